@@ -1,0 +1,17 @@
+# sandq_common(NAME SOURCES file... LINKS library...) is one static library of common/.
+function(sandq_common name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;LINKS" ${ARGN})
+  add_library(sandq_${name} STATIC ${ARG_SOURCES})
+  sandq_target(sandq_${name} SEES common)
+  set_target_properties(sandq_${name} PROPERTIES C_VISIBILITY_PRESET hidden)
+  target_link_libraries(sandq_${name} PUBLIC ${ARG_LINKS})
+endfunction()
+
+# libsandq links these, so they never exit or print.
+sandq_common(base
+  SOURCES base/base64.c base/buffer.c base/clock.c base/digest.c base/error.c base/map.c base/nearest.c
+          base/utf8.c
+  LINKS PkgConfig::CRYPTO)
+
+# Only programs link these.
+sandq_common(program SOURCES base/alloc.c log/log.c LINKS sandq_base)

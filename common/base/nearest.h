@@ -1,0 +1,13 @@
+/* Finds the known name that a mistyped one most likely meant. */
+#pragma once
+
+#include <stddef.h>
+
+/* Start with {.typed = ...}, offer every known name, then read `best`. */
+struct nearest {
+    const char *typed;
+    const char *best;
+    size_t distance;
+};
+
+void nearest_offer(struct nearest *nearest, const char *name);

@@ -1,0 +1,82 @@
+/*
+ * Every setting of every program. One table (table.c) declares them; flags, variables, the keys of the
+ * configuration file and --help all come from it. A flag beats a variable, which beats the file.
+ */
+#pragma once
+
+#include "common/base/error.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+enum program {
+    PROGRAM_DISPATCHER = 1 << 0,
+    PROGRAM_WORKER = 1 << 1,
+    PROGRAM_CLIENT = 1 << 2,
+};
+
+/* Text that has no default is NULL when not set. */
+struct settings {
+    char *config;
+    char *kafka;
+    char *redis;
+    char *namespace;
+    bool create_topics;
+    int64_t partitions;
+    int64_t replication_factor;
+    int64_t max_record_bytes;
+    char *http;
+    int log_level; /* enum log_level */
+    int64_t lease_ms;
+
+    int64_t placement_wait_ms;
+    int64_t window_jobs;
+    int64_t window_bytes;
+    char *reply_topics;
+    int64_t max_poll_interval_ms;
+
+    char *id;
+    char *state_dir;
+    int64_t slots;
+    int64_t max_sessions;
+    char *runtime;
+    char *image;
+    bool allow_unenforced;
+    int64_t first_uid;
+    int64_t max_timeout_ms;
+    int64_t max_memory_mib;
+    int64_t max_cpus;
+    int64_t max_pids;
+    int64_t max_disk_mib;
+    int64_t max_output_bytes;
+
+    int64_t connect_timeout_ms;
+
+    uint64_t given; /* one bit a row of the table */
+};
+
+#define AUTO_SETTINGS __attribute__((cleanup(settings_release)))
+
+void settings_release(struct settings *settings);
+
+/* Sets one by its name ("lease-ms"). Start from a zeroed struct. */
+int settings_set(struct settings *settings, enum program program, const char *name, const char *value,
+                 struct error *error);
+
+/*
+ * If argv[*at] is one of the program's settings (--name VALUE, --name=VALUE, or --name and --no-name for a
+ * switch), sets it, moves *at past it and returns 1. Returns 0 for any other word.
+ */
+int settings_take_flag(struct settings *settings, enum program program, int argc, char *const *argv, int *at,
+                       struct error *error);
+
+/* Fills in whatever was not set: from SANDQ_* variables, then the configuration file, then the defaults. */
+int settings_complete(struct settings *settings, enum program program, struct error *error);
+
+/* Describes a flag that nobody knew, naming the nearest setting or word of `other_flags` (NULL-terminated).
+ */
+int settings_unknown_flag(enum program program, const char *flag, const char *const *other_flags,
+                          struct error *error);
+
+void settings_print_help(enum program program, FILE *out);

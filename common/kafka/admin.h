@@ -1,0 +1,13 @@
+/* Makes sure that the broker answers and that the namespace's topics exist. */
+#pragma once
+
+#include "common/kafka/kafka.h"
+#include "common/protocol/topics.h"
+
+/*
+ * Creates whichever topics are missing, unless the settings forbid that, waits until each has leaders, and
+ * gives their partition counts. Blocks for up to `timeout_ms`; safe from any thread. The error names Kafka
+ * and its address.
+ */
+int kafka_ensure_topics(rd_kafka_t *kafka, const struct settings *settings, int timeout_ms,
+                        int partition_counts[TOPIC_COUNT], struct error *error);

@@ -1,0 +1,32 @@
+/* A runtime makes and destroys sandboxes. What happens inside one is in worker/sandbox/sandbox.h. */
+#pragma once
+
+#include "common/base/error.h"
+#include "common/config/settings.h"
+
+#include <event2/event.h>
+
+struct runtime;
+
+/*
+ * Opens the runtime that the settings name, locks the state folder, and removes what a predecessor left. It
+ * forks, so it comes before the first thread. Fails, naming the limit and the remedy, if a limit cannot be
+ * enforced and the settings do not allow that. `settings` and `base` outlive the runtime.
+ */
+int runtime_open(struct event_base *base, const struct settings *settings, struct runtime **runtime,
+                 struct error *error);
+
+/* Every sandbox has been destroyed by now. Returns once nothing is left of them. */
+void runtime_close(struct runtime *runtime);
+
+/* Fails, with the reason, while no sandbox can be made. Does not block. */
+int runtime_check_health(struct runtime *runtime, struct error *error);
+
+/* The LIMIT_BIT of each limit that does not hold on this machine. */
+unsigned runtime_unenforced(const struct runtime *runtime);
+
+/* Whether a sandbox of the default image finds `program` on its PATH. */
+bool runtime_has_program(const struct runtime *runtime, const char *program);
+
+/* Prints what this machine can enforce and how to mend the rest. True if that is everything. */
+bool runtime_doctor(const struct settings *settings, FILE *out);

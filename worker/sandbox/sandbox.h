@@ -1,0 +1,112 @@
+/*
+ * One sandbox, as the executor sees it: the same on every runtime.
+ *
+ * It takes one request at a time, the first as soon as sandbox_new() returns. A request's arguments are
+ * copied, and its callback runs once, from the event loop and never from within the call, unless the sandbox
+ * is lost or destroyed first. Any callback may destroy the sandbox.
+ */
+#pragma once
+
+#include "common/base/digest.h"
+#include "common/protocol/limits.h"
+#include "common/protocol/output.h"
+#include "common/protocol/usage.h"
+#include "worker/runtime/runtime.h"
+
+#include <sys/types.h>
+
+/* Holds a `run` job's source file, which is gone when the job ends. It is outside every working directory. */
+#define SANDBOX_CODE_DIR "/run/sandq"
+
+struct sandbox;
+
+struct sandbox_spec {
+    struct limits limits; /* memory, CPUs, processes and disk */
+    const char *workdir;  /* absolute and normalised; made, writable and empty */
+};
+
+enum sandbox_loss {
+    SANDBOX_BAD_WORKDIR, /* the image cannot have that working directory */
+    SANDBOX_NOT_STARTED, /* the runtime could not make it; nothing has run */
+    SANDBOX_DIED,
+};
+
+/* The sandbox is of no more use, and its request will not be answered. The owner still destroys it. */
+typedef void sandbox_lost_fn(void *context, enum sandbox_loss loss, const char *reason);
+
+/* `failure` is NULL on success; its number is the errno that the sandbox's user got. */
+typedef void sandbox_done_fn(void *context, const struct error *failure);
+
+struct sandbox *sandbox_new(struct runtime *runtime, const struct sandbox_spec *spec, sandbox_lost_fn *lost,
+                            void *context);
+
+/* Returns at once; the runtime kills and clears up in the background. Accepts NULL. */
+void sandbox_destroy(struct sandbox *sandbox);
+
+/* Its name in the runtime. */
+const char *sandbox_name(const struct sandbox *sandbox);
+
+/* Answers once the sandbox is up, or straight away if it is. */
+void sandbox_await(struct sandbox *sandbox, sandbox_done_fn *done, void *context);
+
+/* Changes memory, CPUs, processes and disk. On failure (more is in use than that) the old limits hold. */
+void sandbox_set_limits(struct sandbox *sandbox, const struct limits *limits, sandbox_done_fn *done,
+                        void *context);
+
+/* As the sandbox's user: makes the parent folders, and replaces atomically. */
+void sandbox_write_file(struct sandbox *sandbox, const char *path, mode_t mode, struct slice content,
+                        sandbox_done_fn *done, void *context);
+
+struct program_spec {
+    const char *const *argv; /* NULL-terminated; argv[0] is looked for on the PATH of `env` */
+    const char *const
+        *env;        /* NAME=value, NULL-terminated; added to the sandbox's own, the last one winning */
+    const char *cwd; /* NULL for the working directory, where a relative one starts */
+    struct slice input;
+    const char *code_name; /* NULL, or the file in SANDBOX_CODE_DIR that holds `code` */
+    struct slice code;
+    struct limits limits; /* time, CPU time and output */
+};
+
+struct program_end {
+    /* NULL, or why it never started: `cwd` cannot be entered. A missing program is exit code 127. */
+    const struct error *bad_cwd;
+    int exit_code; /* -1 if a signal ended it */
+    int signal;
+    enum limit limit_hit; /* LIMIT_TIMEOUT_MS, LIMIT_CPU_MS, LIMIT_MEMORY_MIB or LIMIT_NONE */
+    bool cancelled;
+    struct output out, err; /* the callback may take them, leaving them zeroed */
+    struct usage usage;
+};
+
+typedef void sandbox_ended_fn(void *context, struct program_end *end);
+
+/* Answers when the main process has ended and all that it left running is dead. */
+void sandbox_run(struct sandbox *sandbox, const struct program_spec *program, sandbox_ended_fn *ended,
+                 void *context);
+
+/* Kills the program that sandbox_run() started, if any; its callback follows, with the output so far. */
+void sandbox_cancel(struct sandbox *sandbox);
+
+struct collected_file {
+    struct slice
+        path; /* as the glob matched it, so relative to the working directory unless that is absolute */
+    uint64_t size;
+    char sha256[SHA256_TEXT_SIZE];
+    struct slice content; /* absent if it did not fit */
+};
+
+struct collect_spec {
+    const char *const *globs; /* NULL-terminated; `**` spans folders */
+    size_t max_files;
+    size_t max_content_bytes; /* of all files together */
+    int64_t timeout_ms;
+};
+
+/* The files are sorted by path and borrowed. `incomplete` says that `max_files` or the time ran out. */
+typedef void sandbox_collected_fn(void *context, const struct collected_file *files, size_t count,
+                                  bool incomplete);
+
+/* Reads the regular files that match, each once, as the sandbox's user. */
+void sandbox_collect(struct sandbox *sandbox, const struct collect_spec *spec,
+                     sandbox_collected_fn *collected, void *context);
