@@ -12,6 +12,13 @@ sandq_common(base
   SOURCES base/base64.c base/buffer.c base/clock.c base/digest.c base/error.c base/map.c base/nearest.c
           base/utf8.c
   LINKS PkgConfig::CRYPTO)
+sandq_common(config SOURCES config/file.c config/settings.c config/table.c LINKS sandq_base)
+sandq_common(protocol
+  SOURCES protocol/job.c protocol/job_shapes.c protocol/json_text.c protocol/limits.c protocol/ops.c
+          protocol/output.c protocol/problem.c protocol/result.c protocol/shape.c protocol/topics.c
+          protocol/usage.c
+  LINKS sandq_base PkgConfig::JANSSON PkgConfig::UUID m)
+sandq_common(kafka SOURCES kafka/admin.c kafka/kafka.c LINKS sandq_config sandq_protocol PkgConfig::RDKAFKA)
 
 # Only programs link these.
 sandq_common(program SOURCES base/alloc.c log/log.c LINKS sandq_base)

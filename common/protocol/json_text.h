@@ -30,6 +30,9 @@ void json_text_append_compact(struct buffer *buffer, struct slice text);
 /* Appends `value` in its compact form. */
 void json_text_append(struct buffer *buffer, const json_t *value);
 
+/* The size of that form. */
+size_t json_text_size(const json_t *value);
+
 /* A string of `bytes`, with U+FFFD for what is not UTF-8. */
 json_t *json_from_bytes(struct slice bytes);
 

@@ -1,0 +1,299 @@
+#include "common/config/settings.h"
+
+#include "common/base/buffer.h"
+#include "common/base/nearest.h"
+#include "common/config/file.h"
+#include "common/config/table.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+enum {
+    MAX_FILE_BYTES = 1 << 20,
+    NAME_SIZE = 96,
+    PRESET_SIZE = 128,
+    HELP_INDENT = 6,
+    HELP_WIDTH = 100,
+};
+
+static void *field_of(struct settings *settings, const struct setting *setting)
+{
+    return (char *)settings + setting->offset;
+}
+
+static uint64_t bit_of(const struct setting *setting)
+{
+    return UINT64_C(1) << (setting - setting_table);
+}
+
+void settings_release(struct settings *settings)
+{
+    for (size_t i = 0; i < setting_count; i++)
+        if (setting_table[i].type == SETTING_TEXT)
+            free(*(char **)field_of(settings, &setting_table[i]));
+    *settings = (struct settings){0};
+}
+
+static int store_text(char **field, const struct setting *setting, const char *value, struct error *error)
+{
+    const char *fault = *value == '\0' ? "must not be empty" : setting->check ? setting->check(value) : NULL;
+    if (fault)
+        return error_set(error, EINVAL, "%s", fault);
+    char *copy = strdup(value);
+    if (!copy)
+        return error_no_memory(error);
+    free(*field);
+    *field = copy;
+    return 0;
+}
+
+static int store_number(int64_t *field, const struct setting *setting, const char *value, struct error *error)
+{
+    char *end;
+    int64_t number = strtoll(value, &end, 10);
+    if (end == value || *end != '\0' || number < setting->least || number > setting->most)
+        return error_set(error, EINVAL, "'%s' is not a whole number from %" PRId64 " to %" PRId64, value,
+                         setting->least, setting->most);
+    *field = number;
+    return 0;
+}
+
+static int find_word(const char *const *words, const char *value)
+{
+    for (int i = 0; words[i]; i++)
+        if (strcasecmp(words[i], value) == 0)
+            return i;
+    return -1;
+}
+
+static int store_switch(bool *field, const char *value, struct error *error)
+{
+    static const char *const off_then_on[] = {"false", "true", "no", "yes", "off", "on", "0", "1", NULL};
+    int index = find_word(off_then_on, value);
+    if (index < 0)
+        return error_set(error, EINVAL, "'%s' is neither true nor false", value);
+    *field = index % 2 == 1;
+    return 0;
+}
+
+static int store_choice(int *field, const struct setting *setting, const char *value, struct error *error)
+{
+    int index = find_word(setting->choices, value);
+    if (index >= 0) {
+        *field = index;
+        return 0;
+    }
+    AUTO_BUFFER struct buffer list = {0};
+    for (size_t i = 0; setting->choices[i]; i++)
+        buffer_printf(&list, "%s%s", i ? ", " : "", setting->choices[i]);
+    return error_set(error, EINVAL, "'%s' is not one of %s", value, buffer_slice(&list).data);
+}
+
+static int store(struct settings *settings, const struct setting *setting, const char *value,
+                 struct error *error)
+{
+    void *field = field_of(settings, setting);
+    settings->given |= bit_of(setting);
+    switch (setting->type) {
+    case SETTING_TEXT:
+        return store_text(field, setting, value, error);
+    case SETTING_NUMBER:
+        return store_number(field, setting, value, error);
+    case SETTING_SWITCH:
+        return store_switch(field, value, error);
+    default:
+        return store_choice(field, setting, value, error);
+    }
+}
+
+static const struct setting *find_for(enum program program, const char *name)
+{
+    const struct setting *setting = setting_find(name);
+    return setting && (setting->programs & program) ? setting : NULL;
+}
+
+static struct nearest nearest_setting(unsigned programs, const char *typed)
+{
+    struct nearest nearest = {.typed = typed};
+    for (size_t i = 0; i < setting_count; i++)
+        if (setting_table[i].programs & programs)
+            nearest_offer(&nearest, setting_table[i].name);
+    return nearest;
+}
+
+static int unknown_setting(unsigned programs, const char *name, struct error *error)
+{
+    return error_set(error, ENOENT, "unknown setting '%s'; did you mean '%s'?", name,
+                     nearest_setting(programs, name).best);
+}
+
+int settings_set(struct settings *settings, enum program program, const char *name, const char *value,
+                 struct error *error)
+{
+    const struct setting *setting = find_for(program, name);
+    if (!setting)
+        return unknown_setting(program, name, error);
+    return store(settings, setting, value, error) < 0 ? error_wrap(error, "%s", name) : 0;
+}
+
+static void name_of_flag(const char *flag, char name[NAME_SIZE])
+{
+    flag += strspn(flag, "-");
+    snprintf(name, NAME_SIZE, "%.*s", (int)strcspn(flag, "="), flag);
+}
+
+int settings_take_flag(struct settings *settings, enum program program, int argc, char *const *argv, int *at,
+                       struct error *error)
+{
+    const char *flag = argv[*at];
+    if (strncmp(flag, "--", 2) != 0)
+        return 0;
+    char name[NAME_SIZE];
+    name_of_flag(flag, name);
+    const char *value = strchr(flag, '=') ? strchr(flag, '=') + 1 : NULL;
+
+    const struct setting *setting = find_for(program, name);
+    if (!setting && !value && strncmp(name, "no-", 3) == 0) {
+        setting = find_for(program, name + 3);
+        if (setting && setting->type != SETTING_SWITCH)
+            return 0;
+        value = "false";
+    }
+    if (!setting)
+        return 0;
+
+    int words = 1;
+    if (!value && setting->type == SETTING_SWITCH)
+        value = "true";
+    if (!value && *at + 1 == argc)
+        return error_set(error, EINVAL, "--%s needs a value", name);
+    if (!value)
+        value = argv[*at + words++];
+    if (store(settings, setting, value, error) < 0)
+        return error_wrap(error, "--%s", name);
+    *at += words;
+    return 1;
+}
+
+int settings_unknown_flag(enum program program, const char *flag, const char *const *other_flags,
+                          struct error *error)
+{
+    char name[NAME_SIZE];
+    name_of_flag(flag, name);
+    struct nearest nearest = nearest_setting(program, name);
+    for (; other_flags && *other_flags; other_flags++)
+        nearest_offer(&nearest, *other_flags + strspn(*other_flags, "-"));
+    return error_set(error, EINVAL, "unknown flag '%.*s'; did you mean '--%s'?", (int)strcspn(flag, "="),
+                     flag, nearest.best);
+}
+
+static bool is_wanted(const struct settings *settings, enum program program, const struct setting *setting)
+{
+    return (setting->programs & program) && !(settings->given & bit_of(setting));
+}
+
+static void name_variable(const struct setting *setting, char variable[NAME_SIZE])
+{
+    snprintf(variable, NAME_SIZE, "SANDQ_%s", setting->name);
+    for (char *at = variable; *at; at++)
+        *at = (char)(*at == '-' ? '_' : toupper((unsigned char)*at));
+}
+
+static int read_variables(struct settings *settings, enum program program, struct error *error)
+{
+    for (const struct setting *setting = setting_table; setting < setting_table + setting_count; setting++) {
+        char variable[NAME_SIZE];
+        name_variable(setting, variable);
+        const char *value = getenv(variable);
+        if (value && *value && is_wanted(settings, program, setting) &&
+            store(settings, setting, value, error) < 0)
+            return error_wrap(error, "%s", variable);
+    }
+    return 0;
+}
+
+struct file_reading {
+    struct settings *settings;
+    enum program program;
+    uint64_t seen;
+};
+
+/* Other programs' settings are passed over, so that one file can serve them all. */
+static int read_file_line(void *context, const char *name, const char *value, struct error *error)
+{
+    struct file_reading *reading = context;
+    const struct setting *setting = setting_find(name);
+    if (!setting)
+        return unknown_setting(~0u, name, error);
+    if (reading->seen & bit_of(setting))
+        return error_set(error, EINVAL, "%s is set twice", name);
+    reading->seen |= bit_of(setting);
+    if (!is_wanted(reading->settings, reading->program, setting))
+        return 0;
+    return settings_set(reading->settings, reading->program, name, value, error);
+}
+
+static int read_file(struct settings *settings, enum program program, struct error *error)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    if (buffer_read_file(&text, settings->config, MAX_FILE_BYTES, error) < 0)
+        return -error->number;
+    struct file_reading reading = {settings, program, 0};
+    if (config_file_parse(buffer_slice(&text), read_file_line, &reading, error) < 0)
+        return error_wrap(error, "%s", settings->config);
+    return 0;
+}
+
+static int apply_presets(struct settings *settings, struct error *error)
+{
+    for (const struct setting *setting = setting_table; setting < setting_table + setting_count; setting++) {
+        if (settings->given & bit_of(setting))
+            continue;
+        char computed[PRESET_SIZE];
+        if (setting->compute_preset)
+            setting->compute_preset(computed, sizeof computed);
+        const char *preset = setting->compute_preset ? computed : setting->preset;
+        if (preset && store(settings, setting, preset, error) < 0)
+            return error_wrap(error, "the default of %s", setting->name);
+        settings->given &= ~bit_of(setting);
+    }
+    return 0;
+}
+
+int settings_complete(struct settings *settings, enum program program, struct error *error)
+{
+    if (read_variables(settings, program, error) < 0)
+        return -error->number;
+    if (settings->config && read_file(settings, program, error) < 0)
+        return -error->number;
+    return apply_presets(settings, error);
+}
+
+static void print_wrapped(const char *text, FILE *out)
+{
+    while (*text) {
+        size_t size = strlen(text);
+        if (size > HELP_WIDTH - HELP_INDENT)
+            size = (size_t)((const char *)memrchr(text, ' ', HELP_WIDTH - HELP_INDENT) - text);
+        fprintf(out, "%*s%.*s\n", HELP_INDENT, "", (int)size, text);
+        text += size + (text[size] == ' ');
+    }
+}
+
+void settings_print_help(enum program program, FILE *out)
+{
+    fputs("Settings (a flag beats its variable, which beats the configuration file):\n", out);
+    for (const struct setting *setting = setting_table; setting < setting_table + setting_count; setting++) {
+        if (!(setting->programs & program))
+            continue;
+        char variable[NAME_SIZE];
+        name_variable(setting, variable);
+        if (setting->type == SETTING_SWITCH)
+            fprintf(out, "  --[no-]%s", setting->name);
+        else
+            fprintf(out, "  --%s %s", setting->name, setting->placeholder);
+        fprintf(out, "  [%s%s%s]\n", variable, setting->preset ? ", default " : "",
+                setting->preset ? setting->preset : "");
+        print_wrapped(setting->help, out);
+    }
+}

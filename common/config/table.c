@@ -1,0 +1,143 @@
+#include "common/config/table.h"
+
+#include "common/base/cleanup.h"
+#include "common/log/log.h"
+
+#include <ctype.h>
+#include <limits.h>
+#include <sched.h>
+#include <string.h>
+
+#define KIB INT64_C(1024)
+#define MIB (1024 * KIB)
+#define DAY_MS (INT64_C(24) * 3600 * 1000)
+
+enum {
+    DAEMONS = PROGRAM_DISPATCHER | PROGRAM_WORKER,
+    EVERYONE = DAEMONS | PROGRAM_CLIENT,
+    MAX_NAME_SIZE = 100,
+    SLOTS_PER_CPU = 2,
+};
+
+/* These become parts of topic names, Redis keys and file names. */
+static const char *check_name(const char *text)
+{
+    size_t size = strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-");
+    if (!isalnum((unsigned char)text[0]) || size > MAX_NAME_SIZE || text[size] != '\0')
+        return "must be 1 to 100 letters, digits, '.', '_' or '-', and start with a letter or a digit";
+    return NULL;
+}
+
+static void compute_id(char *text, size_t size)
+{
+    char host[HOST_NAME_MAX + 1] = "";
+    bool usable = gethostname(host, sizeof host - 1) == 0 && !check_name(host);
+    snprintf(text, size, "%s-%d", usable ? host : "worker", (int)getpid());
+}
+
+static void compute_slots(char *text, size_t size)
+{
+    cpu_set_t cpus;
+    long count =
+        sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : sysconf(_SC_NPROCESSORS_ONLN);
+    snprintf(text, size, "%ld", SLOTS_PER_CPU * count);
+}
+
+static const char *const log_levels[] = {
+    [LOG_LEVEL_DEBUG] = "debug", [LOG_LEVEL_INFO] = "info",    [LOG_LEVEL_WARNING] = "warning",
+    [LOG_LEVEL_ERROR] = "error", [LOG_LEVEL_ERROR + 1] = NULL,
+};
+
+#define FIELD(kind, member) .type = (kind), .offset = offsetof(struct settings, member)
+#define TEXT(member, word) FIELD(SETTING_TEXT, member), .placeholder = (word)
+#define NUMBER(member, low, high) \
+    FIELD(SETTING_NUMBER, member), .placeholder = "N", .least = (low), .most = (high)
+#define SWITCH(member) FIELD(SETTING_SWITCH, member)
+#define CHOICE(member, word, list) FIELD(SETTING_CHOICE, member), .placeholder = (word), .choices = (list)
+
+const struct setting setting_table[] = {
+    {"config", EVERYONE, TEXT(config, "FILE"),
+     .help = "A file of `name = value` lines with any of these settings."},
+    {"kafka", EVERYONE, TEXT(kafka, "HOST:PORT,..."), .preset = "127.0.0.1:9092",
+     .help = "Kafka's bootstrap servers."},
+    {"redis", DAEMONS, TEXT(redis, "URL"), .preset = "redis://127.0.0.1:6379",
+     .help = "Redis, as redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]."},
+    {"namespace", EVERYONE, TEXT(namespace, "NAME"), .preset = "sandq", .check = check_name,
+     .help = "Starts the name of every topic and Redis key, so that clusters can share servers."},
+    {"create-topics", EVERYONE, SWITCH(create_topics), .preset = "true", .help = "Create missing topics."},
+    {"partitions", EVERYONE, NUMBER(partitions, 1, 1024), .preset = "12",
+     .help = "Partitions of each topic that is created."},
+    {"replication-factor", EVERYONE, NUMBER(replication_factor, 0, 32), .preset = "0",
+     .help = "Replicas of each topic that is created; 0 leaves it to the broker."},
+    {"max-record-bytes", EVERYONE, NUMBER(max_record_bytes, 256 * KIB, 64 * MIB), .preset = "1000000",
+     .help = "The largest job or result. Give all programs the same, and let the topics take as much."},
+    {"http", DAEMONS, TEXT(http, "ADDR"),
+     .help = "Serve /healthz and /readyz at HOST:PORT, or :PORT for all hosts."},
+    {"log-level", DAEMONS, CHOICE(log_level, "LEVEL", log_levels), .preset = "info",
+     .help = "The least that is logged: debug, info, warning or error."},
+    {"lease-ms", DAEMONS, NUMBER(lease_ms, 500, DAY_MS), .preset = "10000",
+     .help = "How long this process may be silent before its work is taken from it."},
+
+    {"placement-wait-ms", PROGRAM_DISPATCHER, NUMBER(placement_wait_ms, 0, 30 * DAY_MS), .preset = "60000",
+     .help = "How long a job that no living worker can serve waits before it gets no_capacity."},
+    {"window-jobs", PROGRAM_DISPATCHER, NUMBER(window_jobs, 1, 100000), .preset = "256",
+     .help = "Unfinished jobs of one partition that Redis holds; the rest wait in Kafka."},
+    {"window-bytes", PROGRAM_DISPATCHER, NUMBER(window_bytes, KIB, 1024 * MIB), .preset = "8388608",
+     .help = "The same in bytes. The last job that is let in may go past it."},
+    {"reply-topics", PROGRAM_DISPATCHER, TEXT(reply_topics, "GLOB,..."),
+     .help = "The topics that reply_to may name; NAMESPACE.results.* by default."},
+    {"max-poll-interval-ms", PROGRAM_DISPATCHER, NUMBER(max_poll_interval_ms, 6000, DAY_MS),
+     .preset = "300000", .help = "Kafka's max.poll.interval.ms. It bounds a stuck dispatcher, not a job."},
+
+    {"id", PROGRAM_WORKER, TEXT(id, "ID"), .check = check_name, .compute_preset = compute_id,
+     .help = "The worker's name in results; HOST-PID by default."},
+    {"state-dir", PROGRAM_WORKER, TEXT(state_dir, "DIR"),
+     .help = "A folder for this worker alone; a temporary one by default."},
+    {"slots", PROGRAM_WORKER, NUMBER(slots, 1, 16384), .compute_preset = compute_slots,
+     .help = "Jobs that run at once; two for each CPU by default."},
+    {"max-sessions", PROGRAM_WORKER, NUMBER(max_sessions, 0, 100000), .preset = "1000",
+     .help = "Sessions that the worker holds at once."},
+    {"runtime", PROGRAM_WORKER, TEXT(runtime, "NAME"), .preset = "native",
+     .help = "What makes sandboxes: native."},
+    {"image", PROGRAM_WORKER, TEXT(image, "NAME"), .preset = "host",
+     .help = "The sandboxes' root: host, which is this machine's /usr."},
+    {"allow-unenforced", PROGRAM_WORKER, SWITCH(allow_unenforced), .preset = "false",
+     .help = "Start even where a limit cannot be enforced, and list it in each result's `unenforced`."},
+    {"first-uid", PROGRAM_WORKER, NUMBER(first_uid, 1000, 2000000000), .preset = "1900000000",
+     .help = "The start of the unused user ids that a worker run as root gives to sandboxes."},
+    {"max-timeout-ms", PROGRAM_WORKER, NUMBER(max_timeout_ms, 1, 365 * DAY_MS), .preset = "3600000",
+     .help = "The ceiling on limits.timeout_ms."},
+    {"max-memory-mib", PROGRAM_WORKER, NUMBER(max_memory_mib, 16, 16 * MIB), .preset = "8192",
+     .help = "The ceiling on limits.memory_mib."},
+    {"max-cpus", PROGRAM_WORKER, NUMBER(max_cpus, 1, 4096), .preset = "16",
+     .help = "The ceiling on limits.cpus."},
+    {"max-pids", PROGRAM_WORKER, NUMBER(max_pids, 1, 1000000), .preset = "4096",
+     .help = "The ceiling on limits.pids."},
+    {"max-disk-mib", PROGRAM_WORKER, NUMBER(max_disk_mib, 1, 16 * MIB), .preset = "8192",
+     .help = "The ceiling on limits.disk_mib."},
+    {"max-output-bytes", PROGRAM_WORKER, NUMBER(max_output_bytes, 0, 64 * MIB), .preset = "16777216",
+     .help = "The ceiling on limits.output_bytes."},
+
+    {"connect-timeout-ms", PROGRAM_CLIENT, NUMBER(connect_timeout_ms, 100, DAY_MS), .preset = "15000",
+     .help = "How long Kafka may be unreachable before the client gives up."},
+};
+
+const size_t setting_count = LENGTH_OF(setting_table);
+
+_Static_assert(LENGTH_OF(setting_table) <= 64, "settings.given has one bit for each setting");
+
+static bool names_match(const char *name, const char *typed)
+{
+    for (; *name && *typed; name++, typed++)
+        if (*name != (*typed == '_' ? '-' : tolower((unsigned char)*typed)))
+            return false;
+    return *name == *typed;
+}
+
+const struct setting *setting_find(const char *name)
+{
+    for (size_t i = 0; i < setting_count; i++)
+        if (names_match(setting_table[i].name, name))
+            return &setting_table[i];
+    return NULL;
+}

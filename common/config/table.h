@@ -1,0 +1,33 @@
+/* The table that declares every setting. */
+#pragma once
+
+#include "common/config/settings.h"
+
+#include <stddef.h>
+
+enum setting_type {
+    SETTING_TEXT,   /* char * */
+    SETTING_NUMBER, /* int64_t */
+    SETTING_SWITCH, /* bool */
+    SETTING_CHOICE, /* int: the index in `choices` */
+};
+
+struct setting {
+    const char *name;
+    unsigned programs;
+    enum setting_type type;
+    size_t offset;
+    const char *placeholder; /* stands for the value in --help */
+    const char *preset;      /* the default, as a user would write it */
+    const char *help;
+    int64_t least, most;
+    const char *const *choices;
+    const char *(*check)(const char *text); /* what is wrong with the text, or NULL */
+    void (*compute_preset)(char *text, size_t size);
+};
+
+extern const struct setting setting_table[];
+extern const size_t setting_count;
+
+/* Looks among all programs' settings. Case is ignored, and '_' reads as '-'. */
+const struct setting *setting_find(const char *name);

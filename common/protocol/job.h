@@ -1,0 +1,71 @@
+/* A job: one record, parsed and validated. */
+#pragma once
+
+#include "common/base/buffer.h"
+#include "common/protocol/limits.h"
+#include "common/protocol/ops.h"
+#include "common/protocol/topics.h"
+
+enum {
+    PROTOCOL_VERSION = 1,
+    JOB_NO_DEADLINE = 0,
+};
+
+#define DEFAULT_TENANT "default"
+#define DEFAULT_LANGUAGE "python"
+
+/* Where the record is, which is what identifies a job. */
+struct source {
+    char topic[TOPIC_NAME_SIZE];
+    int32_t partition;
+    int64_t offset;
+    int64_t timestamp;
+};
+
+/* Slices point into `document`, and are absent where the job has none. */
+struct job {
+    struct source source;
+    json_t *document;
+    const struct op *op; /* NULL only in a job that was refused */
+
+    struct buffer id_json; /* as they were written, since jansson would change some numbers */
+    struct buffer meta_json;
+    struct slice id; /* as a record's key or header */
+    struct slice batch;
+    struct slice tenant;
+    struct slice session; /* also the one made for a session.create that names none */
+    const char *reply_to;
+
+    bool may_create;
+    int64_t deadline_ms;
+    int max_attempts;
+    struct limits limits; /* those that the job names */
+};
+
+#define AUTO_JOB CLEANUP(job_release)
+
+/*
+ * False, with the problem, if the record is not a good job. Either way `job` then has whatever could be read
+ * of the fields that a result echoes, and must be released. An absent `record` is a tombstone.
+ */
+bool job_parse(struct slice record, const struct source *source, size_t max_record_bytes, struct job *job,
+               struct problem *problem);
+
+void job_release(struct job *job);
+
+/* A field, or NULL where it is absent or null. */
+json_t *job_field(const struct job *job, const char *name);
+
+/* The tenant that it names, else the default one. */
+struct slice job_tenant(const struct job *job);
+
+static inline bool job_has_trait(const struct job *job, enum op_trait trait)
+{
+    return job->op && (job->op->traits & trait);
+}
+
+/* Whether it works on one session, rather than on a fresh sandbox or on the cluster. */
+static inline bool job_is_in_session(const struct job *job)
+{
+    return job->session.data && !job_has_trait(job, OP_ASKS_CLUSTER);
+}

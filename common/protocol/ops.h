@@ -1,0 +1,42 @@
+/* The operations. A new one is a row here, its shape in job_shapes.c, its handler and its schema. */
+#pragma once
+
+#include "common/protocol/shape.h"
+
+enum op_trait {
+    OP_RUNS_PROGRAM = 1 << 0,   /* its result has output, an exit code and usage */
+    OP_CREATES_ON_USE = 1 << 1, /* makes a session that never existed, unless `create` is false */
+    OP_STARTS_AFRESH = 1 << 2,  /* makes a session, also one that has ended */
+    OP_ENDS_SESSION = 1 << 3,   /* ok where the session is gone already */
+    OP_KILLS = 1 << 4,          /* cancels its session's running and queued jobs */
+    OP_CONTROL = 1 << 5,        /* takes no slot, and belongs on the control topic */
+    OP_ASKS_CLUSTER = 1 << 6,   /* about no one session, so the dispatcher answers it */
+};
+
+/* OP(symbol, name, traits). The symbol gives `symbol_shape` and the worker's `symbol_handler`. */
+#define EACH_OP(OP)                                                           \
+    OP(run, "run", OP_RUNS_PROGRAM | OP_CREATES_ON_USE)                       \
+    OP(exec, "exec", OP_RUNS_PROGRAM | OP_CREATES_ON_USE)                     \
+    OP(session_create, "session.create", OP_STARTS_AFRESH)                    \
+    OP(session_get, "session.get", 0)                                         \
+    OP(session_renew, "session.renew", OP_CONTROL)                            \
+    OP(session_destroy, "session.destroy", OP_ENDS_SESSION)                   \
+    OP(session_kill, "session.kill", OP_ENDS_SESSION | OP_KILLS | OP_CONTROL) \
+    OP(session_list, "session.list", OP_CONTROL | OP_ASKS_CLUSTER)            \
+    OP(cluster_status, "cluster.status", OP_CONTROL | OP_ASKS_CLUSTER)
+
+#define AS_OP_ID(symbol, name, traits) OP_ID_##symbol,
+enum op_id {
+    EACH_OP(AS_OP_ID) OP_COUNT,
+};
+
+struct op {
+    enum op_id id;
+    const char *name;
+    unsigned traits;
+    const struct shape *shape; /* of the whole job */
+};
+
+extern const struct op op_table[OP_COUNT];
+
+const struct op *op_find(const char *name);

@@ -1,0 +1,72 @@
+#include "common/protocol/problem.h"
+
+#include "common/protocol/json_text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+static const struct {
+    const char *name;
+    bool is_rejection;
+    bool retryable; /* sending the same job again may give another answer */
+} codes[] = {
+    [PROBLEM_INVALID_JSON] = {"invalid_json", true, false},
+    [PROBLEM_INVALID_JOB] = {"invalid_job", true, false},
+    [PROBLEM_UNSUPPORTED_VERSION] = {"unsupported_version", true, false},
+    [PROBLEM_UNKNOWN_LANGUAGE] = {"unknown_language", true, false},
+    [PROBLEM_LANGUAGE_UNAVAILABLE] = {"language_unavailable", true, false},
+    [PROBLEM_NOT_ALLOWED] = {"not_allowed", true, false},
+    [PROBLEM_LIMIT_EXCEEDED] = {"limit_exceeded", true, false},
+    [PROBLEM_TOO_LARGE] = {"too_large", true, false},
+    [PROBLEM_NOT_FOUND] = {"not_found", true, false},
+    [PROBLEM_ALREADY_EXISTS] = {"already_exists", true, false},
+    [PROBLEM_READ_ONLY] = {"read_only", true, false},
+    [PROBLEM_NO_SPACE] = {"no_space", true, false},
+    [PROBLEM_SESSION_NOT_FOUND] = {"session_not_found", true, false},
+    [PROBLEM_SESSION_CONFLICT] = {"session_conflict", true, false},
+    [PROBLEM_SESSION_EXPIRED] = {"session_expired", true, false},
+    [PROBLEM_SESSION_CLOSED] = {"session_closed", true, false},
+    [PROBLEM_SESSION_LOST] = {"session_lost", false, false},
+    [PROBLEM_WORKER_LOST] = {"worker_lost", false, true},
+    [PROBLEM_NO_CAPACITY] = {"no_capacity", false, true},
+    [PROBLEM_RUNTIME_FAILURE] = {"runtime_failure", false, true},
+    [PROBLEM_INTERNAL] = {"internal", false, false},
+};
+
+void problem_release(struct problem *problem)
+{
+    json_decref(problem->details);
+    *problem = (struct problem){0};
+}
+
+bool problem_set(struct problem *problem, enum problem_code code, const char *field, const char *format, ...)
+{
+    problem->code = code;
+    snprintf(problem->field, sizeof problem->field, "%s", field ? field : "");
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(problem->message, sizeof problem->message, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+void problem_add_detail(struct problem *problem, const char *name, json_t *value)
+{
+    if (!problem->details)
+        problem->details = json_object();
+    json_object_set_new(problem->details, name, value);
+}
+
+bool problem_is_rejection(const struct problem *problem)
+{
+    return codes[problem->code].is_rejection;
+}
+
+json_t *problem_to_json(const struct problem *problem)
+{
+    /* Both texts quote the job, and may have been cut inside a character. */
+    return json_pack("{ss so sb so* sO*}", "code", codes[problem->code].name, "message",
+                     json_from_bytes(slice_of(problem->message)), "retryable", codes[problem->code].retryable,
+                     "field", problem->field[0] ? json_from_bytes(slice_of(problem->field)) : NULL, "details",
+                     problem->details);
+}

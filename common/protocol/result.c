@@ -1,0 +1,245 @@
+/*
+ * Cutting to fit: the fields that cannot be cut are measured first. Collected files get what the output does
+ * not need, but at least a quarter, and the two streams share the rest evenly unless one needs less.
+ */
+#include "common/protocol/result.h"
+
+#include "common/base/clock.h"
+#include "common/protocol/json_text.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+enum {
+    KEY_AND_HEADERS_BYTES = 4096,
+    FILES_NAMES_BYTES = 64, /* "files":[], and files_truncated */
+    OMITTED_BYTES = 24,     /* "omitted":"too_large", */
+    CONTENT_NAME_BYTES = 24,
+    FILES_LEAST_SHARE = 4,
+};
+
+void result_release(struct result *result)
+{
+    problem_release(&result->problem);
+    output_release(&result->out);
+    output_release(&result->err);
+    json_decref(result->files);
+    json_decref(result->data);
+    *result = (struct result){0};
+}
+
+const char *result_status_name(const struct result *result)
+{
+    static const char *const names[] = {
+        [STATUS_OK] = "ok",
+        [STATUS_FAILED] = "failed",
+        [STATUS_TIMEOUT] = "timeout",
+        [STATUS_OUT_OF_MEMORY] = "out_of_memory",
+        [STATUS_CANCELLED] = "cancelled",
+        [STATUS_EXPIRED] = "expired",
+        [STATUS_REJECTED] = "rejected",
+        [STATUS_ERROR] = "error",
+    };
+    if (result->problem.code == PROBLEM_NONE)
+        return names[result->status];
+    return names[problem_is_rejection(&result->problem) ? STATUS_REJECTED : STATUS_ERROR];
+}
+
+size_t result_room(size_t max_record_bytes)
+{
+    return max_record_bytes - KEY_AND_HEADERS_BYTES;
+}
+
+/* An object being built. A failed allocation sticks, so it is checked once. */
+struct members {
+    json_t *object;
+    bool failed;
+};
+
+static void members_release(struct members *members)
+{
+    json_decref(members->object);
+}
+
+static void put(struct members *members, const char *name, json_t *value)
+{
+    members->failed |= json_object_set_new_nocheck(members->object, name, value) < 0;
+}
+
+static void put_text(struct members *members, const char *name, struct slice text)
+{
+    if (text.data)
+        put(members, name, json_from_bytes(text));
+}
+
+static void put_verdict(struct members *members, const struct job *job, const struct result *result)
+{
+    put(members, "op", job->op ? json_string(job->op->name) : json_null());
+    put(members, "status", json_string(result_status_name(result)));
+    if (result->problem.code != PROBLEM_NONE)
+        put(members, "error", problem_to_json(&result->problem));
+    if (job_has_trait(job, OP_RUNS_PROGRAM)) {
+        bool exited = result->ran && result->exit_code >= 0;
+        put(members, "exit_code", exited ? json_integer(result->exit_code) : json_null());
+        put(members, "signal", result->ran && !exited ? json_integer(result->signal) : json_null());
+        /* These hold the streams' place in the order. */
+        put(members, "stdout", json_string(""));
+        put(members, "stderr", json_string(""));
+    }
+    if (result->ran && result->limit_hit != LIMIT_NONE)
+        put(members, "limit_hit", json_string(limit_name(result->limit_hit)));
+    if (result->data)
+        put(members, "data", json_incref(result->data));
+    if (result->session_created)
+        put(members, "session_created", json_true());
+}
+
+static json_t *limit_names(unsigned bits)
+{
+    json_t *names = json_array();
+    for (int i = 0; i < LIMIT_COUNT; i++)
+        if (bits & LIMIT_BIT(i))
+            json_array_append_new(names, json_string(limit_name(i)));
+    return names;
+}
+
+static double to_microseconds(double ms)
+{
+    return round(fmax(ms, 0) * 1e3) / 1e3;
+}
+
+static void put_circumstances(struct members *members, const struct job *job, const struct result *result)
+{
+    char now[TIMESTAMP_SIZE];
+    timestamp_format(clock_wall_ms(), now);
+    const struct source *source = &job->source;
+
+    if (result->ran)
+        put(members, "usage", usage_to_json(&result->usage));
+    if (result->unenforced)
+        put(members, "unenforced", limit_names(result->unenforced));
+    put(members, "timing",
+        json_pack("{sf sf ss}", "queue_ms", to_microseconds(result->queue_ms), "setup_ms",
+                  to_microseconds(result->setup_ms), "finished_at", now));
+    put(members, "worker", result->worker ? json_string(result->worker) : json_null());
+    put(members, "attempt", json_integer(MAX(result->attempt, 1)));
+    put(members, "source",
+        json_pack("{ss si sI sI}", "topic", source->topic, "partition", (int)source->partition, "offset",
+                  (json_int_t)source->offset, "timestamp", (json_int_t)source->timestamp));
+    put_text(members, "session", job->session);
+    put_text(members, "tenant", job->tenant);
+    put_text(members, "batch", job->batch);
+}
+
+/* Lists as many files as fit, then gives their contents to those that fit. Returns the bytes used. */
+static size_t put_files(struct members *members, const struct result *result, size_t room)
+{
+    json_t *listed = json_array();
+    size_t used = FILES_NAMES_BYTES;
+    for (size_t i = 0; i < json_array_size(result->files); i++) {
+        AUTO_JSON json_t *entry = json_copy(json_array_get(result->files, i));
+        json_object_del(entry, "content_base64");
+        size_t size = json_text_size(entry) + OMITTED_BYTES;
+        if (used + size > room)
+            break;
+        used += size;
+        members->failed |= json_array_append(listed, entry) < 0;
+    }
+    for (size_t i = 0; i < json_array_size(listed); i++) {
+        json_t *content = json_object_get(json_array_get(result->files, i), "content_base64");
+        size_t size = json_string_length(content) + CONTENT_NAME_BYTES - OMITTED_BYTES;
+        struct members entry = {.object = json_array_get(listed, i)};
+        if (content && used + size <= room) {
+            put(&entry, "content_base64", json_incref(content));
+            used += size;
+        } else {
+            put(&entry, "omitted", json_string("too_large"));
+        }
+        members->failed |= entry.failed;
+    }
+    if (result->files_truncated || json_array_size(listed) < json_array_size(result->files))
+        put(members, "files_truncated", json_true());
+    put(members, "files", listed);
+    return used;
+}
+
+static size_t less(size_t amount, size_t taken)
+{
+    return amount - MIN(amount, taken);
+}
+
+static void put_cuttable(struct members *members, const struct result *result, size_t room)
+{
+    size_t out_wants = output_rendered_size(&result->out), err_wants = output_rendered_size(&result->err);
+    if (result->files) {
+        size_t files_room = MAX(less(room, out_wants + err_wants), room / FILES_LEAST_SHARE);
+        room = less(room, put_files(members, result, files_room));
+    }
+    size_t err_room = MIN(err_wants, MAX(less(room, out_wants), room / 2));
+    members->failed |= !output_render(&result->out, "stdout", room - err_room, members->object) ||
+                       !output_render(&result->err, "stderr", err_room, members->object);
+}
+
+int result_render(const struct job *job, const struct result *result, size_t room, struct buffer *text,
+                  struct error *error)
+{
+    size_t start = text->size;
+    buffer_printf(text, "{\"v\":%d,\"id\":%s", PROTOCOL_VERSION, buffer_slice(&job->id_json).data);
+
+    CLEANUP(members_release) struct members members = {.object = json_object()};
+    put_verdict(&members, job, result);
+    put_circumstances(&members, job, result);
+    if (result->ran) {
+        size_t fixed =
+            text->size - start + json_text_size(members.object) + sizeof ",\"meta\":" + job->meta_json.size;
+        put_cuttable(&members, result, less(room, fixed));
+    }
+
+    /* The members follow the id, so their opening brace becomes a comma. */
+    size_t brace = text->size;
+    json_text_append(text, members.object);
+    if (members.failed || text->failed || job->id_json.failed || job->meta_json.failed)
+        return error_no_memory(error);
+    text->data[brace] = ',';
+    if (job->meta_json.size > 0) {
+        buffer_resize(text, text->size - 1);
+        buffer_printf(text, ",\"meta\":%s}", job->meta_json.data);
+    }
+    return text->failed ? error_no_memory(error) : 0;
+}
+
+void result_append_with_reply_error(struct buffer *text, struct slice rendered, const char *topic,
+                                    const char *reason)
+{
+    char message[TOPIC_NAME_SIZE + 200];
+    snprintf(message, sizeof message, "cannot write to %s: %s", topic, reason);
+    AUTO_JSON json_t *value = json_from_bytes(slice_of(message));
+    buffer_append(text, rendered.data, less(rendered.size, 1));
+    buffer_append_text(text, ",\"reply_error\":");
+    json_text_append(text, value);
+    buffer_append_text(text, "}");
+}
+
+void result_append_undeliverable(struct buffer *text, struct slice rendered, const char *reason)
+{
+    static const char *const kept[] = {"v",      "id",      "op",         "usage",   "timing",
+                                       "worker", "attempt", "source",     "session", "tenant",
+                                       "batch",  "meta",    "reply_error"};
+    buffer_append_text(text, "{");
+    for (size_t i = 0; i < LENGTH_OF(kept); i++) {
+        struct slice value = json_text_member(rendered, kept[i]);
+        if (value.data)
+            buffer_printf(text, "\"%s\":%.*s,", kept[i], (int)value.size, value.data);
+    }
+    struct error ignored;
+    AUTO_PROBLEM struct problem problem = {0};
+    problem_set(&problem, PROBLEM_INTERNAL, NULL,
+                "Kafka refused the result of %zu bytes (%s); raise the topic's max.message.bytes or lower "
+                "--max-record-bytes",
+                rendered.size, reason);
+    problem_add_detail(&problem, "status", json_text_parse(json_text_member(rendered, "status"), &ignored));
+    AUTO_JSON json_t *error = problem_to_json(&problem);
+    buffer_append_text(text, "\"status\":\"error\",\"error\":");
+    json_text_append(text, error);
+    buffer_append_text(text, "}");
+}

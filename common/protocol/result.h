@@ -1,0 +1,62 @@
+/* A result, and its text. */
+#pragma once
+
+#include "common/protocol/job.h"
+#include "common/protocol/output.h"
+#include "common/protocol/usage.h"
+
+enum status {
+    STATUS_OK,
+    STATUS_FAILED,
+    STATUS_TIMEOUT,
+    STATUS_OUT_OF_MEMORY,
+    STATUS_CANCELLED,
+    STATUS_EXPIRED,
+    STATUS_REJECTED,
+    STATUS_ERROR,
+};
+
+/* Zeroed is a plain `ok`. */
+struct result {
+    enum status status;
+    struct problem problem; /* where there is one, it decides the status */
+
+    bool ran;      /* the next group is set */
+    int exit_code; /* -1 if a signal ended it */
+    int signal;
+    enum limit limit_hit;
+    struct output out, err;
+    struct usage usage;
+
+    json_t *files; /* collected: [{path, size, sha256, content_base64?}] */
+    bool files_truncated;
+    json_t *data;
+    bool session_created;
+
+    double queue_ms;
+    double setup_ms;
+    const char *worker; /* borrowed; NULL where no worker had the job */
+    int attempt;
+    unsigned unenforced; /* LIMIT_BIT of each */
+};
+
+#define AUTO_RESULT CLEANUP(result_release)
+
+void result_release(struct result *result);
+
+const char *result_status_name(const struct result *result);
+
+/* The most that a result's text may take so that its key, headers and a `reply_error` fit in the record too.
+ */
+size_t result_room(size_t max_record_bytes);
+
+/* Appends the result as one line of JSON, without the newline, cut to at most `room` bytes. */
+int result_render(const struct job *job, const struct result *result, size_t room, struct buffer *text,
+                  struct error *error);
+
+/* Appends the rendered result with `reply_error` added. */
+void result_append_with_reply_error(struct buffer *text, struct slice rendered, const char *topic,
+                                    const char *reason);
+
+/* Appends a small `error` result that stands for a rendered one which Kafka will not take. */
+void result_append_undeliverable(struct buffer *text, struct slice rendered, const char *reason);

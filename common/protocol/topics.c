@@ -1,0 +1,15 @@
+#include "common/protocol/topics.h"
+
+#include <stdio.h>
+
+void topic_names_init(struct topic_names *names, const char *namespace)
+{
+    static const char *const suffixes[TOPIC_COUNT] = {
+        [TOPIC_JOBS] = "jobs",
+        [TOPIC_BULK] = "jobs.bulk",
+        [TOPIC_CONTROL] = "control",
+        [TOPIC_RESULTS] = "results",
+    };
+    for (int i = 0; i < TOPIC_COUNT; i++)
+        snprintf(names->of[i], TOPIC_NAME_SIZE, "%s.%s", namespace, suffixes[i]);
+}
