@@ -1,0 +1,20 @@
+<!-- The jars of a Kafka broker. `fetch` hands this to Maven, which knows the user's mirrors and proxies. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>sandq</groupId>
+  <artifactId>kafka-broker</artifactId>
+  <version>1</version>
+  <packaging>pom</packaging>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.kafka</groupId>
+      <artifactId>kafka_2.13</artifactId>
+      <version>4.1.1</version>
+    </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId>
+      <artifactId>slf4j-simple</artifactId>
+      <version>1.7.36</version>
+    </dependency>
+  </dependencies>
+</project>

@@ -1,0 +1,27 @@
+"""Shows, with jobs that are harmless even outside a sandbox, that it is safe to run ones that are not."""
+
+import os
+
+from .service import Service
+
+PID_NAMESPACE = "readlink /proc/self/ns/pid"
+FORTY_PROCESSES = "for i in $(seq 40); do sleep 20 & done; echo started all"
+SIXTEEN_MIB_FILE = "head -c 16777216 /dev/zero >file"
+HUNDRED_MIB = "dd if=/dev/zero of=/dev/null bs=100M count=1"
+
+
+def prove_confined(service: Service) -> None:
+    namespace, processes, disk, memory = service.run_all(
+        [
+            {"command": PID_NAMESPACE},
+            {"command": FORTY_PROCESSES, "limits": {"pids": 16}},
+            {"command": SIXTEEN_MIB_FILE, "limits": {"disk_mib": 4}},
+            {"command": HUNDRED_MIB, "limits": {"memory_mib": 32}},
+        ]
+    )
+    assert namespace["status"] == "ok" and not namespace.get("unenforced"), namespace
+    assert namespace["stdout"].startswith("pid:["), namespace
+    assert namespace["stdout"].strip() != os.readlink("/proc/self/ns/pid"), "jobs share this PID namespace"
+    assert processes["status"] == "failed" and "fork" in processes["stderr"], processes
+    assert disk["status"] == "failed" and "No space left" in disk["stderr"], disk
+    assert memory["status"] == "out_of_memory", memory

@@ -1,0 +1,94 @@
+"""What a cluster and a local worker have in common: jobs go in, and results come out."""
+
+import functools
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jsonschema
+
+from .paths import ROOT
+from .waiting import wait_until
+
+Job = dict[str, Any]
+Result = dict[str, Any]
+
+
+class Source(NamedTuple):
+    """Where a job's record is. A local worker's has only an offset: the index of its line."""
+
+    topic: str | None
+    partition: int | None
+    offset: int
+
+
+@functools.cache
+def _result_validator() -> Any:
+    schema = json.loads((ROOT / "schemas/result.schema.json").read_text())
+    return jsonschema.validators.validator_for(schema)(schema)
+
+
+def parse_result(raw: bytes | str) -> Result:
+    """Fails unless this is UTF-8 JSON that the result schema accepts."""
+    result: Result = json.loads(raw.decode() if isinstance(raw, bytes) else raw)
+    error = jsonschema.exceptions.best_match(_result_validator().iter_errors(result))
+    assert not error, f"a result breaks its schema at {list(error.path)}: {error.message:.300}\n{raw!r:.2000}"
+    return result
+
+
+@dataclass
+class Record:
+    """A result as it was delivered."""
+
+    raw: bytes
+    key: bytes | None = None
+    headers: dict[str, bytes] = field(default_factory=dict)
+    value: Result = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.value = parse_result(self.raw)
+
+
+class Service(ABC):
+    def __init__(self) -> None:
+        self.records: list[Record] = []  # in the order in which they were read
+        self._by_source: dict[Source, list[Record]] = {}
+
+    @abstractmethod
+    def submit_all(self, jobs: Iterable[Job]) -> list[Source]:
+        """Sends the jobs in order, and does not wait for their results."""
+
+    @abstractmethod
+    def send(self, value: bytes) -> Source:
+        """Sends any bytes as one record."""
+
+    @abstractmethod
+    def _receive(self) -> None:
+        """Passes whatever has arrived to `_add`, without waiting."""
+
+    def submit(self, job: Job) -> Source:
+        return self.submit_all([job])[0]
+
+    def run(self, job: Job) -> Result:
+        return self.run_all([job])[0]
+
+    def run_all(self, jobs: Iterable[Job]) -> list[Result]:
+        """Sends all the jobs at once, and returns their results in the same order."""
+        return self.values(self.submit_all(jobs))
+
+    def values(self, sources: Iterable[Source]) -> list[Result]:
+        return [self.result(source).value for source in sources]
+
+    def result(self, source: Source) -> Record:
+        """Waits for the first result of a job."""
+        return wait_until(lambda: self.results_so_far(source), f"the result of {source}")[0]
+
+    def results_so_far(self, source: Source) -> list[Record]:
+        self._receive()
+        return self._by_source.get(source, [])
+
+    def _add(self, source: Source, record: Record) -> None:
+        self.records.append(record)
+        self._by_source.setdefault(source, []).append(record)
