@@ -4,6 +4,7 @@
 #include "common/base/buffer.h"
 
 #include <jansson.h>
+#include <stdint.h>
 
 enum {
     JSON_MAX_DEPTH = 256,
