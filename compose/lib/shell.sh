@@ -24,3 +24,16 @@ wait_until() {
 systemd_owns_cgroups() {
     [[ -d /run/systemd/system && -f /sys/fs/cgroup/cgroup.controllers ]]
 }
+
+# Prints the comment at the top of the script.
+usage() {
+    sed -n '2,/^set /s/^# \?//p' "$0"
+}
+
+# build SOURCE FOLDER [CMAKE_FLAG...]
+build() {
+    local generator=(-G Ninja)
+    [[ ! -f $2/CMakeCache.txt ]] || generator=() # a folder keeps the generator that it was made with
+    echo "Building in $2" >&2
+    cmake -S "$1" -B "$2" "${generator[@]}" "${@:3}" >/dev/null && cmake --build "$2" --parallel "$(nproc)" >&2
+}

@@ -19,12 +19,22 @@ def pytest_sessionstart():
         pytest.exit("the end-to-end tests make cgroups and change user, so they need root: use tests/run", 2)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if "kafka_address" in item.fixturenames or parameters.get("service") == "kafka":
+            item.add_marker("servers")
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport():
     report = (yield).get_result()
     if report.failed:
         for service in open_services:
-            report.sections += [(f"log of {name}", log[-4000:]) for name, log in service.logs().items() if log]
+            report.sections += [
+                (f"log of {name}", log[-4000:]) for name, log in service.logs().items() if log
+            ]
 
 
 def keep_open(cleanup, service):
@@ -79,7 +89,7 @@ def open_cluster(cleanup, kafka, redis, flags):
 
 @pytest.fixture(scope="session")
 def cluster(kafka_address, redis_url):
-    """One dispatcher and two workers with default settings. Tests share it, and so leave its daemons alone."""
+    """One dispatcher and two workers with default settings. Shared, so leave its daemons alone."""
     with ExitStack() as cleanup:
         cluster = open_cluster(cleanup, kafka_address, redis_url, {})
         cluster.start(dispatchers=1, workers=2)
@@ -101,7 +111,7 @@ def make_cluster(cleanup, kafka_address, redis_url):
 
 @pytest.fixture
 def local(cleanup):
-    """local(slots=1) is a fresh `sandq-worker --stdio`; local(rootless=True, cgroups=False) may make no cgroup."""
+    """local(slots=1) is a fresh `sandq-worker --stdio`; `rootless` and `cgroups` are as for Host."""
 
     def make(rootless=False, cgroups=True, **flags):
         return keep_open(cleanup, Local(flags, rootless, cgroups))

@@ -19,7 +19,9 @@ DISPATCHER, WORKER = "sandq-dispatcher", "sandq-worker"
 
 
 def _known_flags(program: str, flags: Flags) -> Flags:
-    known = {flag.replace("-", "_") for flag in re.findall(r"--(?:\[no-\]|no-)?([a-z-]+)", help_text(program))}
+    known = {
+        flag.replace("-", "_") for flag in re.findall(r"--(?:\[no-\]|no-)?([a-z-]+)", help_text(program))
+    }
     return {name: value for name, value in flags.items() if name in known}
 
 
@@ -75,7 +77,9 @@ class Cluster(Service):
         raw = json.dumps(value).encode() if isinstance(value, dict) else value
         return self.kafka.produce([Outgoing(self.topic(topic), raw, key, partition, headers)])[0]
 
-    def submit_all(self, jobs: Iterable[Job], topic: str = "jobs", partition: int | None = None) -> list[Source]:
+    def submit_all(
+        self, jobs: Iterable[Job], topic: str = "jobs", partition: int | None = None
+    ) -> list[Source]:
         def outgoing(job: Job) -> Outgoing:
             key = str(job["session"]).encode(errors="replace") if job.get("session") else None
             return Outgoing(self.topic(topic), json.dumps(job).encode(), key, partition)
@@ -106,8 +110,10 @@ class Cluster(Service):
     def close(self) -> None:
         """Fails if a daemon crashed, does not stop cleanly, or has a sanitizer report in its log."""
         with ExitStack() as steps:
-            for part in [*self._readers.values(), *self.daemons]:
-                steps.callback(part.close)
+            for reader in self._readers.values():
+                steps.callback(reader.close)
+            for daemon in self.daemons:
+                steps.callback(daemon.close)
 
     def delete_data(self) -> None:
         self.kafka.delete_topics([name for name in self.kafka.topics() if name.startswith(self.topic(""))])

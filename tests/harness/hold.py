@@ -14,7 +14,7 @@ _serials = itertools.count(1)
 
 
 class Hold:
-    """The job waits for a `sleep` with a duration of its own, which the test finds among a worker's processes."""
+    """The job waits for a `sleep` with a duration of its own, which shows among a worker's processes."""
 
     def __init__(self, cluster: Cluster, **fields: Any) -> None:
         self._cluster = cluster

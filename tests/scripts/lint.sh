@@ -1,0 +1,49 @@
+# shellcheck shell=bash
+# The linters. Each counts as one test.
+
+# shellcheck disable=SC2034
+lint_packages=(git clang-format clang-tidy shellcheck python3-venv)
+
+# Prints the folder of ruff and mypy. They come from pip, at versions that do not depend on the distribution.
+python_linters() {
+    local requirements=tests/scripts/requirements.txt venv
+    venv=${XDG_CACHE_HOME:-$HOME/.cache}/sandq/linters-$(sha256sum <$requirements | cut -c1-12)
+    if [[ ! -f $venv/complete ]]; then
+        /usr/bin/python3 -m venv --clear "$venv" >&2 &&
+            "$venv/bin/pip" install --quiet --requirement $requirements >&2 &&
+            touch "$venv/complete" || return
+    fi
+    echo "$venv/bin"
+}
+
+# Prints the project's files that match the patterns, also those not yet committed.
+project_files() {
+    local file
+    git ls-files --cached --others --exclude-standard -- "$@" | while read -r file; do
+        [[ ! -f $file ]] || echo "$file"
+    done
+}
+
+shell_scripts() {
+    project_files | xargs awk 'FILENAME ~ /\.sh$/ || /^#!.*sh$/ { print FILENAME } { nextfile }'
+}
+
+# lint COMMAND... <FILES
+lint() {
+    local name=${1##*/} batching=() code=0
+    echo "== $name ${2:-}"
+    [[ $name != clang-tidy ]] || batching=(--max-args 4 --max-procs "$(nproc)")
+    xargs "${batching[@]}" "$@" 2>&1 | sed '/^[0-9]* warnings\? generated\.$/d' || code=$?
+    count "$name" "$code" $((code == 0)) 0 0
+}
+
+run_lint() {
+    local tools
+    tools=$(python_linters)
+    lint clang-format --dry-run --Werror < <(project_files '*.c' '*.h')
+    lint clang-tidy --quiet -p "$SANDQ_TEST_BUILD" < <(project_files '*.c')
+    lint shellcheck < <(shell_scripts)
+    lint "$tools/ruff" check --quiet < <(project_files '*.py')
+    lint "$tools/ruff" format --quiet --diff < <(project_files '*.py')
+    lint "$tools/mypy" --no-error-summary < <(project_files '*.py' ':!tests/e2e')
+}

@@ -1,0 +1,53 @@
+# shellcheck shell=bash
+# The unit tests, the end-to-end tests, and the latter under QEMU.
+
+# shellcheck disable=SC2034
+test_packages=(libcmocka-dev python3-pytest python3-confluent-kafka python3-redis python3-jsonschema procps)
+qemu_packages=(qemu-system-x86 busybox-static kmod cpio)
+pytest=(/usr/bin/python3 -B -m pytest -p no:cacheprovider)
+
+# Runs a command as root and under the memory cap, with the variables that sudo would drop.
+confined() {
+    local name variables=("XDG_CACHE_HOME=${XDG_CACHE_HOME:-$HOME/.cache}")
+    for name in "${!SANDQ_TEST_@}"; do variables+=("$name=${!name}"); done
+    as_root env "${variables[@]}" tests/scripts/capped "$@"
+}
+
+run_unit() {
+    local program output code counts
+    echo "== unit tests"
+    for program in "$SANDQ_TEST_BUILD"/tests/bin/test_*; do
+        code=0
+        output=$(confined env CMOCKA_MESSAGE_OUTPUT=TAP timeout 300 "$program" 2>&1) || code=$?
+        read -ra counts < <(awk '/^(not )?ok .*# SKIP/ { s++; next } /^ok / { p++ } /^not ok / { f++ }
+                                 END { print p + 0, f + 0, s + 0 }' <<<"$output")
+        ((code == 0 && counts[2] == 0)) || echo "$output"
+        echo "${program##*/}: ${counts[0]} ok"
+        count "${program##*/}" "$code" "${counts[@]}"
+    done
+}
+
+# count_pytest WHAT COMMAND...
+count_pytest() {
+    local log=$SANDQ_TEST_BUILD/pytest.log code=0 counts
+    echo "== $1"
+    confined "${@:2}" | tee "$log" || code=$?
+    read -ra counts < <(grep -aE '[0-9]+ [a-z]+ in [0-9.]+s' "$log" | tail -n 1 | tr -d , | awk '
+        { for (i = 2; i <= NF; i++) n[$i] = $(i - 1) }
+        END { print n["passed"] + 0, n["failed"] + n["error"] + n["errors"], n["skipped"] + 0 }')
+    count "$1" "$code" "${counts[@]}"
+}
+
+run_e2e() {
+    compose/kafka/fetch >/dev/null
+    count_pytest "end-to-end tests" "${pytest[@]}" "$@"
+}
+
+run_qemu() {
+    (($#)) || set -- tests/e2e/test_limits.py tests/e2e/test_usage.py
+    install_missing "${qemu_packages[@]}"
+    tests/qemu/kernel >/dev/null
+    count_pytest "tests on cgroup v2" tests/qemu/boot \
+        env SANDQ_TEST_BUILD="$SANDQ_TEST_BUILD" SANDQ_TEST_TIMEOUT=300 SANDQ_TEST_EMULATED=1 \
+        tests/scripts/capped "${pytest[@]}" --color=no -m "not servers" "$@"
+}
