@@ -1,0 +1,47 @@
+#include "client/cli/commands.h"
+
+#define PROGRAM_DETAILS                                                                            \
+    "Its output and exit code are the program's (128 + N after signal N). sandq's own codes are\n" \
+    "123 cancelled or expired, 124 out of time, 125 sandq failed, and 126 rejected. A file or a\n" \
+    "pipe on stdin is sent with the job.\n\n"
+
+const struct command commands[] = {
+    {"run", COMMAND_RUN, command_run, 0, SIZE_MAX, "[FLAG...] (FILE | - | -c CODE) [-- ARG...]",
+     "Run code in a sandbox",
+     PROGRAM_DETAILS "Examples:\n"
+                     "  sandq run -c 'print(6 * 7)'\n"
+                     "  sandq run --timeout-ms 2000 solve.py < input.txt\n"
+                     "  sandq run -f data.csv --collect '*.png' -o charts plot.py -- --wide\n"},
+    {"exec", COMMAND_EXEC, command_exec, 1, SIZE_MAX, "[FLAG...] [--] PROGRAM [ARG...]",
+     "Run one of the image's programs in a sandbox",
+     PROGRAM_DETAILS "Examples:\n"
+                     "  sandq exec -- uname -a\n"
+                     "  sandq exec -s mine -- sh -c 'ls | wc -l'\n"},
+    {"submit", COMMAND_SUBMIT, command_submit, 1, 1, "[FLAG...] (FILE | -)",
+     "Run a file of jobs, and print one result a line",
+     "The input is JSON lines, one JSON array or objects in a row, plain or gzipped. A line that is no\n"
+     "job gets a rejected result, and the rest still run. The exit code is 0 once every job has its\n"
+     "result, whatever its status.\n\n"
+     "Examples:\n"
+     "  sandq submit --ordered jobs.jsonl > results.jsonl\n"
+     "  echo '{\"code\": \"print(6 * 7)\"}' | sandq submit -\n"},
+    {"session create", COMMAND_SESSION_CREATE, command_session_create, 0, 1, "[FLAG...] [SESSION]",
+     "Start a sandbox that keeps its state, and print its name",
+     "A session that is there already is left as it is. The limits become its jobs' defaults.\n\n"
+     "Example:\n"
+     "  session=$(sandq session create --memory-mib 1024 --ttl-ms 600000)\n"},
+    {"session list", COMMAND_SESSION_LIST, command_session_list, 0, 0, "[FLAG...]",
+     "List the tenant's sessions", "With --json, each page of the list is one result.\n"},
+    {"session show", COMMAND_SESSION_SHOW, command_session_show, 1, 1, "[FLAG...] SESSION",
+     "Describe a session", "It waits for the session's earlier jobs, and does not renew it.\n"},
+    {"session renew", COMMAND_SESSION_RENEW, command_session_renew, 1, 1, "[FLAG...] SESSION",
+     "Put off a session's expiry", NULL},
+    {"session destroy", COMMAND_SESSION_DESTROY, command_session_destroy, 1, SIZE_MAX, "[FLAG...] SESSION...",
+     "End sessions after their jobs", NULL},
+    {"session kill", COMMAND_SESSION_KILL, command_session_kill, 1, SIZE_MAX, "[FLAG...] SESSION...",
+     "End sessions at once, and cancel their jobs", NULL},
+    {"status", COMMAND_STATUS, command_status, 0, 0, "[FLAG...]", "Show the cluster's workers and its room",
+     "The exit code is 0 if a dispatcher answers, whatever it says, and 125 if none does within\n"
+     "--connect-timeout-ms.\n"},
+    {0},
+};

@@ -1,0 +1,40 @@
+/* The commands. A new one is a bit, a row of the table and its function. */
+#pragma once
+
+#include "client/cli/invocation.h"
+
+enum command_bit {
+    COMMAND_RUN = 1 << 0,
+    COMMAND_EXEC = 1 << 1,
+    COMMAND_SUBMIT = 1 << 2,
+    COMMAND_SESSION_CREATE = 1 << 3,
+    COMMAND_SESSION_LIST = 1 << 4,
+    COMMAND_SESSION_SHOW = 1 << 5,
+    COMMAND_SESSION_RENEW = 1 << 6,
+    COMMAND_SESSION_DESTROY = 1 << 7,
+    COMMAND_SESSION_KILL = 1 << 8,
+    COMMAND_STATUS = 1 << 9,
+
+    COMMANDS_RUNNING_JOBS = COMMAND_RUN | COMMAND_EXEC | COMMAND_SUBMIT,
+    COMMANDS_ALL = (1 << 10) - 1,
+};
+
+/* Says what went wrong, if anything did, and returns the exit code. */
+typedef int command_function(struct invocation *invocation);
+
+struct command {
+    const char *name;
+    enum command_bit bit;
+    command_function *carry_out;
+    size_t least_operands, most_operands;
+    const char *synopsis;
+    const char *summary;
+    const char *details; /* for its --help, examples included */
+};
+
+/* Ends with a row without a name. */
+extern const struct command commands[];
+
+command_function command_run, command_exec, command_submit, command_status;
+command_function command_session_create, command_session_list, command_session_show, command_session_renew,
+    command_session_destroy, command_session_kill;

@@ -1,0 +1,38 @@
+#include "client/cli/connection.h"
+
+#include "common/base/alloc.h"
+
+int connection_check(const sandq_client *client, int status, struct error *error)
+{
+    return status < 0 ? error_set(error, -status, "%s", sandq_error(client)) : status;
+}
+
+/* The worker beside this program is of the same release. NULL leaves it to PATH. */
+static char *worker_beside_program(void)
+{
+    AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
+    if (!program)
+        return NULL;
+    AUTO_FREE char *worker = alloc_printf("%.*ssandq-worker", (int)(basename(program) - program), program);
+    return access(worker, X_OK) == 0 ? TAKE_PTR(worker) : NULL;
+}
+
+int connection_open(const struct invocation *invocation, sandq_client **client, struct error *error)
+{
+    AUTO_CLIENT sandq_client *opened = sandq_client_new();
+    if (!opened)
+        return error_errno(error, "cannot make a client");
+
+    const char *name;
+    json_t *value;
+    json_object_foreach (invocation->setting_flags, name, value)
+        if (connection_check(opened, sandq_set(opened, name, json_string_value(value)), error) < 0)
+            return -error->number;
+
+    AUTO_FREE char *worker = invocation->local ? worker_beside_program() : NULL;
+    int status = invocation->local ? sandq_connect_local(opened, worker) : sandq_connect(opened);
+    if (status < 0)
+        return connection_check(opened, status, error);
+    *client = TAKE_PTR(opened);
+    return 0;
+}

@@ -1,0 +1,43 @@
+/* Turns a file, as someone saved it, into UTF-8: it undoes gzip, UTF-16 and UTF-32, a bounded step at a time.
+ */
+#pragma once
+
+#include "common/base/buffer.h"
+
+#include <iconv.h>
+#include <zlib.h>
+
+/* Start zeroed. */
+struct decoder {
+    struct buffer raw;
+    bool raw_ended;
+
+    bool compression_known;
+    bool gzip;
+    bool in_gzip_member;
+    z_stream inflater;
+    struct buffer plain;
+    bool plain_ended;
+
+    bool encoding_known;
+    size_t unit_size; /* 0 for UTF-8, which needs no converter */
+    iconv_t converter;
+    struct buffer text;
+};
+
+enum decoded {
+    DECODED_TEXT,
+    DECODED_NEEDS_INPUT,
+    DECODED_END,
+};
+
+void decoder_release(struct decoder *decoder);
+
+/* Gives it more bytes. None at all is the end of the input. */
+void decoder_feed(struct decoder *decoder, struct slice bytes);
+
+/*
+ * Returns an `enum decoded`, or a failure. `text` is valid until the next call. What is not valid UTF-16 or
+ * UTF-32 comes out as what is not valid UTF-8, so that it spoils just its own line.
+ */
+int decoder_next(struct decoder *decoder, struct slice *text, struct error *error);

@@ -1,0 +1,45 @@
+#include "client/cli/help.h"
+
+#include "client/cli/options.h"
+
+static void print_overview(void)
+{
+    puts("usage: sandq [--local] COMMAND [FLAG...]\n\n"
+         "Runs untrusted code in sandboxes, on a cluster or with --local on this machine.\n\n"
+         "Commands:");
+    for (const struct command *command = commands; command->name; command++)
+        printf("  %-17s %s\n", command->name, command->summary);
+    puts("\nExamples:\n"
+         "  sandq --local run -c 'print(6 * 7)'\n"
+         "  sandq submit jobs.jsonl > results.jsonl\n"
+         "  sandq run --help\n");
+}
+
+static void print_usage(const struct command *command)
+{
+    printf("usage: sandq %s %s\n\n%s.\n\n", command->name, command->synopsis, command->summary);
+    if (command->details)
+        puts(command->details);
+}
+
+static void print_option(const struct option *option)
+{
+    char letter[] = {'-', option->letter, ',', '\0'}, spelling[64];
+    snprintf(spelling, sizeof spelling, "--%s %s", option->name,
+             option->placeholder ? option->placeholder : "");
+    printf("  %-3s %-20s %s\n", option->letter ? letter : "", spelling, option->help);
+}
+
+void help_print(const struct command *command)
+{
+    if (command)
+        print_usage(command);
+    else
+        print_overview();
+    puts("Flags:");
+    for (const struct option *option = options; option->name; option++)
+        if (option_applies(option, command))
+            print_option(option);
+    putchar('\n');
+    settings_print_help(PROGRAM_CLIENT, stdout);
+}

@@ -1,0 +1,154 @@
+#include "client/cli/invocation.h"
+
+#include "client/cli/commands.h"
+#include "client/cli/options.h"
+#include "common/base/alloc.h"
+#include "common/base/nearest.h"
+
+enum {
+    COMMAND_NAME_SIZE = 128,
+};
+
+struct parser {
+    struct invocation *invocation;
+    int argc;
+    char *const *argv;
+    int at;
+    char typed[COMMAND_NAME_SIZE]; /* the words of the command's name so far */
+    bool flags_ended;
+};
+
+void invocation_release(struct invocation *invocation)
+{
+    free(invocation->operands);
+    settings_release(&invocation->settings);
+    json_decref(invocation->setting_flags);
+    json_decref(invocation->job);
+}
+
+static bool is_first_word_of(const char *typed, const char *name)
+{
+    return strncmp(name, typed, strlen(typed)) == 0 && name[strlen(typed)] == ' ';
+}
+
+static int take_command_word(struct parser *parser, const char *word, struct error *error)
+{
+    size_t used = strlen(parser->typed);
+    if (used == 0 && strcmp(word, "help") == 0) {
+        parser->invocation->help = true;
+        return 0;
+    }
+    snprintf(parser->typed + used, sizeof parser->typed - used, "%s%s", used ? " " : "", word);
+
+    struct nearest nearest = {.typed = parser->typed};
+    nearest_offer(&nearest, used ? commands->name : "session");
+    for (const struct command *command = commands; command->name; command++) {
+        if (strcmp(command->name, parser->typed) == 0)
+            parser->invocation->command = command;
+        if (parser->invocation->command || is_first_word_of(parser->typed, command->name))
+            return 0;
+        nearest_offer(&nearest, command->name);
+    }
+    return error_set(error, EINVAL, "unknown command '%s'; did you mean '%s'?", parser->typed, nearest.best);
+}
+
+static int take_operand(struct parser *parser, struct error *error)
+{
+    struct invocation *invocation = parser->invocation;
+    const char *word = parser->argv[parser->at++];
+    if (!invocation->command)
+        return take_command_word(parser, word, error);
+    invocation->operands[invocation->operand_count++] = word;
+    /* What follows a program's name is the program's. */
+    parser->flags_ended |= invocation->command->bit == COMMAND_EXEC;
+    return 0;
+}
+
+/* Returns 1 if the word was a setting. */
+static int take_setting(struct parser *parser, struct error *error)
+{
+    int first = parser->at;
+    int status = settings_take_flag(&parser->invocation->settings, PROGRAM_CLIENT, parser->argc, parser->argv,
+                                    &parser->at, error);
+    if (status <= 0)
+        return status;
+
+    const char *name = parser->argv[first] + 2, *equals = strchr(name, '=');
+    const char *value = equals ? equals + 1 : parser->at > first + 1 ? parser->argv[first + 1] : "true";
+    if (!equals && strncmp(name, "no-", 3) == 0) {
+        name += 3;
+        value = "false";
+    }
+    json_object_setn_new(parser->invocation->setting_flags, name, strcspn(name, "="),
+                         json_string_nocheck(value));
+    return 1;
+}
+
+static int take_option(struct parser *parser, struct error *error)
+{
+    const char *word = parser->argv[parser->at++];
+    const struct option *option;
+    const char *value;
+    if (option_find(word, parser->invocation->command, &option, &value, error) < 0)
+        return -error->number;
+
+    if (!option->placeholder && value)
+        return error_set(error, EINVAL, "--%s takes no value, and stands apart from other flags",
+                         option->name);
+    if (option->placeholder && !value && parser->at == parser->argc)
+        return error_set(error, EINVAL, "--%s needs a value: %s", option->name, option->placeholder);
+    if (option->placeholder && !value)
+        value = parser->argv[parser->at++];
+    if (option->apply(parser->invocation, option, value, error) < 0)
+        return error_wrap(error, "--%s", option->name);
+    return 0;
+}
+
+static int take_word(struct parser *parser, struct error *error)
+{
+    const char *word = parser->argv[parser->at];
+    if (parser->flags_ended || word[0] != '-' || word[1] == '\0')
+        return take_operand(parser, error);
+    if (strcmp(word, "--") == 0) {
+        parser->flags_ended = true;
+        parser->at++;
+        return 0;
+    }
+    int status = take_setting(parser, error);
+    return status != 0 ? status : take_option(parser, error);
+}
+
+static int check_whole(const struct parser *parser, struct error *error)
+{
+    const struct invocation *invocation = parser->invocation;
+    const struct command *command = invocation->command;
+    if (!command && parser->typed[0])
+        return error_set(error, EINVAL, "session needs one of create, list, show, renew, destroy and kill");
+    if (!command)
+        return error_set(error, EINVAL, "a command is needed; 'sandq --help' lists them");
+    if (invocation->operand_count < command->least_operands ||
+        invocation->operand_count > command->most_operands)
+        return error_set(error, EINVAL, "usage: sandq %s %s", command->name, command->synopsis);
+    if (invocation->local && !(command->bit & COMMANDS_RUNNING_JOBS))
+        return error_set(error, EINVAL,
+                         "--local is for run, exec and submit: its worker ends with the command");
+    return 0;
+}
+
+int invocation_parse(struct invocation *invocation, int argc, char *const *argv, struct error *error)
+{
+    invocation->operands = alloc_zeroed((size_t)argc, sizeof *invocation->operands);
+    invocation->setting_flags = alloc_checked(json_object());
+    invocation->job = alloc_checked(json_object());
+    invocation->queue = SANDQ_QUEUE_BULK;
+
+    struct parser parser = {.invocation = invocation, .argc = argc, .argv = argv, .at = 1};
+    while (parser.at < argc)
+        if (take_word(&parser, error) < 0)
+            return -error->number;
+    if (invocation->help || invocation->version)
+        return 0;
+    if (check_whole(&parser, error) < 0)
+        return -error->number;
+    return settings_complete(&invocation->settings, PROGRAM_CLIENT, error);
+}

@@ -1,0 +1,34 @@
+/* What the command line asks for. */
+#pragma once
+
+#include "common/config/settings.h"
+#include "common/protocol/json_text.h"
+#include "sandq/sandq.h"
+
+enum stdin_mode {
+    STDIN_IF_PIPED,
+    STDIN_ALWAYS,
+    STDIN_NEVER,
+};
+
+/* Text points into argv. */
+struct invocation {
+    const struct command *command; /* NULL only with `help` or `version` */
+    const char **operands;
+    size_t operand_count;
+
+    struct settings settings;
+    json_t *setting_flags; /* name to value, to be handed on to libsandq */
+    json_t *job;           /* the fields that flags have set */
+    const char *meta;      /* kept as text, since parsing would change large numbers */
+
+    const char *output_dir;
+    enum stdin_mode stdin_mode;
+    enum sandq_queue queue;
+    bool help, version, local, json, quiet, ordered;
+};
+
+void invocation_release(struct invocation *invocation);
+
+/* Start from a zeroed struct, and release it also after a failure. */
+int invocation_parse(struct invocation *invocation, int argc, char *const *argv, struct error *error);

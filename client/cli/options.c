@@ -1,0 +1,209 @@
+#include "client/cli/options.h"
+
+#include "client/cli/commands.h"
+#include "client/cli/files.h"
+#include "client/cli/job_fields.h"
+#include "common/base/alloc.h"
+
+#include <stddef.h>
+
+#define APPLY(function)                                                                    \
+    static int function(struct invocation *invocation, UNUSED const struct option *option, \
+                        UNUSED const char *value, UNUSED struct error *error)
+
+APPLY(turn_on)
+{
+    *(bool *)((char *)invocation + option->offset) = true;
+    return 0;
+}
+
+APPLY(keep_text)
+{
+    *(const char **)((char *)invocation + option->offset) = value;
+    return 0;
+}
+
+APPLY(keep_json)
+{
+    AUTO_JSON json_t *parsed = json_text_parse(slice_of(value), error);
+    return parsed ? keep_text(invocation, option, value, error) : error_wrap(error, "not JSON");
+}
+
+APPLY(set_text)
+{
+    json_t *text = job_text(slice_of(value), error);
+    return text ? job_set(invocation->job, option->field, text) : -error->number;
+}
+
+APPLY(append_text)
+{
+    json_t *text = job_text(slice_of(value), error);
+    return text ? job_append(invocation->job, option->field, text) : -error->number;
+}
+
+APPLY(set_false)
+{
+    return job_set(invocation->job, option->field, json_false());
+}
+
+/* Its range is for the job's validator to judge. */
+APPLY(set_number)
+{
+    char *end;
+    double number = strtod(value, &end);
+    if (end == value || *end != '\0' || !(number >= 0 && number < 1e15))
+        return error_set(error, EINVAL, "'%s' is not a plain number, 0 or more", value);
+    json_int_t whole = (json_int_t)number;
+    return job_set(invocation->job, option->field,
+                   (double)whole == number ? json_integer(whole) : json_real(number));
+}
+
+APPLY(set_lifetime)
+{
+    return (strcmp(value, "never") == 0 ? set_text : set_number)(invocation, option, value, error);
+}
+
+APPLY(add_variable)
+{
+    AUTO_FREE char *name = alloc_copy(value, strcspn(value, "="));
+    const char *content = strchr(value, '=') ? strchr(value, '=') + 1 : getenv(name);
+    if (!content)
+        return error_set(error, EINVAL, "%s is not set here; give it as %s=VALUE", name, name);
+    AUTO_JSON json_t *key = job_text(slice_of(name), error);
+    json_t *text = key ? job_text(slice_of(content), error) : NULL;
+    return text ? job_set_entry(invocation->job, option->field, name, text) : -error->number;
+}
+
+APPLY(add_file)
+{
+    json_t *file = file_to_send(value, error);
+    return file ? job_append(invocation->job, option->field, file) : -error->number;
+}
+
+APPLY(always_read_stdin)
+{
+    invocation->stdin_mode = STDIN_ALWAYS;
+    return 0;
+}
+
+APPLY(never_read_stdin)
+{
+    invocation->stdin_mode = STDIN_NEVER;
+    return 0;
+}
+
+APPLY(choose_queue)
+{
+    if (strcmp(value, "bulk") != 0 && strcmp(value, "interactive") != 0)
+        return error_set(error, EINVAL, "'%s' is neither bulk nor interactive", value);
+    invocation->queue = strcmp(value, "bulk") == 0 ? SANDQ_QUEUE_BULK : SANDQ_QUEUE_INTERACTIVE;
+    return 0;
+}
+
+enum {
+    PROGRAMS = COMMAND_RUN | COMMAND_EXEC,
+    SANDBOXES = PROGRAMS | COMMAND_SESSION_CREATE,
+};
+
+#define FIELD(path, text) path, text, 0
+#define MEMBER(name, text) NULL, text, offsetof(struct invocation, name)
+
+const struct option options[] = {
+    {'c', "code", "CODE", COMMAND_RUN, set_text, FIELD("code", "Run this, in place of a file")},
+    {'l', "language", "NAME", COMMAND_RUN, set_text,
+     FIELD("language", "By default the file's, by its extension; else the session's, else python")},
+    {'l', "language", "NAME", COMMAND_SESSION_CREATE, set_text, FIELD("language", "For jobs that name none")},
+    {'s', "session", "SESSION", PROGRAMS, set_text,
+     FIELD("session", "Run in this session, not in a fresh sandbox")},
+    {0, "no-create", NULL, PROGRAMS, set_false, FIELD("create", "Fail if the session is not there")},
+    {0, "reuse-key", "KEY", COMMAND_SESSION_CREATE, set_text,
+     FIELD("reuse_key", "In place of a name: the same key gives the same session")},
+    {0, "ttl-ms", "N|never", COMMAND_SESSION_CREATE | COMMAND_SESSION_RENEW, set_lifetime,
+     FIELD("ttl_ms", "How long the session may stay idle")},
+
+    {'i', "stdin", NULL, PROGRAMS, always_read_stdin,
+     FIELD(NULL, "Send stdin, however long it takes to end")},
+    {'n', "no-stdin", NULL, PROGRAMS, never_read_stdin, FIELD(NULL, "Leave stdin alone")},
+    {'e', "env", "NAME[=VALUE]", PROGRAMS, add_variable,
+     FIELD("env", "Set a variable, by default to its value here; repeatable")},
+    {'e', "env", "NAME[=VALUE]", COMMAND_SESSION_CREATE, add_variable,
+     FIELD("sandbox.env", "Set a variable for all its jobs; repeatable")},
+    {'f', "file", "FILE[:PATH]", SANDBOXES, add_file,
+     FIELD("files", "Copy a file into the sandbox first; repeatable")},
+    {0, "collect", "GLOB", PROGRAMS, append_text,
+     FIELD("collect", "Bring back the files that match; repeatable")},
+    {'o', "output-dir", "DIR", PROGRAMS, keep_text, MEMBER(output_dir, "Where to save the collected files")},
+    {0, "cwd", "DIR", PROGRAMS, set_text, FIELD("cwd", "Start the program in this folder of the sandbox")},
+    {0, "workdir", "DIR", SANDBOXES, set_text, FIELD("sandbox.workdir", "A new sandbox's working directory")},
+
+    {0, "timeout-ms", "N", SANDBOXES, set_number, FIELD("limits.timeout_ms", "Limit on wall time")},
+    {0, "cpu-ms", "N", SANDBOXES, set_number, FIELD("limits.cpu_ms", "Limit on CPU time")},
+    {0, "memory-mib", "N", SANDBOXES, set_number, FIELD("limits.memory_mib", "Limit on memory")},
+    {0, "cpus", "N", SANDBOXES, set_number, FIELD("limits.cpus", "Limit on CPUs at a time, such as 0.5")},
+    {0, "pids", "N", SANDBOXES, set_number, FIELD("limits.pids", "Limit on processes and threads")},
+    {0, "disk-mib", "N", SANDBOXES, set_number, FIELD("limits.disk_mib", "Limit on files")},
+    {0, "output-bytes", "N", SANDBOXES, set_number,
+     FIELD("limits.output_bytes", "How much of each stream is kept")},
+    {0, "deadline", "TIME", PROGRAMS, set_text, FIELD("deadline", "Do not start after this RFC 3339 time")},
+
+    {0, "id", "ID", PROGRAMS, set_text, FIELD("id", "A name for the job, which its result echoes")},
+    {0, "meta", "JSON", PROGRAMS, keep_json, MEMBER(meta, "Any JSON, which the result echoes")},
+    {0, "batch", "LABEL", PROGRAMS, set_text, FIELD("batch", "A label, which the result echoes")},
+    {0, "batch", "LABEL", COMMAND_SUBMIT, set_text, FIELD("batch", "Give every job this label")},
+    {0, "ordered", NULL, COMMAND_SUBMIT, turn_on, MEMBER(ordered, "Print results in the order of the input")},
+    {0, "queue", "NAME", COMMAND_SUBMIT, choose_queue, FIELD(NULL, "bulk (the default) or interactive")},
+
+    {0, "tenant", "NAME", COMMANDS_ALL, set_text, FIELD("tenant", "The tenant, for jobs that name none")},
+    {0, "local", NULL, COMMANDS_ALL, turn_on, MEMBER(local, "Use a worker on this machine, and no server")},
+    {0, "json", NULL, COMMANDS_ALL, turn_on, MEMBER(json, "Print the result as one line of JSON")},
+    {'q', "quiet", NULL, COMMANDS_ALL, turn_on, MEMBER(quiet, "No progress, summary or hints about waiting")},
+    {'h', "help", NULL, COMMANDS_ALL, turn_on, MEMBER(help, "Show this help")},
+    {0, "version", NULL, COMMANDS_ALL, turn_on, MEMBER(version, "Show the version")},
+    {0},
+};
+
+bool option_applies(const struct option *option, const struct command *command)
+{
+    return command ? option->commands & command->bit : option->commands == COMMANDS_ALL;
+}
+
+static bool is_spelled(const struct option *option, const char *word)
+{
+    if (word[1] != '-')
+        return word[1] == option->letter;
+    return slice_is((struct slice){word + 2, strcspn(word + 2, "=")}, option->name);
+}
+
+static int unknown_option(const char *word, const struct command *command, struct error *error)
+{
+    if (word[1] != '-')
+        return error_set(error, EINVAL, "unknown flag '%.2s'; --help lists the flags", word);
+    const char *names[LENGTH_OF(options)] = {0};
+    size_t count = 0;
+    for (const struct option *option = options; option->name; option++)
+        if (option_applies(option, command))
+            names[count++] = option->name;
+    return settings_unknown_flag(PROGRAM_CLIENT, word, names, error);
+}
+
+int option_find(const char *word, const struct command *command, const struct option **option,
+                const char **value, struct error *error)
+{
+    const struct option *misplaced = NULL;
+    for (const struct option *row = options; row->name; row++) {
+        if (!is_spelled(row, word))
+            continue;
+        misplaced = row;
+        if (!option_applies(row, command))
+            continue;
+        const char *joined = word[1] == '-' ? strchr(word, '=') : word[2] ? word + 1 : NULL;
+        *value = joined ? joined + 1 : NULL;
+        *option = row;
+        return 0;
+    }
+    if (!misplaced)
+        return unknown_option(word, command, error);
+    if (!command)
+        return error_set(error, EINVAL, "--%s goes after the command", misplaced->name);
+    return error_set(error, EINVAL, "%s has no flag --%s", command->name, misplaced->name);
+}

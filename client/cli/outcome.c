@@ -1,0 +1,73 @@
+#include "client/cli/outcome.h"
+
+#include "client/cli/exit_code.h"
+#include "client/cli/terminal.h"
+#include "common/protocol/json_text.h"
+
+#include <inttypes.h>
+#include <signal.h>
+
+static const struct meaning {
+    const char *status;
+    int exit_code;
+    const char *words;
+} meanings[] = {
+    {"ok", EXIT_SUCCESS, NULL},
+    {"failed", EXIT_FAILURE, NULL},
+    {"timeout", EXIT_TIMEOUT, "the job ran out of time"},
+    {"out_of_memory", EXIT_SIGNAL_BASE + SIGKILL, "the job ran out of memory"},
+    {"cancelled", EXIT_NOT_RUN, "the job was cancelled"},
+    {"expired", EXIT_NOT_RUN, "the job's deadline passed before it could start"},
+    {"rejected", EXIT_REJECTED, NULL},
+    {"error", EXIT_TROUBLE, NULL},
+};
+
+/* NULL for a status of a later release. */
+static const struct meaning *meaning_of(const sandq_result *answer)
+{
+    for (size_t i = 0; i < LENGTH_OF(meanings); i++)
+        if (strcmp(meanings[i].status, sandq_result_status(answer)) == 0)
+            return &meanings[i];
+    return NULL;
+}
+
+int outcome_exit_code(const sandq_result *answer)
+{
+    const struct meaning *meaning = meaning_of(answer);
+    if (meaning && meaning->exit_code != EXIT_FAILURE)
+        return meaning->exit_code;
+    if (sandq_result_signal(answer) > 0)
+        return EXIT_SIGNAL_BASE + sandq_result_signal(answer);
+    return sandq_result_exit_code(answer) > 0 ? sandq_result_exit_code(answer) : EXIT_FAILURE;
+}
+
+static void explain_status(const sandq_result *answer, const json_t *result)
+{
+    const struct meaning *meaning = meaning_of(answer);
+    const char *limit = json_string_value(json_member(result, "limit_hit"));
+    if (sandq_result_error_code(answer) && sandq_result_error_message(answer))
+        say("%s (%s)", sandq_result_error_message(answer), sandq_result_error_code(answer));
+    else if (!meaning)
+        say("the job ended as %s", sandq_result_status(answer));
+    else if (meaning->words && limit)
+        say("%s (%s)", meaning->words, limit);
+    else if (meaning->words)
+        say("%s", meaning->words);
+    else if (sandq_result_signal(answer) > 0)
+        say("the program was killed by signal %d (%s)", sandq_result_signal(answer),
+            strsignal(sandq_result_signal(answer)));
+}
+
+static void explain_cut(const char *stream, const json_t *truncated, const json_t *full_size)
+{
+    if (json_is_true(truncated))
+        say("only the start of the %" PRId64 " bytes of %s was kept (--output-bytes)",
+            json_int64(full_size, 0), stream);
+}
+
+void outcome_explain(const sandq_result *answer, const json_t *result)
+{
+    explain_cut("stdout", json_member(result, "stdout_truncated"), json_member(result, "stdout_bytes"));
+    explain_cut("stderr", json_member(result, "stderr_truncated"), json_member(result, "stderr_bytes"));
+    explain_status(answer, result);
+}

@@ -1,0 +1,11 @@
+/* What a result means to someone at a shell. `result` is `answer`, parsed. */
+#pragma once
+
+#include "sandq/sandq.h"
+
+#include <jansson.h>
+
+int outcome_exit_code(const sandq_result *answer);
+
+/* Says on stderr whatever the program's own output and exit code cannot. */
+void outcome_explain(const sandq_result *answer, const json_t *result);

@@ -1,0 +1,72 @@
+#include "client/cli/piped_input.h"
+
+#include "client/cli/terminal.h"
+
+#include <dirent.h>
+#include <poll.h>
+#include <sys/stat.h>
+
+enum {
+    GRACE_MS = 1000,
+    READ_STEP = 65536,
+};
+
+DEFINE_CLEANUP(DIR *, closedir)
+
+static bool wait_for_input(int timeout_ms)
+{
+    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, timeout_ms)) >
+           0;
+}
+
+/*
+ * A shell closes both ends of a pipeline's pipe once it has started the commands. A parent that still holds
+ * an end has merely passed on its own stdin, or keeps a pipe to every child as many languages' libraries do.
+ */
+static bool is_from_pipeline(const struct stat *input)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/fd", (int)getppid());
+    CLEANUP(closedir_at) DIR *descriptors = S_ISFIFO(input->st_mode) ? opendir(path) : NULL;
+    if (!descriptors)
+        return false;
+    for (struct dirent *entry; (entry = readdir(descriptors));) {
+        struct stat held;
+        if (fstatat(dirfd(descriptors), entry->d_name, &held, 0) == 0 && held.st_dev == input->st_dev &&
+            held.st_ino == input->st_ino)
+            return false;
+    }
+    return true;
+}
+
+static bool is_meant_for_job(void)
+{
+    struct stat input;
+    if (isatty(STDIN_FILENO) || fstat(STDIN_FILENO, &input) < 0)
+        return false;
+    if (wait_for_input(GRACE_MS) || is_from_pipeline(&input))
+        return true;
+    say("stdin is open but silent, so the job runs without it (-i waits for it, -n does not look)");
+    return false;
+}
+
+int piped_input_read(enum stdin_mode mode, size_t max_size, struct buffer *input, struct error *error)
+{
+    if (mode == STDIN_NEVER || (mode == STDIN_IF_PIPED && !is_meant_for_job()))
+        return 0;
+    while (input->size <= max_size) {
+        char *end = buffer_reserve(input, READ_STEP);
+        if (!end)
+            return error_no_memory(error);
+        wait_for_input(-1); /* it may have been left non-blocking */
+        ssize_t got = read(STDIN_FILENO, end, READ_STEP);
+        /* nohup(1) leaves a stdin that is open for writing only. */
+        if (got == 0 || (got < 0 && errno == EBADF))
+            return 0;
+        if (got < 0 && errno != EINTR && errno != EAGAIN)
+            return error_errno(error, "cannot read stdin");
+        buffer_resize(input, input->size + (size_t)(got > 0 ? got : 0));
+    }
+    return error_set(error, EFBIG, "stdin is larger than a job may be: %zu bytes (max-record-bytes)",
+                     max_size);
+}

@@ -1,0 +1,185 @@
+/*
+ * `sandq submit`: one loop that prints the results that have come, sends the jobs that there is room for, and
+ * sleeps until either side has more. The window of jobs without a printed result bounds its memory.
+ */
+#include "client/cli/commands.h"
+#include "client/cli/connection.h"
+#include "client/cli/exit_code.h"
+#include "client/cli/job_reader.h"
+#include "client/cli/line_check.h"
+#include "client/cli/printer.h"
+#include "client/cli/progress.h"
+#include "client/cli/stall.h"
+#include "client/cli/terminal.h"
+
+#include <inttypes.h>
+#include <poll.h>
+
+enum {
+    WINDOW_JOBS = 50000,
+    MAX_HELD_BYTES = 16 << 20,
+    TURN_JOBS = 256, /* neither side may keep the other waiting */
+};
+
+/* Why no more jobs are being sent just now. */
+enum pause {
+    PAUSE_FOR_INPUT,
+    PAUSE_FOR_RESULTS,
+    PAUSE_FOR_FAIRNESS,
+};
+
+struct submission {
+    const struct invocation *invocation;
+    sandq_client *client;
+    struct job_reader reader;
+    struct error input_failure; /* reported last, so that the jobs before it still get their results */
+    struct buffer job;
+    struct place *unsent; /* the place of `job`, until the client takes it */
+    struct printer printer;
+    struct progress progress;
+    struct stall stall;
+};
+
+static void submission_release(struct submission *submission)
+{
+    sandq_client_destroy(submission->client);
+    job_reader_close(&submission->reader);
+    buffer_release(&submission->job);
+    printer_release(&submission->printer);
+    progress_release(&submission->progress);
+}
+
+static int print_result(struct submission *submission, struct place *place, const char *status,
+                        const struct buffer *text, struct error *error)
+{
+    if (text->failed)
+        return error_no_memory(error);
+    progress_count(&submission->progress, status);
+    return printer_fill(&submission->printer, place, buffer_slice(text), error);
+}
+
+static int print_arrived(struct submission *submission, struct error *error)
+{
+    for (int i = 0; i < TURN_JOBS; i++) {
+        AUTO_ANSWER sandq_result *result = NULL;
+        int status = sandq_receive(submission->client, 0, &result);
+        if (status <= 0)
+            return connection_check(submission->client, status, error);
+        if (stall_observe(&submission->stall, result))
+            continue;
+        struct place *place = sandq_result_user_data(result);
+        AUTO_BUFFER struct buffer text = {0};
+        line_append_result(result, place->line, &text);
+        if (print_result(submission, place, sandq_result_status(result), &text, error) < 0)
+            return -error->number;
+    }
+    return 0;
+}
+
+/* Leaves the piece in `unsent`, or prints its rejection. */
+static int take_piece(struct submission *submission, const struct piece *piece, struct error *error)
+{
+    struct progress *progress = &submission->progress;
+    if (progress->results == progress->jobs)
+        stall_restart(&submission->stall);
+    struct place *place = printer_reserve(&submission->printer, piece->line);
+    if (!line_check(submission->invocation, piece, progress->jobs++, &submission->job))
+        return print_result(submission, place, "rejected", &submission->job, error);
+    submission->unsent = place;
+    return 0;
+}
+
+/* Returns an `enum pause`, or a failure. */
+static int send_some(struct submission *submission, struct error *error)
+{
+    for (int i = 0; i < TURN_JOBS; i++) {
+        if (submission->unsent) {
+            int status = sandq_submit(submission->client, submission->invocation->queue, submission->job.data,
+                                      submission->job.size, submission->unsent);
+            if (status < 0)
+                return status == -EAGAIN ? PAUSE_FOR_RESULTS
+                                         : connection_check(submission->client, status, error);
+            submission->unsent = NULL;
+        }
+        if (submission->printer.place_count >= WINDOW_JOBS)
+            return PAUSE_FOR_RESULTS;
+
+        const struct piece *piece;
+        if (job_reader_next(&submission->reader, &piece, &submission->input_failure) <= 0)
+            return submission->reader.ended ? PAUSE_FOR_RESULTS : PAUSE_FOR_INPUT;
+        if (take_piece(submission, piece, error) < 0)
+            return -error->number;
+    }
+    return PAUSE_FOR_FAIRNESS;
+}
+
+static void keep_user_informed(struct submission *submission)
+{
+    struct progress *progress = &submission->progress;
+    const char *hint =
+        progress->results < progress->jobs ? stall_check(&submission->stall, submission->client) : NULL;
+    if (hint) {
+        progress_erase(progress);
+        say("still waiting: %s", hint);
+    }
+    progress_draw(progress, !submission->reader.ended);
+}
+
+static int stream(struct submission *submission, struct error *error)
+{
+    for (;;) {
+        int pause = print_arrived(submission, error) < 0 ? -error->number : send_some(submission, error);
+        if (pause < 0)
+            return pause;
+        if (fflush(stdout) == EOF)
+            return error_errno(error, "cannot write the results");
+        if (submission->reader.ended && submission->printer.place_count == 0)
+            return 0;
+        keep_user_informed(submission);
+
+        struct pollfd sides[] = {
+            {.fd = sandq_fd(submission->client), .events = POLLIN},
+            {.fd = pause == PAUSE_FOR_INPUT ? submission->reader.fd : -1, .events = POLLIN},
+        };
+        poll(sides, LENGTH_OF(sides), pause == PAUSE_FOR_FAIRNESS ? 0 : STALL_CHECK_MS);
+    }
+}
+
+static int give_up(struct submission *submission, const struct error *error)
+{
+    struct error ignored;
+    printer_abandon(&submission->printer, &ignored);
+    say("%s", error->message);
+    uint64_t missing = submission->progress.jobs - submission->progress.results;
+    if (missing > 0)
+        say("%" PRIu64 " of the %" PRIu64 " jobs that were read got no result%s", missing,
+            submission->progress.jobs,
+            submission->invocation->local ? "" : "; those that reached Kafka may still run");
+    return EXIT_TROUBLE;
+}
+
+int command_submit(struct invocation *invocation)
+{
+    CLEANUP(submission_release)
+    struct submission submission = {
+        .invocation = invocation, .reader.fd = -1, .stall = stall_start(invocation)};
+    printer_init(&submission.printer, stdout, invocation->ordered, MAX_HELD_BYTES);
+
+    struct error error;
+    size_t max_job_size = (size_t)invocation->settings.max_record_bytes;
+    if (job_reader_open(&submission.reader, invocation->operands[0], max_job_size, &error) < 0)
+        return fail_with(EXIT_USAGE, &error);
+    if (connection_open(invocation, &submission.client, &error) < 0)
+        return fail_with(EXIT_TROUBLE, &error);
+
+    /* A bar would draw over jobs that are being typed. */
+    progress_init(&submission.progress, !invocation->quiet && !isatty(submission.reader.fd));
+    int status = stream(&submission, &error);
+    progress_erase(&submission.progress);
+    if (status < 0)
+        return give_up(&submission, &error);
+    if (!invocation->quiet)
+        progress_summarize(&submission.progress);
+    return submission.input_failure.number ? fail_with(EXIT_TROUBLE, &submission.input_failure)
+                                           : EXIT_SUCCESS;
+}

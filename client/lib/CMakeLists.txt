@@ -1,0 +1,32 @@
+add_library(sandq_objects OBJECT
+  client.c doorbell.c job_writer.c kafka_transport.c local_transport.c monitor.c rejection.c result.c
+  result_reader.c)
+sandq_target(sandq_objects SEES client/lib common)
+target_include_directories(sandq_objects PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(sandq_objects PUBLIC sandq_kafka Threads::Threads)
+
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+add_library(sandq_shared SHARED)
+sandq_target(sandq_shared)
+target_link_libraries(sandq_shared PRIVATE sandq_objects)
+target_link_options(sandq_shared PRIVATE LINKER:--version-script=${exports} LINKER:--as-needed)
+set_target_properties(sandq_shared PROPERTIES
+  OUTPUT_NAME sandq VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports})
+
+# An archive has no export list, and names such as buffer_append would clash with its user's. So its parts are
+# linked into one object first, in which every name but the API's is made local.
+set(archive ${PROJECT_BINARY_DIR}/lib/libsandq.a)
+set(common_parts sandq_kafka sandq_protocol sandq_config sandq_base)
+list(TRANSFORM common_parts REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE common_archives)
+add_custom_command(OUTPUT ${archive}
+  COMMAND ${CMAKE_LINKER} -r -o sandq.o $<TARGET_OBJECTS:sandq_objects> ${common_archives}
+  COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=sandq_* sandq.o
+  COMMAND ${CMAKE_AR} rcs ${archive} sandq.o
+  DEPENDS sandq_objects $<TARGET_OBJECTS:sandq_objects> ${common_parts}
+  COMMAND_EXPAND_LISTS VERBATIM)
+add_custom_target(sandq_static ALL DEPENDS ${archive})
+
+install(TARGETS sandq_shared)
+install(FILES ${archive} TYPE LIB)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/sandq TYPE INCLUDE)

@@ -1,0 +1,8 @@
+/* Makes the results that libsandq hands out. */
+#pragma once
+
+#include "common/base/buffer.h"
+#include "sandq/sandq.h"
+
+/* Takes `text`, also when it fails. */
+int result_adopt(struct buffer *text, void *user_data, sandq_result **result, struct error *error);

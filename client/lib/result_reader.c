@@ -1,0 +1,187 @@
+#include "client/lib/result_reader.h"
+
+#include "common/base/clock.h"
+#include "common/protocol/topics.h"
+
+#include <string.h>
+
+enum {
+    PREFETCH_KIB = 16384,
+    RETRY_PAUSE_US = 20000,
+};
+
+struct followed_topic {
+    char name[TOPIC_NAME_SIZE];
+    rd_kafka_topic_t *handle; /* once it has a partition */
+    int started;              /* partitions 0 to started - 1 are being read */
+};
+
+struct result_reader {
+    const struct settings *settings;
+    rd_kafka_t *producer;
+    struct monitor *monitor;
+    rd_kafka_t *consumer;
+    rd_kafka_queue_t *queue;
+    struct followed_topic topics[MAX_WATCHED_TOPICS]; /* numbered as in the monitor */
+    size_t topic_count;
+};
+
+static int open_consumer(struct result_reader *reader, struct error *error)
+{
+    CLEANUP(rd_kafka_conf_destroy_at) rd_kafka_conf_t *conf = NULL;
+    if (kafka_conf_new(reader->settings, RD_KAFKA_CONSUMER, &conf, error) < 0 ||
+        kafka_conf_set_number(conf, "queued.max.messages.kbytes", PREFETCH_KIB, error) < 0 ||
+        kafka_open(RD_KAFKA_CONSUMER, TAKE_PTR(conf), &reader->consumer, error) < 0)
+        return -error->number;
+    /* Records join the errors on the main queue, so that one loop drains both. */
+    reader->queue = rd_kafka_queue_get_main(reader->consumer);
+    return 0;
+}
+
+int result_reader_new(const struct settings *settings, rd_kafka_t *producer, struct monitor *monitor,
+                      const struct doorbell *doorbell, struct result_reader **reader, struct error *error)
+{
+    struct result_reader *made = calloc(1, sizeof *made);
+    if (!made)
+        return error_no_memory(error);
+    made->settings = settings;
+    made->producer = producer;
+    made->monitor = monitor;
+    int status = open_consumer(made, error);
+    if (status < 0) {
+        result_reader_destroy(made);
+        return status;
+    }
+    kafka_queue_notify(made->queue, doorbell->event_fd);
+    *reader = made;
+    return 0;
+}
+
+void result_reader_destroy(struct result_reader *reader)
+{
+    if (!reader)
+        return;
+    for (size_t i = 0; i < reader->topic_count; i++) {
+        struct followed_topic *topic = &reader->topics[i];
+        for (int partition = 0; partition < topic->started; partition++)
+            rd_kafka_consume_stop(topic->handle, partition);
+        if (topic->handle)
+            rd_kafka_topic_destroy(topic->handle);
+    }
+    if (reader->queue)
+        rd_kafka_queue_destroy(reader->queue);
+    if (reader->consumer)
+        rd_kafka_destroy(reader->consumer);
+    free(reader);
+}
+
+static int start_next_partition(struct result_reader *reader, struct followed_topic *topic, int64_t offset,
+                                struct error *error)
+{
+    if (!topic->handle)
+        topic->handle = rd_kafka_topic_new(reader->consumer, topic->name, NULL);
+    if (!topic->handle ||
+        rd_kafka_consume_start_queue(topic->handle, topic->started, offset, reader->queue) < 0)
+        return error_set(error, EIO, "cannot read %s: %s", topic->name,
+                         rd_kafka_err2str(rd_kafka_last_error()));
+    topic->started++;
+    return 0;
+}
+
+static rd_kafka_resp_err_t ask_for_ends(rd_kafka_t *kafka, rd_kafka_topic_partition_list_t *ends,
+                                        int timeout_ms)
+{
+    /* As a time, OFFSET_END means "the latest", and all of a broker's partitions share one request. */
+    for (int i = 0; i < ends->cnt; i++)
+        ends->elems[i].offset = RD_KAFKA_OFFSET_END;
+    rd_kafka_resp_err_t failure = rd_kafka_offsets_for_times(kafka, ends, timeout_ms);
+    for (int i = 0; i < ends->cnt && !failure; i++)
+        failure = ends->elems[i].err          ? ends->elems[i].err
+                  : ends->elems[i].offset < 0 ? RD_KAFKA_RESP_ERR_OFFSET_NOT_AVAILABLE
+                                              : RD_KAFKA_RESP_ERR_NO_ERROR;
+    return failure;
+}
+
+static int cannot_follow(const struct result_reader *reader, const char *name, rd_kafka_resp_err_t failure,
+                         struct error *error)
+{
+    return error_set(error, failure == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ? EACCES : EHOSTUNREACH,
+                     "cannot read %s from Kafka at %s: %s", name, reader->settings->kafka,
+                     rd_kafka_err2str(failure));
+}
+
+/*
+ * The ends are looked up here and now. Left to itself, librdkafka would look them up some time after the job
+ * is sent, and a quick result would be missed.
+ */
+static int start_at_ends(struct result_reader *reader, size_t index, double deadline, struct error *error)
+{
+    struct followed_topic *topic = &reader->topics[index];
+    int count = monitor_partition_count(reader->monitor, index);
+    if (count == 0)
+        return 0;
+    CLEANUP(rd_kafka_topic_partition_list_destroy_at)
+    rd_kafka_topic_partition_list_t *ends = rd_kafka_topic_partition_list_new(count);
+    rd_kafka_topic_partition_list_add_range(ends, topic->name, 0, count - 1);
+
+    /* A partition that was just made refuses for a moment. */
+    rd_kafka_resp_err_t failure = RD_KAFKA_RESP_ERR__TIMED_OUT;
+    for (int left_ms; (left_ms = (int)(deadline - clock_monotonic_ms())) > 0; usleep(RETRY_PAUSE_US)) {
+        failure = ask_for_ends(reader->producer, ends, left_ms);
+        if (!failure || failure == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED)
+            break;
+    }
+    if (failure)
+        return cannot_follow(reader, topic->name, failure, error);
+
+    int status = 0;
+    while (status == 0 && topic->started < count)
+        status = start_next_partition(reader, topic, ends->elems[topic->started].offset, error);
+    return status;
+}
+
+int result_reader_follow(struct result_reader *reader, const char *name, int timeout_ms, struct error *error)
+{
+    for (size_t i = 0; i < reader->topic_count; i++)
+        if (strcmp(reader->topics[i].name, name) == 0)
+            return 0;
+    if (reader->topic_count == MAX_WATCHED_TOPICS)
+        return error_set(error, EMFILE, "one client reads at most %d result topics", MAX_WATCHED_TOPICS);
+
+    double deadline = clock_monotonic_ms() + timeout_ms;
+    rd_kafka_resp_err_t failure = monitor_add_topic(reader->monitor, name, timeout_ms);
+    if (failure)
+        return cannot_follow(reader, name, failure, error);
+
+    /* Should the ends stay unknown, the topic is read from its start, as an added partition is. */
+    size_t index = reader->topic_count++;
+    snprintf(reader->topics[index].name, TOPIC_NAME_SIZE, "%s", name);
+    return start_at_ends(reader, index, deadline, error);
+}
+
+/* A partition that is new may have had a result before anyone noticed it. */
+static int start_added_partitions(struct result_reader *reader, struct error *error)
+{
+    int status = 0;
+    for (size_t i = 0; i < reader->topic_count; i++)
+        while (status == 0 && reader->topics[i].started < monitor_partition_count(reader->monitor, i))
+            status = start_next_partition(reader, &reader->topics[i], RD_KAFKA_OFFSET_BEGINNING, error);
+    return status;
+}
+
+int result_reader_next(struct result_reader *reader, rd_kafka_message_t **record, struct error *error)
+{
+    int status = start_added_partitions(reader, error);
+    for (rd_kafka_message_t *next; status == 0 && (next = rd_kafka_consume_queue(reader->queue, 0));) {
+        if (!next->err) {
+            *record = next;
+            return 1;
+        }
+        /* librdkafka recovers from the other errors by itself, and the monitor notices if it does not. */
+        if (next->err == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED)
+            status = cannot_follow(reader, next->rkt ? rd_kafka_topic_name(next->rkt) : "results", next->err,
+                                   error);
+        rd_kafka_message_destroy(next);
+    }
+    return status;
+}

@@ -1,0 +1,24 @@
+/*
+ * Reads the topics that results come to, from the moment that each is first followed. It joins no consumer
+ * group, so it starts in a few round trips and leaves nothing on the broker.
+ */
+#pragma once
+
+#include "client/lib/monitor.h"
+
+struct result_reader;
+
+/* Its questions go through `producer`, where no fetch that is waiting for records holds them up. */
+int result_reader_new(const struct settings *settings, rd_kafka_t *producer, struct monitor *monitor,
+                      const struct doorbell *doorbell, struct result_reader **reader, struct error *error);
+void result_reader_destroy(struct result_reader *reader);
+
+/*
+ * Once this returns 0, every record that is added to the topic will be read, even if the topic or the
+ * partition is made later. Blocks, unless it follows the topic already. -EACCES if Kafka forbids reading it,
+ * and -EMFILE past MAX_WATCHED_TOPICS.
+ */
+int result_reader_follow(struct result_reader *reader, const char *name, int timeout_ms, struct error *error);
+
+/* Returns 1 with a record, which the caller destroys, or 0 if there is none for now. */
+int result_reader_next(struct result_reader *reader, rd_kafka_message_t **record, struct error *error);
