@@ -5,6 +5,7 @@ import functools
 import os
 import signal
 import uuid
+from collections.abc import Collection
 from pathlib import Path
 
 from .waiting import wait_until
@@ -28,6 +29,13 @@ def _parents() -> list[Path]:
     controllers = (parent / "cgroup.controllers").read_text().split()
     (parent / "cgroup.subtree_control").write_text(" ".join(f"+{name}" for name in controllers))
     return [parent]
+
+
+def _members(folder: Path) -> set[int]:
+    try:
+        return set(map(int, (folder / "cgroup.procs").read_text().split()))
+    except OSError:  # it has just been removed
+        return set()
 
 
 class Cgroup:
@@ -57,15 +65,15 @@ class Cgroup:
 
     def processes(self) -> dict[int, list[str]]:
         """The command line of each process here and beneath, by its id."""
-        pids: set[int] = set()
-        for folder in [*self.folders, *self.descendants()]:
-            with contextlib.suppress(OSError):
-                pids.update(map(int, (folder / "cgroup.procs").read_text().split()))
         found = {}
-        for pid in pids:
+        for pid in set().union(*map(_members, [*self.folders, *self.descendants()])):
             with contextlib.suppress(OSError):
                 found[pid] = Path(f"/proc/{pid}/cmdline").read_text(errors="replace").split("\0")[:-1]
         return found
+
+    def holding(self, pids: Collection[int]) -> set[Path]:
+        """The cgroups beneath this one that any of the processes is in."""
+        return {folder for folder in self.descendants() if _members(folder).intersection(pids)}
 
     def remove(self) -> None:
         wait_until(self._try_to_remove, f"{self.folders[0]} to be removed")

@@ -42,5 +42,9 @@ class Hold:
 
     def release(self) -> None:
         """Waits for the job to run, then lets it print "released" and end."""
-        for pid in wait_until(self.runs, "the held job to start"):
+        self.wait_running()
+        self.release_if_running()
+
+    def release_if_running(self) -> None:
+        for pid in self.runs():
             os.kill(pid, signal.SIGKILL)

@@ -67,6 +67,11 @@ class Kafka:
             assert not message.error(), message.error()
         return [Source(message.topic(), message.partition(), message.offset()) for message in messages]
 
+    def transactional_producer(self, name: str) -> Any:
+        producer = Producer({**self._config, "transactional.id": name})
+        producer.init_transactions(TIMEOUT)
+        return producer
+
     def consumer(self, group: str) -> Any:
         """One that is to be assigned partitions. It never joins the group or commits."""
         quick = {"fetch.wait.max.ms": 50, "fetch.error.backoff.ms": 50, "socket.nagle.disable": True}

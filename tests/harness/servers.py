@@ -19,6 +19,7 @@ class Server:
     """`address` is what the programs' flag takes. After `process.stop()`, `start()` keeps it and the data."""
 
     address: str
+    port: int
 
     def __init__(self, name: str, *words: object) -> None:
         self._folder = Path(tempfile.mkdtemp(prefix=f"sandq-test-{name}-"))
@@ -52,9 +53,9 @@ class Server:
 class KafkaServer(Server):
     def __init__(self) -> None:
         subprocess.run([ROOT / "compose/kafka/fetch"], check=True, stdout=subprocess.DEVNULL)
-        port = free_port()
-        self.address = f"127.0.0.1:{port}"
-        super().__init__("kafka", port, free_port())
+        self.port = free_port()
+        self.address = f"127.0.0.1:{self.port}"
+        super().__init__("kafka", self.port, free_port())
 
     def _answers(self) -> bool:
         admin = AdminClient({"bootstrap.servers": self.address, "log_level": 0})
@@ -66,10 +67,10 @@ class KafkaServer(Server):
 
 class RedisServer(Server):
     def __init__(self, *flags: str) -> None:
-        port = free_port()
-        self.address = f"redis://127.0.0.1:{port}"
+        self.port = free_port()
+        self.address = f"redis://127.0.0.1:{self.port}"
         self.client = redis.Redis.from_url(self.address)
-        super().__init__("redis", port, *flags)
+        super().__init__("redis", self.port, *flags)
 
     def _answers(self) -> bool:
         try:
