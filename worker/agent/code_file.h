@@ -1,0 +1,9 @@
+/* A `run` job's source file, in AGENT_CODE_DIR. It is not on the sandbox's disk, which may be full. */
+#pragma once
+
+#include "common/base/slice.h"
+
+/* Returns 0 or a negative errno. */
+int code_file_write(const char *name, struct slice code);
+
+void code_file_remove(const char *name);

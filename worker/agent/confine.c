@@ -1,0 +1,94 @@
+/*
+ * Moving a whole process between cgroups waits for an RCU grace period, which takes longer than most jobs.
+ * Two ways avoid it: being born there (v2), and a thread moving itself alone (v1, from Linux 6.0).
+ */
+#include "worker/agent/confine.h"
+
+#include "common/base/cleanup.h"
+#include "worker/agent/grants.h"
+
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/filter.h>
+#include <linux/sched.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+enum {
+    MAX_FILTER_LENGTH = 256,
+};
+
+pid_t confine_fork(void)
+{
+    if (!granted(AGENT_FD_CGROUP))
+        return fork();
+    struct clone_args arguments = {
+        .flags = CLONE_INTO_CGROUP,
+        .exit_signal = SIGCHLD,
+        .cgroup = AGENT_FD_CGROUP,
+    };
+    return (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
+}
+
+static int join_cgroups(void)
+{
+    for (int fd = AGENT_FD_TASKS; fd < AGENT_FD_TASKS + AGENT_MAX_TASKS_FDS; fd++)
+        if (granted(fd) && write(fd, "0", 1) < 0)
+            return -1;
+    /* Only now, so that the namespace's root is the cgroup just joined. An engine has made one itself. */
+    return unshare(CLONE_NEWCGROUP) < 0 && errno != EPERM ? -1 : 0;
+}
+
+/* When the whole machine runs out of memory, jobs go before agents and workers. */
+static int volunteer_for_oom_killer(void)
+{
+    /* A process that is not dumpable does not own its files in /proc. Its capabilities guard it meanwhile. */
+    if (prctl(PR_SET_DUMPABLE, 1) < 0)
+        return -1;
+    AUTO_CLOSE int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    if (fd < 0 || write(fd, "1000", 4) < 0)
+        return -1;
+    return prctl(PR_SET_DUMPABLE, 0);
+}
+
+static int become_user(void)
+{
+    if (setresgid(SANDBOX_UID, SANDBOX_UID, SANDBOX_UID) < 0 ||
+        setresuid(SANDBOX_UID, SANDBOX_UID, SANDBOX_UID) < 0)
+        return -1;
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    if (syscall(SYS_capset, &header, none) < 0)
+        return -1;
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+}
+
+static int load_filter(void)
+{
+    if (!granted(AGENT_FD_FILTER))
+        return 0;
+    struct sock_filter instructions[MAX_FILTER_LENGTH];
+    ssize_t size = pread(AGENT_FD_FILTER, instructions, sizeof instructions, 0);
+    if (size < 0)
+        return -1;
+    if (size == sizeof instructions) {
+        errno = E2BIG;
+        return -1;
+    }
+    struct sock_fprog program = {(unsigned short)((size_t)size / sizeof *instructions), instructions};
+    return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program);
+}
+
+int confine_self(void)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    if (join_cgroups() < 0 || setsid() < 0 || volunteer_for_oom_killer() < 0 || become_user() < 0)
+        return -1;
+    if (sigprocmask(SIG_SETMASK, &none, NULL) < 0)
+        return -1;
+    return load_filter();
+}

@@ -1,0 +1,28 @@
+/* Reads the cgroups' counters, v1 or v2. Whatever this machine does not count is CHANNEL_NO_VALUE. */
+#pragma once
+
+#include <stdint.h>
+
+struct cpu_split {
+    int64_t user, system; /* in some unit: only their ratio means anything */
+};
+
+struct memory_counters {
+    int64_t anonymous;
+    int64_t cache;  /* every file's pages, `shared` included */
+    int64_t shared; /* tmpfs, memfd, System V and shared anonymous mappings */
+};
+
+/* The number after `key` in lines of "key number". */
+int64_t counter_find(const char *text, const char *key);
+
+int64_t counters_cpu_us(void);
+struct cpu_split counters_cpu_split(void);
+struct memory_counters counters_memory(void);
+int64_t counters_oom_kills(void);
+
+/* Of everything that the cgroup is charged for, page cache too. */
+int64_t counters_peak(void);
+
+/* Does nothing on cgroups v2 before Linux 6.12. */
+void counters_reset_peak(void);

@@ -1,0 +1,29 @@
+/* Starts a task's first process, with the rights and limits of the sandbox's user and none of the agent's. */
+#pragma once
+
+#include "worker/channel/messages.h"
+
+#include <sys/types.h>
+
+struct spawn_request {
+    enum task_kind kind;
+    const char *cwd;
+    char **arguments;   /* NULL-terminated */
+    char **environment; /* likewise */
+};
+
+/* Why the process never got to its work. */
+struct spawn_failure {
+    enum task_verdict verdict;
+    int error_number;
+};
+
+/* The descriptors are the agent's ends of pipes. They never block, and the caller closes them. */
+struct spawned {
+    pid_t pid;
+    int input_fd, out_fd, err_fd;
+    int failure_fd; /* holds a struct spawn_failure, or nothing, once the process has ended */
+};
+
+/* Returns 0 or a negative errno. */
+int spawn(const struct spawn_request *request, struct spawned *spawned);

@@ -1,0 +1,35 @@
+/*
+ * How a runtime starts the agent: as PID 1, with the channel on its standard input and output, and either as
+ * SANDBOX_UID or as root with the right to become that.
+ */
+#pragma once
+
+#define AGENT_CODE_DIR "/run/sandq"
+#define AGENT_DISK_DIR "/tmp" /* some place on the sandbox's disk */
+
+#define SANDBOX_USER "sandbox"
+#define SANDBOX_HOME "/home/sandbox"
+#define SANDBOX_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+enum {
+    SANDBOX_UID = 1000, /* also its group */
+    /* Kernel memory for a file on a tmpfs: its inode, its directory entry and a long name. */
+    DISK_INODE_BYTES = 1536,
+    AGENT_MAX_TASKS_FDS = 4,
+};
+
+/* What else a runtime may leave open for the agent, which does without any that is closed. */
+enum agent_fd {
+    AGENT_FD_CODE_DIR = 3, /* a writable way into AGENT_CODE_DIR, which tasks see read-only */
+    AGENT_FD_FILTER,       /* a seccomp program for every task */
+
+    /* The cgroups that tasks run in. The agent stays outside them. */
+    AGENT_FD_CGROUP,                                           /* v2: the folder */
+    AGENT_FD_TASKS,                                            /* v1: `tasks` of each hierarchy */
+    AGENT_FD_CPU_USAGE = AGENT_FD_TASKS + AGENT_MAX_TASKS_FDS, /* v1: cpuacct.usage */
+    AGENT_FD_CPU_STAT,                                         /* cpu.stat or cpuacct.stat */
+    AGENT_FD_MEMORY_STAT,
+    AGENT_FD_MEMORY_PEAK,   /* memory.peak or memory.max_usage_in_bytes */
+    AGENT_FD_MEMORY_EVENTS, /* memory.events or memory.oom_control */
+    AGENT_FD_END,
+};

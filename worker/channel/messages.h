@@ -1,0 +1,100 @@
+/*
+ * What the worker and the agent say to each other.
+ *
+ * Stream 0 is the sandbox itself. Every other stream is one task, a process tree that runs as the sandbox's
+ * user: a program, or a file operation built into the agent. The worker numbers them.
+ *
+ *   worker:  STRINGS...  CODE...  START  INPUT...  INPUT_END    (KILL)
+ *   agent:                               STDOUT... STDERR...    (SKIPPED, then that stream's tail)  ENDED
+ *
+ * The agent ignores frames for a stream that has ended, since they may have crossed its ENDED.
+ */
+#pragma once
+
+#include <stdint.h>
+
+enum frame_type {
+    /* To the agent. */
+    FRAME_STRINGS = 1, /* each ends in a NUL: the folder to start in, the code's name, arguments, variables */
+    FRAME_CODE,
+    FRAME_START, /* struct task_start */
+    FRAME_INPUT,
+    FRAME_INPUT_END,
+    FRAME_KILL,
+    FRAME_RESIZE_DISK, /* struct disk_size */
+
+    /* To the worker. */
+    FRAME_READY,
+    FRAME_BAD_WORKDIR, /* the reason, as text; the last frame */
+    FRAME_FATAL,       /* likewise */
+    FRAME_STDOUT,
+    FRAME_STDERR,
+    FRAME_SKIPPED, /* struct output_gap */
+    FRAME_ENDED,   /* struct task_end */
+    FRAME_RESIZED, /* an int32_t: 0 or an errno */
+
+    /* Within the standard output of TASK_COLLECT. */
+    FRAME_FILE_PATH,
+    FRAME_FILE_DATA,
+    FRAME_FILE_END,
+};
+
+enum {
+    STREAM_SANDBOX = 0,
+    CHANNEL_TAIL_BYTES = 4096,
+    CHANNEL_NO_VALUE = -1, /* for a limit, none; for a measure, unknown */
+};
+
+enum task_kind {
+    TASK_PROGRAM,
+    TASK_WRITE_FILE, /* arguments: the path, and the mode in octal; input: the content */
+    TASK_COLLECT,    /* arguments: the globs */
+    TASK_KIND_COUNT,
+};
+
+struct task_start {
+    uint32_t kind;
+    uint32_t argument_count;
+    int64_t timeout_ms;
+    int64_t cpu_ms;
+    int64_t memory_bytes;
+    int64_t output_bytes; /* past it, only a stream's size and its last CHANNEL_TAIL_BYTES are sent */
+};
+
+enum task_verdict {
+    VERDICT_EXITED,
+    VERDICT_TIMEOUT,
+    VERDICT_CPU_TIME,
+    VERDICT_MEMORY,
+    VERDICT_KILLED,      /* by FRAME_KILL */
+    VERDICT_BAD_CWD,     /* this and the next come with an errno */
+    VERDICT_NOT_STARTED, /* the agent's failure, not the task's */
+    VERDICT_COUNT,
+};
+
+struct task_usage {
+    int64_t wall_us;
+    int64_t cpu_user_us;
+    int64_t cpu_system_us;
+    int64_t memory_peak_bytes;
+    int64_t read_bytes;
+    int64_t write_bytes;
+};
+
+struct task_end {
+    uint32_t verdict;
+    int32_t error_number;
+    int32_t exit_code; /* -1 after a signal. A file operation exits with its errno */
+    int32_t signal;
+    struct task_usage usage;
+};
+
+struct output_gap {
+    uint64_t type; /* FRAME_STDOUT or FRAME_STDERR */
+    uint64_t size;
+};
+
+struct disk_size {
+    int64_t bytes;
+    int64_t inodes;
+};

@@ -1,0 +1,47 @@
+/*
+ * What each runtime implements. A driver only provides a container with the agent in it (see
+ * worker/channel/launch.h). Running, measuring and files go through the agent, alike on all of them.
+ */
+#pragma once
+
+#include "common/protocol/limits.h"
+#include "worker/runtime/runtime.h"
+
+/* Each of these two is the first member of a driver's own struct. */
+struct runtime {
+    const struct runtime_driver *driver;
+    struct event_base *base;
+    int state_lock_fd;
+    unsigned unenforced;
+};
+
+struct container {
+    struct runtime *runtime;
+    int channel_fd; /* the driver's: a byte stream to the agent that never blocks */
+    char name[64];
+};
+
+typedef void container_updated_fn(void *context, const struct error *failure);
+
+/* Only `open`, `close` and `doctor` may block. */
+struct runtime_driver {
+    const char *name;
+
+    /* Lists and removes what dead workers left, and does all else that runtime_open() promises. */
+    int (*open)(struct event_base *base, const struct settings *settings, struct runtime **runtime,
+                struct error *error);
+    void (*close)(struct runtime *runtime);
+    int (*check_health)(struct runtime *runtime, struct error *error);
+    bool (*has_program)(const struct runtime *runtime, const char *program);
+    bool (*doctor)(const struct settings *settings, FILE *out);
+
+    /* The channel takes frames at once. A later failure arrives on it, as FRAME_FATAL or its end. */
+    int (*create)(struct runtime *runtime, const struct limits *limits, const char *workdir,
+                  struct container **container, struct error *error);
+
+    /* All or nothing. `updated` runs from the event loop, unless the container is destroyed first. */
+    void (*update)(struct container *container, const struct limits *limits, container_updated_fn *updated,
+                   void *context);
+
+    void (*destroy)(struct container *container);
+};

@@ -1,0 +1,19 @@
+/* One sandbox's cgroups: a folder called `name` in each of the worker's homes. Only tasks run in them. */
+#pragma once
+
+#include "worker/channel/launch.h"
+#include "worker/runtime/native/cgroup_tree.h"
+
+/* Even after a failure there may be something to remove. */
+int cgroup_create(const struct cgroup_tree *tree, const char *name, const struct limits *limits,
+                  struct error *error);
+
+int cgroup_set_limits(const struct cgroup_tree *tree, const char *name, const struct limits *limits,
+                      struct error *error);
+
+/* Opens what an agent that runs as the host's `agent_uid` needs. The caller closes them, on failure too. */
+int cgroup_grant(const struct cgroup_tree *tree, const char *name, uid_t agent_uid, int fds[AGENT_FD_END],
+                 struct error *error);
+
+/* False while the kernel still counts a process in it. */
+bool cgroup_remove(const struct cgroup_tree *tree, const char *name);

@@ -1,0 +1,13 @@
+/* The `host` image: the machine's /usr, the few parts of its /etc that toolchains need, and a /dev. */
+#pragma once
+
+#include "common/base/error.h"
+
+#include <stdbool.h>
+
+#define HOST_IMAGE_HOSTNAME "sandbox"
+
+/* Fills the current directory, which is empty. Nothing is read-only yet. */
+int host_image_build(struct error *error);
+
+bool host_image_has_program(const char *program);

@@ -1,0 +1,108 @@
+#include "worker/runtime/native/launcher.h"
+
+#include "worker/runtime/native/cgroup.h"
+#include "worker/runtime/native/filter.h"
+#include "worker/runtime/native/interior.h"
+
+#include <fcntl.h>
+#include <linux/sched.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+int launcher_prepare(struct launcher *launcher, const struct cgroup_tree *cgroups, int64_t first_uid,
+                     struct error *error)
+{
+    *launcher = (struct launcher){.cgroups = cgroups, .agents_cgroup_fd = -1};
+    const struct cgroup_home *unified = cgroup_tree_unified(cgroups);
+    if (unified) {
+        launcher->agents_cgroup_fd = openat(unified->fd, CGROUP_AGENTS, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if (launcher->agents_cgroup_fd < 0)
+            return error_errno(error, "cannot open the agents' cgroup");
+    }
+
+    umask(0);
+    if (identity_claim(first_uid, &launcher->identity, error) < 0 ||
+        identity_enter_mount_namespace(&launcher->identity, error) < 0 ||
+        stage_enter(&launcher->stage, error) < 0 || filter_export_for_tasks(&launcher->filter_fd, error) < 0)
+        return -error->number;
+    return filter_load_allow_list(error);
+}
+
+/* Like fork(). Only v2 needs clone3, which some outer sandboxes refuse. */
+static pid_t clone_first_process(int cgroup_fd)
+{
+    const uint64_t namespaces = CLONE_NEWUSER | CLONE_NEWPID;
+    if (cgroup_fd < 0)
+        return (pid_t)syscall(SYS_clone, namespaces | SIGCHLD, 0, 0, 0, 0);
+    struct clone_args arguments = {
+        .flags = namespaces | CLONE_INTO_CGROUP,
+        .exit_signal = SIGCHLD,
+        .cgroup = (uint64_t)cgroup_fd,
+    };
+    return (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
+}
+
+/*
+ * What a user namespace uses of the per-user quotas, such as inotify instances, is charged to the user who
+ * made it. That must be the sandbox's own, or one job could use up root's for the whole machine.
+ */
+static pid_t clone_as(const struct launcher *launcher, uid_t owner)
+{
+    if (launcher->identity.rootless)
+        return clone_first_process(launcher->agents_cgroup_fd);
+    if (seteuid(owner) < 0)
+        return -1;
+    pid_t pid = clone_first_process(launcher->agents_cgroup_fd);
+    if (pid != 0 && seteuid(0) < 0)
+        abort();
+    return pid;
+}
+
+static void close_grants(struct interior *interior)
+{
+    for (int i = AGENT_FD_CGROUP; i < AGENT_FD_END; i++)
+        close_at(&interior->fds[i]);
+    close_at(&interior->mapped_fd);
+}
+
+int launcher_start(const struct launcher *launcher, const struct launch *launch, pid_t *pid,
+                   struct error *error)
+{
+    const struct identity *identity = &launcher->identity;
+    CLEANUP(close_grants)
+    struct interior interior = {
+        .stage = &launcher->stage,
+        .limits = launch->limits,
+        .workdir = launch->workdir,
+        .rootless = identity->rootless,
+        .mapped_fd = -1,
+        .channel_fd = launch->channel_fd,
+        .fds = {[0 ... AGENT_FD_END - 1] = -1},
+    };
+    interior.fds[AGENT_FD_FILTER] = launcher->filter_fd;
+    if (cgroup_create(launcher->cgroups, launch->name, launch->limits, error) < 0 ||
+        cgroup_grant(launcher->cgroups, launch->name, identity->agent_uid, interior.fds, error) < 0)
+        return -error->number;
+
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_errno(error, "cannot make a pipe");
+    interior.mapped_fd = ends[0];
+    AUTO_CLOSE int announce_fd = ends[1];
+
+    pid_t child = clone_as(launcher, launch->job_uid);
+    if (child < 0)
+        return error_errno(error, "cannot make a user and a PID namespace");
+    if (child == 0) {
+        close(announce_fd);
+        interior_main(&interior);
+    }
+
+    *pid = child;
+    if (identity_map(identity, child, launch->job_uid, error) < 0) {
+        kill(child, SIGKILL);
+        return -error->number;
+    }
+    return write(announce_fd, "", 1) < 0 ? error_errno(error, "cannot write to a pipe") : 0;
+}

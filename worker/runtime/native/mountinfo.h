@@ -1,0 +1,18 @@
+/* Reads /proc/self/mountinfo (see proc(5)), which unlike getmntent(3) tells what part of a tree is mounted.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+struct mount_entry {
+    const char *root;
+    const char *point;
+    const char *type;
+    const char *super_options;
+};
+
+/* Takes the next line off `*text`, which it changes and `entry` borrows. False at the end. */
+bool mountinfo_next(char **text, struct mount_entry *entry);
+
+/* What follows `folder` in `path`: empty, or from a slash on. NULL if `path` is not at or beneath it. */
+const char *path_beneath(const char *folder, const char *path);

@@ -1,0 +1,199 @@
+#include "worker/runtime/native/native.h"
+
+#include "common/base/alloc.h"
+#include "worker/channel/channel.h"
+#include "worker/channel/messages.h"
+#include "worker/runtime/native/diagnosis.h"
+#include "worker/runtime/native/helper_link.h"
+#include "worker/runtime/native/host_image.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/queue.h>
+#include <sys/socket.h>
+
+#define HELPER_GONE "the runtime's helper process has died; restart the worker"
+
+struct native_container {
+    struct container container;
+    LIST_ENTRY(native_container) link;
+    uint64_t number;
+    container_updated_fn *updated; /* while an update is under way */
+    void *context;
+};
+
+struct native {
+    struct runtime runtime;
+    struct cgroup_tree cgroups;
+    struct helper_link *helper;
+    LIST_HEAD(, native_container) containers;
+    uint64_t last_number;
+};
+
+static int check_health(struct runtime *runtime, struct error *error)
+{
+    return helper_link_alive(((struct native *)runtime)->helper) ? 0 : error_set(error, EPIPE, HELPER_GONE);
+}
+
+static int create(struct runtime *runtime, const struct limits *limits, const char *workdir,
+                  struct container **container, struct error *error)
+{
+    struct native *native = (struct native *)runtime;
+    int ends[2];
+    if (check_health(runtime, error) < 0)
+        return -error->number;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
+        return error_errno(error, "cannot make a channel");
+
+    struct native_container *made = NEW(struct native_container);
+    made->container = (struct container){.runtime = runtime, .channel_fd = ends[0]};
+    made->number = ++native->last_number;
+    snprintf(made->container.name, sizeof made->container.name, "%s/%" PRIu64,
+             native->cgroups.count ? native->cgroups.homes[0].name : "sandq", made->number);
+    LIST_INSERT_HEAD(&native->containers, made, link);
+
+    /* The helper refuses any working directory so long that it is cut here. */
+    struct order order = {.kind = ORDER_CREATE, .sandbox = made->number, .limits = *limits};
+    snprintf(order.workdir, sizeof order.workdir, "%s", workdir);
+    helper_link_send(native->helper, &order, ends[1]);
+    *container = &made->container;
+    return 0;
+}
+
+static void update(struct container *container, const struct limits *limits, container_updated_fn *updated,
+                   void *context)
+{
+    struct native_container *ours = (struct native_container *)container;
+    ours->updated = updated;
+    ours->context = context;
+    const struct order order = {.kind = ORDER_UPDATE, .sandbox = ours->number, .limits = *limits};
+    helper_link_send(((struct native *)container->runtime)->helper, &order, -1);
+}
+
+static void destroy(struct container *container)
+{
+    struct native_container *ours = (struct native_container *)container;
+    const struct order order = {.kind = ORDER_DESTROY, .sandbox = ours->number};
+    helper_link_send(((struct native *)container->runtime)->helper, &order, -1);
+    close(container->channel_fd);
+    LIST_REMOVE(ours, link);
+    free(ours);
+}
+
+static void on_answer(void *context, const struct answer *answer)
+{
+    struct native *native = context;
+    struct native_container *each;
+    LIST_FOREACH (each, &native->containers, link) {
+        if (!answer) {
+            /* Nobody could kill it any more. This ends the agent, and tells the sandbox's owner. */
+            shutdown(each->container.channel_fd, SHUT_RDWR);
+        } else if (each->number == answer->sandbox && each->updated) {
+            container_updated_fn *updated = TAKE_PTR(each->updated);
+            updated(each->context, answer->failure.number ? &answer->failure : NULL);
+            return;
+        }
+    }
+}
+
+static int await_agent(int channel_fd, struct error *error)
+{
+    CLEANUP(channel_release) struct channel channel = {.read_fd = channel_fd};
+    if (fcntl(channel_fd, F_SETFL, 0) < 0)
+        return error_errno(error, "cannot wait for the agent");
+    struct frame frame;
+    int found;
+    while ((found = frame_reader_next(&channel.incoming, &frame)) == 0 && channel_fill(&channel) == 0)
+        continue;
+    if (found <= 0)
+        return error_set(error, EPIPE, "the agent did not start");
+    if (frame.type != FRAME_READY)
+        return error_set(error, EIO, "%.*s", (int)frame.payload.size, frame.payload.data);
+    return 0;
+}
+
+/* Better to fail at the start, with the reason, than on every job. */
+static int try_a_sandbox(struct native *native, struct error *error)
+{
+    const struct limits small = {
+        {[LIMIT_MEMORY_MIB] = 16, [LIMIT_CPUS] = 1000, [LIMIT_PIDS] = 1, [LIMIT_DISK_MIB] = 1}};
+    struct container *container = NULL;
+    create(&native->runtime, &small, "/workspace", &container, error);
+    if (!container)
+        return -error->number;
+    int result = await_agent(container->channel_fd, error);
+    destroy(container);
+    return result;
+}
+
+static void close_native(struct runtime *runtime)
+{
+    struct native *native = (struct native *)runtime;
+    helper_link_close(native->helper);
+    /* The helper has done this already, unless it died. */
+    cgroup_tree_remove(&native->cgroups);
+    cgroup_tree_release(&native->cgroups);
+    free(native);
+}
+
+static struct native *new_native(struct event_base *base)
+{
+    struct native *native = NEW(struct native);
+    cgroup_tree_open(&native->cgroups);
+    native->runtime = (struct runtime){&native_driver, base, -1, diagnosis_unenforced(&native->cgroups)};
+    return native;
+}
+
+static int start(struct native *native, const struct settings *settings, struct error *error)
+{
+    if (strcmp(settings->image, "host") != 0)
+        return error_set(error, ENOENT, "the native runtime has no image \"%s\"; use host", settings->image);
+    if (helper_link_open(native->runtime.base, &native->cgroups, settings->first_uid, on_answer, native,
+                         &native->helper, error) < 0 ||
+        try_a_sandbox(native, error) < 0)
+        return -error->number;
+    return 0;
+}
+
+static int open_native(struct event_base *base, const struct settings *settings, struct runtime **runtime,
+                       struct error *error)
+{
+    struct native *native = new_native(base);
+    if ((!settings->allow_unenforced && diagnosis_require_limits(&native->cgroups, error) < 0) ||
+        start(native, settings, error) < 0) {
+        close_native(&native->runtime);
+        return error_wrap(error, "cannot run sandboxes (`sandq-worker doctor` tells how to mend that)");
+    }
+    *runtime = &native->runtime;
+    return 0;
+}
+
+static bool doctor(const struct settings *settings, FILE *out)
+{
+    struct native *native = new_native(alloc_checked(event_base_new()));
+    struct event_base *base = native->runtime.base;
+    struct error failure;
+    bool isolates = start(native, settings, &failure) == 0;
+    bool healthy = isolates && !native->runtime.unenforced;
+    diagnosis_print(&native->cgroups, isolates ? NULL : &failure, out);
+    close_native(&native->runtime);
+    event_base_free(base);
+    return healthy;
+}
+
+static bool has_program(UNUSED const struct runtime *runtime, const char *program)
+{
+    return host_image_has_program(program);
+}
+
+const struct runtime_driver native_driver = {
+    .name = "native",
+    .open = open_native,
+    .close = close_native,
+    .check_health = check_health,
+    .has_program = has_program,
+    .doctor = doctor,
+    .create = create,
+    .update = update,
+    .destroy = destroy,
+};

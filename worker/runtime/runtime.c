@@ -1,0 +1,93 @@
+#include "worker/runtime/runtime.h"
+
+#include "common/base/cleanup.h"
+#include "worker/runtime/native/native.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+static const struct runtime_driver *const drivers[] = {&native_driver};
+
+static const struct runtime_driver *find_driver(const char *name, struct error *error)
+{
+    for (size_t i = 0; i < LENGTH_OF(drivers); i++)
+        if (strcmp(drivers[i]->name, name) == 0)
+            return drivers[i];
+    error_set(error, EINVAL, "there is no runtime \"%s\"; use native", name);
+    return NULL;
+}
+
+static int lock_state_dir(const char *path, int *lock_fd, struct error *error)
+{
+    if (mkdir(path, 0700) < 0 && errno != EEXIST)
+        return error_errno(error, "cannot make the state folder %s", path);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return error_errno(error, "cannot open the state folder %s", path);
+    if (flock(fd, LOCK_EX | LOCK_NB) < 0)
+        return errno == EWOULDBLOCK ? error_set(error, EBUSY, "another worker uses the state folder %s", path)
+                                    : error_errno(error, "cannot lock the state folder %s", path);
+    *lock_fd = TAKE_FD(fd);
+    return 0;
+}
+
+/* Each sandbox takes a descriptor, and the usual soft limit is 1,024. */
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+int runtime_open(struct event_base *base, const struct settings *settings, struct runtime **runtime,
+                 struct error *error)
+{
+    const struct runtime_driver *driver = find_driver(settings->runtime, error);
+    AUTO_CLOSE int lock_fd = -1;
+    if (!driver || (settings->state_dir && lock_state_dir(settings->state_dir, &lock_fd, error) < 0))
+        return -error->number;
+
+    raise_descriptor_limit();
+    if (driver->open(base, settings, runtime, error) < 0)
+        return -error->number;
+    (*runtime)->state_lock_fd = TAKE_FD(lock_fd);
+    return 0;
+}
+
+void runtime_close(struct runtime *runtime)
+{
+    if (!runtime)
+        return;
+    int lock_fd = runtime->state_lock_fd;
+    runtime->driver->close(runtime);
+    close_at(&lock_fd);
+}
+
+int runtime_check_health(struct runtime *runtime, struct error *error)
+{
+    return runtime->driver->check_health(runtime, error);
+}
+
+unsigned runtime_unenforced(const struct runtime *runtime)
+{
+    return runtime->unenforced;
+}
+
+bool runtime_has_program(const struct runtime *runtime, const char *program)
+{
+    return runtime->driver->has_program(runtime, program);
+}
+
+bool runtime_doctor(const struct settings *settings, FILE *out)
+{
+    struct error error;
+    const struct runtime_driver *driver = find_driver(settings->runtime, &error);
+    if (!driver)
+        fprintf(out, "%s\n", error.message);
+    return driver && driver->doctor(settings, out);
+}

@@ -1,0 +1,78 @@
+/*
+ * Between sandbox.c, which owns the channel, and each kind of request. A request queues its frames, calls
+ * request_begin(), and is handed the agent's frames until it calls request_end().
+ */
+#pragma once
+
+#include "worker/channel/channel.h"
+#include "worker/channel/messages.h"
+#include "worker/runtime/driver.h"
+#include "worker/sandbox/sandbox.h"
+
+struct request;
+
+struct request_kind {
+    /* False for a frame that makes no sense, which loses the sandbox. */
+    bool (*receive)(struct request *request, const struct frame *frame);
+    /* Optional. Runs from the event loop, once the sandbox is up. */
+    void (*proceed)(struct request *request);
+    /* Optional. Frees what the request holds, but not the request. */
+    void (*release)(struct request *request);
+    bool cancellable;
+};
+
+/* The first member of each kind's own struct. */
+struct request {
+    const struct request_kind *kind;
+    struct sandbox *sandbox;
+    uint32_t stream;
+    void *context;
+};
+
+struct sandbox {
+    struct container *container; /* NULL if the runtime refused */
+    struct limits limits;
+    sandbox_lost_fn *on_lost;
+    void *context;
+
+    struct channel channel;
+    struct event *readable, *writable;
+    struct event *prompt;   /* runs what must not happen within a call */
+    struct event *watchdog; /* for an agent that does not answer */
+
+    struct request *request;
+    uint32_t last_stream;
+    bool ready, lost;
+    char *refusal;
+
+    unsigned callers; /* how many functions up the stack still use it */
+    bool destroyed;
+};
+
+struct task_spec {
+    struct task_start start; /* `argument_count` is filled in */
+    const char *cwd;
+    const char *const *arguments;
+    struct slice environment; /* from environment_append() */
+    const char *code_name;
+    struct slice code;
+    struct slice input;
+};
+
+/* Takes `request`, sends what is queued, and loses the sandbox if the answer is long overdue. */
+void request_begin(struct sandbox *sandbox, struct request *request, int64_t expected_ms);
+
+/* The same, for a request that is one task. */
+void request_begin_task(struct sandbox *sandbox, struct request *request, const struct task_spec *task);
+
+void request_send(struct request *request, enum frame_type type, const void *payload, size_t size);
+
+/* Lets the sandbox take another request. The caller then runs its callback, and then request_free(). */
+void request_end(struct request *request);
+void request_free(struct request *request);
+
+/* Reads a FRAME_ENDED. False if it is any other, or holds what no agent sends. */
+bool request_read_end(const struct frame *frame, struct task_end *end);
+
+/* Tells the owner, who may destroy the sandbox. */
+void sandbox_lose(struct sandbox *sandbox, enum sandbox_loss loss, const char *reason);

@@ -1,0 +1,119 @@
+/*
+ * sandbox_set_limits(), and sandbox_await(), which is a change of nothing.
+ *
+ * The agent resizes the disk first, since that is what refuses to shrink below its use. Then the runtime
+ * changes the rest, and if it cannot, the disk is put back.
+ */
+#include "worker/sandbox/request.h"
+
+#include "common/base/alloc.h"
+#include "worker/runtime/capacity.h"
+
+enum resize_step {
+    RESIZE_WAITING,
+    RESIZE_DISK,
+    RESIZE_CONTAINER,
+    RESIZE_DISK_BACK,
+};
+
+struct resize {
+    struct request request;
+    sandbox_done_fn *done;
+    enum resize_step step;
+    struct limits wanted;
+    struct error failure;
+};
+
+static bool changes(const struct resize *resize, enum limit limit)
+{
+    return resize->wanted.of[limit] != resize->request.sandbox->limits.of[limit];
+}
+
+static void finish(struct resize *resize, const struct error *failure)
+{
+    if (!failure)
+        resize->request.sandbox->limits = resize->wanted;
+    request_end(&resize->request);
+    resize->done(resize->request.context, failure);
+    request_free(&resize->request);
+}
+
+static void ask_for_disk(struct resize *resize, enum resize_step step, const struct limits *limits)
+{
+    const struct disk_size size = capacity_disk(limits);
+    resize->step = step;
+    request_send(&resize->request, FRAME_RESIZE_DISK, &size, sizeof size);
+}
+
+static void on_container_updated(void *context, const struct error *failure)
+{
+    struct resize *resize = context;
+    if (resize->request.sandbox->lost)
+        return;
+    if (failure && changes(resize, LIMIT_DISK_MIB)) {
+        resize->failure = *failure;
+        ask_for_disk(resize, RESIZE_DISK_BACK, &resize->request.sandbox->limits);
+    } else {
+        finish(resize, failure);
+    }
+}
+
+static void update_container(struct resize *resize)
+{
+    struct container *container = resize->request.sandbox->container;
+    resize->step = RESIZE_CONTAINER;
+    container->runtime->driver->update(container, &resize->wanted, on_container_updated, resize);
+}
+
+static void proceed(struct request *request)
+{
+    struct resize *resize = (struct resize *)request;
+    if (resize->step != RESIZE_WAITING)
+        return;
+    if (changes(resize, LIMIT_DISK_MIB))
+        ask_for_disk(resize, RESIZE_DISK, &resize->wanted);
+    else if (changes(resize, LIMIT_MEMORY_MIB) || changes(resize, LIMIT_CPUS) || changes(resize, LIMIT_PIDS))
+        update_container(resize);
+    else
+        finish(resize, NULL);
+}
+
+static bool receive(struct request *request, const struct frame *frame)
+{
+    struct resize *resize = (struct resize *)request;
+    int32_t number;
+    if (frame->type != FRAME_RESIZED || !frame_unpack(frame, &number, sizeof number) ||
+        (resize->step != RESIZE_DISK && resize->step != RESIZE_DISK_BACK))
+        return false;
+
+    if (resize->step == RESIZE_DISK_BACK) {
+        if (number)
+            sandbox_lose(request->sandbox, SANDBOX_DIED, "cannot give the disk its old size back");
+        else
+            finish(resize, &resize->failure);
+    } else if (number) {
+        error_set(&resize->failure, number, "cannot resize the disk: %s",
+                  number == EINVAL ? "it holds more than that" : strerror(number));
+        finish(resize, &resize->failure);
+    } else {
+        update_container(resize);
+    }
+    return true;
+}
+
+static const struct request_kind resize_kind = {.receive = receive, .proceed = proceed};
+
+void sandbox_set_limits(struct sandbox *sandbox, const struct limits *limits, sandbox_done_fn *done,
+                        void *context)
+{
+    struct resize *resize = NEW(struct resize);
+    resize->request = (struct request){.kind = &resize_kind, .stream = STREAM_SANDBOX, .context = context};
+    resize->done = done;
+    resize->wanted = *limits;
+    request_begin(sandbox, &resize->request, 0);
+}
+
+void sandbox_await(struct sandbox *sandbox, sandbox_done_fn *done, void *context)
+{
+    sandbox_set_limits(sandbox, &sandbox->limits, done, context);
+}

@@ -1,0 +1,204 @@
+/* A sandbox's life and its channel. Whatever comes from the agent is as untrusted as the job beside it. */
+#include "worker/sandbox/request.h"
+
+#include "common/base/alloc.h"
+#include "common/base/clock.h"
+
+enum {
+    /* Beyond a request's own time: for starting the sandbox and killing a task on an overloaded machine. */
+    GRACE_MS = 60000,
+    MAX_REASON_BYTES = 400,
+};
+
+static void hold(struct sandbox *sandbox)
+{
+    sandbox->callers++;
+}
+
+static void let_go(struct sandbox *sandbox)
+{
+    if (--sandbox->callers > 0 || !sandbox->destroyed)
+        return;
+    request_free(sandbox->request);
+    channel_release(&sandbox->channel);
+    free(sandbox->refusal);
+    free(sandbox);
+}
+
+static void stop_events(struct sandbox *sandbox)
+{
+    struct event **events[] = {&sandbox->readable, &sandbox->writable, &sandbox->prompt, &sandbox->watchdog};
+    for (size_t i = 0; i < LENGTH_OF(events); i++)
+        if (*events[i])
+            event_free(TAKE_PTR(*events[i]));
+    sandbox->lost = true;
+}
+
+void sandbox_lose(struct sandbox *sandbox, enum sandbox_loss loss, const char *reason)
+{
+    if (sandbox->lost)
+        return;
+    stop_events(sandbox);
+    sandbox->on_lost(sandbox->context, loss, reason);
+}
+
+static void lose_contact(struct sandbox *sandbox, const char *reason)
+{
+    sandbox_lose(sandbox, sandbox->ready ? SANDBOX_DIED : SANDBOX_NOT_STARTED, reason);
+}
+
+static void flush(struct sandbox *sandbox)
+{
+    if (sandbox->lost || sandbox->refusal)
+        return;
+    int result = channel_flush(&sandbox->channel);
+    /* When the other end has closed, reading finds that out, after whatever reason it left. */
+    if (result == 0 && channel_backlog(&sandbox->channel) > 0) {
+        event_add(sandbox->writable, NULL);
+    } else if (result < 0 && result != -EPIPE && result != -ECONNRESET) {
+        sandbox->refusal = alloc_printf("cannot write to the sandbox: %s", strerror(-result));
+        event_active(sandbox->prompt, 0, 0);
+    }
+}
+
+static bool take_first_frame(struct sandbox *sandbox, const struct frame *frame)
+{
+    if (frame->type == FRAME_READY) {
+        sandbox->ready = true;
+        if (sandbox->request && sandbox->request->kind->proceed)
+            event_active(sandbox->prompt, 0, 0);
+        return true;
+    }
+    if (frame->type != FRAME_FATAL && frame->type != FRAME_BAD_WORKDIR)
+        return false;
+
+    char reason[MAX_REASON_BYTES];
+    snprintf(reason, sizeof reason, "%.*s", (int)frame->payload.size, frame->payload.data);
+    sandbox_lose(sandbox, frame->type == FRAME_FATAL ? SANDBOX_NOT_STARTED : SANDBOX_BAD_WORKDIR, reason);
+    return true;
+}
+
+static bool take_frame(struct sandbox *sandbox, const struct frame *frame)
+{
+    if (!sandbox->ready)
+        return take_first_frame(sandbox, frame);
+    struct request *request = sandbox->request;
+    return request && request->kind->receive && frame->stream == request->stream &&
+           request->kind->receive(request, frame);
+}
+
+static void on_readable(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
+{
+    struct sandbox *sandbox = context;
+    if (channel_fill(&sandbox->channel) < 0) {
+        lose_contact(sandbox, "the sandbox's agent has gone");
+        return;
+    }
+    hold(sandbox);
+    while (!sandbox->lost) {
+        struct frame frame;
+        int found = frame_reader_next(&sandbox->channel.incoming, &frame);
+        if (found == 0)
+            break;
+        if (found < 0 || !take_frame(sandbox, &frame))
+            lose_contact(sandbox, "the sandbox's agent sent nonsense");
+    }
+    let_go(sandbox);
+}
+
+static void on_writable(UNUSED evutil_socket_t fd, UNUSED short what, void *sandbox)
+{
+    flush(sandbox);
+}
+
+static void on_prompt(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
+{
+    struct sandbox *sandbox = context;
+    hold(sandbox);
+    if (sandbox->refusal)
+        lose_contact(sandbox, sandbox->refusal);
+    else if (sandbox->request && sandbox->request->kind->proceed)
+        sandbox->request->kind->proceed(sandbox->request);
+    let_go(sandbox);
+}
+
+static void on_watchdog(UNUSED evutil_socket_t fd, UNUSED short what, void *sandbox)
+{
+    lose_contact(sandbox, "the sandbox's agent does not answer");
+}
+
+struct sandbox *sandbox_new(struct runtime *runtime, const struct sandbox_spec *spec, sandbox_lost_fn *lost,
+                            void *context)
+{
+    struct sandbox *sandbox = NEW(struct sandbox);
+    sandbox->limits = spec->limits;
+    sandbox->on_lost = lost;
+    sandbox->context = context;
+    sandbox->prompt = alloc_checked(event_new(runtime->base, -1, 0, on_prompt, sandbox));
+    sandbox->watchdog = alloc_checked(evtimer_new(runtime->base, on_watchdog, sandbox));
+
+    struct error error;
+    if (runtime->driver->create(runtime, &spec->limits, spec->workdir, &sandbox->container, &error) < 0) {
+        sandbox->refusal = alloc_string(error.message);
+        event_active(sandbox->prompt, 0, 0);
+        return sandbox;
+    }
+
+    int fd = sandbox->channel.read_fd = sandbox->channel.write_fd = sandbox->container->channel_fd;
+    sandbox->readable =
+        alloc_checked(event_new(runtime->base, fd, EV_READ | EV_PERSIST, on_readable, sandbox));
+    sandbox->writable = alloc_checked(event_new(runtime->base, fd, EV_WRITE, on_writable, sandbox));
+    event_add(sandbox->readable, NULL);
+    return sandbox;
+}
+
+void sandbox_destroy(struct sandbox *sandbox)
+{
+    if (!sandbox)
+        return;
+    hold(sandbox);
+    stop_events(sandbox);
+    struct container *container = TAKE_PTR(sandbox->container);
+    if (container)
+        container->runtime->driver->destroy(container);
+    sandbox->destroyed = true;
+    let_go(sandbox);
+}
+
+const char *sandbox_name(const struct sandbox *sandbox)
+{
+    return sandbox->container ? sandbox->container->name : "";
+}
+
+void request_begin(struct sandbox *sandbox, struct request *request, int64_t expected_ms)
+{
+    request->sandbox = sandbox;
+    sandbox->request = request;
+    if (sandbox->lost)
+        return;
+    if (expected_ms != CHANNEL_NO_VALUE) {
+        const struct timeval patience = clock_interval(expected_ms + GRACE_MS);
+        evtimer_add(sandbox->watchdog, &patience);
+    }
+    if (sandbox->ready && request->kind->proceed)
+        event_active(sandbox->prompt, 0, 0);
+    flush(sandbox);
+}
+
+void request_send(struct request *request, enum frame_type type, const void *payload, size_t size)
+{
+    channel_queue(&request->sandbox->channel, type, request->stream, payload, size);
+    flush(request->sandbox);
+}
+
+void request_end(struct request *request)
+{
+    request->sandbox->request = NULL;
+    evtimer_del(request->sandbox->watchdog);
+}
+
+void sandbox_cancel(struct sandbox *sandbox)
+{
+    if (sandbox->request && sandbox->request->kind->cancellable)
+        request_send(sandbox->request, FRAME_KILL, NULL, 0);
+}
