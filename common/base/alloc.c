@@ -5,12 +5,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-void *alloc_checked(void *pointer)
+void alloc_require(bool succeeded)
 {
-    if (!pointer) {
+    if (!succeeded) {
         fputs("out of memory\n", stderr);
         abort();
     }
+}
+
+void *alloc_checked(void *pointer)
+{
+    alloc_require(pointer != NULL);
     return pointer;
 }
 

@@ -6,12 +6,16 @@
 
 #include "common/base/error.h"
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #define NEVER_NULL __attribute__((returns_nonnull))
 
 /* Returns `pointer`, which came from some other allocator, unless it is NULL. */
 void *alloc_checked(void *pointer) NEVER_NULL;
+
+/* For a call that can fail only for want of memory. */
+void alloc_require(bool succeeded);
 
 void *alloc_zeroed(size_t count, size_t size) NEVER_NULL;
 char *alloc_string(const char *text) NEVER_NULL;

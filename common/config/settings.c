@@ -187,6 +187,12 @@ int settings_unknown_flag(enum program program, const char *flag, const char *co
                      flag, nearest.best);
 }
 
+bool settings_was_given(const struct settings *settings, const char *name)
+{
+    const struct setting *setting = setting_find(name);
+    return setting && (settings->given & bit_of(setting));
+}
+
 static bool is_wanted(const struct settings *settings, enum program program, const struct setting *setting)
 {
     return (setting->programs & program) && !(settings->given & bit_of(setting));

@@ -74,6 +74,9 @@ int settings_take_flag(struct settings *settings, enum program program, int argc
 /* Fills in whatever was not set: from SANDQ_* variables, then the configuration file, then the defaults. */
 int settings_complete(struct settings *settings, enum program program, struct error *error);
 
+/* Whether a flag, a variable or the file set it. */
+bool settings_was_given(const struct settings *settings, const char *name);
+
 /* Describes a flag that nobody knew, naming the nearest setting or word of `other_flags` (NULL-terminated).
  */
 int settings_unknown_flag(enum program program, const char *flag, const char *const *other_flags,

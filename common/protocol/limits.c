@@ -90,3 +90,12 @@ bool limits_within(const struct limits *chosen, const struct limits *ceilings, s
     }
     return true;
 }
+
+json_t *limit_names_to_json(unsigned bits)
+{
+    json_t *names = json_array();
+    for (int i = 0; i < LIMIT_COUNT; i++)
+        if (bits & LIMIT_BIT(i))
+            json_array_append_new(names, json_string(limit_name(i)));
+    return names;
+}

@@ -94,15 +94,6 @@ static void put_verdict(struct members *members, const struct job *job, const st
         put(members, "session_created", json_true());
 }
 
-static json_t *limit_names(unsigned bits)
-{
-    json_t *names = json_array();
-    for (int i = 0; i < LIMIT_COUNT; i++)
-        if (bits & LIMIT_BIT(i))
-            json_array_append_new(names, json_string(limit_name(i)));
-    return names;
-}
-
 static double to_microseconds(double ms)
 {
     return round(fmax(ms, 0) * 1e3) / 1e3;
@@ -117,7 +108,7 @@ static void put_circumstances(struct members *members, const struct job *job, co
     if (result->ran)
         put(members, "usage", usage_to_json(&result->usage));
     if (result->unenforced)
-        put(members, "unenforced", limit_names(result->unenforced));
+        put(members, "unenforced", limit_names_to_json(result->unenforced));
     put(members, "timing",
         json_pack("{sf sf ss}", "queue_ms", to_microseconds(result->queue_ms), "setup_ms",
                   to_microseconds(result->setup_ms), "finished_at", now));

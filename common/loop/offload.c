@@ -1,0 +1,69 @@
+#include "common/loop/offload.h"
+
+#include "common/base/alloc.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+
+struct offload {
+    loop_fn *work;
+    loop_fn *done;
+    void *context;
+    struct trigger *finished;
+    pthread_t thread;
+    bool busy;
+};
+
+static void *run(void *context)
+{
+    struct offload *offload = context;
+    offload->work(offload->context);
+    eventfd_write(trigger_fd(offload->finished), 1);
+    return NULL;
+}
+
+static void on_finished(void *context)
+{
+    struct offload *offload = context;
+    pthread_join(offload->thread, NULL);
+    offload->busy = false;
+    offload->done(offload->context);
+}
+
+struct offload *offload_new(struct event_base *base, loop_fn *work, loop_fn *done, void *context)
+{
+    struct offload *offload = NEW(struct offload);
+    *offload = (struct offload){.work = work, .done = done, .context = context};
+    offload->finished = trigger_new_wakeable(base, on_finished, offload);
+    return offload;
+}
+
+void offload_destroy(struct offload *offload)
+{
+    if (!offload)
+        return;
+    if (offload->busy)
+        pthread_join(offload->thread, NULL);
+    trigger_destroy(offload->finished);
+    free(offload);
+}
+
+bool offload_is_busy(const struct offload *offload)
+{
+    return offload->busy;
+}
+
+bool offload_start(struct offload *offload)
+{
+    if (offload->busy)
+        return true;
+
+    /* The thread inherits the mask, which leaves signals to the loop. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    offload->busy = pthread_create(&offload->thread, NULL, run, offload) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return offload->busy;
+}

@@ -1,0 +1,19 @@
+/* Runs a call that blocks on a thread, so that the event loop never does. */
+#pragma once
+
+#include "common/loop/loop.h"
+
+#include <stdbool.h>
+
+struct offload;
+
+/* `work` runs on the thread, then `done` on the loop. Between the two ends, `work` alone touches its data. */
+struct offload *offload_new(struct event_base *base, loop_fn *work, loop_fn *done, void *context);
+
+/* Waits for work under way, whose `done` is then not called. Accepts NULL. */
+void offload_destroy(struct offload *offload);
+
+bool offload_is_busy(const struct offload *offload);
+
+/* Does nothing while it is busy. False if no thread could be started. */
+bool offload_start(struct offload *offload);

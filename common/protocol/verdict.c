@@ -1,0 +1,66 @@
+#include "common/protocol/verdict.h"
+
+#define START_AFRESH "; session.create starts it afresh"
+
+static const struct {
+    const char *name;
+    enum status status;
+    enum problem_code code;
+    const char *message;
+} verdicts[] = {
+    [VERDICT_NONE] = {"", STATUS_OK},
+    [VERDICT_CANCELLED] = {"cancelled", STATUS_CANCELLED},
+    [VERDICT_PAST_DEADLINE] = {"past_deadline", STATUS_EXPIRED},
+    [VERDICT_NO_CAPACITY] = {"no_capacity", STATUS_ERROR, PROBLEM_NO_CAPACITY,
+                             "no worker has the job's language, or room for its session"},
+    [VERDICT_WORKER_LOST] = {"worker_lost", STATUS_ERROR, PROBLEM_WORKER_LOST,
+                             "the worker was lost while it had the job, and max_attempts is used up"},
+    [VERDICT_MAY_HAVE_RUN] =
+        {"may_have_run", STATUS_ERROR, PROBLEM_SESSION_LOST,
+         "the job may have started before its worker or its record was lost, so it is not "
+         "run again"},
+    [VERDICT_ALREADY_GONE] = {"already_gone", STATUS_OK},
+    [VERDICT_NOT_FOUND] = {"not_found", STATUS_REJECTED, PROBLEM_SESSION_NOT_FOUND,
+                           "there is no such session"},
+    [VERDICT_SESSION_EXPIRED] = {"session_expired", STATUS_REJECTED, PROBLEM_SESSION_EXPIRED,
+                                 "the session was idle for longer than its ttl_ms" START_AFRESH},
+    [VERDICT_SESSION_CLOSED] = {"session_closed", STATUS_REJECTED, PROBLEM_SESSION_CLOSED,
+                                "the session was destroyed" START_AFRESH},
+    [VERDICT_SESSION_LOST] = {"session_lost", STATUS_ERROR, PROBLEM_SESSION_LOST,
+                              "the session's sandbox is gone, and its state with it" START_AFRESH},
+    [VERDICT_UNKNOWN] = {"unknown", STATUS_ERROR, PROBLEM_INTERNAL,
+                         "the job was ended for a reason that this release does not know"},
+};
+
+const char *verdict_name(enum verdict verdict)
+{
+    return verdicts[verdict].name;
+}
+
+enum verdict verdict_from_name(const char *name)
+{
+    enum verdict verdict = VERDICT_NONE;
+    while (verdict < VERDICT_UNKNOWN && strcmp(verdicts[verdict].name, name) != 0)
+        verdict++;
+    return verdict;
+}
+
+void verdict_apply(enum verdict verdict, struct result *result)
+{
+    result->status = verdicts[verdict].status;
+    if (verdicts[verdict].code != PROBLEM_NONE)
+        problem_set(&result->problem, verdicts[verdict].code, NULL, "%s", verdicts[verdict].message);
+    if (verdict == VERDICT_MAY_HAVE_RUN)
+        problem_add_detail(&result->problem, "may_have_run", json_true());
+}
+
+enum verdict verdict_without_session(const struct job *job, enum verdict end)
+{
+    if (job_has_trait(job, OP_ENDS_SESSION))
+        return VERDICT_ALREADY_GONE;
+    if (job_has_trait(job, OP_STARTS_AFRESH))
+        return VERDICT_NONE;
+    if (end != VERDICT_NONE)
+        return end;
+    return job->may_create ? VERDICT_NONE : VERDICT_NOT_FOUND;
+}

@@ -1,0 +1,75 @@
+/*
+ * The executor: job in, result out. It knows neither Kafka nor Redis.
+ *
+ * A front end decides when a job starts. It keeps within the slots, gives a session one job at a time
+ * (control operations that leave the sandbox alone may run beside it), and remembers the sessions that have
+ * ended.
+ */
+#pragma once
+
+#include "common/protocol/verdict.h"
+#include "worker/languages/languages.h"
+
+struct executor;
+struct task;
+
+/* What the front end knows about a job. */
+struct ticket {
+    int attempt;
+    double queue_ms;
+    int64_t epoch;      /* of the session's lease */
+    bool opens_session; /* the lease is new, so no sandbox is expected */
+    bool is_aside;      /* it runs beside its session's current job */
+    void *handle;       /* the front end's own */
+};
+
+/* What became of a job's session. */
+struct session_report {
+    json_t *description; /* borrowed; NULL if the session is not there now */
+    enum verdict end;    /* then how it ended, or VERDICT_NONE if it never began */
+};
+
+/* These are called from the event loop, never from within a call to the executor, `session_opened` aside. */
+struct executor_hooks {
+    /* The job, the result and the task last until it returns. */
+    void (*finished)(void *context, void *handle, const struct job *job, const struct result *result,
+                     const struct session_report *session);
+
+    /* A job has made a session, and goes on. May be NULL. */
+    void (*session_opened)(void *context, const char *key, int64_t epoch, const json_t *description);
+
+    /* Repeats while the session is idle past its time. It lives until the front end drops it. */
+    void (*session_due)(void *context, const char *key, int64_t epoch);
+
+    /* An idle session's sandbox has died, and the session with it. */
+    void (*session_lost)(void *context, const char *key, int64_t epoch);
+};
+
+/* Opens the runtime, which forks: call it before the first thread. */
+int executor_open(struct event_base *base, const struct settings *settings, struct executor **executor,
+                  struct error *error);
+
+/* Abandons what is running and destroys every sandbox. Accepts NULL. */
+void executor_close(struct executor *executor);
+DEFINE_CLEANUP(struct executor *, executor_close)
+
+void executor_set_hooks(struct executor *executor, const struct executor_hooks *hooks, void *context);
+
+/* Takes `job`, which is valid, and leaves it zeroed. */
+struct task *executor_start(struct executor *executor, struct job *job, const struct ticket *ticket);
+
+/* The task ends soon, as `cancelled` unless it had all but finished. */
+void executor_cancel(struct task *task);
+
+/* Destroys the session of that epoch, if it is there. A job of its that is running gets `session_lost`. */
+void executor_drop_session(struct executor *executor, const char *key, int64_t epoch);
+void executor_drop_all_sessions(struct executor *executor);
+
+typedef void executor_session_fn(void *context, const char *key, int64_t epoch, const json_t *description);
+void executor_each_session(const struct executor *executor, executor_session_fn *visit, void *context);
+
+const struct languages *executor_languages(const struct executor *executor);
+int executor_check_health(const struct executor *executor, struct error *error);
+
+/* This worker, as cluster.status lists it. */
+json_t *executor_describe(const struct executor *executor);

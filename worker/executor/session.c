@@ -1,0 +1,137 @@
+#include "worker/executor/session.h"
+
+#include "common/base/alloc.h"
+#include "common/base/clock.h"
+#include "common/log/log.h"
+#include "common/protocol/cluster.h"
+#include "common/protocol/json_text.h"
+#include "common/protocol/session_key.h"
+#include "worker/executor/task.h"
+
+enum {
+    DEFAULT_TTL_MS = 30 * 60 * 1000,
+    DUE_AGAIN_MS = 500,
+};
+
+static void on_expiry(void *context)
+{
+    struct session *session = context;
+    struct executor *executor = session->executor;
+
+    /* Not every job renews, and the front end may know of one that is waiting: so look again. */
+    trigger_after(session->expiry, DUE_AGAIN_MS);
+    if (session->task)
+        return;
+    AUTO_FREE char *key = alloc_string(session->key);
+    executor->hooks->session_due(executor->context, key, session->epoch);
+}
+
+static void on_sandbox_lost(void *context, enum sandbox_loss loss, const char *reason)
+{
+    struct session *session = context;
+    if (session->task) {
+        task_lose_sandbox(session->task, loss, reason);
+        return;
+    }
+    struct executor *executor = session->executor;
+    AUTO_FREE char *key = alloc_string(session->key);
+    int64_t epoch = session->epoch;
+    log_warning("session %s lost its sandbox: %s", key, reason);
+    session_destroy(session);
+    executor->hooks->session_lost(executor->context, key, epoch);
+}
+
+struct session *session_new(struct executor *executor, const struct job *job, int64_t epoch)
+{
+    char key[SESSION_KEY_SIZE];
+    session_key_of(job, key);
+    struct session *session = NEW(struct session);
+    *session = (struct session){
+        .executor = executor,
+        .key = alloc_string(key),
+        .epoch = epoch,
+        .name = json_from_bytes(job->session),
+        .tenant = json_from_bytes(job_tenant(job)),
+        .environment = environment_of(job),
+        .sandbox_limits = limits_override(&executor->default_limits, &job->limits),
+        .limits = executor->default_limits,
+        .ttl_ms = DEFAULT_TTL_MS,
+        .created_at_ms = clock_wall_ms(),
+        .expiry = trigger_new(executor->base, on_expiry, session),
+    };
+    struct sandbox_spec spec = {.limits = session->sandbox_limits, .workdir = session->environment.workdir};
+    session->sandbox = sandbox_new(executor->runtime, &spec, on_sandbox_lost, session);
+    alloc_require(map_insert(&executor->sessions, &session->entry, session->key, session));
+    session_renew(session);
+    return session;
+}
+
+void session_destroy(struct session *session)
+{
+    map_remove(&session->executor->sessions, &session->entry);
+    trigger_destroy(session->expiry);
+    sandbox_destroy(session->sandbox);
+    environment_release(&session->environment);
+    json_decref(session->name);
+    json_decref(session->tenant);
+    free(session->key);
+    free(session);
+}
+
+void session_drop(struct session *session)
+{
+    if (session->task)
+        task_lose_sandbox(session->task, SANDBOX_DIED, "the worker gave it up");
+    else
+        session_destroy(session);
+}
+
+void session_read_ttl(struct session *session, const struct job *job)
+{
+    const json_t *ttl = job_field(job, "ttl_ms");
+    if (ttl)
+        session->ttl_ms = json_int64(ttl, TTL_NEVER);
+}
+
+void session_renew(struct session *session)
+{
+    session->renewed_at_ms = clock_wall_ms();
+    if (session->ttl_ms == TTL_NEVER)
+        trigger_cancel(session->expiry);
+    else
+        trigger_after(session->expiry, session->ttl_ms);
+}
+
+static json_t *timestamp_to_json(int64_t wall_ms)
+{
+    char text[TIMESTAMP_SIZE];
+    timestamp_format(wall_ms, text);
+    return json_string(text);
+}
+
+json_t *session_describe(const struct session *session, const struct task *asking)
+{
+    const struct settings *settings = session->executor->settings;
+    bool expires = session->ttl_ms != TTL_NEVER;
+    json_t *description = alloc_checked(json_object());
+    json_object_set(description, "session", session->name);
+    json_object_set(description, "tenant", session->tenant);
+    json_object_set_new(description, "state", json_string("idle"));
+    json_object_set_new(description, "worker", json_string(settings->id));
+    json_object_set_new(description, "container", json_string(sandbox_name(session->sandbox)));
+    json_object_set_new(description, "host_workdir", json_null());
+    json_object_set_new(description, "epoch", json_integer(session->epoch));
+    json_object_set_new(description, "language",
+                        json_string(session->language ? session->language->name : DEFAULT_LANGUAGE));
+    json_object_set_new(description, "created_at", timestamp_to_json(session->created_at_ms));
+    json_object_set_new(description, "ttl_ms",
+                        expires ? json_integer(session->ttl_ms) : json_string("never"));
+    json_object_set_new(description, "expires_at",
+                        expires ? timestamp_to_json(session->renewed_at_ms + session->ttl_ms) : json_null());
+    json_object_set_new(description, "sandbox", environment_to_json(&session->environment, settings->image));
+    json_object_set_new(description, "limits", limits_to_json(&session->limits));
+    json_object_set_new(description, "usage", usage_to_json(&session->usage));
+    if (session->task && session->task != asking)
+        session_description_mark_busy(description, clock_wall_ms());
+    return description;
+}

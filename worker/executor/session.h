@@ -1,0 +1,51 @@
+/* A live session: a sandbox that outlasts its jobs. */
+#pragma once
+
+#include "common/loop/loop.h"
+#include "worker/executor/environment.h"
+#include "worker/executor/internal.h"
+#include "worker/sandbox/sandbox.h"
+
+enum {
+    TTL_NEVER = -1,
+};
+
+struct session {
+    struct executor *executor;
+    struct map_entry entry;
+    char *key;
+    int64_t epoch;
+    json_t *name;
+    json_t *tenant;
+
+    struct sandbox *sandbox;
+    struct environment environment;
+    struct limits sandbox_limits; /* what the sandbox has now, which may be its last job's */
+    struct limits limits;         /* for jobs that name none */
+    const struct language *language;
+    struct usage usage;
+
+    struct task *task; /* the job that has the sandbox, or NULL */
+    int64_t ttl_ms;
+    int64_t created_at_ms;
+    int64_t renewed_at_ms;
+    struct trigger *expiry;
+};
+
+/* Starts its sandbox, with the limits of the job that asks for it. */
+struct session *session_new(struct executor *executor, const struct job *job, int64_t epoch);
+
+/* Its task, if any, must have let go. */
+void session_destroy(struct session *session);
+
+/* Destroys it, and ends its task with `session_lost`. */
+void session_drop(struct session *session);
+
+/* Takes the job's `ttl_ms`, if it has one. */
+void session_read_ttl(struct session *session, const struct job *job);
+
+/* The time to live starts again. */
+void session_renew(struct session *session);
+
+/* `asking` does not make the session busy. */
+json_t *session_describe(const struct session *session, const struct task *asking);

@@ -1,0 +1,172 @@
+#include "worker/executor/task.h"
+
+#include "common/base/alloc.h"
+#include "common/base/clock.h"
+#include "common/log/log.h"
+#include "common/protocol/session_key.h"
+
+#define AS_TABLE_ROW(symbol, name, traits) symbol##_handler,
+static step_fn *const *const handlers[OP_COUNT] = {EACH_OP(AS_TABLE_ROW)};
+
+void task_destroy(struct task *task)
+{
+    LIST_REMOVE(task, link);
+    if (task->takes_slot)
+        task->executor->slots_used--;
+    trigger_destroy(task->report);
+    sandbox_destroy(task->sandbox);
+    environment_release(&task->own_environment);
+    json_decref(task->description);
+    result_release(&task->result);
+    job_release(&task->job);
+    free(task);
+}
+
+static struct session *session_of(const struct task *task)
+{
+    char key[SESSION_KEY_SIZE];
+    session_key_of(&task->job, key);
+    return job_is_in_session(&task->job) ? map_find(&task->executor->sessions, key) : NULL;
+}
+
+struct session *task_find_session(struct task *task)
+{
+    struct session *session = session_of(task);
+    if (session && session->epoch == task->ticket.epoch)
+        return session;
+
+    /* The front end takes the session for live, so it has died since. One beside the queue may just be late.
+     */
+    task->session_end = VERDICT_SESSION_LOST;
+    verdict_apply(task->ticket.is_aside ? VERDICT_NOT_FOUND : VERDICT_SESSION_LOST, &task->result);
+    return NULL;
+}
+
+const struct environment *task_environment(const struct task *task)
+{
+    return task->session ? &task->session->environment : &task->own_environment;
+}
+
+static struct session *let_go_of_session(struct task *task)
+{
+    task->session->task = NULL;
+    task->sandbox = NULL;
+    return TAKE_PTR(task->session);
+}
+
+void task_end_session(struct task *task, enum verdict end)
+{
+    session_destroy(let_go_of_session(task));
+    task->session_end = end;
+    if (end == VERDICT_NONE)
+        task->result.session_created = false;
+}
+
+static void on_report(void *context)
+{
+    struct task *task = context;
+    struct executor *executor = task->executor;
+
+    /* Looked at now, since an idle session may have died after the last step. */
+    struct session *session = session_of(task);
+    if (session && session->epoch == task->ticket.epoch)
+        task->description = session_describe(session, NULL);
+    else if (task->session_end == VERDICT_NONE &&
+             (task->result.session_created || !task->ticket.opens_session))
+        task->session_end = VERDICT_SESSION_LOST;
+
+    if (TAKE_AND_LEAVE(task->takes_slot, false))
+        executor->slots_used--;
+    struct session_report report = {task->description, task->session_end};
+    executor->hooks->finished(executor->context, task->ticket.handle, &task->job, &task->result, &report);
+    task_destroy(task);
+}
+
+static void finish(struct task *task)
+{
+    /* A session.create that is refused leaves nothing behind. */
+    bool failed = task->result.problem.code != PROBLEM_NONE;
+    if (failed && task->session && task->result.session_created &&
+        job_has_trait(&task->job, OP_STARTS_AFRESH))
+        task_end_session(task, VERDICT_NONE);
+    if (task->session) {
+        if (task->result.ran)
+            usage_add(&task->session->usage, &task->result.usage);
+        if (job_has_trait(&task->job, OP_CREATES_ON_USE))
+            session_renew(task->session);
+        let_go_of_session(task);
+    }
+    sandbox_destroy(TAKE_PTR(task->sandbox));
+
+    task->report = trigger_new(task->executor->base, on_report, task);
+    trigger_soon(task->report);
+}
+
+void task_resume(struct task *task)
+{
+    while (*task->next_step && task->result.problem.code == PROBLEM_NONE) {
+        if (task->cancelled) {
+            if (!task->result.ran)
+                task->result.status = STATUS_CANCELLED;
+            break;
+        }
+        if ((*task->next_step++)(task) == STEP_WAITING)
+            return;
+    }
+    finish(task);
+}
+
+void task_lose_sandbox(struct task *task, enum sandbox_loss loss, const char *reason)
+{
+    struct problem *problem = &task->result.problem;
+    bool had_state = task->session && loss == SANDBOX_DIED;
+    if (loss == SANDBOX_BAD_WORKDIR) {
+        problem_set(problem, PROBLEM_INVALID_JOB, "sandbox.workdir", "sandbox.workdir cannot be used: %s",
+                    reason);
+    } else if (had_state) {
+        problem_set(problem, PROBLEM_SESSION_LOST, NULL, "the session's sandbox is gone: %s", reason);
+        problem_add_detail(problem, "may_have_run", json_true());
+    } else {
+        problem_set(problem, PROBLEM_RUNTIME_FAILURE, NULL, "the sandbox %s: %s",
+                    loss == SANDBOX_DIED ? "died" : "could not be started", reason);
+    }
+    if (loss != SANDBOX_BAD_WORKDIR)
+        log_warning("%s", problem->message);
+    if (task->session)
+        task_end_session(task, had_state ? VERDICT_SESSION_LOST : VERDICT_NONE);
+    finish(task);
+}
+
+struct task *executor_start(struct executor *executor, struct job *job, const struct ticket *ticket)
+{
+    struct task *task = NEW(struct task);
+    task->executor = executor;
+    task->job = TAKE_AND_LEAVE(*job, (struct job){0});
+    task->ticket = *ticket;
+    task->started_at_ms = clock_monotonic_ms();
+    task->next_step = handlers[task->job.op->id];
+    task->takes_slot = !job_has_trait(&task->job, OP_CONTROL);
+    task->result = (struct result){
+        .worker = executor->settings->id,
+        .attempt = ticket->attempt,
+        .queue_ms = ticket->queue_ms,
+        .unenforced = runtime_unenforced(executor->runtime),
+    };
+    executor->slots_used += task->takes_slot;
+    LIST_INSERT_HEAD(&executor->tasks, task, link);
+
+    /* A new lease means that the front end has written off whatever had this name before. */
+    struct session *earlier = ticket->opens_session ? session_of(task) : NULL;
+    if (earlier)
+        session_drop(earlier);
+
+    task_resume(task);
+    return task;
+}
+
+void executor_cancel(struct task *task)
+{
+    task->cancelled = true;
+    if (task->sandbox)
+        sandbox_cancel(task->sandbox);
+}

@@ -1,0 +1,56 @@
+/*
+ * A task is a job under way. Its operation's handler is a list of steps, which run in order until one gives
+ * the result a problem, or the task is cancelled.
+ */
+#pragma once
+
+#include "worker/executor/session.h"
+
+enum step_result {
+    STEP_DONE,
+    STEP_WAITING, /* it calls task_resume() when it is done */
+};
+
+typedef enum step_result step_fn(struct task *task);
+
+#define AS_HANDLER(symbol, name, traits) extern step_fn *const symbol##_handler[]; /* ends with NULL */
+EACH_OP(AS_HANDLER)
+
+struct task {
+    struct executor *executor;
+    LIST_ENTRY(task) link;
+    struct job job;
+    struct ticket ticket;
+    struct result result;
+    bool takes_slot;
+    double started_at_ms;
+
+    step_fn *const *next_step;
+    bool cancelled;
+    struct trigger *report; /* set once the steps have ended */
+    json_t *description;    /* of the session, at that moment */
+    enum verdict session_end;
+
+    struct session *session;            /* while it holds one */
+    struct sandbox *sandbox;            /* the session's, or its own */
+    struct environment own_environment; /* where it has no session */
+    struct limits limits;
+    const struct language *language;
+    size_t files_written;
+};
+
+/* Goes on with the next step. */
+void task_resume(struct task *task);
+
+/* Ends the task, and the session if it holds one. */
+void task_lose_sandbox(struct task *task, enum sandbox_loss loss, const char *reason);
+
+/* Destroys the session that it holds. `end` is what its later jobs are told. */
+void task_end_session(struct task *task, enum verdict end);
+
+/* Its session, also where it does not hold it. NULL, with the result's problem set, if that is gone. */
+struct session *task_find_session(struct task *task);
+
+const struct environment *task_environment(const struct task *task);
+
+void task_destroy(struct task *task);

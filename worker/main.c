@@ -1,0 +1,52 @@
+#include "common/config/daemon.h"
+#include "common/log/log.h"
+#include "common/loop/loop.h"
+#include "worker/stdio/stdio_front.h"
+
+typedef int front_fn(struct event_base *base, const struct settings *settings, struct executor *executor,
+                     struct error *error);
+
+static const struct daemon worker = {
+    .name = "sandq-worker",
+    .program = PROGRAM_WORKER,
+    .usage = "usage: sandq-worker [SETTING...]           run the jobs that dispatchers assign\n"
+             "       sandq-worker --stdio [SETTING...]   run JSON lines from stdin, with no servers\n"
+             "       sandq-worker doctor                 say what this machine can enforce\n",
+    .modes = (const char *const[]){"--stdio", NULL},
+};
+
+static int serve(const struct settings *settings, front_fn *front)
+{
+    struct error error;
+    CLEANUP(event_base_free_at) struct event_base *base = loop_new();
+    CLEANUP(executor_close_at) struct executor *executor = NULL;
+    if (executor_open(base, settings, &executor, &error) == 0 && front(base, settings, executor, &error) == 0)
+        return EXIT_SUCCESS;
+
+    /* Whoever closed the pipe knows that it did. */
+    if (error.number != EPIPE)
+        log_error("%s", error.message);
+    return EXIT_FAILURE;
+}
+
+int main(int argc, char **argv)
+{
+    AUTO_SETTINGS struct settings settings = {0};
+    AUTO_STRING_LIST struct string_list words = {0};
+    int exit_code = daemon_start(&worker, argc, argv, &settings, &words);
+    if (exit_code != DAEMON_GO_ON)
+        return exit_code;
+
+    if (words.count == 1 && strcmp(words.items[0], "doctor") == 0)
+        return runtime_doctor(&settings, stdout) ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (words.count == 1 && strcmp(words.items[0], "--stdio") == 0) {
+        /* Its stderr is the user's terminal. */
+        if (!settings_was_given(&settings, "log-level"))
+            log_configure(worker.name, LOG_LEVEL_WARNING);
+        return serve(&settings, stdio_front_run);
+    }
+
+    struct error error;
+    error_set(&error, EINVAL, "unexpected '%s'", words.items[words.count - 1]);
+    return daemon_refuse(&worker, &error);
+}
