@@ -4,10 +4,10 @@
 #include "client/cli/invocation.h"
 
 struct option {
+    unsigned commands;
     char letter; /* or 0 */
     const char *name;
     const char *placeholder; /* NULL if it takes no value */
-    unsigned commands;
     int (*apply)(struct invocation *invocation, const struct option *option, const char *value,
                  struct error *error);
     const char *field; /* the job's field that it sets, as a dotted path */

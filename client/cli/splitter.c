@@ -44,7 +44,8 @@ static bool starts_next_piece(const struct splitter *splitter, char c)
     bool indented = splitter->column > splitter->start_column;
     if (c == '{')
         return !expects_value(splitter) || (!splitter->spread && !indented);
-    if (splitter->spread || indented)
+    bool expects_key = splitter->depth == 1 && splitter->last == '{';
+    if (indented || (splitter->spread && !expects_key))
         return false;
     return c == '"' ? !is_one_of(splitter->last, "{[,:") : !is_one_of(c, "}],");
 }
@@ -107,7 +108,7 @@ static enum step between_pieces(struct splitter *splitter, char c)
     splitter->depth = splitter->array_levels = 0;
     splitter->in_string = splitter->escaped = splitter->spread = false;
     if (c != '{' && !splitter->in_array) {
-        splitter->state = c == '[' && !splitter->had_bare_piece ? SPLITTER_BRACKET : SPLITTER_JUNK;
+        splitter->state = c == '[' && !splitter->had_bare_object ? SPLITTER_BRACKET : SPLITTER_JUNK;
         return KEEP;
     }
     splitter->state = SPLITTER_VALUE;
@@ -178,7 +179,7 @@ static const struct piece *end_piece(struct splitter *splitter)
     while (text->size > 0 && text->size <= splitter->max_size && is_space(text->data[text->size - 1]))
         buffer_resize(text, text->size - 1);
     splitter->state = SPLITTER_BETWEEN;
-    splitter->had_bare_piece |= !splitter->in_array;
+    splitter->had_bare_object |= !splitter->in_array && buffer_slice(text).data[0] == '{';
     return &splitter->piece;
 }
 

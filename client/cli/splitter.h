@@ -35,7 +35,7 @@ struct splitter {
     bool line_has_text;
     bool after_return;
     bool in_array;
-    bool had_bare_piece; /* one outside an array */
+    bool had_bare_object; /* outside an array: the input is lines, and a later array is no job */
 
     /* Of the value being read. */
     uint64_t start_column;

@@ -13,28 +13,36 @@ struct sandq_result {
     void *user_data;
 };
 
-DEFINE_CLEANUP(sandq_result *, sandq_result_destroy)
-
 static bool decode_member(const json_t *object, const char *name, struct buffer *bytes)
 {
     struct slice encoded = json_slice(json_member(object, name));
     return !encoded.data || base64_decode(bytes, encoded);
 }
 
+static int parse(sandq_result *result, struct error *error)
+{
+    if (result->text.failed)
+        return error_no_memory(error);
+    result->object = json_text_parse(buffer_slice(&result->text), error);
+    if (!sandq_result_status(result) ||
+        !decode_member(result->object, "stdout_base64", &result->binary_stdout) ||
+        !decode_member(result->object, "stderr_base64", &result->binary_stderr))
+        return error_set(error, EPROTO, "a job was answered with something that is not a result");
+    return 0;
+}
+
 int result_adopt(struct buffer *text, void *user_data, sandq_result **result, struct error *error)
 {
-    AUTO_BUFFER struct buffer taken = buffer_take(text);
-    CLEANUP(sandq_result_destroy_at) sandq_result *made = calloc(1, sizeof *made);
-    if (!made || taken.failed)
+    sandq_result *made = malloc(sizeof *made);
+    if (!made)
         return error_no_memory(error);
-    made->text = buffer_take(&taken);
-    made->user_data = user_data;
-
-    made->object = json_text_parse(buffer_slice(&made->text), error);
-    if (!sandq_result_status(made) || !decode_member(made->object, "stdout_base64", &made->binary_stdout) ||
-        !decode_member(made->object, "stderr_base64", &made->binary_stderr))
-        return error_set(error, EPROTO, "a job was answered with something that is not a result");
-    *result = TAKE_PTR(made);
+    *made = (sandq_result){.text = buffer_take(text), .user_data = user_data};
+    int status = parse(made, error);
+    if (status < 0) {
+        sandq_result_destroy(made);
+        return status;
+    }
+    *result = made;
     return 0;
 }
 

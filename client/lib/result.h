@@ -4,5 +4,5 @@
 #include "common/base/buffer.h"
 #include "sandq/sandq.h"
 
-/* Takes `text`, also when it fails. */
+/* Moves the contents out of `text`. */
 int result_adopt(struct buffer *text, void *user_data, sandq_result **result, struct error *error);

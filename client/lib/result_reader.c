@@ -7,6 +7,9 @@
 
 enum {
     PREFETCH_KIB = 16384,
+    /* The first fetch may leave before every partition has joined it, and the others wait until it is back.
+     */
+    FETCH_WAIT_MS = 25,
     RETRY_PAUSE_US = 20000,
 };
 
@@ -31,6 +34,7 @@ static int open_consumer(struct result_reader *reader, struct error *error)
     CLEANUP(rd_kafka_conf_destroy_at) rd_kafka_conf_t *conf = NULL;
     if (kafka_conf_new(reader->settings, RD_KAFKA_CONSUMER, &conf, error) < 0 ||
         kafka_conf_set_number(conf, "queued.max.messages.kbytes", PREFETCH_KIB, error) < 0 ||
+        kafka_conf_set_number(conf, "fetch.wait.max.ms", FETCH_WAIT_MS, error) < 0 ||
         kafka_open(RD_KAFKA_CONSUMER, TAKE_PTR(conf), &reader->consumer, error) < 0)
         return -error->number;
     /* Records join the errors on the main queue, so that one loop drains both. */

@@ -1,0 +1,138 @@
+#include "client/cli/decoder.h"
+
+#include "common/base/utf8.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <sys/param.h>
+
+#define BYTES(literal) ((struct slice){literal, sizeof(literal) - 1})
+
+/* Returns the size of the largest part that came out, or the failure. */
+static int decode(struct slice input, size_t step, struct buffer *output, struct error *error)
+{
+    CLEANUP(decoder_release) struct decoder decoder = {0};
+    size_t largest = 0;
+    for (size_t at = 0;;) {
+        struct slice text;
+        int status = decoder_next(&decoder, &text, error);
+        if (status < 0 || status == DECODED_END)
+            return status < 0 ? status : (int)largest;
+        if (status == DECODED_TEXT) {
+            buffer_append(output, text.data, text.size);
+            largest = MAX(largest, text.size);
+        } else {
+            size_t size = MIN(step, input.size - at);
+            decoder_feed(&decoder, (struct slice){input.data + at, size});
+            at += size;
+        }
+    }
+}
+
+static void expect(struct slice input, const char *expected)
+{
+    for (size_t step = 1; step <= input.size + 1; step++) {
+        AUTO_BUFFER struct buffer output = {0};
+        struct error error;
+        assert_true(decode(input, step, &output, &error) >= 0);
+        assert_string_equal(buffer_slice(&output).data, expected);
+        assert_int_equal(output.size, strlen(expected));
+    }
+}
+
+static void expect_failure(struct slice input, const char *words)
+{
+    AUTO_BUFFER struct buffer output = {0};
+    struct error error;
+    assert_int_equal(decode(input, 5, &output, &error), -EINVAL);
+    assert_non_null(strstr(error.message, words));
+}
+
+static void append_gzipped(struct buffer *buffer, struct slice bytes)
+{
+    z_stream stream = {.next_in = (Bytef *)bytes.data, .avail_in = (uInt)bytes.size};
+    assert_int_equal(deflateInit2(&stream, 1, Z_DEFLATED, MAX_WBITS + 16, 8, Z_DEFAULT_STRATEGY), Z_OK);
+    stream.avail_out = (uInt)deflateBound(&stream, bytes.size);
+    stream.next_out = (Bytef *)buffer_reserve(buffer, stream.avail_out);
+    assert_int_equal(deflate(&stream, Z_FINISH), Z_STREAM_END);
+    buffer_resize(buffer, buffer->size + stream.total_out);
+    deflateEnd(&stream);
+}
+
+static void utf8_passes_unchanged(UNUSED void **state)
+{
+    expect(BYTES(""), "");
+    expect(BYTES("{"), "{");
+    expect(BYTES("{\"\xFF é\"}"), "{\"\xFF é\"}");
+}
+
+static void wide_encodings_with_and_without_a_mark(UNUSED void **state)
+{
+    expect(BYTES("\xFF\xFE{\0\x3D\xD8\x00\xDE}\0"), UTF8_BYTE_ORDER_MARK "{😀}");
+    expect(BYTES("\xFE\xFF\0\n\0{"), UTF8_BYTE_ORDER_MARK "\n{");
+    expect(BYTES("\n\0{\0"), "\n{");
+    expect(BYTES("\0\n\0{"), "\n{");
+    expect(BYTES("\xFF\xFE\0\0{\0\0\0"), UTF8_BYTE_ORDER_MARK "{");
+    expect(BYTES("\0\0\0{\0\0\0}"), "{}");
+}
+
+static void bad_utf16_becomes_bad_utf8(UNUSED void **state)
+{
+    expect(BYTES("{\0\"\0\x3D\xD8\"\0}"), "{\"\xFF\"\xFF");
+}
+
+static void a_short_line_does_not_wait_for_more(UNUSED void **state)
+{
+    CLEANUP(decoder_release) struct decoder decoder = {0};
+    struct slice text;
+    struct error error;
+    decoder_feed(&decoder, BYTES("{}\n"));
+    assert_int_equal(decoder_next(&decoder, &text, &error), DECODED_TEXT);
+}
+
+static void joined_gzip_files_are_one(UNUSED void **state)
+{
+    AUTO_BUFFER struct buffer input = {0};
+    append_gzipped(&input, BYTES("{\0"));
+    append_gzipped(&input, BYTES("}\0"));
+    expect(buffer_slice(&input), "{}");
+}
+
+static void what_cannot_be_read_is_named(UNUSED void **state)
+{
+    AUTO_BUFFER struct buffer input = {0};
+    append_gzipped(&input, BYTES("{}\n{}\n"));
+    expect_failure((struct slice){input.data, input.size - 1}, "cut short");
+    input.data[input.size - 5] ^= 1; /* in the checksum */
+    expect_failure(buffer_slice(&input), "damaged");
+    expect_failure(BYTES("PK\x03\x04 and so on"), "zip");
+}
+
+static void a_small_file_of_much_text_comes_out_in_small_parts(UNUSED void **state)
+{
+    static char blanks[8 << 20];
+    memset(blanks, ' ', sizeof blanks);
+    AUTO_BUFFER struct buffer input = {0}, output = {0};
+    append_gzipped(&input, (struct slice){blanks, sizeof blanks});
+    struct error error;
+    assert_in_range(decode(buffer_slice(&input), input.size, &output, &error), 1, 1 << 17);
+    assert_int_equal(output.size, sizeof blanks);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(utf8_passes_unchanged),
+        cmocka_unit_test(wide_encodings_with_and_without_a_mark),
+        cmocka_unit_test(bad_utf16_becomes_bad_utf8),
+        cmocka_unit_test(a_short_line_does_not_wait_for_more),
+        cmocka_unit_test(joined_gzip_files_are_one),
+        cmocka_unit_test(what_cannot_be_read_is_named),
+        cmocka_unit_test(a_small_file_of_much_text_comes_out_in_small_parts),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

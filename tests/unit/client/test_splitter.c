@@ -1,0 +1,126 @@
+#include "client/cli/splitter.h"
+
+#include "common/base/utf8.h"
+
+#include <inttypes.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+static void describe(struct buffer *pieces, const struct piece *piece)
+{
+    if (piece)
+        buffer_printf(pieces, "%s%" PRIu64 "=%s", pieces->size ? "|" : "", piece->line,
+                      piece->fault ? "FAULT" : buffer_slice(&piece->text).data);
+}
+
+/* `expected` is "LINE=TEXT|LINE=TEXT...", and must not depend on how the input arrives. */
+static void expect_bounded(size_t max_size, const char *input, const char *expected)
+{
+    for (size_t step = 1; step <= strlen(input) + 1; step++) {
+        CLEANUP(splitter_release) struct splitter splitter = {.max_size = max_size};
+        AUTO_BUFFER struct buffer pieces = {0};
+        for (size_t at = 0; at < strlen(input); at += step)
+            for (struct slice chunk = {input + at, strnlen(input + at, step)}; chunk.size > 0;)
+                describe(&pieces, splitter_feed(&splitter, &chunk));
+        describe(&pieces, splitter_finish(&splitter));
+        assert_string_equal(buffer_slice(&pieces).data, expected);
+    }
+}
+
+static void expect(const char *input, const char *expected)
+{
+    expect_bounded(1000, input, expected);
+}
+
+static void lines_with_any_ending(UNUSED void **state)
+{
+    expect("", "");
+    expect(" \n\r\n", "");
+    expect("{}\n\n  {\"a\":1} \n{}", "1={}|3={\"a\":1}|4={}");
+    expect("{}\r\n\r\n{}\r{}\r\n\x1A", "1={}|3={}|4={}");
+    expect("{}{} {},\n{},\n", "1={}|1={}|1={}|2={}");
+}
+
+static void byte_order_marks_of_joined_files(UNUSED void **state)
+{
+    expect(UTF8_BYTE_ORDER_MARK, "");
+    expect(UTF8_BYTE_ORDER_MARK "{}\n" UTF8_BYTE_ORDER_MARK "{}\n", "1={}|2={}");
+    expect(UTF8_BYTE_ORDER_MARK "[{},{}]", "1={}|1={}");
+}
+
+static void brackets_in_strings_do_not_count(UNUSED void **state)
+{
+    expect("{\"a\":\"}\\\"{\\\\\"}\n{}", "1={\"a\":\"}\\\"{\\\\\"}|2={}");
+}
+
+static void arrays(UNUSED void **state)
+{
+    expect("[]", "");
+    expect("# a title\n[{},{}]", "1=# a title|2={}|2={}");
+    expect("[ {\"a\":[1,{}]} , {} ]\n", "1={\"a\":[1,{}]}|1={}");
+    expect("[\n  {\n    \"a\": 1\n  },\n  {}\n]\n[{}]", "2={\n    \"a\": 1\n  }|5={}|7={}");
+    expect("[{}, 7, \"a,]\", [1,2], null]", "1={}|1=7|1=\"a,]\"|1=[1,2]|1=null");
+}
+
+static void an_array_that_is_cut_short_is_noticed(UNUSED void **state)
+{
+    expect("[{},\n{}\n", "1={}|2={}|2=FAULT");
+    expect("[{},\n{\"a\"", "1={}|2={\"a\"");
+}
+
+static void an_array_among_lines_is_one_piece(UNUSED void **state)
+{
+    expect("[1,2]\n{}\n[{},{}]\n", "1=[1,2]|2={}|3=[{},{}]");
+}
+
+static void objects_over_several_lines(UNUSED void **state)
+{
+    expect("{\n\"a\": [\n{\n},\n{}\n]\n}\n{}", "1={\n\"a\": [\n{\n},\n{}\n]\n}|8={}");
+    expect("{\"a\": 1,\n\"b\": [\n  {}]\n}", "1={\"a\": 1,\n\"b\": [\n  {}]\n}");
+}
+
+static void a_broken_line_spares_its_neighbours(UNUSED void **state)
+{
+    expect("{\"a\":\"b\n{}", "1={\"a\":\"b|2={}");
+    expect("{\"a\":\"b\\\n{}", "1={\"a\":\"b\\|2={}");
+    expect("{\"a\":1\n{}", "1={\"a\":1|2={}");
+    expect("{\"a\":\n{}", "1={\"a\":|2={}");
+    expect("{\"a\":[{},\n{}", "1={\"a\":[{},|2={}");
+    expect("{\n{}", "1={|2={}");
+    expect("{\nwords\n{}", "1={|2=words|3={}");
+    expect("{\"a\":1\nwords {\n\"b\"\n}\n{}", "1={\"a\":1|2=words {|3=\"b\"|4=}|5={}");
+    expect("{} and more\n{}}\n{}", "1={} and more|2={}}|3={}");
+    expect("[\n  {\"a\":1,\n  {}\n]", "2={\"a\":1,|3={}");
+}
+
+static void a_broken_object_is_one_piece(UNUSED void **state)
+{
+    expect("{\n \"a\": \"b,\n \"c\": {\n }\n}\n{}", "1={\n \"a\": \"b,\n \"c\": {\n }\n}|6={}");
+    expect("{\n \"a\": 1\n{\n}", "1={\n \"a\": 1|3={\n}");
+}
+
+static void only_the_start_of_a_large_piece_is_kept(UNUSED void **state)
+{
+    expect_bounded(7, "{\"a\":1}\r\n{\"a\":   \"long\"}\n{}", "1={\"a\":1}|2={\"a\":   |3={}");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(lines_with_any_ending),
+        cmocka_unit_test(byte_order_marks_of_joined_files),
+        cmocka_unit_test(brackets_in_strings_do_not_count),
+        cmocka_unit_test(arrays),
+        cmocka_unit_test(an_array_that_is_cut_short_is_noticed),
+        cmocka_unit_test(an_array_among_lines_is_one_piece),
+        cmocka_unit_test(objects_over_several_lines),
+        cmocka_unit_test(a_broken_line_spares_its_neighbours),
+        cmocka_unit_test(a_broken_object_is_one_piece),
+        cmocka_unit_test(only_the_start_of_a_large_piece_is_kept),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
