@@ -1,0 +1,203 @@
+"""What `sandq` puts on Kafka, what it takes from there, and what it says when something is missing."""
+
+import base64
+import json
+import socket
+from contextlib import closing
+
+import pytest
+from confluent_kafka.admin import NewPartitions
+
+from harness import TIMEOUT, wait_until
+from harness.client import Running, StandIn
+from harness.ports import free_port
+
+OK = {"status": "ok"}
+
+
+@pytest.fixture
+def bare(make_cluster):
+    return make_cluster(dispatchers=0, workers=0)
+
+
+@pytest.fixture
+def stand_in(bare, cleanup):
+    return cleanup.enter_context(closing(StandIn(bare)))
+
+
+@pytest.fixture
+def start(make_cli, cleanup):
+    return lambda cluster, *words: cleanup.enter_context(closing(Running(make_cli(cluster), *words)))
+
+
+def add_partitions(cluster, name, total):
+    topic = cluster.topic(name)
+    cluster.kafka.admin.create_partitions([NewPartitions(topic, total)])[topic].result(TIMEOUT)
+    wait_until(lambda: cluster.kafka.topics()[topic] == total, "the new partitions")
+
+
+@pytest.mark.parametrize(
+    ("words", "topic", "key"),
+    [
+        (["run", "-n", "-c", "1"], "jobs", None),
+        (["exec", "-n", "-s", "mine", "true"], "jobs", b"mine"),
+        (["submit", "-"], "jobs.bulk", b"mine"),
+        (["submit", "--queue", "interactive", "-"], "jobs", b"mine"),
+        (["session", "create", "--reuse-key", "shared"], "jobs", b"shared"),
+        (["session", "show", "mine"], "jobs", b"mine"),
+        (["session", "destroy", "mine"], "jobs", b"mine"),
+        (["session", "renew", "mine"], "control", b"mine"),
+        (["session", "kill", "mine"], "control", b"mine"),
+        (["session", "list"], "control", None),
+        (["status"], "control", None),
+    ],
+)
+def test_topic_and_key(bare, stand_in, start, words, topic, key):
+    client = start(bare, *words)
+    client.write({"op": "session.kill", "session": "mine"})
+    record = stand_in.take()
+    assert (record.topic(), record.key()) == (bare.topic(topic), key)
+    stand_in.answer(record, OK)
+    assert client.finish() == 0
+
+
+def test_jobs_and_results_travel_as_their_text(bare, stand_in, start, tmp_path):
+    job = b'{"meta": [123456789012345678901234567890, 1.10], "code": "\\u0031"}'
+    result = b'{ "status": "ok", "later": 123456789012345678901234567890 }'
+    (tmp_path / "jobs").write_bytes(job)
+    client = start(bare, "submit", tmp_path / "jobs")
+    record = stand_in.take()
+    stand_in.answer(record, result)
+    assert (record.value(), client.finish(), client.stdout) == (job, 0, result.decode() + "\n")
+
+
+def test_duplicates_and_results_of_other_clients_are_dropped(bare, stand_in, start):
+    client, other = start(bare, "submit", "-q", "-"), start(bare, "submit", "-q", "-")
+    other.write({"code": "other"})
+    foreign = stand_in.take()
+    client.write({"code": "first"})
+    first = stand_in.take()
+    client.write({"code": "second"})
+    second = stand_in.take()
+
+    bare.send(b"\xff not a result", "results", partition=0)
+    for record, name in [(foreign, "foreign"), (first, "first"), (first, "again"), (second, "second")]:
+        stand_in.answer(record, {**OK, "id": name}, partition=0)
+    assert client.finish() == 0
+    assert [result["id"] for result in client.wait_results(2)] == ["first", "second"]
+
+
+def test_a_result_on_an_added_partition_is_found(bare, stand_in, start):
+    client = start(bare, "run", "-q", "-n", "-c", "1")
+    record = stand_in.take()
+    add_partitions(bare, "results", 3)
+    stand_in.answer(record, {**OK, "stdout": "found"}, partition=2)
+    assert (client.finish(), client.stdout) == (0, "found")
+
+
+def test_a_session_is_partitioned_as_other_producers_do_it(bare, stand_in, start):
+    names = [f"session-{number}" for number in range(12)]
+    start(bare, "submit", "-q", "-").write(*({"session": name, "code": ""} for name in names))
+    ours = {record.key().decode(): record.partition() for record in [stand_in.take() for _ in names]}
+    assert ours == {name: bare.send(b"", "jobs.bulk", key=name).partition for name in names}
+
+
+def test_a_job_that_the_topic_refuses_is_rejected_by_its_line(bare, make_cli):
+    bare.kafka.create_topic(bare.topic("jobs.bulk"), config={"max.message.bytes": "100000"})
+    done = make_cli(bare)("submit", "-", stdin="\n" + json.dumps({"id": "big", "code": "x" * 200_000}))
+    [result] = done.results
+    assert (done.returncode, result["id"], result["error"]["code"]) == (0, "big", "too_large")
+    assert result["error"]["message"].startswith("line 2: ")
+
+
+def test_collected_files_stay_in_their_folder(bare, stand_in, start, tmp_path):
+    folder = tmp_path / "out"
+    folder.mkdir()
+    (folder / "link").symlink_to(tmp_path)
+    client = start(bare, "run", "-n", "-c", "1", "--collect", "*", "-o", folder)
+    paths = ["../climbed", "link/followed", "/tmp/absolute"]
+    files = [{"path": path, "content_base64": base64.b64encode(b"x").decode()} for path in paths]
+    stand_in.answer(stand_in.take(), {**OK, "files": files})
+    assert client.finish() == 125
+    assert not (tmp_path / "climbed").exists() and not (tmp_path / "followed").exists()
+    assert (folder / "tmp/absolute").read_text() == "x"
+
+
+def test_session_list_follows_the_cursor(bare, stand_in, start):
+    client = start(bare, "session", "list")
+    stand_in.answer(stand_in.take(), {**OK, "data": {"sessions": [{"session": "one"}], "cursor": "more"}})
+    second = stand_in.take()
+    stand_in.answer(second, {**OK, "data": {"sessions": [{"session": "two"}]}})
+    assert (json.loads(second.value())["cursor"], client.finish()) == ("more", 0)
+    assert [line.split()[0] for line in client.stdout.splitlines()] == ["SESSION", "one", "two"]
+
+
+@pytest.mark.parametrize("words", [["status"], ["session", "list"]])
+def test_a_question_without_a_dispatcher_is_given_up(bare, stand_in, make_cli, words):
+    done = make_cli(bare)(*words, "--connect-timeout-ms", 3000)
+    assert done.returncode == 125
+    assert "no dispatcher answered (it may be down or unable to reach Redis)" in done.stderr
+
+
+def test_a_job_waits_for_a_dispatcher_and_a_worker_and_says_so(bare, start):
+    client = start(bare, "run", "-n", "-c", "print('at last')")
+    client.wait_said("still waiting: no dispatcher answered")
+    bare.add_dispatcher()
+    client.wait_said("still waiting: the cluster has no worker")
+    bare.add_worker()
+    assert (client.finish(), client.stdout) == (0, "at last\n")
+
+
+def test_submit_says_why_it_waits_and_prints_only_its_jobs(make_cluster, start):
+    cluster = make_cluster(workers=0)
+    client = start(cluster, "submit", "-")
+    client.write({"id": "mine", "code": "1"})
+    client.wait_said("still waiting: the cluster has no worker")
+    cluster.add_worker()
+    assert client.finish() == 0
+    assert [result["id"] for result in client.wait_results(1)] == ["mine"]
+
+
+@pytest.mark.parametrize("words", [["run", "-c", "1"], ["submit", "-"], ["status"]])
+def test_kafka_refuses_from_the_start(make_cli, words):
+    address = f"127.0.0.1:{free_port()}"
+    done = make_cli()("--kafka", address, *words, "--connect-timeout-ms", 500, stdin='{"code": "1"}')
+    assert (done.returncode, done.stdout) == (125, "")
+    assert f"cannot reach Kafka at {address}" in done.stderr
+
+
+def test_a_silent_kafka_is_given_up_by_default_within_30_s(make_cli):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        done = make_cli()("run", "-c", "1", env={"SANDQ_KAFKA": address}, timeout=30)
+    assert done.returncode == 125
+    assert f"cannot reach Kafka at {address}" in done.stderr
+
+
+@pytest.mark.parametrize("fault", ["freeze", "kill"])
+def test_kafka_goes_away_later(private_kafka, make_cluster, start, fault):
+    cluster = make_cluster(dispatchers=0, workers=0, kafka=private_kafka.address)
+    with closing(StandIn(cluster)) as stand_in:
+        waiting, idle = start(cluster, "submit", "--ordered", "-"), start(cluster, "submit", "-")
+        idle.write({"nonsense": 1})
+        idle.wait_results(1)
+        waiting.write({"code": "never answered"}, {"id": "held back"})
+        stand_in.take()
+
+    getattr(private_kafka.process, fault)()
+    try:
+        codes = [client.child.wait(30) for client in (waiting, idle)]
+    finally:
+        private_kafka.process.resume() if fault == "freeze" else private_kafka.start()
+    assert codes == [125, 125]
+    assert all(f"cannot reach Kafka at {private_kafka.address}" in c.stderr for c in (waiting, idle))
+    assert "1 of the 2 jobs that were read got no result" in waiting.stderr
+    assert [result["id"] for result in waiting.wait_results(1)] == ["held back"]
+
+
+def test_topics_are_created_unless_that_is_forbidden(bare, make_cli):
+    refused = make_cli(bare)("--no-create-topics", "submit", "-")
+    assert (refused.returncode, bare.topic("jobs") in bare.kafka.topics()) == (125, False)
+    assert "create-topics is off" in refused.stderr
+    assert make_cli(bare)("submit", "-", "--partitions=3").returncode == 0
+    assert bare.kafka.topics()[bare.topic("results")] == 3

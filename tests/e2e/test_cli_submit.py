@@ -1,0 +1,231 @@
+"""`sandq submit`, through Kafka and with --local."""
+
+import fcntl
+import gzip
+import json
+import os
+import pty
+import re
+import struct
+import subprocess
+import termios
+from contextlib import closing, suppress
+
+import pytest
+
+from harness import TIMEOUT
+from harness.client import Running
+
+JOBS = [{"id": number, "command": f"echo {word}"} for number, word in enumerate(["a", "é", "😀"])]
+LINES = "".join(json.dumps(job, ensure_ascii=False) + "\n" for job in JOBS)
+
+
+@pytest.fixture(params=["kafka", "local"])
+def submit(request, make_cli):
+    """The runner, and the words that start its command line."""
+    if request.param == "local":
+        return make_cli(), ["--local", "submit"]
+    return request.getfixturevalue("cli"), ["submit"]
+
+
+def as_lines(jobs):
+    return "".join(json.dumps(job) + "\n" for job in jobs)
+
+
+def test_each_job_gets_one_result_and_a_summary_follows(submit):
+    cli, words = submit
+    done = cli(*words, "-", stdin=as_lines({"id": n, "command": f"exit {int(n < 5)}"} for n in range(60)))
+    assert (done.returncode, sorted(result["id"] for result in done.results)) == (0, list(range(60)))
+    assert re.fullmatch(r"sandq: 60 jobs in [\d.]+ s: 55 ok, 5 failed\n", done.stderr)
+
+
+def test_ordered_keeps_the_order_of_the_input(submit):
+    cli, words = submit
+    jobs = [{"id": 0, "command": "sleep 1"}, {"id": 1}, *({"id": n, "command": "true"} for n in range(2, 9))]
+    done = cli(*words, "--ordered", "-q", "-", stdin=as_lines(jobs))
+    assert ([result["id"] for result in done.results], done.stderr) == (list(range(9)), "")
+
+
+def test_results_come_while_stdin_is_open(submit, cleanup):
+    cli, words = submit
+    client = cleanup.enter_context(closing(Running(cli, *words, "-")))
+    for count, job in enumerate(JOBS, 1):
+        client.write(job)
+        assert client.wait_results(count)[-1]["id"] == job["id"]
+    assert client.finish() == 0
+
+
+def test_the_lines_of_a_session_run_in_order(submit):
+    cli, words = submit
+    jobs = [{"session": "submit-order", "command": f"echo {n} >> log; cat log"} for n in range(20)]
+    done = cli(*words, "--ordered", "-", stdin=as_lines(jobs))
+    assert done.results[-1]["stdout"].split() == [str(n) for n in range(20)]
+
+
+def test_bad_lines_are_rejected_by_their_number_and_the_rest_run(submit):
+    cli, words = submit
+    lines = [
+        b'{"id": "cut", "code": "print(1)"',
+        b'{"command": "true"}',
+        b"",
+        b"plain words",
+        b"[1, 2]",
+        b'{"id": "typo", "coed": "1"}',
+        b'{"code": "\xff"}',
+        b'{"id": "huge", "code": "' + b"x" * 3_000_000 + b'"}',
+        b'{"command": "true"}',
+    ]
+    done = cli(*words, "--ordered", "-", stdin=b"\n".join(lines))
+    errors = [result.get("error") for result in done.results]
+    assert [error and (error["details"]["line"], error["code"]) for error in errors] == [
+        (1, "invalid_json"),
+        None,
+        (4, "invalid_json"),
+        (5, "invalid_job"),
+        (6, "invalid_job"),
+        (7, "invalid_json"),
+        (8, "too_large"),
+        None,
+    ]
+    assert all(error["message"].startswith(f"line {error['details']['line']}: ") for error in errors if error)
+    assert "not UTF-8" in errors[5]["message"] and "1000000 bytes" in errors[6]["message"]
+    assert [done.results[index]["id"] for index in (0, 4, 6)] == ["cut", "typo", "huge"]
+    assert len({json.dumps(result["source"]) for result in done.results}) == len(done.results)
+    assert done.returncode == 0
+
+
+def test_a_job_of_the_largest_size_runs(submit):
+    cli, words = submit
+    line = json.dumps({"command": "wc -c", "stdin": ""})
+    padding = 1_000_000 - len(line)
+    [result] = cli(*words, "-", stdin=line[:-2] + "x" * padding + '"}\r\n').results
+    assert result["stdout"] == f"{padding}\n"
+
+
+def test_batch_labels_every_job_and_tenant_those_without(submit):
+    cli, words = submit
+    number = 123456789012345678901234567890
+    jobs = as_lines([{"code": "", "meta": number}, {"code": "", "batch": "old", "tenant": "own"}]) + "junk"
+    results = cli(*words, "--ordered", "--batch", 'say "hi"', "--tenant", "given", "-", stdin=jobs).results
+    assert [result["batch"] for result in results] == ['say "hi"'] * 3
+    assert [result["tenant"] for result in results] == ["given", "own", "given"]
+    assert results[0]["meta"] == number
+
+
+FORMS = {
+    "byte-order mark": LINES.encode("utf-8-sig"),
+    "CRLF, blank lines and no last newline": ("\n" + LINES.rstrip()).replace("\n", "\r\n\r\n").encode(),
+    "UTF-16 from PowerShell": LINES.replace("\n", "\r\n").encode("utf-16"),
+    "UTF-16 without a mark": LINES.encode("utf-16-be"),
+    "gzip": gzip.compress(LINES.encode()),
+    "gzipped UTF-16": gzip.compress(LINES.encode("utf-16")),
+    "an array on one line": json.dumps(JOBS).encode(),
+    "a pretty array": json.dumps(JOBS, indent=2).encode(),
+    "pretty objects in a row": "\n".join(json.dumps(job, indent=4) for job in JOBS).encode(),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_files_as_people_save_them(make_cli, tmp_path, form):
+    (tmp_path / "jobs").write_bytes(FORMS[form])
+    done = make_cli()("--local", "submit", "--ordered", tmp_path / "jobs")
+    assert (done.returncode, [result["stdout"] for result in done.results]) == (0, ["a\n", "é\n", "😀\n"])
+
+
+def test_a_cut_gzip_file_fails_after_the_jobs_before_the_cut(make_cli):
+    done = make_cli()("--local", "submit", "-", stdin=gzip.compress(LINES.encode())[:-4])
+    assert (done.returncode, len(done.results)) == (125, 3)
+    assert "cannot read stdin: its gzip data is cut short" in done.stderr
+
+
+def test_no_jobs_and_no_file(make_cli):
+    cli = make_cli()
+    empty, missing = cli("--local", "submit", "-"), cli("--local", "submit", "absent.jsonl")
+    assert (empty.returncode, empty.stdout) == (0, "")
+    assert missing.returncode == 2 and "cannot open absent.jsonl" in missing.stderr
+
+
+def test_a_full_disk_is_a_failure(make_cli):
+    cli = make_cli()
+    with open("/dev/full", "wb") as full:
+        command = cli.command("--local", "submit", "-")
+        done = subprocess.run(
+            command, input=LINES, text=True, stdout=full, stderr=subprocess.PIPE, env=cli.env, check=False
+        )
+    assert done.returncode == 125 and "No space left" in done.stderr
+
+
+def test_results_of_jobs_with_reply_to_are_printed(cli, cluster):
+    there, absent = cluster.topic("results.submit"), cluster.topic("results.submit-absent")
+    cluster.kafka.create_topic(there, partitions=2)
+    topics = [there, absent, cluster.topic("forbidden"), cluster.topic("jobs.bulk")]
+    done = cli("submit", "--ordered", "-", stdin=as_lines({"code": "", "reply_to": name} for name in topics))
+    assert [(result["status"], "reply_error" in result) for result in done.results[:2]] == [
+        ("ok", False),
+        ("ok", True),
+    ]
+    assert [result["error"]["code"] for result in done.results[2:]] == ["not_allowed"] * 2
+    assert not cluster.kafka.topics().keys() & {absent, cluster.topic("forbidden")}
+
+
+def peak_memory_mib(client):
+    with open(f"/proc/{client.child.pid}/status") as status:
+        return int(re.findall(r"VmHWM:\s*(\d+)", status.read())[0]) / 1024
+
+
+def test_results_that_wait_their_turn_do_not_pile_up_in_memory(make_cluster, make_cli, cleanup):
+    """Behind a job that nobody answers are 300 MB of rejections."""
+    cluster = make_cluster(dispatchers=0, workers=0)
+    cli = make_cli(cluster)
+    cli.env["ASAN_OPTIONS"] = "quarantine_size_mb=1"
+    client = cleanup.enter_context(closing(Running(cli, "submit", "--ordered", "-")))
+    client.write({"id": "first", "op": "cluster.status"})
+    for number in range(20_000):
+        client.write({"id": number, "meta": "x" * 15_000})
+    cluster.add_dispatcher()
+    assert [result["id"] for result in client.wait_results(20_001)] == ["first", *range(20_000)]
+    assert peak_memory_mib(client) < 150
+
+
+def test_a_backlog_stays_in_the_input(make_cluster, make_cli, cleanup, tmp_path):
+    cluster = make_cluster(dispatchers=0, workers=0)
+    line = b'{"code": ""}\n'
+    (tmp_path / "jobs").write_bytes(line * 500_000)
+    client = cleanup.enter_context(closing(Running(make_cli(cluster), "submit", tmp_path / "jobs")))
+    client.wait_said("still waiting")
+    process = f"/proc/{client.child.pid}"
+    [fd] = [fd for fd in os.listdir(f"{process}/fd") if os.readlink(f"{process}/fd/{fd}").endswith("/jobs")]
+    with open(f"{process}/fdinfo/{fd}") as info:
+        assert 0 < int(info.readline().split()[1]) < len(line) * 60_000
+
+
+def on_terminal(cli, path, results_too):
+    """What the terminal got from a submission, and what stdout got if it was not the terminal."""
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 40, 0, 0))
+    child = subprocess.Popen(
+        cli.command("--local", "submit", path),
+        stdout=theirs if results_too else subprocess.PIPE,
+        stderr=theirs,
+        env={**cli.env, "TERM": "xterm"},
+    )
+    os.close(theirs)
+    screen = b""
+    with suppress(OSError):  # EIO is how a terminal ends
+        while data := os.read(ours, 65536):
+            screen += data
+    os.close(ours)
+    return screen.decode(), child.communicate(timeout=TIMEOUT)[0]
+
+
+@pytest.mark.parametrize("results_too", [False, True])
+def test_a_terminal_shows_a_bar_that_gives_way(make_cli, tmp_path, results_too):
+    (tmp_path / "jobs").write_text(as_lines({"session": "s", "command": c} for c in ["true", "sleep 1"]))
+    screen, stdout = on_terminal(make_cli(), tmp_path / "jobs", results_too)
+
+    bars = re.findall(r"\r(\[.*?)\x1b\[K", screen)
+    assert any(bar.startswith("[############------------] 1/2 ") for bar in bars)
+    assert max(map(len, bars)) < 40
+    *results, summary, last = [line.rsplit("\r\x1b[K", 1)[-1] for line in screen.split("\r\n")]
+    assert summary.startswith("sandq: 2 jobs") and last == ""
+    assert [json.loads(line)["status"] for line in (stdout.splitlines() if stdout else results)] == ["ok"] * 2
