@@ -1,0 +1,43 @@
+#include "worker/sandbox/environment.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+
+#include <cmocka.h>
+
+/* How many variables start with `prefix`. */
+static int count(const char *const *chosen, int64_t cpus, const char *prefix)
+{
+    AUTO_BUFFER struct buffer strings = {0};
+    environment_append(&strings, cpus, chosen);
+    int found = 0;
+    for (size_t at = 0; at < strings.size; at += strlen(strings.data + at) + 1)
+        found += strncmp(strings.data + at, prefix, strlen(prefix)) == 0;
+    return found;
+}
+
+static void the_last_of_each_name_wins(UNUSED void **state)
+{
+    const char *const chosen[] = {"A=first", "HOME=/tmp", "AB=other", "A=last=1", NULL};
+    assert_int_equal(count(chosen, 1000, "A="), 1);
+    assert_int_equal(count(chosen, 1000, "A=last=1"), 1);
+    assert_int_equal(count(chosen, 1000, "AB=other"), 1);
+    assert_int_equal(count(chosen, 1000, "HOME="), 1);
+    assert_int_equal(count(chosen, 1000, "HOME=/tmp"), 1);
+}
+
+static void thread_counts_round_the_cpus_up(UNUSED void **state)
+{
+    assert_int_equal(count(NULL, 10, "OMP_NUM_THREADS=1"), 1);
+    assert_int_equal(count(NULL, 2001, "OMP_NUM_THREADS=3"), 1);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_last_of_each_name_wins),
+        cmocka_unit_test(thread_counts_round_the_cpus_up),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
