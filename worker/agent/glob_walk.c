@@ -83,11 +83,12 @@ static void match(struct walk *walk, const char *glob)
         return;
     }
 
-    AUTO_FREE char *component = strndup(glob, (size_t)(rest - glob));
+    char *component = strndup(glob, (size_t)(rest - glob));
     if (component && strpbrk(component, "*?[\\"))
         match_entries(walk, component, rest, false);
     else if (component)
         match_beneath(walk, component, rest, false);
+    free(component);
 }
 
 void glob_walk(const char *glob, glob_found_fn *found, void *context)

@@ -43,14 +43,8 @@ static char **split_strings(const struct buffer *strings, size_t argument_count)
     return list;
 }
 
-static int launch(struct task *task, const struct task_start *start)
+static int launch(struct task *task, const struct task_start *start, char **strings)
 {
-    if (task->strings.failed || task->code.failed)
-        return -ENOMEM;
-    AUTO_FREE char **strings = split_strings(&task->strings, start->argument_count);
-    if (!strings || start->kind >= TASK_KIND_COUNT)
-        return -EINVAL;
-
     if (*strings[1]) {
         task->code_name = strings[1];
         int written = code_file_write(task->code_name, buffer_slice(&task->code));
@@ -80,10 +74,15 @@ static int launch(struct task *task, const struct task_start *start)
 static bool start_task(struct task *task, const struct frame *frame)
 {
     struct task_start start;
-    if (!frame_unpack(frame, &start, sizeof start))
+    if (!frame_unpack(frame, &start, sizeof start) || start.kind >= TASK_KIND_COUNT || task->strings.failed ||
+        task->code.failed)
+        return false;
+    char **strings = split_strings(&task->strings, start.argument_count);
+    if (!strings)
         return false;
     task->stream = frame->stream;
-    int result = launch(task, &start);
+    int result = launch(task, &start, strings);
+    free(strings);
     if (result < 0) {
         task->end = (struct task_end){.verdict = VERDICT_NOT_STARTED, .error_number = -result};
         report_end(task);

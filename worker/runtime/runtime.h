@@ -9,9 +9,9 @@
 struct runtime;
 
 /*
- * Opens the runtime that the settings name, locks the state folder, and removes what a predecessor left. It
- * forks, so it comes before the first thread. Fails, naming the limit and the remedy, if a limit cannot be
- * enforced and the settings do not allow that. `settings` and `base` outlive the runtime.
+ * Opens the runtime that the settings name, locks the state folder if there is one, and removes what a
+ * predecessor left. It forks, so it comes before the first thread. Fails, naming the limit and the remedy, if
+ * a limit cannot be enforced and the settings do not allow that. `settings` and `base` outlive the runtime.
  */
 int runtime_open(struct event_base *base, const struct settings *settings, struct runtime **runtime,
                  struct error *error);

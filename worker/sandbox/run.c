@@ -57,17 +57,24 @@ static void finish(struct run *run, const struct task_end *task)
     request_free(&run->request);
 }
 
+static bool is_output(uint64_t type)
+{
+    return type == FRAME_STDOUT || type == FRAME_STDERR;
+}
+
 static struct output *output_of(struct run *run, uint64_t type)
 {
-    return type == FRAME_STDOUT ? &run->end.out : type == FRAME_STDERR ? &run->end.err : NULL;
+    return type == FRAME_STDOUT ? &run->end.out : &run->end.err;
 }
 
 static bool skip_output(struct run *run, const struct frame *frame)
 {
     struct output_gap gap;
-    struct output *output = frame_unpack(frame, &gap, sizeof gap) ? output_of(run, gap.type) : NULL;
+    if (!frame_unpack(frame, &gap, sizeof gap) || !is_output(gap.type))
+        return false;
+    struct output *output = output_of(run, gap.type);
     /* A gap comes once, straight after the start of the stream. */
-    if (!output || output->total != output->limit || gap.size == 0 || gap.size > INT64_MAX / 2)
+    if (output->total != output->limit || gap.size == 0 || gap.size > INT64_MAX / 2)
         return false;
     output_skip(output, gap.size);
     return true;
@@ -76,9 +83,8 @@ static bool skip_output(struct run *run, const struct frame *frame)
 static bool receive(struct request *request, const struct frame *frame)
 {
     struct run *run = (struct run *)request;
-    struct output *output = output_of(run, frame->type);
-    if (output) {
-        output_append(output, frame->payload.data, frame->payload.size);
+    if (is_output(frame->type)) {
+        output_append(output_of(run, frame->type), frame->payload.data, frame->payload.size);
         return true;
     }
     if (frame->type == FRAME_SKIPPED)

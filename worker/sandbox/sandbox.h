@@ -16,7 +16,7 @@
 #include <sys/types.h>
 
 /* Holds a `run` job's source file, which is gone when the job ends. It is outside every working directory. */
-#define SANDBOX_CODE_DIR "/run/sandq"
+#define SANDBOX_CODE_DIR "/run/sandq" /* the agent's AGENT_CODE_DIR */
 
 struct sandbox;
 
