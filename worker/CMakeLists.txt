@@ -10,7 +10,7 @@ sandq_target(sandq_executor SEES
 sandq_embed(sandq_executor builtin_languages languages/languages.json)
 target_link_libraries(sandq_executor PUBLIC sandq_sandbox sandq_protocol sandq_loop)
 
-add_executable(sandq-worker main.c stdio/schedule.c stdio/stdio_front.c)
+add_executable(sandq-worker main.c queue/queue_front.c stdio/schedule.c stdio/stdio_front.c)
 sandq_target(sandq-worker SEES common worker)
-target_link_libraries(sandq-worker PRIVATE sandq_executor)
+target_link_libraries(sandq-worker PRIVATE sandq_executor sandq_member)
 install(TARGETS sandq-worker)

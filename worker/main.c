@@ -1,6 +1,7 @@
 #include "common/config/daemon.h"
 #include "common/log/log.h"
 #include "common/loop/loop.h"
+#include "worker/queue/queue_front.h"
 #include "worker/stdio/stdio_front.h"
 
 typedef int front_fn(struct event_base *base, const struct settings *settings, struct executor *executor,
@@ -37,6 +38,8 @@ int main(int argc, char **argv)
     if (exit_code != DAEMON_GO_ON)
         return exit_code;
 
+    if (words.count == 0)
+        return serve(&settings, queue_front_run);
     if (words.count == 1 && strcmp(words.items[0], "doctor") == 0)
         return runtime_doctor(&settings, stdout) ? EXIT_SUCCESS : EXIT_FAILURE;
     if (words.count == 1 && strcmp(words.items[0], "--stdio") == 0) {

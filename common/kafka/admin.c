@@ -18,8 +18,6 @@ enum topic_state {
 };
 
 DEFINE_CLEANUP(rd_kafka_topic_t *, rd_kafka_topic_destroy)
-DEFINE_CLEANUP(rd_kafka_queue_t *, rd_kafka_queue_destroy)
-DEFINE_CLEANUP(rd_kafka_event_t *, rd_kafka_event_destroy)
 DEFINE_CLEANUP(rd_kafka_AdminOptions_t *, rd_kafka_AdminOptions_destroy)
 DEFINE_CLEANUP(rd_kafka_NewTopic_t *, rd_kafka_NewTopic_destroy)
 DEFINE_CLEANUP(const struct rd_kafka_metadata *, rd_kafka_metadata_destroy)

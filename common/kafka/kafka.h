@@ -7,6 +7,8 @@
 #include <librdkafka/rdkafka.h>
 
 DEFINE_CLEANUP(rd_kafka_conf_t *, rd_kafka_conf_destroy)
+DEFINE_CLEANUP(rd_kafka_event_t *, rd_kafka_event_destroy)
+DEFINE_CLEANUP(rd_kafka_queue_t *, rd_kafka_queue_destroy)
 DEFINE_CLEANUP(rd_kafka_topic_partition_list_t *, rd_kafka_topic_partition_list_destroy)
 
 /*

@@ -97,6 +97,12 @@ void trigger_after(struct trigger *trigger, int64_t ms)
     event_add(trigger->event, &delay);
 }
 
+void trigger_after_at_most(struct trigger *trigger, int64_t ms)
+{
+    if (!event_pending(trigger->event, EV_TIMEOUT, NULL))
+        trigger_after(trigger, ms);
+}
+
 void trigger_cancel(struct trigger *trigger)
 {
     event_del(trigger->event);

@@ -32,6 +32,10 @@ void trigger_soon(struct trigger *trigger);
 
 /* For a trigger from trigger_new(). A later call replaces the delay. */
 void trigger_after(struct trigger *trigger, int64_t ms);
+
+/* Likewise, but a trigger that is already waiting keeps its time. */
+void trigger_after_at_most(struct trigger *trigger, int64_t ms);
+
 void trigger_cancel(struct trigger *trigger);
 
 DEFINE_CLEANUP(struct event_base *, event_base_free)

@@ -10,11 +10,16 @@ enum {
     ECHOED_BYTES = 48 * 1024, /* the most that a result takes around its data */
 };
 
+size_t session_page_limit(const struct job *job)
+{
+    return (size_t)json_int64(job_field(job, "limit"), DEFAULT_PAGE);
+}
+
 struct session_page session_page_start(const struct job *job, size_t max_record_bytes)
 {
     return (struct session_page){
         .room = max_record_bytes - ECHOED_BYTES,
-        .limit = (size_t)json_int64(job_field(job, "limit"), DEFAULT_PAGE),
+        .limit = session_page_limit(job),
         .sessions = json_array(),
     };
 }

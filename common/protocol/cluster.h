@@ -12,6 +12,7 @@ struct session_page {
     bool has_more;
 };
 
+size_t session_page_limit(const struct job *job);
 struct session_page session_page_start(const struct job *job, size_t max_record_bytes);
 
 /* Takes `description`. Add in the order of the keys, starting past the job's cursor. */

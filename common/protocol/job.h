@@ -22,6 +22,12 @@ struct source {
     int64_t timestamp;
 };
 
+/* How long ago the record was produced; 0 if it does not say. */
+static inline double source_age_ms(const struct source *source, int64_t now_ms)
+{
+    return source->timestamp > 0 ? (double)(now_ms - source->timestamp) : 0;
+}
+
 /* Slices point into `document`, and are absent where the job has none. */
 struct job {
     struct source source;

@@ -84,6 +84,12 @@ void executor_each_session(const struct executor *executor, executor_session_fn 
     map_each(&executor->sessions, visit_session, &(struct session_walk){visit, context});
 }
 
+size_t executor_free_slots(const struct executor *executor)
+{
+    size_t slots = (size_t)executor->settings->slots;
+    return executor->slots_used < slots ? slots - executor->slots_used : 0;
+}
+
 const struct languages *executor_languages(const struct executor *executor)
 {
     return &executor->languages;

@@ -17,10 +17,11 @@ struct task;
 struct ticket {
     int attempt;
     double queue_ms;
-    int64_t epoch;      /* of the session's lease */
-    bool opens_session; /* the lease is new, so no sandbox is expected */
-    bool is_aside;      /* it runs beside its session's current job */
-    void *handle;       /* the front end's own */
+    int64_t epoch;           /* of the session's lease */
+    bool opens_session;      /* the lease is new, so no sandbox is expected */
+    bool is_aside;           /* it runs beside its session's current job */
+    struct problem *refusal; /* NULL, or taken: the job is answered with this, and need not be valid */
+    void *handle;            /* the front end's own */
 };
 
 /* What became of a job's session. */
@@ -55,7 +56,7 @@ DEFINE_CLEANUP(struct executor *, executor_close)
 
 void executor_set_hooks(struct executor *executor, const struct executor_hooks *hooks, void *context);
 
-/* Takes `job`, which is valid, and leaves it zeroed. */
+/* Takes `job`, and leaves it zeroed. */
 struct task *executor_start(struct executor *executor, struct job *job, const struct ticket *ticket);
 
 /* The task ends soon, as `cancelled` unless it had all but finished. */
@@ -68,6 +69,7 @@ void executor_drop_all_sessions(struct executor *executor);
 typedef void executor_session_fn(void *context, const char *key, int64_t epoch, const json_t *description);
 void executor_each_session(const struct executor *executor, executor_session_fn *visit, void *context);
 
+size_t executor_free_slots(const struct executor *executor);
 const struct languages *executor_languages(const struct executor *executor);
 int executor_check_health(const struct executor *executor, struct error *error);
 

@@ -7,6 +7,7 @@
 
 #define AS_TABLE_ROW(symbol, name, traits) symbol##_handler,
 static step_fn *const *const handlers[OP_COUNT] = {EACH_OP(AS_TABLE_ROW)};
+static step_fn *const no_steps[] = {NULL};
 
 void task_destroy(struct task *task)
 {
@@ -144,7 +145,7 @@ struct task *executor_start(struct executor *executor, struct job *job, const st
     task->job = TAKE_AND_LEAVE(*job, (struct job){0});
     task->ticket = *ticket;
     task->started_at_ms = clock_monotonic_ms();
-    task->next_step = handlers[task->job.op->id];
+    task->next_step = ticket->refusal ? no_steps : handlers[task->job.op->id];
     task->takes_slot = !job_has_trait(&task->job, OP_CONTROL);
     task->result = (struct result){
         .worker = executor->settings->id,
@@ -152,6 +153,8 @@ struct task *executor_start(struct executor *executor, struct job *job, const st
         .queue_ms = ticket->queue_ms,
         .unenforced = runtime_unenforced(executor->runtime),
     };
+    if (ticket->refusal)
+        task->result.problem = TAKE_AND_LEAVE(*ticket->refusal, (struct problem){0});
     executor->slots_used += task->takes_slot;
     LIST_INSERT_HEAD(&executor->tasks, task, link);
 

@@ -52,7 +52,6 @@ struct schedule {
     struct trigger *recheck;
     uint64_t pass_number;
     int64_t last_epoch;
-    int64_t slots_used;
     int64_t sessions_live;
 };
 
@@ -129,7 +128,6 @@ static void start(struct schedule *schedule, struct entry *entry, double now_ms)
             lease->current = entry;
         ticket.epoch = lease->epoch;
     }
-    schedule->slots_used += !(entry->traits & OP_CONTROL);
     entry->task = executor_start(schedule->executor, &entry->job, &ticket);
 }
 
@@ -162,7 +160,7 @@ static bool try_to_start(struct schedule *schedule, struct entry *entry, double 
             return true;
         }
     }
-    if (!(entry->traits & OP_CONTROL) && schedule->slots_used >= schedule->settings->slots)
+    if (!(entry->traits & OP_CONTROL) && executor_free_slots(schedule->executor) == 0)
         return false;
     start(schedule, entry, now_ms);
     return true;
@@ -198,7 +196,6 @@ static void on_finished(void *context, void *handle, const struct job *job, cons
     struct schedule *schedule = context;
     struct entry *entry = handle;
     struct lease *lease = entry->lease;
-    schedule->slots_used -= !(entry->traits & OP_CONTROL);
     if (lease && lease->current == entry) {
         lease->current = NULL;
         if (session->description)

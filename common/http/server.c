@@ -1,0 +1,98 @@
+#include "common/http/server.h"
+
+#include "common/base/alloc.h"
+#include "common/protocol/json_text.h"
+
+#include <event2/buffer.h>
+#include <event2/http.h>
+
+enum {
+    MAX_HEADERS_BYTES = 8192,
+    IDLE_SECONDS = 10,
+};
+
+struct http_server {
+    struct evhttp *http;
+    readiness_fn *check_ready;
+    void *context;
+};
+
+/* Takes `body`. */
+static void reply(struct evhttp_request *request, int status, json_t *body)
+{
+    AUTO_JSON json_t *owned = body;
+    AUTO_BUFFER struct buffer text = {0};
+    json_text_append(&text, owned);
+    buffer_append_text(&text, "\n");
+    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+    evhttp_add_header(headers, "Content-Type", "application/json");
+    evhttp_add_header(headers, "Cache-Control", "no-store");
+    if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
+        evbuffer_add(evhttp_request_get_output_buffer(request), text.data, text.size);
+    evhttp_send_reply(request, status, NULL, NULL);
+}
+
+static void on_healthz(struct evhttp_request *request, UNUSED void *context)
+{
+    reply(request, HTTP_OK, json_pack("{sb}", "alive", true));
+}
+
+static void on_readyz(struct evhttp_request *request, void *context)
+{
+    const struct http_server *server = context;
+    struct error reason;
+    bool ready = server->check_ready(server->context, &reason) == 0;
+    reply(request, ready ? HTTP_OK : HTTP_SERVUNAVAIL,
+          json_pack("{sb so?}", "ready", ready, "reason",
+                    ready ? NULL : json_from_bytes(slice_of(reason.message))));
+}
+
+static void on_other(struct evhttp_request *request, UNUSED void *context)
+{
+    reply(request, HTTP_NOTFOUND, json_pack("{ss}", "error", "the routes are /healthz and /readyz"));
+}
+
+static int listen_at(struct evhttp *http, const char *address, struct error *error)
+{
+    const char *colon = strrchr(address, ':');
+    char *end = NULL;
+    long port = colon ? strtol(colon + 1, &end, 10) : 0;
+    if (port < 1 || port > UINT16_MAX || *end != '\0')
+        return error_set(error, EINVAL, "--http must be HOST:PORT or :PORT, not '%s'", address);
+
+    size_t size = (size_t)(colon - address);
+    bool bracketed = size >= 2 && address[0] == '[' && colon[-1] == ']';
+    AUTO_FREE char *host = bracketed ? alloc_copy(address + 1, size - 2) : alloc_copy(address, size);
+    errno = EADDRNOTAVAIL; /* what it means when the host's name is not found */
+    if (evhttp_bind_socket(http, size > 0 ? host : "0.0.0.0", (uint16_t)port) < 0)
+        return error_errno(error, "cannot listen at %s", address);
+    return 0;
+}
+
+int http_server_new(struct event_base *base, const char *address, readiness_fn *check_ready, void *context,
+                    struct http_server **server, struct error *error)
+{
+    struct http_server *made = NEW(struct http_server);
+    *made = (struct http_server){alloc_checked(evhttp_new(base)), check_ready, context};
+    evhttp_set_allowed_methods(made->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
+    evhttp_set_max_headers_size(made->http, MAX_HEADERS_BYTES);
+    evhttp_set_max_body_size(made->http, 0);
+    evhttp_set_timeout(made->http, IDLE_SECONDS);
+    evhttp_set_cb(made->http, "/healthz", on_healthz, made);
+    evhttp_set_cb(made->http, "/readyz", on_readyz, made);
+    evhttp_set_gencb(made->http, on_other, made);
+    if (listen_at(made->http, address, error) < 0) {
+        http_server_destroy(made);
+        return -error->number;
+    }
+    *server = made;
+    return 0;
+}
+
+void http_server_destroy(struct http_server *server)
+{
+    if (!server)
+        return;
+    evhttp_free(server->http);
+    free(server);
+}

@@ -1,0 +1,182 @@
+#include "common/kafka/broker.h"
+
+#include "common/base/alloc.h"
+#include "common/base/clock.h"
+#include "common/kafka/admin.h"
+#include "common/log/log.h"
+#include "common/loop/offload.h"
+
+#include <string.h>
+#include <syslog.h>
+
+enum {
+    PROBE_TIMEOUT_MS = 3000,
+    PROBE_WHILE_UP_MS = 2000,
+    PROBE_WHILE_DOWN_MS = 200,
+    COMPLAINT_MS = 10000,
+};
+
+struct broker {
+    const struct settings *settings;
+    const struct broker_hooks *hooks;
+    void *context;
+
+    rd_kafka_t *producer;
+    struct trigger *reports;
+
+    struct offload *probe;
+    struct trigger *next_probe;
+    struct error probe_error; /* the probe's thread writes these two */
+    bool probe_passed;
+
+    bool is_up;
+    struct error trouble;
+    double next_complaint_ms;
+};
+
+/* An unreachable broker is reported once by the probe, not at each attempt to connect. */
+static void on_log(UNUSED const rd_kafka_t *kafka, int level, const char *facility, const char *message)
+{
+    bool matters = level <= LOG_WARNING && strcmp(facility, "FAIL") != 0 && strcmp(facility, "ERROR") != 0;
+    log_write(matters ? LOG_LEVEL_WARNING : LOG_LEVEL_DEBUG, "librdkafka: %s", message);
+}
+
+int broker_conf_new(const struct settings *settings, rd_kafka_type_t type, rd_kafka_conf_t **conf,
+                    struct error *error)
+{
+    if (kafka_conf_new(settings, type, conf, error) < 0)
+        return -error->number;
+    rd_kafka_conf_set_log_cb(*conf, on_log);
+    return 0;
+}
+
+static void on_delivery(UNUSED rd_kafka_t *kafka, const rd_kafka_message_t *message, void *context)
+{
+    const struct broker *broker = context;
+    broker->hooks->delivered(message->_private, message->err);
+}
+
+static void serve_reports(void *context)
+{
+    struct broker *broker = context;
+    while (rd_kafka_poll(broker->producer, 0) > 0)
+        ;
+}
+
+static int open_producer(struct broker *broker, rd_kafka_t **producer, struct error *error)
+{
+    rd_kafka_conf_t *conf;
+    if (broker_conf_new(broker->settings, RD_KAFKA_PRODUCER, &conf, error) < 0)
+        return -error->number;
+    rd_kafka_conf_set_opaque(conf, broker);
+    rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
+    if (kafka_open(RD_KAFKA_PRODUCER, conf, producer, error) < 0)
+        return -error->number;
+    rd_kafka_queue_t *reports = rd_kafka_queue_get_main(*producer);
+    kafka_queue_notify(reports, trigger_fd(broker->reports));
+    rd_kafka_queue_destroy(reports);
+    return 0;
+}
+
+static void close_producer(struct broker *broker)
+{
+    rd_kafka_purge(broker->producer, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
+    serve_reports(broker);
+    rd_kafka_destroy(TAKE_PTR(broker->producer));
+}
+
+/* An idempotent producer that has lost track of its sequence refuses everything from then on. */
+static void replace_failed_producer(struct broker *broker)
+{
+    char reason[256];
+    rd_kafka_t *fresh;
+    struct error error;
+    if (!rd_kafka_fatal_error(broker->producer, reason, sizeof reason) ||
+        open_producer(broker, &fresh, &error) < 0)
+        return;
+    log_warning("replacing the Kafka producer: %s", reason);
+    close_producer(broker);
+    broker->producer = fresh;
+}
+
+static void probe(void *context)
+{
+    struct broker *broker = context;
+    int partition_counts[TOPIC_COUNT];
+    broker->probe_passed = kafka_ensure_topics(broker->producer, broker->settings, PROBE_TIMEOUT_MS,
+                                               partition_counts, &broker->probe_error) == 0;
+}
+
+static void on_probed(void *context)
+{
+    struct broker *broker = context;
+    bool was_up = TAKE_AND_LEAVE(broker->is_up, broker->probe_passed);
+    trigger_after(broker->next_probe, broker->is_up ? PROBE_WHILE_UP_MS : PROBE_WHILE_DOWN_MS);
+    replace_failed_producer(broker);
+
+    if (broker->is_up && !was_up) {
+        log_info("connected to Kafka at %s", broker->settings->kafka);
+        broker->next_complaint_ms = 0;
+        broker->hooks->up(broker->context);
+    } else if (!broker->is_up) {
+        broker->trouble = broker->probe_error;
+        if (clock_monotonic_ms() >= broker->next_complaint_ms) {
+            broker->next_complaint_ms = clock_monotonic_ms() + COMPLAINT_MS;
+            log_warning("%s; retrying", broker->trouble.message);
+        }
+    }
+}
+
+static void start_probe(void *context)
+{
+    struct broker *broker = context;
+    if (!offload_start(broker->probe))
+        trigger_after(broker->next_probe, PROBE_WHILE_UP_MS);
+}
+
+int broker_new(struct event_base *base, const struct settings *settings, const struct broker_hooks *hooks,
+               void *context, struct broker **broker, struct error *error)
+{
+    struct broker *made = NEW(struct broker);
+    *made = (struct broker){
+        .settings = settings,
+        .hooks = hooks,
+        .context = context,
+        .reports = trigger_new_wakeable(base, serve_reports, made),
+        .probe = offload_new(base, probe, on_probed, made),
+        .next_probe = trigger_new(base, start_probe, made),
+    };
+    if (open_producer(made, &made->producer, error) < 0) {
+        broker_destroy(made);
+        return -error->number;
+    }
+    error_set(&made->trouble, EAGAIN, "not yet connected to Kafka at %s", settings->kafka);
+    trigger_soon(made->next_probe);
+    *broker = made;
+    return 0;
+}
+
+void broker_destroy(struct broker *broker)
+{
+    if (!broker)
+        return;
+    offload_destroy(broker->probe);
+    if (broker->producer)
+        close_producer(broker);
+    trigger_destroy(broker->next_probe);
+    trigger_destroy(broker->reports);
+    free(broker);
+}
+
+rd_kafka_t *broker_producer(const struct broker *broker)
+{
+    return broker->producer;
+}
+
+int broker_check_health(const struct broker *broker, struct error *error)
+{
+    if (broker->is_up)
+        return 0;
+    *error = broker->trouble;
+    return -error->number;
+}

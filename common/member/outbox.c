@@ -1,0 +1,319 @@
+/*
+ *   UNRECORDED -> RECORDING -> RECORDED -> PRODUCING -> DELIVERED -> FINISHING -> gone
+ *
+ * A letter rests in every other state and has a call under way in the ones between. A call that fails puts it
+ * back one state. Kafka's refusal of a reply topic or of a size puts it back to the start, with new bytes.
+ */
+#include "common/member/outbox.h"
+
+#include "common/base/alloc.h"
+#include "common/log/log.h"
+
+#include <sys/queue.h>
+
+enum {
+    MAX_LETTERS = 8192,
+    MAX_BYTES = 64 << 20,
+    RETRY_MS = 500,
+    FINISH_DELAY_MS = 5, /* nobody waits for this step, so it is done in batches */
+    FINISH_BATCH = 256,
+};
+
+enum letter_state {
+    UNRECORDED,
+    RECORDING,
+    RECORDED,
+    PRODUCING,
+    DELIVERED,
+    FINISHING,
+};
+
+struct letter {
+    TAILQ_ENTRY(letter) link;
+    struct outbox *outbox;
+    enum letter_state state;
+    struct posting posting;
+    bool amended;
+    bool forgotten; /* it only waits for librdkafka to let go of its bytes */
+};
+
+struct outbox {
+    struct store *store;
+    struct broker *broker;
+    struct topic_names topics;
+
+    TAILQ_HEAD(, letter) letters;
+    size_t count, bytes;
+    bool finishing;
+    struct trigger *retry, *finish, *notify;
+};
+
+bool outbox_is_full(const struct outbox *outbox)
+{
+    return outbox->count >= MAX_LETTERS || outbox->bytes >= MAX_BYTES;
+}
+
+bool outbox_is_empty(const struct outbox *outbox)
+{
+    return outbox->count == 0;
+}
+
+static void discard(struct letter *letter)
+{
+    struct outbox *outbox = letter->outbox;
+    if (outbox_is_full(outbox) || outbox->count == 1)
+        trigger_soon(outbox->notify);
+    TAILQ_REMOVE(&outbox->letters, letter, link);
+    outbox->count--;
+    outbox->bytes -= letter->posting.outcome.size;
+    buffer_release(&letter->posting.outcome);
+    json_decref(letter->posting.description);
+    free(letter);
+}
+
+static void retry_later(struct letter *letter, enum letter_state state)
+{
+    letter->state = state;
+    trigger_after_at_most(letter->outbox->retry, RETRY_MS);
+}
+
+static void mark_delivered(struct letter *letter)
+{
+    letter->state = DELIVERED;
+    trigger_after_at_most(letter->outbox->finish, FINISH_DELAY_MS);
+}
+
+static void add_header(rd_kafka_headers_t *headers, const char *name, struct slice value)
+{
+    if (value.data)
+        rd_kafka_header_add(headers, name, -1, value.data, (ssize_t)value.size);
+}
+
+static void topic_of(const struct outbox *outbox, const struct outcome *outcome, char topic[TOPIC_NAME_SIZE])
+{
+    struct slice name =
+        outcome->reply_topic.data ? outcome->reply_topic : slice_of(outbox->topics.of[TOPIC_RESULTS]);
+    snprintf(topic, TOPIC_NAME_SIZE, "%.*s", (int)name.size, name.data);
+}
+
+static void produce(struct letter *letter)
+{
+    struct outcome outcome;
+    if (!outcome_decode(buffer_slice(&letter->posting.outcome), &outcome)) {
+        log_error("dropping a job whose outcome in Redis is unreadable");
+        mark_delivered(letter);
+        return;
+    }
+    char topic[TOPIC_NAME_SIZE];
+    topic_of(letter->outbox, &outcome, topic);
+    rd_kafka_headers_t *headers = rd_kafka_headers_new(5);
+    add_header(headers, HEADER_ID, outcome.id);
+    add_header(headers, HEADER_BATCH, outcome.batch);
+    add_header(headers, HEADER_STATUS, outcome.status);
+    add_header(headers, HEADER_TRACEPARENT, outcome.headers.traceparent);
+    add_header(headers, HEADER_CORRELATION, outcome.headers.correlation);
+
+    letter->state = PRODUCING;
+    rd_kafka_resp_err_t failure =
+        rd_kafka_producev(broker_producer(letter->outbox->broker), RD_KAFKA_V_TOPIC(topic),
+                          RD_KAFKA_V_KEY(outcome.key.data, outcome.key.size),
+                          RD_KAFKA_V_VALUE((void *)outcome.value.data, outcome.value.size),
+                          RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_OPAQUE(letter), RD_KAFKA_V_END);
+    if (failure) {
+        rd_kafka_headers_destroy(headers);
+        outbox_on_delivery(letter, failure);
+    }
+}
+
+static void on_recorded(void *context, enum store_answer answer)
+{
+    struct letter *letter = context;
+    if (answer == STORE_FAILED)
+        retry_later(letter, UNRECORDED);
+    else if (answer == STORE_NO)
+        discard(letter);
+    else
+        produce(letter);
+}
+
+static void record(struct letter *letter)
+{
+    if (!store_is_joined(letter->outbox->store))
+        return;
+    const struct posting *posting = &letter->posting;
+    struct recording recording = {posting->number, buffer_slice(&posting->outcome), letter->amended,
+                                  posting->description, posting->session_end};
+    letter->state = RECORDING;
+    store_record(letter->outbox->store, &recording, on_recorded, letter);
+}
+
+static bool is_passing(rd_kafka_resp_err_t failure)
+{
+    return failure == RD_KAFKA_RESP_ERR__QUEUE_FULL || failure == RD_KAFKA_RESP_ERR__FATAL ||
+           failure == RD_KAFKA_RESP_ERR__PURGE_QUEUE || failure == RD_KAFKA_RESP_ERR__PURGE_INFLIGHT ||
+           failure == RD_KAFKA_RESP_ERR__MSG_TIMED_OUT;
+}
+
+/* Returns false where other bytes would fare no better. */
+static bool amend(struct letter *letter, rd_kafka_resp_err_t failure)
+{
+    struct outcome outcome;
+    if (is_passing(failure) || !outcome_decode(buffer_slice(&letter->posting.outcome), &outcome))
+        return false;
+    AUTO_BUFFER struct buffer value = {0};
+    if (outcome.reply_topic.data) {
+        char topic[TOPIC_NAME_SIZE];
+        topic_of(letter->outbox, &outcome, topic);
+        result_append_with_reply_error(&value, outcome.value, topic, rd_kafka_err2str(failure));
+        outcome.reply_topic = (struct slice){0};
+    } else if (failure == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE) {
+        result_append_undeliverable(&value, outcome.value, rd_kafka_err2str(failure));
+        outcome.status = slice_of("error");
+        if (value.size >= outcome.value.size)
+            return false;
+    } else {
+        return false;
+    }
+    alloc_require(!value.failed);
+    outcome.value = buffer_slice(&value);
+
+    struct buffer amended = {0};
+    outcome_encode(&outcome, &amended);
+    letter->outbox->bytes += amended.size - letter->posting.outcome.size;
+    buffer_release(&letter->posting.outcome);
+    letter->posting.outcome = amended;
+    letter->amended = true;
+    return true;
+}
+
+void outbox_on_delivery(void *opaque, rd_kafka_resp_err_t failure)
+{
+    struct letter *letter = opaque;
+    if (letter->forgotten) {
+        discard(letter);
+    } else if (!failure) {
+        mark_delivered(letter);
+    } else if (amend(letter, failure)) {
+        letter->state = UNRECORDED;
+        trigger_soon(letter->outbox->retry);
+    } else {
+        if (letter == TAILQ_FIRST(&letter->outbox->letters) && !is_passing(failure))
+            log_warning("cannot publish a result: %s; retrying", rd_kafka_err2str(failure));
+        retry_later(letter, RECORDED);
+    }
+}
+
+static void on_finished(void *context, enum store_answer answer)
+{
+    struct outbox *outbox = context;
+    outbox->finishing = false;
+    for (struct letter *letter = TAILQ_FIRST(&outbox->letters), *next; letter; letter = next) {
+        next = TAILQ_NEXT(letter, link);
+        if (letter->state == FINISHING && answer == STORE_FAILED)
+            retry_later(letter, DELIVERED);
+        else if (letter->state == FINISHING)
+            discard(letter);
+        else if (letter->state == DELIVERED)
+            trigger_after_at_most(outbox->finish, FINISH_DELAY_MS);
+    }
+}
+
+static void finish_delivered(void *context)
+{
+    struct outbox *outbox = context;
+    if (outbox->finishing || !store_is_joined(outbox->store))
+        return;
+    int64_t numbers[FINISH_BATCH];
+    size_t count = 0;
+    for (struct letter *letter = TAILQ_FIRST(&outbox->letters); letter && count < FINISH_BATCH;
+         letter = TAILQ_NEXT(letter, link)) {
+        if (letter->state == DELIVERED) {
+            letter->state = FINISHING;
+            numbers[count++] = letter->posting.number;
+        }
+    }
+    outbox->finishing = count > 0;
+    if (outbox->finishing)
+        store_finish(outbox->store, numbers, count, on_finished, outbox);
+}
+
+void outbox_resume(struct outbox *outbox)
+{
+    for (struct letter *letter = TAILQ_FIRST(&outbox->letters), *next; letter; letter = next) {
+        next = TAILQ_NEXT(letter, link);
+        if (letter->state == UNRECORDED)
+            record(letter);
+        else if (letter->state == RECORDED)
+            produce(letter);
+    }
+    finish_delivered(outbox);
+}
+
+void outbox_post(struct outbox *outbox, struct posting *posting)
+{
+    struct letter *letter = NEW(struct letter);
+    *letter = (struct letter){.outbox = outbox, .state = UNRECORDED, .posting = *posting};
+    posting->outcome = (struct buffer){0};
+    json_incref(letter->posting.description);
+    TAILQ_INSERT_TAIL(&outbox->letters, letter, link);
+    outbox->count++;
+    outbox->bytes += letter->posting.outcome.size;
+    if (posting->is_recorded)
+        produce(letter);
+    else
+        record(letter);
+}
+
+/* No call to Redis is under way: a loss is learnt only on a new connection. */
+void outbox_forget(struct outbox *outbox)
+{
+    for (struct letter *letter = TAILQ_FIRST(&outbox->letters), *next; letter; letter = next) {
+        next = TAILQ_NEXT(letter, link);
+        letter->forgotten = true;
+        if (letter->state != PRODUCING)
+            discard(letter);
+    }
+}
+
+void outbox_take_stock(const struct outbox *outbox, struct stock *stock)
+{
+    const struct letter *letter;
+    TAILQ_FOREACH (letter, &outbox->letters, link)
+        if (!letter->forgotten)
+            stock_add_job(stock, letter->posting.number);
+}
+
+static void on_retry(void *context)
+{
+    outbox_resume(context);
+}
+
+struct outbox *outbox_new(struct event_base *base, const struct settings *settings, struct store *store,
+                          struct broker *broker, loop_fn *changed, void *context)
+{
+    struct outbox *outbox = NEW(struct outbox);
+    *outbox = (struct outbox){
+        .store = store,
+        .broker = broker,
+        .retry = trigger_new(base, on_retry, outbox),
+        .finish = trigger_new(base, finish_delivered, outbox),
+        .notify = trigger_new(base, changed, context),
+    };
+    topic_names_init(&outbox->topics, settings->namespace);
+    TAILQ_INIT(&outbox->letters);
+    return outbox;
+}
+
+void outbox_destroy(struct outbox *outbox)
+{
+    if (!outbox)
+        return;
+    for (struct letter *letter = TAILQ_FIRST(&outbox->letters), *next; letter; letter = next) {
+        next = TAILQ_NEXT(letter, link);
+        discard(letter);
+    }
+    trigger_destroy(outbox->retry);
+    trigger_destroy(outbox->finish);
+    trigger_destroy(outbox->notify);
+    free(outbox);
+}

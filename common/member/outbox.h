@@ -1,0 +1,42 @@
+/*
+ * Takes outcomes to the result topic. Each is recorded in Redis, then produced, then marked done, so whoever
+ * takes over at any point between publishes the same bytes.
+ */
+#pragma once
+
+#include "common/kafka/broker.h"
+#include "common/redis/calls.h"
+
+struct outbox;
+
+/* `changed` is called from the loop when the outbox has become empty, or has room again. */
+struct outbox *outbox_new(struct event_base *base, const struct settings *settings, struct store *store,
+                          struct broker *broker, loop_fn *changed, void *context);
+
+/* After the store and the broker, which answer their calls as they go. Accepts NULL. */
+void outbox_destroy(struct outbox *outbox);
+
+struct posting {
+    int64_t number;
+    struct buffer outcome; /* encoded; taken */
+    bool is_recorded;
+    json_t *description; /* as in `struct recording` */
+    enum verdict session_end;
+};
+
+void outbox_post(struct outbox *outbox, struct posting *posting);
+
+/* For the broker's `delivered` hook. */
+void outbox_on_delivery(void *opaque, rd_kafka_resp_err_t failure);
+
+/* Repeats whatever failed. For when the store has joined. */
+void outbox_resume(struct outbox *outbox);
+
+/* The jobs are no longer this member's. */
+void outbox_forget(struct outbox *outbox);
+
+void outbox_take_stock(const struct outbox *outbox, struct stock *stock);
+
+/* A member takes no more jobs while it is full. */
+bool outbox_is_full(const struct outbox *outbox);
+bool outbox_is_empty(const struct outbox *outbox);

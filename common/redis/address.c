@@ -1,0 +1,66 @@
+#include "common/redis/address.h"
+
+#include "common/base/alloc.h"
+#include "common/base/cleanup.h"
+
+#include <event2/http.h>
+#include <string.h>
+
+enum {
+    DEFAULT_PORT = 6379,
+    MAX_DATABASE = 1000000,
+};
+
+DEFINE_CLEANUP(struct evhttp_uri *, evhttp_uri_free)
+
+void redis_address_release(struct redis_address *address)
+{
+    free(address->host);
+    free(address->user);
+    free(address->password);
+    free(address->label);
+    *address = (struct redis_address){0};
+}
+
+static char *decode(const char *text, size_t size)
+{
+    AUTO_FREE char *encoded = alloc_copy(text, size);
+    return size > 0 ? alloc_checked(evhttp_uridecode(encoded, 0, NULL)) : NULL;
+}
+
+/* With no colon it is a password, as redis-cli reads it. */
+static void read_credentials(const char *userinfo, struct redis_address *address)
+{
+    const char *colon = strchr(userinfo, ':');
+    const char *password = colon ? colon + 1 : userinfo;
+    address->user = colon ? decode(userinfo, (size_t)(colon - userinfo)) : NULL;
+    address->password = decode(password, strlen(password));
+}
+
+int redis_address_parse(const char *url, struct redis_address *address, struct error *error)
+{
+    CLEANUP(evhttp_uri_free_at) struct evhttp_uri *uri = evhttp_uri_parse(url);
+    const char *scheme = uri ? evhttp_uri_get_scheme(uri) : NULL,
+               *host = uri ? evhttp_uri_get_host(uri) : NULL;
+    if (scheme && strcasecmp(scheme, "rediss") == 0)
+        return error_set(error, ENOTSUP, "--redis: rediss:// (TLS) is not supported");
+    if (!scheme || strcasecmp(scheme, "redis") != 0 || !host || !*host || evhttp_uri_get_query(uri))
+        return error_set(error, EINVAL, "--redis must be redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]");
+
+    const char *path = evhttp_uri_get_path(uri);
+    char *end;
+    long database = strtol(path + (*path == '/'), &end, 10);
+    if (*end != '\0' || database < 0 || database > MAX_DATABASE)
+        return error_set(error, EINVAL, "--redis: what follows the port must be a database's number");
+
+    int port = evhttp_uri_get_port(uri) >= 0 ? evhttp_uri_get_port(uri) : DEFAULT_PORT;
+    *address = (struct redis_address){
+        .host = *host == '[' ? alloc_copy(host + 1, strlen(host) - 2) : alloc_string(host),
+        .port = port,
+        .database = (int)database,
+        .label = alloc_printf("%s:%d", host, port),
+    };
+    if (evhttp_uri_get_userinfo(uri))
+        read_credentials(evhttp_uri_get_userinfo(uri), address);
+    return 0;
+}

@@ -1,0 +1,278 @@
+/* The order of each call's arguments, and of its answer, is the one that its script in lua/ documents. */
+#include "common/redis/calls.h"
+
+#include "common/base/alloc.h"
+#include "common/base/digest.h"
+#include "common/log/log.h"
+#include "common/protocol/cluster.h"
+#include "common/protocol/json_text.h"
+#include "common/protocol/session_key.h"
+#include "common/redis/store_call.h"
+
+#define PENDING(callback, context) ((struct pending){(void (*)(void))(callback), (context)})
+
+static void decode_answer(const struct pending *pending, const redisReply *answer)
+{
+    bool declined = reply_count(answer) > 0 && reply_number(reply_at(answer, 0)) == 0;
+    if (pending->callback)
+        ((store_answer_fn *)pending->callback)(pending->context, !answer    ? STORE_FAILED
+                                                                 : declined ? STORE_NO
+                                                                            : STORE_YES);
+}
+
+/* A job with no lane goes to no worker. */
+static const char *lane_of(const struct job *job, enum topic topic)
+{
+    if (!job || job_has_trait(job, OP_ASKS_CLUSTER))
+        return NULL;
+    return job_has_trait(job, OP_CONTROL) ? "control" : topic == TOPIC_BULK ? "bulk" : "interactive";
+}
+
+static const char *if_absent_of(const struct job *job)
+{
+    if (job_has_trait(job, OP_ENDS_SESSION))
+        return "succeed";
+    return job_has_trait(job, OP_STARTS_AFRESH) ? "afresh" : job->may_create ? "create" : "refuse";
+}
+
+static const char *manner_of(const struct job *job)
+{
+    if (job_has_trait(job, OP_KILLS))
+        return "kill";
+    return job_has_trait(job, OP_CONTROL) ? "aside" : job_has_trait(job, OP_RUNS_PROGRAM) ? "program" : NULL;
+}
+
+static void add_number_if(struct command *batch, bool present, int64_t number)
+{
+    if (present)
+        command_add_number(batch, number);
+    else
+        command_add_text(batch, NULL);
+}
+
+int64_t store_batch_add(struct command *batch, const struct admission *admission)
+{
+    const struct job *job = admission->job;
+    AUTO_BUFFER struct buffer record = {0};
+    stored_record_encode(admission->record, &record);
+    int64_t size = (int64_t)(job ? record.size : admission->outcome.size);
+    char fingerprint[SHA256_TEXT_SIZE], session[SESSION_KEY_SIZE] = "";
+    sha256_text(buffer_slice(&record), fingerprint);
+    if (job && job_is_in_session(job))
+        session_key_of(job, session);
+
+    command_add_number(batch, admission->record->source.offset);
+    command_add_number(batch, admission->record->source.timestamp);
+    command_add_text(batch, fingerprint);
+    command_add_number(batch, size);
+    command_add(batch, job ? buffer_slice(&record) : (struct slice){0});
+    command_add(batch, admission->outcome);
+    command_add_text(batch, admission->may_have_run ? verdict_name(VERDICT_MAY_HAVE_RUN) : NULL);
+    command_add_text(batch, lane_of(job, admission->topic));
+    command_add_text(batch, admission->needs);
+    command_add_text(batch, session);
+    command_add_text(batch, session[0] ? if_absent_of(job) : NULL);
+    command_add_text(batch, session[0] ? manner_of(job) : NULL);
+    add_number_if(batch, admission->topic == TOPIC_CONTROL, 1);
+    add_number_if(batch, job && job->deadline_ms != JOB_NO_DEADLINE, job ? job->deadline_ms : 0);
+    add_number_if(batch, job && !session[0], job ? job->max_attempts : 0);
+    return size;
+}
+
+static void decode_window(const struct pending *pending, const redisReply *answer)
+{
+    struct window window = {
+        .jobs = reply_number(reply_at(answer, 0)),
+        .bytes = reply_number(reply_at(answer, 1)),
+        .lowest_unfinished = reply_number(reply_at(answer, 2)),
+    };
+    ((store_window_fn *)pending->callback)(pending->context, answer ? &window : NULL);
+}
+
+void store_admit(struct store *store, const struct settings *settings, const char *partition, bool after_loss,
+                 const struct command *batch, store_window_fn *admitted, void *context)
+{
+    AUTO_COMMAND struct command arguments = {0};
+    command_add_text(&arguments, partition);
+    command_add_number(&arguments, settings->window_jobs);
+    command_add_number(&arguments, settings->window_bytes);
+    command_add_number(&arguments, after_loss ? settings->lease_ms : 0);
+    command_add_all(&arguments, batch);
+    store_call(store, SCRIPT_admit, &arguments, decode_window, PENDING(admitted, context));
+}
+
+static struct taken_job decode_taken_job(const redisReply *row)
+{
+    return (struct taken_job){
+        .number = reply_number(reply_at(row, 0)),
+        .record = reply_slice(reply_at(row, 1)),
+        .attempt = (int)reply_number(reply_at(row, 2)),
+    };
+}
+
+static void decode_claim(const struct pending *pending, const redisReply *answer)
+{
+    const redisReply *numbers = reply_at(answer, 1), *rows = reply_at(answer, 2);
+    AUTO_FREE int64_t *cancels = alloc_zeroed(reply_count(numbers), sizeof *cancels);
+    for (size_t i = 0; i < reply_count(numbers); i++)
+        cancels[i] = reply_number(reply_at(numbers, i));
+
+    AUTO_FREE struct taken_job *jobs = alloc_zeroed(reply_count(rows), sizeof *jobs);
+    for (size_t i = 0; i < reply_count(rows); i++) {
+        const redisReply *row = reply_at(rows, i);
+        jobs[i] = decode_taken_job(row);
+        jobs[i].epoch = reply_number(reply_at(row, 3));
+        jobs[i].opens_session = reply_number(reply_at(row, 4));
+        jobs[i].is_aside = reply_number(reply_at(row, 5));
+    }
+    struct taken taken = {reply_number(reply_at(answer, 0)), jobs, reply_count(rows), cancels,
+                          reply_count(numbers)};
+    ((store_taken_fn *)pending->callback)(pending->context, answer ? &taken : NULL);
+}
+
+void store_claim(struct store *store, int64_t free_slots, bool takes_shared, store_taken_fn *taken,
+                 void *context)
+{
+    AUTO_COMMAND struct command arguments = {0};
+    command_add_number(&arguments, free_slots);
+    command_add_number(&arguments, takes_shared);
+    store_call(store, SCRIPT_claim, &arguments, decode_claim, PENDING(taken, context));
+}
+
+static void decode_answers(const struct pending *pending, const redisReply *answer)
+{
+    const redisReply *rows = reply_at(answer, 1);
+    AUTO_FREE struct taken_job *jobs = alloc_zeroed(reply_count(rows), sizeof *jobs);
+    for (size_t i = 0; i < reply_count(rows); i++) {
+        const redisReply *row = reply_at(rows, i);
+        jobs[i] = decode_taken_job(row);
+        jobs[i].verdict = verdict_from_name(reply_text(reply_at(row, 3)));
+        jobs[i].outcome = reply_slice(reply_at(row, 4));
+    }
+    struct taken taken = {
+        .now_ms = reply_number(reply_at(answer, 0)), .jobs = jobs, .job_count = reply_count(rows)};
+    ((store_taken_fn *)pending->callback)(pending->context, answer ? &taken : NULL);
+}
+
+void store_take_answers(struct store *store, int64_t most, store_taken_fn *taken, void *context)
+{
+    AUTO_COMMAND struct command arguments = {0};
+    command_add_number(&arguments, most);
+    store_call(store, SCRIPT_take_answers, &arguments, decode_answers, PENDING(taken, context));
+}
+
+void store_give_back(struct store *store, int64_t number, bool counts_as_attempt)
+{
+    AUTO_COMMAND struct command arguments = {0};
+    command_add_number(&arguments, number);
+    command_add_number(&arguments, counts_as_attempt);
+    store_call(store, SCRIPT_give_back, &arguments, NULL, (struct pending){0});
+}
+
+void store_record(struct store *store, const struct recording *recording, store_answer_fn *recorded,
+                  void *context)
+{
+    AUTO_COMMAND struct command arguments = {0};
+    command_add_number(&arguments, recording->number);
+    command_add(&arguments, recording->outcome);
+    command_add_number(&arguments, recording->amends);
+    command_add_json(&arguments, recording->description);
+    command_add_text(&arguments, verdict_name(recording->session_end));
+    store_call(store, SCRIPT_record, &arguments, decode_answer, PENDING(recorded, context));
+}
+
+void store_finish(struct store *store, const int64_t *numbers, size_t count, store_answer_fn *finished,
+                  void *context)
+{
+    AUTO_COMMAND struct command arguments = {0};
+    for (size_t i = 0; i < count; i++)
+        command_add_number(&arguments, numbers[i]);
+    store_call(store, SCRIPT_finish, &arguments, decode_answer, PENDING(finished, context));
+}
+
+void store_describe_session(struct store *store, const char *key, int64_t epoch, const json_t *description)
+{
+    AUTO_COMMAND struct command arguments = {0};
+    command_add_text(&arguments, key);
+    command_add_number(&arguments, epoch);
+    command_add_json(&arguments, description);
+    store_call(store, SCRIPT_describe_session, &arguments, NULL, (struct pending){0});
+}
+
+void store_end_session(struct store *store, const char *key, int64_t epoch, enum verdict end,
+                       store_answer_fn *ended, void *context)
+{
+    AUTO_COMMAND struct command arguments = {0};
+    command_add_text(&arguments, key);
+    command_add_number(&arguments, epoch);
+    command_add_text(&arguments, verdict_name(end));
+    store_call(store, SCRIPT_end_session, &arguments, decode_answer, PENDING(ended, context));
+}
+
+static void decode_sweep(const struct pending *pending, const redisReply *answer)
+{
+    for (size_t i = 0; i < reply_count(answer); i++)
+        log_warning("reclaimed the work of %s, which was silent for longer than its lease",
+                    reply_text(reply_at(answer, i)));
+    ((store_answer_fn *)pending->callback)(pending->context, answer ? STORE_YES : STORE_FAILED);
+}
+
+void store_sweep(struct store *store, int64_t placement_wait_ms, store_answer_fn *swept, void *context)
+{
+    AUTO_COMMAND struct command arguments = {0};
+    command_add_number(&arguments, placement_wait_ms);
+    command_add_number(&arguments, SESSION_END_KEPT_MS);
+    store_call(store, SCRIPT_sweep, &arguments, decode_sweep, PENDING(swept, context));
+}
+
+static json_t *parse_reply(const redisReply *reply)
+{
+    struct error ignored;
+    return json_text_parse(reply_slice(reply), &ignored);
+}
+
+static void decode_sessions(const struct pending *pending, const redisReply *answer)
+{
+    AUTO_JSON json_t *list = answer ? json_array() : NULL;
+    const redisReply *rows = reply_at(answer, 1);
+    for (size_t i = 0; i < reply_count(rows); i++) {
+        const redisReply *row = reply_at(rows, i);
+        json_t *description = parse_reply(reply_at(row, 1));
+        if (reply_number(reply_at(row, 2)))
+            session_description_mark_busy(description, reply_number(reply_at(answer, 0)));
+        json_array_append_new(list, json_pack("[so]", reply_text(reply_at(row, 0)), description));
+    }
+    ((store_list_fn *)pending->callback)(pending->context, list);
+}
+
+void store_list_sessions(struct store *store, const char *tenant_prefix, const char *cursor, size_t count,
+                         size_t room, store_list_fn *listed, void *context)
+{
+    AUTO_COMMAND struct command arguments = {0};
+    command_add_text(&arguments, tenant_prefix);
+    command_add_text(&arguments, cursor);
+    command_add_number(&arguments, (int64_t)count);
+    command_add_number(&arguments, (int64_t)room);
+    store_call(store, SCRIPT_list_sessions, &arguments, decode_sessions, PENDING(listed, context));
+}
+
+/* A description is a heartbeat old, so the counts come from the leases. */
+static void decode_workers(const struct pending *pending, const redisReply *answer)
+{
+    AUTO_JSON json_t *list = answer ? json_array() : NULL;
+    for (size_t i = 0; i < reply_count(answer); i++) {
+        const redisReply *row = reply_at(answer, i);
+        json_t *worker = parse_reply(reply_at(row, 0));
+        json_object_set_new(json_member(worker, "slots"), "used",
+                            json_integer(reply_number(reply_at(row, 1))));
+        json_object_set_new(json_member(worker, "sessions"), "used",
+                            json_integer(reply_number(reply_at(row, 2))));
+        json_array_append_new(list, worker);
+    }
+    ((store_list_fn *)pending->callback)(pending->context, list);
+}
+
+void store_list_workers(struct store *store, store_list_fn *listed, void *context)
+{
+    store_call(store, SCRIPT_list_workers, NULL, decode_workers, PENDING(listed, context));
+}

@@ -1,0 +1,120 @@
+/*
+ * The scripts, as typed calls. Each is made while the store is joined, and its callback runs once. A call
+ * that failed may have taken effect or not: each is safe to repeat, or is undone when the member joins again.
+ * Whatever a callback is given is borrowed.
+ */
+#pragma once
+
+#include "common/protocol/verdict.h"
+#include "common/redis/store.h"
+#include "common/redis/stored.h"
+
+enum store_answer {
+    STORE_FAILED,
+    STORE_NO,
+    STORE_YES,
+};
+
+typedef void store_answer_fn(void *context, enum store_answer answer);
+
+/* Admission, by a dispatcher. */
+
+struct admission {
+    const struct stored_record *record;
+    const struct job *job; /* NULL where the record is refused */
+    struct slice outcome;  /* then its encoded result */
+    enum topic topic;
+    const char *needs; /* words that a worker must offer */
+    bool may_have_run;
+};
+
+/* Adds a record to a batch, in the order of offsets. Returns the bytes that it takes of the window. */
+int64_t store_batch_add(struct command *batch, const struct admission *admission);
+
+struct window {
+    int64_t jobs;
+    int64_t bytes;
+    int64_t lowest_unfinished; /* -1 if there is none */
+};
+
+/* `window` is NULL on failure. */
+typedef void store_window_fn(void *context, const struct window *window);
+
+/* `after_loss` says that Kafka remembers an earlier generation. An empty batch just reads the window. */
+void store_admit(struct store *store, const struct settings *settings, const char *partition, bool after_loss,
+                 const struct command *batch, store_window_fn *admitted, void *context);
+
+/* Taking jobs. */
+
+struct taken_job {
+    int64_t number;
+    struct slice record; /* encoded; absent once there is an outcome */
+    int attempt;
+
+    int64_t epoch; /* for a worker */
+    bool opens_session;
+    bool is_aside;
+
+    enum verdict verdict; /* for a dispatcher */
+    struct slice outcome;
+};
+
+struct taken {
+    int64_t now_ms; /* by Redis's clock */
+    const struct taken_job *jobs;
+    size_t job_count;
+    const int64_t *cancels; /* jobs that were taken earlier */
+    size_t cancel_count;
+};
+
+/* `taken` is NULL on failure. */
+typedef void store_taken_fn(void *context, const struct taken *taken);
+
+/* Without `takes_shared`, only the jobs of the worker's own sessions. */
+void store_claim(struct store *store, int64_t free_slots, bool takes_shared, store_taken_fn *taken,
+                 void *context);
+
+void store_take_answers(struct store *store, int64_t most, store_taken_fn *taken, void *context);
+
+/* Returns a stateless job for another worker to run. */
+void store_give_back(struct store *store, int64_t number, bool counts_as_attempt);
+
+/* Publishing. */
+
+struct recording {
+    int64_t number;
+    struct slice outcome;
+    bool amends;
+    const json_t *description; /* of the job's session; NULL if that is not there */
+    enum verdict session_end;
+};
+
+/* STORE_NO: the job is no longer this member's. */
+void store_record(struct store *store, const struct recording *recording, store_answer_fn *recorded,
+                  void *context);
+
+void store_finish(struct store *store, const int64_t *numbers, size_t count, store_answer_fn *finished,
+                  void *context);
+
+/* Sessions, by their worker. */
+
+void store_describe_session(struct store *store, const char *key, int64_t epoch, const json_t *description);
+
+/* STORE_NO: the session has a job, and lives on. `ended` may be NULL. */
+void store_end_session(struct store *store, const char *key, int64_t epoch, enum verdict end,
+                       store_answer_fn *ended, void *context);
+
+/* The cluster, by a dispatcher. */
+
+/* Logs each member that it reclaims. */
+void store_sweep(struct store *store, int64_t placement_wait_ms, store_answer_fn *swept, void *context);
+
+/* `list` is NULL on failure. */
+typedef void store_list_fn(void *context, const json_t *list);
+
+/* Gives [[key, description], ...] past the cursor: `count` of them, or just more than `room` bytes. */
+void store_list_sessions(struct store *store, const char *tenant_prefix, const char *cursor, size_t count,
+                         size_t room, store_list_fn *listed, void *context);
+
+/* Gives their descriptions. */
+void store_list_workers(struct store *store, store_list_fn *listed, void *context);

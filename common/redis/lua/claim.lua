@@ -1,0 +1,115 @@
+-- Gives a worker its control operations and a job for each free slot. A claim is the record that a job has
+-- started. Answers {now, {the jobs to cancel}, {{number, record, attempt, epoch, opens, aside}, ...}}.
+
+-- While both wait, one slot in this many goes to a bulk job.
+local BULK_SHARE = 8
+local MAX_CLAIMED = 64
+
+local free_slots, takes_shared = next_number(), next_flag()
+local claimed = {}
+
+local function claim(job)
+    if is_past_deadline(job) then
+        withdraw(job, 'past_deadline')
+        return false
+    end
+    unwatch_deadline(job)
+    move_to_me(job)
+    set_field(job, 'attempt', (tonumber(job.attempt) or 0) + 1)
+
+    local aside = false
+    if job.session then
+        local session = load_session(job.session)
+        aside = session.current ~= job.number
+        if not aside then
+            if not session.live then
+                set_field(session, 'live', 1)
+                set_field(job, 'opens', 1)
+            end
+            advance(session)
+        end
+    end
+    claimed[#claimed + 1] = {
+        job.number, call('HGET', job.key, 'record'), job.attempt, job.epoch or 0, job.opens or 0, aside and 1 or 0,
+    }
+    return true
+end
+
+local function servable_classes()
+    local servable = {}
+    for _, needs in ipairs(takes_shared and call('HKEYS', classes_key) or {}) do
+        if can_serve(me, needs) then
+            servable[#servable + 1] = needs
+        end
+    end
+    return servable
+end
+
+local function oldest_in(lane, classes)
+    local oldest = first_of(inbox_key(me, lane))
+    for _, needs in ipairs(classes) do
+        local number = first_of(ready_key(lane, needs))
+        if number and (not oldest or tonumber(number) < tonumber(oldest)) then
+            oldest = number
+        end
+    end
+    return oldest
+end
+
+local function next_for_a_slot(classes)
+    local interactive, bulk = oldest_in('interactive', classes), oldest_in('bulk', classes)
+    if interactive and bulk and call('HINCRBY', member_key(me), 'contests', 1) % BULK_SHARE == 0 then
+        return bulk
+    end
+    return interactive or bulk
+end
+
+local function fill_slots()
+    local classes = servable_classes()
+    while free_slots > 0 and #claimed < MAX_CLAIMED do
+        local number = next_for_a_slot(classes)
+        if not number then
+            break
+        elseif claim(load_job(number)) then
+            free_slots = free_slots - 1
+        end
+    end
+end
+
+-- This worker may have been woken for jobs that it has no slot left for.
+local function pass_on_wake()
+    if call('EXISTS', idle_key) == 1 then
+        for _, needs in ipairs(call('HKEYS', classes_key)) do
+            wake_idle(needs, call('ZCARD', ready_key('interactive', needs)) + call('ZCARD', ready_key('bulk', needs)))
+        end
+    end
+end
+
+return fenced(function()
+    allow_when_full()
+    local cancels = call('SMEMBERS', cancels_key(me))
+    if #cancels > 0 then
+        call('DEL', cancels_key(me))
+    end
+
+    for _, number in ipairs(call('ZRANGE', inbox_key(me, 'control'), 0, MAX_CLAIMED - 1)) do
+        claim(load_job(number))
+    end
+    if free_slots > 0 then
+        fill_slots()
+    end
+    if #claimed >= MAX_CLAIMED then
+        wake(me)
+    end
+
+    if free_slots > 0 and takes_shared then
+        call('HSET', idle_key, me, free_slots)
+    else
+        call('HDEL', idle_key, me)
+        pass_on_wake()
+    end
+    if #claimed > 0 then
+        must_be_remembered()
+    end
+    return { now(), cancels, claimed }
+end)

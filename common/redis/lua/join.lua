@@ -1,0 +1,155 @@
+-- The first call on each connection. It makes the caller a member, or takes stock of what the two remember.
+--
+-- Answers 'ok' with {generation, the sessions that the caller must destroy}; 'new_generation' with that
+-- generation, where the data that the caller knew is gone; 'reclaimed', where its lease was ended; or
+-- 'unknown_format'.
+
+local run_id, spare_generation = next_text(), next_text()
+local seen_run_id, seen_revision = next_text(), next_number()
+local was_member = next_flag()
+local kind, id, lease_ms, slots, max_sessions = next_text(), next_text(), next_number(), next_text(), next_text()
+
+local function next_list(next_item)
+    local list = {}
+    for i = 1, next_number() do
+        list[i] = next_item()
+    end
+    return list
+end
+
+local function next_session()
+    return { name = next_text(), epoch = next_text(), description = next_text() }
+end
+
+local offers, jobs_in_hand, sessions_in_hand = next_list(next_text), next_list(next_text), next_list(next_session)
+
+local function begin_generation()
+    call('DEL', meta_key)
+    call('HSET', meta_key, 'format', FORMAT, 'generation', spare_generation, 'born_at', now(), 'run_id', run_id)
+end
+
+-- What is left is a past state, in which jobs that have since run are still waiting. Only the ends of sessions
+-- are worth keeping, and a session that nobody asserts again is one of them.
+local function discard_data()
+    for _, name in ipairs(call('ZRANGE', index_key, 0, -1)) do
+        remember_end(name, 'session_lost')
+    end
+    local cursor = '0'
+    repeat
+        local page = call('SCAN', cursor, 'MATCH', prefix .. '*', 'COUNT', 1000)
+        cursor = page[1]
+        for _, key in ipairs(page[2]) do
+            if key ~= ended_key and key ~= ended_at_key then
+                call('UNLINK', key)
+            end
+        end
+    until cursor == '0'
+end
+
+-- A Redis that restarts from a snapshot, or a replica that takes over, has the generation but not the latest
+-- changes. The first caller notes how far it got, and any caller that saw more proves the loss.
+local function was_rolled_back(meta)
+    if meta.run_id ~= run_id then
+        meta.restored = meta.revision or 0
+        call('HSET', meta_key, 'run_id', run_id, 'restored', meta.restored)
+        forgive_silence(math.huge)
+    end
+    return meta.generation == generation and seen_run_id ~= run_id and seen_revision > (tonumber(meta.restored) or 0)
+end
+
+local function assert_sessions(refused)
+    for _, asserted in ipairs(sessions_in_hand) do
+        local session = load_session(asserted.name)
+        local ended = call('HGET', ended_key, session.name)
+        if session.owner ~= me and (session.owner or (ended and ended ~= 'session_lost')) then
+            refused[#refused + 1] = { asserted.name, asserted.epoch }
+        elseif not session.owner then
+            grant_lease(session, me, asserted.epoch)
+            set_field(session, 'live', 1)
+            describe(session, asserted.description)
+            if tonumber(asserted.epoch) > (tonumber(call('HGET', meta_key, 'epoch')) or 0) then
+                call('HSET', meta_key, 'epoch', asserted.epoch)
+            end
+            call('ZREM', unplaced_key, session.name)
+            advance(session)
+        end
+    end
+end
+
+-- A claim whose answer was lost gave the caller jobs that it never saw.
+local function reconcile_jobs()
+    local in_hand = {}
+    for _, number in ipairs(jobs_in_hand) do
+        in_hand[number] = true
+    end
+    for _, number in ipairs(call('SMEMBERS', held_key(me))) do
+        local job = load_job(number)
+        if not in_hand[number] then
+            undo_claim(job)
+        elseif job.cancelled then
+            call('SADD', cancels_key(me), number)
+        end
+    end
+end
+
+local function reconcile_sessions(refused)
+    local in_hand = {}
+    for _, asserted in ipairs(sessions_in_hand) do
+        local session = load_session(asserted.name)
+        if session.owner == me and session.epoch == asserted.epoch then
+            in_hand[session.name] = true
+            describe(session, asserted.description)
+        else
+            refused[#refused + 1] = { asserted.name, asserted.epoch }
+        end
+    end
+    for _, name in ipairs(call('SMEMBERS', owned_key(me))) do
+        local session = load_session(name)
+        local outcome_is_coming = session.current and load_job(session.current).holder
+        if session.live and not in_hand[name] and not outcome_is_coming then
+            end_session(session, 'session_lost')
+        end
+    end
+end
+
+allow_when_full()
+local meta = load_hash(meta_key, { 'format', 'generation', 'run_id', 'revision', 'restored' })
+if meta.format and meta.format ~= FORMAT then
+    return { 'unknown_format', 0, { meta.format } }
+end
+if not meta.generation or was_rolled_back(meta) then
+    discard_data()
+    begin_generation()
+    meta.generation = spare_generation
+end
+note_contact()
+
+if generation ~= '' and generation ~= meta.generation then
+    local settles_at = call('HGET', meta_key, 'born_at') + lease_ms
+    call('HSET', meta_key, 'settles_at', math.max(settles_at, tonumber(call('HGET', meta_key, 'settles_at')) or 0))
+    return { 'new_generation', 0, { meta.generation } }
+end
+local earlier_link = tonumber(call('HGET', member_key(me), 'link'))
+if was_member and not earlier_link then
+    return { 'reclaimed', 0 }
+end
+if earlier_link and earlier_link > tonumber(link) then
+    return { 'fenced', 0 }
+end
+
+call('HSET', member_key(me), 'kind', kind, 'id', id, 'link', link, 'lease_ms', lease_ms, 'slots', slots,
+    'max_sessions', max_sessions)
+call('ZADD', members_key, now() + lease_ms, me)
+for _, offer in ipairs(offers) do
+    call('SADD', offers_key(me), offer)
+end
+
+local refused = {}
+reconcile_jobs()
+if was_member then
+    reconcile_sessions(refused)
+else
+    assert_sessions(refused)
+end
+must_be_remembered()
+return { 'ok', revision, { meta.generation, refused } }

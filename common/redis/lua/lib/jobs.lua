@@ -1,0 +1,92 @@
+-- An admitted job is a hash, named by its number in the order of admission. It is in exactly one place: one
+-- queue, which `queue` names, or the hands of one member, which `holder` names. A queue is a sorted set by
+-- that number, so a job that is put back keeps its turn.
+
+local answers_key = prefix .. 'answers' -- the jobs whose results a dispatcher is to publish
+local deadlines_key = prefix .. 'deadlines'
+local classes_key = prefix .. 'classes' -- needs of waiting stateless jobs -> when a worker last had them
+
+local JOB_FIELDS = {
+    'lane', 'needs', 'session', 'if_absent', 'manner', 'deadline', 'max_attempts', 'admitted_at',
+    'queue', 'holder', 'attempt', 'epoch', 'opens', 'cancelled', 'verdict', 'recorded',
+}
+
+local function job_key(number)
+    return prefix .. 'job:' .. number
+end
+
+local function inbox_key(worker, lane)
+    return prefix .. 'inbox:' .. worker .. ':' .. lane
+end
+
+local function ready_key(lane, needs)
+    return prefix .. 'ready:' .. lane .. ':' .. needs
+end
+
+local function load_job(number)
+    local job = load_hash(job_key(number), JOB_FIELDS)
+    job.number, job.key = number, job_key(number)
+    return job
+end
+
+local function set_field(job, name, value)
+    if value then
+        call('HSET', job.key, name, value)
+    elseif job[name] then
+        call('HDEL', job.key, name)
+    end
+    job[name] = value
+end
+
+local function take_out(job)
+    if job.queue then
+        call('ZREM', job.queue, job.number)
+    elseif job.holder then
+        call('SREM', held_key(job.holder), job.number)
+    end
+end
+
+local function move_to_queue(job, queue)
+    take_out(job)
+    set_field(job, 'holder', false)
+    set_field(job, 'queue', queue)
+    call('ZADD', queue, job.number, job.number)
+end
+
+local function move_to_me(job)
+    take_out(job)
+    set_field(job, 'queue', false)
+    set_field(job, 'holder', me)
+    call('SADD', held_key(me), job.number)
+end
+
+local function watch_deadline(job)
+    if job.deadline then
+        call('ZADD', deadlines_key, job.deadline, job.number)
+    end
+end
+
+local function unwatch_deadline(job)
+    if job.deadline then
+        call('ZREM', deadlines_key, job.number)
+    end
+end
+
+local function is_past_deadline(job)
+    return job.deadline and tonumber(job.deadline) <= now()
+end
+
+-- The job will not run. With no verdict, it has an outcome already or asks about the cluster.
+local function hand_to_dispatchers(job, verdict)
+    if verdict then
+        set_field(job, 'verdict', verdict)
+    end
+    unwatch_deadline(job)
+    move_to_queue(job, answers_key)
+    wake('dispatchers')
+end
+
+local function offer_to_workers(job)
+    move_to_queue(job, ready_key(job.lane, job.needs))
+    call('HSETNX', classes_key, job.needs, now())
+end

@@ -1,0 +1,89 @@
+-- Which worker may take what. A job's needs and a worker's offers are words such as 'language:python'.
+
+local members_key = prefix .. 'members' -- member -> the end of its lease
+local accepting_key = prefix .. 'accepting' -- the workers that take new work
+local idle_key = prefix .. 'idle' -- worker -> free slots, until it is woken
+
+local function offers_key(worker)
+    return prefix .. 'offers:' .. worker
+end
+
+local function held_key(member)
+    return prefix .. 'held:' .. member
+end
+
+local function owned_key(worker)
+    return prefix .. 'owned:' .. worker
+end
+
+local function living_workers()
+    local living = {}
+    for _, worker in ipairs(call('SMEMBERS', accepting_key)) do
+        if tonumber(call('ZSCORE', members_key, worker)) > now() then
+            living[#living + 1] = worker
+        end
+    end
+    return living
+end
+
+-- A language that no worker has heard of is not worth waiting for: any worker takes the job, to refuse it.
+local function is_unheard_of(need)
+    if not need:find('^language:') then
+        return false
+    end
+    for _, worker in ipairs(call('SMEMBERS', accepting_key)) do
+        if call('SISMEMBER', offers_key(worker), 'knows:' .. need) == 1 then
+            return false
+        end
+    end
+    return true
+end
+
+local function can_serve(worker, needs)
+    for need in needs:gmatch('%S+') do
+        if call('SISMEMBER', offers_key(worker), need) == 0 and not is_unheard_of(need) then
+            return false
+        end
+    end
+    return true
+end
+
+-- The least loaded worker with room for one more session, or nil.
+local function choose_worker(needs)
+    local chosen, least
+    for _, worker in ipairs(living_workers()) do
+        local size = load_hash(member_key(worker), { 'slots', 'max_sessions' })
+        local sessions = call('SCARD', owned_key(worker))
+        local load = (sessions + call('SCARD', held_key(worker))) / size.slots
+        if sessions < tonumber(size.max_sessions) and (not least or load < least) and can_serve(worker, needs) then
+            chosen, least = worker, load
+        end
+    end
+    return chosen
+end
+
+local woken = {}
+
+local function wake(member, reason)
+    reason = reason or ''
+    if not woken[member .. reason] then
+        woken[member .. reason] = true
+        call('PUBLISH', prefix .. 'wake:' .. member, reason)
+    end
+end
+
+-- Wakes idle workers, those with the most free slots first, until they have room for `count` jobs.
+local function wake_idle(needs, count)
+    local fields, idle = call('HGETALL', idle_key), {}
+    for i = 1, #fields, 2 do
+        idle[#idle + 1] = { worker = fields[i], free = tonumber(fields[i + 1]) }
+    end
+    table.sort(idle, function(a, b) return a.free > b.free end)
+    for _, entry in ipairs(idle) do
+        if count > 0 and can_serve(entry.worker, needs) then
+            call('HDEL', idle_key, entry.worker)
+            wake(entry.worker)
+            count = count - entry.free
+        end
+    end
+end

@@ -1,0 +1,111 @@
+-- Taking work back from a member: one job, or all that it has.
+
+local LANES = { 'control', 'interactive', 'bulk' }
+
+-- A dispatcher sweeps more often than the first, and every member beats more often than the second.
+local SHORTEST_OUTAGE_MS, SURE_OUTAGE_MS = 300, 1500
+
+-- While nobody could reach Redis, silence says nothing about any one member: each gets a lease period more.
+local function forgive_silence(outage_ms)
+    for _, member in ipairs(call('ZRANGE', members_key, 0, -1)) do
+        local lease_ms = tonumber(call('HGET', member_key(member), 'lease_ms'))
+        if outage_ms > math.min(lease_ms / 2, SURE_OUTAGE_MS) then
+            call('HSET', member_key(member), 'grace_until', now() + lease_ms)
+        end
+    end
+end
+
+local function note_contact()
+    local silence_ms = now() - (tonumber(call('HGET', meta_key, 'contact_at')) or now())
+    if silence_ms > SHORTEST_OUTAGE_MS then
+        forgive_silence(silence_ms)
+    end
+    call('HSET', meta_key, 'contact_at', now())
+end
+
+local function is_in_grace(member)
+    return now() < (tonumber(call('HGET', member_key(member), 'grace_until')) or 0)
+end
+
+local function run_elsewhere(job)
+    if tonumber(job.attempt) >= tonumber(job.max_attempts) then
+        hand_to_dispatchers(job, 'worker_lost')
+    else
+        offer_to_workers(job)
+        watch_deadline(job)
+        wake_idle(job.needs, 1)
+    end
+end
+
+local function is_settled(job)
+    return job.recorded or job.verdict or not job.lane
+end
+
+-- Its holder is sure that the job never started, or has stopped it through no fault of the job's.
+local function undo_claim(job)
+    if is_settled(job) then
+        return hand_to_dispatchers(job)
+    end
+    set_field(job, 'attempt', job.attempt - 1)
+    if not job.session then
+        return run_elsewhere(job)
+    end
+    local session = load_session(job.session)
+    if job.opens then
+        set_field(job, 'opens', false)
+        set_field(session, 'live', false)
+    end
+    if job.cancelled then
+        hand_to_dispatchers(job, 'cancelled')
+        if not session.live then
+            remember_end(session.name, 'session_closed')
+        end
+    else
+        move_to_queue(job, waiting_key(session.name))
+        watch_deadline(job)
+    end
+    drop_from_line(session, job)
+    advance(session)
+end
+
+-- Nobody knows how far the job got.
+local function abandon(job)
+    if is_settled(job) then
+        hand_to_dispatchers(job)
+    elseif job.session then
+        hand_to_dispatchers(job, 'may_have_run')
+    else
+        run_elsewhere(job)
+    end
+end
+
+-- The only way that a member's lease ends.
+local function reclaim(member)
+    must_be_remembered()
+    call('SREM', accepting_key, member)
+    call('HDEL', idle_key, member)
+
+    local touched = call('SMEMBERS', owned_key(member))
+    for _, lane in ipairs(LANES) do
+        for _, number in ipairs(call('ZRANGE', inbox_key(member, lane), 0, -1)) do
+            local job = load_job(number)
+            move_to_queue(job, waiting_key(job.session))
+            touched[#touched + 1] = job.session
+        end
+    end
+    for _, name in ipairs(touched) do
+        local session = load_session(name)
+        if session.owner == member then
+            end_session(session, session.live and 'session_lost')
+        else
+            advance(session)
+        end
+    end
+
+    -- After the sessions: end_session() takes a current job that is in a queue for one that has not started.
+    for _, number in ipairs(call('SMEMBERS', held_key(member))) do
+        abandon(load_job(number))
+    end
+    call('DEL', member_key(member), offers_key(member), cancels_key(member))
+    call('ZREM', members_key, member)
+end

@@ -1,0 +1,163 @@
+-- A session's jobs wait in its own queue. One at a time, the `current` one, goes to its owner's inbox.
+--
+--   no lease --place--> leased --first claim--> live --end--> no lease, and its end remembered for a day
+--
+-- Until it is live nothing has run, so the lease can be withdrawn and given again with no loss.
+
+local index_key = prefix .. 'sessions' -- those that can be listed, by name
+local unplaced_key = prefix .. 'unplaced'
+local ended_key = prefix .. 'ended' -- session -> the verdict for its later jobs
+local ended_at_key = prefix .. 'ended-at'
+
+local function session_key(name)
+    return prefix .. 'session:' .. name
+end
+
+local function waiting_key(name)
+    return prefix .. 'waiting:' .. name
+end
+
+local function cancels_key(worker)
+    return prefix .. 'cancels:' .. worker
+end
+
+local function load_session(name)
+    local session = load_hash(session_key(name), { 'owner', 'epoch', 'live', 'current' })
+    session.name, session.key = name, session_key(name)
+    return session
+end
+
+local function grant_lease(session, worker, epoch)
+    set_field(session, 'owner', worker)
+    set_field(session, 'epoch', epoch)
+    call('SADD', owned_key(worker), session.name)
+end
+
+local function revoke_lease(session)
+    call('SREM', owned_key(session.owner), session.name)
+    call('ZREM', index_key, session.name)
+    call('DEL', session.key)
+    session.owner, session.epoch, session.live, session.current = false, false, false, false
+end
+
+local function remember_end(name, verdict)
+    call('HSET', ended_key, name, verdict)
+    call('ZADD', ended_at_key, now(), name)
+end
+
+local function forget_end(name)
+    call('HDEL', ended_key, name)
+    call('ZREM', ended_at_key, name)
+end
+
+local function describe(session, description)
+    if call('HSET', session.key, 'description', description) == 1 then
+        call('ZADD', index_key, 0, session.name)
+        forget_end(session.name)
+    end
+end
+
+-- After data was lost, a session with no lease may yet be asserted by the worker that has it.
+local function is_settling()
+    return (tonumber(call('HGET', meta_key, 'settles_at')) or 0) > now()
+end
+
+-- As verdict_without_session() in C. Nil means that the job creates the session.
+local function verdict_without_session(job)
+    if job.if_absent == 'succeed' then
+        return 'already_gone'
+    elseif job.if_absent ~= 'afresh' then
+        return call('HGET', ended_key, job.session) or (job.if_absent == 'refuse' and 'not_found') or nil
+    end
+end
+
+local function deliver(session, job)
+    move_to_queue(job, inbox_key(session.owner, job.lane))
+    set_field(job, 'epoch', session.epoch)
+    wake(session.owner)
+end
+
+-- A control operation that is next in line does not wait for a program that has started.
+local function may_run_aside(session, job)
+    if job.manner ~= 'aside' then
+        return false
+    end
+    local current = load_job(session.current)
+    return current.holder and current.manner == 'program'
+end
+
+-- Deals with the job at the head of the session's queue, unless it has to wait.
+local function advance_once(session, job)
+    if session.current then
+        if not may_run_aside(session, job) then
+            return false
+        end
+        deliver(session, job)
+        return true
+    end
+    if not session.live then
+        local settling = is_settling()
+        local verdict = not settling and verdict_without_session(job)
+        if verdict then
+            hand_to_dispatchers(job, verdict)
+            return true
+        end
+        local worker = not settling and choose_worker(job.needs)
+        if not worker then
+            call('ZADD', unplaced_key, job.number, session.name)
+            return false
+        end
+        grant_lease(session, worker, call('HINCRBY', meta_key, 'epoch', 1))
+    end
+    set_field(session, 'current', job.number)
+    deliver(session, job)
+    return true
+end
+
+local function advance(session)
+    if not session.live then
+        call('ZREM', unplaced_key, session.name)
+    end
+    repeat
+        local number = first_of(waiting_key(session.name))
+    until not number or not advance_once(session, load_job(number))
+end
+
+-- The job has left the session's line without having started.
+local function drop_from_line(session, job)
+    if session.current == job.number then
+        set_field(session, 'current', false)
+        if not session.live then
+            revoke_lease(session)
+        end
+    end
+end
+
+-- With no verdict, the session never began. A job that is on its way to the owner waits again.
+local function end_session(session, verdict)
+    local current = session.current and load_job(session.current)
+    if current and current.queue then
+        move_to_queue(current, waiting_key(session.name))
+    end
+    revoke_lease(session)
+    if verdict then
+        remember_end(session.name, verdict)
+    end
+    advance(session)
+end
+
+local function place_unplaced(most)
+    for _, name in ipairs(call('ZRANGE', unplaced_key, 0, most - 1)) do
+        advance(load_session(name))
+    end
+end
+
+-- Ends a job that is in a queue, wherever that is.
+local function withdraw(job, verdict)
+    hand_to_dispatchers(job, verdict)
+    if job.session then
+        local session = load_session(job.session)
+        drop_from_line(session, job)
+        advance(session)
+    end
+end

@@ -1,0 +1,23 @@
+-- The living workers. Answers {{description, jobs in slots, sessions}, ...}.
+
+local function count_running(worker)
+    local count = 0
+    for _, number in ipairs(call('SMEMBERS', held_key(worker))) do
+        local job = load_hash(job_key(number), { 'lane', 'recorded' })
+        if job.lane ~= 'control' and not job.recorded then
+            count = count + 1
+        end
+    end
+    return count
+end
+
+return fenced(function()
+    local workers = {}
+    for _, member in ipairs(call('ZRANGEBYSCORE', members_key, now(), '+inf')) do
+        local about = load_hash(member_key(member), { 'kind', 'description' })
+        if about.kind == 'worker' and about.description then
+            workers[#workers + 1] = { about.description, count_running(member), call('SCARD', owned_key(member)) }
+        end
+    end
+    return workers
+end)

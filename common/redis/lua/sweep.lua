@@ -1,0 +1,91 @@
+-- Everything that time alone brings about. Each dispatcher calls it a few times a second, and each call does
+-- a bounded amount. Answers {the ids of the members that it reclaimed}.
+
+local MOST = 500
+
+local placement_wait_ms, end_kept_ms = next_number(), next_number()
+
+local function reclaim_silent()
+    local ids = {}
+    for _, member in ipairs(due_in(members_key, now(), MOST)) do
+        if member ~= me and not is_in_grace(member) then
+            ids[#ids + 1] = call('HGET', member_key(member), 'id')
+            reclaim(member)
+        end
+    end
+    return ids
+end
+
+-- The wait for a worker that can serve a job starts no earlier than `since`.
+local function refuse_overdue(queue, since)
+    for _, number in ipairs(call('ZRANGE', queue, 0, MOST - 1)) do
+        local job = load_job(number)
+        if now() - math.max(since, tonumber(job.admitted_at)) < placement_wait_ms then
+            return
+        end
+        -- A session's other jobs need no room, and get their own answers once they are at the head.
+        if not job.session or not verdict_without_session(job) then
+            hand_to_dispatchers(job, 'no_capacity')
+        end
+    end
+end
+
+local function is_served(needs, workers)
+    for _, worker in ipairs(workers) do
+        if can_serve(worker, needs) then
+            return true
+        end
+    end
+    return #workers == 0 -- with no worker alive, jobs wait
+end
+
+local function sweep_stateless(workers)
+    local fields = call('HGETALL', classes_key)
+    for i = 1, #fields, 2 do
+        local needs, served_at = fields[i], tonumber(fields[i + 1])
+        local interactive, bulk = ready_key('interactive', needs), ready_key('bulk', needs)
+        if call('EXISTS', interactive, bulk) == 0 then
+            call('HDEL', classes_key, needs)
+        elseif is_served(needs, workers) then
+            call('HSET', classes_key, needs, now())
+            -- The worker that was woken for these may have died.
+            wake_idle(needs, 1)
+        else
+            refuse_overdue(interactive, served_at)
+            refuse_overdue(bulk, served_at)
+        end
+    end
+end
+
+local function sweep_unplaced(workers)
+    if #workers == 0 or is_settling() then
+        call('HSET', meta_key, 'unable_to_place_at', now())
+    end
+    local since = tonumber(call('HGET', meta_key, 'unable_to_place_at')) or 0
+    for _, name in ipairs(call('ZRANGE', unplaced_key, 0, MOST - 1)) do
+        local session = load_session(name)
+        advance(session)
+        if not session.owner and since < now() then
+            refuse_overdue(waiting_key(name), since)
+        end
+    end
+end
+
+return fenced(function()
+    allow_when_full()
+    note_contact()
+    local reclaimed = reclaim_silent()
+    for _, number in ipairs(due_in(deadlines_key, now(), MOST)) do
+        local job = load_job(number)
+        if not is_settled(job) then
+            withdraw(job, 'past_deadline')
+        end
+    end
+    local workers = living_workers()
+    sweep_stateless(workers)
+    sweep_unplaced(workers)
+    for _, name in ipairs(due_in(ended_at_key, now() - end_kept_ms, MOST)) do
+        forget_end(name)
+    end
+    return reclaimed
+end)

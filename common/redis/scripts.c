@@ -1,0 +1,27 @@
+#include "common/redis/scripts.h"
+
+/* Each may use those before it. */
+#define EACH_LIBRARY(LIBRARY) \
+    LIBRARY(frame) LIBRARY(placement) LIBRARY(jobs) LIBRARY(sessions) LIBRARY(reclaim)
+
+#define AS_DECLARATION(name) extern const char lua_##name[];
+EACH_LIBRARY(AS_DECLARATION)
+EACH_SCRIPT(AS_DECLARATION)
+
+#define AS_SOURCE(name) lua_##name,
+#define AS_NAME(name) #name,
+
+const char *script_name(enum script script)
+{
+    static const char *const names[] = {EACH_SCRIPT(AS_NAME)};
+    return names[script];
+}
+
+void script_source(enum script script, struct buffer *source)
+{
+    static const char *const libraries[] = {EACH_LIBRARY(AS_SOURCE)};
+    static const char *const scripts[] = {EACH_SCRIPT(AS_SOURCE)};
+    for (size_t i = 0; i < LENGTH_OF(libraries); i++)
+        buffer_append_text(source, libraries[i]);
+    buffer_append_text(source, scripts[script]);
+}

@@ -1,0 +1,20 @@
+/* The Lua scripts, which are the only way that anything in Redis is read or changed. */
+#pragma once
+
+#include "common/base/buffer.h"
+
+#define EACH_SCRIPT(SCRIPT)                                                                         \
+    SCRIPT(join)                                                                                    \
+    SCRIPT(beat) SCRIPT(leave) SCRIPT(admit) SCRIPT(claim) SCRIPT(take_answers) SCRIPT(record)      \
+        SCRIPT(finish) SCRIPT(give_back) SCRIPT(describe_session) SCRIPT(end_session) SCRIPT(sweep) \
+            SCRIPT(list_sessions) SCRIPT(list_workers)
+
+#define AS_SCRIPT_ID(name) SCRIPT_##name,
+enum script {
+    EACH_SCRIPT(AS_SCRIPT_ID) SCRIPT_COUNT,
+};
+
+const char *script_name(enum script script);
+
+/* Appends the shared functions, then the script. */
+void script_source(enum script script, struct buffer *source);

@@ -1,0 +1,361 @@
+/*
+ *   link up -> join.lua -> joined -> any fault -> link down -> link up -> ...
+ *
+ * There is one way back from every fault, be it a broken connection, a script's error or a fence: drop the
+ * link and join again. join.lua then says what was lost, if anything, and undoes claims whose answers never
+ * arrived.
+ */
+#include "common/redis/store.h"
+
+#include "common/base/alloc.h"
+#include "common/base/clock.h"
+#include "common/base/digest.h"
+#include "common/log/log.h"
+#include "common/protocol/json_text.h"
+#include "common/redis/link.h"
+#include "common/redis/store_call.h"
+
+#include <sys/param.h>
+
+enum {
+    BEATS_PER_LEASE = 4,
+    LONGEST_BEAT_MS = 1000, /* reclaim.lua takes a longer silence of all members for an outage */
+    COMPLAINT_MS = 10000,
+    RUN_ID_SIZE = 64,
+};
+
+struct stock {
+    struct command jobs;
+    struct command sessions;
+    size_t session_count;
+};
+
+struct store {
+    const struct settings *settings;
+    struct membership membership;
+    const struct store_hooks *hooks;
+    void *context;
+
+    struct redis_address address;
+    struct string_list channels;
+    struct link *link;
+    struct trigger *heartbeat;
+    char *prefix;
+    char token[TOKEN_TEXT_SIZE];
+    int64_t link_number;
+    char run_id[RUN_ID_SIZE];
+
+    char generation[TOKEN_TEXT_SIZE];
+    char seen_run_id[RUN_ID_SIZE];
+    int64_t seen_revision;
+    bool is_member; /* of that generation, as far as it knows */
+    bool ever_joined;
+    bool joined;
+    bool letting_go;
+    bool leaving;
+
+    struct error trouble;
+    double full_until_ms;
+    double next_complaint_ms;
+};
+
+struct call {
+    struct store *store;
+    enum script script;
+    store_decode_fn *decode;
+    struct pending pending;
+};
+
+void stock_add_job(struct stock *stock, int64_t number)
+{
+    command_add_number(&stock->jobs, number);
+}
+
+void stock_add_session(struct stock *stock, const char *key, int64_t epoch, const json_t *description)
+{
+    command_add_text(&stock->sessions, key);
+    command_add_number(&stock->sessions, epoch);
+    command_add_json(&stock->sessions, description);
+    stock->session_count++;
+}
+
+static void complain(struct store *store)
+{
+    if (clock_monotonic_ms() < store->next_complaint_ms)
+        return;
+    store->next_complaint_ms = clock_monotonic_ms() + COMPLAINT_MS;
+    log_warning("%s; retrying", store->trouble.message);
+}
+
+static void send_script(struct store *store, enum script script, const struct command *arguments,
+                        link_reply_fn *on_reply, void *context)
+{
+    AUTO_COMMAND struct command all = {0};
+    command_add_text(&all, store->prefix);
+    command_add_text(&all, store->generation);
+    command_add_text(&all, store->token);
+    command_add_number(&all, store->link_number);
+    if (arguments)
+        command_add_all(&all, arguments);
+    link_call(store->link, script, &all, on_reply, context);
+}
+
+static const char *standing_of(const redisReply *reply)
+{
+    return reply_text(reply_at(reply, 0));
+}
+
+/* A full Redis refuses a script before it has done anything, so there is nothing to take stock of. */
+static void handle_refusal(struct store *store, enum script script, const redisReply *reply)
+{
+    if (reply->type != REDIS_REPLY_ERROR) {
+        link_reset(store->link, "it no longer has this process's lease");
+    } else if (strstr(reply_text(reply), "OOM command not allowed")) {
+        store->full_until_ms = clock_monotonic_ms() + LONGEST_BEAT_MS;
+        error_set(&store->trouble, ENOSPC, "Redis at %s is full, so new jobs wait in Kafka",
+                  store->address.label);
+        complain(store);
+    } else {
+        AUTO_FREE char *reason = alloc_printf("%s.lua failed: %s", script_name(script), reply_text(reply));
+        link_reset(store->link, reason);
+    }
+}
+
+static void on_reply(void *context, const redisReply *reply)
+{
+    AUTO_FREE struct call *call = context;
+    struct store *store = call->store;
+    bool succeeded = strcmp(standing_of(reply), "ok") == 0;
+    if (succeeded)
+        store->seen_revision = MAX(store->seen_revision, reply_number(reply_at(reply, 1)));
+    else if (reply)
+        handle_refusal(store, call->script, reply);
+    if (call->decode)
+        call->decode(&call->pending, succeeded ? reply_at(reply, 2) : NULL);
+}
+
+void store_call(struct store *store, enum script script, const struct command *arguments,
+                store_decode_fn *decode, struct pending pending)
+{
+    struct call *call = NEW(struct call);
+    *call = (struct call){store, script, decode, pending};
+    send_script(store, script, arguments, on_reply, call);
+}
+
+void store_beat(struct store *store)
+{
+    if (!store_is_joined(store))
+        return;
+    bool accepting = false;
+    AUTO_JSON json_t *description = store->hooks->describe(store->context, &accepting);
+    AUTO_COMMAND struct command arguments = {0};
+    command_add_number(&arguments, accepting);
+    command_add_json(&arguments, description);
+    store_call(store, SCRIPT_beat, &arguments, NULL, (struct pending){0});
+}
+
+static void on_heartbeat(void *context)
+{
+    store_beat(context);
+}
+
+static void become_member(struct store *store, const redisReply *reply)
+{
+    const redisReply *answer = reply_at(reply, 2), *refused = reply_at(answer, 1);
+    snprintf(store->generation, sizeof store->generation, "%s", reply_text(reply_at(answer, 0)));
+    memcpy(store->seen_run_id, store->run_id, sizeof store->run_id);
+    store->seen_revision = reply_number(reply_at(reply, 1));
+    store->is_member = store->ever_joined = store->joined = true;
+    store->next_complaint_ms = 0;
+    log_info("connected to Redis at %s", store->address.label);
+
+    for (size_t i = 0; i < reply_count(refused); i++) {
+        const redisReply *session = reply_at(refused, i);
+        store->hooks->session_refused(store->context, reply_text(reply_at(session, 0)),
+                                      reply_number(reply_at(session, 1)));
+    }
+    store_beat(store);
+    store->hooks->joined(store->context);
+}
+
+static void let_go(struct store *store, enum store_loss loss)
+{
+    error_set(&store->trouble, EAGAIN,
+              loss == STORE_DATA_LOST
+                  ? "Redis at %s has lost data; recovering from Kafka"
+                  : "this process was silent for longer than its lease in Redis at %s, and "
+                    "its work was reclaimed",
+              store->address.label);
+    log_warning("%s", store->trouble.message);
+    store->is_member = false;
+    store->letting_go = true;
+    store->hooks->lost(store->context, loss);
+}
+
+static void on_join_reply(void *context, const redisReply *reply)
+{
+    struct store *store = context;
+    const char *standing = standing_of(reply), *detail = reply_text(reply_at(reply_at(reply, 2), 0));
+    if (strcmp(standing, "ok") == 0) {
+        become_member(store, reply);
+    } else if (strcmp(standing, "new_generation") == 0) {
+        snprintf(store->generation, sizeof store->generation, "%s", detail);
+        store->seen_revision = 0;
+        let_go(store, STORE_DATA_LOST);
+    } else if (strcmp(standing, "reclaimed") == 0) {
+        let_go(store, STORE_LEASE_LOST);
+    } else if (strcmp(standing, "unknown_format") == 0) {
+        error_set(&store->trouble, EPROTO,
+                  "Redis at %s holds namespace %s in format %s, which this release cannot read",
+                  store->address.label, store->settings->namespace, detail);
+        store->hooks->refused(store->context, &store->trouble);
+    } else if (reply) {
+        link_reset(store->link, reply->type == REDIS_REPLY_ERROR ? reply_text(reply) : standing);
+    }
+}
+
+static void add_identity(const struct store *store, struct command *arguments)
+{
+    const struct string_list *offers = store->membership.offers;
+    command_add_text(arguments, store->membership.program == PROGRAM_WORKER ? "worker" : "dispatcher");
+    command_add_text(arguments, store->membership.id);
+    command_add_number(arguments, store->settings->lease_ms);
+    command_add_number(arguments, store->settings->slots);
+    command_add_number(arguments, store->settings->max_sessions);
+    command_add_number(arguments, offers ? (int64_t)offers->count : 0);
+    for (size_t i = 0; offers && i < offers->count; i++)
+        command_add_text(arguments, offers->items[i]);
+}
+
+static void add_stock(const struct store *store, struct command *arguments)
+{
+    struct stock stock = {0};
+    store->hooks->take_stock(store->context, &stock);
+    command_add_number(arguments, (int64_t)stock.jobs.count);
+    command_add_all(arguments, &stock.jobs);
+    command_add_number(arguments, (int64_t)stock.session_count);
+    command_add_all(arguments, &stock.sessions);
+    command_release(&stock.jobs);
+    command_release(&stock.sessions);
+}
+
+static void join(struct store *store)
+{
+    if (store->letting_go || store->leaving || !link_is_up(store->link))
+        return;
+    char spare_generation[TOKEN_TEXT_SIZE];
+    struct error error;
+    if (token_generate(spare_generation, &error) < 0) {
+        link_reset(store->link, error.message);
+        return;
+    }
+    AUTO_COMMAND struct command arguments = {0};
+    command_add_text(&arguments, store->run_id);
+    command_add_text(&arguments, spare_generation);
+    command_add_text(&arguments, store->seen_run_id);
+    command_add_number(&arguments, store->seen_revision);
+    command_add_number(&arguments, store->is_member);
+    add_identity(store, &arguments);
+    add_stock(store, &arguments);
+    store->link_number++;
+    send_script(store, SCRIPT_join, &arguments, on_join_reply, store);
+}
+
+void store_rejoin(struct store *store)
+{
+    if (TAKE_AND_LEAVE(store->letting_go, false))
+        join(store);
+}
+
+static void on_link_up(void *context, const char *run_id)
+{
+    struct store *store = context;
+    snprintf(store->run_id, sizeof store->run_id, "%s", run_id);
+    join(store);
+}
+
+static void on_link_down(void *context, const struct error *reason, bool fatal)
+{
+    struct store *store = context;
+    store->joined = false;
+    store->trouble = *reason;
+    if (fatal && !store->ever_joined)
+        store->hooks->refused(store->context, reason);
+    else
+        complain(store);
+}
+
+static void on_message(void *context, const char *text)
+{
+    struct store *store = context;
+    if (store_is_joined(store))
+        store->hooks->woken(store->context, text);
+}
+
+int store_new(struct event_base *base, const struct settings *settings, const struct membership *membership,
+              const struct store_hooks *hooks, void *context, struct store **store, struct error *error)
+{
+    static const struct link_hooks link_hooks = {on_link_up, on_link_down, on_message};
+    AUTO_FREE struct store *made = NEW(struct store);
+    *made =
+        (struct store){.settings = settings, .membership = *membership, .hooks = hooks, .context = context};
+    if (token_generate(made->token, error) < 0 ||
+        redis_address_parse(settings->redis, &made->address, error) < 0)
+        return -error->number;
+
+    made->prefix = alloc_printf("%s:", settings->namespace);
+    string_list_take(&made->channels, alloc_printf("%swake:%s", made->prefix, made->token));
+    if (membership->program == PROGRAM_DISPATCHER)
+        string_list_take(&made->channels, alloc_printf("%swake:dispatchers", made->prefix));
+    error_set(&made->trouble, EAGAIN, "not yet connected to Redis at %s", made->address.label);
+    made->link = link_new(base, &made->address, &made->channels, &link_hooks, made);
+    made->heartbeat = trigger_new_periodic(base, MIN(settings->lease_ms / BEATS_PER_LEASE, LONGEST_BEAT_MS),
+                                           on_heartbeat, made);
+    *store = TAKE_PTR(made);
+    return 0;
+}
+
+void store_destroy(struct store *store)
+{
+    if (!store)
+        return;
+    link_destroy(store->link);
+    trigger_destroy(store->heartbeat);
+    string_list_release(&store->channels);
+    redis_address_release(&store->address);
+    free(store->prefix);
+    free(store);
+}
+
+bool store_is_joined(const struct store *store)
+{
+    return store->joined && !store->leaving && link_is_up(store->link);
+}
+
+int store_check_health(const struct store *store, struct error *error)
+{
+    if (store->joined && clock_monotonic_ms() >= store->full_until_ms)
+        return 0;
+    *error = store->trouble;
+    return -error->number;
+}
+
+const char *store_generation(const struct store *store)
+{
+    return store->generation;
+}
+
+static void decode_left(const struct pending *pending, UNUSED const redisReply *answer)
+{
+    ((loop_fn *)pending->callback)(pending->context);
+}
+
+void store_leave(struct store *store, loop_fn *left, void *context)
+{
+    bool joined = store_is_joined(store);
+    store->leaving = true;
+    if (joined)
+        store_call(store, SCRIPT_leave, NULL, decode_left, (struct pending){(void (*)(void))left, context});
+    else
+        left(context);
+}

@@ -1,0 +1,43 @@
+/* The two things that Redis keeps as opaque bytes: a job's record, and its outcome. */
+#pragma once
+
+#include "common/protocol/result.h"
+
+/* The headers that a result echoes. Absent where the job had none. */
+struct echoed_headers {
+    struct slice traceparent;
+    struct slice correlation;
+};
+
+struct stored_record {
+    struct source source;
+    struct echoed_headers headers;
+    struct slice value;
+};
+
+/* A result as a Kafka record. */
+struct outcome {
+    struct slice reply_topic; /* absent for the namespace's own result topic */
+    struct slice key;
+    struct slice id;
+    struct slice batch;
+    struct slice status;
+    struct echoed_headers headers;
+    struct slice value;
+};
+
+void stored_record_encode(const struct stored_record *record, struct buffer *bytes);
+void outcome_encode(const struct outcome *outcome, struct buffer *bytes);
+
+/* The slices point into `bytes`. False if those are cut short or of an unknown version. */
+bool stored_record_decode(struct slice bytes, struct stored_record *record);
+bool outcome_decode(struct slice bytes, struct outcome *outcome);
+
+/* Decodes and parses. A record that cannot be decoded is a job with a problem, like any other bad one. */
+bool stored_record_parse(struct slice bytes, struct stored_record *record, struct job *job,
+                         struct problem *problem);
+
+/* Renders the result, cut to fit a record, and appends its encoded outcome. */
+void outcome_encode_result(const struct job *job, const struct result *result,
+                           const struct echoed_headers *headers, size_t max_record_bytes,
+                           struct buffer *bytes);

@@ -1,0 +1,141 @@
+#include "dispatcher/answers.h"
+
+#include "common/base/alloc.h"
+#include "common/protocol/cluster.h"
+#include "common/protocol/json_text.h"
+#include "common/protocol/session_key.h"
+
+enum {
+    MOST_AT_ONCE = 32,
+};
+
+/* A job whose result is being put together. */
+struct question {
+    struct answers *answers;
+    int64_t number;
+    char *bytes; /* `record` points into these */
+    struct stored_record record;
+    struct job job;
+    struct result result;
+};
+
+static void question_destroy(struct question *question)
+{
+    question->answers->calls_under_way--;
+    result_release(&question->result);
+    job_release(&question->job);
+    free(question->bytes);
+    free(question);
+}
+
+static size_t max_record_bytes(const struct question *question)
+{
+    return (size_t)question->answers->settings->max_record_bytes;
+}
+
+static void publish(struct question *question)
+{
+    struct posting posting = {.number = question->number};
+    outcome_encode_result(&question->job, &question->result, &question->record.headers,
+                          max_record_bytes(question), &posting.outcome);
+    outbox_post(question->answers->member->outbox, &posting);
+    question_destroy(question);
+}
+
+/* In both of these, a failed call means that the member joins again, which returns the job to the queue. */
+static void on_sessions_listed(void *context, const json_t *list)
+{
+    struct question *question = context;
+    if (!list) {
+        question_destroy(question);
+        return;
+    }
+    struct session_page page = session_page_start(&question->job, max_record_bytes(question));
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *pair = json_array_get(list, i);
+        session_page_add(&page, json_string_value(json_array_get(pair, 0)),
+                         json_incref(json_array_get(pair, 1)));
+    }
+    question->result.data = session_page_finish(&page);
+    publish(question);
+}
+
+static void on_workers_listed(void *context, const json_t *list)
+{
+    struct question *question = context;
+    if (!list) {
+        question_destroy(question);
+        return;
+    }
+    question->result.data = cluster_status_data(json_incref((json_t *)list), max_record_bytes(question));
+    publish(question);
+}
+
+static void ask_cluster(struct question *question)
+{
+    struct store *store = question->answers->member->store;
+    const struct job *job = &question->job;
+    if (job->op->id == OP_ID_cluster_status) {
+        store_list_workers(store, on_workers_listed, question);
+        return;
+    }
+    char tenant_prefix[SESSION_KEY_SIZE];
+    session_key_of(job, tenant_prefix);
+    /* One more than the page holds shows whether there is another. */
+    store_list_sessions(store, tenant_prefix, json_string_value(job_field(job, "cursor")),
+                        session_page_limit(job) + 1, max_record_bytes(question), on_sessions_listed,
+                        question);
+}
+
+static void answer(struct answers *answers, const struct taken_job *taken, int64_t now_ms)
+{
+    if (taken->outcome.data) {
+        struct posting posting = {.number = taken->number, .is_recorded = true};
+        buffer_append(&posting.outcome, taken->outcome.data, taken->outcome.size);
+        alloc_require(!posting.outcome.failed);
+        outbox_post(answers->member->outbox, &posting);
+        return;
+    }
+    struct question *question = NEW(struct question);
+    question->answers = answers;
+    question->number = taken->number;
+    question->bytes = alloc_copy(taken->record.data, taken->record.size);
+    answers->calls_under_way++;
+    bool is_good = stored_record_parse((struct slice){question->bytes, taken->record.size}, &question->record,
+                                       &question->job, &question->result.problem);
+    question->result.attempt = taken->attempt;
+    question->result.queue_ms = source_age_ms(&question->record.source, now_ms);
+
+    if (is_good && taken->verdict == VERDICT_NONE && job_has_trait(&question->job, OP_ASKS_CLUSTER)) {
+        ask_cluster(question);
+        return;
+    }
+    if (is_good)
+        verdict_apply(taken->verdict == VERDICT_NONE ? VERDICT_UNKNOWN : taken->verdict, &question->result);
+    publish(question);
+}
+
+static void on_taken(void *context, const struct taken *taken)
+{
+    struct answers *answers = context;
+    answers->taking = false;
+    answers->calls_under_way--;
+    if (!taken)
+        return;
+    for (size_t i = 0; i < taken->job_count; i++)
+        answer(answers, &taken->jobs[i], taken->now_ms);
+    if (answers->take_again || taken->job_count == MOST_AT_ONCE)
+        answers_take(answers);
+}
+
+void answers_take(struct answers *answers)
+{
+    const struct member *member = answers->member;
+    answers->take_again = answers->taking;
+    if (answers->taking || member->stopping || !member->topics_exist || !store_is_joined(member->store) ||
+        outbox_is_full(member->outbox))
+        return;
+    answers->taking = true;
+    answers->calls_under_way++;
+    store_take_answers(member->store, MOST_AT_ONCE, on_taken, answers);
+}

@@ -1,0 +1,18 @@
+/*
+ * Publishes the results that no worker will: refusals, jobs that were cancelled, expired or lost, outcomes
+ * that a dead member had recorded, and questions about the cluster.
+ */
+#pragma once
+
+#include "common/member/member.h"
+
+/* Start with {.settings, .member}. */
+struct answers {
+    const struct settings *settings;
+    struct member *member;
+    size_t calls_under_way;
+    bool taking, take_again;
+};
+
+/* Takes whatever is waiting in Redis. */
+void answers_take(struct answers *answers);

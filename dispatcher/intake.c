@@ -1,0 +1,300 @@
+#include "dispatcher/intake.h"
+
+#include "common/base/alloc.h"
+#include "common/log/log.h"
+#include "common/loop/offload.h"
+#include "dispatcher/commits.h"
+
+#include <sys/param.h>
+
+enum {
+    TICK_MS = 250,
+    TICKS_PER_IDLE_ROUND = 12, /* a round with nothing to commit still notices a deleted topic */
+    COMMIT_RETRY_MS = 100,
+    MIN_SESSION_TIMEOUT_MS = 6000, /* the least that a broker accepts by default */
+    MAX_SESSION_TIMEOUT_MS = 45000,
+};
+
+struct intake {
+    struct partition_context shared;
+    struct partition **partitions;
+    size_t partition_count;
+    bool subscribed;
+    bool in_group;
+    struct trigger *wake, *tick;
+    unsigned ticks;
+
+    struct offload *round;
+    struct commit_slip *slips; /* the round's thread has these three while it runs */
+    size_t slip_count;
+    struct error round_error;
+    bool round_again;
+    bool resting; /* after a round that got nowhere */
+    struct trigger *rested;
+};
+
+static void drop_partitions(struct intake *intake)
+{
+    for (size_t i = 0; i < intake->partition_count; i++)
+        partition_destroy(intake->partitions[i]);
+    free(TAKE_PTR(intake->partitions));
+    intake->partition_count = 0;
+}
+
+static void take_partitions(struct intake *intake, const rd_kafka_topic_partition_list_t *assigned)
+{
+    intake->partitions = alloc_zeroed((size_t)assigned->cnt, sizeof *intake->partitions);
+
+    /* The topics are in the order in which they are served: control, interactive, bulk. */
+    static const enum topic order[JOB_TOPIC_COUNT] = {TOPIC_CONTROL, TOPIC_JOBS, TOPIC_BULK};
+    for (size_t i = 0; i < JOB_TOPIC_COUNT; i++)
+        for (const rd_kafka_topic_partition_t *entry = assigned->elems;
+             entry < assigned->elems + assigned->cnt; entry++)
+            if (strcmp(entry->topic, intake->shared.topics.of[order[i]]) == 0)
+                intake->partitions[intake->partition_count++] =
+                    partition_new(&intake->shared, order[i], entry->partition);
+    log_info("assigned %zu partitions", intake->partition_count);
+    trigger_soon(intake->shared.commit_wanted);
+}
+
+/* Nothing needs to be handed over: what was admitted is in Redis, and the next owner's replays are dropped.
+ */
+static void on_rebalance(rd_kafka_t *consumer, rd_kafka_resp_err_t event,
+                         rd_kafka_topic_partition_list_t *assigned, void *context)
+{
+    struct intake *intake = context;
+    drop_partitions(intake);
+    intake->in_group = event == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
+    if (intake->in_group)
+        take_partitions(intake, assigned);
+    rd_kafka_assign(consumer, intake->in_group ? assigned : NULL);
+}
+
+static void handle_stray(struct intake *intake, const rd_kafka_message_t *message)
+{
+    if (message->err && message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF) {
+        log_warning("Kafka at %s: %s", intake->shared.settings->kafka, rd_kafka_message_errstr(message));
+        return;
+    }
+    for (size_t i = 0; i < intake->partition_count; i++)
+        if (partition_is(intake->partitions[i], rd_kafka_topic_name(message->rkt), message->partition))
+            partition_reclaim_queue(intake->partitions[i], message->offset);
+}
+
+/* Polling is also what tells Kafka that the dispatcher is alive, however long the jobs take. */
+static void serve(void *context)
+{
+    struct intake *intake = context;
+    for (rd_kafka_message_t *message; (message = rd_kafka_consumer_poll(intake->shared.consumer, 0));) {
+        handle_stray(intake, message);
+        rd_kafka_message_destroy(message);
+    }
+    for (size_t i = 0; i < intake->partition_count; i++)
+        partition_pump(intake->partitions[i]);
+}
+
+static void write_slips(struct intake *intake, bool is_last)
+{
+    free(intake->slips);
+    intake->slip_count = intake->partition_count;
+    intake->slips = alloc_zeroed(intake->slip_count, sizeof *intake->slips);
+    for (size_t i = 0; i < intake->slip_count; i++)
+        intake->slips[i] = partition_write_slip(intake->partitions[i], is_last);
+}
+
+static void run_round(void *context)
+{
+    struct intake *intake = context;
+    intake->round_error.number = 0;
+    commits_exchange(intake->shared.consumer, intake->slips, intake->slip_count, &intake->round_error);
+}
+
+static void start_round(void *context)
+{
+    struct intake *intake = context;
+    intake->round_again = offload_is_busy(intake->round) || intake->resting;
+    if (intake->round_again || intake->partition_count == 0 || !store_is_joined(intake->shared.member->store))
+        return;
+    write_slips(intake, false);
+    offload_start(intake->round);
+}
+
+static void on_rested(void *context)
+{
+    struct intake *intake = context;
+    intake->resting = false;
+    if (intake->round_again)
+        start_round(intake);
+}
+
+static void on_round_done(void *context)
+{
+    struct intake *intake = context;
+    if (intake->round_error.number)
+        log_debug("%s", intake->round_error.message);
+
+    bool all_went_through = true;
+    for (size_t i = 0; i < intake->slip_count && i < intake->partition_count; i++) {
+        const struct commit_slip *slip = &intake->slips[i];
+        all_went_through &=
+            slip->was_read && (!slip->wants_commit || commit_equal(&slip->found, &slip->wanted));
+        partition_read_slip(intake->partitions[i], slip);
+    }
+    intake->resting = true;
+    trigger_after(intake->rested, all_went_through ? 0 : COMMIT_RETRY_MS);
+}
+
+void intake_refresh_all(struct intake *intake)
+{
+    for (size_t i = 0; i < intake->partition_count; i++)
+        partition_refresh(intake->partitions[i]);
+}
+
+static void on_tick(void *context)
+{
+    struct intake *intake = context;
+    serve(intake);
+    intake_refresh_all(intake);
+    bool is_due = ++intake->ticks % TICKS_PER_IDLE_ROUND == 0;
+    for (size_t i = 0; i < intake->partition_count && !is_due; i++)
+        is_due = partition_has_news(intake->partitions[i]);
+    if (is_due)
+        start_round(intake);
+}
+
+void intake_refresh(struct intake *intake, const char *partition)
+{
+    for (size_t i = 0; i < intake->partition_count; i++)
+        if (strcmp(partition_name(intake->partitions[i]), partition) == 0)
+            partition_refresh(intake->partitions[i]);
+}
+
+bool intake_is_waiting_for_redis(const struct intake *intake)
+{
+    for (size_t i = 0; i < intake->partition_count; i++)
+        if (partition_is_waiting_for_redis(intake->partitions[i]))
+            return true;
+    return false;
+}
+
+void intake_resume(struct intake *intake)
+{
+    /* librdkafka takes its time to look again for a topic that was missing when it subscribed. */
+    if (!intake->subscribed && intake->shared.member->topics_exist) {
+        CLEANUP(rd_kafka_topic_partition_list_destroy_at)
+        rd_kafka_topic_partition_list_t *topics = rd_kafka_topic_partition_list_new(JOB_TOPIC_COUNT);
+        for (int i = 0; i < JOB_TOPIC_COUNT; i++)
+            rd_kafka_topic_partition_list_add(topics, intake->shared.topics.of[i], RD_KAFKA_PARTITION_UA);
+        intake->subscribed =
+            rd_kafka_subscribe(intake->shared.consumer, topics) == RD_KAFKA_RESP_ERR_NO_ERROR;
+    }
+    trigger_soon(intake->wake);
+}
+
+int intake_check_health(const struct intake *intake, struct error *error)
+{
+    if (!intake->in_group)
+        return error_set(error, EAGAIN, "joining the consumer group in Kafka at %s",
+                         intake->shared.settings->kafka);
+    return 0;
+}
+
+static int configure(rd_kafka_conf_t *conf, const struct settings *settings, struct error *error)
+{
+    static const char *const fixed[][2] = {
+        /* Dispatchers have no state to keep in place, and librdkafka 2.0's cooperative protocol has faults.
+         */
+        {"partition.assignment.strategy", "roundrobin"},
+        {"heartbeat.interval.ms", "500"},
+        {"enable.partition.eof", "true"},
+        {"topic.metadata.refresh.interval.ms", "3000"}, /* how soon new partitions are noticed */
+        /* These bound what is read ahead, for each partition. */
+        {"queued.min.messages", "512"},
+        {"queued.max.messages.kbytes", "1024"},
+        {"max.partition.fetch.bytes", "262144"},
+    };
+    for (size_t i = 0; i < LENGTH_OF(fixed); i++)
+        if (kafka_conf_set(conf, fixed[i][0], fixed[i][1], error) < 0)
+            return -error->number;
+
+    int64_t session_timeout_ms = MIN(MAX(settings->lease_ms, MIN_SESSION_TIMEOUT_MS), MAX_SESSION_TIMEOUT_MS);
+    AUTO_FREE char *group = alloc_printf("%s.dispatchers", settings->namespace);
+    if (kafka_conf_set(conf, "group.id", group, error) < 0 ||
+        kafka_conf_set_number(conf, "max.poll.interval.ms", settings->max_poll_interval_ms, error) < 0)
+        return -error->number;
+    return kafka_conf_set_number(conf, "session.timeout.ms",
+                                 MIN(session_timeout_ms, settings->max_poll_interval_ms), error);
+}
+
+static int open_consumer(struct intake *intake, struct error *error)
+{
+    const struct settings *settings = intake->shared.settings;
+    CLEANUP(rd_kafka_conf_destroy_at) rd_kafka_conf_t *conf = NULL;
+    if (broker_conf_new(settings, RD_KAFKA_CONSUMER, &conf, error) < 0 ||
+        configure(conf, settings, error) < 0)
+        return -error->number;
+    rd_kafka_conf_set_opaque(conf, intake);
+    rd_kafka_conf_set_rebalance_cb(conf, on_rebalance);
+    if (kafka_open(RD_KAFKA_CONSUMER, TAKE_PTR(conf), &intake->shared.consumer, error) < 0)
+        return -error->number;
+
+    rd_kafka_poll_set_consumer(intake->shared.consumer);
+    CLEANUP(rd_kafka_queue_destroy_at)
+    rd_kafka_queue_t *queue = rd_kafka_queue_get_consumer(intake->shared.consumer);
+    kafka_queue_notify(queue, intake->shared.wake_fd);
+    return 0;
+}
+
+int intake_new(struct event_base *base, const struct settings *settings, struct member *member,
+               struct intake **intake, struct error *error)
+{
+    struct intake *made = NEW(struct intake);
+    made->wake = trigger_new_wakeable(base, serve, made);
+    made->tick = trigger_new_periodic(base, TICK_MS, on_tick, made);
+    made->round = offload_new(base, run_round, on_round_done, made);
+    made->rested = trigger_new(base, on_rested, made);
+    made->shared = (struct partition_context){
+        .settings = settings,
+        .member = member,
+        .wake_fd = trigger_fd(made->wake),
+        .commit_wanted = trigger_new(base, start_round, made),
+    };
+    topic_names_init(&made->shared.topics, settings->namespace);
+    if (open_consumer(made, error) < 0) {
+        intake_destroy(made);
+        return -error->number;
+    }
+    *intake = made;
+    return 0;
+}
+
+static void close_consumer(struct intake *intake)
+{
+    struct error error;
+    bool kafka_answers = broker_check_health(intake->shared.member->broker, &error) == 0;
+    if (kafka_answers) {
+        write_slips(intake, true);
+        run_round(intake);
+        kafka_answers = intake->round_error.number == 0;
+    }
+    drop_partitions(intake);
+    if (kafka_answers)
+        rd_kafka_consumer_close(intake->shared.consumer);
+    drop_partitions(intake);
+    rd_kafka_destroy_flags(intake->shared.consumer, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+}
+
+void intake_destroy(struct intake *intake)
+{
+    if (!intake)
+        return;
+    offload_destroy(intake->round);
+    if (intake->shared.consumer)
+        close_consumer(intake);
+    trigger_destroy(intake->shared.commit_wanted);
+    trigger_destroy(intake->rested);
+    trigger_destroy(intake->tick);
+    trigger_destroy(intake->wake);
+    free(intake->slips);
+    free(intake);
+}

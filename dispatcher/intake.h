@@ -1,0 +1,25 @@
+/* The consumer of the job topics: its place in the group, its partitions, and their commits. */
+#pragma once
+
+#include "common/member/member.h"
+
+struct intake;
+
+int intake_new(struct event_base *base, const struct settings *settings, struct member *member,
+               struct intake **intake, struct error *error);
+
+/* Commits a last time and leaves the group, if Kafka is there. It blocks, so the loop has ended. Accepts
+ * NULL. */
+void intake_destroy(struct intake *intake);
+
+/* Subscribes once the topics exist, and admits what it can. */
+void intake_resume(struct intake *intake);
+
+/* The partition's window has room again. */
+void intake_refresh(struct intake *intake, const char *partition);
+
+/* Asks Redis what has finished, in every partition. */
+void intake_refresh_all(struct intake *intake);
+bool intake_is_waiting_for_redis(const struct intake *intake);
+
+int intake_check_health(const struct intake *intake, struct error *error);

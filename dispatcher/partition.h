@@ -1,0 +1,58 @@
+/* One assigned partition of a job topic: it moves records from Kafka to Redis while the window has room. */
+#pragma once
+
+#include "common/member/member.h"
+#include "dispatcher/offsets.h"
+
+struct partition;
+
+/* What all partitions share. It outlives them. */
+struct partition_context {
+    const struct settings *settings;
+    struct member *member;
+    rd_kafka_t *consumer;
+    struct topic_names topics;
+    uint64_t last_serial;
+    int wake_fd;                   /* librdkafka adds to it when a partition has records */
+    struct trigger *commit_wanted; /* run when a partition waits for a commit */
+};
+
+/* Before the partition is assigned. It admits nothing until it has seen the group's commit. */
+struct partition *partition_new(struct partition_context *context, enum topic topic, int32_t index);
+void partition_destroy(struct partition *partition);
+
+/* As Redis knows it. */
+const char *partition_name(const struct partition *partition);
+bool partition_is(const struct partition *partition, const char *topic, int32_t index);
+
+/* Admits what it can. */
+void partition_pump(struct partition *partition);
+
+/* Also asks Redis what has finished, if anything may have. */
+void partition_refresh(struct partition *partition);
+
+bool partition_is_waiting_for_redis(const struct partition *partition);
+
+/* A record came by the consumer's own queue, which happens when librdkafka has made the partition anew. */
+void partition_reclaim_queue(struct partition *partition, int64_t offset);
+
+/* One partition's part in a round of commits. */
+struct commit_slip {
+    const char *topic;
+    int32_t index;
+    uint64_t serial;     /* of the partition that wrote the slip */
+    bool expects_commit; /* the group had one, so none now means that the topic was deleted */
+    bool wants_commit;
+    struct commit wanted;
+
+    bool was_read;
+    struct commit found; /* after the round */
+};
+
+/* Whether a round of commits would do anything for it. */
+bool partition_has_news(const struct partition *partition);
+
+struct commit_slip partition_write_slip(const struct partition *partition, bool is_last);
+
+/* Passes over a slip that is not its own. */
+void partition_read_slip(struct partition *partition, const struct commit_slip *slip);

@@ -1,0 +1,56 @@
+#include "dispatcher/screening.h"
+
+#include "common/base/alloc.h"
+#include "common/base/clock.h"
+#include "common/protocol/needs.h"
+
+#include <fnmatch.h>
+
+bool reply_topic_is_allowed(const struct settings *settings, const char *topic)
+{
+    /* A result in a job topic would be answered in its turn, for ever. */
+    struct topic_names own;
+    topic_names_init(&own, settings->namespace);
+    for (int i = 0; i < TOPIC_COUNT; i++)
+        if (strcmp(own.of[i], topic) == 0)
+            return i == TOPIC_RESULTS;
+
+    AUTO_FREE char *globs = settings->reply_topics ? alloc_string(settings->reply_topics)
+                                                   : alloc_printf("%s.*", own.of[TOPIC_RESULTS]);
+    char *rest;
+    for (char *glob = strtok_r(globs, ", ", &rest); glob; glob = strtok_r(NULL, ", ", &rest))
+        if (fnmatch(glob, topic, 0) == 0)
+            return true;
+    return false;
+}
+
+void screen_record(const struct settings *settings, const struct stored_record *record,
+                   struct screened *screened)
+{
+    *screened = (struct screened){0};
+    struct job *job = &screened->job;
+    size_t max_record_bytes = (size_t)settings->max_record_bytes;
+    AUTO_RESULT struct result refusal = {0};
+    screened->is_good = job_parse(record->value, &record->source, max_record_bytes, job, &refusal.problem);
+
+    if (job->reply_to && !reply_topic_is_allowed(settings, job->reply_to)) {
+        if (TAKE_AND_LEAVE(screened->is_good, false))
+            problem_set(&refusal.problem, PROBLEM_NOT_ALLOWED, "reply_to",
+                        "the operator does not allow results to go to topic %s", job->reply_to);
+        job->reply_to = NULL;
+    }
+    if (screened->is_good) {
+        needs_of_job(job, &screened->needs);
+        alloc_require(!screened->needs.failed);
+    } else {
+        refusal.queue_ms = source_age_ms(&record->source, clock_wall_ms());
+        outcome_encode_result(job, &refusal, &record->headers, max_record_bytes, &screened->outcome);
+    }
+}
+
+void screened_release(struct screened *screened)
+{
+    job_release(&screened->job);
+    buffer_release(&screened->needs);
+    buffer_release(&screened->outcome);
+}

@@ -1,0 +1,17 @@
+/* Judges a record at the door, and makes it ready for Redis. */
+#pragma once
+
+#include "common/redis/calls.h"
+
+struct screened {
+    struct job job;
+    struct buffer needs;
+    struct buffer outcome; /* of a record that is refused */
+    bool is_good;
+};
+
+void screen_record(const struct settings *settings, const struct stored_record *record,
+                   struct screened *screened);
+void screened_release(struct screened *screened);
+
+bool reply_topic_is_allowed(const struct settings *settings, const char *topic);

@@ -1,0 +1,339 @@
+/*
+ * The worker pulls. It claims whenever something may have changed: a slot was freed, Redis woke it, or it has
+ * joined again. It never claims more than it can start, so no job waits behind a busy worker.
+ */
+#include "worker/queue/queue_front.h"
+
+#include "common/base/alloc.h"
+#include "common/log/log.h"
+#include "common/member/member.h"
+#include "common/protocol/needs.h"
+
+#include <sys/queue.h>
+
+enum {
+    HEALTH_CHECK_MS = 250,
+};
+
+/* A job that the executor has. */
+struct claim {
+    LIST_ENTRY(claim) link;
+    int64_t number;
+    struct task *task;
+    struct echoed_headers headers; /* owned */
+    bool is_void;                  /* Redis has given it to others, or forgotten it */
+};
+
+struct queue_front {
+    const struct settings *settings;
+    struct executor *executor;
+    struct member member;
+    struct string_list offers;
+
+    LIST_HEAD(, claim) claims;
+    struct trigger *look, *health_check;
+    bool claiming, wants_claim;
+    bool was_accepting;
+    bool hurried;
+};
+
+struct expiry {
+    struct queue_front *front;
+    int64_t epoch;
+    char key[SESSION_KEY_SIZE];
+};
+
+static struct slice copy_of(struct slice text)
+{
+    return (struct slice){text.data ? alloc_copy(text.data, text.size) : NULL, text.size};
+}
+
+static void claim_destroy(struct claim *claim)
+{
+    LIST_REMOVE(claim, link);
+    free((char *)claim->headers.traceparent.data);
+    free((char *)claim->headers.correlation.data);
+    free(claim);
+}
+
+static void start_job(struct queue_front *front, const struct taken_job *taken, int64_t now_ms)
+{
+    struct stored_record record;
+    AUTO_JOB struct job job;
+    AUTO_PROBLEM struct problem problem = {0};
+    bool is_good = stored_record_parse(taken->record, &record, &job, &problem);
+
+    struct claim *claim = NEW(struct claim);
+    claim->number = taken->number;
+    claim->headers =
+        (struct echoed_headers){copy_of(record.headers.traceparent), copy_of(record.headers.correlation)};
+    LIST_INSERT_HEAD(&front->claims, claim, link);
+    struct ticket ticket = {
+        .attempt = taken->attempt,
+        .queue_ms = source_age_ms(&record.source, now_ms),
+        .epoch = taken->epoch,
+        .opens_session = taken->opens_session,
+        .is_aside = taken->is_aside,
+        .refusal = is_good ? NULL : &problem,
+        .handle = claim,
+    };
+    claim->task = executor_start(front->executor, &job, &ticket);
+}
+
+static void cancel_job(struct queue_front *front, int64_t number)
+{
+    struct claim *claim;
+    LIST_FOREACH (claim, &front->claims, link)
+        if (claim->number == number)
+            executor_cancel(claim->task);
+}
+
+static void on_claimed(void *context, const struct taken *taken)
+{
+    struct queue_front *front = context;
+    front->claiming = false;
+    for (size_t i = 0; taken && i < taken->cancel_count; i++)
+        cancel_job(front, taken->cancels[i]);
+    for (size_t i = 0; taken && i < taken->job_count; i++)
+        start_job(front, &taken->jobs[i], taken->now_ms);
+    trigger_soon(front->look);
+}
+
+static bool is_accepting(const struct queue_front *front)
+{
+    struct error ignored;
+    return front->member.topics_exist && !front->member.stopping &&
+           executor_check_health(front->executor, &ignored) == 0;
+}
+
+/* A worker with no free slot claims too, for its control operations and cancellations. */
+static void look_for_work(void *context)
+{
+    struct queue_front *front = context;
+    struct member *member = &front->member;
+    if (front->claiming)
+        return;
+    if (member->stopping && LIST_EMPTY(&front->claims)) {
+        member_leave(member);
+    } else if (store_is_joined(member->store) && TAKE_AND_LEAVE(front->wants_claim, false)) {
+        bool has_room = !member->stopping && !outbox_is_full(member->outbox);
+        front->claiming = true;
+        store_claim(member->store, has_room ? (int64_t)executor_free_slots(front->executor) : 0,
+                    is_accepting(front), on_claimed, front);
+    }
+}
+
+static void on_changed(void *context)
+{
+    struct queue_front *front = context;
+    front->wants_claim = true;
+    trigger_soon(front->look);
+}
+
+static void on_woken(void *context, UNUSED const char *partition)
+{
+    on_changed(context);
+}
+
+static void check_health(void *context)
+{
+    struct queue_front *front = context;
+    bool accepting = is_accepting(front);
+    if (TAKE_AND_LEAVE(front->was_accepting, accepting) == accepting)
+        return;
+    struct error error;
+    if (executor_check_health(front->executor, &error) < 0)
+        log_error("%s", error.message);
+    store_beat(front->member.store);
+    on_changed(front);
+}
+
+/* Returns false if the result stands. While Redis is away, joining again returns the job. */
+static bool give_back(struct queue_front *front, const struct claim *claim, const struct job *job,
+                      const struct result *result)
+{
+    bool runtime_failed =
+        result->problem.code == PROBLEM_RUNTIME_FAILURE && result->attempt < job->max_attempts;
+    bool was_stopped = front->hurried && result->status == STATUS_CANCELLED;
+    if (job_is_in_session(job) || !(runtime_failed || was_stopped))
+        return false;
+    if (store_is_joined(front->member.store))
+        store_give_back(front->member.store, claim->number, runtime_failed);
+    return true;
+}
+
+static void on_finished(void *context, void *handle, const struct job *job, const struct result *result,
+                        const struct session_report *session)
+{
+    struct queue_front *front = context;
+    struct claim *claim = handle;
+    if (!claim->is_void && !give_back(front, claim, job, result)) {
+        struct posting posting = {
+            .number = claim->number, .description = session->description, .session_end = session->end};
+        outcome_encode_result(job, result, &claim->headers, (size_t)front->settings->max_record_bytes,
+                              &posting.outcome);
+        outbox_post(front->member.outbox, &posting);
+    }
+    claim_destroy(claim);
+    if (LIST_EMPTY(&front->claims))
+        store_rejoin(front->member.store);
+    on_changed(front);
+}
+
+static void on_session_opened(void *context, const char *key, int64_t epoch, const json_t *description)
+{
+    struct queue_front *front = context;
+    if (store_is_joined(front->member.store))
+        store_describe_session(front->member.store, key, epoch, description);
+}
+
+static void on_expiry_answered(void *context, enum store_answer answer)
+{
+    AUTO_FREE struct expiry *expiry = context;
+    if (answer == STORE_YES) {
+        log_debug("session %s has expired", expiry->key);
+        executor_drop_session(expiry->front->executor, expiry->key, expiry->epoch);
+    }
+}
+
+/* Redis decides, since only it knows whether a job is on its way. */
+static void on_session_due(void *context, const char *key, int64_t epoch)
+{
+    struct queue_front *front = context;
+    if (!store_is_joined(front->member.store))
+        return;
+    struct expiry *expiry = NEW(struct expiry);
+    *expiry = (struct expiry){.front = front, .epoch = epoch};
+    snprintf(expiry->key, sizeof expiry->key, "%s", key);
+    store_end_session(front->member.store, key, epoch, VERDICT_SESSION_EXPIRED, on_expiry_answered, expiry);
+}
+
+/* While Redis is away, it learns of this from the stock. */
+static void on_session_lost(void *context, const char *key, int64_t epoch)
+{
+    struct queue_front *front = context;
+    if (store_is_joined(front->member.store))
+        store_end_session(front->member.store, key, epoch, VERDICT_SESSION_LOST, NULL, NULL);
+}
+
+static void add_session_to_stock(void *stock, const char *key, int64_t epoch, const json_t *description)
+{
+    stock_add_session(stock, key, epoch, description);
+}
+
+static void on_take_stock(void *context, struct stock *stock)
+{
+    struct queue_front *front = context;
+    const struct claim *claim;
+    LIST_FOREACH (claim, &front->claims, link)
+        stock_add_job(stock, claim->number);
+    executor_each_session(front->executor, add_session_to_stock, stock);
+}
+
+static void on_session_refused(void *context, const char *key, int64_t epoch)
+{
+    struct queue_front *front = context;
+    executor_drop_session(front->executor, key, epoch);
+}
+
+/* The worker joins again only when these jobs have ended, so that a session never has two at once. */
+static void on_lost(void *context, enum store_loss loss)
+{
+    struct queue_front *front = context;
+    struct claim *claim;
+    LIST_FOREACH (claim, &front->claims, link) {
+        claim->is_void = true;
+        executor_cancel(claim->task);
+    }
+    if (loss == STORE_LEASE_LOST)
+        executor_drop_all_sessions(front->executor);
+    if (LIST_EMPTY(&front->claims))
+        store_rejoin(front->member.store);
+}
+
+static void on_hurry(void *context)
+{
+    struct queue_front *front = context;
+    front->hurried = true;
+    struct claim *claim;
+    LIST_FOREACH (claim, &front->claims, link)
+        executor_cancel(claim->task);
+}
+
+static json_t *on_describe(void *context, bool *accepting)
+{
+    struct queue_front *front = context;
+    *accepting = is_accepting(front);
+    return executor_describe(front->executor);
+}
+
+static int check_ready(void *context, struct error *reason)
+{
+    struct queue_front *front = context;
+    return executor_check_health(front->executor, reason);
+}
+
+static void offer_language(struct string_list *offers, const char *name, bool available)
+{
+    char need[NEED_SIZE];
+    need_of_language(name, need);
+    string_list_take(offers, alloc_printf(OFFER_KNOWS "%s", need));
+    if (available)
+        string_list_add(offers, need);
+}
+
+static void list_offers(const struct languages *languages, struct string_list *offers)
+{
+    for (size_t i = 0; i < languages->count; i++) {
+        const struct language *language = &languages->items[i];
+        offer_language(offers, language->name, language->available);
+        for (size_t alias = 0; alias < json_array_size(language->aliases); alias++)
+            offer_language(offers, json_string_value(json_array_get(language->aliases, alias)),
+                           language->available);
+    }
+}
+
+static void queue_front_release(struct queue_front *front)
+{
+    member_close(&front->member);
+    for (struct claim *claim = LIST_FIRST(&front->claims), *next; claim; claim = next) {
+        next = LIST_NEXT(claim, link);
+        claim_destroy(claim);
+    }
+    trigger_destroy(front->look);
+    trigger_destroy(front->health_check);
+    string_list_release(&front->offers);
+}
+
+int queue_front_run(struct event_base *base, const struct settings *settings, struct executor *executor,
+                    struct error *error)
+{
+    static const struct executor_hooks executor_hooks = {
+        .finished = on_finished,
+        .session_opened = on_session_opened,
+        .session_due = on_session_due,
+        .session_lost = on_session_lost,
+    };
+    static const struct member_hooks member_hooks = {
+        .take_stock = on_take_stock,
+        .session_refused = on_session_refused,
+        .lost = on_lost,
+        .describe = on_describe,
+        .woken = on_woken,
+        .changed = on_changed,
+        .hurry = on_hurry,
+        .check_ready = check_ready,
+    };
+    CLEANUP(queue_front_release) struct queue_front front = {.settings = settings, .executor = executor};
+    front.look = trigger_new(base, look_for_work, &front);
+    front.health_check = trigger_new_periodic(base, HEALTH_CHECK_MS, check_health, &front);
+    list_offers(executor_languages(executor), &front.offers);
+    executor_set_hooks(executor, &executor_hooks, &front);
+
+    struct membership membership = {PROGRAM_WORKER, settings->id, &front.offers};
+    if (member_open(&front.member, base, settings, &membership, &member_hooks, &front, error) < 0)
+        return -error->number;
+    log_info("worker %s has %lld slots on the %s runtime", settings->id, (long long)settings->slots,
+             settings->runtime);
+    return member_run(&front.member, error);
+}
