@@ -12,6 +12,7 @@
 
 enum {
     MAX_META_BYTES = 16384,
+    MAX_SALVAGED_BYTES = 8 * MAX_META_BYTES, /* room for escapes and white space */
     MAX_INTEGER_ID_DIGITS = 1024,
     DEFAULT_MAX_ATTEMPTS = 3,
 };
@@ -66,19 +67,29 @@ static json_t *field_if_good(const struct job *job, const char *name, const stru
     return value && shape_check(shape, value, &ignored) ? value : NULL;
 }
 
+static bool check_given_id(const json_t *id, struct slice digits, struct problem *problem)
+{
+    if (digits.size > MAX_INTEGER_ID_DIGITS)
+        return problem_set(problem, PROBLEM_INVALID_JOB, "id", "id has more than %d digits",
+                           MAX_INTEGER_ID_DIGITS);
+    const char *wrong = id ? id_shape.check(id) : NULL;
+    return !wrong || problem_set(problem, PROBLEM_INVALID_JOB, "id", "id %s", wrong);
+}
+
+/* A job whose id is wrong gets the one that it would have had with none. */
 static bool read_id(struct job *job, struct slice record, struct problem *problem)
 {
-    json_t *id = field_if_good(job, "id", &id_shape);
+    json_t *id = job_field(job, "id");
     struct slice digits = json_is_number(id) ? json_text_member(record, "id") : (struct slice){0};
-    if (digits.data && digits.size <= MAX_INTEGER_ID_DIGITS) {
+    bool is_good = check_given_id(id, digits, problem);
+    if (is_good && digits.data) {
         buffer_append(&job->id_json, digits.data, digits.size);
         job->id = buffer_slice(&job->id_json);
-        return true;
+    } else {
+        job->id = is_good && id ? json_slice(id) : derive_from_source(job, "id");
+        json_text_append(&job->id_json, job_field(job, "id"));
     }
-    job->id = json_is_string(id) ? json_slice(id) : derive_from_source(job, "id");
-    json_text_append(&job->id_json, job_field(job, "id"));
-    return !digits.data || problem_set(problem, PROBLEM_INVALID_JOB, "id", "id has more than %d digits",
-                                       MAX_INTEGER_ID_DIGITS);
+    return is_good;
 }
 
 static bool read_meta(struct job *job, struct slice record, struct problem *problem)
@@ -128,10 +139,17 @@ static void salvage(struct job *job, struct slice record)
     static const char *const names[] = {"id", "batch", "meta", "tenant", "session", "reply_to"};
     job->document = json_object();
     for (size_t i = 0; i < LENGTH_OF(names); i++) {
-        struct error ignored;
         struct slice text = json_text_member(record, names[i]);
-        if (text.size <= 8 * (size_t)MAX_META_BYTES)
-            json_object_set_new(job->document, names[i], json_text_parse(text, &ignored));
+        if (!text.data || text.size > MAX_SALVAGED_BYTES)
+            continue;
+        /* Parsed as a member, so that it is held to the depth that it will have in the result. */
+        AUTO_BUFFER struct buffer alone = {0};
+        buffer_printf(&alone, "{\"%s\":", names[i]);
+        buffer_append(&alone, text.data, text.size);
+        buffer_append_text(&alone, "}");
+        struct error ignored;
+        AUTO_JSON json_t *member = json_text_parse(buffer_slice(&alone), &ignored);
+        json_object_update(job->document, member);
     }
     AUTO_PROBLEM struct problem ignored = {0};
     read_echoed(job, record, &ignored);

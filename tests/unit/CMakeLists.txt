@@ -1,3 +1,4 @@
 add_subdirectory(common)
 add_subdirectory(runtime)
 add_subdirectory(client)
+add_subdirectory(dispatcher)

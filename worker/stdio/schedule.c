@@ -301,6 +301,10 @@ static struct lease *lease_for(struct schedule *schedule, const struct job *job)
 
 void schedule_add(struct schedule *schedule, struct job *job, size_t weight)
 {
+    /* Jobs that can be answered at once are not waiting, and so are not there to be cancelled. */
+    if (job_has_trait(job, OP_KILLS))
+        run_pass(schedule);
+
     struct entry *entry = NEW(struct entry);
     *entry = (struct entry){
         .traits = job->op->traits,

@@ -1,0 +1,79 @@
+"""A result as a Kafka record: its key, its headers and its topic."""
+
+from contextlib import closing
+
+import pytest
+
+from harness.jobs import TRUE
+from harness.kafka import ResultReader
+
+
+@pytest.mark.parametrize(("job", "status"), [(TRUE, b"ok"), ({"argv": "wrong"}, b"rejected")])
+def test_a_result_has_its_headers_and_echoes_the_trace(cluster, job, status):
+    headers = {"traceparent": b"00-abc-def-01", "sandq-correlation": b"\0mine", "other": b"x"}
+    record = cluster.result(cluster.send({**job, "id": 12, "batch": "é"}, headers=headers))
+    del headers["other"]
+    assert record.headers == {
+        **headers,
+        "sandq-id": b"12",
+        "sandq-batch": "é".encode(),
+        "sandq-status": status,
+    }
+    assert record.key == b"12"
+
+
+def test_a_sessions_result_is_keyed_by_the_session(cluster):
+    record = cluster.result(cluster.send({**TRUE, "id": "a", "session": "keyed"}))
+    assert (record.key, sorted(record.headers)) == (b"keyed", ["sandq-id", "sandq-status"])
+
+
+def test_results_go_to_the_topic_that_the_job_names(make_cluster):
+    cluster = make_cluster(workers=1)
+    topic = cluster.topic("results.mine")
+    cluster.kafka.create_topic(topic)
+    cluster.watch("results.mine")
+    results = cluster.run_all(
+        {**job, "reply_to": topic} for job in (TRUE, {"argv": "wrong"}, {"op": "cluster.status"})
+    )
+    assert [result["status"] for result in results] == ["ok", "rejected", "ok"]
+    with closing(ResultReader(cluster.kafka, cluster.topic("results"))) as shared:
+        assert shared.is_at_end()
+
+
+def test_a_reply_topic_that_is_missing_is_not_created_and_the_result_says_so(cluster):
+    topic = cluster.topic("results.missing")
+    result = cluster.run({"command": "echo hi", "reply_to": topic})
+    assert (result["status"], result["stdout"]) == ("ok", "hi\n")
+    assert topic in result["reply_error"]
+    assert topic not in cluster.kafka.topics()
+
+
+def test_a_reply_topic_that_refuses_the_record_loses_nothing(cluster):
+    topic = cluster.topic("results.small")
+    cluster.kafka.create_topic(topic, config={"max.message.bytes": "2000"})
+    result = cluster.run({"code": "print('x' * 5000)", "reply_to": topic})
+    assert (len(result["stdout"]), "too large" in result["reply_error"]) == (5001, True)
+
+
+def test_the_operator_chooses_the_reply_topics(make_cluster):
+    cluster = make_cluster(workers=1, reply_topics="nothing,test-*.billing")
+    cluster.kafka.create_topic(cluster.topic("billing"))
+    cluster.watch("billing")
+    allowed, refused = cluster.run_all(
+        {**TRUE, "reply_to": cluster.topic(name)} for name in ("billing", "results.a")
+    )
+    assert (allowed["status"], "reply_error" in allowed) == ("ok", False)
+    assert (refused["error"]["code"], refused["error"]["field"]) == ("not_allowed", "reply_to")
+
+
+def test_a_result_topic_that_takes_less_than_a_record_stalls_nothing(make_cluster):
+    cluster = make_cluster(dispatchers=0, workers=0)
+    cluster.kafka.create_topic(cluster.topic("results"), config={"max.message.bytes": "5000"})
+    cluster.start(dispatchers=1, workers=1)
+    result = cluster.run({"id": "big", "code": "print('x' * 9000)"})
+    assert (result["id"], result["error"]["code"], result["error"]["details"]) == (
+        "big",
+        "internal",
+        {"status": "ok"},
+    )
+    assert "max.message.bytes" in result["error"]["message"]

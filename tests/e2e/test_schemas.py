@@ -1,0 +1,188 @@
+"""The schemas and the C validator give the same verdicts. The harness checks every result against its schema."""
+
+import copy
+import json
+import re
+import subprocess
+from datetime import datetime
+
+import jsonschema
+import pytest
+
+from harness import ROOT
+from harness.paths import BUILD
+
+SCHEMAS = ROOT / "schemas"
+EXAMPLES = sorted((SCHEMAS / "examples").glob("*.jsonl"))
+JOB_SCHEMA = json.loads((SCHEMAS / "job.schema.json").read_text())
+
+FULL = {
+    "v": 1,
+    "id": "a",
+    "session": "s",
+    "create": True,
+    "tenant": "t",
+    "batch": "b",
+    "meta": 1,
+    "reply_to": "topic",
+    "deadline": "2030-01-02T03:04:05Z",
+    "max_attempts": 2,
+    "limits": dict.fromkeys(JOB_SCHEMA["$defs"]["limits"]["properties"], 1),
+    "sandbox": {"workdir": "/w", "env": {"A": "b"}},
+    "code": "1",
+    "language": "python",
+    "args": ["a"],
+    "stdin": "a",
+    "env": {"A": "b"},
+    "cwd": "d",
+    "files": [{"path": "a", "mode": "644", "content": "a"}],
+    "collect": ["*"],
+}
+SEEDS = [
+    {"command": "ls", "stdin_base64": "AA==", "files": [{"path": "a", "content_base64": "AA=="}]},
+    {"op": "exec", "argv": ["ls"]},
+    {"op": "session.create", "reuse_key": "k", "ttl_ms": 5},
+    {"op": "session.list", "cursor": "c", "limit": 5},
+]
+NUMBERS = [-1, 0, 0.005, 0.01, 1, 1.0, 1.5, 2, 100, 101, 1000, 1001, 315360000000, 315360000001, 10**30]
+TEXTS = [
+    "",
+    "a",
+    "/a",
+    "a\0",
+    "a\n",
+    "never",
+    "755",
+    "755\n",
+    "8",
+    "07555",
+    "AA",
+    "AA=",
+    "A A\n==",
+    "AAAAA",
+    "run",
+]
+TEXTS += ["2030-02-30T00:00:00Z", "2030-01-02 03:04:05.5+01:00", "2030-01-02T03:04:05"]
+SIZES = [64, 249, 256, 1024, 4095, 16382]
+TEXTS += [text for size in SIZES for text in ("a" * size, "/" * (size + 1), "é" * (size // 2 + 1))]
+OTHERS = [
+    None,
+    True,
+    [],
+    [None],
+    ["a"] * 65,
+    {},
+    {"": "a"},
+    {"A=": "a"},
+    {"A": None},
+    {"A": 1},
+    {"A" * 256: "a"},
+]
+OTHERS += [{"A": "a" * 65536}]
+
+
+def bound_on(measure):
+    def check(_validator, most, instance, _schema):
+        if measure(instance) > most:
+            yield jsonschema.ValidationError(f"larger than {most} bytes")
+
+    return check
+
+
+def is_rfc_3339(text):
+    if not isinstance(text, str):
+        return True
+    match = re.fullmatch(r"(\d{4}-\d\d-\d\d)[Tt ](\d\d:\d\d:\d\d)(\.\d+)?([Zz]|[+-]\d\d:\d\d)", text)
+    return match and datetime.fromisoformat(f"{match[1]}T{match[2]}")
+
+
+@pytest.fixture(scope="module")
+def validator():
+    def compact(value):
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
+
+    keywords = {
+        "maxBytes": bound_on(lambda value: len(value.encode()) if isinstance(value, str) else 0),
+        "maxJsonBytes": bound_on(lambda value: len(compact(value))),
+    }
+    formats = jsonschema.FormatChecker(())
+    formats.checks("date-time", raises=ValueError)(is_rfc_3339)
+    # With its $schema, some versions of jsonschema go back to the plain validator.
+    schema = {name: value for name, value in JOB_SCHEMA.items() if name != "$schema"}
+    return jsonschema.validators.extend(jsonschema.Draft202012Validator, keywords)(
+        schema, format_checker=formats
+    )
+
+
+def jobs_of(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def places(value, path=()):
+    members = (
+        value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    )
+    for name, member in members:
+        yield (*path, name)
+        yield from places(member, (*path, name))
+
+
+def changed(job, path, value):
+    job = parent = copy.deepcopy(job)
+    for step in path[:-1]:
+        parent = parent[step]
+    parent[path[-1]] = value
+    return job
+
+
+def only(job, *names):
+    return {name: job[name] for name in names}
+
+
+def corpus():
+    """Every field with every awkward value, and every operation with every field."""
+    seeds = [only(FULL, "code", name) for name in FULL] + SEEDS
+    for seed in seeds:
+        for path in places(seed):
+            if path != ("code",) or len(seed) == 1:
+                yield from (changed(seed, path, value) for value in NUMBERS + TEXTS + OTHERS)
+            if isinstance(path[-1], str):
+                yield from (changed(seed, (*path[:-1], "unknown"), value) for value in (1, None))
+    fields = {name: value for seed in seeds for name, value in seed.items()}
+    for op in JOB_SCHEMA["$defs"]["general"]["properties"]["op"]["enum"]:
+        for base in ({}, {"session": "s"}, {"code": "1"}, {"command": "ls"}):
+            yield from ({name: value, **base, "op": op} for name, value in fields.items())
+    for size in (131071, 131072):
+        yield from ({"command": "a" * size}, {"argv": ["a"], "env": {"A": "a" * (size - 256)}})
+    for count in (4096, 4097):
+        yield {"argv": ["a"] * count}
+    yield from ([], "a", None, {})
+
+
+@pytest.mark.parametrize("name", ["job", "result"])
+def test_a_schema_is_well_formed(name):
+    jsonschema.Draft202012Validator.check_schema(json.loads((SCHEMAS / f"{name}.schema.json").read_text()))
+
+
+def test_the_job_schema_and_the_validator_agree(validator):
+    jobs = list(corpus())
+    lines = "".join(json.dumps(job) + "\n" for job in jobs)
+    judged = subprocess.run(
+        [BUILD / "tests/bin/judge_jobs"], input=lines, capture_output=True, text=True, check=True
+    )
+    verdicts = [word == "good" for word in judged.stdout.split()]
+
+    disagreements = [
+        f"C says {good} of {json.dumps(job):.200}"
+        for job, good in zip(jobs, verdicts, strict=True)
+        if good != validator.is_valid(job)
+    ]
+    assert not disagreements, "\n".join(disagreements)
+    assert 500 < sum(verdicts) < len(jobs) - 500
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
+def test_an_example_is_valid_and_runs(service, validator, path):
+    jobs = jobs_of(path)
+    assert all(map(validator.is_valid, jobs))
+    assert [result["status"] for result in service.run_all(jobs)] == ["ok"] * len(jobs)
