@@ -44,7 +44,8 @@ bool base64_decode(struct buffer *buffer, struct slice text)
         return false;
 
     /* EVP_DecodeBlock() wants whole groups with nothing between them. */
-    AUTO_FREE unsigned char *digits = malloc(text.size + 4);
+    AUTO_BUFFER struct buffer scratch = {0};
+    unsigned char *digits = (unsigned char *)buffer_reserve(&scratch, text.size + 4);
     unsigned char *end = (unsigned char *)buffer_reserve(buffer, text.size + 4);
     if (!digits || !end)
         return false;

@@ -59,11 +59,12 @@ int config_file_parse(struct slice text, config_line_fn *on_line, void *context,
     if (slice_has_nul(text))
         return error_set(error, EINVAL, "it is not UTF-8 text (UTF-16, perhaps); save it as UTF-8");
     text = utf8_skip_byte_order_mark(text);
-    AUTO_FREE char *copy = strndup(text.data, text.size);
-    if (!copy)
+    AUTO_BUFFER struct buffer copy = {0};
+    buffer_append(&copy, text.data, text.size);
+    if (copy.failed)
         return error_no_memory(error);
 
-    char *line = copy;
+    char *line = copy.data;
     for (unsigned number = 1; *line; number++) {
         char *end = line + strcspn(line, "\r\n");
         char *next = end + (strncmp(end, "\r\n", 2) == 0 ? 2 : *end != '\0');

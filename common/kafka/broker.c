@@ -89,7 +89,7 @@ static void close_producer(struct broker *broker)
 static void replace_failed_producer(struct broker *broker)
 {
     char reason[256];
-    rd_kafka_t *fresh;
+    rd_kafka_t *fresh = NULL;
     struct error error;
     if (!rd_kafka_fatal_error(broker->producer, reason, sizeof reason) ||
         open_producer(broker, &fresh, &error) < 0)

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#define AS_ROW(symbol, name, traits) {OP_ID_##symbol, name, traits, &symbol##_shape},
+#define AS_ROW(symbol, name, traits) {OP_ID_##symbol, traits, name, &symbol##_shape},
 const struct op op_table[OP_COUNT] = {EACH_OP(AS_ROW)};
 
 const struct op *op_find(const char *name)

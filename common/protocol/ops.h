@@ -32,8 +32,8 @@ enum op_id {
 
 struct op {
     enum op_id id;
-    const char *name;
     unsigned traits;
+    const char *name;
     const struct shape *shape; /* of the whole job */
 };
 

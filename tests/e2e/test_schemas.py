@@ -1,4 +1,4 @@
-"""The schemas and the C validator give the same verdicts. The harness checks every result against its schema."""
+"""The job schema and the C validator agree. The harness checks every result against the other."""
 
 import copy
 import json
