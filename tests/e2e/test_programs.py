@@ -7,7 +7,8 @@ import uuid
 
 import pytest
 
-PATIENT = {"timeout_ms": 280_000} if "SANDQ_TEST_EMULATED" in os.environ else None
+EMULATED = "SANDQ_TEST_EMULATED" in os.environ
+PATIENT = {"timeout_ms": 280_000} if EMULATED else None
 
 
 def stdout_of(sandbox, /, **job):
@@ -54,8 +55,11 @@ square = numpy.ones((200, 200))
 print((square @ square)[0, 0], len(os.listdir("/proc/self/task")))
 plt.plot([1, 2]); plt.title("größe"); plt.savefig("chart.png")
 """
-    result = sandbox.run({"code": code, "collect": ["*.png"], "limits": PATIENT})
-    assert (result["stdout"], result["stderr"]) == ("200.0 1\n", "")
+    # OpenBLAS takes QEMU's default processor for one with instructions that it lacks.
+    env = {"OPENBLAS_CORETYPE": "Prescott"} if EMULATED else None
+    result = sandbox.run({"code": code, "collect": ["*.png"], "env": env, "limits": PATIENT})
+    assert result["stdout"] == "200.0 1\n", result
+    assert all("building the font cache" in line for line in result["stderr"].splitlines()), result
     assert collected(result)["chart.png"].startswith(b"\x89PNG")
 
 
