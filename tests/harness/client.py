@@ -1,6 +1,7 @@
 """For tests of the client: `sandq` while it still runs, and a hand that answers jobs in a cluster's place."""
 
 import json
+import os
 import subprocess
 import tempfile
 from pathlib import Path
@@ -40,8 +41,18 @@ class Running:
         self._stdin.flush()
 
     def wait_results(self, count: int) -> list[Any]:
-        wait_until(lambda: self.stdout.count("\n") >= count, f"{count} results")
-        return [json.loads(line) for line in self.stdout.split("\n")[:-1]]
+        """Waits for at least `count` lines, and returns all that there are."""
+        results: list[Any] = []
+        with self._stdout.open("rb") as stdout:
+
+            def enough() -> bool:
+                while (line := stdout.readline()).endswith(b"\n"):
+                    results.append(json.loads(line))
+                stdout.seek(-len(line), os.SEEK_CUR)
+                return len(results) >= count
+
+            wait_until(enough, f"{count} results")
+        return results
 
     def wait_said(self, text: str) -> None:
         wait_until(lambda: text in self.stderr, f"{text!r} on stderr")
