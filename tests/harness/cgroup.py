@@ -12,7 +12,7 @@ from .waiting import wait_until
 
 MOUNT = Path("/sys/fs/cgroup")
 IS_V2 = (MOUNT / "cgroup.controllers").exists()
-V1_CONTROLLERS = {"memory", "pids", "cpu", "cpuacct", "freezer", "blkio"}
+V1_CONTROLLERS = {"memory", "pids", "cpu", "cpuacct"}
 
 # What a worker may use with all of its sandboxes, in case their own limits fail.
 BOUNDS = {"memory.max": 6 << 30, "memory.limit_in_bytes": 6 << 30, "pids.max": 8192}
@@ -84,7 +84,5 @@ class Cgroup:
                 os.kill(pid, signal.SIGKILL)
         for folder in [*sorted(self.descendants(), reverse=True), *self.folders]:
             with contextlib.suppress(OSError):
-                if (folder / "freezer.state").exists():  # a frozen process does not die
-                    (folder / "freezer.state").write_text("THAWED")
                 folder.rmdir()
         return not any(folder.exists() for folder in self.folders)

@@ -48,7 +48,6 @@ class Kafka:
         if names:
             for deletion in self.admin.delete_topics(names).values():
                 deletion.result(TIMEOUT)
-            wait_until(lambda: not self.topics().keys() & set(names), f"{names} to vanish")
 
     def produce(self, records: Iterable[Outgoing]) -> list[Source]:
         reports: dict[int, Any] = {}

@@ -4,7 +4,7 @@
 # shellcheck disable=SC2034
 test_packages=(libcmocka-dev python3-pytest python3-confluent-kafka python3-redis python3-jsonschema procps)
 qemu_packages=(qemu-system-x86 busybox-static kmod cpio)
-pytest=(/usr/bin/python3 -B -m pytest -p no:cacheprovider)
+pytest=(timeout --foreground --signal INT --kill-after 120 1h /usr/bin/python3 -B -m pytest -p no:cacheprovider)
 
 # Runs a command as root and under the memory cap, with the variables that sudo would drop.
 confined() {
