@@ -92,8 +92,7 @@ const struct setting setting_table[] = {
 
     {"id", PROGRAM_WORKER, TEXT(id, "ID"), .check = check_name, .compute_preset = compute_id,
      .help = "The worker's name in results; HOST-PID by default."},
-    {"state-dir", PROGRAM_WORKER, TEXT(state_dir, "DIR"),
-     .help = "A folder for this worker alone; a temporary one by default."},
+    {"state-dir", PROGRAM_WORKER, TEXT(state_dir, "DIR"), .help = "A folder that this worker alone uses."},
     {"slots", PROGRAM_WORKER, NUMBER(slots, 1, 16384), .compute_preset = compute_slots,
      .help = "Jobs that run at once; two for each CPU by default."},
     {"max-sessions", PROGRAM_WORKER, NUMBER(max_sessions, 0, 100000), .preset = "1000",

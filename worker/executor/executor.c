@@ -1,4 +1,5 @@
 #include "common/base/alloc.h"
+#include "common/log/log.h"
 #include "common/protocol/json_text.h"
 #include "worker/executor/task.h"
 
@@ -19,6 +20,18 @@ static struct limits ceilings_of(const struct settings *settings)
     }};
 }
 
+static void warn_of_unenforced(unsigned limits)
+{
+    AUTO_BUFFER struct buffer names = {0};
+    for (int i = 0; i < LIMIT_COUNT; i++)
+        if (limits & LIMIT_BIT(i))
+            buffer_printf(&names, "%s%s", names.size > 0 ? ", " : "", limit_name(i));
+    if (names.size > 0)
+        log_warning(
+            "code is isolated, but these limits are not enforced: %s (`sandq-worker doctor` says why)",
+            names.data);
+}
+
 int executor_open(struct event_base *base, const struct settings *settings, struct executor **executor,
                   struct error *error)
 {
@@ -30,6 +43,7 @@ int executor_open(struct event_base *base, const struct settings *settings, stru
     if (runtime_open(base, settings, &made->runtime, error) < 0 ||
         languages_load(&made->languages, made->runtime, error) < 0)
         return -error->number;
+    warn_of_unenforced(runtime_unenforced(made->runtime));
     *executor = TAKE_PTR(made);
     return 0;
 }
