@@ -16,7 +16,8 @@ sandq_common(config SOURCES config/file.c config/settings.c config/table.c LINKS
 sandq_common(protocol
   SOURCES protocol/job.c protocol/job_shapes.c protocol/json_text.c protocol/limits.c protocol/ops.c
           protocol/output.c protocol/problem.c protocol/result.c protocol/shape.c protocol/topics.c
-          protocol/usage.c protocol/cluster.c protocol/needs.c protocol/session_key.c protocol/verdict.c
+          protocol/usage.c protocol/cluster.c protocol/needs.c
+          protocol/sandbox_wish.c protocol/session_key.c protocol/verdict.c
   LINKS sandq_base PkgConfig::JANSSON PkgConfig::UUID m)
 sandq_common(kafka SOURCES kafka/admin.c kafka/kafka.c LINKS sandq_config sandq_protocol PkgConfig::RDKAFKA)
 

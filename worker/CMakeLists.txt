@@ -1,14 +1,25 @@
-add_subdirectory(runtime)
+# sandq_worker_part(NAME) is a static library that the folders below add their sources to.
+function(sandq_worker_part name)
+  cmake_parse_arguments(ARG "" "" "SEES;LINKS" ${ARGN})
+  add_library(${name} STATIC)
+  sandq_target(${name} SEES common/base common/config common/log common/loop common/protocol ${ARG_SEES})
+  target_link_libraries(${name} PUBLIC sandq_loop sandq_protocol ${ARG_LINKS})
+endfunction()
 
-add_library(sandq_executor STATIC
-  executor/environment.c executor/executor.c executor/session.c executor/task.c
-  languages/languages.c
-  ops/cluster.c ops/files.c ops/prepare.c ops/program.c ops/sessions.c)
-sandq_target(sandq_executor SEES
-  common/base common/config common/log common/loop common/protocol
-  worker/executor worker/languages worker/ops worker/runtime worker/sandbox)
-sandq_embed(sandq_executor builtin_languages languages/languages.json)
-target_link_libraries(sandq_executor PUBLIC sandq_sandbox sandq_protocol sandq_loop)
+sandq_worker_part(sandq_sandbox
+  SEES worker/channel worker/images worker/network worker/runtime worker/sandbox
+  LINKS sandq_channel)
+foreach(folder agent channel images network runtime sandbox)
+  add_subdirectory(${folder})
+endforeach()
+
+sandq_worker_part(sandq_executor
+  SEES worker/executor worker/languages worker/network worker/ops worker/packages worker/runtime worker/sandbox
+       worker/channel
+  LINKS sandq_sandbox)
+foreach(folder executor languages ops packages)
+  add_subdirectory(${folder})
+endforeach()
 
 add_executable(sandq-worker main.c queue/queue_front.c stdio/schedule.c stdio/stdio_front.c)
 sandq_target(sandq-worker SEES common worker)

@@ -1,6 +1,7 @@
 #include "common/config/daemon.h"
 #include "common/log/log.h"
 #include "common/loop/loop.h"
+#include "worker/images/command.h"
 #include "worker/queue/queue_front.h"
 #include "worker/stdio/stdio_front.h"
 
@@ -12,7 +13,9 @@ static const struct daemon worker = {
     .program = PROGRAM_WORKER,
     .usage = "usage: sandq-worker [SETTING...]           run the jobs that dispatchers assign\n"
              "       sandq-worker --stdio [SETTING...]   run JSON lines from stdin, with no servers\n"
-             "       sandq-worker doctor                 say what this machine can enforce\n",
+             "       sandq-worker doctor                 say what this machine can enforce\n"
+             "       sandq-worker image import NAME SOURCE\n"
+             "       sandq-worker image list             the native runtime's images\n",
     .modes = (const char *const[]){"--stdio", NULL},
 };
 
@@ -40,6 +43,8 @@ int main(int argc, char **argv)
 
     if (words.count == 0)
         return serve(&settings, queue_front_run);
+    if (strcmp(words.items[0], "image") == 0)
+        return image_command(&settings, string_list_items(&words) + 1, words.count - 1);
     if (words.count == 1 && strcmp(words.items[0], "doctor") == 0)
         return runtime_doctor(&settings, stdout) ? EXIT_SUCCESS : EXIT_FAILURE;
     if (words.count == 1 && strcmp(words.items[0], "--stdio") == 0) {

@@ -35,7 +35,7 @@ int daemon_start(const struct daemon *daemon, int argc, char **argv, struct sett
             return EXIT_SUCCESS;
         }
         int taken = settings_take_flag(settings, daemon->program, argc, argv, &at, &error);
-        if (taken == 0 && word[0] == '-' && !is_mode(daemon, word))
+        if (taken == 0 && word[0] == '-' && word[1] != '\0' && !is_mode(daemon, word))
             taken = settings_unknown_flag(daemon->program, word, daemon->modes, &error);
         if (taken < 0)
             return daemon_refuse(daemon, &error);

@@ -10,6 +10,7 @@
 
 enum {
     MAX_FILE_BYTES = 1 << 20,
+    MAX_LIST_ITEMS = 1024,
     NAME_SIZE = 96,
     PRESET_SIZE = 128,
     HELP_INDENT = 6,
@@ -26,12 +27,53 @@ static uint64_t bit_of(const struct setting *setting)
     return UINT64_C(1) << (setting - setting_table);
 }
 
+static void release_list(struct setting_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        free(list->items[i]);
+    free(list->items);
+}
+
 void settings_release(struct settings *settings)
 {
-    for (size_t i = 0; i < setting_count; i++)
+    for (size_t i = 0; i < setting_count; i++) {
+        void *field = field_of(settings, &setting_table[i]);
         if (setting_table[i].type == SETTING_TEXT)
-            free(*(char **)field_of(settings, &setting_table[i]));
+            free(*(char **)field);
+        else if (setting_table[i].type == SETTING_LIST)
+            release_list(field);
+    }
     *settings = (struct settings){0};
+}
+
+/* A comma ends an item, unless a backslash is before it. Blanks around an item do not count. */
+static const char *take_item(const char *text, struct buffer *item)
+{
+    for (text += strspn(text, " \t"); *text && *text != ','; text++) {
+        text += text[0] == '\\' && text[1] == ',';
+        buffer_append(item, text, 1);
+    }
+    while (item->size > 0 && isblank((unsigned char)item->data[item->size - 1]))
+        buffer_resize(item, item->size - 1);
+    return *text ? text + 1 : NULL;
+}
+
+static int store_items(struct setting_list *list, const char *value, struct error *error)
+{
+    while (value) {
+        AUTO_BUFFER struct buffer item = {0};
+        value = take_item(value, &item);
+        if (item.size == 0 && !item.failed)
+            return error_set(error, EINVAL, "has an empty item");
+        if (list->count == MAX_LIST_ITEMS)
+            return error_set(error, E2BIG, "has more than %d items", MAX_LIST_ITEMS);
+        char **items = item.failed ? NULL : reallocarray(list->items, list->count + 1, sizeof *items);
+        if (!items)
+            return error_no_memory(error);
+        list->items = items;
+        items[list->count++] = buffer_take(&item).data;
+    }
+    return 0;
 }
 
 static int store_text(char **field, const struct setting *setting, const char *value, struct error *error)
@@ -99,6 +141,8 @@ static int store(struct settings *settings, const struct setting *setting, const
         return store_text(field, setting, value, error);
     case SETTING_NUMBER:
         return store_number(field, setting, value, error);
+    case SETTING_LIST:
+        return store_items(field, value, error);
     case SETTING_SWITCH:
         return store_switch(field, value, error);
     default:
@@ -221,7 +265,7 @@ static int read_variables(struct settings *settings, enum program program, struc
 struct file_reading {
     struct settings *settings;
     enum program program;
-    uint64_t seen;
+    uint64_t given_before, seen;
 };
 
 /* Other programs' settings are passed over, so that one file can serve them all. */
@@ -231,10 +275,10 @@ static int read_file_line(void *context, const char *name, const char *value, st
     const struct setting *setting = setting_find(name);
     if (!setting)
         return unknown_setting(~0u, name, error);
-    if (reading->seen & bit_of(setting))
+    if ((reading->seen & bit_of(setting)) && setting->type != SETTING_LIST)
         return error_set(error, EINVAL, "%s is set twice", name);
     reading->seen |= bit_of(setting);
-    if (!is_wanted(reading->settings, reading->program, setting))
+    if (!(setting->programs & reading->program) || (reading->given_before & bit_of(setting)))
         return 0;
     return settings_set(reading->settings, reading->program, name, value, error);
 }
@@ -244,7 +288,7 @@ static int read_file(struct settings *settings, enum program program, struct err
     AUTO_BUFFER struct buffer text = {0};
     if (buffer_read_file(&text, settings->config, MAX_FILE_BYTES, error) < 0)
         return -error->number;
-    struct file_reading reading = {settings, program, 0};
+    struct file_reading reading = {settings, program, settings->given, 0};
     if (config_file_parse(buffer_slice(&text), read_file_line, &reading, error) < 0)
         return error_wrap(error, "%s", settings->config);
     return 0;
@@ -297,7 +341,8 @@ void settings_print_help(enum program program, FILE *out)
         if (setting->type == SETTING_SWITCH)
             fprintf(out, "  --[no-]%s", setting->name);
         else
-            fprintf(out, "  --%s %s", setting->name, setting->placeholder);
+            fprintf(out, "  --%s %s%s", setting->name, setting->placeholder,
+                    setting->type == SETTING_LIST ? ",..." : "");
         fprintf(out, "  [%s%s%s]\n", variable, setting->preset ? ", default " : "",
                 setting->preset ? setting->preset : "");
         print_wrapped(setting->help, out);

@@ -16,6 +16,18 @@ enum program {
     PROGRAM_CLIENT = 1 << 2,
 };
 
+/* A setting that may be given many times. */
+struct setting_list {
+    char **items;
+    size_t count;
+};
+
+enum network_policy {
+    NETWORK_NONE,
+    NETWORK_ALLOW,
+    NETWORK_FULL,
+};
+
 /* Text that has no default is NULL when not set. */
 struct settings {
     char *config;
@@ -42,6 +54,25 @@ struct settings {
     int64_t max_sessions;
     char *runtime;
     char *image;
+    struct setting_list allow_image;
+    char *image_dir;
+    char *engine;
+    char *engine_tls_dir;
+    char *oci_runtime;
+    char *registry_auth;
+    int64_t pull_timeout_ms;
+    int64_t prewarm;
+    char *languages;
+    struct setting_list volume;
+    struct setting_list mount;
+    struct setting_list label;
+    struct setting_list gpu;
+    int network; /* enum network_policy */
+    struct setting_list network_host;
+    struct setting_list network_private;
+    char *pip_index;
+    char *npm_registry;
+    bool allow_install;
     bool allow_unenforced;
     int64_t first_uid;
     int64_t max_timeout_ms;

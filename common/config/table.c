@@ -48,10 +48,14 @@ static const char *const log_levels[] = {
     [LOG_LEVEL_ERROR] = "error", [LOG_LEVEL_ERROR + 1] = NULL,
 };
 
+static const char *const network_policies[] = {
+    [NETWORK_NONE] = "none", [NETWORK_ALLOW] = "allow", [NETWORK_FULL] = "full", NULL};
+
 #define FIELD(kind, member) .type = (kind), .offset = offsetof(struct settings, member)
 #define TEXT(member, word) FIELD(SETTING_TEXT, member), .placeholder = (word)
 #define NUMBER(member, low, high) \
     FIELD(SETTING_NUMBER, member), .placeholder = "N", .least = (low), .most = (high)
+#define LIST(member, word) FIELD(SETTING_LIST, member), .placeholder = (word)
 #define SWITCH(member) FIELD(SETTING_SWITCH, member)
 #define CHOICE(member, word, list) FIELD(SETTING_CHOICE, member), .placeholder = (word), .choices = (list)
 
@@ -98,23 +102,60 @@ const struct setting setting_table[] = {
     {"max-sessions", PROGRAM_WORKER, NUMBER(max_sessions, 0, 100000), .preset = "1000",
      .help = "Sessions that the worker holds at once."},
     {"runtime", PROGRAM_WORKER, TEXT(runtime, "NAME"), .preset = "native",
-     .help = "What makes sandboxes: native."},
-    {"image", PROGRAM_WORKER, TEXT(image, "NAME"), .preset = "host",
-     .help = "The sandboxes' root: host, which is this machine's /usr."},
+     .help = "What makes sandboxes: native, docker or podman."},
+    {"image", PROGRAM_WORKER, TEXT(image, "NAME"),
+     .help = "The default image: host on the native runtime, and localhost/sandq/default on an engine."},
+    {"allow-image", PROGRAM_WORKER, LIST(allow_image, "GLOB"),
+     .help = "An image that jobs may name; any, if none is listed."},
+    {"image-dir", PROGRAM_WORKER, TEXT(image_dir, "DIR"),
+     .help = "Where the native runtime's imported images are."},
+    {"engine", PROGRAM_WORKER, TEXT(engine, "URL"),
+     .help = "The engine, as unix://PATH or tcp://HOST:PORT; its usual socket by default."},
+    {"engine-tls-dir", PROGRAM_WORKER, TEXT(engine_tls_dir, "DIR"),
+     .help = "Holds ca.pem, cert.pem and key.pem for an engine on TCP."},
+    {"oci-runtime", PROGRAM_WORKER, TEXT(oci_runtime, "NAME"),
+     .help = "The engine's OCI runtime for sandboxes, such as runsc."},
+    {"registry-auth", PROGRAM_WORKER, TEXT(registry_auth, "FILE"),
+     .help = "Credentials for pulls; Docker's config.json by default."},
+    {"pull-timeout-ms", PROGRAM_WORKER, NUMBER(pull_timeout_ms, 1000, DAY_MS), .preset = "600000",
+     .help = "How long a pull may take."},
+    {"prewarm", PROGRAM_WORKER, NUMBER(prewarm, 0, 1024), .preset = "2",
+     .help = "Containers that an engine makes ahead of need, for stateless jobs."},
+    {"languages", PROGRAM_WORKER, TEXT(languages, "FILE"),
+     .help = "A JSON file that adds languages or changes the built-in ones."},
+    {"volume", PROGRAM_WORKER, LIST(volume, "NAME=DIR[:ro]"),
+     .help = "A host folder that jobs may mount by its name."},
+    {"mount", PROGRAM_WORKER, LIST(mount, "HOST:GUEST[:ro]"),
+     .help = "A host folder that every sandbox gets."},
+    {"label", PROGRAM_WORKER, LIST(label, "KEY[=VALUE]"),
+     .help = "A label that jobs may ask their worker to have."},
+    {"gpu", PROGRAM_WORKER, LIST(gpu, "NAME"), .help = "A GPU to lease to sandboxes, by index or CDI name."},
+    {"network", PROGRAM_WORKER, CHOICE(network, "POLICY", network_policies), .preset = "none",
+     .help = "The most that a job may ask for: none, allow (a list of hosts) or full."},
+    {"network-host", PROGRAM_WORKER, LIST(network_host, "HOST[:PORT]"),
+     .help = "A host that sandboxes may reach, or *.HOST; any public one, if none is listed."},
+    {"network-private", PROGRAM_WORKER, LIST(network_private, "CIDR[:PORT]"),
+     .help = "Private or link-local addresses that sandboxes may reach."},
+    {"allow-install", PROGRAM_WORKER, SWITCH(allow_install), .preset = "true",
+     .help = "Let jobs install packages from the indexes."},
+    {"pip-index", PROGRAM_WORKER, TEXT(pip_index, "URL"),
+     .help = "The index of Python packages; that of this machine's pip by default."},
+    {"npm-registry", PROGRAM_WORKER, TEXT(npm_registry, "URL"),
+     .help = "The registry of npm packages; that of this machine's npm by default."},
     {"allow-unenforced", PROGRAM_WORKER, SWITCH(allow_unenforced), .preset = "false",
      .help = "Start even where a limit cannot be enforced, and list it in each result's `unenforced`."},
     {"first-uid", PROGRAM_WORKER, NUMBER(first_uid, 1000, 2000000000), .preset = "1900000000",
      .help = "The start of the unused user ids that a worker run as root gives to sandboxes."},
     {"max-timeout-ms", PROGRAM_WORKER, NUMBER(max_timeout_ms, 1, 365 * DAY_MS), .preset = "3600000",
-     .help = "The ceiling on limits.timeout_ms."},
+     .help = "The ceiling on limits.timeout_ms and compile_timeout_ms."},
     {"max-memory-mib", PROGRAM_WORKER, NUMBER(max_memory_mib, 16, 16 * MIB), .preset = "8192",
-     .help = "The ceiling on limits.memory_mib."},
+     .help = "The ceiling on limits.memory_mib and compile_memory_mib."},
     {"max-cpus", PROGRAM_WORKER, NUMBER(max_cpus, 1, 4096), .preset = "16",
      .help = "The ceiling on limits.cpus."},
     {"max-pids", PROGRAM_WORKER, NUMBER(max_pids, 1, 1000000), .preset = "4096",
      .help = "The ceiling on limits.pids."},
     {"max-disk-mib", PROGRAM_WORKER, NUMBER(max_disk_mib, 1, 16 * MIB), .preset = "8192",
-     .help = "The ceiling on limits.disk_mib."},
+     .help = "The ceiling on limits.disk_mib and sandbox.shm_mib."},
     {"max-output-bytes", PROGRAM_WORKER, NUMBER(max_output_bytes, 0, 64 * MIB), .preset = "16777216",
      .help = "The ceiling on limits.output_bytes."},
 

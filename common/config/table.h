@@ -9,6 +9,7 @@ enum setting_type {
     SETTING_TEXT,   /* char * */
     SETTING_NUMBER, /* int64_t */
     SETTING_SWITCH, /* bool */
+    SETTING_LIST,   /* struct setting_list: each value adds its comma-separated items */
     SETTING_CHOICE, /* int: the index in `choices` */
 };
 

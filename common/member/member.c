@@ -81,10 +81,11 @@ static void on_lost(void *context, enum store_loss loss)
     member->hooks->lost(member->context, loss);
 }
 
-static json_t *on_describe(void *context, bool *accepting)
+static void on_advertise(void *context, struct advert *advert)
 {
     struct member *member = context;
-    return member->hooks->describe ? member->hooks->describe(member->context, accepting) : NULL;
+    if (member->hooks->advertise)
+        member->hooks->advertise(member->context, advert);
 }
 
 static void on_woken(void *context, const char *partition)
@@ -133,7 +134,7 @@ int member_open(struct member *member, struct event_base *base, const struct set
         .joined = on_joined,
         .session_refused = on_session_refused,
         .lost = on_lost,
-        .describe = on_describe,
+        .advertise = on_advertise,
         .woken = on_woken,
         .refused = on_refused,
     };

@@ -12,7 +12,7 @@ struct member_hooks {
     void (*take_stock)(void *context, struct stock *stock); /* optional; the outbox's is taken for it */
     void (*session_refused)(void *context, const char *key, int64_t epoch); /* optional */
     void (*lost)(void *context, enum store_loss loss);
-    json_t *(*describe)(void *context, bool *accepting); /* optional */
+    void (*advertise)(void *context, struct advert *advert); /* optional */
     void (*woken)(void *context, const char *partition);
 
     /* Redis or Kafka is back, the outbox has room again, or it is time to stop: look at the state anew. */

@@ -16,6 +16,8 @@ static const struct {
     [LIMIT_PIDS] = {"pids", 128, 1},
     [LIMIT_DISK_MIB] = {"disk_mib", 256, 1},
     [LIMIT_OUTPUT_BYTES] = {"output_bytes", 262144, 1},
+    [LIMIT_COMPILE_TIMEOUT_MS] = {"compile_timeout_ms", 60000, 1},
+    [LIMIT_COMPILE_MEMORY_MIB] = {"compile_memory_mib", 1024, 1},
 };
 
 /* Far above any ceiling, and low enough to be turned into nanoseconds. */

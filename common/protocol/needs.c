@@ -1,22 +1,56 @@
 #include "common/protocol/needs.h"
 
+#include "common/protocol/json_text.h"
+#include "common/protocol/sandbox_wish.h"
+
 #include <ctype.h>
 
-void need_of_language(const char *name, char need[NEED_SIZE])
+void needs_add(struct buffer *words, enum need_kind kind, const char *name)
 {
-    char escaped[ESCAPED_LABEL_SIZE];
-    label_escape(slice_of(name), escaped);
-    for (char *at = escaped; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
-    snprintf(need, NEED_SIZE, "language:%s", escaped);
+    static const char *const kinds[] = {
+        [NEED_LANGUAGE] = "language", [NEED_KNOWN_LANGUAGE] = "knows:language",
+        [NEED_IMAGE] = "image",       [NEED_VOLUME] = "volume",
+        [NEED_NETWORK] = "network",   [NEED_LABEL] = "label",
+        [NEED_GPU] = "gpu",
+    };
+    bool ignores_case = kind == NEED_LANGUAGE || kind == NEED_KNOWN_LANGUAGE;
+    buffer_printf(words, "%s%s:", words->size > 0 ? " " : "", kinds[kind]);
+    for (const unsigned char *at = (const unsigned char *)name; *at; at++) {
+        char plain = (char)(ignores_case ? tolower(*at) : *at);
+        if (*at > ' ' && *at < 0x7F && *at != '%')
+            buffer_append(words, &plain, 1);
+        else
+            buffer_printf(words, "%%%02X", *at);
+    }
 }
 
-void needs_of_job(const struct job *job, struct buffer *needs)
+/* Takes `names`. */
+static void add_each(struct buffer *words, enum need_kind kind, json_t *names)
 {
+    words->failed |= !names;
+    for (size_t i = 0; i < json_array_size(names); i++)
+        needs_add(words, kind, json_string_value(json_array_get(names, i)));
+    json_decref(names);
+}
+
+void needs_of_job(const struct job *job, struct buffer *words)
+{
+    const json_t *sandbox = job_field(job, "sandbox");
+    const char *image = json_string_value(json_member(sandbox, "image"));
     const char *language = json_string_value(job_field(job, "language"));
-    if (!language && job->op->id != OP_ID_run)
+    if (language || job_has_trait(job, OP_HAS_LANGUAGE))
+        needs_add(words, image ? NEED_KNOWN_LANGUAGE : NEED_LANGUAGE, language ? language : DEFAULT_LANGUAGE);
+    if (!sandbox)
         return;
-    char need[NEED_SIZE];
-    need_of_language(language ? language : DEFAULT_LANGUAGE, need);
-    buffer_append_text(needs, need);
+
+    if (image)
+        needs_add(words, NEED_IMAGE, image);
+    const json_t *volumes = json_member(sandbox, "volumes");
+    for (size_t i = 0; i < json_array_size(volumes); i++)
+        needs_add(words, NEED_VOLUME, json_string_value(json_member(json_array_get(volumes, i), "name")));
+    const char *network = sandbox_wish_network_kind(sandbox);
+    if (strcmp(network, "none") != 0)
+        needs_add(words, NEED_NETWORK, network);
+    add_each(words, NEED_LABEL, sandbox_wish_labels(sandbox));
+    add_each(words, NEED_GPU, sandbox_wish_gpus(sandbox));
 }

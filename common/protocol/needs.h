@@ -1,18 +1,29 @@
-/* The words by which Redis matches jobs to workers: a job needs some, and a worker offers some. */
+/*
+ * The words by which Redis matches jobs to workers: a job needs some, and a worker offers some. Each is
+ * KIND:NAME.
+ *
+ * A label or a GPU is worth waiting for. A language, an image, a volume or a network that no worker knows of
+ * is not: any worker takes the job, to refuse it with the reason.
+ */
 #pragma once
 
 #include "common/protocol/job.h"
-#include "common/protocol/session_key.h"
 
-enum {
-    NEED_SIZE = 32 + ESCAPED_LABEL_SIZE,
+/* As a worker's NAME, it offers everything of that kind. */
+#define OFFER_ANY "*"
+
+enum need_kind {
+    NEED_LANGUAGE,       /* by any one of its names, in any case */
+    NEED_KNOWN_LANGUAGE, /* the worker has its entry, whether or not its own image can run it */
+    NEED_IMAGE,
+    NEED_VOLUME,
+    NEED_NETWORK,
+    NEED_LABEL,
+    NEED_GPU,
 };
 
-/* Before a need, it says that the worker knows what that is, whether it has it or not. */
-#define OFFER_KNOWS "knows:"
+/* Appends the word, after a blank unless it is the first. */
+void needs_add(struct buffer *words, enum need_kind kind, const char *name);
 
-/* For any one of a language's names, in any case. */
-void need_of_language(const char *name, char need[NEED_SIZE]);
-
-/* Appends the needs of a valid job's fresh sandbox, with a blank between them. */
-void needs_of_job(const struct job *job, struct buffer *needs);
+/* Appends the needs of a valid job's fresh sandbox. */
+void needs_of_job(const struct job *job, struct buffer *words);

@@ -11,18 +11,20 @@ enum op_trait {
     OP_KILLS = 1 << 4,          /* cancels its session's running and queued jobs */
     OP_CONTROL = 1 << 5,        /* takes no slot, and belongs on the control topic */
     OP_ASKS_CLUSTER = 1 << 6,   /* about no one session, so the dispatcher answers it */
+    OP_HAS_LANGUAGE = 1 << 7,   /* the default one, if it names none */
 };
 
 /* OP(symbol, name, traits). The symbol gives `symbol_shape` and the worker's `symbol_handler`. */
-#define EACH_OP(OP)                                                           \
-    OP(run, "run", OP_RUNS_PROGRAM | OP_CREATES_ON_USE)                       \
-    OP(exec, "exec", OP_RUNS_PROGRAM | OP_CREATES_ON_USE)                     \
-    OP(session_create, "session.create", OP_STARTS_AFRESH)                    \
-    OP(session_get, "session.get", 0)                                         \
-    OP(session_renew, "session.renew", OP_CONTROL)                            \
-    OP(session_destroy, "session.destroy", OP_ENDS_SESSION)                   \
-    OP(session_kill, "session.kill", OP_ENDS_SESSION | OP_KILLS | OP_CONTROL) \
-    OP(session_list, "session.list", OP_CONTROL | OP_ASKS_CLUSTER)            \
+#define EACH_OP(OP)                                                               \
+    OP(run, "run", OP_RUNS_PROGRAM | OP_CREATES_ON_USE | OP_HAS_LANGUAGE)         \
+    OP(exec, "exec", OP_RUNS_PROGRAM | OP_CREATES_ON_USE)                         \
+    OP(install, "install", OP_RUNS_PROGRAM | OP_CREATES_ON_USE | OP_HAS_LANGUAGE) \
+    OP(session_create, "session.create", OP_STARTS_AFRESH)                        \
+    OP(session_get, "session.get", 0)                                             \
+    OP(session_renew, "session.renew", OP_CONTROL)                                \
+    OP(session_destroy, "session.destroy", OP_ENDS_SESSION)                       \
+    OP(session_kill, "session.kill", OP_ENDS_SESSION | OP_KILLS | OP_CONTROL)     \
+    OP(session_list, "session.list", OP_CONTROL | OP_ASKS_CLUSTER)                \
     OP(cluster_status, "cluster.status", OP_CONTROL | OP_ASKS_CLUSTER)
 
 #define AS_OP_ID(symbol, name, traits) OP_ID_##symbol,

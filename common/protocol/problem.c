@@ -29,6 +29,7 @@ static const struct {
     [PROBLEM_SESSION_LOST] = {"session_lost", false, false},
     [PROBLEM_WORKER_LOST] = {"worker_lost", false, true},
     [PROBLEM_NO_CAPACITY] = {"no_capacity", false, true},
+    [PROBLEM_IMAGE_UNAVAILABLE] = {"image_unavailable", false, true},
     [PROBLEM_RUNTIME_FAILURE] = {"runtime_failure", false, true},
     [PROBLEM_INTERNAL] = {"internal", false, false},
 };

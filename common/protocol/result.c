@@ -16,10 +16,15 @@ enum {
     OMITTED_BYTES = 24,     /* "omitted":"too_large", */
     CONTENT_NAME_BYTES = 24,
     FILES_LEAST_SHARE = 4,
+    COMPILE_NAME_BYTES = 16,
+    COMPILE_SHARE = 3, /* beside a program that ran; enough for both tails in the smallest record */
 };
 
 void result_release(struct result *result)
 {
+    if (result->compile)
+        result_release(result->compile);
+    free(result->compile);
     problem_release(&result->problem);
     output_release(&result->out);
     output_release(&result->err);
@@ -33,6 +38,7 @@ const char *result_status_name(const struct result *result)
     static const char *const names[] = {
         [STATUS_OK] = "ok",
         [STATUS_FAILED] = "failed",
+        [STATUS_COMPILE_ERROR] = "compile_error",
         [STATUS_TIMEOUT] = "timeout",
         [STATUS_OUT_OF_MEMORY] = "out_of_memory",
         [STATUS_CANCELLED] = "cancelled",
@@ -72,22 +78,28 @@ static void put_text(struct members *members, const char *name, struct slice tex
         put(members, name, json_from_bytes(text));
 }
 
+static void put_ending(struct members *members, const struct result *result)
+{
+    bool exited = result->ran && result->exit_code >= 0;
+    put(members, "exit_code", exited ? json_integer(result->exit_code) : json_null());
+    put(members, "signal", result->ran && !exited ? json_integer(result->signal) : json_null());
+    /* These hold the streams' place in the order. */
+    put(members, "stdout", json_string(""));
+    put(members, "stderr", json_string(""));
+    if (result->ran && result->limit_hit != LIMIT_NONE)
+        put(members, "limit_hit", json_string(limit_name(result->limit_hit)));
+    if (result->ran)
+        put(members, "usage", usage_to_json(&result->usage));
+}
+
 static void put_verdict(struct members *members, const struct job *job, const struct result *result)
 {
     put(members, "op", job->op ? json_string(job->op->name) : json_null());
     put(members, "status", json_string(result_status_name(result)));
     if (result->problem.code != PROBLEM_NONE)
         put(members, "error", problem_to_json(&result->problem));
-    if (job_has_trait(job, OP_RUNS_PROGRAM)) {
-        bool exited = result->ran && result->exit_code >= 0;
-        put(members, "exit_code", exited ? json_integer(result->exit_code) : json_null());
-        put(members, "signal", result->ran && !exited ? json_integer(result->signal) : json_null());
-        /* These hold the streams' place in the order. */
-        put(members, "stdout", json_string(""));
-        put(members, "stderr", json_string(""));
-    }
-    if (result->ran && result->limit_hit != LIMIT_NONE)
-        put(members, "limit_hit", json_string(limit_name(result->limit_hit)));
+    if (job_has_trait(job, OP_RUNS_PROGRAM))
+        put_ending(members, result);
     if (result->data)
         put(members, "data", json_incref(result->data));
     if (result->session_created)
@@ -105,8 +117,6 @@ static void put_circumstances(struct members *members, const struct job *job, co
     timestamp_format(clock_wall_ms(), now);
     const struct source *source = &job->source;
 
-    if (result->ran)
-        put(members, "usage", usage_to_json(&result->usage));
     if (result->unenforced)
         put(members, "unenforced", limit_names_to_json(result->unenforced));
     put(members, "timing",
@@ -171,6 +181,19 @@ static void put_cuttable(struct members *members, const struct result *result, s
                        !output_render(&result->err, "stderr", err_room, members->object);
 }
 
+/* Returns the bytes used. */
+static size_t put_compile(struct members *members, const struct result *compile, size_t room)
+{
+    struct members own = {.object = json_object()};
+    put(&own, "status", json_string(result_status_name(compile)));
+    put_ending(&own, compile);
+    put_cuttable(&own, compile, less(room, json_text_size(own.object) + COMPILE_NAME_BYTES));
+    size_t used = json_text_size(own.object) + COMPILE_NAME_BYTES;
+    members->failed |= own.failed;
+    put(members, "compile", own.object);
+    return used;
+}
+
 int result_render(const struct job *job, const struct result *result, size_t room, struct buffer *text,
                   struct error *error)
 {
@@ -180,11 +203,12 @@ int result_render(const struct job *job, const struct result *result, size_t roo
     CLEANUP(members_release) struct members members = {.object = json_object()};
     put_verdict(&members, job, result);
     put_circumstances(&members, job, result);
-    if (result->ran) {
-        size_t fixed =
-            text->size - start + json_text_size(members.object) + sizeof ",\"meta\":" + job->meta_json.size;
-        put_cuttable(&members, result, less(room, fixed));
-    }
+    room = less(room, text->size - start + json_text_size(members.object) +
+                          sizeof ",\"meta\":" + job->meta_json.size);
+    if (result->compile)
+        room = less(room, put_compile(&members, result->compile, result->ran ? room / COMPILE_SHARE : room));
+    if (result->ran)
+        put_cuttable(&members, result, room);
 
     /* The members follow the id, so their opening brace becomes a comma. */
     size_t brace = text->size;

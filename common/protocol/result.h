@@ -8,6 +8,7 @@
 enum status {
     STATUS_OK,
     STATUS_FAILED,
+    STATUS_COMPILE_ERROR,
     STATUS_TIMEOUT,
     STATUS_OUT_OF_MEMORY,
     STATUS_CANCELLED,
@@ -27,6 +28,8 @@ struct result {
     enum limit limit_hit;
     struct output out, err;
     struct usage usage;
+
+    struct result *compile; /* owned, or NULL; only its status and the group above count */
 
     json_t *files; /* collected: [{path, size, sha256, content_base64?}] */
     bool files_truncated;

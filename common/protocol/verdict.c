@@ -12,7 +12,7 @@ static const struct {
     [VERDICT_CANCELLED] = {"cancelled", STATUS_CANCELLED},
     [VERDICT_PAST_DEADLINE] = {"past_deadline", STATUS_EXPIRED},
     [VERDICT_NO_CAPACITY] = {"no_capacity", STATUS_ERROR, PROBLEM_NO_CAPACITY,
-                             "no worker has the job's language, or room for its session"},
+                             "no worker has the job's language, labels or GPUs, or room for its session"},
     [VERDICT_WORKER_LOST] = {"worker_lost", STATUS_ERROR, PROBLEM_WORKER_LOST,
                              "the worker was lost while it had the job, and max_attempts is used up"},
     [VERDICT_MAY_HAVE_RUN] =

@@ -130,12 +130,13 @@ static void decode_claim(const struct pending *pending, const redisReply *answer
     ((store_taken_fn *)pending->callback)(pending->context, answer ? &taken : NULL);
 }
 
-void store_claim(struct store *store, int64_t free_slots, bool takes_shared, store_taken_fn *taken,
-                 void *context)
+void store_claim(struct store *store, int64_t free_slots, bool takes_shared, const char *busy,
+                 store_taken_fn *taken, void *context)
 {
     AUTO_COMMAND struct command arguments = {0};
     command_add_number(&arguments, free_slots);
     command_add_number(&arguments, takes_shared);
+    command_add_text(&arguments, busy && !*busy ? " " : busy);
     store_call(store, SCRIPT_claim, &arguments, decode_claim, PENDING(taken, context));
 }
 

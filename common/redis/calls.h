@@ -70,9 +70,10 @@ struct taken {
 /* `taken` is NULL on failure. */
 typedef void store_taken_fn(void *context, const struct taken *taken);
 
-/* Without `takes_shared`, only the jobs of the worker's own sessions. */
-void store_claim(struct store *store, int64_t free_slots, bool takes_shared, store_taken_fn *taken,
-                 void *context);
+/* Without `takes_shared`, only the jobs of the worker's own sessions. `busy` names its leased GPUs; NULL if
+ * it has none. */
+void store_claim(struct store *store, int64_t free_slots, bool takes_shared, const char *busy,
+                 store_taken_fn *taken, void *context);
 
 void store_take_answers(struct store *store, int64_t most, store_taken_fn *taken, void *context);
 

@@ -146,11 +146,15 @@ void store_beat(struct store *store)
 {
     if (!store_is_joined(store))
         return;
-    bool accepting = false;
-    AUTO_JSON json_t *description = store->hooks->describe(store->context, &accepting);
+    struct advert advert = {0};
+    store->hooks->advertise(store->context, &advert);
+    alloc_require(!advert.offers.failed);
     AUTO_COMMAND struct command arguments = {0};
-    command_add_number(&arguments, accepting);
-    command_add_json(&arguments, description);
+    command_add_number(&arguments, advert.accepting);
+    command_add_json(&arguments, advert.description);
+    command_add(&arguments, buffer_slice(&advert.offers));
+    json_decref(advert.description);
+    buffer_release(&advert.offers);
     store_call(store, SCRIPT_beat, &arguments, NULL, (struct pending){0});
 }
 
@@ -216,15 +220,12 @@ static void on_join_reply(void *context, const redisReply *reply)
 
 static void add_identity(const struct store *store, struct command *arguments)
 {
-    const struct string_list *offers = store->membership.offers;
+
     command_add_text(arguments, store->membership.program == PROGRAM_WORKER ? "worker" : "dispatcher");
     command_add_text(arguments, store->membership.id);
     command_add_number(arguments, store->settings->lease_ms);
     command_add_number(arguments, store->settings->slots);
     command_add_number(arguments, store->settings->max_sessions);
-    command_add_number(arguments, offers ? (int64_t)offers->count : 0);
-    for (size_t i = 0; offers && i < offers->count; i++)
-        command_add_text(arguments, offers->items[i]);
 }
 
 static void add_stock(const struct store *store, struct command *arguments)

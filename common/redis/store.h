@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "common/base/string_list.h"
 #include "common/config/settings.h"
 #include "common/loop/loop.h"
 #include "common/redis/command.h"
@@ -23,6 +22,13 @@ enum store_loss {
     STORE_LEASE_LOST, /* its work was reclaimed: both are void */
 };
 
+/* What a member says of itself. Zeroed is a dispatcher's. */
+struct advert {
+    bool accepting; /* it takes new work */
+    json_t *description;
+    struct buffer offers; /* see common/protocol/needs.h */
+};
+
 struct store_hooks {
     void (*take_stock)(void *context, struct stock *stock);
     void (*joined)(void *context);
@@ -33,8 +39,8 @@ struct store_hooks {
     /* The member joins again after store_rejoin(), which it calls once it has let go of what is void. */
     void (*lost)(void *context, enum store_loss loss);
 
-    /* For each heartbeat: returns the member's description or NULL, and says if it takes new work. */
-    json_t *(*describe)(void *context, bool *accepting);
+    /* For each heartbeat. */
+    void (*advertise)(void *context, struct advert *advert);
 
     /* There may be work. `partition` is empty, or names one whose window has room. */
     void (*woken)(void *context, const char *partition);
@@ -46,7 +52,6 @@ struct store_hooks {
 struct membership {
     enum program program;
     const char *id;
-    const struct string_list *offers; /* a worker's; they outlive the store */
 };
 
 /* Fails only for a bad URL. */

@@ -41,6 +41,11 @@ FULL = {
 SEEDS = [
     {"command": "ls", "stdin_base64": "AA==", "files": [{"path": "a", "content_base64": "AA=="}]},
     {"op": "exec", "argv": ["ls"]},
+    {"op": "install", "session": "s", "packages": ["six"]},
+    {"code": "1", "packages": ["six"]},
+    {"code": "1", "sandbox": {"image": "a", "read_only_rootfs": False, "shm_mib": 1, "network": {"allow": ["a"]}}},
+    {"code": "1", "sandbox": {"volumes": [{"name": "a", "path": "/a", "subpath": "a", "read_only": True}]}},
+    {"code": "1", "sandbox": {"gpus": [0], "labels": ["a"]}},
     {"op": "session.create", "reuse_key": "k", "ttl_ms": 5},
     {"op": "session.list", "cursor": "c", "limit": 5},
 ]
@@ -63,6 +68,7 @@ TEXTS = [
     "run",
 ]
 TEXTS += ["2030-02-30T00:00:00Z", "2030-01-02 03:04:05.5+01:00", "2030-01-02T03:04:05"]
+TEXTS += ["all", "full", "-a", "@a/b", "..", "a/../b", "a..b", "..\n"]
 SIZES = [64, 249, 256, 1024, 4095, 16382]
 TEXTS += [text for size in SIZES for text in ("a" * size, "/" * (size + 1), "é" * (size // 2 + 1))]
 OTHERS = [

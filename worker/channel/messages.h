@@ -26,6 +26,8 @@ enum frame_type {
     /* To the worker. */
     FRAME_READY,
     FRAME_BAD_WORKDIR, /* the reason, as text; the last frame */
+    FRAME_BAD_VOLUME,  /* likewise */
+    FRAME_NO_IMAGE,    /* likewise */
     FRAME_FATAL,       /* likewise */
     FRAME_STDOUT,
     FRAME_STDERR,

@@ -17,6 +17,8 @@ static struct limits ceilings_of(const struct settings *settings)
         [LIMIT_PIDS] = settings->max_pids,
         [LIMIT_DISK_MIB] = settings->max_disk_mib,
         [LIMIT_OUTPUT_BYTES] = settings->max_output_bytes,
+        [LIMIT_COMPILE_TIMEOUT_MS] = settings->max_timeout_ms,
+        [LIMIT_COMPILE_MEMORY_MIB] = settings->max_memory_mib,
     }};
 }
 
@@ -32,6 +34,17 @@ static void warn_of_unenforced(unsigned limits)
             names.data);
 }
 
+static void on_gpus_freed(void *context)
+{
+    struct executor *executor = context;
+    struct task *task;
+    TAILQ_FOREACH (task, &executor->tasks, link)
+        if (task->awaits_gpus)
+            task_wake(task);
+    if (executor->hooks->gpus_freed)
+        executor->hooks->gpus_freed(executor->context);
+}
+
 int executor_open(struct event_base *base, const struct settings *settings, struct executor **executor,
                   struct error *error)
 {
@@ -40,8 +53,15 @@ int executor_open(struct event_base *base, const struct settings *settings, stru
     made->settings = settings;
     made->ceilings = ceilings_of(settings);
     made->default_limits = limits_default(&made->ceilings);
-    if (runtime_open(base, settings, &made->runtime, error) < 0 ||
-        languages_load(&made->languages, made->runtime, error) < 0)
+    made->gpus.names = &settings->gpu;
+    made->gpus_freed = trigger_new(base, on_gpus_freed, made);
+    TAILQ_INIT(&made->tasks);
+    if (settings->gpu.count > MAX_GPUS)
+        return error_set(error, E2BIG, "--gpu: a worker leases at most %d", MAX_GPUS);
+    if (policy_open(&made->policy, settings, error) < 0 ||
+        runtime_open(base, settings, &made->runtime, error) < 0 ||
+        network_open(base, settings, &made->network, error) < 0 ||
+        languages_open(base, settings, made->runtime, &made->languages, error) < 0)
         return -error->number;
     warn_of_unenforced(runtime_unenforced(made->runtime));
     *executor = TAKE_PTR(made);
@@ -53,11 +73,13 @@ void executor_close(struct executor *executor)
     if (!executor)
         return;
     executor_drop_all_sessions(executor);
-    while (!LIST_EMPTY(&executor->tasks))
-        task_destroy(LIST_FIRST(&executor->tasks));
-    languages_release(&executor->languages);
-    if (executor->runtime)
-        runtime_close(executor->runtime);
+    while (!TAILQ_EMPTY(&executor->tasks))
+        task_destroy(TAILQ_FIRST(&executor->tasks));
+    languages_close(executor->languages);
+    runtime_close(executor->runtime);
+    network_close(executor->network);
+    policy_release(&executor->policy);
+    trigger_destroy(executor->gpus_freed);
     free(executor);
 }
 
@@ -104,9 +126,9 @@ size_t executor_free_slots(const struct executor *executor)
     return executor->slots_used < slots ? slots - executor->slots_used : 0;
 }
 
-const struct languages *executor_languages(const struct executor *executor)
+bool executor_survey(struct executor *executor)
 {
-    return &executor->languages;
+    return languages_survey(executor->languages);
 }
 
 int executor_check_health(const struct executor *executor, struct error *error)
@@ -114,30 +136,4 @@ int executor_check_health(const struct executor *executor, struct error *error)
     if (runtime_check_health(executor->runtime, error) < 0)
         return error_wrap(error, "the %s runtime is down", executor->settings->runtime);
     return 0;
-}
-
-static json_t *describe_languages(const struct languages *languages)
-{
-    json_t *list = json_array();
-    for (size_t i = 0; i < languages->count; i++)
-        if (languages->items[i].available)
-            json_array_append_new(list, json_pack("{ss}", "name", languages->items[i].name));
-    return list;
-}
-
-json_t *executor_describe(const struct executor *executor)
-{
-    const struct settings *settings = executor->settings;
-    struct error error;
-    bool healthy = executor_check_health(executor, &error) == 0;
-    json_t *runtime = json_pack("{ss sb so?}", "name", settings->runtime, "healthy", healthy, "reason",
-                                healthy ? NULL : json_from_bytes(slice_of(error.message)));
-    json_t *slots =
-        json_pack("{sI sI}", "limit", (json_int_t)settings->slots, "used", (json_int_t)executor->slots_used);
-    json_t *sessions = json_pack("{sI sI}", "limit", (json_int_t)settings->max_sessions, "used",
-                                 (json_int_t)executor->sessions.count);
-    return alloc_checked(json_pack("{ss ss so so so so so}", "id", settings->id, "version", SANDQ_VERSION,
-                                   "runtime", runtime, "slots", slots, "sessions", sessions, "languages",
-                                   describe_languages(&executor->languages), "unenforced",
-                                   limit_names_to_json(runtime_unenforced(executor->runtime))));
 }

@@ -44,6 +44,9 @@ struct executor_hooks {
 
     /* An idle session's sandbox has died, and the session with it. */
     void (*session_lost)(void *context, const char *key, int64_t epoch);
+
+    /* May be NULL. */
+    void (*gpus_freed)(void *context);
 };
 
 /* Opens the runtime, which forks: call it before the first thread. */
@@ -70,8 +73,15 @@ typedef void executor_session_fn(void *context, const char *key, int64_t epoch, 
 void executor_each_session(const struct executor *executor, executor_session_fn *visit, void *context);
 
 size_t executor_free_slots(const struct executor *executor);
-const struct languages *executor_languages(const struct executor *executor);
+
 int executor_check_health(const struct executor *executor, struct error *error);
+
+/* As languages_survey(). */
+bool executor_survey(struct executor *executor);
+
+/* These append the words of common/protocol/needs.h: all that it offers, and what of that is leased now. */
+void executor_add_offers(const struct executor *executor, struct buffer *words);
+void executor_add_busy(const struct executor *executor, struct buffer *words);
 
 /* This worker, as cluster.status lists it. */
 json_t *executor_describe(const struct executor *executor);

@@ -3,6 +3,9 @@
 
 #include "common/base/map.h"
 #include "worker/executor/executor.h"
+#include "worker/executor/gpus.h"
+#include "worker/executor/policy.h"
+#include "worker/network/network.h"
 
 #include <sys/queue.h>
 
@@ -10,12 +13,16 @@ struct executor {
     struct event_base *base;
     const struct settings *settings;
     struct runtime *runtime;
-    struct languages languages;
+    struct languages *languages;
+    struct network *network;
+    struct policy policy;
+    struct gpus gpus;
+    struct trigger *gpus_freed;
     struct limits ceilings;
     struct limits default_limits;
 
     struct map sessions;
-    LIST_HEAD(, task) tasks;
+    TAILQ_HEAD(, task) tasks; /* oldest first */
     size_t slots_used;
 
     const struct executor_hooks *hooks;

@@ -41,8 +41,10 @@ static void on_sandbox_lost(void *context, enum sandbox_loss loss, const char *r
     executor->hooks->session_lost(executor->context, key, epoch);
 }
 
-struct session *session_new(struct executor *executor, const struct job *job, int64_t epoch)
+struct session *session_new(struct enclosure *enclosure, const struct job *job,
+                            const struct language *language, int64_t epoch)
 {
+    struct executor *executor = enclosure->executor;
     char key[SESSION_KEY_SIZE];
     session_key_of(job, key);
     struct session *session = NEW(struct session);
@@ -52,15 +54,15 @@ struct session *session_new(struct executor *executor, const struct job *job, in
         .epoch = epoch,
         .name = json_from_bytes(job->session),
         .tenant = json_from_bytes(job_tenant(job)),
-        .environment = environment_of(job),
-        .sandbox_limits = limits_override(&executor->default_limits, &job->limits),
+        .enclosure = enclosure,
+        .language = language,
         .limits = executor->default_limits,
         .ttl_ms = DEFAULT_TTL_MS,
         .created_at_ms = clock_wall_ms(),
         .expiry = trigger_new(executor->base, on_expiry, session),
     };
-    struct sandbox_spec spec = {.limits = session->sandbox_limits, .workdir = session->environment.workdir};
-    session->sandbox = sandbox_new(executor->runtime, &spec, on_sandbox_lost, session);
+    enclosure_open(enclosure, &(struct enclosure_use){
+                                  .language = language, .lost = on_sandbox_lost, .context = session});
     alloc_require(map_insert(&executor->sessions, &session->entry, session->key, session));
     session_renew(session);
     return session;
@@ -70,8 +72,7 @@ void session_destroy(struct session *session)
 {
     map_remove(&session->executor->sessions, &session->entry);
     trigger_destroy(session->expiry);
-    sandbox_destroy(session->sandbox);
-    environment_release(&session->environment);
+    enclosure_destroy(session->enclosure);
     json_decref(session->name);
     json_decref(session->tenant);
     free(session->key);
@@ -112,14 +113,17 @@ static json_t *timestamp_to_json(int64_t wall_ms)
 json_t *session_describe(const struct session *session, const struct task *asking)
 {
     const struct settings *settings = session->executor->settings;
+    const struct environment *environment = &session->enclosure->environment;
+    AUTO_FREE char *host_workdir = environment_host_workdir(environment, &session->executor->policy);
     bool expires = session->ttl_ms != TTL_NEVER;
     json_t *description = alloc_checked(json_object());
     json_object_set(description, "session", session->name);
     json_object_set(description, "tenant", session->tenant);
     json_object_set_new(description, "state", json_string("idle"));
     json_object_set_new(description, "worker", json_string(settings->id));
-    json_object_set_new(description, "container", json_string(sandbox_name(session->sandbox)));
-    json_object_set_new(description, "host_workdir", json_null());
+    json_object_set_new(description, "container", json_string(sandbox_name(session->enclosure->sandbox)));
+    json_object_set_new(description, "host_workdir",
+                        host_workdir ? json_from_bytes(slice_of(host_workdir)) : json_null());
     json_object_set_new(description, "epoch", json_integer(session->epoch));
     json_object_set_new(description, "language",
                         json_string(session->language ? session->language->name : DEFAULT_LANGUAGE));
@@ -128,7 +132,7 @@ json_t *session_describe(const struct session *session, const struct task *askin
                         expires ? json_integer(session->ttl_ms) : json_string("never"));
     json_object_set_new(description, "expires_at",
                         expires ? timestamp_to_json(session->renewed_at_ms + session->ttl_ms) : json_null());
-    json_object_set_new(description, "sandbox", environment_to_json(&session->environment, settings->image));
+    json_object_set(description, "sandbox", environment->fields);
     json_object_set_new(description, "limits", limits_to_json(&session->limits));
     json_object_set_new(description, "usage", usage_to_json(&session->usage));
     if (session->task && session->task != asking)

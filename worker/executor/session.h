@@ -2,9 +2,7 @@
 #pragma once
 
 #include "common/loop/loop.h"
-#include "worker/executor/environment.h"
-#include "worker/executor/internal.h"
-#include "worker/sandbox/sandbox.h"
+#include "worker/executor/enclosure.h"
 
 enum {
     TTL_NEVER = -1,
@@ -18,10 +16,8 @@ struct session {
     json_t *name;
     json_t *tenant;
 
-    struct sandbox *sandbox;
-    struct environment environment;
-    struct limits sandbox_limits; /* what the sandbox has now, which may be its last job's */
-    struct limits limits;         /* for jobs that name none */
+    struct enclosure *enclosure; /* its limits may be those of the last job */
+    struct limits limits;        /* for jobs that name none */
     const struct language *language;
     struct usage usage;
 
@@ -32,8 +28,9 @@ struct session {
     struct trigger *expiry;
 };
 
-/* Starts its sandbox, with the limits of the job that asks for it. */
-struct session *session_new(struct executor *executor, const struct job *job, int64_t epoch);
+/* Takes the enclosure, and opens it. `language` may be NULL. */
+struct session *session_new(struct enclosure *enclosure, const struct job *job,
+                            const struct language *language, int64_t epoch);
 
 /* Its task, if any, must have let go. */
 void session_destroy(struct session *session);

@@ -9,14 +9,22 @@
 static step_fn *const *const handlers[OP_COUNT] = {EACH_OP(AS_TABLE_ROW)};
 static step_fn *const no_steps[] = {NULL};
 
+static void release_steps(struct task *task)
+{
+    enclosure_destroy(TAKE_PTR(task->enclosure));
+    task->sandbox = NULL;
+    trigger_destroy(TAKE_PTR(task->again));
+    if (task->step_state)
+        task->release_step_state(TAKE_PTR(task->step_state));
+}
+
 void task_destroy(struct task *task)
 {
-    LIST_REMOVE(task, link);
+    TAILQ_REMOVE(&task->executor->tasks, task, link);
     if (task->takes_slot)
         task->executor->slots_used--;
     trigger_destroy(task->report);
-    sandbox_destroy(task->sandbox);
-    environment_release(&task->own_environment);
+    release_steps(task);
     json_decref(task->description);
     result_release(&task->result);
     job_release(&task->job);
@@ -43,14 +51,10 @@ struct session *task_find_session(struct task *task)
     return NULL;
 }
 
-const struct environment *task_environment(const struct task *task)
-{
-    return task->session ? &task->session->environment : &task->own_environment;
-}
-
 static struct session *let_go_of_session(struct task *task)
 {
     task->session->task = NULL;
+    task->enclosure = NULL;
     task->sandbox = NULL;
     return TAKE_PTR(task->session);
 }
@@ -91,13 +95,15 @@ static void finish(struct task *task)
         job_has_trait(&task->job, OP_STARTS_AFRESH))
         task_end_session(task, VERDICT_NONE);
     if (task->session) {
+        if (task->result.compile)
+            usage_add(&task->session->usage, &task->result.compile->usage);
         if (task->result.ran)
             usage_add(&task->session->usage, &task->result.usage);
         if (job_has_trait(&task->job, OP_CREATES_ON_USE))
             session_renew(task->session);
         let_go_of_session(task);
     }
-    sandbox_destroy(TAKE_PTR(task->sandbox));
+    release_steps(task);
 
     task->report = trigger_new(task->executor->base, on_report, task);
     trigger_soon(task->report);
@@ -105,7 +111,7 @@ static void finish(struct task *task)
 
 void task_resume(struct task *task)
 {
-    while (*task->next_step && task->result.problem.code == PROBLEM_NONE) {
+    while (*task->next_step && !task->stopped && task->result.problem.code == PROBLEM_NONE) {
         if (task->cancelled) {
             if (!task->result.ran)
                 task->result.status = STATUS_CANCELLED;
@@ -117,13 +123,37 @@ void task_resume(struct task *task)
     finish(task);
 }
 
-void task_lose_sandbox(struct task *task, enum sandbox_loss loss, const char *reason)
+static void on_again(void *context)
 {
-    struct problem *problem = &task->result.problem;
-    bool had_state = task->session && loss == SANDBOX_DIED;
+    struct task *task = context;
+    trigger_destroy(TAKE_PTR(task->again));
+    task->next_step--;
+    task_resume(task);
+}
+
+enum step_result task_retry_after(struct task *task, int64_t ms)
+{
+    task->again = trigger_new(task->executor->base, on_again, task);
+    trigger_after(task->again, ms);
+    return STEP_WAITING;
+}
+
+void task_wake(struct task *task)
+{
+    if (task->again)
+        trigger_soon(task->again);
+}
+
+static void explain_loss(struct problem *problem, enum sandbox_loss loss, bool had_state, const char *reason)
+{
     if (loss == SANDBOX_BAD_WORKDIR) {
         problem_set(problem, PROBLEM_INVALID_JOB, "sandbox.workdir", "sandbox.workdir cannot be used: %s",
                     reason);
+    } else if (loss == SANDBOX_BAD_VOLUME) {
+        problem_set(problem, PROBLEM_NOT_ALLOWED, "sandbox.volumes", "a volume cannot be mounted: %s",
+                    reason);
+    } else if (loss == SANDBOX_NO_IMAGE) {
+        problem_set(problem, PROBLEM_IMAGE_UNAVAILABLE, "sandbox.image", "%s", reason);
     } else if (had_state) {
         problem_set(problem, PROBLEM_SESSION_LOST, NULL, "the session's sandbox is gone: %s", reason);
         problem_add_detail(problem, "may_have_run", json_true());
@@ -131,7 +161,14 @@ void task_lose_sandbox(struct task *task, enum sandbox_loss loss, const char *re
         problem_set(problem, PROBLEM_RUNTIME_FAILURE, NULL, "the sandbox %s: %s",
                     loss == SANDBOX_DIED ? "died" : "could not be started", reason);
     }
-    if (loss != SANDBOX_BAD_WORKDIR)
+}
+
+void task_lose_sandbox(struct task *task, enum sandbox_loss loss, const char *reason)
+{
+    struct problem *problem = &task->result.problem;
+    bool had_state = task->session && loss == SANDBOX_DIED;
+    explain_loss(problem, loss, had_state, reason);
+    if (!problem_is_rejection(problem))
         log_warning("%s", problem->message);
     if (task->session)
         task_end_session(task, had_state ? VERDICT_SESSION_LOST : VERDICT_NONE);
@@ -156,7 +193,7 @@ struct task *executor_start(struct executor *executor, struct job *job, const st
     if (ticket->refusal)
         task->result.problem = TAKE_AND_LEAVE(*ticket->refusal, (struct problem){0});
     executor->slots_used += task->takes_slot;
-    LIST_INSERT_HEAD(&executor->tasks, task, link);
+    TAILQ_INSERT_TAIL(&executor->tasks, task, link);
 
     /* A new lease means that the front end has written off whatever had this name before. */
     struct session *earlier = ticket->opens_session ? session_of(task) : NULL;
@@ -170,6 +207,7 @@ struct task *executor_start(struct executor *executor, struct job *job, const st
 void executor_cancel(struct task *task)
 {
     task->cancelled = true;
+    task_wake(task);
     if (task->sandbox)
         sandbox_cancel(task->sandbox);
 }

@@ -1,6 +1,6 @@
 /*
  * A task is a job under way. Its operation's handler is a list of steps, which run in order until one gives
- * the result a problem, or the task is cancelled.
+ * the result a problem or sets `stopped`, or the task is cancelled.
  */
 #pragma once
 
@@ -18,7 +18,7 @@ EACH_OP(AS_HANDLER)
 
 struct task {
     struct executor *executor;
-    LIST_ENTRY(task) link;
+    TAILQ_ENTRY(task) link;
     struct job job;
     struct ticket ticket;
     struct result result;
@@ -26,21 +26,32 @@ struct task {
     double started_at_ms;
 
     step_fn *const *next_step;
-    bool cancelled;
+    bool stopped, cancelled;
+    struct trigger *again; /* set while a step is to be tried again */
+    bool awaits_gpus;
     struct trigger *report; /* set once the steps have ended */
     json_t *description;    /* of the session, at that moment */
     enum verdict session_end;
 
-    struct session *session;            /* while it holds one */
-    struct sandbox *sandbox;            /* the session's, or its own */
-    struct environment own_environment; /* where it has no session */
+    struct session *session;     /* while it holds one */
+    struct enclosure *enclosure; /* the session's, or its own */
+    struct sandbox *sandbox;     /* that one's, once it is open */
     struct limits limits;
     const struct language *language;
     size_t files_written;
+
+    /* A step's own, which the task releases when it ends, however that comes. */
+    void *step_state;
+    void (*release_step_state)(void *state);
 };
 
 /* Goes on with the next step. */
 void task_resume(struct task *task);
+
+/* For a step to return: it is run again after `ms`, at task_wake(), or not at all if the task is cancelled.
+ */
+enum step_result task_retry_after(struct task *task, int64_t ms);
+void task_wake(struct task *task);
 
 /* Ends the task, and the session if it holds one. */
 void task_lose_sandbox(struct task *task, enum sandbox_loss loss, const char *reason);
@@ -50,7 +61,5 @@ void task_end_session(struct task *task, enum verdict end);
 
 /* Its session, also where it does not hold it. NULL, with the result's problem set, if that is gone. */
 struct session *task_find_session(struct task *task);
-
-const struct environment *task_environment(const struct task *task);
 
 void task_destroy(struct task *task);

@@ -5,6 +5,10 @@
 #include "common/protocol/session_key.h"
 #include "worker/ops/steps.h"
 
+enum {
+    SURVEY_RECHECK_MS = 20,
+};
+
 struct listing {
     struct session_page page;
     char tenant_prefix[SESSION_KEY_SIZE];
@@ -35,6 +39,8 @@ static enum step_result step_list_sessions(struct task *task)
 
 static enum step_result step_report_status(struct task *task)
 {
+    if (!executor_survey(task->executor))
+        return task_retry_after(task, SURVEY_RECHECK_MS);
     task->result.data = cluster_status_data(json_pack("[o]", executor_describe(task->executor)),
                                             (size_t)task->executor->settings->max_record_bytes);
     return STEP_DONE;

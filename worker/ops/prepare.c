@@ -1,6 +1,11 @@
 /* The steps that get a task its sandbox. */
+#include "common/base/clock.h"
 #include "common/protocol/json_text.h"
 #include "worker/ops/steps.h"
+
+enum {
+    GPU_RECHECK_MS = 1000,
+};
 
 static const enum limit sandbox_wide[] = {LIMIT_MEMORY_MIB, LIMIT_CPUS, LIMIT_PIDS, LIMIT_DISK_MIB};
 
@@ -20,7 +25,7 @@ enum step_result step_choose_language(struct task *task)
         name = session->language ? session->language->name : NULL;
     }
     task->language =
-        languages_find(&task->executor->languages, name ? name : DEFAULT_LANGUAGE, &task->result.problem);
+        languages_find(task->executor->languages, name ? name : DEFAULT_LANGUAGE, &task->result.problem);
     return STEP_DONE;
 }
 
@@ -28,7 +33,8 @@ static void hold(struct task *task, struct session *session)
 {
     session->task = task;
     task->session = session;
-    task->sandbox = session->sandbox;
+    task->enclosure = session->enclosure;
+    task->sandbox = session->enclosure->sandbox;
     task->limits = limits_override(&session->limits, &task->job.limits);
 }
 
@@ -59,23 +65,54 @@ static void on_own_sandbox_lost(void *context, enum sandbox_loss loss, const cha
     task_lose_sandbox(context, loss, reason);
 }
 
+static bool is_held_by_a_job(const struct executor *executor, uint64_t gpus)
+{
+    const struct task *task;
+    TAILQ_FOREACH (task, &executor->tasks, link)
+        if (!task->session && task->enclosure && task->enclosure->holds_gpus)
+            gpus &= ~task->enclosure->gpus;
+    return !(gpus & executor->gpus.leased);
+}
+
+/* A job gives its GPUs back when it ends. A session may never, so that wait has a bound. */
+static enum step_result await_gpus(struct task *task)
+{
+    double left_ms =
+        task->started_at_ms + (double)task->executor->settings->placement_wait_ms - clock_monotonic_ms();
+    if (left_ms <= 0 && !is_held_by_a_job(task->executor, task->enclosure->gpus)) {
+        problem_set(&task->result.problem, PROBLEM_NO_CAPACITY, "sandbox.gpus",
+                    "a session holds one of the GPUs");
+        return STEP_DONE;
+    }
+    return task_retry_after(task, left_ms > 0 ? (int64_t)left_ms + 1 : GPU_RECHECK_MS);
+}
+
 enum step_result step_open_sandbox(struct task *task)
 {
     struct executor *executor = task->executor;
-    if (!job_is_in_session(&task->job)) {
-        task->own_environment = environment_of(&task->job);
-        task->limits = limits_override(&executor->default_limits, &task->job.limits);
-        struct sandbox_spec spec = {.limits = task->limits, .workdir = task->own_environment.workdir};
-        task->sandbox = sandbox_new(executor->runtime, &spec, on_own_sandbox_lost, task);
-    } else if (task->ticket.opens_session) {
-        hold(task, session_new(executor, &task->job, task->ticket.epoch));
-        task->session->language = task->language;
-        task->result.session_created = true;
-    } else {
+    struct problem *problem = &task->result.problem;
+    if (job_is_in_session(&task->job) && !task->ticket.opens_session) {
         step_hold_session(task);
         if (task->session)
-            environment_agrees(&task->session->environment, &task->job, &task->result.problem);
+            environment_agrees(&task->enclosure->environment, &task->job, &executor->policy, problem);
         return STEP_DONE;
+    }
+
+    if (!task->enclosure &&
+        !(task->enclosure = enclosure_plan(executor, &task->job, task->language, problem)))
+        return STEP_DONE;
+    task->awaits_gpus = !enclosure_lease_gpus(task->enclosure);
+    if (task->awaits_gpus)
+        return await_gpus(task);
+
+    if (job_is_in_session(&task->job)) {
+        hold(task, session_new(task->enclosure, &task->job, task->language, task->ticket.epoch));
+        task->result.session_created = true;
+    } else {
+        enclosure_open(task->enclosure,
+                       &(struct enclosure_use){task->language, true, on_own_sandbox_lost, task});
+        task->sandbox = task->enclosure->sandbox;
+        task->limits = task->enclosure->limits;
     }
     sandbox_await(task->sandbox, on_sandbox_up, task);
     return STEP_WAITING;
@@ -84,37 +121,37 @@ enum step_result step_open_sandbox(struct task *task)
 static bool needs_change(const struct task *task)
 {
     for (size_t i = 0; i < LENGTH_OF(sandbox_wide); i++)
-        if (task->limits.of[sandbox_wide[i]] != task->session->sandbox_limits.of[sandbox_wide[i]])
+        if (task->limits.of[sandbox_wide[i]] != task->enclosure->limits.of[sandbox_wide[i]])
             return true;
     return false;
 }
 
 /*
- * An earlier job with more room may have left more than the session's defaults allow. Were that a conflict,
- * no ordinary job could ever clear it up. Returns whether anything changed.
+ * An earlier job with more room may have left more than the session's defaults allow, and some runtimes
+ * cannot resize a disk at all. Were that a conflict, no ordinary job could run again. Returns whether
+ * anything changed.
  */
-static bool keep_room_that_is_in_use(struct task *task)
+static bool keep_one_unnamed_limit(struct task *task)
 {
-    static const enum limit kept[] = {LIMIT_MEMORY_MIB, LIMIT_DISK_MIB};
-    bool changed = false;
+    static const enum limit kept[] = {LIMIT_DISK_MIB, LIMIT_MEMORY_MIB};
     for (size_t i = 0; i < LENGTH_OF(kept); i++) {
-        int64_t now = task->session->sandbox_limits.of[kept[i]];
-        if (task->job.limits.of[kept[i]] == LIMIT_UNSET && task->limits.of[kept[i]] < now) {
+        int64_t now = task->enclosure->limits.of[kept[i]];
+        if (task->job.limits.of[kept[i]] == LIMIT_UNSET && task->limits.of[kept[i]] != now) {
             task->limits.of[kept[i]] = now;
-            changed = true;
+            return true;
         }
     }
-    return changed;
+    return false;
 }
 
 static void on_limits_set(void *context, const struct error *failure)
 {
     struct task *task = context;
     if (!failure) {
-        task->session->sandbox_limits = task->limits;
-    } else if (!keep_room_that_is_in_use(task)) {
-        problem_set(&task->result.problem, PROBLEM_SESSION_CONFLICT, "limits",
-                    "the session's limits cannot change to these: %s", failure->message);
+        task->enclosure->limits = task->limits;
+    } else if (!keep_one_unnamed_limit(task)) {
+        problem_set(&task->result.problem, task->session ? PROBLEM_SESSION_CONFLICT : PROBLEM_RUNTIME_FAILURE,
+                    "limits", "the sandbox's limits cannot change to these: %s", failure->message);
     } else if (step_apply_limits(task) == STEP_WAITING) {
         return;
     }
@@ -123,7 +160,7 @@ static void on_limits_set(void *context, const struct error *failure)
 
 enum step_result step_apply_limits(struct task *task)
 {
-    if (!task->session || !needs_change(task))
+    if (!needs_change(task))
         return STEP_DONE;
     sandbox_set_limits(task->sandbox, &task->limits, on_limits_set, task);
     return STEP_WAITING;

@@ -14,6 +14,18 @@ static enum status status_of(const struct program_end *end)
     return end->exit_code == 0 ? STATUS_OK : STATUS_FAILED;
 }
 
+void result_take_end(struct result *result, struct program_end *end)
+{
+    result->ran = true;
+    result->status = status_of(end);
+    result->exit_code = end->exit_code;
+    result->signal = end->signal;
+    result->limit_hit = end->limit_hit;
+    result->out = TAKE_AND_LEAVE(end->out, (struct output){0});
+    result->err = TAKE_AND_LEAVE(end->err, (struct output){0});
+    result->usage = end->usage;
+}
+
 static void on_program_end(void *context, struct program_end *end)
 {
     struct task *task = context;
@@ -23,14 +35,7 @@ static void on_program_end(void *context, struct program_end *end)
                     end->bad_cwd->number == EACCES ? PROBLEM_NOT_ALLOWED : PROBLEM_NOT_FOUND, "cwd",
                     "cwd: %s", end->bad_cwd->message);
     } else {
-        result->ran = true;
-        result->status = status_of(end);
-        result->exit_code = end->exit_code;
-        result->signal = end->signal;
-        result->limit_hit = end->limit_hit;
-        result->out = TAKE_AND_LEAVE(end->out, (struct output){0});
-        result->err = TAKE_AND_LEAVE(end->err, (struct output){0});
-        result->usage = end->usage;
+        result_take_end(result, end);
     }
     task_resume(task);
 }
@@ -55,7 +60,7 @@ static void extend_search_paths(json_t *variables, const json_t *search_path)
 
 static void add_variables(struct string_list *list, const struct task *task)
 {
-    AUTO_JSON json_t *variables = alloc_checked(json_copy(task_environment(task)->env));
+    AUTO_JSON json_t *variables = alloc_checked(json_copy(task->enclosure->environment.env));
     variables_merge(variables, job_field(&task->job, "env"));
     if (task->language)
         extend_search_paths(variables, task->language->search_path);
@@ -115,8 +120,9 @@ static enum step_result step_run_command(struct task *task)
 }
 
 step_fn *const run_handler[] = {
-    step_check_limits, step_choose_language, step_open_sandbox,  step_apply_limits,
-    step_write_files,  step_run_code,        step_collect_files, NULL,
+    step_check_limits, step_choose_language,  step_open_sandbox,
+    step_apply_limits, step_install_packages, step_write_files,
+    step_run_code,     step_collect_files,    NULL,
 };
 
 step_fn *const exec_handler[] = {

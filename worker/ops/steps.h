@@ -15,8 +15,14 @@ step_fn step_hold_session;
 /* Gives the task a running sandbox: its session's, which it creates if the lease is new, or a fresh one. */
 step_fn step_open_sandbox;
 
-/* Brings a session's sandbox to the limits of this job. */
+/* Brings the sandbox to the task's `limits`. */
 step_fn step_apply_limits;
+
+/* Installs the job's `packages`, if it has any. Where that fails, the result is the installer's. */
+step_fn step_install_packages;
+
+/* Gives `result` the status, the output and the usage of a program that ran. */
+void result_take_end(struct result *result, struct program_end *end);
 
 step_fn step_write_files;
 step_fn step_collect_files;

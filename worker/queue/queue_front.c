@@ -7,12 +7,12 @@
 #include "common/base/alloc.h"
 #include "common/log/log.h"
 #include "common/member/member.h"
-#include "common/protocol/needs.h"
+#include "common/protocol/session_key.h"
 
 #include <sys/queue.h>
 
 enum {
-    HEALTH_CHECK_MS = 250,
+    HEALTH_CHECK_MS = 100,
 };
 
 /* A job that the executor has. */
@@ -28,7 +28,6 @@ struct queue_front {
     const struct settings *settings;
     struct executor *executor;
     struct member member;
-    struct string_list offers;
 
     LIST_HEAD(, claim) claims;
     struct trigger *look, *health_check;
@@ -103,7 +102,7 @@ static bool is_accepting(const struct queue_front *front)
 {
     struct error ignored;
     return front->member.topics_exist && !front->member.stopping &&
-           executor_check_health(front->executor, &ignored) == 0;
+           executor_check_health(front->executor, &ignored) == 0 && executor_survey(front->executor);
 }
 
 /* A worker with no free slot claims too, for its control operations and cancellations. */
@@ -117,9 +116,12 @@ static void look_for_work(void *context)
         member_leave(member);
     } else if (store_is_joined(member->store) && TAKE_AND_LEAVE(front->wants_claim, false)) {
         bool has_room = !member->stopping && !outbox_is_full(member->outbox);
+        AUTO_BUFFER struct buffer busy = {0};
+        executor_add_busy(front->executor, &busy);
         front->claiming = true;
         store_claim(member->store, has_room ? (int64_t)executor_free_slots(front->executor) : 0,
-                    is_accepting(front), on_claimed, front);
+                    is_accepting(front), front->settings->gpu.count > 0 ? buffer_slice(&busy).data : NULL,
+                    on_claimed, front);
     }
 }
 
@@ -260,37 +262,20 @@ static void on_hurry(void *context)
         executor_cancel(claim->task);
 }
 
-static json_t *on_describe(void *context, bool *accepting)
+static void on_advertise(void *context, struct advert *advert)
 {
     struct queue_front *front = context;
-    *accepting = is_accepting(front);
-    return executor_describe(front->executor);
+    advert->accepting = is_accepting(front);
+    advert->description = executor_describe(front->executor);
+    executor_add_offers(front->executor, &advert->offers);
 }
 
 static int check_ready(void *context, struct error *reason)
 {
     struct queue_front *front = context;
-    return executor_check_health(front->executor, reason);
-}
-
-static void offer_language(struct string_list *offers, const char *name, bool available)
-{
-    char need[NEED_SIZE];
-    need_of_language(name, need);
-    string_list_take(offers, alloc_printf(OFFER_KNOWS "%s", need));
-    if (available)
-        string_list_add(offers, need);
-}
-
-static void list_offers(const struct languages *languages, struct string_list *offers)
-{
-    for (size_t i = 0; i < languages->count; i++) {
-        const struct language *language = &languages->items[i];
-        offer_language(offers, language->name, language->available);
-        for (size_t alias = 0; alias < json_array_size(language->aliases); alias++)
-            offer_language(offers, json_string_value(json_array_get(language->aliases, alias)),
-                           language->available);
-    }
+    if (executor_check_health(front->executor, reason) < 0)
+        return -reason->number;
+    return front->was_accepting ? 0 : error_set(reason, EAGAIN, "finding out which languages can run");
 }
 
 static void queue_front_release(struct queue_front *front)
@@ -302,7 +287,6 @@ static void queue_front_release(struct queue_front *front)
     }
     trigger_destroy(front->look);
     trigger_destroy(front->health_check);
-    string_list_release(&front->offers);
 }
 
 int queue_front_run(struct event_base *base, const struct settings *settings, struct executor *executor,
@@ -313,12 +297,13 @@ int queue_front_run(struct event_base *base, const struct settings *settings, st
         .session_opened = on_session_opened,
         .session_due = on_session_due,
         .session_lost = on_session_lost,
+        .gpus_freed = on_changed,
     };
     static const struct member_hooks member_hooks = {
         .take_stock = on_take_stock,
         .session_refused = on_session_refused,
         .lost = on_lost,
-        .describe = on_describe,
+        .advertise = on_advertise,
         .woken = on_woken,
         .changed = on_changed,
         .hurry = on_hurry,
@@ -327,10 +312,10 @@ int queue_front_run(struct event_base *base, const struct settings *settings, st
     CLEANUP(queue_front_release) struct queue_front front = {.settings = settings, .executor = executor};
     front.look = trigger_new(base, look_for_work, &front);
     front.health_check = trigger_new_periodic(base, HEALTH_CHECK_MS, check_health, &front);
-    list_offers(executor_languages(executor), &front.offers);
+
     executor_set_hooks(executor, &executor_hooks, &front);
 
-    struct membership membership = {PROGRAM_WORKER, settings->id, &front.offers};
+    struct membership membership = {PROGRAM_WORKER, settings->id};
     if (member_open(&front.member, base, settings, &membership, &member_hooks, &front, error) < 0)
         return -error->number;
     log_info("worker %s has %lld slots on the %s runtime", settings->id, (long long)settings->slots,

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "common/protocol/limits.h"
 #include "worker/runtime/runtime.h"
+#include "worker/runtime/spec.h"
 
 /* Each of these two is the first member of a driver's own struct. */
 struct runtime {
@@ -13,12 +13,16 @@ struct runtime {
     struct event_base *base;
     int state_lock_fd;
     unsigned unenforced;
+    const char *default_image; /* set once it is open */
 };
 
 struct container {
     struct runtime *runtime;
     int channel_fd; /* the driver's: a byte stream to the agent that never blocks */
     char name[64];
+    int64_t start_ms; /* the longest that it may take to be ready, beyond the usual */
+    const char *const
+        *image_env; /* the image's own NAME=value, or NULL; the driver's, and set before FRAME_READY */
 };
 
 typedef void container_updated_fn(void *context, const struct error *failure);
@@ -26,6 +30,8 @@ typedef void container_updated_fn(void *context, const struct error *failure);
 /* Only `open`, `close` and `doctor` may block. */
 struct runtime_driver {
     const char *name;
+    const char *default_image;
+    bool pulls;
 
     /* Lists and removes what dead workers left, and does all else that runtime_open() promises. */
     int (*open)(struct event_base *base, const struct settings *settings, struct runtime **runtime,
@@ -33,11 +39,13 @@ struct runtime_driver {
     void (*close)(struct runtime *runtime);
     int (*check_health)(struct runtime *runtime, struct error *error);
     bool (*has_program)(const struct runtime *runtime, const char *program);
+    void (*list_images)(struct runtime *runtime, struct string_list *images); /* optional */
     bool (*doctor)(const struct settings *settings, FILE *out);
 
-    /* The channel takes frames at once. A later failure arrives on it, as FRAME_FATAL or its end. */
-    int (*create)(struct runtime *runtime, const struct limits *limits, const char *workdir,
-                  struct container **container, struct error *error);
+    /* The channel takes frames at once. A later failure arrives on it, as its first frame or its end. `spec`
+     * names an image. */
+    int (*create)(struct runtime *runtime, const struct sandbox_spec *spec, struct container **container,
+                  struct error *error);
 
     /* All or nothing. `updated` runs from the event loop, unless the container is destroyed first. */
     void (*update)(struct container *container, const struct limits *limits, container_updated_fn *updated,

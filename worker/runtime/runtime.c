@@ -55,6 +55,7 @@ int runtime_open(struct event_base *base, const struct settings *settings, struc
     raise_descriptor_limit();
     if (driver->open(base, settings, runtime, error) < 0)
         return -error->number;
+    (*runtime)->default_image = settings->image ? settings->image : driver->default_image;
     (*runtime)->state_lock_fd = TAKE_FD(lock_fd);
     return 0;
 }
@@ -76,6 +77,18 @@ int runtime_check_health(struct runtime *runtime, struct error *error)
 unsigned runtime_unenforced(const struct runtime *runtime)
 {
     return runtime->unenforced;
+}
+
+const char *runtime_default_image(const struct runtime *runtime)
+{
+    return runtime->default_image;
+}
+
+bool runtime_list_images(struct runtime *runtime, struct string_list *images)
+{
+    if (runtime->driver->list_images)
+        runtime->driver->list_images(runtime, images);
+    return runtime->driver->pulls;
 }
 
 bool runtime_has_program(const struct runtime *runtime, const char *program)

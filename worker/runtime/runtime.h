@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/base/error.h"
+#include "common/base/string_list.h"
 #include "common/config/settings.h"
 
 #include <event2/event.h>
@@ -24,6 +25,13 @@ int runtime_check_health(struct runtime *runtime, struct error *error);
 
 /* The LIMIT_BIT of each limit that does not hold on this machine. */
 unsigned runtime_unenforced(const struct runtime *runtime);
+
+/* The operator's --image, else the runtime's own. */
+const char *runtime_default_image(const struct runtime *runtime);
+
+/* Adds the images that it is known to have. Returns whether it can pull others. Quick enough for each
+ * heartbeat. */
+bool runtime_list_images(struct runtime *runtime, struct string_list *images);
 
 /* Whether a sandbox of the default image finds `program` on its PATH. */
 bool runtime_has_program(const struct runtime *runtime, const char *program);

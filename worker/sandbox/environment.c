@@ -6,10 +6,14 @@
 
 #include <stdio.h>
 
-static const char *const fixed[] = {
-    "PATH=" SANDBOX_PATH, "HOME=" SANDBOX_HOME, "USER=" SANDBOX_USER, "LOGNAME=" SANDBOX_USER,
-    "LANG=C.UTF-8",       "PYTHONUNBUFFERED=1", /* or a timeout would lose what print() still held */
+/* An image may change these. */
+static const char *const usual[] = {
+    "PATH=" SANDBOX_PATH, "LANG=C.UTF-8",
+    "PYTHONUNBUFFERED=1", /* or a timeout would lose what print() still held */
 };
+
+/* An image's own would be for another user. */
+static const char *const fixed[] = {"HOME=" SANDBOX_HOME, "USER=" SANDBOX_USER, "LOGNAME=" SANDBOX_USER};
 
 /* These libraries start a thread for each of the host's cores, which can be more than `pids` allows. */
 static const char *const thread_counts[] = {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"};
@@ -39,15 +43,27 @@ static void add(struct variable *variables, size_t *count, const char *text)
     ++*count;
 }
 
-void environment_append(struct buffer *strings, int64_t cpus, const char *const *chosen)
+static size_t count_of(const char *const *list)
 {
-    size_t chosen_count = 0;
-    while (chosen && chosen[chosen_count])
-        chosen_count++;
-    AUTO_FREE struct variable *variables =
-        alloc_zeroed(LENGTH_OF(fixed) + LENGTH_OF(thread_counts) + chosen_count, sizeof *variables);
+    size_t count = 0;
+    while (list && list[count])
+        count++;
+    return count;
+}
+
+void environment_append(struct buffer *strings, int64_t cpus, const char *const *image_env,
+                        const char *const *chosen)
+{
+    size_t image_count = count_of(image_env), chosen_count = count_of(chosen);
+    AUTO_FREE struct variable *variables = alloc_zeroed(LENGTH_OF(usual) + image_count + LENGTH_OF(fixed) +
+                                                            LENGTH_OF(thread_counts) + chosen_count,
+                                                        sizeof *variables);
 
     size_t count = 0;
+    for (size_t i = 0; i < LENGTH_OF(usual); i++)
+        add(variables, &count, usual[i]);
+    for (size_t i = 0; i < image_count; i++)
+        add(variables, &count, image_env[i]);
     char threads[LENGTH_OF(thread_counts)][48];
     for (size_t i = 0; i < LENGTH_OF(fixed); i++)
         add(variables, &count, fixed[i]);

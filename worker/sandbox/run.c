@@ -118,7 +118,8 @@ void sandbox_run(struct sandbox *sandbox, const struct program_spec *program, sa
     run->end.out.limit = run->end.err.limit = (size_t)limit[LIMIT_OUTPUT_BYTES];
 
     AUTO_BUFFER struct buffer environment = {0};
-    environment_append(&environment, sandbox->limits.of[LIMIT_CPUS], program->env);
+    environment_append(&environment, sandbox->limits.of[LIMIT_CPUS],
+                       sandbox->container ? sandbox->container->image_env : NULL, program->env);
     const struct task_spec task = {
         .start.kind = TASK_PROGRAM,
         .start.timeout_ms = limit[LIMIT_TIMEOUT_MS],

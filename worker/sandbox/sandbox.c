@@ -69,12 +69,18 @@ static bool take_first_frame(struct sandbox *sandbox, const struct frame *frame)
             event_active(sandbox->prompt, 0, 0);
         return true;
     }
-    if (frame->type != FRAME_FATAL && frame->type != FRAME_BAD_WORKDIR)
+    static const enum sandbox_loss losses[] = {
+        [FRAME_BAD_WORKDIR] = SANDBOX_BAD_WORKDIR,
+        [FRAME_BAD_VOLUME] = SANDBOX_BAD_VOLUME,
+        [FRAME_NO_IMAGE] = SANDBOX_NO_IMAGE,
+        [FRAME_FATAL] = SANDBOX_NOT_STARTED,
+    };
+    if (frame->type < FRAME_BAD_WORKDIR || frame->type > FRAME_FATAL)
         return false;
 
     char reason[MAX_REASON_BYTES];
     snprintf(reason, sizeof reason, "%.*s", (int)frame->payload.size, frame->payload.data);
-    sandbox_lose(sandbox, frame->type == FRAME_FATAL ? SANDBOX_NOT_STARTED : SANDBOX_BAD_WORKDIR, reason);
+    sandbox_lose(sandbox, losses[frame->type], reason);
     return true;
 }
 
@@ -138,7 +144,9 @@ struct sandbox *sandbox_new(struct runtime *runtime, const struct sandbox_spec *
     sandbox->watchdog = alloc_checked(evtimer_new(runtime->base, on_watchdog, sandbox));
 
     struct error error;
-    if (runtime->driver->create(runtime, &spec->limits, spec->workdir, &sandbox->container, &error) < 0) {
+    struct sandbox_spec whole = *spec;
+    whole.image = spec->image ? spec->image : runtime->default_image;
+    if (runtime->driver->create(runtime, &whole, &sandbox->container, &error) < 0) {
         sandbox->refusal = alloc_string(error.message);
         event_active(sandbox->prompt, 0, 0);
         return sandbox;
@@ -177,7 +185,8 @@ void request_begin(struct sandbox *sandbox, struct request *request, int64_t exp
     if (sandbox->lost)
         return;
     if (expected_ms != CHANNEL_NO_VALUE) {
-        const struct timeval patience = clock_interval(expected_ms + GRACE_MS);
+        int64_t start_ms = sandbox->container && !sandbox->ready ? sandbox->container->start_ms : 0;
+        const struct timeval patience = clock_interval(start_ms + expected_ms + GRACE_MS);
         evtimer_add(sandbox->watchdog, &patience);
     }
     if (sandbox->ready && request->kind->proceed)

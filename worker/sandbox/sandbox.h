@@ -12,6 +12,7 @@
 #include "common/protocol/output.h"
 #include "common/protocol/usage.h"
 #include "worker/runtime/runtime.h"
+#include "worker/runtime/spec.h"
 
 #include <sys/types.h>
 
@@ -20,13 +21,10 @@
 
 struct sandbox;
 
-struct sandbox_spec {
-    struct limits limits; /* memory, CPUs, processes and disk */
-    const char *workdir;  /* absolute and normalised; made, writable and empty */
-};
-
 enum sandbox_loss {
     SANDBOX_BAD_WORKDIR, /* the image cannot have that working directory */
+    SANDBOX_BAD_VOLUME,  /* a mount cannot be made as the job asked */
+    SANDBOX_NO_IMAGE,
     SANDBOX_NOT_STARTED, /* the runtime could not make it; nothing has run */
     SANDBOX_DIED,
 };

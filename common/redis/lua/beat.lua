@@ -1,11 +1,19 @@
 -- Renews the caller's lease, and with it those of all its sessions.
 
 return fenced(function()
-    local accepting, description = next_flag(), next_text()
+    local accepting, description, offered = next_flag(), next_text(), next_text()
     allow_when_full()
     note_contact()
     call('ZADD', members_key, now() + call('HGET', member_key(me), 'lease_ms'), me)
     call('HSET', member_key(me), 'description', description)
+
+    if call('HGET', member_key(me), 'offers') ~= offered then
+        call('HSET', member_key(me), 'offers', offered)
+        call('DEL', offers_key(me))
+        for offer in offered:gmatch('%S+') do
+            call('SADD', offers_key(me), offer)
+        end
+    end
 
     if not accepting then
         call('SREM', accepting_key, me)

@@ -5,7 +5,7 @@
 local BULK_SHARE = 8
 local MAX_CLAIMED = 64
 
-local free_slots, takes_shared = next_number(), next_flag()
+local free_slots, takes_shared, busy = next_number(), next_flag(), next_optional()
 local claimed = {}
 
 local function claim(job)
@@ -38,7 +38,7 @@ end
 local function servable_classes()
     local servable = {}
     for _, needs in ipairs(takes_shared and call('HKEYS', classes_key) or {}) do
-        if can_serve(me, needs) then
+        if can_serve_now(me, needs) then
             servable[#servable + 1] = needs
         end
     end
@@ -70,8 +70,14 @@ local function fill_slots()
         local number = next_for_a_slot(classes)
         if not number then
             break
-        elseif claim(load_job(number)) then
+        end
+        local job = load_job(number)
+        if claim(job) then
             free_slots = free_slots - 1
+            if needs_gpu(job.needs) then
+                reserve_gpus(me, job.needs)
+                classes = servable_classes()
+            end
         end
     end
 end
@@ -87,6 +93,10 @@ end
 
 return fenced(function()
     allow_when_full()
+    -- Only a worker that has GPUs sends this, as a blank if none is leased.
+    if busy then
+        call('HSET', member_key(me), 'busy', busy)
+    end
     local cancels = call('SMEMBERS', cancels_key(me))
     if #cancels > 0 then
         call('DEL', cancels_key(me))

@@ -21,7 +21,7 @@ local function next_session()
     return { name = next_text(), epoch = next_text(), description = next_text() }
 end
 
-local offers, jobs_in_hand, sessions_in_hand = next_list(next_text), next_list(next_text), next_list(next_session)
+local jobs_in_hand, sessions_in_hand = next_list(next_text), next_list(next_session)
 
 local function begin_generation()
     call('DEL', meta_key)
@@ -140,9 +140,6 @@ end
 call('HSET', member_key(me), 'kind', kind, 'id', id, 'link', link, 'lease_ms', lease_ms, 'slots', slots,
     'max_sessions', max_sessions)
 call('ZADD', members_key, now() + lease_ms, me)
-for _, offer in ipairs(offers) do
-    call('SADD', offers_key(me), offer)
-end
 
 local refused = {}
 reconcile_jobs()

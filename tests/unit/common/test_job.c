@@ -1,5 +1,6 @@
 #include "common/protocol/json_text.h"
 #include "common/protocol/needs.h"
+#include "common/protocol/session_key.h"
 #include "common/protocol/verdict.h"
 #include "tests/unit/common/unit.h"
 
@@ -98,7 +99,7 @@ TEST(limits_are_read_as_integers_and_judged_against_ceilings)
     assert_int_equal(job.limits.of[LIMIT_TIMEOUT_MS], 5000);
     assert_int_equal(job.limits.of[LIMIT_CPUS], 250);
 
-    struct limits ceilings = {{5000, LIMIT_UNSET, 64, 1000, 4096, 1024, 1024}};
+    struct limits ceilings = {{5000, LIMIT_UNSET, 64, 1000, 4096, 1024, 1024, 5000, 64}};
     assert_false(limits_within(&job.limits, &ceilings, &problem));
     assert_string_equal(problem.field, "limits.pids");
     assert_int_equal(limits_default(&ceilings).of[LIMIT_MEMORY_MIB], 64);

@@ -29,7 +29,7 @@ static struct world {
     char text[512]; /* what the last callback was told */
 } world;
 
-static int create(struct runtime *runtime, UNUSED const struct limits *wanted, UNUSED const char *workdir,
+static int create(struct runtime *runtime, UNUSED const struct sandbox_spec *spec,
                   struct container **container, struct error *error)
 {
     int ends[2];
@@ -118,7 +118,8 @@ static int heard(uint32_t type)
 static void open_sandbox(void)
 {
     close_at(&world.agent_fd);
-    world.sandbox = sandbox_new(&world.runtime, &(struct sandbox_spec){limits, "/w"}, on_lost, NULL);
+    world.sandbox =
+        sandbox_new(&world.runtime, &(struct sandbox_spec){.limits = limits, .workdir = "/w"}, on_lost, NULL);
 }
 
 static void start_program(void)

@@ -10,7 +10,7 @@
 static int count(const char *const *chosen, int64_t cpus, const char *prefix)
 {
     AUTO_BUFFER struct buffer strings = {0};
-    environment_append(&strings, cpus, chosen);
+    environment_append(&strings, cpus, NULL, chosen);
     int found = 0;
     for (size_t at = 0; at < strings.size; at += strlen(strings.data + at) + 1)
         found += strncmp(strings.data + at, prefix, strlen(prefix)) == 0;

@@ -85,7 +85,7 @@ void diagnosis_print(const struct cgroup_tree *cgroups, const struct error *fail
         return;
     }
     fprintf(out, "%-13s working\n", "isolation");
-    for (int limit = 0; limit < LIMIT_COUNT; limit++)
+    for (int limit = 0; limit <= LIMIT_OUTPUT_BYTES; limit++)
         print_limit(cgroups, limit, out);
 
     if (diagnosis_unenforced(cgroups)) {

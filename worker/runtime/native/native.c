@@ -35,11 +35,15 @@ static int check_health(struct runtime *runtime, struct error *error)
     return helper_link_alive(((struct native *)runtime)->helper) ? 0 : error_set(error, EPIPE, HELPER_GONE);
 }
 
-static int create(struct runtime *runtime, const struct limits *limits, const char *workdir,
-                  struct container **container, struct error *error)
+static int create(struct runtime *runtime, const struct sandbox_spec *spec, struct container **container,
+                  struct error *error)
 {
     struct native *native = (struct native *)runtime;
     int ends[2];
+    if (strcmp(spec->image, "host") != 0 || spec->writable_root || spec->mount_count > 0 ||
+        (spec->gpus && *spec->gpus))
+        return error_set(error, ENOTSUP,
+                         "the native runtime has only the host image, read-only, with no volume or GPU");
     if (check_health(runtime, error) < 0)
         return -error->number;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
@@ -53,8 +57,8 @@ static int create(struct runtime *runtime, const struct limits *limits, const ch
     LIST_INSERT_HEAD(&native->containers, made, link);
 
     /* The helper refuses any working directory so long that it is cut here. */
-    struct order order = {.kind = ORDER_CREATE, .sandbox = made->number, .limits = *limits};
-    snprintf(order.workdir, sizeof order.workdir, "%s", workdir);
+    struct order order = {.kind = ORDER_CREATE, .sandbox = made->number, .limits = spec->limits};
+    snprintf(order.workdir, sizeof order.workdir, "%s", spec->workdir);
     helper_link_send(native->helper, &order, ends[1]);
     *container = &made->container;
     return 0;
@@ -118,7 +122,9 @@ static int try_a_sandbox(struct native *native, struct error *error)
     const struct limits small = {
         {[LIMIT_MEMORY_MIB] = 16, [LIMIT_CPUS] = 1000, [LIMIT_PIDS] = 1, [LIMIT_DISK_MIB] = 1}};
     struct container *container = NULL;
-    create(&native->runtime, &small, "/workspace", &container, error);
+    create(&native->runtime,
+           &(struct sandbox_spec){.limits = small, .workdir = "/workspace", .image = "host"}, &container,
+           error);
     if (!container)
         return -error->number;
     int result = await_agent(container->channel_fd, error);
@@ -140,13 +146,16 @@ static struct native *new_native(struct event_base *base)
 {
     struct native *native = NEW(struct native);
     cgroup_tree_open(&native->cgroups);
-    native->runtime = (struct runtime){&native_driver, base, -1, diagnosis_unenforced(&native->cgroups)};
+    native->runtime = (struct runtime){.driver = &native_driver,
+                                       .base = base,
+                                       .state_lock_fd = -1,
+                                       .unenforced = diagnosis_unenforced(&native->cgroups)};
     return native;
 }
 
 static int start(struct native *native, const struct settings *settings, struct error *error)
 {
-    if (strcmp(settings->image, "host") != 0)
+    if (settings->image && strcmp(settings->image, "host") != 0)
         return error_set(error, ENOENT, "the native runtime has no image \"%s\"; use host", settings->image);
     if (helper_link_open(native->runtime.base, &native->cgroups, settings->first_uid, on_answer, native,
                          &native->helper, error) < 0 ||
@@ -188,6 +197,7 @@ static bool has_program(UNUSED const struct runtime *runtime, const char *progra
 
 const struct runtime_driver native_driver = {
     .name = "native",
+    .default_image = "host",
     .open = open_native,
     .close = close_native,
     .check_health = check_health,

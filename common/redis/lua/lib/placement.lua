@@ -26,13 +26,18 @@ local function living_workers()
     return living
 end
 
--- A language that no worker has heard of is not worth waiting for: any worker takes the job, to refuse it.
+local function offers(worker, need)
+    return call('SISMEMBER', offers_key(worker), need) == 1 or
+        (need:find('^image:') and call('SISMEMBER', offers_key(worker), 'image:*') == 1)
+end
+
+-- What no worker has heard of is not worth waiting for: any worker takes the job, to refuse it.
 local function is_unheard_of(need)
-    if not need:find('^language:') then
+    if need:find('^label:') or need:find('^gpu:') then
         return false
     end
     for _, worker in ipairs(call('SMEMBERS', accepting_key)) do
-        if call('SISMEMBER', offers_key(worker), 'knows:' .. need) == 1 then
+        if offers(worker, need:find('^language:') and 'knows:' .. need or need) then
             return false
         end
     end
@@ -41,11 +46,40 @@ end
 
 local function can_serve(worker, needs)
     for need in needs:gmatch('%S+') do
-        if call('SISMEMBER', offers_key(worker), need) == 0 and not is_unheard_of(need) then
+        if not offers(worker, need) and not is_unheard_of(need) then
             return false
         end
     end
     return true
+end
+
+local function needs_gpu(needs)
+    return (' ' .. needs):find(' gpu:', 1, true)
+end
+
+-- A GPU that is leased is like a slot that is taken: the job waits for it.
+local function can_serve_now(worker, needs)
+    if needs_gpu(needs) then
+        local busy = ' ' .. (call('HGET', member_key(worker), 'busy') or '') .. ' '
+        for need in needs:gmatch('%S+') do
+            if busy:find(' ' .. need .. ' ', 1, true) then
+                return false
+            end
+        end
+    end
+    return can_serve(worker, needs)
+end
+
+-- Until the worker's next claim says what it has leased.
+local function reserve_gpus(worker, needs)
+    if needs_gpu(needs) then
+        local wanted = needs:find('gpu:all', 1, true) and table.concat(call('SMEMBERS', offers_key(worker)), ' ') or needs
+        local busy = { call('HGET', member_key(worker), 'busy') or '', 'gpu:all' }
+        for gpu in (' ' .. wanted):gmatch(' (gpu:%S+)') do
+            busy[#busy + 1] = gpu
+        end
+        call('HSET', member_key(worker), 'busy', table.concat(busy, ' '))
+    end
 end
 
 -- The least loaded worker with room for one more session, or nil.
@@ -54,8 +88,9 @@ local function choose_worker(needs)
     for _, worker in ipairs(living_workers()) do
         local size = load_hash(member_key(worker), { 'slots', 'max_sessions' })
         local sessions = call('SCARD', owned_key(worker))
+        local has_room = sessions < tonumber(size.max_sessions)
         local load = (sessions + call('SCARD', held_key(worker))) / size.slots
-        if sessions < tonumber(size.max_sessions) and (not least or load < least) and can_serve(worker, needs) then
+        if has_room and (not least or load < least) and can_serve_now(worker, needs) then
             chosen, least = worker, load
         end
     end
@@ -80,7 +115,7 @@ local function wake_idle(needs, count)
     end
     table.sort(idle, function(a, b) return a.free > b.free end)
     for _, entry in ipairs(idle) do
-        if count > 0 and can_serve(entry.worker, needs) then
+        if count > 0 and can_serve_now(entry.worker, needs) then
             call('HDEL', idle_key, entry.worker)
             wake(entry.worker)
             count = count - entry.free

@@ -107,6 +107,7 @@ local function advance_once(session, job)
             call('ZADD', unplaced_key, job.number, session.name)
             return false
         end
+        reserve_gpus(worker, job.needs)
         grant_lease(session, worker, call('HINCRBY', meta_key, 'epoch', 1))
     end
     set_field(session, 'current', job.number)

@@ -1,0 +1,76 @@
+/* What a worker says of itself: its offers for placement, and its description for cluster.status. */
+#include "common/base/alloc.h"
+#include "common/protocol/json_text.h"
+#include "common/protocol/needs.h"
+#include "worker/executor/internal.h"
+
+/* A glob in the operator's list is more than Redis can match, so the worker tries whatever comes. */
+static void add_image_offers(const struct executor *executor, struct buffer *words)
+{
+    const struct setting_list *allowed = &executor->settings->allow_image;
+    AUTO_STRING_LIST struct string_list images = {0};
+    bool pulls = runtime_list_images(executor->runtime, &images);
+    for (size_t i = 0; i < images.count; i++)
+        if (policy_allows_image(&executor->policy, images.items[i]))
+            needs_add(words, NEED_IMAGE, images.items[i]);
+    needs_add(words, NEED_IMAGE, runtime_default_image(executor->runtime));
+
+    if (pulls && allowed->count == 0)
+        needs_add(words, NEED_IMAGE, OFFER_ANY);
+    for (size_t i = 0; pulls && i < allowed->count; i++)
+        needs_add(words, NEED_IMAGE, strpbrk(allowed->items[i], "*?[") ? OFFER_ANY : allowed->items[i]);
+}
+
+void executor_add_offers(const struct executor *executor, struct buffer *words)
+{
+    const struct settings *settings = executor->settings;
+    languages_add_offers(executor->languages, words);
+    add_image_offers(executor, words);
+    for (size_t i = 0; i < executor->policy.volume_count; i++)
+        if (executor->policy.volumes[i].name)
+            needs_add(words, NEED_VOLUME, executor->policy.volumes[i].name);
+    if (settings->network >= NETWORK_ALLOW)
+        needs_add(words, NEED_NETWORK, "allow");
+    if (settings->network >= NETWORK_FULL)
+        needs_add(words, NEED_NETWORK, "full");
+    for (size_t i = 0; i < settings->label.count; i++)
+        needs_add(words, NEED_LABEL, settings->label.items[i]);
+    gpus_add_needs(&executor->gpus, gpus_all(&executor->gpus), words);
+}
+
+void executor_add_busy(const struct executor *executor, struct buffer *words)
+{
+    gpus_add_needs(&executor->gpus, executor->gpus.leased, words);
+}
+
+static json_t *amount(int64_t limit, size_t used)
+{
+    return json_pack("{sI sI}", "limit", (json_int_t)limit, "used", (json_int_t)used);
+}
+
+static json_t *strings_to_json(const struct setting_list *list)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < list->count; i++)
+        json_array_append_new(array, json_from_bytes(slice_of(list->items[i])));
+    return array;
+}
+
+json_t *executor_describe(const struct executor *executor)
+{
+    const struct settings *settings = executor->settings;
+    struct error error;
+    bool healthy = executor_check_health(executor, &error) == 0;
+    json_t *description = alloc_checked(json_pack("{ss ss}", "id", settings->id, "version", SANDQ_VERSION));
+    json_object_set_new(description, "runtime",
+                        json_pack("{ss sb so?}", "name", settings->runtime, "healthy", healthy, "reason",
+                                  healthy ? NULL : json_from_bytes(slice_of(error.message))));
+    json_object_set_new(description, "slots", amount(settings->slots, executor->slots_used));
+    json_object_set_new(description, "sessions", amount(settings->max_sessions, executor->sessions.count));
+    json_object_set_new(description, "languages", languages_describe(executor->languages));
+    json_object_set_new(description, "labels", strings_to_json(&settings->label));
+    json_object_set_new(description, "gpus", strings_to_json(&settings->gpu));
+    json_object_set_new(description, "unenforced",
+                        limit_names_to_json(runtime_unenforced(executor->runtime)));
+    return description;
+}

@@ -1,0 +1,190 @@
+#include "worker/executor/enclosure.h"
+
+#include "common/base/alloc.h"
+#include "common/protocol/json_text.h"
+
+static json_t *field(const struct enclosure *enclosure, const char *name)
+{
+    return json_member(enclosure->environment.fields, name);
+}
+
+static bool is_networked(const struct enclosure *enclosure)
+{
+    return !slice_is(json_slice(field(enclosure, "network")), "none");
+}
+
+static bool check_image(const struct executor *executor, const struct job *job, struct problem *problem)
+{
+    const char *image = json_string_value(json_member(job_field(job, "sandbox"), "image"));
+    if (!image || policy_allows_image(&executor->policy, image) ||
+        strcmp(image, runtime_default_image(executor->runtime)) == 0)
+        return true;
+    return problem_set(problem, PROBLEM_NOT_ALLOWED, "sandbox.image",
+                       "the operator does not allow the image %s", image);
+}
+
+static bool is_path_taken(const struct policy *policy, const json_t *volumes, size_t index)
+{
+    const json_t *path = json_member(json_array_get(volumes, index), "path");
+    for (size_t i = 0; i < index; i++)
+        if (json_equal(json_member(json_array_get(volumes, i), "path"), path))
+            return true;
+    for (size_t i = 0; i < policy->volume_count; i++)
+        if (policy->volumes[i].path && strcmp(policy->volumes[i].path, json_string_value(path)) == 0)
+            return true;
+    return false;
+}
+
+static bool check_volume(const struct policy *policy, const json_t *volumes, size_t index,
+                         struct problem *problem)
+{
+    const json_t *wanted = json_array_get(volumes, index);
+    const char *name = json_string_value(json_member(wanted, "name"));
+    const struct volume *volume = policy_find_volume(policy, name);
+    bool wants_writing = json_is_false(json_member(wanted, "read_only"));
+    const char *part = !volume ? "name" : volume->read_only && wants_writing ? "read_only" : "path";
+    char at[48];
+    snprintf(at, sizeof at, "sandbox.volumes.%zu.%s", index, part);
+
+    if (!volume)
+        return problem_set(problem, PROBLEM_NOT_ALLOWED, at, "the operator has declared no volume '%s'",
+                           name);
+    if (volume->read_only && wants_writing)
+        return problem_set(problem, PROBLEM_NOT_ALLOWED, at,
+                           "the operator has declared volume '%s' read-only", name);
+    if (is_path_taken(policy, volumes, index) || slice_is(json_slice(json_member(wanted, "path")), "/"))
+        return problem_set(problem, PROBLEM_INVALID_JOB, at, "%s is the root, or the place of another volume",
+                           at);
+    return true;
+}
+
+static bool check_fields(struct enclosure *enclosure, struct problem *problem)
+{
+    const struct executor *executor = enclosure->executor;
+    const json_t *volumes = field(enclosure, "volumes"), *labels = field(enclosure, "labels");
+    for (size_t i = 0; i < json_array_size(volumes); i++)
+        if (!check_volume(&executor->policy, volumes, i, problem))
+            return false;
+    for (size_t i = 0; i < json_array_size(labels); i++) {
+        const char *label = json_string_value(json_array_get(labels, i));
+        if (!policy_has_label(&executor->policy, label))
+            return problem_set(problem, PROBLEM_NO_CAPACITY, "sandbox.labels", "the worker has no label '%s'",
+                               label);
+    }
+    if (is_networked(enclosure) && !network_permits(executor->network, field(enclosure, "network"), problem))
+        return false;
+    return gpus_resolve(&executor->gpus, field(enclosure, "gpus"), &enclosure->gpus, problem);
+}
+
+static bool check_shm(const struct executor *executor, const struct job *job, struct problem *problem)
+{
+    int64_t ceiling = executor->settings->max_disk_mib;
+    if (json_int64(json_member(job_field(job, "sandbox"), "shm_mib"), 0) <= ceiling)
+        return true;
+    problem_add_detail(problem, "limit", json_integer(ceiling));
+    return problem_set(problem, PROBLEM_LIMIT_EXCEEDED, "sandbox.shm_mib",
+                       "sandbox.shm_mib is above the operator's ceiling of %lld", (long long)ceiling);
+}
+
+struct enclosure *enclosure_plan(struct executor *executor, const struct job *job,
+                                 const struct language *language, struct problem *problem)
+{
+    const char *image = language ? languages_image_for(executor->languages, language) : NULL;
+    struct enclosure *enclosure = NEW(struct enclosure);
+    *enclosure = (struct enclosure){
+        .executor = executor,
+        .environment =
+            environment_of(job, &executor->policy, image ? image : runtime_default_image(executor->runtime)),
+        .limits = limits_override(&executor->default_limits, &job->limits),
+    };
+    if (check_image(executor, job, problem) && check_shm(executor, job, problem) &&
+        check_fields(enclosure, problem))
+        return enclosure;
+    enclosure_destroy(enclosure);
+    return NULL;
+}
+
+bool enclosure_lease_gpus(struct enclosure *enclosure)
+{
+    struct gpus *gpus = &enclosure->executor->gpus;
+    enclosure->holds_gpus = !(gpus->leased & enclosure->gpus);
+    if (enclosure->holds_gpus)
+        gpus->leased |= enclosure->gpus;
+    return enclosure->holds_gpus;
+}
+
+static int by_path(const void *a, const void *b)
+{
+    return strcmp(((const struct mount_spec *)a)->path, ((const struct mount_spec *)b)->path);
+}
+
+static size_t list_mounts(const struct enclosure *enclosure, const struct mount_spec *cache,
+                          struct mount_spec *mounts)
+{
+    const struct policy *policy = &enclosure->executor->policy;
+    size_t count = 0;
+    if (cache)
+        mounts[count++] = *cache;
+    for (const struct volume *volume = policy->volumes; volume < policy->volumes + policy->volume_count;
+         volume++)
+        if (volume->path)
+            mounts[count++] = (struct mount_spec){volume->host_dir, NULL, volume->path, volume->read_only};
+
+    const json_t *volumes = field(enclosure, "volumes");
+    for (size_t i = 0; i < json_array_size(volumes); i++) {
+        const json_t *wanted = json_array_get(volumes, i);
+        mounts[count++] = (struct mount_spec){
+            .host_dir = policy_find_volume(policy, json_string_value(json_member(wanted, "name")))->host_dir,
+            .subpath = json_string_value(json_member(wanted, "subpath")),
+            .path = json_string_value(json_member(wanted, "path")),
+            .read_only = json_is_true(json_member(wanted, "read_only")),
+        };
+    }
+    qsort(mounts, count, sizeof *mounts, by_path);
+    return count;
+}
+
+void enclosure_open(struct enclosure *enclosure, const struct enclosure_use *use)
+{
+    struct executor *executor = enclosure->executor;
+    const char *image = json_string_value(field(enclosure, "image"));
+    AUTO_STRING_LIST struct string_list gpus = {0};
+    gpus_list(&executor->gpus, enclosure->gpus, &gpus);
+
+    /* A session may be asked for any language later. */
+    const struct mount_spec *cache =
+        use->is_stateless && !use->language
+            ? NULL
+            : languages_cache_mount(executor->languages, use->is_stateless ? use->language : NULL, image);
+    AUTO_FREE struct mount_spec *mounts = alloc_zeroed(
+        1 + executor->policy.volume_count + json_array_size(field(enclosure, "volumes")), sizeof *mounts);
+
+    struct sandbox_spec spec = {
+        .limits = enclosure->limits,
+        .workdir = enclosure->environment.workdir,
+        .image = image,
+        .writable_root = json_is_false(field(enclosure, "read_only_rootfs")),
+        .shm_mib = json_integer_value(field(enclosure, "shm_mib")),
+        .mounts = mounts,
+        .mount_count = list_mounts(enclosure, cache, mounts),
+        .gpus = string_list_items(&gpus),
+        .is_stateless = use->is_stateless,
+        .network = executor->network,
+        .network_grant = is_networked(enclosure) ? field(enclosure, "network") : NULL,
+    };
+    enclosure->sandbox = sandbox_new(executor->runtime, &spec, use->lost, use->context);
+}
+
+void enclosure_destroy(struct enclosure *enclosure)
+{
+    if (!enclosure)
+        return;
+    struct executor *executor = enclosure->executor;
+    sandbox_destroy(enclosure->sandbox);
+    if (enclosure->holds_gpus && enclosure->gpus) {
+        executor->gpus.leased &= ~enclosure->gpus;
+        trigger_soon(executor->gpus_freed);
+    }
+    environment_release(&enclosure->environment);
+    free(enclosure);
+}

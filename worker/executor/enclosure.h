@@ -1,0 +1,37 @@
+/* A sandbox with what it was given: its environment, its GPUs and its present limits. A session or a task
+ * owns it. */
+#pragma once
+
+#include "worker/executor/environment.h"
+#include "worker/executor/internal.h"
+#include "worker/sandbox/sandbox.h"
+
+struct enclosure {
+    struct executor *executor;
+    struct environment environment;
+    uint64_t gpus;
+    bool holds_gpus;
+    struct limits limits;
+    struct sandbox *sandbox; /* NULL until it is opened */
+};
+
+/* What the job asks for. NULL, with the problem, if the operator does not allow that. `language` may be NULL.
+ */
+struct enclosure *enclosure_plan(struct executor *executor, const struct job *job,
+                                 const struct language *language, struct problem *problem);
+
+/* False while another has one of its GPUs. */
+bool enclosure_lease_gpus(struct enclosure *enclosure);
+
+struct enclosure_use {
+    const struct language *language; /* may be NULL */
+    bool is_stateless;
+    sandbox_lost_fn *lost;
+    void *context;
+};
+
+/* Starts the sandbox. Its GPUs are leased. */
+void enclosure_open(struct enclosure *enclosure, const struct enclosure_use *use);
+
+/* Accepts NULL. */
+void enclosure_destroy(struct enclosure *enclosure);

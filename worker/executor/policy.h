@@ -1,0 +1,32 @@
+/* What the operator lets a job ask for: images, volumes, labels and GPUs. Pure. */
+#pragma once
+
+#include "common/config/settings.h"
+#include "common/protocol/problem.h"
+
+struct volume {
+    char *name; /* NULL for one that every sandbox gets */
+    char *host_dir;
+    char *path; /* then where */
+    bool read_only;
+};
+
+struct policy {
+    const struct settings *settings;
+    struct volume *volumes;
+    size_t volume_count;
+};
+
+/* Reads the --volume and --mount settings. */
+int policy_open(struct policy *policy, const struct settings *settings, struct error *error);
+void policy_release(struct policy *policy);
+
+const struct volume *policy_find_volume(const struct policy *policy, const char *name);
+bool policy_allows_image(const struct policy *policy, const char *image);
+bool policy_has_label(const struct policy *policy, const char *label);
+
+/* By its text alone, as the folder may not exist yet. The result is absolute. */
+char *path_normalise(const char *path);
+
+/* What follows `folder` in `path`, from its '/'; NULL if `path` is not in it. Both are normalised. */
+const char *path_within(const char *folder, const char *path);

@@ -1,0 +1,1 @@
+target_sources(sandq_sandbox PRIVATE network.c)

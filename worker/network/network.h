@@ -1,0 +1,21 @@
+/* A sandbox's way out: a proxy in the worker, reached over the agent's channel, within the operator's policy.
+ */
+#pragma once
+
+#include "common/config/settings.h"
+#include "common/protocol/problem.h"
+
+#include <event2/event.h>
+
+struct network;
+
+/* It starts no thread before the loop runs. */
+int network_open(struct event_base *base, const struct settings *settings, struct network **network,
+                 struct error *error);
+
+/* Every sandbox has been destroyed by now. Accepts NULL. */
+void network_close(struct network *network);
+
+/* False, with `not_allowed` or `invalid_job`, unless the policy permits this `sandbox.network`, which is not
+ * "none". */
+bool network_permits(const struct network *network, const json_t *wanted, struct problem *problem);

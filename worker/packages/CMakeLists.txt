@@ -1,0 +1,1 @@
+target_sources(sandq_executor PRIVATE install.c)

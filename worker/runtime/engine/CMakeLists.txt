@@ -1,0 +1,1 @@
+target_link_libraries(sandq_sandbox PRIVATE PkgConfig::CURL)

@@ -1,0 +1,29 @@
+/* What a sandbox is made with. All of it is borrowed for the call that takes it. */
+#pragma once
+
+#include "common/protocol/limits.h"
+
+/* A host folder in the sandbox. */
+struct mount_spec {
+    const char *host_dir; /* the operator's: absolute, and on the engine's host where there is one */
+    const char
+        *subpath;     /* NULL, or the job's: relative and with no "..", but links in it must not lead out */
+    const char *path; /* in the sandbox: absolute and normalised */
+    bool read_only;
+};
+
+struct sandbox_spec {
+    struct limits limits; /* memory, CPUs, processes and disk */
+    const char *workdir;  /* absolute and normalised; made, writable and empty, unless a mount holds it */
+    const char *image;    /* NULL for the runtime's default */
+    bool never_pull;      /* an image that is not there already is unavailable */
+    bool writable_root;
+    int64_t shm_mib;
+    const struct mount_spec *mounts; /* parents first */
+    size_t mount_count;
+    const char *const *gpus; /* indexes or CDI names; NULL-terminated, or NULL */
+    bool is_stateless;       /* it serves one job, so a runtime may have made it ahead of need */
+
+    struct network *network;     /* NULL for none at all */
+    const json_t *network_grant; /* the job's `sandbox.network`, which the policy permits; NULL for "none" */
+};
