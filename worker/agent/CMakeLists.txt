@@ -1,8 +1,8 @@
 # Static, so that it runs in any image. It is built from sources rather than from the project's libraries,
 # which may be sanitized and which need more than libc.
+file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(sandq-agent
-  code_file.c collect.c confine.c counters.c glob_walk.c grants.c main.c meter.c relay.c spawn.c task.c
-  write_file.c
+  ${sources}
   ../channel/channel.c ../channel/frame.c
   ${PROJECT_SOURCE_DIR}/common/base/buffer.c ${PROJECT_SOURCE_DIR}/common/base/error.c)
 sandq_target(sandq-agent NO_SANITIZERS SEES common/base worker/agent worker/channel)

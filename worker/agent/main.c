@@ -6,6 +6,7 @@
  * has no handler for, and nobody traces or reschedules a process that has capabilities which they lack.
  */
 #include "worker/agent/grants.h"
+#include "worker/agent/prepare.h"
 #include "worker/agent/task.h"
 
 #include <fcntl.h>
@@ -97,7 +98,7 @@ static void serve(struct channel *channel, int children_fd)
     }
 }
 
-int main(void)
+int main(UNUSED int argc, char **argv)
 {
     /* Anywhere else, its kill(-1) would end processes that are not its own. */
     if (getpid() != 1) {
@@ -109,6 +110,10 @@ int main(void)
     umask(022);
 
     struct channel channel = {.read_fd = STDIN_FILENO, .write_fd = STDOUT_FILENO};
+    if (!prepare_sandbox(argv + 1, &channel)) {
+        channel_flush(&channel);
+        return EXIT_FAILURE;
+    }
     int children_fd = watch_children();
     if (children_fd < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_NAME, "sandq-agent") < 0 ||
         fcntl(channel.read_fd, F_SETFL, O_NONBLOCK) < 0 || fcntl(channel.write_fd, F_SETFL, O_NONBLOCK) < 0) {
