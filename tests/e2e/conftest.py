@@ -1,13 +1,19 @@
 """The fixtures of the end-to-end tests. docs/testing.md describes them."""
 
+import functools
 import os
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 import pytest
 
-from harness import Cli, Cluster, Local
+from harness import Cli, Cluster, Engine, Local, images
+from harness.engine import ENGINES
+from harness.engine_server import EngineServer
+from harness.engine_tls import TlsEngineServer
 from harness.host import Host
 from harness.proof import prove_confined
+from harness.registry import Registry
 from harness.servers import KafkaServer, RedisServer
 
 # The clusters and local workers that are open, whose logs go into the report of a test that fails.
@@ -17,14 +23,6 @@ open_services = []
 def pytest_sessionstart():
     if os.geteuid() != 0:
         pytest.exit("the end-to-end tests make cgroups and change user, so they need root: use tests/run", 2)
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    for item in items:
-        parameters = item.callspec.params if hasattr(item, "callspec") else {}
-        if "kafka_address" in item.fixturenames or parameters.get("service") == "kafka":
-            item.add_marker("servers")
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -119,33 +117,121 @@ def local(cleanup):
     return make
 
 
-def proved_local(rootless):
+@pytest.fixture(scope="session")
+def shared_engines():
+    """shared_engines("docker") is started on first use, with the images of the languages."""
+
+    @functools.cache
+    def shared(name):
+        if "SANDQ_TEST_ENGINES" in os.environ:
+            return Engine(name, Path(os.environ["SANDQ_TEST_ENGINES"]) / name)
+        engine = cleanup.enter_context(closing(EngineServer(name)))
+        for image in images.ALL:
+            engine.need(image)
+        return engine
+
     with ExitStack() as cleanup:
-        worker = keep_open(cleanup, Local({}, rootless))
+        yield shared
+
+
+@pytest.fixture(params=ENGINES)
+def engine_name(request):
+    return request.param
+
+
+@pytest.fixture
+def engine(shared_engines, engine_name):
+    """Docker, then Podman. Shared, so leave it running, and its images and others' containers alone."""
+    return shared_engines(engine_name)
+
+
+@pytest.fixture
+def private_engine(cleanup, engine_name):
+    """private_engine(tls=True) is Docker, then Podman, for the test to stop. It has the small image alone."""
+
+    def make(tls=False):
+        engine = keep_open(cleanup, TlsEngineServer(engine_name) if tls else EngineServer(engine_name))
+        engine.default_image = engine.need("small")
+        return engine
+
+    return make
+
+
+@pytest.fixture
+def registry(cleanup):
+    """registry(engine, user, password) is an empty registry that this engine alone can reach."""
+
+    def make(engine, user=None, password=None):
+        return keep_open(cleanup, Registry(engine, user, password))
+
+    return make
+
+
+@pytest.fixture(params=["native", *ENGINES])
+def runtime(request):
+    return request.param
+
+
+@pytest.fixture
+def runtime_flags(shared_engines, runtime):
+    """make_cluster(**runtime_flags) is a cluster on each runtime in turn."""
+    return {} if runtime == "native" else shared_engines(runtime).flags
+
+
+@pytest.fixture
+def any_runtime(cleanup, shared_engines, runtime):
+    """any_runtime(slots=1) is a fresh local worker, on each runtime in turn."""
+    engine = None if runtime == "native" else shared_engines(runtime)
+
+    def make(**flags):
+        return keep_open(cleanup, Local(flags, engine=engine))
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def shared_workers(shared_engines):
+    """shared_workers("rootless") is started on first use, and its sandboxes have been shown to hold."""
+
+    @functools.cache
+    def shared(kind):
+        engine = shared_engines(kind) if kind in ENGINES else None
+        worker = keep_open(cleanup, Local({}, rootless=kind == "rootless", engine=engine))
         prove_confined(worker)
-        yield worker
+        return worker
+
+    with ExitStack() as cleanup:
+        yield shared
 
 
 @pytest.fixture(scope="session")
-def root_sandbox():
-    yield from proved_local(rootless=False)
+def root_sandbox(shared_workers):
+    return shared_workers("root")
 
 
 @pytest.fixture(scope="session")
-def rootless_sandbox():
-    yield from proved_local(rootless=True)
+def rootless_sandbox(shared_workers):
+    return shared_workers("rootless")
 
 
-@pytest.fixture(params=["root", "rootless"])
-def sandbox(request):
-    """A shared local worker whose sandboxes have been shown to hold."""
-    return request.getfixturevalue(f"{request.param}_sandbox")
+@pytest.fixture
+def any_sandbox(shared_workers, runtime):
+    """A shared local worker on each runtime in turn."""
+    return shared_workers("root" if runtime == "native" else runtime)
 
 
-@pytest.fixture(params=["kafka", "local"])
-def service(request):
-    """The shared cluster, then a shared local worker: for what must be the same on both."""
-    return request.getfixturevalue("cluster" if request.param == "kafka" else "root_sandbox")
+@pytest.fixture(params=["root", "rootless", *ENGINES])
+def sandbox(request, shared_workers):
+    """As any_sandbox, and on `native` also as an ordinary user."""
+    return shared_workers(request.param)
+
+
+@pytest.fixture(params=["kafka", "local", *ENGINES])
+def service(request, shared_workers):
+    """The shared cluster, then a shared local worker on each runtime: for what must be the same on all."""
+    if request.param == "kafka":
+        return request.getfixturevalue("cluster")
+    return shared_workers("root" if request.param == "local" else request.param)
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 from .cli import Cli
 from .cluster import Cluster
+from .engine import Engine
 from .hold import Hold
 from .local import Local
 from .paths import ROOT
@@ -14,6 +15,7 @@ __all__ = [
     "TIMEOUT",
     "Cli",
     "Cluster",
+    "Engine",
     "Hold",
     "Job",
     "Local",

@@ -5,7 +5,7 @@ import functools
 import os
 import signal
 import uuid
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from .waiting import wait_until
@@ -19,11 +19,13 @@ BOUNDS = {"memory.max": 6 << 30, "memory.limit_in_bytes": 6 << 30, "pids.max": 8
 
 
 @functools.cache
-def _parents() -> list[Path]:
+def _parents(every_hierarchy: bool) -> list[Path]:
     """The folders under which this process may make cgroups, one for each hierarchy."""
     own = [line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines()]
     if not IS_V2:
-        return [MOUNT / names / path[1:] for names, path in own if V1_CONTROLLERS & set(names.split(","))]
+        wanted = [each for each in own if every_hierarchy or V1_CONTROLLERS & set(each[0].split(","))]
+        folders = [MOUNT / (names.removeprefix("name=") or "unified") / path[1:] for names, path in wanted]
+        return [folder for folder in folders if folder.exists()]
     # On v2 a cgroup with processes cannot hand controllers down, so tests/run names an empty one.
     parent = Path(os.environ.get("SANDQ_TEST_CGROUP", MOUNT / own[-1][1][1:]))
     controllers = (parent / "cgroup.controllers").read_text().split()
@@ -38,15 +40,25 @@ def _members(folder: Path) -> set[int]:
         return set()
 
 
+def launcher(folders: Iterable[Path]) -> list[str]:
+    """The start of a command line that runs the rest of it in these cgroups."""
+    join = 'while [ "$1" != -- ]; do echo $$ >"$1/cgroup.procs" || exit; shift; done; shift; exec "$@"'
+    return ["sh", "-c", join, "join", *map(str, folders), "--"]
+
+
 class Cgroup:
-    def __init__(self) -> None:
+    def __init__(self, every_hierarchy: bool = False) -> None:
+        """On v1 a worker uses four hierarchies, and a container engine all of them."""
         name = f"sandq-test-{uuid.uuid4().hex[:8]}"
-        self.folders = [parent / name for parent in _parents()]
+        self.folders = [parent / name for parent in _parents(every_hierarchy)]
         for folder in self.folders:
             folder.mkdir()
             for file, bound in BOUNDS.items():
                 if (folder / file).exists():
                     (folder / file).write_text(str(bound))
+            for file in ("cpuset.cpus", "cpuset.mems"):  # v1 admits no process until these are set
+                if not IS_V2 and (folder / file).exists():
+                    (folder / file).write_text((folder.parent / file).read_text())
 
     def delegate(self, uid: int) -> None:
         """Lets the user make cgroups beneath this one, but not lift its bounds."""
@@ -56,9 +68,7 @@ class Cgroup:
                     os.chown(folder / name, uid, uid)
 
     def launcher(self) -> list[str]:
-        """The start of a command line that runs the rest of it in this cgroup."""
-        join = 'while [ "$1" != -- ]; do echo $$ >"$1/cgroup.procs" || exit; shift; done; shift; exec "$@"'
-        return ["sh", "-c", join, "join", *map(str, self.folders), "--"]
+        return launcher(self.folders)
 
     def descendants(self) -> set[Path]:
         return {Path(path) for folder in self.folders for path, _, _ in os.walk(folder)} - set(self.folders)

@@ -15,16 +15,18 @@ from .process import clean_environment
 # In the range that Debian reserves and gives to nobody, so the user owns nothing on the machine.
 ORDINARY_UID = 65123
 
-Flags = Mapping[str, str | int | bool | Path | None]
+Flags = Mapping[str, str | int | bool | Path | list[str] | None]
 
 
 def flag_words(flags: Flags) -> list[str]:
-    """lease_ms=5 is --lease-ms 5, x=True is --x, x=False is --no-x, and None is left out."""
+    """a_b=5 is --a-b 5, x=True is --x, x=False is --no-x, a list repeats its flag, and None is left out."""
     words = []
     for name, value in flags.items():
         flag = name.replace("_", "-")
         if isinstance(value, bool):
             words.append(f"--{flag}" if value else f"--no-{flag}")
+        elif isinstance(value, list):
+            words += [word for item in value for word in (f"--{flag}", str(item))]
         elif value is not None:
             words += [f"--{flag}", str(value)]
     return words

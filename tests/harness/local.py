@@ -6,14 +6,20 @@ import threading
 from collections.abc import Iterable
 from contextlib import ExitStack
 
+from .engine import Engine
 from .host import Flags, Host, flag_words
 from .process import Process
 from .service import Job, Record, Service, Source
 
 
 class Local(Service):
-    def __init__(self, flags: Flags, rootless: bool = False, cgroups: bool = True) -> None:
+    def __init__(
+        self, flags: Flags, rootless: bool = False, cgroups: bool = True, engine: Engine | None = None
+    ) -> None:
         super().__init__()
+        flags = {**(engine.flags if engine else {}), **flags}
+        self.engine = engine
+        self.runtime = flags.get("runtime", "native")
         self.host = Host(rootless, cgroups)
         self.state_dir = self.host.folder / "state"
         words = flag_words({"state_dir": self.state_dir, **flags})

@@ -52,6 +52,10 @@ class Process:
     def log(self) -> str:
         return self.log_path.read_text(errors="replace")
 
+    def children(self) -> list[int]:
+        listed = subprocess.run(["pgrep", "--parent", str(self.pid)], capture_output=True, check=False)
+        return list(map(int, listed.stdout.split()))
+
     def freeze(self) -> None:
         self.child.send_signal(signal.SIGSTOP)
 

@@ -45,5 +45,5 @@ run_lint() {
     lint shellcheck < <(shell_scripts)
     lint "$tools/ruff" check --quiet < <(project_files '*.py')
     lint "$tools/ruff" format --quiet --diff < <(project_files '*.py')
-    lint "$tools/mypy" --no-error-summary < <(project_files '*.py' ':!tests/e2e')
+    lint "$tools/mypy" --no-error-summary < <(project_files '*.py' ':!tests/e2e' ':!tests/conftest.py')
 }

@@ -1,0 +1,42 @@
+"""Which tests a run includes. It is up here because pytest reads its options before it looks into e2e/."""
+
+import pytest
+
+from harness.engine import ENGINES
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--engines", action="store_true", help="run every test on Docker and Podman, and the slow ones"
+    )
+
+
+def variant(item):
+    """What the fixtures that choose a service or a runtime have chosen for this test."""
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    return [
+        parameters[name] for name in ("runtime", "engine_name", "sandbox", "service") if name in parameters
+    ]
+
+
+def is_wanted(item, runtime):
+    only = item.get_closest_marker("runtimes")
+    if only and runtime not in only.args:
+        return False
+    if item.config.getoption("engines"):
+        return True
+    return not item.get_closest_marker("slow") and (runtime == "native" or item.get_closest_marker("core"))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    kept, dropped = [], []
+    for item in items:
+        runtime = next((name for name in variant(item) if name in ENGINES), "native")
+        if runtime != "native":
+            item.add_marker("engine")
+        if "kafka_address" in item.fixturenames or "kafka" in variant(item):
+            item.add_marker("servers")
+        (kept if is_wanted(item, runtime) else dropped).append(item)
+    config.hook.pytest_deselected(items=dropped)
+    items[:] = kept

@@ -1,0 +1,44 @@
+"""Namespaces and a cgroup that keep a container engine off the machine. See tests/scripts/enclose."""
+
+from pathlib import Path
+
+from .cgroup import IS_V2, Cgroup, launcher
+from .paths import ROOT
+from .process import Process
+from .waiting import wait_until
+
+
+class Enclosure:
+    def __init__(self, folder: Path) -> None:
+        self.cgroup = Cgroup(every_hierarchy=True)
+        unshare = [
+            "unshare",
+            "--net",
+            "--mount",
+            "--cgroup",
+            "--pid",
+            "--fork",
+            "--kill-child",
+            "--mount-proc",
+        ]
+        command = [*self.cgroup.launcher(), *unshare, str(ROOT / "tests/scripts/enclose")]
+        self._holder = Process(command, folder / "enclosure.log")
+
+    def wait_ready(self) -> None:
+        def ready() -> bool:
+            self._holder.assert_alive()
+            return "ready" in self._holder.log.splitlines()
+
+        wait_until(ready, "the engine's namespaces")
+
+    def launcher(self) -> list[str]:
+        """The start of a command line that runs the rest of it in the cgroup alone, to end with the rest."""
+        return launcher(folder / "daemons" if IS_V2 else folder for folder in self.cgroup.folders)
+
+    def entrance(self) -> list[str]:
+        """The start of a command line that runs the rest of it inside, as a child of `nsenter`."""
+        return [*self.launcher(), "nsenter", f"--target={self._holder.children()[0]}", "--all"]
+
+    def close(self) -> None:
+        self._holder.kill()
+        self.cgroup.remove()
