@@ -43,7 +43,10 @@ SEEDS = [
     {"op": "exec", "argv": ["ls"]},
     {"op": "install", "session": "s", "packages": ["six"]},
     {"code": "1", "packages": ["six"]},
-    {"code": "1", "sandbox": {"image": "a", "read_only_rootfs": False, "shm_mib": 1, "network": {"allow": ["a"]}}},
+    {
+        "code": "1",
+        "sandbox": {"image": "a", "read_only_rootfs": False, "shm_mib": 1, "network": {"allow": ["a"]}},
+    },
     {"code": "1", "sandbox": {"volumes": [{"name": "a", "path": "/a", "subpath": "a", "read_only": True}]}},
     {"code": "1", "sandbox": {"gpus": [0], "labels": ["a"]}},
     {"op": "session.create", "reuse_key": "k", "ttl_ms": 5},

@@ -186,5 +186,6 @@ void enclosure_destroy(struct enclosure *enclosure)
         trigger_soon(executor->gpus_freed);
     }
     environment_release(&enclosure->environment);
+    json_decref(enclosure->installed);
     free(enclosure);
 }

@@ -12,6 +12,7 @@ struct enclosure {
     uint64_t gpus;
     bool holds_gpus;
     struct limits limits;
+    json_t *installed;       /* what its last install put there, or NULL */
     struct sandbox *sandbox; /* NULL until it is opened */
 };
 

@@ -59,6 +59,7 @@ int executor_open(struct event_base *base, const struct settings *settings, stru
     if (settings->gpu.count > MAX_GPUS)
         return error_set(error, E2BIG, "--gpu: a worker leases at most %d", MAX_GPUS);
     if (policy_open(&made->policy, settings, error) < 0 ||
+        packages_open(settings, &made->packages, error) < 0 ||
         runtime_open(base, settings, &made->runtime, error) < 0 ||
         network_open(base, settings, &made->network, error) < 0 ||
         languages_open(base, settings, made->runtime, &made->languages, error) < 0)
@@ -78,6 +79,7 @@ void executor_close(struct executor *executor)
     languages_close(executor->languages);
     runtime_close(executor->runtime);
     network_close(executor->network);
+    packages_close(executor->packages);
     policy_release(&executor->policy);
     trigger_destroy(executor->gpus_freed);
     free(executor);

@@ -6,6 +6,7 @@
 #include "worker/executor/gpus.h"
 #include "worker/executor/policy.h"
 #include "worker/network/network.h"
+#include "worker/packages/packages.h"
 
 #include <sys/queue.h>
 
@@ -15,6 +16,7 @@ struct executor {
     struct runtime *runtime;
     struct languages *languages;
     struct network *network;
+    struct packages *packages;
     struct policy policy;
     struct gpus gpus;
     struct trigger *gpus_freed;

@@ -195,6 +195,10 @@ static void on_signal(void *context)
 int stdio_front_run(struct event_base *base, const struct settings *settings, struct executor *executor,
                     struct error *error)
 {
+    /* A daemon can wait for its runtime; someone at a terminal should hear of it. */
+    if (executor_check_health(executor, error) < 0)
+        return -error->number;
+
     struct stdio_front front = {.base = base, .settings = settings, .error = error};
     front.schedule = schedule_new(base, settings, executor, on_answer, &front);
     front.output = alloc_checked(evbuffer_new());

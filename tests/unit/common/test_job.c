@@ -118,6 +118,22 @@ TEST(users_text_cannot_forge_another_tenants_key_or_a_need)
     assert_string_equal(needs.data, "language:py%20x");
 }
 
+TEST(a_sandboxs_needs_do_not_depend_on_how_they_were_written)
+{
+    const char *const jobs[] = {
+        "{\"code\":\"\",\"sandbox\":{\"image\":\"a/"
+        "b:1\",\"labels\":{\"z\":\"1\",\"a\":\"2\"},\"gpus\":[1,0]}}",
+        "{\"code\":\"\",\"sandbox\":{\"gpus\":[\"0\",1.0,1],\"labels\":[\"a=2\",\"z=1\"],\"image\":\"a/"
+        "b:1\"}}",
+    };
+    for (size_t i = 0; i < LENGTH_OF(jobs); i++) {
+        assert_true(parse(jobs[i]));
+        AUTO_BUFFER struct buffer needs = {0};
+        needs_of_job(&job, &needs);
+        assert_string_equal(needs.data, "knows:language:python image:a/b:1 label:a=2 label:z=1 gpu:0 gpu:1");
+    }
+}
+
 TEST(only_session_create_starts_an_ended_session_afresh)
 {
     assert_true(parse("{\"code\":\"\",\"session\":\"a\"}"));
@@ -144,6 +160,7 @@ int main(void)
         cmocka_unit_test(derived_names_never_change),
         cmocka_unit_test(limits_are_read_as_integers_and_judged_against_ceilings),
         cmocka_unit_test(users_text_cannot_forge_another_tenants_key_or_a_need),
+        cmocka_unit_test(a_sandboxs_needs_do_not_depend_on_how_they_were_written),
         cmocka_unit_test(only_session_create_starts_an_ended_session_afresh),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -118,6 +118,12 @@ TEST(any_mix_of_output_and_files_fits)
             repeat(&result.out, pieces[rand_r(&seed) % 5], (size_t)rand_r(&seed) % 30000);
             repeat(&result.err, pieces[rand_r(&seed) % 5], (size_t)rand_r(&seed) % 30000);
         }
+        if (round % 2) {
+            result.compile = malloc(sizeof *result.compile);
+            *result.compile = ran(400000);
+            repeat(&result.compile->out, pieces[rand_r(&seed) % 5], 50000);
+            repeat(&result.compile->err, pieces[rand_r(&seed) % 5], 50000);
+        }
         result.files = json_array();
         for (size_t i = 0, count = round % 4 ? (size_t)rand_r(&seed) % 8 : 4000; i < count; i++)
             json_array_append_new(result.files, file_of(i, (size_t)rand_r(&seed) % (400000 / count)));

@@ -59,6 +59,21 @@ TEST(flags_come_in_their_usual_forms)
     assert_int_equal(take(&settings, "--slots", NULL), -EINVAL);
 }
 
+TEST(a_list_grows_by_repeating_and_by_commas_but_from_one_source_only)
+{
+    AUTO_SETTINGS struct settings settings = {0};
+    use_file(&settings, "label = ignored\ngpu = 0\ngpu = 1, 2\n");
+    assert_int_equal(take(&settings, "--label", "a=1, b\\,c"), 2);
+    assert_int_equal(take(&settings, "--label", "d"), 2);
+    assert_int_equal(settings_complete(&settings, PROGRAM_WORKER, &error), 0);
+
+    assert_int_equal(settings.label.count, 3);
+    assert_string_equal(settings.label.items[1], "b,c");
+    assert_int_equal(settings.gpu.count, 3);
+    assert_string_equal(settings.gpu.items[2], "2");
+    assert_int_equal(take(&settings, "--label", "a,,b"), -EINVAL);
+}
+
 TEST(a_wrong_value_is_named_with_its_range)
 {
     AUTO_SETTINGS struct settings settings = {0};
@@ -109,6 +124,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_flag_beats_a_variable_which_beats_the_file_which_beats_the_default),
         cmocka_unit_test(flags_come_in_their_usual_forms),
+        cmocka_unit_test(a_list_grows_by_repeating_and_by_commas_but_from_one_source_only),
         cmocka_unit_test(a_wrong_value_is_named_with_its_range),
         cmocka_unit_test(a_wrong_key_is_named_with_its_line_and_the_nearest_right_one),
         cmocka_unit_test(the_file_is_read_as_people_save_it),
