@@ -15,7 +15,7 @@ static const struct daemon worker = {
              "       sandq-worker --stdio [SETTING...]   run JSON lines from stdin, with no servers\n"
              "       sandq-worker doctor                 say what this machine can enforce\n"
              "       sandq-worker image import NAME SOURCE\n"
-             "       sandq-worker image list             the native runtime's images\n",
+             "       sandq-worker image list | remove NAME   the native runtime's images\n",
     .modes = (const char *const[]){"--stdio", NULL},
 };
 

@@ -67,6 +67,7 @@ struct settings {
     struct setting_list mount;
     struct setting_list label;
     struct setting_list gpu;
+    struct setting_list cdi_dir;
     int network; /* enum network_policy */
     struct setting_list network_host;
     struct setting_list network_private;

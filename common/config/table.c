@@ -130,6 +130,8 @@ const struct setting setting_table[] = {
     {"label", PROGRAM_WORKER, LIST(label, "KEY[=VALUE]"),
      .help = "A label that jobs may ask their worker to have."},
     {"gpu", PROGRAM_WORKER, LIST(gpu, "NAME"), .help = "A GPU to lease to sandboxes, by index or CDI name."},
+    {"cdi-dir", PROGRAM_WORKER, LIST(cdi_dir, "DIR"),
+     .help = "A folder of CDI specs for the native runtime; /etc/cdi and /var/run/cdi by default."},
     {"network", PROGRAM_WORKER, CHOICE(network, "POLICY", network_policies), .preset = "none",
      .help = "The most that a job may ask for: none, allow (a list of hosts) or full."},
     {"network-host", PROGRAM_WORKER, LIST(network_host, "HOST[:PORT]"),

@@ -101,6 +101,7 @@ def test_a_job_past_its_deadline_never_starts(service):
     assert "usage" not in late
 
 
+@pytest.mark.core
 def test_the_sandbox_has_its_workdir_and_variables_and_the_job_may_override_them(service):
     sandbox = {"workdir": "/srv//app/./", "env": {"A": "sandbox", "B": "sandbox"}}
     result = service.run({"command": "echo $PWD $A $B", "sandbox": sandbox, "env": {"B": "job"}})
@@ -114,6 +115,7 @@ def test_python_imports_from_its_directory_beside_the_jobs_own_path(service):
     assert result["stdout"] == "3\n"
 
 
+@pytest.mark.core
 def test_files_go_in_with_their_modes_and_come_out_by_glob(service):
     data = bytes(range(256))
     files = [

@@ -46,6 +46,7 @@ def outcomes(results):
     return [result["error"]["code"] if "error" in result else result["status"] for result in results]
 
 
+@pytest.mark.core
 def test_the_first_job_creates_the_session_and_the_rest_find_its_state(tenant):
     results = tenant.run(*[count_in("s")] * 3)
     assert [result["stdout"] for result in results] == ["1\n", "2\n", "3\n"]
@@ -170,6 +171,7 @@ def test_renew_does_not_wait_for_a_running_job(tenant):
     tenant.run(KILL)
 
 
+@pytest.mark.core
 def test_kill_cancels_the_running_job_and_the_queued_ones(tenant):
     sources = tenant.submit(LONG, TRUE, CREATE)
     tenant.wait_busy()
