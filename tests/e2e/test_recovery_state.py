@@ -1,0 +1,126 @@
+"""Redis's state and a member's own come apart: a lost answer, an old snapshot, a full server."""
+
+import signal
+from contextlib import closing
+
+from harness import ROOT, Hold, Relay, wait_until
+from harness.jobs import TRUE, count_in
+from harness.observe import admitted, marked, wait_admitted
+from harness.servers import RedisServer
+
+
+def test_a_claim_whose_answer_is_lost_is_undone(private_redis, make_cluster, cleanup):
+    relay = Relay(private_redis.port)
+    cleanup.callback(relay.cut)
+    cluster = make_cluster(redis=private_redis.address, workers=0, partitions=1, lease_ms=60_000)
+    worker = cluster.add_worker(redis=f"redis://127.0.0.1:{relay.port}", slots=2)
+    assert cluster.run(count_in("s"))["stdout"] == "1\n"
+    wait_until(lambda: not cluster.redis.keys("*:job:*"), "the first job to be done")
+
+    # The worker's own claim, made while it cannot see the answer.
+    worker.freeze()
+    sources = cluster.submit_all([*marked("lost", 1, count_in("s")), {**TRUE, "max_attempts": 1}])
+    wait_until(lambda: len(cluster.redis.keys("*:job:*")) == 2, "both jobs to be admitted")
+    assert len(call_as(cluster, worker, "claim", 2, 1, "")[2]) == 2
+    relay.cut()
+    relay.restore()
+    worker.resume()
+
+    results = cluster.values(sources)
+    assert [(result["status"], result["attempt"]) for result in results] == [("ok", 1)] * 2
+    assert results[0]["stdout"] == "2\n"
+
+
+def call_as(cluster, daemon, script, *arguments):
+    scripts = ROOT / "common/redis/lua"
+    names = [f"lib/{name}" for name in ("frame", "placement", "jobs", "sessions", "reclaim")] + [script]
+    source = "".join((scripts / f"{name}.lua").read_text() for name in names)
+    prefix = f"{cluster.namespace}:"
+    [key] = [
+        key
+        for key in cluster.redis.keys(f"{prefix}member:*")
+        if cluster.redis.hget(key, "id") == daemon.name.encode()
+    ]
+    fence = [
+        cluster.redis.hget(f"{prefix}meta", "generation"),
+        key.split(b":")[-1],
+        cluster.redis.hget(key, "link"),
+    ]
+    return cluster.redis.eval(source, 0, prefix, *fence, *arguments)[2]
+
+
+def test_an_old_snapshot_does_not_run_a_sessions_job_again(cleanup, make_cluster):
+    server = cleanup.enter_context(closing(RedisServer("--appendonly", "no")))
+    cluster = make_cluster(redis=server.address, workers=1, partitions=1, lease_ms=2000)
+    held = Hold(cluster, session="s")
+    cluster.submit(held.job)
+    held.wait_running()
+    [counted] = cluster.submit_all(marked("queued", 1, count_in("s")))
+    wait_admitted(cluster, "queued", 1)
+    server.client.save()
+    held.release()
+    assert cluster.result(counted).value["stdout"] == "1\n"
+
+    server.process.kill()
+    server.start()
+
+    wait_until(
+        lambda: all("has lost data" in daemon.log for daemon in cluster.daemons), "the loss to be noticed"
+    )
+    assert cluster.run(count_in("s"))["stdout"] == "2\n"
+
+
+def test_a_full_redis_drains_and_admits_again_when_it_has_room(private_redis, make_cluster):
+    cluster = make_cluster(redis=private_redis.address, workers=1, slots=1, partitions=1, lease_ms=2000)
+    held = Hold(cluster, session="s")
+    before = cluster.submit_all([held.job, *marked("before", 3, TRUE)])
+    held.wait_running()
+    wait_admitted(cluster, "before", 3)
+
+    private_redis.client.config_set("maxmemory", 1)
+    after = cluster.submit_all(marked("after", 3, count_in("s")))
+    wait_until(
+        lambda: "is full" in cluster.dispatchers[0].get("/readyz")[1], "the dispatcher to say why it waits"
+    )
+    held.release()
+    assert [result["status"] for result in cluster.values(before)] == ["ok"] * 4
+    assert not admitted(cluster, "after")
+
+    private_redis.client.config_set("maxmemory", 0)
+    assert [result["stdout"] for result in cluster.values(after)] == ["1\n", "2\n", "3\n"]
+
+
+def test_a_second_signal_gives_a_stateless_job_back_with_no_attempt_used(make_cluster):
+    cluster = make_cluster(workers=2)
+    held = Hold(cluster, max_attempts=1)
+    source = cluster.submit(held.job)
+    first = held.wait_running()
+    first.terminate()
+    wait_until(lambda: "stopping" in first.get("/readyz")[1], "the first signal to be taken")
+    first.child.send_signal(signal.SIGTERM)
+    assert first.wait() == 0
+
+    held.wait_running(other_than=first)
+    held.release()
+    result = cluster.result(source).value
+    assert (result["status"], result["attempt"]) == ("ok", 1)
+
+
+def test_the_url_carries_a_password_and_a_database_and_a_wrong_one_is_named(private_redis, make_cluster):
+    private_redis.client.config_set("requirepass", "p@ss")
+    cluster = make_cluster(redis=f"redis://:p%40ss@127.0.0.1:{private_redis.port}/3", workers=1)
+    assert cluster.run(count_in("s"))["stdout"] == "1\n"
+    assert list(cluster.redis.info("keyspace")) == ["db3"]
+
+    wrong = cluster.add_worker(redis=f"redis://:secret@127.0.0.1:{private_redis.port}", wait=False)
+    wait_until(lambda: "WRONGPASS" in wrong.get("/readyz")[1], "the reason")
+    assert "secret" not in wrong.log
+
+
+def test_a_format_of_a_later_release_is_left_alone(private_redis, make_cluster):
+    cluster = make_cluster(redis=private_redis.address, dispatchers=0, workers=0)
+    cluster.redis.hset(f"{cluster.namespace}:meta", "format", "2")
+    dispatcher = cluster.add_dispatcher(wait=False)
+    assert dispatcher.wait() == 1
+    assert "in format 2" in dispatcher.log
+    assert cluster.redis.hgetall(f"{cluster.namespace}:meta") == {b"format": b"2"}
