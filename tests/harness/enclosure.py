@@ -35,9 +35,10 @@ class Enclosure:
         """The start of a command line that runs the rest of it in the cgroup alone, to end with the rest."""
         return launcher(folder / "daemons" if IS_V2 else folder for folder in self.cgroup.folders)
 
-    def entrance(self) -> list[str]:
+    def entrance(self, with_network: bool = True) -> list[str]:
         """The start of a command line that runs the rest of it inside, as a child of `nsenter`."""
-        return [*self.launcher(), "nsenter", f"--target={self._holder.children()[0]}", "--all"]
+        namespaces = ["--mount", "--cgroup", "--pid", *(["--net"] if with_network else [])]
+        return [*self.launcher(), "nsenter", f"--target={self._holder.children()[0]}", *namespaces]
 
     def close(self) -> None:
         self._holder.kill()

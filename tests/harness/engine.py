@@ -38,11 +38,16 @@ class Engine:
         """A command line that runs in the engine's namespaces, where its own client is set up to reach it."""
         return [*json.loads((self.folder / "entrance.json").read_text()), *map(str, words)]
 
-    def cli(self, *words: object) -> str:
+    def cli(self, *words: object, stdin: str = "") -> str:
         """Runs `docker` or `podman`, and returns what it prints."""
-        command = self.inside(self.name, *words)
+        return self.run(self.name, *words, stdin=stdin)
+
+    def run(self, *words: object, stdin: str = "") -> str:
+        """Runs any program `inside`, and returns what it prints."""
+        command = self.inside(*words)
         done = subprocess.run(
             command,
+            input=stdin,
             env=clean_environment(),
             capture_output=True,
             text=True,
@@ -50,7 +55,7 @@ class Engine:
             check=False,
         )
         if done.returncode != 0:
-            raise EngineError(f"{self.name} {' '.join(map(str, words))}: {done.stdout[-3000:]}{done.stderr}")
+            raise EngineError(f"{' '.join(map(str, words))}: {done.stdout[-3000:]}{done.stderr}")
         return done.stdout
 
     def api(self, method: str, path: str, body: object = None) -> Any:

@@ -58,9 +58,9 @@ class EngineServer(Engine):
             steps.callback(shutil.rmtree, self.folder)
             self.enclosure = steps.enter_context(closing(Enclosure(self.folder)))
             self.enclosure.wait_ready()
-            variables = [f"{name}={value}" for name, value in self._configure().items()]
+            self._variables = [f"{name}={value}" for name, value in self._configure().items()]
             (self.folder / "entrance.json").write_text(
-                json.dumps([*self.enclosure.entrance(), "env", *variables])
+                json.dumps([*self.enclosure.entrance(), "env", *self._variables])
             )
             self._process = Process(self.inside(*self._command()), self.folder / f"{name}.log")
             steps.callback(self._process.kill)
@@ -87,6 +87,10 @@ class EngineServer(Engine):
     def resume(self) -> None:
         os.kill(self._pid, signal.SIGCONT)
         self._process.resume()  # nsenter stops when its child does
+
+    def online(self, *words: object) -> list[str]:
+        """As `inside`, but on the machine's network: for a Podman build that installs packages."""
+        return [*self.enclosure.entrance(with_network=False), "env", *self._variables, *map(str, words)]
 
     def logs(self) -> dict[str, str]:
         return {self.name: self._process.log}

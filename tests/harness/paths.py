@@ -1,7 +1,15 @@
-"""Where the project and its build are."""
+"""Where the project, its build and the tests' tools are."""
 
+import functools
 import os
+import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SANDQ_TEST_BUILD", ROOT / "build")).resolve()
+
+
+@functools.cache
+def program(name: str) -> str:
+    """The path of "compose" or "registry", which is fetched if need be."""
+    return subprocess.check_output([ROOT / "tests/scripts/program", name], text=True).strip()

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 from .engine import Engine
+from .paths import program
 from .ports import free_port
 from .process import Process
 from .waiting import wait_until
@@ -36,7 +37,7 @@ class Registry:
         self.auth_file.write_text(json.dumps({"auths": auths}))
         (self._folder / "settings.yml").write_text(json.dumps(settings))
         # It would take Podman's REGISTRY_AUTH_FILE for a setting of its own.
-        serve = ["env", "--unset=REGISTRY_AUTH_FILE", "docker-registry", "serve"]
+        serve = ["env", "--unset=REGISTRY_AUTH_FILE", program("registry"), "serve"]
         command = engine.inside(*serve, self._folder / "settings.yml")
         self._process = Process(command, self._folder / "registry.log")
         wait_until(self._listens, "the registry")

@@ -2,9 +2,11 @@
 # The unit tests, the end-to-end tests, and the latter under QEMU.
 
 # shellcheck disable=SC2034
-test_packages=(libcmocka-dev python3-pytest python3-confluent-kafka python3-redis python3-jsonschema procps)
+test_packages=(libcmocka-dev python3-pytest python3-confluent-kafka python3-redis python3-jsonschema
+    python3-yaml procps)
+engine_packages=(podman mmdebstrap debian-archive-keyring apache2-utils socat iproute2 iptables openssl)
 qemu_packages=(qemu-system-x86 busybox-static kmod cpio)
-pytest=(timeout --foreground --signal INT --kill-after 120 1h /usr/bin/python3 -B -m pytest -p no:cacheprovider)
+pytest=(timeout --foreground --signal INT --kill-after 120 3h /usr/bin/python3 -B -m pytest -p no:cacheprovider)
 
 # Runs a command as root and under the memory cap, with the variables that sudo would drop.
 confined() {
@@ -38,16 +40,34 @@ count_pytest() {
     count "$1" "$code" "${counts[@]}"
 }
 
+# The downloads and images are made while the build and the other parts run. They wait on the network and
+# the disk much of the time.
+prepare_e2e() {
+    command -v dockerd >/dev/null || [[ -x /usr/sbin/dockerd ]] || engine_packages+=(docker.io)
+    install_missing runc "${engine_packages[@]}"
+    tests/scripts/program compose >/dev/null
+    fetch_for_e2e >/dev/null &
+    preparation=$!
+}
+
+fetch_for_e2e() {
+    local image
+    compose/kafka/fetch
+    tests/scripts/program registry
+    for image in small tiny default toolchains; do confined tests/scripts/image "$image"; done
+}
+
 run_e2e() {
-    compose/kafka/fetch >/dev/null
-    count_pytest "end-to-end tests" "${pytest[@]}" "$@"
+    wait "$preparation" || count_failure "fetching what the end-to-end tests need"
+    # shellcheck disable=SC2154 # tests/run sets it
+    count_pytest "end-to-end tests" "${pytest[@]}" "${whole_matrix[@]}" "$@"
 }
 
 run_qemu() {
-    (($#)) || set -- tests/e2e/test_limits.py tests/e2e/test_usage.py
+    (($#)) || set -- tests/e2e/test_{limits,usage,doctor}.py
     install_missing "${qemu_packages[@]}"
     tests/qemu/kernel >/dev/null
     count_pytest "tests on cgroup v2" tests/qemu/boot \
         env SANDQ_TEST_BUILD="$SANDQ_TEST_BUILD" SANDQ_TEST_TIMEOUT=300 SANDQ_TEST_EMULATED=1 \
-        tests/scripts/capped "${pytest[@]}" --color=no -m "not servers" "$@"
+        tests/scripts/capped "${pytest[@]}" --color=no -m "not servers and not engine" "$@"
 }

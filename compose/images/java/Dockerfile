@@ -1,0 +1,10 @@
+# Java.
+
+ARG BASE=debian:bookworm-slim
+FROM $BASE
+
+COPY packages /usr/local/share/sandq/packages
+RUN apt-get update && \
+    DEBIAN_FRONTEND=noninteractive xargs apt-get install --yes --no-install-recommends \
+        </usr/local/share/sandq/packages && \
+    apt-get clean && rm -rf /var/lib/apt/lists/*
