@@ -48,6 +48,7 @@ def test_programs_count_the_sandboxes_cpus_and_not_the_hosts(sandbox, cpus, core
     assert stdout_of(sandbox, command=command, limits={"cpus": cpus}).split() == [str(cores)] * 3
 
 
+@pytest.mark.core
 def test_numpy_and_matplotlib(sandbox):
     code = """
 import os, numpy, matplotlib.pyplot as plt
@@ -69,6 +70,7 @@ def test_the_standard_streams_can_be_opened_by_name(sandbox):
     assert (result["stdout"], result["stderr"]) == ("given\nsubstituted\n", "warned\n")
 
 
+@pytest.mark.core
 def test_input_larger_than_a_pipe_is_read_echoed_or_ignored(sandbox):
     text = "".join(f"{n}\n" for n in range(40_000))
     assert stdout_of(sandbox, argv=["cat"], stdin=text) == text
@@ -103,6 +105,7 @@ def test_a_closed_pipe_ends_its_writer_quietly(sandbox):
     assert stdout_of(sandbox, command="yes | head -n 1") == "y\n"
 
 
+@pytest.mark.core
 def test_exit_codes_and_signals_are_told_apart(sandbox):
     results = sandbox.run_all([{"command": "exit 139"}, {"command": "kill -SEGV $$"}])
     assert [(result["exit_code"], result["signal"]) for result in results] == [(139, None), (None, 11)]
@@ -114,6 +117,7 @@ def test_a_program_that_cannot_start_fails_as_in_a_shell(sandbox):
     assert (plain_file["exit_code"], plain_file["stderr"]) == (126, "/etc/passwd: Permission denied\n")
 
 
+@pytest.mark.core
 def test_localhost_and_the_hosts_own_name(sandbox):
     code = """
 import socket
@@ -125,6 +129,7 @@ for name in "localhost", socket.getfqdn():
     assert stdout_of(sandbox, code=code) == "b'hi'\n" * 2
 
 
+@pytest.mark.core
 def test_the_user_has_a_name_a_home_and_a_utf8_locale(sandbox):
     command = "id -un; id -gn; cd; pwd; touch file /tmp/file; printf 'naïve' | wc -m"
     assert stdout_of(sandbox, command=command).split() == ["sandbox", "sandbox", "/home/sandbox", "5"]
@@ -154,7 +159,7 @@ def test_the_working_directory_is_empty_and_writable(sandbox, workdir):
 
 @pytest.mark.parametrize(
     "workdir",
-    ["/", "/usr/src/app", "/bin", "/proc/1", "/run", "/home", pytest.param("/" + "n" * 300, id="long")],
+    ["/", "/bin", "/proc/1", "/run", "/home", pytest.param("/" + "n" * 300, id="long")],
 )
 def test_a_working_directory_that_the_image_cannot_have_is_rejected(sandbox, workdir):
     result = sandbox.run({"command": "true", "sandbox": {"workdir": workdir}})

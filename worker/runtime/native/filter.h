@@ -9,5 +9,11 @@
 /* Binds the calling process and everything that it starts. */
 int filter_load_allow_list(struct error *error);
 
+/* A file with the first layer, for a runtime whose agent has to load it. */
+int filter_export_allow_list(int *fd, struct error *error);
+
 /* A file with the second layer, for AGENT_FD_FILTER. */
 int filter_export_for_tasks(int *fd, struct error *error);
+
+/* The same, for tasks with a writable volume: they can make nothing setuid or setgid. */
+int filter_export_for_volume_tasks(int *fd, struct error *error);

@@ -42,18 +42,18 @@ static uint16_t take_slot(struct fleet *fleet)
     return 0;
 }
 
-static int add_member(struct fleet *fleet, const struct order *order, int channel_fd, struct error *error)
+static int add_member(struct fleet *fleet, uint64_t sandbox, const struct sandbox_spec *spec, int channel_fd,
+                      enum frame_type *blame, struct error *error)
 {
     uint16_t slot = take_slot(fleet);
     if (slot == 0)
         return error_set(error, EUSERS, "every user id of this worker is taken");
 
     struct member *member = NEW(struct member);
-    *member = (struct member){.sandbox = order->sandbox, .limits = order->limits, .slot = slot};
-    snprintf(member->name, sizeof member->name, "%" PRIu64, order->sandbox);
-    const struct launch launch = {member->name, &order->limits, order->workdir,
-                                  fleet->launcher.identity.agent_uid + slot, channel_fd};
-    int result = launcher_start(&fleet->launcher, &launch, &member->pid, error);
+    *member = (struct member){.sandbox = sandbox, .limits = spec->limits, .slot = slot};
+    snprintf(member->name, sizeof member->name, "%" PRIu64, sandbox);
+    const struct launch launch = {member->name, spec, fleet->launcher.identity.agent_uid + slot, channel_fd};
+    int result = launcher_start(&fleet->launcher, &launch, &member->pid, blame, error);
     if (member->pid) {
         LIST_INSERT_HEAD(&fleet->living, member, link);
     } else {
@@ -63,13 +63,12 @@ static int add_member(struct fleet *fleet, const struct order *order, int channe
     return result;
 }
 
-void fleet_create(struct fleet *fleet, const struct order *order, int channel_fd)
+void fleet_create(struct fleet *fleet, uint64_t sandbox, const struct sandbox_spec *spec, int channel_fd)
 {
     struct error error;
-    if (rootfs_check_workdir(&fleet->launcher.stage, order->workdir, &error) < 0)
-        interior_report(channel_fd, FRAME_BAD_WORKDIR, &error);
-    else if (channel_fd >= 0 && add_member(fleet, order, channel_fd, &error) < 0)
-        interior_report(channel_fd, FRAME_FATAL, &error);
+    enum frame_type blame = FRAME_FATAL;
+    if (channel_fd >= 0 && add_member(fleet, sandbox, spec, channel_fd, &blame, &error) < 0)
+        interior_report(channel_fd, blame, &error);
 }
 
 int fleet_update(struct fleet *fleet, const struct order *order, struct error *error)

@@ -14,7 +14,7 @@ struct fleet {
     bool slot_taken[IDENTITY_BLOCK_SIZE]; /* by a uid's place in the block */
 };
 
-void fleet_create(struct fleet *fleet, const struct order *order, int channel_fd);
+void fleet_create(struct fleet *fleet, uint64_t sandbox, const struct sandbox_spec *spec, int channel_fd);
 int fleet_update(struct fleet *fleet, const struct order *order, struct error *error);
 void fleet_destroy(struct fleet *fleet, uint64_t sandbox);
 

@@ -58,21 +58,22 @@ static void answer(int socket, uint64_t sandbox, const struct error *failure)
 
 static bool obey(struct fleet *fleet, int socket)
 {
-    struct order order;
+    struct received_order received;
+    const struct order *order = &received.order;
     AUTO_CLOSE int channel_fd = -1;
-    if (order_receive(socket, &order, &channel_fd) < 0)
+    if (order_receive(socket, &received, &channel_fd) < 0)
         return false;
 
     struct error error;
-    switch (order.kind) {
+    switch (order->kind) {
     case ORDER_CREATE:
-        fleet_create(fleet, &order, channel_fd);
+        fleet_create(fleet, order->sandbox, &received.spec, channel_fd);
         break;
     case ORDER_UPDATE:
-        answer(socket, order.sandbox, fleet_update(fleet, &order, &error) < 0 ? &error : NULL);
+        answer(socket, order->sandbox, fleet_update(fleet, order, &error) < 0 ? &error : NULL);
         break;
     case ORDER_DESTROY:
-        fleet_destroy(fleet, order.sandbox);
+        fleet_destroy(fleet, order->sandbox);
         break;
     }
     return true;
@@ -91,13 +92,13 @@ static void serve(struct fleet *fleet, int socket, int children_fd)
     }
 }
 
-static _Noreturn void run(const struct cgroup_tree *cgroups, int64_t first_uid, int socket)
+static _Noreturn void run(const struct cgroup_tree *cgroups, const struct settings *settings, int socket)
 {
     prctl(PR_SET_NAME, "sandq-helper");
     struct fleet fleet = {0};
     struct error error;
     int children_fd = close_inherited(socket, cgroups, &error) < 0 ? -1 : take_signals(&error);
-    bool ready = children_fd >= 0 && launcher_prepare(&fleet.launcher, cgroups, first_uid, &error) == 0;
+    bool ready = children_fd >= 0 && launcher_prepare(&fleet.launcher, cgroups, settings, &error) == 0;
     answer(socket, 0, ready ? NULL : &error);
     if (ready)
         serve(&fleet, socket, children_fd);
@@ -107,7 +108,7 @@ static _Noreturn void run(const struct cgroup_tree *cgroups, int64_t first_uid, 
     _exit(EXIT_SUCCESS);
 }
 
-int helper_start(const struct cgroup_tree *cgroups, int64_t first_uid, pid_t *pid, int *socket,
+int helper_start(const struct cgroup_tree *cgroups, const struct settings *settings, pid_t *pid, int *socket,
                  struct error *error)
 {
     int ends[2];
@@ -119,7 +120,7 @@ int helper_start(const struct cgroup_tree *cgroups, int64_t first_uid, pid_t *pi
     if (child < 0)
         return error_errno(error, "cannot start the runtime's helper");
     if (child == 0)
-        run(cgroups, first_uid, theirs);
+        run(cgroups, settings, theirs);
     *pid = child;
     *socket = TAKE_FD(ours);
     return 0;

@@ -4,10 +4,11 @@
  */
 #pragma once
 
+#include "common/config/settings.h"
 #include "worker/runtime/native/cgroup_tree.h"
 
 #include <sys/types.h>
 
 /* Forks it, so it comes before the first thread. Its first answer is yet to be read. */
-int helper_start(const struct cgroup_tree *cgroups, int64_t first_uid, pid_t *pid, int *socket,
+int helper_start(const struct cgroup_tree *cgroups, const struct settings *settings, pid_t *pid, int *socket,
                  struct error *error);

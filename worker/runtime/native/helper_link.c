@@ -15,6 +15,7 @@ enum {
 struct waiting_order {
     STAILQ_ENTRY(waiting_order) link;
     struct order order;
+    struct buffer text;
     int fd;
 };
 
@@ -32,6 +33,7 @@ static void drop_first(struct helper_link *link)
     struct waiting_order *first = STAILQ_FIRST(&link->waiting);
     STAILQ_REMOVE_HEAD(&link->waiting, link);
     close_at(&first->fd);
+    buffer_release(&first->text);
     free(first);
 }
 
@@ -48,7 +50,7 @@ static void hang_up(struct helper_link *link)
 static void send_waiting(struct helper_link *link)
 {
     for (const struct waiting_order *first; (first = STAILQ_FIRST(&link->waiting)); drop_first(link)) {
-        int result = order_send(link->socket, &first->order, first->fd);
+        int result = order_send(link->socket, &first->order, buffer_slice(&first->text), first->fd);
         if (result == -EAGAIN) {
             event_add(link->writable, NULL);
             return;
@@ -79,13 +81,13 @@ static void on_readable(evutil_socket_t fd, UNUSED short what, void *context)
     link->answered(link->context, got == sizeof answer ? &answer : NULL);
 }
 
-int helper_link_open(struct event_base *base, const struct cgroup_tree *cgroups, int64_t first_uid,
-                     helper_answered_fn *answered, void *context, struct helper_link **link,
-                     struct error *error)
+int helper_link_open(struct event_base *base, const struct cgroup_tree *cgroups,
+                     const struct settings *settings, helper_answered_fn *answered, void *context,
+                     struct helper_link **link, struct error *error)
 {
     pid_t pid;
     int socket;
-    if (helper_start(cgroups, first_uid, &pid, &socket, error) < 0)
+    if (helper_start(cgroups, settings, &pid, &socket, error) < 0)
         return -error->number;
 
     struct helper_link *made = NEW(struct helper_link);
@@ -125,14 +127,16 @@ bool helper_link_alive(const struct helper_link *link)
     return link->socket >= 0;
 }
 
-void helper_link_send(struct helper_link *link, const struct order *order, int fd)
+void helper_link_send(struct helper_link *link, const struct order *order, struct buffer text, int fd)
 {
     if (!helper_link_alive(link)) {
+        buffer_release(&text);
         close_at(&fd);
         return;
     }
     struct waiting_order *waiting = NEW(struct waiting_order);
     waiting->order = *order;
+    waiting->text = text;
     waiting->fd = fd;
     bool first = STAILQ_EMPTY(&link->waiting);
     STAILQ_INSERT_TAIL(&link->waiting, waiting, link);

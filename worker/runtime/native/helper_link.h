@@ -1,6 +1,7 @@
 /* The worker's end of the socket to its helper. */
 #pragma once
 
+#include "common/config/settings.h"
 #include "worker/runtime/native/cgroup_tree.h"
 #include "worker/runtime/native/orders.h"
 
@@ -12,14 +13,15 @@ struct helper_link;
 typedef void helper_answered_fn(void *context, const struct answer *answer);
 
 /* Starts the helper, and waits until it is ready. */
-int helper_link_open(struct event_base *base, const struct cgroup_tree *cgroups, int64_t first_uid,
-                     helper_answered_fn *answered, void *context, struct helper_link **link,
-                     struct error *error);
+int helper_link_open(struct event_base *base, const struct cgroup_tree *cgroups,
+                     const struct settings *settings, helper_answered_fn *answered, void *context,
+                     struct helper_link **link, struct error *error);
 
 /* Waits until the helper has cleared up and gone. Accepts NULL. */
 void helper_link_close(struct helper_link *link);
 
 bool helper_link_alive(const struct helper_link *link);
 
-/* Takes `fd`, which may be -1. Orders wait their turn, and are dropped if the helper dies. */
-void helper_link_send(struct helper_link *link, const struct order *order, int fd);
+/* Takes `text` and `fd`, which may be empty and -1. Orders wait their turn, and are dropped if the helper
+ * dies. */
+void helper_link_send(struct helper_link *link, const struct order *order, struct buffer text, int fd);

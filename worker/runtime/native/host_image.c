@@ -100,6 +100,14 @@ static int add_own_parts(struct error *error)
     return make_folders("dev/shm", error);
 }
 
+bool host_image_hides(const char *path)
+{
+    for (size_t i = 0; i < LENGTH_OF(hidden_folders); i++)
+        if (strcmp(hidden_folders[i], path) == 0)
+            return true;
+    return false;
+}
+
 int host_image_build(struct error *error)
 {
     for (size_t i = 0; i < LENGTH_OF(host_parts); i++)

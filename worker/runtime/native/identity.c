@@ -46,11 +46,11 @@ static int map_one_id(int process, uid_t uid, gid_t gid, const struct identity *
     return kernel_file_write(process, "gid_map", error, "%u %u 1", gid, identity->agent_gid);
 }
 
-int identity_enter_mount_namespace(const struct identity *identity, struct error *error)
+int identity_take_rights(const struct identity *identity, struct error *error)
 {
-    if (unshare(identity->rootless ? CLONE_NEWUSER | CLONE_NEWNS : CLONE_NEWNS) < 0)
-        return error_errno(error, "cannot make a %s namespace", identity->rootless ? "user" : "mount");
     if (identity->rootless) {
+        if (unshare(CLONE_NEWUSER | CLONE_NEWNS) < 0)
+            return error_errno(error, "cannot make a user namespace");
         AUTO_CLOSE int self = open("/proc/self", O_PATH | O_DIRECTORY | O_CLOEXEC);
         return map_one_id(self, identity->agent_uid, identity->agent_gid, identity, error);
     }

@@ -25,8 +25,8 @@ struct identity {
 
 int identity_claim(int64_t first_uid, struct identity *identity, struct error *error);
 
-/* Gives the calling process a mount namespace, and the right to mount in it. */
-int identity_enter_mount_namespace(const struct identity *identity, struct error *error);
+/* Gives the calling process the right to copy the host's mounts, and to make sandboxes' users. */
+int identity_take_rights(const struct identity *identity, struct error *error);
 
 /* Maps the user namespace of `pid`, with `job_uid` of the block as the sandbox's user. */
 int identity_map(const struct identity *identity, pid_t pid, uid_t job_uid, struct error *error);

@@ -1,5 +1,6 @@
 #include "worker/runtime/native/interior.h"
 
+#include "common/base/cleanup.h"
 #include "worker/channel/frame.h"
 #include "worker/runtime/native/host_image.h"
 
@@ -115,15 +116,14 @@ static int place_descriptors(struct interior *interior, int *agent_fd)
     return 0;
 }
 
-static int start_agent(struct interior *interior, struct error *error)
+static int start_agent(struct interior *interior, enum frame_type *blame, struct error *error)
 {
     if (make_namespaces(error) < 0 || become_agents_user(interior, error) < 0)
         return -error->number;
     int agent_fd = open(STAGE_AGENT, O_PATH | O_CLOEXEC);
     if (agent_fd < 0)
         return error_errno(error, "cannot open the agent");
-    if (rootfs_enter(interior->stage, interior->limits, interior->workdir, &interior->fds[AGENT_FD_CODE_DIR],
-                     error) < 0)
+    if (rootfs_enter(&interior->blueprint, &interior->fds[AGENT_FD_CODE_DIR], blame, error) < 0)
         return -error->number;
     if (place_descriptors(interior, &agent_fd) < 0)
         return error_errno(error, "cannot hand descriptors to the agent");
@@ -137,8 +137,9 @@ static int start_agent(struct interior *interior, struct error *error)
 void interior_main(struct interior *interior)
 {
     struct error error;
-    start_agent(interior, &error);
-    interior_report(interior->channel_fd, FRAME_FATAL, &error);
+    enum frame_type blame = FRAME_FATAL;
+    start_agent(interior, &blame, &error);
+    interior_report(interior->channel_fd, blame, &error);
     _exit(EXIT_FAILURE);
 }
 

@@ -6,16 +6,14 @@
 #include "worker/runtime/native/rootfs.h"
 
 struct interior {
-    const struct stage *stage;
-    const struct limits *limits;
-    const char *workdir;
+    struct blueprint blueprint;
     bool rootless;
     int mapped_fd; /* gives a byte once the user namespace has its ids */
     int channel_fd;
     int fds[AGENT_FD_END]; /* for the agent, by the number that it expects; -1 for none */
 };
 
-/* A failure goes to the worker as FRAME_FATAL. */
+/* A failure goes to the worker as the first frame. */
 _Noreturn void interior_main(struct interior *interior);
 
 /* Answers in the agent's place. */

@@ -1,5 +1,6 @@
 #include "worker/runtime/native/launcher.h"
 
+#include "common/base/cleanup.h"
 #include "worker/runtime/native/cgroup.h"
 #include "worker/runtime/native/filter.h"
 #include "worker/runtime/native/interior.h"
@@ -10,8 +11,8 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-int launcher_prepare(struct launcher *launcher, const struct cgroup_tree *cgroups, int64_t first_uid,
-                     struct error *error)
+int launcher_prepare(struct launcher *launcher, const struct cgroup_tree *cgroups,
+                     const struct settings *settings, struct error *error)
 {
     *launcher = (struct launcher){.cgroups = cgroups, .agents_cgroup_fd = -1};
     const struct cgroup_home *unified = cgroup_tree_unified(cgroups);
@@ -22,9 +23,12 @@ int launcher_prepare(struct launcher *launcher, const struct cgroup_tree *cgroup
     }
 
     umask(0);
-    if (identity_claim(first_uid, &launcher->identity, error) < 0 ||
-        identity_enter_mount_namespace(&launcher->identity, error) < 0 ||
-        stage_enter(&launcher->stage, error) < 0 || filter_export_for_tasks(&launcher->filter_fd, error) < 0)
+    if (identity_claim(settings->first_uid, &launcher->identity, error) < 0 ||
+        identity_take_rights(&launcher->identity, error) < 0 ||
+        supplier_open(&launcher->supplier, &launcher->identity, settings, error) < 0 ||
+        stage_enter(&launcher->stage, error) < 0 ||
+        filter_export_for_tasks(&launcher->filter_fd, error) < 0 ||
+        filter_export_for_volume_tasks(&launcher->volume_filter_fd, error) < 0)
         return -error->number;
     return filter_load_allow_list(error);
 }
@@ -64,24 +68,28 @@ static void close_grants(struct interior *interior)
     for (int i = AGENT_FD_CGROUP; i < AGENT_FD_END; i++)
         close_at(&interior->fds[i]);
     close_at(&interior->mapped_fd);
+    close_at(&interior->blueprint.lower_fd);
+    grafts_release(&interior->blueprint.grafts);
 }
 
-int launcher_start(const struct launcher *launcher, const struct launch *launch, pid_t *pid,
+int launcher_start(struct launcher *launcher, const struct launch *launch, pid_t *pid, enum frame_type *blame,
                    struct error *error)
 {
     const struct identity *identity = &launcher->identity;
     CLEANUP(close_grants)
     struct interior interior = {
-        .stage = &launcher->stage,
-        .limits = launch->limits,
-        .workdir = launch->workdir,
+        .blueprint = {.stage = &launcher->stage, .spec = launch->spec, .lower_fd = -1, .host_layer_fd = -1},
         .rootless = identity->rootless,
         .mapped_fd = -1,
         .channel_fd = launch->channel_fd,
         .fds = {[0 ... AGENT_FD_END - 1] = -1},
     };
-    interior.fds[AGENT_FD_FILTER] = launcher->filter_fd;
-    if (cgroup_create(launcher->cgroups, launch->name, launch->limits, error) < 0 ||
+    if (supplier_fill(&launcher->supplier, &interior.blueprint, launch->job_uid, blame, error) < 0)
+        return -error->number;
+    interior.fds[AGENT_FD_FILTER] = grafts_have(&interior.blueprint.grafts, GRAFT_WRITABLE)
+                                        ? launcher->volume_filter_fd
+                                        : launcher->filter_fd;
+    if (cgroup_create(launcher->cgroups, launch->name, &launch->spec->limits, error) < 0 ||
         cgroup_grant(launcher->cgroups, launch->name, identity->agent_uid, interior.fds, error) < 0)
         return -error->number;
 

@@ -3,28 +3,32 @@
 
 #include "worker/runtime/native/cgroup_tree.h"
 #include "worker/runtime/native/identity.h"
-#include "worker/runtime/native/stage.h"
+#include "worker/runtime/native/supplier.h"
 
 struct launcher {
     const struct cgroup_tree *cgroups;
     struct identity identity;
     struct stage stage;
+    struct supplier supplier;
     int filter_fd;
+    int volume_filter_fd; /* in its place, where a job can write to the host */
     int agents_cgroup_fd; /* v2 only */
 };
 
 struct launch {
     const char *name; /* of its cgroups */
-    const struct limits *limits;
-    const char *workdir;
+    const struct sandbox_spec *spec;
     uid_t job_uid;
     int channel_fd;
 };
 
 /* Does all that need be done only once, and confines the calling process for good. */
-int launcher_prepare(struct launcher *launcher, const struct cgroup_tree *cgroups, int64_t first_uid,
-                     struct error *error);
+int launcher_prepare(struct launcher *launcher, const struct cgroup_tree *cgroups,
+                     const struct settings *settings, struct error *error);
 
-/* Does not wait for the agent. Even on failure the caller removes the cgroups, and reaps `*pid` if set. */
-int launcher_start(const struct launcher *launcher, const struct launch *launch, pid_t *pid,
+/*
+ * Does not wait for the agent. Even on failure the caller removes the cgroups, and reaps `*pid` if set. Where
+ * the failure is not ours, `*blame` becomes the frame that reports it.
+ */
+int launcher_start(struct launcher *launcher, const struct launch *launch, pid_t *pid, enum frame_type *blame,
                    struct error *error);

@@ -2,6 +2,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/cleanup.h"
+#include "worker/channel/launch.h"
 
 #include <fcntl.h>
 #include <sys/mount.h>
@@ -22,6 +23,13 @@ int make_folders(const char *path, struct error *error)
             return 0;
     }
     return error_errno(error, "cannot make %s", path);
+}
+
+int make_users_folder(const char *path, mode_t mode, struct error *error)
+{
+    if (mkdir(path, mode) < 0 || chown(path, SANDBOX_UID, SANDBOX_UID) < 0)
+        return errno == EEXIST ? 0 : error_errno(error, "cannot make %s", path);
+    return 0;
 }
 
 int make_file(const char *path, mode_t mode, struct slice content, struct error *error)

@@ -9,6 +9,9 @@
 /* With its parents. One that exists is fine. */
 int make_folders(const char *path, struct error *error);
 
+/* For the job's user. One that exists is left as it is. */
+int make_users_folder(const char *path, mode_t mode, struct error *error);
+
 int make_file(const char *path, mode_t mode, struct slice content, struct error *error);
 int make_link(const char *path, const char *target, struct error *error);
 

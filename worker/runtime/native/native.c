@@ -40,10 +40,12 @@ static int create(struct runtime *runtime, const struct sandbox_spec *spec, stru
 {
     struct native *native = (struct native *)runtime;
     int ends[2];
-    if (strcmp(spec->image, "host") != 0 || spec->writable_root || spec->mount_count > 0 ||
-        (spec->gpus && *spec->gpus))
-        return error_set(error, ENOTSUP,
-                         "the native runtime has only the host image, read-only, with no volume or GPU");
+    struct order order = {.kind = ORDER_CREATE};
+    AUTO_BUFFER struct buffer text = {0};
+    if (strcmp(spec->image, "host") != 0)
+        return error_set(error, ENOTSUP, "the native runtime has only the host image");
+    if (order_describe(&order, &text, spec, NULL, error) < 0)
+        return -error->number;
     if (check_health(runtime, error) < 0)
         return -error->number;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
@@ -56,10 +58,8 @@ static int create(struct runtime *runtime, const struct sandbox_spec *spec, stru
              native->cgroups.count ? native->cgroups.homes[0].name : "sandq", made->number);
     LIST_INSERT_HEAD(&native->containers, made, link);
 
-    /* The helper refuses any working directory so long that it is cut here. */
-    struct order order = {.kind = ORDER_CREATE, .sandbox = made->number, .limits = spec->limits};
-    snprintf(order.workdir, sizeof order.workdir, "%s", spec->workdir);
-    helper_link_send(native->helper, &order, ends[1]);
+    order.sandbox = made->number;
+    helper_link_send(native->helper, &order, buffer_take(&text), ends[1]);
     *container = &made->container;
     return 0;
 }
@@ -71,14 +71,14 @@ static void update(struct container *container, const struct limits *limits, con
     ours->updated = updated;
     ours->context = context;
     const struct order order = {.kind = ORDER_UPDATE, .sandbox = ours->number, .limits = *limits};
-    helper_link_send(((struct native *)container->runtime)->helper, &order, -1);
+    helper_link_send(((struct native *)container->runtime)->helper, &order, (struct buffer){0}, -1);
 }
 
 static void destroy(struct container *container)
 {
     struct native_container *ours = (struct native_container *)container;
     const struct order order = {.kind = ORDER_DESTROY, .sandbox = ours->number};
-    helper_link_send(((struct native *)container->runtime)->helper, &order, -1);
+    helper_link_send(((struct native *)container->runtime)->helper, &order, (struct buffer){0}, -1);
     close(container->channel_fd);
     LIST_REMOVE(ours, link);
     free(ours);
@@ -157,8 +157,8 @@ static int start(struct native *native, const struct settings *settings, struct 
 {
     if (settings->image && strcmp(settings->image, "host") != 0)
         return error_set(error, ENOENT, "the native runtime has no image \"%s\"; use host", settings->image);
-    if (helper_link_open(native->runtime.base, &native->cgroups, settings->first_uid, on_answer, native,
-                         &native->helper, error) < 0 ||
+    if (helper_link_open(native->runtime.base, &native->cgroups, settings, on_answer, native, &native->helper,
+                         error) < 0 ||
         try_a_sandbox(native, error) < 0)
         return -error->number;
     return 0;

@@ -1,16 +1,22 @@
 /*
- * The root is a skeleton of mount points on a small tmpfs. Jobs see it through a read-only mount, while the
- * agent keeps a descriptor into the writable one, for source files. Every place that a job can write is a
- * folder of a second tmpfs, the disk, so one size bounds them all.
+ * A plain root is a skeleton of mount points on a small tmpfs. Jobs see it through a read-only mount, while
+ * the agent keeps a descriptor into the writable one, for source files. The places that a job can write are
+ * folders of a second tmpfs, the disk, so one size bounds them all.
+ *
+ * A layered root is an overlay instead (layers.h), and takes only those few folders from the skeleton.
  */
 #include "worker/runtime/native/rootfs.h"
 
 #include "common/base/alloc.h"
+#include "common/base/cleanup.h"
 #include "worker/channel/launch.h"
 #include "worker/runtime/capacity.h"
-#include "worker/runtime/native/mountinfo.h"
+#include "worker/runtime/native/attach.h"
+#include "worker/runtime/native/layers.h"
+#include "worker/runtime/native/layout.h"
 #include "worker/runtime/native/mounts.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -20,59 +26,37 @@
 
 #define CPU_FOLDER "sys/devices/system/cpu"
 
+DEFINE_CLEANUP(DIR *, closedir)
+
+/* Parents first. */
+static const char *const mount_points[] = {
+    "proc", "sys", "dev", "run", "." AGENT_CODE_DIR, "." AGENT_DISK_DIR, "home", "." SANDBOX_HOME,
+};
+
 static const struct place {
     const char *on_disk, *path;
     mode_t mode;
 } places[] = {
     {STAGE_DISK "/tmp", AGENT_DISK_DIR, 01777},
     {STAGE_DISK "/home", SANDBOX_HOME, 0755},
-    {STAGE_DISK "/shm", "/dev/shm", 01777},
 };
 
 /* Readable by anyone, and about the host. The rest of its kind only the host's root may open. */
 static const char *const masked_files[] = {"proc/cmdline", "proc/keys", "proc/key-users", "proc/sched_debug"};
 
-static bool overlap(const char *a, const char *b)
-{
-    return path_beneath(a, b) || path_beneath(b, a);
-}
-
-static bool is_on_disk_already(const char *workdir)
-{
-    for (size_t i = 0; i < LENGTH_OF(places); i++)
-        if (path_beneath(places[i].path, workdir))
-            return true;
-    return false;
-}
-
-static const char *find_obstacle(const struct stage *stage, const char *workdir)
-{
-    static const char *const reserved[] = {"/proc", "/sys", AGENT_CODE_DIR, SANDBOX_HOME};
-    for (size_t i = 0; i < LENGTH_OF(reserved); i++)
-        if (overlap(reserved[i], workdir))
-            return reserved[i] + 1;
-    for (size_t i = 0; i < stage->count; i++)
-        if (path_beneath(stage->entries[i].name, workdir + 1))
-            return stage->entries[i].name;
-    return NULL;
-}
-
-int rootfs_check_workdir(const struct stage *stage, const char *workdir, struct error *error)
-{
-    if (strlen(workdir) > ROOTFS_MAX_WORKDIR)
-        return error_set(error, ENAMETOOLONG, "it is longer than %d bytes", ROOTFS_MAX_WORKDIR);
-    for (const char *name = workdir; *name; name += strcspn(name, "/"))
-        if (strcspn(++name, "/") > NAME_MAX)
-            return error_set(error, ENAMETOOLONG, "a name in it is longer than %d bytes", NAME_MAX);
-    const char *obstacle = is_on_disk_already(workdir) ? NULL : find_obstacle(stage, workdir);
-    if (obstacle)
-        return error_set(error, EINVAL, "it would be in, or would cover, the sandbox's /%s", obstacle);
-    return 0;
-}
-
 static int enter(const char *path, struct error *error)
 {
     return chdir(path) < 0 ? error_errno(error, "cannot enter %s", path) : 0;
+}
+
+static int mount_sized(const char *path, mode_t mode, int64_t mib, struct error *error)
+{
+    struct disk_size size = capacity_disk(&(struct limits){{[LIMIT_DISK_MIB] = mib}});
+    char options[96];
+    /* To a tmpfs, a size of 0 means no bound. */
+    snprintf(options, sizeof options, "mode=%o,size=%" PRId64 ",nr_inodes=%" PRId64, mode,
+             size.bytes ? size.bytes : 1, size.inodes);
+    return mount_tmpfs(path, options, error);
 }
 
 /* libc counts the CPUs here, and pools that start a process for each of the host's would pass `pids`. */
@@ -85,105 +69,153 @@ static int describe_cpus(const struct limits *limits, struct error *error)
     return make_file(CPU_FOLDER "/online", 0444, slice_of(online), error);
 }
 
-static int build_skeleton(const struct stage *stage, const struct limits *limits, const char *workdir,
-                          struct error *error)
+static int build_skeleton(const struct limits *limits, struct error *error)
 {
     if (mount_tmpfs(STAGE_SKELETON, "mode=755", error) < 0 || enter(STAGE_SKELETON, error) < 0)
         return -error->number;
-    for (size_t i = 0; i < stage->count; i++) {
-        const struct stage_entry *entry = &stage->entries[i];
-        if ((entry->link ? make_link(entry->name, entry->link, error) : make_folders(entry->name, error)) < 0)
+    for (size_t i = 0; i < LENGTH_OF(mount_points); i++)
+        if (make_folders(mount_points[i], error) < 0)
             return -error->number;
-    }
-    static const char *const folders[] = {"proc", "." AGENT_CODE_DIR, "." AGENT_DISK_DIR, "." SANDBOX_HOME};
-    for (size_t i = 0; i < LENGTH_OF(folders); i++)
-        if (make_folders(folders[i], error) < 0)
-            return -error->number;
-    if (!is_on_disk_already(workdir) && make_folders(workdir + 1, error) < 0)
-        return -error->number;
     return describe_cpus(limits, error);
 }
 
-static int mount_image(const struct stage *stage, struct error *error)
+static int mount_plain_root(struct error *error)
 {
-    if (mount_bind(STAGE_SKELETON, STAGE_ROOT, error) < 0 || mount_seal(STAGE_ROOT, 0, error) < 0 ||
-        enter(STAGE_ROOT, error) < 0)
+    return mount_bind(STAGE_SKELETON, STAGE_ROOT, error) < 0 ? -error->number : enter(STAGE_ROOT, error);
+}
+
+static int mount_layered_root(const struct blueprint *blueprint, struct error *error)
+{
+    static const char *const from_skeleton[] = {"/sys", AGENT_CODE_DIR};
+    if (make_users_folder(LAYERS_UPPER, 0755, error) < 0 || enter(LAYERS_UPPER, error) < 0)
         return -error->number;
+    for (size_t i = 0; i < LENGTH_OF(mount_points); i++)
+        if (make_users_folder(mount_points[i], 0755, error) < 0)
+            return -error->number;
+    if (layers_mount(blueprint, error) < 0 || enter(STAGE_ROOT, error) < 0)
+        return -error->number;
+
+    for (size_t i = 0; i < LENGTH_OF(from_skeleton); i++) {
+        AUTO_FREE char *source = alloc_printf(STAGE_SKELETON "%s", from_skeleton[i]);
+        if (mount_bind(source, from_skeleton[i] + 1, error) < 0 ||
+            mount_seal(from_skeleton[i] + 1, 0, error) < 0)
+            return -error->number;
+    }
+    return 0;
+}
+
+/* Whatever of the host image the root does not have already. */
+static int mount_host_image(const struct stage *stage, struct error *error)
+{
     for (size_t i = 0; i < stage->count; i++) {
+        const struct stage_entry *entry = &stage->entries[i];
         char source[sizeof STAGE_IMAGE + NAME_MAX + 1];
-        snprintf(source, sizeof source, STAGE_IMAGE "/%s", stage->entries[i].name);
-        if (!stage->entries[i].link && mount_bind(source, stage->entries[i].name, error) < 0)
+        snprintf(source, sizeof source, STAGE_IMAGE "/%s", entry->name);
+        if (entry->link ? make_link(entry->name, entry->link, error) < 0
+                        : mkdir(entry->name, 0755) == 0 && mount_bind(source, entry->name, error) < 0)
             return -error->number;
     }
     return 0;
 }
 
-static int make_users_folder(const char *path, mode_t mode, struct error *error)
+static int copy_device(const struct dirent *entry, struct error *error)
 {
-    if (mkdir(path, mode) < 0 || chown(path, SANDBOX_UID, SANDBOX_UID) < 0)
-        return errno == EEXIST ? 0 : error_errno(error, "cannot make %s", path);
-    return 0;
+    AUTO_FREE char *source = alloc_printf(STAGE_IMAGE "/dev/%s", entry->d_name);
+    const char *path = source + sizeof STAGE_IMAGE;
+    char target[PATH_MAX] = "";
+    if (entry->d_type == DT_DIR)
+        return make_folders(path, error);
+    if (readlink(source, target, sizeof target - 1) > 0)
+        return make_link(path, target, error);
+    return make_file(path, 0644, slice_of(""), error) < 0 ? -error->number : mount_bind(source, path, error);
 }
 
-static int mount_place(const struct place *place, struct error *error)
+/* The stage's own is read-only, with no place for a GPU's nodes. */
+static int mount_roomy_dev(struct error *error)
 {
-    if (make_users_folder(place->on_disk, place->mode, error) < 0)
+    CLEANUP(closedir_at) DIR *devices = opendir(STAGE_IMAGE "/dev");
+    if (!devices)
+        return error_errno(error, "cannot list the devices");
+    if (mount_tmpfs("dev", "mode=755", error) < 0)
         return -error->number;
-    return mount_bind(place->on_disk, place->path + 1, error);
-}
-
-static int make_workdir_on_disk(const char *workdir, struct error *error)
-{
-    for (const char *end = workdir; *end;) {
-        end = strchrnul(end + 1, '/');
-        AUTO_FREE char *folder = alloc_copy(workdir + 1, (size_t)(end - workdir - 1));
-        if (make_users_folder(folder, 0755, error) < 0)
+    for (const struct dirent *entry; (entry = readdir(devices));)
+        if (copy_device(entry, error) < 0)
             return -error->number;
-    }
     return 0;
 }
 
-static int mount_disk(const struct limits *limits, const char *workdir, struct error *error)
+static int mount_dev(const struct blueprint *blueprint, struct error *error)
 {
-    struct disk_size size = capacity_disk(limits);
-    char options[96];
-    snprintf(options, sizeof options, "mode=755,size=%" PRId64 ",nr_inodes=%" PRId64, size.bytes,
-             size.inodes);
-    if (mount_tmpfs(STAGE_DISK, options, error) < 0)
+    if ((grafts_have(&blueprint->grafts, GRAFT_DEVICE) ? mount_roomy_dev(error)
+                                                       : mount_bind(STAGE_IMAGE "/dev", "dev", error)) < 0)
         return -error->number;
+    /* The host has only a few thousand terminals for everyone. */
+    if (mount("devpts", "dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "ptmxmode=666,mode=620,max=32") < 0)
+        return error_errno(error, "cannot mount /dev/pts");
+    return mount_sized("." LAYOUT_SHM, 01777, blueprint->spec->shm_mib, error);
+}
+
+static int mount_places(struct error *error)
+{
     for (size_t i = 0; i < LENGTH_OF(places); i++)
-        if (mount_place(&places[i], error) < 0)
+        if (make_users_folder(places[i].on_disk, places[i].mode, error) < 0 ||
+            mount_bind(places[i].on_disk, places[i].path + 1, error) < 0)
             return -error->number;
-    if (is_on_disk_already(workdir))
-        return make_workdir_on_disk(workdir, error);
-    return mount_place(&(struct place){STAGE_DISK "/work", workdir, 0755}, error);
+    return 0;
 }
 
-static int mount_kernel_files(const struct stage *stage, struct error *error)
+static int mount_proc(const struct stage *stage, struct error *error)
 {
     if (mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC | stage->proc_flags, NULL) < 0)
         return error_errno(error, "cannot mount /proc");
     for (size_t i = 0; i < LENGTH_OF(masked_files); i++)
         if (mount_bind("dev/null", masked_files[i], error) < 0 && error->number != ENOENT)
             return -error->number;
-    /* The host has only a few thousand terminals for everyone. */
-    if (mount("devpts", "dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "ptmxmode=666,mode=620,max=32") < 0)
-        return error_errno(error, "cannot mount /dev/pts");
     return 0;
 }
 
-int rootfs_enter(const struct stage *stage, const struct limits *limits, const char *workdir,
-                 int *code_dir_fd, struct error *error)
+/* Leaves the caller in the root, which is still writable. */
+static int assemble(const struct blueprint *blueprint, struct error *error)
 {
-    if (build_skeleton(stage, limits, workdir, error) < 0)
+    const struct sandbox_spec *spec = blueprint->spec;
+    if (mount_sized(STAGE_DISK, 0755, spec->limits.of[LIMIT_DISK_MIB], error) < 0 ||
+        (blueprint->lower_fd >= 0 ? mount_layered_root(blueprint, error) : mount_plain_root(error)) < 0 ||
+        (!spec->image && mount_host_image(blueprint->stage, error) < 0) || mount_dev(blueprint, error) < 0 ||
+        mount_places(error) < 0)
+        return -error->number;
+    return mount_proc(blueprint->stage, error);
+}
+
+/* By a descriptor from before the volumes came, since one of them may cover it now. */
+static int seal_usr(int usr, struct error *error)
+{
+    struct mount_attr change = {.attr_set = MOUNT_ATTR_RDONLY};
+    if (mount_setattr(usr, "", AT_EMPTY_PATH, &change, sizeof change) < 0)
+        return error_errno(error, "cannot make /usr read-only");
+    return 0;
+}
+
+int rootfs_enter(const struct blueprint *blueprint, int *code_dir_fd, enum frame_type *blame,
+                 struct error *error)
+{
+    const struct sandbox_spec *spec = blueprint->spec;
+    if (build_skeleton(&spec->limits, error) < 0)
         return -error->number;
     AUTO_CLOSE int code_dir = open("." AGENT_CODE_DIR, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (code_dir < 0)
         return error_errno(error, "cannot open " AGENT_CODE_DIR);
-
-    if (mount_image(stage, error) < 0 || mount_disk(limits, workdir, error) < 0 ||
-        mount_kernel_files(stage, error) < 0 || mount_pivot_here(error) < 0 || enter(workdir, error) < 0)
+    if (assemble(blueprint, error) < 0)
         return -error->number;
+
+    bool must_seal_usr = blueprint->host_layer_fd >= 0 && !spec->writable_root;
+    AUTO_CLOSE int usr = must_seal_usr ? open("usr", O_PATH | O_CLOEXEC) : -1;
+    AUTO_CLOSE int workdir = attach_all(blueprint, blame, error);
+    if (workdir < 0 || (must_seal_usr && seal_usr(usr, error) < 0) ||
+        (grafts_have(&blueprint->grafts, GRAFT_DEVICE) && mount_seal("dev", 0, error) < 0) ||
+        (!spec->writable_root && mount_seal(".", 0, error) < 0) || mount_pivot_here(error) < 0)
+        return -error->number;
+    if (fchdir(workdir) < 0)
+        return error_errno(error, "cannot enter the working directory");
     *code_dir_fd = TAKE_FD(code_dir);
     return 0;
 }

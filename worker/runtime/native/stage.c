@@ -22,7 +22,7 @@ DEFINE_CLEANUP(DIR *, closedir)
 static int build(struct error *error)
 {
     static const char *const folders[] = {"." STAGE_IMAGE, "." STAGE_SKELETON, "." STAGE_DISK, "." STAGE_ROOT,
-                                          "proc"};
+                                          "." STAGE_LOWER, "." STAGE_LAYER,    "proc"};
     for (size_t i = 0; i < LENGTH_OF(folders); i++)
         if (make_folders(folders[i], error) < 0)
             return -error->number;

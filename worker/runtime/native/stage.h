@@ -15,6 +15,9 @@
 #define STAGE_SKELETON "/skeleton"
 #define STAGE_DISK "/disk"
 #define STAGE_ROOT "/root"
+#define STAGE_LOWER "/lower"
+
+#define STAGE_LAYER "/layer" /* see host_layer.h */
 
 enum {
     STAGE_MAX_ENTRIES = 16,
