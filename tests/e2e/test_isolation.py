@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import wait_until
+from harness.jobs import LIST_PROCESSES
 
 NAMESPACES = ["cgroup", "ipc", "mnt", "net", "pid", "user", "uts"]
 
@@ -95,6 +96,7 @@ def test_every_namespace_is_its_own(sandbox):
     assert output_of(sandbox, "cut -d: -f3 /proc/self/cgroup | sort -u") == "/\n"
 
 
+@pytest.mark.core
 def test_a_job_starts_with_no_privilege_and_nothing_inherited(sandbox):
     text = sandbox.run({"argv": ["cat", "/proc/self/status"]})["stdout"]
     status = {name: value.strip() for name, value in (line.split(":", 1) for line in text.splitlines())}
@@ -106,6 +108,7 @@ def test_a_job_starts_with_no_privilege_and_nothing_inherited(sandbox):
     )
 
 
+@pytest.mark.core
 def test_the_environment_has_nothing_of_the_workers(sandbox):
     names = {line.split("=")[0] for line in sandbox.run({"argv": ["env"]})["stdout"].splitlines()}
     threads = {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"}
@@ -133,6 +136,7 @@ def test_code_cannot_change_its_source_or_leave_it_for_the_next_job(sandbox, ses
     assert output_of(sandbox, "find /run/sandq . /tmp -mindepth 1", session=session) == ""
 
 
+@pytest.mark.core
 def test_a_server_on_the_hosts_loopback_is_out_of_reach(sandbox):
     name = f"\0sandq-test-{uuid.uuid4().hex}"
     with socket.create_server(("127.0.0.1", 0)) as server, socket.socket(socket.AF_UNIX) as abstract:
@@ -153,6 +157,7 @@ def test_no_sandbox_sees_what_another_left(sandbox):
     assert {(result["status"], result["stdout"]) for result in results} == {("ok", "")}
 
 
+@pytest.mark.core
 def test_dangerous_system_calls_are_refused(sandbox):
     new_user, sigchld = 0x10000000, 17
     expected = {
@@ -170,6 +175,7 @@ def test_dangerous_system_calls_are_refused(sandbox):
     assert evaluate(sandbox, list(expected)) == expected
 
 
+@pytest.mark.core
 def test_the_agent_cannot_be_inspected_or_changed(sandbox):
     ptrace_seize = 0x4206
     attempts = [
@@ -187,6 +193,7 @@ def test_the_agent_cannot_be_inspected_or_changed(sandbox):
     assert {k: v for k, v in evaluate(sandbox, attempts).items() if v not in ("EPERM", "EACCES")} == {}
 
 
+@pytest.mark.core
 def test_a_session_survives_every_signal_sent_to_everything(sandbox, session):
     code = f"""{ATTEMPT}
 for number in range(1, 65):
@@ -213,9 +220,10 @@ def test_a_job_that_makes_the_agent_its_tracer_still_ends(sandbox, session):
 
 def test_a_finished_job_leaves_no_process_and_no_zombie(sandbox, session):
     output_of(sandbox, "for i in $(seq 20); do (true &); done; (setsid sleep 250 &)", session=session)
-    assert output_of(sandbox, "exec ps -eo comm=", session=session).split() == ["sandq-agent", "ps"]
+    assert output_of(sandbox, LIST_PROCESSES, session=session).split() == ["sandq-agent", "cat"]
 
 
+@pytest.mark.core
 def test_file_operations_have_only_the_users_rights(sandbox, session):
     plant = (
         "ln -s /proc/1/root agents; ln -s /proc/self/fd/3 inherited; ln -s /usr usr; echo x >no; chmod 0 no"

@@ -24,6 +24,7 @@ def cpu_ms(usage):
     return usage["cpu_user_ms"] + usage["cpu_system_ms"]
 
 
+@pytest.mark.core
 def test_a_small_job_has_every_measure(sandbox):
     usage = usage_of(sandbox, code="pass")
     assert usage["wall_ms"] > 0 and cpu_ms(usage) > 0
@@ -110,6 +111,7 @@ def test_write_bytes_is_what_the_job_added_to_its_disk(sandbox):
     assert usage["write_bytes"] == 5 * MIB
 
 
+@pytest.mark.core
 def test_each_job_of_a_session_is_measured_alone(sandbox):
     session = uuid.uuid4().hex
     code = BURN + "held = b'x' * (90 << 20); open('file', 'wb').write(held); burn(1)"

@@ -6,6 +6,9 @@ from .service import Job
 
 TRUE: Job = {"argv": ["true"]}
 
+# Prints the name of every process in the sandbox, where an image has no `ps`. Its own is "cat".
+LIST_PROCESSES = "exec cat /proc/[0-9]*/comm"
+
 
 def count_in(session: str) -> Job:
     """Prints how many times it has run in the session's sandbox, this time included."""
