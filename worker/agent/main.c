@@ -8,6 +8,7 @@
 #include "worker/agent/grants.h"
 #include "worker/agent/prepare.h"
 #include "worker/agent/task.h"
+#include "worker/agent/tunnels.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -24,7 +25,8 @@ enum {
     POLL_CHANNEL_OUT,
     POLL_CHILDREN,
     POLL_TASK,
-    POLL_COUNT = POLL_TASK + TASK_POLL_COUNT,
+    POLL_TUNNELS = POLL_TASK + TASK_POLL_COUNT,
+    POLL_COUNT = POLL_TUNNELS + TUNNELS_POLL_COUNT,
 };
 
 /* Ignored signals are inherited through exec. glibc's sigaction() refuses the two that it keeps for itself.
@@ -61,14 +63,21 @@ static bool resize_disk(struct channel *channel, const struct frame *frame)
     return true;
 }
 
-static bool receive(struct channel *channel, struct task *task)
+static bool take_frame(struct task *task, struct tunnels *tunnels, const struct frame *frame)
+{
+    if (frame_is_for_tunnels(frame->type))
+        return tunnels_receive(tunnels, frame);
+    return frame->type == FRAME_RESIZE_DISK ? resize_disk(task->channel, frame) : task_receive(task, frame);
+}
+
+static bool receive(struct channel *channel, struct task *task, struct tunnels *tunnels)
 {
     if (channel_fill(channel) < 0)
         return false;
     struct frame frame;
     int found;
     while ((found = frame_reader_next(&channel->incoming, &frame)) > 0)
-        if (!(frame.type == FRAME_RESIZE_DISK ? resize_disk(channel, &frame) : task_receive(task, &frame)))
+        if (!take_frame(task, tunnels, &frame))
             return false;
     return found == 0;
 }
@@ -76,6 +85,7 @@ static bool receive(struct channel *channel, struct task *task)
 static void serve(struct channel *channel, int children_fd)
 {
     struct task task = {.channel = channel};
+    struct tunnels tunnels = {.channel = channel};
     channel_queue(channel, FRAME_READY, STREAM_SANDBOX, NULL, 0);
 
     while (channel_flush(channel) == 0) {
@@ -85,7 +95,8 @@ static void serve(struct channel *channel, int children_fd)
             [POLL_CHILDREN] = {.fd = children_fd, .events = POLLIN},
         };
         int wait_ms = task_prepare_poll(&task, fds + POLL_TASK);
-        if (poll(fds, POLL_COUNT, wait_ms) < 0 && errno != EINTR)
+        size_t count = POLL_TUNNELS + tunnels_prepare_poll(&tunnels, fds + POLL_TUNNELS);
+        if (poll(fds, count, wait_ms) < 0 && errno != EINTR)
             return;
 
         /* Reaping comes first, so that a task which ended in time is never taken for late. */
@@ -93,7 +104,8 @@ static void serve(struct channel *channel, int children_fd)
         if (fds[POLL_CHILDREN].revents && read(children_fd, &signal, sizeof signal) > 0)
             task_reap(&task);
         task_after_poll(&task, fds + POLL_TASK);
-        if (fds[POLL_CHANNEL_IN].revents && !receive(channel, &task))
+        tunnels_after_poll(&tunnels, fds + POLL_TUNNELS);
+        if (fds[POLL_CHANNEL_IN].revents && !receive(channel, &task, &tunnels))
             return;
     }
 }

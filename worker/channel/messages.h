@@ -8,9 +8,19 @@
  *   agent:                               STDOUT... STDERR...    (SKIPPED, then that stream's tail)  ENDED
  *
  * The agent ignores frames for a stream that has ended, since they may have crossed its ENDED.
+ *
+ * A tunnel is one TCP connection that a task made to the proxy's port. Tunnels have frame types and stream
+ * numbers of their own: LISTEN's stream is the first of the TUNNEL_MAX_COUNT that the agent may use.
+ *
+ *   worker:  LISTEN        DATA... CREDIT... END  CLOSE    UNLISTEN
+ *   agent:           OPEN  DATA... CREDIT... END  (RESET)
+ *
+ * Each side may send TUNNEL_WINDOW_BYTES, and then as much as it is given CREDIT for. CLOSE is always a
+ * tunnel's last word, after which its number is free again; frames that crossed it are ignored.
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum frame_type {
@@ -39,6 +49,17 @@ enum frame_type {
     FRAME_FILE_PATH,
     FRAME_FILE_DATA,
     FRAME_FILE_END,
+
+    /* Tunnels. */
+    FRAME_LISTEN,
+    FRAME_UNLISTEN,      /* also drops every tunnel */
+    FRAME_CANNOT_LISTEN, /* an int32_t: the errno */
+    FRAME_TUNNEL_OPEN,
+    FRAME_TUNNEL_DATA,
+    FRAME_TUNNEL_CREDIT, /* a uint32_t: bytes that have been passed on */
+    FRAME_TUNNEL_END,    /* no more data in this direction */
+    FRAME_TUNNEL_RESET,  /* the task's end of the connection is gone */
+    FRAME_TUNNEL_CLOSE,
 };
 
 enum {
@@ -46,6 +67,17 @@ enum {
     CHANNEL_TAIL_BYTES = 4096,
     CHANNEL_NO_VALUE = -1, /* for a limit, none; for a measure, unknown */
 };
+
+enum {
+    PROXY_PORT = 61080, /* on 127.0.0.1; above the ports that the kernel hands out */
+    TUNNEL_MAX_COUNT = 64,
+    TUNNEL_WINDOW_BYTES = 65536,
+};
+
+static inline bool frame_is_for_tunnels(uint32_t type)
+{
+    return type >= FRAME_LISTEN && type <= FRAME_TUNNEL_CLOSE;
+}
 
 enum task_kind {
     TASK_PROGRAM,

@@ -1,1 +1,1 @@
-target_sources(sandq_executor PRIVATE install.c)
+target_sources(sandq_executor PRIVATE install.c packages.c)

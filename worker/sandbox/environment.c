@@ -8,8 +8,7 @@
 
 /* An image may change these. */
 static const char *const usual[] = {
-    "PATH=" SANDBOX_PATH, "LANG=C.UTF-8",
-    "PYTHONUNBUFFERED=1", /* or a timeout would lose what print() still held */
+    "LANG=C.UTF-8", "PYTHONUNBUFFERED=1", /* or a timeout would lose what print() still held */
 };
 
 /* An image's own would be for another user. */
@@ -51,28 +50,43 @@ static size_t count_of(const char *const *list)
     return count;
 }
 
-void environment_append(struct buffer *strings, int64_t cpus, const char *const *image_env,
-                        const char *const *chosen)
+static void add_all(struct variable *variables, size_t *count, const char *const *list)
 {
-    size_t image_count = count_of(image_env), chosen_count = count_of(chosen);
-    AUTO_FREE struct variable *variables = alloc_zeroed(LENGTH_OF(usual) + image_count + LENGTH_OF(fixed) +
-                                                            LENGTH_OF(thread_counts) + chosen_count,
-                                                        sizeof *variables);
+    for (; list && *list; list++)
+        add(variables, count, *list);
+}
+
+static char *prefixed_path(const struct environment_sources *sources)
+{
+    const char *path = SANDBOX_PATH;
+    for (const char *const *variable = sources->image; variable && *variable; variable++)
+        if (strncmp(*variable, "PATH=", strlen("PATH=")) == 0)
+            path = *variable + strlen("PATH=");
+    return alloc_printf("PATH=%s%s", sources->path_prefix ? sources->path_prefix : "", path);
+}
+
+void environment_append(struct buffer *strings, const struct environment_sources *sources)
+{
+    size_t own_count = LENGTH_OF(usual) + 1 + LENGTH_OF(fixed) + LENGTH_OF(thread_counts);
+    AUTO_FREE struct variable *variables = alloc_zeroed(
+        own_count + count_of(sources->image) + count_of(sources->proxy) + count_of(sources->chosen),
+        sizeof *variables);
 
     size_t count = 0;
     for (size_t i = 0; i < LENGTH_OF(usual); i++)
         add(variables, &count, usual[i]);
-    for (size_t i = 0; i < image_count; i++)
-        add(variables, &count, image_env[i]);
-    char threads[LENGTH_OF(thread_counts)][48];
+    add_all(variables, &count, sources->image);
+    AUTO_FREE char *path = prefixed_path(sources);
+    add(variables, &count, path);
     for (size_t i = 0; i < LENGTH_OF(fixed); i++)
         add(variables, &count, fixed[i]);
+    char threads[LENGTH_OF(thread_counts)][48];
     for (size_t i = 0; i < LENGTH_OF(thread_counts); i++) {
-        snprintf(threads[i], sizeof threads[i], "%s=%d", thread_counts[i], capacity_cores(cpus));
+        snprintf(threads[i], sizeof threads[i], "%s=%d", thread_counts[i], capacity_cores(sources->cpus));
         add(variables, &count, threads[i]);
     }
-    for (size_t i = 0; i < chosen_count; i++)
-        add(variables, &count, chosen[i]);
+    add_all(variables, &count, sources->proxy);
+    add_all(variables, &count, sources->chosen);
 
     qsort(variables, count, sizeof *variables, by_name_then_rank);
     for (size_t i = 0; i < count; i++)

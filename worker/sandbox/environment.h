@@ -5,9 +5,14 @@
 
 #include <stdint.h>
 
-/*
- * Appends NAME=value strings, each with its NUL: the sandbox's own, the image's and then `chosen` (each
- * NULL-terminated, or NULL), with only the last of each name. `cpus` is the sandbox's limit, in thousandths.
- */
-void environment_append(struct buffer *strings, int64_t cpus, const char *const *image_env,
-                        const char *const *chosen);
+/* Each list is of NAME=value and NULL-terminated, or is NULL. A later one wins. */
+struct environment_sources {
+    int64_t cpus; /* the sandbox's limit, in thousandths */
+    const char *const *image;
+    const char *path_prefix; /* NULL, or what goes before the PATH so far */
+    const char *const *proxy;
+    const char *const *chosen;
+};
+
+/* Appends NAME=value strings, each with its NUL: the sandbox's own and these, with each name once. */
+void environment_append(struct buffer *strings, const struct environment_sources *sources);

@@ -6,6 +6,7 @@
 
 #include "worker/channel/channel.h"
 #include "worker/channel/messages.h"
+#include "worker/network/proxy.h"
 #include "worker/runtime/driver.h"
 #include "worker/sandbox/sandbox.h"
 
@@ -45,6 +46,12 @@ struct sandbox {
     bool ready, lost;
     char *refusal;
 
+    struct network *network;
+    struct grant grant;
+    struct proxy *proxy; /* while a program runs that may reach anything */
+    uint32_t proxies_started;
+    struct buffer path_prefix; /* folders, each followed by a colon */
+
     unsigned callers; /* how many functions up the stack still use it */
     bool destroyed;
 };
@@ -58,6 +65,9 @@ struct task_spec {
     struct slice code;
     struct slice input;
 };
+
+/* Before request_begin(): opens a way out until request_end(). `grant` must live that long. */
+void request_open_proxy(struct sandbox *sandbox, const struct grant *grant);
 
 /* Takes `request`, sends what is queued, and loses the sandbox if the answer is long overdue. */
 void request_begin(struct sandbox *sandbox, struct request *request, int64_t expected_ms);

@@ -40,6 +40,7 @@ static void finish(struct run *run, const struct task_end *task)
         error_set(&failure, task->error_number, "%s", strerror(task->error_number));
         run->end.bad_cwd = &failure;
     }
+    run->end.not_found = task->verdict == VERDICT_EXITED && task->error_number == ENOENT;
     run->end.exit_code = task->exit_code;
     run->end.signal = task->signal;
     run->end.limit_hit = limit_of(task->verdict);
@@ -117,9 +118,19 @@ void sandbox_run(struct sandbox *sandbox, const struct program_spec *program, sa
     run->ended = ended;
     run->end.out.limit = run->end.err.limit = (size_t)limit[LIMIT_OUTPUT_BYTES];
 
+    const struct grant *grant = program->grant ? program->grant : &sandbox->grant;
+    if (grant->kind != GRANT_NONE && !sandbox->lost)
+        request_open_proxy(sandbox, grant);
+
+    const struct environment_sources sources = {
+        .cpus = sandbox->limits.of[LIMIT_CPUS],
+        .image = sandbox->container ? sandbox->container->image_env : NULL,
+        .path_prefix = sandbox->path_prefix.data,
+        .proxy = sandbox->proxy ? proxy_variables : NULL,
+        .chosen = program->env,
+    };
     AUTO_BUFFER struct buffer environment = {0};
-    environment_append(&environment, sandbox->limits.of[LIMIT_CPUS],
-                       sandbox->container ? sandbox->container->image_env : NULL, program->env);
+    environment_append(&environment, &sources);
     const struct task_spec task = {
         .start.kind = TASK_PROGRAM,
         .start.timeout_ms = limit[LIMIT_TIMEOUT_MS],

@@ -8,6 +8,8 @@ enum {
     /* Beyond a request's own time: for starting the sandbox and killing a task on an overloaded machine. */
     GRACE_MS = 60000,
     MAX_REASON_BYTES = 400,
+    /* A proxy answers the agent's frames, so beyond this an agent that does not read is not read either. */
+    MAX_PROXY_BACKLOG = 1 << 20,
 };
 
 static void hold(struct sandbox *sandbox)
@@ -21,6 +23,8 @@ static void let_go(struct sandbox *sandbox)
         return;
     request_free(sandbox->request);
     channel_release(&sandbox->channel);
+    grant_release(&sandbox->grant);
+    buffer_release(&sandbox->path_prefix);
     free(sandbox->refusal);
     free(sandbox);
 }
@@ -31,6 +35,7 @@ static void stop_events(struct sandbox *sandbox)
     for (size_t i = 0; i < LENGTH_OF(events); i++)
         if (*events[i])
             event_free(TAKE_PTR(*events[i]));
+    proxy_stop(TAKE_PTR(sandbox->proxy));
     sandbox->lost = true;
 }
 
@@ -47,11 +52,18 @@ static void lose_contact(struct sandbox *sandbox, const char *reason)
     sandbox_lose(sandbox, sandbox->ready ? SANDBOX_DIED : SANDBOX_NOT_STARTED, reason);
 }
 
-static void flush(struct sandbox *sandbox)
+static void flush(void *context)
 {
+    struct sandbox *sandbox = context;
     if (sandbox->lost || sandbox->refusal)
         return;
     int result = channel_flush(&sandbox->channel);
+    bool must_wait = result == 0 && sandbox->proxy && channel_backlog(&sandbox->channel) > MAX_PROXY_BACKLOG;
+    if (must_wait && sandbox->ready)
+        event_del(sandbox->readable);
+    else
+        event_add(sandbox->readable, NULL);
+
     /* When the other end has closed, reading finds that out, after whatever reason it left. */
     if (result == 0 && channel_backlog(&sandbox->channel) > 0) {
         event_add(sandbox->writable, NULL);
@@ -88,6 +100,8 @@ static bool take_frame(struct sandbox *sandbox, const struct frame *frame)
 {
     if (!sandbox->ready)
         return take_first_frame(sandbox, frame);
+    if (frame_is_for_tunnels(frame->type))
+        return sandbox->proxy ? proxy_receive(sandbox->proxy, frame) : sandbox->proxies_started > 0;
     struct request *request = sandbox->request;
     return request && request->kind->receive && frame->stream == request->stream &&
            request->kind->receive(request, frame);
@@ -109,6 +123,8 @@ static void on_readable(UNUSED evutil_socket_t fd, UNUSED short what, void *cont
         if (found < 0 || !take_frame(sandbox, &frame))
             lose_contact(sandbox, "the sandbox's agent sent nonsense");
     }
+    if (sandbox->proxies_started > 0)
+        flush(sandbox);
     let_go(sandbox);
 }
 
@@ -142,6 +158,12 @@ struct sandbox *sandbox_new(struct runtime *runtime, const struct sandbox_spec *
     sandbox->context = context;
     sandbox->prompt = alloc_checked(event_new(runtime->base, -1, 0, on_prompt, sandbox));
     sandbox->watchdog = alloc_checked(evtimer_new(runtime->base, on_watchdog, sandbox));
+
+    /* It was checked when it was permitted, and on failure it grants nothing. */
+    AUTO_PROBLEM struct problem unused = {0};
+    sandbox->network = spec->network;
+    if (spec->network)
+        grant_parse(spec->network_grant, &sandbox->grant, &unused);
 
     struct error error;
     struct sandbox_spec whole = *spec;
@@ -178,6 +200,19 @@ const char *sandbox_name(const struct sandbox *sandbox)
     return sandbox->container ? sandbox->container->name : "";
 }
 
+void sandbox_add_to_path(struct sandbox *sandbox, const char *folder)
+{
+    AUTO_FREE char *entry = alloc_printf("%s:", folder);
+    if (!strstr(buffer_slice(&sandbox->path_prefix).data, entry))
+        buffer_append_text(&sandbox->path_prefix, entry);
+}
+
+void request_open_proxy(struct sandbox *sandbox, const struct grant *grant)
+{
+    const struct proxy_setup setup = {sandbox->network, grant, &sandbox->channel, flush, sandbox};
+    sandbox->proxy = proxy_start(&setup, sandbox->proxies_started++);
+}
+
 void request_begin(struct sandbox *sandbox, struct request *request, int64_t expected_ms)
 {
     request->sandbox = sandbox;
@@ -204,6 +239,7 @@ void request_end(struct request *request)
 {
     request->sandbox->request = NULL;
     evtimer_del(request->sandbox->watchdog);
+    proxy_stop(TAKE_PTR(request->sandbox->proxy));
 }
 
 void sandbox_cancel(struct sandbox *sandbox)

@@ -19,6 +19,7 @@
 /* Holds a `run` job's source file, which is gone when the job ends. It is outside every working directory. */
 #define SANDBOX_CODE_DIR "/run/sandq" /* the agent's AGENT_CODE_DIR */
 
+struct grant;
 struct sandbox;
 
 enum sandbox_loss {
@@ -44,6 +45,9 @@ void sandbox_destroy(struct sandbox *sandbox);
 /* Its name in the runtime. */
 const char *sandbox_name(const struct sandbox *sandbox);
 
+/* Later programs have `folder` at the start of their PATH, unless they are given a PATH of their own. */
+void sandbox_add_to_path(struct sandbox *sandbox, const char *folder);
+
 /* Answers once the sandbox is up, or straight away if it is. */
 void sandbox_await(struct sandbox *sandbox, sandbox_done_fn *done, void *context);
 
@@ -63,13 +67,15 @@ struct program_spec {
     struct slice input;
     const char *code_name; /* NULL, or the file in SANDBOX_CODE_DIR that holds `code` */
     struct slice code;
-    struct limits limits; /* time, CPU time and output */
+    struct limits limits;      /* time, CPU time and output */
+    const struct grant *grant; /* NULL, or what it reaches instead of the sandbox's network; not copied */
 };
 
 struct program_end {
     /* NULL, or why it never started: `cwd` cannot be entered. A missing program is exit code 127. */
     const struct error *bad_cwd;
-    int exit_code; /* -1 if a signal ended it */
+    bool not_found; /* argv[0] is not there, and `exit_code` is 127 */
+    int exit_code;  /* -1 if a signal ended it */
     int signal;
     enum limit limit_hit; /* LIMIT_TIMEOUT_MS, LIMIT_CPU_MS, LIMIT_MEMORY_MIB or LIMIT_NONE */
     bool cancelled;

@@ -7,14 +7,29 @@
 #include <cmocka.h>
 
 /* How many variables start with `prefix`. */
-static int count(const char *const *chosen, int64_t cpus, const char *prefix)
+static int count_from(const struct environment_sources *sources, const char *prefix)
 {
     AUTO_BUFFER struct buffer strings = {0};
-    environment_append(&strings, cpus, NULL, chosen);
+    environment_append(&strings, sources);
     int found = 0;
     for (size_t at = 0; at < strings.size; at += strlen(strings.data + at) + 1)
         found += strncmp(strings.data + at, prefix, strlen(prefix)) == 0;
     return found;
+}
+
+static int count(const char *const *chosen, int64_t cpus, const char *prefix)
+{
+    return count_from(&(struct environment_sources){.cpus = cpus, .chosen = chosen}, prefix);
+}
+
+static void a_prefix_goes_before_the_images_path_but_not_the_jobs(UNUSED void **state)
+{
+    const char *const image[] = {"PATH=/image", NULL}, *const chosen[] = {"PATH=/job", NULL};
+    struct environment_sources sources = {.cpus = 1000, .image = image, .path_prefix = "/first:"};
+    assert_int_equal(count_from(&sources, "PATH=/first:/image"), 1);
+    sources.chosen = chosen;
+    assert_int_equal(count_from(&sources, "PATH="), 1);
+    assert_int_equal(count_from(&sources, "PATH=/job"), 1);
 }
 
 static void the_last_of_each_name_wins(UNUSED void **state)
@@ -37,6 +52,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_last_of_each_name_wins),
+        cmocka_unit_test(a_prefix_goes_before_the_images_path_but_not_the_jobs),
         cmocka_unit_test(thread_counts_round_the_cpus_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

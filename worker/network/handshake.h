@@ -1,0 +1,28 @@
+/* What the proxy's two protocols have in common. */
+#pragma once
+
+#include "common/base/buffer.h"
+#include "worker/network/destination.h"
+
+enum parse_result {
+    PARSE_INCOMPLETE,
+    PARSE_DONE,
+    PARSE_BAD,
+};
+
+/* How an attempt to reach a destination went. */
+enum reach {
+    REACH_CONNECTED,
+    REACH_BAD_REQUEST,
+    REACH_FORBIDDEN,
+    REACH_UNKNOWN_HOST,
+    REACH_REFUSED, /* by the host */
+    REACH_FAILED,
+    REACH_TIMED_OUT,
+};
+
+struct proxy_request {
+    size_t size; /* how many of the bytes it took */
+    struct destination destination;
+    const char *fault; /* with PARSE_BAD: what is wrong. It is never the client's own text */
+};

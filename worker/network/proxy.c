@@ -1,0 +1,82 @@
+#include "worker/network/proxy.h"
+
+#include "common/base/alloc.h"
+#include "common/log/log.h"
+#include "worker/channel/messages.h"
+#include "worker/network/connection.h"
+
+#define HOST "127.0.0.1"
+#define PORT "61080"
+_Static_assert(PROXY_PORT == 61080, "the variables name the agent's port");
+
+#define HTTP_URL "http://" HOST ":" PORT
+#define LOCAL_HOSTS "localhost,127.0.0.1,::1"
+
+const char *const proxy_variables[] = {
+    "http_proxy=" HTTP_URL,
+    "HTTP_PROXY=" HTTP_URL,
+    "https_proxy=" HTTP_URL,
+    "HTTPS_PROXY=" HTTP_URL,
+    /* Python prefers the lower-case one, and its httpx fails at the mere sight of SOCKS without an extra. */
+    "all_proxy=" HTTP_URL,
+    "ALL_PROXY=socks5h://" HOST ":" PORT,
+    "no_proxy=" LOCAL_HOSTS,
+    "NO_PROXY=" LOCAL_HOSTS,
+    "NODE_USE_ENV_PROXY=1",
+    "JAVA_TOOL_OPTIONS=-Dhttp.proxyHost=" HOST " -Dhttp.proxyPort=" PORT " -Dhttps.proxyHost=" HOST
+    " -Dhttps.proxyPort=" PORT,
+    NULL,
+};
+
+struct proxy {
+    struct proxy_setup setup;
+    uint32_t first_stream;
+    bool has_no_port;
+    struct connection *connections[TUNNEL_MAX_COUNT];
+};
+
+struct proxy *proxy_start(const struct proxy_setup *setup, uint32_t number)
+{
+    struct proxy *proxy = NEW(struct proxy);
+    proxy->setup = *setup;
+    proxy->first_stream = number * TUNNEL_MAX_COUNT;
+    channel_queue(setup->channel, FRAME_LISTEN, proxy->first_stream, NULL, 0);
+    return proxy;
+}
+
+void proxy_stop(struct proxy *proxy)
+{
+    if (!proxy)
+        return;
+    for (size_t i = 0; i < TUNNEL_MAX_COUNT; i++)
+        connection_destroy(proxy->connections[i]);
+    channel_queue(proxy->setup.channel, FRAME_UNLISTEN, proxy->first_stream, NULL, 0);
+    free(proxy);
+}
+
+static bool warn_of_no_port(const struct frame *frame)
+{
+    int32_t number;
+    if (!frame_unpack(frame, &number, sizeof number))
+        return false;
+    log_warning("a sandbox has no way out, since its agent cannot listen on port " PORT ": %s",
+                strerror(number));
+    return true;
+}
+
+bool proxy_receive(struct proxy *proxy, const struct frame *frame)
+{
+    /* An earlier proxy's frames may still be on their way, and must not get this one's grant. */
+    uint32_t index = frame->stream - proxy->first_stream;
+    if (index >= TUNNEL_MAX_COUNT)
+        return true;
+    if (frame->type == FRAME_CANNOT_LISTEN)
+        return !TAKE_AND_LEAVE(proxy->has_no_port, true) && warn_of_no_port(frame);
+
+    struct connection **place = &proxy->connections[index];
+    if (*place)
+        return connection_receive(*place, frame);
+    if (frame->type == FRAME_TUNNEL_OPEN)
+        connection_open(&proxy->setup, frame->stream, place);
+    return true;
+}

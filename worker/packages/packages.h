@@ -1,0 +1,12 @@
+/* Where this worker's sandboxes get packages from. */
+#pragma once
+
+#include "common/config/settings.h"
+
+struct packages;
+
+/* Reads the settings, and the configuration of the worker's own pip and npm. */
+int packages_open(const struct settings *settings, struct packages **packages, struct error *error);
+
+/* Accepts NULL. */
+void packages_close(struct packages *packages);
