@@ -15,11 +15,9 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
-
-enum {
-    MAX_FILTER_LENGTH = 256,
-};
+#include <sys/sysinfo.h>
 
 pid_t confine_fork(void)
 {
@@ -66,12 +64,28 @@ static int become_user(void)
     return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
 }
 
-static int load_filter(void)
+/*
+ * glibc also reserves this much for each thread, and the kernel refuses one reservation that is larger than
+ * the machine. With no limit at all, threads get a few MiB, and the memory limit still ends the main stack.
+ */
+static int let_stack_grow(int64_t memory_bytes)
 {
-    if (!granted(AGENT_FD_FILTER))
+    struct rlimit limit;
+    struct sysinfo machine;
+    if (memory_bytes < 0)
         return 0;
-    struct sock_filter instructions[MAX_FILTER_LENGTH];
-    ssize_t size = pread(AGENT_FD_FILTER, instructions, sizeof instructions, 0);
+    if (getrlimit(RLIMIT_STACK, &limit) < 0 || sysinfo(&machine) < 0)
+        return -1;
+    bool can_be_reserved = (uint64_t)memory_bytes <= (uint64_t)machine.totalram * machine.mem_unit / 2;
+    rlim_t wanted = can_be_reserved ? (rlim_t)memory_bytes : RLIM_INFINITY;
+    limit.rlim_cur = wanted < limit.rlim_max ? wanted : limit.rlim_max;
+    return setrlimit(RLIMIT_STACK, &limit);
+}
+
+int confine_load_filter(int fd)
+{
+    struct sock_filter instructions[BPF_MAXINSNS];
+    ssize_t size = pread(fd, instructions, sizeof instructions, 0);
     if (size < 0)
         return -1;
     if (size == sizeof instructions) {
@@ -82,13 +96,13 @@ static int load_filter(void)
     return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program);
 }
 
-int confine_self(void)
+int confine_self(int64_t memory_bytes)
 {
     sigset_t none;
     sigemptyset(&none);
     if (join_cgroups() < 0 || setsid() < 0 || volunteer_for_oom_killer() < 0 || become_user() < 0)
         return -1;
-    if (sigprocmask(SIG_SETMASK, &none, NULL) < 0)
+    if (let_stack_grow(memory_bytes) < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
         return -1;
-    return load_filter();
+    return granted(AGENT_FD_FILTER) ? confine_load_filter(AGENT_FD_FILTER) : 0;
 }

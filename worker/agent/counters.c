@@ -1,15 +1,42 @@
 #include "worker/agent/counters.h"
 
+#include "common/base/cleanup.h"
 #include "worker/agent/grants.h"
 #include "worker/channel/messages.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
     TEXT_SIZE = 2048, /* every key that is read comes well before this */
 };
+
+#define CGROUPS "/sys/fs/cgroup/"
+
+/* Where engines show a container its own cgroup. */
+static const struct {
+    enum agent_fd fd;
+    const char *v1_path, *v2_path;
+} own_files[] = {
+    {AGENT_FD_CPU_USAGE, CGROUPS "cpuacct/cpuacct.usage", NULL},
+    {AGENT_FD_CPU_STAT, CGROUPS "cpuacct/cpuacct.stat", CGROUPS "cpu.stat"},
+    {AGENT_FD_MEMORY_STAT, CGROUPS "memory/memory.stat", CGROUPS "memory.stat"},
+    {AGENT_FD_MEMORY_PEAK, CGROUPS "memory/memory.max_usage_in_bytes", CGROUPS "memory.peak"},
+    {AGENT_FD_MEMORY_EVENTS, CGROUPS "memory/memory.oom_control", CGROUPS "memory.events"},
+};
+
+static bool counts_the_agent;
+
+void counters_use_own_cgroup(void)
+{
+    counts_the_agent = true;
+    for (size_t i = 0; i < LENGTH_OF(own_files); i++)
+        if (grants_open(own_files[i].fd, own_files[i].v1_path, O_RDONLY) < 0 && own_files[i].v2_path)
+            grants_open(own_files[i].fd, own_files[i].v2_path, O_RDONLY);
+}
 
 int64_t counter_find(const char *text, const char *key)
 {
@@ -42,12 +69,22 @@ static int64_t read_number(enum agent_fd fd)
     return *read_text(fd, text) ? strtoll(text, NULL, 10) : CHANNEL_NO_VALUE;
 }
 
-int64_t counters_cpu_us(void)
+static int64_t cgroup_cpu_us(void)
 {
     if (granted(AGENT_FD_CPU_USAGE))
         return read_number(AGENT_FD_CPU_USAGE) / 1000;
     char text[TEXT_SIZE];
     return counter_find(read_text(AGENT_FD_CPU_STAT, text), "usage_usec");
+}
+
+int64_t counters_cpu_us(void)
+{
+    /* First, since reading this clock is what brings the cgroup's count of the agent's time up to date. */
+    struct timespec own = {0};
+    if (counts_the_agent)
+        clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &own);
+    int64_t all_us = cgroup_cpu_us();
+    return all_us == CHANNEL_NO_VALUE ? all_us : all_us - own.tv_sec * 1000000 - own.tv_nsec / 1000;
 }
 
 struct cpu_split counters_cpu_split(void)

@@ -16,6 +16,10 @@ struct memory_counters {
 /* The number after `key` in lines of "key number". */
 int64_t counter_find(const char *text, const char *key);
 
+/* On an engine: reads those of the cgroup that the agent is in, with its tasks. */
+void counters_use_own_cgroup(void);
+
+/* Leaves out the agent's own time. Only differences mean anything. */
 int64_t counters_cpu_us(void);
 struct cpu_split counters_cpu_split(void);
 struct memory_counters counters_memory(void);

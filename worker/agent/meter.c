@@ -11,20 +11,17 @@
  */
 #include "worker/agent/meter.h"
 
+#include "worker/agent/disk.h"
 #include "worker/channel/launch.h"
 
 #include <sys/param.h>
-#include <sys/statfs.h>
 #include <time.h>
 
 enum {
     BUSY_INTERVAL_US = 10000,
     IDLE_INTERVAL_US = 80000, /* a task that uses no CPU cannot grow */
+    IDLE_CPU_US = 50,         /* where the agent shares the cgroup, its own time cancels out only nearly */
     RUSAGE_BLOCK_BYTES = 512,
-};
-
-struct disk_use {
-    int64_t bytes, inodes;
 };
 
 static int64_t now_us(void)
@@ -32,15 +29,6 @@ static int64_t now_us(void)
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return now.tv_sec * 1000000 + now.tv_nsec / 1000;
-}
-
-static struct disk_use read_disk(void)
-{
-    struct statfs disk;
-    if (statfs(AGENT_DISK_DIR, &disk) < 0)
-        return (struct disk_use){0};
-    return (struct disk_use){(int64_t)(disk.f_blocks - disk.f_bfree) * disk.f_bsize,
-                             (int64_t)(disk.f_files - disk.f_ffree)};
 }
 
 static bool exceeds(int64_t value, int64_t limit)
@@ -55,7 +43,7 @@ void meter_start(struct meter *meter, const struct task_start *limits)
         .limits = *limits,
         .sample_interval_us = BUSY_INTERVAL_US,
         .at_start = {counters_cpu_us(), counters_cpu_split(), counters_oom_kills(), counters_peak(),
-                     read_disk().bytes},
+                     disk_measure().bytes},
     };
     meter->last_sample.disk_bytes = meter->most.disk_bytes = meter->at_start.disk_bytes;
     meter->started_us = now_us();
@@ -76,9 +64,9 @@ int meter_wait_ms(const struct meter *meter)
 
 static void sample_memory(struct meter *meter)
 {
-    struct disk_use before = read_disk();
+    struct disk_use before = disk_measure();
     struct memory_counters memory = counters_memory();
-    struct disk_use after = read_disk();
+    struct disk_use after = disk_measure();
 
     /* The counters lag, and a file that was just removed must not pass for shared memory. */
     int64_t disk_bytes = MAX(before.bytes, after.bytes);
@@ -116,7 +104,7 @@ enum task_verdict meter_check(struct meter *meter)
         return VERDICT_EXITED;
 
     int64_t cpu_us = counted_cpu_us(meter);
-    bool idle = cpu_us == meter->last_sample.cpu_us;
+    bool idle = cpu_us - meter->last_sample.cpu_us < IDLE_CPU_US;
     meter->last_sample.cpu_us = cpu_us;
     meter->sample_interval_us =
         idle ? MIN(2 * meter->sample_interval_us, IDLE_INTERVAL_US) : BUSY_INTERVAL_US;

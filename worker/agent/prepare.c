@@ -1,6 +1,198 @@
+/*
+ * The native runtime leaves nothing to do. An engine starts the agent as root, with arguments (see launch.h).
+ *
+ * An engine resolves a subpath by name, so another sandbox could swap in a link at that moment. Hence the
+ * whole volume is mounted too, where only the agent can look, and no task runs unless the folder that was
+ * mounted is the very one that the agent finds beneath the volume.
+ */
 #include "worker/agent/prepare.h"
 
-bool prepare_sandbox(UNUSED char **arguments, UNUSED struct channel *channel)
+#include "worker/agent/confine.h"
+#include "worker/agent/counters.h"
+#include "worker/agent/folders.h"
+#include "worker/agent/grants.h"
+#include "worker/channel/messages.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/capability.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+enum {
+    USUAL_FILES = 4096,
+    MOST_FILES = 16384,
+};
+
+static bool is(const char *argument, const char *word)
 {
+    return strcmp(argument, word) == 0;
+}
+
+static const char *value_of(char **arguments, const char *word)
+{
+    for (; arguments[0] && arguments[1]; arguments += 2)
+        if (is(arguments[0], word))
+            return arguments[1];
+    return "";
+}
+
+static bool is_scout(char **arguments)
+{
+    return is(value_of(arguments, AGENT_ARG_MODE), AGENT_MODE_SCOUT);
+}
+
+/* First of all, while these descriptors' numbers are free. */
+static int open_grants(char **arguments, struct error *error)
+{
+    if (grants_open(AGENT_FD_CODE_DIR, AGENT_CODE_DIR, O_PATH | O_DIRECTORY) < 0 ||
+        grants_open(AGENT_FD_FILTER, value_of(arguments, AGENT_ARG_FILTER), O_RDONLY) < 0)
+        return error_errno(error, "cannot open the agent's files");
+    counters_use_own_cgroup();
+    return 0;
+}
+
+/* `mounted` is NULL for a scout. */
+static int check_subpath(const char *volumes, int number, const char *subpath, const char *mounted,
+                         struct error *error)
+{
+    char whole[PATH_MAX];
+    snprintf(whole, sizeof whole, "%s/%d", volumes, number);
+    AUTO_CLOSE int volume = open(whole, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (volume < 0 || chmod(volumes, 0700) < 0)
+        return error_errno(error, "cannot open the volume");
+    AUTO_CLOSE int folder = folders_open_beneath(volume, subpath, error);
+    if (folder < 0 || !mounted)
+        return MIN(folder, 0);
+
+    struct stat wanted, found;
+    if (fstat(folder, &wanted) < 0 || lstat(mounted, &found) < 0)
+        return error_errno(error, "cannot look at %s", mounted);
+    if (wanted.st_dev != found.st_dev || wanted.st_ino != found.st_ino)
+        return error_set(error, EXDEV, "%s changed while it was being mounted", subpath);
+    return 0;
+}
+
+static int check_mounts(char **arguments, struct error *error)
+{
+    const char *mounted = NULL;
+    int subpaths = 0;
+    for (char **pair = arguments; pair[0] && pair[1]; pair += 2) {
+        if (is(pair[0], AGENT_ARG_MOUNT)) {
+            mounted = is_scout(arguments) ? NULL : pair[1];
+            if (folders_require_direct(pair[1], error) < 0)
+                return -error->number;
+        } else if (is(pair[0], AGENT_ARG_SUBPATH) && check_subpath(value_of(arguments, AGENT_ARG_VOLUMES),
+                                                                   subpaths++, pair[1], mounted, error) < 0) {
+            return -error->number;
+        }
+    }
+    return 0;
+}
+
+/* Through a link of the image's, one mount could end up in another, or over the agent. */
+static int check_image(UNUSED char **arguments, struct error *error)
+{
+    static const char *const places[] = {AGENT_CODE_DIR, AGENT_DISK_DIR, SANDBOX_HOME, "/var/tmp",
+                                         "/etc/passwd",  "/etc/group",   "/etc/hosts"};
+    struct stat found;
+    if (lstat(AGENT_OWN_DIR, &found) == 0)
+        return error_set(error, EEXIST, "the image has a " AGENT_OWN_DIR " of its own");
+    for (size_t i = 0; i < LENGTH_OF(places); i++)
+        if (folders_require_direct(places[i], error) < 0)
+            return error_wrap(error, "in this image");
+    return 0;
+}
+
+static int check_workdir(char **arguments, struct error *error)
+{
+    const char *workdir = value_of(arguments, AGENT_ARG_WORKDIR);
+    for (char **pair = arguments; pair[0] && pair[1]; pair += 2)
+        if (is(pair[0], AGENT_ARG_DISK) && is(pair[1], workdir))
+            return folders_require_direct(workdir, error);
+    return 0;
+}
+
+static int adopt_folders(char **arguments, struct error *error)
+{
+    for (char **pair = arguments; pair[0] && pair[1]; pair += 2)
+        if (is(pair[0], AGENT_ARG_DISK) && folders_adopt_tmpfs(pair[1], true, error) < 0)
+            return -error->number;
+    if (folders_adopt_tmpfs(AGENT_CODE_DIR, false, error) < 0)
+        return -error->number;
+    /* The arguments name every mount. */
+    bool is_writable = is(value_of(arguments, AGENT_ARG_MODE), AGENT_MODE_WRITABLE);
+    return is_writable ? folders_give_root(arguments, error) : 0;
+}
+
+static int enter_workdir(char **arguments, struct error *error)
+{
+    return folders_enter(value_of(arguments, AGENT_ARG_WORKDIR), error);
+}
+
+static int limit_resources(UNUSED char **arguments, struct error *error)
+{
+    struct rlimit files, none = {0, 0};
+    if (getrlimit(RLIMIT_NOFILE, &files) < 0)
+        return error_errno(error, "cannot read a resource limit");
+    files = (struct rlimit){MIN(files.rlim_max, USUAL_FILES), MIN(files.rlim_max, MOST_FILES)};
+    if (setrlimit(RLIMIT_NOFILE, &files) < 0 || setrlimit(RLIMIT_CORE, &none) < 0 ||
+        setrlimit(RLIMIT_RTPRIO, &none) < 0 || setrlimit(RLIMIT_NICE, &none) < 0)
+        return error_errno(error, "cannot set a resource limit");
+    return 0;
+}
+
+/* What stays is enough to start a task as the user, and to kill it. */
+static int drop_privileges(UNUSED char **arguments, struct error *error)
+{
+    for (int capability = 0; prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0; capability++)
+        continue;
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    sets[0].permitted = sets[0].effective =
+        CAP_TO_MASK(CAP_SETUID) | CAP_TO_MASK(CAP_SETGID) | CAP_TO_MASK(CAP_KILL);
+    if (errno != EINVAL || setgroups(0, NULL) < 0 || syscall(SYS_capset, &header, sets) < 0)
+        return error_errno(error, "cannot drop the agent's privileges");
+
+    AUTO_CLOSE int filter = open(AGENT_KIT_DIR "/" AGENT_KIT_ALLOW_LIST, O_RDONLY | O_CLOEXEC);
+    if (filter < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || confine_load_filter(filter) < 0)
+        return error_errno(error, "cannot load the seccomp filter");
+    return 0;
+}
+
+struct step {
+    int (*run)(char **arguments, struct error *error);
+    enum frame_type refusal;
+};
+
+static const struct step scout_steps[] = {
+    {check_image, FRAME_BAD_VOLUME},
+    {check_mounts, FRAME_BAD_VOLUME},
+    {0},
+};
+
+/* The checks come before the first change of owner, which must never reach a folder of the host's. */
+static const struct step sandbox_steps[] = {
+    {open_grants, FRAME_FATAL},         {check_mounts, FRAME_BAD_VOLUME},
+    {check_workdir, FRAME_BAD_WORKDIR}, {adopt_folders, FRAME_FATAL},
+    {enter_workdir, FRAME_BAD_WORKDIR}, {limit_resources, FRAME_FATAL},
+    {drop_privileges, FRAME_FATAL},     {0},
+};
+
+bool prepare_sandbox(char **arguments, struct channel *channel)
+{
+    if (!*value_of(arguments, AGENT_ARG_MODE))
+        return true;
+    for (const struct step *step = is_scout(arguments) ? scout_steps : sandbox_steps; step->run; step++) {
+        struct error error;
+        if (step->run(arguments, &error) < 0) {
+            channel_queue(channel, step->refusal, STREAM_SANDBOX, error.message, strlen(error.message));
+            return false;
+        }
+    }
     return true;
 }

@@ -32,6 +32,10 @@ static int execute(char **arguments)
     int number = errno;
     bool missing = number == ENOENT || number == ENOTDIR;
     dprintf(STDERR_FILENO, "%s: %s\n", arguments[0], missing ? "not found" : strerror(number));
+    /* So that the worker can tell a missing toolchain from a program that exits with 127. */
+    if (missing)
+        (void)!write(FAILURE_FD, &(struct spawn_failure){VERDICT_EXITED, ENOENT},
+                     sizeof(struct spawn_failure));
     return missing ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
 }
 
@@ -83,7 +87,7 @@ static int keep_only(const int fds[PIPE_COUNT])
 
 static _Noreturn void run_child(const struct spawn_request *request, const struct pipes *pipes)
 {
-    if (confine_self() < 0 || keep_only(pipes->theirs) < 0)
+    if (confine_self(request->memory_bytes) < 0 || keep_only(pipes->theirs) < 0)
         give_up(pipes->theirs[FAILURE_FD], VERDICT_NOT_STARTED);
     if (*request->cwd && chdir(request->cwd) < 0)
         give_up(FAILURE_FD, VERDICT_BAD_CWD);

@@ -10,6 +10,7 @@ struct spawn_request {
     const char *cwd;
     char **arguments;   /* NULL-terminated */
     char **environment; /* likewise */
+    int64_t memory_bytes;
 };
 
 /* Why the process never got to its work. */

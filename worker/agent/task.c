@@ -55,7 +55,7 @@ static int launch(struct task *task, const struct task_start *start, char **stri
 
     char **arguments = strings + LEADING_STRINGS;
     const struct spawn_request request = {start->kind, strings[0], arguments,
-                                          arguments + start->argument_count + 1};
+                                          arguments + start->argument_count + 1, start->memory_bytes};
     struct spawned spawned;
     meter_start(&task->meter, start);
     int result = spawn(&request, &spawned);

@@ -7,6 +7,28 @@
 #define AGENT_CODE_DIR "/run/sandq"
 #define AGENT_DISK_DIR "/tmp" /* some place on the sandbox's disk */
 
+/*
+ * An engine cannot hand over descriptors or look into a volume, so there the agent is given arguments and
+ * sets the rest up itself. They come in pairs of a word and a value.
+ */
+#define AGENT_ARG_DISK "--disk"       /* a tmpfs that is to be the user's */
+#define AGENT_ARG_MOUNT "--mount"     /* where a volume is */
+#define AGENT_ARG_SUBPATH "--subpath" /* the part of a volume that the mount before it must be */
+#define AGENT_ARG_VOLUMES "--volumes" /* holds the whole volume of each subpath: 0, 1, ... */
+#define AGENT_ARG_FILTER "--filter"   /* the file for AGENT_FD_FILTER */
+#define AGENT_ARG_WORKDIR "--workdir"
+#define AGENT_ARG_MODE "--mode" /* one of these: */
+#define AGENT_MODE_READ_ONLY "read-only"
+#define AGENT_MODE_WRITABLE "writable"
+#define AGENT_MODE_SCOUT "scout" /* nothing is at the mounts' places yet: check them, and make the subpaths \
+                                  */
+
+#define AGENT_OWN_DIR "/.sandq"
+#define AGENT_KIT_DIR AGENT_OWN_DIR "/kit"
+#define AGENT_VOLUMES_DIR AGENT_OWN_DIR "/volumes"
+#define AGENT_KIT_PROGRAM "sandq-agent"
+#define AGENT_KIT_ALLOW_LIST "allow-list.bpf"
+
 #define SANDBOX_USER "sandbox"
 #define SANDBOX_HOME "/home/sandbox"
 #define SANDBOX_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -23,7 +45,7 @@ enum agent_fd {
     AGENT_FD_CODE_DIR = 3, /* a writable way into AGENT_CODE_DIR, which tasks see read-only */
     AGENT_FD_FILTER,       /* a seccomp program for every task */
 
-    /* The cgroups that tasks run in. The agent stays outside them. */
+    /* The cgroups that tasks run in. The agent stays outside them, except on an engine. */
     AGENT_FD_CGROUP,                                           /* v2: the folder */
     AGENT_FD_TASKS,                                            /* v1: `tasks` of each hierarchy */
     AGENT_FD_CPU_USAGE = AGENT_FD_TASKS + AGENT_MAX_TASKS_FDS, /* v1: cpuacct.usage */

@@ -1,6 +1,7 @@
 #include "worker/runtime/runtime.h"
 
 #include "common/base/cleanup.h"
+#include "worker/runtime/engine/engine.h"
 #include "worker/runtime/native/native.h"
 
 #include <fcntl.h>
@@ -9,14 +10,14 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-static const struct runtime_driver *const drivers[] = {&native_driver};
+static const struct runtime_driver *const drivers[] = {&native_driver, &docker_driver, &podman_driver};
 
 static const struct runtime_driver *find_driver(const char *name, struct error *error)
 {
     for (size_t i = 0; i < LENGTH_OF(drivers); i++)
         if (strcmp(drivers[i]->name, name) == 0)
             return drivers[i];
-    error_set(error, EINVAL, "there is no runtime \"%s\"; use native", name);
+    error_set(error, EINVAL, "there is no runtime \"%s\"; use native, docker or podman", name);
     return NULL;
 }
 

@@ -1,0 +1,39 @@
+#include "worker/agent/disk.h"
+
+#include "worker/channel/launch.h"
+
+#include <stddef.h>
+#include <sys/statfs.h>
+
+enum {
+    MAX_PARTS = 8,
+};
+
+static int parts[MAX_PARTS];
+static size_t part_count;
+
+bool disk_add_part(int fd)
+{
+    if (part_count == MAX_PARTS)
+        return false;
+    parts[part_count++] = fd;
+    return true;
+}
+
+static void add_use(struct disk_use *use, const struct statfs *part)
+{
+    use->bytes += (int64_t)(part->f_blocks - part->f_bfree) * part->f_bsize;
+    use->inodes += (int64_t)(part->f_files - part->f_ffree);
+}
+
+struct disk_use disk_measure(void)
+{
+    struct disk_use use = {0};
+    struct statfs part;
+    if (part_count == 0 && statfs(AGENT_DISK_DIR, &part) == 0)
+        add_use(&use, &part);
+    for (size_t i = 0; i < part_count; i++)
+        if (fstatfs(parts[i], &part) == 0)
+            add_use(&use, &part);
+    return use;
+}

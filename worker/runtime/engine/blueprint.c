@@ -1,0 +1,253 @@
+/*
+ * What every container has is in blueprint.json. The agent starts as root with five capabilities, and gives
+ * up CHOWN and SETPCAP before it takes a frame. NetworkDisabled spares Docker the slowest part of a start;
+ * the container still gets a network namespace of its own, with loopback.
+ */
+#include "worker/runtime/engine/blueprint.h"
+
+#include "common/base/alloc.h"
+#include "worker/channel/launch.h"
+#include "worker/runtime/capacity.h"
+#include "worker/runtime/engine/floor_plan.h"
+#include "worker/runtime/engine/kit_archive.h"
+
+#include <inttypes.h>
+
+#define CODE_DIR_OPTIONS "exec,size=128m" /* twice the largest record */
+#define SEALED "ro,size=4k"
+
+extern const char engine_blueprint[];
+
+static json_t *host_config(const json_t *blueprint, const char *name)
+{
+    return json_member(json_member(blueprint, "HostConfig"), name);
+}
+
+static void set_host_config(json_t *blueprint, const char *name, json_t *value)
+{
+    json_object_set_new(json_member(blueprint, "HostConfig"), name, value);
+}
+
+static json_t *text(const char *bytes)
+{
+    return json_from_bytes(slice_of(bytes));
+}
+
+static void add_argument(json_t *blueprint, const char *word, const char *value)
+{
+    json_array_append_new(json_member(blueprint, "Cmd"), text(word));
+    json_array_append_new(json_member(blueprint, "Cmd"), text(value));
+}
+
+/* A relative source is a file of the kit. Not recursive, since a mount beneath would stay writable. */
+static void add_bind(json_t *blueprint, const char *source, const char *target, bool read_only)
+{
+    json_array_append_new(host_config(blueprint, "Mounts"),
+                          json_pack("{ss so so sb s{sb}}", "Type", "bind", "Source", text(source), "Target",
+                                    text(target), "ReadOnly", read_only, "BindOptions", "NonRecursive",
+                                    true));
+}
+
+static void add_tmpfs(json_t *blueprint, const char *path, const char *options)
+{
+    json_object_set_new(host_config(blueprint, "Tmpfs"), path, json_string(options));
+}
+
+static json_t *new_blueprint(const struct sandbox_spec *spec, const struct engine_traits *traits,
+                             const char *own_dir, const char *mode)
+{
+    json_t *blueprint = alloc_checked(json_loads(engine_blueprint, 0, NULL));
+    json_object_set_new(blueprint, "Image", text(spec->image));
+    json_object_set_new(blueprint, "Entrypoint", json_pack("[s+]", own_dir, "/kit/" AGENT_KIT_PROGRAM));
+    if (traits->oci_runtime)
+        set_host_config(blueprint, "Runtime", text(traits->oci_runtime));
+    add_argument(blueprint, AGENT_ARG_MODE, mode);
+    return blueprint;
+}
+
+static void add_volumes(json_t *blueprint, const struct sandbox_spec *spec, const char *whole_dir,
+                        bool is_scout)
+{
+    int subpaths = 0;
+    for (const struct mount_spec *mount = spec->mounts; mount < spec->mounts + spec->mount_count; mount++) {
+        AUTO_FREE char *source =
+            mount->subpath ? alloc_printf("%s/%s", mount->host_dir, mount->subpath) : NULL;
+        if (!is_scout)
+            add_bind(blueprint, source ? source : mount->host_dir, mount->path, mount->read_only);
+        add_argument(blueprint, AGENT_ARG_MOUNT, mount->path);
+        if (mount->subpath) {
+            AUTO_FREE char *whole = alloc_printf("%s/%d", whole_dir, subpaths++);
+            add_bind(blueprint, mount->host_dir, whole, mount->read_only || !is_scout);
+            add_argument(blueprint, AGENT_ARG_SUBPATH, mount->subpath);
+        }
+    }
+    if (subpaths > 0)
+        add_argument(blueprint, AGENT_ARG_VOLUMES, whole_dir);
+}
+
+static void add_disk(json_t *blueprint, const struct sandbox_spec *spec, const struct engine_traits *traits)
+{
+    const char *const places[] = {"/dev/shm", AGENT_DISK_DIR, SANDBOX_HOME,
+                                  floor_plan_workdir_is_apart(spec) ? spec->workdir : NULL};
+    struct disk_size size = capacity_disk(&spec->limits);
+    for (size_t i = 0; i < LENGTH_OF(places); i++) {
+        if (!places[i])
+            continue;
+        int64_t bytes = i == 0 && spec->shm_mib > 0 ? spec->shm_mib << 20 : size.bytes;
+        /* Podman knows no nr_inodes, and would fill the tmpfs with what the image has there. */
+        AUTO_FREE char *options =
+            traits->is_podman ? alloc_printf("exec,size=%" PRId64 ",notmpcopyup", bytes)
+                              : alloc_printf("exec,size=%" PRId64 ",nr_inodes=%" PRId64, bytes, size.inodes);
+        add_tmpfs(blueprint, places[i], options);
+        add_argument(blueprint, AGENT_ARG_DISK, places[i]);
+    }
+    add_tmpfs(blueprint, AGENT_CODE_DIR, CODE_DIR_OPTIONS);
+    /* Beside a read-only root, Podman adds a writable one. */
+    if (traits->is_podman && !spec->writable_root && !floor_plan_is_mounted(spec, "/var/tmp") &&
+        !json_member(host_config(blueprint, "Tmpfs"), "/var/tmp"))
+        add_tmpfs(blueprint, "/var/tmp", SEALED);
+}
+
+static void add_kit_files(json_t *blueprint, const struct limits *limits)
+{
+    add_bind(blueprint, "passwd", "/etc/passwd", true);
+    add_bind(blueprint, "group", "/etc/group", true);
+    add_bind(blueprint, "hosts", "/etc/hosts", true);
+    int cores = capacity_cores(limits->of[LIMIT_CPUS]);
+    AUTO_FREE char *cpus = alloc_printf(KIT_CPUS_FILE, cores);
+    if (cores <= KIT_MAX_CPUS)
+        add_bind(blueprint, cpus, "/sys/devices/system/cpu/online", true);
+}
+
+static void add_gpus(json_t *blueprint, const char *const *gpus, const struct engine_traits *traits)
+{
+    AUTO_JSON json_t *indexes = json_array(), *names = json_array(), *devices = json_array(),
+                     *requests = json_array();
+    for (; gpus && *gpus; gpus++) {
+        bool is_cdi = strchr(*gpus, '=') != NULL;
+        AUTO_FREE char *name = alloc_printf("%s%s", is_cdi ? "" : "nvidia.com/gpu=", *gpus);
+        if (traits->is_podman)
+            json_array_append_new(devices, json_pack("{so}", "PathOnHost", text(name)));
+        else
+            json_array_append_new(is_cdi ? names : indexes, text(*gpus));
+    }
+    if (json_array_size(names) > 0)
+        json_array_append_new(requests, json_pack("{ss sO}", "Driver", "cdi", "DeviceIDs", names));
+    if (json_array_size(indexes) > 0)
+        json_array_append_new(requests,
+                              json_pack("{sO s[[s]]}", "DeviceIDs", indexes, "Capabilities", "gpu"));
+    else /* Where NVIDIA's runtime is the default, an image's own variable would get it every GPU. */
+        json_array_append_new(json_member(blueprint, "Env"), json_string("NVIDIA_VISIBLE_DEVICES=void"));
+    set_host_config(blueprint, "Devices", json_incref(devices));
+    set_host_config(blueprint, "DeviceRequests", json_incref(requests));
+}
+
+json_t *blueprint_for_sandbox(const struct sandbox_spec *spec, const struct engine_traits *traits)
+{
+    json_t *blueprint = new_blueprint(spec, traits, AGENT_OWN_DIR,
+                                      spec->writable_root ? AGENT_MODE_WRITABLE : AGENT_MODE_READ_ONLY);
+    set_host_config(blueprint, "ReadonlyRootfs", json_boolean(!spec->writable_root));
+    add_argument(blueprint, AGENT_ARG_WORKDIR, spec->workdir);
+    add_argument(blueprint, AGENT_ARG_FILTER,
+                 floor_plan_has_writable_mount(spec) ? AGENT_KIT_DIR "/" KIT_VOLUME_TASK_FILTER
+                                                     : AGENT_KIT_DIR "/" KIT_TASK_FILTER);
+    add_disk(blueprint, spec, traits);
+    add_kit_files(blueprint, &spec->limits);
+    add_volumes(blueprint, spec, AGENT_VOLUMES_DIR, false);
+    add_gpus(blueprint, spec->gpus, traits);
+    return blueprint;
+}
+
+json_t *blueprint_for_scout(const struct sandbox_spec *spec, const struct engine_traits *traits,
+                            const char *secret_dir)
+{
+    json_t *blueprint = new_blueprint(spec, traits, secret_dir, AGENT_MODE_SCOUT);
+    AUTO_FREE char *whole_dir = alloc_printf("%s/volumes", secret_dir);
+    add_volumes(blueprint, spec, whole_dir, true);
+    if (floor_plan_workdir_is_apart(spec))
+        add_argument(blueprint, AGENT_ARG_MOUNT, spec->workdir);
+    add_gpus(blueprint, NULL, traits);
+    return blueprint;
+}
+
+const char *blueprint_image(const json_t *blueprint)
+{
+    return json_string_value(json_member(blueprint, "Image"));
+}
+
+/* The next value of `word` among the agent's arguments, from `*at` on. */
+static const char *next_argument(const json_t *blueprint, const char *word, size_t *at)
+{
+    const json_t *arguments = json_member(blueprint, "Cmd");
+    while (*at < json_array_size(arguments)) {
+        *at += 2;
+        if (slice_is(json_slice(json_array_get(arguments, *at - 2)), word))
+            return json_string_value(json_array_get(arguments, *at - 1));
+    }
+    return NULL;
+}
+
+static bool has_mount_at(const json_t *blueprint, const char *path)
+{
+    size_t at = 0;
+    for (const char *mount; (mount = next_argument(blueprint, AGENT_ARG_MOUNT, &at));)
+        if (strcmp(mount, path) == 0)
+            return true;
+    return json_member(host_config(blueprint, "Tmpfs"), path) != NULL;
+}
+
+static json_t *declared_volumes(const json_t *image)
+{
+    return json_member(json_member(image, "Config"), "Volumes");
+}
+
+int blueprint_check_image(const json_t *blueprint, const json_t *image, struct error *error)
+{
+    const char *path;
+    const json_t *unused;
+    json_object_foreach (declared_volumes(image), path, unused) {
+        if (next_argument(blueprint, AGENT_ARG_SUBPATH, &(size_t){0}))
+            return error_set(error, EINVAL, "an image that declares a VOLUME cannot be given a subpath");
+        if (path[0] != '/' || strstr(path, "/..") || strpbrk(path, ",:") ||
+            (floor_plan_is_reserved(path) && strcmp(path, "/run") != 0))
+            return error_set(error, EINVAL, "the image declares a VOLUME at %s", path);
+    }
+    return 0;
+}
+
+json_t *blueprint_complete(const json_t *blueprint, const json_t *image, const char *kit_volume,
+                           const char *kit_host_dir)
+{
+    json_t *config = alloc_checked(json_deep_copy(blueprint));
+    const char *agent = json_string_value(json_array_get(json_member(config, "Entrypoint"), 0));
+    int kit_dir_size = (int)(strrchr(agent, '/') - agent);
+    /* Were the volume empty, an engine would otherwise fill it from the image. */
+    set_host_config(config, "Binds",
+                    json_pack("[o]", json_sprintf("%s:%.*s:ro,nocopy", kit_volume, kit_dir_size, agent)));
+    for (size_t i = 0; i < json_array_size(host_config(config, "Mounts")); i++) {
+        json_t *mount = json_array_get(host_config(config, "Mounts"), i);
+        const char *source = json_string_value(json_member(mount, "Source"));
+        if (source[0] != '/')
+            json_object_set_new(mount, "Source", json_sprintf("%s/%s", kit_host_dir, source));
+    }
+
+    /* Left alone, each would become a folder on the host's disk, writable and of any size. */
+    const char *path;
+    const json_t *unused;
+    json_object_foreach (declared_volumes(image), path, unused) {
+        if (!has_mount_at(config, path))
+            add_tmpfs(config, path, SEALED);
+    }
+    return config;
+}
+
+bool blueprint_blames_volume(const json_t *blueprint, const char *complaint)
+{
+    for (size_t i = 0; i < json_array_size(host_config(blueprint, "Mounts")); i++) {
+        const json_t *mount = json_array_get(host_config(blueprint, "Mounts"), i);
+        const char *source = json_string_value(json_member(mount, "Source"));
+        if (source[0] == '/' && strstr(complaint, source))
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,35 @@
+/*
+ * The body of the call that creates a container, made in two steps. The first has what the job asked for,
+ * less the limits that can change later, so a container can serve any job with an equal blueprint.
+ */
+#pragma once
+
+#include "common/protocol/json_text.h"
+#include "worker/runtime/spec.h"
+
+struct engine_traits {
+    bool is_podman;
+    const char *oci_runtime; /* or NULL */
+};
+
+/* `spec` has passed the checks of floor_plan.h. */
+json_t *blueprint_for_sandbox(const struct sandbox_spec *spec, const struct engine_traits *traits);
+
+/*
+ * A container that runs no job. It makes the subpaths, and checks them and the image before the engine is
+ * asked to mount any. Its own mounts are in `secret_dir`, where no link of the image's can be waiting.
+ */
+json_t *blueprint_for_scout(const struct sandbox_spec *spec, const struct engine_traits *traits,
+                            const char *secret_dir);
+
+const char *blueprint_image(const json_t *blueprint);
+
+/* Fails if a VOLUME that the image declares gets in the way. `image` is the engine's description of it. */
+int blueprint_check_image(const json_t *blueprint, const json_t *image, struct error *error);
+
+/* The second step: a copy with what depends on the image and on where the kit is. */
+json_t *blueprint_complete(const json_t *blueprint, const json_t *image, const char *kit_volume,
+                           const char *kit_host_dir);
+
+/* Whether an engine's complaint is about one of the job's volumes. */
+bool blueprint_blames_volume(const json_t *blueprint, const char *complaint);

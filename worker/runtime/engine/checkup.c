@@ -1,0 +1,72 @@
+#include "worker/runtime/engine/checkup.h"
+
+#include "worker/runtime/engine/blueprint.h"
+#include "worker/runtime/engine/registry.h"
+
+#define LINE "%-13s "
+
+static const char *fact(const struct yard *yard, const char *name)
+{
+    const char *value = json_string_value(json_member(yard->monitor.info, name));
+    return value ? value : "?";
+}
+
+static void on_settled(void *is_settled)
+{
+    *(bool *)is_settled = true;
+}
+
+static bool try_a_sandbox(struct yard *yard, const char *image, FILE *out)
+{
+    if (!registry_is_image_name(image)) {
+        fprintf(out, LINE "NOT WORKING: '%s' is not the name of an image\n", "isolation", image);
+        return false;
+    }
+    const struct sandbox_spec spec = {
+        .limits = {{[LIMIT_MEMORY_MIB] = 64, [LIMIT_CPUS] = 1000, [LIMIT_PIDS] = 1, [LIMIT_DISK_MIB] = 1}},
+        .workdir = "/workspace",
+        .image = image,
+    };
+    const struct engine_traits traits = {yard->api.is_podman, yard->monitor.settings->oci_runtime};
+    AUTO_JSON json_t *blueprint = blueprint_for_sandbox(&spec, &traits);
+    bool is_settled = false;
+    struct box *box = box_new(yard, blueprint, resources_of(&spec.limits), true, on_settled, &is_settled);
+    while (!is_settled)
+        event_base_loop(yard->claims.base, EVLOOP_ONCE);
+
+    bool works = box->state == BOX_READY;
+    if (works)
+        fprintf(out, LINE "working, with the image %s\n", "isolation", image);
+    else
+        fprintf(out, LINE "NOT WORKING: %s\n", "isolation", box->failure.message);
+    if (!works && box->refusal == FRAME_NO_IMAGE)
+        fputs("\nBuild the images of compose/images, or name another with --image.\n", out);
+    box_destroy(box);
+    return works;
+}
+
+bool checkup_run(struct yard *yard, const char *image, FILE *out)
+{
+    const struct monitor *monitor = &yard->monitor;
+    fprintf(out, LINE "%s, at %s\n", "runtime", monitor->settings->runtime, yard->api.address.url);
+    if (monitor->health == HEALTH_DOWN) {
+        fprintf(out, LINE "NOT WORKING: %s\n", "engine", monitor->reason.message);
+        fputs("\nStart the engine (for Podman, `podman system service --time=0`), let this user open its\n"
+              "socket, or say where it is with --engine.\n",
+              out);
+        return false;
+    }
+    fprintf(out, LINE "%s %s, API 1.%d, on Linux %s with cgroups v%s\n", "engine",
+            yard->api.is_podman ? "Podman" : "Docker", fact(yard, "ServerVersion"), yard->api.minor_version,
+            fact(yard, "KernelVersion"), fact(yard, "CgroupVersion"));
+    if (monitor->health == HEALTH_UNFIT)
+        fprintf(out, LINE "NOT WORKING: %s\n", "isolation", monitor->reason.message);
+    else if (!try_a_sandbox(yard, image, out))
+        return false;
+
+    for (int limit = 0; limit <= LIMIT_OUTPUT_BYTES; limit++)
+        fprintf(out, LINE "%s\n", limit_name(limit),
+                *monitor->unenforced & LIMIT_BIT(limit) ? "NOT ENFORCED: the engine lacks its cgroup"
+                                                        : "enforced");
+    return monitor->health == HEALTH_UP && !*monitor->unenforced;
+}

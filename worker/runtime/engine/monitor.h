@@ -1,0 +1,33 @@
+/* Keeps asking whether the engine is there, and whether it can make sandboxes as the settings want them. */
+#pragma once
+
+#include "worker/runtime/engine/claims.h"
+#include "worker/runtime/engine/waiters.h"
+
+enum engine_health {
+    HEALTH_UNKNOWN,
+    HEALTH_DOWN,
+    HEALTH_UNFIT, /* it answers, but lacks a limit or the OCI runtime */
+    HEALTH_UP,
+};
+
+struct monitor {
+    struct claims *claims;
+    const struct settings *settings;
+    enum engine_health health;
+    struct error reason;  /* unless it is up */
+    json_t *info;         /* the engine's description of itself, once it has answered */
+    unsigned *unenforced; /* kept up to date */
+
+    struct trigger *tick;
+    unsigned ticks;
+    struct call *ping, *inquiry;
+    struct waiters waiters;
+};
+
+void monitor_start(struct monitor *monitor, struct claims *claims, const struct settings *settings,
+                   unsigned *unenforced);
+void monitor_stop(struct monitor *monitor);
+
+/* Asks now, and wakes `waiter` once `health` reflects the answer. */
+void monitor_recheck(struct monitor *monitor, struct waiter *waiter, woken_fn *woken, void *context);

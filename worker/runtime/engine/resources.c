@@ -1,0 +1,68 @@
+#include "worker/runtime/engine/resources.h"
+
+#include "common/base/alloc.h"
+#include "worker/channel/launch.h"
+#include "worker/runtime/capacity.h"
+
+#include <sys/param.h>
+
+enum {
+    FURTHER_DISKS = 2, /* the working directory, /tmp and the home folder are a tmpfs each */
+    AGENT_PIDS = 1,
+    STARTING_PIDS = 64,
+};
+
+struct resources resources_of(const struct limits *limits)
+{
+    struct disk_size disk = capacity_disk(limits);
+    struct cpu_quota cpu = capacity_cpu_quota(limits->of[LIMIT_CPUS]);
+    return (struct resources){
+        .memory_bytes =
+            capacity_memory_bytes(limits) + FURTHER_DISKS * (disk.bytes + disk.inodes * DISK_INODE_BYTES),
+        .cpu_quota_us = cpu.quota_us,
+        .cpu_period_us = cpu.period_us,
+        .pids = limits->of[LIMIT_PIDS] + AGENT_PIDS,
+    };
+}
+
+struct resources resources_for_starting(struct resources resources)
+{
+    resources.cpu_quota_us = MAX(resources.cpu_quota_us, resources.cpu_period_us);
+    resources.pids = MAX(resources.pids, STARTING_PIDS);
+    return resources;
+}
+
+bool resources_equal(struct resources a, struct resources b)
+{
+    return a.memory_bytes == b.memory_bytes && a.cpu_quota_us == b.cpu_quota_us &&
+           a.cpu_period_us == b.cpu_period_us && a.pids == b.pids;
+}
+
+static json_t *number(int64_t value, enum limit limit, unsigned unenforced)
+{
+    return unenforced & LIMIT_BIT(limit) ? NULL : json_integer(value);
+}
+
+json_t *resources_to_docker(struct resources resources, unsigned unenforced)
+{
+    return alloc_checked(json_pack("{so* so* so* so* so*}", "Memory",
+                                   number(resources.memory_bytes, LIMIT_MEMORY_MIB, unenforced), "MemorySwap",
+                                   number(resources.memory_bytes, LIMIT_MEMORY_MIB, unenforced), "CpuQuota",
+                                   number(resources.cpu_quota_us, LIMIT_CPUS, unenforced), "CpuPeriod",
+                                   number(resources.cpu_period_us, LIMIT_CPUS, unenforced), "PidsLimit",
+                                   number(resources.pids, LIMIT_PIDS, unenforced)));
+}
+
+json_t *resources_to_oci(struct resources resources, unsigned unenforced)
+{
+    json_t *all = alloc_checked(json_object());
+    json_int_t memory = resources.memory_bytes, quota = resources.cpu_quota_us,
+               period = resources.cpu_period_us;
+    if (!(unenforced & LIMIT_BIT(LIMIT_MEMORY_MIB)))
+        json_object_set_new(all, "memory", json_pack("{sI sI}", "limit", memory, "swap", memory));
+    if (!(unenforced & LIMIT_BIT(LIMIT_CPUS)))
+        json_object_set_new(all, "cpu", json_pack("{sI sI}", "quota", quota, "period", period));
+    if (!(unenforced & LIMIT_BIT(LIMIT_PIDS)))
+        json_object_set_new(all, "pids", json_pack("{sI}", "limit", (json_int_t)resources.pids));
+    return all;
+}

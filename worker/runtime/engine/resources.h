@@ -1,0 +1,23 @@
+/* The limits that an engine can change while a container runs: memory, CPUs and processes. */
+#pragma once
+
+#include "common/protocol/limits.h"
+
+/* The agent is in the container's cgroup, so these include its share. */
+struct resources {
+    int64_t memory_bytes;
+    int64_t cpu_quota_us, cpu_period_us;
+    int64_t pids;
+};
+
+struct resources resources_of(const struct limits *limits);
+
+/* The OCI runtime does its own work within the limits, and needs threads and time for that. */
+struct resources resources_for_starting(struct resources resources);
+
+bool resources_equal(struct resources a, struct resources b);
+
+/* As Docker's HostConfig has them, and as Podman's own update call does. Neither has an `unenforced` limit.
+ */
+json_t *resources_to_docker(struct resources resources, unsigned unenforced);
+json_t *resources_to_oci(struct resources resources, unsigned unenforced);

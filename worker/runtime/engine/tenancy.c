@@ -1,0 +1,211 @@
+/*
+ * The sandbox gets one end of a socket pair at once. Nothing passes through it until the scout, if one is
+ * needed, has reported, the box is ready, and the job's own limits are in force.
+ */
+#include "worker/runtime/engine/tenancy.h"
+
+#include "common/base/alloc.h"
+#include "common/log/log.h"
+#include "worker/channel/frame.h"
+#include "worker/runtime/engine/blueprint.h"
+#include "worker/runtime/engine/floor_plan.h"
+#include "worker/runtime/engine/registry.h"
+
+#include <sys/socket.h>
+
+enum {
+    WEIGHING_INTERVAL_MS = 2000,
+    ROOT_SLACK_BYTES = 8 << 20, /* the image's /etc is copied into the layer */
+};
+
+struct tenancy {
+    struct container container;
+    struct yard *yard;
+    int relay_fd;
+    bool is_relaying;
+    struct box *box;
+    json_t *after_scout; /* the sandbox's blueprint, while the box is the scout */
+
+    struct resources wanted;
+    struct call *update;
+    container_updated_fn *updated;
+    void *context;
+
+    int64_t root_bytes; /* the most that a writable root may hold */
+    struct trigger *weighing_due;
+    struct call *weighing;
+};
+
+static void hang_up(struct tenancy *tenancy, enum frame_type refusal, const char *reason)
+{
+    AUTO_BUFFER struct buffer frame = {0};
+    frame_append(&frame, refusal, STREAM_SANDBOX, reason, strlen(reason));
+    if (!tenancy->is_relaying)
+        send(tenancy->relay_fd, frame.data, frame.size, MSG_NOSIGNAL);
+    shutdown(tenancy->relay_fd, SHUT_WR);
+}
+
+static void on_weighed(void *context, const struct reply *reply)
+{
+    struct tenancy *tenancy = context;
+    if (json_int64(json_member(reply->json, "SizeRw"), 0) <= tenancy->root_bytes) {
+        trigger_after(tenancy->weighing_due, WEIGHING_INTERVAL_MS);
+        return;
+    }
+    log_warning("ending %s, whose writable root holds more than its disk_mib", tenancy->container.name);
+    box_fail(tenancy->box, FRAME_FATAL, "its root holds more than disk_mib");
+}
+
+/* Engines can bound a container's layer only on a few file systems, but they can always measure it. */
+static void weigh_root(void *context)
+{
+    struct tenancy *tenancy = context;
+    api_call(&tenancy->yard->api, &tenancy->weighing, &(struct call_spec){.method = "GET"}, on_weighed,
+             tenancy, "/containers/%s/json?size=1", tenancy->container.name);
+}
+
+static void start_relaying(struct tenancy *tenancy)
+{
+    tenancy->is_relaying = true;
+    tenancy->container.image_env = string_list_items(&tenancy->box->image_env);
+    attachment_relay(tenancy->box->attachment, tenancy->relay_fd);
+    if (tenancy->weighing_due)
+        trigger_after(tenancy->weighing_due, WEIGHING_INTERVAL_MS);
+}
+
+static void on_updated(void *context, const struct reply *reply)
+{
+    struct tenancy *tenancy = context;
+    if (tenancy->box->state != BOX_READY)
+        return;
+    if (!reply->failure)
+        tenancy->box->resources = tenancy->wanted;
+
+    /* With no answer, nobody knows which limits hold. */
+    if (reply->failure && (!tenancy->is_relaying || !reply->status))
+        box_fail(tenancy->box, FRAME_FATAL, reply->failure->message);
+    else if (tenancy->is_relaying)
+        tenancy->updated(tenancy->context, reply->failure);
+    else
+        start_relaying(tenancy);
+}
+
+/* Podman has Docker's call for this only from 5.1. */
+static void update_resources(struct tenancy *tenancy)
+{
+    struct api *api = &tenancy->yard->api;
+    AUTO_JSON json_t *body = (api->is_podman ? resources_to_oci : resources_to_docker)(
+        tenancy->wanted, tenancy->container.runtime->unenforced);
+    api_call(api, &tenancy->update,
+             &(struct call_spec){"POST", .json = body, .is_unversioned = api->is_podman}, on_updated, tenancy,
+             "%s/containers/%s/update", api->is_podman ? "/v4.3.0/libpod" : "", tenancy->container.name);
+}
+
+static void on_settled(void *context)
+{
+    struct tenancy *tenancy = context;
+    struct box *box = tenancy->box;
+    if (box->state == BOX_FAILED) {
+        hang_up(tenancy, box->refusal, box->failure.message);
+    } else if (tenancy->after_scout) {
+        AUTO_JSON json_t *blueprint = TAKE_PTR(tenancy->after_scout);
+        box_destroy(box);
+        tenancy->box = box_new(tenancy->yard, blueprint, tenancy->wanted, false, on_settled, tenancy);
+    } else {
+        snprintf(tenancy->container.name, sizeof tenancy->container.name, "%s", claim_name(box->claim));
+        if (resources_equal(box->resources, tenancy->wanted))
+            start_relaying(tenancy);
+        else
+            update_resources(tenancy);
+    }
+}
+
+static bool refuse_bad_spec(struct tenancy *tenancy, const struct sandbox_spec *spec)
+{
+    struct error error;
+    if (!registry_is_image_name(spec->image))
+        hang_up(tenancy, FRAME_NO_IMAGE, "that is not the name of an image");
+    else if (floor_plan_check_mounts(spec, &error) < 0)
+        hang_up(tenancy, FRAME_BAD_VOLUME, error.message);
+    else if (floor_plan_check_workdir(spec, &error) < 0)
+        hang_up(tenancy, FRAME_BAD_WORKDIR, error.message);
+    else
+        return false;
+    return true;
+}
+
+static void find_box(struct tenancy *tenancy, struct spares *spares, const struct sandbox_spec *spec,
+                     const char *secret)
+{
+    struct yard *yard = tenancy->yard;
+    const struct engine_traits traits = {yard->api.is_podman, yard->monitor.settings->oci_runtime};
+    AUTO_JSON json_t *blueprint = blueprint_for_sandbox(spec, &traits);
+    if (floor_plan_has_subpath(spec)) {
+        AUTO_FREE char *secret_dir = alloc_printf("/.%s", secret);
+        tenancy->after_scout = blueprint;
+        blueprint = blueprint_for_scout(spec, &traits, secret_dir);
+    }
+
+    /* A GPU is leased to this sandbox alone, and a subpath may be another folder by the next job. */
+    bool can_be_spare = spec->is_stateless && !tenancy->after_scout && !(spec->gpus && *spec->gpus);
+    struct box *box = can_be_spare ? spares_take(spares, blueprint) : NULL;
+    box = tenancy->box = box ? box : box_new(yard, blueprint, tenancy->wanted, false, on_settled, tenancy);
+    box->may_pull = !spec->never_pull;
+    box->settled = on_settled;
+    box->context = tenancy;
+    snprintf(tenancy->container.name, sizeof tenancy->container.name, "%s", claim_name(box->claim));
+    if (box->state == BOX_READY)
+        on_settled(tenancy);
+    if (can_be_spare && !spec->never_pull)
+        spares_restock(spares, blueprint, tenancy->wanted);
+}
+
+int tenancy_create(struct runtime *runtime, struct spares *spares, const struct sandbox_spec *spec,
+                   struct container **container, struct error *error)
+{
+    char secret[TOKEN_TEXT_SIZE];
+    int ends[2];
+    if (token_generate(secret, error) < 0)
+        return -error->number;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
+        return error_errno(error, "cannot make a channel");
+
+    struct tenancy *tenancy = NEW(struct tenancy);
+    *tenancy = (struct tenancy){
+        .container.runtime = runtime,
+        .container.channel_fd = ends[0],
+        .container.start_ms = spares->yard->monitor.settings->pull_timeout_ms + 2L * BOX_START_TIMEOUT_MS,
+        .yard = spares->yard,
+        .relay_fd = ends[1],
+        .wanted = resources_of(&spec->limits),
+        .root_bytes = (spec->limits.of[LIMIT_DISK_MIB] << 20) + ROOT_SLACK_BYTES,
+        .weighing_due = spec->writable_root ? trigger_new(runtime->base, weigh_root, tenancy) : NULL,
+    };
+    if (!refuse_bad_spec(tenancy, spec))
+        find_box(tenancy, spares, spec, secret);
+    *container = &tenancy->container;
+    return 0;
+}
+
+void tenancy_update(struct container *container, const struct limits *limits, container_updated_fn *updated,
+                    void *context)
+{
+    struct tenancy *tenancy = (struct tenancy *)container;
+    tenancy->wanted = resources_of(limits);
+    tenancy->updated = updated;
+    tenancy->context = context;
+    update_resources(tenancy);
+}
+
+void tenancy_destroy(struct container *container)
+{
+    struct tenancy *tenancy = (struct tenancy *)container;
+    api_cancel(&tenancy->update);
+    api_cancel(&tenancy->weighing);
+    trigger_destroy(tenancy->weighing_due);
+    box_destroy(tenancy->box);
+    json_decref(tenancy->after_scout);
+    close(tenancy->relay_fd);
+    close(container->channel_fd);
+    free(tenancy);
+}

@@ -1,0 +1,11 @@
+/* A sandbox's hold on a box: the `struct container` of an engine. The functions are those of driver.h. */
+#pragma once
+
+#include "worker/runtime/driver.h"
+#include "worker/runtime/engine/spares.h"
+
+int tenancy_create(struct runtime *runtime, struct spares *spares, const struct sandbox_spec *spec,
+                   struct container **container, struct error *error);
+void tenancy_update(struct container *container, const struct limits *limits, container_updated_fn *updated,
+                    void *context);
+void tenancy_destroy(struct container *container);
