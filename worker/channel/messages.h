@@ -81,8 +81,9 @@ static inline bool frame_is_for_tunnels(uint32_t type)
 
 enum task_kind {
     TASK_PROGRAM,
-    TASK_WRITE_FILE, /* arguments: the path, and the mode in octal; input: the content */
-    TASK_COLLECT,    /* arguments: the globs */
+    TASK_WRITE_FILE,   /* arguments: the path, and the mode in octal; input: the content */
+    TASK_COLLECT,      /* arguments: the globs */
+    TASK_RESET_FOLDER, /* arguments: the path */
     TASK_KIND_COUNT,
 };
 

@@ -1,1 +1,1 @@
-target_sources(sandq_executor PRIVATE install.c packages.c)
+target_sources(sandq_executor PRIVATE install.c installer.c npm.c packages.c pip.c tool_config.c)

@@ -1,15 +1,183 @@
-/* install, and the `packages` of a run. */
+/*
+ * install, and the `packages` of a run. The language's own tool does the work, in the sandbox and as its
+ * user, with a way to the indexes that lasts as long as it runs. Its scratch folder is made before and
+ * removed after it, by a separate program, so that an install which is killed leaves nothing behind either.
+ */
+#include "common/protocol/json_text.h"
+#include "worker/channel/launch.h"
 #include "worker/ops/steps.h"
+#include "worker/packages/installer.h"
 
-enum step_result step_install_packages(struct task *task)
+#include <sys/param.h>
+
+enum {
+    INSTALL_TIMEOUT_MS = 300000,
+    CLEAN_UP_TIMEOUT_MS = 30000,
+    CERTIFICATES_MODE = 0444,
+};
+
+static const json_t *packages_of(const struct task *task)
 {
-    if (job_field(&task->job, "packages"))
-        problem_set(&task->result.problem, PROBLEM_NOT_ALLOWED, "packages",
-                    "this worker installs no packages");
+    return job_field(&task->job, "packages");
+}
+
+static const struct recipe *recipe_of(const struct task *task)
+{
+    return packages_find_recipe(task->executor->packages, task->language->installer);
+}
+
+/* Rather than a run, whose result and time limits are its code's. */
+static bool is_install_job(const struct task *task)
+{
+    return !job_field(&task->job, "code");
+}
+
+static enum step_result step_check_installer(struct task *task)
+{
+    struct problem *problem = &task->result.problem;
+    const struct recipe *recipe = recipe_of(task);
+    if (!recipe)
+        problem_set(problem, PROBLEM_INVALID_JOB, "packages", "there is no installer for %s packages",
+                    task->language->name);
+    else if (!task->executor->settings->allow_install)
+        problem_set(problem, PROBLEM_NOT_ALLOWED, "packages",
+                    "the operator does not let jobs install packages (--no-allow-install)");
+    else if (recipe->is_broken)
+        problem_set(problem, PROBLEM_NOT_ALLOWED, "packages",
+                    "the worker's own settings for %s are unusable; its log says why",
+                    recipe->installer->name);
     return STEP_DONE;
 }
 
+/* Only the last install counts, since any may have replaced what an earlier one put there. */
+static bool is_installed(const struct task *task)
+{
+    const json_t *names = json_member(task->enclosure->installed, task->language->installer);
+    for (size_t i = 0; i < json_array_size(packages_of(task)); i++)
+        if (!json_member(names, json_string_value(json_array_get(packages_of(task), i))))
+            return false;
+    return true;
+}
+
+static void record_install(struct task *task, bool succeeded)
+{
+    json_t *names = json_object();
+    for (size_t i = 0; succeeded && i < json_array_size(packages_of(task)); i++)
+        json_object_set_new(names, json_string_value(json_array_get(packages_of(task), i)), json_true());
+    if (!task->enclosure->installed)
+        task->enclosure->installed = json_object();
+    json_object_set_new(task->enclosure->installed, task->language->installer, names);
+}
+
+static void on_cleaned_up(void *task, UNUSED struct program_end *end)
+{
+    task_resume(task);
+}
+
+static void clean_up(struct task *task)
+{
+    static const char *const argv[] = {"/bin/rm", "-rf", INSTALL_SCRATCH_DIR, NULL};
+    struct program_spec program = {.argv = argv, .cwd = "/", .limits = task->limits};
+    program.limits.of[LIMIT_TIMEOUT_MS] = CLEAN_UP_TIMEOUT_MS;
+    program.limits.of[LIMIT_CPU_MS] = LIMIT_UNSET;
+    sandbox_run(task->sandbox, &program, on_cleaned_up, task);
+}
+
+static bool lacks_tool(const struct installer *installer, const struct program_end *end)
+{
+    struct slice err = buffer_slice(&end->err.head), missing = slice_of(installer->missing);
+    return end->not_found ||
+           (missing.data && end->exit_code > 0 && end->out.total == 0 && err.size >= missing.size &&
+            slice_equal((struct slice){err.data + err.size - missing.size, missing.size}, missing));
+}
+
+static void on_tool_ended(void *context, struct program_end *end)
+{
+    struct task *task = context;
+    const struct installer *installer = recipe_of(task)->installer;
+    bool succeeded = end->exit_code == 0 && end->limit_hit == LIMIT_NONE && !end->cancelled;
+    record_install(task, succeeded);
+    if (succeeded)
+        sandbox_add_to_path(task->sandbox, installer->program_dir);
+
+    if (end->bad_cwd)
+        problem_set(&task->result.problem, PROBLEM_NOT_ALLOWED, "packages", SANDBOX_HOME ": %s",
+                    end->bad_cwd->message);
+    else if (lacks_tool(installer, end))
+        problem_set(&task->result.problem, PROBLEM_LANGUAGE_UNAVAILABLE, "packages",
+                    "the sandbox's image has no %s, so it cannot install packages", installer->name);
+    else if (!succeeded || is_install_job(task))
+        result_take_end(&task->result, end);
+    else if (task->session)
+        usage_add(&task->session->usage, &end->usage);
+    task->stopped = !succeeded;
+    clean_up(task);
+}
+
+static struct limits limits_of(const struct task *task)
+{
+    struct limits limits = task->limits;
+    if (!is_install_job(task) || task->job.limits.of[LIMIT_TIMEOUT_MS] == LIMIT_UNSET)
+        limits.of[LIMIT_TIMEOUT_MS] = MIN(INSTALL_TIMEOUT_MS, task->executor->ceilings.of[LIMIT_TIMEOUT_MS]);
+    if (!is_install_job(task) || task->job.limits.of[LIMIT_CPU_MS] == LIMIT_UNSET)
+        limits.of[LIMIT_CPU_MS] = LIMIT_UNSET;
+    return limits;
+}
+
+static void run_tool(struct task *task)
+{
+    const struct recipe *recipe = recipe_of(task);
+    AUTO_STRING_LIST struct string_list argv = {0};
+    recipe_add_words(&argv, string_list_items(&recipe->command));
+    string_list_add(&argv, "--");
+    for (size_t i = 0; i < json_array_size(packages_of(task)); i++)
+        string_list_add(&argv, json_string_value(json_array_get(packages_of(task), i)));
+
+    const struct program_spec program = {
+        .argv = string_list_items(&argv),
+        .env = string_list_items(&recipe->env),
+        .cwd = SANDBOX_HOME,
+        .limits = limits_of(task),
+        .grant = &recipe->grant,
+    };
+    sandbox_run(task->sandbox, &program, on_tool_ended, task);
+}
+
+static void on_scratch_made(void *context, const struct error *failure)
+{
+    struct task *task = context;
+    if (failure) {
+        bool is_full = failure->number == ENOSPC || failure->number == ENOMEM;
+        problem_set(&task->result.problem, is_full ? PROBLEM_NO_SPACE : PROBLEM_NOT_ALLOWED, "packages",
+                    "an install needs " INSTALL_SCRATCH_DIR ": %s", failure->message);
+    }
+    /* Resuming with no step left would call a cancelled job done. */
+    if (task->cancelled)
+        task->result.status = STATUS_CANCELLED;
+    if (failure || task->cancelled)
+        clean_up(task);
+    else
+        run_tool(task);
+}
+
+enum step_result step_install_packages(struct task *task)
+{
+    if (json_array_size(packages_of(task)) == 0)
+        return STEP_DONE;
+    step_check_installer(task);
+    if (task->result.problem.code != PROBLEM_NONE || (!is_install_job(task) && is_installed(task)))
+        return STEP_DONE;
+    sandbox_write_file(task->sandbox, INSTALL_CERTIFICATES, CERTIFICATES_MODE,
+                       buffer_slice(&recipe_of(task)->certificates), on_scratch_made, task);
+    return STEP_WAITING;
+}
+
 step_fn *const install_handler[] = {
-    step_check_limits, step_choose_language,  step_open_sandbox,
-    step_apply_limits, step_install_packages, NULL,
+    step_check_limits,
+    step_choose_language,
+    step_check_installer,
+    step_open_sandbox,
+    step_apply_limits,
+    step_install_packages,
+    NULL,
 };

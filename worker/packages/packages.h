@@ -10,3 +10,6 @@ int packages_open(const struct settings *settings, struct packages **packages, s
 
 /* Accepts NULL. */
 void packages_close(struct packages *packages);
+
+/* By the installer's name. NULL if that is NULL or unknown. */
+const struct recipe *packages_find_recipe(const struct packages *packages, const char *installer);
