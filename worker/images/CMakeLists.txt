@@ -1,2 +1,3 @@
-target_sources(sandq_sandbox PRIVATE command.c)
-target_link_libraries(sandq_sandbox PRIVATE PkgConfig::ARCHIVE)
+target_sources(sandq_sandbox PRIVATE
+  blob.c command.c draft.c erase.c furnish.c import.c manifest.c store.c tar_stream.c unpack.c)
+target_link_libraries(sandq_sandbox PRIVATE PkgConfig::ARCHIVE PkgConfig::CRYPTO)

@@ -20,11 +20,17 @@ enum {
     OPTIMIZE_AS_TREE = 2,
 };
 
-/* clone3 keeps its flags where a filter cannot see them. On ENOSYS, libc falls back to clone. */
-static const int setup_calls[] = {
-    SCMP_SYS(clone3),    SCMP_SYS(mount),      SCMP_SYS(pivot_root),    SCMP_SYS(setdomainname),
-    SCMP_SYS(umount2),   SCMP_SYS(unshare),    SCMP_SYS(sethostname),   SCMP_SYS(setns),
-    SCMP_SYS(open_tree), SCMP_SYS(move_mount), SCMP_SYS(mount_setattr),
+/*
+ * With the errno that a task gets. On ENOSYS a program falls back to an older call, as libc does from clone3,
+ * which keeps its flags where a filter cannot see them.
+ */
+static const struct {
+    int number, refusal;
+} setup_calls[] = {
+    {SCMP_SYS(clone3), ENOSYS},       {SCMP_SYS(mount), EPERM},       {SCMP_SYS(mount_setattr), ENOSYS},
+    {SCMP_SYS(move_mount), ENOSYS},   {SCMP_SYS(open_tree), ENOSYS},  {SCMP_SYS(pivot_root), EPERM},
+    {SCMP_SYS(setdomainname), EPERM}, {SCMP_SYS(sethostname), EPERM}, {SCMP_SYS(setns), ENOSYS},
+    {SCMP_SYS(umount2), EPERM},       {SCMP_SYS(unshare), EPERM},
 };
 
 static int check(int result, const char *what, struct error *error)
@@ -45,7 +51,7 @@ static int allow_listed(scmp_filter_ctx filter)
         }
     }
     for (size_t i = 0; result == 0 && i < LENGTH_OF(setup_calls); i++)
-        result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, setup_calls[i], 0);
+        result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, setup_calls[i].number, 0);
     return result;
 }
 
@@ -101,8 +107,7 @@ static int deny_setup(scmp_filter_ctx filter)
 {
     int result = 0;
     for (size_t i = 0; result == 0 && i < LENGTH_OF(setup_calls); i++)
-        result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(setup_calls[i] == SCMP_SYS(clone3) ? ENOSYS : EPERM),
-                                  setup_calls[i], 0);
+        result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(setup_calls[i].refusal), setup_calls[i].number, 0);
     if (result < 0)
         return result;
 

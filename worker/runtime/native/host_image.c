@@ -8,13 +8,14 @@
 
 #include <glob.h>
 #include <limits.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
 
 enum {
     MAX_COPIED_BYTES = 16 << 20,
 };
 
-_Static_assert(SANDBOX_UID == 1000, "as passwd and group below have it");
+_Static_assert(SANDBOX_UID == 1000, "as the lines for passwd and group have it");
 
 /* Only what never holds a credential: pip.conf, npmrc, gitconfig and maven are absent on purpose. */
 static const char *const host_parts[] = {
@@ -31,11 +32,11 @@ static const char *const host_parts[] = {
 static const char *const hidden_folders[] = {"usr/etc", "usr/local/etc"};
 
 static const char *const own_files[][2] = {
-    {"etc/passwd", "root:x:0:0::/root:/bin/sh\n" SANDBOX_USER ":x:1000:1000::" SANDBOX_HOME ":/bin/sh\n"
-                   "nobody:x:65534:65534::/nonexistent:/bin/false\n"},
-    {"etc/group", "root:x:0:\n" SANDBOX_USER ":x:1000:\nnogroup:x:65534:\n"},
+    {"etc/passwd",
+     "root:x:0:0::/root:/bin/sh\n" HOST_IMAGE_USER "nobody:x:65534:65534::/nonexistent:/bin/false\n"},
+    {"etc/group", "root:x:0:\n" HOST_IMAGE_GROUP "nogroup:x:65534:\n"},
     {"etc/hostname", HOST_IMAGE_HOSTNAME "\n"},
-    {"etc/hosts", "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 " HOST_IMAGE_HOSTNAME "\n"},
+    {"etc/hosts", HOST_IMAGE_HOSTS},
     {"etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\nprotocols: files\nservices: files\n"},
 };
 
@@ -51,7 +52,8 @@ static int make_parent(const char *path, struct error *error)
     return make_folders(parent, error);
 }
 
-/* Files are copied, since every mount is one more to copy and to free for each sandbox. */
+/* Files are copied, and devices too where that is allowed, since every mount is one more to copy and to free
+ * for each sandbox. */
 static int add_host_part(const char *source, struct error *error)
 {
     const char *path = source + 1;
@@ -70,6 +72,8 @@ static int add_host_part(const char *source, struct error *error)
             return -error->number;
         return make_file(path, 0644, buffer_slice(&content), error);
     }
+    if (S_ISCHR(status.st_mode) && mknod(path, status.st_mode, status.st_rdev) == 0)
+        return 0;
     if ((S_ISDIR(status.st_mode) ? make_folders(path, error) : make_file(path, 0644, slice_of(""), error)) <
         0)
         return -error->number;
@@ -110,6 +114,10 @@ bool host_image_hides(const char *path)
 
 int host_image_build(struct error *error)
 {
+    /* Only root can make device nodes, and the stage is nodev. */
+    if (geteuid() == 0 &&
+        (mkdir("dev", 0755) < 0 || mount("tmpfs", "dev", "tmpfs", MS_NOSUID, "mode=755") < 0))
+        return error_errno(error, "cannot mount /dev");
     for (size_t i = 0; i < LENGTH_OF(host_parts); i++)
         if (for_each_match(host_parts[i], add_host_part, error) < 0)
             return -error->number;

@@ -3,9 +3,11 @@
 #include "common/base/alloc.h"
 #include "worker/channel/channel.h"
 #include "worker/channel/messages.h"
+#include "worker/images/store.h"
 #include "worker/runtime/native/diagnosis.h"
 #include "worker/runtime/native/helper_link.h"
 #include "worker/runtime/native/host_image.h"
+#include "worker/runtime/native/interior.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -18,6 +20,7 @@ struct native_container {
     struct container container;
     LIST_ENTRY(native_container) link;
     uint64_t number;
+    struct image *image;           /* NULL for host */
     container_updated_fn *updated; /* while an update is under way */
     void *context;
 };
@@ -28,6 +31,7 @@ struct native {
     struct helper_link *helper;
     LIST_HEAD(, native_container) containers;
     uint64_t last_number;
+    char *store; /* of imported images; NULL if there is no place for one */
 };
 
 static int check_health(struct runtime *runtime, struct error *error)
@@ -35,17 +39,28 @@ static int check_health(struct runtime *runtime, struct error *error)
     return helper_link_alive(((struct native *)runtime)->helper) ? 0 : error_set(error, EPIPE, HELPER_GONE);
 }
 
+/* A failure goes to the channel, as the helper's do. */
+static void order_sandbox(struct native *native, struct native_container *made,
+                          const struct sandbox_spec *spec, int agents_end)
+{
+    AUTO_CLOSE int channel_fd = agents_end;
+    AUTO_BUFFER struct buffer text = {0};
+    struct order order = {.kind = ORDER_CREATE, .sandbox = made->number};
+    struct error error;
+    if (strcmp(spec->image, STORE_HOST_IMAGE) != 0 &&
+        image_open(native->store, spec->image, &made->image, &error) < 0)
+        interior_report(channel_fd, FRAME_NO_IMAGE, &error);
+    else if (order_describe(&order, &text, spec, made->image ? made->image->root : NULL, &error) < 0)
+        interior_report(channel_fd, FRAME_BAD_VOLUME, &error);
+    else
+        helper_link_send(native->helper, &order, buffer_take(&text), TAKE_FD(channel_fd));
+}
+
 static int create(struct runtime *runtime, const struct sandbox_spec *spec, struct container **container,
                   struct error *error)
 {
     struct native *native = (struct native *)runtime;
     int ends[2];
-    struct order order = {.kind = ORDER_CREATE};
-    AUTO_BUFFER struct buffer text = {0};
-    if (strcmp(spec->image, "host") != 0)
-        return error_set(error, ENOTSUP, "the native runtime has only the host image");
-    if (order_describe(&order, &text, spec, NULL, error) < 0)
-        return -error->number;
     if (check_health(runtime, error) < 0)
         return -error->number;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
@@ -58,8 +73,8 @@ static int create(struct runtime *runtime, const struct sandbox_spec *spec, stru
              native->cgroups.count ? native->cgroups.homes[0].name : "sandq", made->number);
     LIST_INSERT_HEAD(&native->containers, made, link);
 
-    order.sandbox = made->number;
-    helper_link_send(native->helper, &order, buffer_take(&text), ends[1]);
+    order_sandbox(native, made, spec, ends[1]);
+    made->container.image_env = made->image ? string_list_items(&made->image->env) : NULL;
     *container = &made->container;
     return 0;
 }
@@ -81,6 +96,7 @@ static void destroy(struct container *container)
     helper_link_send(((struct native *)container->runtime)->helper, &order, (struct buffer){0}, -1);
     close(container->channel_fd);
     LIST_REMOVE(ours, link);
+    image_close(ours->image);
     free(ours);
 }
 
@@ -117,14 +133,13 @@ static int await_agent(int channel_fd, struct error *error)
 }
 
 /* Better to fail at the start, with the reason, than on every job. */
-static int try_a_sandbox(struct native *native, struct error *error)
+static int try_a_sandbox(struct native *native, const char *image, struct error *error)
 {
     const struct limits small = {
         {[LIMIT_MEMORY_MIB] = 16, [LIMIT_CPUS] = 1000, [LIMIT_PIDS] = 1, [LIMIT_DISK_MIB] = 1}};
     struct container *container = NULL;
-    create(&native->runtime,
-           &(struct sandbox_spec){.limits = small, .workdir = "/workspace", .image = "host"}, &container,
-           error);
+    create(&native->runtime, &(struct sandbox_spec){.limits = small, .workdir = "/workspace", .image = image},
+           &container, error);
     if (!container)
         return -error->number;
     int result = await_agent(container->channel_fd, error);
@@ -139,6 +154,7 @@ static void close_native(struct runtime *runtime)
     /* The helper has done this already, unless it died. */
     cgroup_tree_remove(&native->cgroups);
     cgroup_tree_release(&native->cgroups);
+    free(native->store);
     free(native);
 }
 
@@ -155,11 +171,10 @@ static struct native *new_native(struct event_base *base)
 
 static int start(struct native *native, const struct settings *settings, struct error *error)
 {
-    if (settings->image && strcmp(settings->image, "host") != 0)
-        return error_set(error, ENOENT, "the native runtime has no image \"%s\"; use host", settings->image);
+    native->store = store_place(settings);
     if (helper_link_open(native->runtime.base, &native->cgroups, settings, on_answer, native, &native->helper,
                          error) < 0 ||
-        try_a_sandbox(native, error) < 0)
+        try_a_sandbox(native, settings->image ? settings->image : STORE_HOST_IMAGE, error) < 0)
         return -error->number;
     return 0;
 }
@@ -190,18 +205,31 @@ static bool doctor(const struct settings *settings, FILE *out)
     return healthy;
 }
 
-static bool has_program(UNUSED const struct runtime *runtime, const char *program)
+static bool has_program(const struct runtime *runtime, const char *program)
 {
-    return host_image_has_program(program);
+    if (strcmp(runtime->default_image, STORE_HOST_IMAGE) == 0)
+        return host_image_has_program(program);
+    struct error ignored;
+    CLEANUP(image_close_at) struct image *image = NULL;
+    return image_open(((const struct native *)runtime)->store, runtime->default_image, &image, &ignored) ==
+               0 &&
+           image_has_program(image, program);
+}
+
+static void list_images(struct runtime *runtime, struct string_list *images)
+{
+    string_list_add(images, STORE_HOST_IMAGE);
+    store_list(((struct native *)runtime)->store, images);
 }
 
 const struct runtime_driver native_driver = {
     .name = "native",
-    .default_image = "host",
+    .default_image = STORE_HOST_IMAGE,
     .open = open_native,
     .close = close_native,
     .check_health = check_health,
     .has_program = has_program,
+    .list_images = list_images,
     .doctor = doctor,
     .create = create,
     .update = update,
