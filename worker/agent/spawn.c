@@ -3,6 +3,7 @@
 #include "common/base/cleanup.h"
 #include "worker/agent/collect.h"
 #include "worker/agent/confine.h"
+#include "worker/agent/reset_folder.h"
 #include "worker/agent/write_file.h"
 
 #include <fcntl.h>
@@ -44,6 +45,7 @@ static int (*const task_mains[TASK_KIND_COUNT])(char **arguments) = {
     [TASK_PROGRAM] = execute,
     [TASK_WRITE_FILE] = write_file_main,
     [TASK_COLLECT] = collect_main,
+    [TASK_RESET_FOLDER] = reset_folder_main,
 };
 
 static void pipes_close(struct pipes *pipes)

@@ -1,40 +1,61 @@
 #include "worker/languages/languages.h"
 
 #include "common/base/alloc.h"
-#include "common/protocol/json_text.h"
+#include "common/log/log.h"
 #include "common/protocol/needs.h"
-
-extern const char builtin_languages[];
+#include "worker/languages/cache.h"
+#include "worker/languages/cache_store.h"
+#include "worker/languages/invocation.h"
+#include "worker/languages/survey.h"
 
 struct languages {
-    json_t *document;
-    struct language *items;
-    size_t count;
+    struct event_base *base;
+    struct runtime *runtime;
+    struct catalog catalog;
+    struct survey *survey;
+
+    char *cache_root; /* NULL where there can be no caches, and `no_caches` may then say why */
+    struct error no_caches;
+    char *ready_caches;
+    struct mount_spec cache_mount;
+    struct cache **caches; /* for each language, NULL until it is first needed */
 };
 
-int languages_open(UNUSED struct event_base *base, UNUSED const struct settings *settings,
-                   struct runtime *runtime, struct languages **languages, struct error *error)
+static bool has_cached_toolchain(const struct languages *languages, const struct language *language)
 {
-    json_t *document = json_text_parse(slice_of(builtin_languages), error);
-    if (!document)
-        return error_wrap(error, "the built-in languages");
+    const char *program = json_string_value(json_array_get(language->cache_build, 0));
+    const char *host_path = program && program[0] == '/' ? program : language->host_path;
+    return program &&
+           (runtime_has_program(languages->runtime, program) || (host_path && access(host_path, X_OK) == 0));
+}
+
+/* Now, since a session's mounts are fixed before anyone knows its languages. */
+static void open_cache_store(struct languages *languages, const struct settings *settings)
+{
+    bool is_wanted = false;
+    for (const struct language *language = languages->catalog.items; language->name; language++)
+        is_wanted |= has_cached_toolchain(languages, language);
+    if (!is_wanted || cache_store_open(settings, &languages->cache_root, &languages->no_caches) < 0)
+        return;
+    languages->ready_caches = alloc_printf("%s/" CACHE_STORE_READY, languages->cache_root);
+    languages->cache_mount =
+        (struct mount_spec){.host_dir = languages->ready_caches, .path = CACHE_MOUNT_DIR, .read_only = true};
+}
+
+int languages_open(struct event_base *base, const struct settings *settings, struct runtime *runtime,
+                   struct languages **languages, struct error *error)
+{
+    AUTO_CATALOG struct catalog catalog = {0};
+    if (catalog_load(&catalog, settings->languages, error) < 0)
+        return -error->number;
     struct languages *made = NEW(struct languages);
-    made->document = document;
-    made->items = alloc_zeroed(json_object_size(document), sizeof *made->items);
-    const char *name;
-    json_t *entry;
-    json_object_foreach (document, name, entry) {
-        const json_t *run = json_member(entry, "run");
-        made->items[made->count++] = (struct language){
-            .name = name,
-            .installer = json_string_value(json_member(entry, "installer")),
-            .file = json_string_value(json_member(entry, "file")),
-            .aliases = json_member(entry, "aliases"),
-            .run = run,
-            .search_path = json_member(entry, "search_path"),
-            .available = runtime_has_program(runtime, json_string_value(json_array_get(run, 0))),
-        };
-    }
+    made->base = base;
+    made->runtime = runtime;
+    made->catalog = TAKE_AND_LEAVE(catalog, (struct catalog){0});
+    made->survey = survey_new(base, settings, runtime, &made->catalog);
+    made->caches = alloc_zeroed(made->catalog.count + 1, sizeof *made->caches);
+    if (strcmp(settings->runtime, "native") == 0)
+        open_cache_store(made, settings);
     *languages = made;
     return 0;
 }
@@ -43,49 +64,101 @@ void languages_close(struct languages *languages)
 {
     if (!languages)
         return;
-    json_decref(languages->document);
-    free(languages->items);
+    for (size_t i = 0; i < languages->catalog.count; i++)
+        cache_destroy(languages->caches[i]);
+    survey_destroy(languages->survey);
+    catalog_release(&languages->catalog);
+    free(languages->caches);
+    free(languages->cache_root);
+    free(languages->ready_caches);
     free(languages);
 }
 
-bool languages_survey(UNUSED struct languages *languages)
+bool languages_survey(struct languages *languages)
 {
-    return true;
-}
-
-static bool is_called(const struct language *language, const char *name)
-{
-    for (size_t i = 0; i < json_array_size(language->aliases); i++)
-        if (strcasecmp(json_string_value(json_array_get(language->aliases, i)), name) == 0)
-            return true;
-    return strcasecmp(language->name, name) == 0;
+    bool has_ended = true;
+    for (const struct language *language = languages->catalog.items; language->name; language++)
+        has_ended &= survey_ask(languages->survey, language);
+    return has_ended;
 }
 
 const struct language *languages_find(const struct languages *languages, const char *name,
                                       struct problem *problem)
 {
-    for (size_t i = 0; i < languages->count; i++)
-        if (is_called(&languages->items[i], name))
-            return &languages->items[i];
+    const struct language *found = catalog_find(&languages->catalog, name);
+    if (found)
+        return found;
     AUTO_BUFFER struct buffer known = {0};
-    for (size_t i = 0; i < languages->count; i++)
-        buffer_printf(&known, "%s%s", i ? ", " : "", languages->items[i].name);
+    for (const struct language *language = languages->catalog.items; language->name; language++)
+        buffer_printf(&known, "%s%s", known.size > 0 ? ", " : "", language->name);
     problem_set(problem, PROBLEM_UNKNOWN_LANGUAGE, "language", "'%s' is not a known language; they are %s",
                 name, buffer_slice(&known).data);
     return NULL;
 }
 
-const char *languages_image_for(UNUSED const struct languages *languages,
-                                UNUSED const struct language *language)
+bool languages_knows_image(struct languages *languages, const struct language *language)
 {
+    return !survey_decides_image(languages->survey, language) || survey_ask(languages->survey, language);
+}
+
+const char *languages_image_for(const struct languages *languages, const struct language *language)
+{
+    return survey_finding(languages->survey, language)->image;
+}
+
+/* The survey must have seen the same toolchain as the job will. */
+static bool may_have_cache(const struct languages *languages, const struct language *language,
+                           const char *image)
+{
+    return language->cache_build && image_is_host(image) &&
+           image_is_host(runtime_default_image(languages->runtime)) &&
+           !languages_image_for(languages, language);
+}
+
+static bool needs_cache(const struct language *language, const struct finding *finding)
+{
+    return finding->version &&
+           (!language->cache_from_version || strverscmp(finding->version, language->cache_from_version) >= 0);
+}
+
+const struct mount_spec *languages_cache_mount(struct languages *languages, const struct language *language,
+                                               const char *image)
+{
+    for (const struct language *other = languages->catalog.items; other->name; other++) {
+        const struct finding *finding = survey_finding(languages->survey, other);
+        if (languages->cache_root && (!language || language == other) &&
+            may_have_cache(languages, other, image) && (!finding->version || needs_cache(other, finding)))
+            return &languages->cache_mount;
+    }
     return NULL;
 }
 
-const struct mount_spec *languages_cache_mount(UNUSED struct languages *languages,
-                                               UNUSED const struct language *language,
-                                               UNUSED const char *image)
+bool languages_prepare_cache(struct languages *languages, const struct language *language, const char *image)
 {
-    return NULL;
+    if (!may_have_cache(languages, language, image))
+        return true;
+    if (!survey_ask(languages->survey, language))
+        return false;
+    const struct finding *finding = survey_finding(languages->survey, language);
+    if (!needs_cache(language, finding))
+        return true;
+    if (!languages->cache_root) {
+        if (TAKE_AND_LEAVE(languages->no_caches.number, 0))
+            log_warning("%s compiles without its cache: %s", language->name, languages->no_caches.message);
+        return true;
+    }
+    struct cache **cache = &languages->caches[language - languages->catalog.items];
+    if (!*cache)
+        *cache =
+            cache_new(languages->base, languages->runtime, languages->cache_root, language, finding->version);
+    return cache_is_settled(*cache);
+}
+
+const char *languages_cache_dir(const struct languages *languages, const struct language *language,
+                                const char *image)
+{
+    const struct cache *cache = languages->caches[language - languages->catalog.items];
+    return cache && image_is_host(image) ? cache_dir(cache) : NULL;
 }
 
 static void add_offer(struct buffer *words, const char *name, bool available)
@@ -97,20 +170,22 @@ static void add_offer(struct buffer *words, const char *name, bool available)
 
 void languages_add_offers(const struct languages *languages, struct buffer *words)
 {
-    for (size_t i = 0; i < languages->count; i++) {
-        const struct language *language = &languages->items[i];
-        add_offer(words, language->name, language->available);
+    for (const struct language *language = languages->catalog.items; language->name; language++) {
+        bool available = !survey_finding(languages->survey, language)->is_missing;
+        add_offer(words, language->name, available);
         for (size_t alias = 0; alias < json_array_size(language->aliases); alias++)
-            add_offer(words, json_string_value(json_array_get(language->aliases, alias)),
-                      language->available);
+            add_offer(words, json_string_value(json_array_get(language->aliases, alias)), available);
     }
 }
 
 json_t *languages_describe(const struct languages *languages)
 {
     json_t *list = json_array();
-    for (size_t i = 0; i < languages->count; i++)
-        if (languages->items[i].available)
-            json_array_append_new(list, json_pack("{ss sn}", "name", languages->items[i].name, "version"));
+    for (const struct language *language = languages->catalog.items; language->name; language++) {
+        const struct finding *finding = survey_finding(languages->survey, language);
+        if (!finding->is_missing)
+            json_array_append_new(list,
+                                  json_pack("{ss ss?}", "name", language->name, "version", finding->version));
+    }
     return list;
 }

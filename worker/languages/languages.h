@@ -1,28 +1,12 @@
-/*
- * The languages that `run` knows. Each is one entry of languages.json:
- *
- *   aliases      other names for it
- *   file         the name of the file that holds the job's code
- *   run          the command; {source} stands for that file's path, and the job's args follow
- *   search_path  variables that list folders, each with a folder to put first
- */
+/* The languages that `run` knows: their entries, their images, their caches, and which of them can run. */
 #pragma once
 
 #include "common/base/buffer.h"
 #include "common/loop/loop.h"
 #include "common/protocol/problem.h"
+#include "worker/languages/language.h"
 #include "worker/runtime/runtime.h"
 #include "worker/runtime/spec.h"
-
-struct language {
-    const char *name;
-    const char *installer; /* "pip", "npm", or NULL where it has no packages */
-    const char *file;
-    const json_t *aliases;
-    const json_t *run;
-    const json_t *search_path;
-    bool available; /* the image has its program */
-};
 
 struct languages;
 
@@ -42,6 +26,9 @@ bool languages_survey(struct languages *languages);
 const struct language *languages_find(const struct languages *languages, const char *name,
                                       struct problem *problem);
 
+/* Whether languages_image_for() has its answer. If not, this starts finding it out: ask again. */
+bool languages_knows_image(struct languages *languages, const struct language *language);
+
 /* The image of a sandbox that is created for it, or NULL for the runtime's default. */
 const char *languages_image_for(const struct languages *languages, const struct language *language);
 
@@ -49,6 +36,16 @@ const char *languages_image_for(const struct languages *languages, const struct 
  */
 const struct mount_spec *languages_cache_mount(struct languages *languages, const struct language *language,
                                                const char *image);
+
+/*
+ * Starts to build the language's cache, if it has one in that image and nobody has. False until that has
+ * ended, well or badly: ask again.
+ */
+bool languages_prepare_cache(struct languages *languages, const struct language *language, const char *image);
+
+/* Where that cache is in a sandbox, or NULL. */
+const char *languages_cache_dir(const struct languages *languages, const struct language *language,
+                                const char *image);
 
 /* Appends the words of common/protocol/needs.h. */
 void languages_add_offers(const struct languages *languages, struct buffer *words);

@@ -5,6 +5,7 @@
 
 enum {
     GPU_RECHECK_MS = 1000,
+    IMAGE_RECHECK_MS = 20,
 };
 
 static const enum limit sandbox_wide[] = {LIMIT_MEMORY_MIB, LIMIT_CPUS, LIMIT_PIDS, LIMIT_DISK_MIB};
@@ -26,6 +27,8 @@ enum step_result step_choose_language(struct task *task)
     }
     task->language =
         languages_find(task->executor->languages, name ? name : DEFAULT_LANGUAGE, &task->result.problem);
+    if (task->language && !languages_knows_image(task->executor->languages, task->language))
+        return task_retry_after(task, IMAGE_RECHECK_MS);
     return STEP_DONE;
 }
 

@@ -1,8 +1,9 @@
-/* sandbox_write_file() and sandbox_collect(). */
+/* sandbox_write_file(), sandbox_reset_folder() and sandbox_collect(). */
 #include "worker/sandbox/request.h"
 
 #include "common/base/alloc.h"
 #include "worker/sandbox/collection.h"
+#include "worker/sandbox/folder.h"
 
 enum {
     WRITE_TIMEOUT_MS = 60000,
@@ -74,6 +75,17 @@ void sandbox_write_file(struct sandbox *sandbox, const char *path, mode_t mode, 
         .start = file_task(TASK_WRITE_FILE, WRITE_TIMEOUT_MS),
         .arguments = (const char *const[]){path, octal, NULL},
         .input = content,
+    };
+    request_begin_task(sandbox, &write->request, &task);
+}
+
+void sandbox_reset_folder(struct sandbox *sandbox, const char *path, sandbox_done_fn *done, void *context)
+{
+    struct write *write = NEW(struct write);
+    *write = (struct write){{.kind = &write_kind, .context = context}, done};
+    const struct task_spec task = {
+        .start = file_task(TASK_RESET_FOLDER, WRITE_TIMEOUT_MS),
+        .arguments = (const char *const[]){path, NULL},
     };
     request_begin_task(sandbox, &write->request, &task);
 }

@@ -1,0 +1,3 @@
+foreach(name catalog java_names)
+  sandq_unit_test(${name} LINKS sandq_executor SEES worker/channel worker/languages)
+endforeach()

@@ -1,0 +1,185 @@
+#include "worker/languages/catalog.h"
+
+#include "common/base/alloc.h"
+#include "common/base/utf8.h"
+#include "common/protocol/json_text.h"
+#include "worker/languages/entry_shape.h"
+
+#include <ctype.h>
+
+enum {
+    MAX_FILE_BYTES = 1 << 20, /* also of a driver */
+    MAX_LANGUAGES = 256,
+};
+
+extern const char builtin_languages[], node_driver[];
+
+static const struct {
+    const char *name, *text;
+} builtin_drivers[] = {{"node.cjs", node_driver}};
+
+static json_t *parse_entries(struct slice text, struct error *error)
+{
+    if (slice_has_nul(text)) {
+        error_set(error, EINVAL, "it has NUL bytes, as UTF-16 does; save it as UTF-8");
+        return NULL;
+    }
+    text = utf8_skip_byte_order_mark(text);
+    json_error_t fault;
+    AUTO_JSON json_t *entries = json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES, &fault);
+    if (!entries)
+        error_set(error, EINVAL, "line %d, column %d: %s", fault.line, fault.column, fault.text);
+    else if (!json_is_object(entries))
+        error_set(error, EINVAL, "it must be a JSON object, with a member for each language");
+    return json_is_object(entries) ? TAKE_PTR(entries) : NULL;
+}
+
+/* A field replaces the built-in entry's field as a whole. */
+static int apply_change(json_t *entries, const char *written_name, json_t *change, struct error *error)
+{
+    AUTO_FREE char *name = alloc_string(written_name);
+    for (char *letter = name; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+
+    json_t *entry = json_object_get(entries, name);
+    if (json_is_null(change))
+        return json_object_del(entries, name) == 0
+                   ? 0
+                   : error_set(error, EINVAL, "language '%s' cannot be removed: no entry has that name",
+                               name);
+    if (json_is_object(entry) && json_is_object(change))
+        alloc_require(json_object_update(entry, change) == 0);
+    else
+        alloc_require(json_object_set(entries, name, change) == 0);
+    return 0;
+}
+
+static int apply_file(json_t *entries, const char *path, struct error *error)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    if (buffer_read_file(&text, path, MAX_FILE_BYTES, error) < 0)
+        return -error->number;
+    AUTO_JSON json_t *changes = parse_entries(buffer_slice(&text), error);
+    if (!changes)
+        return -error->number;
+    const char *name;
+    json_t *change;
+    json_object_foreach (changes, name, change)
+        if (apply_change(entries, name, change, error) < 0)
+            return -error->number;
+    if (json_object_size(entries) > MAX_LANGUAGES)
+        return error_set(error, E2BIG, "there can be at most %d languages", MAX_LANGUAGES);
+    return 0;
+}
+
+static int load_driver(struct language *language, const char *driver, struct error *error)
+{
+    language->driver_name = basename(driver);
+    if (driver[0] == '/')
+        return buffer_read_file(&language->driver, driver, MAX_FILE_BYTES, error);
+    for (size_t i = 0; i < LENGTH_OF(builtin_drivers); i++) {
+        if (strcmp(builtin_drivers[i].name, driver) == 0) {
+            buffer_append_text(&language->driver, builtin_drivers[i].text);
+            return language->driver.failed ? error_no_memory(error) : 0;
+        }
+    }
+    return error_set(error, EINVAL, "'%s' is neither built in nor an absolute path", driver);
+}
+
+static const char *text_of(const json_t *object, const char *name)
+{
+    return json_string_value(json_member(object, name));
+}
+
+static struct language language_of(const char *name, const json_t *entry)
+{
+    const json_t *cache = json_member(entry, "cache");
+    return (struct language){
+        .name = name,
+        .aliases = json_member(entry, "aliases"),
+        .installer = text_of(entry, "installer"),
+        .image = text_of(entry, "image"),
+        .host_path = text_of(entry, "host_path"),
+        .file = text_of(entry, "file"),
+        .is_named_like_java = json_member(entry, "naming") != NULL,
+        .compile = json_member(entry, "compile"),
+        .compile_env = json_member(entry, "compile_env"),
+        .run = json_member(entry, "run"),
+        .env = json_member(entry, "env"),
+        .search_path = json_member(entry, "search_path"),
+        .out_of_heap = text_of(entry, "out_of_heap"),
+        .probes = json_member(entry, "probes"),
+        .cache_build = json_member(cache, "build"),
+        .cache_from_version = text_of(cache, "from_version"),
+    };
+}
+
+static int check_names_are_free(const struct catalog *catalog, const struct language *language,
+                                struct error *error)
+{
+    const struct language *other = catalog_find(catalog, language->name);
+    if (other)
+        return error_set(error, EEXIST, "language '%s': that is one of the aliases of '%s'", language->name,
+                         other->name);
+    for (size_t i = 0; i < json_array_size(language->aliases); i++) {
+        const char *alias = json_string_value(json_array_get(language->aliases, i));
+        if ((other = catalog_find(catalog, alias)))
+            return error_set(error, EEXIST, "language '%s': aliases.%zu, '%s', is a name of '%s' too",
+                             language->name, i, alias, other->name);
+    }
+    return 0;
+}
+
+static int add_languages(struct catalog *catalog, struct error *error)
+{
+    catalog->items = alloc_zeroed(json_object_size(catalog->entries) + 1, sizeof *catalog->items);
+    const char *name;
+    json_t *entry;
+    json_object_foreach (catalog->entries, name, entry) {
+        if (entry_check(name, entry, error) < 0)
+            return -error->number;
+        struct language *language = &catalog->items[catalog->count];
+        *language = language_of(name, entry);
+        if (check_names_are_free(catalog, language, error) < 0)
+            return -error->number;
+        catalog->count++;
+        const char *driver = text_of(entry, "driver");
+        if (driver && load_driver(language, driver, error) < 0)
+            return error_wrap(error, "language '%s': driver", name);
+    }
+    return 0;
+}
+
+int catalog_load(struct catalog *catalog, const char *path, struct error *error)
+{
+    *catalog = (struct catalog){.entries = parse_entries(slice_of(builtin_languages), error)};
+    if (!catalog->entries || (path && apply_file(catalog->entries, path, error) < 0) ||
+        add_languages(catalog, error) < 0)
+        return path ? error_wrap(error, "--languages %s", path) : error_wrap(error, "the built-in languages");
+    return 0;
+}
+
+void catalog_release(struct catalog *catalog)
+{
+    for (size_t i = 0; i < catalog->count; i++)
+        buffer_release(&catalog->items[i].driver);
+    free(catalog->items);
+    json_decref(catalog->entries);
+    *catalog = (struct catalog){0};
+}
+
+static bool is_called(const struct language *language, const char *name)
+{
+    for (size_t i = 0; i < json_array_size(language->aliases); i++)
+        if (strcasecmp(json_string_value(json_array_get(language->aliases, i)), name) == 0)
+            return true;
+    return strcasecmp(language->name, name) == 0;
+}
+
+const struct language *catalog_find(const struct catalog *catalog, const char *name)
+{
+    for (size_t i = 0; i < catalog->count; i++)
+        if (is_called(&catalog->items[i], name))
+            return &catalog->items[i];
+    return NULL;
+}

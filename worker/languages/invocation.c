@@ -1,0 +1,122 @@
+#include "worker/languages/invocation.h"
+
+#include "common/base/alloc.h"
+#include "common/protocol/json_text.h"
+#include "worker/languages/java_names.h"
+#include "worker/languages/template.h"
+#include "worker/runtime/capacity.h"
+#include "worker/sandbox/sandbox.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+enum {
+    /* What a virtual machine needs beside its heap: a fixed part, and a share for the collector's tables. */
+    HEAP_RESERVE_MIB = 32,
+    HEAP_RESERVE_SHARE = 16,
+    LEAST_HEAP_MIB = 8,
+    /* Less than all, so that endless recursion ends in the language's own error. */
+    STACK_SHARE = 4,
+    MOST_STACK_KIB = 1 << 20, /* Java takes no more */
+};
+
+bool image_is_host(const char *image)
+{
+    return strcmp(image, HOST_IMAGE) == 0;
+}
+
+static void add_sizes(struct template_values *values, const struct limits *limits)
+{
+    int64_t memory_mib = limits->of[LIMIT_MEMORY_MIB];
+    int64_t heap_mib = MAX(memory_mib - HEAP_RESERVE_MIB - memory_mib / HEAP_RESERVE_SHARE, LEAST_HEAP_MIB);
+    int64_t stack_kib = MIN(memory_mib * 1024 / STACK_SHARE, MOST_STACK_KIB);
+    values->of[PLACEHOLDER_CPUS] = alloc_printf("%d", capacity_cores(limits->of[LIMIT_CPUS]));
+    values->of[PLACEHOLDER_MEMORY_MIB] = alloc_printf("%" PRId64, memory_mib);
+    values->of[PLACEHOLDER_HEAP_MIB] = alloc_printf("%" PRId64, heap_mib);
+    values->of[PLACEHOLDER_STACK_KIB] = alloc_printf("%" PRId64, stack_kib);
+}
+
+/* Returns the name of the code's file. */
+static char *add_names(struct template_values *values, const struct invocation_request *request)
+{
+    const struct language *language = request->language;
+    CLEANUP(java_names_release) struct java_names names = {0};
+    if (language->is_named_like_java && request->code.data)
+        names = java_names_of(request->code);
+    char *file = names.file ? TAKE_PTR(names.file) : alloc_string(language->file);
+
+    values->of[PLACEHOLDER_SOURCE] = alloc_printf(SANDBOX_CODE_DIR "/%s", file);
+    values->of[PLACEHOLDER_MAIN] = names.main ? TAKE_PTR(names.main) : alloc_copy(file, strcspn(file, "."));
+    values->of[PLACEHOLDER_BUILD] = alloc_string(LANGUAGE_BUILD_DIR);
+    values->of[PLACEHOLDER_HOME] = alloc_string(SANDBOX_HOME);
+    if (language->driver_name)
+        values->of[PLACEHOLDER_DRIVER] = alloc_printf(LANGUAGE_BUILD_DIR "/%s", language->driver_name);
+    if (request->cache_dir)
+        values->of[PLACEHOLDER_CACHE] = alloc_string(request->cache_dir);
+    return file;
+}
+
+static void add_defaults(struct string_list *env, const json_t *defaults,
+                         const struct template_values *values)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach ((json_t *)defaults, name, value) {
+        if (json_is_null(value))
+            continue;
+        AUTO_FREE char *expanded = template_expand(json_string_value(value), values);
+        string_list_take(env, alloc_printf("%s=%s", name, expanded));
+    }
+}
+
+static void add_search_paths(struct string_list *env, const struct invocation_request *request,
+                             const struct template_values *values)
+{
+    const char *name;
+    json_t *folder;
+    json_object_foreach ((json_t *)request->language->search_path, name, folder) {
+        if (json_is_null(folder))
+            continue;
+        AUTO_FREE char *first = template_expand(json_string_value(folder), values);
+        const char *others = json_string_value(json_member(request->variables, name));
+        string_list_take(env, others && *others ? alloc_printf("%s=%s:%s", name, first, others)
+                                                : alloc_printf("%s=%s", name, first));
+    }
+}
+
+/* Of two with one name, the later wins. */
+static void add_variables(struct string_list *env, const struct invocation_request *request,
+                          const struct template_values *values)
+{
+    const struct language *language = request->language;
+    if (language->host_path && image_is_host(request->image))
+        string_list_take(env, alloc_printf("PATH=" SANDBOX_PATH ":%s", language->host_path));
+    add_defaults(env, language->env, values);
+    if (request->is_compile)
+        add_defaults(env, language->compile_env, values);
+
+    const char *name;
+    json_t *value;
+    json_object_foreach ((json_t *)request->variables, name, value)
+        string_list_take(env, alloc_printf("%s=%s", name, json_string_value(value)));
+    add_search_paths(env, request, values);
+}
+
+struct invocation invocation_make(const struct invocation_request *request)
+{
+    CLEANUP(template_values_release) struct template_values values = {0};
+    struct invocation invocation = {.file = add_names(&values, request)};
+    add_sizes(&values, request->limits);
+    for (size_t i = 0; i < json_array_size(request->words); i++)
+        string_list_take(&invocation.argv,
+                         template_expand(json_string_value(json_array_get(request->words, i)), &values));
+    add_variables(&invocation.env, request, &values);
+    return invocation;
+}
+
+void invocation_release(struct invocation *invocation)
+{
+    string_list_release(&invocation->argv);
+    string_list_release(&invocation->env);
+    free(TAKE_PTR(invocation->file));
+}

@@ -1,0 +1,36 @@
+/* Turns one of a language's commands into the arguments and the variables of a program. */
+#pragma once
+
+#include "common/base/string_list.h"
+#include "common/protocol/limits.h"
+#include "worker/channel/launch.h"
+#include "worker/languages/language.h"
+
+/* Emptied before each job that has a compile or a driver. */
+#define LANGUAGE_BUILD_DIR SANDBOX_HOME "/.sandq"
+
+struct invocation_request {
+    const struct language *language;
+    const json_t *words;
+    bool is_compile;
+    const char *image;
+    const struct limits *limits;
+    struct slice code;       /* may be absent */
+    const json_t *variables; /* the job's, which win over the language's; may be NULL */
+    const char *cache_dir;   /* may be NULL */
+};
+
+struct invocation {
+    struct string_list argv, env;
+    char *file; /* the name that the code must have */
+};
+
+#define AUTO_INVOCATION CLEANUP(invocation_release)
+
+struct invocation invocation_make(const struct invocation_request *request);
+void invocation_release(struct invocation *invocation);
+
+/* The native image that is the machine's own /usr. */
+#define HOST_IMAGE "host"
+
+bool image_is_host(const char *image);

@@ -1,0 +1,29 @@
+/* One language: an entry of languages.json, or of the operator's file. docs/languages.md has the fields. */
+#pragma once
+
+#include "common/base/buffer.h"
+
+#include <jansson.h>
+
+/* All but `name`, `file` and `run` may be NULL. Commands and variables hold the placeholders of template.h.
+ */
+struct language {
+    const char *name;
+    const json_t *aliases;
+    const char *installer; /* "pip", "npm", or NULL where it has no packages */
+    const char *image;
+    const char *host_path;
+
+    const char *file;
+    bool is_named_like_java;
+    const char *driver_name;
+    struct buffer driver;
+
+    const json_t *compile, *compile_env;
+    const json_t *run, *env, *search_path;
+    const char *out_of_heap;
+
+    const json_t *probes;
+    const json_t *cache_build;
+    const char *cache_from_version;
+};

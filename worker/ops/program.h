@@ -1,0 +1,15 @@
+/* What run and exec share: starting the job's program. */
+#pragma once
+
+#include "worker/ops/steps.h"
+
+/* Those of the sandbox and of the job, as a new object. */
+json_t *task_variables(const struct task *task);
+
+/* Starts it in the job's `cwd` with the task's limits, and with the job's `stdin` unless it has an input. */
+enum step_result task_start_program(struct task *task, struct program_spec program, sandbox_ended_fn *ended);
+
+/* False, with the task's problem, if the job's `cwd` kept the program from starting. */
+bool task_may_take_end(struct task *task, const struct program_end *end);
+
+void string_list_add_json(struct string_list *list, const json_t *strings);
