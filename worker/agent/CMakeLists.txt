@@ -3,7 +3,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(sandq-agent
   ${sources}
-  ../channel/channel.c ../channel/frame.c
+  ../channel/channel.c ../channel/frame.c ../channel/tunnel.c
   ${PROJECT_SOURCE_DIR}/common/base/buffer.c ${PROJECT_SOURCE_DIR}/common/base/error.c)
 sandq_target(sandq-agent NO_SANITIZERS SEES common/base worker/agent worker/channel)
 target_link_options(sandq-agent PRIVATE -static-pie -s -Wl,--gc-sections)

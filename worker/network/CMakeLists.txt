@@ -1,5 +1,3 @@
 target_sources(sandq_sandbox PRIVATE
   address.c connection.c destination.c dial.c gateway.c http.c network.c proxy.c resolver.c rules.c socks.c)
 target_link_libraries(sandq_sandbox PUBLIC PkgConfig::CURL)
-target_sources(sandq-agent PRIVATE ../channel/tunnel.c)
-target_sources(sandq_channel PRIVATE ../channel/tunnel.c)

@@ -1,0 +1,78 @@
+"""Small servers for sandboxes to reach, or not to. Make them on an Island: they listen on every address."""
+
+import socket
+import socketserver
+import ssl
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+POLL_SECONDS = 0.01
+
+
+@dataclass
+class Visit:
+    address: str  # the one that the client connected to
+    line: str
+    headers: dict[str, str]
+    body: bytes
+
+
+class Server:
+    def __init__(self, server: socketserver.ThreadingTCPServer) -> None:
+        self._server = server
+        server.daemon_threads = True
+        server.socket.listen(1024)
+        threading.Thread(target=server.serve_forever, args=[POLL_SECONDS], daemon=True).start()
+
+    def close(self) -> None:
+        self._server.shutdown()
+        self._server.server_close()
+
+
+class TcpServer(Server):
+    """Calls `serve` with each connection, on a thread of its own."""
+
+    def __init__(self, port: int, serve: Callable[[socket.socket], None]) -> None:
+        class Handler(socketserver.BaseRequestHandler):
+            def handle(self) -> None:
+                with suppress(ConnectionError):
+                    serve(self.request)
+
+        super().__init__(socketserver.ThreadingTCPServer(("", port), Handler))
+
+
+class WebServer(Server):
+    """Serves `pages` by path, and keeps every connection alive whatever the client says."""
+
+    def __init__(self, port: int, pages: Mapping[str, bytes], tls: ssl.SSLContext | None = None) -> None:
+        visits: list[Visit] = []
+        self.visits = visits
+
+        class Handler(BaseHTTPRequestHandler):
+            protocol_version = "HTTP/1.1"
+
+            def do_GET(self) -> None:
+                body = self.rfile.read(int(self.headers.get("Content-Length", "0")))
+                headers = {name.lower(): value for name, value in self.headers.items()}
+                visits.append(Visit(self.connection.getsockname()[0], self.requestline, headers, body))
+                page = pages.get(self.path, b"")
+                self.send_response(200 if self.path in pages else 404)
+                self.send_header("Content-Type", "text/html")
+                self.send_header("Content-Length", str(len(page)))
+                self.send_header("Connection", "keep-alive")
+                self.end_headers()
+                self.wfile.write(page)
+
+            def do_POST(self) -> None:
+                self.do_GET()
+
+            def log_message(self, *_: object) -> None:
+                pass
+
+        server = ThreadingHTTPServer(("", port), Handler)
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
+        super().__init__(server)
