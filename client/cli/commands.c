@@ -2,8 +2,8 @@
 
 #define PROGRAM_DETAILS                                                                            \
     "Its output and exit code are the program's (128 + N after signal N). sandq's own codes are\n" \
-    "123 cancelled or expired, 124 out of time, 125 sandq failed, and 126 rejected. A file or a\n" \
-    "pipe on stdin is sent with the job.\n\n"
+    "122 not compiled, 123 cancelled or expired, 124 out of time, 125 sandq failed, and 126\n"     \
+    "rejected. A file or a pipe on stdin is sent with the job.\n\n"
 
 const struct command commands[] = {
     {"run", COMMAND_RUN, command_run, 0, SIZE_MAX, "[FLAG...] (FILE | - | -c CODE) [-- ARG...]",

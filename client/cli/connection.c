@@ -17,17 +17,27 @@ static char *worker_beside_program(void)
     return access(worker, X_OK) == 0 ? TAKE_PTR(worker) : NULL;
 }
 
+static int hand_on(sandq_client *client, const json_t *flags, struct error *error)
+{
+    for (size_t i = 0; i < json_array_size(flags); i++) {
+        const json_t *flag = json_array_get(flags, i);
+        int status = sandq_set(client, json_string_value(json_array_get(flag, 0)),
+                               json_string_value(json_array_get(flag, 1)));
+        if (status < 0)
+            return connection_check(client, status, error);
+    }
+    return 0;
+}
+
 int connection_open(const struct invocation *invocation, sandq_client **client, struct error *error)
 {
     AUTO_CLIENT sandq_client *opened = sandq_client_new();
     if (!opened)
         return error_errno(error, "cannot make a client");
 
-    const char *name;
-    json_t *value;
-    json_object_foreach (invocation->setting_flags, name, value)
-        if (connection_check(opened, sandq_set(opened, name, json_string_value(value)), error) < 0)
-            return -error->number;
+    if (hand_on(opened, invocation->setting_flags, error) < 0 ||
+        (invocation->local && hand_on(opened, invocation->worker_flags, error) < 0))
+        return -error->number;
 
     AUTO_FREE char *worker = invocation->local ? worker_beside_program() : NULL;
     int status = invocation->local ? sandq_connect_local(opened, worker) : sandq_connect(opened);

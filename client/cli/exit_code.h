@@ -3,6 +3,7 @@
 
 enum {
     EXIT_USAGE = 2,
+    EXIT_NOT_COMPILED = 122,
     EXIT_NOT_RUN = 123, /* cancelled or expired */
     EXIT_TIMEOUT = 124,
     EXIT_TROUBLE = 125, /* sandq or its surroundings failed */

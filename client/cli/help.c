@@ -40,6 +40,9 @@ void help_print(const struct command *command)
     for (const struct option *option = options; option->name; option++)
         if (option_applies(option, command))
             print_option(option);
+    if (!command || (command->bit & COMMANDS_RUNNING_JOBS))
+        puts("\nWith --local, any setting that `sandq-worker --help` lists is a flag too, such as\n"
+             "--mount HOST:GUEST[:ro], which shows a folder of yours in the sandbox, and --runtime docker.");
     putchar('\n');
     settings_print_help(PROGRAM_CLIENT, stdout);
 }

@@ -16,6 +16,9 @@ struct parser {
     int at;
     char typed[COMMAND_NAME_SIZE]; /* the words of the command's name so far */
     bool flags_ended;
+    struct settings worker_settings; /* only so that their values are checked */
+    int *postponed; /* the places of flags whose meaning depends on a command that came later */
+    size_t postponed_count;
 };
 
 void invocation_release(struct invocation *invocation)
@@ -23,7 +26,19 @@ void invocation_release(struct invocation *invocation)
     free(invocation->operands);
     settings_release(&invocation->settings);
     json_decref(invocation->setting_flags);
+    json_decref(invocation->worker_flags);
     json_decref(invocation->job);
+}
+
+void invocation_note_setting(json_t *flags, const char *name, const char *value)
+{
+    json_array_append_new(flags, alloc_checked(json_pack("[so]", name, json_string_nocheck(value))));
+}
+
+static void parser_release(struct parser *parser)
+{
+    settings_release(&parser->worker_settings);
+    free(parser->postponed);
 }
 
 static bool is_first_word_of(const char *typed, const char *name)
@@ -64,24 +79,47 @@ static int take_operand(struct parser *parser, struct error *error)
     return 0;
 }
 
-/* Returns 1 if the word was a setting. */
+/* For the setting that the parser has just passed, which starts at `first`. */
+static void note_setting(const struct parser *parser, int first, json_t *flags)
+{
+    const char *flag = parser->argv[first] + 2, *equals = strchr(flag, '=');
+    const char *value = equals ? equals + 1 : parser->at > first + 1 ? parser->argv[first + 1] : "true";
+    if (!equals && strncmp(flag, "no-", 3) == 0) {
+        flag += 3;
+        value = "false";
+    }
+    AUTO_FREE char *name = alloc_copy(flag, strcspn(flag, "="));
+    invocation_note_setting(flags, name, value);
+}
+
+/* Each of these two returns 1 if the word was such a setting. */
 static int take_setting(struct parser *parser, struct error *error)
 {
     int first = parser->at;
     int status = settings_take_flag(&parser->invocation->settings, PROGRAM_CLIENT, parser->argc, parser->argv,
                                     &parser->at, error);
-    if (status <= 0)
-        return status;
+    if (status > 0)
+        note_setting(parser, first, parser->invocation->setting_flags);
+    return status;
+}
 
-    const char *name = parser->argv[first] + 2, *equals = strchr(name, '=');
-    const char *value = equals ? equals + 1 : parser->at > first + 1 ? parser->argv[first + 1] : "true";
-    if (!equals && strncmp(name, "no-", 3) == 0) {
-        name += 3;
-        value = "false";
+static int take_worker_setting(struct parser *parser, struct error *error)
+{
+    struct invocation *invocation = parser->invocation;
+    const struct option *option;
+    const char *value;
+    int first = parser->at;
+    if (option_find(parser->argv[first], invocation->command, &option, &value, error) == 0)
+        return 0;
+    int status = settings_take_flag(&parser->worker_settings, PROGRAM_WORKER, parser->argc, parser->argv,
+                                    &parser->at, error);
+    if (status > 0 && !invocation->command) {
+        parser->postponed[parser->postponed_count++] = first;
+    } else if (status > 0) {
+        invocation->needs_local = parser->argv[first];
+        note_setting(parser, first, invocation->worker_flags);
     }
-    json_object_setn_new(parser->invocation->setting_flags, name, strcspn(name, "="),
-                         json_string_nocheck(value));
-    return 1;
+    return status;
 }
 
 static int take_option(struct parser *parser, struct error *error)
@@ -115,7 +153,23 @@ static int take_word(struct parser *parser, struct error *error)
         return 0;
     }
     int status = take_setting(parser, error);
+    if (status == 0)
+        status = take_worker_setting(parser, error);
     return status != 0 ? status : take_option(parser, error);
+}
+
+static int take_words(struct parser *parser, struct error *error)
+{
+    while (parser->at < parser->argc)
+        if (take_word(parser, error) < 0)
+            return -error->number;
+    parser->flags_ended = false;
+    for (size_t i = 0; parser->invocation->command && i < parser->postponed_count; i++) {
+        parser->at = parser->postponed[i];
+        if (take_word(parser, error) < 0)
+            return -error->number;
+    }
+    return 0;
 }
 
 static int check_whole(const struct parser *parser, struct error *error)
@@ -132,20 +186,25 @@ static int check_whole(const struct parser *parser, struct error *error)
     if (invocation->local && !(command->bit & COMMANDS_RUNNING_JOBS))
         return error_set(error, EINVAL,
                          "--local is for run, exec and submit: its worker ends with the command");
+    if (invocation->needs_local && !invocation->local)
+        return error_set(error, EINVAL, "%s is a worker's setting, so it needs --local",
+                         invocation->needs_local);
     return 0;
 }
 
 int invocation_parse(struct invocation *invocation, int argc, char *const *argv, struct error *error)
 {
     invocation->operands = alloc_zeroed((size_t)argc, sizeof *invocation->operands);
-    invocation->setting_flags = alloc_checked(json_object());
+    invocation->setting_flags = alloc_checked(json_array());
+    invocation->worker_flags = alloc_checked(json_array());
     invocation->job = alloc_checked(json_object());
     invocation->queue = SANDQ_QUEUE_BULK;
 
+    CLEANUP(parser_release)
     struct parser parser = {.invocation = invocation, .argc = argc, .argv = argv, .at = 1};
-    while (parser.at < argc)
-        if (take_word(&parser, error) < 0)
-            return -error->number;
+    parser.postponed = alloc_zeroed((size_t)argc, sizeof *parser.postponed);
+    if (take_words(&parser, error) < 0)
+        return -error->number;
     if (invocation->help || invocation->version)
         return 0;
     if (check_whole(&parser, error) < 0)

@@ -18,9 +18,11 @@ struct invocation {
     size_t operand_count;
 
     struct settings settings;
-    json_t *setting_flags; /* name to value, to be handed on to libsandq */
-    json_t *job;           /* the fields that flags have set */
-    const char *meta;      /* kept as text, since parsing would change large numbers */
+    json_t *setting_flags;   /* pairs of name and value, to be handed on to libsandq */
+    json_t *worker_flags;    /* likewise, with --local */
+    const char *needs_local; /* a flag that makes no sense without it */
+    json_t *job;             /* the fields that flags have set */
+    const char *meta;        /* kept as text, since parsing would change large numbers */
 
     const char *output_dir;
     enum stdin_mode stdin_mode;
@@ -29,6 +31,8 @@ struct invocation {
 };
 
 void invocation_release(struct invocation *invocation);
+
+void invocation_note_setting(json_t *flags, const char *name, const char *value);
 
 /* Start from a zeroed struct, and release it also after a failure. */
 int invocation_parse(struct invocation *invocation, int argc, char *const *argv, struct error *error);

@@ -3,6 +3,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/files.h"
 #include "client/cli/job_fields.h"
+#include "client/cli/sandbox_flags.h"
 #include "common/base/alloc.h"
 
 #include <stddef.h>
@@ -135,6 +136,23 @@ const struct option options[] = {
     {PROGRAMS, 'o', "output-dir", "DIR", keep_text, MEMBER(output_dir, "Where to save the collected files")},
     {PROGRAMS, 0, "cwd", "DIR", set_text, FIELD("cwd", "Start the program in this folder of the sandbox")},
     {SANDBOXES, 0, "workdir", "DIR", set_text, FIELD("sandbox.workdir", "A new sandbox's working directory")},
+    {COMMAND_RUN, 'p', "package", "NAME", append_text,
+     FIELD("packages", "Install this first, with pip or npm; repeatable")},
+
+    {SANDBOXES, 0, "image", "NAME", set_text, FIELD("sandbox.image", "A new sandbox's image")},
+    {SANDBOXES, 0, "writable-root", NULL, set_false,
+     FIELD("sandbox.read_only_rootfs", "Let it change its own copy of the image")},
+    {SANDBOXES, 0, "shm-mib", "N", set_number, FIELD("sandbox.shm_mib", "The size of its /dev/shm")},
+    {SANDBOXES, 0, "network", "POLICY", choose_network,
+     FIELD("sandbox.network", "none (the default), allow or full")},
+    {SANDBOXES, 0, "allow-host", "HOST", allow_host,
+     FIELD("sandbox.network.allow", "Let it reach HOST[:PORT] or *.HOST; repeatable")},
+    {SANDBOXES, 0, "volume", "NAME:PATH", add_volume,
+     FIELD("sandbox.volumes", "Mount a worker's volume, as NAME[/SUBPATH]:PATH[:ro]; repeatable")},
+    {SANDBOXES, 0, "gpu", "NAME", add_gpu,
+     FIELD("sandbox.gpus", "A GPU by index or CDI name, or all; repeatable")},
+    {SANDBOXES, 0, "label", "KEY[=VALUE]", add_label,
+     FIELD("sandbox.labels", "Only on a worker with this label; repeatable")},
 
     {SANDBOXES, 0, "timeout-ms", "N", set_number, FIELD("limits.timeout_ms", "Limit on wall time")},
     {SANDBOXES, 0, "cpu-ms", "N", set_number, FIELD("limits.cpu_ms", "Limit on CPU time")},
@@ -183,7 +201,7 @@ static int unknown_option(const char *word, const struct command *command, struc
     for (const struct option *option = options; option->name; option++)
         if (option_applies(option, command))
             names[count++] = option->name;
-    return settings_unknown_flag(PROGRAM_CLIENT, word, names, error);
+    return settings_unknown_flag(PROGRAM_CLIENT | PROGRAM_WORKER, word, names, error);
 }
 
 int option_find(const char *word, const struct command *command, const struct option **option,

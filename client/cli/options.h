@@ -3,13 +3,17 @@
 
 #include "client/cli/invocation.h"
 
+struct option;
+
+typedef int option_function(struct invocation *invocation, const struct option *option, const char *value,
+                            struct error *error);
+
 struct option {
     unsigned commands;
     char letter; /* or 0 */
     const char *name;
     const char *placeholder; /* NULL if it takes no value */
-    int (*apply)(struct invocation *invocation, const struct option *option, const char *value,
-                 struct error *error);
+    option_function *apply;
     const char *field; /* the job's field that it sets, as a dotted path */
     const char *help;
     size_t offset; /* or the invocation's member that it sets */

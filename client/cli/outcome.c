@@ -14,6 +14,7 @@ static const struct meaning {
 } meanings[] = {
     {"ok", EXIT_SUCCESS, NULL},
     {"failed", EXIT_FAILURE, NULL},
+    {"compile_error", EXIT_NOT_COMPILED, "the code did not compile"},
     {"timeout", EXIT_TIMEOUT, "the job ran out of time"},
     {"out_of_memory", EXIT_SIGNAL_BASE + SIGKILL, "the job ran out of memory"},
     {"cancelled", EXIT_NOT_RUN, "the job was cancelled"},
@@ -65,8 +66,20 @@ static void explain_cut(const char *stream, const json_t *truncated, const json_
             json_int64(full_size, 0), stream);
 }
 
+/* Both streams are diagnostics here, and some compilers put theirs on stdout. */
+static void print_compilers_output(const json_t *compile)
+{
+    static const char *const streams[] = {"stdout", "stderr"};
+    for (size_t i = 0; i < LENGTH_OF(streams); i++) {
+        struct slice text = json_slice(json_member(compile, streams[i]));
+        fprintf(stderr, "%.*s", (int)text.size, text.size ? text.data : "");
+    }
+}
+
 void outcome_explain(const sandq_result *answer, const json_t *result)
 {
+    if (strcmp(sandq_result_status(answer), "compile_error") == 0)
+        print_compilers_output(json_member(result, "compile"));
     explain_cut("stdout", json_member(result, "stdout_truncated"), json_member(result, "stdout_bytes"));
     explain_cut("stderr", json_member(result, "stderr_truncated"), json_member(result, "stderr_bytes"));
     explain_status(answer, result);

@@ -37,13 +37,20 @@ static void print_overview(const struct settings *settings, const json_t *cluste
     table_print(&table);
 }
 
+static json_t *name_with_version(const json_t *language)
+{
+    const char *name = json_string_value(json_member(language, "name"));
+    const char *version = json_string_value(json_member(language, "version"));
+    return json_sprintf("%s%s%s", name ? name : "", version ? " " : "", version ? version : "");
+}
+
 static void add_worker(struct table *table, const json_t *worker)
 {
     AUTO_JSON json_t *names = alloc_checked(json_array());
     size_t i;
     json_t *language, *runtime = json_member(worker, "runtime");
     json_array_foreach (json_member(worker, "languages"), i, language)
-        json_array_append(names, json_member(language, "name"));
+        json_array_append_new(names, name_with_version(language));
 
     table_add_value(table, json_member(worker, "id"));
     table_add_value(table, json_member(worker, "version"));

@@ -11,6 +11,7 @@
 #include "common/base/clock.h"
 #include "common/base/map.h"
 #include "common/base/utf8.h"
+#include "common/config/table.h"
 #include "common/protocol/json_text.h"
 
 #include <inttypes.h>
@@ -31,6 +32,7 @@ struct ticket {
 
 struct sandq_client {
     struct settings settings;
+    struct buffer worker_flags; /* for a local worker; each ends in a NUL */
     struct doorbell doorbell;
     struct transport *transport;
     uint64_t next_number;
@@ -87,6 +89,7 @@ void sandq_client_destroy(sandq_client *client)
         sandq_result_destroy(redeem(client, map_any(&client->sent)));
     doorbell_close(&client->doorbell);
     settings_release(&client->settings);
+    buffer_release(&client->worker_flags);
     free(client);
 }
 
@@ -100,12 +103,28 @@ static int require_connected(sandq_client *client)
     return client->transport ? 0 : error_set(&client->error, ENOTCONN, "the client is not connected");
 }
 
+static int set_for_worker(sandq_client *client, const struct setting *setting, const char *value)
+{
+    AUTO_SETTINGS struct settings trial = {0};
+    int status = settings_set(&trial, PROGRAM_WORKER, setting->name, value, &client->error);
+    if (status < 0)
+        return status;
+    buffer_printf(&client->worker_flags, "--%s=%s", setting->name, value);
+    buffer_append(&client->worker_flags, "", 1);
+    return client->worker_flags.failed ? error_no_memory(&client->error) : 0;
+}
+
 int sandq_set(sandq_client *client, const char *name, const char *value)
 {
     if (!name || !value)
         return error_set(&client->error, EINVAL, "a setting needs a name and a value");
     int status = require_unconnected(client);
-    return status < 0 ? status : settings_set(&client->settings, PROGRAM_CLIENT, name, value, &client->error);
+    if (status < 0)
+        return status;
+    const struct setting *setting = setting_find(name);
+    if (setting && (setting->programs & (PROGRAM_WORKER | PROGRAM_CLIENT)) == PROGRAM_WORKER)
+        return set_for_worker(client, setting, value);
+    return settings_set(&client->settings, PROGRAM_CLIENT, name, value, &client->error);
 }
 
 static int prepare_to_connect(sandq_client *client)
@@ -119,6 +138,8 @@ int sandq_connect(sandq_client *client)
     int status = prepare_to_connect(client);
     if (status < 0)
         return status;
+    if (client->worker_flags.size > 0)
+        return error_set(&client->error, EINVAL, "%s is for a local worker only", client->worker_flags.data);
     return kafka_transport_new(&client->settings, &client->doorbell, &client->transport, &client->error);
 }
 
@@ -128,8 +149,8 @@ int sandq_connect_local(sandq_client *client, const char *worker_path)
     if (status < 0)
         return status;
     return local_transport_new(&client->settings, &client->doorbell,
-                               worker_path ? worker_path : "sandq-worker", &client->transport,
-                               &client->error);
+                               worker_path ? worker_path : "sandq-worker",
+                               buffer_slice(&client->worker_flags), &client->transport, &client->error);
 }
 
 const char *sandq_error(const sandq_client *client)

@@ -162,17 +162,32 @@ static int local_receive(struct transport *transport, struct arrival *arrival, s
     return 1;
 }
 
-/* Returns an errno. */
-static int spawn_worker(const struct settings *settings, const char *path, int input, int output, pid_t *pid)
+/* Points into its arguments. NULL if memory ran out. */
+static const char **list_arguments(const char *path, struct slice flags)
 {
-    char record_bytes[24];
-    snprintf(record_bytes, sizeof record_bytes, "%" PRId64, settings->max_record_bytes);
-    /* Without a configuration file, the list ends at its flag. */
-    const char *config_flag = settings->config ? "--config" : NULL;
-    const char *argv[] = {
-        path,         "--stdio",   "--allow-unenforced", "--max-record-bytes",
-        record_bytes, config_flag, settings->config,     NULL,
-    };
+    /* No flag is shorter than a byte, so this is room enough. */
+    const char **argv = calloc(flags.size + 2, sizeof *argv), **next = argv;
+    if (!argv)
+        return NULL;
+    *next++ = path;
+    for (size_t at = 0; at < flags.size; at += strlen(flags.data + at) + 1)
+        *next++ = flags.data + at;
+    return argv;
+}
+
+/* Returns an errno. */
+static int spawn_worker(const struct settings *settings, const char *path, struct slice more_flags, int input,
+                        int output, pid_t *pid)
+{
+    AUTO_BUFFER struct buffer flags = {0};
+    buffer_printf(&flags, "--stdio%c--allow-unenforced%c", '\0', '\0');
+    buffer_printf(&flags, "--max-record-bytes=%" PRId64 "%c", settings->max_record_bytes, '\0');
+    if (settings->config)
+        buffer_printf(&flags, "--config=%s%c", settings->config, '\0');
+    buffer_append(&flags, more_flags.data, more_flags.size);
+    AUTO_FREE const char **argv = flags.failed ? NULL : list_arguments(path, buffer_slice(&flags));
+    if (!argv)
+        return ENOMEM;
 
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
@@ -194,7 +209,7 @@ static int spawn_worker(const struct settings *settings, const char *path, int i
 }
 
 static int start_worker(struct local_transport *local, const struct settings *settings, const char *path,
-                        struct error *error)
+                        struct slice flags, struct error *error)
 {
     /* A socket, because a write to a pipe could raise SIGPIPE in the caller's process. */
     int ends[2];
@@ -210,14 +225,15 @@ static int start_worker(struct local_transport *local, const struct settings *se
     if (fcntl(local->results_fd, F_SETFL, O_NONBLOCK) < 0)
         return error_errno(error, "cannot set up the local worker's output");
 
-    errno = spawn_worker(settings, path, input, output, &local->worker);
+    errno = spawn_worker(settings, path, flags, input, output, &local->worker);
     if (errno != 0)
         return error_errno(error, "cannot start %s", path);
     return doorbell_watch(local->doorbell, local->results_fd, EPOLLIN, error);
 }
 
 int local_transport_new(const struct settings *settings, const struct doorbell *doorbell,
-                        const char *worker_path, struct transport **transport, struct error *error)
+                        const char *worker_path, struct slice worker_flags, struct transport **transport,
+                        struct error *error)
 {
     struct local_transport *local = malloc(sizeof *local);
     if (!local)
@@ -228,7 +244,7 @@ int local_transport_new(const struct settings *settings, const struct doorbell *
         .jobs_fd = -1,
         .results_fd = -1,
     };
-    int status = start_worker(local, settings, worker_path, error);
+    int status = start_worker(local, settings, worker_path, worker_flags, error);
     if (status < 0) {
         local_destroy(&local->transport);
         return status;

@@ -35,5 +35,8 @@ struct transport {
 /* The settings and the doorbell outlive the transport. */
 int kafka_transport_new(const struct settings *settings, const struct doorbell *doorbell,
                         struct transport **transport, struct error *error);
+
+/* Each of `worker_flags` ends in a NUL. */
 int local_transport_new(const struct settings *settings, const struct doorbell *doorbell,
-                        const char *worker_path, struct transport **transport, struct error *error);
+                        const char *worker_path, struct slice worker_flags, struct transport **transport,
+                        struct error *error);

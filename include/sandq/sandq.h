@@ -45,7 +45,9 @@ void sandq_client_destroy(sandq_client *client);
 
 /*
  * Before connecting, sets what `sandq --help` lists as a setting, such as "kafka" or "namespace". Whatever is
- * not set comes from the SANDQ_* variables, then the configuration file, then the defaults.
+ * not set comes from the SANDQ_* variables, then the configuration file, then the defaults. For
+ * sandq_connect_local() it also takes the settings of sandq-worker, such as "mount"; each call adds to a
+ * list.
  */
 int sandq_set(sandq_client *client, const char *name, const char *value);
 

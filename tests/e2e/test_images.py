@@ -14,6 +14,7 @@ import tarfile
 import pytest
 
 from harness import Cli, images
+from harness.waiting import wait_until
 
 ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
 
@@ -185,7 +186,9 @@ def test_no_entry_reaches_outside_the_image(store, tmp_path):
         symlink("last", victim),
         symlink("etc/passwd", victim),
     )
-    upper = tar(entry("out/.wh.victim"), entry("up/.wh..wh..opq"), entry("out/a"), entry("up/b"), entry("last"))
+    upper = tar(
+        entry("out/.wh.victim"), entry("up/.wh..wh..opq"), entry("out/a"), entry("up/b"), entry("last")
+    )
     store.add("a", tar_of(docker_files([lower, upper, tar(hard_link("twin", "out/victim"))])))
     assert (store.root / "twin").samefile(store.root / inside)
     assert {path.name for path in (store.root / inside).parent.iterdir()} == {"victim", "a", "b"}
@@ -288,8 +291,12 @@ def test_a_cluster_places_jobs_where_the_image_has_been_imported(make_cluster, m
     cluster = make_cluster(workers=1)
     holder = cluster.add_worker(image_dir=tmp_path)
     Store(make_cli().host, "--image-dir", tmp_path).add("tiny", tiny)
-    results = cluster.run_all([{"argv": ["/hello"], "sandbox": {"image": "tiny"}}] * 4)
-    assert {(result["status"], result["worker"]) for result in results} == {("ok", holder.name)}
+
+    def outcomes():
+        results = cluster.run_all([{"argv": ["/hello"], "sandbox": {"image": "tiny"}}] * 16)
+        return {(result["status"], result["worker"]) for result in results}
+
+    wait_until(lambda: outcomes() == {("ok", holder.name)}, "a heartbeat to tell of the image")
 
 
 @pytest.mark.core

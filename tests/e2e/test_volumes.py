@@ -1,0 +1,153 @@
+"""Volumes, on every runtime, and rootless on the native one."""
+
+import os
+import stat
+import threading
+from contextlib import closing
+
+import pytest
+
+from harness.host import ORDINARY_UID, Host
+
+OWNER = ORDINARY_UID
+
+
+@pytest.fixture
+def top(cleanup):
+    """`data` and `fixed` are the volumes, and `secret` is beside them."""
+    folder = cleanup.enter_context(closing(Host())).folder
+    for name in ("data", "fixed", "secret"):
+        (folder / name).mkdir()
+        (folder / name / "file").write_text(name)
+        os.chown(folder / name, OWNER, OWNER)
+    return folder
+
+
+@pytest.fixture(params=["root", "rootless", "docker", "podman"])
+def worker(request, top, local, shared_engines):
+    engine = {} if request.param.startswith("root") else shared_engines(request.param).flags
+    volumes = [f"data={top}/data", f"fixed={top}/fixed:ro"]
+    return local(rootless=request.param == "rootless", volume=volumes, **engine)
+
+
+def volume(path, name="data", **more):
+    return {"name": name, "path": path, **more}
+
+
+def job(command, *volumes, **sandbox):
+    return {"command": command, "sandbox": {"volumes": list(volumes), **sandbox}}
+
+
+def refusal(worker, *volumes, field="sandbox.volumes", **sandbox):
+    result = worker.run(job("true", *volumes, **sandbox))
+    assert (result["status"], result["error"]["field"]) == ("rejected", field), result
+    return result["error"]["message"]
+
+
+@pytest.mark.core
+def test_a_read_only_volume_cannot_be_changed(worker, top):
+    for wanted in (volume("/v", "fixed"), volume("/v", read_only=True)):
+        result = worker.run(job("cat /v/file; touch /v/new; rm -f /v/file", wanted))
+        assert result["stdout"] == wanted["name"] and result["stderr"].count("Read-only") == 2
+        assert os.listdir(top / wanted["name"]) == ["file"]
+
+
+@pytest.mark.core
+def test_what_a_job_writes_is_the_folder_owners_and_the_next_sandboxs(worker, top):
+    write = job("umask 077; mkdir -p /v/d && echo x >>/v/d/log && cat /v/d/log", volume("/v", subpath="a/b"))
+    assert [worker.run(write)["stdout"] for _ in range(2)] == ["x\n", "x\nx\n"]
+    assert {path.stat().st_uid for path in (top / "data/a", *(top / "data/a").rglob("*"))} == {OWNER}
+
+
+def test_nothing_in_a_volume_becomes_setuid(worker, top):
+    code = """if True:
+        import os
+        open("/v/plain", "w").close()
+        for bit in (0o4000, 0o2000):
+            for attempt in (
+                lambda: os.chmod("/v/plain", bit | 0o755),
+                lambda: os.fchmod(os.open("/v/plain", os.O_RDONLY), bit | 0o755),
+                lambda: os.open(f"/v/opened{bit}", os.O_CREAT, bit | 0o755),
+                lambda: os.open("/v", os.O_TMPFILE | os.O_RDWR, bit | 0o755),
+                lambda: os.mknod(f"/v/node{bit}", 0o100755 | bit),
+            ):
+                try:
+                    attempt()
+                except PermissionError:
+                    print(end="x")
+        os.chmod("/v/plain", 0o755)
+    """
+    assert worker.run({"code": code, "sandbox": {"volumes": [volume("/v")]}})["stdout"] == "x" * 10
+    assert stat.S_IMODE((top / "data/plain").stat().st_mode) == 0o755
+
+
+@pytest.mark.core
+def test_a_subpath_cannot_leave_its_volume(worker, top):
+    (top / "data/up").symlink_to("../secret")
+    (top / "data/absolute").symlink_to(top / "secret")
+    for subpath in ("up", "absolute", "up/new"):
+        refusal(worker, volume("/v", subpath=subpath))
+    refusal(worker, volume("/v", subpath="../secret"), field="sandbox.volumes.0.subpath")
+    assert os.listdir(top / "secret") == ["file"]
+
+
+def test_a_subpath_is_a_folder_and_links_within_the_volume_are_followed(worker, top):
+    (top / "data/real").mkdir()
+    (top / "data/real/file").write_text("real")
+    (top / "data/alias").symlink_to("real")
+    assert worker.run(job("cat /v/file", volume("/v", subpath="./alias/")))["stdout"] == "real"
+    refusal(worker, volume("/v", subpath="file"))
+    refusal(worker, volume("/v", subpath="absent", read_only=True))
+
+
+@pytest.mark.runtimes("native")
+def test_a_subpath_that_keeps_turning_into_a_link_never_leads_out(worker, top):
+    data, done = top / "data", threading.Event()
+    (data / "folder").mkdir()
+    (data / "link").symlink_to("../secret")
+
+    def swap():
+        while not done.is_set():
+            for name in ("folder", "link"):
+                (data / name).rename(data / "sub")
+                (data / "sub").rename(data / name)
+
+    swapper = threading.Thread(target=swap)
+    swapper.start()
+    try:
+        results = worker.run_all([job("ls /v", volume("/v", subpath="sub", read_only=True))] * 60)
+    finally:
+        done.set()
+        swapper.join()
+    assert {result["status"] for result in results} <= {"ok", "rejected"}
+    assert not any(result["stdout"] for result in results)
+
+
+def test_volumes_nest_and_hold_the_working_directory(worker, top):
+    nested = [volume("/v/in/deep", "fixed"), volume("/v"), volume("/tmp/t", "fixed")]
+    result = worker.run(job("pwd; cat ../in/deep/file /tmp/t/file; touch made", *nested, workdir="/v/work"))
+    assert (result["status"], result["stdout"]) == ("ok", "/v/work\nfixedfixed")
+    assert (top / "data/work/made").exists() and not os.listdir(top / "data/in/deep")
+
+    result = worker.run(job("cat a/b/file; touch a/beside", volume("/workspace/a/b", "fixed")))
+    assert (result["status"], result["stdout"]) == ("ok", "fixed")
+
+
+def test_a_link_in_a_volume_redirects_neither_a_mount_nor_the_working_directory(worker, top):
+    assert worker.run(job("ln -s /usr/bin /v/trap; ln -s ../etc /v/up", volume("/v")))["status"] == "ok"
+    for path in ("/v/trap", "/v/up/x"):
+        refusal(worker, volume("/v"), volume(path, "fixed"))
+        refusal(worker, volume("/v"), workdir=path, field="sandbox.workdir")
+
+
+def test_a_volume_cannot_cover_what_the_sandbox_needs(worker):
+    for path in ("/proc/x", "/dev", "/tmp", "/run", "/home"):
+        refusal(worker, volume(path))
+
+
+def test_a_volume_can_be_within_the_images_folders(worker):
+    inside = [volume("/usr/share/new/place", "fixed"), volume("/etc/new", "fixed")]
+    result = worker.run(
+        job("cat /usr/share/new/place/file /etc/new/file; touch /usr/share/new/x /x", *inside)
+    )
+    assert result["stdout"] == "fixedfixed" and result["stderr"].count("Read-only") == 2
