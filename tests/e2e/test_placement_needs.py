@@ -1,7 +1,11 @@
 """A job goes to a worker that has what it needs, and hears why if none has."""
 
+import itertools
+import json
+
 import pytest
 
+from harness import Hold
 from harness.jobs import TRUE
 
 
@@ -107,3 +111,51 @@ def test_a_session_says_where_its_workdir_is_on_the_host(local, tmp_path):
 def test_a_wrong_declaration_stops_start_up(make_cli, flag, value, cause):
     done = make_cli()("--stdio", flag, value, program="sandq-worker")
     assert (done.returncode, cause in done.stderr) == (1, True)
+
+
+GPUS = ["example.com/gpu=a", "example.com/gpu=b"]
+
+
+@pytest.fixture
+def gpu_flags(tmp_path):
+    """Two GPUs that are /dev/zero underneath."""
+    nodes = [{"path": f"/dev/dri/{name}", "hostPath": "/dev/zero"} for name in "ab"]
+    devices = [{"name": node["path"][-1], "containerEdits": {"deviceNodes": [node]}} for node in nodes]
+    (tmp_path / "spec.json").write_text(
+        json.dumps({"cdiVersion": "0.5.0", "kind": "example.com/gpu", "devices": devices})
+    )
+    return {"cdi_dir": tmp_path, "gpu": ",".join(GPUS)}
+
+
+def test_a_job_waits_for_a_leased_gpu_without_taking_a_slot(make_cluster, gpu_flags):
+    cluster = make_cluster(workers=1, slots=2, partitions=1, placement_wait_ms=0, **gpu_flags)
+    held = Hold(cluster, sandbox={"gpus": GPUS[:1]})
+    cluster.submit(held.job)
+    held.wait_running()
+    waiting = cluster.submit_all(wanting({"command": "ls /dev/dri"}, gpus=gpus) for gpus in (GPUS[:1], "all"))
+
+    assert cluster.run(wanting({"command": "ls /dev/dri"}, gpus=GPUS[1:]))["stdout"] == "b\n"
+    cluster.catch_up()
+    assert not any(map(cluster.results_so_far, waiting))
+    held.release()
+    assert [result["stdout"] for result in cluster.values(waiting)] == ["a\n", "a\nb\n"]
+
+
+def test_sessions_that_want_one_gpu_go_to_different_workers(make_cluster, gpu_flags):
+    cluster = make_cluster(workers=2, partitions=1, placement_wait_ms=1000, **gpu_flags)
+    first, second, third = cluster.run_all({**wanting(gpus="all"), "session": name} for name in "abc")
+    assert {first["worker"], second["worker"]} == {"w1", "w2"}
+    assert third["error"]["code"] == "no_capacity"
+
+    cluster.run({"op": "session.destroy", "session": "a"})
+    assert cluster.run({**wanting(gpus="all"), "session": "c"})["worker"] == first["worker"]
+
+
+def test_a_local_worker_gives_a_gpu_to_one_sandbox_at_a_time(local, gpu_flags):
+    worker = local(slots=4, placement_wait_ms=0, **gpu_flags)
+    timed = wanting({"command": "date +%s%N; sleep 0.2; date +%s%N"}, gpus=GPUS[:1])
+    spans = sorted(tuple(map(int, result["stdout"].split())) for result in worker.run_all([timed] * 3))
+    assert all(earlier[1] < later[0] for earlier, later in itertools.pairwise(spans))
+
+    assert worker.run({**wanting(gpus="all"), "session": "s"})["status"] == "ok"
+    assert worker.run(timed)["error"]["code"] == "no_capacity"
