@@ -1,6 +1,5 @@
 """The fixtures of the end-to-end tests. docs/testing.md describes them."""
 
-import functools
 import os
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -40,6 +39,24 @@ def keep_open(cleanup, service):
     open_services.append(service)
     cleanup.callback(open_services.remove, service)
     return service
+
+
+def once(start):
+    """As functools.cache, but it remembers a failure too, which may have taken minutes."""
+    outcomes = {}
+
+    def started(name):
+        if name not in outcomes:
+            try:
+                outcomes[name] = start(name)
+            except Exception as error:
+                outcomes[name] = error
+                raise
+        if isinstance(outcomes[name], Exception):
+            pytest.fail(f"{name} did not start: {outcomes[name]}", pytrace=False)
+        return outcomes[name]
+
+    return started
 
 
 def server_address(variable, server_class):
@@ -121,7 +138,7 @@ def local(cleanup):
 def shared_engines():
     """shared_engines("docker") is started on first use, with the images of the languages."""
 
-    @functools.cache
+    @once
     def shared(name):
         if "SANDQ_TEST_ENGINES" in os.environ:
             return Engine(name, Path(os.environ["SANDQ_TEST_ENGINES"]) / name)
@@ -193,7 +210,7 @@ def any_runtime(cleanup, shared_engines, runtime):
 def shared_workers(shared_engines):
     """shared_workers("rootless") is started on first use, and its sandboxes have been shown to hold."""
 
-    @functools.cache
+    @once
     def shared(kind):
         engine = shared_engines(kind) if kind in ENGINES else None
         worker = keep_open(cleanup, Local({}, rootless=kind == "rootless", engine=engine))

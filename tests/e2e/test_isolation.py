@@ -13,7 +13,8 @@ import pytest
 from harness import wait_until
 from harness.jobs import LIST_PROCESSES
 
-NAMESPACES = ["cgroup", "ipc", "mnt", "net", "pid", "user", "uts"]
+ON_ENGINES = ["ipc", "mnt", "net", "pid", "uts"]
+ON_NATIVE = [*ON_ENGINES, "cgroup", "user"]
 
 # attempt(...) gives "done", or the name of the errno.
 ATTEMPT = """
@@ -89,10 +90,15 @@ def worker(local, request):
     return local(rootless=request.param)
 
 
+@pytest.mark.core
 def test_every_namespace_is_its_own(sandbox):
-    inside = output_of(sandbox, "cd /proc/self/ns; readlink " + " ".join(NAMESPACES)).split()
-    assert len(inside) == len(NAMESPACES)
-    assert not {os.readlink(f"/proc/self/ns/{name}") for name in NAMESPACES} & set(inside)
+    links = [f"/proc/self/ns/{name}" for name in (ON_ENGINES if sandbox.engine else ON_NATIVE)]
+    inside = output_of(sandbox, "readlink " + " ".join(links)).split()
+    outside = sandbox.engine.run("readlink", *links).split() if sandbox.engine else map(os.readlink, links)
+    assert len(inside) == len(links) and set(inside).isdisjoint(outside)
+
+
+def test_the_cgroup_tree_is_out_of_sight(sandbox):
     assert output_of(sandbox, "cut -d: -f3 /proc/self/cgroup | sort -u") == "/\n"
 
 
@@ -115,14 +121,34 @@ def test_the_environment_has_nothing_of_the_workers(sandbox):
     assert names == {"PATH", "HOME", "USER", "LOGNAME", "LANG", "PYTHONUNBUFFERED", *threads}
 
 
+def test_the_kernels_secrets_are_masked(sandbox):
+    assert output_of(sandbox, "cat /proc/cmdline /proc/keys /proc/timer_list; ls /dev/kmsg; true") == ""
+
+
+@pytest.mark.runtimes("docker", "podman")
+def test_an_engines_socket_and_the_workers_files_are_out_of_sight(sandbox):
+    assert output_of(sandbox, f"ls -d {sandbox.host.folder} {sandbox.engine.folder}; true") == ""
+    assert output_of(sandbox, "find / -path /proc -prune -o -type s -print; true") == ""
+
+
+@pytest.mark.runtimes("native")
 def test_the_hosts_files_are_out_of_sight(sandbox):
     paths = [sandbox.host.folder, "/root", "/var", "/sys/fs", "/etc/shadow", "/etc/ssh", "/etc/ssl/private"]
-    paths += ["/etc/pip.conf", "/etc/resolv.conf", "/etc/machine-id", "/dev/kmsg", "/../../image"]
+    paths += ["/etc/pip.conf", "/etc/resolv.conf", "/etc/machine-id", "/../../image"]
     assert output_of(sandbox, f"for path in {' '.join(map(str, paths))}; do ! ls -d $path; done") == ""
-    assert output_of(sandbox, "find /usr/local/etc -mindepth 1; cat /proc/cmdline /proc/keys; true") == ""
+    assert output_of(sandbox, "find /usr/local/etc -mindepth 1; true") == ""
     assert output_of(sandbox, "cut -d: -f1 /etc/passwd").split() == ["root", "sandbox", "nobody"]
 
 
+@pytest.mark.core
+@pytest.mark.runtimes("docker", "podman")
+def test_on_an_engine_only_the_disk_is_writable(sandbox):
+    """An engine mounts more for writing, but those places are root's."""
+    found = output_of(sandbox, "find / -path /proc -prune -o -writable ! -type l ! -type c -print; true")
+    assert set(found.split()) == {"/workspace", "/tmp", "/home/sandbox", "/dev/shm", "/dev/mqueue"}
+
+
+@pytest.mark.runtimes("native")
 def test_only_the_disk_is_writable_and_nothing_is_setuid(sandbox):
     mounts = [line.split() for line in output_of(sandbox, "cat /proc/self/mounts").splitlines()]
     writable = {mount[1] for mount in mounts if "rw" in mount[3].split(",")}
@@ -132,7 +158,8 @@ def test_only_the_disk_is_writable_and_nothing_is_setuid(sandbox):
 
 def test_code_cannot_change_its_source_or_leave_it_for_the_next_job(sandbox, session):
     code = ATTEMPT + "print(attempt(os.remove, __file__), attempt(open, '/run/sandq/mine', 'w'))"
-    assert sandbox.run({"code": code, "session": session})["stdout"] == "EROFS EROFS\n"
+    refusal = "EACCES" if sandbox.engine else "EROFS"
+    assert sandbox.run({"code": code, "session": session})["stdout"].split() == [refusal] * 2
     assert output_of(sandbox, "find /run/sandq . /tmp -mindepth 1", session=session) == ""
 
 

@@ -168,14 +168,15 @@ def test_sigkill_is_not_taken_for_lack_of_memory(sandbox):
 def test_a_session_survives_running_out_of_memory(sandbox, session):
     results = sandbox.run_all(
         [
+            {"op": "session.create", "session": session, "limits": {"disk_mib": 1}},
             shell("echo kept >file", session),
-            shell(allocate(300), session, memory_mib=16, disk_mib=1),
-            shell("cat file; false", session, memory_mib=16, disk_mib=1),
+            shell(allocate(300), session, memory_mib=16),
+            shell("cat file; false", session, memory_mib=16),
             shell(allocate(100), session),
         ]
     )
-    assert [result["status"] for result in results] == ["ok", "out_of_memory", "failed", "ok"]
-    assert results[2]["stdout"] == "kept\n"
+    assert [result["status"] for result in results] == ["ok", "ok", "out_of_memory", "failed", "ok"]
+    assert results[3]["stdout"] == "kept\n"
 
 
 @pytest.mark.core
@@ -216,12 +217,20 @@ time.sleep(250)
 
 
 @pytest.mark.parametrize("folder", [".", "/tmp", "$HOME"])
+@pytest.mark.runtimes("native")
 def test_disk_is_one_bound_on_every_writable_place(sandbox, folder):
     result = sandbox.run(
         shell(f"{write_file('a', 5)} && echo fits && {write_file(f'{folder}/b', 5)}", disk_mib=8)
     )
     assert (result["status"], result["stdout"]) == ("failed", "fits\n")
     assert "No space left" in result["stderr"]
+
+
+@pytest.mark.runtimes("docker", "podman")
+@pytest.mark.parametrize("folder", [".", "/tmp", "$HOME"])
+def test_on_an_engine_disk_bounds_each_writable_place(sandbox, folder):
+    result = sandbox.run(shell(f"cd {folder}; {write_file('big', 9)}; stat -c %s big", disk_mib=8))
+    assert result["stdout"] == f"{8 * MIB}\n" and "No space left" in result["stderr"]
 
 
 @pytest.mark.core
@@ -232,6 +241,7 @@ def test_a_disk_larger_than_memory_fills_without_running_out_of_memory(sandbox):
     assert result["stderr"].count("No space left") == 1
 
 
+@pytest.mark.runtimes("native", "docker")
 def test_the_default_disk_holds_65536_files_and_not_many_more(sandbox):
     code = """
 import errno, os
@@ -247,6 +257,13 @@ for count in range(100_000):
     assert 65_536 <= int(count) < 70_000 and reason == "ENOSPC"
 
 
+@pytest.mark.runtimes("podman")
+def test_on_podman_the_number_of_files_is_bounded_by_memory_alone(sandbox):
+    code = "import os\nfor count in range({}): os.mknod(f'{{count:0200}}')"
+    assert sandbox.run(python(code.format(65_536), memory_mib=32))["status"] == "ok"
+    assert sandbox.run(python(code.format(500_000), memory_mib=16, disk_mib=1))["status"] == "out_of_memory"
+
+
 def test_code_still_runs_in_a_session_whose_disk_is_full(sandbox, session):
     filled, refused, cleared = sandbox.run_all(
         [
@@ -260,6 +277,14 @@ def test_code_still_runs_in_a_session_whose_disk_is_full(sandbox, session):
     assert (cleared["status"], cleared["stdout"]) == ("ok", "['big']\n")
 
 
+@pytest.mark.runtimes("docker", "podman")
+def test_on_an_engine_a_sessions_disk_cannot_change(sandbox, session):
+    sandbox.run({"op": "session.create", "session": session, "limits": {"disk_mib": 4}})
+    assert sandbox.run(shell("true", session, disk_mib=16))["error"]["code"] == "session_conflict"
+    assert sandbox.run(shell("true", session))["status"] == "ok"
+
+
+@pytest.mark.runtimes("native")
 def test_a_sessions_disk_grows_but_never_shrinks_below_its_use(sandbox, session):
     sandbox.run({"op": "session.create", "session": session, "limits": {"disk_mib": 4}})
     assert sandbox.run(shell(write_file("big", 12), session, disk_mib=16))["status"] == "ok"

@@ -4,7 +4,7 @@ import os
 
 from .service import Service
 
-PID_NAMESPACE = "readlink /proc/self/ns/pid"
+PID_NAMESPACE = "readlink /proc/self/ns/pid; cat /proc/1/comm"
 FORTY_PROCESSES = "for i in $(seq 40); do sleep 20 & done; echo started all"
 SIXTEEN_MIB_FILE = "head -c 16777216 /dev/zero >file"
 HUNDRED_MIB = "dd if=/dev/zero of=/dev/null bs=100M count=1"
@@ -20,8 +20,9 @@ def prove_confined(service: Service) -> None:
         ]
     )
     assert namespace["status"] == "ok" and not namespace.get("unenforced"), namespace
-    assert namespace["stdout"].startswith("pid:["), namespace
-    assert namespace["stdout"].strip() != os.readlink("/proc/self/ns/pid"), "jobs share this PID namespace"
+    identity, first_process = namespace["stdout"].split()
+    assert identity.startswith("pid:[") and first_process == "sandq-agent", namespace
+    assert identity != os.readlink("/proc/self/ns/pid"), "jobs share this PID namespace"
     assert processes["status"] == "failed" and "fork" in processes["stderr"], processes
     assert disk["status"] == "failed" and "No space left" in disk["stderr"], disk
     assert memory["status"] == "out_of_memory", memory
