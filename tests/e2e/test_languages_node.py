@@ -8,6 +8,7 @@ PACKAGES = {
     "/home/sandbox/node_modules/new/new.js": "export const name = 'new'",
     "node_modules/near/index.js": "exports.name = 'near'",
     "relay.mjs": "export { name } from 'new'",
+    "modern.js": "export default 'modern'",
     "typed.ts": "export const name: string = 'typed'",
 }
 
@@ -39,6 +40,7 @@ def run(sandbox, language, code, files=None, **job):
         ("js", "console.log(await require('fs/promises').readdir('node_modules'))", "[ 'near' ]"),
         ("js", "await (async () => console.log('called'))()", "called"),
         ("js", "#!/usr/bin/env node\nconst module = 'mine'; console.log(module)", "mine"),
+        ("js", "import name from './modern'; console.log(name)", "modern"),
         ("js", IN_A_WORKER, "worker"),
         ("js", IN_A_FORK, "fork"),
         ("ts", "const n: number = 'unchecked'; console.log(n, require('./typed').name)", "unchecked typed"),

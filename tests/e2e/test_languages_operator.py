@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import uuid
 
 import pytest
@@ -72,6 +73,16 @@ def test_a_file_adds_changes_and_removes_languages(any_runtime, languages_file, 
     assert all(re.fullmatch(r"[\d.]+", version) for version in versions.values()), versions
 
 
+def test_a_killed_compile_is_cancelled_and_no_compile_error(local, languages_file, tmp_path):
+    stuck = {"file": "main", "compile": ["sh", "-c", "touch /mnt/out/started; sleep 600"], "run": ["true"]}
+    worker = local(languages=languages_file(stuck=stuck), volume=f"out={tmp_path}")
+    sandbox = {"volumes": [{"name": "out", "path": "/mnt/out"}]}
+    source = worker.submit({"session": "s", "language": "stuck", "code": "", "sandbox": sandbox})
+    wait_until((tmp_path / "started").exists, "the compile to start")
+    worker.run({"op": "session.kill", "session": "s"})
+    assert worker.result(source).value["status"] == "cancelled"
+
+
 def test_a_bad_file_stops_the_worker(make_cli, languages_file):
     ended = make_cli()("--stdio", "--languages", str(languages_file(c={"run": []})), program="sandq-worker")
     assert ended.returncode != 0
@@ -102,12 +113,12 @@ def test_an_image_without_the_toolchain_is_not_the_codes_failure(local, engine):
 def test_the_operators_image_stands_in_for_an_absent_one(local, engine, languages_file):
     absent = {"image": "localhost/sandq/absent"}
     flags = {**engine.flags, "image": engine.need("gcc")}
-    worker = local(**flags, languages=languages_file(c=absent, rust=absent))
+    worker = local(**flags, languages=languages_file(c=absent, cobol={**ABSENT, **absent}, ada=ABSENT))
     assert worker.run(EMPTY_C)["status"] == "ok"
     versions = versions_of(worker.run(STATUS))
     assert versions["c"] == versions["cpp"] is not None
-    assert versions["rust"] is None, "it may yet be pulled"
-    assert "javascript" not in versions
+    assert versions["cobol"] is None, "it may yet be pulled"
+    assert "ada" not in versions
 
 
 def test_a_cache_is_built_once_and_no_job_can_change_it(local, languages_file, tmp_path):
@@ -122,6 +133,13 @@ def test_a_cache_is_built_once_and_no_job_can_change_it(local, languages_file, t
     assert all("Read-only file system" in result["stderr"] for result in results)
     (listing,) = {result["stdout"] for result in results}
     assert re.fullmatch(r"tmp\.\w+\n", listing)
+
+
+def test_sessions_start_after_the_cache_folder_was_cleaned(local, languages_file):
+    worker = local(languages=languages_file(cached=CACHED))
+    assert worker.run({"language": "cached", "code": ""})["status"] == "ok"
+    shutil.rmtree(worker.state_dir / "languages")
+    assert worker.run({"session": "s", "language": "cached", "code": ""})["status"] == "ok"
 
 
 @pytest.mark.parametrize("cache", [{"build": ["false"]}, {**CACHED["cache"], "from_version": "10.0"}])

@@ -128,7 +128,8 @@ const struct mount_spec *languages_cache_mount(struct languages *languages, cons
         const struct finding *finding = survey_finding(languages->survey, other);
         if (languages->cache_root && (!language || language == other) &&
             may_have_cache(languages, other, image) && (!finding->version || needs_cache(other, finding)))
-            return &languages->cache_mount;
+            /* Cache folders get cleaned, and that must cost only speed. */
+            return access(languages->ready_caches, F_OK) == 0 ? &languages->cache_mount : NULL;
     }
     return NULL;
 }

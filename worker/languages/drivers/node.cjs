@@ -70,8 +70,12 @@ function resolve(specifier, context, next) {
 function load(url, context, next) {
   const asModule = (source) => ({ format: 'module', source, shortCircuit: true });
   if (url === mainUrl) return asModule(fs.readFileSync(main.source, 'utf8'));
-  if (isTypeScript && !isRequire(context) && /^file:.*\.ts$/.test(url)) {
-    return asModule(transpile(fileURLToPath(url)));
+  if (isRequire(context) || !url.startsWith('file:')) return next(url, context);
+  if (isTypeScript && url.endsWith('.ts')) return asModule(transpile(fileURLToPath(url)));
+  // Before 20.19, Node takes a .js file for CommonJS unless a package.json says otherwise.
+  if (url.endsWith('.js') && !url.includes('/node_modules/')) {
+    const code = fs.readFileSync(fileURLToPath(url), 'utf8');
+    if (isEsModule(code)) return asModule(code);
   }
   return next(url, context);
 }
