@@ -30,12 +30,14 @@ static const struct {
 
 static bool counts_the_agent;
 
-void counters_use_own_cgroup(void)
+bool counters_use_own_cgroup(void)
 {
     counts_the_agent = true;
     for (size_t i = 0; i < LENGTH_OF(own_files); i++)
         if (grants_open(own_files[i].fd, own_files[i].v1_path, O_RDONLY) < 0 && own_files[i].v2_path)
             grants_open(own_files[i].fd, own_files[i].v2_path, O_RDONLY);
+    return (granted(AGENT_FD_CPU_USAGE) || granted(AGENT_FD_CPU_STAT)) &&
+           counters_memory().anonymous != CHANNEL_NO_VALUE;
 }
 
 int64_t counter_find(const char *text, const char *key)

@@ -1,6 +1,7 @@
 /* Reads the cgroups' counters, v1 or v2. Whatever this machine does not count is CHANNEL_NO_VALUE. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 struct cpu_split {
@@ -16,8 +17,9 @@ struct memory_counters {
 /* The number after `key` in lines of "key number". */
 int64_t counter_find(const char *text, const char *key);
 
-/* On an engine: reads those of the cgroup that the agent is in, with its tasks. */
-void counters_use_own_cgroup(void);
+/* On an engine: reads those of the cgroup that the agent is in, with its tasks. False if any limit lacks one.
+ */
+bool counters_use_own_cgroup(void);
 
 /* Leaves out the agent's own time. Only differences mean anything. */
 int64_t counters_cpu_us(void);

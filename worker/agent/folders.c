@@ -149,26 +149,33 @@ static bool is_among(const char *path, char *const *paths)
     return false;
 }
 
-static bool is_of_image(const char *path)
+static void give_folder(const char *path, dev_t image)
 {
-    struct stat root, folder;
-    return stat("/", &root) == 0 && lstat(path, &folder) == 0 && folder.st_dev == root.st_dev;
+    struct stat folder;
+    if (lstat(path, &folder) < 0 || folder.st_dev != image)
+        return;
+    if (!(folder.st_mode & S_IWUSR))
+        chmod(path, folder.st_mode | S_IWUSR);
+    (void)!lchown(path, SANDBOX_UID, SANDBOX_UID);
 }
 
-/* Changing a file's owner copies all of it into the container's layer; a folder costs next to nothing. */
+/* Changing a file's owner copies it into the container's layer and waits for the disk, so few files get one.
+ */
 int folders_give_root(char *const *spared, struct error *error)
 {
+    struct stat root;
     CLEANUP(fts_close_at)
     FTS *walk = fts_open((char *[]){"/", NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV | FTS_NOSTAT, NULL);
-    if (!walk)
+    if (!walk || stat("/", &root) < 0)
         return error_errno(error, "cannot list the root");
     for (FTSENT *entry; (entry = fts_read(walk));) {
         const char *path = entry->fts_path;
-        bool is_left = entry->fts_info == FTS_DP;
-        if (strcmp(path, AGENT_OWN_DIR) == 0 || strcmp(path, AGENT_CODE_DIR) == 0 || is_among(path, spared))
+        bool is_in_etc = entry->fts_level == 2 && strcmp(entry->fts_parent->fts_name, "etc") == 0;
+        if (strcmp(path, AGENT_CODE_DIR) == 0 || is_among(path, spared))
             fts_set(walk, entry, FTS_SKIP);
-        else if (is_left ? is_of_image(path)
-                         : entry->fts_info != FTS_D && strncmp(path, "/etc/", strlen("/etc/")) == 0)
+        else if (entry->fts_info == FTS_DP) /* on the way out, since the agent may then no longer enter it */
+            give_folder(path, root.st_dev);
+        else if (entry->fts_info != FTS_D && is_in_etc)
             (void)!lchown(path, SANDBOX_UID, SANDBOX_UID); /* what the engine has mounted refuses */
     }
     return 0;

@@ -16,5 +16,6 @@ int folders_adopt_tmpfs(const char *path, bool for_user, struct error *error);
 
 int folders_enter(const char *workdir, struct error *error);
 
-/* Gives the user the image's folders and its /etc, but nothing at the NULL-terminated `spared` paths. */
+/* Gives the user the image's folders and the files right in /etc, but nothing at the NULL-terminated `spared`
+ * paths. */
 int folders_give_root(char *const *spared, struct error *error);

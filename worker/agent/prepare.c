@@ -46,24 +46,36 @@ static bool is_scout(char **arguments)
     return is(value_of(arguments, AGENT_ARG_MODE), AGENT_MODE_SCOUT);
 }
 
+static const char *in_own_folder(char **arguments, const char *folder, const char *name, char path[PATH_MAX])
+{
+    snprintf(path, PATH_MAX, "%s/%s/%s", value_of(arguments, AGENT_ARG_OWN), folder, name);
+    return path;
+}
+
 /* First of all, while these descriptors' numbers are free. */
 static int open_grants(char **arguments, struct error *error)
 {
+    char filter[PATH_MAX];
+    in_own_folder(arguments, AGENT_OWN_KIT, value_of(arguments, AGENT_ARG_FILTER), filter);
     if (grants_open(AGENT_FD_CODE_DIR, AGENT_CODE_DIR, O_PATH | O_DIRECTORY) < 0 ||
-        grants_open(AGENT_FD_FILTER, value_of(arguments, AGENT_ARG_FILTER), O_RDONLY) < 0)
+        grants_open(AGENT_FD_FILTER, filter, O_RDONLY) < 0)
         return error_errno(error, "cannot open the agent's files");
-    counters_use_own_cgroup();
+    if (!counters_use_own_cgroup() && !*value_of(arguments, AGENT_ARG_UNMETERED))
+        return error_set(error, ENOTSUP,
+                         "the container cannot read its cgroup's counters, so cpu_ms and memory_mib would "
+                         "not be enforced; pass --allow-unenforced to go on");
     return 0;
 }
 
 /* `mounted` is NULL for a scout. */
-static int check_subpath(const char *volumes, int number, const char *subpath, const char *mounted,
+static int check_subpath(char **arguments, int number, const char *subpath, const char *mounted,
                          struct error *error)
 {
-    char whole[PATH_MAX];
-    snprintf(whole, sizeof whole, "%s/%d", volumes, number);
-    AUTO_CLOSE int volume = open(whole, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (volume < 0 || chmod(volumes, 0700) < 0)
+    char name[16], path[PATH_MAX];
+    snprintf(name, sizeof name, "%d", number);
+    AUTO_CLOSE int volume =
+        open(in_own_folder(arguments, AGENT_OWN_VOLUMES, name, path), O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (volume < 0 || chmod(in_own_folder(arguments, AGENT_OWN_VOLUMES, "", path), 0700) < 0)
         return error_errno(error, "cannot open the volume");
     AUTO_CLOSE int folder = folders_open_beneath(volume, subpath, error);
     if (folder < 0 || !mounted)
@@ -86,22 +98,19 @@ static int check_mounts(char **arguments, struct error *error)
             mounted = is_scout(arguments) ? NULL : pair[1];
             if (folders_require_direct(pair[1], error) < 0)
                 return -error->number;
-        } else if (is(pair[0], AGENT_ARG_SUBPATH) && check_subpath(value_of(arguments, AGENT_ARG_VOLUMES),
-                                                                   subpaths++, pair[1], mounted, error) < 0) {
+        } else if (is(pair[0], AGENT_ARG_SUBPATH) &&
+                   check_subpath(arguments, subpaths++, pair[1], mounted, error) < 0) {
             return -error->number;
         }
     }
     return 0;
 }
 
-/* Through a link of the image's, one mount could end up in another, or over the agent. */
+/* Through a link of the image's, one mount could end up in another. */
 static int check_image(UNUSED char **arguments, struct error *error)
 {
-    static const char *const places[] = {AGENT_CODE_DIR, AGENT_DISK_DIR, SANDBOX_HOME, "/var/tmp",
+    static const char *const places[] = {AGENT_CODE_DIR, AGENT_DISK_DIR, SANDBOX_HOME,
                                          "/etc/passwd",  "/etc/group",   "/etc/hosts"};
-    struct stat found;
-    if (lstat(AGENT_OWN_DIR, &found) == 0)
-        return error_set(error, EEXIST, "the image has a " AGENT_OWN_DIR " of its own");
     for (size_t i = 0; i < LENGTH_OF(places); i++)
         if (folders_require_direct(places[i], error) < 0)
             return error_wrap(error, "in this image");
@@ -147,7 +156,7 @@ static int limit_resources(UNUSED char **arguments, struct error *error)
 }
 
 /* What stays is enough to start a task as the user, and to kill it. */
-static int drop_privileges(UNUSED char **arguments, struct error *error)
+static int drop_privileges(char **arguments, struct error *error)
 {
     for (int capability = 0; prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0; capability++)
         continue;
@@ -158,7 +167,9 @@ static int drop_privileges(UNUSED char **arguments, struct error *error)
     if (errno != EINVAL || setgroups(0, NULL) < 0 || syscall(SYS_capset, &header, sets) < 0)
         return error_errno(error, "cannot drop the agent's privileges");
 
-    AUTO_CLOSE int filter = open(AGENT_KIT_DIR "/" AGENT_KIT_ALLOW_LIST, O_RDONLY | O_CLOEXEC);
+    char path[PATH_MAX];
+    AUTO_CLOSE int filter =
+        open(in_own_folder(arguments, AGENT_OWN_KIT, AGENT_KIT_ALLOW_LIST, path), O_RDONLY | O_CLOEXEC);
     if (filter < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || confine_load_filter(filter) < 0)
         return error_errno(error, "cannot load the seccomp filter");
     return 0;

@@ -11,21 +11,26 @@
  * An engine cannot hand over descriptors or look into a volume, so there the agent is given arguments and
  * sets the rest up itself. They come in pairs of a word and a value.
  */
-#define AGENT_ARG_DISK "--disk"       /* a tmpfs that is to be the user's */
-#define AGENT_ARG_MOUNT "--mount"     /* where a volume is */
-#define AGENT_ARG_SUBPATH "--subpath" /* the part of a volume that the mount before it must be */
-#define AGENT_ARG_VOLUMES "--volumes" /* holds the whole volume of each subpath: 0, 1, ... */
-#define AGENT_ARG_FILTER "--filter"   /* the file for AGENT_FD_FILTER */
+#define AGENT_ARG_DISK "--disk"           /* a tmpfs that is to be the user's */
+#define AGENT_ARG_MOUNT "--mount"         /* where a volume is */
+#define AGENT_ARG_SUBPATH "--subpath"     /* the part of a volume that the mount before it must be */
+#define AGENT_ARG_OWN "--own"             /* the folder described below */
+#define AGENT_ARG_FILTER "--filter"       /* the kit's file for AGENT_FD_FILTER */
+#define AGENT_ARG_UNMETERED "--unmetered" /* any value: go on without the cgroup's counters */
 #define AGENT_ARG_WORKDIR "--workdir"
 #define AGENT_ARG_MODE "--mode" /* one of these: */
 #define AGENT_MODE_READ_ONLY "read-only"
 #define AGENT_MODE_WRITABLE "writable"
-#define AGENT_MODE_SCOUT "scout" /* nothing is at the mounts' places yet: check them, and make the subpaths \
-                                  */
+#define AGENT_MODE_SCOUT                                                               \
+    "scout" /* nothing is at the mounts' places yet: check them, and make the subpaths \
+             */
 
-#define AGENT_OWN_DIR "/.sandq"
-#define AGENT_KIT_DIR AGENT_OWN_DIR "/kit"
-#define AGENT_VOLUMES_DIR AGENT_OWN_DIR "/volumes"
+/*
+ * The agent's own folder has a random name. An engine follows links on the way to a mount point, so one in an
+ * image or a volume could otherwise put a job's files in the agent's place.
+ */
+#define AGENT_OWN_KIT "kit"
+#define AGENT_OWN_VOLUMES "volumes" /* the whole volume of each subpath: 0, 1, ... */
 #define AGENT_KIT_PROGRAM "sandq-agent"
 #define AGENT_KIT_ALLOW_LIST "allow-list.bpf"
 

@@ -20,7 +20,8 @@ struct container {
     struct runtime *runtime;
     int channel_fd; /* the driver's: a byte stream to the agent that never blocks */
     char name[64];
-    int64_t start_ms; /* the longest that it may take to be ready, beyond the usual */
+    unsigned unenforced; /* the LIMIT_BIT of each limit that does not hold here, beyond the runtime's */
+    int64_t start_ms;    /* the longest that it may take to be ready, beyond the usual */
     const char *const
         *image_env; /* the image's own NAME=value, or NULL; the driver's, and set before FRAME_READY */
 };

@@ -39,7 +39,10 @@ static void add_argument(json_t *blueprint, const char *word, const char *value)
     json_array_append_new(json_member(blueprint, "Cmd"), text(value));
 }
 
-/* A relative source is a file of the kit. Not recursive, since a mount beneath would stay writable. */
+/*
+ * A relative source is in the kit, and a relative target in the agent's own folder. It is not recursive,
+ * since a mount beneath would stay writable.
+ */
 static void add_bind(json_t *blueprint, const char *source, const char *target, bool read_only)
 {
     json_array_append_new(host_config(blueprint, "Mounts"),
@@ -54,19 +57,17 @@ static void add_tmpfs(json_t *blueprint, const char *path, const char *options)
 }
 
 static json_t *new_blueprint(const struct sandbox_spec *spec, const struct engine_traits *traits,
-                             const char *own_dir, const char *mode)
+                             const char *mode)
 {
     json_t *blueprint = alloc_checked(json_loads(engine_blueprint, 0, NULL));
     json_object_set_new(blueprint, "Image", text(spec->image));
-    json_object_set_new(blueprint, "Entrypoint", json_pack("[s+]", own_dir, "/kit/" AGENT_KIT_PROGRAM));
     if (traits->oci_runtime)
         set_host_config(blueprint, "Runtime", text(traits->oci_runtime));
     add_argument(blueprint, AGENT_ARG_MODE, mode);
     return blueprint;
 }
 
-static void add_volumes(json_t *blueprint, const struct sandbox_spec *spec, const char *whole_dir,
-                        bool is_scout)
+static void add_volumes(json_t *blueprint, const struct sandbox_spec *spec, bool is_scout)
 {
     int subpaths = 0;
     for (const struct mount_spec *mount = spec->mounts; mount < spec->mounts + spec->mount_count; mount++) {
@@ -76,13 +77,11 @@ static void add_volumes(json_t *blueprint, const struct sandbox_spec *spec, cons
             add_bind(blueprint, source ? source : mount->host_dir, mount->path, mount->read_only);
         add_argument(blueprint, AGENT_ARG_MOUNT, mount->path);
         if (mount->subpath) {
-            AUTO_FREE char *whole = alloc_printf("%s/%d", whole_dir, subpaths++);
+            AUTO_FREE char *whole = alloc_printf(AGENT_OWN_VOLUMES "/%d", subpaths++);
             add_bind(blueprint, mount->host_dir, whole, mount->read_only || !is_scout);
             add_argument(blueprint, AGENT_ARG_SUBPATH, mount->subpath);
         }
     }
-    if (subpaths > 0)
-        add_argument(blueprint, AGENT_ARG_VOLUMES, whole_dir);
 }
 
 static void add_disk(json_t *blueprint, const struct sandbox_spec *spec, const struct engine_traits *traits)
@@ -102,10 +101,6 @@ static void add_disk(json_t *blueprint, const struct sandbox_spec *spec, const s
         add_argument(blueprint, AGENT_ARG_DISK, places[i]);
     }
     add_tmpfs(blueprint, AGENT_CODE_DIR, CODE_DIR_OPTIONS);
-    /* Beside a read-only root, Podman adds a writable one. */
-    if (traits->is_podman && !spec->writable_root && !floor_plan_is_mounted(spec, "/var/tmp") &&
-        !json_member(host_config(blueprint, "Tmpfs"), "/var/tmp"))
-        add_tmpfs(blueprint, "/var/tmp", SEALED);
 }
 
 static void add_kit_files(json_t *blueprint, const struct limits *limits)
@@ -144,26 +139,25 @@ static void add_gpus(json_t *blueprint, const char *const *gpus, const struct en
 
 json_t *blueprint_for_sandbox(const struct sandbox_spec *spec, const struct engine_traits *traits)
 {
-    json_t *blueprint = new_blueprint(spec, traits, AGENT_OWN_DIR,
-                                      spec->writable_root ? AGENT_MODE_WRITABLE : AGENT_MODE_READ_ONLY);
+    json_t *blueprint =
+        new_blueprint(spec, traits, spec->writable_root ? AGENT_MODE_WRITABLE : AGENT_MODE_READ_ONLY);
     set_host_config(blueprint, "ReadonlyRootfs", json_boolean(!spec->writable_root));
+    if (traits->allows_unenforced)
+        add_argument(blueprint, AGENT_ARG_UNMETERED, "allowed");
     add_argument(blueprint, AGENT_ARG_WORKDIR, spec->workdir);
     add_argument(blueprint, AGENT_ARG_FILTER,
-                 floor_plan_has_writable_mount(spec) ? AGENT_KIT_DIR "/" KIT_VOLUME_TASK_FILTER
-                                                     : AGENT_KIT_DIR "/" KIT_TASK_FILTER);
+                 floor_plan_has_writable_mount(spec) ? KIT_VOLUME_TASK_FILTER : KIT_TASK_FILTER);
     add_disk(blueprint, spec, traits);
     add_kit_files(blueprint, &spec->limits);
-    add_volumes(blueprint, spec, AGENT_VOLUMES_DIR, false);
+    add_volumes(blueprint, spec, false);
     add_gpus(blueprint, spec->gpus, traits);
     return blueprint;
 }
 
-json_t *blueprint_for_scout(const struct sandbox_spec *spec, const struct engine_traits *traits,
-                            const char *secret_dir)
+json_t *blueprint_for_scout(const struct sandbox_spec *spec, const struct engine_traits *traits)
 {
-    json_t *blueprint = new_blueprint(spec, traits, secret_dir, AGENT_MODE_SCOUT);
-    AUTO_FREE char *whole_dir = alloc_printf("%s/volumes", secret_dir);
-    add_volumes(blueprint, spec, whole_dir, true);
+    json_t *blueprint = new_blueprint(spec, traits, AGENT_MODE_SCOUT);
+    add_volumes(blueprint, spec, true);
     if (floor_plan_workdir_is_apart(spec))
         add_argument(blueprint, AGENT_ARG_MOUNT, spec->workdir);
     add_gpus(blueprint, NULL, traits);
@@ -215,21 +209,33 @@ int blueprint_check_image(const json_t *blueprint, const json_t *image, struct e
     return 0;
 }
 
-json_t *blueprint_complete(const json_t *blueprint, const json_t *image, const char *kit_volume,
-                           const char *kit_host_dir)
+static void make_absolute(json_t *mount, const char *field, const char *folder)
+{
+    const char *path = json_string_value(json_member(mount, field));
+    if (path[0] != '/')
+        json_object_set_new(mount, field, json_sprintf("%s/%s", folder, path));
+}
+
+static void place_kit(json_t *config, const struct kit_place *kit)
+{
+    add_argument(config, AGENT_ARG_OWN, kit->own_dir);
+    json_object_set_new(config, "Entrypoint",
+                        json_pack("[s+]", kit->own_dir, "/" AGENT_OWN_KIT "/" AGENT_KIT_PROGRAM));
+    set_host_config(config, "Binds",
+                    json_pack("[o]", json_sprintf("%s:%s/" AGENT_OWN_KIT ":ro", kit->volume, kit->own_dir)));
+    AUTO_FREE char *volumes = alloc_printf("%s/" AGENT_OWN_VOLUMES, kit->own_dir);
+    if (next_argument(config, AGENT_ARG_SUBPATH, &(size_t){0}))
+        add_tmpfs(config, volumes, "mode=700,size=4k");
+    for (size_t i = 0; i < json_array_size(host_config(config, "Mounts")); i++) {
+        make_absolute(json_array_get(host_config(config, "Mounts"), i), "Source", kit->host_dir);
+        make_absolute(json_array_get(host_config(config, "Mounts"), i), "Target", kit->own_dir);
+    }
+}
+
+json_t *blueprint_complete(const json_t *blueprint, const json_t *image, const struct kit_place *kit)
 {
     json_t *config = alloc_checked(json_deep_copy(blueprint));
-    const char *agent = json_string_value(json_array_get(json_member(config, "Entrypoint"), 0));
-    int kit_dir_size = (int)(strrchr(agent, '/') - agent);
-    /* Were the volume empty, an engine would otherwise fill it from the image. */
-    set_host_config(config, "Binds",
-                    json_pack("[o]", json_sprintf("%s:%.*s:ro,nocopy", kit_volume, kit_dir_size, agent)));
-    for (size_t i = 0; i < json_array_size(host_config(config, "Mounts")); i++) {
-        json_t *mount = json_array_get(host_config(config, "Mounts"), i);
-        const char *source = json_string_value(json_member(mount, "Source"));
-        if (source[0] != '/')
-            json_object_set_new(mount, "Source", json_sprintf("%s/%s", kit_host_dir, source));
-    }
+    place_kit(config, kit);
 
     /* Left alone, each would become a folder on the host's disk, writable and of any size. */
     const char *path;

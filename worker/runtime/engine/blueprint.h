@@ -10,6 +10,7 @@
 struct engine_traits {
     bool is_podman;
     const char *oci_runtime; /* or NULL */
+    bool allows_unenforced;
 };
 
 /* `spec` has passed the checks of floor_plan.h. */
@@ -17,19 +18,22 @@ json_t *blueprint_for_sandbox(const struct sandbox_spec *spec, const struct engi
 
 /*
  * A container that runs no job. It makes the subpaths, and checks them and the image before the engine is
- * asked to mount any. Its own mounts are in `secret_dir`, where no link of the image's can be waiting.
+ * asked to mount any.
  */
-json_t *blueprint_for_scout(const struct sandbox_spec *spec, const struct engine_traits *traits,
-                            const char *secret_dir);
+json_t *blueprint_for_scout(const struct sandbox_spec *spec, const struct engine_traits *traits);
 
 const char *blueprint_image(const json_t *blueprint);
 
 /* Fails if a VOLUME that the image declares gets in the way. `image` is the engine's description of it. */
 int blueprint_check_image(const json_t *blueprint, const json_t *image, struct error *error);
 
+struct kit_place {
+    const char *volume, *host_dir;
+    const char *own_dir; /* the agent's, in the container */
+};
+
 /* The second step: a copy with what depends on the image and on where the kit is. */
-json_t *blueprint_complete(const json_t *blueprint, const json_t *image, const char *kit_volume,
-                           const char *kit_host_dir);
+json_t *blueprint_complete(const json_t *blueprint, const json_t *image, const struct kit_place *kit);
 
 /* Whether an engine's complaint is about one of the job's volumes. */
 bool blueprint_blames_volume(const json_t *blueprint, const char *complaint);

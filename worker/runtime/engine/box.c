@@ -3,10 +3,15 @@
 #include "common/base/alloc.h"
 #include "common/log/log.h"
 #include "worker/channel/frame.h"
-#include "worker/runtime/engine/blueprint.h"
 
 static void find_image(struct box *box);
 static void await_kit(struct box *box);
+
+struct engine_traits yard_traits(const struct yard *yard)
+{
+    const struct settings *settings = yard->monitor.settings;
+    return (struct engine_traits){yard->api.is_podman, settings->oci_runtime, settings->allow_unenforced};
+}
 
 static void stop_work(struct box *box)
 {
@@ -130,27 +135,39 @@ static void on_created(void *context, const struct reply *reply)
             attachment_new(yard->claims.base, &yard->api, claim_name(box->claim), on_attachment_changed, box);
 }
 
-static void on_kit_there(void *context, const struct error *failure)
+static void create(struct box *box)
 {
-    struct box *box = context;
     struct yard *yard = box->yard;
-    if (failure) {
-        fail_in(box, FRAME_FATAL, "cannot put the agent into a volume", failure);
+    struct error error;
+    char secret[TOKEN_TEXT_SIZE];
+    if (token_generate(secret, &error) < 0) {
+        box_fail(box, FRAME_FATAL, error.message);
         return;
     }
-    AUTO_JSON json_t *config =
-        blueprint_complete(box->blueprint, box->image, yard->kit.volume, yard->kit.host_dir);
+    AUTO_FREE char *own_dir = alloc_printf("/.sandq-%s", secret);
+    const struct kit_place kit = {yard->kit.volume, yard->kit.host_dir, own_dir};
+    AUTO_JSON json_t *config = blueprint_complete(box->blueprint, box->image, &kit);
     json_object_update_new(json_member(config, "HostConfig"),
                            resources_to_docker(box->resources, *yard->monitor.unenforced));
     claim_create(box->claim, config, on_created, box);
 }
 
+/* The courier may have been of another job's image, and have failed for that. */
+static void on_kit_settled(void *context, const struct error *failure)
+{
+    struct box *box = context;
+    if (!failure || TAKE_AND_LEAVE(box->may_retry, false))
+        await_kit(box);
+    else
+        fail_in(box, FRAME_FATAL, "cannot put the agent into a volume", failure);
+}
+
 static void await_kit(struct box *box)
 {
     if (box->yard->kit.host_dir)
-        on_kit_there(box, NULL);
+        create(box);
     else
-        kit_await(&box->yard->kit, blueprint_image(box->blueprint), &box->waiter, on_kit_there, box);
+        kit_await(&box->yard->kit, blueprint_image(box->blueprint), &box->waiter, on_kit_settled, box);
 }
 
 static void on_pulled(void *context, const struct error *failure)

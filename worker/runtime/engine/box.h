@@ -4,6 +4,7 @@
 #include "common/base/string_list.h"
 #include "worker/channel/messages.h"
 #include "worker/runtime/engine/attachment.h"
+#include "worker/runtime/engine/blueprint.h"
 #include "worker/runtime/engine/kit.h"
 #include "worker/runtime/engine/monitor.h"
 #include "worker/runtime/engine/pulls.h"
@@ -17,6 +18,8 @@ struct yard {
     struct pulls pulls;
     struct kit kit;
 };
+
+struct engine_traits yard_traits(const struct yard *yard);
 
 enum box_state {
     BOX_PREPARING, /* the image, the kit, the container and the attachment, in that order */

@@ -1,6 +1,5 @@
 #include "worker/runtime/engine/checkup.h"
 
-#include "worker/runtime/engine/blueprint.h"
 #include "worker/runtime/engine/registry.h"
 
 #define LINE "%-13s "
@@ -27,7 +26,7 @@ static bool try_a_sandbox(struct yard *yard, const char *image, FILE *out)
         .workdir = "/workspace",
         .image = image,
     };
-    const struct engine_traits traits = {yard->api.is_podman, yard->monitor.settings->oci_runtime};
+    const struct engine_traits traits = yard_traits(yard);
     AUTO_JSON json_t *blueprint = blueprint_for_sandbox(&spec, &traits);
     bool is_settled = false;
     struct box *box = box_new(yard, blueprint, resources_of(&spec.limits), true, on_settled, &is_settled);

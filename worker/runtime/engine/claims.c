@@ -3,6 +3,7 @@
 #include "common/base/alloc.h"
 #include "common/log/log.h"
 #include "common/loop/loop.h"
+#include "worker/runtime/engine/libpod.h"
 
 #include <inttypes.h>
 
@@ -130,8 +131,11 @@ void claim_create(struct claim *claim, json_t *config, reply_fn *created, void *
     claim->created = created;
     claim->context = context;
     json_object_set(config, "Labels", claim->claims->labels);
-    api_call(claim->claims->api, &claim->call, &(struct call_spec){.method = "POST", .json = config},
-             on_created, claim, "/containers/create?name=%s", claim->name);
+    struct api *api = claim->claims->api;
+    AUTO_JSON json_t *body = api->is_podman ? libpod_from_config(config, claim->name) : json_incref(config);
+    const struct call_spec spec = {"POST", .json = body, .is_unversioned = api->is_podman};
+    api_call(api, &claim->call, &spec, on_created, claim, "%s/containers/create?name=%s",
+             api->is_podman ? LIBPOD_PATH : "", claim->name);
 }
 
 /* A creation under way is left to finish, or the container would appear after its removal. */

@@ -11,8 +11,8 @@ enum {
     MAX_PATH_SIZE = 1024,
 };
 
-static const char *const reserved[] = {"/proc",        "/sys",        "/dev",       AGENT_OWN_DIR,
-                                       AGENT_CODE_DIR, "/etc/passwd", "/etc/group", "/etc/hosts"};
+static const char *const reserved[] = {"/proc",       "/sys",       "/dev",      AGENT_CODE_DIR,
+                                       "/etc/passwd", "/etc/group", "/etc/hosts"};
 static const char *const on_disk[] = {AGENT_DISK_DIR, SANDBOX_HOME, "/dev/shm"};
 
 /* An empty working directory there would hide the image's programs. */

@@ -85,8 +85,9 @@ void kit_await(struct kit *kit, const char *image, struct waiter *waiter, woken_
         return;
     kit_doubt(kit);
     kit->courier = claim_new(kit->claims);
-    AUTO_JSON json_t *config = alloc_checked(json_pack(
-        "{ss ss s[s] s{ss s[o]}}", "Image", image, "User", "0:0", "Entrypoint", "/never-runs", "HostConfig",
-        "NetworkMode", "none", "Binds", json_sprintf("%s:/%s", kit->volume, claim_name(kit->courier))));
+    AUTO_JSON json_t *config = alloc_checked(
+        json_pack("{ss ss ss ss s[s] s{ss s[o]}}", "Image", image, "StopSignal", "SIGKILL", "WorkingDir", "/",
+                  "User", "0:0", "Entrypoint", "/never-runs", "HostConfig", "NetworkMode", "none", "Binds",
+                  json_sprintf("%s:/%s:rw", kit->volume, claim_name(kit->courier))));
     claim_create(kit->courier, config, on_courier_created, kit);
 }

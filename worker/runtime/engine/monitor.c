@@ -15,7 +15,12 @@ enum {
 static const struct {
     const char *feature;
     enum limit limit;
-} features[] = {{"MemoryLimit", LIMIT_MEMORY_MIB}, {"CpuCfsQuota", LIMIT_CPUS}, {"PidsLimit", LIMIT_PIDS}};
+} features[] = {
+    {"MemoryLimit", LIMIT_MEMORY_MIB},
+    {"CpuCfsQuota", LIMIT_CPUS},
+    {"CpuCfsQuota", LIMIT_CPU_MS},
+    {"PidsLimit", LIMIT_PIDS},
+};
 
 /* The agent is built for the worker's machine. Podman gives Go's name for it. */
 static int check_architecture(const json_t *info, struct error *error)

@@ -52,17 +52,3 @@ json_t *resources_to_docker(struct resources resources, unsigned unenforced)
                                    number(resources.cpu_period_us, LIMIT_CPUS, unenforced), "PidsLimit",
                                    number(resources.pids, LIMIT_PIDS, unenforced)));
 }
-
-json_t *resources_to_oci(struct resources resources, unsigned unenforced)
-{
-    json_t *all = alloc_checked(json_object());
-    json_int_t memory = resources.memory_bytes, quota = resources.cpu_quota_us,
-               period = resources.cpu_period_us;
-    if (!(unenforced & LIMIT_BIT(LIMIT_MEMORY_MIB)))
-        json_object_set_new(all, "memory", json_pack("{sI sI}", "limit", memory, "swap", memory));
-    if (!(unenforced & LIMIT_BIT(LIMIT_CPUS)))
-        json_object_set_new(all, "cpu", json_pack("{sI sI}", "quota", quota, "period", period));
-    if (!(unenforced & LIMIT_BIT(LIMIT_PIDS)))
-        json_object_set_new(all, "pids", json_pack("{sI}", "limit", (json_int_t)resources.pids));
-    return all;
-}

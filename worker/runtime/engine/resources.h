@@ -17,7 +17,5 @@ struct resources resources_for_starting(struct resources resources);
 
 bool resources_equal(struct resources a, struct resources b);
 
-/* As Docker's HostConfig has them, and as Podman's own update call does. Neither has an `unenforced` limit.
- */
+/* As Docker's HostConfig has them, less the `unenforced` ones. */
 json_t *resources_to_docker(struct resources resources, unsigned unenforced);
-json_t *resources_to_oci(struct resources resources, unsigned unenforced);

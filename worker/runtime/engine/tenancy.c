@@ -7,15 +7,15 @@
 #include "common/base/alloc.h"
 #include "common/log/log.h"
 #include "worker/channel/frame.h"
-#include "worker/runtime/engine/blueprint.h"
 #include "worker/runtime/engine/floor_plan.h"
+#include "worker/runtime/engine/libpod.h"
 #include "worker/runtime/engine/registry.h"
 
 #include <sys/socket.h>
 
 enum {
     WEIGHING_INTERVAL_MS = 2000,
-    ROOT_SLACK_BYTES = 8 << 20, /* the image's /etc is copied into the layer */
+    ROOT_SLACK_BYTES = 8 << 20, /* for what the agent's changes of owner copy into the layer */
 };
 
 struct tenancy {
@@ -56,7 +56,7 @@ static void on_weighed(void *context, const struct reply *reply)
     box_fail(tenancy->box, FRAME_FATAL, "its root holds more than disk_mib");
 }
 
-/* Engines can bound a container's layer only on a few file systems, but they can always measure it. */
+/* Engines bound a container's layer only on a few file systems. This stops a mistake, but no attack. */
 static void weigh_root(void *context)
 {
     struct tenancy *tenancy = context;
@@ -94,11 +94,11 @@ static void on_updated(void *context, const struct reply *reply)
 static void update_resources(struct tenancy *tenancy)
 {
     struct api *api = &tenancy->yard->api;
-    AUTO_JSON json_t *body = (api->is_podman ? resources_to_oci : resources_to_docker)(
-        tenancy->wanted, tenancy->container.runtime->unenforced);
-    api_call(api, &tenancy->update,
-             &(struct call_spec){"POST", .json = body, .is_unversioned = api->is_podman}, on_updated, tenancy,
-             "%s/containers/%s/update", api->is_podman ? "/v4.3.0/libpod" : "", tenancy->container.name);
+    AUTO_JSON json_t *host = resources_to_docker(tenancy->wanted, tenancy->container.runtime->unenforced);
+    AUTO_JSON json_t *body = api->is_podman ? libpod_resources(host) : json_incref(host);
+    const struct call_spec spec = {"POST", .json = body, .is_unversioned = api->is_podman};
+    api_call(api, &tenancy->update, &spec, on_updated, tenancy, "%s/containers/%s/update",
+             api->is_podman ? LIBPOD_PATH : "", tenancy->container.name);
 }
 
 static void on_settled(void *context)
@@ -134,16 +134,14 @@ static bool refuse_bad_spec(struct tenancy *tenancy, const struct sandbox_spec *
     return true;
 }
 
-static void find_box(struct tenancy *tenancy, struct spares *spares, const struct sandbox_spec *spec,
-                     const char *secret)
+static void find_box(struct tenancy *tenancy, struct spares *spares, const struct sandbox_spec *spec)
 {
     struct yard *yard = tenancy->yard;
-    const struct engine_traits traits = {yard->api.is_podman, yard->monitor.settings->oci_runtime};
+    const struct engine_traits traits = yard_traits(yard);
     AUTO_JSON json_t *blueprint = blueprint_for_sandbox(spec, &traits);
     if (floor_plan_has_subpath(spec)) {
-        AUTO_FREE char *secret_dir = alloc_printf("/.%s", secret);
         tenancy->after_scout = blueprint;
-        blueprint = blueprint_for_scout(spec, &traits, secret_dir);
+        blueprint = blueprint_for_scout(spec, &traits);
     }
 
     /* A GPU is leased to this sandbox alone, and a subpath may be another folder by the next job. */
@@ -160,13 +158,18 @@ static void find_box(struct tenancy *tenancy, struct spares *spares, const struc
         spares_restock(spares, blueprint, tenancy->wanted);
 }
 
+/* Another OCI runtime may hide the counters that the agent judges by, and it was allowed to do without. */
+static unsigned unenforced_in(const struct sandbox_spec *spec, const struct settings *settings)
+{
+    bool may_be_unmetered = settings->oci_runtime && settings->allow_unenforced;
+    return (spec->writable_root ? LIMIT_BIT(LIMIT_DISK_MIB) : 0) |
+           (may_be_unmetered ? LIMIT_BIT(LIMIT_CPU_MS) | LIMIT_BIT(LIMIT_MEMORY_MIB) : 0);
+}
+
 int tenancy_create(struct runtime *runtime, struct spares *spares, const struct sandbox_spec *spec,
                    struct container **container, struct error *error)
 {
-    char secret[TOKEN_TEXT_SIZE];
     int ends[2];
-    if (token_generate(secret, error) < 0)
-        return -error->number;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
         return error_errno(error, "cannot make a channel");
 
@@ -175,6 +178,7 @@ int tenancy_create(struct runtime *runtime, struct spares *spares, const struct 
         .container.runtime = runtime,
         .container.channel_fd = ends[0],
         .container.start_ms = spares->yard->monitor.settings->pull_timeout_ms + 2L * BOX_START_TIMEOUT_MS,
+        .container.unenforced = unenforced_in(spec, spares->yard->monitor.settings),
         .yard = spares->yard,
         .relay_fd = ends[1],
         .wanted = resources_of(&spec->limits),
@@ -182,7 +186,7 @@ int tenancy_create(struct runtime *runtime, struct spares *spares, const struct 
         .weighing_due = spec->writable_root ? trigger_new(runtime->base, weigh_root, tenancy) : NULL,
     };
     if (!refuse_bad_spec(tenancy, spec))
-        find_box(tenancy, spares, spec, secret);
+        find_box(tenancy, spares, spec);
     *container = &tenancy->container;
     return 0;
 }
