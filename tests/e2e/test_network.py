@@ -1,4 +1,4 @@
-"""What a sandbox reaches through the worker's proxy. Every worker here is on an island, with no way off it."""
+"""What a sandbox reaches through the worker's proxy. Every worker here is on an island of its own."""
 
 import hashlib
 import json
@@ -203,7 +203,8 @@ def test_a_bad_setting_stops_the_worker(flag, tmp_path):
 def test_without_a_network_there_is_no_proxy_and_with_one_no_other_way(start, web):
     worker = start()
     look = """[sorted(name for name in os.environ if "proxy" in name.lower()),
-               len(open("/proc/net/tcp").readlines()) - 1, socket.socket().connect_ex(("11.0.0.1", 80)) != 0]"""
+               len(open("/proc/net/tcp").readlines()) - 1,
+               socket.socket().connect_ex(("11.0.0.1", 80)) != 0]"""
     assert evaluate(worker, look, "none") == [[], 0, True]
     names, listeners, unreachable = evaluate(worker, look)
     usual = {"http_proxy", "https_proxy", "all_proxy", "no_proxy"}
@@ -230,7 +231,8 @@ head(connection)
 
 def test_a_bad_request_is_told_why(start):
     code = r"""
-for request in [b"GET / HTTP/1.1\r\n\r\n", b"\x16\3\1", b"GET http://a.test/ HTTP/1.1\r\nA: " + b"a" * 1000000]:
+endless = b"GET http://a.test/ HTTP/1.1\r\nA: " + b"a" * 1000000
+for request in [b"GET / HTTP/1.1\r\n\r\n", b"\x16\3\1", endless]:
     connection = proxy()
     connection.sendall(request)
     print(head(connection).splitlines()[0])

@@ -21,7 +21,7 @@ class Visit:
 
 
 class Server:
-    def __init__(self, server: socketserver.ThreadingTCPServer) -> None:
+    def __init__(self, server: socketserver.ThreadingTCPServer | ThreadingHTTPServer) -> None:
         self._server = server
         server.daemon_threads = True
         server.socket.listen(1024)
