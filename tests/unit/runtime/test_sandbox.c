@@ -1,8 +1,9 @@
 /* The worker's side of a sandbox, with the test in the place of the runtime and of the agent. */
 #include "worker/sandbox/sandbox.h"
 
-#include "worker/channel/frame.h"
+#include "worker/channel/channel.h"
 #include "worker/channel/messages.h"
+#include "worker/network/network.h"
 #include "worker/runtime/driver.h"
 
 #include <sys/socket.h>
@@ -265,6 +266,40 @@ static void the_disk_is_put_back_when_the_runtime_refuses_new_limits(UNUSED void
     assert_string_equal(world.text, "busy");
 }
 
+static void an_agent_that_does_not_read_its_proxys_answers_is_not_read(UNUSED void **state)
+{
+    struct error error;
+    json_t *grant = json_string("full");
+    struct sandbox_spec spec = {.limits = limits, .workdir = "/w", .network_grant = grant};
+    assert_int_equal(network_open(world.runtime.base, &(struct settings){0}, &spec.network, &error), 0);
+    world.sandbox = sandbox_new(&world.runtime, &spec, on_lost, NULL);
+    const struct program_spec program = {.argv = (const char *const[]){"true", NULL}, .limits = limits};
+    sandbox_run(world.sandbox, &program, on_ended, NULL);
+    say(FRAME_READY, STREAM_SANDBOX, NULL, 0);
+
+    /* Each of these is refused, with an answer several times its size. */
+    AUTO_BUFFER struct buffer requests = {0};
+    for (uint32_t stream = 0; stream < TUNNEL_MAX_COUNT; stream++) {
+        frame_append(&requests, FRAME_TUNNEL_OPEN, stream, NULL, 0);
+        frame_append(&requests, FRAME_TUNNEL_DATA, stream, "?", 1);
+        frame_append(&requests, FRAME_TUNNEL_RESET, stream, NULL, 0);
+    }
+    int rounds = 0;
+    for (; send(world.agent_fd, requests.data, requests.size, MSG_NOSIGNAL) > 0; settle())
+        assert_in_range(++rounds, 1, 1000);
+
+    int closed = 0;
+    CLEANUP(channel_release) struct channel agent = {.read_fd = world.agent_fd};
+    for (int reads = 0; reads < rounds && channel_fill(&agent) == 0; reads++, settle())
+        for (struct frame frame; frame_reader_next(&agent.incoming, &frame) > 0;)
+            closed += frame.type == FRAME_TUNNEL_CLOSE;
+    assert_int_equal(closed, rounds * TUNNEL_MAX_COUNT);
+
+    sandbox_destroy(TAKE_PTR(world.sandbox));
+    network_close(spec.network);
+    json_decref(grant);
+}
+
 #define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
 
 int main(void)
@@ -275,6 +310,7 @@ int main(void)
         TEST(await_answers_from_the_loop_once_the_agent_is_up),
         TEST(output_is_cut_whatever_the_agent_sends),
         TEST(nonsense_loses_the_sandbox),
+        TEST(an_agent_that_does_not_read_its_proxys_answers_is_not_read),
         TEST(collecting_stops_at_its_bounds),
         TEST(the_disk_is_put_back_when_the_runtime_refuses_new_limits),
     };
