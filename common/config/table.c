@@ -83,8 +83,7 @@ const struct setting setting_table[] = {
      .help = "How long this process may be silent before its work is taken from it."},
 
     {"placement-wait-ms", DAEMONS, NUMBER(placement_wait_ms, 0, 30 * DAY_MS), .preset = "60000",
-     .help = "How long a job that no living worker can serve waits before it gets no_capacity. A worker "
-             "reads it with --stdio only."},
+     .help = "How long a job that no living worker can serve waits before it gets no_capacity."},
     {"window-jobs", PROGRAM_DISPATCHER, NUMBER(window_jobs, 1, 100000), .preset = "256",
      .help = "Unfinished jobs of one partition that Redis holds; the rest wait in Kafka."},
     {"window-bytes", PROGRAM_DISPATCHER, NUMBER(window_bytes, KIB, 1024 * MIB), .preset = "8388608",

@@ -2,6 +2,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
+#include "common/base/map.h"
 #include "common/kafka/admin.h"
 #include "common/log/log.h"
 #include "common/loop/offload.h"
@@ -14,6 +15,12 @@ enum {
     PROBE_WHILE_UP_MS = 2000,
     PROBE_WHILE_DOWN_MS = 200,
     COMPLAINT_MS = 10000,
+    MAX_TOPICS = 512,
+};
+
+struct used_topic {
+    struct map_entry entry;
+    char name[TOPIC_NAME_SIZE];
 };
 
 struct broker {
@@ -22,6 +29,7 @@ struct broker {
     void *context;
 
     rd_kafka_t *producer;
+    struct map used_topics;
     struct trigger *reports;
 
     struct offload *probe;
@@ -83,16 +91,24 @@ static void close_producer(struct broker *broker)
     rd_kafka_purge(broker->producer, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
     serve_reports(broker);
     rd_kafka_destroy(TAKE_PTR(broker->producer));
+    for (struct used_topic *topic; (topic = map_any(&broker->used_topics)); free(topic))
+        map_remove(&broker->used_topics, &topic->entry);
 }
 
-/* An idempotent producer that has lost track of its sequence refuses everything from then on. */
-static void replace_failed_producer(struct broker *broker)
+/*
+ * An idempotent producer that has lost track of its sequence refuses everything from then on. And librdkafka
+ * keeps some 50 KB for each topic that it ever saw, while jobs may name any number: a quiet moment is best
+ * for that, since records under way are sent again.
+ */
+static void replace_worn_producer(struct broker *broker)
 {
-    char reason[256];
+    char reason[256] = "it has seen many reply topics";
+    size_t most = rd_kafka_outq_len(broker->producer) == 0 ? MAX_TOPICS : 2 * (size_t)MAX_TOPICS;
+    bool is_worn =
+        rd_kafka_fatal_error(broker->producer, reason, sizeof reason) || broker->used_topics.count > most;
     rd_kafka_t *fresh = NULL;
     struct error error;
-    if (!rd_kafka_fatal_error(broker->producer, reason, sizeof reason) ||
-        open_producer(broker, &fresh, &error) < 0)
+    if (!is_worn || open_producer(broker, &fresh, &error) < 0)
         return;
     log_warning("replacing the Kafka producer: %s", reason);
     close_producer(broker);
@@ -112,7 +128,7 @@ static void on_probed(void *context)
     struct broker *broker = context;
     bool was_up = TAKE_AND_LEAVE(broker->is_up, broker->probe_passed);
     trigger_after(broker->next_probe, broker->is_up ? PROBE_WHILE_UP_MS : PROBE_WHILE_DOWN_MS);
-    replace_failed_producer(broker);
+    replace_worn_producer(broker);
 
     if (broker->is_up && !was_up) {
         log_info("connected to Kafka at %s", broker->settings->kafka);
@@ -168,8 +184,13 @@ void broker_destroy(struct broker *broker)
     free(broker);
 }
 
-rd_kafka_t *broker_producer(const struct broker *broker)
+rd_kafka_t *broker_producer(struct broker *broker, const char *topic)
 {
+    if (!map_find(&broker->used_topics, topic)) {
+        struct used_topic *used = NEW(struct used_topic);
+        snprintf(used->name, sizeof used->name, "%s", topic);
+        alloc_require(map_insert(&broker->used_topics, &used->entry, used->name, used));
+    }
     return broker->producer;
 }
 

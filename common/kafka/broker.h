@@ -25,7 +25,7 @@ int broker_new(struct event_base *base, const struct settings *settings, const s
 /* Records that are still under way fail first. Accepts NULL. */
 void broker_destroy(struct broker *broker);
 
-/* Not to be kept: a producer that has failed for good is replaced. */
-rd_kafka_t *broker_producer(const struct broker *broker);
+/* For one record to that topic. Not to be kept, as the producer is replaced at times. */
+rd_kafka_t *broker_producer(struct broker *broker, const char *topic);
 
 int broker_check_health(const struct broker *broker, struct error *error);

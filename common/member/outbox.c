@@ -115,7 +115,7 @@ static void produce(struct letter *letter)
 
     letter->state = PRODUCING;
     rd_kafka_resp_err_t failure =
-        rd_kafka_producev(broker_producer(letter->outbox->broker), RD_KAFKA_V_TOPIC(topic),
+        rd_kafka_producev(broker_producer(letter->outbox->broker, topic), RD_KAFKA_V_TOPIC(topic),
                           RD_KAFKA_V_KEY(outcome.key.data, outcome.key.size),
                           RD_KAFKA_V_VALUE((void *)outcome.value.data, outcome.value.size),
                           RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_OPAQUE(letter), RD_KAFKA_V_END);

@@ -22,7 +22,6 @@ enum {
     FIRST_RETRY_MS = 10,
     LONGEST_RETRY_MS = 250, /* well within any lease */
     DIGEST_SIZE = 41,
-    RUN_ID_SIZE = 64,
 };
 
 enum link_state {
@@ -45,7 +44,7 @@ struct link {
     size_t unanswered;
     size_t subscriptions_left;
     int silent_checks;
-    char run_id[RUN_ID_SIZE];
+    struct redis_server server;
     char digests[SCRIPT_COUNT][DIGEST_SIZE];
     size_t scripts_loaded;
 
@@ -180,7 +179,7 @@ static void come_up_if_greeted(struct link *link)
     if (link->state != LINK_GREETING || link->unanswered > 0 || link->subscriptions_left > 0)
         return;
     link->state = LINK_UP;
-    link->hooks->up(link->context, link->run_id);
+    link->hooks->up(link->context, &link->server);
 }
 
 static bool is_good(struct link *link, const redisReply *reply)
@@ -210,7 +209,8 @@ static void on_info(void *context, const redisReply *reply)
     if (!is_good(link, reply))
         return;
     char policy[64];
-    read_info_field(reply_text(reply), "\nrun_id:", link->run_id, sizeof link->run_id);
+    read_info_field(reply_text(reply), "\nrun_id:", link->server.run_id, sizeof link->server.run_id);
+    link->server.keeps_log = strstr(reply_text(reply), "\naof_enabled:1") != NULL;
     read_info_field(reply_text(reply), "\nmaxmemory_policy:", policy, sizeof policy);
     link->fatal = strncmp(policy, "allkeys", strlen("allkeys")) == 0;
     if (link->fatal)

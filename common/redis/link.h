@@ -12,9 +12,18 @@
 
 struct link;
 
+enum {
+    RUN_ID_SIZE = 64,
+};
+
+struct redis_server {
+    char run_id[RUN_ID_SIZE]; /* new each time that it starts */
+    bool keeps_log;           /* appendonly */
+};
+
 struct link_hooks {
-    /* The scripts are loaded. `run_id` names this run of the server. */
-    void (*up)(void *context, const char *run_id);
+    /* The scripts are loaded. */
+    void (*up)(void *context, const struct redis_server *server);
 
     /* Every call has been answered by now. Trying again cannot help if `fatal`, though the link does. */
     void (*down)(void *context, const struct error *reason, bool fatal);

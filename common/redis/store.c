@@ -21,7 +21,6 @@ enum {
     BEATS_PER_LEASE = 4,
     LONGEST_BEAT_MS = 1000, /* reclaim.lua takes a longer silence of all members for an outage */
     COMPLAINT_MS = 10000,
-    RUN_ID_SIZE = 64,
 };
 
 struct stock {
@@ -43,7 +42,7 @@ struct store {
     char *prefix;
     char token[TOKEN_TEXT_SIZE];
     int64_t link_number;
-    char run_id[RUN_ID_SIZE];
+    struct redis_server server;
 
     char generation[TOKEN_TEXT_SIZE];
     char seen_run_id[RUN_ID_SIZE];
@@ -167,7 +166,7 @@ static void become_member(struct store *store, const redisReply *reply)
 {
     const redisReply *answer = reply_at(reply, 2), *refused = reply_at(answer, 1);
     snprintf(store->generation, sizeof store->generation, "%s", reply_text(reply_at(answer, 0)));
-    memcpy(store->seen_run_id, store->run_id, sizeof store->run_id);
+    memcpy(store->seen_run_id, store->server.run_id, sizeof store->seen_run_id);
     store->seen_revision = reply_number(reply_at(reply, 1));
     store->is_member = store->ever_joined = store->joined = true;
     store->next_complaint_ms = 0;
@@ -251,7 +250,8 @@ static void join(struct store *store)
         return;
     }
     AUTO_COMMAND struct command arguments = {0};
-    command_add_text(&arguments, store->run_id);
+    command_add_text(&arguments, store->server.run_id);
+    command_add_number(&arguments, store->server.keeps_log);
     command_add_text(&arguments, spare_generation);
     command_add_text(&arguments, store->seen_run_id);
     command_add_number(&arguments, store->seen_revision);
@@ -268,10 +268,10 @@ void store_rejoin(struct store *store)
         join(store);
 }
 
-static void on_link_up(void *context, const char *run_id)
+static void on_link_up(void *context, const struct redis_server *server)
 {
     struct store *store = context;
-    snprintf(store->run_id, sizeof store->run_id, "%s", run_id);
+    store->server = *server;
     join(store);
 }
 

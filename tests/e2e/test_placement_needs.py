@@ -2,11 +2,13 @@
 
 import itertools
 import json
+import re
 
 import pytest
 
-from harness import Hold
+from harness import Hold, wait_until
 from harness.jobs import TRUE
+from harness.observe import marked, wait_admitted
 
 
 def wanting(job=TRUE, **sandbox):
@@ -159,3 +161,59 @@ def test_a_local_worker_gives_a_gpu_to_one_sandbox_at_a_time(local, gpu_flags):
 
     assert worker.run({**wanting(gpus="all"), "session": "s"})["status"] == "ok"
     assert worker.run(timed)["error"]["code"] == "no_capacity"
+
+
+def test_the_backlog_of_a_worker_that_is_restarted_waits_for_it(make_cluster, tmp_path):
+    cluster = make_cluster(workers=1, partitions=1)
+    only = cluster.add_worker(volume=f"data={tmp_path}")
+    assert only.stop() == 0
+    waiting = cluster.submit(wanting(volumes=[{"name": "data", "path": "/data"}]))
+    assert cluster.run(TRUE)["worker"] == "w1"
+    only.restart()
+    assert cluster.result(waiting).value["status"] == "ok"
+
+
+def test_jobs_that_each_need_something_else_are_set_aside_and_all_answered(make_cluster):
+    cluster = make_cluster(workers=1, partitions=1, placement_wait_ms=1500)
+    hopeless = cluster.submit_all(wanting(labels=[f"l{index}"]) for index in range(250))
+    assert cluster.run(TRUE)["status"] == "ok"
+    assert {result["error"]["code"] for result in cluster.values(hopeless)} == {"no_capacity"}
+    wait_until(
+        lambda: not re.search(":(ready|classes|checks|served)", str(cluster.keys())), "their keys to go"
+    )
+
+
+def test_a_new_session_prefers_a_free_slot_and_leaves_a_worker_that_is_stopping(make_cluster):
+    cluster = make_cluster(workers=1, slots=1, partitions=1)
+    cluster.run_all({**TRUE, "session": name} for name in "ab")
+    busy = cluster.add_worker(label="busy")
+    holds = [Hold(cluster, sandbox={"labels": ["busy"]}), Hold(cluster)]
+    cluster.submit(holds[0].job)
+    holds[0].wait_running()
+    assert cluster.run({**TRUE, "session": "c"})["worker"] == "w1"
+
+    cluster.submit(holds[1].job)
+    holds[1].wait_running()
+    waiting = cluster.submit({**TRUE, "session": "d"})
+    wait_until(lambda: cluster.redis.exists(f"{cluster.namespace}:session:default/d"), "the lease")
+    busy.terminate()
+    holds[1].release()
+    assert cluster.result(waiting).value["worker"] == "w1"
+    holds[0].release()
+    assert busy.wait() == 0
+
+
+def test_a_renewal_on_the_control_topic_overtakes_jobs_that_wait_for_a_slot(make_cluster):
+    cluster = make_cluster(workers=1, slots=1, partitions=1)
+    cluster.run({**TRUE, "session": "s"})
+    held = Hold(cluster)
+    cluster.submit(held.job)
+    held.wait_running()
+    cluster.submit_all(
+        [{"op": "session.get", "session": "s"}, *marked("queued", 1, {**TRUE, "session": "s"})]
+    )
+    wait_admitted(cluster, "queued", 1)
+
+    renewal = cluster.send({"op": "session.renew", "session": "s"}, topic="control")
+    assert cluster.result(renewal).value["status"] == "ok"
+    held.release()

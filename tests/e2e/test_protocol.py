@@ -99,6 +99,7 @@ def test_a_job_past_its_deadline_never_starts(service):
     )
     assert (late["status"], early["status"]) == ("expired", "ok")
     assert "usage" not in late
+    assert service.run({"op": "cluster.status", "deadline": "2001-01-01T00:00:00Z"})["status"] == "expired"
 
 
 @pytest.mark.core

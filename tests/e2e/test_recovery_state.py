@@ -1,6 +1,7 @@
 """Redis's state and a member's own come apart: a lost answer, an old snapshot, a full server."""
 
 import signal
+import time
 from contextlib import closing
 
 from harness import ROOT, Hold, Relay, wait_until
@@ -124,3 +125,42 @@ def test_a_format_of_a_later_release_is_left_alone(private_redis, make_cluster):
     assert dispatcher.wait() == 1
     assert "in format 2" in dispatcher.log
     assert cluster.redis.hgetall(f"{cluster.namespace}:meta") == {b"format": b"2"}
+
+
+def test_a_snapshot_that_nobody_lived_to_contradict_is_not_trusted(cleanup, make_cluster):
+    server = cleanup.enter_context(closing(RedisServer("--appendonly", "no")))
+    cluster = make_cluster(redis=server.address, workers=1, partitions=1, lease_ms=2000)
+    cluster.run(TRUE)
+    server.client.save()
+    held = Hold(cluster, session="s")
+    source = cluster.submit(held.job)
+    held.wait_running()
+
+    for process in [*cluster.daemons, server.process]:
+        process.kill()
+    server.start()
+    for daemon in cluster.daemons:
+        daemon.restart()
+
+    assert cluster.result(source).value["error"]["details"] == {"may_have_run": True}
+
+
+def test_an_outage_does_not_count_as_waiting_for_a_worker(make_cluster):
+    cluster = make_cluster(workers=1, partitions=1, lease_ms=1000, placement_wait_ms=2500)
+    labelled = cluster.add_worker(label="rare", slots=1)
+    held = Hold(cluster, sandbox={"labels": ["rare"]})
+    cluster.submit(held.job)
+    held.wait_running()
+    [waiting] = cluster.submit_all(marked("waiting", 1, {**TRUE, "sandbox": {"labels": ["rare"]}}))
+    wait_admitted(cluster, "waiting", 1)
+
+    for daemon in cluster.daemons:
+        daemon.freeze()
+    time.sleep(3)  # the outage itself
+    for daemon in cluster.daemons[:-1]:
+        daemon.resume()
+    assert cluster.run(TRUE)["worker"] == "w1"
+    labelled.resume()
+
+    wait_until(lambda: held.release_if_running() or cluster.results_so_far(waiting), "the job that waited")
+    assert cluster.result(waiting).value["status"] == "ok"

@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from harness import wait_until
 from harness.jobs import TRUE
 from harness.kafka import ResultReader
 
@@ -77,3 +78,11 @@ def test_a_result_topic_that_takes_less_than_a_record_stalls_nothing(make_cluste
         {"status": "ok"},
     )
     assert "max.message.bytes" in result["error"]["message"]
+
+
+def test_ever_new_reply_topics_do_not_pile_up_in_the_producer(make_cluster):
+    cluster = make_cluster(workers=0, window_jobs=1000)
+    jobs = [{"op": "cluster.status", "reply_to": cluster.topic(f"results.{index}")} for index in range(520)]
+    assert all("reply_error" in result for result in cluster.run_all(jobs))
+    wait_until(lambda: "replacing the Kafka producer" in cluster.dispatchers[0].log, "a fresh producer")
+    assert cluster.run({"op": "cluster.status"})["status"] == "ok"

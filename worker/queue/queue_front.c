@@ -13,6 +13,7 @@
 
 enum {
     HEALTH_CHECK_MS = 100,
+    STAND_BACK_MS = 500,
 };
 
 /* A job that the executor has. */
@@ -30,7 +31,8 @@ struct queue_front {
     struct member member;
 
     LIST_HEAD(, claim) claims;
-    struct trigger *look, *health_check;
+    struct trigger *look, *health_check, *step_forward;
+    bool standing_back; /* its runtime has just failed a job, which another worker should get */
     bool claiming, wants_claim;
     bool was_accepting;
     bool hurried;
@@ -120,8 +122,8 @@ static void look_for_work(void *context)
         executor_add_busy(front->executor, &busy);
         front->claiming = true;
         store_claim(member->store, has_room ? (int64_t)executor_free_slots(front->executor) : 0,
-                    is_accepting(front), front->settings->gpu.count > 0 ? buffer_slice(&busy).data : NULL,
-                    on_claimed, front);
+                    is_accepting(front) && !front->standing_back,
+                    front->settings->gpu.count > 0 ? buffer_slice(&busy).data : NULL, on_claimed, front);
     }
 }
 
@@ -130,6 +132,13 @@ static void on_changed(void *context)
     struct queue_front *front = context;
     front->wants_claim = true;
     trigger_soon(front->look);
+}
+
+static void on_step_forward(void *context)
+{
+    struct queue_front *front = context;
+    front->standing_back = false;
+    on_changed(front);
 }
 
 static void on_woken(void *context, UNUSED const char *partition)
@@ -161,6 +170,8 @@ static bool give_back(struct queue_front *front, const struct claim *claim, cons
         return false;
     if (store_is_joined(front->member.store))
         store_give_back(front->member.store, claim->number, runtime_failed);
+    front->standing_back = true;
+    trigger_after(front->step_forward, STAND_BACK_MS);
     return true;
 }
 
@@ -286,6 +297,7 @@ static void queue_front_release(struct queue_front *front)
         claim_destroy(claim);
     }
     trigger_destroy(front->look);
+    trigger_destroy(front->step_forward);
     trigger_destroy(front->health_check);
 }
 
@@ -311,6 +323,7 @@ int queue_front_run(struct event_base *base, const struct settings *settings, st
     };
     CLEANUP(queue_front_release) struct queue_front front = {.settings = settings, .executor = executor};
     front.look = trigger_new(base, look_for_work, &front);
+    front.step_forward = trigger_new(base, on_step_forward, &front);
     front.health_check = trigger_new_periodic(base, HEALTH_CHECK_MS, check_health, &front);
 
     executor_set_hooks(executor, &executor_hooks, &front);

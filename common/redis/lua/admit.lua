@@ -74,13 +74,16 @@ local function route_to_session(job)
     if job.manner == 'kill' then
         cancel_jobs_of(session)
     end
-    local overtakes = job.urgent and job.manner == 'aside' and session.live and session.current
-    if overtakes and load_job(session.current).manner == 'program' then
-        deliver(session, job)
-    else
-        move_to_queue(job, waiting_key(session.name))
-        advance(session)
+    local current = job.urgent and job.manner == 'aside' and session.current and load_job(session.current)
+    if current and session.live and current.if_absent ~= 'afresh' and current.if_absent ~= 'succeed' then
+        return deliver(session, job)
     end
+    move_to_queue(job, waiting_key(session.name))
+    if current then
+        -- It waits only for the job that is making or ending the session.
+        call('ZADD', job.queue, current.number, job.number)
+    end
+    advance(session)
 end
 
 local function route(job, offered)
@@ -88,10 +91,10 @@ local function route(job, offered)
         -- Unless a worker asserts it, the next job must not find an empty session and take it for its own.
         remember_end(job.session, 'session_lost')
     end
-    if is_settled(job) then
-        return hand_to_dispatchers(job)
-    elseif is_past_deadline(job) then
+    if not job.verdict and is_past_deadline(job) then
         return hand_to_dispatchers(job, 'past_deadline')
+    elseif is_settled(job) then
+        return hand_to_dispatchers(job)
     end
     watch_deadline(job)
     if job.session then

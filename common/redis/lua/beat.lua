@@ -1,5 +1,15 @@
 -- Renews the caller's lease, and with it those of all its sessions.
 
+-- A session whose first job has not started is better off elsewhere.
+local function hand_over_unstarted()
+    for _, name in ipairs(call('SMEMBERS', owned_key(me))) do
+        local session = load_session(name)
+        if not session.live then
+            end_session(session)
+        end
+    end
+end
+
 return fenced(function()
     local accepting, description, offered = next_flag(), next_text(), next_text()
     allow_when_full()
@@ -16,8 +26,10 @@ return fenced(function()
     end
 
     if not accepting then
-        call('SREM', accepting_key, me)
         call('HDEL', idle_key, me)
+        if call('SREM', accepting_key, me) == 1 then
+            hand_over_unstarted()
+        end
     elseif call('SADD', accepting_key, me) == 1 then
         place_unplaced(1000)
     end

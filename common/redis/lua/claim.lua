@@ -35,29 +35,35 @@ local function claim(job)
     return true
 end
 
-local function servable_classes()
-    local servable = {}
-    for _, needs in ipairs(takes_shared and call('HKEYS', classes_key) or {}) do
-        if can_serve_now(me, needs) then
-            servable[#servable + 1] = needs
+local function oldest_shared(lane)
+    local key, rank = classes_key(lane), 0
+    while true do
+        local needs, bound = unpack(call('ZRANGE', key, rank, rank, 'WITHSCORES'))
+        local number = needs and first_of(ready_key(lane, needs))
+        if not needs then
+            return nil
+        elseif not number then
+            call('ZREM', key, needs)
+        elseif tonumber(number) > tonumber(bound) then
+            call('ZADD', key, number, needs)
+        elseif can_serve_now(me, needs) then
+            return number
+        else
+            rank = rank + 1
         end
     end
-    return servable
 end
 
-local function oldest_in(lane, classes)
-    local oldest = first_of(inbox_key(me, lane))
-    for _, needs in ipairs(classes) do
-        local number = first_of(ready_key(lane, needs))
-        if number and (not oldest or tonumber(number) < tonumber(oldest)) then
-            oldest = number
-        end
+local function oldest_in(lane)
+    local own, shared = first_of(inbox_key(me, lane)), takes_shared and oldest_shared(lane)
+    if own and shared then
+        return tonumber(own) < tonumber(shared) and own or shared
     end
-    return oldest
+    return own or shared
 end
 
-local function next_for_a_slot(classes)
-    local interactive, bulk = oldest_in('interactive', classes), oldest_in('bulk', classes)
+local function next_for_a_slot()
+    local interactive, bulk = oldest_in('interactive'), oldest_in('bulk')
     if interactive and bulk and call('HINCRBY', member_key(me), 'contests', 1) % BULK_SHARE == 0 then
         return bulk
     end
@@ -65,28 +71,26 @@ local function next_for_a_slot(classes)
 end
 
 local function fill_slots()
-    local classes = servable_classes()
     while free_slots > 0 and #claimed < MAX_CLAIMED do
-        local number = next_for_a_slot(classes)
+        local number = next_for_a_slot()
         if not number then
             break
         end
         local job = load_job(number)
         if claim(job) then
             free_slots = free_slots - 1
-            if needs_gpu(job.needs) then
-                reserve_gpus(me, job.needs)
-                classes = servable_classes()
-            end
+            reserve_gpus(me, job.needs)
         end
     end
 end
 
--- This worker may have been woken for jobs that it has no slot left for.
+-- This worker may have been woken for jobs that it has no slot left for. The sweep covers the other classes.
 local function pass_on_wake()
     if call('EXISTS', idle_key) == 1 then
-        for _, needs in ipairs(call('HKEYS', classes_key)) do
-            wake_idle(needs, call('ZCARD', ready_key('interactive', needs)) + call('ZCARD', ready_key('bulk', needs)))
+        for _, lane in ipairs({ 'interactive', 'bulk' }) do
+            for _, needs in ipairs(call('ZRANGE', classes_key(lane), 0, 7)) do
+                wake_idle(needs, call('ZCARD', ready_key(lane, needs)))
+            end
         end
     end
 end

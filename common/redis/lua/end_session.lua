@@ -1,4 +1,4 @@
--- A worker ends an idle session: it has expired, or its sandbox has died. Answers {1} if the lease is gone.
+-- A worker ends an idle session: it has expired, or its sandbox has died. Answers {0} if it is to live on.
 
 -- A job that is admitted will renew it, and an outage may have kept such a job in Kafka.
 local function may_expire(session)
@@ -10,13 +10,16 @@ return fenced(function()
     if session.owner ~= me or session.epoch ~= epoch then
         return { 1 }
     end
-    local outcome_is_coming = session.current and load_job(session.current).holder
-    if outcome_is_coming or (verdict == 'session_expired' and not may_expire(session)) then
+    if verdict == 'session_expired' and not may_expire(session) then
         return { 0 }
     end
     allow_when_full()
     must_be_remembered()
-    end_session(session, verdict)
+    if verdict == 'session_lost' then
+        lose_session(session)
+    else
+        end_session(session, verdict)
+    end
     place_unplaced(16)
     return { 1 }
 end)

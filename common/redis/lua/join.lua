@@ -4,7 +4,7 @@
 -- generation, where the data that the caller knew is gone; 'reclaimed', where its lease was ended; or
 -- 'unknown_format'.
 
-local run_id, spare_generation = next_text(), next_text()
+local run_id, keeps_log, spare_generation = next_text(), next_flag(), next_text()
 local seen_run_id, seen_revision = next_text(), next_number()
 local was_member = next_flag()
 local kind, id, lease_ms, slots, max_sessions = next_text(), next_text(), next_number(), next_text(), next_text()
@@ -47,9 +47,13 @@ local function discard_data()
 end
 
 -- A Redis that restarts from a snapshot, or a replica that takes over, has the generation but not the latest
--- changes. The first caller notes how far it got, and any caller that saw more proves the loss.
+-- changes. The first caller notes how far it got, and any caller that saw more proves the loss. Where the
+-- first is a new process, those that knew may have died with Redis, and only its append-only log is trusted.
 local function was_rolled_back(meta)
     if meta.run_id ~= run_id then
+        if not was_member and not keeps_log then
+            return true
+        end
         meta.restored = meta.revision or 0
         call('HSET', meta_key, 'run_id', run_id, 'restored', meta.restored)
         forgive_silence(math.huge)
@@ -57,11 +61,16 @@ local function was_rolled_back(meta)
     return meta.generation == generation and seen_run_id ~= run_id and seen_revision > (tonumber(meta.restored) or 0)
 end
 
+local function was_ended_since_the_loss(name)
+    local ended_at = tonumber(call('ZSCORE', ended_at_key, name))
+    return ended_at and ended_at >= tonumber(call('HGET', meta_key, 'born_at')) and
+        call('HGET', ended_key, name) ~= 'session_lost'
+end
+
 local function assert_sessions(refused)
     for _, asserted in ipairs(sessions_in_hand) do
         local session = load_session(asserted.name)
-        local ended = call('HGET', ended_key, session.name)
-        if session.owner ~= me and (session.owner or (ended and ended ~= 'session_lost')) then
+        if session.owner ~= me and (session.owner or was_ended_since_the_loss(session.name)) then
             refused[#refused + 1] = { asserted.name, asserted.epoch }
         elseif not session.owner then
             grant_lease(session, me, asserted.epoch)
@@ -105,9 +114,8 @@ local function reconcile_sessions(refused)
     end
     for _, name in ipairs(call('SMEMBERS', owned_key(me))) do
         local session = load_session(name)
-        local outcome_is_coming = session.current and load_job(session.current).holder
-        if session.live and not in_hand[name] and not outcome_is_coming then
-            end_session(session, 'session_lost')
+        if session.live and not in_hand[name] then
+            lose_session(session)
         end
     end
 end

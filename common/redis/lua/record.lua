@@ -13,10 +13,10 @@ local function report_session(job, description, ended)
         return
     end
     set_field(session, 'current', false)
-    if description then
+    if description and not session.gone then
         advance(session)
     else
-        end_session(session, ended)
+        end_session(session, description and 'session_lost' or ended)
         place_unplaced(16)
     end
 end

@@ -2,6 +2,7 @@
 -- a bounded amount. Answers {the ids of the members that it reclaimed}.
 
 local MOST = 500
+local MOST_CLASSES, RECHECK_MS = 100, 200
 
 local placement_wait_ms, end_kept_ms = next_number(), next_number()
 
@@ -39,35 +40,46 @@ local function is_served(needs, workers)
     return #workers == 0 -- with no worker alive, jobs wait
 end
 
-local function sweep_stateless(workers)
-    local fields = call('HGETALL', classes_key)
-    for i = 1, #fields, 2 do
-        local needs, served_at = fields[i], tonumber(fields[i + 1])
-        local interactive, bulk = ready_key('interactive', needs), ready_key('bulk', needs)
-        if call('EXISTS', interactive, bulk) == 0 then
-            call('HDEL', classes_key, needs)
-        elseif is_served(needs, workers) then
-            call('HSET', classes_key, needs, now())
-            -- The worker that was woken for these may have died.
-            wake_idle(needs, 1)
-        else
-            refuse_overdue(interactive, served_at)
-            refuse_overdue(bulk, served_at)
-        end
+local function check_class(class, workers, since)
+    local lane, needs = class:match('^(%a+):(.*)$')
+    local queue = ready_key(lane, needs)
+    local oldest = first_of(queue)
+    if oldest and is_served(needs, workers) then
+        call('HSET', served_key, class, now())
+        call('ZADD', classes_key(lane), oldest, needs)
+        -- The worker that was woken for these may have died.
+        wake_idle(needs, call('ZCARD', queue))
+    else
+        call('ZREM', classes_key(lane), needs)
+        refuse_overdue(queue, math.max(since, tonumber(call('HGET', served_key, class))))
+    end
+    if oldest then
+        call('ZADD', checks_key, now() + RECHECK_MS, class)
+    else
+        call('ZREM', checks_key, class)
+        call('HDEL', served_key, class)
     end
 end
 
-local function sweep_unplaced(workers)
+local function check_unplaced(name, since)
+    local session = load_session(name)
+    advance(session)
+    if not session.owner and since < now() then
+        refuse_overdue(waiting_key(name), since)
+    end
+end
+
+local function sweep_waiting()
+    local workers = living_workers()
     if #workers == 0 or is_settling() then
         call('HSET', meta_key, 'unable_to_place_at', now())
     end
     local since = tonumber(call('HGET', meta_key, 'unable_to_place_at')) or 0
+    for _, class in ipairs(due_in(checks_key, now(), MOST_CLASSES)) do
+        check_class(class, workers, since)
+    end
     for _, name in ipairs(call('ZRANGE', unplaced_key, 0, MOST - 1)) do
-        local session = load_session(name)
-        advance(session)
-        if not session.owner and since < now() then
-            refuse_overdue(waiting_key(name), since)
-        end
+        check_unplaced(name, since)
     end
 end
 
@@ -81,9 +93,8 @@ return fenced(function()
             withdraw(job, 'past_deadline')
         end
     end
-    local workers = living_workers()
-    sweep_stateless(workers)
-    sweep_unplaced(workers)
+    sweep_waiting()
+    call('ZREMRANGEBYSCORE', heard_key, '-inf', now() - end_kept_ms)
     for _, name in ipairs(due_in(ended_at_key, now() - end_kept_ms, MOST)) do
         forget_end(name)
     end

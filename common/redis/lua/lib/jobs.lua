@@ -4,7 +4,11 @@
 
 local answers_key = prefix .. 'answers' -- the jobs whose results a dispatcher is to publish
 local deadlines_key = prefix .. 'deadlines'
-local classes_key = prefix .. 'classes' -- needs of waiting stateless jobs -> when a worker last had them
+
+-- Stateless jobs with the same lane and needs are a class, with a queue of its own. There can be as many
+-- classes as jobs, so nothing walks them all: a claim starts at the oldest, and the sweep checks a few in turn.
+local checks_key = prefix .. 'checks' -- 'LANE:NEEDS' -> when the sweep next looks at it
+local served_key = prefix .. 'served' -- 'LANE:NEEDS' -> when a worker last had its needs
 
 local JOB_FIELDS = {
     'lane', 'needs', 'session', 'if_absent', 'manner', 'deadline', 'max_attempts', 'admitted_at',
@@ -21,6 +25,11 @@ end
 
 local function ready_key(lane, needs)
     return prefix .. 'ready:' .. lane .. ':' .. needs
+end
+
+-- Needs -> no more than the number of the class's oldest job. It leaves out those that no worker can serve.
+local function classes_key(lane)
+    return prefix .. 'classes:' .. lane
 end
 
 local function load_job(number)
@@ -88,5 +97,8 @@ end
 
 local function offer_to_workers(job)
     move_to_queue(job, ready_key(job.lane, job.needs))
-    call('HSETNX', classes_key, job.needs, now())
+    call('ZADD', classes_key(job.lane), 'LT', job.number, job.needs)
+    if call('HSETNX', served_key, job.lane .. ':' .. job.needs, now()) == 1 then
+        call('ZADD', checks_key, now(), job.lane .. ':' .. job.needs)
+    end
 end

@@ -3,6 +3,7 @@
 local members_key = prefix .. 'members' -- member -> the end of its lease
 local accepting_key = prefix .. 'accepting' -- the workers that take new work
 local idle_key = prefix .. 'idle' -- worker -> free slots, until it is woken
+local heard_key = prefix .. 'heard' -- an offer of a worker that has gone -> when it went
 
 local function offers_key(worker)
     return prefix .. 'offers:' .. worker
@@ -31,13 +32,28 @@ local function offers(worker, need)
         (need:find('^image:') and call('SISMEMBER', offers_key(worker), 'image:*') == 1)
 end
 
--- What no worker has heard of is not worth waiting for: any worker takes the job, to refuse it.
+-- A worker that is being restarted must not have its backlog refused by the others.
+local function retire_offers(worker)
+    for _, offer in ipairs(call('SMEMBERS', offers_key(worker))) do
+        call('ZADD', heard_key, now(), offer)
+    end
+    call('DEL', offers_key(worker))
+end
+
+-- After data was lost, workers may yet come back with their offers and their sessions.
+local function is_settling()
+    return (tonumber(call('HGET', meta_key, 'settles_at')) or 0) > now()
+end
+
+-- What no worker has offered lately is not worth waiting for: any worker takes the job, to refuse it.
 local function is_unheard_of(need)
-    if need:find('^label:') or need:find('^gpu:') then
+    need = need:find('^language:') and 'knows:' .. need or need
+    if need:find('^label:') or need:find('^gpu:') or call('ZSCORE', heard_key, need) or
+        (need:find('^image:') and call('ZSCORE', heard_key, 'image:*')) or is_settling() then
         return false
     end
-    for _, worker in ipairs(call('SMEMBERS', accepting_key)) do
-        if offers(worker, need:find('^language:') and 'knows:' .. need or need) then
+    for _, member in ipairs(call('ZRANGE', members_key, 0, -1)) do
+        if offers(member, need) then
             return false
         end
     end
@@ -82,16 +98,16 @@ local function reserve_gpus(worker, needs)
     end
 end
 
--- The least loaded worker with room for one more session, or nil.
+-- The least loaded worker with room for one more session, or nil. Any with a free slot beats any without.
 local function choose_worker(needs)
-    local chosen, least
+    local chosen, least, least_is_full
     for _, worker in ipairs(living_workers()) do
         local size = load_hash(member_key(worker), { 'slots', 'max_sessions' })
-        local sessions = call('SCARD', owned_key(worker))
-        local has_room = sessions < tonumber(size.max_sessions)
-        local load = (sessions + call('SCARD', held_key(worker))) / size.slots
-        if has_room and (not least or load < least) and can_serve_now(worker, needs) then
-            chosen, least = worker, load
+        local sessions, jobs = call('SCARD', owned_key(worker)), call('SCARD', held_key(worker))
+        local load, is_full = (sessions + jobs) / size.slots, jobs >= tonumber(size.slots)
+        local is_better = not chosen or (least_is_full and not is_full) or (least_is_full == is_full and load < least)
+        if is_better and sessions < tonumber(size.max_sessions) and can_serve_now(worker, needs) then
+            chosen, least, least_is_full = worker, load, is_full
         end
     end
     return chosen

@@ -11,6 +11,7 @@ local function forgive_silence(outage_ms)
         local lease_ms = tonumber(call('HGET', member_key(member), 'lease_ms'))
         if outage_ms > math.min(lease_ms / 2, SURE_OUTAGE_MS) then
             call('HSET', member_key(member), 'grace_until', now() + lease_ms)
+            call('HSET', meta_key, 'unable_to_place_at', now())
         end
     end
 end
@@ -106,6 +107,7 @@ local function reclaim(member)
     for _, number in ipairs(call('SMEMBERS', held_key(member))) do
         abandon(load_job(number))
     end
-    call('DEL', member_key(member), offers_key(member), cancels_key(member))
+    retire_offers(member)
+    call('DEL', member_key(member), cancels_key(member))
     call('ZREM', members_key, member)
 end

@@ -22,7 +22,7 @@ local function cancels_key(worker)
 end
 
 local function load_session(name)
-    local session = load_hash(session_key(name), { 'owner', 'epoch', 'live', 'current' })
+    local session = load_hash(session_key(name), { 'owner', 'epoch', 'live', 'current', 'gone' })
     session.name, session.key = name, session_key(name)
     return session
 end
@@ -55,11 +55,6 @@ local function describe(session, description)
         call('ZADD', index_key, 0, session.name)
         forget_end(session.name)
     end
-end
-
--- After data was lost, a session with no lease may yet be asserted by the worker that has it.
-local function is_settling()
-    return (tonumber(call('HGET', meta_key, 'settles_at')) or 0) > now()
 end
 
 -- As verdict_without_session() in C. Nil means that the job creates the session.
@@ -145,6 +140,15 @@ local function end_session(session, verdict)
         remember_end(session.name, verdict)
     end
     advance(session)
+end
+
+-- Its sandbox is gone. An outcome that is still to be recorded may say otherwise, and so ends it instead.
+local function lose_session(session)
+    if not (session.current and load_job(session.current).holder) then
+        end_session(session, 'session_lost')
+    elseif call('HEXISTS', session.key, 'description') == 1 then
+        set_field(session, 'gone', 1)
+    end
 end
 
 local function place_unplaced(most)
