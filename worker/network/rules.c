@@ -165,16 +165,16 @@ const char *rules_refuse_address(const struct rules *rules, const struct landmar
 {
     const struct address real = address_unwrap(address);
     const char *kind = address_special_kind(&real);
+    bool is_servers_port = false;
     for (size_t i = 0; i < landmarks->count; i++) {
         const struct landmark *landmark = &landmarks->items[i];
-        if (!address_equal(&landmark->address, &real))
-            continue;
-        /* Opening a whole private network must not open Redis by the way. */
-        if (landmark->server_port == port)
-            return is_listed(rules, &real, port, true) ? NULL : "one of the cluster's own servers";
-        if (!kind)
+        is_servers_port |= landmark->server_port == port;
+        if (!kind && address_equal(&landmark->address, &real))
             kind = landmark->server_port == ANY_PORT ? "an address of the worker's own"
                                                      : "the address of one of the cluster's own servers";
     }
-    return is_listed(rules, &real, port, false) ? NULL : kind;
+    /* Opening a network must not open Redis by the way, at any of the addresses that it may answer at. */
+    if (!kind || is_listed(rules, &real, port, is_servers_port))
+        return NULL;
+    return is_listed(rules, &real, port, false) ? "a port that the cluster's own servers use" : kind;
 }

@@ -124,7 +124,7 @@ void sandbox_run(struct sandbox *sandbox, const struct program_spec *program, sa
 
     const struct environment_sources sources = {
         .cpus = sandbox->limits.of[LIMIT_CPUS],
-        .image = sandbox->container ? sandbox->container->image_env : NULL,
+        .image = sandbox_image_env(sandbox),
         .path_prefix = sandbox->path_prefix.data,
         .proxy = sandbox->proxy ? proxy_variables : NULL,
         .chosen = program->env,

@@ -200,6 +200,16 @@ const char *sandbox_name(const struct sandbox *sandbox)
     return sandbox->container ? sandbox->container->name : "";
 }
 
+unsigned sandbox_unenforced(const struct sandbox *sandbox)
+{
+    return sandbox->container ? sandbox->container->unenforced : 0;
+}
+
+const char *const *sandbox_image_env(const struct sandbox *sandbox)
+{
+    return sandbox->container ? sandbox->container->image_env : NULL;
+}
+
 void sandbox_add_to_path(struct sandbox *sandbox, const char *folder)
 {
     AUTO_FREE char *entry = alloc_printf("%s:", folder);

@@ -45,6 +45,12 @@ void sandbox_destroy(struct sandbox *sandbox);
 /* Its name in the runtime. */
 const char *sandbox_name(const struct sandbox *sandbox);
 
+/* LIMIT_BIT of each limit that does not hold in this sandbox, beyond those of its runtime. */
+unsigned sandbox_unenforced(const struct sandbox *sandbox);
+
+/* The image's own NAME=value, or NULL. Known once the sandbox is up. */
+const char *const *sandbox_image_env(const struct sandbox *sandbox);
+
 /* Later programs have `folder` at the start of their PATH, unless they are given a PATH of their own. */
 void sandbox_add_to_path(struct sandbox *sandbox, const char *folder);
 

@@ -180,9 +180,12 @@ TEST(the_operator_opens_ranges_but_servers_only_by_port)
     assert_string_equal(judge(&rules, "10.1.127.1"), "open");
     assert_string_equal(judge(&rules, "10.1.128.1"), "a private address");
     assert_string_equal(judge(&rules, "10.1.0.6:80"), "open");
-    assert_string_equal(judge(&rules, "10.1.0.6:6379"), "one of the cluster's own servers");
-    assert_string_equal(judge(&rules, "[64:ff9b::10.1.0.6]:6379"), "one of the cluster's own servers");
+    assert_string_equal(judge(&rules, "10.1.0.6:6379"), "a port that the cluster's own servers use");
+    assert_string_equal(judge(&rules, "[64:ff9b::10.1.0.6]:6379"),
+                        "a port that the cluster's own servers use");
     assert_string_equal(judge(&rules, "10.1.0.9:9092"), "open");
+    assert_string_equal(judge(&rules, "10.1.0.10:9092"), "a port that the cluster's own servers use");
+    assert_string_equal(judge(&rules, "11.0.0.2:9092"), "open");
     assert_string_equal(judge(&rules, "11.0.0.1"), "an address of the worker's own");
     assert_string_equal(judge(&rules, "11.0.0.2"), "open");
     assert_string_equal(judge(&rules, "[fd00::1]:443"), "open");
