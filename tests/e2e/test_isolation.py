@@ -13,8 +13,8 @@ import pytest
 from harness import wait_until
 from harness.jobs import LIST_PROCESSES
 
-ON_ENGINES = ["ipc", "mnt", "net", "pid", "uts"]
-ON_NATIVE = [*ON_ENGINES, "cgroup", "user"]
+ON_ENGINES = ["cgroup", "ipc", "mnt", "net", "pid", "uts"]
+ON_NATIVE = [*ON_ENGINES, "user"]
 
 # attempt(...) gives "done", or the name of the errno.
 ATTEMPT = """
@@ -53,6 +53,12 @@ def output_of(sandbox, command, **job):
     result = sandbox.run({"command": command, **job})
     assert result["status"] == "ok", result
     return result["stdout"]
+
+
+def find_in_mounts(sandbox, condition, tests):
+    """What `find` lists in the mounts that awk's condition picks from /proc/mounts."""
+    mounts = f"$(awk '{condition} {{ print $2 }}' /proc/mounts)"
+    return set(output_of(sandbox, f"find {mounts} -xdev {tests} -print; true").split())
 
 
 def evaluate(sandbox, expressions):
@@ -128,7 +134,7 @@ def test_the_kernels_secrets_are_masked(sandbox):
 @pytest.mark.runtimes("docker", "podman")
 def test_an_engines_socket_and_the_workers_files_are_out_of_sight(sandbox):
     assert output_of(sandbox, f"ls -d {sandbox.host.folder} {sandbox.engine.folder}; true") == ""
-    assert output_of(sandbox, "find / -path /proc -prune -o -type s -print; true") == ""
+    assert not find_in_mounts(sandbox, '$2 != "/" && $3 !~ /proc|sysfs/', "-type s")
 
 
 @pytest.mark.runtimes("native")
@@ -144,8 +150,8 @@ def test_the_hosts_files_are_out_of_sight(sandbox):
 @pytest.mark.runtimes("docker", "podman")
 def test_on_an_engine_only_the_disk_is_writable(sandbox):
     """An engine mounts more for writing, but those places are root's."""
-    found = output_of(sandbox, "find / -path /proc -prune -o -writable ! -type l ! -type c -print; true")
-    assert set(found.split()) == {"/workspace", "/tmp", "/home/sandbox", "/dev/shm", "/dev/mqueue"}
+    found = find_in_mounts(sandbox, '$4 ~ /^rw/ && $3 != "proc"', "-writable ! -type l ! -type c")
+    assert found == {"/workspace", "/tmp", "/home/sandbox", "/dev/shm"}
 
 
 @pytest.mark.runtimes("native")

@@ -1,5 +1,6 @@
 """compose/stack, on a state folder of its own."""
 
+import json
 import socket
 import subprocess
 
@@ -54,6 +55,28 @@ def test_the_example_batch_runs_on_the_stack(stack, make_cli):
     assert done.returncode == 0, done.stderr
     assert len(done.results) == len(batch.read_text().splitlines())
     assert not [result for result in done.results if result["status"] in ("rejected", "error")]
+
+
+def test_up_names_the_languages_that_it_found(stack):
+    report = stack("up").splitlines()[len(NAMES) :]
+    assert report == ["Languages: bash c cpp go java javascript python rust sh typescript"]
+
+
+def test_a_language_that_is_missing_comes_with_the_way_to_add_it():
+    names = ["bash", "c", "cpp", "java", "javascript", "python", "sh", "typescript"]
+    status = {"workers": [{"languages": [{"name": name} for name in names]}]}
+    script = """
+        source packages.sh; source languages.sh
+        installed_packages() { printf '%s\\n' gcc libc6-dev; }
+        report_languages
+    """
+    printed = subprocess.check_output(
+        ["bash", "-c", script], cwd=ROOT / "compose/lib", input=json.dumps(status), text=True
+    )
+    assert printed.splitlines()[1:3] == [
+        "Not found: go rust. To add them:",
+        "    sudo apt-get install --no-install-recommends golang-go rustc",
+    ]
 
 
 def test_up_starts_only_what_is_missing(stack):
