@@ -69,6 +69,17 @@ static void add_defaults(struct string_list *env, const json_t *defaults,
     }
 }
 
+/* The job's, else the image's, else NULL. */
+static const char *inherited_value(const struct invocation_request *request, const char *name)
+{
+    const char *value = json_string_value(json_member(request->variables, name));
+    size_t size = strlen(name);
+    for (const char *const *variable = request->image_env; !value && variable && *variable; variable++)
+        if (strncmp(*variable, name, size) == 0 && (*variable)[size] == '=')
+            value = *variable + size + 1;
+    return value;
+}
+
 static void add_search_paths(struct string_list *env, const struct invocation_request *request,
                              const struct template_values *values)
 {
@@ -78,7 +89,7 @@ static void add_search_paths(struct string_list *env, const struct invocation_re
         if (json_is_null(folder))
             continue;
         AUTO_FREE char *first = template_expand(json_string_value(folder), values);
-        const char *others = json_string_value(json_member(request->variables, name));
+        const char *others = inherited_value(request, name);
         string_list_take(env, others && *others ? alloc_printf("%s=%s:%s", name, first, others)
                                                 : alloc_printf("%s=%s", name, first));
     }

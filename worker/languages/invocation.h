@@ -14,6 +14,7 @@ struct invocation_request {
     const json_t *words;
     bool is_compile;
     const char *image;
+    const char *const *image_env; /* its NAME=value; may be NULL */
     const struct limits *limits;
     struct slice code;       /* may be absent */
     const json_t *variables; /* the job's, which win over the language's; may be NULL */

@@ -32,6 +32,7 @@ static struct invocation invocation_of(const struct task *task, const json_t *wo
         .words = words,
         .is_compile = words == task->language->compile,
         .image = image_of(task),
+        .image_env = sandbox_image_env(task->sandbox),
         .limits = &task->limits,
         .code = code_of(task),
         .variables = variables,

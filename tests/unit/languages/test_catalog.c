@@ -113,6 +113,22 @@ TEST(placeholders_are_filled_in_the_entry_and_never_in_the_job)
     assert_string_equal(invocation.env.items[invocation.env.count - 1], "LIB=/home/sandbox/lib:{home}");
 }
 
+TEST(a_search_path_keeps_the_images_folders)
+{
+    AUTO_CATALOG struct catalog catalog = {0};
+    struct error error;
+    assert_int_equal(catalog_load(&catalog, NULL, &error), 0);
+    const struct language *python = catalog_find(&catalog, "python");
+    AUTO_INVOCATION struct invocation invocation = invocation_make(&(struct invocation_request){
+        .language = python,
+        .words = python->run,
+        .image = "any",
+        .image_env = (const char *const[]){"PYTHONPATHS=/other", "PYTHONPATH=/app", NULL},
+        .limits = &(struct limits){{0}},
+    });
+    assert_string_equal(invocation.env.items[invocation.env.count - 1], "PYTHONPATH=.:/app");
+}
+
 TEST(versions_are_found_in_what_tools_print)
 {
     static const char *const printed[][2] = {
@@ -136,6 +152,7 @@ int main(void)
         cmocka_unit_test(a_file_from_windows_adds_changes_and_removes),
         cmocka_unit_test(a_fault_names_its_entry_and_field),
         cmocka_unit_test(placeholders_are_filled_in_the_entry_and_never_in_the_job),
+        cmocka_unit_test(a_search_path_keeps_the_images_folders),
         cmocka_unit_test(versions_are_found_in_what_tools_print),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
