@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/fsuid.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
@@ -34,6 +35,17 @@ static int copy_prefix(char prefix[PATH_MAX], const char *path, const char *end,
     return 0;
 }
 
+static int look_at(const char *path, struct stat *found)
+{
+    int result = lstat(path, found);
+    if (result == 0 || errno != EACCES)
+        return result;
+    act_as(SANDBOX_UID);
+    result = lstat(path, found);
+    act_as(0);
+    return result;
+}
+
 int folders_require_direct(const char *path, struct error *error)
 {
     for (const char *end = path; *end;) {
@@ -42,7 +54,7 @@ int folders_require_direct(const char *path, struct error *error)
         if (copy_prefix(prefix, path, end, error) < 0)
             return -error->number;
         struct stat found;
-        if (lstat(prefix, &found) < 0)
+        if (look_at(prefix, &found) < 0)
             return errno == ENOENT ? 0 : error_errno(error, "cannot look at %s", prefix);
         if (S_ISLNK(found.st_mode))
             return error_set(error, ELOOP, "%s is a symbolic link", prefix);
@@ -116,6 +128,19 @@ int folders_adopt_tmpfs(const char *path, bool for_user, struct error *error)
     return 0;
 }
 
+void folders_give_parents(const char *disk, const char *mount)
+{
+    struct stat top, parent;
+    size_t size = strlen(disk);
+    if (strncmp(mount, disk, size) != 0 || mount[size] != '/' || lstat(disk, &top) < 0)
+        return;
+    for (const char *end = mount + size; (end = strchr(end + 1, '/'));) {
+        AUTO_FREE char *path = strndup(mount, (size_t)(end - mount));
+        if (path && lstat(path, &parent) == 0 && parent.st_dev == top.st_dev)
+            (void)!lchown(path, SANDBOX_UID, SANDBOX_UID);
+    }
+}
+
 static int enter(const char *path)
 {
     act_as(SANDBOX_UID);
@@ -139,6 +164,17 @@ int folders_enter(const char *workdir, struct error *error)
             return error_errno(error, "cannot make %s", prefix);
     }
     return enter(workdir) < 0 ? error_errno(error, "user %d cannot enter %s", SANDBOX_UID, workdir) : 0;
+}
+
+int folders_replace_file(const char *path, const char *source, struct error *error)
+{
+    if (folders_require_direct(path, error) < 0)
+        return -error->number;
+    AUTO_CLOSE int from = open(source, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int to = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+    if (from < 0 || to < 0 || sendfile(to, from, NULL, INT_MAX) < 0)
+        return error_errno(error, "cannot replace %s", path);
+    return 0;
 }
 
 static bool is_among(const char *path, char *const *paths)

@@ -14,7 +14,12 @@ int folders_open_beneath(int root, const char *relative, struct error *error);
 /* Makes a tmpfs either the user's or read-only to it. Any but /dev/shm becomes part of the disk. */
 int folders_adopt_tmpfs(const char *path, bool for_user, struct error *error);
 
+/* If `mount` is beneath the tmpfs `disk`, gives the user the folders that the engine made on the way. */
+void folders_give_parents(const char *disk, const char *mount);
+
 int folders_enter(const char *workdir, struct error *error);
+
+int folders_replace_file(const char *path, const char *source, struct error *error);
 
 /* Gives the user the image's folders and the files right in /etc, but nothing at the NULL-terminated `spared`
  * paths. */

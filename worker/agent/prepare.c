@@ -119,23 +119,34 @@ static int check_image(UNUSED char **arguments, struct error *error)
 
 static int check_workdir(char **arguments, struct error *error)
 {
-    const char *workdir = value_of(arguments, AGENT_ARG_WORKDIR);
-    for (char **pair = arguments; pair[0] && pair[1]; pair += 2)
-        if (is(pair[0], AGENT_ARG_DISK) && is(pair[1], workdir))
-            return folders_require_direct(workdir, error);
-    return 0;
+    return folders_require_direct(value_of(arguments, AGENT_ARG_WORKDIR), error);
 }
 
-static int adopt_folders(char **arguments, struct error *error)
+static int adopt_disk(char **arguments, struct error *error)
 {
-    for (char **pair = arguments; pair[0] && pair[1]; pair += 2)
-        if (is(pair[0], AGENT_ARG_DISK) && folders_adopt_tmpfs(pair[1], true, error) < 0)
+    for (char **disk = arguments; disk[0] && disk[1]; disk += 2) {
+        if (!is(disk[0], AGENT_ARG_DISK))
+            continue;
+        if (folders_adopt_tmpfs(disk[1], true, error) < 0)
             return -error->number;
-    if (folders_adopt_tmpfs(AGENT_CODE_DIR, false, error) < 0)
+        for (char **mount = arguments; mount[0] && mount[1]; mount += 2)
+            if (is(mount[0], AGENT_ARG_MOUNT))
+                folders_give_parents(disk[1], mount[1]);
+    }
+    return folders_adopt_tmpfs(AGENT_CODE_DIR, false, error);
+}
+
+/* A read-only root has the kit's users mounted over its own. A writable one gets copies that can change. */
+static int adopt_root(char **arguments, struct error *error)
+{
+    char path[PATH_MAX];
+    if (!is(value_of(arguments, AGENT_ARG_MODE), AGENT_MODE_WRITABLE))
+        return 0;
+    if (folders_replace_file("/etc/passwd", in_own_folder(arguments, AGENT_OWN_KIT, "passwd", path), error) <
+            0 ||
+        folders_replace_file("/etc/group", in_own_folder(arguments, AGENT_OWN_KIT, "group", path), error) < 0)
         return -error->number;
-    /* The arguments name every mount. */
-    bool is_writable = is(value_of(arguments, AGENT_ARG_MODE), AGENT_MODE_WRITABLE);
-    return is_writable ? folders_give_root(arguments, error) : 0;
+    return folders_give_root(arguments, error); /* they name every mount */
 }
 
 static int enter_workdir(char **arguments, struct error *error)
@@ -188,10 +199,9 @@ static const struct step scout_steps[] = {
 
 /* The checks come before the first change of owner, which must never reach a folder of the host's. */
 static const struct step sandbox_steps[] = {
-    {open_grants, FRAME_FATAL},         {check_mounts, FRAME_BAD_VOLUME},
-    {check_workdir, FRAME_BAD_WORKDIR}, {adopt_folders, FRAME_FATAL},
-    {enter_workdir, FRAME_BAD_WORKDIR}, {limit_resources, FRAME_FATAL},
-    {drop_privileges, FRAME_FATAL},     {0},
+    {open_grants, FRAME_FATAL},     {check_mounts, FRAME_BAD_VOLUME}, {check_workdir, FRAME_BAD_WORKDIR},
+    {adopt_disk, FRAME_FATAL},      {adopt_root, FRAME_FATAL},        {enter_workdir, FRAME_BAD_WORKDIR},
+    {limit_resources, FRAME_FATAL}, {drop_privileges, FRAME_FATAL},   {0},
 };
 
 bool prepare_sandbox(char **arguments, struct channel *channel)

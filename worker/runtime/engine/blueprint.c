@@ -103,12 +103,14 @@ static void add_disk(json_t *blueprint, const struct sandbox_spec *spec, const s
     add_tmpfs(blueprint, AGENT_CODE_DIR, CODE_DIR_OPTIONS);
 }
 
-static void add_kit_files(json_t *blueprint, const struct limits *limits)
+static void add_kit_files(json_t *blueprint, const struct sandbox_spec *spec)
 {
-    add_bind(blueprint, "passwd", "/etc/passwd", true);
-    add_bind(blueprint, "group", "/etc/group", true);
+    if (!spec->writable_root) {
+        add_bind(blueprint, "passwd", "/etc/passwd", true);
+        add_bind(blueprint, "group", "/etc/group", true);
+    }
     add_bind(blueprint, "hosts", "/etc/hosts", true);
-    int cores = capacity_cores(limits->of[LIMIT_CPUS]);
+    int cores = capacity_cores(spec->limits.of[LIMIT_CPUS]);
     AUTO_FREE char *cpus = alloc_printf(KIT_CPUS_FILE, cores);
     if (cores <= KIT_MAX_CPUS)
         add_bind(blueprint, cpus, "/sys/devices/system/cpu/online", true);
@@ -148,7 +150,7 @@ json_t *blueprint_for_sandbox(const struct sandbox_spec *spec, const struct engi
     add_argument(blueprint, AGENT_ARG_FILTER,
                  floor_plan_has_writable_mount(spec) ? KIT_VOLUME_TASK_FILTER : KIT_TASK_FILTER);
     add_disk(blueprint, spec, traits);
-    add_kit_files(blueprint, &spec->limits);
+    add_kit_files(blueprint, spec);
     add_volumes(blueprint, spec, false);
     add_gpus(blueprint, spec->gpus, traits);
     return blueprint;

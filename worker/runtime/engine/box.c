@@ -202,7 +202,7 @@ static void on_image_found(void *context, const struct reply *reply)
     struct error error;
     if (!reply->failure) {
         take_image(box, reply->json);
-    } else if (reply->status == HTTP_NOT_FOUND && TAKE_AND_LEAVE(box->may_pull, false)) {
+    } else if (reply->status == HTTP_NOT_FOUND && box->may_pull && !TAKE_AND_LEAVE(box->has_pulled, true)) {
         trigger_cancel(box->deadline);
         if (pulls_await(&box->yard->pulls, blueprint_image(box->blueprint), &box->waiter, on_pulled, box,
                         &error) < 0)

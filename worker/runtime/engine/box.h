@@ -46,7 +46,7 @@ struct box {
 
     struct yard *yard;
     json_t *image;
-    bool may_retry;
+    bool may_retry, has_pulled;
     struct call *call;
     struct waiter waiter;
     struct trigger *deadline;

@@ -123,9 +123,10 @@ static int open_engine(struct event_base *base, const struct settings *settings,
 static int create(struct runtime *runtime, const struct sandbox_spec *spec, struct container **container,
                   struct error *error)
 {
-    if (check_health(runtime, error) < 0)
+    struct engine *engine = (struct engine *)runtime;
+    if (!monitor_expects_return(&engine->yard.monitor) && check_health(runtime, error) < 0)
         return -error->number;
-    return tenancy_create(runtime, &((struct engine *)runtime)->spares, spec, container, error);
+    return tenancy_create(runtime, &engine->spares, spec, container, error);
 }
 
 static bool doctor(const struct settings *settings, FILE *out)

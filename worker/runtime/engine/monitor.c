@@ -1,5 +1,6 @@
 #include "worker/runtime/engine/monitor.h"
 
+#include "common/base/clock.h"
 #include "common/loop/loop.h"
 #include "common/protocol/limits.h"
 
@@ -9,6 +10,7 @@ enum {
     TICK_MS = 1000,
     PING_TIMEOUT_MS = 5000,
     INQUIRY_TIMEOUT_MS = 20000,
+    RESTART_MS = 15000,   /* by then, every worker of the engine has noticed too */
     TICKS_PER_SWEEP = 60, /* for a container whose creation timed out, and then happened after all */
 };
 
@@ -55,6 +57,8 @@ static int check_fitness(const struct monitor *monitor, struct error *error)
 
 static void mark_down(struct monitor *monitor, const struct error *reason)
 {
+    if (monitor->health == HEALTH_UP)
+        monitor->last_up_ms = clock_monotonic_ms();
     monitor->health = HEALTH_DOWN;
     monitor->reason = *reason;
     monitor->claims->needs_sweep = true;
@@ -124,6 +128,12 @@ void monitor_stop(struct monitor *monitor)
     api_cancel(&monitor->inquiry);
     trigger_destroy(monitor->tick);
     json_decref(monitor->info);
+}
+
+bool monitor_expects_return(const struct monitor *monitor)
+{
+    return monitor->health == HEALTH_DOWN && monitor->last_up_ms > 0 &&
+           clock_monotonic_ms() - monitor->last_up_ms < RESTART_MS;
 }
 
 void monitor_recheck(struct monitor *monitor, struct waiter *waiter, woken_fn *woken, void *context)

@@ -16,6 +16,7 @@ struct monitor {
     const struct settings *settings;
     enum engine_health health;
     struct error reason;  /* unless it is up */
+    double last_up_ms;    /* when it last went down, or 0 */
     json_t *info;         /* the engine's description of itself, once it has answered */
     unsigned *unenforced; /* kept up to date */
 
@@ -28,6 +29,9 @@ struct monitor {
 void monitor_start(struct monitor *monitor, struct claims *claims, const struct settings *settings,
                    unsigned *unenforced);
 void monitor_stop(struct monitor *monitor);
+
+/* Whether it has been down so briefly that it may only be restarting. */
+bool monitor_expects_return(const struct monitor *monitor);
 
 /* Asks now, and wakes `waiter` once `health` reflects the answer. */
 void monitor_recheck(struct monitor *monitor, struct waiter *waiter, woken_fn *woken, void *context);

@@ -14,6 +14,7 @@
 #include <sys/socket.h>
 
 enum {
+    COMEBACK_INTERVAL_MS = 250,
     WEIGHING_INTERVAL_MS = 2000,
     ROOT_SLACK_BYTES = 8 << 20, /* for what the agent's changes of owner copy into the layer */
 };
@@ -25,6 +26,8 @@ struct tenancy {
     bool is_relaying;
     struct box *box;
     json_t *after_scout; /* the sandbox's blueprint, while the box is the scout */
+
+    struct trigger *comeback; /* looks whether the engine is back */
 
     struct resources wanted;
     struct call *update;
@@ -101,16 +104,40 @@ static void update_resources(struct tenancy *tenancy)
              api->is_podman ? LIBPOD_PATH : "", tenancy->container.name);
 }
 
+static void on_settled(void *context);
+
+static void replace_box(struct tenancy *tenancy, json_t *blueprint)
+{
+    struct box *old = tenancy->box;
+    tenancy->box = box_new(tenancy->yard, blueprint, tenancy->wanted, old->may_pull, on_settled, tenancy);
+    box_destroy(old);
+}
+
+/* Nothing has run yet. Failing now would spend the job's attempts on workers that have yet to notice. */
+static void await_comeback(void *context)
+{
+    struct tenancy *tenancy = context;
+    const struct monitor *monitor = &tenancy->yard->monitor;
+    if (monitor->health == HEALTH_UP)
+        replace_box(tenancy, tenancy->box->blueprint);
+    else if (monitor_expects_return(monitor))
+        trigger_after(tenancy->comeback, COMEBACK_INTERVAL_MS);
+    else
+        hang_up(tenancy, FRAME_FATAL, monitor->reason.message);
+}
+
 static void on_settled(void *context)
 {
     struct tenancy *tenancy = context;
     struct box *box = tenancy->box;
-    if (box->state == BOX_FAILED) {
+    if (box->state == BOX_FAILED && !tenancy->is_relaying && tenancy->yard->monitor.health == HEALTH_DOWN) {
+        api_cancel(&tenancy->update);
+        await_comeback(tenancy);
+    } else if (box->state == BOX_FAILED) {
         hang_up(tenancy, box->refusal, box->failure.message);
     } else if (tenancy->after_scout) {
         AUTO_JSON json_t *blueprint = TAKE_PTR(tenancy->after_scout);
-        box_destroy(box);
-        tenancy->box = box_new(tenancy->yard, blueprint, tenancy->wanted, false, on_settled, tenancy);
+        replace_box(tenancy, blueprint);
     } else {
         snprintf(tenancy->container.name, sizeof tenancy->container.name, "%s", claim_name(box->claim));
         if (resources_equal(box->resources, tenancy->wanted))
@@ -181,6 +208,7 @@ int tenancy_create(struct runtime *runtime, struct spares *spares, const struct 
         .container.unenforced = unenforced_in(spec, spares->yard->monitor.settings),
         .yard = spares->yard,
         .relay_fd = ends[1],
+        .comeback = trigger_new(runtime->base, await_comeback, tenancy),
         .wanted = resources_of(&spec->limits),
         .root_bytes = (spec->limits.of[LIMIT_DISK_MIB] << 20) + ROOT_SLACK_BYTES,
         .weighing_due = spec->writable_root ? trigger_new(runtime->base, weigh_root, tenancy) : NULL,
@@ -207,6 +235,7 @@ void tenancy_destroy(struct container *container)
     api_cancel(&tenancy->update);
     api_cancel(&tenancy->weighing);
     trigger_destroy(tenancy->weighing_due);
+    trigger_destroy(tenancy->comeback);
     box_destroy(tenancy->box);
     json_decref(tenancy->after_scout);
     close(tenancy->relay_fd);
