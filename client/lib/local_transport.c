@@ -185,7 +185,7 @@ static int spawn_worker(const struct settings *settings, const char *path, struc
     if (settings->config)
         buffer_printf(&flags, "--config=%s%c", settings->config, '\0');
     buffer_append(&flags, more_flags.data, more_flags.size);
-    AUTO_FREE const char **argv = flags.failed ? NULL : list_arguments(path, buffer_slice(&flags));
+    const char **argv = flags.failed ? NULL : list_arguments(path, buffer_slice(&flags));
     if (!argv)
         return ENOMEM;
 
@@ -205,6 +205,7 @@ static int spawn_worker(const struct settings *settings, const char *path, struc
         number = posix_spawnp(pid, path, &actions, &attributes, (char *const *)argv, environ);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
+    free(argv);
     return number;
 }
 

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import subprocess
 import threading
 from contextlib import closing
 
@@ -26,6 +27,8 @@ def top(cleanup):
 @pytest.fixture(params=["root", "rootless", "docker", "podman"])
 def worker(request, top, local, shared_engines):
     engine = {} if request.param.startswith("root") else shared_engines(request.param).flags
+    if engine:  # it maps no owners, so the folder has to be the sandbox user's
+        os.chown(top / "data", 1000, 1000)
     volumes = [f"data={top}/data", f"fixed={top}/fixed:ro"]
     return local(rootless=request.param == "rootless", volume=volumes, **engine)
 
@@ -56,7 +59,8 @@ def test_a_read_only_volume_cannot_be_changed(worker, top):
 def test_what_a_job_writes_is_the_folder_owners_and_the_next_sandboxs(worker, top):
     write = job("umask 077; mkdir -p /v/d && echo x >>/v/d/log && cat /v/d/log", volume("/v", subpath="a/b"))
     assert [worker.run(write)["stdout"] for _ in range(2)] == ["x\n", "x\nx\n"]
-    assert {path.stat().st_uid for path in (top / "data/a", *(top / "data/a").rglob("*"))} == {OWNER}
+    owners = {path.stat().st_uid for path in (top / "data/a", *(top / "data/a").rglob("*"))}
+    assert owners == {(top / "data").stat().st_uid}
 
 
 def test_nothing_in_a_volume_becomes_setuid(worker, top):
@@ -151,3 +155,22 @@ def test_a_volume_can_be_within_the_images_folders(worker):
         job("cat /usr/share/new/place/file /etc/new/file; touch /usr/share/new/x /x", *inside)
     )
     assert result["stdout"] == "fixedfixed" and result["stderr"].count("Read-only") == 2
+
+
+@pytest.mark.parametrize("rootless", [False, True])
+def test_mounts_beneath_a_volume_are_read_only_too_and_none_leaks_to_the_host(make_cli, top, rootless):
+    """The worker gets a mount namespace of its own, in which the volume's mounts are shared."""
+    cli = make_cli(rootless=rootless)
+    (top / "fixed/sub").mkdir()
+    host = 'mount --make-rshared / && mount -t tmpfs tmpfs "$0/fixed/sub" && "$@"; grep -c "$0" /proc/mounts'
+    mounts = ["--mount", f"{top}/fixed:/v:ro,{top}/data:/w,{top}/secret:/w/nested"]
+    command = cli.command("--local", *mounts, "exec", "touch", "/v/sub/a")
+    done = subprocess.run(
+        ["unshare", "--mount", "sh", "-c", host, top, *command],
+        input="",
+        capture_output=True,
+        text=True,
+        env=cli.env,
+        check=False,
+    )
+    assert done.stdout == "1\n" and "Read-only" in done.stderr

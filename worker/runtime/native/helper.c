@@ -1,111 +1,46 @@
 #include "worker/runtime/native/helper.h"
 
-#include "worker/runtime/native/fleet.h"
+#include "common/base/alloc.h"
+#include "common/base/string_list.h"
+#include "worker/runtime/native/orders.h"
 
-#include <poll.h>
-#include <signal.h>
-#include <sys/param.h>
-#include <sys/prctl.h>
-#include <sys/signalfd.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 
-enum {
-    RETRY_REMOVAL_MS = 10,
-};
+extern const char native_helper[];
+extern const size_t native_helper_size;
 
-static bool is_needed(int fd, int socket, const struct cgroup_tree *cgroups)
+static void list_arguments(const struct cgroup_tree *cgroups, const struct settings *settings, int socket,
+                           struct string_list *arguments)
 {
+    string_list_add(arguments, HELPER_NAME);
+    string_list_take(arguments, alloc_printf("%d", socket));
+    string_list_take(arguments, alloc_printf("%" PRId64, settings->first_uid));
     for (size_t i = 0; i < cgroups->count; i++)
-        if (fd == cgroups->homes[i].fd || fd == cgroups->homes[i].parent_fd)
-            return true;
-    return fd == socket || fd == STDERR_FILENO;
+        string_list_add(arguments, cgroups->homes[i].parent_path);
+    for (size_t i = 0; i < settings->cdi_dir.count; i++)
+        string_list_add(arguments, settings->cdi_dir.items[i]);
 }
 
-/* Otherwise it would keep the worker's pipes and locks open, and hand them down to sandboxes. */
-static int close_inherited(int socket, const struct cgroup_tree *cgroups, struct error *error)
+static _Noreturn void become_helper(const struct cgroup_tree *cgroups, int socket, char *const *arguments)
 {
-    int last = MAX(socket, STDERR_FILENO);
-    for (size_t i = 0; i < cgroups->count; i++)
-        last = MAX(last, MAX(cgroups->homes[i].fd, cgroups->homes[i].parent_fd));
-    for (int fd = 0; fd < last; fd++)
-        if (!is_needed(fd, socket, cgroups))
-            close(fd);
-    return close_range((unsigned)last + 1, ~0U, 0) < 0 ? error_errno(error, "cannot close descriptors") : 0;
-}
-
-/* A service manager or a terminal signals every process of the worker's, and this one has to outlast it. */
-static int take_signals(struct error *error)
-{
-    sigset_t signals;
-    sigfillset(&signals);
-    sigprocmask(SIG_SETMASK, &signals, NULL);
-    signal(SIGCHLD, SIG_DFL);
-    setsid();
-
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGCHLD);
-    int fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-    return fd < 0 ? error_errno(error, "cannot watch for children") : fd;
-}
-
-static void answer(int socket, uint64_t sandbox, const struct error *failure)
-{
-    struct answer message = {.sandbox = sandbox};
-    if (failure)
-        message.failure = *failure;
-    send(socket, &message, sizeof message, MSG_NOSIGNAL);
-}
-
-static bool obey(struct fleet *fleet, int socket)
-{
-    struct received_order received;
-    const struct order *order = &received.order;
-    AUTO_CLOSE int channel_fd = -1;
-    if (order_receive(socket, &received, &channel_fd) < 0)
-        return false;
-
-    struct error error;
-    switch (order->kind) {
-    case ORDER_CREATE:
-        fleet_create(fleet, order->sandbox, &received.spec, channel_fd);
-        break;
-    case ORDER_UPDATE:
-        answer(socket, order->sandbox, fleet_update(fleet, order, &error) < 0 ? &error : NULL);
-        break;
-    case ORDER_DESTROY:
-        fleet_destroy(fleet, order->sandbox);
-        break;
+    fcntl(socket, F_SETFD, 0);
+    for (size_t i = 0; i < cgroups->count; i++) {
+        fcntl(cgroups->homes[i].fd, F_SETFD, 0);
+        fcntl(cgroups->homes[i].parent_fd, F_SETFD, 0);
     }
-    return true;
-}
+    int program = memfd_create(HELPER_NAME, MFD_CLOEXEC);
+    if (program >= 0 && write(program, native_helper, native_helper_size) == (ssize_t)native_helper_size)
+        fexecve(program, arguments, environ);
 
-static void serve(struct fleet *fleet, int socket, int children_fd)
-{
-    for (bool unfinished = false;;) {
-        struct pollfd fds[] = {{.fd = socket, .events = POLLIN}, {.fd = children_fd, .events = POLLIN}};
-        poll(fds, LENGTH_OF(fds), unfinished ? RETRY_REMOVAL_MS : -1);
-        if (fds[0].revents && !obey(fleet, socket))
-            return;
-        struct signalfd_siginfo signal;
-        if ((fds[1].revents && read(children_fd, &signal, sizeof signal) > 0) || unfinished)
-            unfinished = !fleet_clear_dead(fleet);
-    }
-}
-
-static _Noreturn void run(const struct cgroup_tree *cgroups, const struct settings *settings, int socket)
-{
-    prctl(PR_SET_NAME, "sandq-helper");
-    struct fleet fleet = {0};
-    struct error error;
-    int children_fd = close_inherited(socket, cgroups, &error) < 0 ? -1 : take_signals(&error);
-    bool ready = children_fd >= 0 && launcher_prepare(&fleet.launcher, cgroups, settings, &error) == 0;
-    answer(socket, 0, ready ? NULL : &error);
-    if (ready)
-        serve(&fleet, socket, children_fd);
-
-    fleet_end(&fleet);
-    cgroup_tree_remove(cgroups);
-    _exit(EXIT_SUCCESS);
+    struct answer answer = {0};
+    error_errno(&answer.failure, "cannot run the runtime's helper from memory (is vm.memfd_noexec set?)");
+    /* A socket that closes with a packet unread resets the other end, before that has read the answer. */
+    recv(socket, NULL, 0, 0);
+    send(socket, &answer, sizeof answer, MSG_NOSIGNAL);
+    _exit(EXIT_FAILURE);
 }
 
 int helper_start(const struct cgroup_tree *cgroups, const struct settings *settings, pid_t *pid, int *socket,
@@ -115,12 +50,14 @@ int helper_start(const struct cgroup_tree *cgroups, const struct settings *setti
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(error, "cannot make a socket for the runtime's helper");
     AUTO_CLOSE int ours = ends[0], theirs = ends[1];
+    AUTO_STRING_LIST struct string_list arguments = {0};
+    list_arguments(cgroups, settings, theirs, &arguments);
 
-    pid_t child = fork();
+    pid_t child = send(ours, cgroups, sizeof *cgroups, MSG_NOSIGNAL) < 0 ? -1 : fork();
     if (child < 0)
         return error_errno(error, "cannot start the runtime's helper");
     if (child == 0)
-        run(cgroups, settings, theirs);
+        become_helper(cgroups, theirs, arguments.items);
     *pid = child;
     *socket = TAKE_FD(ours);
     return 0;

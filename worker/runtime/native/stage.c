@@ -14,8 +14,8 @@
 /* Any folder that exists and that the image takes nothing from. Only this namespace sees it covered. */
 #define BUILDING_SITE "/tmp"
 
-extern const char native_agent[];
-extern const size_t native_agent_size;
+extern const char native_stage_agent[];
+extern const size_t native_stage_agent_size;
 
 DEFINE_CLEANUP(DIR *, closedir)
 
@@ -29,7 +29,8 @@ static int build(struct error *error)
 
     /* A user namespace may mount a /proc only where one is in full view already. */
     if (mount_bind("/proc", "proc", error) < 0 ||
-        make_file("." STAGE_AGENT, 0555, (struct slice){native_agent, native_agent_size}, error) < 0)
+        make_file("." STAGE_AGENT, 0555, (struct slice){native_stage_agent, native_stage_agent_size}, error) <
+            0)
         return -error->number;
 
     if (chdir("." STAGE_IMAGE) < 0)
