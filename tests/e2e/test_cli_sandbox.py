@@ -31,7 +31,17 @@ def test_mount_shows_a_folder_and_what_is_written_there_is_the_users(make_cli, r
 def test_the_flags_become_the_sandboxs_fields_and_the_local_worker_allows_them(here, tmp_path):
     (tmp_path / "sub").mkdir()
     (tmp_path / "sub/file").write_text("hello\n")
-    flags = "--volume v/sub:/v:ro --label a=b,c --writable-root --shm-mib 3 --image host".split()
+    flags = [
+        "--volume",
+        "v/sub:/v:ro",
+        "--label",
+        "a=b,c",
+        "--writable-root",
+        "--shm-mib",
+        "3",
+        "--image",
+        "host",
+    ]
     script = "cat /v/file; touch /x && ! touch /v/x && df -m --output=size /dev/shm | tail -1"
     script += "; echo ${https_proxy:+on}"
     done = here("--volume", f"v={tmp_path}", "--network", "allow", "exec", *flags, "sh", "-c", script)
