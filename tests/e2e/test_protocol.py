@@ -71,7 +71,7 @@ def test_forgiving_forms_are_accepted(service):
         ({"code": "1", "limits": {"cpus": 4000}}, "limit_exceeded", "limits.cpus"),
         ({"code": "1", "limits": {"timeout_ms": 10**30}}, "limit_exceeded", "limits.timeout_ms"),
         ({"code": "1", "cwd": "missing"}, "not_found", "cwd"),
-        ({"code": "1", "sandbox": {"workdir": "/usr/x"}}, "invalid_job", "sandbox.workdir"),
+        ({"code": "1", "sandbox": {"workdir": "/proc/x"}}, "invalid_job", "sandbox.workdir"),
         ({"code": "1", "files": [{"path": "/usr/x", "content": ""}]}, "read_only", "files.0.path"),
     ],
 )

@@ -99,6 +99,7 @@ def test_create_sets_the_language_files_and_default_limits(tenant):
     assert (wide["stdout"], narrow["stdout"]) == ("12345", "123")
 
 
+@pytest.mark.runtimes("native")  # an engine cannot resize a disk
 def test_the_limits_of_a_job_that_creates_a_session_are_its_own(tenant):
     fill = "head -c 3000000 /dev/zero >f"
     small, default, described = tenant.run(
@@ -211,3 +212,27 @@ def test_a_local_worker_with_no_room_waits_and_then_says_so(local):
     other = {**TRUE, "session": "other"}
     assert outcomes(tenant.run(TRUE, other)) == ["ok", "no_capacity"]
     assert outcomes(tenant.run(other, DESTROY)) == ["ok", "ok"]
+
+
+@pytest.mark.core
+def test_a_session_describes_the_disk_that_its_jobs_get(tenant):
+    size = {"command": "df -BM --output=size . | tail -n 1"}
+    _, measured, described = tenant.run({**TRUE, "limits": {"disk_mib": 2}}, size, GET)
+    assert measured["stdout"].strip() == f"{described['data']['limits']['disk_mib']}M"
+
+
+@pytest.mark.core
+def test_a_limit_that_one_sandbox_cannot_have_is_listed(any_sandbox):
+    result = any_sandbox.run(
+        {
+            **TRUE,
+            "sandbox": {
+                "read_only_rootfs": False,
+                "image": any_sandbox.engine and any_sandbox.engine.need("small"),
+            },
+        }
+    )
+    assert (result["status"], result.get("unenforced")) == (
+        "ok",
+        ["disk_mib"] if any_sandbox.engine else None,
+    )

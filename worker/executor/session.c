@@ -115,6 +115,9 @@ json_t *session_describe(const struct session *session, const struct task *askin
     const struct settings *settings = session->executor->settings;
     const struct environment *environment = &session->enclosure->environment;
     AUTO_FREE char *host_workdir = environment_host_workdir(environment, &session->executor->policy);
+    struct limits in_force = session->limits;
+    if (session->keeps_disk)
+        in_force.of[LIMIT_DISK_MIB] = session->enclosure->limits.of[LIMIT_DISK_MIB];
     bool expires = session->ttl_ms != TTL_NEVER;
     json_t *description = alloc_checked(json_object());
     json_object_set(description, "session", session->name);
@@ -133,7 +136,7 @@ json_t *session_describe(const struct session *session, const struct task *askin
     json_object_set_new(description, "expires_at",
                         expires ? timestamp_to_json(session->renewed_at_ms + session->ttl_ms) : json_null());
     json_object_set(description, "sandbox", environment->fields);
-    json_object_set_new(description, "limits", limits_to_json(&session->limits));
+    json_object_set_new(description, "limits", limits_to_json(&in_force));
     json_object_set_new(description, "usage", usage_to_json(&session->usage));
     if (session->task && session->task != asking)
         session_description_mark_busy(description, clock_wall_ms());

@@ -18,6 +18,7 @@ struct session {
 
     struct enclosure *enclosure; /* its limits may be those of the last job */
     struct limits limits;        /* for jobs that name none */
+    bool keeps_disk; /* the last job that named no disk_mib found that it could not go back to the default */
     const struct language *language;
     struct usage usage;
 

@@ -89,12 +89,18 @@ static void on_report(void *context)
 
 static void finish(struct task *task)
 {
+    if (task->sandbox)
+        task->result.unenforced |= sandbox_unenforced(task->sandbox);
+
     /* A session.create that is refused leaves nothing behind. */
     bool failed = task->result.problem.code != PROBLEM_NONE;
     if (failed && task->session && task->result.session_created &&
         job_has_trait(&task->job, OP_STARTS_AFRESH))
         task_end_session(task, VERDICT_NONE);
     if (task->session) {
+        if (task->result.ran && task->job.limits.of[LIMIT_DISK_MIB] == LIMIT_UNSET)
+            task->session->keeps_disk =
+                task->limits.of[LIMIT_DISK_MIB] != task->session->limits.of[LIMIT_DISK_MIB];
         if (task->result.compile)
             usage_add(&task->session->usage, &task->result.compile->usage);
         if (task->result.ran)
