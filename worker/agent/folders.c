@@ -135,8 +135,9 @@ void folders_give_parents(const char *disk, const char *mount)
     if (strncmp(mount, disk, size) != 0 || mount[size] != '/' || lstat(disk, &top) < 0)
         return;
     for (const char *end = mount + size; (end = strchr(end + 1, '/'));) {
-        AUTO_FREE char *path = strndup(mount, (size_t)(end - mount));
-        if (path && lstat(path, &parent) == 0 && parent.st_dev == top.st_dev)
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%.*s", (int)(end - mount), mount);
+        if (lstat(path, &parent) == 0 && parent.st_dev == top.st_dev)
             (void)!lchown(path, SANDBOX_UID, SANDBOX_UID);
     }
 }

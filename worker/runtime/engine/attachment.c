@@ -87,6 +87,21 @@ static void send_input(struct attachment *attachment)
     }
 }
 
+/* Podman sets the container up in this call, so its refusal has the reason: one line, perhaps of JSON. */
+static void take_refusal(struct attachment *attachment, const char *body)
+{
+    const char *all = attachment->headers.data;
+    if (!strchr(body, '\n') && !strstr(all, "Content-Length: 0\r\n") &&
+        attachment->headers.size < MAX_HEADER_BYTES)
+        return;
+    const char *object = strchr(body, '{');
+    AUTO_JSON json_t *json = object ? json_loads(object, JSON_DISABLE_EOF_CHECK, NULL) : NULL;
+    const char *message = json_string_value(json_member(json, "message"));
+    AUTO_FREE char *plain = alloc_printf("the engine refuses to attach: %.*s %.*s", (int)strcspn(all, "\r\n"),
+                                         all, (int)strcspn(body, "\r\n"), body);
+    end(attachment, message ? message : plain);
+}
+
 static void take_headers(struct attachment *attachment, struct slice bytes)
 {
     struct buffer *headers = &attachment->headers;
@@ -98,9 +113,7 @@ static void take_headers(struct attachment *attachment, struct slice bytes)
 
     const char *status = strchrnul(headers->data, ' ');
     if (!blank || (strncmp(status, " 101", 4) != 0 && strncmp(status, " 200", 4) != 0)) {
-        AUTO_FREE char *reason =
-            alloc_printf("the engine refuses to attach:%.*s", (int)strcspn(status, "\r\n"), status);
-        end(attachment, reason);
+        take_refusal(attachment, blank ? blank + strlen("\r\n\r\n") : "");
         return;
     }
     const char *rest = blank + strlen("\r\n\r\n");
