@@ -25,7 +25,8 @@ def top(cleanup):
 
 
 @pytest.fixture(params=["root", "rootless", "docker", "podman"])
-def worker(request, top, local, shared_engines):
+def sandbox(request, top, local, shared_engines):
+    """In place of the shared one: a fresh worker that has the volumes."""
     engine = {} if request.param.startswith("root") else shared_engines(request.param).flags
     if engine:  # it maps no owners, so the folder has to be the sandbox user's
         os.chown(top / "data", 1000, 1000)
@@ -41,29 +42,29 @@ def job(command, *volumes, **sandbox):
     return {"command": command, "sandbox": {"volumes": list(volumes), **sandbox}}
 
 
-def refusal(worker, *volumes, field="sandbox.volumes", **sandbox):
-    result = worker.run(job("true", *volumes, **sandbox))
+def refusal(sandbox, *volumes, field="sandbox.volumes", **sandbox):
+    result = sandbox.run(job("true", *volumes, **sandbox))
     assert (result["status"], result["error"]["field"]) == ("rejected", field), result
     return result["error"]["message"]
 
 
 @pytest.mark.core
-def test_a_read_only_volume_cannot_be_changed(worker, top):
+def test_a_read_only_volume_cannot_be_changed(sandbox, top):
     for wanted in (volume("/v", "fixed"), volume("/v", read_only=True)):
-        result = worker.run(job("cat /v/file; touch /v/new; rm -f /v/file", wanted))
+        result = sandbox.run(job("cat /v/file; touch /v/new; rm -f /v/file", wanted))
         assert result["stdout"] == wanted["name"] and result["stderr"].count("Read-only") == 2
         assert os.listdir(top / wanted["name"]) == ["file"]
 
 
 @pytest.mark.core
-def test_what_a_job_writes_is_the_folder_owners_and_the_next_sandboxs(worker, top):
+def test_what_a_job_writes_is_the_folder_owners_and_the_next_sandboxs(sandbox, top):
     write = job("umask 077; mkdir -p /v/d && echo x >>/v/d/log && cat /v/d/log", volume("/v", subpath="a/b"))
-    assert [worker.run(write)["stdout"] for _ in range(2)] == ["x\n", "x\nx\n"]
+    assert [sandbox.run(write)["stdout"] for _ in range(2)] == ["x\n", "x\nx\n"]
     owners = {path.stat().st_uid for path in (top / "data/a", *(top / "data/a").rglob("*"))}
     assert owners == {(top / "data").stat().st_uid}
 
 
-def test_nothing_in_a_volume_becomes_setuid(worker, top):
+def test_nothing_in_a_volume_becomes_setuid(sandbox, top):
     code = """if True:
         import os
         open("/v/plain", "w").close()
@@ -81,31 +82,31 @@ def test_nothing_in_a_volume_becomes_setuid(worker, top):
                     print(end="x")
         os.chmod("/v/plain", 0o755)
     """
-    assert worker.run({"code": code, "sandbox": {"volumes": [volume("/v")]}})["stdout"] == "x" * 10
+    assert sandbox.run({"code": code, "sandbox": {"volumes": [volume("/v")]}})["stdout"] == "x" * 10
     assert stat.S_IMODE((top / "data/plain").stat().st_mode) == 0o755
 
 
 @pytest.mark.core
-def test_a_subpath_cannot_leave_its_volume(worker, top):
+def test_a_subpath_cannot_leave_its_volume(sandbox, top):
     (top / "data/up").symlink_to("../secret")
     (top / "data/absolute").symlink_to(top / "secret")
     for subpath in ("up", "absolute", "up/new"):
-        refusal(worker, volume("/v", subpath=subpath))
-    refusal(worker, volume("/v", subpath="../secret"), field="sandbox.volumes.0.subpath")
+        refusal(sandbox, volume("/v", subpath=subpath))
+    refusal(sandbox, volume("/v", subpath="../secret"), field="sandbox.volumes.0.subpath")
     assert os.listdir(top / "secret") == ["file"]
 
 
-def test_a_subpath_is_a_folder_and_links_within_the_volume_are_followed(worker, top):
+def test_a_subpath_is_a_folder_and_links_within_the_volume_are_followed(sandbox, top):
     (top / "data/real").mkdir()
     (top / "data/real/file").write_text("real")
     (top / "data/alias").symlink_to("real")
-    assert worker.run(job("cat /v/file", volume("/v", subpath="./alias/")))["stdout"] == "real"
-    refusal(worker, volume("/v", subpath="file"))
-    refusal(worker, volume("/v", subpath="absent", read_only=True))
+    assert sandbox.run(job("cat /v/file", volume("/v", subpath="./alias/")))["stdout"] == "real"
+    refusal(sandbox, volume("/v", subpath="file"))
+    refusal(sandbox, volume("/v", subpath="absent", read_only=True))
 
 
 @pytest.mark.runtimes("native")
-def test_a_subpath_that_keeps_turning_into_a_link_never_leads_out(worker, top):
+def test_a_subpath_that_keeps_turning_into_a_link_never_leads_out(sandbox, top):
     data, done = top / "data", threading.Event()
     (data / "folder").mkdir()
     (data / "link").symlink_to("../secret")
@@ -119,7 +120,7 @@ def test_a_subpath_that_keeps_turning_into_a_link_never_leads_out(worker, top):
     swapper = threading.Thread(target=swap)
     swapper.start()
     try:
-        results = worker.run_all([job("ls /v", volume("/v", subpath="sub", read_only=True))] * 60)
+        results = sandbox.run_all([job("ls /v", volume("/v", subpath="sub", read_only=True))] * 60)
     finally:
         done.set()
         swapper.join()
@@ -127,31 +128,31 @@ def test_a_subpath_that_keeps_turning_into_a_link_never_leads_out(worker, top):
     assert not any(result["stdout"] for result in results)
 
 
-def test_volumes_nest_and_hold_the_working_directory(worker, top):
+def test_volumes_nest_and_hold_the_working_directory(sandbox, top):
     nested = [volume("/v/in/deep", "fixed"), volume("/v"), volume("/tmp/t", "fixed")]
-    result = worker.run(job("pwd; cat ../in/deep/file /tmp/t/file; touch made", *nested, workdir="/v/work"))
+    result = sandbox.run(job("pwd; cat ../in/deep/file /tmp/t/file; touch made", *nested, workdir="/v/work"))
     assert (result["status"], result["stdout"]) == ("ok", "/v/work\nfixedfixed")
     assert (top / "data/work/made").exists() and not os.listdir(top / "data/in/deep")
 
-    result = worker.run(job("cat a/b/file; touch a/beside", volume("/workspace/a/b", "fixed")))
+    result = sandbox.run(job("cat a/b/file; touch a/beside", volume("/workspace/a/b", "fixed")))
     assert (result["status"], result["stdout"]) == ("ok", "fixed")
 
 
-def test_a_link_in_a_volume_redirects_neither_a_mount_nor_the_working_directory(worker, top):
-    assert worker.run(job("ln -s /usr/bin /v/trap; ln -s ../etc /v/up", volume("/v")))["status"] == "ok"
+def test_a_link_in_a_volume_redirects_neither_a_mount_nor_the_working_directory(sandbox, top):
+    assert sandbox.run(job("ln -s /usr/bin /v/trap; ln -s ../etc /v/up", volume("/v")))["status"] == "ok"
     for path in ("/v/trap", "/v/up/x"):
-        refusal(worker, volume("/v"), volume(path, "fixed"))
-        refusal(worker, volume("/v"), workdir=path, field="sandbox.workdir")
+        refusal(sandbox, volume("/v"), volume(path, "fixed"))
+        refusal(sandbox, volume("/v"), workdir=path, field="sandbox.workdir")
 
 
-def test_a_volume_cannot_cover_what_the_sandbox_needs(worker):
+def test_a_volume_cannot_cover_what_the_sandbox_needs(sandbox):
     for path in ("/proc/x", "/dev", "/tmp", "/run", "/home"):
-        refusal(worker, volume(path))
+        refusal(sandbox, volume(path))
 
 
-def test_a_volume_can_be_within_the_images_folders(worker):
+def test_a_volume_can_be_within_the_images_folders(sandbox):
     inside = [volume("/usr/share/new/place", "fixed"), volume("/etc/new", "fixed")]
-    result = worker.run(
+    result = sandbox.run(
         job("cat /usr/share/new/place/file /etc/new/file; touch /usr/share/new/x /x", *inside)
     )
     assert result["stdout"] == "fixedfixed" and result["stderr"].count("Read-only") == 2
