@@ -38,12 +38,12 @@ def volume(path, name="data", **more):
     return {"name": name, "path": path, **more}
 
 
-def job(command, *volumes, **sandbox):
-    return {"command": command, "sandbox": {"volumes": list(volumes), **sandbox}}
+def job(command, *volumes, **settings):
+    return {"command": command, "sandbox": {"volumes": list(volumes), **settings}}
 
 
-def refusal(sandbox, *volumes, field="sandbox.volumes", **sandbox):
-    result = sandbox.run(job("true", *volumes, **sandbox))
+def refusal(sandbox, *volumes, field="sandbox.volumes", **settings):
+    result = sandbox.run(job("true", *volumes, **settings))
     assert (result["status"], result["error"]["field"]) == ("rejected", field), result
     return result["error"]["message"]
 
