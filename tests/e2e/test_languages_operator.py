@@ -113,12 +113,17 @@ def test_an_image_without_the_toolchain_is_not_the_codes_failure(local, engine):
 def test_the_operators_image_stands_in_for_an_absent_one(local, engine, languages_file):
     absent = {"image": "localhost/sandq/absent"}
     flags = {**engine.flags, "image": engine.need("gcc")}
-    worker = local(**flags, languages=languages_file(c=absent, cobol={**ABSENT, **absent}, ada=ABSENT))
+    others = {
+        "cobol": {**ABSENT, "image": "localhost:9/absent"},
+        "algol": {**ABSENT, **absent},
+        "ada": ABSENT,
+    }
+    worker = local(**flags, languages=languages_file(c=absent, **others))
     assert worker.run(EMPTY_C)["status"] == "ok"
     versions = versions_of(worker.run(STATUS))
     assert versions["c"] == versions["cpp"] is not None
     assert versions["cobol"] is None, "it may yet be pulled"
-    assert "ada" not in versions
+    assert not {"ada", "algol"} & versions.keys()
 
 
 def test_a_cache_is_built_once_and_no_job_can_change_it(local, languages_file, tmp_path):

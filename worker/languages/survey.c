@@ -64,14 +64,21 @@ static void repeat_after(struct subject *subject, int64_t ms)
     trigger_after_at_most(subject->survey->repeat, ms);
 }
 
+/* No registry is at that name, so such an image comes only by being built. */
+static bool can_be_pulled(const char *image)
+{
+    return !image || strncmp(image, "localhost/", strlen("localhost/")) != 0;
+}
+
 static void record(struct subject *subject, const struct probe_report *report)
 {
     bool is_found = report->outcome == PROBE_FOUND;
+    bool lacks_image = report->outcome == PROBE_NO_IMAGE || (subject->tries_fallback && !is_found);
     free(subject->finding.version);
     subject->finding = (struct finding){
         .is_made = true,
         /* What the fallback lacks may yet come with the language's own image. */
-        .is_missing = report->outcome == PROBE_MISSING && !subject->tries_fallback,
+        .is_missing = lacks_image ? !can_be_pulled(subject->own_image) : report->outcome == PROBE_MISSING,
         .image = is_found && subject->tries_fallback ? NULL : subject->own_image,
         .version = is_found && report->text ? alloc_string(report->text) : NULL,
     };
