@@ -3,16 +3,22 @@
 
 #include "common/base/buffer.h"
 
-#define EACH_SCRIPT(SCRIPT)                                                                     \
-    SCRIPT(join)                                                                                \
-    SCRIPT(beat)                                                                                \
-    SCRIPT(leave)                                                                               \
-    SCRIPT(admit)                                                                               \
-    SCRIPT(claim)                                                                               \
-    SCRIPT(take_answers)                                                                        \
-    SCRIPT(record)                                                                              \
-    SCRIPT(finish) SCRIPT(give_back) SCRIPT(describe_session) SCRIPT(end_session) SCRIPT(sweep) \
-        SCRIPT(list_sessions) SCRIPT(list_workers)
+/* Each is lua/NAME.lua. */
+#define EACH_SCRIPT(SCRIPT)  \
+    SCRIPT(join)             \
+    SCRIPT(beat)             \
+    SCRIPT(leave)            \
+    SCRIPT(admit)            \
+    SCRIPT(claim)            \
+    SCRIPT(take_answers)     \
+    SCRIPT(record)           \
+    SCRIPT(finish)           \
+    SCRIPT(give_back)        \
+    SCRIPT(describe_session) \
+    SCRIPT(end_session)      \
+    SCRIPT(sweep)            \
+    SCRIPT(list_sessions)    \
+    SCRIPT(list_workers)
 
 #define AS_SCRIPT_ID(name) SCRIPT_##name,
 enum script {
