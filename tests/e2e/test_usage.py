@@ -38,7 +38,8 @@ def test_sleep_is_wall_time_and_not_cpu_time(sandbox):
 
 
 def test_user_and_system_time_are_told_apart(sandbox):
-    computing = usage_of(sandbox, code=BURN + "burn(0.6)")
+    # Starting is mostly system time, and under emulation it takes seconds.
+    computing = usage_of(sandbox, code=BURN + "burn(0.6 + 2 * time.process_time())")
     assert computing["cpu_user_ms"] > max(400, computing["cpu_system_ms"])
     in_the_kernel = usage_of(sandbox, command="dd if=/dev/urandom of=/dev/null bs=1M count=100")
     assert in_the_kernel["cpu_system_ms"] > in_the_kernel["cpu_user_ms"]
