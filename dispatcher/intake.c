@@ -8,8 +8,8 @@
 #include <sys/param.h>
 
 enum {
-    TICK_MS = 250,
-    TICKS_PER_IDLE_ROUND = 12, /* a round with nothing to commit still notices a deleted topic */
+    TICK_MS = 1000,           /* how far the commit lags; admission does not wait for it */
+    TICKS_PER_IDLE_ROUND = 3, /* a round with nothing to commit still notices a deleted topic */
     COMMIT_RETRY_MS = 100,
     MIN_SESSION_TIMEOUT_MS = 6000, /* the least that a broker accepts by default */
     MAX_SESSION_TIMEOUT_MS = 45000,
