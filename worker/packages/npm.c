@@ -4,8 +4,8 @@
 
 #include "common/base/alloc.h"
 #include "common/protocol/json_text.h"
+#include "generated/public_indexes.h"
 #include "worker/channel/launch.h"
-#include "worker/packages/public_indexes.h"
 #include "worker/packages/tool_config.h"
 
 #define SCOPE_SUFFIX ":registry"
@@ -68,6 +68,9 @@ static int add_configured_registries(struct recipe *recipe, json_t *config, stru
         if (key[0] == '@' && strcmp(strchrnul(key, ':'), SCOPE_SUFFIX) == 0 &&
             add_registry(recipe, key, json_string_value(value), error) < 0)
             return -error->number;
+    if (!registry && !*PUBLIC_NPM_REGISTRY)
+        return error_set(error, ENOENT,
+                         "they name no registry, and sandq was built without npm; give --npm-registry");
     return add_registry(recipe, "registry", registry ? registry : PUBLIC_NPM_REGISTRY, error);
 }
 

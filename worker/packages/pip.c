@@ -3,8 +3,8 @@
 
 #include "common/base/alloc.h"
 #include "common/protocol/json_text.h"
+#include "generated/public_indexes.h"
 #include "worker/channel/launch.h"
-#include "worker/packages/public_indexes.h"
 #include "worker/packages/tool_config.h"
 
 #define WHITE_SPACE " \t\n"
@@ -77,6 +77,9 @@ static char *copy_of_list(const json_t *config, const char *key)
 static int add_configured_indexes(struct recipe *recipe, const json_t *config, struct error *error)
 {
     const char *index = tool_config_get(config, "index-url");
+    if (!index && !*PUBLIC_PIP_INDEX)
+        return error_set(error, ENOENT,
+                         "they name no index, and sandq was built without pip; give --pip-index");
     if (add_index(recipe, "--index-url", index ? index : PUBLIC_PIP_INDEX, error) < 0)
         return error_wrap(error, "index-url");
     AUTO_FREE char *extras = copy_of_list(config, "extra-index-url");

@@ -1,8 +1,8 @@
 #include "worker/packages/installer.h"
 
 #include "common/protocol/json_text.h"
+#include "generated/public_indexes.h"
 #include "tests/unit/common/unit.h"
-#include "worker/packages/public_indexes.h"
 #include "worker/packages/tool_config.h"
 
 #define CERTIFICATE "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
