@@ -56,7 +56,7 @@ def test_the_wait_for_a_label_or_a_gpu_has_a_bound(make_cluster):
 @pytest.mark.parametrize(
     ("sandbox", "code", "field"),
     [
-        ({"image": "absent"}, "image_unavailable", "sandbox.image"),
+        ({"image": "localhost/absent"}, "image_unavailable", "sandbox.image"),
         ({"volumes": [{"name": "absent", "path": "/data"}]}, "not_allowed", "sandbox.volumes.0.name"),
         ({"network": "full"}, "not_allowed", "sandbox.network"),
         ({"shm_mib": 10**9}, "limit_exceeded", "sandbox.shm_mib"),

@@ -109,6 +109,7 @@ def test_the_limits_of_a_job_that_creates_a_session_are_its_own(tenant):
     assert described["data"]["limits"]["disk_mib"] == 256
 
 
+@pytest.mark.runtimes("native")  # an engine cannot resize a disk
 def test_limits_that_cannot_shrink_conflict_only_when_they_are_named(tenant):
     fill = {"command": "head -c 8000000 /dev/zero >f", "limits": {"disk_mib": 16}}
     results = tenant.run(
