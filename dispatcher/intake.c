@@ -268,6 +268,15 @@ int intake_new(struct event_base *base, const struct settings *settings, struct 
     return 0;
 }
 
+static void leave_group(void *context)
+{
+    struct intake *intake = context;
+    if (intake->in_group)
+        rd_kafka_consumer_close(intake->shared.consumer);
+    drop_partitions(intake);
+    rd_kafka_destroy_flags(intake->shared.consumer, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+}
+
 static void close_consumer(struct intake *intake)
 {
     struct error error;
@@ -278,10 +287,12 @@ static void close_consumer(struct intake *intake)
         kafka_answers = intake->round_error.number == 0;
     }
     drop_partitions(intake);
-    if (kafka_answers)
-        rd_kafka_consumer_close(intake->shared.consumer);
-    drop_partitions(intake);
-    rd_kafka_destroy_flags(intake->shared.consumer, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+    intake->in_group = kafka_answers;
+    if (!offload_wait_for(leave_group, intake, KAFKA_CLOSE_PATIENCE_MS)) {
+        /* Nothing is left to do but free memory, which that thread may still use. */
+        log_warning("the Kafka consumer does not close; exiting without it");
+        _exit(EXIT_SUCCESS);
+    }
 }
 
 void intake_destroy(struct intake *intake)

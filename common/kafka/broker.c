@@ -86,11 +86,20 @@ static int open_producer(struct broker *broker, rd_kafka_t **producer, struct er
     return 0;
 }
 
+static void destroy_handle(void *producer)
+{
+    rd_kafka_destroy(producer);
+}
+
 static void close_producer(struct broker *broker)
 {
     rd_kafka_purge(broker->producer, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
     serve_reports(broker);
-    rd_kafka_destroy(TAKE_PTR(broker->producer));
+    rd_kafka_queue_t *reports = rd_kafka_queue_get_main(broker->producer);
+    rd_kafka_queue_io_event_enable(reports, -1, NULL, 0);
+    rd_kafka_queue_destroy(reports);
+    if (!offload_wait_for(destroy_handle, TAKE_PTR(broker->producer), KAFKA_CLOSE_PATIENCE_MS))
+        log_warning("the Kafka producer does not close; leaving it");
     for (struct used_topic *topic; (topic = map_any(&broker->used_topics)); free(topic))
         map_remove(&broker->used_topics, &topic->entry);
 }

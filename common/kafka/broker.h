@@ -5,6 +5,11 @@
 #include "common/loop/loop.h"
 #include "common/protocol/topics.h"
 
+enum {
+    /* librdkafka 2.0 can wait for ever to close a handle that has seen a topic deleted. */
+    KAFKA_CLOSE_PATIENCE_MS = 5000,
+};
+
 struct broker;
 
 struct broker_hooks {

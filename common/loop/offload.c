@@ -1,6 +1,7 @@
 #include "common/loop/offload.h"
 
 #include "common/base/alloc.h"
+#include "common/base/clock.h"
 
 #include <pthread.h>
 #include <signal.h>
@@ -66,4 +67,34 @@ bool offload_start(struct offload *offload)
     offload->busy = pthread_create(&offload->thread, NULL, run, offload) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return offload->busy;
+}
+
+struct errand {
+    loop_fn *work;
+    void *context;
+};
+
+static void *run_errand(void *context)
+{
+    const struct errand errand = *(struct errand *)context;
+    free(context);
+    errand.work(errand.context);
+    return NULL;
+}
+
+bool offload_wait_for(loop_fn *work, void *context, int64_t ms)
+{
+    struct errand *errand = NEW(struct errand);
+    *errand = (struct errand){work, context};
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, run_errand, errand) != 0) {
+        run_errand(errand);
+        return true;
+    }
+    int64_t until_ms = clock_wall_ms() + ms;
+    if (pthread_timedjoin_np(thread, NULL, &(struct timespec){until_ms / 1000, until_ms % 1000 * 1000000}) ==
+        0)
+        return true;
+    pthread_detach(thread);
+    return false;
 }

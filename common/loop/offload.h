@@ -17,3 +17,7 @@ bool offload_is_busy(const struct offload *offload);
 
 /* Does nothing while it is busy. False if no thread could be started. */
 bool offload_start(struct offload *offload);
+
+/* Runs `work` on a thread and blocks for up to `ms`. False if it has not ended by then: it is left running.
+ */
+bool offload_wait_for(loop_fn *work, void *context, int64_t ms);

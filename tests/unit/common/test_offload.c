@@ -1,0 +1,27 @@
+#include "common/loop/offload.h"
+#include "tests/unit/common/unit.h"
+
+#include <semaphore.h>
+
+static sem_t released;
+
+static void await_release(void *semaphore)
+{
+    sem_wait(semaphore);
+}
+
+TEST(work_that_ends_is_waited_for_and_work_that_hangs_is_not)
+{
+    sem_init(&released, 0, 1);
+    assert_true(offload_wait_for(await_release, &released, 60000));
+    assert_false(offload_wait_for(await_release, &released, 10));
+    sem_post(&released);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(work_that_ends_is_waited_for_and_work_that_hangs_is_not),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
