@@ -15,6 +15,9 @@
 #include <inttypes.h>
 #include <poll.h>
 
+/* Otherwise each result costs the broker a fetch. */
+#define BULK_LINGER_MS "100"
+
 enum {
     WINDOW_JOBS = 50000,
     MAX_HELD_BYTES = 16 << 20,
@@ -169,6 +172,10 @@ int command_submit(struct invocation *invocation)
     size_t max_job_size = (size_t)invocation->settings.max_record_bytes;
     if (job_reader_open(&submission.reader, invocation->operands[0], max_job_size, &error) < 0)
         return fail_with(EXIT_USAGE, &error);
+    if (invocation->queue == SANDQ_QUEUE_BULK &&
+        !settings_was_given(&invocation->settings, "result-linger-ms"))
+        json_array_append_new(invocation->setting_flags,
+                              json_pack("[ss]", "result-linger-ms", BULK_LINGER_MS));
     if (connection_open(invocation, &submission.client, &error) < 0)
         return fail_with(EXIT_TROUBLE, &error);
 

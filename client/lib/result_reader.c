@@ -10,6 +10,7 @@ enum {
     /* The first fetch may leave before every partition has joined it, and the others wait until it is back.
      */
     FETCH_WAIT_MS = 25,
+    LINGER_BYTES = 256 * 1024, /* enough to be worth sending at once */
     RETRY_PAUSE_US = 20000,
 };
 
@@ -31,10 +32,12 @@ struct result_reader {
 
 static int open_consumer(struct result_reader *reader, struct error *error)
 {
+    int64_t linger_ms = reader->settings->result_linger_ms;
     CLEANUP(rd_kafka_conf_destroy_at) rd_kafka_conf_t *conf = NULL;
     if (kafka_conf_new(reader->settings, RD_KAFKA_CONSUMER, &conf, error) < 0 ||
         kafka_conf_set_number(conf, "queued.max.messages.kbytes", PREFETCH_KIB, error) < 0 ||
-        kafka_conf_set_number(conf, "fetch.wait.max.ms", FETCH_WAIT_MS, error) < 0 ||
+        kafka_conf_set_number(conf, "fetch.wait.max.ms", linger_ms ? linger_ms : FETCH_WAIT_MS, error) < 0 ||
+        kafka_conf_set_number(conf, "fetch.min.bytes", linger_ms ? LINGER_BYTES : 1, error) < 0 ||
         kafka_open(RD_KAFKA_CONSUMER, TAKE_PTR(conf), &reader->consumer, error) < 0)
         return -error->number;
     /* Records join the errors on the main queue, so that one loop drains both. */

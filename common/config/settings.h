@@ -84,6 +84,7 @@ struct settings {
     int64_t max_output_bytes;
 
     int64_t connect_timeout_ms;
+    int64_t result_linger_ms;
 
     uint64_t given; /* one bit a row of the table */
 };

@@ -160,6 +160,8 @@ const struct setting setting_table[] = {
     {"max-output-bytes", PROGRAM_WORKER, NUMBER(max_output_bytes, 0, 64 * MIB), .preset = "16777216",
      .help = "The ceiling on limits.output_bytes."},
 
+    {"result-linger-ms", PROGRAM_CLIENT, NUMBER(result_linger_ms, 0, 1000), .preset = "0",
+     .help = "How long Kafka may gather results before it sends them; 100 for a bulk submit."},
     {"connect-timeout-ms", PROGRAM_CLIENT, NUMBER(connect_timeout_ms, 100, DAY_MS), .preset = "15000",
      .help = "How long Kafka may be unreachable before the client gives up."},
 };
