@@ -72,7 +72,7 @@ class StandIn:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        topics = [cluster.topic(name) for name in ("jobs", "jobs.bulk", "control", "results")]
+        topics = [cluster.topic(name) for name in ("jobs", "jobs.bulk", "control", "results", "events")]
         for topic in topics:
             cluster.kafka.create_topic(topic, partitions=2)
         self._consumer = cluster.kafka.consumer("sandq-test-stand-in")

@@ -26,7 +26,7 @@ def _known_flags(program: str, flags: Flags) -> Flags:
 
 
 class Cluster(Service):
-    """Topics are named without the namespace: "jobs", "jobs.bulk", "control", "results"."""
+    """Topics are named without the namespace: "jobs", "jobs.bulk", "control", "results", "events"."""
 
     def __init__(self, kafka: str, redis_url: str, flags: Flags) -> None:
         """Each of `flags` goes to whichever of the two programs has it."""
@@ -39,6 +39,7 @@ class Cluster(Service):
         self.workers: list[Daemon] = []
         self._flags: Flags = {"kafka": kafka, "redis": redis_url, "namespace": self.namespace, **flags}
         self._readers: dict[str, ResultReader] = {}
+        self._event_reader: ResultReader | None = None
         unknown = set(flags).difference(_known_flags(DISPATCHER, flags), _known_flags(WORKER, flags))
         assert not unknown, f"no daemon has the settings {unknown}"
 
@@ -100,6 +101,13 @@ class Cluster(Service):
 
         wait_until(at_end, "the end of the result topic")
 
+    def catch_up_on_events(self) -> None:
+        def at_end() -> bool:
+            self._receive_events()
+            return bool(self._event_reader and self._event_reader.is_at_end())
+
+        wait_until(at_end, "the end of the event topic")
+
     def keys(self) -> list[str]:
         """The namespace's keys in Redis."""
         return sorted({key.decode() for key in self.redis.scan_iter(f"{self.namespace}:*", count=1000)})
@@ -110,7 +118,7 @@ class Cluster(Service):
     def close(self) -> None:
         """Fails if a daemon crashed, does not stop cleanly, or has a sanitizer report in its log."""
         with ExitStack() as steps:
-            for reader in self._readers.values():
+            for reader in filter(None, [*self._readers.values(), self._event_reader]):
                 steps.callback(reader.close)
             for daemon in self.daemons:
                 steps.callback(daemon.close)
@@ -135,3 +143,9 @@ class Cluster(Service):
             for record in reader.arrived():
                 source = record.value["source"]
                 self._add(Source(source["topic"], source["partition"], source["offset"]), record)
+
+    def _receive_events(self) -> None:
+        self._receive()
+        if not self._event_reader:
+            self._event_reader = ResultReader(self.kafka, self.topic("events"), "event")
+        self.event_records += self._event_reader.arrived()

@@ -86,20 +86,21 @@ class Kafka:
 
 
 class ResultReader:
-    """Reads a result topic from its start."""
+    """Reads a topic of results, or of events, from its start."""
 
-    def __init__(self, kafka: Kafka, topic: str) -> None:
+    def __init__(self, kafka: Kafka, topic: str, kind: str = "result") -> None:
         count = wait_until(lambda: kafka.topics().get(topic), f"the topic {topic} to appear")
         self._consumer = kafka.consumer("sandq-test-reader")
         self._consumer.assign([TopicPartition(topic, index, OFFSET_BEGINNING) for index in range(count)])
         self._read_up_to = dict.fromkeys(range(count), 0)
         self._topic = topic
+        self._kind = kind
 
     def arrived(self) -> Iterator[Record]:
         while (message := self._consumer.poll(0)) is not None:
             if not message.error():  # the client recovers from a broker's outage by itself
                 self._read_up_to[message.partition()] = message.offset() + 1
-                yield Record(message.value(), message.key(), dict(message.headers() or []))
+                yield Record(message.value(), message.key(), dict(message.headers() or []), self._kind)
 
     def is_at_end(self) -> bool:
         return all(

@@ -70,6 +70,13 @@ class Local(Service):
 
     def _receive(self) -> None:
         while not self._lines.empty():
-            record = Record(self._lines.get().removesuffix(b"\n"))
-            self._add(Source(None, None, record.value["source"]["offset"]), record)
+            line = self._lines.get().removesuffix(b"\n")
+            if line.startswith(b'{"v":1,"type":'):
+                self.event_records.append(Record(line, kind="event"))
+            else:
+                record = Record(line)
+                self._add(Source(None, None, record.value["source"]["offset"]), record)
         self.worker.assert_alive()
+
+    def _receive_events(self) -> None:
+        self._receive()

@@ -1,5 +1,6 @@
-"""What a cluster and a local worker have in common: jobs go in, and results come out."""
+"""What a cluster and a local worker have in common: jobs go in, and results and events come out."""
 
+import base64
 import functools
 import json
 from abc import ABC, abstractmethod
@@ -14,6 +15,7 @@ from .waiting import wait_until
 
 Job = dict[str, Any]
 Result = dict[str, Any]
+Event = dict[str, Any]
 
 
 class Source(NamedTuple):
@@ -25,35 +27,46 @@ class Source(NamedTuple):
 
 
 @functools.cache
-def _result_validator() -> Any:
-    schema = json.loads((ROOT / "schemas/result.schema.json").read_text())
+def _validator(kind: str) -> Any:
+    schema = json.loads((ROOT / f"schemas/{kind}.schema.json").read_text())
     return jsonschema.validators.validator_for(schema)(schema)
+
+
+def _parse(raw: bytes | str, kind: str) -> dict[str, Any]:
+    value: dict[str, Any] = json.loads(raw.decode() if isinstance(raw, bytes) else raw)
+    error = jsonschema.exceptions.best_match(_validator(kind).iter_errors(value))
+    assert not error, f"the {kind} schema fails at {list(error.path)}: {error.message:.300}\n{raw!r:.2000}"
+    return value
 
 
 def parse_result(raw: bytes | str) -> Result:
     """Fails unless this is UTF-8 JSON that the result schema accepts."""
-    result: Result = json.loads(raw.decode() if isinstance(raw, bytes) else raw)
-    error = jsonschema.exceptions.best_match(_result_validator().iter_errors(result))
-    assert not error, f"a result breaks its schema at {list(error.path)}: {error.message:.300}\n{raw!r:.2000}"
-    return result
+    return _parse(raw, "result")
+
+
+def event_bytes(event: Event) -> bytes:
+    """Exactly what an `output` event carries."""
+    return base64.b64decode(event["base64"]) if "base64" in event else str(event["text"]).encode()
 
 
 @dataclass
 class Record:
-    """A result as it was delivered."""
+    """A result or an event as it was delivered."""
 
     raw: bytes
     key: bytes | None = None
     headers: dict[str, bytes] = field(default_factory=dict)
+    kind: str = "result"
     value: Result = field(init=False)
 
     def __post_init__(self) -> None:
-        self.value = parse_result(self.raw)
+        self.value = _parse(self.raw, self.kind)
 
 
 class Service(ABC):
     def __init__(self) -> None:
         self.records: list[Record] = []  # in the order in which they were read
+        self.event_records: list[Record] = []  # likewise
         self._by_source: dict[Source, list[Record]] = {}
 
     @abstractmethod
@@ -67,6 +80,10 @@ class Service(ABC):
     @abstractmethod
     def _receive(self) -> None:
         """Passes whatever has arrived to `_add`, without waiting."""
+
+    @abstractmethod
+    def _receive_events(self) -> None:
+        """Appends whatever has arrived to `event_records`, without waiting."""
 
     def submit(self, job: Job) -> Source:
         return self.submit_all([job])[0]
@@ -88,6 +105,21 @@ class Service(ABC):
     def results_so_far(self, source: Source) -> list[Record]:
         self._receive()
         return self._by_source.get(source, [])
+
+    def events(self, **fields: Any) -> list[Event]:
+        """The events so far that have these fields, in order."""
+        self._receive_events()
+        return [each.value for each in self.event_records if fields.items() <= each.value.items()]
+
+    def wait_event(self, **fields: Any) -> Event:
+        return wait_until(lambda: self.events(**fields), f"an event with {fields}")[0]
+
+    def live_output(self, stream: str = "stdout", **fields: Any) -> bytes:
+        """What the `output` events so far with these fields carry."""
+        return b"".join(map(event_bytes, self.events(type="output", stream=stream, **fields)))
+
+    def wait_output(self, wanted: bytes, stream: str = "stdout", **fields: Any) -> None:
+        wait_until(lambda: wanted in self.live_output(stream, **fields), f"{wanted!r:.80} as live output")
 
     def _add(self, source: Source, record: Record) -> None:
         self.records.append(record)
