@@ -7,6 +7,13 @@
  *   worker:  STRINGS...  CODE...  START  INPUT...  INPUT_END    (KILL)
  *   agent:                               STDOUT... STDERR...    (SKIPPED, then that stream's tail)  ENDED
  *
+ * The worker may send INPUT_WINDOW_BYTES of input, and then as much as it is given INPUT_CREDIT for.
+ *
+ * One task at a time is in the foreground. Those in the background also have:
+ *
+ *   worker:           CONTROL...  SIGNAL...  WINDOW...  WATCH           UNWATCH
+ *   agent:   STARTED  CONTROL...  CONTROL_CREDIT...            (ALARM)           MEASURED
+ *
  * The agent ignores frames for a stream that has ended, since they may have crossed its ENDED.
  *
  * A tunnel is one TCP connection that a task made to the proxy's port. Tunnels have frame types and stream
@@ -31,7 +38,13 @@ enum frame_type {
     FRAME_INPUT,
     FRAME_INPUT_END,
     FRAME_KILL,
-    FRAME_RESIZE_DISK, /* struct disk_size */
+    FRAME_RESIZE_DISK,   /* struct disk_size */
+    FRAME_RESIZE_MEMORY, /* an int64_t: the bytes that background tasks must stay within */
+    FRAME_CONTROL,       /* in both directions */
+    FRAME_SIGNAL,        /* struct task_signal */
+    FRAME_WINDOW,        /* struct window_size */
+    FRAME_WATCH,         /* struct task_limits */
+    FRAME_UNWATCH,
 
     /* To the worker. */
     FRAME_READY,
@@ -44,6 +57,11 @@ enum frame_type {
     FRAME_SKIPPED, /* struct output_gap */
     FRAME_ENDED,   /* struct task_end */
     FRAME_RESIZED, /* an int32_t: 0 or an errno */
+    FRAME_INPUT_CREDIT,   /* a uint32_t: bytes that have been passed on, or dropped */
+    FRAME_CONTROL_CREDIT, /* likewise */
+    FRAME_STARTED,        /* an int32_t: the pid */
+    FRAME_ALARM,          /* a uint32_t: VERDICT_TIMEOUT or VERDICT_CPU_TIME */
+    FRAME_MEASURED,       /* struct task_usage */
 
     /* Within the standard output of TASK_COLLECT. */
     FRAME_FILE_PATH,
@@ -66,6 +84,9 @@ enum {
     STREAM_SANDBOX = 0,
     CHANNEL_TAIL_BYTES = 4096,
     CHANNEL_NO_VALUE = -1, /* for a limit, none; for a measure, unknown */
+    INPUT_WINDOW_BYTES = 262144,
+    TASK_MAX_BACKGROUND = 96,
+    TASK_CONTROL_FD = 3,
 };
 
 enum {
@@ -87,9 +108,39 @@ enum task_kind {
     TASK_KIND_COUNT,
 };
 
+struct window_size {
+    uint16_t columns, rows;
+};
+
+enum signal_reach {
+    REACH_TREE,
+    REACH_MAIN,
+    REACH_NEWCOMERS, /* those of the tree that were not there when the last watch began */
+    REACH_COUNT,
+};
+
+struct task_signal {
+    int32_t number;
+    uint32_t reach;
+};
+
+struct task_limits {
+    int64_t timeout_ms;
+    int64_t cpu_ms;
+};
+
+enum task_flag {
+    TASK_IN_BACKGROUND = 1 << 0,
+    TASK_HAS_CONTROL = 1 << 1,
+    TASK_IS_PACED = 1 << 2,     /* its output is read no faster than a worker can afford */
+    TASK_OWNS_TUNNELS = 1 << 3, /* the OPEN of each connection that it makes holds its stream, a uint32_t */
+};
+
 struct task_start {
     uint32_t kind;
     uint32_t argument_count;
+    uint32_t flags;
+    struct window_size terminal; /* zeroed for pipes */
     int64_t timeout_ms;
     int64_t cpu_ms;
     int64_t memory_bytes;

@@ -64,6 +64,7 @@ struct task_spec {
     const char *code_name;
     struct slice code;
     struct slice input;
+    const struct input_file *input_file; /* NULL, or what follows `input`. If it fails, the task is killed */
 };
 
 /* Before request_begin(): opens a way out until request_end(). `grant` must live that long. */
@@ -83,6 +84,9 @@ void request_free(struct request *request);
 
 /* Reads a FRAME_ENDED. False if it is any other, or holds what no agent sends. */
 bool request_read_end(const struct frame *frame, struct task_end *end);
+
+/* Sends what has been queued on the channel. It never calls back. */
+void sandbox_flush(struct sandbox *sandbox);
 
 /* Tells the owner, who may destroy the sandbox. */
 void sandbox_lose(struct sandbox *sandbox, enum sandbox_loss loss, const char *reason);

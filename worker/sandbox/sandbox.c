@@ -73,6 +73,11 @@ static void flush(void *context)
     }
 }
 
+void sandbox_flush(struct sandbox *sandbox)
+{
+    flush(sandbox);
+}
+
 static bool take_first_frame(struct sandbox *sandbox, const struct frame *frame)
 {
     if (frame->type == FRAME_READY) {

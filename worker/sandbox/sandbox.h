@@ -65,12 +65,22 @@ void sandbox_set_limits(struct sandbox *sandbox, const struct limits *limits, sa
 void sandbox_write_file(struct sandbox *sandbox, const char *path, mode_t mode, struct slice content,
                         sandbox_done_fn *done, void *context);
 
+/* The first `size` bytes of a local file, which are read only as fast as the sandbox takes them. */
+struct input_file {
+    int fd; /* duplicated, and read with pread() */
+    uint64_t size;
+};
+
+typedef void sandbox_output_fn(void *context, bool is_stderr, struct slice bytes);
+
 struct program_spec {
     const char *const *argv; /* NULL-terminated; argv[0] is looked for on the PATH of `env` */
     const char *const
         *env;        /* NAME=value, NULL-terminated; added to the sandbox's own, the last one winning */
     const char *cwd; /* NULL for the working directory, where a relative one starts */
     struct slice input;
+    const struct input_file *input_file; /* NULL, or what follows `input` */
+    sandbox_output_fn *on_output; /* NULL, or given all output as it comes. It must not destroy the sandbox */
     const char *code_name; /* NULL, or the file in SANDBOX_CODE_DIR that holds `code` */
     struct slice code;
     struct limits limits;      /* time, CPU time and output */
@@ -80,6 +90,7 @@ struct program_spec {
 struct program_end {
     /* NULL, or why it never started: `cwd` cannot be entered. A missing program is exit code 127. */
     const struct error *bad_cwd;
+    bool no_room;   /* it never started: the sandbox has all the processes or terminals that it may */
     bool not_found; /* argv[0] is not there, and `exit_code` is 127 */
     int exit_code;  /* -1 if a signal ended it */
     int signal;

@@ -1,0 +1,72 @@
+/*
+ * A background process: a program that runs beside the sandbox's requests, with no time limit. Like a job, it
+ * ends with its main process, and what that left running is killed.
+ *
+ * Arguments are copied. Hooks run from the event loop, never from within a call, and any of them may release
+ * the process or destroy the sandbox. None runs once the sandbox is lost or destroyed; the calls below then do
+ * nothing, and the owner still releases the process.
+ */
+#pragma once
+
+#include "worker/channel/messages.h"
+#include "worker/sandbox/sandbox.h"
+
+struct process;
+
+struct process_spec {
+    const char *const *argv; /* these five as in struct program_spec */
+    const char *const *env;
+    const char *cwd;
+    const char *code_name; /* the file lasts as long as the process, so no other may have that name */
+    struct slice code;
+    struct window_size terminal; /* zeroed for pipes. A terminal's output is all PROCESS_STDOUT */
+    bool has_control;            /* a stream socket, as the process's descriptor TASK_CONTROL_FD */
+};
+
+enum process_stream {
+    PROCESS_STDOUT,
+    PROCESS_STDERR,
+    PROCESS_CONTROL, /* comes after all the output that was written before it */
+};
+
+/* Only `ended` is required. */
+struct process_hooks {
+    /* Left out only if `ended` has `bad_cwd` or `no_room`. A missing program starts, and exits with 127. */
+    void (*started)(void *context, int pid);
+    void (*output)(void *context, enum process_stream stream, struct slice bytes);
+    /* A watch has passed LIMIT_TIMEOUT_MS or LIMIT_CPU_MS: at most once. Nothing is killed. */
+    void (*alarm)(void *context, enum limit limit);
+    /* Answers process_unwatch(), after all the output so far, unless `ended` comes first. */
+    void (*measured)(void *context, const struct usage *usage);
+    /*
+     * The last call. `out` and `err` are empty, and `usage` is that of the watch, if one is open. `limit_hit`
+     * is LIMIT_MEMORY_MIB if it was killed to keep the sandbox within that.
+     */
+    void (*ended)(void *context, struct program_end *end);
+};
+
+/* The sandbox must be up. Past TASK_MAX_BACKGROUND at once, it ends with `no_room`. */
+struct process *process_start(struct sandbox *sandbox, const struct process_spec *spec,
+                              const struct process_hooks *hooks, void *context);
+
+/* Kills it if it still runs. No hook follows. Accepts NULL. */
+void process_release(struct process *process);
+
+/* Queues all of it, so the caller bounds process_pending_input(). What nothing can read any more is dropped. */
+void process_write(struct process *process, struct slice bytes);
+size_t process_pending_input(const struct process *process);
+
+/* After what is queued. A terminal gets its end-of-file character. */
+void process_close_input(struct process *process);
+
+void process_write_control(struct process *process, struct slice bytes);
+
+void process_resize(struct process *process, struct window_size size);
+void process_signal(struct process *process, int signal, enum signal_reach reach);
+
+/*
+ * Measures its tree from now on, as a job's, against the time and the CPU time in `limits`. It takes effect
+ * before anything that is written later. One watch at a time: the next may follow `measured`.
+ */
+void process_watch(struct process *process, const struct limits *limits);
+void process_unwatch(struct process *process);
