@@ -48,7 +48,7 @@ void relay_finish(struct relay *relay, struct channel *channel)
         continue;
     close_at(&relay->fd);
 
-    const struct output_gap gap = {relay->type, relay->excess - relay->tail_size};
+    const struct output_span gap = {relay->type, relay->excess - relay->tail_size};
     if (gap.size > 0)
         channel_queue(channel, FRAME_SKIPPED, relay->stream, &gap, sizeof gap);
     if (relay->tail_size > 0)

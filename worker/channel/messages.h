@@ -45,6 +45,7 @@ enum frame_type {
     FRAME_WINDOW,        /* struct window_size */
     FRAME_WATCH,         /* struct task_limits */
     FRAME_UNWATCH,
+    FRAME_OUTPUT_CREDIT, /* struct output_span: how much more a task with an `output_window` may send */
 
     /* To the worker. */
     FRAME_READY,
@@ -54,7 +55,7 @@ enum frame_type {
     FRAME_FATAL,       /* likewise */
     FRAME_STDOUT,
     FRAME_STDERR,
-    FRAME_SKIPPED, /* struct output_gap */
+    FRAME_SKIPPED, /* struct output_span */
     FRAME_ENDED,   /* struct task_end */
     FRAME_RESIZED, /* an int32_t: 0 or an errno */
     FRAME_INPUT_CREDIT,   /* a uint32_t: bytes that have been passed on, or dropped */
@@ -105,6 +106,8 @@ enum task_kind {
     TASK_WRITE_FILE,   /* arguments: the path, and the mode in octal; input: the content */
     TASK_COLLECT,      /* arguments: the globs */
     TASK_RESET_FOLDER, /* arguments: the path */
+    TASK_FILE_OP,
+    TASK_BUNDLE, /* keeps the agent's rights */
     TASK_KIND_COUNT,
 };
 
@@ -114,7 +117,7 @@ struct window_size {
 
 enum signal_reach {
     REACH_TREE,
-    REACH_MAIN,
+    REACH_GROUP,     /* the main process's own group, as Ctrl-C would */
     REACH_NEWCOMERS, /* those of the tree that were not there when the last watch began */
     REACH_COUNT,
 };
@@ -144,6 +147,7 @@ struct task_start {
     int64_t timeout_ms;
     int64_t cpu_ms;
     int64_t memory_bytes;
+    int64_t output_window; /* 0, or what a stream may send before it waits for OUTPUT_CREDIT */
     int64_t output_bytes; /* past it, only a stream's size and its last CHANNEL_TAIL_BYTES are sent */
 };
 
@@ -175,7 +179,7 @@ struct task_end {
     struct task_usage usage;
 };
 
-struct output_gap {
+struct output_span {
     uint64_t type; /* FRAME_STDOUT or FRAME_STDERR */
     uint64_t size;
 };

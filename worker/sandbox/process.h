@@ -21,6 +21,7 @@ struct process_spec {
     struct slice code;
     struct window_size terminal; /* zeroed for pipes. A terminal's output is all PROCESS_STDOUT */
     bool has_control;            /* a stream socket, as the process's descriptor TASK_CONTROL_FD */
+    size_t output_window; /* 0, or how much of a stream comes before it waits for process_allow_output() */
 };
 
 enum process_stream {
@@ -34,6 +35,7 @@ struct process_hooks {
     /* Left out only if `ended` has `bad_cwd` or `no_room`. A missing program starts, and exits with 127. */
     void (*started)(void *context, int pid);
     void (*output)(void *context, enum process_stream stream, struct slice bytes);
+    void (*input_taken)(void *context); /* process_pending_input() has fallen */
     /* A watch has passed LIMIT_TIMEOUT_MS or LIMIT_CPU_MS: at most once. Nothing is killed. */
     void (*alarm)(void *context, enum limit limit);
     /* Answers process_unwatch(), after all the output so far, unless `ended` comes first. */
@@ -56,17 +58,24 @@ void process_release(struct process *process);
 void process_write(struct process *process, struct slice bytes);
 size_t process_pending_input(const struct process *process);
 
+/* After what is queued, and as the last before process_close_input(). If it fails, the process is killed. */
+void process_write_file(struct process *process, const struct input_file *file);
+
 /* After what is queued. A terminal gets its end-of-file character. */
 void process_close_input(struct process *process);
 
 void process_write_control(struct process *process, struct slice bytes);
 
+void process_allow_output(struct process *process, enum process_stream stream, size_t more);
 void process_resize(struct process *process, struct window_size size);
 void process_signal(struct process *process, int signal, enum signal_reach reach);
 
 /*
  * Measures its tree from now on, as a job's, against the time and the CPU time in `limits`. It takes effect
  * before anything that is written later. One watch at a time: the next may follow `measured`.
+ *
+ * With `has_control`, each watch has a standard input of its own on the same descriptor: it is open from here
+ * until process_close_input(), and process_unwatch() drops what was not read. Between watches it is at its end.
  */
 void process_watch(struct process *process, const struct limits *limits);
 void process_unwatch(struct process *process);

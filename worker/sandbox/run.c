@@ -70,7 +70,7 @@ static struct output *output_of(struct run *run, uint64_t type)
 
 static bool skip_output(struct run *run, const struct frame *frame)
 {
-    struct output_gap gap;
+    struct output_span gap;
     if (!frame_unpack(frame, &gap, sizeof gap) || !is_output(gap.type))
         return false;
     struct output *output = output_of(run, gap.type);

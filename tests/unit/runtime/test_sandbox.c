@@ -201,7 +201,7 @@ static void nonsense_loses_the_sandbox(UNUSED void **state)
         {.verdict = VERDICT_COUNT},   {.exit_code = 256},   {.exit_code = -1},
         {.usage.wall_us = INT64_MAX}, {.error_number = -1}, {.signal = 9},
     };
-    static const struct output_gap early_gap = {FRAME_STDOUT, 1}, gap_in_nothing = {FRAME_READY, 1};
+    static const struct output_span early_gap = {FRAME_STDOUT, 1}, gap_in_nothing = {FRAME_READY, 1};
     const struct frame frames[] = {
         {0, 1, {"", 0}},
         {FRAME_READY, STREAM_SANDBOX, {"", 0}},
