@@ -39,3 +39,9 @@ function(sandq_unit_test name)
   set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
   add_test(NAME ${name} COMMAND test_${name})
 endfunction()
+
+# sandq_add_folder(TARGET) adds the C files of the current folder.
+function(sandq_add_folder target)
+  file(GLOB sources CONFIGURE_DEPENDS *.c)
+  target_sources(${target} PRIVATE ${sources})
+endfunction()

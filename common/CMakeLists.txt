@@ -1,7 +1,8 @@
-# sandq_common(NAME SOURCES file... LINKS library...) is one static library of common/.
+# sandq_common(NAME SOURCES glob... LINKS library...) is one static library of common/.
 function(sandq_common name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LINKS" ${ARGN})
-  add_library(sandq_${name} STATIC ${ARG_SOURCES})
+  file(GLOB sources CONFIGURE_DEPENDS ${ARG_SOURCES})
+  add_library(sandq_${name} STATIC ${sources})
   sandq_target(sandq_${name} SEES common)
   set_target_properties(sandq_${name} PROPERTIES C_VISIBILITY_PRESET hidden)
   target_link_libraries(sandq_${name} PUBLIC ${ARG_LINKS})
@@ -13,11 +14,7 @@ sandq_common(base
           base/utf8.c
   LINKS PkgConfig::CRYPTO)
 sandq_common(config SOURCES config/file.c config/settings.c config/table.c LINKS sandq_base)
-sandq_common(protocol
-  SOURCES protocol/job.c protocol/job_shapes.c protocol/json_text.c protocol/limits.c protocol/ops.c
-          protocol/output.c protocol/problem.c protocol/result.c protocol/shape.c protocol/topics.c
-          protocol/usage.c protocol/cluster.c protocol/needs.c
-          protocol/sandbox_wish.c protocol/session_key.c protocol/verdict.c
+sandq_common(protocol SOURCES protocol/*.c protocol/shapes/*.c
   LINKS sandq_base PkgConfig::JANSSON PkgConfig::UUID m)
 sandq_common(kafka SOURCES kafka/admin.c kafka/kafka.c LINKS sandq_config sandq_protocol PkgConfig::RDKAFKA)
 
@@ -26,7 +23,7 @@ sandq_common(program SOURCES base/alloc.c base/string_list.c config/daemon.c log
 sandq_common(loop SOURCES loop/loop.c loop/offload.c LINKS sandq_program PkgConfig::EVENT Threads::Threads)
 
 sandq_common(redis
-  SOURCES redis/address.c redis/calls.c redis/command.c redis/link.c redis/scripts.c redis/store.c redis/stored.c
+  SOURCES redis/*.c
   LINKS sandq_loop sandq_protocol PkgConfig::HIREDIS)
 file(GLOB_RECURSE scripts CONFIGURE_DEPENDS redis/lua/*.lua)
 foreach(script IN LISTS scripts)
@@ -35,5 +32,5 @@ foreach(script IN LISTS scripts)
 endforeach()
 
 sandq_common(member
-  SOURCES http/server.c kafka/broker.c member/member.c member/outbox.c
+  SOURCES http/server.c kafka/broker.c member/*.c
   LINKS sandq_kafka sandq_redis)

@@ -15,13 +15,14 @@ endforeach()
 
 sandq_worker_part(sandq_executor
   SEES worker/executor worker/languages worker/network worker/ops worker/packages worker/runtime worker/sandbox
-       worker/channel
+       worker/blobs worker/channel worker/contexts worker/endpoints
   LINKS sandq_sandbox)
-foreach(folder executor languages ops packages)
+foreach(folder blobs contexts endpoints executor languages ops packages)
   add_subdirectory(${folder})
 endforeach()
 
-add_executable(sandq-worker main.c queue/queue_front.c stdio/schedule.c stdio/stdio_front.c)
+file(GLOB fronts CONFIGURE_DEPENDS queue/*.c stdio/*.c)
+add_executable(sandq-worker main.c ${fronts})
 sandq_target(sandq-worker SEES common worker)
 target_link_libraries(sandq-worker PRIVATE sandq_executor sandq_member)
 install(TARGETS sandq-worker)

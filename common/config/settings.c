@@ -22,9 +22,9 @@ static void *field_of(struct settings *settings, const struct setting *setting)
     return (char *)settings + setting->offset;
 }
 
-static uint64_t bit_of(const struct setting *setting)
+static ptrdiff_t row_of(const struct setting *setting)
 {
-    return UINT64_C(1) << (setting - setting_table);
+    return setting - setting_table;
 }
 
 static void release_list(struct setting_list *list)
@@ -135,7 +135,7 @@ static int store(struct settings *settings, const struct setting *setting, const
                  struct error *error)
 {
     void *field = field_of(settings, setting);
-    settings->given |= bit_of(setting);
+    settings->given.has_row[row_of(setting)] = true;
     switch (setting->type) {
     case SETTING_TEXT:
         return store_text(field, setting, value, error);
@@ -234,12 +234,12 @@ int settings_unknown_flag(enum program program, const char *flag, const char *co
 bool settings_was_given(const struct settings *settings, const char *name)
 {
     const struct setting *setting = setting_find(name);
-    return setting && (settings->given & bit_of(setting));
+    return setting && settings->given.has_row[row_of(setting)];
 }
 
 static bool is_wanted(const struct settings *settings, enum program program, const struct setting *setting)
 {
-    return (setting->programs & program) && !(settings->given & bit_of(setting));
+    return (setting->programs & program) && !settings->given.has_row[row_of(setting)];
 }
 
 static void name_variable(const struct setting *setting, char variable[NAME_SIZE])
@@ -265,7 +265,7 @@ static int read_variables(struct settings *settings, enum program program, struc
 struct file_reading {
     struct settings *settings;
     enum program program;
-    uint64_t given_before, seen;
+    struct setting_set given_before, seen;
 };
 
 /* Other programs' settings are passed over, so that one file can serve them all. */
@@ -275,10 +275,10 @@ static int read_file_line(void *context, const char *name, const char *value, st
     const struct setting *setting = setting_find(name);
     if (!setting)
         return unknown_setting(~0u, name, error);
-    if ((reading->seen & bit_of(setting)) && setting->type != SETTING_LIST)
+    if (reading->seen.has_row[row_of(setting)] && setting->type != SETTING_LIST)
         return error_set(error, EINVAL, "%s is set twice", name);
-    reading->seen |= bit_of(setting);
-    if (!(setting->programs & reading->program) || (reading->given_before & bit_of(setting)))
+    reading->seen.has_row[row_of(setting)] = true;
+    if (!(setting->programs & reading->program) || reading->given_before.has_row[row_of(setting)])
         return 0;
     return settings_set(reading->settings, reading->program, name, value, error);
 }
@@ -288,7 +288,7 @@ static int read_file(struct settings *settings, enum program program, struct err
     AUTO_BUFFER struct buffer text = {0};
     if (buffer_read_file(&text, settings->config, MAX_FILE_BYTES, error) < 0)
         return -error->number;
-    struct file_reading reading = {settings, program, settings->given, 0};
+    struct file_reading reading = {settings, program, settings->given, {{0}}};
     if (config_file_parse(buffer_slice(&text), read_file_line, &reading, error) < 0)
         return error_wrap(error, "%s", settings->config);
     return 0;
@@ -297,7 +297,7 @@ static int read_file(struct settings *settings, enum program program, struct err
 static int apply_presets(struct settings *settings, struct error *error)
 {
     for (const struct setting *setting = setting_table; setting < setting_table + setting_count; setting++) {
-        if (settings->given & bit_of(setting))
+        if (settings->given.has_row[row_of(setting)])
             continue;
         char computed[PRESET_SIZE];
         if (setting->compute_preset)
@@ -305,7 +305,7 @@ static int apply_presets(struct settings *settings, struct error *error)
         const char *preset = setting->compute_preset ? computed : setting->preset;
         if (preset && store(settings, setting, preset, error) < 0)
             return error_wrap(error, "the default of %s", setting->name);
-        settings->given &= ~bit_of(setting);
+        settings->given.has_row[row_of(setting)] = false;
     }
     return 0;
 }

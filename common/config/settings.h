@@ -28,6 +28,14 @@ enum network_policy {
     NETWORK_FULL,
 };
 
+enum {
+    MAX_SETTINGS = 128,
+};
+
+struct setting_set {
+    bool has_row[MAX_SETTINGS];
+};
+
 /* Text that has no default is NULL when not set. */
 struct settings {
     char *config;
@@ -83,10 +91,29 @@ struct settings {
     int64_t max_disk_mib;
     int64_t max_output_bytes;
 
+    struct setting_list required_reuse_key;
+    char *profiles;
+    char *blobs;
+    int64_t blob_ttl_ms;
+    int64_t max_blob_mib;
+    int64_t max_spool_mib;
+    char *s3_endpoint;
+    char *s3_region;
+    char *s3_access_key;
+    char *s3_secret_key;
+    struct setting_list fetch_host;
+    struct setting_list fetch_private;
+    int64_t fetch_timeout_ms;
+    int64_t max_fetch_mib;
+    char *endpoints;
+    char *endpoints_url;
+    int64_t event_bytes_per_second;
+    bool events;
+
     int64_t connect_timeout_ms;
     int64_t result_linger_ms;
 
-    uint64_t given; /* one bit a row of the table */
+    struct setting_set given;
 };
 
 #define AUTO_SETTINGS __attribute__((cleanup(settings_release)))

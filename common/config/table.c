@@ -1,6 +1,7 @@
 #include "common/config/table.h"
 
 #include "common/base/cleanup.h"
+#include "common/base/name.h"
 #include "common/log/log.h"
 
 #include <ctype.h>
@@ -22,7 +23,7 @@ enum {
 /* These become parts of topic names, Redis keys and file names. */
 static const char *check_name(const char *text)
 {
-    size_t size = strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-");
+    size_t size = strspn(text, ALPHANUMERIC "._-");
     if (!isalnum((unsigned char)text[0]) || size > MAX_NAME_SIZE || text[size] != '\0')
         return "must be 1 to 100 letters, digits, '.', '_' or '-', and start with a letter or a digit";
     return NULL;
@@ -160,6 +161,43 @@ const struct setting setting_table[] = {
     {"max-output-bytes", PROGRAM_WORKER, NUMBER(max_output_bytes, 0, 64 * MIB), .preset = "16777216",
      .help = "The ceiling on limits.output_bytes."},
 
+    {"required-reuse-key", DAEMONS, LIST(required_reuse_key, "TENANT=KEY"),
+     .help = "Confines a tenant to the one session of that reuse_key."},
+    {"profiles", PROGRAM_WORKER, TEXT(profiles, "FILE"),
+     .help = "A JSON file of named limits and sandbox settings, which may be locked."},
+    {"blobs", PROGRAM_WORKER, TEXT(blobs, "URL"),
+     .help = "The blob store, as file://DIR or s3://BUCKET[/PREFIX]. Give all workers the same."},
+    {"blob-ttl-ms", PROGRAM_WORKER, NUMBER(blob_ttl_ms, 100, 3650 * DAY_MS), .preset = "86400000",
+     .help = "How long a blob is kept after it was last put."},
+    {"max-blob-mib", PROGRAM_WORKER, NUMBER(max_blob_mib, 1, 5 * KIB), .preset = "2048",
+     .help = "The largest blob."},
+    {"max-spool-mib", PROGRAM_WORKER, NUMBER(max_spool_mib, 1, 16 * MIB), .preset = "8192",
+     .help = "Disk for the blobs and downloads that are on their way in or out."},
+    {"s3-endpoint", PROGRAM_WORKER, TEXT(s3_endpoint, "URL"),
+     .help = "The S3 server; that of AWS_ENDPOINT_URL, else Amazon's, by default."},
+    {"s3-region", PROGRAM_WORKER, TEXT(s3_region, "NAME"), .help = "Its region; AWS_REGION by default."},
+    {"s3-access-key", PROGRAM_WORKER, TEXT(s3_access_key, "ID"),
+     .help = "Its access key; AWS_ACCESS_KEY_ID by default."},
+    {"s3-secret-key", PROGRAM_WORKER, TEXT(s3_secret_key, "KEY"),
+     .help = "Its secret key; AWS_SECRET_ACCESS_KEY by default."},
+    {"fetch-host", PROGRAM_WORKER, LIST(fetch_host, "HOST[:PORT]"),
+     .help = "A host that a file's url may name, or *.HOST; none by default."},
+    {"fetch-private", PROGRAM_WORKER, LIST(fetch_private, "CIDR[:PORT]"),
+     .help = "Private or link-local addresses that such a host may have."},
+    {"fetch-timeout-ms", PROGRAM_WORKER, NUMBER(fetch_timeout_ms, 100, DAY_MS), .preset = "60000",
+     .help = "How long the download of one url may take."},
+    {"max-fetch-mib", PROGRAM_WORKER, NUMBER(max_fetch_mib, 1, 16 * MIB), .preset = "256",
+     .help = "The largest file that a url may give."},
+    {"endpoints", PROGRAM_WORKER, TEXT(endpoints, "ADDR"),
+     .help = "Serve the endpoints of sessions at HOST:PORT."},
+    {"endpoints-url", PROGRAM_WORKER, TEXT(endpoints_url, "URL"),
+     .help =
+         "How browsers reach that address; a host that starts with *. gives each endpoint its own origin."},
+    {"event-bytes-per-second", PROGRAM_WORKER, NUMBER(event_bytes_per_second, KIB, 1024 * MIB),
+     .preset = "1048576", .help = "The most live output of one job or process."},
+    {"events", PROGRAM_WORKER, SWITCH(events), .preset = "false",
+     .help = "With --stdio, print the life-cycle events of sessions too."},
+
     {"result-linger-ms", PROGRAM_CLIENT, NUMBER(result_linger_ms, 0, 1000), .preset = "0",
      .help = "How long Kafka may gather results before it sends them; 100 for a bulk submit."},
     {"connect-timeout-ms", PROGRAM_CLIENT, NUMBER(connect_timeout_ms, 100, DAY_MS), .preset = "15000",
@@ -168,7 +206,7 @@ const struct setting setting_table[] = {
 
 const size_t setting_count = LENGTH_OF(setting_table);
 
-_Static_assert(LENGTH_OF(setting_table) <= 64, "settings.given has one bit for each setting");
+_Static_assert(LENGTH_OF(setting_table) <= MAX_SETTINGS, "a setting_set has room for each row");
 
 static bool names_match(const char *name, const char *typed)
 {

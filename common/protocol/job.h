@@ -65,13 +65,14 @@ json_t *job_field(const struct job *job, const char *name);
 /* The tenant that it names, else the default one. */
 struct slice job_tenant(const struct job *job);
 
-static inline bool job_has_trait(const struct job *job, enum op_trait trait)
+/* Whether its operation has any of them. */
+static inline bool job_has_trait(const struct job *job, unsigned traits)
 {
-    return job->op && (job->op->traits & trait);
+    return job->op && (job->op->traits & traits);
 }
 
 /* Whether it works on one session, rather than on a fresh sandbox or on the cluster. */
 static inline bool job_is_in_session(const struct job *job)
 {
-    return job->session.data && !job_has_trait(job, OP_ASKS_CLUSTER);
+    return job->session.data && !job_has_trait(job, OP_ASKS_CLUSTER | OP_NO_SANDBOX);
 }

@@ -9,5 +9,7 @@ EACH_OP(AS_SHAPE)
 /* For a job whose operation is not known: it takes every field that could imply one. */
 extern const struct shape undecided_shape;
 
+extern const struct shape limits_shape, sandbox_shape;
+
 /* The fields that a result echoes even when the rest of the job is wrong. */
 extern const struct shape id_shape, label_shape, topic_shape;

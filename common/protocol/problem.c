@@ -22,6 +22,7 @@ static const struct {
     [PROBLEM_ALREADY_EXISTS] = {"already_exists", true, false},
     [PROBLEM_READ_ONLY] = {"read_only", true, false},
     [PROBLEM_NO_SPACE] = {"no_space", true, false},
+    [PROBLEM_SCOPE_BOUND] = {"scope_bound", true, false},
     [PROBLEM_SESSION_NOT_FOUND] = {"session_not_found", true, false},
     [PROBLEM_SESSION_CONFLICT] = {"session_conflict", true, false},
     [PROBLEM_SESSION_EXPIRED] = {"session_expired", true, false},
@@ -31,6 +32,7 @@ static const struct {
     [PROBLEM_NO_CAPACITY] = {"no_capacity", false, true},
     [PROBLEM_IMAGE_UNAVAILABLE] = {"image_unavailable", false, true},
     [PROBLEM_RUNTIME_FAILURE] = {"runtime_failure", false, true},
+    [PROBLEM_FETCH_FAILED] = {"fetch_failed", false, true},
     [PROBLEM_INTERNAL] = {"internal", false, false},
 };
 

@@ -30,7 +30,15 @@ void result_release(struct result *result)
     output_release(&result->err);
     json_decref(result->files);
     json_decref(result->data);
+    json_decref(result->extras);
     *result = (struct result){0};
+}
+
+void result_add_extra(struct result *result, const char *name, json_t *value)
+{
+    if (!result->extras)
+        result->extras = json_object();
+    json_object_set_new(result->extras, name, value);
 }
 
 const char *result_status_name(const struct result *result)
@@ -100,6 +108,8 @@ static void put_verdict(struct members *members, const struct job *job, const st
         put(members, "error", problem_to_json(&result->problem));
     if (job_has_trait(job, OP_RUNS_PROGRAM))
         put_ending(members, result);
+    if (result->extras)
+        members->failed |= json_object_update(members->object, result->extras) < 0;
     if (result->data)
         put(members, "data", json_incref(result->data));
     if (result->session_created)

@@ -34,6 +34,7 @@ struct result {
     json_t *files; /* collected: [{path, size, sha256, content_base64?}] */
     bool files_truncated;
     json_t *data;
+    json_t *extras; /* more members of the result, such as `value`. Like `data`, they are never cut */
     bool session_created;
 
     double queue_ms;
@@ -46,6 +47,9 @@ struct result {
 #define AUTO_RESULT CLEANUP(result_release)
 
 void result_release(struct result *result);
+
+/* Takes `value`. */
+void result_add_extra(struct result *result, const char *name, json_t *value);
 
 const char *result_status_name(const struct result *result);
 

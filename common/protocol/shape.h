@@ -24,7 +24,7 @@ struct shape_member {
 };
 
 enum {
-    SHAPE_MAX_LISTS = 3,
+    SHAPE_MAX_LISTS = 5,
 };
 
 struct shape {

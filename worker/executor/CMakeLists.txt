@@ -1,2 +1,1 @@
-target_sources(sandq_executor PRIVATE
-  advert.c enclosure.c environment.c executor.c gpus.c policy.c session.c task.c)
+sandq_add_folder(sandq_executor)

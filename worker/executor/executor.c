@@ -91,6 +91,13 @@ void executor_set_hooks(struct executor *executor, const struct executor_hooks *
     executor->context = context;
 }
 
+void executor_settle(struct executor *executor, const char *key, int64_t epoch, bool delivered)
+{
+    struct session *session = map_find(&executor->sessions, key);
+    if (session && session->epoch == epoch && session->on_delivery)
+        TAKE_AND_LEAVE(session->on_delivery, NULL)(session, delivered);
+}
+
 void executor_drop_session(struct executor *executor, const char *key, int64_t epoch)
 {
     struct session *session = map_find(&executor->sessions, key);

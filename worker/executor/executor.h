@@ -26,8 +26,9 @@ struct ticket {
 
 /* What became of a job's session. */
 struct session_report {
-    json_t *description; /* borrowed; NULL if the session is not there now */
-    enum verdict end;    /* then how it ended, or VERDICT_NONE if it never began */
+    json_t *description;  /* borrowed; NULL if the session is not there now */
+    enum verdict end;     /* then how it ended, or VERDICT_NONE if it never began */
+    bool awaits_delivery; /* its next job waits for executor_settle() */
 };
 
 /* These are called from the event loop, never from within a call to the executor, `session_opened` aside. */
@@ -64,6 +65,9 @@ struct task *executor_start(struct executor *executor, struct job *job, const st
 
 /* The task ends soon, as `cancelled` unless it had all but finished. */
 void executor_cancel(struct task *task);
+
+/* Says whether the result that a session awaits is safe with its reader, or never will be. */
+void executor_settle(struct executor *executor, const char *key, int64_t epoch, bool delivered);
 
 /* Destroys the session of that epoch, if it is there. A job of its that is running gets `session_lost`. */
 void executor_drop_session(struct executor *executor, const char *key, int64_t epoch);

@@ -17,6 +17,10 @@ struct executor {
     struct languages *languages;
     struct network *network;
     struct packages *packages;
+    struct blobs *blobs;
+    struct endpoints *endpoints;
+    struct events *events;
+    struct profiles *profiles;
     struct policy policy;
     struct gpus gpus;
     struct trigger *gpus_freed;

@@ -13,6 +13,12 @@ enum {
     DUE_AGAIN_MS = 500,
 };
 
+struct session_part {
+    SLIST_ENTRY(session_part) link;
+    const struct session_part_kind *kind;
+    max_align_t state[];
+};
+
 static void on_expiry(void *context)
 {
     struct session *session = context;
@@ -71,6 +77,12 @@ struct session *session_new(struct enclosure *enclosure, const struct job *job,
 void session_destroy(struct session *session)
 {
     map_remove(&session->executor->sessions, &session->entry);
+    while (!SLIST_EMPTY(&session->parts)) {
+        AUTO_FREE struct session_part *part = SLIST_FIRST(&session->parts);
+        SLIST_REMOVE_HEAD(&session->parts, link);
+        part->kind->release(part->state);
+    }
+    session_settled(session);
     trigger_destroy(session->expiry);
     enclosure_destroy(session->enclosure);
     json_decref(session->name);
@@ -85,6 +97,42 @@ void session_drop(struct session *session)
         task_lose_sandbox(session->task, SANDBOX_DIED, "the worker gave it up");
     else
         session_destroy(session);
+}
+
+void *session_find_part(const struct session *session, const struct session_part_kind *kind)
+{
+    struct session_part *part;
+    SLIST_FOREACH(part, &session->parts, link)
+    if (part->kind == kind)
+        return part->state;
+    return NULL;
+}
+
+void *session_part(struct session *session, const struct session_part_kind *kind)
+{
+    void *state = session_find_part(session, kind);
+    if (state)
+        return state;
+    struct session_part *part = alloc_checked(calloc(1, sizeof *part + kind->size));
+    part->kind = kind;
+    SLIST_INSERT_HEAD(&session->parts, part, link);
+    return part->state;
+}
+
+void session_await_delivery(struct session *session, session_delivery_fn *on_delivery)
+{
+    session->is_unsettled = true;
+    session->on_delivery = on_delivery;
+}
+
+void session_settled(struct session *session)
+{
+    if (!TAKE_AND_LEAVE(session->is_unsettled, false))
+        return;
+    struct task *task;
+    TAILQ_FOREACH (task, &session->executor->tasks, link)
+        if (task->awaits_settling)
+            task_wake(task);
 }
 
 void session_read_ttl(struct session *session, const struct job *job)

@@ -8,6 +8,16 @@ enum {
     TTL_NEVER = -1,
 };
 
+struct session;
+
+/* What one module keeps for each session that it is used in. */
+struct session_part_kind {
+    size_t size;
+    void (*release)(void *part); /* before the sandbox is destroyed; it does not free the part itself */
+};
+
+typedef void session_delivery_fn(struct session *session, bool delivered);
+
 struct session {
     struct executor *executor;
     struct map_entry entry;
@@ -27,6 +37,10 @@ struct session {
     int64_t created_at_ms;
     int64_t renewed_at_ms;
     struct trigger *expiry;
+
+    SLIST_HEAD(, session_part) parts; /* newest first */
+    bool is_unsettled;
+    session_delivery_fn *on_delivery;
 };
 
 /* Takes the enclosure, and opens it. `language` may be NULL. */
@@ -38,6 +52,19 @@ void session_destroy(struct session *session);
 
 /* Destroys it, and ends its task with `session_lost`. */
 void session_drop(struct session *session);
+
+/* Zeroed when it is first asked for. */
+void *session_part(struct session *session, const struct session_part_kind *kind);
+
+/* NULL if it was never asked for. */
+void *session_find_part(const struct session *session, const struct session_part_kind *kind);
+
+/*
+ * For the job that holds it: `on_delivery` runs once that job's result is safe, or lost. No other job gets
+ * the sandbox until session_settled().
+ */
+void session_await_delivery(struct session *session, session_delivery_fn *on_delivery);
+void session_settled(struct session *session);
 
 /* Takes the job's `ttl_ms`, if it has one. */
 void session_read_ttl(struct session *session, const struct job *job);

@@ -7,15 +7,26 @@
 
 #define AS_TABLE_ROW(symbol, name, traits) symbol##_handler,
 static step_fn *const *const handlers[OP_COUNT] = {EACH_OP(AS_TABLE_ROW)};
-static step_fn *const no_steps[] = {NULL};
+
+enum {
+    SETTLING_RECHECK_MS = 1000,
+};
+
+void *task_set_step_state(struct task *task, void *state, void (*release)(void *state))
+{
+    if (task->step_state)
+        task->release_step_state(TAKE_PTR(task->step_state));
+    task->release_step_state = release;
+    return task->step_state = state;
+}
 
 static void release_steps(struct task *task)
 {
+    task_set_step_state(task, NULL, NULL);
+    task->interrupt = NULL;
     enclosure_destroy(TAKE_PTR(task->enclosure));
     task->sandbox = NULL;
     trigger_destroy(TAKE_PTR(task->again));
-    if (task->step_state)
-        task->release_step_state(TAKE_PTR(task->step_state));
 }
 
 void task_destroy(struct task *task)
@@ -61,6 +72,7 @@ static struct session *let_go_of_session(struct task *task)
 
 void task_end_session(struct task *task, enum verdict end)
 {
+    task_set_step_state(task, NULL, NULL);
     session_destroy(let_go_of_session(task));
     task->session_end = end;
     if (end == VERDICT_NONE)
@@ -82,7 +94,7 @@ static void on_report(void *context)
 
     if (TAKE_AND_LEAVE(task->takes_slot, false))
         executor->slots_used--;
-    struct session_report report = {task->description, task->session_end};
+    struct session_report report = {task->description, task->session_end, task->awaits_delivery};
     executor->hooks->finished(executor->context, task->ticket.handle, &task->job, &task->result, &report);
     task_destroy(task);
 }
@@ -105,8 +117,8 @@ static void finish(struct task *task)
             usage_add(&task->session->usage, &task->result.compile->usage);
         if (task->result.ran)
             usage_add(&task->session->usage, &task->result.usage);
-        if (job_has_trait(&task->job, OP_CREATES_ON_USE))
-            session_renew(task->session);
+        session_renew(task->session);
+        task->awaits_delivery = task->session->is_unsettled;
         let_go_of_session(task);
     }
     release_steps(task);
@@ -117,6 +129,7 @@ static void finish(struct task *task)
 
 void task_resume(struct task *task)
 {
+    task->interrupt = NULL;
     while (*task->next_step && !task->stopped && task->result.problem.code == PROBLEM_NONE) {
         if (task->cancelled) {
             if (!task->result.ran)
@@ -181,6 +194,25 @@ void task_lose_sandbox(struct task *task, enum sandbox_loss loss, const char *re
     finish(task);
 }
 
+/* Comes before the steps of a job that needs its session's sandbox. */
+static enum step_result step_await_settling(struct task *task)
+{
+    const struct session *session = session_of(task);
+    task->awaits_settling = session && session->is_unsettled;
+    if (task->awaits_settling)
+        return task_retry_after(task, SETTLING_RECHECK_MS);
+    task->next_step = handlers[task->job.op->id];
+    return STEP_DONE;
+}
+
+static step_fn *const *first_steps(const struct task *task)
+{
+    static step_fn *const none[] = {NULL}, *const in_session[] = {step_await_settling, NULL};
+    if (task->ticket.refusal)
+        return none;
+    return job_is_in_session(&task->job) && task->takes_slot ? in_session : handlers[task->job.op->id];
+}
+
 struct task *executor_start(struct executor *executor, struct job *job, const struct ticket *ticket)
 {
     struct task *task = NEW(struct task);
@@ -188,8 +220,8 @@ struct task *executor_start(struct executor *executor, struct job *job, const st
     task->job = TAKE_AND_LEAVE(*job, (struct job){0});
     task->ticket = *ticket;
     task->started_at_ms = clock_monotonic_ms();
-    task->next_step = ticket->refusal ? no_steps : handlers[task->job.op->id];
     task->takes_slot = !job_has_trait(&task->job, OP_CONTROL);
+    task->next_step = first_steps(task);
     task->result = (struct result){
         .worker = executor->settings->id,
         .attempt = ticket->attempt,
@@ -214,6 +246,8 @@ void executor_cancel(struct task *task)
 {
     task->cancelled = true;
     task_wake(task);
-    if (task->sandbox)
+    if (task->interrupt)
+        TAKE_AND_LEAVE(task->interrupt, NULL)(task);
+    else if (task->sandbox)
         sandbox_cancel(task->sandbox);
 }

@@ -28,10 +28,11 @@ struct task {
     step_fn *const *next_step;
     bool stopped, cancelled;
     struct trigger *again; /* set while a step is to be tried again */
-    bool awaits_gpus;
+    bool awaits_gpus, awaits_settling;
     struct trigger *report; /* set once the steps have ended */
     json_t *description;    /* of the session, at that moment */
     enum verdict session_end;
+    bool awaits_delivery;
 
     struct session *session;     /* while it holds one */
     struct enclosure *enclosure; /* the session's, or its own */
@@ -43,7 +44,13 @@ struct task {
     /* A step's own, which the task releases when it ends, however that comes. */
     void *step_state;
     void (*release_step_state)(void *state);
+
+    /* NULL, or how to make the step that is waiting end soon. task_resume() clears it. */
+    void (*interrupt)(struct task *task);
 };
+
+/* Releases the `step_state` before it, if any. Returns `state`. */
+void *task_set_step_state(struct task *task, void *state, void (*release)(void *state));
 
 /* Goes on with the next step. */
 void task_resume(struct task *task);

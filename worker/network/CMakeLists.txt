@@ -1,3 +1,2 @@
-target_sources(sandq_sandbox PRIVATE
-  address.c connection.c destination.c dial.c gateway.c http.c network.c proxy.c resolver.c rules.c socks.c)
+sandq_add_folder(sandq_sandbox)
 target_link_libraries(sandq_sandbox PUBLIC PkgConfig::CURL)

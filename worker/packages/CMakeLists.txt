@@ -1,4 +1,4 @@
-target_sources(sandq_executor PRIVATE install.c installer.c npm.c packages.c pip.c tool_config.c)
+sandq_add_folder(sandq_executor)
 
 # The tools know their own default indexes. Asking them here spares every worker's start from it.
 function(ask_tool variable)

@@ -1,0 +1,79 @@
+/* run, exec and install. */
+#include "common/protocol/shapes/parts.h"
+
+#include <ctype.h>
+
+static const char *check_program(const json_t *job)
+{
+    int inputs = shape_has(job, "stdin") + shape_has(job, "stdin_base64") + shape_has(job, "stdin_blob");
+    return inputs > 1 ? "has more than one of stdin, stdin_base64 and stdin_blob" : NULL;
+}
+
+static const char *check_run(const json_t *job)
+{
+    return shape_has(job, "context") && !shape_has(job, "session") ? "has a context, which needs a session"
+                                                                   : check_program(job);
+}
+
+static const char *check_exec(const json_t *job)
+{
+    const char *wrong = shape_check_command(job);
+    return wrong ? wrong : check_program(job);
+}
+
+/* Such a name is one argument of pip's or npm's, and must not read as an option. */
+static const char *check_package(const json_t *value)
+{
+    const char *name = json_string_value(value);
+    for (const char *at = name; *at; at++)
+        if ((unsigned char)*at < ' ' || *at == 0x7F)
+            return "must not hold a control character";
+    return isalnum((unsigned char)*name) || *name == '@' ? NULL : "must start with a letter, a digit or '@'";
+}
+
+static const struct shape package = {SHAPE_C_TEXT, .least = 1, .most = MAX_LABEL_BYTES,
+                                     .check = check_package};
+
+static const struct shape_member program_members[] = {
+    OPTIONAL("stdin", &text_shape),
+    OPTIONAL("stdin_base64", &base64_shape),
+    OPTIONAL("stdin_blob", &blob_shape),
+    OPTIONAL("env", &variables_shape),
+    OPTIONAL("cwd", &path_shape),
+    OPTIONAL("files", &files_shape),
+    OPTIONAL("collect", SHAPE(SHAPE_ARRAY, .most = 64, .item = &path_shape)),
+    OPTIONAL("live_output", &boolean_shape),
+    {0},
+};
+
+const struct shape run_shape = {
+    SHAPE_OBJECT,
+    .members = {job_members, program_members,
+                MEMBERS(REQUIRED("code", &text_shape),
+                        OPTIONAL("packages", SHAPE(SHAPE_ARRAY, .most = 256, .item = &package)),
+                        OPTIONAL("context", &label_shape), OPTIONAL("language", &language_shape),
+                        OPTIONAL("args", SHAPE(SHAPE_ARRAY, .most = 4096, .item = &argument_shape)))},
+    .check = check_run,
+};
+
+const struct shape exec_shape = {
+    SHAPE_OBJECT,
+    .members = {job_members, program_members, command_members},
+    .check = check_exec,
+};
+
+const struct shape install_shape = {
+    SHAPE_OBJECT,
+    .members = {job_members, session_members,
+                MEMBERS(OPTIONAL("language", &language_shape),
+                        REQUIRED("packages", SHAPE(SHAPE_ARRAY, .least = 1, .most = 256, .item = &package)))},
+};
+
+const struct shape undecided_shape = {
+    SHAPE_OBJECT,
+    .members = {job_members, program_members,
+                MEMBERS(OPTIONAL("code", &any_shape), OPTIONAL("language", &any_shape),
+                        OPTIONAL("args", &any_shape), OPTIONAL("packages", &any_shape),
+                        OPTIONAL("context", &any_shape), OPTIONAL("command", &any_shape),
+                        OPTIONAL("argv", &any_shape))},
+};

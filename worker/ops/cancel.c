@@ -1,0 +1,3 @@
+#include "worker/ops/steps.h"
+
+step_fn *const cancel_handler[] = {NULL};
