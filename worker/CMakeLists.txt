@@ -15,7 +15,7 @@ endforeach()
 
 sandq_worker_part(sandq_executor
   SEES worker/executor worker/languages worker/network worker/ops worker/packages worker/runtime worker/sandbox
-       worker/blobs worker/channel worker/contexts worker/endpoints
+       worker/blobs worker/channel worker/contexts worker/endpoints worker/images
   LINKS sandq_sandbox)
 foreach(folder blobs contexts endpoints executor languages ops packages)
   add_subdirectory(${folder})

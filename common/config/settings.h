@@ -109,6 +109,11 @@ struct settings {
     char *endpoints_url;
     int64_t event_bytes_per_second;
     bool events;
+    int64_t upload_wait_ms;
+    bool own_blobs;
+    char *spool_dir;
+    char *s3_session_token;
+    int64_t endpoint_idle_ms;
 
     int64_t connect_timeout_ms;
     int64_t result_linger_ms;

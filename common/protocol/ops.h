@@ -36,6 +36,8 @@ enum op_trait {
     OP(file_mkdir, "file.mkdir", 0)                                               \
     OP(file_chmod, "file.chmod", 0)                                               \
     OP(file_remove, "file.remove", 0)                                             \
+    OP(file_link, "file.link", 0)                                                 \
+    OP(file_move, "file.move", 0)                                                 \
     OP(file_resolve, "file.resolve", 0)                                           \
     OP(file_import, "file.import", OP_CREATES_ON_USE | OP_HAS_SCOPE)              \
     OP(file_export, "file.export", OP_HAS_SCOPE)                                  \

@@ -183,7 +183,7 @@ void enclosure_destroy(struct enclosure *enclosure)
     sandbox_destroy(enclosure->sandbox);
     if (enclosure->holds_gpus && enclosure->gpus) {
         executor->gpus.leased &= ~enclosure->gpus;
-        trigger_soon(executor->gpus_freed);
+        trigger_soon(executor->room_freed);
     }
     environment_release(&enclosure->environment);
     json_decref(enclosure->installed);

@@ -34,15 +34,15 @@ static void warn_of_unenforced(unsigned limits)
             names.data);
 }
 
-static void on_gpus_freed(void *context)
+static void on_room_freed(void *context)
 {
     struct executor *executor = context;
     struct task *task;
     TAILQ_FOREACH (task, &executor->tasks, link)
         if (task->awaits_gpus)
             task_wake(task);
-    if (executor->hooks->gpus_freed)
-        executor->hooks->gpus_freed(executor->context);
+    if (executor->hooks->room_freed)
+        executor->hooks->room_freed(executor->context);
 }
 
 int executor_open(struct event_base *base, const struct settings *settings, struct executor **executor,
@@ -54,7 +54,7 @@ int executor_open(struct event_base *base, const struct settings *settings, stru
     made->ceilings = ceilings_of(settings);
     made->default_limits = limits_default(&made->ceilings);
     made->gpus.names = &settings->gpu;
-    made->gpus_freed = trigger_new(base, on_gpus_freed, made);
+    made->room_freed = trigger_new(base, on_room_freed, made);
     TAILQ_INIT(&made->tasks);
     if (settings->gpu.count > MAX_GPUS)
         return error_set(error, E2BIG, "--gpu: a worker leases at most %d", MAX_GPUS);
@@ -81,7 +81,7 @@ void executor_close(struct executor *executor)
     network_close(executor->network);
     packages_close(executor->packages);
     policy_release(&executor->policy);
-    trigger_destroy(executor->gpus_freed);
+    trigger_destroy(executor->room_freed);
     free(executor);
 }
 

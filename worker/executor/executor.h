@@ -46,8 +46,8 @@ struct executor_hooks {
     /* An idle session's sandbox has died, and the session with it. */
     void (*session_lost)(void *context, const char *key, int64_t epoch);
 
-    /* May be NULL. */
-    void (*gpus_freed)(void *context);
+    /* A GPU or a slot, with no job having finished. May be NULL. */
+    void (*room_freed)(void *context);
 };
 
 /* Opens the runtime, which forks: call it before the first thread. */

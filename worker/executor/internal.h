@@ -19,11 +19,10 @@ struct executor {
     struct packages *packages;
     struct blobs *blobs;
     struct endpoints *endpoints;
-    struct events *events;
     struct profiles *profiles;
     struct policy policy;
     struct gpus gpus;
-    struct trigger *gpus_freed;
+    struct trigger *room_freed;
     struct limits ceilings;
     struct limits default_limits;
 

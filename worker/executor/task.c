@@ -163,6 +163,12 @@ void task_wake(struct task *task)
         trigger_soon(task->again);
 }
 
+void task_give_up_slot(struct task *task)
+{
+    task->executor->slots_used -= TAKE_AND_LEAVE(task->takes_slot, false);
+    trigger_soon(task->executor->room_freed);
+}
+
 static void explain_loss(struct problem *problem, enum sandbox_loss loss, bool had_state, const char *reason)
 {
     if (loss == SANDBOX_BAD_WORKDIR) {

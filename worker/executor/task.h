@@ -40,6 +40,9 @@ struct task {
     struct limits limits;
     const struct language *language;
     size_t files_written;
+    struct errand *errand;
+    struct content *input;
+    struct feed *feed;
 
     /* A step's own, which the task releases when it ends, however that comes. */
     void *step_state;
@@ -59,6 +62,9 @@ void task_resume(struct task *task);
  */
 enum step_result task_retry_after(struct task *task, int64_t ms);
 void task_wake(struct task *task);
+
+/* For a task that only waits from now on. */
+void task_give_up_slot(struct task *task);
 
 /* Ends the task, and the session if it holds one. */
 void task_lose_sandbox(struct task *task, enum sandbox_loss loss, const char *reason);

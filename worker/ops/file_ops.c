@@ -8,3 +8,5 @@ step_fn *const file_mkdir_handler[] = {NULL};
 step_fn *const file_chmod_handler[] = {NULL};
 step_fn *const file_remove_handler[] = {NULL};
 step_fn *const file_resolve_handler[] = {NULL};
+step_fn *const file_link_handler[] = {NULL};
+step_fn *const file_move_handler[] = {NULL};

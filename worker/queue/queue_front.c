@@ -309,7 +309,7 @@ int queue_front_run(struct event_base *base, const struct settings *settings, st
         .session_opened = on_session_opened,
         .session_due = on_session_due,
         .session_lost = on_session_lost,
-        .gpus_freed = on_changed,
+        .room_freed = on_changed,
     };
     static const struct member_hooks member_hooks = {
         .take_stock = on_take_stock,

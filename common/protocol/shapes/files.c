@@ -136,11 +136,22 @@ const struct shape blob_put_shape = {
     SHAPE_OBJECT,
     .members = {job_members,
                 MEMBERS(REQUIRED("content_base64", &base64_shape), OPTIONAL("upload", &label_shape),
-                        OPTIONAL("offset", &count_shape), OPTIONAL("last", &boolean_shape))},
+                        OPTIONAL("offset", &count_shape), OPTIONAL("last", &boolean_shape),
+                        OPTIONAL("sha256", SHAPE(SHAPE_C_TEXT, .check = shape_check_sha256)))},
     .check = check_put,
 };
 
 const struct shape blob_get_shape = {
     SHAPE_OBJECT,
     .members = {job_members, range_members, MEMBERS(REQUIRED("blob", &blob_shape))},
+};
+
+const struct shape file_link_shape = {
+    SHAPE_OBJECT,
+    .members = {job_members, session_members, path_members, MEMBERS(REQUIRED("target", &path_shape))},
+};
+
+const struct shape file_move_shape = {
+    SHAPE_OBJECT,
+    .members = {job_members, session_members, path_members, MEMBERS(REQUIRED("to", &path_shape))},
 };

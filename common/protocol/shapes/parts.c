@@ -56,13 +56,21 @@ static const char *check_mode(const json_t *value)
     return mode[digits] == '\0' && digits >= 1 && digits <= 4 ? NULL : "must be octal text, such as \"755\"";
 }
 
+static bool is_sha256(const char *text)
+{
+    return strspn(text, "0123456789abcdef") == SHA256_DIGITS && text[SHA256_DIGITS] == '\0';
+}
+
+const char *shape_check_sha256(const json_t *value)
+{
+    return is_sha256(json_string_value(value)) ? NULL : "must be 64 hexadecimal digits in lower case";
+}
+
 static const char *check_blob(const json_t *value)
 {
     static const char prefix[] = "sha256:";
     const char *name = json_string_value(value);
-    bool is_good = json_string_length(value) == strlen(prefix) + SHA256_DIGITS &&
-                   strncmp(name, prefix, strlen(prefix)) == 0 &&
-                   strspn(name + strlen(prefix), "0123456789abcdef") == SHA256_DIGITS;
+    bool is_good = strncmp(name, prefix, strlen(prefix)) == 0 && is_sha256(name + strlen(prefix));
     return is_good ? NULL : "must be \"sha256:\" and 64 hexadecimal digits in lower case";
 }
 

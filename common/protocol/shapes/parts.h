@@ -36,5 +36,6 @@ static inline bool shape_has(const json_t *object, const char *name)
 }
 
 const char *shape_check_variable_names(const json_t *variables);
+const char *shape_check_sha256(const json_t *value);
 const char *shape_check_content(const json_t *file);
 const char *shape_check_command(const json_t *job);

@@ -4,6 +4,7 @@
 
 enum {
     MAX_WAIT_MS = 60000,
+    MAX_ATTACHED_MS = 86400000,
 };
 
 static const char *check_input(const json_t *job)
@@ -37,6 +38,7 @@ const struct shape process_start_shape = {
     .members = {job_members, session_members, command_members,
                 MEMBERS(OPTIONAL("process", &label_shape), OPTIONAL("env", &variables_shape),
                         OPTIONAL("cwd", &path_shape), OPTIONAL("pty", &pty),
+                        OPTIONAL("attached_ms", SHAPE(SHAPE_INTEGER, .least = 1, .most = MAX_ATTACHED_MS)),
                         OPTIONAL("live_output", &boolean_shape))},
     .check = shape_check_command,
 };

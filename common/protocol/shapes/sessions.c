@@ -18,8 +18,9 @@ static const char *check_create(const json_t *job)
 
 static const char *check_cancel(const json_t *job)
 {
-    return shape_has(job, "target") || shape_has(job, "target_batch") ? NULL
-                                                                      : "needs target, target_batch or both";
+    bool has_target =
+        shape_has(job, "target") || shape_has(job, "target_batch") || shape_has(job, "target_source");
+    return has_target ? NULL : "needs target, target_batch or target_source";
 }
 
 static const struct shape ttl = {SHAPE_ANY, .check = check_ttl};
@@ -49,8 +50,16 @@ const struct shape session_list_shape = {
 
 const struct shape cluster_status_shape = {SHAPE_OBJECT, .members = {job_members}};
 
+static const struct shape source = {
+    SHAPE_OBJECT,
+    .members = {MEMBERS(
+        REQUIRED("topic", &topic_shape), REQUIRED("partition", SHAPE(SHAPE_INTEGER, .most = INT32_MAX)),
+        REQUIRED("offset", &count_shape), OPTIONAL("timestamp", SHAPE(SHAPE_INTEGER, .least = -1)))},
+};
+
 const struct shape cancel_shape = {
     SHAPE_OBJECT,
-    .members = {job_members, MEMBERS(OPTIONAL("target", &id_shape), OPTIONAL("target_batch", &label_shape))},
+    .members = {job_members, MEMBERS(OPTIONAL("target", &id_shape), OPTIONAL("target_batch", &label_shape),
+                                     OPTIONAL("target_source", &source))},
     .check = check_cancel,
 };
