@@ -1,14 +1,27 @@
-"""Which tests a run includes. It is up here because pytest reads its options before it looks into e2e/."""
+"""Which tests a run includes, and how it starts. pytest reads this before it looks into e2e/."""
+
+import os
+from contextlib import ExitStack
 
 import pytest
 
 from harness.engine import ENGINES
+from harness.shared import share_engines, share_servers
 
 
 def pytest_addoption(parser):
     parser.addoption(
         "--engines", action="store_true", help="run every test on Docker and Podman, and the slow ones"
     )
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes(config):
+    cleanup = ExitStack()
+    config.add_cleanup(cleanup.close)
+    if "SANDQ_TEST_ENGINES" not in os.environ:
+        share_engines(cleanup)
+    share_servers(cleanup)
 
 
 def variant(item):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Cli, Cluster, Engine, Local, images
+from harness import Cli, Cluster, Engine, Local
 from harness.engine import ENGINES
 from harness.engine_server import EngineServer
 from harness.engine_tls import TlsEngineServer
@@ -14,6 +14,7 @@ from harness.host import Host
 from harness.proof import prove_confined
 from harness.registry import Registry
 from harness.servers import KafkaServer, RedisServer
+from harness.shared import stock_with_images
 
 # The clusters and local workers that are open, whose logs go into the report of a test that fails.
 open_services = []
@@ -141,10 +142,10 @@ def shared_engines():
     @once
     def shared(name):
         if "SANDQ_TEST_ENGINES" in os.environ:
-            return Engine(name, Path(os.environ["SANDQ_TEST_ENGINES"]) / name)
-        engine = cleanup.enter_context(closing(EngineServer(name)))
-        for image in images.ALL:
-            engine.need(image)
+            engine = Engine(name, Path(os.environ["SANDQ_TEST_ENGINES"]) / name)
+        else:
+            engine = cleanup.enter_context(closing(EngineServer(name)))
+        stock_with_images(engine)
         return engine
 
     with ExitStack() as cleanup:

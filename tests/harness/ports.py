@@ -1,10 +1,15 @@
 """Ports on loopback."""
 
+import os
 import random
 import socket
 
 # Below the kernel's range for outgoing connections, one of which could take the port before its server does.
-_unused = iter(random.sample(range(12000, 32000), 20000))
+# Each process of a parallel run has a share of its own.
+_processes = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
+_place = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_ports = range(12000 + _place, 32000, _processes)
+_unused = iter(random.sample(_ports, len(_ports)))
 
 
 def free_port() -> int:

@@ -2,22 +2,18 @@
 
 import signal
 import sys
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 
-from . import images
-from .engine import ENGINES
-from .engine_server import EngineServer
+from .shared import share_engines, stock_with_images
 
 
 def main(folder: Path) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: sys.exit())
     with ExitStack() as cleanup:
-        engines = [cleanup.enter_context(closing(EngineServer(name, folder / name))) for name in ENGINES]
-        for image in images.ALL:
-            for engine in engines:
-                print(f"{engine.name} has {engine.need(image)}", file=sys.stderr)
+        for engine in share_engines(cleanup, folder):
+            stock_with_images(engine)
         print(f"SANDQ_TEST_ENGINES={folder}", flush=True)
         signal.pause()
 

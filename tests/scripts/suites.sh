@@ -2,7 +2,7 @@
 # The unit tests, the end-to-end tests, and the latter under QEMU.
 
 # shellcheck disable=SC2034
-test_packages=(libcmocka-dev python3-pytest python3-confluent-kafka python3-redis python3-jsonschema
+test_packages=(libcmocka-dev python3-pytest python3-pytest-xdist python3-confluent-kafka python3-redis python3-jsonschema
     python3-yaml procps)
 engine_packages=(podman mmdebstrap debian-archive-keyring apache2-utils socat iproute2 iptables openssl)
 qemu_packages=(qemu-system-x86 busybox-static kmod cpio)
@@ -59,6 +59,8 @@ fetch_for_e2e() {
 
 run_e2e() {
     wait "$preparation" || count_failure "fetching what the end-to-end tests need"
+    # Tests wait much of the time, so there are more at once than CPUs.
+    (($#)) || set -- --numprocesses "$(($(nproc) < 4 ? $(nproc) + 2 : 6))" --dist loadfile
     # shellcheck disable=SC2154 # tests/run sets it
     count_pytest "end-to-end tests" "${pytest[@]}" "${whole_matrix[@]}" "$@"
 }
