@@ -1,8 +1,8 @@
 /* The pieces of a file of jobs, read as they come and in bounded memory: the decoder, then the splitter. */
 #pragma once
 
-#include "client/cli/decoder.h"
 #include "client/cli/splitter.h"
+#include "common/base/decoder.h"
 
 struct job_reader {
     int fd;

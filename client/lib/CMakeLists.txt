@@ -1,6 +1,5 @@
-add_library(sandq_objects OBJECT
-  client.c doorbell.c job_writer.c kafka_transport.c local_transport.c monitor.c rejection.c result.c
-  result_reader.c)
+add_library(sandq_objects OBJECT)
+sandq_add_folder(sandq_objects)
 sandq_target(sandq_objects SEES client/lib common)
 target_include_directories(sandq_objects PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(sandq_objects PUBLIC sandq_kafka Threads::Threads)

@@ -1,6 +1,6 @@
 #include "common/config/file.h"
 
-#include "common/base/utf8.h"
+#include "common/base/buffer.h"
 
 #include <ctype.h>
 
@@ -57,8 +57,7 @@ static int parse_line(char *line, config_line_fn *on_line, void *context, struct
 int config_file_parse(struct slice text, config_line_fn *on_line, void *context, struct error *error)
 {
     if (slice_has_nul(text))
-        return error_set(error, EINVAL, "it is not UTF-8 text (UTF-16, perhaps); save it as UTF-8");
-    text = utf8_skip_byte_order_mark(text);
+        return error_set(error, EINVAL, "it is not text: it holds a NUL character");
     AUTO_BUFFER struct buffer copy = {0};
     buffer_append(&copy, text.data, text.size);
     if (copy.failed)

@@ -2,6 +2,7 @@
 
 #include "common/base/buffer.h"
 #include "common/base/nearest.h"
+#include "common/base/text_file.h"
 #include "common/config/file.h"
 #include "common/config/table.h"
 
@@ -286,7 +287,7 @@ static int read_file_line(void *context, const char *name, const char *value, st
 static int read_file(struct settings *settings, enum program program, struct error *error)
 {
     AUTO_BUFFER struct buffer text = {0};
-    if (buffer_read_file(&text, settings->config, MAX_FILE_BYTES, error) < 0)
+    if (text_file_read(&text, settings->config, MAX_FILE_BYTES, error) < 0)
         return -error->number;
     struct file_reading reading = {settings, program, settings->given, {{0}}};
     if (config_file_parse(buffer_slice(&text), read_file_line, &reading, error) < 0)

@@ -1,5 +1,6 @@
 """The programs' command lines, and the page that lists their settings."""
 
+import gzip
 import re
 
 import pytest
@@ -40,13 +41,39 @@ def test_a_wrong_setting_stops_start_up_with_its_cause(make_cli, program, words,
     assert cause in done.stderr
 
 
+SAVED = {
+    "plain": str.encode,
+    "byte order mark": lambda text: text.encode("utf-8-sig"),
+    "CRLF and blank lines": lambda text: text.replace("\n", "\r\n\r\n").encode(),
+    "no final newline": lambda text: text.rstrip().encode(),
+    "PowerShell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "UTF-16 with no mark": lambda text: text.encode("utf-16-be"),
+    "gzip": lambda text: gzip.compress(text.encode()),
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_a_configuration_file_is_read_however_it_was_saved(local, tmp_path, way):
+    path = tmp_path / "sandq.conf"
+    path.write_bytes(SAVED[way]("slots = 7\n# é\nlabel = zone=zürich\n"))
+    (worker,) = local(config=path).run({"op": "cluster.status"})["data"]["workers"]
+    assert (worker["slots"]["limit"], worker["labels"]) == (7, ["zone=zürich"])
+
+
+def test_a_configuration_file_that_unpacks_past_the_bound_is_refused(make_cli, tmp_path):
+    path = tmp_path / "sandq.conf.gz"
+    path.write_bytes(gzip.compress(b"\n" * (8 << 20)))
+    done = make_cli()("--config", path, program="sandq-dispatcher")
+    assert done.returncode != 0 and "larger than 1048576 bytes" in done.stderr
+
+
 def test_the_manual_lists_every_setting_with_its_default(make_cli):
     cli = make_cli()
     helped = "".join(cli("--help", program=program).stdout for program in [*DAEMONS, "sandq"])
     settings = dict(
-        re.findall(r"^  --(?:\[no-\])?([a-z-]+).*\[SANDQ_\w+(?:, default (.*))?\]$", helped, re.MULTILINE)
+        re.findall(r"^  --(?:\[no-\])?([a-z0-9-]+).*\[SANDQ_\w+(?:, default (.*))?\]$", helped, re.MULTILINE)
     )
     page = (ROOT / "docs/settings.md").read_text()
-    documented = dict(re.findall(r"^\| `([a-z-]+)` \| (?:`(.*?)`)?", page, re.MULTILINE))
+    documented = dict(re.findall(r"^\| `([a-z0-9-]+)` \| (?:`(.*?)`)?", page, re.MULTILINE))
     assert "lease-ms" in settings
     assert documented == settings

@@ -1,4 +1,4 @@
-foreach(name decoder printer splitter)
+foreach(name printer splitter)
   sandq_unit_test(${name} LINKS sandq_cli SEES client/cli)
 endforeach()
 
@@ -13,5 +13,5 @@ foreach(linkage shared static)
 endforeach()
 target_link_libraries(libsandq_user_shared PRIVATE sandq_shared)
 target_link_libraries(libsandq_user_static PRIVATE ${PROJECT_BINARY_DIR}/lib/libsandq.a
-  PkgConfig::RDKAFKA PkgConfig::JANSSON PkgConfig::UUID PkgConfig::CRYPTO Threads::Threads m)
+  PkgConfig::RDKAFKA PkgConfig::JANSSON PkgConfig::UUID PkgConfig::CRYPTO PkgConfig::ZLIB Threads::Threads m)
 add_dependencies(libsandq_user_static sandq_static)

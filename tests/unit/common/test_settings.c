@@ -101,8 +101,7 @@ static int note_line(void *lines, const char *name, const char *value, UNUSED st
 TEST(the_file_is_read_as_people_save_it)
 {
     AUTO_BUFFER struct buffer lines = {0};
-    struct slice text = BYTES("\xEF\xBB\xBF"
-                              "a=1\r\n\t b = x#y  # why\rc = \" # \" # why\n\nd = 'e=f'");
+    struct slice text = BYTES("a=1\r\n\t b = x#y  # why\rc = \" # \" # why\n\nd = 'e=f'");
     assert_int_equal(config_file_parse(text, note_line, &lines, &error), 0);
     assert_string_equal(lines.data, "a=1;b=x#y;c= # ;d=e=f;");
     assert_int_equal(config_file_parse(BYTES("a = \"b\n"), note_line, &lines, &error), -EINVAL);

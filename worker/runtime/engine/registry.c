@@ -2,6 +2,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/base64.h"
+#include "common/base/text_file.h"
 
 #include <ctype.h>
 
@@ -94,7 +95,7 @@ int registry_read_config(const char *path, json_t **config, struct error *error)
     if (!path && access(usual, R_OK) < 0)
         return 0;
     AUTO_BUFFER struct buffer text = {0};
-    if (buffer_read_file(&text, path ? path : usual, MAX_CONFIG_BYTES, error) < 0)
+    if (text_file_read(&text, path ? path : usual, MAX_CONFIG_BYTES, error) < 0)
         return error_wrap(error, "cannot read the registry credentials");
     /* The parser's own message would quote the file. */
     *config = json_text_parse(buffer_slice(&text), error);

@@ -1,5 +1,5 @@
 /* Three buffers in a row: `raw` is inflated into `plain`, which is converted into `text`. */
-#include "client/cli/decoder.h"
+#include "common/base/decoder.h"
 
 #include <ctype.h>
 #include <stdint.h>
@@ -10,7 +10,7 @@ enum {
     GZIP_WINDOW_BITS = MAX_WBITS + 16, /* zlib's way to ask for a gzip header */
 };
 
-/* In a pattern, "x" is any byte but NUL: a job starts with ASCII, so its NULs show the encoding. */
+/* In a pattern, "x" is any byte but NUL: these files start with ASCII, so its NULs show the encoding. */
 static const struct encoding {
     const char *name;
     size_t unit_size;
@@ -67,7 +67,7 @@ static int detect_compression(struct decoder *decoder, struct error *error)
     decoder->compression_known = true;
     for (size_t i = 0; i < LENGTH_OF(unread_formats); i++)
         if (starts_with(&decoder->raw, unread_formats[i].signature, strlen(unread_formats[i].signature)))
-            return error_set(error, EINVAL, "it is %s; only JSON and gzipped JSON are read",
+            return error_set(error, EINVAL, "it is %s; only text and gzipped text are read",
                              unread_formats[i].name);
     if (!starts_with(&decoder->raw, "\x1F\x8B", 2))
         return 0;

@@ -1,4 +1,4 @@
-#include "client/cli/decoder.h"
+#include "common/base/decoder.h"
 
 #include "common/base/utf8.h"
 
