@@ -92,6 +92,15 @@ static bool write_pending(struct tunnel *tunnel)
     return true;
 }
 
+void tunnel_give_credit(struct tunnel *tunnel)
+{
+    uint32_t more = (uint32_t)(tunnel->owed - tunnel->pending.size);
+    if (tunnel->peer_ended || more < LEAST_CREDIT)
+        return;
+    tunnel->owed -= more;
+    channel_queue(tunnel->channel, FRAME_TUNNEL_CREDIT, tunnel->stream, &more, sizeof more);
+}
+
 bool tunnel_write(struct tunnel *tunnel)
 {
     bool works = tunnel->shut || !tunnel_wants_to_write(tunnel) || write_pending(tunnel);
@@ -103,9 +112,7 @@ bool tunnel_write(struct tunnel *tunnel)
     if (tunnel->peer_ended && !tunnel->shut) {
         shutdown(tunnel->fd, SHUT_WR);
         tunnel->shut = true;
-    } else if (!tunnel->peer_ended && tunnel->owed >= LEAST_CREDIT) {
-        uint32_t more = (uint32_t)TAKE_AND_LEAVE(tunnel->owed, 0);
-        channel_queue(tunnel->channel, FRAME_TUNNEL_CREDIT, tunnel->stream, &more, sizeof more);
     }
+    tunnel_give_credit(tunnel);
     return works;
 }

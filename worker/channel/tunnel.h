@@ -31,6 +31,9 @@ bool tunnel_receive(struct tunnel *tunnel, const struct frame *frame);
 void tunnel_send(struct tunnel *tunnel, struct slice bytes);
 void tunnel_end(struct tunnel *tunnel);
 
+/* For bytes that were taken from `pending` by other means than tunnel_write(). */
+void tunnel_give_credit(struct tunnel *tunnel);
+
 static inline bool tunnel_wants_to_read(const struct tunnel *tunnel)
 {
     return !tunnel->ended && tunnel->credit > 0;

@@ -1,10 +1,9 @@
 /* The HTTP that a proxy has to understand: heads. Bodies pass through unread. */
 #pragma once
 
-#include "worker/network/handshake.h"
+#include "worker/network/http_head.h"
 
 enum {
-    HTTP_MAX_HEAD_BYTES = 32768,
     HTTP_MAX_GROWTH_BYTES = 32, /* what rewriting can add to a response's head */
 };
 
