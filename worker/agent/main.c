@@ -6,6 +6,7 @@
  * has no handler for, and nobody traces or reschedules a process that has capabilities which they lack.
  */
 #include "worker/agent/grants.h"
+#include "worker/agent/ports.h"
 #include "worker/agent/prepare.h"
 #include "worker/agent/task.h"
 #include "worker/agent/tunnels.h"
@@ -26,7 +27,7 @@ enum {
     POLL_CHILDREN,
     POLL_TASK,
     POLL_TUNNELS = POLL_TASK + TASK_POLL_COUNT,
-    POLL_COUNT = POLL_TUNNELS + TUNNELS_POLL_COUNT,
+    POLL_COUNT = POLL_TUNNELS + TUNNELS_POLL_COUNT + PORTS_POLL_COUNT,
 };
 
 /* Ignored signals are inherited through exec. glibc's sigaction() refuses the two that it keeps for itself.
@@ -63,21 +64,24 @@ static bool resize_disk(struct channel *channel, const struct frame *frame)
     return true;
 }
 
-static bool take_frame(struct task *task, struct tunnels *tunnels, const struct frame *frame)
+static bool take_frame(struct task *task, struct tunnels *tunnels, struct ports *ports,
+                       const struct frame *frame)
 {
+    if (frame_is_inbound(frame->type, frame->stream))
+        return ports_receive(ports, frame);
     if (frame_is_for_tunnels(frame->type))
         return tunnels_receive(tunnels, frame);
     return frame->type == FRAME_RESIZE_DISK ? resize_disk(task->channel, frame) : task_receive(task, frame);
 }
 
-static bool receive(struct channel *channel, struct task *task, struct tunnels *tunnels)
+static bool receive(struct channel *channel, struct task *task, struct tunnels *tunnels, struct ports *ports)
 {
     if (channel_fill(channel) < 0)
         return false;
     struct frame frame;
     int found;
     while ((found = frame_reader_next(&channel->incoming, &frame)) > 0)
-        if (!take_frame(task, tunnels, &frame))
+        if (!take_frame(task, tunnels, ports, &frame))
             return false;
     return found == 0;
 }
@@ -86,6 +90,7 @@ static void serve(struct channel *channel, int children_fd)
 {
     struct task task = {.channel = channel};
     struct tunnels tunnels = {.channel = channel};
+    struct ports ports = {.channel = channel};
     channel_queue(channel, FRAME_READY, STREAM_SANDBOX, NULL, 0);
 
     while (channel_flush(channel) == 0) {
@@ -95,7 +100,8 @@ static void serve(struct channel *channel, int children_fd)
             [POLL_CHILDREN] = {.fd = children_fd, .events = POLLIN},
         };
         int wait_ms = task_prepare_poll(&task, fds + POLL_TASK);
-        size_t count = POLL_TUNNELS + tunnels_prepare_poll(&tunnels, fds + POLL_TUNNELS);
+        size_t ports_at = POLL_TUNNELS + tunnels_prepare_poll(&tunnels, fds + POLL_TUNNELS);
+        size_t count = ports_at + ports_prepare_poll(&ports, fds + ports_at);
         if (poll(fds, count, wait_ms) < 0 && errno != EINTR)
             return;
 
@@ -105,7 +111,8 @@ static void serve(struct channel *channel, int children_fd)
             task_reap(&task);
         task_after_poll(&task, fds + POLL_TASK);
         tunnels_after_poll(&tunnels, fds + POLL_TUNNELS);
-        if (fds[POLL_CHANNEL_IN].revents && !receive(channel, &task, &tunnels))
+        ports_after_poll(&ports, fds + ports_at);
+        if (fds[POLL_CHANNEL_IN].revents && !receive(channel, &task, &tunnels, &ports))
             return;
     }
 }

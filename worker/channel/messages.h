@@ -24,6 +24,12 @@
  *
  * Each side may send TUNNEL_WINDOW_BYTES, and then as much as it is given CREDIT for. CLOSE is always a
  * tunnel's last word, after which its number is free again; frames that crossed it are ignored.
+ *
+ * An inbound tunnel is a connection that the worker asks for, to a port of the sandbox. Its stream has
+ * INBOUND_STREAM_BIT. RESET says that nothing listens there, and CLOSE drops what the socket has not taken.
+ *
+ *   worker:  CONNECT  DATA... CREDIT... END  CLOSE
+ *   agent:            DATA... CREDIT... END  (RESET)
  */
 #pragma once
 
@@ -55,9 +61,9 @@ enum frame_type {
     FRAME_FATAL,       /* likewise */
     FRAME_STDOUT,
     FRAME_STDERR,
-    FRAME_SKIPPED, /* struct output_span */
-    FRAME_ENDED,   /* struct task_end */
-    FRAME_RESIZED, /* an int32_t: 0 or an errno */
+    FRAME_SKIPPED,        /* struct output_span */
+    FRAME_ENDED,          /* struct task_end */
+    FRAME_RESIZED,        /* an int32_t: 0 or an errno */
     FRAME_INPUT_CREDIT,   /* a uint32_t: bytes that have been passed on, or dropped */
     FRAME_CONTROL_CREDIT, /* likewise */
     FRAME_STARTED,        /* an int32_t: the pid */
@@ -71,8 +77,9 @@ enum frame_type {
 
     /* Tunnels. */
     FRAME_LISTEN,
-    FRAME_UNLISTEN,      /* also drops every tunnel */
-    FRAME_CANNOT_LISTEN, /* an int32_t: the errno */
+    FRAME_UNLISTEN,       /* also drops every tunnel */
+    FRAME_CANNOT_LISTEN,  /* an int32_t: the errno */
+    FRAME_TUNNEL_CONNECT, /* a uint32_t: the port */
     FRAME_TUNNEL_OPEN,
     FRAME_TUNNEL_DATA,
     FRAME_TUNNEL_CREDIT, /* a uint32_t: bytes that have been passed on */
@@ -94,11 +101,19 @@ enum {
     PROXY_PORT = 61080, /* on 127.0.0.1; above the ports that the kernel hands out */
     TUNNEL_MAX_COUNT = 64,
     TUNNEL_WINDOW_BYTES = 65536,
+    INBOUND_MAX_COUNT = 128,
 };
+
+#define INBOUND_STREAM_BIT 0x80000000U
 
 static inline bool frame_is_for_tunnels(uint32_t type)
 {
     return type >= FRAME_LISTEN && type <= FRAME_TUNNEL_CLOSE;
+}
+
+static inline bool frame_is_inbound(uint32_t type, uint32_t stream)
+{
+    return frame_is_for_tunnels(type) && (stream & INBOUND_STREAM_BIT);
 }
 
 enum task_kind {
@@ -148,7 +163,7 @@ struct task_start {
     int64_t cpu_ms;
     int64_t memory_bytes;
     int64_t output_window; /* 0, or what a stream may send before it waits for OUTPUT_CREDIT */
-    int64_t output_bytes; /* past it, only a stream's size and its last CHANNEL_TAIL_BYTES are sent */
+    int64_t output_bytes;  /* past it, only a stream's size and its last CHANNEL_TAIL_BYTES are sent */
 };
 
 enum task_verdict {

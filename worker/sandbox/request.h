@@ -50,6 +50,7 @@ struct sandbox {
     struct grant grant;
     struct proxy *proxy; /* while a program runs that may reach anything */
     uint32_t proxies_started;
+    struct ports *ports;       /* NULL until the first link */
     struct buffer path_prefix; /* folders, each followed by a colon */
 
     unsigned callers; /* how many functions up the stack still use it */

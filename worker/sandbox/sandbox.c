@@ -3,6 +3,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
+#include "worker/sandbox/ports.h"
 
 enum {
     /* Beyond a request's own time: for starting the sandbox and killing a task on an overloaded machine. */
@@ -36,6 +37,7 @@ static void stop_events(struct sandbox *sandbox)
         if (*events[i])
             event_free(TAKE_PTR(*events[i]));
     proxy_stop(TAKE_PTR(sandbox->proxy));
+    ports_stop(TAKE_PTR(sandbox->ports));
     sandbox->lost = true;
 }
 
@@ -105,6 +107,8 @@ static bool take_frame(struct sandbox *sandbox, const struct frame *frame)
 {
     if (!sandbox->ready)
         return take_first_frame(sandbox, frame);
+    if (frame_is_inbound(frame->type, frame->stream))
+        return ports_take_frame(sandbox->ports, frame);
     if (frame_is_for_tunnels(frame->type))
         return sandbox->proxy ? proxy_receive(sandbox->proxy, frame) : sandbox->proxies_started > 0;
     struct request *request = sandbox->request;
