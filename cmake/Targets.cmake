@@ -28,6 +28,9 @@ function(sandq_target target)
     target_compile_options(${target} PRIVATE ${sanitizers})
     target_link_options(${target} PRIVATE ${sanitizers})
   endif()
+  if(SANDQ_FUZZ AND NOT ARG_NO_SANITIZERS)
+    target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
+  endif()
 endfunction()
 
 # sandq_unit_test(NAME LINKS library... SEES part...) builds test_NAME.c with cmocka.

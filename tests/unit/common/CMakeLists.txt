@@ -1,4 +1,4 @@
-foreach(name base decoder job offload redis result settings)
+foreach(name base decoder job offload redis result result_cutting settings)
   sandq_unit_test(${name} LINKS sandq_redis)
 endforeach()
 

@@ -8,6 +8,7 @@
 #include "worker/runtime/engine/attachment.h"
 
 #include "common/base/alloc.h"
+#include "worker/runtime/engine/attach_answer.h"
 #include "worker/runtime/engine/demux.h"
 
 #include <sys/socket.h>
@@ -15,7 +16,6 @@
 enum {
     STEP_BYTES = 65536,
     MAX_BACKLOG = 4 * STEP_BYTES,
-    MAX_HEADER_BYTES = 16384,
 };
 
 enum state {
@@ -87,37 +87,18 @@ static void send_input(struct attachment *attachment)
     }
 }
 
-/* Podman sets the container up in this call, so its refusal has the reason: one line, perhaps of JSON. */
-static void take_refusal(struct attachment *attachment, const char *body)
-{
-    const char *all = attachment->headers.data;
-    if (!strchr(body, '\n') && !strstr(all, "Content-Length: 0\r\n") &&
-        attachment->headers.size < MAX_HEADER_BYTES)
-        return;
-    const char *object = strchr(body, '{');
-    AUTO_JSON json_t *json = object ? json_loads(object, JSON_DISABLE_EOF_CHECK, NULL) : NULL;
-    const char *message = json_string_value(json_member(json, "message"));
-    AUTO_FREE char *plain = alloc_printf("the engine refuses to attach: %.*s %.*s", (int)strcspn(all, "\r\n"),
-                                         all, (int)strcspn(body, "\r\n"), body);
-    end(attachment, message ? message : plain);
-}
-
 static void take_headers(struct attachment *attachment, struct slice bytes)
 {
     struct buffer *headers = &attachment->headers;
     buffer_append(headers, bytes.data, bytes.size);
     alloc_require(!headers->failed);
-    const char *blank = strstr(headers->data, "\r\n\r\n");
-    if (!blank && headers->size < MAX_HEADER_BYTES)
+    struct error refusal;
+    ssize_t size = attach_answer_read(headers, &refusal);
+    if (size < 0)
+        end(attachment, refusal.message);
+    if (size <= 0)
         return;
-
-    const char *status = strchrnul(headers->data, ' ');
-    if (!blank || (strncmp(status, " 101", 4) != 0 && strncmp(status, " 200", 4) != 0)) {
-        take_refusal(attachment, blank ? blank + strlen("\r\n\r\n") : "");
-        return;
-    }
-    const char *rest = blank + strlen("\r\n\r\n");
-    demux_feed(&attachment->output, (struct slice){rest, (size_t)(headers->data + headers->size - rest)});
+    demux_feed(&attachment->output, (struct slice){headers->data + size, headers->size - (size_t)size});
     buffer_release(headers);
     attachment->state = OPEN;
 }
