@@ -1,4 +1,4 @@
-/* Events as text. Pure functions. */
+/* Events as text. Pure functions; a buffer's `failed` says that memory ran out. */
 #pragma once
 
 #include "common/protocol/verdict.h"
@@ -18,3 +18,22 @@ struct event_record {
     struct slice correlation;
     struct slice value;
 };
+
+/* Appends the members that every event of a job's attempt repeats. `process` may be NULL. */
+void event_describe_origin(struct buffer *origin, const struct job *job, const struct result *result,
+                           const char *process);
+
+struct output_piece {
+    enum event_stream stream;
+    uint64_t offset;
+    uint64_t dropped_before;
+    struct slice bytes;
+};
+
+/* Each of these appends one line of JSON, without the newline. */
+void event_render_output(struct buffer *text, struct slice origin, int64_t seq,
+                         const struct output_piece *piece);
+void event_render_exit(struct buffer *text, struct slice origin, int64_t seq, int exit_code, int signal);
+
+/* From the session's description: how it ended, or with VERDICT_NONE that it began. */
+void event_render_session(struct buffer *text, const json_t *description, enum verdict end);

@@ -1,0 +1,216 @@
+/*
+ * A feed earns `event-bytes-per-second`, and can save up one second's worth. As much again may wait. A write
+ * after a quiet spell goes out at once, and those that follow it are joined.
+ */
+#include "worker/executor/events.h"
+
+#include "common/base/alloc.h"
+#include "common/base/clock.h"
+#include "common/protocol/json_text.h"
+#include "worker/executor/pending_output.h"
+#include "worker/executor/task.h"
+
+#include <sys/param.h>
+
+enum {
+    JOIN_MS = 20,
+    EVENT_COST_BYTES = 256, /* bounds the number of events too */
+    LEAST_WAITING_BYTES = 2 * MAX_CHUNK_BYTES,
+    MAX_WAITING_BYTES = 32 << 20, /* of all feeds; past it, each keeps the least */
+};
+
+struct feed {
+    struct events *events;
+    struct buffer origin;
+    struct event_record envelope; /* owned */
+    bool is_live;
+    int64_t seq;
+
+    struct pending_output pending;
+    size_t counted_bytes; /* its part of the waiting bytes of all */
+    double rate, credit, credited_at_ms;
+    struct trigger *due;
+    bool is_joining;
+};
+
+void events_set_sink(struct executor *executor, const struct event_sink *sink, void *context)
+{
+    executor->events.sink = sink ? *sink : (struct event_sink){0};
+    executor->events.context = context;
+}
+
+static bool has_room(const struct events *events)
+{
+    return !events->sink.has_room || events->sink.has_room(events->context);
+}
+
+static void publish(const struct events *events, struct event_record record, const struct buffer *text)
+{
+    alloc_require(!text->failed);
+    record.value = buffer_slice(text);
+    if (events->sink.publish)
+        events->sink.publish(events->context, &record);
+}
+
+static void count_waiting(struct feed *feed)
+{
+    feed->events->waiting_bytes += feed->pending.bytes - feed->counted_bytes;
+    feed->counted_bytes = feed->pending.bytes;
+}
+
+static void send_oldest(struct feed *feed)
+{
+    CLEANUP(chunk_destroy_at) struct chunk *chunk = pending_output_take(&feed->pending);
+    struct output_piece piece = {chunk->stream, chunk->offset, chunk->dropped_before,
+                                 buffer_slice(&chunk->bytes)};
+    AUTO_BUFFER struct buffer text = {0};
+    event_render_output(&text, buffer_slice(&feed->origin), feed->seq++, &piece);
+    publish(feed->events, feed->envelope, &text);
+    feed->credit -= (double)(piece.bytes.size + EVENT_COST_BYTES);
+}
+
+static void send_what_is_earned(struct feed *feed)
+{
+    double now_ms = clock_monotonic_ms();
+    feed->credit = MIN(feed->credit + (now_ms - feed->credited_at_ms) * feed->rate / 1e3, feed->rate);
+    feed->credited_at_ms = now_ms;
+    while (feed->pending.oldest && feed->credit > 0 && has_room(feed->events))
+        send_oldest(feed);
+    count_waiting(feed);
+}
+
+static void on_due(void *context)
+{
+    struct feed *feed = context;
+    feed->is_joining = feed->pending.oldest != NULL;
+    if (feed->is_joining)
+        trigger_after(feed->due, JOIN_MS);
+    send_what_is_earned(feed);
+}
+
+static size_t most_waiting(const struct feed *feed)
+{
+    return feed->events->waiting_bytes > MAX_WAITING_BYTES ? LEAST_WAITING_BYTES
+                                                           : MAX((size_t)feed->rate, LEAST_WAITING_BYTES);
+}
+
+void events_output(struct feed *feed, enum event_stream stream, struct slice bytes)
+{
+    if (!feed || !feed->is_live)
+        return;
+    pending_output_add(&feed->pending, stream, bytes);
+    if (!feed->is_joining)
+        on_due(feed);
+    else if (feed->pending.bytes > most_waiting(feed))
+        send_what_is_earned(feed);
+    pending_output_trim(&feed->pending, stream, most_waiting(feed));
+    count_waiting(feed);
+}
+
+void events_skip(struct feed *feed, enum event_stream stream, uint64_t size)
+{
+    if (feed && feed->is_live)
+        pending_output_skip(&feed->pending, stream, size);
+}
+
+static struct feed *feed_new(const struct task *task, const char *process)
+{
+    struct executor *executor = task->executor;
+    const struct job *job = &task->job;
+    bool is_live = json_is_true(job_field(job, "live_output"));
+    if (!is_live && (!process || executor->events.sink.only_live))
+        return NULL;
+    if (task->session)
+        events_session_created(task->session);
+
+    struct feed *feed = NEW(struct feed);
+    *feed = (struct feed){
+        .events = &executor->events,
+        .envelope = {alloc_slice(job->session.data ? job->session : job->id), alloc_slice(job->id),
+                     alloc_slice(job->batch), alloc_slice(task->ticket.traceparent),
+                     alloc_slice(task->ticket.correlation)},
+        .is_live = is_live,
+        .rate = (double)executor->settings->event_bytes_per_second,
+        .credit = (double)executor->settings->event_bytes_per_second,
+        .credited_at_ms = clock_monotonic_ms(),
+        .due = trigger_new(executor->base, on_due, feed),
+    };
+    event_describe_origin(&feed->origin, job, &task->result, process);
+    alloc_require(!feed->origin.failed);
+    return feed;
+}
+
+struct feed *events_of_task(struct task *task)
+{
+    if (!task->feed)
+        task->feed = feed_new(task, NULL);
+    return task->feed;
+}
+
+struct feed *events_open_process(const struct task *task, const char *process)
+{
+    return feed_new(task, process);
+}
+
+/* A result never waits for its events, so what waits goes now, or just its end if the sink is full. */
+static void send_the_rest(struct feed *feed)
+{
+    if (!has_room(feed->events))
+        pending_output_trim(&feed->pending, EVENT_STDOUT, LEAST_WAITING_BYTES);
+    pending_output_finish(&feed->pending);
+    while (feed->pending.oldest)
+        send_oldest(feed);
+    count_waiting(feed);
+}
+
+int64_t events_close(struct feed *feed)
+{
+    if (!feed)
+        return 0;
+    send_the_rest(feed);
+    int64_t count = feed->seq;
+    const struct event_record *envelope = &feed->envelope;
+    const struct slice owned[] = {envelope->key, envelope->id, envelope->batch, envelope->traceparent,
+                                  envelope->correlation};
+    for (size_t i = 0; i < LENGTH_OF(owned); i++)
+        free((char *)owned[i].data);
+    trigger_destroy(feed->due);
+    pending_output_release(&feed->pending);
+    buffer_release(&feed->origin);
+    free(feed);
+    return count;
+}
+
+void events_process_exited(struct feed *feed, int exit_code, int signal)
+{
+    if (!feed)
+        return;
+    send_the_rest(feed);
+    AUTO_BUFFER struct buffer text = {0};
+    event_render_exit(&text, buffer_slice(&feed->origin), feed->seq++, exit_code, signal);
+    publish(feed->events, feed->envelope, &text);
+    events_close(feed);
+}
+
+static void announce(const struct session *session, enum verdict end)
+{
+    const struct events *events = &session->executor->events;
+    if (events->sink.only_live)
+        return;
+    AUTO_JSON json_t *description = session_describe(session, NULL);
+    AUTO_BUFFER struct buffer text = {0};
+    event_render_session(&text, description, end);
+    publish(events, (struct event_record){.key = json_slice(session->name)}, &text);
+}
+
+void events_session_created(struct session *session)
+{
+    if (!TAKE_AND_LEAVE(session->is_announced, true))
+        announce(session, VERDICT_NONE);
+}
+
+void events_session_ended(struct session *session, enum verdict end)
+{
+    if (session->is_announced && end != VERDICT_NONE)
+        announce(session, end);
+}

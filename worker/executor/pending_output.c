@@ -1,0 +1,127 @@
+#include "worker/executor/pending_output.h"
+
+#include "common/base/alloc.h"
+#include "common/base/utf8.h"
+
+#include <sys/param.h>
+
+enum {
+    /* Past this many, writes to the two streams in turn are joined, and their order between them is lost. */
+    MAX_ORDERED_CHUNKS = 64,
+};
+
+void chunk_destroy(struct chunk *chunk)
+{
+    buffer_release(&chunk->bytes);
+    free(chunk);
+}
+
+/* `before` is NULL for the oldest. */
+static struct chunk *unlink_after(struct pending_output *pending, struct chunk *before)
+{
+    struct chunk **link = before ? &before->next : &pending->oldest, *chunk = *link;
+    *link = chunk->next;
+    if (pending->newest == chunk)
+        pending->newest = before;
+    if (pending->streams[chunk->stream].newest == chunk)
+        pending->streams[chunk->stream].newest = NULL;
+    pending->chunks--;
+    pending->bytes -= chunk->bytes.size;
+    return chunk;
+}
+
+void pending_output_release(struct pending_output *pending)
+{
+    while (pending->oldest)
+        chunk_destroy(unlink_after(pending, NULL));
+    for (int i = 0; i < EVENT_STREAM_COUNT; i++)
+        buffer_release(&pending->streams[i].unfinished);
+}
+
+static struct chunk *begin_chunk(struct pending_output *pending, enum event_stream stream)
+{
+    struct chunk *chunk = NEW(struct chunk);
+    *chunk = (struct chunk){.stream = stream, .offset = pending->streams[stream].offset};
+    *(pending->newest ? &pending->newest->next : &pending->oldest) = chunk;
+    pending->newest = pending->streams[stream].newest = chunk;
+    pending->chunks++;
+    return chunk;
+}
+
+static struct chunk *chunk_for(struct pending_output *pending, enum event_stream stream, size_t size)
+{
+    struct chunk *last = pending->streams[stream].newest;
+    bool joins = last && last->offset + last->bytes.size == pending->streams[stream].offset &&
+                 last->bytes.size + size <= MAX_CHUNK_BYTES &&
+                 (last == pending->newest || pending->chunks >= MAX_ORDERED_CHUNKS);
+    return joins ? last : begin_chunk(pending, stream);
+}
+
+static void append(struct pending_output *pending, enum event_stream stream, struct slice piece)
+{
+    struct chunk *chunk = chunk_for(pending, stream, piece.size);
+    buffer_append(&chunk->bytes, piece.data, piece.size);
+    alloc_require(!chunk->bytes.failed);
+    pending->bytes += piece.size;
+    pending->streams[stream].offset += piece.size;
+}
+
+void pending_output_add(struct pending_output *pending, enum event_stream stream, struct slice bytes)
+{
+    struct buffer *unfinished = &pending->streams[stream].unfinished;
+    AUTO_BUFFER struct buffer joined = buffer_take(unfinished);
+    if (joined.size > 0) {
+        buffer_append(&joined, bytes.data, bytes.size);
+        bytes = buffer_slice(&joined);
+    }
+    for (struct slice piece; (piece = utf8_head(bytes, MIN(bytes.size, MAX_CHUNK_BYTES))).size > 0;) {
+        append(pending, stream, piece);
+        bytes = (struct slice){bytes.data + piece.size, bytes.size - piece.size};
+    }
+    if (bytes.size > 0)
+        buffer_append(unfinished, bytes.data, bytes.size);
+    alloc_require(!joined.failed && !unfinished->failed);
+}
+
+void pending_output_skip(struct pending_output *pending, enum event_stream stream, uint64_t size)
+{
+    if (size == 0)
+        return;
+    pending->streams[stream].offset += pending->streams[stream].unfinished.size + size;
+    buffer_release(&pending->streams[stream].unfinished);
+}
+
+void pending_output_trim(struct pending_output *pending, enum event_stream flooding, size_t most)
+{
+    const struct chunk *spared = pending->streams[flooding].newest;
+    for (struct chunk *before = NULL, *at = pending->oldest; at && pending->bytes > most;
+         at = before ? before->next : pending->oldest) {
+        if (at->stream == flooding && at != spared)
+            chunk_destroy(unlink_after(pending, before));
+        else
+            before = at;
+    }
+    while (pending->bytes > most)
+        chunk_destroy(unlink_after(pending, NULL));
+}
+
+void pending_output_finish(struct pending_output *pending)
+{
+    for (enum event_stream stream = 0; stream < EVENT_STREAM_COUNT; stream++) {
+        struct pending_stream *state = &pending->streams[stream];
+        AUTO_BUFFER struct buffer rest = buffer_take(&state->unfinished);
+        if (rest.size > 0 || state->offset > state->taken)
+            append(pending, stream, buffer_slice(&rest));
+    }
+}
+
+struct chunk *pending_output_take(struct pending_output *pending)
+{
+    if (!pending->oldest)
+        return NULL;
+    struct chunk *chunk = unlink_after(pending, NULL);
+    struct pending_stream *state = &pending->streams[chunk->stream];
+    chunk->dropped_before = chunk->offset - state->taken;
+    state->taken = chunk->offset + chunk->bytes.size;
+    return chunk;
+}
