@@ -47,3 +47,8 @@ char *alloc_copy(const void *data, size_t size)
     copy[size] = '\0';
     return copy;
 }
+
+struct slice alloc_slice(struct slice bytes)
+{
+    return (struct slice){bytes.data ? alloc_copy(bytes.data, bytes.size) : NULL, bytes.size};
+}

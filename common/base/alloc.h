@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/base/error.h"
+#include "common/base/slice.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -23,5 +24,8 @@ char *alloc_printf(const char *format, ...) PRINTF_LIKE(1, 2) NEVER_NULL;
 
 /* A copy with a NUL after it. */
 char *alloc_copy(const void *data, size_t size) NEVER_NULL;
+
+/* Likewise, and absent if `bytes` is. */
+struct slice alloc_slice(struct slice bytes);
 
 #define NEW(type) ((type *)alloc_zeroed(1, sizeof(type)))

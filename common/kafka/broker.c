@@ -29,6 +29,7 @@ struct broker {
     void *context;
 
     rd_kafka_t *producer;
+    bool is_lent;
     struct map used_topics;
     struct trigger *reports;
 
@@ -58,10 +59,10 @@ int broker_conf_new(const struct settings *settings, rd_kafka_type_t type, rd_ka
     return 0;
 }
 
-static void on_delivery(UNUSED rd_kafka_t *kafka, const rd_kafka_message_t *message, void *context)
+static void on_delivery(UNUSED rd_kafka_t *kafka, const rd_kafka_message_t *message, UNUSED void *context)
 {
-    const struct broker *broker = context;
-    broker->hooks->delivered(message->_private, message->err);
+    struct delivery *delivery = message->_private;
+    delivery->report(delivery, message->err);
 }
 
 static void serve_reports(void *context)
@@ -76,7 +77,6 @@ static int open_producer(struct broker *broker, rd_kafka_t **producer, struct er
     rd_kafka_conf_t *conf;
     if (broker_conf_new(broker->settings, RD_KAFKA_PRODUCER, &conf, error) < 0)
         return -error->number;
-    rd_kafka_conf_set_opaque(conf, broker);
     rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
     if (kafka_open(RD_KAFKA_PRODUCER, conf, producer, error) < 0)
         return -error->number;
@@ -117,7 +117,7 @@ static void replace_worn_producer(struct broker *broker)
         rd_kafka_fatal_error(broker->producer, reason, sizeof reason) || broker->used_topics.count > most;
     rd_kafka_t *fresh = NULL;
     struct error error;
-    if (!is_worn || open_producer(broker, &fresh, &error) < 0)
+    if (!is_worn || broker->is_lent || open_producer(broker, &fresh, &error) < 0)
         return;
     log_warning("replacing the Kafka producer: %s", reason);
     close_producer(broker);
@@ -193,14 +193,50 @@ void broker_destroy(struct broker *broker)
     free(broker);
 }
 
-rd_kafka_t *broker_producer(struct broker *broker, const char *topic)
+static void note_use(struct broker *broker, const char *topic)
 {
     if (!map_find(&broker->used_topics, topic)) {
         struct used_topic *used = NEW(struct used_topic);
         snprintf(used->name, sizeof used->name, "%s", topic);
         alloc_require(map_insert(&broker->used_topics, &used->entry, used->name, used));
     }
+}
+
+static void add_header(rd_kafka_headers_t *headers, const char *name, struct slice value)
+{
+    if (value.data)
+        rd_kafka_header_add(headers, name, -1, value.data, (ssize_t)value.size);
+}
+
+void broker_produce(struct broker *broker, const struct outgoing *record, struct delivery *delivery)
+{
+    note_use(broker, record->topic);
+    rd_kafka_headers_t *headers = rd_kafka_headers_new(5);
+    add_header(headers, HEADER_ID, record->id);
+    add_header(headers, HEADER_BATCH, record->batch);
+    add_header(headers, HEADER_STATUS, record->status);
+    add_header(headers, HEADER_TRACEPARENT, record->traceparent);
+    add_header(headers, HEADER_CORRELATION, record->correlation);
+    rd_kafka_resp_err_t failure = rd_kafka_producev(
+        broker->producer, RD_KAFKA_V_TOPIC(record->topic), RD_KAFKA_V_KEY(record->key.data, record->key.size),
+        RD_KAFKA_V_VALUE((void *)record->value.data, record->value.size),
+        RD_KAFKA_V_MSGFLAGS(record->is_copied ? RD_KAFKA_MSG_F_COPY : 0), RD_KAFKA_V_HEADERS(headers),
+        RD_KAFKA_V_OPAQUE(delivery), RD_KAFKA_V_END);
+    if (failure) {
+        rd_kafka_headers_destroy(headers);
+        delivery->report(delivery, failure);
+    }
+}
+
+rd_kafka_t *broker_lend(struct broker *broker)
+{
+    broker->is_lent = true;
     return broker->producer;
+}
+
+void broker_give_back(struct broker *broker)
+{
+    broker->is_lent = false;
 }
 
 int broker_check_health(const struct broker *broker, struct error *error)

@@ -1,6 +1,7 @@
 /* A daemon's producer, and its watch on the broker and the namespace's topics. */
 #pragma once
 
+#include "common/base/slice.h"
 #include "common/kafka/kafka.h"
 #include "common/loop/loop.h"
 #include "common/protocol/topics.h"
@@ -15,9 +16,6 @@ struct broker;
 struct broker_hooks {
     /* Kafka answers and the topics exist, for the first time or again. */
     void (*up)(void *context);
-
-    /* For each record that was handed to broker_producer(), with its opaque. */
-    void (*delivered)(void *opaque, rd_kafka_resp_err_t failure);
 };
 
 /* A configuration whose log goes to ours. */
@@ -30,7 +28,23 @@ int broker_new(struct event_base *base, const struct settings *settings, const s
 /* Records that are still under way fail first. Accepts NULL. */
 void broker_destroy(struct broker *broker);
 
-/* For one record to that topic. Not to be kept, as the producer is replaced at times. */
-rd_kafka_t *broker_producer(struct broker *broker, const char *topic);
+struct outgoing {
+    const char *topic;
+    struct slice key, value;
+    bool is_copied;                                           /* else the value must last until the report */
+    struct slice id, batch, status, traceparent, correlation; /* the headers, where they are not absent */
+};
+
+/* The first member of whatever waits for a record's report. */
+struct delivery {
+    void (*report)(struct delivery *delivery, rd_kafka_resp_err_t failure);
+};
+
+/* The report comes once, possibly before this returns. */
+void broker_produce(struct broker *broker, const struct outgoing *record, struct delivery *delivery);
+
+/* For another thread's questions. The producer, which is replaced at times, stays until it is given back. */
+rd_kafka_t *broker_lend(struct broker *broker);
+void broker_give_back(struct broker *broker);
 
 int broker_check_health(const struct broker *broker, struct error *error);

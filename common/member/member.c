@@ -22,10 +22,22 @@ static void leave_now(void *context)
         store_leave(member->store, on_left, member);
 }
 
+static bool has_published_all(const struct member *member)
+{
+    return outbox_is_empty(member->outbox) && member->crier.count == 0;
+}
+
+static void on_events_published(void *context)
+{
+    struct member *member = context;
+    if (member->leaving && has_published_all(member))
+        leave_now(member);
+}
+
 static void on_change(void *context)
 {
     struct member *member = context;
-    if (member->leaving && outbox_is_empty(member->outbox))
+    if (member->leaving && has_published_all(member))
         leave_now(member);
     else
         member->hooks->changed(member->context);
@@ -35,7 +47,7 @@ void member_leave(struct member *member)
 {
     if (!TAKE_AND_LEAVE(member->leaving, true))
         trigger_after(member->impatient, LEAVE_PATIENCE_MS);
-    if (outbox_is_empty(member->outbox))
+    if (has_published_all(member))
         leave_now(member);
 }
 
@@ -138,7 +150,7 @@ int member_open(struct member *member, struct event_base *base, const struct set
         .woken = on_woken,
         .refused = on_refused,
     };
-    static const struct broker_hooks broker_hooks = {.up = on_broker_up, .delivered = outbox_on_delivery};
+    static const struct broker_hooks broker_hooks = {.up = on_broker_up};
 
     member->base = base;
     member->hooks = hooks;
@@ -150,6 +162,11 @@ int member_open(struct member *member, struct event_base *base, const struct set
         broker_new(base, settings, &broker_hooks, member, &member->broker, error) < 0)
         return -error->number;
     member->outbox = outbox_new(base, settings, member->store, member->broker, on_change, member);
+    struct topic_names topics;
+    topic_names_init(&topics, settings->namespace);
+    member->crier.broker = member->broker;
+    member->crier.emptied = trigger_new(base, on_events_published, member);
+    memcpy(member->crier.topic, topics.of[TOPIC_EVENTS], TOPIC_NAME_SIZE);
     return settings->http ? http_server_new(base, settings->http, check_ready, member, &member->http, error)
                           : 0;
 }
@@ -167,6 +184,7 @@ void member_close(struct member *member)
     store_destroy(member->store);
     broker_destroy(member->broker);
     outbox_destroy(member->outbox);
+    trigger_destroy(member->crier.emptied);
     trigger_destroy(member->terminated);
     trigger_destroy(member->interrupted);
     trigger_destroy(member->impatient);

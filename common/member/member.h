@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/http/server.h"
+#include "common/member/crier.h"
 #include "common/member/outbox.h"
 
 /* Those marked optional may be NULL. See `struct store_hooks` for the first five. */
@@ -30,6 +31,7 @@ struct member {
     struct store *store;
     struct broker *broker;
     struct outbox *outbox;
+    struct crier crier;
     bool topics_exist; /* Kafka has answered at least once */
     bool stopping;     /* take no new work, then call member_leave() */
 

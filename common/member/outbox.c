@@ -29,6 +29,7 @@ enum letter_state {
 };
 
 struct letter {
+    struct delivery delivery;
     TAILQ_ENTRY(letter) link;
     struct outbox *outbox;
     enum letter_state state;
@@ -58,8 +59,15 @@ bool outbox_is_empty(const struct outbox *outbox)
     return outbox->count == 0;
 }
 
+static void settle(struct letter *letter, bool delivered)
+{
+    if (letter->posting.settled)
+        TAKE_AND_LEAVE(letter->posting.settled, NULL)(letter->posting.context, delivered);
+}
+
 static void discard(struct letter *letter)
 {
+    settle(letter, false);
     struct outbox *outbox = letter->outbox;
     if (outbox_is_full(outbox) || outbox->count == 1)
         trigger_soon(outbox->notify);
@@ -83,12 +91,6 @@ static void mark_delivered(struct letter *letter)
     trigger_after_at_most(letter->outbox->finish, FINISH_DELAY_MS);
 }
 
-static void add_header(rd_kafka_headers_t *headers, const char *name, struct slice value)
-{
-    if (value.data)
-        rd_kafka_header_add(headers, name, -1, value.data, (ssize_t)value.size);
-}
-
 static void topic_of(const struct outbox *outbox, const struct outcome *outcome, char topic[TOPIC_NAME_SIZE])
 {
     struct slice name =
@@ -106,23 +108,18 @@ static void produce(struct letter *letter)
     }
     char topic[TOPIC_NAME_SIZE];
     topic_of(letter->outbox, &outcome, topic);
-    rd_kafka_headers_t *headers = rd_kafka_headers_new(5);
-    add_header(headers, HEADER_ID, outcome.id);
-    add_header(headers, HEADER_BATCH, outcome.batch);
-    add_header(headers, HEADER_STATUS, outcome.status);
-    add_header(headers, HEADER_TRACEPARENT, outcome.headers.traceparent);
-    add_header(headers, HEADER_CORRELATION, outcome.headers.correlation);
-
+    struct outgoing record = {
+        .topic = topic,
+        .key = outcome.key,
+        .value = outcome.value,
+        .id = outcome.id,
+        .batch = outcome.batch,
+        .status = outcome.status,
+        .traceparent = outcome.headers.traceparent,
+        .correlation = outcome.headers.correlation,
+    };
     letter->state = PRODUCING;
-    rd_kafka_resp_err_t failure =
-        rd_kafka_producev(broker_producer(letter->outbox->broker, topic), RD_KAFKA_V_TOPIC(topic),
-                          RD_KAFKA_V_KEY(outcome.key.data, outcome.key.size),
-                          RD_KAFKA_V_VALUE((void *)outcome.value.data, outcome.value.size),
-                          RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_OPAQUE(letter), RD_KAFKA_V_END);
-    if (failure) {
-        rd_kafka_headers_destroy(headers);
-        outbox_on_delivery(letter, failure);
-    }
+    broker_produce(letter->outbox->broker, &record, &letter->delivery);
 }
 
 static void on_recorded(void *context, enum store_answer answer)
@@ -169,6 +166,7 @@ static bool amend(struct letter *letter, rd_kafka_resp_err_t failure)
     } else if (failure == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE) {
         result_append_undeliverable(&value, outcome.value, rd_kafka_err2str(failure));
         outcome.status = slice_of("error");
+        settle(letter, false);
         if (value.size >= outcome.value.size)
             return false;
     } else {
@@ -186,12 +184,22 @@ static bool amend(struct letter *letter, rd_kafka_resp_err_t failure)
     return true;
 }
 
-void outbox_on_delivery(void *opaque, rd_kafka_resp_err_t failure)
+/* An event has no other topic to go to, and is not worth waiting for. */
+static bool is_refused_event(const struct letter *letter, rd_kafka_resp_err_t failure)
 {
-    struct letter *letter = opaque;
+    struct outcome outcome;
+    return !is_passing(failure) && outcome_decode(buffer_slice(&letter->posting.outcome), &outcome) &&
+           !outcome.status.data;
+}
+
+static void on_delivery(struct delivery *delivery, rd_kafka_resp_err_t failure)
+{
+    struct letter *letter = (struct letter *)delivery;
+    if (!failure)
+        settle(letter, true);
     if (letter->forgotten) {
         discard(letter);
-    } else if (!failure) {
+    } else if (!failure || is_refused_event(letter, failure)) {
         mark_delivered(letter);
     } else if (amend(letter, failure)) {
         letter->state = UNRECORDED;
@@ -252,7 +260,7 @@ void outbox_resume(struct outbox *outbox)
 void outbox_post(struct outbox *outbox, struct posting *posting)
 {
     struct letter *letter = NEW(struct letter);
-    *letter = (struct letter){.outbox = outbox, .state = UNRECORDED, .posting = *posting};
+    *letter = (struct letter){.delivery = {on_delivery}, .outbox = outbox, .state = UNRECORDED, .posting = *posting};
     posting->outcome = (struct buffer){0};
     json_incref(letter->posting.description);
     TAILQ_INSERT_TAIL(&outbox->letters, letter, link);

@@ -22,12 +22,13 @@ struct posting {
     bool is_recorded;
     json_t *description; /* as in `struct recording` */
     enum verdict session_end;
+
+    /* May be NULL. Runs once, when Kafka has the outcome as it is here, or will not get it from this member. */
+    void (*settled)(void *context, bool delivered);
+    void *context;
 };
 
 void outbox_post(struct outbox *outbox, struct posting *posting);
-
-/* For the broker's `delivered` hook. */
-void outbox_on_delivery(void *opaque, rd_kafka_resp_err_t failure);
 
 /* Repeats whatever failed. For when the store has joined. */
 void outbox_resume(struct outbox *outbox);

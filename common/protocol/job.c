@@ -21,11 +21,18 @@ enum {
 UUID_DEFINE(uuid_space, 0x5a, 0x4d, 0x71, 0x0e, 0x93, 0x2c, 0x4b, 0x6f, 0xa1, 0x58, 0xc7, 0x3e, 0x0b, 0xd4,
             0x92, 0x17);
 
+json_t *source_to_json(const struct source *source)
+{
+    return json_pack("{ss si sI sI}", "topic", source->topic, "partition", (int)source->partition, "offset",
+                     (json_int_t)source->offset, "timestamp", (json_int_t)source->timestamp);
+}
+
 void job_release(struct job *job)
 {
     json_decref(job->document);
     buffer_release(&job->id_json);
     buffer_release(&job->meta_json);
+    buffer_release(&job->target_json);
     *job = (struct job){0};
 }
 
@@ -39,14 +46,24 @@ struct slice job_tenant(const struct job *job)
     return job->tenant.data ? job->tenant : slice_of(DEFAULT_TENANT);
 }
 
-/* Sets the field to a UUID that is the same wherever and whenever it is derived from `seed`. */
-static struct slice derive_field(struct job *job, const char *name, const char *purpose, struct slice seed)
+/* A UUID that is the same wherever and whenever it is derived from `seed`. */
+static void derive(const char *purpose, struct slice seed, char text[DERIVED_NAME_SIZE])
 {
     uuid_t space, uuid;
-    char text[UUID_STR_LEN];
     uuid_generate_sha1(space, uuid_space, purpose, strlen(purpose));
     uuid_generate_sha1(uuid, space, seed.data, seed.size);
     uuid_unparse_lower(uuid, text);
+}
+
+void session_of_reuse_key(struct slice reuse_key, char name[DERIVED_NAME_SIZE])
+{
+    derive("reuse_key", reuse_key, name);
+}
+
+static struct slice derive_field(struct job *job, const char *name, const char *purpose, struct slice seed)
+{
+    char text[DERIVED_NAME_SIZE];
+    derive(purpose, seed, text);
     json_object_set_new(job->document, name, json_string(text));
     return json_slice(job_field(job, name));
 }
@@ -233,5 +250,7 @@ bool job_parse(struct slice record, const struct source *source, size_t max_reco
     if (!shape_check(job->op->shape, job->document, problem))
         return false;
     read_settings(job);
+    if (job->op->id == OP_ID_cancel && json_is_number(job_field(job, "target")))
+        json_text_append_compact(&job->target_json, json_text_member(record, "target"));
     return true;
 }

@@ -22,6 +22,8 @@ struct source {
     int64_t timestamp;
 };
 
+json_t *source_to_json(const struct source *source);
+
 /* How long ago the record was produced; 0 if it does not say. */
 static inline double source_age_ms(const struct source *source, int64_t now_ms)
 {
@@ -36,6 +38,7 @@ struct job {
 
     struct buffer id_json; /* as they were written, since jansson would change some numbers */
     struct buffer meta_json;
+    struct buffer target_json; /* only where it is a number */
     struct slice id; /* as a record's key or header */
     struct slice batch;
     struct slice tenant;
@@ -64,6 +67,13 @@ json_t *job_field(const struct job *job, const char *name);
 
 /* The tenant that it names, else the default one. */
 struct slice job_tenant(const struct job *job);
+
+enum {
+    DERIVED_NAME_SIZE = 37,
+};
+
+/* The name of the session that session.create gives for this key. */
+void session_of_reuse_key(struct slice reuse_key, char name[DERIVED_NAME_SIZE]);
 
 /* Whether its operation has any of them. */
 static inline bool job_has_trait(const struct job *job, unsigned traits)

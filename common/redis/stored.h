@@ -15,7 +15,7 @@ struct stored_record {
     struct slice value;
 };
 
-/* A result as a Kafka record. */
+/* A result as a Kafka record. One with no status is an event instead. */
 struct outcome {
     struct slice reply_topic; /* absent for the namespace's own result topic */
     struct slice key;

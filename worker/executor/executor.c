@@ -98,17 +98,17 @@ void executor_settle(struct executor *executor, const char *key, int64_t epoch, 
         TAKE_AND_LEAVE(session->on_delivery, NULL)(session, delivered);
 }
 
-void executor_drop_session(struct executor *executor, const char *key, int64_t epoch)
+void executor_drop_session(struct executor *executor, const char *key, int64_t epoch, enum verdict end)
 {
     struct session *session = map_find(&executor->sessions, key);
     if (session && session->epoch == epoch)
-        session_drop(session);
+        session_drop(session, end);
 }
 
 void executor_drop_all_sessions(struct executor *executor)
 {
     for (struct session *session; (session = map_any(&executor->sessions));)
-        session_drop(session);
+        session_drop(session, VERDICT_NONE);
 }
 
 struct session_walk {

@@ -22,6 +22,8 @@ struct ticket {
     bool is_aside;           /* it runs beside its session's current job */
     struct problem *refusal; /* NULL, or taken: the job is answered with this, and need not be valid */
     void *handle;            /* the front end's own */
+
+    struct slice traceparent, correlation; /* the job's headers, which last until it has finished */
 };
 
 /* What became of a job's session. */
@@ -69,8 +71,11 @@ void executor_cancel(struct task *task);
 /* Says whether the result that a session awaits is safe with its reader, or never will be. */
 void executor_settle(struct executor *executor, const char *key, int64_t epoch, bool delivered);
 
-/* Destroys the session of that epoch, if it is there. A job of its that is running gets `session_lost`. */
-void executor_drop_session(struct executor *executor, const char *key, int64_t epoch);
+/*
+ * Destroys the session of that epoch, if it is there. A job of its that is running gets `session_lost`. `end`
+ * is for its last event; with VERDICT_NONE it has none, because the session is no longer this worker's.
+ */
+void executor_drop_session(struct executor *executor, const char *key, int64_t epoch, enum verdict end);
 void executor_drop_all_sessions(struct executor *executor);
 
 typedef void executor_session_fn(void *context, const char *key, int64_t epoch, const json_t *description);

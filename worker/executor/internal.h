@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/base/map.h"
+#include "worker/executor/events.h"
 #include "worker/executor/executor.h"
 #include "worker/executor/gpus.h"
 #include "worker/executor/policy.h"
@@ -22,6 +23,7 @@ struct executor {
     struct profiles *profiles;
     struct policy policy;
     struct gpus gpus;
+    struct events events;
     struct trigger *room_freed;
     struct limits ceilings;
     struct limits default_limits;

@@ -43,7 +43,7 @@ static void on_sandbox_lost(void *context, enum sandbox_loss loss, const char *r
     AUTO_FREE char *key = alloc_string(session->key);
     int64_t epoch = session->epoch;
     log_warning("session %s lost its sandbox: %s", key, reason);
-    session_destroy(session);
+    session_destroy(session, VERDICT_SESSION_LOST);
     executor->hooks->session_lost(executor->context, key, epoch);
 }
 
@@ -74,7 +74,7 @@ struct session *session_new(struct enclosure *enclosure, const struct job *job,
     return session;
 }
 
-void session_destroy(struct session *session)
+void session_destroy(struct session *session, enum verdict end)
 {
     map_remove(&session->executor->sessions, &session->entry);
     while (!SLIST_EMPTY(&session->parts)) {
@@ -82,6 +82,7 @@ void session_destroy(struct session *session)
         SLIST_REMOVE_HEAD(&session->parts, link);
         part->kind->release(part->state);
     }
+    events_session_ended(session, end);
     session_settled(session);
     trigger_destroy(session->expiry);
     enclosure_destroy(session->enclosure);
@@ -91,12 +92,13 @@ void session_destroy(struct session *session)
     free(session);
 }
 
-void session_drop(struct session *session)
+void session_drop(struct session *session, enum verdict end)
 {
+    session->is_announced &= end != VERDICT_NONE;
     if (session->task)
         task_lose_sandbox(session->task, SANDBOX_DIED, "the worker gave it up");
     else
-        session_destroy(session);
+        session_destroy(session, end);
 }
 
 void *session_find_part(const struct session *session, const struct session_part_kind *kind)

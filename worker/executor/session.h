@@ -39,6 +39,7 @@ struct session {
     struct trigger *expiry;
 
     SLIST_HEAD(, session_part) parts; /* newest first */
+    bool is_announced;
     bool is_unsettled;
     session_delivery_fn *on_delivery;
 };
@@ -47,11 +48,11 @@ struct session {
 struct session *session_new(struct enclosure *enclosure, const struct job *job,
                             const struct language *language, int64_t epoch);
 
-/* Its task, if any, must have let go. */
-void session_destroy(struct session *session);
+/* Its task, if any, must have let go. `end` is as for executor_drop_session(). */
+void session_destroy(struct session *session, enum verdict end);
 
 /* Destroys it, and ends its task with `session_lost`. */
-void session_drop(struct session *session);
+void session_drop(struct session *session, enum verdict end);
 
 /* Zeroed when it is first asked for. */
 void *session_part(struct session *session, const struct session_part_kind *kind);

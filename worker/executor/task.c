@@ -36,6 +36,7 @@ void task_destroy(struct task *task)
         task->executor->slots_used--;
     trigger_destroy(task->report);
     release_steps(task);
+    events_close(task->feed);
     json_decref(task->description);
     result_release(&task->result);
     job_release(&task->job);
@@ -73,7 +74,7 @@ static struct session *let_go_of_session(struct task *task)
 void task_end_session(struct task *task, enum verdict end)
 {
     task_set_step_state(task, NULL, NULL);
-    session_destroy(let_go_of_session(task));
+    session_destroy(let_go_of_session(task), end);
     task->session_end = end;
     if (end == VERDICT_NONE)
         task->result.session_created = false;
@@ -117,11 +118,16 @@ static void finish(struct task *task)
             usage_add(&task->session->usage, &task->result.compile->usage);
         if (task->result.ran)
             usage_add(&task->session->usage, &task->result.usage);
+        events_session_created(task->session);
         session_renew(task->session);
         task->awaits_delivery = task->session->is_unsettled;
         let_go_of_session(task);
+    } else if (task->ticket.is_aside && session_of(task)) {
+        session_renew(session_of(task));
     }
     release_steps(task);
+    if (task->feed)
+        result_add_extra(&task->result, "events", json_integer(events_close(TAKE_PTR(task->feed))));
 
     task->report = trigger_new(task->executor->base, on_report, task);
     trigger_soon(task->report);
@@ -130,6 +136,9 @@ static void finish(struct task *task)
 void task_resume(struct task *task)
 {
     task->interrupt = NULL;
+    /* Its sandbox is up by now, but a session.create may yet be refused. */
+    if (task->session && !job_has_trait(&task->job, OP_STARTS_AFRESH))
+        events_session_created(task->session);
     while (*task->next_step && !task->stopped && task->result.problem.code == PROBLEM_NONE) {
         if (task->cancelled) {
             if (!task->result.ran)
@@ -242,7 +251,7 @@ struct task *executor_start(struct executor *executor, struct job *job, const st
     /* A new lease means that the front end has written off whatever had this name before. */
     struct session *earlier = ticket->opens_session ? session_of(task) : NULL;
     if (earlier)
-        session_drop(earlier);
+        session_drop(earlier, VERDICT_NONE);
 
     task_resume(task);
     return task;

@@ -8,6 +8,7 @@
 #include "common/log/log.h"
 #include "common/member/member.h"
 #include "common/protocol/session_key.h"
+#include "worker/executor/events.h"
 
 #include <sys/queue.h>
 
@@ -19,7 +20,7 @@ enum {
 /* A job that the executor has. */
 struct claim {
     LIST_ENTRY(claim) link;
-    int64_t number;
+    int64_t number, epoch;
     struct task *task;
     struct echoed_headers headers; /* owned */
     bool is_void;                  /* Redis has given it to others, or forgotten it */
@@ -38,16 +39,12 @@ struct queue_front {
     bool hurried;
 };
 
-struct expiry {
-    struct queue_front *front;
+/* For an answer that comes when the session may be gone. */
+struct session_name {
+    struct executor *executor;
     int64_t epoch;
     char key[SESSION_KEY_SIZE];
 };
-
-static struct slice copy_of(struct slice text)
-{
-    return (struct slice){text.data ? alloc_copy(text.data, text.size) : NULL, text.size};
-}
 
 static void claim_destroy(struct claim *claim)
 {
@@ -66,8 +63,9 @@ static void start_job(struct queue_front *front, const struct taken_job *taken, 
 
     struct claim *claim = NEW(struct claim);
     claim->number = taken->number;
+    claim->epoch = taken->epoch;
     claim->headers =
-        (struct echoed_headers){copy_of(record.headers.traceparent), copy_of(record.headers.correlation)};
+        (struct echoed_headers){alloc_slice(record.headers.traceparent), alloc_slice(record.headers.correlation)};
     LIST_INSERT_HEAD(&front->claims, claim, link);
     struct ticket ticket = {
         .attempt = taken->attempt,
@@ -77,6 +75,8 @@ static void start_job(struct queue_front *front, const struct taken_job *taken, 
         .is_aside = taken->is_aside,
         .refusal = is_good ? NULL : &problem,
         .handle = claim,
+        .traceparent = claim->headers.traceparent,
+        .correlation = claim->headers.correlation,
     };
     claim->task = executor_start(front->executor, &job, &ticket);
 }
@@ -175,17 +175,37 @@ static bool give_back(struct queue_front *front, const struct claim *claim, cons
     return true;
 }
 
+static void on_settled(void *context, bool delivered)
+{
+    AUTO_FREE struct session_name *name = context;
+    executor_settle(name->executor, name->key, name->epoch, delivered);
+}
+
+static void settle_on_delivery(struct queue_front *front, const struct claim *claim, const struct job *job,
+                               struct posting *posting)
+{
+    struct session_name *name = NEW(struct session_name);
+    *name = (struct session_name){.executor = front->executor, .epoch = claim->epoch};
+    session_key_of(job, name->key);
+    posting->settled = on_settled;
+    posting->context = name;
+}
+
 static void on_finished(void *context, void *handle, const struct job *job, const struct result *result,
                         const struct session_report *session)
 {
     struct queue_front *front = context;
     struct claim *claim = handle;
+    struct posting posting = {
+        .number = claim->number, .description = session->description, .session_end = session->end};
+    if (session->awaits_delivery)
+        settle_on_delivery(front, claim, job, &posting);
     if (!claim->is_void && !give_back(front, claim, job, result)) {
-        struct posting posting = {
-            .number = claim->number, .description = session->description, .session_end = session->end};
         outcome_encode_result(job, result, &claim->headers, (size_t)front->settings->max_record_bytes,
                               &posting.outcome);
         outbox_post(front->member.outbox, &posting);
+    } else if (posting.settled) {
+        posting.settled(posting.context, false);
     }
     claim_destroy(claim);
     if (LIST_EMPTY(&front->claims))
@@ -202,10 +222,10 @@ static void on_session_opened(void *context, const char *key, int64_t epoch, con
 
 static void on_expiry_answered(void *context, enum store_answer answer)
 {
-    AUTO_FREE struct expiry *expiry = context;
+    AUTO_FREE struct session_name *expiry = context;
     if (answer == STORE_YES) {
         log_debug("session %s has expired", expiry->key);
-        executor_drop_session(expiry->front->executor, expiry->key, expiry->epoch);
+        executor_drop_session(expiry->executor, expiry->key, expiry->epoch, VERDICT_SESSION_EXPIRED);
     }
 }
 
@@ -215,8 +235,8 @@ static void on_session_due(void *context, const char *key, int64_t epoch)
     struct queue_front *front = context;
     if (!store_is_joined(front->member.store))
         return;
-    struct expiry *expiry = NEW(struct expiry);
-    *expiry = (struct expiry){.front = front, .epoch = epoch};
+    struct session_name *expiry = NEW(struct session_name);
+    *expiry = (struct session_name){.executor = front->executor, .epoch = epoch};
     snprintf(expiry->key, sizeof expiry->key, "%s", key);
     store_end_session(front->member.store, key, epoch, VERDICT_SESSION_EXPIRED, on_expiry_answered, expiry);
 }
@@ -246,7 +266,7 @@ static void on_take_stock(void *context, struct stock *stock)
 static void on_session_refused(void *context, const char *key, int64_t epoch)
 {
     struct queue_front *front = context;
-    executor_drop_session(front->executor, key, epoch);
+    executor_drop_session(front->executor, key, epoch, VERDICT_NONE);
 }
 
 /* The worker joins again only when these jobs have ended, so that a session never has two at once. */
@@ -289,8 +309,19 @@ static int check_ready(void *context, struct error *reason)
     return front->was_accepting ? 0 : error_set(reason, EAGAIN, "finding out which languages can run");
 }
 
+static bool has_room_for_events(void *crier)
+{
+    return crier_has_room(crier);
+}
+
+static void publish_event(void *crier, const struct event_record *record)
+{
+    crier_publish(crier, record);
+}
+
 static void queue_front_release(struct queue_front *front)
 {
+    events_set_sink(front->executor, NULL, NULL);
     member_close(&front->member);
     for (struct claim *claim = LIST_FIRST(&front->claims), *next; claim; claim = next) {
         next = LIST_NEXT(claim, link);
@@ -331,6 +362,7 @@ int queue_front_run(struct event_base *base, const struct settings *settings, st
     struct membership membership = {PROGRAM_WORKER, settings->id};
     if (member_open(&front.member, base, settings, &membership, &member_hooks, &front, error) < 0)
         return -error->number;
+    events_set_sink(executor, &(struct event_sink){has_room_for_events, publish_event, false}, &front.member.crier);
     log_info("worker %s has %lld slots on the %s runtime", settings->id, (long long)settings->slots,
              settings->runtime);
     return member_run(&front.member, error);

@@ -213,7 +213,7 @@ static void on_session_due(void *context, const char *key, int64_t epoch)
     struct schedule *schedule = context;
     struct lease *lease = map_find(&schedule->leases, key);
     if (lease && lease->jobs == 0) {
-        executor_drop_session(schedule->executor, key, epoch);
+        executor_drop_session(schedule->executor, key, epoch, VERDICT_SESSION_EXPIRED);
         end_lease(schedule, lease, VERDICT_SESSION_EXPIRED);
     }
 }

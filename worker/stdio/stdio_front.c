@@ -8,6 +8,7 @@
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
 #include "common/loop/loop.h"
+#include "worker/executor/events.h"
 #include "worker/stdio/schedule.h"
 
 #include <event2/buffer.h>
@@ -86,6 +87,20 @@ static void on_answer(void *context, const struct job *job, const struct result 
     front->unfinished_jobs--;
     front->unfinished_bytes -= weight;
     trigger_soon(front->advance);
+}
+
+static bool has_room_for_events(void *context)
+{
+    const struct stdio_front *front = context;
+    return evbuffer_get_length(front->output) < MAX_UNWRITTEN_BYTES / 8;
+}
+
+static void write_event(void *context, const struct event_record *record)
+{
+    struct stdio_front *front = context;
+    alloc_require(evbuffer_add(front->output, record->value.data, record->value.size) == 0 &&
+                  evbuffer_add(front->output, "\n", 1) == 0);
+    await(front->writable);
 }
 
 static void take_job(struct stdio_front *front, struct slice line)
@@ -210,10 +225,12 @@ int stdio_front_run(struct event_base *base, const struct settings *settings, st
     struct trigger *terminated = trigger_new_signal(base, SIGTERM, on_signal, &front);
     struct trigger *interrupted = trigger_new_signal(base, SIGINT, on_signal, &front);
 
+    events_set_sink(executor, &(struct event_sink){has_room_for_events, write_event, !settings->events}, &front);
     await(front.reader_gone);
     await(front.readable);
     event_base_dispatch(base);
 
+    events_set_sink(executor, NULL, NULL);
     trigger_destroy(interrupted);
     trigger_destroy(terminated);
     event_free(front.reader_gone);
