@@ -20,6 +20,9 @@ function(sandq_target target)
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes -Wmissing-prototypes
     -fstack-protector-strong -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
+  if(CMAKE_C_COMPILER_ID MATCHES Clang)
+    target_compile_options(${target} PRIVATE -Wno-missing-field-initializers) # it flags libseccomp's macros
+  endif()
   if(SANDQ_WERROR)
     target_compile_options(${target} PRIVATE -Werror)
   endif()

@@ -98,7 +98,8 @@ static void on_done(void *owner, CURLcode result)
     struct call *call = owner;
     struct error error;
     struct reply reply = {.body = buffer_slice(&call->received)};
-    AUTO_JSON json_t *json = reply.json = json_text_parse(reply.body, &error);
+    AUTO_JSON json_t *json = json_text_parse(reply.body, &error);
+    reply.json = json;
     if (result == CURLE_OK)
         curl_easy_getinfo(call->transfer, CURLINFO_RESPONSE_CODE, &reply.status);
     if (judge(call, result, &reply, &error) < 0)
