@@ -20,7 +20,7 @@ sandq_common(kafka SOURCES kafka/admin.c kafka/kafka.c LINKS sandq_config sandq_
 
 # Only programs link these.
 sandq_common(program SOURCES base/alloc.c base/string_list.c config/daemon.c log/log.c LINKS sandq_config)
-sandq_common(loop SOURCES loop/loop.c loop/offload.c LINKS sandq_program PkgConfig::EVENT Threads::Threads)
+sandq_common(loop SOURCES loop/*.c LINKS sandq_program PkgConfig::EVENT Threads::Threads)
 
 sandq_common(redis
   SOURCES redis/*.c

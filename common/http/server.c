@@ -1,6 +1,7 @@
 #include "common/http/server.h"
 
 #include "common/base/alloc.h"
+#include "common/loop/listen.h"
 #include "common/protocol/json_text.h"
 
 #include <event2/buffer.h>
@@ -52,26 +53,12 @@ static void on_other(struct evhttp_request *request, UNUSED void *context)
     reply(request, HTTP_NOTFOUND, json_pack("{ss}", "error", "the routes are /healthz and /readyz"));
 }
 
-static int listen_at(struct evhttp *http, const char *address, struct error *error)
-{
-    const char *colon = strrchr(address, ':');
-    char *end = NULL;
-    long port = colon ? strtol(colon + 1, &end, 10) : 0;
-    if (port < 1 || port > UINT16_MAX || *end != '\0')
-        return error_set(error, EINVAL, "--http must be HOST:PORT or :PORT, not '%s'", address);
-
-    size_t size = (size_t)(colon - address);
-    bool bracketed = size >= 2 && address[0] == '[' && colon[-1] == ']';
-    AUTO_FREE char *host = bracketed ? alloc_copy(address + 1, size - 2) : alloc_copy(address, size);
-    errno = EADDRNOTAVAIL; /* what it means when the host's name is not found */
-    if (evhttp_bind_socket(http, size > 0 ? host : "0.0.0.0", (uint16_t)port) < 0)
-        return error_errno(error, "cannot listen at %s", address);
-    return 0;
-}
-
 int http_server_new(struct event_base *base, const char *address, readiness_fn *check_ready, void *context,
                     struct http_server **server, struct error *error)
 {
+    int fd;
+    if (listen_at("--http", address, &fd, error) < 0)
+        return -error->number;
     struct http_server *made = NEW(struct http_server);
     *made = (struct http_server){alloc_checked(evhttp_new(base)), check_ready, context};
     evhttp_set_allowed_methods(made->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
@@ -81,10 +68,7 @@ int http_server_new(struct event_base *base, const char *address, readiness_fn *
     evhttp_set_cb(made->http, "/healthz", on_healthz, made);
     evhttp_set_cb(made->http, "/readyz", on_readyz, made);
     evhttp_set_gencb(made->http, on_other, made);
-    if (listen_at(made->http, address, error) < 0) {
-        http_server_destroy(made);
-        return -error->number;
-    }
+    alloc_require(evhttp_accept_socket(made->http, fd) == 0);
     *server = made;
     return 0;
 }

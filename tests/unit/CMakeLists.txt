@@ -1,6 +1,7 @@
 add_subdirectory(client)
 add_subdirectory(common)
 add_subdirectory(dispatcher)
+add_subdirectory(endpoints)
 add_subdirectory(engine)
 add_subdirectory(images)
 add_subdirectory(languages)

@@ -1,6 +1,7 @@
 #include "common/base/alloc.h"
 #include "common/log/log.h"
 #include "common/protocol/json_text.h"
+#include "worker/endpoints/endpoints.h"
 #include "worker/executor/task.h"
 
 enum {
@@ -61,6 +62,7 @@ int executor_open(struct event_base *base, const struct settings *settings, stru
     if (policy_open(&made->policy, settings, error) < 0 ||
         packages_open(settings, &made->packages, error) < 0 ||
         runtime_open(base, settings, &made->runtime, error) < 0 ||
+        endpoints_open(base, settings, &made->endpoints, error) < 0 ||
         network_open(base, settings, &made->network, error) < 0 ||
         languages_open(base, settings, made->runtime, &made->languages, error) < 0)
         return -error->number;
@@ -78,6 +80,7 @@ void executor_close(struct executor *executor)
         task_destroy(TAILQ_FIRST(&executor->tasks));
     languages_close(executor->languages);
     runtime_close(executor->runtime);
+    endpoints_close(executor->endpoints);
     network_close(executor->network);
     packages_close(executor->packages);
     policy_release(&executor->policy);
