@@ -1,9 +1,10 @@
-# Python with pip, numpy and matplotlib; Node with npm, and esbuild for TypeScript; bash.
+# An image that jobs run in: Debian, and the packages that NAME/packages lists.
 
 ARG BASE=debian:bookworm-slim
 FROM $BASE
 
-COPY packages /usr/local/share/sandq/packages
+ARG NAME=default
+COPY $NAME/packages /usr/local/share/sandq/packages
 RUN apt-get update && \
     DEBIAN_FRONTEND=noninteractive xargs apt-get install --yes --no-install-recommends \
         </usr/local/share/sandq/packages && \
