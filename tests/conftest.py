@@ -13,6 +13,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--engines", action="store_true", help="run every test on Docker and Podman, and the slow ones"
     )
+    parser.addoption("--soak", action="store_true", help="run the long tests of memory, and no others")
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -33,6 +34,8 @@ def variant(item):
 
 
 def is_wanted(item, runtime):
+    if bool(item.get_closest_marker("soak")) != item.config.getoption("soak"):
+        return False
     only = item.get_closest_marker("runtimes")
     if only and runtime not in only.args:
         return False

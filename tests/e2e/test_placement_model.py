@@ -39,14 +39,18 @@ def judge(result, able):
     return able[result["worker"]]
 
 
-@pytest.mark.parametrize("seed", [1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 9))])
+@pytest.mark.parametrize(
+    "seed", [1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 9))]
+)
 def test_each_job_goes_to_an_able_worker_and_each_session_to_the_least_loaded(make_cluster, seed):
     chance = random.Random(seed)
     cluster = make_cluster(workers=0, placement_wait_ms=0)
     fleet = {}
     for _ in range(4):
         worker = Worker(some_labels(chance, 3), chance.randint(1, 4), chance.randint(0, 5))
-        fleet[cluster.add_worker(label=worker.labels, slots=worker.slots, max_sessions=worker.room).name] = worker
+        fleet[cluster.add_worker(label=worker.labels, slots=worker.slots, max_sessions=worker.room).name] = (
+            worker
+        )
 
     for step in range(40):
         # A job counts towards its worker's load until Kafka has confirmed its result.

@@ -65,6 +65,10 @@ run_e2e() {
     count_pytest "end-to-end tests" "${pytest[@]}" "${whole_matrix[@]}" "$@"
 }
 
+run_soak() {
+    count_pytest "the soak" "${pytest[@]}" --soak --capture=no "$@"
+}
+
 run_qemu() {
     (($#)) || set -- tests/e2e/test_{limits,usage,doctor}.py
     install_missing "${qemu_packages[@]}"
