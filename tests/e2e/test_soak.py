@@ -1,4 +1,4 @@
-"""Memory does not grow with the backlog or with history. `tests/run --soak` runs these and prints the figures."""
+"""Memory grows with neither the backlog nor history. `tests/run --soak` runs these, and prints figures."""
 
 import json
 import subprocess
@@ -25,7 +25,7 @@ def redis_memory(redis):
 
 
 def jobs_in_redis(cluster):
-    return sum(":job:" in key for key in cluster.keys())  # noqa: SIM118
+    return sum(":job:" in key for key in cluster.keys())
 
 
 def memory_with_backlog(make_cluster, redis, count):
@@ -57,7 +57,7 @@ def test_a_backlog_stays_in_kafka(make_cluster, private_redis):
 
 
 def one_round(number):
-    """Mostly cheap jobs, with some of each way to end, and sessions that are destroyed, killed or left to expire."""
+    """Mostly cheap jobs, some of each way to end, and sessions that are destroyed, killed or expire."""
     odd_ones = [
         {"code": "print('x' * 300000)"},
         {"command": "sleep 9", "limits": {"timeout_ms": 20}},
@@ -99,7 +99,7 @@ def submit(cli, jobs):
 def footprints(cluster):
     def is_at_rest():
         has_sandboxes = any(named(worker, "sandq-agent") for worker in cluster.workers)
-        return not has_sandboxes and not any(":job:" in key or ":session:" in key for key in cluster.keys())  # noqa: SIM118
+        return not has_sandboxes and not any(":job:" in key or ":session:" in key for key in cluster.keys())
 
     wait_until(is_at_rest, "the last session to expire")
     pids = {daemon.name: daemon.pid for daemon in cluster.daemons}

@@ -39,7 +39,7 @@ def admitted(cluster: Cluster, name: str) -> set[int]:
         b"stream": cluster.redis.xrange,
         b"none": lambda _: None,
     }
-    contents = [readers[cluster.redis.type(key)](key) for key in cluster.keys()]  # noqa: SIM118
+    contents = [readers[cluster.redis.type(key)](key) for key in cluster.keys()]
     return set(map(int, re.findall(rf"<{name}-(\d+)>", repr(contents))))
 
 
