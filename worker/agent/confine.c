@@ -14,6 +14,7 @@
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/fsuid.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -96,11 +97,32 @@ int confine_load_filter(int fd)
     return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program);
 }
 
+void confine_borrow_user(void)
+{
+    setfsgid(SANDBOX_UID);
+    setfsuid(SANDBOX_UID);
+}
+
+void confine_return_user(void)
+{
+    int saved = errno;
+    setfsuid(geteuid());
+    setfsgid(getegid());
+    /* A change of user sets this to the machine's default. */
+    prctl(PR_SET_DUMPABLE, 0);
+    errno = saved;
+}
+
+int confine_join(void)
+{
+    return join_cgroups() < 0 || setsid() < 0 ? -1 : 0;
+}
+
 int confine_self(int64_t memory_bytes)
 {
     sigset_t none;
     sigemptyset(&none);
-    if (join_cgroups() < 0 || setsid() < 0 || volunteer_for_oom_killer() < 0 || become_user() < 0)
+    if (confine_join() < 0 || volunteer_for_oom_killer() < 0 || become_user() < 0)
         return -1;
     if (let_stack_grow(memory_bytes) < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
         return -1;

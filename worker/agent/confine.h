@@ -10,5 +10,12 @@ pid_t confine_fork(void);
 /* The rest, in the child. */
 int confine_self(int64_t memory_bytes);
 
+/* Or, for a child that keeps the agent's rights, only its cgroups and a session of its own. */
+int confine_join(void);
+
+/* In between, the agent opens files as the user: so it can look at the user's processes, or make it a terminal. */
+void confine_borrow_user(void);
+void confine_return_user(void);
+
 /* Binds the calling process to the seccomp program in the file. */
 int confine_load_filter(int fd);

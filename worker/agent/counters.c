@@ -2,11 +2,11 @@
 
 #include "common/base/cleanup.h"
 #include "worker/agent/grants.h"
+#include "worker/agent/proc_file.h"
 #include "worker/channel/messages.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -40,16 +40,11 @@ bool counters_use_own_cgroup(void)
            counters_memory().anonymous != CHANNEL_NO_VALUE;
 }
 
-int64_t counter_find(const char *text, const char *key)
+/* The number after `key` in lines of "key number". Each key has its space. */
+static int64_t counter_find(const char *text, const char *key)
 {
-    size_t length = strlen(key);
-    for (const char *line = text; *line;) {
-        if (strncmp(line, key, length) == 0 && line[length] == ' ')
-            return strtoll(line + length, NULL, 10);
-        line = strchrnul(line, '\n');
-        line += *line == '\n';
-    }
-    return CHANNEL_NO_VALUE;
+    const char *value = proc_file_after(text, key);
+    return *value ? strtoll(value, NULL, 10) : CHANNEL_NO_VALUE;
 }
 
 static int64_t find_either(const char *text, const char *v2_key, const char *v1_key)
@@ -76,7 +71,7 @@ static int64_t cgroup_cpu_us(void)
     if (granted(AGENT_FD_CPU_USAGE))
         return read_number(AGENT_FD_CPU_USAGE) / 1000;
     char text[TEXT_SIZE];
-    return counter_find(read_text(AGENT_FD_CPU_STAT, text), "usage_usec");
+    return counter_find(read_text(AGENT_FD_CPU_STAT, text), "usage_usec ");
 }
 
 int64_t counters_cpu_us(void)
@@ -93,8 +88,8 @@ struct cpu_split counters_cpu_split(void)
 {
     char text[TEXT_SIZE];
     read_text(AGENT_FD_CPU_STAT, text);
-    return (struct cpu_split){find_either(text, "user_usec", "user"),
-                              find_either(text, "system_usec", "system")};
+    return (struct cpu_split){find_either(text, "user_usec ", "user "),
+                              find_either(text, "system_usec ", "system ")};
 }
 
 struct memory_counters counters_memory(void)
@@ -102,16 +97,16 @@ struct memory_counters counters_memory(void)
     char text[TEXT_SIZE];
     read_text(AGENT_FD_MEMORY_STAT, text);
     return (struct memory_counters){
-        .anonymous = find_either(text, "anon", "rss"),
-        .cache = find_either(text, "file", "cache"),
-        .shared = counter_find(text, "shmem"),
+        .anonymous = find_either(text, "anon ", "rss "),
+        .cache = find_either(text, "file ", "cache "),
+        .shared = counter_find(text, "shmem "),
     };
 }
 
 int64_t counters_oom_kills(void)
 {
     char text[TEXT_SIZE];
-    return counter_find(read_text(AGENT_FD_MEMORY_EVENTS, text), "oom_kill");
+    return counter_find(read_text(AGENT_FD_MEMORY_EVENTS, text), "oom_kill ");
 }
 
 int64_t counters_peak(void)

@@ -14,9 +14,6 @@ struct memory_counters {
     int64_t shared; /* tmpfs, memfd, System V and shared anonymous mappings */
 };
 
-/* The number after `key` in lines of "key number". */
-int64_t counter_find(const char *text, const char *key);
-
 /* On an engine: reads those of the cgroup that the agent is in, with its tasks. False if any limit lacks one.
  */
 bool counters_use_own_cgroup(void);

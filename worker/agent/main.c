@@ -8,7 +8,7 @@
 #include "worker/agent/grants.h"
 #include "worker/agent/ports.h"
 #include "worker/agent/prepare.h"
-#include "worker/agent/task.h"
+#include "worker/agent/tasks.h"
 #include "worker/agent/tunnels.h"
 
 #include <fcntl.h>
@@ -25,9 +25,17 @@ enum {
     POLL_CHANNEL_IN,
     POLL_CHANNEL_OUT,
     POLL_CHILDREN,
-    POLL_TASK,
-    POLL_TUNNELS = POLL_TASK + TASK_POLL_COUNT,
-    POLL_COUNT = POLL_TUNNELS + TUNNELS_POLL_COUNT + PORTS_POLL_COUNT,
+    POLL_TUNNELS,
+    POLL_COUNT = POLL_TUNNELS + TUNNELS_POLL_COUNT + PORTS_POLL_COUNT + TASKS_POLL_COUNT,
+};
+
+struct agent {
+    struct channel *channel;
+    struct tasks tasks;
+    struct tunnels tunnels;
+    struct ports ports;
+    int children_fd;
+    bool has_more_to_reap;
 };
 
 /* Ignored signals are inherited through exec. glibc's sigaction() refuses the two that it keeps for itself.
@@ -64,57 +72,69 @@ static bool resize_disk(struct channel *channel, const struct frame *frame)
     return true;
 }
 
-static bool take_frame(struct task *task, struct tunnels *tunnels, struct ports *ports,
-                       const struct frame *frame)
+static bool take_frame(struct agent *agent, const struct frame *frame)
 {
     if (frame_is_inbound(frame->type, frame->stream))
-        return ports_receive(ports, frame);
+        return ports_receive(&agent->ports, frame);
     if (frame_is_for_tunnels(frame->type))
-        return tunnels_receive(tunnels, frame);
-    return frame->type == FRAME_RESIZE_DISK ? resize_disk(task->channel, frame) : task_receive(task, frame);
+        return tunnels_receive(&agent->tunnels, frame);
+    if (frame->type == FRAME_RESIZE_DISK)
+        return resize_disk(agent->channel, frame);
+    return tasks_receive(&agent->tasks, frame);
 }
 
-static bool receive(struct channel *channel, struct task *task, struct tunnels *tunnels, struct ports *ports)
+static bool receive(struct agent *agent)
 {
-    if (channel_fill(channel) < 0)
+    if (channel_fill(agent->channel) < 0)
         return false;
     struct frame frame;
     int found;
-    while ((found = frame_reader_next(&channel->incoming, &frame)) > 0)
-        if (!take_frame(task, tunnels, ports, &frame))
+    while ((found = frame_reader_next(&agent->channel->incoming, &frame)) > 0)
+        if (!take_frame(agent, &frame))
             return false;
     return found == 0;
 }
 
+/* Waits once, and does what there is to do. False when the agent is to exit. */
+static bool take_turn(struct agent *agent)
+{
+    const struct channel *channel = agent->channel;
+    struct pollfd fds[POLL_COUNT];
+    fds[POLL_CHANNEL_IN] = (struct pollfd){.fd = channel->read_fd, .events = POLLIN};
+    fds[POLL_CHANNEL_OUT] =
+        (struct pollfd){.fd = channel_backlog(channel) ? channel->write_fd : -1, .events = POLLOUT};
+    fds[POLL_CHILDREN] = (struct pollfd){.fd = agent->children_fd, .events = POLLIN};
+    int wait_ms;
+    size_t ports_at = POLL_TUNNELS + tunnels_prepare_poll(&agent->tunnels, fds + POLL_TUNNELS);
+    size_t tasks_at = ports_at + ports_prepare_poll(&agent->ports, fds + ports_at);
+    size_t count = tasks_at + tasks_prepare_poll(&agent->tasks, fds + tasks_at, &wait_ms);
+    int ready = poll(fds, count, agent->has_more_to_reap ? 0 : wait_ms);
+    if (ready < 0 && errno != EINTR)
+        return false;
+
+    /* Reaping comes first, so that a task which ended in time is never taken for late. */
+    struct signalfd_siginfo signal;
+    if (agent->has_more_to_reap ||
+        (fds[POLL_CHILDREN].revents && read(agent->children_fd, &signal, sizeof signal) > 0))
+        agent->has_more_to_reap = !tasks_reap(&agent->tasks);
+    tasks_after_poll(&agent->tasks, ready > 0);
+    tunnels_after_poll(&agent->tunnels, fds + POLL_TUNNELS);
+    ports_after_poll(&agent->ports, fds + ports_at);
+    return !fds[POLL_CHANNEL_IN].revents || receive(agent);
+}
+
 static void serve(struct channel *channel, int children_fd)
 {
-    struct task task = {.channel = channel};
-    struct tunnels tunnels = {.channel = channel};
-    struct ports ports = {.channel = channel};
+    struct agent agent = {
+        .channel = channel,
+        .tasks = {.channel = channel},
+        .tunnels = {.channel = channel, .tasks = &agent.tasks},
+        .ports = {.channel = channel},
+        .children_fd = children_fd,
+    };
     channel_queue(channel, FRAME_READY, STREAM_SANDBOX, NULL, 0);
-
-    while (channel_flush(channel) == 0) {
-        struct pollfd fds[POLL_COUNT] = {
-            [POLL_CHANNEL_IN] = {.fd = channel->read_fd, .events = POLLIN},
-            [POLL_CHANNEL_OUT] = {.fd = channel_backlog(channel) ? channel->write_fd : -1, .events = POLLOUT},
-            [POLL_CHILDREN] = {.fd = children_fd, .events = POLLIN},
-        };
-        int wait_ms = task_prepare_poll(&task, fds + POLL_TASK);
-        size_t ports_at = POLL_TUNNELS + tunnels_prepare_poll(&tunnels, fds + POLL_TUNNELS);
-        size_t count = ports_at + ports_prepare_poll(&ports, fds + ports_at);
-        if (poll(fds, count, wait_ms) < 0 && errno != EINTR)
-            return;
-
-        /* Reaping comes first, so that a task which ended in time is never taken for late. */
-        struct signalfd_siginfo signal;
-        if (fds[POLL_CHILDREN].revents && read(children_fd, &signal, sizeof signal) > 0)
-            task_reap(&task);
-        task_after_poll(&task, fds + POLL_TASK);
-        tunnels_after_poll(&tunnels, fds + POLL_TUNNELS);
-        ports_after_poll(&ports, fds + ports_at);
-        if (fds[POLL_CHANNEL_IN].revents && !receive(channel, &task, &tunnels, &ports))
-            return;
-    }
+    while (channel_flush(channel) == 0 && take_turn(&agent))
+        continue;
 }
 
 int main(UNUSED int argc, char **argv)

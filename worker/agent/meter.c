@@ -8,76 +8,60 @@
  *              capped by the cgroup's peak less the most that files ever took.
  *
  * The peak is the greater of the two, and a task that takes either past its limit is out of memory.
+ *
+ * Beside background tasks the cgroup's counters are everybody's, so the task's part comes from a census.
  */
 #include "worker/agent/meter.h"
 
 #include "worker/agent/disk.h"
-#include "worker/channel/launch.h"
+#include "worker/agent/moment.h"
 
+#include <signal.h>
 #include <sys/param.h>
-#include <time.h>
 
 enum {
     BUSY_INTERVAL_US = 10000,
     IDLE_INTERVAL_US = 80000, /* a task that uses no CPU cannot grow */
     IDLE_CPU_US = 50,         /* where the agent shares the cgroup, its own time cancels out only nearly */
+    REST_FOR_EACH_CENSUS = 10, /* in times its own length */
     RUSAGE_BLOCK_BYTES = 512,
+    EXIT_OF_A_KILLED_CHILD = 128 + SIGKILL, /* as shells have it */
 };
-
-static int64_t now_us(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
-}
 
 static bool exceeds(int64_t value, int64_t limit)
 {
     return limit != CHANNEL_NO_VALUE && value > limit;
 }
 
-void meter_start(struct meter *meter, const struct task_start *limits)
+void meter_start(struct meter *meter, int tree, struct task_limits limits)
 {
     counters_reset_peak();
     *meter = (struct meter){
-        .limits = *limits,
+        .tree = tree,
+        .shared = trees_have_background(),
+        .limits = limits,
         .sample_interval_us = BUSY_INTERVAL_US,
         .at_start = {counters_cpu_us(), counters_cpu_split(), counters_oom_kills(), counters_peak(),
-                     disk_measure().bytes},
+                     {.disk_bytes = disk_measure().bytes}},
     };
-    meter->last_sample.disk_bytes = meter->most.disk_bytes = meter->at_start.disk_bytes;
-    meter->started_us = now_us();
+    if (meter->shared) {
+        meter->at_start.footprint = footprint_take(0);
+        meter->at_start.census = meter->last_sample.census = census_take(tree, true);
+    }
+    meter->last_sample.disk_bytes = meter->most.disk_bytes = meter->at_start.footprint.disk_bytes;
+    meter->started_us = moment_now();
     meter->next_sample_us = meter->started_us + BUSY_INTERVAL_US;
 }
 
 static int64_t deadline_us(const struct meter *meter)
 {
     int64_t timeout_ms = meter->limits.timeout_ms;
-    return timeout_ms == CHANNEL_NO_VALUE ? INT64_MAX : meter->started_us + timeout_ms * 1000;
+    return timeout_ms == CHANNEL_NO_VALUE ? NEVER : meter->started_us + timeout_ms * 1000;
 }
 
-int meter_wait_ms(const struct meter *meter)
+int64_t meter_due_us(const struct meter *meter)
 {
-    int64_t wait_us = MIN(meter->next_sample_us, deadline_us(meter)) - now_us();
-    return wait_us > 0 ? (int)((wait_us + 999) / 1000) : 0;
-}
-
-static void sample_memory(struct meter *meter)
-{
-    struct disk_use before = disk_measure();
-    struct memory_counters memory = counters_memory();
-    struct disk_use after = disk_measure();
-
-    /* The counters lag, and a file that was just removed must not pass for shared memory. */
-    int64_t disk_bytes = MAX(before.bytes, after.bytes);
-    int64_t off_disk = memory.shared - MAX(disk_bytes, meter->last_sample.disk_bytes);
-    meter->last_sample.disk_bytes = disk_bytes;
-
-    meter->most.disk_bytes = MAX(meter->most.disk_bytes, disk_bytes);
-    if (memory.anonymous == CHANNEL_NO_VALUE)
-        return;
-    meter->most.memory = MAX(meter->most.memory, memory.anonymous + MAX(off_disk, 0));
-    meter->most.files = MAX(meter->most.files, memory.cache + after.inodes * DISK_INODE_BYTES);
+    return MIN(meter->next_sample_us, deadline_us(meter));
 }
 
 /* 0 where no cgroup counts it. */
@@ -86,18 +70,44 @@ static int64_t counted_cpu_us(const struct meter *meter)
     return counters_cpu_us() - meter->at_start.cpu_us;
 }
 
-static enum task_verdict judge(const struct meter *meter, int64_t cpu_us)
+static int64_t own_cpu_us(const struct meter *meter, int64_t counted_us)
 {
-    if (exceeds(meter->most.memory, meter->limits.memory_bytes))
+    const struct census *first = &meter->at_start.census, *last = &meter->last_sample.census;
+    int64_t own_us =
+        last->own.cpu_us - first->own.cpu_us + meter->reaped.cpu_user_us + meter->reaped.cpu_system_us;
+    /* While the others sleep, the cgroup's count is still the task's alone. */
+    return last->others.cpu_us == first->others.cpu_us ? MAX(own_us, counted_us) : own_us;
+}
+
+static void sample(struct meter *meter, int64_t counted_us, bool is_last)
+{
+    struct footprint now = footprint_take(meter->last_sample.disk_bytes);
+    meter->last_sample.disk_bytes = now.disk_bytes;
+    meter->most.disk_bytes = MAX(meter->most.disk_bytes, now.disk_bytes);
+    meter->most.files = MAX(meter->most.files, now.files);
+    if (meter->shared) {
+        meter->last_sample.census = census_take(meter->tree, is_last);
+        const struct share *own = &meter->last_sample.census.own;
+        now.memory = now.memory == CHANNEL_NO_VALUE ? own->memory : MIN(now.memory, own->memory);
+        if (own->most_resident > meter->at_start.census.own.most_resident)
+            meter->most.resident = MAX(meter->most.resident, own->most_own);
+    }
+    meter->most.memory = MAX(meter->most.memory, now.memory);
+    meter->most.cpu_us = MAX(meter->most.cpu_us, own_cpu_us(meter, counted_us));
+}
+
+static enum task_verdict judge(const struct meter *meter)
+{
+    if (!meter->shared && exceeds(meter->most.memory, meter->limits.memory_bytes))
         return VERDICT_MEMORY;
-    if (exceeds((cpu_us + 999) / 1000, meter->limits.cpu_ms))
+    if (exceeds((meter->most.cpu_us + 999) / 1000, meter->limits.cpu_ms))
         return VERDICT_CPU_TIME;
     return VERDICT_EXITED;
 }
 
 enum task_verdict meter_check(struct meter *meter)
 {
-    int64_t now = now_us();
+    int64_t now = moment_now();
     if (now >= deadline_us(meter))
         return VERDICT_TIMEOUT;
     if (now < meter->next_sample_us)
@@ -108,9 +118,16 @@ enum task_verdict meter_check(struct meter *meter)
     meter->last_sample.cpu_us = cpu_us;
     meter->sample_interval_us =
         idle ? MIN(2 * meter->sample_interval_us, IDLE_INTERVAL_US) : BUSY_INTERVAL_US;
-    meter->next_sample_us = now + meter->sample_interval_us;
-    sample_memory(meter);
-    return judge(meter, cpu_us);
+    sample(meter, cpu_us, false);
+    int64_t rest_us = meter->shared ? MIN((moment_now() - now) * REST_FOR_EACH_CENSUS, IDLE_INTERVAL_US) : 0;
+    meter->next_sample_us = now + MAX(meter->sample_interval_us, rest_us);
+    return judge(meter);
+}
+
+bool meter_is_to_blame(const struct meter *meter, int64_t memory)
+{
+    int64_t others_gain = census_take(meter->tree, false).others.memory - meter->at_start.census.others.memory;
+    return 2 * others_gain <= memory - meter->at_start.footprint.memory;
 }
 
 void meter_add_reaped(struct meter *meter, const struct rusage *usage)
@@ -124,42 +141,69 @@ void meter_add_reaped(struct meter *meter, const struct rusage *usage)
 
 void meter_stop_clock(struct meter *meter)
 {
-    meter->stopped_us = now_us();
+    if (!meter->stopped_us)
+        meter->stopped_us = moment_now();
 }
 
-/* A child whose parent ignores SIGCHLD is never waited for, so only the cgroup knows its time. */
-static void add_unreaped_cpu(const struct meter *meter, int64_t cpu_us, struct task_usage *usage)
+static void add_cpu(struct task_usage *usage, int64_t us, struct cpu_split before, struct cpu_split after)
 {
-    int64_t missing_us = cpu_us - usage->cpu_user_us - usage->cpu_system_us;
-    if (missing_us <= 0)
-        return;
-    struct cpu_split split = counters_cpu_split();
-    double user = (double)(split.user - meter->at_start.cpu_split.user);
-    double system = (double)(split.system - meter->at_start.cpu_split.system);
-    int64_t system_us = system > 0 ? (int64_t)((double)missing_us * system / (user + system)) : 0;
+    double user = (double)MAX(after.user - before.user, 0), system = (double)(after.system - before.system);
+    int64_t system_us = system > 0 ? (int64_t)((double)us * system / (user + system)) : 0;
     usage->cpu_system_us += system_us;
-    usage->cpu_user_us += missing_us - system_us;
+    usage->cpu_user_us += us - system_us;
 }
 
-enum task_verdict meter_finish(struct meter *meter, bool failed, struct task_usage *usage)
+/* A child whose parent ignores SIGCHLD is never waited for, and nor is a process that lives on. */
+static void add_unreaped_cpu(const struct meter *meter, struct task_usage *usage)
 {
-    sample_memory(meter);
-    int64_t cpu_us = counted_cpu_us(meter);
+    const struct share *first = &meter->at_start.census.own, *last = &meter->last_sample.census.own;
+    /* What was reaped may have run since before the start. */
+    if (first->cpu_us > 0 && meter->most.cpu_us < usage->cpu_user_us + usage->cpu_system_us) {
+        const struct cpu_split whole = {TAKE_AND_LEAVE(usage->cpu_user_us, 0),
+                                        TAKE_AND_LEAVE(usage->cpu_system_us, 0)};
+        add_cpu(usage, meter->most.cpu_us, (struct cpu_split){0}, whole);
+    }
+    int64_t missing_us = meter->most.cpu_us - usage->cpu_user_us - usage->cpu_system_us;
+    if (missing_us > 0 && last->cpu_us > 0)
+        add_cpu(usage, missing_us, first->cpu_split, last->cpu_split);
+    else if (missing_us > 0)
+        add_cpu(usage, missing_us, meter->at_start.cpu_split, counters_cpu_split());
+}
+
+/* Nothing tells whose files made the disk grow, so whatever the others wrote is taken off. */
+static void add_bytes(const struct meter *meter, struct task_usage *usage)
+{
+    const struct census *first = &meter->at_start.census, *last = &meter->last_sample.census;
+    int64_t growth = meter->most.disk_bytes - meter->at_start.footprint.disk_bytes;
+    usage->write_bytes += MAX(growth - MAX(last->others.written_bytes - first->others.written_bytes, 0), 0);
+    usage->read_bytes = MAX(usage->read_bytes + last->own.read_bytes - first->own.read_bytes, 0);
+}
+
+bool meter_suspects_oom_killer(const struct task_end *end)
+{
+    return end->signal == SIGKILL || end->exit_code == EXIT_OF_A_KILLED_CHILD;
+}
+
+enum task_verdict meter_finish(struct meter *meter, struct task_end *end)
+{
+    sample(meter, counted_cpu_us(meter), true);
     int64_t peak = counters_peak();
     int64_t spike = meter->most.resident;
     if (peak != CHANNEL_NO_VALUE)
         spike = MIN(spike, peak - meter->most.files);
 
+    struct task_usage *usage = &end->usage;
     *usage = meter->reaped;
     usage->wall_us = meter->stopped_us - meter->started_us;
     usage->memory_peak_bytes = MAX(meter->most.memory, spike);
-    usage->write_bytes += meter->most.disk_bytes - meter->at_start.disk_bytes;
-    add_unreaped_cpu(meter, cpu_us, usage);
+    add_bytes(meter, usage);
+    add_unreaped_cpu(meter, usage);
 
+    bool failed = meter->shared ? meter_suspects_oom_killer(end) : end->exit_code != 0;
     if (failed && counters_oom_kills() > meter->at_start.oom_kills)
         return VERDICT_MEMORY;
     /* A peak that did not rise is an earlier task's, and too loose a cap to condemn this one. */
     if (peak > meter->at_start.peak && exceeds(spike, meter->limits.memory_bytes))
         return VERDICT_MEMORY;
-    return judge(meter, cpu_us);
+    return judge(meter);
 }

@@ -1,14 +1,15 @@
-/* Measures one task, and tells when it has passed its time or its memory. */
+/* Measures one task over a stretch of time, and tells when it has passed its time or its memory. */
 #pragma once
 
-#include "worker/agent/counters.h"
-#include "worker/channel/messages.h"
+#include "worker/agent/census.h"
+#include "worker/agent/footprint.h"
 
-#include <stdbool.h>
 #include <sys/resource.h>
 
 struct meter {
-    struct task_start limits;
+    int tree;
+    bool shared; /* the cgroup counts more than this task's stretch */
+    struct task_limits limits;
     int64_t started_us, stopped_us;
     int64_t next_sample_us, sample_interval_us;
 
@@ -17,15 +18,18 @@ struct meter {
         struct cpu_split cpu_split;
         int64_t oom_kills;
         int64_t peak;
-        int64_t disk_bytes;
+        struct footprint footprint;
+        struct census census;
     } at_start;
 
     struct {
         int64_t cpu_us;
         int64_t disk_bytes;
+        struct census census;
     } last_sample;
 
     struct {
+        int64_t cpu_us;
         int64_t memory;
         int64_t files; /* page cache and inodes */
         int64_t disk_bytes;
@@ -35,18 +39,24 @@ struct meter {
     struct task_usage reaped;
 };
 
-void meter_start(struct meter *meter, const struct task_start *limits);
+void meter_start(struct meter *meter, int tree, struct task_limits limits);
 
-/* How long until meter_check() is due. */
-int meter_wait_ms(const struct meter *meter);
+/* When meter_check() is due. */
+int64_t meter_due_us(const struct meter *meter);
 
 /* The limit that the task has passed, or VERDICT_EXITED for none. */
 enum task_verdict meter_check(struct meter *meter);
 
+/* Whether this task, rather than the others, took most of what the sandbox has gained to reach `memory`. */
+bool meter_is_to_blame(const struct meter *meter, int64_t memory);
+
 void meter_add_reaped(struct meter *meter, const struct rusage *usage);
 
-/* The main process has ended. */
+/* The main process has ended, or the watch has. Only the first call counts. */
 void meter_stop_clock(struct meter *meter);
 
-/* Every process has been reaped. Like meter_check(), for what happened since the last one. */
-enum task_verdict meter_finish(struct meter *meter, bool failed, struct task_usage *usage);
+/* Whether it ended as the kernel's out-of-memory killer would end it. */
+bool meter_suspects_oom_killer(const struct task_end *end);
+
+/* Like meter_check(), for what happened since the last one. Fills in `end->usage`. */
+enum task_verdict meter_finish(struct meter *meter, struct task_end *end);

@@ -1,15 +1,47 @@
 #include "worker/agent/relay.h"
 
+#include "worker/agent/moment.h"
+
 #include <sys/param.h>
 
-void relay_start(struct relay *relay, int fd, uint32_t type, uint32_t stream, int64_t limit)
+enum {
+    MAX_BACKLOG = 4 * FRAME_MAX_PAYLOAD, /* beyond it, a slow worker slows the task down */
+
+    /* Output without a limit would otherwise take a whole core of the worker's. */
+    PACE_BYTES_PER_US = 64,
+    PACE_LEAST_READ_BYTES = 16384, /* what even the smallest read counts for */
+    PACE_BURST_US = 20000,
+};
+
+/* Of all paced relays together. */
+static int64_t next_paced_read_us;
+
+void relay_start(struct relay *relay, struct channel *channel, uint32_t stream, int fd, uint32_t type, const struct task_start *start)
 {
-    *relay = (struct relay){
-        .fd = fd,
-        .type = type,
-        .stream = stream,
-        .room = limit == CHANNEL_NO_VALUE ? UINT64_MAX : (uint64_t)limit,
-    };
+    relay->channel = channel;
+    relay->stream = stream;
+    relay->fd = fd;
+    relay->type = type;
+    relay->paced = start->flags & TASK_IS_PACED;
+    relay->credit = start->output_window > 0 && type != FRAME_CONTROL ? start->output_window : INT64_MAX;
+    relay->room = start->output_bytes == CHANNEL_NO_VALUE ? UINT64_MAX : (uint64_t)start->output_bytes;
+}
+
+int relay_prepare_poll(const struct relay *relay, int64_t *due_us)
+{
+    if (relay->fd < 0 || relay->credit <= 0 || channel_backlog(relay->channel) >= MAX_BACKLOG)
+        return -1;
+    if (!relay->paced || next_paced_read_us <= moment_now())
+        return relay->fd;
+    *due_us = MIN(*due_us, next_paced_read_us);
+    return -1;
+}
+
+static void keep_pace(size_t size)
+{
+    int64_t earliest_us = moment_now() - PACE_BURST_US;
+    next_paced_read_us =
+        MAX(next_paced_read_us, earliest_us) + (int64_t)MAX(size, PACE_LEAST_READ_BYTES) / PACE_BYTES_PER_US;
 }
 
 static void keep_tail(struct relay *relay, const char *data, size_t size)
@@ -22,35 +54,44 @@ static void keep_tail(struct relay *relay, const char *data, size_t size)
     relay->excess += size;
 }
 
-bool relay_pump(struct relay *relay, struct channel *channel)
+size_t relay_pump(struct relay *relay, size_t most)
 {
     if (relay->fd < 0)
-        return false;
+        return 0;
     char bytes[FRAME_MAX_PAYLOAD];
-    ssize_t got = read(relay->fd, bytes, sizeof bytes);
-    if (got == 0)
+    ssize_t got = read(relay->fd, bytes, MIN(most, sizeof bytes));
+    if (got == 0 || (got < 0 && errno != EAGAIN))
         close_at(&relay->fd);
     if (got <= 0)
-        return false;
+        return 0;
+    relay->credit -= got;
+    if (relay->paced)
+        keep_pace((size_t)got);
 
     size_t sent = MIN((uint64_t)got, relay->room);
     if (sent > 0)
-        channel_queue(channel, relay->type, relay->stream, bytes, sent);
+        channel_queue(relay->channel, relay->type, relay->stream, bytes, sent);
     relay->room -= sent;
     if (sent < (size_t)got)
         keep_tail(relay, bytes + sent, (size_t)got - sent);
-    return true;
+    return (size_t)got;
 }
 
-void relay_finish(struct relay *relay, struct channel *channel)
+/* Bounded, since some process may still be writing. */
+void relay_drain(struct relay *relay)
 {
-    while (relay_pump(relay, channel))
-        continue;
+    for (size_t total = 0, got; total < LARGEST_PIPE_BYTES && (got = relay_pump(relay, SIZE_MAX)) > 0;)
+        total += got;
+}
+
+void relay_finish(struct relay *relay)
+{
+    relay_drain(relay);
     close_at(&relay->fd);
 
     const struct output_span gap = {relay->type, relay->excess - relay->tail_size};
     if (gap.size > 0)
-        channel_queue(channel, FRAME_SKIPPED, relay->stream, &gap, sizeof gap);
+        channel_queue(relay->channel, FRAME_SKIPPED, relay->stream, &gap, sizeof gap);
     if (relay->tail_size > 0)
-        channel_queue(channel, relay->type, relay->stream, relay->tail, relay->tail_size);
+        channel_queue(relay->channel, relay->type, relay->stream, relay->tail, relay->tail_size);
 }

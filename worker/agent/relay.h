@@ -4,19 +4,33 @@
 #include "worker/channel/channel.h"
 #include "worker/channel/messages.h"
 
+enum {
+    LARGEST_PIPE_BYTES = 1 << 20,
+};
+
 struct relay {
+    struct channel *channel;
     int fd; /* owned; -1 once the pipe has ended */
     uint32_t type, stream;
+    bool paced;
+    int64_t credit;  /* it is not read while this is used up */
     uint64_t room;   /* what may still be sent as it comes */
     uint64_t excess; /* what came after that */
     size_t tail_size;
     char tail[CHANNEL_TAIL_BYTES];
 };
 
-void relay_start(struct relay *relay, int fd, uint32_t type, uint32_t stream, int64_t limit);
+/* `relay` is zeroed, and `fd` may be -1. */
+void relay_start(struct relay *relay, struct channel *channel, uint32_t stream, int fd, uint32_t type, const struct task_start *start);
 
-/* Reads once. False if there was nothing. */
-bool relay_pump(struct relay *relay, struct channel *channel);
+/* The descriptor to wait for, or -1. Brings `*due_us` forward if it is to be asked again by then. */
+int relay_prepare_poll(const struct relay *relay, int64_t *due_us);
 
-/* Nothing writes any more: sends what is left, and closes the pipe. */
-void relay_finish(struct relay *relay, struct channel *channel);
+/* Reads once, at most `most` bytes. Returns how many. */
+size_t relay_pump(struct relay *relay, size_t most);
+
+/* Sends all that has been written so far. */
+void relay_drain(struct relay *relay);
+
+/* Sends what is left, and closes the pipe. */
+void relay_finish(struct relay *relay);

@@ -3,6 +3,8 @@
 #include "common/base/cleanup.h"
 #include "worker/agent/collect.h"
 #include "worker/agent/confine.h"
+#include "worker/agent/terminal.h"
+#include "worker/agent/trees.h"
 #include "worker/agent/reset_folder.h"
 #include "worker/agent/write_file.h"
 
@@ -10,11 +12,13 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
+/* The child's descriptors, by number. */
 enum {
-    FAILURE_FD = 3,
-    PIPE_COUNT, /* the child's descriptors, by number */
+    FAILURE_FD = TASK_CONTROL_FD + 1,
+    PIPE_COUNT,
 };
 
 enum {
@@ -56,19 +60,48 @@ static void pipes_close(struct pipes *pipes)
     }
 }
 
-static int pipes_open(struct pipes *pipes)
+static int open_pipe(struct pipes *pipes, int number)
 {
-    for (int i = 0; i < PIPE_COUNT; i++) {
-        int ends[2];
-        if (pipe2(ends, O_CLOEXEC) < 0)
-            return -errno;
-        pipes->ours[i] = ends[i == STDIN_FILENO];
-        pipes->theirs[i] = ends[i != STDIN_FILENO];
-        /* Opening /dev/stdout opens the pipe anew, and the task's user does not own it. */
-        if (fcntl(pipes->ours[i], F_SETFL, O_NONBLOCK) < 0 || fchmod(pipes->ours[i], 0666) < 0)
-            return -errno;
-    }
-    return 0;
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    pipes->ours[number] = ends[number == STDIN_FILENO];
+    pipes->theirs[number] = ends[number != STDIN_FILENO];
+    /* Opening /dev/stdout opens the pipe anew, and the task's user does not own it. */
+    return fcntl(pipes->ours[number], F_SETFL, O_NONBLOCK) < 0 ? -1 : fchmod(pipes->ours[number], 0666);
+}
+
+static int open_terminal(struct pipes *pipes, struct window_size size)
+{
+    if (terminal_open(size, &pipes->ours[STDOUT_FILENO], &pipes->theirs[STDOUT_FILENO]) < 0)
+        return -1;
+    pipes->ours[STDIN_FILENO] = fcntl(pipes->ours[STDOUT_FILENO], F_DUPFD_CLOEXEC, PIPE_COUNT);
+    pipes->theirs[STDIN_FILENO] = fcntl(pipes->theirs[STDOUT_FILENO], F_DUPFD_CLOEXEC, PIPE_COUNT);
+    pipes->theirs[STDERR_FILENO] = fcntl(pipes->theirs[STDOUT_FILENO], F_DUPFD_CLOEXEC, PIPE_COUNT);
+    return pipes->ours[STDIN_FILENO] < 0 || pipes->theirs[STDERR_FILENO] < 0 ? -1 : 0;
+}
+
+static int open_control(struct pipes *pipes)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return -1;
+    pipes->ours[TASK_CONTROL_FD] = ends[0];
+    pipes->theirs[TASK_CONTROL_FD] = ends[1];
+    return fcntl(ends[0], F_SETFL, O_NONBLOCK);
+}
+
+/* In the order of their numbers, so that none is opened where keep_only() puts an earlier one. */
+static int pipes_open(struct pipes *pipes, const struct task_start *start)
+{
+    if (start->terminal.columns > 0 && open_terminal(pipes, start->terminal) < 0)
+        return -1;
+    for (int i = STDIN_FILENO; i <= STDERR_FILENO; i++)
+        if (pipes->theirs[i] < 0 && open_pipe(pipes, i) < 0)
+            return -1;
+    if ((start->flags & TASK_HAS_CONTROL) && open_control(pipes) < 0)
+        return -1;
+    return open_pipe(pipes, FAILURE_FD);
 }
 
 static _Noreturn void give_up(int failure_fd, enum task_verdict verdict)
@@ -82,29 +115,34 @@ static _Noreturn void give_up(int failure_fd, enum task_verdict verdict)
 static int keep_only(const int fds[PIPE_COUNT])
 {
     for (int i = 0; i < PIPE_COUNT; i++)
-        if (dup3(fds[i], i, i == FAILURE_FD ? O_CLOEXEC : 0) < 0)
+        if (fds[i] < 0 ? close(i) < 0 : dup3(fds[i], i, i == FAILURE_FD ? O_CLOEXEC : 0) < 0)
             return -1;
     return close_range(PIPE_COUNT, ~0U, 0);
 }
 
+static int confine(const struct spawn_request *request)
+{
+    if (tree_mark_self(request->tree) < 0)
+        return -1;
+    return request->start->kind == TASK_BUNDLE ? confine_join() : confine_self(request->start->memory_bytes);
+}
+
 static _Noreturn void run_child(const struct spawn_request *request, const struct pipes *pipes)
 {
-    if (confine_self(request->memory_bytes) < 0 || keep_only(pipes->theirs) < 0)
+    if (confine(request) < 0 || keep_only(pipes->theirs) < 0)
         give_up(pipes->theirs[FAILURE_FD], VERDICT_NOT_STARTED);
+    if (request->start->terminal.columns > 0 && terminal_take_control(STDIN_FILENO) < 0)
+        give_up(FAILURE_FD, VERDICT_NOT_STARTED);
     if (*request->cwd && chdir(request->cwd) < 0)
         give_up(FAILURE_FD, VERDICT_BAD_CWD);
     environ = request->environment;
-    _exit(task_mains[request->kind](request->arguments));
+    _exit(task_mains[request->start->kind](request->arguments));
 }
 
 int spawn(const struct spawn_request *request, struct spawned *spawned)
 {
-    CLEANUP(pipes_close) struct pipes pipes = {{-1, -1, -1, -1}, {-1, -1, -1, -1}};
-    int result = pipes_open(&pipes);
-    if (result < 0)
-        return result;
-
-    pid_t pid = confine_fork();
+    CLEANUP(pipes_close) struct pipes pipes = {{-1, -1, -1, -1, -1}, {-1, -1, -1, -1, -1}};
+    pid_t pid = pipes_open(&pipes, request->start) < 0 ? -1 : confine_fork();
     if (pid < 0)
         return -errno;
     if (pid == 0)
@@ -114,6 +152,8 @@ int spawn(const struct spawn_request *request, struct spawned *spawned)
     spawned->input_fd = TAKE_FD(pipes.ours[STDIN_FILENO]);
     spawned->out_fd = TAKE_FD(pipes.ours[STDOUT_FILENO]);
     spawned->err_fd = TAKE_FD(pipes.ours[STDERR_FILENO]);
+    spawned->control_fd = TAKE_FD(pipes.ours[TASK_CONTROL_FD]);
     spawned->failure_fd = TAKE_FD(pipes.ours[FAILURE_FD]);
+    spawned->terminal_fd = request->start->terminal.columns > 0 ? TAKE_FD(pipes.theirs[STDIN_FILENO]) : -1;
     return 0;
 }

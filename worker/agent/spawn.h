@@ -6,11 +6,11 @@
 #include <sys/types.h>
 
 struct spawn_request {
-    enum task_kind kind;
+    const struct task_start *start;
+    int tree;
     const char *cwd;
     char **arguments;   /* NULL-terminated */
     char **environment; /* likewise */
-    int64_t memory_bytes;
 };
 
 /* Why the process never got to its work. */
@@ -19,10 +19,11 @@ struct spawn_failure {
     int error_number;
 };
 
-/* The descriptors are the agent's ends of pipes. They never block, and the caller closes them. */
+/* The descriptors are the agent's ends, or -1. They never block, and the caller closes them. */
 struct spawned {
     pid_t pid;
-    int input_fd, out_fd, err_fd;
+    int input_fd, out_fd, err_fd, control_fd;
+    int terminal_fd; /* the task's own end, which keeps the terminal up while the task has it closed */
     int failure_fd; /* holds a struct spawn_failure, or nothing, once the process has ended */
 };
 

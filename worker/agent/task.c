@@ -1,227 +1,225 @@
-/*
- * One task runs at a time, and the agent is PID 1. So every other process in the sandbox is the task's,
- * whatever session or group it has moved to: kill(-1) ends them all at once, orphans become the agent's
- * children, and the task is over when the agent has none.
- */
 #include "worker/agent/task.h"
 
 #include "worker/agent/code_file.h"
 #include "worker/agent/spawn.h"
 
+#include <fcntl.h>
 #include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
 #include <sys/wait.h>
 
 enum {
-    MAX_BACKLOG = 4 * FRAME_MAX_PAYLOAD, /* beyond it, a slow worker slows the task down */
-    LEADING_STRINGS = 2,                 /* the folder and the code's name */
+    POLL_START,
+    POLL_INPUT,
+    POLL_CONTROL_IN,
+    POLL_STDOUT,
+    POLL_STDERR,
+    POLL_CONTROL_OUT,
 };
 
-static void report_end(struct task *task)
+static void task_free(struct task *task)
 {
-    channel_queue(task->channel, FRAME_ENDED, task->stream, &task->end, sizeof task->end);
     if (task->code_name)
         code_file_remove(task->code_name);
-    buffer_release(&task->strings);
-    buffer_release(&task->code);
-    buffer_release(&task->input);
-    *task = (struct task){.channel = task->channel};
+    free(task->code_name);
+    pids_release(&task->veterans);
+    free(task);
 }
 
-/* The leading strings, the arguments, NULL, the variables, NULL. */
-static char **split_strings(const struct buffer *strings, size_t argument_count)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < strings->size; i++)
-        count += strings->data[i] == '\0';
-    if (argument_count == 0 || count < LEADING_STRINGS + argument_count)
-        return NULL;
+DEFINE_CLEANUP(struct task *, task_free)
 
-    char **list = calloc(count + 2, sizeof *list);
-    char *next = strings->data;
-    for (size_t i = 0; list && i < count; i++, next += strlen(next) + 1)
-        list[i < LEADING_STRINGS + argument_count ? i : i + 1] = next;
-    return list;
+static void connect_streams(struct task *task, const struct spawned *spawned, const struct task_start *start)
+{
+    bool has_control = spawned->control_fd >= 0;
+    task->failure_fd = spawned->failure_fd;
+    task->terminal_fd = spawned->terminal_fd;
+    task->input = (struct inlet){task->channel, FRAME_INPUT_CREDIT, task->stream, .fd = spawned->input_fd};
+    task->control_in = (struct inlet){task->channel, FRAME_CONTROL_CREDIT, task->stream,
+                                      .fd = has_control ? fcntl(spawned->control_fd, F_DUPFD_CLOEXEC, 0) : -1};
+    task->input_reader_fd = has_control ? inlet_open_pipe(spawned->input_fd, O_RDONLY) : -1;
+    if (has_control)
+        inlet_close(&task->input);
+
+    relay_start(&task->out, task->channel, task->stream, spawned->out_fd, FRAME_STDOUT, start);
+    relay_start(&task->err, task->channel, task->stream, spawned->err_fd, FRAME_STDERR, start);
+    relay_start(&task->control_out, task->channel, task->stream, spawned->control_fd, FRAME_CONTROL, start);
 }
 
-static int launch(struct task *task, const struct task_start *start, char **strings)
+static int write_code(struct task *task, const char *name, struct slice code)
 {
-    if (*strings[1]) {
-        task->code_name = strings[1];
-        int written = code_file_write(task->code_name, buffer_slice(&task->code));
-        if (written < 0)
-            return written;
-        buffer_release(&task->code);
-    }
+    if (!*name)
+        return 0;
+    task->code_name = strdup(name);
+    return task->code_name ? code_file_write(name, code) : -ENOMEM;
+}
 
-    char **arguments = strings + LEADING_STRINGS;
-    const struct spawn_request request = {start->kind, strings[0], arguments,
-                                          arguments + start->argument_count + 1, start->memory_bytes};
-    struct spawned spawned;
-    meter_start(&task->meter, start);
-    int result = spawn(&request, &spawned);
+int task_launch(struct channel *channel, const struct task_order *order, struct task **launched)
+{
+    const struct task_start *start = &order->start;
+    CLEANUP(task_free_at) struct task *task = calloc(1, sizeof *task);
+    int result = task ? write_code(task, order->strings[1], order->code) : -ENOMEM;
     if (result < 0)
         return result;
+    task->channel = channel;
+    task->stream = order->stream;
+    task->flags = start->flags;
+    task->tree = order->tree;
+    task->metered = task->tree == FOREGROUND;
+    task->state = task->metered ? TASK_RUNNING : TASK_STARTING;
+    if (task->metered)
+        meter_start(&task->meter, FOREGROUND, (struct task_limits){start->timeout_ms, start->cpu_ms, start->memory_bytes});
+    else
+        task->oom_kills_at_start = counters_oom_kills();
 
-    task->state = TASK_RUNNING;
+    char **arguments = order->strings + 2;
+    const struct spawn_request request = {start, task->tree, order->strings[0], arguments,
+                                          arguments + start->argument_count + 1};
+    struct spawned spawned;
+    result = spawn(&request, &spawned);
+    if (result < 0)
+        return result;
     task->main_pid = spawned.pid;
-    task->input_fd = spawned.input_fd;
-    task->failure_fd = spawned.failure_fd;
-    relay_start(&task->out, spawned.out_fd, FRAME_STDOUT, task->stream, start->output_bytes);
-    relay_start(&task->err, spawned.err_fd, FRAME_STDERR, task->stream, start->output_bytes);
+    tree_open(task->tree, spawned.pid);
+    connect_streams(task, &spawned, start);
+    *launched = TAKE_PTR(task);
     return 0;
 }
 
-static bool start_task(struct task *task, const struct frame *frame)
+/* The pipe closes when the program runs, and before that holds why it will not. */
+static void learn_of_start(struct task *task)
 {
-    struct task_start start;
-    if (!frame_unpack(frame, &start, sizeof start) || start.kind >= TASK_KIND_COUNT || task->strings.failed ||
-        task->code.failed)
-        return false;
-    char **strings = split_strings(&task->strings, start.argument_count);
-    if (!strings)
-        return false;
-    task->stream = frame->stream;
-    int result = launch(task, &start, strings);
-    free(strings);
-    if (result < 0) {
-        task->end = (struct task_end){.verdict = VERDICT_NOT_STARTED, .error_number = -result};
-        report_end(task);
-    }
-    return true;
-}
-
-static void kill_everything(struct task *task, enum task_verdict verdict)
-{
-    if (task->state != TASK_RUNNING)
+    if (task->failure_fd < 0)
         return;
-    task->state = TASK_DYING;
-    task->end.verdict = verdict;
-    meter_stop_clock(&task->meter);
-    kill(-1, SIGKILL);
-}
-
-static void feed_input(struct task *task)
-{
-    size_t left = task->input.size - task->input_written;
-    ssize_t written = left ? write(task->input_fd, task->input.data + task->input_written, left) : 0;
-    bool refused = written < 0 && errno != EAGAIN;
-    if (written > 0)
-        task->input_written += (size_t)written;
-    if (!refused && task->input_written < task->input.size)
-        return;
-
-    buffer_release(&task->input);
-    task->input_written = 0;
-    if (refused || task->input_ended)
-        close_at(&task->input_fd);
-}
-
-static bool receive_input(struct task *task, const struct frame *frame)
-{
-    if (task->input_fd < 0)
-        return true;
-    buffer_append(&task->input, frame->payload.data, frame->payload.size);
-    if (task->input.failed)
-        return false;
-    task->input_ended = frame->type == FRAME_INPUT_END;
-    feed_input(task);
-    return true;
-}
-
-bool task_receive(struct task *task, const struct frame *frame)
-{
-    bool idle = task->state == TASK_IDLE;
-    bool ours = !idle && frame->stream == task->stream;
-    switch (frame->type) {
-    case FRAME_STRINGS:
-    case FRAME_CODE:
-        if (idle)
-            buffer_append(frame->type == FRAME_CODE ? &task->code : &task->strings, frame->payload.data,
-                          frame->payload.size);
-        return idle;
-    case FRAME_START:
-        return idle && start_task(task, frame);
-    case FRAME_INPUT:
-    case FRAME_INPUT_END:
-        return !ours || receive_input(task, frame);
-    case FRAME_KILL:
-        if (ours)
-            kill_everything(task, VERDICT_KILLED);
-        return true;
-    default:
-        return false;
-    }
-}
-
-int task_prepare_poll(const struct task *task, struct pollfd fds[TASK_POLL_COUNT])
-{
-    bool running = task->state == TASK_RUNNING;
-    bool reading = running && channel_backlog(task->channel) < MAX_BACKLOG;
-    fds[0] = (struct pollfd){.fd = running && task->input.size ? task->input_fd : -1, .events = POLLOUT};
-    fds[1] = (struct pollfd){.fd = reading ? task->out.fd : -1, .events = POLLIN};
-    fds[2] = (struct pollfd){.fd = reading ? task->err.fd : -1, .events = POLLIN};
-    return running ? meter_wait_ms(&task->meter) : -1;
-}
-
-void task_after_poll(struct task *task, const struct pollfd fds[TASK_POLL_COUNT])
-{
-    if (task->state != TASK_RUNNING)
-        return;
-    if (fds[0].revents)
-        feed_input(task);
-    if (fds[1].revents)
-        relay_pump(&task->out, task->channel);
-    if (fds[2].revents)
-        relay_pump(&task->err, task->channel);
-
-    enum task_verdict verdict = meter_check(&task->meter);
-    if (verdict != VERDICT_EXITED)
-        kill_everything(task, verdict);
-}
-
-static void finish(struct task *task)
-{
-    relay_finish(&task->out, task->channel);
-    relay_finish(&task->err, task->channel);
-
-    enum task_verdict late = meter_finish(&task->meter, task->end.exit_code != 0, &task->end.usage);
-    if (task->end.verdict == VERDICT_EXITED)
-        task->end.verdict = late;
-
-    struct spawn_failure failure;
+    struct spawn_failure failure = {VERDICT_EXITED, 0};
     if (read(task->failure_fd, &failure, sizeof failure) == sizeof failure) {
         task->end.verdict = failure.verdict;
         task->end.error_number = failure.error_number;
     }
     close_at(&task->failure_fd);
-    close_at(&task->input_fd);
-    report_end(task);
+    if (task->tree != FOREGROUND && failure.verdict == VERDICT_EXITED)
+        channel_queue(task->channel, FRAME_STARTED, task->stream, &(int32_t){task->main_pid}, sizeof(int32_t));
+    if (task->state == TASK_STARTING)
+        task->state = TASK_RUNNING;
 }
 
-void task_reap(struct task *task)
+void task_kill(struct task *task, enum task_verdict verdict)
 {
-    int status;
-    struct rusage usage;
-    pid_t pid;
-    while ((pid = wait4(-1, &status, WNOHANG | __WALL, &usage)) > 0) {
-        /* A child can make its parent its tracer, and its stops then show up here. */
-        if (WIFSTOPPED(status))
-            continue;
-        meter_add_reaped(&task->meter, &usage);
-        if (pid == task->main_pid) {
-            task->main_pid = 0;
-            task->end.exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-            task->end.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-        }
-    }
-    if (task->state == TASK_IDLE || task->main_pid != 0)
+    if (task->state == TASK_DYING)
         return;
+    task->state = TASK_DYING;
+    task->end.verdict = verdict;
+    meter_stop_clock(&task->meter);
+    if (trees_have_background())
+        tree_kill(task->tree);
+    else
+        kill(-1, SIGKILL);
+}
 
-    if (pid == 0) {
-        kill_everything(task, VERDICT_EXITED);
+static struct pollfd wait_to_feed(const struct inlet *inlet)
+{
+    return (struct pollfd){.fd = inlet->pending.size > 0 ? inlet->fd : -1, .events = POLLOUT};
+}
+
+static struct pollfd wait_to_relay(const struct task *task, const struct relay *relay, int64_t *due_us)
+{
+    return (struct pollfd){.fd = task->state == TASK_RUNNING ? relay_prepare_poll(relay, due_us) : -1,
+                           .events = POLLIN};
+}
+
+void task_prepare_poll(struct task *task, struct pollfd fds[TASK_POLL_COUNT], int64_t *due_us)
+{
+    fds[POLL_START] =
+        (struct pollfd){.fd = task->state == TASK_STARTING ? task->failure_fd : -1, .events = POLLIN};
+    fds[POLL_INPUT] = wait_to_feed(&task->input);
+    fds[POLL_CONTROL_IN] = wait_to_feed(&task->control_in);
+    fds[POLL_STDOUT] = wait_to_relay(task, &task->out, due_us);
+    fds[POLL_STDERR] = wait_to_relay(task, &task->err, due_us);
+    fds[POLL_CONTROL_OUT] = wait_to_relay(task, &task->control_out, due_us);
+    task->polled = fds;
+    if (task->metered && task->state != TASK_DYING)
+        *due_us = MIN(*due_us, meter_due_us(&task->meter));
+}
+
+/* A job is killed for a limit. What to do about a watch's is for the worker to say. */
+static void check_limits(struct task *task)
+{
+    const uint32_t verdict = meter_check(&task->meter);
+    if (verdict == VERDICT_EXITED)
+        return;
+    if (task->tree == FOREGROUND) {
+        task_kill(task, verdict);
         return;
     }
-    if (task->state == TASK_RUNNING)
-        meter_stop_clock(&task->meter);
-    finish(task);
+    task->meter.limits.timeout_ms = task->meter.limits.cpu_ms = CHANNEL_NO_VALUE;
+    channel_queue(task->channel, FRAME_ALARM, task->stream, &verdict, sizeof verdict);
+}
+
+/* Output that was written before these bytes must be sent before them, however late it came. */
+static void relay_control(struct task *task)
+{
+    int waiting = 0;
+    ioctl(task->control_out.fd, FIONREAD, &waiting);
+    relay_drain(&task->out);
+    relay_drain(&task->err);
+    relay_pump(&task->control_out, waiting > 0 ? (size_t)waiting : FRAME_MAX_PAYLOAD);
+}
+
+void task_after_poll(struct task *task)
+{
+    const struct pollfd *fds = TAKE_PTR(task->polled);
+    if (!fds)
+        return;
+    if (fds[POLL_START].revents)
+        learn_of_start(task);
+    if (fds[POLL_INPUT].revents)
+        inlet_feed(&task->input);
+    if (fds[POLL_CONTROL_IN].revents)
+        inlet_feed(&task->control_in);
+    if (fds[POLL_STDOUT].revents)
+        relay_pump(&task->out, FRAME_MAX_PAYLOAD);
+    if (fds[POLL_STDERR].revents)
+        relay_pump(&task->err, FRAME_MAX_PAYLOAD);
+    if (fds[POLL_CONTROL_OUT].revents)
+        relay_control(task);
+    if (task->metered && task->state != TASK_DYING)
+        check_limits(task);
+}
+
+void task_add_reaped(struct task *task, pid_t pid, int status, const struct rusage *usage)
+{
+    meter_add_reaped(&task->meter, usage);
+    if (pid != task->main_pid || task->main_ended)
+        return;
+    task->main_ended = true;
+    task->end.exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+    task->end.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    meter_stop_clock(&task->meter);
+}
+
+static enum task_verdict late_verdict(struct task *task)
+{
+    if (task->metered)
+        return meter_finish(&task->meter, &task->end);
+    bool starved = meter_suspects_oom_killer(&task->end) && counters_oom_kills() > task->oom_kills_at_start;
+    return starved ? VERDICT_MEMORY : VERDICT_EXITED;
+}
+
+void task_finish(struct task *task)
+{
+    enum task_verdict late = late_verdict(task);
+    learn_of_start(task);
+    if (task->end.verdict == VERDICT_EXITED && !task->end.error_number)
+        task->end.verdict = late;
+
+    relay_finish(&task->out);
+    relay_finish(&task->err);
+    relay_finish(&task->control_out);
+    inlet_close(&task->input);
+    inlet_close(&task->control_in);
+    close_at(&task->input_reader_fd);
+    close_at(&task->terminal_fd);
+    channel_queue(task->channel, FRAME_ENDED, task->stream, &task->end, sizeof task->end);
+    tree_close(task->tree);
+    task_free(task);
 }

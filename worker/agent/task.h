@@ -1,49 +1,64 @@
-/* One task, from its first frame to its last (see messages.h). */
+/* One task, from its START to its ENDED (see messages.h). */
 #pragma once
 
+#include "worker/agent/inlet.h"
 #include "worker/agent/meter.h"
 #include "worker/agent/relay.h"
 
 #include <poll.h>
 
 enum task_state {
-    TASK_IDLE,
+    TASK_STARTING, /* in the background, until its program runs */
     TASK_RUNNING,
     TASK_DYING, /* killed, or its main process has ended: waits for the last process */
 };
 
 enum {
-    TASK_POLL_COUNT = 3,
+    TASK_POLL_COUNT = 6,
 };
 
-/* Start with {.channel = ...}. */
 struct task {
     struct channel *channel;
-    enum task_state state;
     uint32_t stream;
-
-    struct buffer strings, code;
-    const char *code_name; /* within `strings`, while that file exists */
+    uint32_t flags;
+    int tree;
+    enum task_state state;
+    char *code_name; /* while that file exists */
 
     pid_t main_pid;
-    int failure_fd;
-    int input_fd;
-    struct buffer input;
-    size_t input_written;
-    bool input_ended;
-    struct relay out, err;
+    bool main_ended;
+    int failure_fd, terminal_fd;
+    int input_reader_fd; /* with a control socket: keeps the input's pipe between watches */
+    struct inlet input, control_in;
+    struct relay out, err, control_out;
+    const struct pollfd *polled; /* NULL unless it took part in the last poll */
 
+    bool metered; /* always in the foreground, and in the background during a watch */
     struct meter meter;
+    struct pids veterans; /* its processes when the last watch began */
+    int64_t oom_kills_at_start;
     struct task_end end;
 };
 
-/* False for a frame that makes no sense. */
-bool task_receive(struct task *task, const struct frame *frame);
+struct task_order {
+    struct task_start start;
+    uint32_t stream;
+    int tree;
+    char **strings; /* the folder, the code's name, the arguments, NULL, the variables, NULL */
+    struct slice code;
+};
 
-/* Fills in what to wait for, and returns for how many milliseconds. */
-int task_prepare_poll(const struct task *task, struct pollfd fds[TASK_POLL_COUNT]);
+/* Returns 0 or a negative errno. */
+int task_launch(struct channel *channel, const struct task_order *order, struct task **task);
 
-void task_after_poll(struct task *task, const struct pollfd fds[TASK_POLL_COUNT]);
+/* Fills in what to wait for, and brings `*due_us` forward to when it needs a look anyway. */
+void task_prepare_poll(struct task *task, struct pollfd fds[TASK_POLL_COUNT], int64_t *due_us);
+void task_after_poll(struct task *task);
 
-/* Call on SIGCHLD. */
-void task_reap(struct task *task);
+/* The first verdict holds. */
+void task_kill(struct task *task, enum task_verdict verdict);
+
+void task_add_reaped(struct task *task, pid_t pid, int status, const struct rusage *usage);
+
+/* Every process has been reaped: reports its end, and frees it. */
+void task_finish(struct task *task);

@@ -1,5 +1,7 @@
 #include "worker/agent/tunnels.h"
 
+#include "worker/agent/tasks.h"
+
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
@@ -160,7 +162,7 @@ size_t tunnels_prepare_poll(const struct tunnels *tunnels, struct pollfd fds[TUN
     return TUNNELS_POLL_COUNT;
 }
 
-static void accept_one(struct listener *listener, struct channel *channel)
+static void accept_one(struct listener *listener, struct channel *channel, const struct tasks *tasks)
 {
     struct slot *slot = find_free_slot(listener);
     int fd = slot ? accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC) : -1;
@@ -168,7 +170,8 @@ static void accept_one(struct listener *listener, struct channel *channel)
         return;
     uint32_t stream = listener->first_stream + (uint32_t)(slot - listener->slots);
     *slot = (struct slot){SLOT_OPEN, tunnel_of(channel, stream, fd)};
-    channel_queue(channel, FRAME_TUNNEL_OPEN, stream, NULL, 0);
+    const uint32_t owner = tasks_owner_of_connection(tasks, fd);
+    channel_queue(channel, FRAME_TUNNEL_OPEN, stream, &owner, owner ? sizeof owner : 0);
 }
 
 void tunnels_after_poll(struct tunnels *tunnels, const struct pollfd fds[TUNNELS_POLL_COUNT])
@@ -181,5 +184,5 @@ void tunnels_after_poll(struct tunnels *tunnels, const struct pollfd fds[TUNNELS
         if (fds[i].revents)
             move_bytes(&listener->slots[i], fds[i].events & POLLIN);
     if (fds[TUNNEL_MAX_COUNT].revents)
-        accept_one(listener, tunnels->channel);
+        accept_one(listener, tunnels->channel, tunnels->tasks);
 }

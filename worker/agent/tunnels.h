@@ -9,9 +9,10 @@ enum {
     TUNNELS_POLL_COUNT = 1 + TUNNEL_MAX_COUNT,
 };
 
-/* Start with {.channel = ...}. */
+/* Start with {.channel = ..., .tasks = ...}. */
 struct tunnels {
     struct channel *channel;
+    const struct tasks *tasks;
     struct listener *listener; /* NULL unless the worker has asked for one */
 };
 

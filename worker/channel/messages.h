@@ -45,7 +45,7 @@ enum frame_type {
     FRAME_INPUT_END,
     FRAME_KILL,
     FRAME_RESIZE_DISK,   /* struct disk_size */
-    FRAME_RESIZE_MEMORY, /* an int64_t: the bytes that background tasks must stay within */
+    FRAME_TRY_MEMORY, /* an int64_t. RESIZED says whether what is in use would fit in those bytes */
     FRAME_CONTROL,       /* in both directions */
     FRAME_SIGNAL,        /* struct task_signal */
     FRAME_WINDOW,        /* struct window_size */
@@ -132,9 +132,8 @@ struct window_size {
 
 enum signal_reach {
     REACH_TREE,
-    REACH_GROUP,     /* the main process's own group, as Ctrl-C would */
+    REACH_MAIN,
     REACH_NEWCOMERS, /* those of the tree that were not there when the last watch began */
-    REACH_COUNT,
 };
 
 struct task_signal {
@@ -145,6 +144,7 @@ struct task_signal {
 struct task_limits {
     int64_t timeout_ms;
     int64_t cpu_ms;
+    int64_t memory_bytes; /* of the whole sandbox. Background tasks are held to the last that was named */
 };
 
 enum task_flag {

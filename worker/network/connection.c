@@ -61,7 +61,12 @@ void connection_destroy(struct connection *connection)
     free(connection);
 }
 
-static void close_tunnel(struct connection *connection)
+const struct proxy_setup *connection_setup(const struct connection *connection)
+{
+    return connection->setup;
+}
+
+void connection_close(struct connection *connection)
 {
     channel_queue(connection->tunnel.channel, FRAME_TUNNEL_CLOSE, connection->tunnel.stream, NULL, 0);
     connection_destroy(connection);
@@ -91,7 +96,7 @@ static void advance(struct connection *connection)
     bool nothing_to_say = connection->state < STATE_DIALING || tunnel->ended;
     bool nothing_to_pass = connection->state < STATE_DIALING || tunnel->shut;
     if (tunnel->peer_ended && nothing_to_say && nothing_to_pass) {
-        close_tunnel(connection);
+        connection_close(connection);
         return;
     }
     if (connection->readable) {
@@ -114,7 +119,7 @@ static void settle(struct connection *connection, bool works)
     if (works)
         advance(connection);
     else
-        close_tunnel(connection);
+        connection_close(connection);
     setup->flush(setup->context);
 }
 
@@ -270,7 +275,7 @@ static void read_request(struct connection *connection)
 bool connection_receive(struct connection *connection, const struct frame *frame)
 {
     if (frame->type == FRAME_TUNNEL_RESET) {
-        close_tunnel(connection);
+        connection_close(connection);
         return true;
     }
     if (!tunnel_receive(&connection->tunnel, frame))

@@ -11,5 +11,10 @@ void connection_open(const struct proxy_setup *setup, uint32_t stream, struct co
 /* False for a frame that makes no sense. */
 bool connection_receive(struct connection *connection, const struct frame *frame);
 
+const struct proxy_setup *connection_setup(const struct connection *connection);
+
+/* Tells the agent, and destroys it. */
+void connection_close(struct connection *connection);
+
 /* Tells the agent nothing. Accepts NULL. */
 void connection_destroy(struct connection *connection);

@@ -30,6 +30,8 @@ const char *const proxy_variables[] = {
 
 struct proxy {
     struct proxy_setup setup;
+    struct proxy_setup lent;
+    uint32_t borrower; /* a task's stream, or 0 */
     uint32_t first_stream;
     bool has_no_port;
     struct connection *connections[TUNNEL_MAX_COUNT];
@@ -39,7 +41,7 @@ struct proxy *proxy_start(const struct proxy_setup *setup, uint32_t number)
 {
     struct proxy *proxy = NEW(struct proxy);
     proxy->setup = *setup;
-    proxy->first_stream = number * TUNNEL_MAX_COUNT;
+    proxy->first_stream = number * TUNNEL_MAX_COUNT % INBOUND_STREAM_BIT;
     channel_queue(setup->channel, FRAME_LISTEN, proxy->first_stream, NULL, 0);
     return proxy;
 }
@@ -52,6 +54,28 @@ void proxy_stop(struct proxy *proxy)
         connection_destroy(proxy->connections[i]);
     channel_queue(proxy->setup.channel, FRAME_UNLISTEN, proxy->first_stream, NULL, 0);
     free(proxy);
+}
+
+void proxy_lend(struct proxy *proxy, const struct grant *grant, uint32_t stream)
+{
+    proxy->lent = proxy->setup;
+    proxy->lent.grant = grant;
+    proxy->borrower = stream;
+}
+
+void proxy_recall(struct proxy *proxy)
+{
+    proxy->borrower = 0;
+    for (size_t i = 0; i < TUNNEL_MAX_COUNT; i++)
+        if (proxy->connections[i] && connection_setup(proxy->connections[i]) == &proxy->lent)
+            connection_close(proxy->connections[i]);
+}
+
+static const struct proxy_setup *setup_for(const struct proxy *proxy, const struct frame *open)
+{
+    uint32_t owner;
+    bool borrows = proxy->borrower && frame_unpack(open, &owner, sizeof owner) && owner == proxy->borrower;
+    return borrows ? &proxy->lent : &proxy->setup;
 }
 
 static bool warn_of_no_port(const struct frame *frame)
@@ -77,6 +101,6 @@ bool proxy_receive(struct proxy *proxy, const struct frame *frame)
     if (*place)
         return connection_receive(*place, frame);
     if (frame->type == FRAME_TUNNEL_OPEN)
-        connection_open(&proxy->setup, frame->stream, place);
+        connection_open(setup_for(proxy, frame), frame->stream, place);
     return true;
 }

@@ -26,5 +26,11 @@ struct proxy *proxy_start(const struct proxy_setup *setup, uint32_t number);
 /* Drops every connection, and queues the frame that closes the port. Accepts NULL. */
 void proxy_stop(struct proxy *proxy);
 
+/* The connections of the task on `stream` get `grant` instead, which must live until proxy_recall(). */
+void proxy_lend(struct proxy *proxy, const struct grant *grant, uint32_t stream);
+
+/* Closes those connections. The caller flushes the channel. */
+void proxy_recall(struct proxy *proxy);
+
 /* False for a frame that makes no sense. The caller flushes the channel. */
 bool proxy_receive(struct proxy *proxy, const struct frame *frame);

@@ -69,7 +69,7 @@ void environment_append(struct buffer *strings, const struct environment_sources
 {
     size_t own_count = LENGTH_OF(usual) + 1 + LENGTH_OF(fixed) + LENGTH_OF(thread_counts);
     AUTO_FREE struct variable *variables = alloc_zeroed(
-        own_count + count_of(sources->image) + count_of(sources->proxy) + count_of(sources->chosen),
+        own_count + count_of(sources->image) + count_of(sources->added) + count_of(sources->proxy) + count_of(sources->chosen),
         sizeof *variables);
 
     size_t count = 0;
@@ -85,6 +85,7 @@ void environment_append(struct buffer *strings, const struct environment_sources
         snprintf(threads[i], sizeof threads[i], "%s=%d", thread_counts[i], capacity_cores(sources->cpus));
         add(variables, &count, threads[i]);
     }
+    add_all(variables, &count, sources->added);
     add_all(variables, &count, sources->proxy);
     add_all(variables, &count, sources->chosen);
 

@@ -10,6 +10,7 @@ struct environment_sources {
     int64_t cpus; /* the sandbox's limit, in thousandths */
     const char *const *image;
     const char *path_prefix; /* NULL, or what goes before the PATH so far */
+    const char *const *added;
     const char *const *proxy;
     const char *const *chosen;
 };

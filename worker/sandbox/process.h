@@ -61,7 +61,7 @@ size_t process_pending_input(const struct process *process);
 /* After what is queued, and as the last before process_close_input(). If it fails, the process is killed. */
 void process_write_file(struct process *process, const struct input_file *file);
 
-/* After what is queued. A terminal gets its end-of-file character. */
+/* After what is queued. A terminal gets its end-of-file character, and stays open. */
 void process_close_input(struct process *process);
 
 void process_write_control(struct process *process, struct slice bytes);

@@ -4,11 +4,20 @@
  */
 #pragma once
 
+#include "common/base/string_list.h"
 #include "worker/channel/channel.h"
 #include "worker/channel/messages.h"
 #include "worker/network/proxy.h"
 #include "worker/runtime/driver.h"
+#include "worker/sandbox/input.h"
 #include "worker/sandbox/sandbox.h"
+
+#include <sys/queue.h>
+
+enum {
+    /* Beyond a request's own time: for starting the sandbox and killing a task on an overloaded machine. */
+    AGENT_GRACE_MS = 60000,
+};
 
 struct request;
 
@@ -28,6 +37,8 @@ struct request {
     struct sandbox *sandbox;
     uint32_t stream;
     void *context;
+    struct input input; /* of its task */
+    bool uses_proxy;
 };
 
 struct sandbox {
@@ -42,16 +53,18 @@ struct sandbox {
     struct event *watchdog; /* for an agent that does not answer */
 
     struct request *request;
+    LIST_HEAD(, process) processes; /* those that the agent has yet to report the end of */
     uint32_t last_stream;
     bool ready, lost;
     char *refusal;
 
     struct network *network;
     struct grant grant;
-    struct proxy *proxy; /* while a program runs that may reach anything */
+    struct proxy *proxy; /* while a program or a process runs that may reach anything */
     uint32_t proxies_started;
     struct ports *ports;       /* NULL until the first link */
     struct buffer path_prefix; /* folders, each followed by a colon */
+    struct string_list variables;
 
     unsigned callers; /* how many functions up the stack still use it */
     bool destroyed;
@@ -68,8 +81,18 @@ struct task_spec {
     const struct input_file *input_file; /* NULL, or what follows `input`. If it fails, the task is killed */
 };
 
-/* Before request_begin(): opens a way out until request_end(). `grant` must live that long. */
-void request_open_proxy(struct sandbox *sandbox, const struct grant *grant);
+/* Before a task is queued: opens a way out, unless it is open. */
+void sandbox_open_proxy(struct sandbox *sandbox);
+
+/* Closes it, unless the request or a process may use it. */
+void sandbox_close_unused_proxy(struct sandbox *sandbox);
+
+/* Queues a task's frames up to its START, and returns its stream. */
+uint32_t sandbox_queue_task(struct sandbox *sandbox, const struct task_spec *task);
+
+/* process.c's part in the sandbox's life. The first is false for a frame that makes no sense. */
+bool processes_take_frame(struct sandbox *sandbox, const struct frame *frame);
+void processes_abandon(struct sandbox *sandbox);
 
 /* Takes `request`, sends what is queued, and loses the sandbox if the answer is long overdue. */
 void request_begin(struct sandbox *sandbox, struct request *request, int64_t expected_ms);
@@ -77,11 +100,16 @@ void request_begin(struct sandbox *sandbox, struct request *request, int64_t exp
 /* The same, for a request that is one task. */
 void request_begin_task(struct sandbox *sandbox, struct request *request, const struct task_spec *task);
 
+/* False for a frame that makes no sense. */
+bool request_receive(struct request *request, const struct frame *frame);
+
 void request_send(struct request *request, enum frame_type type, const void *payload, size_t size);
 
 /* Lets the sandbox take another request. The caller then runs its callback, and then request_free(). */
 void request_end(struct request *request);
 void request_free(struct request *request);
+
+bool request_usage_is_sane(const struct task_usage *usage);
 
 /* Reads a FRAME_ENDED. False if it is any other, or holds what no agent sends. */
 bool request_read_end(const struct frame *frame, struct task_end *end);

@@ -1,6 +1,7 @@
 /*
  * sandbox_set_limits(), and sandbox_await(), which is a change of nothing.
  *
+ * Less memory than background processes hold would have them killed, so that is refused before anything changes.
  * The agent resizes the disk first, since that is what refuses to shrink below its use. Then the runtime
  * changes the rest, and if it cannot, the disk is put back.
  */
@@ -11,6 +12,7 @@
 
 enum resize_step {
     RESIZE_WAITING,
+    RESIZE_TRYING_MEMORY,
     RESIZE_DISK,
     RESIZE_CONTAINER,
     RESIZE_DISK_BACK,
@@ -65,11 +67,8 @@ static void update_container(struct resize *resize)
     container->runtime->driver->update(container, &resize->wanted, on_container_updated, resize);
 }
 
-static void proceed(struct request *request)
+static void change(struct resize *resize)
 {
-    struct resize *resize = (struct resize *)request;
-    if (resize->step != RESIZE_WAITING)
-        return;
     if (changes(resize, LIMIT_DISK_MIB))
         ask_for_disk(resize, RESIZE_DISK, &resize->wanted);
     else if (changes(resize, LIMIT_MEMORY_MIB) || changes(resize, LIMIT_CPUS) || changes(resize, LIMIT_PIDS))
@@ -78,15 +77,34 @@ static void proceed(struct request *request)
         finish(resize, NULL);
 }
 
+static void proceed(struct request *request)
+{
+    struct resize *resize = (struct resize *)request;
+    if (resize->step != RESIZE_WAITING)
+        return;
+    int64_t memory_mib = resize->wanted.of[LIMIT_MEMORY_MIB];
+    if (LIST_EMPTY(&request->sandbox->processes) || memory_mib >= request->sandbox->limits.of[LIMIT_MEMORY_MIB]) {
+        change(resize);
+        return;
+    }
+    resize->step = RESIZE_TRYING_MEMORY;
+    request_send(request, FRAME_TRY_MEMORY, &(int64_t){memory_mib << 20}, sizeof(int64_t));
+}
+
 static bool receive(struct request *request, const struct frame *frame)
 {
     struct resize *resize = (struct resize *)request;
     int32_t number;
     if (frame->type != FRAME_RESIZED || !frame_unpack(frame, &number, sizeof number) ||
-        (resize->step != RESIZE_DISK && resize->step != RESIZE_DISK_BACK))
+        resize->step == RESIZE_WAITING || resize->step == RESIZE_CONTAINER)
         return false;
 
-    if (resize->step == RESIZE_DISK_BACK) {
+    if (resize->step == RESIZE_TRYING_MEMORY && number) {
+        error_set(&resize->failure, EBUSY, "its processes and contexts hold more memory than that");
+        finish(resize, &resize->failure);
+    } else if (resize->step == RESIZE_TRYING_MEMORY) {
+        change(resize);
+    } else if (resize->step == RESIZE_DISK_BACK) {
         if (number)
             sandbox_lose(request->sandbox, SANDBOX_DIED, "cannot give the disk its old size back");
         else

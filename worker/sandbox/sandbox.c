@@ -6,8 +6,6 @@
 #include "worker/sandbox/ports.h"
 
 enum {
-    /* Beyond a request's own time: for starting the sandbox and killing a task on an overloaded machine. */
-    GRACE_MS = 60000,
     MAX_REASON_BYTES = 400,
     /* A proxy answers the agent's frames, so beyond this an agent that does not read is not read either. */
     MAX_PROXY_BACKLOG = 1 << 20,
@@ -26,6 +24,7 @@ static void let_go(struct sandbox *sandbox)
     channel_release(&sandbox->channel);
     grant_release(&sandbox->grant);
     buffer_release(&sandbox->path_prefix);
+    string_list_release(&sandbox->variables);
     free(sandbox->refusal);
     free(sandbox);
 }
@@ -38,6 +37,7 @@ static void stop_events(struct sandbox *sandbox)
             event_free(TAKE_PTR(*events[i]));
     proxy_stop(TAKE_PTR(sandbox->proxy));
     ports_stop(TAKE_PTR(sandbox->ports));
+    processes_abandon(sandbox);
     sandbox->lost = true;
 }
 
@@ -54,9 +54,8 @@ static void lose_contact(struct sandbox *sandbox, const char *reason)
     sandbox_lose(sandbox, sandbox->ready ? SANDBOX_DIED : SANDBOX_NOT_STARTED, reason);
 }
 
-static void flush(void *context)
+void sandbox_flush(struct sandbox *sandbox)
 {
-    struct sandbox *sandbox = context;
     if (sandbox->lost || sandbox->refusal)
         return;
     int result = channel_flush(&sandbox->channel);
@@ -73,11 +72,6 @@ static void flush(void *context)
         sandbox->refusal = alloc_printf("cannot write to the sandbox: %s", strerror(-result));
         event_active(sandbox->prompt, 0, 0);
     }
-}
-
-void sandbox_flush(struct sandbox *sandbox)
-{
-    flush(sandbox);
 }
 
 static bool take_first_frame(struct sandbox *sandbox, const struct frame *frame)
@@ -112,8 +106,9 @@ static bool take_frame(struct sandbox *sandbox, const struct frame *frame)
     if (frame_is_for_tunnels(frame->type))
         return sandbox->proxy ? proxy_receive(sandbox->proxy, frame) : sandbox->proxies_started > 0;
     struct request *request = sandbox->request;
-    return request && request->kind->receive && frame->stream == request->stream &&
-           request->kind->receive(request, frame);
+    if (request && frame->stream == request->stream)
+        return request_receive(request, frame);
+    return processes_take_frame(sandbox, frame);
 }
 
 static void on_readable(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
@@ -132,14 +127,14 @@ static void on_readable(UNUSED evutil_socket_t fd, UNUSED short what, void *cont
         if (found < 0 || !take_frame(sandbox, &frame))
             lose_contact(sandbox, "the sandbox's agent sent nonsense");
     }
-    if (sandbox->proxies_started > 0)
-        flush(sandbox);
+    if (channel_backlog(&sandbox->channel) > 0)
+        sandbox_flush(sandbox);
     let_go(sandbox);
 }
 
 static void on_writable(UNUSED evutil_socket_t fd, UNUSED short what, void *sandbox)
 {
-    flush(sandbox);
+    sandbox_flush(sandbox);
 }
 
 static void on_prompt(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
@@ -226,10 +221,36 @@ void sandbox_add_to_path(struct sandbox *sandbox, const char *folder)
         buffer_append_text(&sandbox->path_prefix, entry);
 }
 
-void request_open_proxy(struct sandbox *sandbox, const struct grant *grant)
+const char *sandbox_path_prefix(const struct sandbox *sandbox)
 {
-    const struct proxy_setup setup = {sandbox->network, grant, &sandbox->channel, flush, sandbox};
-    sandbox->proxy = proxy_start(&setup, sandbox->proxies_started++);
+    return buffer_slice(&sandbox->path_prefix).data;
+}
+
+void sandbox_add_variable(struct sandbox *sandbox, const char *variable)
+{
+    for (const char *const *known = string_list_items(&sandbox->variables); *known; known++)
+        if (strcmp(*known, variable) == 0)
+            return;
+    string_list_add(&sandbox->variables, variable);
+}
+
+static void flush_for_proxy(void *sandbox)
+{
+    sandbox_flush(sandbox);
+}
+
+void sandbox_open_proxy(struct sandbox *sandbox)
+{
+    const struct proxy_setup setup = {sandbox->network, &sandbox->grant, &sandbox->channel, flush_for_proxy, sandbox};
+    if (!sandbox->proxy && !sandbox->lost)
+        sandbox->proxy = proxy_start(&setup, sandbox->proxies_started++);
+}
+
+void sandbox_close_unused_proxy(struct sandbox *sandbox)
+{
+    bool serves_processes = sandbox->grant.kind != GRANT_NONE && !LIST_EMPTY(&sandbox->processes);
+    if (!serves_processes && !(sandbox->request && sandbox->request->uses_proxy))
+        proxy_stop(TAKE_PTR(sandbox->proxy));
 }
 
 void request_begin(struct sandbox *sandbox, struct request *request, int64_t expected_ms)
@@ -240,25 +261,27 @@ void request_begin(struct sandbox *sandbox, struct request *request, int64_t exp
         return;
     if (expected_ms != CHANNEL_NO_VALUE) {
         int64_t start_ms = sandbox->container && !sandbox->ready ? sandbox->container->start_ms : 0;
-        const struct timeval patience = clock_interval(start_ms + expected_ms + GRACE_MS);
+        const struct timeval patience = clock_interval(start_ms + expected_ms + AGENT_GRACE_MS);
         evtimer_add(sandbox->watchdog, &patience);
     }
     if (sandbox->ready && request->kind->proceed)
         event_active(sandbox->prompt, 0, 0);
-    flush(sandbox);
+    sandbox_flush(sandbox);
 }
 
 void request_send(struct request *request, enum frame_type type, const void *payload, size_t size)
 {
     channel_queue(&request->sandbox->channel, type, request->stream, payload, size);
-    flush(request->sandbox);
+    sandbox_flush(request->sandbox);
 }
 
 void request_end(struct request *request)
 {
     request->sandbox->request = NULL;
     evtimer_del(request->sandbox->watchdog);
-    proxy_stop(TAKE_PTR(request->sandbox->proxy));
+    if (request->sandbox->proxy)
+        proxy_recall(request->sandbox->proxy);
+    sandbox_close_unused_proxy(request->sandbox);
 }
 
 void sandbox_cancel(struct sandbox *sandbox)

@@ -54,6 +54,12 @@ const char *const *sandbox_image_env(const struct sandbox *sandbox);
 /* Later programs have `folder` at the start of their PATH, unless they are given a PATH of their own. */
 void sandbox_add_to_path(struct sandbox *sandbox, const char *folder);
 
+/* Those folders, each followed by a colon. */
+const char *sandbox_path_prefix(const struct sandbox *sandbox);
+
+/* Later programs have this NAME=value, unless they are given their own. */
+void sandbox_add_variable(struct sandbox *sandbox, const char *variable);
+
 /* Answers once the sandbox is up, or straight away if it is. */
 void sandbox_await(struct sandbox *sandbox, sandbox_done_fn *done, void *context);
 

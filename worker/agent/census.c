@@ -1,0 +1,85 @@
+#include "worker/agent/census.h"
+
+#include "worker/agent/confine.h"
+#include "worker/agent/proc_file.h"
+
+#include <time.h>
+
+enum {
+    FIELDS_BEFORE_TIMES = 11, /* in `stat`, after the name */
+};
+
+static void add_cpu(struct share *share, pid_t pid)
+{
+    char text[PROC_FILE_SIZE];
+    char *field = strrchr(proc_file_read(pid, "stat", text), ')');
+    for (int i = 0; field && i <= FIELDS_BEFORE_TIMES; i++)
+        field = strchr(field + 1, ' ');
+    if (!field)
+        return;
+    int64_t user = strtoll(field, &field, 10);
+    int64_t system = strtoll(field, &field, 10);
+    int64_t reaped_user = strtoll(field, &field, 10);
+    int64_t reaped_system = strtoll(field, &field, 10);
+    share->cpu_split.user += user + reaped_user;
+    share->cpu_split.system += system + reaped_system;
+
+    /* `stat` counts in ticks of 10 ms, which is longer than many a cell. */
+    int64_t tick_us = 1000000 / sysconf(_SC_CLK_TCK);
+    clockid_t clock;
+    struct timespec own;
+    bool exact = clock_getcpuclockid(pid, &clock) == 0 && clock_gettime(clock, &own) == 0;
+    share->cpu_us += exact ? own.tv_sec * 1000000 + own.tv_nsec / 1000 : (user + system) * tick_us;
+    share->cpu_us += (reaped_user + reaped_system) * tick_us;
+}
+
+static void add_memory(struct share *share, pid_t pid)
+{
+    char text[PROC_FILE_SIZE];
+    proc_file_read(pid, "status", text);
+    share->memory += (proc_file_number(text, "RssAnon:") + proc_file_number(text, "RssShmem:")) * 1024;
+    int64_t most = proc_file_number(text, "VmHWM:") * 1024;
+    if (most > share->most_resident) {
+        share->most_resident = most;
+        share->most_own = most - proc_file_number(text, "RssFile:") * 1024;
+    }
+}
+
+static void add_io(struct share *share, pid_t pid)
+{
+    char text[PROC_FILE_SIZE];
+    proc_file_read(pid, "io", text);
+    share->read_bytes += proc_file_number(text, "read_bytes:");
+    share->written_bytes += proc_file_number(text, "wchar:");
+}
+
+struct census census_take(int tree, bool with_io)
+{
+    struct census census = {0};
+    CLEANUP(pids_release) struct pids all = {0};
+    tree_list(EVERY_TREE, &all);
+    if (with_io)
+        confine_borrow_user();
+    FOR_EACH_PID (pid, &all) {
+        struct share *share = tree_of(*pid) == tree ? &census.own : &census.others;
+        add_cpu(share, *pid);
+        add_memory(share, *pid);
+        if (with_io)
+            add_io(share, *pid);
+    }
+    if (with_io)
+        confine_return_user();
+    return census;
+}
+
+void census_memory(int64_t memory[TREE_COUNT])
+{
+    memset(memory, 0, TREE_COUNT * sizeof *memory);
+    CLEANUP(pids_release) struct pids all = {0};
+    tree_list(EVERY_TREE, &all);
+    FOR_EACH_PID (pid, &all) {
+        struct share share = {0};
+        add_memory(&share, *pid);
+        memory[tree_of(*pid)] += share.memory;
+    }
+}

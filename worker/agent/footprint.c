@@ -1,0 +1,24 @@
+#include "worker/agent/footprint.h"
+
+#include "worker/agent/counters.h"
+#include "worker/agent/disk.h"
+#include "worker/channel/launch.h"
+#include "worker/channel/messages.h"
+
+#include <sys/param.h>
+
+struct footprint footprint_take(int64_t last_disk_bytes)
+{
+    struct disk_use before = disk_measure();
+    struct memory_counters memory = counters_memory();
+    struct disk_use after = disk_measure();
+
+    struct footprint footprint = {.memory = CHANNEL_NO_VALUE, .disk_bytes = MAX(before.bytes, after.bytes)};
+    if (memory.anonymous == CHANNEL_NO_VALUE)
+        return footprint;
+    /* The counters lag, and a file that was just removed must not pass for shared memory. */
+    footprint.off_disk = MAX(memory.shared - MAX(footprint.disk_bytes, last_disk_bytes), 0);
+    footprint.memory = memory.anonymous + footprint.off_disk;
+    footprint.files = memory.cache + after.inodes * DISK_INODE_BYTES;
+    return footprint;
+}

@@ -1,0 +1,76 @@
+#include "worker/agent/inlet.h"
+
+#include "worker/channel/messages.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+
+enum {
+    LEAST_CREDIT = INPUT_WINDOW_BYTES / 4, /* so that a small input costs no frame */
+};
+
+static void give_credit(struct inlet *inlet, size_t size)
+{
+    inlet->owed += size;
+    if (inlet->owed < LEAST_CREDIT)
+        return;
+    const uint32_t credit = (uint32_t)TAKE_AND_LEAVE(inlet->owed, 0);
+    channel_queue(inlet->channel, inlet->credit_type, inlet->stream, &credit, sizeof credit);
+}
+
+void inlet_close(struct inlet *inlet)
+{
+    give_credit(inlet, inlet->pending.size - inlet->written);
+    buffer_release(&inlet->pending);
+    inlet->written = 0;
+    close_at(&inlet->fd);
+}
+
+void inlet_feed(struct inlet *inlet)
+{
+    size_t left = inlet->pending.size - inlet->written;
+    ssize_t written = left ? write(inlet->fd, inlet->pending.data + inlet->written, left) : 0;
+    if (written > 0) {
+        inlet->written += (size_t)written;
+        left -= (size_t)written;
+        give_credit(inlet, (size_t)written);
+    }
+    if ((written < 0 && errno != EAGAIN) || (left == 0 && inlet->ended))
+        inlet_close(inlet);
+    else if (inlet->written > left)
+        buffer_drop_front(&inlet->pending, TAKE_AND_LEAVE(inlet->written, 0));
+    if (inlet->pending.size == 0)
+        buffer_release(&inlet->pending);
+}
+
+bool inlet_receive(struct inlet *inlet, struct slice bytes)
+{
+    buffer_append(&inlet->pending, bytes.data, bytes.size);
+    if (inlet->pending.failed)
+        return false;
+    if (inlet->fd < 0)
+        inlet_close(inlet);
+    else
+        inlet_feed(inlet);
+    return true;
+}
+
+void inlet_end(struct inlet *inlet)
+{
+    inlet->ended = true;
+    inlet_feed(inlet);
+}
+
+int inlet_open_pipe(int fd, int access)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    return open(path, access | O_NONBLOCK | O_CLOEXEC);
+}
+
+void inlet_reopen(struct inlet *inlet, int reader_fd)
+{
+    inlet_close(inlet);
+    inlet->fd = inlet_open_pipe(reader_fd, O_WRONLY);
+    inlet->ended = false;
+}

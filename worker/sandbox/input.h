@@ -1,0 +1,37 @@
+/* Input on its way to a task, no faster than the agent gives credit. It only queues frames: its owner flushes. */
+#pragma once
+
+#include "worker/channel/channel.h"
+#include "worker/sandbox/sandbox.h"
+
+/* Zeroed can only be released. */
+struct input {
+    struct channel *channel;
+    uint32_t type, stream;
+    size_t in_flight;
+    struct buffer queue;
+    size_t sent; /* of the queue */
+    bool has_file, closing;
+    struct input_file file;
+    uint64_t file_sent;
+};
+
+/* `type` is FRAME_INPUT or FRAME_CONTROL. */
+struct input input_of(struct channel *channel, uint32_t type, uint32_t stream);
+
+/* Drops what has not been sent. It can be used again. */
+void input_release(struct input *input);
+
+void input_add(struct input *input, struct slice bytes);
+
+/* Nothing else may follow it. A file that cannot be read has the task killed, which must not take it for whole. */
+void input_add_file(struct input *input, const struct input_file *file);
+
+/* Once all is sent. */
+void input_close(struct input *input);
+
+/* False for credit that is not due. */
+bool input_take_credit(struct input *input, const struct frame *frame);
+
+/* What has been added as bytes, and not sent. */
+size_t input_queued(const struct input *input);

@@ -1,0 +1,71 @@
+#include "worker/sandbox/program.h"
+
+#include "common/base/alloc.h"
+#include "worker/sandbox/environment.h"
+
+enum {
+    EXIT_CANNOT_EXECUTE = 126, /* as shells have it */
+};
+
+struct buffer program_environment(const struct sandbox *sandbox, const char *const *chosen, bool uses_proxy)
+{
+    const struct environment_sources sources = {
+        .cpus = sandbox->limits.of[LIMIT_CPUS],
+        .image = sandbox_image_env(sandbox),
+        .path_prefix = sandbox->path_prefix.data,
+        .added = string_list_items(&sandbox->variables),
+        .proxy = uses_proxy ? proxy_variables : NULL,
+        .chosen = chosen,
+    };
+    struct buffer environment = {0};
+    environment_append(&environment, &sources);
+    alloc_require(!environment.failed);
+    return environment;
+}
+
+struct usage program_usage(const struct task_usage *usage)
+{
+    return (struct usage){
+        .wall_us = usage->wall_us,
+        .cpu_user_us = usage->cpu_user_us,
+        .cpu_system_us = usage->cpu_system_us,
+        .memory_peak_bytes = usage->memory_peak_bytes,
+        .read_bytes = usage->read_bytes,
+        .write_bytes = usage->write_bytes,
+    };
+}
+
+enum limit program_limit_of(enum task_verdict verdict)
+{
+    switch (verdict) {
+    case VERDICT_TIMEOUT:
+        return LIMIT_TIMEOUT_MS;
+    case VERDICT_CPU_TIME:
+        return LIMIT_CPU_MS;
+    case VERDICT_MEMORY:
+        return LIMIT_MEMORY_MIB;
+    default:
+        return LIMIT_NONE;
+    }
+}
+
+bool program_take_end(struct program_end *end, const struct task_end *task, struct error *failure)
+{
+    int number = task->error_number;
+    end->no_room = task->verdict == VERDICT_NOT_STARTED;
+    if (end->no_room && number != EAGAIN && number != ENOMEM && number != ENOSPC) {
+        error_set(failure, number, "cannot start a process: %s", strerror(number));
+        return false;
+    }
+    if (task->verdict == VERDICT_BAD_CWD) {
+        error_set(failure, number, "%s", strerror(number));
+        end->bad_cwd = failure;
+    }
+    end->not_found = task->verdict == VERDICT_EXITED && number == ENOENT;
+    end->exit_code = end->no_room ? EXIT_CANNOT_EXECUTE : task->exit_code;
+    end->signal = task->signal;
+    end->limit_hit = program_limit_of(task->verdict);
+    end->cancelled = task->verdict == VERDICT_KILLED;
+    end->usage = program_usage(&task->usage);
+    return true;
+}

@@ -1,0 +1,13 @@
+/* What a job's program and a background process share. */
+#pragma once
+
+#include "worker/sandbox/request.h"
+
+/* For struct task_spec. The caller releases it. */
+struct buffer program_environment(const struct sandbox *sandbox, const char *const *chosen, bool uses_proxy);
+
+struct usage program_usage(const struct task_usage *usage);
+enum limit program_limit_of(enum task_verdict verdict);
+
+/* Fills in all but the output, and may point at `failure`. False, with `failure`, if the agent is of no use. */
+bool program_take_end(struct program_end *end, const struct task_end *task, struct error *failure);
