@@ -1,6 +1,7 @@
 """A dispatcher or a worker."""
 
 import http.client
+from collections.abc import Sequence
 from contextlib import ExitStack
 
 from .host import Flags, Host, flag_words
@@ -10,7 +11,8 @@ from .waiting import wait_until
 
 
 class Daemon(Process):
-    def __init__(self, program: str, name: str, flags: Flags) -> None:
+    def __init__(self, program: str, name: str, flags: Flags, launcher: Sequence[str] = ()) -> None:
+        """`launcher` starts its command line: see surroundings.py."""
         self.name = name
         self.host = Host()
         self.http_port = free_port()
@@ -18,7 +20,7 @@ class Daemon(Process):
         if program == "sandq-worker":
             own = {**own, "id": name, "state_dir": self.host.folder / "state"}
         command = self.host.command(program, *flag_words({**own, **flags}))
-        super().__init__(command, self.host.folder / f"{name}.log", self.host.env)
+        super().__init__([*launcher, *command], self.host.folder / f"{name}.log", self.host.env)
 
     def get(self, path: str) -> tuple[int, str]:
         """The status and the body; the status is 0 while nothing answers."""

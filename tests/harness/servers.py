@@ -12,6 +12,7 @@ from confluent_kafka.admin import AdminClient
 from .paths import ROOT
 from .ports import free_port
 from .process import Process
+from .relay import Relay
 from .waiting import TIMEOUT, wait_until
 
 
@@ -22,9 +23,9 @@ class Server:
     port: int
 
     def __init__(self, name: str, *words: object) -> None:
-        self._folder = Path(tempfile.mkdtemp(prefix=f"sandq-test-{name}-"))
-        command = [ROOT / "compose" / name / "serve", self._folder, *words]
-        self.process = Process(list(map(str, command)), self._folder / f"{name}.log")
+        self.folder = Path(tempfile.mkdtemp(prefix=f"sandq-test-{name}-"))
+        command = [ROOT / "compose" / name / "serve", self.folder, *words]
+        self.process = Process(list(map(str, command)), self.folder / f"{name}.log")
         try:
             self._wait_ready()
         except BaseException:
@@ -37,7 +38,7 @@ class Server:
 
     def close(self) -> None:
         self.process.kill()
-        shutil.rmtree(self._folder)
+        shutil.rmtree(self.folder)
 
     def _wait_ready(self) -> None:
         def ready() -> bool:
@@ -50,12 +51,33 @@ class Server:
         raise NotImplementedError
 
 
+def _listeners(ports: dict[str, int]) -> str:
+    return ",".join(f"{name}://127.0.0.1:{port}" for name, port in ports.items())
+
+
 class KafkaServer(Server):
-    def __init__(self) -> None:
+    def __init__(self, relays: int = 0) -> None:
+        """A client that starts at one of `relays` stays with it, since each has a listener of its own."""
         subprocess.run([ROOT / "compose/kafka/fetch"], check=True, stdout=subprocess.DEVNULL)
-        self.port = free_port()
+        self.port, controller_port = free_port(), free_port()
         self.address = f"127.0.0.1:{self.port}"
-        super().__init__("kafka", self.port, free_port())
+        bound = {f"RELAY{index}": free_port() for index in range(relays)}
+        self.relays = list(map(Relay, bound.values()))
+        advertised = {name: relay.port for name, relay in zip(bound, self.relays, strict=True)}
+        bound |= {"PLAINTEXT": self.port, "CONTROLLER": controller_port}
+        super().__init__(
+            "kafka",
+            self.port,
+            controller_port,
+            f"listeners={_listeners(bound)}",
+            f"advertised.listeners={_listeners({'PLAINTEXT': self.port, **advertised})}",
+            f"listener.security.protocol.map={','.join(f'{name}:PLAINTEXT' for name in bound)}",
+        )
+
+    def close(self) -> None:
+        for relay in self.relays:
+            relay.cut()
+        super().close()
 
     def _answers(self) -> bool:
         admin = AdminClient({"bootstrap.servers": self.address, "log_level": 0})

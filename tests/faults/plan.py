@@ -1,0 +1,118 @@
+"""Every kind of fault, and the seeded choice of which ones strike, where, and for how long."""
+
+from dataclasses import dataclass
+from random import Random
+
+from harness import Relay
+from harness.process import Process
+
+from . import daemon_faults as daemon
+from . import server_faults as server
+from .stage import DAEMONS, DISPATCHERS, WORKERS
+
+HOUR = 3600
+ANY_LENGTH, PAST_LEASE, BRIEF = (0, 2), (1.3, 2.5), (0, 0.5)
+
+
+@dataclass(frozen=True)
+class Kind:
+    inject: daemon.Injector
+    among: tuple[str, ...]  # it strikes one of these
+    leases: tuple[float, float]  # the least and the most that it lasts
+    strikes_all: bool = False
+    needs: tuple[str, ...] = ()  # what no other fault may touch meanwhile
+
+
+REDIS, KAFKA = ("redis",), ("kafka",)
+EVERYTHING = DAEMONS + REDIS + KAFKA
+
+
+def _steps(role: str, among: tuple[str, ...], steps: list[str]) -> dict[str, Kind]:
+    kinds = {}
+    for step in steps:
+        for name, delivers, kills in (("before", False, True), ("after", True, True), ("drop", True, False)):
+            label = f"kill-{role}-{name}-{step}" if kills else f"drop-{role}-answer-to-{step}"
+            kinds[label] = Kind(daemon.at_step(step, delivers, kills), among, BRIEF, needs=EVERYTHING)
+    return kinds
+
+
+def _of_each(role: str, among: tuple[str, ...]) -> dict[str, Kind]:
+    return {
+        f"kill-{role}": Kind(daemon.kill, among, ANY_LENGTH),
+        f"terminate-{role}": Kind(daemon.terminate, among, BRIEF),
+        f"freeze-{role}": Kind(daemon.freeze, among, (1.3, 3)),
+        f"cut-{role}-from-redis": Kind(daemon.part_from("redis", Relay.cut), among, PAST_LEASE),
+        f"stall-{role}-to-redis": Kind(daemon.part_from("redis", Relay.stall), among, (0.5, 2.5)),
+        f"cut-{role}-from-kafka": Kind(daemon.part_from("kafka", Relay.cut), among, (1.3, 4)),
+        f"stall-{role}-to-kafka": Kind(daemon.part_from("kafka", Relay.stall), among, (1.3, 4)),
+    }
+
+
+KINDS = {
+    **_of_each("worker", WORKERS),
+    **_of_each("dispatcher", DISPATCHERS),
+    "kill-all": Kind(daemon.kill, DAEMONS, ANY_LENGTH, strikes_all=True),
+    "terminate-all": Kind(daemon.terminate, DAEMONS, BRIEF, strikes_all=True),
+    "rebalance": Kind(daemon.rebalance, DISPATCHERS, (0.3, 1), strikes_all=True),
+    "fill-state-folder": Kind(daemon.fill_state_folder, WORKERS, (0.5, 1)),
+    "clock-ahead": Kind(daemon.set_clock_off(26 * HOUR), WORKERS, BRIEF),
+    "clock-behind": Kind(daemon.set_clock_off(-26 * HOUR), WORKERS, BRIEF),
+    "restart-redis": Kind(server.restart(Process.stop), REDIS, ANY_LENGTH),
+    "kill-redis": Kind(server.restart(Process.kill), REDIS, ANY_LENGTH),
+    "freeze-redis": Kind(server.freeze, REDIS, PAST_LEASE),
+    "cut-off-redis": Kind(server.part_all_from_redis(Relay.cut), REDIS, PAST_LEASE, needs=DAEMONS),
+    "fill-redis": Kind(server.fill_redis, REDIS, PAST_LEASE),
+    "flush-redis": Kind(server.flush_redis, REDIS, BRIEF, needs=KAFKA),
+    # Only a member that lives through this can notice it.
+    "roll-redis-back": Kind(server.roll_redis_back, REDIS, (0.2, 0.6), needs=EVERYTHING),
+    "restart-broker": Kind(server.restart(Process.stop), KAFKA, BRIEF),
+    "kill-broker": Kind(server.restart(Process.kill), KAFKA, BRIEF),
+    "freeze-broker": Kind(server.freeze, KAFKA, (1.3, 3)),
+    "add-partition": Kind(server.add_partition, KAFKA, BRIEF),
+    "recreate-topic": Kind(server.recreate_topic, KAFKA, BRIEF),
+    **_steps("worker", WORKERS, ["claim", "record", "produce", "finish"]),
+    **_steps("dispatcher", DISPATCHERS, ["admit", "produce", "finish"]),
+}
+
+# Recovery from lost data has the most ways to go wrong, and the takeover is measured at each kill.
+FAVOURED = ["flush-redis"] * 5 + ["kill-worker"] * 3 + ["roll-redis-back", "recreate-topic"]
+
+
+@dataclass(frozen=True)
+class Strike:
+    kind: str
+    targets: list[str]
+    delay: float  # in leases, as is the next
+    length: float
+
+
+@dataclass(frozen=True)
+class Episode:
+    """Faults that overlap, and the quiet after them."""
+
+    strikes: list[Strike]
+    rest: float
+
+
+def _deal(random: Random, kinds: list[str], count: int) -> list[str]:
+    hand: list[str] = []
+    while len(hand) < count:
+        hand += random.sample(kinds, min(len(kinds), count - len(hand)))
+    return hand
+
+
+def make_plan(seed: int, count: int, kinds: list[str] | None = None) -> list[Episode]:
+    random = Random(f"plan {seed}")
+    episodes: list[Episode] = []
+    taken = set(EVERYTHING)
+    for name in _deal(random, kinds or [*KINDS, *FAVOURED], count):
+        kind = KINDS[name]
+        targets = list(kind.among) if kind.strikes_all else [random.choice(kind.among)]
+        touched = {*targets, *kind.needs}
+        if touched & taken or random.random() < 0.2:
+            episodes.append(Episode([], rest=random.choice([0.1, 0.5, 1.5])))
+            taken = set()
+        taken |= touched
+        delay = random.uniform(0, 1.5) if episodes[-1].strikes else random.uniform(0.01, 0.1)
+        episodes[-1].strikes.append(Strike(name, targets, delay, random.uniform(*kind.leases)))
+    return episodes

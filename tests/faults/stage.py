@@ -1,0 +1,90 @@
+"""What the faults act on: the two servers, and five daemons that each reach them through relays."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from random import Random
+
+from confluent_kafka import TopicPartition
+
+from harness import TIMEOUT, Cluster, Relay
+from harness.cluster import DISPATCHER, WORKER
+from harness.daemon import Daemon
+from harness.host import Flags
+from harness.servers import KafkaServer, RedisServer
+from harness.surroundings import SmallFolder
+
+from .history import History
+from .traffic import Sender
+from .workload import Workload
+
+WORKERS, DISPATCHERS = ("w1", "w2", "w3"), ("d1", "d2")
+DAEMONS = WORKERS + DISPATCHERS
+JOB_TOPICS = ("jobs", "jobs.bulk")
+PARTITIONS = 2
+
+
+class Stage:
+    def __init__(self, cleanup: ExitStack, kafka: KafkaServer, history: History) -> None:
+        """The broker has a relay for each daemon, and may serve one stage after another."""
+        self.history = history
+        self.kafka = kafka
+        self.scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="sandq-test-faults-")))
+        self.effects = self.scratch / "effects"
+        self.effects.touch()
+        # Each change then reaches the kernel before its answer, so that killing Redis loses none.
+        durable = ("--appendfsync", "no", "--auto-aof-rewrite-percentage", "0")
+        self.redis = cleanup.enter_context(closing(RedisServer(*durable)))
+        self.to_kafka = dict(zip(DAEMONS, kafka.relays, strict=True))
+        self.to_redis = {name: Relay(self.redis.port) for name in DAEMONS}
+        for relay in self.to_redis.values():
+            cleanup.callback(relay.cut)
+        self.state_folders = {
+            name: cleanup.enter_context(closing(SmallFolder(self.scratch / f"{name}-state")))
+            for name in WORKERS
+        }
+        self.cluster = Cluster(kafka.address, self.redis.address, {})
+        cleanup.callback(self.cluster.delete_data)
+        cleanup.enter_context(closing(self.cluster))
+        self.daemons: dict[str, Daemon] = {}
+
+    def start(self) -> None:
+        window = Random(f"window {self.history.seed}").choice([16, 64, 256])
+        for name in DISPATCHERS:
+            self.cluster.dispatchers.append(self._add(DISPATCHER, name, {"window_jobs": window}))
+        for name in WORKERS:
+            folder = self.state_folders[name]
+            flags: Flags = {"slots": 8, "state_dir": folder.path, "volume": f"ledger={self._ledger(name)}"}
+            self.cluster.workers.append(self._add(WORKER, name, flags, folder.launcher))
+        for daemon in self.cluster.daemons:
+            daemon.wait_ready()
+        self.sender = Sender(self.cluster, Workload(self.history.seed, self.history.lease, PARTITIONS))
+
+    def commits(self) -> dict[str, int]:
+        """The dispatchers' commit of each partition, by "TOPIC:PARTITION"."""
+        counts = self.sender.workload.partitions.items()
+        wanted = [TopicPartition(self.cluster.topic(name), i) for name, count in counts for i in range(count)]
+        with closing(self.cluster.kafka.consumer(f"{self.cluster.namespace}.dispatchers")) as consumer:
+            found = consumer.committed(wanted, TIMEOUT)
+        return {f"{each.topic}:{each.partition}": max(each.offset, 0) for each in found}
+
+    def _ledger(self, worker: str) -> Path:
+        """A folder that tells a program which worker it is on, and has the one file of effects."""
+        folder = self.scratch / f"{worker}-ledger"
+        folder.mkdir()
+        (folder / "worker").write_text(f"{worker}\n")
+        os.link(self.effects, folder / "effects")
+        return folder
+
+    def _add(self, program: str, name: str, own: Flags, launcher: Sequence[str] = ()) -> Daemon:
+        flags: Flags = {
+            "kafka": f"127.0.0.1:{self.to_kafka[name].port}",
+            "redis": f"redis://127.0.0.1:{self.to_redis[name].port}",
+            "namespace": self.cluster.namespace,
+            "partitions": PARTITIONS,
+            "lease_ms": round(1000 * self.history.lease),
+        }
+        self.daemons[name] = Daemon(program, name, {**flags, **own}, launcher)
+        return self.daemons[name]

@@ -1,0 +1,128 @@
+"""Sends the workload and reads the topics, with plain Kafka clients."""
+
+import contextlib
+import json
+import threading
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
+
+from harness import TIMEOUT, Cluster, wait_until
+
+from .history import History, JobRecord, ResultRecord
+from .workload import Draft, Workload
+
+TRICKLE_SECONDS = 0.1
+
+
+def _config(cluster: Cluster) -> dict[str, Any]:
+    return {"bootstrap.servers": cluster.kafka.address, "log_level": 0, "reconnect.backoff.max.ms": 500}
+
+
+def _reader(cluster: Cluster, topic: str, **config: Any) -> tuple[Any, int]:
+    """From the start of each partition; also gives their number."""
+    count = wait_until(lambda: cluster.kafka.topics().get(cluster.topic(topic)), f"the topic {topic}")
+    consumer = Consumer({**_config(cluster), "group.id": "faults", "enable.auto.commit": False, **config})
+    consumer.assign([TopicPartition(cluster.topic(topic), index, OFFSET_BEGINNING) for index in range(count)])
+    return consumer, count
+
+
+def read_jobs(cluster: Cluster, topic: str) -> list[JobRecord]:
+    """Every record that the topic has now."""
+    consumer, count = _reader(cluster, topic, **{"enable.partition.eof": True, "fetch.wait.max.ms": 20})
+    records, ended = [], set()
+
+    def at_end() -> bool:
+        while (message := consumer.poll(0)) is not None:
+            if not message.error():
+                place = message.topic(), message.partition(), message.offset(), message.timestamp()[1]
+                value = message.value()
+                records.append(JobRecord(*place, None if value is None else value.decode("latin-1")))
+            elif message.error().code() == KafkaError._PARTITION_EOF:
+                ended.add(message.partition())
+        return len(ended) == count
+
+    with contextlib.closing(consumer):
+        wait_until(at_end, f"the end of {topic}")
+    return records
+
+
+class Sender:
+    """A steady trickle, and bursts on demand. Nothing is sent while someone else holds `lock`."""
+
+    def __init__(self, cluster: Cluster, workload: Workload) -> None:
+        self.workload = workload
+        self.lock = threading.RLock()
+        self.sent = 0
+        self._cluster = cluster
+        self.forget_topics()
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._trickle, daemon=True)
+        self._thread.start()
+
+    def forget_topics(self) -> None:
+        """Idempotence, without which a job could be in Kafka twice, does not survive a re-created topic."""
+        patient = {"enable.idempotence": True, "message.timeout.ms": 0}
+        self._producer = Producer({**_config(self._cluster), **patient})
+
+    def burst(self, count: int, long_jobs: int = 0) -> None:
+        with self.lock:
+            self._send(self.workload.long_job() for _ in range(long_jobs))
+            self._send(self.workload.next() for _ in range(count))
+
+    def flush(self) -> None:
+        assert self._producer.flush(TIMEOUT) == 0, "Kafka did not take every job"
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._thread.join()
+
+    def _send(self, drafts: Iterable[Draft]) -> None:
+        for draft in drafts:
+            self._producer.produce(self._cluster.topic(draft.topic), draft.value, partition=draft.partition)
+            self.sent += 1
+        self._producer.poll(0)
+
+    def _trickle(self) -> None:
+        while not self._stopped.wait(TRICKLE_SECONDS):
+            self.burst(1)
+
+
+class Listener:
+    """Adds each result to the history as it comes, give or take half a second."""
+
+    def __init__(self, cluster: Cluster, history: History) -> None:
+        self._history = history
+        self._answered: set[tuple[str, int, int, int]] = set()
+        self._consumer, count = _reader(cluster, "results", **{"fetch.min.bytes": 1 << 20})
+        self._next = {TopicPartition(cluster.topic("results"), index): 0 for index in range(count)}
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._listen, daemon=True)
+        self._thread.start()
+
+    def has_answered(self, job: JobRecord) -> bool:
+        return (job.topic, job.partition, job.offset, job.timestamp) in self._answered
+
+    def catch_up(self) -> None:
+        ends = {each: self._consumer.get_watermark_offsets(each, TIMEOUT)[1] for each in self._next}
+        wait_until(lambda: all(self._next[each] >= end for each, end in ends.items()), "the last results")
+
+    def close(self) -> None:
+        self._stopped.set()
+        self._thread.join()
+        self._consumer.close()
+
+    def _listen(self) -> None:
+        while not self._stopped.is_set():
+            message = self._consumer.poll(0.2)
+            if message is None or message.error():  # the client recovers from an outage by itself
+                continue
+            self._history.results.append(ResultRecord(message.value().decode("latin-1"), time.time()))
+            with contextlib.suppress(ValueError, LookupError):  # which the checker reports
+                source = json.loads(message.value())["source"]
+                self._answered.add(
+                    (source["topic"], source["partition"], source["offset"], source["timestamp"])
+                )
+            self._next[TopicPartition(message.topic(), message.partition())] = message.offset() + 1
