@@ -12,6 +12,11 @@ void needs_add(struct buffer *words, enum need_kind kind, const char *name)
         [NEED_IMAGE] = "image",       [NEED_VOLUME] = "volume",
         [NEED_NETWORK] = "network",   [NEED_LABEL] = "label",
         [NEED_GPU] = "gpu",
+        [NEED_SERVICE] = "service",
+        [NEED_PROFILE] = "profile",
+        [NEED_KNOWN_PROFILE] = "knows:profile",
+        [NEED_PROFILE_HAS_IMAGE] = "image-from:profile",
+        [NEED_PROFILE_HAS_GPUS] = "gpus-from:profile",
     };
     bool ignores_case = kind == NEED_LANGUAGE || kind == NEED_KNOWN_LANGUAGE;
     buffer_printf(words, "%s%s:", words->size > 0 ? " " : "", kinds[kind]);
@@ -33,6 +38,25 @@ static void add_each(struct buffer *words, enum need_kind kind, json_t *names)
     json_decref(names);
 }
 
+/* Whether the job itself, as a file.write may, or any file that it lists has that member. */
+static bool has_content_by(const struct job *job, const char *member)
+{
+    const json_t *lists[] = {job_field(job, "files"), job_field(job, "attachments")};
+    for (size_t list = 0; list < LENGTH_OF(lists); list++)
+        for (size_t i = 0; i < json_array_size(lists[list]); i++)
+            if (json_member(json_array_get(lists[list], i), member))
+                return true;
+    return job_field(job, member);
+}
+
+static void add_services(const struct job *job, struct buffer *words)
+{
+    if (job->op->id == OP_ID_blob_put || job_field(job, "stdin_blob") || has_content_by(job, "blob"))
+        needs_add(words, NEED_SERVICE, SERVICE_BLOBS);
+    if (has_content_by(job, "url"))
+        needs_add(words, NEED_SERVICE, SERVICE_FETCH);
+}
+
 void needs_of_job(const struct job *job, struct buffer *words)
 {
     const json_t *sandbox = job_field(job, "sandbox");
@@ -40,9 +64,13 @@ void needs_of_job(const struct job *job, struct buffer *words)
     const char *language = json_string_value(job_field(job, "language"));
     if (language || job_has_trait(job, OP_HAS_LANGUAGE))
         needs_add(words, image ? NEED_KNOWN_LANGUAGE : NEED_LANGUAGE, language ? language : DEFAULT_LANGUAGE);
+    add_services(job, words);
     if (!sandbox)
         return;
 
+    const char *profile = json_string_value(json_member(sandbox, "profile"));
+    if (profile)
+        needs_add(words, NEED_PROFILE, profile);
     if (image)
         needs_add(words, NEED_IMAGE, image);
     const json_t *volumes = json_member(sandbox, "volumes");

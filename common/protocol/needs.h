@@ -2,8 +2,8 @@
  * The words by which Redis matches jobs to workers: a job needs some, and a worker offers some. Each is
  * KIND:NAME.
  *
- * A label or a GPU is worth waiting for. A language, an image, a volume or a network that no worker knows of
- * is not: any worker takes the job, to refuse it with the reason.
+ * A label or a GPU is worth waiting for. Anything else that no worker knows of is not:
+ * any worker takes the job, to refuse it with the reason.
  */
 #pragma once
 
@@ -11,6 +11,9 @@
 
 /* As a worker's NAME, it offers everything of that kind. */
 #define OFFER_ANY "*"
+
+#define SERVICE_BLOBS "blobs"
+#define SERVICE_FETCH "fetch"
 
 enum need_kind {
     NEED_LANGUAGE,       /* by any one of its names, in any case */
@@ -20,6 +23,13 @@ enum need_kind {
     NEED_NETWORK,
     NEED_LABEL,
     NEED_GPU,
+    NEED_SERVICE,
+    NEED_PROFILE,       /* the worker has it, and all that it asks for */
+    NEED_KNOWN_PROFILE, /* it has it, but perhaps not its labels or GPUs */
+
+    /* Only offered: what a profile decides for its jobs. */
+    NEED_PROFILE_HAS_IMAGE,
+    NEED_PROFILE_HAS_GPUS,
 };
 
 /* Appends the word, after a blank unless it is the first. */

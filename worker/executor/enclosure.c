@@ -1,23 +1,28 @@
 #include "worker/executor/enclosure.h"
 
 #include "common/base/alloc.h"
+#include "common/log/log.h"
 #include "common/protocol/json_text.h"
+#include "worker/executor/profile_locks.h"
 
 static json_t *field(const struct enclosure *enclosure, const char *name)
 {
     return json_member(enclosure->environment.fields, name);
 }
 
-static bool is_networked(const struct enclosure *enclosure)
+static bool is_networked(const json_t *network)
 {
-    return !slice_is(json_slice(field(enclosure, "network")), "none");
+    return !slice_is(json_slice(network), "none");
 }
 
-static bool check_image(const struct executor *executor, const struct job *job, struct problem *problem)
+static bool check_image(const struct enclosure *enclosure, const struct job *job, struct problem *problem)
 {
+    const struct executor *executor = enclosure->executor;
+    const struct profile *profile = enclosure->environment.profile;
     const char *image = json_string_value(json_member(job_field(job, "sandbox"), "image"));
     if (!image || policy_allows_image(&executor->policy, image) ||
-        strcmp(image, runtime_default_image(executor->runtime)) == 0)
+        strcmp(image, runtime_default_image(executor->runtime)) == 0 ||
+        (profile && slice_is(json_slice(json_member(profile->sandbox, "image")), image)))
         return true;
     return problem_set(problem, PROBLEM_NOT_ALLOWED, "sandbox.image",
                        "the operator does not allow the image %s", image);
@@ -58,10 +63,11 @@ static bool check_volume(const struct policy *policy, const json_t *volumes, siz
     return true;
 }
 
-static bool check_fields(struct enclosure *enclosure, struct problem *problem)
+static bool check_fields(const struct executor *executor, const struct environment *environment, uint64_t *gpus,
+                         struct problem *problem)
 {
-    const struct executor *executor = enclosure->executor;
-    const json_t *volumes = field(enclosure, "volumes"), *labels = field(enclosure, "labels");
+    const json_t *fields = environment->fields, *network = json_member(fields, "network");
+    const json_t *volumes = json_member(fields, "volumes"), *labels = json_member(fields, "labels");
     for (size_t i = 0; i < json_array_size(volumes); i++)
         if (!check_volume(&executor->policy, volumes, i, problem))
             return false;
@@ -71,9 +77,9 @@ static bool check_fields(struct enclosure *enclosure, struct problem *problem)
             return problem_set(problem, PROBLEM_NO_CAPACITY, "sandbox.labels", "the worker has no label '%s'",
                                label);
     }
-    if (is_networked(enclosure) && !network_permits(executor->network, field(enclosure, "network"), problem))
+    if (is_networked(network) && !network_permits(executor->network, network, problem))
         return false;
-    return gpus_resolve(&executor->gpus, field(enclosure, "gpus"), &enclosure->gpus, problem);
+    return gpus_resolve(&executor->gpus, json_member(fields, "gpus"), gpus, problem);
 }
 
 static bool check_shm(const struct executor *executor, const struct job *job, struct problem *problem)
@@ -86,22 +92,57 @@ static bool check_shm(const struct executor *executor, const struct job *job, st
                        "sandbox.shm_mib is above the operator's ceiling of %lld", (long long)ceiling);
 }
 
+const struct limits *enclosure_usual_limits(const struct enclosure *enclosure)
+{
+    const struct profile *profile = enclosure->environment.profile;
+    return profile ? &profile->limits : &enclosure->executor->default_limits;
+}
+
 struct enclosure *enclosure_plan(struct executor *executor, const struct job *job,
                                  const struct language *language, struct problem *problem)
 {
     const char *image = language ? languages_image_for(executor->languages, language) : NULL;
+    image = image ? image : runtime_default_image(executor->runtime);
+    const struct profile *profile;
+    if (!profiles_choose(executor->profiles, job, &profile, problem) ||
+        !profile_permits(profile, job, &executor->policy, image, problem))
+        return NULL;
+
     struct enclosure *enclosure = NEW(struct enclosure);
-    *enclosure = (struct enclosure){
-        .executor = executor,
-        .environment =
-            environment_of(job, &executor->policy, image ? image : runtime_default_image(executor->runtime)),
-        .limits = limits_override(&executor->default_limits, &job->limits),
-    };
-    if (check_image(executor, job, problem) && check_shm(executor, job, problem) &&
-        check_fields(enclosure, problem))
+    enclosure->executor = executor;
+    enclosure->environment = environment_of(job_field(job, "sandbox"), profile, &executor->policy, image);
+    enclosure->limits = limits_override(enclosure_usual_limits(enclosure), &job->limits);
+    if (check_image(enclosure, job, problem) && check_shm(executor, job, problem) &&
+        check_fields(executor, &enclosure->environment, &enclosure->gpus, problem))
         return enclosure;
     enclosure_destroy(enclosure);
     return NULL;
+}
+
+bool enclosure_can_follow(const struct executor *executor, const struct profile *profile, uint64_t *gpus,
+                          struct problem *problem)
+{
+    AUTO_ENVIRONMENT struct environment environment = environment_of(NULL, profile, &executor->policy, "");
+    return check_fields(executor, &environment, gpus, problem);
+}
+
+int enclosure_open_profiles(struct executor *executor, struct error *error)
+{
+    const char *path = executor->settings->profiles;
+    if (profiles_open(path, &executor->ceilings, &executor->profiles, error) < 0)
+        return -error->number;
+    for (size_t i = 0; i < executor->profiles->count; i++) {
+        const struct profile *profile = &executor->profiles->items[i];
+        AUTO_PROBLEM struct problem problem = {0};
+        uint64_t gpus;
+        if (enclosure_can_follow(executor, profile, &gpus, &problem))
+            continue;
+        if (strcmp(profile->name, DEFAULT_PROFILE) == 0)
+            return error_set(error, EINVAL, "--profiles %s: profile '%s': %s", path, profile->name,
+                             problem.message);
+        log_warning("this worker does not offer the profile '%s': %s", profile->name, problem.message);
+    }
+    return 0;
 }
 
 bool enclosure_lease_gpus(struct enclosure *enclosure)
@@ -147,7 +188,7 @@ static size_t list_mounts(const struct enclosure *enclosure, const struct mount_
 void enclosure_open(struct enclosure *enclosure, const struct enclosure_use *use)
 {
     struct executor *executor = enclosure->executor;
-    const char *image = json_string_value(field(enclosure, "image"));
+    const char *image = enclosure->environment.image;
     AUTO_STRING_LIST struct string_list gpus = {0};
     gpus_list(&executor->gpus, enclosure->gpus, &gpus);
 
@@ -170,7 +211,7 @@ void enclosure_open(struct enclosure *enclosure, const struct enclosure_use *use
         .gpus = string_list_items(&gpus),
         .is_stateless = use->is_stateless,
         .network = executor->network,
-        .network_grant = is_networked(enclosure) ? field(enclosure, "network") : NULL,
+        .network_grant = is_networked(field(enclosure, "network")) ? field(enclosure, "network") : NULL,
     };
     enclosure->sandbox = sandbox_new(executor->runtime, &spec, use->lost, use->context);
 }

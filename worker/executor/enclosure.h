@@ -21,6 +21,16 @@ struct enclosure {
 struct enclosure *enclosure_plan(struct executor *executor, const struct job *job,
                                  const struct language *language, struct problem *problem);
 
+/* Those of a job that names none, until a session.create does. */
+const struct limits *enclosure_usual_limits(const struct enclosure *enclosure);
+
+/* False, with the problem that its jobs would have, unless the worker has all that the profile asks for. */
+bool enclosure_can_follow(const struct executor *executor, const struct profile *profile, uint64_t *gpus,
+                          struct problem *problem);
+
+/* Reads the profiles. It fails where the default one cannot be followed, since no plain job could run. */
+int enclosure_open_profiles(struct executor *executor, struct error *error);
+
 /* False while another has one of its GPUs. */
 bool enclosure_lease_gpus(struct enclosure *enclosure);
 

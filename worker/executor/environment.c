@@ -36,13 +36,27 @@ static json_t *canonical_volume(const json_t *wanted, const struct policy *polic
                      "read_only", read_only ? json_is_true(read_only) : volume && volume->read_only);
 }
 
-struct environment environment_of(const struct job *job, const struct policy *policy, const char *image)
+/* A field replaces the profile's as a whole. */
+static json_t *laid_over(const struct profile *profile, const json_t *wanted)
 {
-    const json_t *sandbox = job_field(job, "sandbox"), *wanted = json_member(sandbox, "volumes");
+    if (!profile)
+        return json_incref((json_t *)wanted);
+    json_t *sandbox = alloc_checked(json_object());
+    variables_merge(sandbox, profile->sandbox);
+    variables_merge(sandbox, wanted);
+    return sandbox;
+}
+
+struct environment environment_of(const json_t *wanted, const struct profile *profile,
+                                  const struct policy *policy, const char *image)
+{
+    AUTO_JSON json_t *sandbox = laid_over(profile, wanted);
+    const json_t *listed = json_member(sandbox, "volumes");
     json_t *env = json_object(), *volumes = json_array(), *network = json_member(sandbox, "network");
-    variables_merge(env, json_member(sandbox, "env"));
-    for (size_t i = 0; i < json_array_size(wanted); i++)
-        json_array_append_new(volumes, canonical_volume(json_array_get(wanted, i), policy));
+    variables_merge(env, profile ? json_member(profile->sandbox, "env") : NULL);
+    variables_merge(env, json_member(wanted, "env"));
+    for (size_t i = 0; i < json_array_size(listed); i++)
+        json_array_append_new(volumes, canonical_volume(json_array_get(listed, i), policy));
     AUTO_FREE char *workdir = path_normalise(text_of(sandbox, "workdir", DEFAULT_WORKDIR));
 
     json_t *fields = alloc_checked(json_object());
@@ -59,7 +73,9 @@ struct environment environment_of(const struct job *job, const struct policy *po
     json_object_set_new(fields, "volumes", volumes);
     json_object_set_new(fields, "gpus", sandbox_wish_gpus(sandbox));
     json_object_set_new(fields, "labels", sandbox_wish_labels(sandbox));
-    return (struct environment){fields, text_of(fields, "workdir", ""), env};
+    if (profile)
+        json_object_set_new(fields, "profile", json_string(profile->name));
+    return (struct environment){fields, profile, text_of(fields, "image", ""), text_of(fields, "workdir", ""), env};
 }
 
 void environment_release(struct environment *environment)
@@ -74,11 +90,11 @@ bool environment_agrees(const struct environment *environment, const struct job 
     json_t *sandbox = job_field(job, "sandbox"), *value;
     if (!sandbox)
         return true;
-    CLEANUP(environment_release) struct environment wanted = environment_of(job, policy, "");
+    AUTO_ENVIRONMENT struct environment wanted = environment_of(sandbox, environment->profile, policy, "");
     const char *name;
     json_object_foreach (sandbox, name, value) {
-        if (json_is_null(value) ||
-            json_equal(json_object_get(wanted.fields, name), json_object_get(environment->fields, name)))
+        const json_t *canonical = strcmp(name, "profile") == 0 ? value : json_object_get(wanted.fields, name);
+        if (json_is_null(value) || json_equal(canonical, json_object_get(environment->fields, name)))
             continue;
         char field[64];
         snprintf(field, sizeof field, "sandbox.%s", name);

@@ -1,17 +1,22 @@
 /* A job's `sandbox` field: what is fixed when a sandbox is created. */
 #pragma once
 
-#include "common/protocol/job.h"
 #include "worker/executor/policy.h"
+#include "worker/executor/profiles.h"
 
 struct environment {
     json_t *fields; /* every one, in a canonical form, with defaults for what the job leaves out */
+    const struct profile *profile; /* may be NULL */
+    const char *image;
     const char *workdir;
     json_t *env; /* names to strings */
 };
 
-/* `image` is for a job that names none. */
-struct environment environment_of(const struct job *job, const struct policy *policy, const char *image);
+#define AUTO_ENVIRONMENT CLEANUP(environment_release)
+
+/* What `wanted` leaves out is the profile's; either may be NULL. `image` is for where neither names one. */
+struct environment environment_of(const json_t *wanted, const struct profile *profile,
+                                  const struct policy *policy, const char *image);
 void environment_release(struct environment *environment);
 
 /* False, with `session_conflict`, if the job names anything that differs. */

@@ -64,6 +64,7 @@ int executor_open(struct event_base *base, const struct settings *settings, stru
         runtime_open(base, settings, &made->runtime, error) < 0 ||
         endpoints_open(base, settings, &made->endpoints, error) < 0 ||
         network_open(base, settings, &made->network, error) < 0 ||
+        enclosure_open_profiles(made, error) < 0 ||
         languages_open(base, settings, made->runtime, &made->languages, error) < 0)
         return -error->number;
     warn_of_unenforced(runtime_unenforced(made->runtime));
@@ -83,6 +84,7 @@ void executor_close(struct executor *executor)
     endpoints_close(executor->endpoints);
     network_close(executor->network);
     packages_close(executor->packages);
+    profiles_close(executor->profiles);
     policy_release(&executor->policy);
     trigger_destroy(executor->room_freed);
     free(executor);

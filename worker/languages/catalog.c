@@ -1,8 +1,9 @@
 #include "worker/languages/catalog.h"
 
 #include "common/base/alloc.h"
-#include "common/base/utf8.h"
+#include "common/base/text_file.h"
 #include "common/protocol/json_text.h"
+#include "worker/languages/entries.h"
 #include "worker/languages/entry_shape.h"
 
 #include <ctype.h>
@@ -12,27 +13,17 @@ enum {
     MAX_LANGUAGES = 256,
 };
 
-extern const char builtin_languages[], node_driver[];
+extern const char builtin_languages[], node_driver[], python_context_driver[], node_context_driver[],
+    bash_context_driver[];
 
 static const struct {
     const char *name, *text;
-} builtin_drivers[] = {{"node.cjs", node_driver}};
-
-static json_t *parse_entries(struct slice text, struct error *error)
-{
-    if (slice_has_nul(text)) {
-        error_set(error, EINVAL, "it has NUL bytes, as UTF-16 does; save it as UTF-8");
-        return NULL;
-    }
-    text = utf8_skip_byte_order_mark(text);
-    json_error_t fault;
-    AUTO_JSON json_t *entries = json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES, &fault);
-    if (!entries)
-        error_set(error, EINVAL, "line %d, column %d: %s", fault.line, fault.column, fault.text);
-    else if (!json_is_object(entries))
-        error_set(error, EINVAL, "it must be a JSON object, with a member for each language");
-    return json_is_object(entries) ? TAKE_PTR(entries) : NULL;
-}
+} builtin_drivers[] = {
+    {"node.cjs", node_driver},
+    {"context.py", python_context_driver},
+    {"context.cjs", node_context_driver},
+    {"context.sh", bash_context_driver},
+};
 
 /* A field replaces the built-in entry's field as a whole. */
 static int apply_change(json_t *entries, const char *written_name, json_t *change, struct error *error)
@@ -57,9 +48,9 @@ static int apply_change(json_t *entries, const char *written_name, json_t *chang
 static int apply_file(json_t *entries, const char *path, struct error *error)
 {
     AUTO_BUFFER struct buffer text = {0};
-    if (buffer_read_file(&text, path, MAX_FILE_BYTES, error) < 0)
+    if (text_file_read(&text, path, MAX_FILE_BYTES, error) < 0)
         return -error->number;
-    AUTO_JSON json_t *changes = parse_entries(buffer_slice(&text), error);
+    AUTO_JSON json_t *changes = entries_parse(buffer_slice(&text), "language", error);
     if (!changes)
         return -error->number;
     const char *name;
@@ -72,15 +63,18 @@ static int apply_file(json_t *entries, const char *path, struct error *error)
     return 0;
 }
 
-static int load_driver(struct language *language, const char *driver, struct error *error)
+static int load_driver(const json_t *object, const char **name, struct buffer *text, struct error *error)
 {
-    language->driver_name = basename(driver);
+    const char *driver = json_string_value(json_member(object, "driver"));
+    if (!driver)
+        return 0;
+    *name = basename(driver);
     if (driver[0] == '/')
-        return buffer_read_file(&language->driver, driver, MAX_FILE_BYTES, error);
+        return buffer_read_file(text, driver, MAX_FILE_BYTES, error);
     for (size_t i = 0; i < LENGTH_OF(builtin_drivers); i++) {
         if (strcmp(builtin_drivers[i].name, driver) == 0) {
-            buffer_append_text(&language->driver, builtin_drivers[i].text);
-            return language->driver.failed ? error_no_memory(error) : 0;
+            buffer_append_text(text, builtin_drivers[i].text);
+            return text->failed ? error_no_memory(error) : 0;
         }
     }
     return error_set(error, EINVAL, "'%s' is neither built in nor an absolute path", driver);
@@ -108,6 +102,8 @@ static struct language language_of(const char *name, const json_t *entry)
         .env = json_member(entry, "env"),
         .search_path = json_member(entry, "search_path"),
         .out_of_heap = text_of(entry, "out_of_heap"),
+        .interpreter.run = json_member(json_member(entry, "interpreter"), "run"),
+        .needs_display = json_is_true(json_member(entry, "display")),
         .probes = json_member(entry, "probes"),
         .cache_build = json_member(cache, "build"),
         .cache_from_version = text_of(cache, "from_version"),
@@ -143,16 +139,18 @@ static int add_languages(struct catalog *catalog, struct error *error)
         if (check_names_are_free(catalog, language, error) < 0)
             return -error->number;
         catalog->count++;
-        const char *driver = text_of(entry, "driver");
-        if (driver && load_driver(language, driver, error) < 0)
+        struct interpreter *interpreter = &language->interpreter;
+        if (load_driver(entry, &language->driver_name, &language->driver, error) < 0)
             return error_wrap(error, "language '%s': driver", name);
+        if (load_driver(json_member(entry, "interpreter"), &interpreter->driver_name, &interpreter->driver, error) < 0)
+            return error_wrap(error, "language '%s': interpreter.driver", name);
     }
     return 0;
 }
 
 int catalog_load(struct catalog *catalog, const char *path, struct error *error)
 {
-    *catalog = (struct catalog){.entries = parse_entries(slice_of(builtin_languages), error)};
+    *catalog = (struct catalog){.entries = entries_parse(slice_of(builtin_languages), "language", error)};
     if (!catalog->entries || (path && apply_file(catalog->entries, path, error) < 0) ||
         add_languages(catalog, error) < 0)
         return path ? error_wrap(error, "--languages %s", path) : error_wrap(error, "the built-in languages");
@@ -161,8 +159,10 @@ int catalog_load(struct catalog *catalog, const char *path, struct error *error)
 
 void catalog_release(struct catalog *catalog)
 {
-    for (size_t i = 0; i < catalog->count; i++)
+    for (size_t i = 0; i < catalog->count; i++) {
         buffer_release(&catalog->items[i].driver);
+        buffer_release(&catalog->items[i].interpreter.driver);
+    }
     free(catalog->items);
     json_decref(catalog->entries);
     *catalog = (struct catalog){0};

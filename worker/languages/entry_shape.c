@@ -93,6 +93,11 @@ static const struct shape cache = {
     SHAPE_OBJECT,
     .members = {MEMBERS({"build", &command, true}, {"from_version", &text, false})},
 };
+static const struct shape interpreter = {
+    SHAPE_OBJECT,
+    .members = {MEMBERS({"driver", &text, true}, {"run", &command, true})},
+};
+static const struct shape boolean = {.type = SHAPE_BOOLEAN};
 
 static const struct shape_member entry_members[] = {
     {"aliases", &names, false},
@@ -108,6 +113,8 @@ static const struct shape_member entry_members[] = {
     {"env", &variables, false},
     {"search_path", &variables, false},
     {"out_of_heap", &text, false},
+    {"display", &boolean, false},
+    {"interpreter", &interpreter, false},
     {"probes", &commands, false},
     {"cache", &cache, false},
     {0},

@@ -5,6 +5,13 @@
 
 #include <jansson.h>
 
+/* What runs a context's cells. Zeroed where the language has none. */
+struct interpreter {
+    const json_t *run; /* its {source} is the driver */
+    const char *driver_name;
+    struct buffer driver;
+};
+
 /* All but `name`, `file` and `run` may be NULL. Commands and variables hold the placeholders of template.h.
  */
 struct language {
@@ -22,6 +29,8 @@ struct language {
     const json_t *compile, *compile_env;
     const json_t *run, *env, *search_path;
     const char *out_of_heap;
+    bool needs_display;
+    struct interpreter interpreter;
 
     const json_t *probes;
     const json_t *cache_build;

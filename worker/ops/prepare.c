@@ -1,6 +1,7 @@
 /* The steps that get a task its sandbox. */
 #include "common/base/clock.h"
 #include "common/protocol/json_text.h"
+#include "worker/executor/profile_locks.h"
 #include "worker/ops/steps.h"
 
 enum {
@@ -41,12 +42,18 @@ static void hold(struct task *task, struct session *session)
     task->limits = limits_override(&session->limits, &task->job.limits);
 }
 
+static bool keeps_locks(struct task *task, const struct environment *environment)
+{
+    return profile_permits(environment->profile, &task->job, &task->executor->policy, environment->image,
+                           &task->result.problem);
+}
+
 enum step_result step_hold_session(struct task *task)
 {
     struct session *session = task_find_session(task);
     if (session && session->task)
         problem_set(&task->result.problem, PROBLEM_INTERNAL, NULL, "the session was given two jobs at once");
-    else if (session)
+    else if (session && keeps_locks(task, &session->enclosure->environment))
         hold(task, session);
     return STEP_DONE;
 }

@@ -3,6 +3,7 @@
 #include "common/base/utf8.h"
 #include "common/protocol/json_text.h"
 #include "worker/languages/invocation.h"
+#include "worker/ops/code_end.h"
 #include "worker/ops/program.h"
 #include "worker/sandbox/folder.h"
 
@@ -15,7 +16,7 @@ enum {
 
 static const char *image_of(const struct task *task)
 {
-    return json_string_value(json_member(task->enclosure->environment.fields, "image"));
+    return task->enclosure->environment.image;
 }
 
 /* Editors on Windows write a byte order mark, which javac and the shells take for code. */
@@ -48,34 +49,6 @@ static struct program_spec program_of(const struct task *task, const struct invo
         .code_name = invocation->file,
         .code = code_of(task),
     };
-}
-
-/* False, with the task's problem, if the command never started. A program that was built is no toolchain. */
-static bool has_started(struct task *task, const json_t *words, const struct program_end *end)
-{
-    const char *program = json_string_value(json_array_get(words, 0));
-    if (end->not_found && !strstr(program, "{build}"))
-        return problem_set(&task->result.problem, PROBLEM_LANGUAGE_UNAVAILABLE, "language",
-                           "%s needs the program %s, which is not on the PATH in the image %s",
-                           task->language->name, program, image_of(task));
-    return task_may_take_end(task, end);
-}
-
-static bool mentions(const struct output *output, const char *text)
-{
-    const struct slice parts[] = {buffer_slice(&output->head), buffer_slice(&output->rest)};
-    for (size_t i = 0; i < LENGTH_OF(parts); i++)
-        if (memmem(parts[i].data, parts[i].size, text, strlen(text)))
-            return true;
-    return false;
-}
-
-/* A virtual machine whose heap was sized from the limit gives up just before it reaches that. */
-static void notice_full_heap(const struct language *language, struct program_end *end)
-{
-    if (language->out_of_heap && end->exit_code != 0 && end->limit_hit == LIMIT_NONE &&
-        mentions(&end->err, language->out_of_heap))
-        end->limit_hit = LIMIT_MEMORY_MIB;
 }
 
 static enum step_result step_await_cache(struct task *task)
@@ -119,7 +92,7 @@ static enum step_result step_apply_compile_limits(struct task *task)
 {
     if (!task->language->compile)
         return STEP_DONE;
-    const int64_t *usual = task->executor->default_limits.of;
+    const int64_t *usual = enclosure_usual_limits(task->enclosure)->of;
     int64_t *limit = task->limits.of;
     limit[LIMIT_TIMEOUT_MS] = limit[LIMIT_COMPILE_TIMEOUT_MS];
     limit[LIMIT_MEMORY_MIB] = limit[LIMIT_COMPILE_MEMORY_MIB];
@@ -132,13 +105,12 @@ static enum step_result step_apply_compile_limits(struct task *task)
 static void on_compile_end(void *context, struct program_end *end)
 {
     struct task *task = context;
-    if (has_started(task, task->language->compile, end)) {
-        notice_full_heap(task->language, end);
-        struct result *compile = task->result.compile = NEW(struct result);
-        result_take_end(compile, end);
+    AUTO_FREE struct result *compile = NEW(struct result);
+    if (task_take_code_end(task, task->language->compile, end, compile)) {
         if (end->limit_hit != LIMIT_NONE)
             compile->limit_hit =
                 end->limit_hit == LIMIT_MEMORY_MIB ? LIMIT_COMPILE_MEMORY_MIB : LIMIT_COMPILE_TIMEOUT_MS;
+        task->result.compile = TAKE_PTR(compile);
     }
     task_resume(task);
 }
@@ -159,7 +131,7 @@ static enum step_result step_restore_limits(struct task *task)
 {
     if (!task->language->compile)
         return STEP_DONE;
-    task->limits = limits_override(task->session ? &task->session->limits : &task->executor->default_limits,
+    task->limits = limits_override(task->session ? &task->session->limits : enclosure_usual_limits(task->enclosure),
                                    &task->job.limits);
     return step_apply_limits(task);
 }
@@ -176,10 +148,7 @@ static enum step_result step_judge_compile(struct task *task)
 static void on_code_end(void *context, struct program_end *end)
 {
     struct task *task = context;
-    if (has_started(task, task->language->run, end)) {
-        notice_full_heap(task->language, end);
-        result_take_end(&task->result, end);
-    }
+    task_take_code_end(task, task->language->run, end, &task->result);
     task_resume(task);
 }
 

@@ -47,7 +47,7 @@ end
 
 -- What no worker has offered lately is not worth waiting for: any worker takes the job, to refuse it.
 local function is_unheard_of(need)
-    need = need:find('^language:') and 'knows:' .. need or need
+    need = (need:find('^language:') or need:find('^profile:')) and 'knows:' .. need or need
     if need:find('^label:') or need:find('^gpu:') or call('ZSCORE', heard_key, need) or
         (need:find('^image:') and call('ZSCORE', heard_key, 'image:*')) or is_settling() then
         return false
@@ -60,22 +60,33 @@ local function is_unheard_of(need)
     return true
 end
 
+local function profile_of(needs)
+    return (' ' .. needs):match(' (profile:%S+)')
+end
+
+-- Where the job's profile decides the image, the worker's own need not have the language.
+local function profile_may_have(worker, need, needs)
+    return need:find('^language:') and offers(worker, 'image-from:' .. (profile_of(needs) or 'profile:default')) and
+        offers(worker, 'knows:' .. need)
+end
+
 local function can_serve(worker, needs)
     for need in needs:gmatch('%S+') do
-        if not offers(worker, need) and not is_unheard_of(need) then
+        if not offers(worker, need) and not profile_may_have(worker, need, needs) and not is_unheard_of(need) then
             return false
         end
     end
     return true
 end
 
-local function needs_gpu(needs)
-    return (' ' .. needs):find(' gpu:', 1, true)
+local function needs_gpu(worker, needs)
+    local profile = profile_of(needs)
+    return (' ' .. needs):find(' gpu:', 1, true) or (profile and offers(worker, 'gpus-from:' .. profile))
 end
 
 -- A GPU that is leased is like a slot that is taken: the job waits for it.
 local function can_serve_now(worker, needs)
-    if needs_gpu(needs) then
+    if needs_gpu(worker, needs) then
         local busy = ' ' .. (call('HGET', member_key(worker), 'busy') or '') .. ' '
         for need in needs:gmatch('%S+') do
             if busy:find(' ' .. need .. ' ', 1, true) then
@@ -88,9 +99,9 @@ end
 
 -- Until the worker's next claim says what it has leased.
 local function reserve_gpus(worker, needs)
-    if needs_gpu(needs) then
+    if needs_gpu(worker, needs) then
         local wanted = needs:find('gpu:all', 1, true) and table.concat(call('SMEMBERS', offers_key(worker)), ' ') or needs
-        local busy = { call('HGET', member_key(worker), 'busy') or '', 'gpu:all' }
+        local busy = { call('HGET', member_key(worker), 'busy') or '', 'gpu:all', profile_of(needs) }
         for gpu in (' ' .. wanted):gmatch(' (gpu:%S+)') do
             busy[#busy + 1] = gpu
         end

@@ -1,0 +1,35 @@
+/* The operator's profiles, from the file of --profiles. */
+#pragma once
+
+#include "common/protocol/job.h"
+
+#define DEFAULT_PROFILE "default"
+
+struct profile {
+    const char *name;
+    const json_t *sandbox; /* may be NULL */
+    struct limits limits;  /* every one: the worker's default where the profile names none */
+    const json_t *locked;  /* fields, "limits" or "sandbox"; may be NULL */
+};
+
+struct profiles {
+    json_t *entries;
+    size_t count;
+    struct profile items[];
+};
+
+/* With no `path` there are none. */
+int profiles_open(const char *path, const struct limits *ceilings, struct profiles **profiles,
+                  struct error *error);
+int profiles_parse(struct slice text, const struct limits *ceilings, struct profiles **profiles,
+                   struct error *error);
+
+/* Accepts NULL. */
+void profiles_close(struct profiles *profiles);
+DEFINE_CLEANUP(struct profiles *, profiles_close)
+
+const struct profile *profiles_find(const struct profiles *profiles, const char *name);
+
+/* The job's, else the default one, else NULL. False, with `not_allowed`, if the job's is unknown. */
+bool profiles_choose(const struct profiles *profiles, const struct job *job, const struct profile **profile,
+                     struct problem *problem);
