@@ -231,3 +231,18 @@ def test_an_image_without_the_tool_is_refused(start, index, language, tool):
     worker = start()
     error = worker.run(install(language, "word", sandbox={"image": worker.engine.need("small")}))["error"]
     assert error["code"] == "language_unavailable" and f"has no {tool}" in error["message"]
+
+
+def test_a_living_context_finds_what_is_installed_later(start, index):
+    worker = start()
+    cells = {
+        "python": "import word; print(word.TEXT)",
+        "javascript": "console.log(require('word'), (await import('word')).default)",
+        "bash": "greet",
+    }
+    jobs = [{"session": "s", "context": name, "language": name, "code": code} for name, code in cells.items()]
+    assert [result["status"] for result in worker.run_all(jobs)] == ["failed"] * 3
+    succeed(worker, install("python", "greet"))
+    results = worker.run_all([jobs[0], {**jobs[1], "packages": ["word"]}, jobs[2]])
+    assert [result["stdout"].split()[-1] for result in results] == ["pip", "npm", "pip"]
+    assert not any("context_reset" in result for result in results)

@@ -1,5 +1,6 @@
 add_subdirectory(client)
 add_subdirectory(common)
+add_subdirectory(contexts)
 add_subdirectory(dispatcher)
 add_subdirectory(endpoints)
 add_subdirectory(engine)

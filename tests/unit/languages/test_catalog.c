@@ -85,7 +85,7 @@ TEST(a_fault_names_its_entry_and_field)
     };
     for (size_t i = 0; i < LENGTH_OF(faults); i++)
         expect_refusal(slice_of(faults[i][0]), faults[i][1]);
-    expect_refusal(BYTES("\xFF\xFE{\0}\0"), "save it as UTF-8");
+    expect_refusal(BYTES("\xFF\xFE[\0]\0"), "it must be a JSON object");
 }
 
 TEST(placeholders_are_filled_in_the_entry_and_never_in_the_job)
