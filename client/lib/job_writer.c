@@ -112,12 +112,21 @@ static const rd_kafka_message_t *next_report(struct job_writer *writer)
     }
 }
 
-bool job_writer_settle(struct job_writer *writer, struct arrival *arrival)
+static struct whereabouts whereabouts_of(const struct job_writer *writer, const rd_kafka_message_t *report)
+{
+    enum topic topic = TOPIC_JOBS;
+    while (topic < TOPIC_CONTROL && strcmp(writer->topics.of[topic], rd_kafka_topic_name(report->rkt)) != 0)
+        topic++;
+    return (struct whereabouts){writer->topics.of[topic], report->partition, report->offset};
+}
+
+bool job_writer_settle(struct job_writer *writer, struct listener *listener, struct arrival *arrival)
 {
     for (const rd_kafka_message_t *report; (report = next_report(writer));) {
         writer->settled++;
         if (!report->err) {
             writer->last_trouble[0] = '\0';
+            listener->taken(listener, (uintptr_t)report->_private, whereabouts_of(writer, report));
             continue;
         }
         const char *topic = rd_kafka_topic_name(report->rkt);

@@ -28,4 +28,4 @@ int job_writer_send(struct job_writer *writer, const struct outgoing *job, const
                     struct problem *problem, struct error *error);
 
 /* Reads delivery reports. True on meeting a job that Kafka refused for good. */
-bool job_writer_settle(struct job_writer *writer, struct arrival *arrival);
+bool job_writer_settle(struct job_writer *writer, struct listener *listener, struct arrival *arrival);

@@ -1,8 +1,8 @@
 /*
  * Jobs through Kafka.
  *
- * Each job's record has the header "TOKEN.NUMBER", which the cluster copies to its result's. The token is
- * random, so this client knows its own results among everyone's without parsing any.
+ * Each job's record has the header "TOKEN.NUMBER", which the cluster copies to its result's and its events'.
+ * The token is random, so this client knows its own among everyone's without parsing any.
  */
 #include "client/lib/job_writer.h"
 #include "client/lib/result_reader.h"
@@ -22,6 +22,7 @@ struct kafka_transport {
     struct transport transport;
     const struct settings *settings;
     const struct doorbell *doorbell;
+    struct listener *listener;
     char token[TOKEN_TEXT_SIZE];
     struct job_writer writer;
     struct monitor *monitor;
@@ -86,19 +87,37 @@ static struct slice header_of(const rd_kafka_message_t *record, const char *name
     return (struct slice){value, size};
 }
 
-static bool take_own_result(const struct kafka_transport *kafka, const rd_kafka_message_t *record,
-                            struct arrival *arrival)
+static bool is_own(const struct kafka_transport *kafka, const rd_kafka_message_t *record, uint64_t *number)
 {
-    /* librdkafka ends a header's value with a NUL. Without a status, it is a job whose reply_to is a job
-     * topic. */
+    /* librdkafka ends a header's value with a NUL. */
     struct slice correlation = header_of(record, HEADER_CORRELATION);
-    if (correlation.size <= TOKEN_TEXT_SIZE ||
-        memcmp(correlation.data, kafka->token, TOKEN_TEXT_SIZE - 1) != 0 ||
-        !header_of(record, HEADER_STATUS).data)
+    if (correlation.size <= TOKEN_TEXT_SIZE || memcmp(correlation.data, kafka->token, TOKEN_TEXT_SIZE - 1) != 0)
         return false;
-    arrival->number = strtoull(correlation.data + TOKEN_TEXT_SIZE, NULL, 10);
-    buffer_append(&arrival->text, record->payload, record->len);
+    *number = strtoull(correlation.data + TOKEN_TEXT_SIZE, NULL, 10);
     return true;
+}
+
+static bool is_wanted_event(const struct kafka_transport *kafka, const rd_kafka_message_t *record, bool own)
+{
+    return kafka->listener->event && (own || kafka->listener->wants_all_events) &&
+           strcmp(rd_kafka_topic_name(record->rkt), kafka->writer.topics.of[TOPIC_EVENTS]) == 0;
+}
+
+/* True for a result of this client's. */
+static bool take_record(const struct kafka_transport *kafka, const rd_kafka_message_t *record,
+                        struct arrival *arrival)
+{
+    uint64_t number;
+    bool own = is_own(kafka, record, &number);
+    /* Without a status, it is an event, or a job whose reply_to is a job topic. */
+    if (own && header_of(record, HEADER_STATUS).data) {
+        arrival->number = number;
+        buffer_append(&arrival->text, record->payload, record->len);
+        return true;
+    }
+    if (is_wanted_event(kafka, record, own) && record->payload)
+        kafka->listener->event(kafka->listener, own ? &number : NULL, (struct slice){record->payload, record->len});
+    return false;
 }
 
 static int read_own_result(struct kafka_transport *kafka, struct arrival *arrival, struct error *error)
@@ -108,7 +127,7 @@ static int read_own_result(struct kafka_transport *kafka, struct arrival *arriva
         int status = result_reader_next(kafka->reader, &record, error);
         if (status <= 0)
             return status;
-        bool own = take_own_result(kafka, record, arrival);
+        bool own = take_record(kafka, record, arrival);
         rd_kafka_message_destroy(record);
         if (own)
             return 1;
@@ -136,7 +155,7 @@ static int kafka_receive(struct transport *transport, struct arrival *arrival, s
     struct kafka_transport *kafka = (struct kafka_transport *)transport;
     int64_t now_ms = monitor_now_ms(kafka->monitor);
     uint64_t settled_before = kafka->writer.settled;
-    bool refused = job_writer_settle(&kafka->writer, arrival);
+    bool refused = job_writer_settle(&kafka->writer, kafka->listener, arrival);
     if (kafka->writer.settled > settled_before)
         kafka->heard_ms = kafka->progress_ms = now_ms;
     if (refused)
@@ -159,10 +178,14 @@ static int connect_to_cluster(struct kafka_transport *kafka, struct error *error
                           error) < 0)
         return -error->number;
     int left_ms = MAX(1, (int)(deadline - clock_monotonic_ms()));
-    return result_reader_follow(kafka->reader, writer->topics.of[TOPIC_RESULTS], left_ms, error);
+    const struct known_topic topics[] = {
+        {writer->topics.of[TOPIC_RESULTS], writer->partition_counts[TOPIC_RESULTS]},
+        {writer->topics.of[TOPIC_EVENTS], writer->partition_counts[TOPIC_EVENTS]},
+    };
+    return result_reader_start(kafka->reader, topics, kafka->listener->event ? 2 : 1, left_ms, error);
 }
 
-int kafka_transport_new(const struct settings *settings, const struct doorbell *doorbell,
+int kafka_transport_new(const struct settings *settings, const struct doorbell *doorbell, struct listener *listener,
                         struct transport **transport, struct error *error)
 {
     struct kafka_transport *kafka = calloc(1, sizeof *kafka);
@@ -171,6 +194,7 @@ int kafka_transport_new(const struct settings *settings, const struct doorbell *
     kafka->transport = (struct transport){kafka_send, kafka_receive, kafka_destroy};
     kafka->settings = settings;
     kafka->doorbell = doorbell;
+    kafka->listener = listener;
     int status = connect_to_cluster(kafka, error);
     if (status < 0) {
         kafka_destroy(&kafka->transport);

@@ -1,4 +1,4 @@
-/* Jobs through `sandq-worker --stdio`: one a line to its stdin, and one result a line from its stdout. */
+/* Jobs through `sandq-worker --stdio`: one a line to its stdin, and one result or event a line from its stdout. */
 #include "client/lib/transport.h"
 #include "common/protocol/json_text.h"
 
@@ -13,11 +13,15 @@
 enum {
     MAX_UNSENT_BYTES = 4 << 20,
     READ_STEP = 65536,
+    EVENTS_IN_A_TURN = 64, /* a flood of them must not hold up the caller's loop */
 };
+
+#define SOURCE_TOPIC "stdio"
 
 struct local_transport {
     struct transport transport;
     const struct doorbell *doorbell;
+    struct listener *listener;
     pid_t worker; /* 0 once it is reaped */
     int jobs_fd;
     int results_fd;
@@ -101,6 +105,7 @@ static int local_send(struct transport *transport, const struct outgoing *job, U
     line[job->text.size] = '\n';
     buffer_resize(&local->unsent, local->unsent.size + job->text.size + 1);
     local->unanswered++;
+    local->listener->taken(local->listener, job->number, (struct whereabouts){SOURCE_TOPIC, 0, (int64_t)job->number});
     return local->waiting_to_write ? 0 : flush_jobs(local, error);
 }
 
@@ -141,25 +146,48 @@ static int read_line(struct local_transport *local, size_t *size, struct error *
     }
 }
 
+/* A job's number is that of its line. */
+static bool number_in(struct slice line, uint64_t *number)
+{
+    struct slice source = json_text_member(line, "source");
+    struct slice line_index = source.data ? json_text_member(source, "offset") : source;
+    if (line_index.data)
+        *number = strtoull(line_index.data, NULL, 10);
+    return line_index.data;
+}
+
+/* Returns 1 for a result, and 0 for an event. */
+static int take_line(struct local_transport *local, struct slice line, struct arrival *arrival, struct error *error)
+{
+    struct listener *listener = local->listener;
+    bool own = number_in(line, &arrival->number);
+    if (!json_text_member(line, "status").data && json_text_member(line, "type").data) {
+        if (listener->event && (own || listener->wants_all_events))
+            listener->event(listener, own ? &arrival->number : NULL, line);
+        return 0;
+    }
+    if (!own)
+        return error_set(error, EPROTO, "the local worker wrote something that is not a result");
+    buffer_append(&arrival->text, line.data, line.size);
+    local->unanswered--;
+    return 1;
+}
+
 static int local_receive(struct transport *transport, struct arrival *arrival, struct error *error)
 {
     struct local_transport *local = (struct local_transport *)transport;
-    size_t size = 0;
     int status = flush_jobs(local, error);
-    if (status == 0)
+    for (int i = 0; status == 0 && i < EVENTS_IN_A_TURN; i++) {
+        size_t size = 0;
         status = read_line(local, &size, error);
-    if (status <= 0)
-        return status;
-    buffer_append(&arrival->text, local->unread.data, size);
-    buffer_drop_front(&local->unread, size + 1);
-
-    struct slice source = json_text_member(buffer_slice(&arrival->text), "source");
-    struct slice line_index = source.data ? json_text_member(source, "offset") : source;
-    if (!line_index.data)
-        return error_set(error, EPROTO, "the local worker wrote something that is not a result");
-    arrival->number = strtoull(line_index.data, NULL, 10);
-    local->unanswered--;
-    return 1;
+        if (status <= 0)
+            return status;
+        status = take_line(local, (struct slice){local->unread.data, size}, arrival, error);
+        buffer_drop_front(&local->unread, size + 1);
+    }
+    if (status == 0)
+        doorbell_ring(local->doorbell);
+    return status;
 }
 
 /* Points into its arguments. NULL if memory ran out. */
@@ -180,7 +208,7 @@ static int spawn_worker(const struct settings *settings, const char *path, struc
                         int output, pid_t *pid)
 {
     AUTO_BUFFER struct buffer flags = {0};
-    buffer_printf(&flags, "--stdio%c--allow-unenforced%c", '\0', '\0');
+    buffer_printf(&flags, "--stdio%c--allow-unenforced%c--own-blobs%c", '\0', '\0', '\0');
     buffer_printf(&flags, "--max-record-bytes=%" PRId64 "%c", settings->max_record_bytes, '\0');
     if (settings->config)
         buffer_printf(&flags, "--config=%s%c", settings->config, '\0');
@@ -196,7 +224,8 @@ static int spawn_worker(const struct settings *settings, const char *path, struc
     posix_spawn_file_actions_init(&actions);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &no_signals);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+    /* Out of the terminal's reach: what Ctrl-C means for the jobs is for the caller to say. */
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSID);
 
     int number = posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
     if (number == 0)
@@ -232,7 +261,7 @@ static int start_worker(struct local_transport *local, const struct settings *se
     return doorbell_watch(local->doorbell, local->results_fd, EPOLLIN, error);
 }
 
-int local_transport_new(const struct settings *settings, const struct doorbell *doorbell,
+int local_transport_new(const struct settings *settings, const struct doorbell *doorbell, struct listener *listener,
                         const char *worker_path, struct slice worker_flags, struct transport **transport,
                         struct error *error)
 {
@@ -242,6 +271,7 @@ int local_transport_new(const struct settings *settings, const struct doorbell *
     *local = (struct local_transport){
         .transport = {local_send, local_receive, local_destroy},
         .doorbell = doorbell,
+        .listener = listener,
         .jobs_fd = -1,
         .results_fd = -1,
     };

@@ -143,6 +143,17 @@ rd_kafka_resp_err_t monitor_add_topic(struct monitor *monitor, const char *name,
     return failure;
 }
 
+rd_kafka_resp_err_t monitor_add_known_topic(struct monitor *monitor, const char *name, int partition_count)
+{
+    struct watched_topic *topic = &monitor->topics[monitor->topic_count];
+    topic->partition_count = partition_count;
+    topic->handle = rd_kafka_topic_new(monitor->kafka, name, NULL);
+    if (!topic->handle)
+        return rd_kafka_last_error();
+    monitor->topic_count++;
+    return RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
 int monitor_partition_count(const struct monitor *monitor, size_t topic)
 {
     return monitor->topics[topic].partition_count;

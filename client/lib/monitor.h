@@ -25,6 +25,10 @@ void monitor_destroy(struct monitor *monitor);
  * added.
  */
 rd_kafka_resp_err_t monitor_add_topic(struct monitor *monitor, const char *name, int timeout_ms);
+
+/* The same without the question, for a topic that was just asked about. */
+rd_kafka_resp_err_t monitor_add_known_topic(struct monitor *monitor, const char *name, int partition_count);
+
 int monitor_partition_count(const struct monitor *monitor, size_t topic);
 
 /* Time as the monitor counts it, in rounds. It stands still while the process is suspended. */

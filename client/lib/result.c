@@ -57,6 +57,11 @@ void sandq_result_destroy(sandq_result *result)
     free(result);
 }
 
+const json_t *result_datum(const sandq_result *result, const char *name)
+{
+    return json_member(json_member(result->object, "data"), name);
+}
+
 static const char *hand_out(struct slice bytes, size_t *size)
 {
     if (size)

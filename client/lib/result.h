@@ -4,5 +4,10 @@
 #include "common/base/buffer.h"
 #include "sandq/sandq.h"
 
+#include <jansson.h>
+
 /* Moves the contents out of `text`. */
 int result_adopt(struct buffer *text, void *user_data, sandq_result **result, struct error *error);
+
+/* A member of its `data`, or NULL. */
+const json_t *result_datum(const sandq_result *result, const char *name);

@@ -121,15 +121,15 @@ static int cannot_follow(const struct result_reader *reader, const char *name, r
  * The ends are looked up here and now. Left to itself, librdkafka would look them up some time after the job
  * is sent, and a quick result would be missed.
  */
-static int start_at_ends(struct result_reader *reader, size_t index, double deadline, struct error *error)
+static int start_at_ends(struct result_reader *reader, size_t first, double deadline, struct error *error)
 {
-    struct followed_topic *topic = &reader->topics[index];
-    int count = monitor_partition_count(reader->monitor, index);
-    if (count == 0)
-        return 0;
     CLEANUP(rd_kafka_topic_partition_list_destroy_at)
-    rd_kafka_topic_partition_list_t *ends = rd_kafka_topic_partition_list_new(count);
-    rd_kafka_topic_partition_list_add_range(ends, topic->name, 0, count - 1);
+    rd_kafka_topic_partition_list_t *ends = rd_kafka_topic_partition_list_new(0);
+    for (size_t i = first; i < reader->topic_count; i++)
+        rd_kafka_topic_partition_list_add_range(ends, reader->topics[i].name, 0,
+                                                monitor_partition_count(reader->monitor, i) - 1);
+    if (ends->cnt == 0)
+        return 0;
 
     /* A partition that was just made refuses for a moment. */
     rd_kafka_resp_err_t failure = RD_KAFKA_RESP_ERR__TIMED_OUT;
@@ -139,12 +139,26 @@ static int start_at_ends(struct result_reader *reader, size_t index, double dead
             break;
     }
     if (failure)
-        return cannot_follow(reader, topic->name, failure, error);
+        return cannot_follow(reader, reader->topics[first].name, failure, error);
 
     int status = 0;
-    while (status == 0 && topic->started < count)
-        status = start_next_partition(reader, topic, ends->elems[topic->started].offset, error);
+    for (struct followed_topic *topic = reader->topics + first; topic < reader->topics + reader->topic_count; topic++)
+        for (const rd_kafka_topic_partition_t *end;
+             status == 0 && (end = rd_kafka_topic_partition_list_find(ends, topic->name, topic->started));)
+            status = start_next_partition(reader, topic, end->offset, error);
     return status;
+}
+
+int result_reader_start(struct result_reader *reader, const struct known_topic *topics, size_t count,
+                        int timeout_ms, struct error *error)
+{
+    for (const struct known_topic *topic = topics; topic < topics + count; topic++) {
+        rd_kafka_resp_err_t failure = monitor_add_known_topic(reader->monitor, topic->name, topic->partition_count);
+        if (failure)
+            return cannot_follow(reader, topic->name, failure, error);
+        snprintf(reader->topics[reader->topic_count++].name, TOPIC_NAME_SIZE, "%s", topic->name);
+    }
+    return start_at_ends(reader, 0, clock_monotonic_ms() + timeout_ms, error);
 }
 
 int result_reader_follow(struct result_reader *reader, const char *name, int timeout_ms, struct error *error)

@@ -1,5 +1,5 @@
 /*
- * Reads the topics that results come to, from the moment that each is first followed. It joins no consumer
+ * Reads the topics that results and events come to, from the moment that each is first followed. It joins no consumer
  * group, so it starts in a few round trips and leaves nothing on the broker.
  */
 #pragma once
@@ -12,6 +12,15 @@ struct result_reader;
 int result_reader_new(const struct settings *settings, rd_kafka_t *producer, struct monitor *monitor,
                       const struct doorbell *doorbell, struct result_reader **reader, struct error *error);
 void result_reader_destroy(struct result_reader *reader);
+
+struct known_topic {
+    const char *name;
+    int partition_count;
+};
+
+/* As result_reader_follow(), for the first topics: all in one round trip. */
+int result_reader_start(struct result_reader *reader, const struct known_topic *topics, size_t count,
+                        int timeout_ms, struct error *error);
 
 /*
  * Once this returns 0, every record that is added to the topic will be read, even if the topic or the

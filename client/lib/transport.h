@@ -20,6 +20,22 @@ struct arrival {
     struct problem refusal; /* where a job that was accepted could not be sent after all */
 };
 
+/* Where a job's record is. `topic` lives as long as the transport. */
+struct whereabouts {
+    const char *topic;
+    int32_t partition;
+    int64_t offset;
+};
+
+/* What a transport tells on the side, from within its `send` and `receive`. */
+struct listener {
+    void (*taken)(struct listener *listener, uint64_t number, struct whereabouts whereabouts);
+
+    /* NULL if no events are wanted. `number` is NULL for one that is not about a job of this client's. */
+    void (*event)(struct listener *listener, const uint64_t *number, struct slice text);
+    bool wants_all_events;
+};
+
 struct transport {
     /* Returns 0, -EAGAIN or a failure. A job that can never be sent gives 0 and a `problem`. */
     int (*send)(struct transport *transport, const struct outgoing *job, struct problem *problem,
@@ -32,11 +48,11 @@ struct transport {
     void (*destroy)(struct transport *transport);
 };
 
-/* The settings and the doorbell outlive the transport. */
-int kafka_transport_new(const struct settings *settings, const struct doorbell *doorbell,
+/* The settings, the doorbell and the listener outlive the transport. */
+int kafka_transport_new(const struct settings *settings, const struct doorbell *doorbell, struct listener *listener,
                         struct transport **transport, struct error *error);
 
 /* Each of `worker_flags` ends in a NUL. */
-int local_transport_new(const struct settings *settings, const struct doorbell *doorbell,
+int local_transport_new(const struct settings *settings, const struct doorbell *doorbell, struct listener *listener,
                         const char *worker_path, struct slice worker_flags, struct transport **transport,
                         struct error *error);

@@ -13,6 +13,7 @@
 #define SANDQ_SANDQ_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -20,6 +21,7 @@ extern "C" {
 
 typedef struct sandq_client sandq_client;
 typedef struct sandq_result sandq_result;
+typedef struct sandq_event sandq_event;
 
 /* A session's jobs keep their order within one queue, and not between two. */
 enum sandq_queue {
@@ -87,6 +89,14 @@ int sandq_submit(sandq_client *client, enum sandq_queue queue, const char *job, 
  */
 int sandq_receive(sandq_client *client, int timeout_ms, sandq_result **result);
 
+/*
+ * Cancels the pending jobs that were submitted with `user_data`, and no others, whatever their ids. Each still
+ * gets its result: "cancelled", unless it ended first. -ENOENT if no such job is without a result.
+ *
+ * The request leaves once Kafka has taken the job, so go on receiving.
+ */
+int sandq_cancel(sandq_client *client, const void *user_data);
+
 /* How many jobs were submitted and have not had their results received. */
 size_t sandq_pending(const sandq_client *client);
 
@@ -96,6 +106,62 @@ size_t sandq_pending(const sandq_client *client);
  * It is the same for the client's whole life. Do not read or close it.
  */
 int sandq_fd(const sandq_client *client);
+
+/* ---- Events ---- */
+
+enum sandq_events {
+    SANDQ_EVENTS_OWN = 0, /* of this client's jobs and processes that have `live_output` */
+    SANDQ_EVENTS_ALL = 1, /* of the whole namespace, with those of sessions */
+};
+
+/* The event, and all that it gives, lives until this returns. It must not call anything on the client. */
+typedef void sandq_event_function(void *context, const sandq_event *event);
+
+/*
+ * Before connecting, asks for the events from then on. `function` is called from within the calls that
+ * receive. Events are best effort, and on Kafka a job's last ones may come after its result.
+ */
+int sandq_watch_events(sandq_client *client, enum sandq_events which, sandq_event_function *function,
+                       void *context);
+
+/* The whole event, exactly as it was published. */
+const char *sandq_event_json(const sandq_event *event, size_t *size);
+
+/* "output", "process.exited", "session.created" and so on. Later releases may add others. */
+const char *sandq_event_type(const sandq_event *event);
+
+/* That of the job that it is about, if the job is this client's and has no result yet. Else NULL. */
+void *sandq_event_user_data(const sandq_event *event);
+
+/* Of an "output" event: "stdout" or "stderr", the exact bytes, and where in the stream they start. */
+const char *sandq_event_stream(const sandq_event *event);
+const char *sandq_event_bytes(const sandq_event *event, size_t *size);
+uint64_t sandq_event_offset(const sandq_event *event);
+
+/* From 1. A job that is tried again starts its streams afresh. */
+int sandq_event_attempt(const sandq_event *event);
+
+/* ---- Blobs and large files ---- */
+
+/* Called after each chunk, and a few times a second meanwhile. Anything but 0 ends the transfer. */
+typedef int sandq_progress_function(void *context, uint64_t bytes_done);
+
+/*
+ * Sends all that `fd` has left, in as many jobs as it takes, several at a time and in bounded memory. `job` is
+ * a "blob.put" or a "file.write" without content. `progress` may be NULL.
+ *
+ * Returns 0 with the first result that is not "ok", or else the last: for a blob, that has its name in `data`.
+ * -ECANCELED if `progress` said so. Results of other jobs are kept for sandq_receive().
+ */
+int sandq_upload(sandq_client *client, const char *job, size_t size, int fd, sandq_progress_function *progress,
+                 void *context, sandq_result **result);
+
+/*
+ * Likewise writes a whole blob or file to `fd`, in order. `job` is a "blob.get" or a "file.read" without a
+ * range. -EBADMSG if the bytes of a blob do not match its name.
+ */
+int sandq_download(sandq_client *client, const char *job, size_t size, int fd,
+                   sandq_progress_function *progress, void *context, sandq_result **result);
 
 /* ---- Results. What these return lives as long as the result, and ends in a NUL; `size` may be NULL. ---- */
 

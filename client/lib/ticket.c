@@ -1,0 +1,248 @@
+/*
+ * Each job has a ticket from its submission until its result is received. The ticket waits in `sent` under
+ * the job's number, and the first result to bear that number takes it out, so a duplicate finds nothing and
+ * is dropped. A result that the caller has not asked for yet waits with its ticket in `answered`.
+ */
+#include "client/lib/cancel.h"
+#include "client/lib/client.h"
+#include "client/lib/rejection.h"
+#include "client/lib/result.h"
+#include "common/base/clock.h"
+#include "common/base/utf8.h"
+#include "common/protocol/json_text.h"
+
+#include <inttypes.h>
+
+enum {
+    MAX_PENDING = 65536, /* about 10 MB of tickets, and enough to fill a large cluster */
+};
+
+static int require_connected(sandq_client *client)
+{
+    return client->transport ? 0 : error_set(&client->error, ENOTCONN, "the client is not connected");
+}
+
+struct ticket *ticket_find(const sandq_client *client, uint64_t number)
+{
+    char key[NUMBER_TEXT_SIZE];
+    snprintf(key, sizeof key, "%" PRIu64, number);
+    return map_find(&client->sent, key);
+}
+
+sandq_result *ticket_redeem(sandq_client *client, struct ticket *ticket)
+{
+    sandq_result *result = ticket->result;
+    if (result)
+        TAILQ_REMOVE(&client->answered, ticket, in_answered);
+    cancel_forget(client, ticket);
+    map_remove(&client->sent, &ticket->in_sent);
+    client->pending--;
+    json_decref(ticket->tenant);
+    free(ticket);
+    return result;
+}
+
+void ticket_drop_all(sandq_client *client)
+{
+    for (struct ticket *ticket = TAILQ_FIRST(&client->answered), *next; ticket; ticket = next) {
+        next = TAILQ_NEXT(ticket, in_answered);
+        sandq_result_destroy(ticket_redeem(client, ticket));
+    }
+    while (client->sent.count > 0)
+        sandq_result_destroy(ticket_redeem(client, map_any(&client->sent)));
+}
+
+static int answer(sandq_client *client, struct ticket *ticket, struct buffer *text)
+{
+    int status = result_adopt(text, ticket->user_data, &ticket->result, &client->error);
+    if (status < 0)
+        return status;
+    cancel_forget(client, ticket);
+    map_remove(&client->sent, &ticket->in_sent);
+    TAILQ_INSERT_TAIL(&client->answered, ticket, in_answered);
+    return 0;
+}
+
+static int reject(sandq_client *client, struct ticket *ticket, struct slice job,
+                  const struct problem *problem)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    rejection_render(job, problem, client->rejections++, &text);
+    doorbell_ring(&client->doorbell);
+    return answer(client, ticket, &text);
+}
+
+/* Checks only what a transport needs. The rest is for the cluster to judge, which may be of a later release.
+ */
+static json_t *parse_object(const sandq_client *client, struct slice text, struct problem *problem)
+{
+    if (text.size > (uint64_t)client->settings.max_record_bytes) {
+        rejection_too_large(problem, client->settings.max_record_bytes);
+        return NULL;
+    }
+    struct error error;
+    AUTO_JSON json_t *value = json_text_parse(text, &error);
+    if (!value)
+        problem_set(problem, PROBLEM_INVALID_JSON, NULL, "the job is not JSON: %s", error.message);
+    else if (!json_is_object(value))
+        problem_set(problem, PROBLEM_INVALID_JOB, NULL, "the job must be a JSON object");
+    return problem->code == PROBLEM_NONE ? TAKE_PTR(value) : NULL;
+}
+
+static int send_or_reject(sandq_client *client, struct ticket *ticket, enum sandq_queue queue,
+                          struct slice text)
+{
+    AUTO_PROBLEM struct problem problem = {0};
+    AUTO_JSON json_t *object = parse_object(client, text, &problem);
+    if (object) {
+        ticket->tenant = json_incref(json_member(object, "tenant"));
+        struct outgoing job = {.number = client->next_number, .queue = queue, .text = text, .object = object};
+        int status = client->transport->send(client->transport, &job, &problem, &client->error);
+        if (status < 0)
+            return status;
+    }
+    if (problem.code != PROBLEM_NONE)
+        return reject(client, ticket, text, &problem);
+    client->next_number++;
+    return 0;
+}
+
+static int submit(sandq_client *client, enum sandq_queue queue, struct slice text, void *user_data,
+                  struct ticket **issued)
+{
+    int status = require_connected(client);
+    if (status < 0)
+        return status;
+    if (!text.data || (unsigned)queue > SANDQ_QUEUE_CONTROL)
+        return error_set(&client->error, EINVAL, text.data ? "there is no such queue" : "the job is NULL");
+
+    struct ticket *ticket = calloc(1, sizeof *ticket);
+    if (!ticket)
+        return error_no_memory(&client->error);
+    client->pending++;
+    ticket->user_data = user_data;
+    snprintf(ticket->number, sizeof ticket->number, "%" PRIu64, client->next_number);
+
+    /* Filed first, because a job that was sent cannot be taken back. */
+    status = map_insert(&client->sent, &ticket->in_sent, ticket->number, ticket)
+                 ? send_or_reject(client, ticket, queue, utf8_skip_byte_order_mark(text))
+                 : error_no_memory(&client->error);
+    if (status < 0) {
+        sandq_result_destroy(ticket_redeem(client, ticket));
+        return status;
+    }
+    *issued = ticket;
+    return 0;
+}
+
+int sandq_submit(sandq_client *client, enum sandq_queue queue, const char *job, size_t size, void *user_data)
+{
+    /* A control operation may be just what clears the backlog, so some room is kept for those. */
+    size_t most = queue == SANDQ_QUEUE_CONTROL ? 2 * (size_t)MAX_PENDING : MAX_PENDING;
+    if (client->pending >= most)
+        return error_set(&client->error, EAGAIN, "%zu jobs are pending already", client->pending);
+    struct ticket *ticket;
+    return submit(client, queue, (struct slice){job, size}, user_data, &ticket);
+}
+
+/* Returns 1 if the transport had a result, be it only a duplicate. */
+static int take_arrival(sandq_client *client)
+{
+    struct arrival arrival = {0};
+    int status = client->transport->receive(client->transport, &arrival, &client->error);
+    AUTO_BUFFER struct buffer text = arrival.text;
+    AUTO_PROBLEM struct problem refusal = arrival.refusal;
+    if (status <= 0)
+        return status;
+
+    struct ticket *ticket = ticket_find(client, arrival.number);
+    if (ticket && refusal.code != PROBLEM_NONE)
+        status = reject(client, ticket, buffer_slice(&text), &refusal);
+    else if (ticket)
+        status = answer(client, ticket, &text);
+    return status < 0 ? status : 1;
+}
+
+/* A deadline on the monotonic clock; negative is none. */
+static double deadline_after(int timeout_ms)
+{
+    return timeout_ms < 0 ? -1 : clock_monotonic_ms() + timeout_ms;
+}
+
+/* Takes in one result, or waits for a sign of one. Returns 0 once the deadline has passed with nothing. */
+static int advance(sandq_client *client, double deadline)
+{
+    /* Silenced before the look, so that nothing that comes after it is missed. */
+    doorbell_silence(&client->doorbell);
+    int status = take_arrival(client);
+    if (status >= 0 && cancel_send_due(client) < 0)
+        status = -client->error.number;
+    if (status != 0) {
+        doorbell_ring(&client->doorbell); /* more may be behind it */
+        return status;
+    }
+    double left_ms = deadline - clock_monotonic_ms();
+    if (deadline >= 0 && left_ms <= 0)
+        return 0;
+    doorbell_wait(&client->doorbell, deadline < 0 ? -1 : left_ms < 1 ? 1 : (int)left_ms);
+    return 1;
+}
+
+int sandq_receive(sandq_client *client, int timeout_ms, sandq_result **result)
+{
+    int status = require_connected(client);
+    if (status < 0)
+        return status;
+    double deadline = deadline_after(client->pending > 0 ? timeout_ms : 0);
+    while (TAILQ_EMPTY(&client->answered)) {
+        status = advance(client, deadline);
+        if (status <= 0)
+            return status;
+    }
+    *result = ticket_redeem(client, TAILQ_FIRST(&client->answered));
+    return 1;
+}
+
+/* The wait may have silenced the doorbell over the results of other jobs. */
+static int end_wait(sandq_client *client, int status)
+{
+    if (!TAILQ_EMPTY(&client->answered))
+        doorbell_ring(&client->doorbell);
+    return status;
+}
+
+int ticket_issue(sandq_client *client, enum sandq_queue queue, struct slice job, double deadline,
+                 struct ticket **ticket)
+{
+    for (;;) {
+        int status = submit(client, queue, job, NULL, ticket);
+        if (status != -EAGAIN)
+            return end_wait(client, status < 0 ? status : 1);
+        status = advance(client, deadline);
+        if (status <= 0)
+            return end_wait(client, status);
+    }
+}
+
+int ticket_await(sandq_client *client, const struct ticket *ticket, double deadline)
+{
+    int status = 1;
+    while (status > 0 && !ticket->result)
+        status = advance(client, deadline);
+    return end_wait(client, status);
+}
+
+int sandq_call(sandq_client *client, enum sandq_queue queue, const char *job, size_t size, int timeout_ms,
+               sandq_result **result)
+{
+    struct ticket *ticket = NULL;
+    double deadline = deadline_after(timeout_ms);
+    int status = ticket_issue(client, queue, (struct slice){job, size}, deadline, &ticket);
+    if (ticket)
+        status = ticket_await(client, ticket, deadline);
+    sandq_result *own = ticket ? ticket_redeem(client, ticket) : NULL;
+    if (!own)
+        return status < 0 ? status : error_set(&client->error, ETIMEDOUT, "no result in %d ms", timeout_ms);
+    *result = own;
+    return 0;
+}

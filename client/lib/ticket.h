@@ -1,0 +1,35 @@
+/* A job that is under way. Failures are described in the client's error. */
+#pragma once
+
+#include "client/lib/transport.h"
+#include "common/base/map.h"
+
+#include <sys/queue.h>
+
+enum {
+    NUMBER_TEXT_SIZE = 21,
+};
+
+struct ticket {
+    char number[NUMBER_TEXT_SIZE];
+    bool cancel_is_due;
+    struct map_entry in_sent;
+    TAILQ_ENTRY(ticket) in_answered, in_cancels;
+    void *user_data;
+    json_t *tenant;                 /* or NULL */
+    struct whereabouts whereabouts; /* without a topic until the job is taken */
+    sandq_result *result;           /* set exactly while it is in `answered` */
+};
+
+/* Each returns 1 once the job is sent, or answered, and 0 if the monotonic `deadline` came first. */
+int ticket_issue(sandq_client *client, enum sandq_queue queue, struct slice job, double deadline,
+                 struct ticket **ticket);
+int ticket_await(sandq_client *client, const struct ticket *ticket, double deadline);
+
+/* That of a job without a result, or NULL. */
+struct ticket *ticket_find(const sandq_client *client, uint64_t number);
+
+/* Ends a ticket, and gives up its result if it has one. */
+sandq_result *ticket_redeem(sandq_client *client, struct ticket *ticket);
+
+void ticket_drop_all(sandq_client *client);
