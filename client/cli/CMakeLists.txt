@@ -5,6 +5,8 @@ add_library(sandq_cli STATIC ${sources})
 sandq_target(sandq_cli SEES client/cli common)
 target_link_libraries(sandq_cli PUBLIC sandq_objects sandq_program)
 
+sandq_embed(sandq_cli shell_script shell.sh)
+
 add_executable(sandq main.c)
 sandq_target(sandq SEES client/cli common)
 target_link_libraries(sandq PRIVATE sandq_cli)

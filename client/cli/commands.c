@@ -3,7 +3,7 @@
 #define PROGRAM_DETAILS                                                                            \
     "Its output and exit code are the program's (128 + N after signal N). sandq's own codes are\n" \
     "122 not compiled, 123 cancelled or expired, 124 out of time, 125 sandq failed, and 126\n"     \
-    "rejected. A file or a pipe on stdin is sent with the job.\n\n"
+    "rejected. A file or a pipe on stdin is sent with the job. Ctrl-C cancels it.\n\n"
 
 const struct command commands[] = {
     {"run", COMMAND_RUN, command_run, 0, SIZE_MAX, "[FLAG...] (FILE | - | -c CODE) [-- ARG...]",
@@ -16,7 +16,21 @@ const struct command commands[] = {
      "Run one of the image's programs in a sandbox",
      PROGRAM_DETAILS "Examples:\n"
                      "  sandq exec -- uname -a\n"
-                     "  sandq exec -s mine -- sh -c 'ls | wc -l'\n"},
+                     "  sandq exec -s mine -- sh -c 'ls | wc -l'\n"
+                     "  sandq exec -it -s mine python3\n"},
+    {"shell", COMMAND_SHELL, command_shell, 0, 1, "[FLAG...] [SESSION]", "Open a shell in a session",
+     "It is bash if the image has it, and else sh. Without a session, it gets one that ends with it.\n"
+     "The exit code is the shell's.\n\n"
+     "Examples:\n"
+     "  sandq shell mine\n"
+     "  sandq --local --mount .:/workspace shell\n"},
+    {"cp", COMMAND_CP, command_cp, 2, SIZE_MAX, "[FLAG...] SOURCE... DESTINATION",
+     "Copy files and folders to or from a session",
+     "One side is SESSION:PATH. A source goes into a destination that is a folder, and else takes its\n"
+     "name. FOLDER/. means a folder's contents, and - is stdin or stdout.\n\n"
+     "Examples:\n"
+     "  sandq cp data.csv src mine:\n"
+     "  sandq cp mine:/workspace/out/. results\n"},
     {"submit", COMMAND_SUBMIT, command_submit, 1, 1, "[FLAG...] (FILE | -)",
      "Run a file of jobs, and print one result a line",
      "The input is JSON lines, one JSON array or objects in a row, plain or gzipped. A line that is no\n"
@@ -25,6 +39,10 @@ const struct command commands[] = {
      "Examples:\n"
      "  sandq submit --ordered jobs.jsonl > results.jsonl\n"
      "  echo '{\"code\": \"print(6 * 7)\"}' | sandq submit -\n"},
+    {"cancel", COMMAND_CANCEL, command_cancel, 0, 1, "[FLAG...] (ID | --batch LABEL)",
+     "Cancel the tenant's jobs of an id or a batch",
+     "Each gets a cancelled result, whether it is running, queued or still in Kafka. Jobs that are sent\n"
+     "later run as usual. With both an id and a batch, a job must match both.\n"},
     {"session create", COMMAND_SESSION_CREATE, command_session_create, 0, 1, "[FLAG...] [SESSION]",
      "Start a sandbox that keeps its state, and print its name",
      "A session that is there already is left as it is. The limits become its jobs' defaults.\n\n"

@@ -14,9 +14,12 @@ enum command_bit {
     COMMAND_SESSION_DESTROY = 1 << 7,
     COMMAND_SESSION_KILL = 1 << 8,
     COMMAND_STATUS = 1 << 9,
+    COMMAND_SHELL = 1 << 10,
+    COMMAND_CP = 1 << 11,
+    COMMAND_CANCEL = 1 << 12,
 
-    COMMANDS_RUNNING_JOBS = COMMAND_RUN | COMMAND_EXEC | COMMAND_SUBMIT,
-    COMMANDS_ALL = (1 << 10) - 1,
+    COMMANDS_RUNNING_JOBS = COMMAND_RUN | COMMAND_EXEC | COMMAND_SHELL | COMMAND_SUBMIT,
+    COMMANDS_ALL = (1 << 13) - 1,
 };
 
 /* Says what went wrong, if anything did, and returns the exit code. */
@@ -35,6 +38,6 @@ struct command {
 /* Ends with a row without a name. */
 extern const struct command commands[];
 
-command_function command_run, command_exec, command_submit, command_status;
+command_function command_run, command_exec, command_shell, command_submit, command_cancel, command_cp, command_status;
 command_function command_session_create, command_session_list, command_session_show, command_session_renew,
     command_session_destroy, command_session_kill;

@@ -29,7 +29,7 @@ static int hand_on(sandq_client *client, const json_t *flags, struct error *erro
     return 0;
 }
 
-int connection_open(const struct invocation *invocation, sandq_client **client, struct error *error)
+int connection_open(const struct invocation *invocation, sandq_event_function *on_event, void *context, sandq_client **client, struct error *error)
 {
     AUTO_CLIENT sandq_client *opened = sandq_client_new();
     if (!opened)
@@ -39,6 +39,8 @@ int connection_open(const struct invocation *invocation, sandq_client **client, 
         (invocation->local && hand_on(opened, invocation->worker_flags, error) < 0))
         return -error->number;
 
+    if (on_event)
+        sandq_watch_events(opened, SANDQ_EVENTS_OWN, on_event, context);
     AUTO_FREE char *worker = invocation->local ? worker_beside_program() : NULL;
     int status = invocation->local ? sandq_connect_local(opened, worker) : sandq_connect(opened);
     if (status < 0)

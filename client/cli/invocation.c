@@ -24,6 +24,8 @@ struct parser {
 void invocation_release(struct invocation *invocation)
 {
     free(invocation->operands);
+    string_list_release(&invocation->files);
+    string_list_release(&invocation->made_words);
     settings_release(&invocation->settings);
     json_decref(invocation->setting_flags);
     json_decref(invocation->worker_flags);
@@ -122,24 +124,27 @@ static int take_worker_setting(struct parser *parser, struct error *error)
     return status;
 }
 
-static int take_option(struct parser *parser, struct error *error)
+static int take_option(struct parser *parser, const char *word, struct error *error)
 {
-    const char *word = parser->argv[parser->at++];
     const struct option *option;
     const char *value;
     if (option_find(word, parser->invocation->command, &option, &value, error) < 0)
         return -error->number;
 
-    if (!option->placeholder && value)
-        return error_set(error, EINVAL, "--%s takes no value, and stands apart from other flags",
-                         option->name);
+    if (!option->placeholder && value && word[1] == '-')
+        return error_set(error, EINVAL, "--%s takes no value", option->name);
     if (option->placeholder && !value && parser->at == parser->argc)
         return error_set(error, EINVAL, "--%s needs a value: %s", option->name, option->placeholder);
     if (option->placeholder && !value)
         value = parser->argv[parser->at++];
     if (option->apply(parser->invocation, option, value, error) < 0)
         return error_wrap(error, "--%s", option->name);
-    return 0;
+    if (option->placeholder || !value)
+        return 0;
+    /* Letters may share a dash, as in -it. */
+    struct string_list *made = &parser->invocation->made_words;
+    string_list_take(made, alloc_printf("-%s", value));
+    return take_option(parser, made->items[made->count - 1], error);
 }
 
 static int take_word(struct parser *parser, struct error *error)
@@ -155,7 +160,7 @@ static int take_word(struct parser *parser, struct error *error)
     int status = take_setting(parser, error);
     if (status == 0)
         status = take_worker_setting(parser, error);
-    return status != 0 ? status : take_option(parser, error);
+    return status != 0 ? status : take_option(parser, parser->argv[parser->at++], error);
 }
 
 static int take_words(struct parser *parser, struct error *error)
@@ -185,7 +190,7 @@ static int check_whole(const struct parser *parser, struct error *error)
         return error_set(error, EINVAL, "usage: sandq %s %s", command->name, command->synopsis);
     if (invocation->local && !(command->bit & COMMANDS_RUNNING_JOBS))
         return error_set(error, EINVAL,
-                         "--local is for run, exec and submit: its worker ends with the command");
+                         "--local is for run, exec, shell and submit: its worker ends with the command");
     if (invocation->needs_local && !invocation->local)
         return error_set(error, EINVAL, "%s is a worker's setting, so it needs --local",
                          invocation->needs_local);

@@ -1,6 +1,7 @@
 /* What the command line asks for. */
 #pragma once
 
+#include "common/base/string_list.h"
 #include "common/config/settings.h"
 #include "common/protocol/json_text.h"
 #include "sandq/sandq.h"
@@ -11,11 +12,12 @@ enum stdin_mode {
     STDIN_NEVER,
 };
 
-/* Text points into argv. */
+/* Text points into argv, or into `made_words`. */
 struct invocation {
     const struct command *command; /* NULL only with `help` or `version` */
     const char **operands;
     size_t operand_count;
+    struct string_list made_words;
 
     struct settings settings;
     json_t *setting_flags;   /* pairs of name and value, to be handed on to libsandq */
@@ -23,11 +25,12 @@ struct invocation {
     const char *needs_local; /* a flag that makes no sense without it */
     json_t *job;             /* the fields that flags have set */
     const char *meta;        /* kept as text, since parsing would change large numbers */
+    struct string_list files; /* where the job's `files` are here, in their order */
 
     const char *output_dir;
     enum stdin_mode stdin_mode;
     enum sandq_queue queue;
-    bool help, version, local, json, quiet, ordered;
+    bool help, version, local, json, quiet, ordered, tty;
 };
 
 void invocation_release(struct invocation *invocation);

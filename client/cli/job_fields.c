@@ -48,6 +48,12 @@ int job_append(json_t *job, const char *field, json_t *value)
     return 0;
 }
 
+int job_set_session(json_t *job, struct slice name, struct error *error)
+{
+    json_t *text = job_text(name, error);
+    return text ? job_set(job, "session", text) : error_wrap(error, "the session's name");
+}
+
 void job_set_bytes(json_t *object, const char *name, struct slice bytes)
 {
     /* Control characters grow sixfold as JSON, so even valid text can be smaller as base64. */

@@ -11,6 +11,8 @@ int job_set(json_t *job, const char *field, json_t *value);
 int job_set_entry(json_t *job, const char *field, const char *key, json_t *value);
 int job_append(json_t *job, const char *field, json_t *value);
 
+int job_set_session(json_t *job, struct slice name, struct error *error);
+
 /* Sets `name` to the bytes if they are text, and else `name`_base64. */
 void job_set_bytes(json_t *object, const char *name, struct slice bytes);
 

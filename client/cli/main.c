@@ -1,6 +1,7 @@
 /* sandq, the command line. It reaches a cluster or a local worker through libsandq's public API alone. */
 #include "client/cli/exit_code.h"
 #include "client/cli/help.h"
+#include "client/cli/interrupt.h"
 #include "client/cli/terminal.h"
 
 #include <fcntl.h>
@@ -36,6 +37,8 @@ int main(int argc, char **argv)
     fill_standard_descriptors();
     setlocale(LC_CTYPE, "C.UTF-8"); /* results are UTF-8 in any locale */
     int exit_code = carry_out(argc, argv);
+    if (interrupt_signal())
+        return EXIT_SIGNAL_BASE + interrupt_signal();
     if ((fflush(stdout) == 0 && !ferror(stdout)) || exit_code == EXIT_TROUBLE)
         return exit_code;
     say("cannot write all of the output");

@@ -1,15 +1,15 @@
 #include "client/cli/options.h"
 
 #include "client/cli/commands.h"
-#include "client/cli/files.h"
 #include "client/cli/job_fields.h"
 #include "client/cli/sandbox_flags.h"
 #include "common/base/alloc.h"
 
 #include <stddef.h>
+#include <sys/stat.h>
 
 #define APPLY(function)                                                                    \
-    static int function(struct invocation *invocation, UNUSED const struct option *option, \
+    static int function(UNUSED struct invocation *invocation, UNUSED const struct option *option, \
                         UNUSED const char *value, UNUSED struct error *error)
 
 APPLY(turn_on)
@@ -77,8 +77,26 @@ APPLY(add_variable)
 
 APPLY(add_file)
 {
-    json_t *file = file_to_send(value, error);
-    return file ? job_append(invocation->job, option->field, file) : -error->number;
+    /* A file whose own name has a colon is taken whole. */
+    const char *colon = access(value, F_OK) == 0 ? NULL : strrchr(value, ':');
+    AUTO_FREE char *local = alloc_copy(value, colon ? (size_t)(colon - value) : strlen(value));
+    const char *place = colon ? colon + 1 : "";
+    bool place_is_folder = *place == '\0' || place[strlen(place) - 1] == '/';
+    AUTO_FREE char *path = alloc_printf("%s%s", place, place_is_folder ? basename(local) : "");
+
+    struct stat status;
+    if (stat(local, &status) < 0)
+        return error_errno(error, "cannot open %s", local);
+    json_t *path_text = job_text(slice_of(path), error);
+    if (!path_text)
+        return -error->number;
+    string_list_take(&invocation->files, TAKE_PTR(local));
+    return job_append(invocation->job, option->field, json_pack("{so ss*}", "path", path_text, "mode", status.st_mode & S_IXUSR ? "755" : NULL));
+}
+
+APPLY(do_nothing)
+{
+    return 0;
 }
 
 APPLY(always_read_stdin)
@@ -103,7 +121,9 @@ APPLY(choose_queue)
 
 enum {
     PROGRAMS = COMMAND_RUN | COMMAND_EXEC,
-    SANDBOXES = PROGRAMS | COMMAND_SESSION_CREATE,
+    PROCESSES = PROGRAMS | COMMAND_SHELL,
+    SANDBOXES = PROCESSES | COMMAND_SESSION_CREATE,
+    JOBS = PROGRAMS | COMMAND_SESSION_CREATE,
 };
 
 #define FIELD(path, text) path, text, 0
@@ -114,18 +134,21 @@ const struct option options[] = {
     {COMMAND_RUN, 'l', "language", "NAME", set_text,
      FIELD("language", "By default the file's, by its extension; else the session's, else python")},
     {COMMAND_SESSION_CREATE, 'l', "language", "NAME", set_text, FIELD("language", "For jobs that name none")},
-    {PROGRAMS, 's', "session", "SESSION", set_text,
+    {PROCESSES, 's', "session", "SESSION", set_text,
      FIELD("session", "Run in this session, not in a fresh sandbox")},
-    {PROGRAMS, 0, "no-create", NULL, set_false, FIELD("create", "Fail if the session is not there")},
+    {COMMAND_RUN, 0, "context", "NAME", set_text, FIELD("context", "Run in this interpreter of the session, which keeps its state")},
+    {PROCESSES | COMMAND_CP, 0, "no-create", NULL, set_false, FIELD("create", "Fail if the session is not there")},
     {COMMAND_SESSION_CREATE, 0, "reuse-key", "KEY", set_text,
      FIELD("reuse_key", "In place of a name: the same key gives the same session")},
     {COMMAND_SESSION_CREATE | COMMAND_SESSION_RENEW, 0, "ttl-ms", "N|never", set_lifetime,
      FIELD("ttl_ms", "How long the session may stay idle")},
 
-    {PROGRAMS, 'i', "stdin", NULL, always_read_stdin,
+    {COMMAND_EXEC, 'i', "stdin", NULL, always_read_stdin, FIELD(NULL, "Pass stdin on as it comes")},
+    {COMMAND_EXEC | COMMAND_SHELL, 't', "tty", NULL, turn_on, MEMBER(tty, "Give the program a terminal")},
+    {COMMAND_RUN, 'i', "stdin", NULL, always_read_stdin,
      FIELD(NULL, "Send stdin, however long it takes to end")},
     {PROGRAMS, 'n', "no-stdin", NULL, never_read_stdin, FIELD(NULL, "Leave stdin alone")},
-    {PROGRAMS, 'e', "env", "NAME[=VALUE]", add_variable,
+    {PROCESSES, 'e', "env", "NAME[=VALUE]", add_variable,
      FIELD("env", "Set a variable, by default to its value here; repeatable")},
     {COMMAND_SESSION_CREATE, 'e', "env", "NAME[=VALUE]", add_variable,
      FIELD("sandbox.env", "Set a variable for all its jobs; repeatable")},
@@ -134,11 +157,12 @@ const struct option options[] = {
     {PROGRAMS, 0, "collect", "GLOB", append_text,
      FIELD("collect", "Bring back the files that match; repeatable")},
     {PROGRAMS, 'o', "output-dir", "DIR", keep_text, MEMBER(output_dir, "Where to save the collected files")},
-    {PROGRAMS, 0, "cwd", "DIR", set_text, FIELD("cwd", "Start the program in this folder of the sandbox")},
+    {PROCESSES, 0, "cwd", "DIR", set_text, FIELD("cwd", "Start the program in this folder of the sandbox")},
     {SANDBOXES, 0, "workdir", "DIR", set_text, FIELD("sandbox.workdir", "A new sandbox's working directory")},
     {COMMAND_RUN, 'p', "package", "NAME", append_text,
      FIELD("packages", "Install this first, with pip or npm; repeatable")},
 
+    {SANDBOXES, 0, "profile", "NAME", set_text, FIELD("sandbox.profile", "The operator's limits and settings of that name")},
     {SANDBOXES, 0, "image", "NAME", set_text, FIELD("sandbox.image", "A new sandbox's image")},
     {SANDBOXES, 0, "writable-root", NULL, set_false,
      FIELD("sandbox.read_only_rootfs", "Let it change its own copy of the image")},
@@ -154,13 +178,13 @@ const struct option options[] = {
     {SANDBOXES, 0, "label", "KEY[=VALUE]", add_label,
      FIELD("sandbox.labels", "Only on a worker with this label; repeatable")},
 
-    {SANDBOXES, 0, "timeout-ms", "N", set_number, FIELD("limits.timeout_ms", "Limit on wall time")},
-    {SANDBOXES, 0, "cpu-ms", "N", set_number, FIELD("limits.cpu_ms", "Limit on CPU time")},
+    {JOBS, 0, "timeout-ms", "N", set_number, FIELD("limits.timeout_ms", "Limit on wall time")},
+    {JOBS, 0, "cpu-ms", "N", set_number, FIELD("limits.cpu_ms", "Limit on CPU time")},
     {SANDBOXES, 0, "memory-mib", "N", set_number, FIELD("limits.memory_mib", "Limit on memory")},
     {SANDBOXES, 0, "cpus", "N", set_number, FIELD("limits.cpus", "Limit on CPUs at a time, such as 0.5")},
     {SANDBOXES, 0, "pids", "N", set_number, FIELD("limits.pids", "Limit on processes and threads")},
     {SANDBOXES, 0, "disk-mib", "N", set_number, FIELD("limits.disk_mib", "Limit on files")},
-    {SANDBOXES, 0, "output-bytes", "N", set_number,
+    {JOBS, 0, "output-bytes", "N", set_number,
      FIELD("limits.output_bytes", "How much of each stream is kept")},
     {PROGRAMS, 0, "deadline", "TIME", set_text, FIELD("deadline", "Do not start after this RFC 3339 time")},
 
@@ -168,6 +192,8 @@ const struct option options[] = {
     {PROGRAMS, 0, "meta", "JSON", keep_json, MEMBER(meta, "Any JSON, which the result echoes")},
     {PROGRAMS, 0, "batch", "LABEL", set_text, FIELD("batch", "A label, which the result echoes")},
     {COMMAND_SUBMIT, 0, "batch", "LABEL", set_text, FIELD("batch", "Give every job this label")},
+    {COMMAND_CANCEL, 0, "batch", "LABEL", set_text, FIELD("target_batch", "Cancel the jobs with this label")},
+    {COMMAND_CP, 'r', "recursive", NULL, do_nothing, FIELD(NULL, "Changes nothing: folders are always copied")},
     {COMMAND_SUBMIT, 0, "ordered", NULL, turn_on, MEMBER(ordered, "Print results in the order of the input")},
     {COMMAND_SUBMIT, 0, "queue", "NAME", choose_queue, FIELD(NULL, "bulk (the default) or interactive")},
 

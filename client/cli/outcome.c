@@ -4,7 +4,6 @@
 #include "client/cli/terminal.h"
 #include "common/protocol/json_text.h"
 
-#include <inttypes.h>
 #include <signal.h>
 
 static const struct meaning {
@@ -42,6 +41,15 @@ int outcome_exit_code(const sandq_result *answer)
     return sandq_result_exit_code(answer) > 0 ? sandq_result_exit_code(answer) : EXIT_FAILURE;
 }
 
+int outcome_check(const sandq_result *answer, struct error *error)
+{
+    if (outcome_exit_code(answer) == EXIT_SUCCESS)
+        return 0;
+    if (sandq_result_error_code(answer) && sandq_result_error_message(answer))
+        return error_set(error, EREMOTEIO, "%s (%s)", sandq_result_error_message(answer), sandq_result_error_code(answer));
+    return error_set(error, EREMOTEIO, "the job ended as %s", sandq_result_status(answer));
+}
+
 static void explain_status(const sandq_result *answer, const json_t *result)
 {
     const struct meaning *meaning = meaning_of(answer);
@@ -59,13 +67,6 @@ static void explain_status(const sandq_result *answer, const json_t *result)
             strsignal(sandq_result_signal(answer)));
 }
 
-static void explain_cut(const char *stream, const json_t *truncated, const json_t *full_size)
-{
-    if (json_is_true(truncated))
-        say("only the start of the %" PRId64 " bytes of %s was kept (--output-bytes)",
-            json_int64(full_size, 0), stream);
-}
-
 /* Both streams are diagnostics here, and some compilers put theirs on stdout. */
 static void print_compilers_output(const json_t *compile)
 {
@@ -80,7 +81,7 @@ void outcome_explain(const sandq_result *answer, const json_t *result)
 {
     if (strcmp(sandq_result_status(answer), "compile_error") == 0)
         print_compilers_output(json_member(result, "compile"));
-    explain_cut("stdout", json_member(result, "stdout_truncated"), json_member(result, "stdout_bytes"));
-    explain_cut("stderr", json_member(result, "stderr_truncated"), json_member(result, "stderr_bytes"));
+    if (json_is_true(json_member(result, "context_reset")))
+        say("the context was started afresh, and has lost its state");
     explain_status(answer, result);
 }

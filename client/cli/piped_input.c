@@ -13,9 +13,9 @@ enum {
 
 DEFINE_CLEANUP(DIR *, closedir)
 
-static bool wait_for_input(int timeout_ms)
+static bool wait_for_input(int fd, int timeout_ms)
 {
-    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, timeout_ms)) >
+    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout_ms)) >
            0;
 }
 
@@ -44,29 +44,31 @@ static bool is_meant_for_job(void)
     struct stat input;
     if (isatty(STDIN_FILENO) || fstat(STDIN_FILENO, &input) < 0)
         return false;
-    if (wait_for_input(GRACE_MS) || is_from_pipeline(&input))
+    if (wait_for_input(STDIN_FILENO, GRACE_MS) || is_from_pipeline(&input))
         return true;
     say("stdin is open but silent, so the job runs without it (-i waits for it, -n does not look)");
     return false;
 }
 
-int piped_input_read(enum stdin_mode mode, size_t max_size, struct buffer *input, struct error *error)
+bool piped_input_is_wanted(enum stdin_mode mode)
 {
-    if (mode == STDIN_NEVER || (mode == STDIN_IF_PIPED && !is_meant_for_job()))
-        return 0;
+    return mode == STDIN_ALWAYS || (mode == STDIN_IF_PIPED && is_meant_for_job());
+}
+
+int piped_input_read(int fd, size_t max_size, struct buffer *input, struct error *error)
+{
     while (input->size <= max_size) {
         char *end = buffer_reserve(input, READ_STEP);
         if (!end)
             return error_no_memory(error);
-        wait_for_input(-1); /* it may have been left non-blocking */
-        ssize_t got = read(STDIN_FILENO, end, READ_STEP);
+        wait_for_input(fd, -1); /* it may have been left non-blocking */
+        ssize_t got = read(fd, end, READ_STEP);
         /* nohup(1) leaves a stdin that is open for writing only. */
         if (got == 0 || (got < 0 && errno == EBADF))
             return 0;
         if (got < 0 && errno != EINTR && errno != EAGAIN)
-            return error_errno(error, "cannot read stdin");
+            return error_errno(error, "cannot read");
         buffer_resize(input, input->size + (size_t)(got > 0 ? got : 0));
     }
-    return error_set(error, EFBIG, "stdin is larger than a job may be: %zu bytes (max-record-bytes)",
-                     max_size);
+    return 0;
 }

@@ -4,5 +4,7 @@
 
 #include "client/cli/invocation.h"
 
-/* Leaves `input` empty if there is none. */
-int piped_input_read(enum stdin_mode mode, size_t max_size, struct buffer *input, struct error *error);
+bool piped_input_is_wanted(enum stdin_mode mode);
+
+/* Appends what `fd` gives until it ends, or until `input` has more than `max_size`. */
+int piped_input_read(int fd, size_t max_size, struct buffer *input, struct error *error);

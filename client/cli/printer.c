@@ -1,5 +1,6 @@
 #include "client/cli/printer.h"
 
+#include "client/cli/scratch.h"
 #include "common/base/alloc.h"
 
 #include <fcntl.h>
@@ -46,22 +47,10 @@ static int print_line(struct printer *printer, struct slice text, struct error *
     return 0;
 }
 
-static int open_spill(struct printer *printer, struct error *error)
-{
-    /* Not /tmp, which is often memory itself. */
-    const char *folder = getenv("TMPDIR");
-    AUTO_FREE char *path = alloc_printf("%s/sandq-XXXXXX", folder && *folder ? folder : "/var/tmp");
-    printer->spill_fd = mkostemp(path, O_CLOEXEC);
-    if (printer->spill_fd < 0)
-        return error_errno(error, "cannot make %s for results that wait their turn (set TMPDIR)", path);
-    unlink(path);
-    return 0;
-}
-
 static int spill(struct printer *printer, struct place *place, struct slice text, struct error *error)
 {
-    if (printer->spill_fd < 0 && open_spill(printer, error) < 0)
-        return -error->number;
+    if (printer->spill_fd < 0 && (printer->spill_fd = scratch_open(error)) < 0)
+        return error_wrap(error, "for results that wait their turn");
     errno = ENOSPC; /* what a short write means */
     if (pwrite(printer->spill_fd, text.data, text.size, printer->spill_size) != (ssize_t)text.size)
         return error_errno(error, "cannot write to the temporary file for results that wait their turn");

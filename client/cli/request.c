@@ -1,11 +1,19 @@
 #include "client/cli/request.h"
 
 #include "client/cli/exit_code.h"
+#include "client/cli/interrupt.h"
 #include "client/cli/job_fields.h"
 #include "client/cli/outcome.h"
-#include "client/cli/stall.h"
 #include "client/cli/terminal.h"
+#include "common/base/alloc.h"
+#include "common/base/clock.h"
 #include "common/protocol/ops.h"
+
+#include <poll.h>
+
+enum {
+    PARTING_MS = 5000, /* how long a command that is ending waits for the cluster */
+};
 
 static void forget_result(struct request *request)
 {
@@ -21,71 +29,131 @@ void request_release(struct request *request)
     sandq_client_destroy(request->client);
 }
 
-/* A job stays queued whatever the client does, so giving up on it would only hide its result. */
-static int wait_as_long_as_it_takes(struct request *request, enum sandq_queue queue, struct slice job,
-                                    struct error *error)
+int request_connect(struct request *request, struct error *error)
 {
-    sandq_client *client = request->client;
-    int status = sandq_submit(client, queue, job.data, job.size, NULL);
-    struct stall stall = stall_start(request->invocation);
-    while (status >= 0 && !request->answer) {
-        AUTO_ANSWER sandq_result *result = NULL;
-        status = sandq_receive(client, STALL_CHECK_MS, &result);
-        if (status > 0 && !sandq_result_user_data(result))
-            request->answer = TAKE_PTR(result);
-        else if (status > 0)
-            stall_observe(&stall, result);
-        const char *hint = status < 0 || request->answer ? NULL : stall_check(&stall, client);
-        if (hint)
-            say("still waiting: %s", hint);
-    }
-    return connection_check(client, status, error);
+    if (request->client)
+        return 0;
+    int status = connection_open(request->invocation, request->on_event, request->event_context, &request->client, error);
+    request->stall = stall_start(request->invocation);
+    return status;
 }
 
-/* A question changes nothing, and a dispatcher that works answers it at once. */
-static int ask_dispatcher(struct request *request, struct slice job, struct error *error)
+json_t *request_new_job(const struct request *request, const char *op, const char *const *fields)
+{
+    json_t *job = alloc_checked(json_pack("{ss}", "op", op));
+    for (; *fields; fields++)
+        if (json_member(request->invocation->job, *fields))
+            job_set(job, *fields, json_incref(json_member(request->invocation->job, *fields)));
+    return job;
+}
+
+static const struct op *op_of(const json_t *job)
+{
+    return op_find(json_string_value(json_member(job, "op")));
+}
+
+static enum sandq_queue queue_of(const json_t *job)
+{
+    return op_of(job)->traits & OP_CONTROL ? SANDQ_QUEUE_CONTROL : SANDQ_QUEUE_INTERACTIVE;
+}
+
+static struct buffer text_of(const struct request *request, const json_t *job)
+{
+    struct buffer text = {0};
+    json_text_append(&text, job);
+    if (request->invocation->meta && job == request->invocation->job)
+        job_splice(&text, "meta", slice_of(request->invocation->meta));
+    alloc_require(!text.failed);
+    return text;
+}
+
+int request_submit(struct request *request, const json_t *job, void *tag, struct error *error)
+{
+    AUTO_BUFFER struct buffer text = text_of(request, job);
+    if (sandq_pending(request->client) == 0)
+        stall_restart(&request->stall);
+    return connection_check(request->client, sandq_submit(request->client, queue_of(job), text.data, text.size, tag), error);
+}
+
+int request_next(struct request *request, sandq_result **result, struct error *error)
+{
+    AUTO_ANSWER sandq_result *next = NULL;
+    int status = sandq_receive(request->client, 0, &next);
+    if (status < 0)
+        return connection_check(request->client, status, error);
+    if (status > 0) {
+        if (stall_observe(&request->stall, next))
+            return 0;
+        *result = TAKE_PTR(next);
+        return 1;
+    }
+    const char *hint = stall_check(&request->stall, request->client);
+    if (hint)
+        say("still waiting: %s", hint);
+    poll(&(struct pollfd){.fd = sandq_fd(request->client), .events = POLLIN}, 1, STALL_CHECK_MS);
+    return 0;
+}
+
+/* A job stays queued whatever the client does, so giving up on it would only hide its result. */
+static int wait_as_long_as_it_takes(struct request *request, const json_t *job, struct error *error)
+{
+    int status = request_submit(request, job, request, error);
+    for (double cancelled_ms = 0; status >= 0 && !request->answer;) {
+        if (interrupt_signal() && cancelled_ms == 0) {
+            cancelled_ms = clock_monotonic_ms();
+            sandq_cancel(request->client, request);
+        } else if (interrupt_signal() && clock_monotonic_ms() - cancelled_ms > PARTING_MS) {
+            return error_set(error, EINTR, "the cluster has not confirmed that the job is cancelled");
+        }
+        AUTO_ANSWER sandq_result *result = NULL;
+        status = request_next(request, &result, error);
+        if (result && sandq_result_user_data(result) == request)
+            request->answer = TAKE_PTR(result);
+    }
+    return status;
+}
+
+static int call(struct request *request, const json_t *job, int timeout_ms)
+{
+    AUTO_BUFFER struct buffer text = text_of(request, job);
+    return sandq_call(request->client, queue_of(job), text.data, text.size, timeout_ms, &request->answer);
+}
+
+/* A dispatcher that works answers at once. */
+static int ask_dispatcher(struct request *request, const json_t *job, struct error *error)
 {
     const struct settings *settings = &request->invocation->settings;
-    int status = sandq_call(request->client, SANDQ_QUEUE_CONTROL, job.data, job.size,
-                            (int)settings->connect_timeout_ms, &request->answer);
+    int status = call(request, job, (int)settings->connect_timeout_ms);
     if (status != -ETIMEDOUT)
         return connection_check(request->client, status, error);
     return error_set(error, ETIMEDOUT, NO_DISPATCHER "; waited %g s in the namespace %s on Kafka at %s",
                      (double)settings->connect_timeout_ms / 1000, settings->namespace, settings->kafka);
 }
 
-static int exchange(struct request *request, const struct op *op, struct error *error)
+static int parse_answer(struct request *request, struct error *error)
 {
-    const struct invocation *invocation = request->invocation;
-    AUTO_BUFFER struct buffer job = {0};
-    job_set(invocation->job, "op", json_string(op->name));
-    json_text_append(&job, invocation->job);
-    if (invocation->meta)
-        job_splice(&job, "meta", slice_of(invocation->meta));
-    if (job.failed)
-        return error_no_memory(error);
-
-    if (!request->client && connection_open(invocation, &request->client, error) < 0)
-        return -error->number;
-    enum sandq_queue queue = op->traits & OP_CONTROL ? SANDQ_QUEUE_CONTROL : SANDQ_QUEUE_INTERACTIVE;
-    int status = op->traits & OP_ASKS_CLUSTER
-                     ? ask_dispatcher(request, buffer_slice(&job), error)
-                     : wait_as_long_as_it_takes(request, queue, buffer_slice(&job), error);
-    if (status < 0)
-        return status;
     request->result = json_text_parse(slice_of(sandq_result_json(request->answer, NULL)), error);
     return request->result ? 0 : -error->number;
 }
 
-int request_send(struct request *request, const char *op)
+int request_exchange(struct request *request, const json_t *job)
 {
     struct error error;
     forget_result(request);
-    if (exchange(request, op_find(op), &error) < 0)
+    if (request_connect(request, &error) < 0 ||
+        (op_of(job)->traits & OP_ASKS_CLUSTER ? ask_dispatcher : wait_as_long_as_it_takes)(request, job, &error) < 0 ||
+        parse_answer(request, &error) < 0)
         return fail_with(EXIT_TROUBLE, &error);
-    if (request->invocation->json)
-        puts(sandq_result_json(request->answer, NULL));
     return 0;
+}
+
+int request_send(struct request *request, const char *op)
+{
+    job_set(request->invocation->job, "op", json_string(op));
+    int exit_code = request_exchange(request, request->invocation->job);
+    if (exit_code == 0 && request->invocation->json)
+        puts(sandq_result_json(request->answer, NULL));
+    return exit_code;
 }
 
 int request_data(struct request *request, const char *op, json_t **data)
@@ -97,4 +165,26 @@ int request_data(struct request *request, const char *op, json_t **data)
         outcome_explain(request->answer, request->result);
     *data = json_member(request->result, "data");
     return outcome_exit_code(request->answer);
+}
+
+void request_tidy(struct request *request, const json_t *job)
+{
+    forget_result(request);
+    call(request, job, PARTING_MS);
+}
+
+static int stop_if_interrupted(UNUSED void *context, UNUSED uint64_t bytes_done)
+{
+    return interrupt_signal();
+}
+
+int request_transfer(struct request *request, transfer_function *transfer, const json_t *job, int fd,
+                     struct error *error)
+{
+    forget_result(request);
+    if (request_connect(request, error) < 0)
+        return -error->number;
+    AUTO_BUFFER struct buffer text = text_of(request, job);
+    int status = transfer(request->client, text.data, text.size, fd, stop_if_interrupted, NULL, &request->answer);
+    return status < 0 ? connection_check(request->client, status, error) : parse_answer(request, error);
 }

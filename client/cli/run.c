@@ -1,13 +1,23 @@
 /* `sandq run` and `sandq exec`: a job that behaves like a program run here. */
+#include "client/cli/collected.h"
 #include "client/cli/commands.h"
 #include "client/cli/exit_code.h"
-#include "client/cli/files.h"
+#include "client/cli/interactive.h"
+#include "client/cli/interrupt.h"
 #include "client/cli/job_fields.h"
+#include "client/cli/live_output.h"
 #include "client/cli/outcome.h"
+#include "client/cli/payload.h"
 #include "client/cli/piped_input.h"
-#include "client/cli/request.h"
 #include "client/cli/terminal.h"
+#include "common/base/clock.h"
 #include "common/base/utf8.h"
+
+#include <signal.h>
+
+enum {
+    LATE_EVENT_MS = 1000,
+};
 
 static const struct {
     const char *extension;
@@ -33,10 +43,12 @@ static int set_code_from(struct invocation *invocation, const char *path, struct
     size_t max_size = (size_t)invocation->settings.max_record_bytes;
     bool from_stdin = strcmp(path, "-") == 0;
     AUTO_BUFFER struct buffer source = {0};
-    int status = from_stdin ? piped_input_read(STDIN_ALWAYS, max_size, &source, error)
+    int status = from_stdin ? piped_input_read(STDIN_FILENO, max_size, &source, error)
                             : buffer_read_file(&source, path, max_size, error);
     if (status < 0)
         return status;
+    if (source.size > max_size)
+        return error_set(error, EFBIG, "stdin is larger than a job may be: %zu bytes (max-record-bytes)", max_size);
     json_t *code = job_text(utf8_skip_byte_order_mark(buffer_slice(&source)), error);
     if (!code)
         return error_wrap(error, "%s", from_stdin ? "stdin" : path);
@@ -66,36 +78,75 @@ static int check_collecting(const struct invocation *invocation, struct error *e
     bool collects = json_member(invocation->job, "collect");
     if (collects && !invocation->output_dir && !invocation->json)
         return error_set(error, EINVAL, "--collect needs --output-dir or --json");
-    if (!collects && invocation->output_dir)
-        return error_set(error, EINVAL, "--output-dir needs --collect");
+    if (!collects && invocation->output_dir && !json_member(invocation->job, "context"))
+        return error_set(error, EINVAL, "--output-dir needs --collect or --context");
     return 0;
 }
 
-static void print_output(const sandq_result *answer)
+/* Events and results travel apart, so the end of a long output may be behind its result. */
+static void await_late_events(struct request *request, const struct live_output *live)
 {
-    size_t size;
-    const char *bytes = sandq_result_stdout(answer, &size);
-    fwrite(bytes, 1, size, stdout);
-    fflush(stdout);
-    bytes = sandq_result_stderr(answer, &size);
-    fwrite(bytes, 1, size, stderr);
+    struct error ignored;
+    double until_ms = clock_monotonic_ms() + LATE_EVENT_MS;
+    while (live_output_expects_more(live, request->result) && clock_monotonic_ms() < until_ms && !interrupt_signal()) {
+        uint64_t events = live->events;
+        AUTO_ANSWER sandq_result *none = NULL;
+        if (request_next(request, &none, &ignored) < 0)
+            return;
+        if (live->events > events)
+            until_ms = clock_monotonic_ms() + LATE_EVENT_MS;
+    }
 }
 
-static bool save_collected(const json_t *result, const char *folder)
+static void print_line(struct slice text, FILE *out)
 {
-    bool all_saved = !json_is_true(json_member(result, "files_truncated"));
-    if (!all_saved)
-        say("more files matched than a result can list");
-    size_t i;
-    json_t *file;
-    json_array_foreach (json_member(result, "files"), i, file) {
-        struct error error;
-        if (file_save_collected(file, folder, &error) < 0) {
-            say("%s", error.message);
-            all_saved = false;
-        }
-    }
-    return all_saved;
+    fwrite(text.data, 1, text.size, out);
+    if (text.data[text.size - 1] != '\n')
+        putc('\n', out);
+}
+
+/* As an interpreter's prompt would. */
+static void print_contexts_answer(const struct request *request)
+{
+    struct slice value = json_slice(json_member(request->result, "value"));
+    struct slice traceback = json_slice(json_member(json_member(request->result, "exception"), "traceback"));
+    if (value.size > 0)
+        print_line(value, stdout);
+    if (traceback.size > 0 && !strstr(sandq_result_stderr(request->answer, NULL), traceback.data))
+        print_line(traceback, stderr);
+    if (!request->invocation->output_dir && json_array_size(json_member(request->result, "files")) > 0)
+        say("the code made figures; --output-dir would save them");
+}
+
+static void show_result(struct request *request, struct live_output *live)
+{
+    live_output_show_result(live, request->answer, request->result);
+    await_late_events(request, live);
+    print_contexts_answer(request);
+    live_output_explain_cuts(live, request->result);
+    if (interrupt_signal() != SIGPIPE)
+        outcome_explain(request->answer, request->result);
+}
+
+static int run_job(struct request *request, const char *op, struct live_output *live)
+{
+    const struct invocation *invocation = request->invocation;
+    struct error error;
+    int exit_code = payload_attach(request, piped_input_is_wanted(invocation->stdin_mode));
+    if (exit_code != 0)
+        return exit_code;
+    if (request_connect(request, &error) < 0)
+        return fail_with(EXIT_TROUBLE, &error);
+    interrupt_defer();
+    exit_code = request_send(request, op);
+    if (exit_code != 0)
+        return exit_code;
+
+    if (!invocation->json)
+        show_result(request, live);
+    exit_code = outcome_exit_code(request->answer);
+    bool files_lost = invocation->output_dir && !collected_save_all(request, invocation->output_dir);
+    return exit_code == EXIT_SUCCESS && files_lost ? EXIT_TROUBLE : exit_code;
 }
 
 static int run_program(struct invocation *invocation, const char *op)
@@ -103,30 +154,24 @@ static int run_program(struct invocation *invocation, const char *op)
     struct error error;
     if (check_collecting(invocation, &error) < 0)
         return fail_with(EXIT_USAGE, &error);
-    AUTO_BUFFER struct buffer input = {0};
-    if (piped_input_read(invocation->stdin_mode, (size_t)invocation->settings.max_record_bytes, &input,
-                         &error) < 0)
-        return fail_with(error.number == EFBIG ? EXIT_REJECTED : EXIT_TROUBLE, &error);
-    if (input.size > 0)
-        job_set_bytes(invocation->job, "stdin", buffer_slice(&input));
 
+    int64_t limit = json_int64(json_member(json_member(invocation->job, "limits"), "output_bytes"), INT64_MAX);
+    CLEANUP(live_output_release) struct live_output live;
+    live_output_init(&live, (uint64_t)limit, (size_t)invocation->settings.max_record_bytes);
     AUTO_REQUEST struct request request = {.invocation = invocation};
-    int exit_code = request_send(&request, op);
-    if (exit_code != 0)
-        return exit_code;
     if (!invocation->json) {
-        print_output(request.answer);
-        outcome_explain(request.answer, request.result);
+        job_set(invocation->job, "live_output", json_true());
+        request.on_event = live_output_on_event;
+        request.event_context = &live;
     }
-    bool files_lost = invocation->output_dir && !save_collected(request.result, invocation->output_dir);
-    exit_code = outcome_exit_code(request.answer);
-    return exit_code == EXIT_SUCCESS && files_lost ? EXIT_TROUBLE : exit_code;
+    return run_job(&request, op, &live);
 }
 
 int command_run(struct invocation *invocation)
 {
     struct error error;
     bool from_file = !json_member(invocation->job, "code");
+    interrupt_catch();
     if (from_file && invocation->operand_count == 0) {
         say("run needs a file, - for stdin, or -c CODE");
         return EXIT_USAGE;
@@ -142,5 +187,12 @@ int command_exec(struct invocation *invocation)
     struct error error;
     if (set_arguments(invocation, "argv", 0, &error) < 0)
         return fail_with(EXIT_USAGE, &error);
-    return run_program(invocation, "exec");
+    interrupt_catch();
+    const char *obstacle = interactive_obstacle(invocation);
+    if (invocation->tty && obstacle) {
+        say("%s is for a job, and with -t the program runs as a process", obstacle);
+        return EXIT_USAGE;
+    }
+    bool is_interactive = invocation->tty || (invocation->stdin_mode == STDIN_ALWAYS && !obstacle);
+    return is_interactive ? interactive_run(invocation) : run_program(invocation, "exec");
 }

@@ -2,7 +2,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/exit_code.h"
 #include "client/cli/job_fields.h"
-#include "client/cli/request.h"
+#include "client/cli/payload.h"
 #include "client/cli/table.h"
 #include "client/cli/terminal.h"
 #include "common/base/alloc.h"
@@ -15,15 +15,9 @@ enum {
 static int about_session(struct request *request, size_t index, const char *op, json_t **data)
 {
     const struct invocation *invocation = request->invocation;
-    if (index < invocation->operand_count) {
-        struct error error;
-        json_t *name = job_text(slice_of(invocation->operands[index]), &error);
-        if (!name) {
-            error_wrap(&error, "the session's name");
-            return fail_with(EXIT_USAGE, &error);
-        }
-        job_set(invocation->job, "session", name);
-    }
+    struct error error;
+    if (index < invocation->operand_count && job_set_session(invocation->job, slice_of(invocation->operands[index]), &error) < 0)
+        return fail_with(EXIT_USAGE, &error);
     return request_data(request, op, data);
 }
 
@@ -31,7 +25,9 @@ int command_session_create(struct invocation *invocation)
 {
     AUTO_REQUEST struct request request = {.invocation = invocation};
     json_t *description = NULL;
-    int exit_code = about_session(&request, 0, "session.create", &description);
+    int exit_code = payload_attach(&request, false);
+    if (exit_code == 0)
+        exit_code = about_session(&request, 0, "session.create", &description);
     if (exit_code != 0 || invocation->json)
         return exit_code;
 

@@ -176,7 +176,7 @@ int command_submit(struct invocation *invocation)
         !settings_was_given(&invocation->settings, "result-linger-ms"))
         json_array_append_new(invocation->setting_flags,
                               json_pack("[ss]", "result-linger-ms", BULK_LINGER_MS));
-    if (connection_open(invocation, &submission.client, &error) < 0)
+    if (connection_open(invocation, NULL, NULL, &submission.client, &error) < 0)
         return fail_with(EXIT_TROUBLE, &error);
 
     /* A bar would draw over jobs that are being typed. */
