@@ -2,8 +2,7 @@
 #pragma once
 
 #include "common/base/cleanup.h"
-#include "common/base/error.h"
-#include "common/base/slice.h"
+#include "worker/blobs/stream.h"
 
 #include <stdint.h>
 
@@ -30,3 +29,5 @@ int spool_append(struct spool *spool, struct slice bytes, struct error *error);
 int spool_fd(const struct spool *spool);
 
 int64_t spool_size(const struct spool *spool);
+
+struct sink spool_sink(struct spool *spool);

@@ -1,0 +1,58 @@
+/*
+ * Work that blocks, on a thread of its own, which its owner can walk away from at any time. Hashing, disks and
+ * transfers that feed a disk all block, so whatever touches a store or a URL is an errand.
+ *
+ * An errand is the first member of its kind's own struct, and borrows nothing from its owner.
+ */
+#pragma once
+
+#include "common/loop/offload.h"
+#include "common/protocol/problem.h"
+
+#include <stdatomic.h>
+#include <sys/queue.h>
+
+struct errand;
+
+struct errand_kind {
+    size_t size;
+    void (*work)(struct errand *errand);    /* on the thread */
+    void (*worked)(struct errand *errand);  /* then on the loop; NULL for errand_finish() */
+    void (*release)(struct errand *errand); /* may be NULL */
+};
+
+struct errands {
+    struct event_base *base;
+    LIST_HEAD(, errand) all;
+    size_t count;
+};
+
+struct errand {
+    atomic_bool stop; /* nobody waits for it any more */
+    struct problem problem;
+
+    const struct errand_kind *kind;
+    struct errands *set;
+    LIST_ENTRY(errand) link;
+    struct offload *offload;
+    struct trigger *finish;
+    loop_fn *done;
+    void *context;
+};
+
+/* Zeroed but for the errand itself. */
+void *errand_new(struct errands *set, const struct errand_kind *kind);
+
+/* `done` is called from the loop. */
+void errand_await(struct errand *errand, loop_fn *done, void *context);
+
+/* Starts its work, which may be done any number of times in turn. */
+void errand_run(struct errand *errand);
+
+void errand_finish(struct errand *errand);
+
+/* Never waits: work under way is told to stop, and is freed once it has. Accepts NULL. */
+void errand_destroy(struct errand *errand);
+
+/* Waits for the work that was walked away from. */
+void errands_release(struct errands *set);

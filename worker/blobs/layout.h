@@ -1,0 +1,48 @@
+/*
+ * Where things are in a store. What a user chose, a tenant or an upload's name, appears only as its SHA-256.
+ *
+ *     v1/TENANT/blobs/AB/ABCD...       a blob, by its digest
+ *     v1/TENANT/uploads/NAME/OFFSET    a chunk
+ *     v1/TENANT/receipts/NAME          what a finished upload came to
+ */
+#pragma once
+
+#include "common/base/digest.h"
+
+#include <stdint.h>
+
+#define LAYOUT_ROOT "v1/"
+#define BLOB_PREFIX "sha256:"
+
+enum {
+    KEY_SIZE = 192,
+    BLOB_NAME_SIZE = sizeof BLOB_PREFIX - 1 + SHA256_TEXT_SIZE,
+};
+
+/* The SHA-256 of some text, in lower-case hexadecimal. */
+struct hashed {
+    char hex[SHA256_TEXT_SIZE];
+};
+
+struct key {
+    char text[KEY_SIZE];
+};
+
+struct hashed hashed_of(struct slice text);
+
+/* Takes 64 hexadecimal digits of either case. */
+bool hashed_parse(struct slice hex, struct hashed *digest);
+
+bool blob_name_parse(struct slice name, struct hashed *digest);
+void blob_name_format(const struct hashed *digest, char name[BLOB_NAME_SIZE]);
+
+struct key key_of_blob(const struct hashed *tenant, const struct hashed *digest);
+struct key key_of_chunks(const struct hashed *tenant, const struct hashed *upload);
+struct key key_of_chunk(const struct hashed *tenant, const struct hashed *upload, int64_t offset);
+struct key key_of_receipt(const struct hashed *tenant, const struct hashed *upload);
+
+/* -1 for a key that is no chunk's. */
+int64_t key_chunk_offset(const char *key);
+
+/* Whether it lies in a tenant's folder. Nothing else is ever deleted, since a store may be put anywhere. */
+bool key_is_ours(const char *key);
