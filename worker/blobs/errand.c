@@ -27,9 +27,9 @@ static void work(void *context)
 static void on_worked(void *context)
 {
     struct errand *errand = context;
-    if (errand->stop)
+    if (errand->is_abandoned)
         errand_free(errand);
-    else if (errand->kind->worked)
+    else if (errand->kind->worked && !errand->stop)
         errand->kind->worked(errand);
     else
         errand_finish(errand);
@@ -72,11 +72,19 @@ void errand_finish(struct errand *errand)
     trigger_soon(errand->finish);
 }
 
+void errand_interrupt(struct errand *errand)
+{
+    errand->stop = true;
+    errand_finish(errand);
+}
+
 void errand_destroy(struct errand *errand)
 {
     if (!errand)
         return;
     errand->stop = true;
+    errand->is_abandoned = true;
+    trigger_cancel(errand->finish);
     if (!offload_is_busy(errand->offload))
         errand_free(errand);
 }

@@ -28,7 +28,7 @@ struct errands {
 };
 
 struct errand {
-    atomic_bool stop; /* nobody waits for it any more */
+    atomic_bool stop;
     struct problem problem;
 
     const struct errand_kind *kind;
@@ -36,6 +36,7 @@ struct errand {
     LIST_ENTRY(errand) link;
     struct offload *offload;
     struct trigger *finish;
+    bool is_abandoned;
     loop_fn *done;
     void *context;
 };
@@ -51,8 +52,12 @@ void errand_run(struct errand *errand);
 
 void errand_finish(struct errand *errand);
 
+/* Tells the work to stop, and calls `done` soon, which must not look at what the work may still write. */
+void errand_interrupt(struct errand *errand);
+
 /* Never waits: work under way is told to stop, and is freed once it has. Accepts NULL. */
 void errand_destroy(struct errand *errand);
+DEFINE_CLEANUP(struct errand *, errand_destroy)
 
 /* Waits for the work that was walked away from. */
 void errands_release(struct errands *set);

@@ -30,6 +30,11 @@ struct key {
 
 struct hashed hashed_of(struct slice text);
 
+static inline bool hashed_is(const struct hashed *a, struct hashed b)
+{
+    return strcmp(a->hex, b.hex) == 0;
+}
+
 /* Takes 64 hexadecimal digits of either case. */
 bool hashed_parse(struct slice hex, struct hashed *digest);
 

@@ -86,3 +86,8 @@ struct sink spool_sink(struct spool *spool)
 {
     return (struct sink){take_bytes, spool};
 }
+
+struct payload spool_payload(const struct spool *spool)
+{
+    return (struct payload){.fd = spool->fd, .size = spool->size};
+}

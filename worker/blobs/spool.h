@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 struct spool_room {
-    char *folder;
+    const char *folder;
     int64_t max_bytes;
     _Atomic int64_t used_bytes;
 };
@@ -31,3 +31,4 @@ int spool_fd(const struct spool *spool);
 int64_t spool_size(const struct spool *spool);
 
 struct sink spool_sink(struct spool *spool);
+struct payload spool_payload(const struct spool *spool);

@@ -70,6 +70,11 @@ void network_close(struct network *network)
     free(network);
 }
 
+struct resolver *network_resolver(const struct network *network)
+{
+    return network->resolver;
+}
+
 bool network_permits(const struct network *network, const json_t *wanted, struct problem *problem)
 {
     CLEANUP(grant_release) struct grant grant = {0};

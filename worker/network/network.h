@@ -16,6 +16,8 @@ int network_open(struct event_base *base, const struct settings *settings, struc
 /* Every sandbox has been destroyed by now. Accepts NULL. */
 void network_close(struct network *network);
 
+struct resolver *network_resolver(const struct network *network);
+
 /* False, with `not_allowed` or `invalid_job`, unless the policy permits this `sandbox.network`, which is not
  * "none". */
 bool network_permits(const struct network *network, const json_t *wanted, struct problem *problem);

@@ -67,22 +67,30 @@ static bool parse_private_range(const char *given, struct private_range *parsed)
     return address_range_parse(text + bracketed, &parsed->range);
 }
 
-int rules_parse(const struct settings *settings, struct rules *rules, struct error *error)
+int rules_parse_lists(const char *flag_stem, const struct setting_list *hosts, const struct setting_list *ranges,
+                      struct rules *rules, struct error *error)
 {
-    const struct setting_list *hosts = &settings->network_host, *ranges = &settings->network_private;
-    CLEANUP(rules_release) struct rules made = {.most = settings->network, .private_count = ranges->count};
+    CLEANUP(rules_release) struct rules made = {.private_count = ranges->count};
     for (size_t i = 0; i < hosts->count; i++) {
         struct host_pattern pattern;
         if (!host_pattern_parse(slice_of(hosts->items[i]), &pattern))
-            return error_set(error, EINVAL, "--network-host: '%s' is not " PATTERN_FORMS, hosts->items[i]);
+            return error_set(error, EINVAL, "--%s-host: '%s' is not " PATTERN_FORMS, flag_stem, hosts->items[i]);
         host_list_add(&made.hosts, &pattern);
     }
     made.private_ranges = alloc_zeroed(ranges->count + 1, sizeof *made.private_ranges);
     for (size_t i = 0; i < ranges->count; i++)
         if (!parse_private_range(ranges->items[i], &made.private_ranges[i]))
-            return error_set(error, EINVAL, "--network-private: '%s' is not ADDRESS[/BITS][:PORT]",
+            return error_set(error, EINVAL, "--%s-private: '%s' is not ADDRESS[/BITS][:PORT]", flag_stem,
                              ranges->items[i]);
     *rules = TAKE_AND_LEAVE(made, (struct rules){0});
+    return 0;
+}
+
+int rules_parse(const struct settings *settings, struct rules *rules, struct error *error)
+{
+    if (rules_parse_lists("network", &settings->network_host, &settings->network_private, rules, error) < 0)
+        return -error->number;
+    rules->most = settings->network;
     return 0;
 }
 

@@ -1,0 +1,18 @@
+/* Which bucket, where, and with which keys: from the settings, else from the usual AWS_* variables. */
+#pragma once
+
+#include "common/config/settings.h"
+
+#define S3_SCHEME "s3://"
+
+struct s3_address {
+    char *bucket_url; /* no slash ends it */
+    char *prefix;     /* of every key: empty, or ending in a slash */
+    const char *region;
+    const char *access_key, *secret_key; /* both NULL for a bucket that is open to all */
+    const char *session_token;           /* or NULL */
+};
+
+/* It borrows from the settings and the environment. */
+int s3_address_parse(const struct settings *settings, struct s3_address *address, struct error *error);
+void s3_address_release(struct s3_address *address);
