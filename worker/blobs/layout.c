@@ -17,25 +17,18 @@ struct hashed hashed_of(struct slice text)
     return hashed;
 }
 
-bool hashed_parse(struct slice hex, struct hashed *digest)
+struct hashed hashed_from_hex(struct slice hex)
 {
-    struct hashed made = {0};
-    if (hex.size != HEX_DIGITS)
-        return false;
-    for (size_t i = 0; i < hex.size; i++) {
-        if (!isxdigit((unsigned char)hex.data[i]))
-            return false;
-        made.hex[i] = (char)tolower((unsigned char)hex.data[i]);
-    }
-    *digest = made;
-    return true;
+    struct hashed digest = {0};
+    for (size_t i = 0; i < hex.size && i < HEX_DIGITS && isxdigit((unsigned char)hex.data[i]); i++)
+        digest.hex[i] = (char)tolower((unsigned char)hex.data[i]);
+    return digest;
 }
 
-bool blob_name_parse(struct slice name, struct hashed *digest)
+struct hashed blob_name_digest(struct slice name)
 {
     size_t start = strlen(BLOB_PREFIX);
-    return name.size > start && memcmp(name.data, BLOB_PREFIX, start) == 0 &&
-           hashed_parse((struct slice){name.data + start, name.size - start}, digest);
+    return hashed_from_hex((struct slice){name.data + start, name.size - start});
 }
 
 void blob_name_format(const struct hashed *digest, char name[BLOB_NAME_SIZE])

@@ -35,10 +35,10 @@ static inline bool hashed_is(const struct hashed *a, struct hashed b)
     return strcmp(a->hex, b.hex) == 0;
 }
 
-/* Takes 64 hexadecimal digits of either case. */
-bool hashed_parse(struct slice hex, struct hashed *digest);
+/* These take what a job's shape has checked. An absent `hex` gives an empty digest. */
+struct hashed hashed_from_hex(struct slice hex);
+struct hashed blob_name_digest(struct slice name);
 
-bool blob_name_parse(struct slice name, struct hashed *digest);
 void blob_name_format(const struct hashed *digest, char name[BLOB_NAME_SIZE]);
 
 struct key key_of_blob(const struct hashed *tenant, const struct hashed *digest);

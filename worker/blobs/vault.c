@@ -62,8 +62,7 @@ static int download(const struct vault *vault, const char *key, struct blob_file
     if (spool_append(spool, slice_of(""), error) < 0 ||
         store->driver->get(store, key, (struct range){0, WHOLE}, spool_sink(spool), vault->stop, error) < 0)
         return -error->number;
-    *file = (struct blob_file){.fd = spool_fd(spool), .size = spool_size(spool)};
-    file->spool = TAKE_PTR(spool);
+    *file = blob_file_of_spool(TAKE_PTR(spool));
     return 0;
 }
 
@@ -85,10 +84,16 @@ int vault_open(const struct vault *vault, const struct hashed *digest, struct bl
     return 0;
 }
 
+struct blob_file blob_file_of_spool(struct spool *spool)
+{
+    return (struct blob_file){spool_fd(spool), spool_size(spool), spool};
+}
+
 void blob_file_close(struct blob_file *file)
 {
     if (file->spool)
-        spool_destroy(TAKE_PTR(file->spool));
+        spool_destroy(file->spool);
     else
         close_at(&file->fd);
+    *file = (struct blob_file){.fd = -1};
 }

@@ -34,5 +34,7 @@ int64_t vault_read(const struct vault *vault, const struct hashed *digest, struc
 int vault_open(const struct vault *vault, const struct hashed *digest, struct blob_file *file,
                struct error *error);
 
-/* For one that has been opened. */
+/* Takes `spool`. */
+struct blob_file blob_file_of_spool(struct spool *spool);
+
 void blob_file_close(struct blob_file *file);

@@ -1,4 +1,211 @@
-#include "worker/ops/steps.h"
+/* blob.put and blob.get. */
+#include "common/base/alloc.h"
+#include "common/base/base64.h"
+#include "common/base/clock.h"
+#include "common/protocol/json_text.h"
+#include "worker/blobs/upload.h"
+#include "worker/ops/task_errand.h"
 
-step_fn *const blob_put_handler[] = {NULL};
-step_fn *const blob_get_handler[] = {NULL};
+#include <inttypes.h>
+#include <sys/param.h>
+
+enum {
+    MIN_RECHECK_MS = 20,
+    MAX_RECHECK_MS = 500,
+    REPEAT_WAIT_MS = 3000,         /* for the chunks of a new upload that has an old one's name and end */
+    MAX_UPLOADS_WITHOUT_SLOT = 32, /* each holds a record in memory */
+    RESULT_FRAME_BYTES = 2048,     /* of a result, beside what it echoes and its data's content */
+    ESCAPED_BYTE = 6,
+};
+
+struct put {
+    struct errand errand;
+    struct vault vault;
+    struct buffer bytes;
+    struct upload_chunk chunk;
+    bool is_last;
+    struct upload_end end;
+};
+
+/* A last chunk's wait for the others. */
+struct patience {
+    struct blobs *blobs;
+    bool gave_up_slot;
+    size_t chunk_count;
+    double progress_at_ms;
+};
+
+struct get {
+    struct errand errand;
+    struct vault vault;
+    struct hashed digest;
+    struct range range;
+    struct buffer bytes;
+    int64_t size;
+};
+
+static void store_chunk(struct errand *errand)
+{
+    struct put *put = (struct put *)errand;
+    const struct upload_chunk *chunk = &put->chunk;
+    struct error error;
+    int status;
+    if (!put->is_last)
+        status = upload_add(&put->vault, chunk, &error);
+    else if (chunk->offset > 0)
+        status = upload_finish(&put->vault, chunk, &put->end, &error);
+    else
+        status = vault_put(&put->vault, payload_of_bytes(chunk->bytes), &chunk->expected, &put->end.digest, &error);
+    if (status < 0)
+        blobs_explain(&error, &errand->problem);
+}
+
+static void release_put(struct errand *errand)
+{
+    buffer_release(&((struct put *)errand)->bytes);
+}
+
+static void release_patience(void *state)
+{
+    struct patience *patience = state;
+    patience->blobs->uploads_without_slot -= patience->gave_up_slot;
+    free(patience);
+}
+
+/* Returns how long no chunk has come. They may be queued behind this task, so it lets go of its slot. */
+static int64_t wait_for_chunks(struct task *task, size_t chunk_count)
+{
+    struct blobs *blobs = task->executor->blobs;
+    struct patience *patience = task->step_state;
+    if (!patience) {
+        patience = task_set_step_state(task, NEW(struct patience), release_patience);
+        *patience = (struct patience){.blobs = blobs, .progress_at_ms = clock_monotonic_ms()};
+    }
+    if (TAKE_AND_LEAVE(patience->chunk_count, chunk_count) != chunk_count)
+        patience->progress_at_ms = clock_monotonic_ms();
+    if (!patience->gave_up_slot && blobs->uploads_without_slot < MAX_UPLOADS_WITHOUT_SLOT) {
+        patience->gave_up_slot = true;
+        blobs->uploads_without_slot++;
+        task_give_up_slot(task);
+    }
+    return (int64_t)(clock_monotonic_ms() - patience->progress_at_ms);
+}
+
+/* False if the step is to be tried again. */
+static bool answer_put(struct task *task, const struct put *put)
+{
+    const struct upload_end *end = &put->end;
+    if (end->state != UPLOAD_WHOLE) {
+        int64_t waited_ms = wait_for_chunks(task, end->chunk_count);
+        int64_t most_ms = task->executor->settings->upload_wait_ms;
+        if (waited_ms < (end->state == UPLOAD_SEEMS_REPEATED ? MIN(most_ms, REPEAT_WAIT_MS) : most_ms)) {
+            task_retry_after(task, MIN(MIN_RECHECK_MS + waited_ms / 2, MAX_RECHECK_MS));
+            return false;
+        }
+    }
+    char name[BLOB_NAME_SIZE];
+    blob_name_format(&end->digest, name);
+    if (end->state == UPLOAD_INCOMPLETE) {
+        problem_set(&task->result.problem, PROBLEM_NOT_FOUND, "upload",
+                    "upload: the chunk at offset %" PRId64 " has not arrived; send it, and then the last again",
+                    end->missing_offset);
+        problem_add_detail(&task->result.problem, "missing_offset", json_integer(end->missing_offset));
+    } else {
+        task->result.data = json_pack("{ss* sI}", "blob", put->is_last ? name : NULL, "size",
+                                      (json_int_t)(put->chunk.offset + (int64_t)put->bytes.size));
+    }
+    return true;
+}
+
+static void on_put(void *context)
+{
+    struct task *task = context;
+    CLEANUP(errand_destroy_at) struct errand *errand = task_end_errand(task, NULL);
+    if (!errand || answer_put(task, (struct put *)errand))
+        task_resume(task);
+}
+
+/* A local worker's jobs are never repeated, and its sources are not unique. */
+static struct hashed record_of(const struct source *source)
+{
+    if (!source->topic[0])
+        return (struct hashed){0};
+    AUTO_FREE char *text = alloc_printf("%s %" PRId32 " %" PRId64 " %" PRId64, source->topic, source->partition,
+                                        source->offset, source->timestamp);
+    return hashed_of(slice_of(text));
+}
+
+static enum step_result step_put(struct task *task)
+{
+    static const struct errand_kind kind = {sizeof(struct put), store_chunk, NULL, release_put};
+    if (!task_has_store(task, NULL))
+        return STEP_DONE;
+    const struct job *job = &task->job;
+    struct put *put = errand_new(&task->executor->blobs->errands, &kind);
+    put->vault = task_vault(task, &put->errand);
+    alloc_require(base64_decode(&put->bytes, json_slice(job_field(job, "content_base64"))));
+    struct slice upload = json_slice(job_field(job, "upload"));
+    put->is_last = !upload.data || json_is_true(job_field(job, "last"));
+    put->chunk = (struct upload_chunk){
+        .upload = hashed_of(upload),
+        .offset = json_int64(job_field(job, "offset"), 0),
+        .bytes = buffer_slice(&put->bytes),
+        .expected = hashed_from_hex(json_slice(job_field(job, "sha256"))),
+        .record = record_of(&job->source),
+    };
+    errand_run(&put->errand);
+    return task_await_errand(task, &put->errand, on_put);
+}
+
+static void read_page(struct errand *errand)
+{
+    struct get *get = (struct get *)errand;
+    struct error error;
+    get->size = vault_read(&get->vault, &get->digest, get->range, &get->bytes, &error);
+    if (get->size < 0)
+        blobs_explain(&error, &errand->problem);
+}
+
+static void release_get(struct errand *errand)
+{
+    buffer_release(&((struct get *)errand)->bytes);
+}
+
+static void on_page_read(void *context)
+{
+    struct task *task = context;
+    CLEANUP(errand_destroy_at) struct errand *errand = task_end_errand(task, "blob");
+    const struct get *get = (struct get *)errand;
+    if (get)
+        task->result.data = json_pack("{so sI sb}", "content_base64", json_base64(buffer_slice(&get->bytes)), "size",
+                                      (json_int_t)get->size, "eof",
+                                      (int64_t)get->bytes.size >= get->size - get->range.offset);
+    task_resume(task);
+}
+
+static int64_t page_bytes(const struct task *task)
+{
+    const struct job *job = &task->job;
+    size_t echoed = job->id_json.size + job->meta_json.size +
+                    (job->batch.size + job->tenant.size + job->session.size) * ESCAPED_BYTE;
+    size_t room = result_room((size_t)task->executor->settings->max_record_bytes);
+    return MAX(((int64_t)room - (int64_t)echoed - RESULT_FRAME_BYTES) / 4 * 3, 1);
+}
+
+static enum step_result step_get(struct task *task)
+{
+    static const struct errand_kind kind = {sizeof(struct get), read_page, NULL, release_get};
+    if (!task_has_store(task, NULL))
+        return STEP_DONE;
+    const struct job *job = &task->job;
+    struct get *get = errand_new(&task->executor->blobs->errands, &kind);
+    get->vault = task_vault(task, &get->errand);
+    get->digest = blob_name_digest(json_slice(job_field(job, "blob")));
+    get->range = (struct range){json_int64(job_field(job, "offset"), 0),
+                                MIN(json_int64(job_field(job, "length"), WHOLE), page_bytes(task))};
+    errand_run(&get->errand);
+    return task_await_errand(task, &get->errand, on_page_read);
+}
+
+step_fn *const blob_put_handler[] = {step_put, NULL};
+step_fn *const blob_get_handler[] = {step_get, NULL};

@@ -43,8 +43,11 @@ static inline bool content_succeeded(const struct task *task)
 enum step_result content_load(struct task *task, const json_t *object, enum content_form form,
                               const char *path, struct content *content, content_done_fn *done);
 
-/* Loads the job's standard input into `task->input`. */
+/* Loads the job's standard input, if it has any, into `task->input`. */
 step_fn step_load_input;
+
+/* Stops the task's errand, and releases its input. */
+void content_abandon(struct task *task);
 
 /* The largest blob that can be stored: 0 if the worker has no store. */
 int64_t content_max_blob_bytes(const struct task *task);
@@ -57,5 +60,5 @@ bool content_append(struct task *task, struct spool *spool, struct slice bytes);
 /* `blob` is "sha256:HEX", or NULL unless content_succeeded(). */
 typedef void content_stored_fn(struct task *task, const char *blob);
 
-/* Takes `spool`, and stores it as a blob of the job's tenant. It always returns STEP_WAITING. */
+/* Takes `spool`, and stores it as a blob of the job's tenant. There must be a store. Returns STEP_WAITING. */
 enum step_result content_store(struct task *task, struct spool *spool, content_stored_fn *stored);
