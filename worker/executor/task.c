@@ -4,6 +4,7 @@
 #include "common/base/clock.h"
 #include "common/log/log.h"
 #include "common/protocol/session_key.h"
+#include "worker/ops/content.h"
 
 #define AS_TABLE_ROW(symbol, name, traits) symbol##_handler,
 static step_fn *const *const handlers[OP_COUNT] = {EACH_OP(AS_TABLE_ROW)};
@@ -22,6 +23,7 @@ void *task_set_step_state(struct task *task, void *state, void (*release)(void *
 
 static void release_steps(struct task *task)
 {
+    content_abandon(task);
     task_set_step_state(task, NULL, NULL);
     task->interrupt = NULL;
     enclosure_destroy(TAKE_PTR(task->enclosure));

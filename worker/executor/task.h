@@ -41,6 +41,7 @@ struct task {
     const struct language *language;
     size_t files_written;
     struct errand *errand;
+    struct content_wait *content_wait;
     struct content *input;
     struct feed *feed;
 
