@@ -153,6 +153,17 @@ def test_sessions_that_want_one_gpu_go_to_different_workers(make_cluster, gpu_fl
     assert cluster.run({**wanting(gpus="all"), "session": "c"})["worker"] == first["worker"]
 
 
+def test_a_profiles_gpu_is_leased_like_a_jobs(make_cluster, gpu_flags, tmp_path):
+    profiles = tmp_path / "profiles"
+    profiles.write_text(json.dumps({"gpu": {"sandbox": {"gpus": GPUS[:1]}}}))
+    cluster = make_cluster(workers=1, partitions=1, placement_wait_ms=1000, profiles=profiles, **gpu_flags)
+    cluster.run_all({**TRUE, "session": name} for name in "xyz")  # so that w2 stays the less loaded
+    cluster.add_worker()
+    job = wanting({"command": "ls /dev/dri"}, profile="gpu")
+    results = cluster.run_all({**job, "session": name} for name in "ab")
+    assert {(result["stdout"], result["worker"]) for result in results} == {("a\n", "w1"), ("a\n", "w2")}
+
+
 def test_a_local_worker_gives_a_gpu_to_one_sandbox_at_a_time(local, gpu_flags):
     worker = local(slots=4, placement_wait_ms=0, **gpu_flags)
     timed = wanting({"command": "date +%s%N; sleep 0.2; date +%s%N"}, gpus=GPUS[:1])

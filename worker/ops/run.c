@@ -2,6 +2,8 @@
 #include "common/base/alloc.h"
 #include "common/base/utf8.h"
 #include "common/protocol/json_text.h"
+#include "worker/contexts/cell.h"
+#include "worker/contexts/context.h"
 #include "worker/languages/invocation.h"
 #include "worker/ops/code_end.h"
 #include "worker/ops/program.h"
@@ -159,13 +161,35 @@ static enum step_result step_run_code(struct task *task)
     return task_start_program(task, program_of(task, &invocation), on_code_end);
 }
 
+static step_fn *const program_steps[] = {
+    step_await_cache,
+    step_reset_build_folder,
+    step_write_driver,
+    step_apply_compile_limits,
+    step_compile,
+    step_restore_limits,
+    step_judge_compile,
+    step_run_code,
+    step_collect_files,
+    NULL,
+};
+
+static step_fn *const cell_steps[] = {step_run_cell, step_collect_files, NULL};
+
+static enum step_result step_branch(struct task *task)
+{
+    task->next_step = job_field(&task->job, "context") ? cell_steps : program_steps;
+    return STEP_DONE;
+}
+
 step_fn *const run_handler[] = {
-    step_check_limits,     step_choose_language,
-    step_open_sandbox,     step_apply_limits,
-    step_install_packages, step_write_files,
-    step_await_cache,      step_reset_build_folder,
-    step_write_driver,     step_apply_compile_limits,
-    step_compile,          step_restore_limits,
-    step_judge_compile,    step_run_code,
-    step_collect_files,    NULL,
+    step_check_limits,
+    step_choose_language,
+    step_check_context,
+    step_open_sandbox,
+    step_apply_limits,
+    step_install_packages,
+    step_write_files,
+    step_branch,
+    NULL,
 };

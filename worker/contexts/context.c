@@ -1,0 +1,116 @@
+#include "worker/contexts/context.h"
+
+#include "common/base/alloc.h"
+#include "common/protocol/json_text.h"
+#include "worker/contexts/cell.h"
+#include "worker/languages/invocation.h"
+
+struct contexts {
+    struct context *items[MAX_CONTEXTS];
+    unsigned starts;
+};
+
+static void context_free(struct context *context)
+{
+    cell_destroy(context->cell);
+    process_release(context->process);
+    json_decref(context->name);
+    free(context);
+}
+
+static void release_all(void *part)
+{
+    struct contexts *contexts = part;
+    for (size_t i = 0; i < MAX_CONTEXTS; i++)
+        if (contexts->items[i])
+            context_free(contexts->items[i]);
+}
+
+static const struct session_part_kind contexts_kind = {sizeof(struct contexts), release_all};
+
+/* The place of the context of that name, else a free one, else NULL. */
+static struct context **place_of(struct contexts *contexts, const json_t *name)
+{
+    struct context **free_place = NULL;
+    for (struct context **place = contexts->items; place < contexts->items + MAX_CONTEXTS; place++) {
+        if (!*place)
+            free_place = place;
+        else if (json_equal((*place)->name, name))
+            return place;
+    }
+    return free_place;
+}
+
+void context_destroy(struct context *context)
+{
+    *place_of(session_part(context->session, &contexts_kind), context->name) = NULL;
+    context_free(context);
+}
+
+static void check_against(struct task *task, struct context *const *place)
+{
+    struct problem *problem = &task->result.problem;
+    if (!place) {
+        problem_add_detail(problem, "limit", json_integer(MAX_CONTEXTS));
+        problem_set(problem, PROBLEM_LIMIT_EXCEEDED, "context",
+                    "a session has at most %d contexts; end one with a cell that makes its interpreter exit",
+                    MAX_CONTEXTS);
+    } else if (*place && !job_field(&task->job, "language")) {
+        task->language = (*place)->language;
+    } else if (*place && (*place)->language != task->language) {
+        problem_set(problem, PROBLEM_SESSION_CONFLICT, "context",
+                    "that context's language is %s; give the one for %s another name", (*place)->language->name,
+                    task->language->name);
+    }
+}
+
+enum step_result step_check_context(struct task *task)
+{
+    const json_t *name = job_field(&task->job, "context");
+    struct session *session = name && !task->ticket.opens_session ? task_find_session(task) : NULL;
+    if (session)
+        check_against(task, place_of(session_part(session, &contexts_kind), name));
+    if (name && task->result.problem.code == PROBLEM_NONE && !task->language->interpreter.run)
+        problem_set(&task->result.problem, PROBLEM_INVALID_JOB, "context",
+                    "%s has no interpreter that keeps its state, as python, javascript and bash have; leave "
+                    "out context",
+                    task->language->name);
+    return STEP_DONE;
+}
+
+struct context *context_of(struct task *task)
+{
+    json_t *name = job_field(&task->job, "context");
+    struct context **place = place_of(session_part(task->session, &contexts_kind), name);
+    if (!*place) {
+        *place = NEW(struct context);
+        **place = (struct context){task->session, json_incref(name), .language = task->language};
+    }
+    return *place;
+}
+
+void context_start(struct context *context, const struct task *task, const struct process_hooks *hooks)
+{
+    const struct interpreter *interpreter = &context->language->interpreter;
+    const struct environment *environment = &task->enclosure->environment;
+    struct contexts *contexts = session_part(context->session, &contexts_kind);
+    AUTO_FREE char *file = alloc_printf("%u-%s", ++contexts->starts, interpreter->driver_name);
+    AUTO_INVOCATION struct invocation invocation = invocation_make(&(struct invocation_request){
+        .language = context->language,
+        .words = interpreter->run,
+        .file = file,
+        .image = environment->image,
+        .image_env = sandbox_image_env(task->sandbox),
+        .limits = &task->limits,
+        .variables = environment->env,
+    });
+    const struct process_spec spec = {
+        .argv = string_list_items(&invocation.argv),
+        .env = string_list_items(&invocation.env),
+        .code_name = file,
+        .code = buffer_slice(&interpreter->driver),
+        .has_control = true,
+    };
+    context->known_path_size = strlen(sandbox_path_prefix(task->sandbox));
+    context->process = process_start(task->sandbox, &spec, hooks, context);
+}
