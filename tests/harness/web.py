@@ -1,5 +1,6 @@
 """Small servers for sandboxes to reach, or not to. Make them on an Island: they listen on every address."""
 
+import select
 import socket
 import socketserver
 import ssl
@@ -76,3 +77,69 @@ class WebServer(Server):
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
         super().__init__(server)
+
+
+Route = Callable[[BaseHTTPRequestHandler], None]
+
+
+def page(body: bytes = b"", status: int = 200, **headers: str) -> Route:
+    """content_length="9" is a header, and may differ from the body's."""
+
+    def answer(request: BaseHTTPRequestHandler) -> None:
+        request.send_response(status)
+        for name, value in {"content_length": str(len(body)), **headers}.items():
+            request.send_header(name.replace("_", "-"), value)
+        request.end_headers()
+        request.wfile.write(body)
+
+    return answer
+
+
+class Site(Server):
+    """Answers each path with its route, at a free port. It alone here stays on loopback."""
+
+    def __init__(self, tls: ssl.SSLContext | None = None) -> None:
+        routes: dict[str, Route] = {}
+        visits: list[Visit] = []
+        self.routes, self.visits = routes, visits
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self) -> None:
+                headers = {name.lower(): value for name, value in self.headers.items()}
+                visits.append(Visit("127.0.0.1", self.requestline, headers, b""))
+                with suppress(ConnectionError):
+                    routes.get(self.path, routes.get("*", page(status=404)))(self)
+
+            def do_PUT(self) -> None:
+                self.rfile.read(int(self.headers["Content-Length"]))
+                self.do_GET()
+
+            def log_message(self, *_: object) -> None:
+                pass
+
+        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
+        self.port = server.server_port
+        self.host = f"127.0.0.1:{self.port}"
+        super().__init__(server)
+
+    def url(self, path: str, route: Route) -> str:
+        self.routes[path] = route
+        return f"http://{self.host}{path}"
+
+
+class Stall:
+    """A route that sends half of its body, and the rest once it is released."""
+
+    def __init__(self) -> None:
+        self.reached, self.released, self.hung_up = threading.Event(), threading.Event(), threading.Event()
+
+    def __call__(self, request: BaseHTTPRequestHandler) -> None:
+        page(b"slow", content_length="8")(request)
+        self.reached.set()
+        while not self.released.is_set():
+            if select.select([request.connection], [], [], POLL_SECONDS)[0]:
+                self.hung_up.set()
+                return
+        request.wfile.write(b"done")
