@@ -13,6 +13,7 @@ from harness.engine_tls import TlsEngineServer
 from harness.host import Host
 from harness.proof import prove_confined
 from harness.registry import Registry
+from harness.s3 import blob_flags, blob_store, s3_server  # noqa: F401 (fixtures)
 from harness.servers import KafkaServer, RedisServer
 from harness.shared import stock_with_images
 

@@ -1,3 +1,4 @@
+add_subdirectory(blobs)
 add_subdirectory(client)
 add_subdirectory(common)
 add_subdirectory(contexts)

@@ -1,6 +1,7 @@
 #include "common/base/alloc.h"
 #include "common/log/log.h"
 #include "common/protocol/json_text.h"
+#include "worker/blobs/blobs.h"
 #include "worker/endpoints/endpoints.h"
 #include "worker/executor/task.h"
 
@@ -63,6 +64,7 @@ int executor_open(struct event_base *base, const struct settings *settings, stru
         packages_open(settings, &made->packages, error) < 0 ||
         runtime_open(base, settings, &made->runtime, error) < 0 ||
         endpoints_open(base, settings, &made->endpoints, error) < 0 ||
+        blobs_open(base, settings, &made->blobs, error) < 0 ||
         network_open(base, settings, &made->network, error) < 0 ||
         enclosure_open_profiles(made, error) < 0 ||
         languages_open(base, settings, made->runtime, &made->languages, error) < 0)
@@ -82,6 +84,7 @@ void executor_close(struct executor *executor)
     languages_close(executor->languages);
     runtime_close(executor->runtime);
     endpoints_close(executor->endpoints);
+    blobs_close(executor->blobs);
     network_close(executor->network);
     packages_close(executor->packages);
     profiles_close(executor->profiles);
