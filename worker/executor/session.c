@@ -77,6 +77,7 @@ struct session *session_new(struct enclosure *enclosure, const struct job *job,
 void session_destroy(struct session *session, enum verdict end)
 {
     map_remove(&session->executor->sessions, &session->entry);
+    session->end = end;
     while (!SLIST_EMPTY(&session->parts)) {
         AUTO_FREE struct session_part *part = SLIST_FIRST(&session->parts);
         SLIST_REMOVE_HEAD(&session->parts, link);

@@ -39,6 +39,7 @@ struct session {
     struct trigger *expiry;
 
     SLIST_HEAD(, session_part) parts; /* newest first */
+    enum verdict end;                 /* for them to read as they are released */
     bool is_announced;
     bool is_unsettled;
     session_delivery_fn *on_delivery;

@@ -101,7 +101,7 @@ static enum step_result step_await_room(struct task *task)
 static void answer_read(struct task *task, const struct process_entry *entry, const struct scrollback *output,
                         uint64_t offset)
 {
-    size_t room = MIN(task_data_room(task) - PAGE_MEMBERS_BYTES, MAX_PAGE_ROOM);
+    size_t room = MIN(result_room((size_t)task->executor->settings->max_record_bytes) - 32768 - PAGE_MEMBERS_BYTES, MAX_PAGE_ROOM);
     CLEANUP(page_release) struct page page = scrollback_read(output, offset, room, entry->process != NULL);
     task->result.data = alloc_checked(json_pack(
         "{so so sI sI sb}", "output", json_from_bytes(buffer_slice(&page.text)), "output_base64",

@@ -28,6 +28,9 @@ void result_take_end(struct result *result, struct program_end *end)
 
 bool task_may_take_end(struct task *task, const struct program_end *end)
 {
+    if (end->no_room)
+        return problem_set(&task->result.problem, PROBLEM_LIMIT_EXCEEDED, NULL,
+                           "the sandbox has no room for another process or terminal: end one, or raise limits.pids");
     if (!end->bad_cwd)
         return true;
     return problem_set(&task->result.problem,
@@ -48,8 +51,15 @@ json_t *task_variables(const struct task *task)
     return variables;
 }
 
+static void on_live_output(void *task, bool is_stderr, struct slice bytes)
+{
+    events_output(events_of_task(task), is_stderr ? EVENT_STDERR : EVENT_STDOUT, bytes);
+}
+
 enum step_result task_start_program(struct task *task, struct program_spec program, sandbox_ended_fn *ended)
 {
+    if (!program.input.data && events_of_task(task))
+        program.on_output = on_live_output;
     AUTO_BUFFER struct buffer decoded = {0};
     if (!program.input.data)
         program.input = content_of(task->job.document, "stdin", &decoded);
@@ -70,24 +80,29 @@ static void on_command_end(void *context, struct program_end *end)
     task_resume(task);
 }
 
-static enum step_result step_run_command(struct task *task)
+void task_add_command(const struct task *task, struct string_list *argv, struct string_list *env)
 {
-    AUTO_STRING_LIST struct string_list argv = {0}, env = {0};
     const char *command = json_string_value(job_field(&task->job, "command"));
     if (command) {
         /* Named by its path, so that the job's own PATH cannot hide it; "--" keeps the command from being a
          * flag. */
         const char *const words[] = {"/bin/sh", "-c", "--", command, "sh"};
         for (size_t i = 0; i < LENGTH_OF(words); i++)
-            string_list_add(&argv, words[i]);
+            string_list_add(argv, words[i]);
     }
-    string_list_add_json(&argv, job_field(&task->job, "argv"));
+    string_list_add_json(argv, job_field(&task->job, "argv"));
 
     AUTO_JSON json_t *variables = task_variables(task);
     const char *name;
     json_t *value;
     json_object_foreach (variables, name, value)
-        string_list_take(&env, alloc_printf("%s=%s", name, json_string_value(value)));
+        string_list_take(env, alloc_printf("%s=%s", name, json_string_value(value)));
+}
+
+static enum step_result step_run_command(struct task *task)
+{
+    AUTO_STRING_LIST struct string_list argv = {0}, env = {0};
+    task_add_command(task, &argv, &env);
     return task_start_program(
         task, (struct program_spec){.argv = string_list_items(&argv), .env = string_list_items(&env)},
         on_command_end);
