@@ -54,7 +54,8 @@ static json_t *new_job(const struct attachment *attachment, const char *op)
 }
 
 /* Nothing is done with its result. */
-static int tell(struct attachment *attachment, const char *op, const char *field, json_t *value, struct error *error)
+static int tell(struct attachment *attachment, const char *op, const char *field, json_t *value,
+                struct error *error)
 {
     AUTO_JSON json_t *job = new_job(attachment, op);
     job_set(job, field, value);
@@ -92,7 +93,8 @@ static bool read_what_is_there(struct buffer *input, size_t most)
 static int send_input(struct attachment *attachment, struct error *error)
 {
     AUTO_BUFFER struct buffer input = {0};
-    size_t most = (size_t)MIN(MAX_INPUT_BYTES, attachment->request->invocation->settings.max_record_bytes / 2);
+    size_t most =
+        (size_t)MIN(MAX_INPUT_BYTES, attachment->request->invocation->settings.max_record_bytes / 2);
     bool more = read_what_is_there(&input, most);
     if (more && input.size == 0)
         return 0;
@@ -103,7 +105,8 @@ static int send_input(struct attachment *attachment, struct error *error)
     return request_submit(attachment->request, job, &attachment->input, error);
 }
 
-static int take_output(struct attachment *attachment, struct outlet *outlet, const sandq_result *answer, struct error *error)
+static int take_output(struct attachment *attachment, struct outlet *outlet, const sandq_result *answer,
+                       struct error *error)
 {
     if (outcome_check(answer, error) < 0) {
         attachment->exit_code = outcome_exit_code(answer);
@@ -115,7 +118,8 @@ static int take_output(struct attachment *attachment, struct outlet *outlet, con
         return -error->number;
     if (outlet->ended) {
         int64_t signal = json_int64(json_member(data, "signal"), 0);
-        attachment->exit_code = (int)(signal > 0 ? EXIT_SIGNAL_BASE + signal : json_int64(json_member(data, "exit_code"), EXIT_TROUBLE));
+        attachment->exit_code = (int)(signal > 0 ? EXIT_SIGNAL_BASE + signal
+                                                 : json_int64(json_member(data, "exit_code"), EXIT_TROUBLE));
     }
     return 0;
 }
@@ -129,11 +133,13 @@ static int take_results(struct attachment *attachment, struct error *error)
             return connection_check(attachment->request->client, status, error);
         attachment->unanswered_ms = 0;
         const void *tag = sandq_result_user_data(answer);
-        /* A write is refused once the program reads no more. If more than that is wrong, the reads show it. */
+        /* A write is refused once the program reads no more. If more than that is wrong, the reads show it.
+         */
         if (tag == &attachment->input && attachment->input == INPUT_SENDING)
             attachment->input = outcome_exit_code(answer) == 0 ? INPUT_OPEN : INPUT_ENDED;
         for (size_t i = 0; i < attachment->outlet_count; i++)
-            if (tag == &attachment->outlets[i] && take_output(attachment, &attachment->outlets[i], answer, error) < 0)
+            if (tag == &attachment->outlets[i] &&
+                take_output(attachment, &attachment->outlets[i], answer, error) < 0)
                 return -error->number;
     }
 }
@@ -154,7 +160,8 @@ static int pass_on_signals(struct attachment *attachment, struct error *error)
 static int serve_outlets(struct attachment *attachment, struct error *error)
 {
     bool done = true;
-    for (struct outlet *outlet = attachment->outlets; outlet < attachment->outlets + attachment->outlet_count; outlet++) {
+    for (struct outlet *outlet = attachment->outlets; outlet < attachment->outlets + attachment->outlet_count;
+         outlet++) {
         if (outlet_flush(outlet, error) < 0 || ask_for_output(attachment, outlet, error) < 0)
             return -error->number;
         done &= outlet->ended && outlet->unwritten.size == 0;
@@ -174,11 +181,13 @@ static int sleep_until_needed(struct attachment *attachment, struct error *error
     };
     double began_ms = clock_monotonic_ms();
     poll(sides, LENGTH_OF(sides), TICK_MS);
-    double slept_ms = clock_monotonic_ms() - began_ms; /* longer than a tick only if the process was stopped */
+    double slept_ms =
+        clock_monotonic_ms() - began_ms; /* longer than a tick only if the process was stopped */
     if (outlets[0].asking || outlets[1].asking)
         attachment->unanswered_ms += MIN(slept_ms, TICK_MS);
     if (attachment->unanswered_ms > READ_WAIT_MS + ATTACHED_MS)
-        return error_set(error, ETIMEDOUT, "the cluster has not answered for %d s", (READ_WAIT_MS + ATTACHED_MS) / 1000);
+        return error_set(error, ETIMEDOUT, "the cluster has not answered for %d s",
+                         (READ_WAIT_MS + ATTACHED_MS) / 1000);
     return 0;
 }
 
@@ -205,7 +214,8 @@ int attachment_run(struct request *request)
         .outlets = {{"stdout", STDOUT_FILENO}, {"stderr", STDERR_FILENO}},
         .outlet_count = invocation->tty ? 1 : 2,
         .input = invocation->stdin_mode == STDIN_ALWAYS ? INPUT_OPEN : INPUT_ENDED,
-        .passed_on_interrupt = invocation->tty && invocation->stdin_mode == STDIN_ALWAYS && isatty(STDIN_FILENO),
+        .passed_on_interrupt =
+            invocation->tty && invocation->stdin_mode == STDIN_ALWAYS && isatty(STDIN_FILENO),
     };
     if (attachment.passed_on_interrupt)
         console_make_raw();

@@ -13,8 +13,9 @@ static void report(const json_t *counts)
     AUTO_BUFFER struct buffer more = {0};
     if (unread > 0)
         buffer_printf(&more, ", and any that match among %" PRId64 " still in Kafka", unread);
-    say("cancelled %" PRId64 " running and %" PRId64 " queued%s", json_int64(json_member(counts, "running"), 0),
-        json_int64(json_member(counts, "queued"), 0), buffer_slice(&more).data);
+    say("cancelled %" PRId64 " running and %" PRId64 " queued%s",
+        json_int64(json_member(counts, "running"), 0), json_int64(json_member(counts, "queued"), 0),
+        buffer_slice(&more).data);
 }
 
 int command_cancel(struct invocation *invocation)

@@ -37,7 +37,8 @@ static int save(struct request *request, const json_t *file, const char *folder,
     if (!path)
         return error_set(error, EPROTO, "a collected file has no path");
     AUTO_CLOSE int root_fd = -1;
-    if ((mkdir(folder, ACCESSPERMS) < 0 && errno != EEXIST) || (root_fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
+    if ((mkdir(folder, ACCESSPERMS) < 0 && errno != EEXIST) ||
+        (root_fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
         return error_errno(error, "cannot save %s in %s", path, folder);
 
     AUTO_LANDING struct landing landing = LANDING_EMPTY;

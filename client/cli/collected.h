@@ -3,5 +3,6 @@
 
 #include "client/cli/request.h"
 
-/* Saves those of the request's result beneath `folder`, and says what fails. The request is used for blobs. */
+/* Saves those of the request's result beneath `folder`, and says what fails. The request is used for blobs.
+ */
 bool collected_save_all(struct request *request, const char *folder);

@@ -38,6 +38,7 @@ struct command {
 /* Ends with a row without a name. */
 extern const struct command commands[];
 
-command_function command_run, command_exec, command_shell, command_submit, command_cancel, command_cp, command_status;
+command_function command_run, command_exec, command_shell, command_submit, command_cancel, command_cp,
+    command_status;
 command_function command_session_create, command_session_list, command_session_show, command_session_renew,
     command_session_destroy, command_session_kill;

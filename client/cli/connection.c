@@ -29,7 +29,8 @@ static int hand_on(sandq_client *client, const json_t *flags, struct error *erro
     return 0;
 }
 
-int connection_open(const struct invocation *invocation, sandq_event_function *on_event, void *context, sandq_client **client, struct error *error)
+int connection_open(const struct invocation *invocation, sandq_event_function *on_event, void *context,
+                    sandq_client **client, struct error *error)
 {
     AUTO_CLIENT sandq_client *opened = sandq_client_new();
     if (!opened)

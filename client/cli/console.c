@@ -45,14 +45,16 @@ static void on_resize(UNUSED int number)
 
 void console_make_raw(void)
 {
-    static const int fatal[] = {SIGABRT, SIGALRM, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ};
+    static const int fatal[] = {SIGABRT, SIGALRM, SIGBUS,  SIGFPE,  SIGILL,
+                                SIGSEGV, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ};
     if (tcgetattr(STDIN_FILENO, &cooked) < 0)
         return;
     raw = cooked;
     cfmakeraw(&raw);
     atexit(console_restore);
     for (size_t i = 0; i < LENGTH_OF(fatal); i++)
-        sigaction(fatal[i], &(struct sigaction){.sa_handler = on_fatal_signal, .sa_flags = SA_RESETHAND}, NULL);
+        sigaction(fatal[i], &(struct sigaction){.sa_handler = on_fatal_signal, .sa_flags = SA_RESETHAND},
+                  NULL);
     sigaction(SIGCONT, &(struct sigaction){.sa_handler = on_continue, .sa_flags = SA_RESTART}, NULL);
     is_raw = true;
     tcsetattr(STDIN_FILENO, TCSANOW, &raw);

@@ -57,7 +57,8 @@ bool copy_accept(struct copy *copy, const sandq_result *answer, const char *path
         return true;
     const char *code = sandq_result_error_code(answer);
     copy_fail(copy, outcome_exit_code(answer), strstr(error.message, path) ? NULL : path, &error);
-    copy->stopped |= !code || strncmp(code, "session_", strlen("session_")) == 0 || strcmp(code, "no_space") == 0;
+    copy->stopped |=
+        !code || strncmp(code, "session_", strlen("session_")) == 0 || strcmp(code, "no_space") == 0;
     return false;
 }
 
@@ -70,7 +71,8 @@ bool copy_exchange(struct copy *copy, const json_t *job)
     return copy->request.result;
 }
 
-bool copy_transfer(struct copy *copy, transfer_function *transfer, const json_t *job, int fd, const char *path)
+bool copy_transfer(struct copy *copy, transfer_function *transfer, const json_t *job, int fd,
+                   const char *path)
 {
     struct error error;
     if (request_transfer(&copy->request, transfer, job, fd, &error) == 0)

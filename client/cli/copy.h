@@ -1,4 +1,5 @@
-/* What the two directions of `sandq cp` share. A file that fails is named, and the others are still copied. */
+/* What the two directions of `sandq cp` share. A file that fails is named, and the others are still copied.
+ */
 #pragma once
 
 #include "client/cli/request.h"
@@ -37,7 +38,8 @@ bool copy_accept(struct copy *copy, const sandq_result *answer, const char *path
 
 /* True with a result of any status in the request. */
 bool copy_exchange(struct copy *copy, const json_t *job);
-bool copy_transfer(struct copy *copy, transfer_function *transfer, const json_t *job, int fd, const char *path);
+bool copy_transfer(struct copy *copy, transfer_function *transfer, const json_t *job, int fd,
+                   const char *path);
 
 /* Whether the request's result is a refusal, after which another way may still work. */
 bool copy_was_rejected(const struct copy *copy);

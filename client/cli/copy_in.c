@@ -103,8 +103,9 @@ static void send_in_chunks(struct copy *copy, int fd, const char *remote, mode_t
     AUTO_JSON json_t *write = job_with_mode(copy, "file.write", interim, mode);
     AUTO_JSON json_t *move = copy_new_job(copy, "file.move", interim);
     job_set(move, "to", json_string(remote));
-    if (copy_transfer(copy, sandq_upload, write, fd, remote) && copy_accept(copy, copy->request.answer, remote) &&
-        copy_exchange(copy, move) && copy_accept(copy, copy->request.answer, remote))
+    if (copy_transfer(copy, sandq_upload, write, fd, remote) &&
+        copy_accept(copy, copy->request.answer, remote) && copy_exchange(copy, move) &&
+        copy_accept(copy, copy->request.answer, remote))
         return;
     AUTO_JSON json_t *remove = copy_new_job(copy, "file.remove", interim);
     request_tidy(&copy->request, remove);
@@ -128,7 +129,8 @@ static void send_file(struct sender *sender, const char *local, const char *remo
     struct error error;
     size_t small = copy_small_size(sender->copy);
     AUTO_BUFFER struct buffer content = {0};
-    if (S_ISREG(status->st_mode) && (size_t)status->st_size <= small && buffer_read_file(&content, local, small, &error) == 0) {
+    if (S_ISREG(status->st_mode) && (size_t)status->st_size <= small &&
+        buffer_read_file(&content, local, small, &error) == 0) {
         AUTO_JSON json_t *job = job_with_mode(sender->copy, "file.write", remote, status->st_mode);
         job_set_bytes(job, "content", buffer_slice(&content));
         send_ahead(sender, job);
@@ -165,7 +167,8 @@ static void send_link(struct sender *sender, const char *local, const char *remo
 
 static void send_folder(struct sender *sender, const char *local, const char *remote, mode_t mode);
 
-static void send_entry(struct sender *sender, const char *local_folder, const char *remote_folder, const char *name)
+static void send_entry(struct sender *sender, const char *local_folder, const char *remote_folder,
+                       const char *name)
 {
     AUTO_FREE char *local = copy_join(local_folder, name);
     AUTO_FREE char *remote = copy_join(remote_folder, name);
@@ -234,7 +237,8 @@ static void send_source(struct sender *sender, const char *source, const char *d
     }
 }
 
-/* Leaves the result of file.stat in the request. Only a session that never existed is made, as by file.write. */
+/* Leaves the result of file.stat in the request. Only a session that never existed is made, as by file.write.
+ */
 static bool look_at(struct copy *copy, const char *destination)
 {
     AUTO_JSON json_t *stat = copy_new_job(copy, "file.stat", destination);
@@ -243,8 +247,10 @@ static bool look_at(struct copy *copy, const char *destination)
         return false;
     if (slice_is(slice_of(sandq_result_error_code(copy->request.answer)), "session_not_found") &&
         !json_is_false(json_member(copy->request.invocation->job, "create"))) {
-        AUTO_JSON json_t *create = request_new_job(&copy->request, "session.create", (const char *[]){"tenant", "session", NULL});
-        if (!copy_exchange(copy, create) || !copy_accept(copy, copy->request.answer, destination) || !copy_exchange(copy, stat))
+        AUTO_JSON json_t *create =
+            request_new_job(&copy->request, "session.create", (const char *[]){"tenant", "session", NULL});
+        if (!copy_exchange(copy, create) || !copy_accept(copy, copy->request.answer, destination) ||
+            !copy_exchange(copy, stat))
             return false;
     }
     return copy_accept(copy, copy->request.answer, destination);

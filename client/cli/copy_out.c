@@ -16,21 +16,26 @@ static bool is_stream(const char *destination)
         return true;
     if (lstat(destination, &status) < 0 || S_ISREG(status.st_mode))
         return false;
-    bool is_systems = strncmp(destination, "/dev/", strlen("/dev/")) == 0 || strncmp(destination, "/proc/", strlen("/proc/")) == 0;
-    return (!S_ISLNK(status.st_mode) || is_systems) && stat(destination, &status) == 0 && !S_ISDIR(status.st_mode);
+    bool is_systems = strncmp(destination, "/dev/", strlen("/dev/")) == 0 ||
+                      strncmp(destination, "/proc/", strlen("/proc/")) == 0;
+    return (!S_ISLNK(status.st_mode) || is_systems) && stat(destination, &status) == 0 &&
+           !S_ISDIR(status.st_mode);
 }
 
-static int fetch_to_stream(struct copy *copy, const char *source, const json_t *description, const char *destination, struct error *error)
+static int fetch_to_stream(struct copy *copy, const char *source, const json_t *description,
+                           const char *destination, struct error *error)
 {
-    AUTO_CLOSE int fd = strcmp(destination, "-") == 0 ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
-                                                      : open(destination, O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC);
+    AUTO_CLOSE int fd = strcmp(destination, "-") == 0
+                            ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
+                            : open(destination, O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC);
     if (fd < 0)
         return error_errno(error, "cannot open %s", destination);
     fetch_stream(copy, source, json_int64(json_member(description, "size"), 0), fd);
     return 0;
 }
 
-static int fetch_to_path(struct copy *copy, const char *source, const json_t *description, const char *destination, struct error *error)
+static int fetch_to_path(struct copy *copy, const char *source, const json_t *description,
+                         const char *destination, struct error *error)
 {
     bool is_folder = slice_is(json_slice(json_member(description, "type")), "dir");
     if (!is_folder && copy_names_folder(destination))
@@ -59,11 +64,14 @@ static void fetch_source(struct copy *copy, const char *source, const char *dest
     struct slice type = json_slice(json_member(description, "type"));
     bool to_stream = is_stream(destination);
     if (!slice_is(type, "file") && (to_stream || !slice_is(type, "dir"))) {
-        error_set(&error, EINVAL, "%s", !json_is_true(json_member(description, "exists")) ? "there is no such file in the session (not_found)"
-                                  : slice_is(type, "dir") ? "it is a folder, which cannot go to a stream"
-                                                          : "it is no file or folder");
+        error_set(&error, EINVAL, "%s",
+                  !json_is_true(json_member(description, "exists"))
+                      ? "there is no such file in the session (not_found)"
+                  : slice_is(type, "dir") ? "it is a folder, which cannot go to a stream"
+                                          : "it is no file or folder");
         copy_fail(copy, EXIT_REJECTED, source, &error);
-    } else if ((to_stream ? fetch_to_stream : fetch_to_path)(copy, source, description, destination, &error) < 0) {
+    } else if ((to_stream ? fetch_to_stream : fetch_to_path)(copy, source, description, destination, &error) <
+               0) {
         copy_fail(copy, EXIT_USAGE, NULL, &error);
     }
 }
@@ -71,7 +79,8 @@ static void fetch_source(struct copy *copy, const char *source, const char *dest
 void copy_out(struct copy *copy, const char *const *sources, size_t count, const char *destination)
 {
     struct stat status;
-    if (count > 1 && !is_stream(destination) && (stat(destination, &status) < 0 || !S_ISDIR(status.st_mode))) {
+    if (count > 1 && !is_stream(destination) &&
+        (stat(destination, &status) < 0 || !S_ISDIR(status.st_mode))) {
         struct error error;
         error_set(&error, ENOTDIR, "several sources need a folder to go to");
         copy_fail(copy, EXIT_USAGE, destination, &error);

@@ -9,10 +9,12 @@
 
 #include <sys/stat.h>
 
-/* The colon that ends the session's name, or NULL. One before an absolute path wins, so a name may have others. */
+/* The colon that ends the session's name, or NULL. One before an absolute path wins, so a name may have
+ * others. */
 static const char *colon_in(const char *operand)
 {
-    if (operand[0] == '/' || strncmp(operand, "./", strlen("./")) == 0 || strncmp(operand, "../", strlen("../")) == 0)
+    if (operand[0] == '/' || strncmp(operand, "./", strlen("./")) == 0 ||
+        strncmp(operand, "../", strlen("../")) == 0)
         return NULL;
     const char *colon = strstr(operand, ":/");
     return colon ? colon : strchr(operand, ':');
@@ -24,7 +26,8 @@ static int take_session(json_t *job, const char **operand, struct error *error)
     const char *colon = colon_in(*operand);
     if (!colon || colon == *operand)
         return error_set(error, EINVAL, "either the sources or the destination must be SESSION:PATH");
-    struct slice name = {*operand, (size_t)(colon - *operand)}, earlier = json_slice(json_member(job, "session"));
+    struct slice name = {*operand, (size_t)(colon - *operand)},
+                 earlier = json_slice(json_member(job, "session"));
     if (earlier.data && !slice_equal(name, earlier))
         return error_set(error, EINVAL, "the sources must be in one session");
     *operand = colon[1] ? colon + 1 : ".";
@@ -39,7 +42,8 @@ static int check_local_sources(const char *const *sources, size_t count, struct 
         if (strcmp(sources[i], "-") == 0 || stat(sources[i], &status) == 0)
             continue;
         if (colon_in(sources[i]))
-            return error_set(error, EINVAL, "only one side can be in a session; write a local name with a colon as ./NAME");
+            return error_set(error, EINVAL,
+                             "only one side can be in a session; write a local name with a colon as ./NAME");
         return error_errno(error, "cannot open %s", sources[i]);
     }
     return 0;

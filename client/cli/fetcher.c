@@ -40,10 +40,12 @@ struct fetcher {
     struct wants last; /* modes that would keep a folder from being filled, the innermost first */
 };
 
-static struct want *push(struct wants *list, enum want_kind kind, const char *remote, const char *local, mode_t mode)
+static struct want *push(struct wants *list, enum want_kind kind, const char *remote, const char *local,
+                         mode_t mode)
 {
     struct want *want = NEW(struct want);
-    *want = (struct want){.kind = kind, .remote = alloc_string(remote), .local = alloc_string(local), .mode = mode};
+    *want = (struct want){
+        .kind = kind, .remote = alloc_string(remote), .local = alloc_string(local), .mode = mode};
     LIST_INSERT_HEAD(list, want, in_list);
     return want;
 }
@@ -65,7 +67,8 @@ static void drop_all(struct wants *list)
     }
 }
 
-static int add_folder(struct fetcher *fetcher, const char *remote, const char *local, mode_t mode, struct error *error)
+static int add_folder(struct fetcher *fetcher, const char *remote, const char *local, mode_t mode,
+                      struct error *error)
 {
     int made = landing_make_folder(fetcher->root_fd, local, mode | S_IRWXU, error);
     if (made > 0 && (mode & S_IRWXU) != S_IRWXU)
@@ -75,11 +78,14 @@ static int add_folder(struct fetcher *fetcher, const char *remote, const char *l
     return made;
 }
 
-static int add_link(struct fetcher *fetcher, const char *local, const json_t *description, struct error *error)
+static int add_link(struct fetcher *fetcher, const char *local, const json_t *description,
+                    struct error *error)
 {
     AUTO_BUFFER struct buffer exact = {0};
     struct slice encoded = json_slice(json_member(description, "target_base64"));
-    struct slice target = encoded.data && base64_decode(&exact, encoded) ? buffer_slice(&exact) : json_slice(json_member(description, "target"));
+    struct slice target = encoded.data && base64_decode(&exact, encoded)
+                              ? buffer_slice(&exact)
+                              : json_slice(json_member(description, "target"));
     if (!target.data)
         return error_set(error, EPROTO, "the link is listed without its target");
     return landing_make_link(fetcher->root_fd, local, target.data, error);
@@ -91,7 +97,8 @@ static void add(struct fetcher *fetcher, const char *remote, const char *local, 
     struct slice type = json_slice(json_member(description, "type"));
     const char *mode_text = json_string_value(json_member(description, "mode"));
     mode_t mode = (mode_t)strtoul(mode_text ? mode_text : "600", NULL, 8) & ACCESSPERMS;
-    bool is_small = json_int64(json_member(description, "size"), 0) <= (int64_t)copy_small_size(fetcher->copy);
+    bool is_small =
+        json_int64(json_member(description, "size"), 0) <= (int64_t)copy_small_size(fetcher->copy);
 
     int status = 0;
     if (slice_is(type, "file"))
@@ -108,13 +115,15 @@ static void add(struct fetcher *fetcher, const char *remote, const char *local, 
 
 static bool is_plain_name(struct slice name)
 {
-    return name.size > 0 && !slice_has_nul(name) && !strchr(name.data, '/') && !slice_is(name, ".") && !slice_is(name, "..");
+    return name.size > 0 && !slice_has_nul(name) && !strchr(name.data, '/') && !slice_is(name, ".") &&
+           !slice_is(name, "..");
 }
 
 static void take_page(struct fetcher *fetcher, const struct want *folder, const json_t *page)
 {
     if (json_member(page, "cursor"))
-        push(&fetcher->waiting, WANT_PAGE, folder->remote, folder->local, folder->mode)->cursor = json_incref(json_member(page, "cursor"));
+        push(&fetcher->waiting, WANT_PAGE, folder->remote, folder->local, folder->mode)->cursor =
+            json_incref(json_member(page, "cursor"));
     size_t i;
     json_t *entry;
     json_array_foreach (json_member(page, "entries"), i, entry) {
@@ -126,13 +135,15 @@ static void take_page(struct fetcher *fetcher, const struct want *folder, const 
             add(fetcher, remote, local, entry);
         } else {
             struct error error;
-            error_set(&error, EPROTO, "it lists '%s', which is %s", name.data ? name.data : "", is_text ? "no name of a file" : "not UTF-8");
+            error_set(&error, EPROTO, "it lists '%s', which is %s", name.data ? name.data : "",
+                      is_text ? "no name of a file" : "not UTF-8");
             copy_fail(fetcher->copy, EXIT_TROUBLE, folder->remote, &error);
         }
     }
 }
 
-static int take_small_file(struct fetcher *fetcher, const struct want *file, const json_t *data, struct error *error)
+static int take_small_file(struct fetcher *fetcher, const struct want *file, const json_t *data,
+                           struct error *error)
 {
     if (!json_is_true(json_member(data, "eof"))) {
         push(&fetcher->waiting, WANT_LARGE_FILE, file->remote, file->local, file->mode);
@@ -145,7 +156,8 @@ static int take_small_file(struct fetcher *fetcher, const struct want *file, con
     AUTO_LANDING struct landing landing = LANDING_EMPTY;
     if (landing_begin(&landing, fetcher->root_fd, file->local, file->mode, error) < 0)
         return -error->number;
-    return scratch_write(landing.fd, buffer_slice(&content)) < 0 ? error_errno(error, "cannot write") : landing_finish(&landing, error);
+    return scratch_write(landing.fd, buffer_slice(&content)) < 0 ? error_errno(error, "cannot write")
+                                                                 : landing_finish(&landing, error);
 }
 
 static void receive_one(struct fetcher *fetcher)
@@ -171,7 +183,8 @@ static void receive_one(struct fetcher *fetcher)
 static void ask(struct fetcher *fetcher, struct want *want)
 {
     struct error error;
-    AUTO_JSON json_t *job = copy_new_job(fetcher->copy, want->kind == WANT_PAGE ? "file.list" : "file.read", want->remote);
+    AUTO_JSON json_t *job =
+        copy_new_job(fetcher->copy, want->kind == WANT_PAGE ? "file.list" : "file.read", want->remote);
     if (want->cursor)
         job_set(job, "cursor", json_incref(want->cursor));
     if (request_submit(&fetcher->copy->request, job, want, &error) < 0)
@@ -189,7 +202,8 @@ bool fetch_stream(struct copy *copy, const char *remote, int64_t size, int fd)
     if (size > (int64_t)copy_small_size(copy)) {
         AUTO_JSON json_t *store = copy_new_job(copy, "file.read", remote);
         job_set(store, "to_blob", json_true());
-        if (!copy_exchange(copy, store) || (!copy_was_rejected(copy) && !copy_accept(copy, request->answer, remote)))
+        if (!copy_exchange(copy, store) ||
+            (!copy_was_rejected(copy) && !copy_accept(copy, request->answer, remote)))
             return false;
         if (request_datum(request, "blob")) {
             json_decref(job);
@@ -205,12 +219,14 @@ static void fetch_large_file(struct fetcher *fetcher, struct want *file)
     struct error error;
     AUTO_LANDING struct landing landing = LANDING_EMPTY;
     if (landing_begin(&landing, fetcher->root_fd, file->local, file->mode, &error) < 0 ||
-        (fetch_stream(fetcher->copy, file->remote, INT64_MAX, landing.fd) && landing_finish(&landing, &error) < 0))
+        (fetch_stream(fetcher->copy, file->remote, INT64_MAX, landing.fd) &&
+         landing_finish(&landing, &error) < 0))
         copy_fail(fetcher->copy, EXIT_TROUBLE, file->local, &error);
     drop(file);
 }
 
-void fetch_tree(struct copy *copy, const char *remote, const json_t *description, int root_fd, const char *local)
+void fetch_tree(struct copy *copy, const char *remote, const json_t *description, int root_fd,
+                const char *local)
 {
     struct fetcher fetcher = {.copy = copy, .root_fd = root_fd};
     add(&fetcher, remote, local, description);

@@ -55,7 +55,8 @@ static int require_done(struct request *request, const json_t *job)
 
 static int create_temporary_session(struct request *request)
 {
-    AUTO_JSON json_t *job = request_new_job(request, "session.create", (const char *[]){"tenant", "sandbox", "limits", NULL});
+    AUTO_JSON json_t *job =
+        request_new_job(request, "session.create", (const char *[]){"tenant", "sandbox", "limits", NULL});
     job_set(job, "ttl_ms", json_integer(TEMPORARY_TTL_MS));
     int exit_code = require_done(request, job);
     if (exit_code == 0)
@@ -68,7 +69,8 @@ static int write_files(struct request *request)
     const json_t *files = json_member(request->invocation->job, "files");
     int exit_code = 0;
     for (size_t i = 0; exit_code == 0 && i < json_array_size(files); i++) {
-        AUTO_JSON json_t *job = request_new_job(request, "file.write", (const char *[]){SANDBOX_FIELDS, NULL});
+        AUTO_JSON json_t *job =
+            request_new_job(request, "file.write", (const char *[]){SANDBOX_FIELDS, NULL});
         json_object_update(job, json_array_get(files, i));
         exit_code = require_done(request, job);
     }
@@ -77,7 +79,8 @@ static int write_files(struct request *request)
 
 static int start_process(struct request *request)
 {
-    AUTO_JSON json_t *job = request_new_job(request, "process.start", (const char *[]){SANDBOX_FIELDS, "argv", "command", "env", "cwd", NULL});
+    AUTO_JSON json_t *job = request_new_job(
+        request, "process.start", (const char *[]){SANDBOX_FIELDS, "argv", "command", "env", "cwd", NULL});
     job_set(job, "attached_ms", json_integer(ATTACHED_MS));
     if (request->invocation->tty) {
         struct slice term = slice_of(getenv("TERM"));
@@ -116,7 +119,8 @@ int interactive_run(struct invocation *invocation)
     if (exit_code != 0)
         return exit_code;
     exit_code = run_process(&request);
-    AUTO_JSON json_t *kill = request_new_job(&request, "session.kill", (const char *[]){"tenant", "session", NULL});
+    AUTO_JSON json_t *kill =
+        request_new_job(&request, "session.kill", (const char *[]){"tenant", "session", NULL});
     request_tidy(&request, kill);
     return exit_code;
 }
@@ -128,7 +132,8 @@ int command_shell(struct invocation *invocation)
         say("shell has no result for --json to print");
         return EXIT_USAGE;
     }
-    if (invocation->operand_count > 0 && job_set_session(invocation->job, slice_of(invocation->operands[0]), &error) < 0)
+    if (invocation->operand_count > 0 &&
+        job_set_session(invocation->job, slice_of(invocation->operands[0]), &error) < 0)
         return fail_with(EXIT_USAGE, &error);
     job_set(invocation->job, "command", json_string(shell_script));
     invocation->stdin_mode = STDIN_ALWAYS;

@@ -1,4 +1,5 @@
-/* `sandq shell` and `sandq exec -i -t`: a program that runs as a session's process, so that it can be talked to. */
+/* `sandq shell` and `sandq exec -i -t`: a program that runs as a session's process, so that it can be talked
+ * to. */
 #pragma once
 
 #include "client/cli/invocation.h"

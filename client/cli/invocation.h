@@ -20,11 +20,11 @@ struct invocation {
     struct string_list made_words;
 
     struct settings settings;
-    json_t *setting_flags;   /* pairs of name and value, to be handed on to libsandq */
-    json_t *worker_flags;    /* likewise, with --local */
-    const char *needs_local; /* a flag that makes no sense without it */
-    json_t *job;             /* the fields that flags have set */
-    const char *meta;        /* kept as text, since parsing would change large numbers */
+    json_t *setting_flags;    /* pairs of name and value, to be handed on to libsandq */
+    json_t *worker_flags;     /* likewise, with --local */
+    const char *needs_local;  /* a flag that makes no sense without it */
+    json_t *job;              /* the fields that flags have set */
+    const char *meta;         /* kept as text, since parsing would change large numbers */
     struct string_list files; /* where the job's `files` are here, in their order */
 
     const char *output_dir;

@@ -90,7 +90,8 @@ int landing_make_link(int root_fd, const char *path, const char *target, struct 
     AUTO_LANDING struct landing landing = LANDING_EMPTY;
     if (approach_unseen(&landing, root_fd, path, error) < 0)
         return -error->number;
-    return symlinkat(target, landing.folder_fd, landing.interim) < 0 ? failed(error) : landing_finish(&landing, error);
+    return symlinkat(target, landing.folder_fd, landing.interim) < 0 ? failed(error)
+                                                                     : landing_finish(&landing, error);
 }
 
 static int set_mode(struct landing *landing, mode_t mode, struct error *error)

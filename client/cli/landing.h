@@ -1,6 +1,6 @@
 /*
- * Where files from a sandbox land. Its code chose their names, so a path never climbs and never passes through
- * a link, and a file takes its place only once it is whole.
+ * Where files from a sandbox land. Its code chose their names, so a path never climbs and never passes
+ * through a link, and a file takes its place only once it is whole.
  */
 #pragma once
 

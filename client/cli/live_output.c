@@ -8,11 +8,10 @@
 
 void live_output_init(struct live_output *live, uint64_t limit, size_t max_record_bytes)
 {
-    *live = (struct live_output){
-        .streams = {
-            {"stdout", stdout, limit, max_record_bytes, isatty(STDOUT_FILENO)},
-            {"stderr", stderr, limit, max_record_bytes, isatty(STDERR_FILENO)},
-        }};
+    *live = (struct live_output){.streams = {
+                                     {"stdout", stdout, limit, max_record_bytes, isatty(STDOUT_FILENO)},
+                                     {"stderr", stderr, limit, max_record_bytes, isatty(STDERR_FILENO)},
+                                 }};
 }
 
 void live_output_release(struct live_output *live)
@@ -100,7 +99,8 @@ bool live_output_expects_more(const struct live_output *live, const json_t *resu
 {
     if (json_int64(json_member(result, "events"), 0) == 0)
         return false;
-    for (const struct live_stream *stream = live->streams; stream < live->streams + LENGTH_OF(live->streams); stream++)
+    for (const struct live_stream *stream = live->streams; stream < live->streams + LENGTH_OF(live->streams);
+         stream++)
         if (stream->heard < MIN(full_size(stream, result), stream->limit))
             return true;
     return false;
@@ -108,8 +108,11 @@ bool live_output_expects_more(const struct live_output *live, const json_t *resu
 
 void live_output_explain_cuts(const struct live_output *live, const json_t *result)
 {
-    for (const struct live_stream *stream = live->streams; stream < live->streams + LENGTH_OF(live->streams); stream++)
+    for (const struct live_stream *stream = live->streams; stream < live->streams + LENGTH_OF(live->streams);
+         stream++)
         if (stream->shown < full_size(stream, result))
-            say("only the start of the %" PRIu64 " bytes of %s was kept (%s)", full_size(stream, result), stream->name,
-                stream->heard > stream->shown && stream->shown < stream->limit ? "the rest came too fast" : "--output-bytes");
+            say("only the start of the %" PRIu64 " bytes of %s was kept (%s)", full_size(stream, result),
+                stream->name,
+                stream->heard > stream->shown && stream->shown < stream->limit ? "the rest came too fast"
+                                                                               : "--output-bytes");
 }

@@ -8,7 +8,7 @@
 #include <stddef.h>
 #include <sys/stat.h>
 
-#define APPLY(function)                                                                    \
+#define APPLY(function)                                                                           \
     static int function(UNUSED struct invocation *invocation, UNUSED const struct option *option, \
                         UNUSED const char *value, UNUSED struct error *error)
 
@@ -91,7 +91,9 @@ APPLY(add_file)
     if (!path_text)
         return -error->number;
     string_list_take(&invocation->files, TAKE_PTR(local));
-    return job_append(invocation->job, option->field, json_pack("{so ss*}", "path", path_text, "mode", status.st_mode & S_IXUSR ? "755" : NULL));
+    return job_append(
+        invocation->job, option->field,
+        json_pack("{so ss*}", "path", path_text, "mode", status.st_mode & S_IXUSR ? "755" : NULL));
 }
 
 APPLY(do_nothing)
@@ -136,8 +138,10 @@ const struct option options[] = {
     {COMMAND_SESSION_CREATE, 'l', "language", "NAME", set_text, FIELD("language", "For jobs that name none")},
     {PROCESSES, 's', "session", "SESSION", set_text,
      FIELD("session", "Run in this session, not in a fresh sandbox")},
-    {COMMAND_RUN, 0, "context", "NAME", set_text, FIELD("context", "Run in this interpreter of the session, which keeps its state")},
-    {PROCESSES | COMMAND_CP, 0, "no-create", NULL, set_false, FIELD("create", "Fail if the session is not there")},
+    {COMMAND_RUN, 0, "context", "NAME", set_text,
+     FIELD("context", "Run in this interpreter of the session, which keeps its state")},
+    {PROCESSES | COMMAND_CP, 0, "no-create", NULL, set_false,
+     FIELD("create", "Fail if the session is not there")},
     {COMMAND_SESSION_CREATE, 0, "reuse-key", "KEY", set_text,
      FIELD("reuse_key", "In place of a name: the same key gives the same session")},
     {COMMAND_SESSION_CREATE | COMMAND_SESSION_RENEW, 0, "ttl-ms", "N|never", set_lifetime,
@@ -162,7 +166,8 @@ const struct option options[] = {
     {COMMAND_RUN, 'p', "package", "NAME", append_text,
      FIELD("packages", "Install this first, with pip or npm; repeatable")},
 
-    {SANDBOXES, 0, "profile", "NAME", set_text, FIELD("sandbox.profile", "The operator's limits and settings of that name")},
+    {SANDBOXES, 0, "profile", "NAME", set_text,
+     FIELD("sandbox.profile", "The operator's limits and settings of that name")},
     {SANDBOXES, 0, "image", "NAME", set_text, FIELD("sandbox.image", "A new sandbox's image")},
     {SANDBOXES, 0, "writable-root", NULL, set_false,
      FIELD("sandbox.read_only_rootfs", "Let it change its own copy of the image")},
@@ -193,7 +198,8 @@ const struct option options[] = {
     {PROGRAMS, 0, "batch", "LABEL", set_text, FIELD("batch", "A label, which the result echoes")},
     {COMMAND_SUBMIT, 0, "batch", "LABEL", set_text, FIELD("batch", "Give every job this label")},
     {COMMAND_CANCEL, 0, "batch", "LABEL", set_text, FIELD("target_batch", "Cancel the jobs with this label")},
-    {COMMAND_CP, 'r', "recursive", NULL, do_nothing, FIELD(NULL, "Changes nothing: folders are always copied")},
+    {COMMAND_CP, 'r', "recursive", NULL, do_nothing,
+     FIELD(NULL, "Changes nothing: folders are always copied")},
     {COMMAND_SUBMIT, 0, "ordered", NULL, turn_on, MEMBER(ordered, "Print results in the order of the input")},
     {COMMAND_SUBMIT, 0, "queue", "NAME", choose_queue, FIELD(NULL, "bulk (the default) or interactive")},
 

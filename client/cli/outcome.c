@@ -46,7 +46,8 @@ int outcome_check(const sandq_result *answer, struct error *error)
     if (outcome_exit_code(answer) == EXIT_SUCCESS)
         return 0;
     if (sandq_result_error_code(answer) && sandq_result_error_message(answer))
-        return error_set(error, EREMOTEIO, "%s (%s)", sandq_result_error_message(answer), sandq_result_error_code(answer));
+        return error_set(error, EREMOTEIO, "%s (%s)", sandq_result_error_message(answer),
+                         sandq_result_error_code(answer));
     return error_set(error, EREMOTEIO, "the job ended as %s", sandq_result_status(answer));
 }
 

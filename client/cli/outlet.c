@@ -24,9 +24,12 @@ int outlet_flush(struct outlet *outlet, struct error *error)
     while (outlet->written < unwritten->size) {
         if (poll(&(struct pollfd){.fd = outlet->fd, .events = POLLOUT}, 1, 0) <= 0)
             return 0;
-        ssize_t size = write(outlet->fd, unwritten->data + outlet->written, MIN(unwritten->size - outlet->written, PIPE_BUF));
+        ssize_t size = write(outlet->fd, unwritten->data + outlet->written,
+                             MIN(unwritten->size - outlet->written, PIPE_BUF));
         if (size < 0)
-            return errno == EINTR || errno == EAGAIN ? 0 : error_errno(error, "cannot write to %s", outlet->stream);
+            return errno == EINTR || errno == EAGAIN
+                       ? 0
+                       : error_errno(error, "cannot write to %s", outlet->stream);
         outlet->written += (size_t)size;
     }
     buffer_resize(unwritten, 0);

@@ -54,15 +54,19 @@ static int send_as_blob(struct request *request, const struct item *item, int fd
 {
     struct error error;
     struct stat status;
-    bool rewound = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && lseek(fd, -(off_t)start->size, SEEK_CUR) >= 0;
+    bool rewound =
+        fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && lseek(fd, -(off_t)start->size, SEEK_CUR) >= 0;
     AUTO_CLOSE int spool_fd = rewound ? -1 : spool(fd, start, &error);
     AUTO_JSON json_t *job = request_new_job(request, "blob.put", (const char *[]){"tenant", NULL});
-    if ((!rewound && spool_fd < 0) || request_transfer(request, sandq_upload, job, rewound ? fd : spool_fd, &error) < 0) {
+    if ((!rewound && spool_fd < 0) ||
+        request_transfer(request, sandq_upload, job, rewound ? fd : spool_fd, &error) < 0) {
         error_wrap(&error, "%s", item->name);
         return fail_with(error.number == EFBIG ? EXIT_REJECTED : EXIT_TROUBLE, &error);
     }
     if (outcome_check(request->answer, &error) < 0) {
-        error_wrap(&error, "%s does not fit in a job of %" PRId64 " bytes (max-record-bytes), and cannot go as a blob",
+        error_wrap(&error,
+                   "%s does not fit in a job of %" PRId64
+                   " bytes (max-record-bytes), and cannot go as a blob",
                    item->name, request->invocation->settings.max_record_bytes);
         return fail_with(outcome_exit_code(request->answer), &error);
     }
@@ -111,8 +115,10 @@ int payload_attach(struct request *request, bool with_stdin)
 
     int exit_code = 0;
     for (size_t i = 0; exit_code == 0 && i < invocation->files.count; i++)
-        exit_code = attach_file(&payload, json_array_get(json_member(invocation->job, "files"), i), invocation->files.items[i]);
+        exit_code = attach_file(&payload, json_array_get(json_member(invocation->job, "files"), i),
+                                invocation->files.items[i]);
     if (exit_code == 0 && with_stdin)
-        exit_code = attach(&payload, &(struct item){"stdin", invocation->job, "stdin", "stdin_blob"}, STDIN_FILENO);
+        exit_code =
+            attach(&payload, &(struct item){"stdin", invocation->job, "stdin", "stdin_blob"}, STDIN_FILENO);
     return exit_code;
 }

@@ -15,8 +15,7 @@ DEFINE_CLEANUP(DIR *, closedir)
 
 static bool wait_for_input(int fd, int timeout_ms)
 {
-    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout_ms)) >
-           0;
+    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout_ms)) > 0;
 }
 
 /*

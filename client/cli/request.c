@@ -33,7 +33,8 @@ int request_connect(struct request *request, struct error *error)
 {
     if (request->client)
         return 0;
-    int status = connection_open(request->invocation, request->on_event, request->event_context, &request->client, error);
+    int status = connection_open(request->invocation, request->on_event, request->event_context,
+                                 &request->client, error);
     request->stall = stall_start(request->invocation);
     return status;
 }
@@ -72,7 +73,8 @@ int request_submit(struct request *request, const json_t *job, void *tag, struct
     AUTO_BUFFER struct buffer text = text_of(request, job);
     if (sandq_pending(request->client) == 0)
         stall_restart(&request->stall);
-    return connection_check(request->client, sandq_submit(request->client, queue_of(job), text.data, text.size, tag), error);
+    return connection_check(request->client,
+                            sandq_submit(request->client, queue_of(job), text.data, text.size, tag), error);
 }
 
 int request_next(struct request *request, sandq_result **result, struct error *error)
@@ -141,7 +143,8 @@ int request_exchange(struct request *request, const json_t *job)
     struct error error;
     forget_result(request);
     if (request_connect(request, &error) < 0 ||
-        (op_of(job)->traits & OP_ASKS_CLUSTER ? ask_dispatcher : wait_as_long_as_it_takes)(request, job, &error) < 0 ||
+        (op_of(job)->traits & OP_ASKS_CLUSTER ? ask_dispatcher : wait_as_long_as_it_takes)(request, job,
+                                                                                           &error) < 0 ||
         parse_answer(request, &error) < 0)
         return fail_with(EXIT_TROUBLE, &error);
     return 0;
@@ -185,6 +188,7 @@ int request_transfer(struct request *request, transfer_function *transfer, const
     if (request_connect(request, error) < 0)
         return -error->number;
     AUTO_BUFFER struct buffer text = text_of(request, job);
-    int status = transfer(request->client, text.data, text.size, fd, stop_if_interrupted, NULL, &request->answer);
+    int status =
+        transfer(request->client, text.data, text.size, fd, stop_if_interrupted, NULL, &request->answer);
     return status < 0 ? connection_check(request->client, status, error) : parse_answer(request, error);
 }

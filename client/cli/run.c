@@ -48,7 +48,8 @@ static int set_code_from(struct invocation *invocation, const char *path, struct
     if (status < 0)
         return status;
     if (source.size > max_size)
-        return error_set(error, EFBIG, "stdin is larger than a job may be: %zu bytes (max-record-bytes)", max_size);
+        return error_set(error, EFBIG, "stdin is larger than a job may be: %zu bytes (max-record-bytes)",
+                         max_size);
     json_t *code = job_text(utf8_skip_byte_order_mark(buffer_slice(&source)), error);
     if (!code)
         return error_wrap(error, "%s", from_stdin ? "stdin" : path);
@@ -88,7 +89,8 @@ static void await_late_events(struct request *request, const struct live_output 
 {
     struct error ignored;
     double until_ms = clock_monotonic_ms() + LATE_EVENT_MS;
-    while (live_output_expects_more(live, request->result) && clock_monotonic_ms() < until_ms && !interrupt_signal()) {
+    while (live_output_expects_more(live, request->result) && clock_monotonic_ms() < until_ms &&
+           !interrupt_signal()) {
         uint64_t events = live->events;
         AUTO_ANSWER sandq_result *none = NULL;
         if (request_next(request, &none, &ignored) < 0)
@@ -155,7 +157,8 @@ static int run_program(struct invocation *invocation, const char *op)
     if (check_collecting(invocation, &error) < 0)
         return fail_with(EXIT_USAGE, &error);
 
-    int64_t limit = json_int64(json_member(json_member(invocation->job, "limits"), "output_bytes"), INT64_MAX);
+    int64_t limit =
+        json_int64(json_member(json_member(invocation->job, "limits"), "output_bytes"), INT64_MAX);
     CLEANUP(live_output_release) struct live_output live;
     live_output_init(&live, (uint64_t)limit, (size_t)invocation->settings.max_record_bytes);
     AUTO_REQUEST struct request request = {.invocation = invocation};

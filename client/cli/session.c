@@ -16,7 +16,8 @@ static int about_session(struct request *request, size_t index, const char *op, 
 {
     const struct invocation *invocation = request->invocation;
     struct error error;
-    if (index < invocation->operand_count && job_set_session(invocation->job, slice_of(invocation->operands[index]), &error) < 0)
+    if (index < invocation->operand_count &&
+        job_set_session(invocation->job, slice_of(invocation->operands[index]), &error) < 0)
         return fail_with(EXIT_USAGE, &error);
     return request_data(request, op, data);
 }

@@ -86,7 +86,8 @@ int sandq_watch_events(sandq_client *client, enum sandq_events which, sandq_even
                        void *context)
 {
     if (!function || (unsigned)which > SANDQ_EVENTS_ALL)
-        return error_set(&client->error, EINVAL, function ? "there is no such choice of events" : "the function is NULL");
+        return error_set(&client->error, EINVAL,
+                         function ? "there is no such choice of events" : "the function is NULL");
     int status = require_unconnected(client);
     if (status < 0)
         return status;
@@ -110,7 +111,8 @@ int sandq_connect(sandq_client *client)
         return status;
     if (client->worker_flags.size > 0)
         return error_set(&client->error, EINVAL, "%s is for a local worker only", client->worker_flags.data);
-    return kafka_transport_new(&client->settings, &client->doorbell, &client->listener, &client->transport, &client->error);
+    return kafka_transport_new(&client->settings, &client->doorbell, &client->listener, &client->transport,
+                               &client->error);
 }
 
 int sandq_connect_local(sandq_client *client, const char *worker_path)

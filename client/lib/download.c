@@ -131,7 +131,8 @@ int sandq_download(sandq_client *client, const char *job, size_t size, int fd,
                    sandq_progress_function *progress, void *context, sandq_result **result)
 {
     CLEANUP(download_release)
-    struct download download = {.transfer = {.client = client, .progress = progress, .context = context}, .fd = fd};
+    struct download download = {.transfer = {.client = client, .progress = progress, .context = context},
+                                .fd = fd};
     int status = transfer_open(&download.transfer, (struct slice){job, size}, "blob.get", "file.read");
     if (status == 0)
         status = receive_all(&download);

@@ -91,7 +91,8 @@ static bool is_own(const struct kafka_transport *kafka, const rd_kafka_message_t
 {
     /* librdkafka ends a header's value with a NUL. */
     struct slice correlation = header_of(record, HEADER_CORRELATION);
-    if (correlation.size <= TOKEN_TEXT_SIZE || memcmp(correlation.data, kafka->token, TOKEN_TEXT_SIZE - 1) != 0)
+    if (correlation.size <= TOKEN_TEXT_SIZE ||
+        memcmp(correlation.data, kafka->token, TOKEN_TEXT_SIZE - 1) != 0)
         return false;
     *number = strtoull(correlation.data + TOKEN_TEXT_SIZE, NULL, 10);
     return true;
@@ -116,7 +117,8 @@ static bool take_record(const struct kafka_transport *kafka, const rd_kafka_mess
         return true;
     }
     if (is_wanted_event(kafka, record, own) && record->payload)
-        kafka->listener->event(kafka->listener, own ? &number : NULL, (struct slice){record->payload, record->len});
+        kafka->listener->event(kafka->listener, own ? &number : NULL,
+                               (struct slice){record->payload, record->len});
     return false;
 }
 
@@ -185,8 +187,8 @@ static int connect_to_cluster(struct kafka_transport *kafka, struct error *error
     return result_reader_start(kafka->reader, topics, kafka->listener->event ? 2 : 1, left_ms, error);
 }
 
-int kafka_transport_new(const struct settings *settings, const struct doorbell *doorbell, struct listener *listener,
-                        struct transport **transport, struct error *error)
+int kafka_transport_new(const struct settings *settings, const struct doorbell *doorbell,
+                        struct listener *listener, struct transport **transport, struct error *error)
 {
     struct kafka_transport *kafka = calloc(1, sizeof *kafka);
     if (!kafka)

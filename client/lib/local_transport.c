@@ -1,4 +1,5 @@
-/* Jobs through `sandq-worker --stdio`: one a line to its stdin, and one result or event a line from its stdout. */
+/* Jobs through `sandq-worker --stdio`: one a line to its stdin, and one result or event a line from its
+ * stdout. */
 #include "client/lib/transport.h"
 #include "common/protocol/json_text.h"
 
@@ -105,7 +106,8 @@ static int local_send(struct transport *transport, const struct outgoing *job, U
     line[job->text.size] = '\n';
     buffer_resize(&local->unsent, local->unsent.size + job->text.size + 1);
     local->unanswered++;
-    local->listener->taken(local->listener, job->number, (struct whereabouts){SOURCE_TOPIC, 0, (int64_t)job->number});
+    local->listener->taken(local->listener, job->number,
+                           (struct whereabouts){SOURCE_TOPIC, 0, (int64_t)job->number});
     return local->waiting_to_write ? 0 : flush_jobs(local, error);
 }
 
@@ -157,7 +159,8 @@ static bool number_in(struct slice line, uint64_t *number)
 }
 
 /* Returns 1 for a result, and 0 for an event. */
-static int take_line(struct local_transport *local, struct slice line, struct arrival *arrival, struct error *error)
+static int take_line(struct local_transport *local, struct slice line, struct arrival *arrival,
+                     struct error *error)
 {
     struct listener *listener = local->listener;
     bool own = number_in(line, &arrival->number);
@@ -261,9 +264,9 @@ static int start_worker(struct local_transport *local, const struct settings *se
     return doorbell_watch(local->doorbell, local->results_fd, EPOLLIN, error);
 }
 
-int local_transport_new(const struct settings *settings, const struct doorbell *doorbell, struct listener *listener,
-                        const char *worker_path, struct slice worker_flags, struct transport **transport,
-                        struct error *error)
+int local_transport_new(const struct settings *settings, const struct doorbell *doorbell,
+                        struct listener *listener, const char *worker_path, struct slice worker_flags,
+                        struct transport **transport, struct error *error)
 {
     struct local_transport *local = malloc(sizeof *local);
     if (!local)

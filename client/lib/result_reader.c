@@ -142,7 +142,8 @@ static int start_at_ends(struct result_reader *reader, size_t first, double dead
         return cannot_follow(reader, reader->topics[first].name, failure, error);
 
     int status = 0;
-    for (struct followed_topic *topic = reader->topics + first; topic < reader->topics + reader->topic_count; topic++)
+    for (struct followed_topic *topic = reader->topics + first; topic < reader->topics + reader->topic_count;
+         topic++)
         for (const rd_kafka_topic_partition_t *end;
              status == 0 && (end = rd_kafka_topic_partition_list_find(ends, topic->name, topic->started));)
             status = start_next_partition(reader, topic, end->offset, error);
@@ -153,7 +154,8 @@ int result_reader_start(struct result_reader *reader, const struct known_topic *
                         int timeout_ms, struct error *error)
 {
     for (const struct known_topic *topic = topics; topic < topics + count; topic++) {
-        rd_kafka_resp_err_t failure = monitor_add_known_topic(reader->monitor, topic->name, topic->partition_count);
+        rd_kafka_resp_err_t failure =
+            monitor_add_known_topic(reader->monitor, topic->name, topic->partition_count);
         if (failure)
             return cannot_follow(reader, topic->name, failure, error);
         snprintf(reader->topics[reader->topic_count++].name, TOPIC_NAME_SIZE, "%s", topic->name);

@@ -1,6 +1,6 @@
 /*
- * Reads the topics that results and events come to, from the moment that each is first followed. It joins no consumer
- * group, so it starts in a few round trips and leaves nothing on the broker.
+ * Reads the topics that results and events come to, from the moment that each is first followed. It joins no
+ * consumer group, so it starts in a few round trips and leaves nothing on the broker.
  */
 #pragma once
 

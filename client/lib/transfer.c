@@ -19,7 +19,8 @@ int transfer_open(struct transfer *transfer, struct slice job, const char *blob_
     struct slice op = json_slice(json_member(transfer->job, "op"));
     transfer->of_blob = slice_is(op, blob_op);
     if (!transfer->of_blob && !slice_is(op, file_op))
-        return error_set(error, EINVAL, "the job must be a JSON object whose op is %s or %s", blob_op, file_op);
+        return error_set(error, EINVAL, "the job must be a JSON object whose op is %s or %s", blob_op,
+                         file_op);
 
     /* One that leaves no room is sent all the same, and its rejection names the bound. */
     int64_t room = transfer->client->settings.max_record_bytes - (int64_t)job.size - ENVELOPE_BYTES;
@@ -55,7 +56,8 @@ void transfer_release(struct transfer *transfer)
 
 int transfer_set(struct transfer *transfer, const char *field, json_t *value)
 {
-    return json_object_set_new(transfer->job, field, value) < 0 ? error_no_memory(&transfer->client->error) : 0;
+    return json_object_set_new(transfer->job, field, value) < 0 ? error_no_memory(&transfer->client->error)
+                                                                : 0;
 }
 
 static int report_progress(struct transfer *transfer)

@@ -49,10 +49,10 @@ struct transport {
 };
 
 /* The settings, the doorbell and the listener outlive the transport. */
-int kafka_transport_new(const struct settings *settings, const struct doorbell *doorbell, struct listener *listener,
-                        struct transport **transport, struct error *error);
+int kafka_transport_new(const struct settings *settings, const struct doorbell *doorbell,
+                        struct listener *listener, struct transport **transport, struct error *error);
 
 /* Each of `worker_flags` ends in a NUL. */
-int local_transport_new(const struct settings *settings, const struct doorbell *doorbell, struct listener *listener,
-                        const char *worker_path, struct slice worker_flags, struct transport **transport,
-                        struct error *error);
+int local_transport_new(const struct settings *settings, const struct doorbell *doorbell,
+                        struct listener *listener, const char *worker_path, struct slice worker_flags,
+                        struct transport **transport, struct error *error);

@@ -121,11 +121,12 @@ static int send_all(struct upload *upload)
     return drain_to(transfer, 0);
 }
 
-int sandq_upload(sandq_client *client, const char *job, size_t size, int fd, sandq_progress_function *progress,
-                 void *context, sandq_result **result)
+int sandq_upload(sandq_client *client, const char *job, size_t size, int fd,
+                 sandq_progress_function *progress, void *context, sandq_result **result)
 {
     CLEANUP(upload_release)
-    struct upload upload = {.transfer = {.client = client, .progress = progress, .context = context}, .fd = fd};
+    struct upload upload = {.transfer = {.client = client, .progress = progress, .context = context},
+                            .fd = fd};
     int status = transfer_open(&upload.transfer, (struct slice){job, size}, "blob.put", "file.write");
     if (status < 0)
         return status;

@@ -90,8 +90,8 @@ int sandq_submit(sandq_client *client, enum sandq_queue queue, const char *job, 
 int sandq_receive(sandq_client *client, int timeout_ms, sandq_result **result);
 
 /*
- * Cancels the pending jobs that were submitted with `user_data`, and no others, whatever their ids. Each still
- * gets its result: "cancelled", unless it ended first. -ENOENT if no such job is without a result.
+ * Cancels the pending jobs that were submitted with `user_data`, and no others, whatever their ids. Each
+ * still gets its result: "cancelled", unless it ended first. -ENOENT if no such job is without a result.
  *
  * The request leaves once Kafka has taken the job, so go on receiving.
  */
@@ -147,14 +147,14 @@ int sandq_event_attempt(const sandq_event *event);
 typedef int sandq_progress_function(void *context, uint64_t bytes_done);
 
 /*
- * Sends all that `fd` has left, in as many jobs as it takes, several at a time and in bounded memory. `job` is
- * a "blob.put" or a "file.write" without content. `progress` may be NULL.
+ * Sends all that `fd` has left, in as many jobs as it takes, several at a time and in bounded memory. `job`
+ * is a "blob.put" or a "file.write" without content. `progress` may be NULL.
  *
- * Returns 0 with the first result that is not "ok", or else the last: for a blob, that has its name in `data`.
- * -ECANCELED if `progress` said so. Results of other jobs are kept for sandq_receive().
+ * Returns 0 with the first result that is not "ok", or else the last: for a blob, that has its name in
+ * `data`. -ECANCELED if `progress` said so. Results of other jobs are kept for sandq_receive().
  */
-int sandq_upload(sandq_client *client, const char *job, size_t size, int fd, sandq_progress_function *progress,
-                 void *context, sandq_result **result);
+int sandq_upload(sandq_client *client, const char *job, size_t size, int fd,
+                 sandq_progress_function *progress, void *context, sandq_result **result);
 
 /*
  * Likewise writes a whole blob or file to `fd`, in order. `job` is a "blob.get" or a "file.read" without a

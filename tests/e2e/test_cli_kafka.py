@@ -50,6 +50,7 @@ def add_partitions(cluster, name, total):
         (["session", "kill", "mine"], "control", b"mine"),
         (["session", "list"], "control", None),
         (["status"], "control", None),
+        (["cancel", "--batch", "b"], "control", None),
     ],
 )
 def test_topic_and_key(bare, stand_in, start, words, topic, key):
@@ -59,6 +60,11 @@ def test_topic_and_key(bare, stand_in, start, words, topic, key):
     assert (record.topic(), record.key()) == (bare.topic(topic), key)
     stand_in.answer(record, OK)
     assert client.finish() == 0
+
+
+def test_a_profile_is_named_in_the_sandbox(bare, stand_in, start):
+    start(bare, "run", "-n", "--profile", "small", "-c", "1")
+    assert json.loads(stand_in.take().value())["sandbox"] == {"profile": "small"}
 
 
 def test_jobs_and_results_travel_as_their_text(bare, stand_in, start, tmp_path):

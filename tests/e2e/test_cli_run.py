@@ -7,6 +7,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import uuid
 from contextlib import closing
 from functools import partial
 
@@ -108,9 +109,29 @@ def test_variables_files_and_folders(here, tmp_path):
     assert (tmp_path / "out/bin/made.out").read_bytes() == b"\xff\x00"
 
 
-def test_stdin_that_no_job_can_carry(here):
-    done = here("exec", "cat", stdin=b"x" * 1_000_001)
+def test_stdin_that_no_job_can_carry_and_no_store_takes(make_cluster, make_cli):
+    done = make_cli(make_cluster(workers=1))("exec", "cat", stdin=b"x" * 1_000_001)
     assert done.returncode == 126 and "1000000 bytes" in done.stderr
+
+
+def test_what_does_not_fit_a_record_travels_as_blobs(here, tmp_path):
+    stdin, large, medium = (os.urandom(size) for size in (2_500_000, 1_500_000, 500_000))
+    files = {"large": large, "first": medium, "second": medium[::-1]}
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    flags = [word for name in files for word in ("-f", tmp_path / name)]
+    line = "cat - large first second > joined"
+    done = here("exec", *flags, "--collect", "joined", "-o", tmp_path / "out", "sh", "-c", line, stdin=stdin)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert (tmp_path / "out/joined").read_bytes() == b"".join([stdin, *files.values()])
+
+
+def test_a_context_keeps_its_state_and_shows_its_value(cli):
+    run = partial(cli, "run", "-s", f"context-{uuid.uuid4()}", "--context", "main", "-c")
+    assert run("x = 6; print('set')").stdout == "set\n"
+    assert run("x * 7").stdout == "42\n"
+    failed = run("x / 0")
+    assert (failed.returncode, failed.stderr.count("ZeroDivisionError")) == (1, 1), failed.stderr
 
 
 def test_an_idle_stdin_does_not_hang_the_job(make_cli, cleanup):
@@ -207,7 +228,14 @@ def test_a_killed_client_takes_its_local_worker_along(make_cli, cleanup):
         (["-c", "1", "run"], "--code goes after the command"),
         (["submit", "-", "--queue", "fast"], "neither bulk nor interactive"),
         (["submit", "-", "--partitions", "many"], "--partitions: 'many'"),
-        (["--local", "status"], "--local is for run, exec and submit"),
+        (["--local", "status"], "--local is for run, exec, shell and submit"),
+        (["cancel"], "cancel needs a job's id"),
+        (["exec", "-it", "--json", "true"], "--json is for a job"),
+        (["exec", "-iz", "true"], "unknown flag '-z'"),
+        (["cp", "a", "b"], "must be SESSION:PATH"),
+        (["cp", "a:x", "b:y"], "only one side can be in a session"),
+        (["cp", "a:x", "b:y", "."], "in one session"),
+        (["cp", "absent", "a:"], "cannot open absent"),
     ],
 )
 def test_a_mistake_is_named(make_cli, words, said):

@@ -9,6 +9,8 @@ import re
 import struct
 import subprocess
 import termios
+import threading
+import uuid
 from contextlib import closing, suppress
 
 import pytest
@@ -60,6 +62,22 @@ def test_the_lines_of_a_session_run_in_order(submit):
     jobs = [{"session": "submit-order", "command": f"echo {n} >> log; cat log"} for n in range(20)]
     done = cli(*words, "--ordered", "-", stdin=as_lines(jobs))
     assert done.results[-1]["stdout"].split() == [str(n) for n in range(20)]
+
+
+def test_operations_that_take_no_slot_keep_their_place_and_events_are_not_printed(submit):
+    cli, words = submit
+    jobs = [
+        {"op": "session.create"},
+        {"op": "session.renew", "ttl_ms": 77_000},
+        {"op": "process.start", "process": "p", "command": "cat > fed; touch done", "live_output": True},
+        *({"op": "process.write", "process": "p", "stdin": f"{n} ", "close": n == 9} for n in range(10)),
+        {"command": "until [ -e done ]; do sleep 0.01; done; cat fed", "live_output": True},
+        {"op": "session.destroy"},
+    ]
+    session = f"submit-{uuid.uuid4()}"
+    done = cli(*words, "--ordered", "-", stdin=as_lines({**job, "session": session} for job in jobs))
+    assert [result["status"] for result in done.results] == ["ok"] * len(jobs), done.stdout
+    assert done.results[-2]["stdout"] == "0 1 2 3 4 5 6 7 8 9 "
 
 
 def test_bad_lines_are_rejected_by_their_number_and_the_rest_run(submit):
@@ -168,8 +186,8 @@ def test_results_of_jobs_with_reply_to_are_printed(cli, cluster):
     assert not cluster.kafka.topics().keys() & {absent, cluster.topic("forbidden")}
 
 
-def peak_memory_mib(client):
-    with open(f"/proc/{client.child.pid}/status") as status:
+def peak_memory_mib(child):
+    with open(f"/proc/{child.pid}/status") as status:
         return int(re.findall(r"VmHWM:\s*(\d+)", status.read())[0]) / 1024
 
 
@@ -184,7 +202,21 @@ def test_results_that_wait_their_turn_do_not_pile_up_in_memory(make_cluster, mak
         client.write({"id": number, "meta": "x" * 15_000})
     cluster.add_dispatcher()
     assert [result["id"] for result in client.wait_results(20_001)] == ["first", *range(20_000)]
-    assert peak_memory_mib(client) < 150
+    assert peak_memory_mib(client.child) < 150
+
+
+@pytest.mark.slow
+def test_a_million_jobs_are_streamed_in_bounded_memory(make_cli, cleanup):
+    """They are about sessions that do not exist, which the worker answers without a sandbox."""
+    cli = make_cli()
+    cli.env["ASAN_OPTIONS"] = "quarantine_size_mb=1"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    child = cleanup.enter_context(subprocess.Popen(cli.command("--local", "submit", "-q", "-"), env=cli.env, **pipes))
+    cleanup.callback(child.kill)
+    lines = b"".join(b'{"op": "session.get", "session": "%d"}\n' % number for number in range(1_000_000))
+    threading.Thread(target=lambda: (child.stdin.write(lines), child.stdin.flush()), daemon=True).start()
+    assert all(b"session_not_found" in child.stdout.readline() for _ in range(1_000_000))
+    assert peak_memory_mib(child) < 100
 
 
 def test_a_backlog_stays_in_the_input(make_cluster, make_cli, cleanup, tmp_path):

@@ -37,7 +37,10 @@ class Running:
         return self._stderr.read_text()
 
     def write(self, *jobs: dict[str, Any]) -> None:
-        self._stdin.write("".join(json.dumps(job) + "\n" for job in jobs).encode())
+        self.feed("".join(json.dumps(job) + "\n" for job in jobs).encode())
+
+    def feed(self, data: bytes) -> None:
+        self._stdin.write(data)
         self._stdin.flush()
 
     def wait_results(self, count: int) -> list[Any]:
@@ -53,6 +56,9 @@ class Running:
 
             wait_until(enough, f"{count} results")
         return results
+
+    def wait_printed(self, text: str) -> None:
+        wait_until(lambda: text in self.stdout, f"{text!r} on stdout")
 
     def wait_said(self, text: str) -> None:
         wait_until(lambda: text in self.stderr, f"{text!r} on stderr")
@@ -90,6 +96,10 @@ class StandIn:
     def answer(self, job: Any, result: bytes | dict[str, Any], partition: int | None = None) -> None:
         headers = {**dict(job.headers()), "sandq-status": "ok"}
         self._cluster.send(result, "results", partition=partition, headers=headers)
+
+    def tell(self, job: Any, event: bytes | dict[str, Any]) -> None:
+        """Publishes an event of the job's. All go to one partition, so they keep their order."""
+        self._cluster.send(event, "events", partition=0, headers=dict(job.headers()))
 
     def close(self) -> None:
         self._consumer.close()

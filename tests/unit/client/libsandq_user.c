@@ -15,6 +15,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <cmocka.h>
 
@@ -31,11 +32,15 @@ int buffer_append(void)
     abort();
 }
 
+static int connect_to_target(sandq_client *client)
+{
+    return strcmp(target, "kafka") == 0 ? sandq_connect(client) : sandq_connect_local(client, target);
+}
+
 static int connect_client(void **state)
 {
-    sandq_client *client = sandq_client_new();
-    *state = client;
-    return strcmp(target, "kafka") == 0 ? sandq_connect(client) : sandq_connect_local(client, target);
+    *state = sandq_client_new();
+    return connect_to_target(*state);
 }
 
 static int destroy_client(void **state)
@@ -150,6 +155,111 @@ static void the_result_of_a_call_that_timed_out_is_dropped(void **state)
     assert_int_equal(sandq_receive(client, 0, &result), 0);
 }
 
+static void only_the_job_that_was_meant_is_cancelled(void **state)
+{
+    int doomed, spared;
+    const char *job =
+        "{\"id\":1,\"tenant\":\"c\",\"command\":\"sleep 600\",\"limits\":{\"timeout_ms\":600000}}";
+    assert_int_equal(submit(*state, job, &spared), 0);
+    assert_int_equal(submit(*state, job, &doomed), 0);
+    for (int *meant = &doomed; meant; meant = meant == &doomed ? &spared : NULL) {
+        sandq_result *result = NULL;
+        assert_int_equal(sandq_cancel(*state, meant), 0);
+        assert_int_equal(sandq_receive(*state, PATIENCE_MS, &result), 1);
+        assert_ptr_equal(sandq_result_user_data(result), meant);
+        assert_string_equal(sandq_result_status(result), "cancelled");
+        sandq_result_destroy(result);
+        assert_int_equal(sandq_cancel(*state, meant), -ENOENT);
+    }
+    assert_int_equal(sandq_pending(*state), 0);
+}
+
+struct heard {
+    bool output, creation;
+};
+
+static void note_event(void *context, const sandq_event *event)
+{
+    struct heard *heard = context;
+    size_t size;
+    if (strcmp(sandq_event_type(event), "session.created") == 0)
+        heard->creation |= strstr(sandq_event_json(event, NULL), "libsandq-events") != NULL;
+    if (sandq_event_user_data(event) != heard)
+        return;
+    assert_string_equal(sandq_event_stream(event), "stderr");
+    assert_memory_equal(sandq_event_bytes(event, &size), "\377", 2);
+    assert_int_equal(size, 1);
+    assert_int_equal(sandq_event_offset(event), 0);
+    assert_int_equal(sandq_event_attempt(event), 1);
+    heard->output = true;
+}
+
+static void the_first_events_are_not_missed(void **state)
+{
+    (void)state;
+    struct heard heard = {false, false};
+    sandq_client *client = sandq_client_new();
+    assert_int_equal(sandq_watch_events(client, SANDQ_EVENTS_ALL, note_event, &heard), 0);
+    assert_int_equal(connect_to_target(client), 0);
+    assert_int_equal(sandq_watch_events(client, SANDQ_EVENTS_OWN, note_event, &heard), -EISCONN);
+
+    char job[256];
+    snprintf(job, sizeof job, "{\"session\":\"libsandq-events-%d\",\"live_output\":true,\"command\":\"%s\"}",
+             (int)getpid(), "printf '\\\\377' >&2; sleep 600");
+    assert_int_equal(submit(client, job, &heard), 0);
+    sandq_result *result = NULL;
+    while (!heard.output || !heard.creation) {
+        assert_true(becomes_readable(client));
+        assert_int_equal(sandq_receive(client, 0, &result), 0);
+    }
+    assert_int_equal(sandq_cancel(client, &heard), 0);
+    assert_int_equal(sandq_receive(client, PATIENCE_MS, &result), 1);
+    sandq_result_destroy(result);
+    sandq_client_destroy(client);
+}
+
+static int stop_at_once(void *context, uint64_t bytes_done)
+{
+    (void)context;
+    (void)bytes_done;
+    return 1;
+}
+
+static void a_file_of_several_records_goes_up_and_comes_down(void **state)
+{
+    const char *put = "{\"op\":\"file.write\",\"session\":\"libsandq-user\",\"path\":\"f\",\"mode\":\"444\"}";
+    const char *get = "{\"op\":\"file.read\",\"session\":\"libsandq-user\",\"path\":\"f\"}";
+    FILE *source = tmpfile(), *copy = tmpfile();
+    for (int i = 0; i < 300000; i++)
+        fprintf(source, "%d\n", i);
+    rewind(source);
+
+    sandq_result *result = NULL;
+    assert_int_equal(sandq_upload(*state, get, strlen(get), fileno(source), NULL, NULL, &result), -EINVAL);
+    assert_int_equal(sandq_upload(*state, put, strlen(put), fileno(source), NULL, NULL, &result), 0);
+    assert_string_equal(sandq_result_status(result), "ok");
+    sandq_result_destroy(result);
+    assert_int_equal(sandq_download(*state, get, strlen(get), fileno(copy), stop_at_once, NULL, &result),
+                     -ECANCELED);
+    assert_int_equal(sandq_download(*state, get, strlen(get), fileno(copy), NULL, NULL, &result), 0);
+    sandq_result_destroy(result);
+
+    rewind(copy);
+    int count = 0;
+    for (char line[16]; fgets(line, sizeof line, copy); count++)
+        assert_int_equal(strtol(line, NULL, 10), count);
+    assert_int_equal(count, 300000);
+    fclose(source);
+    fclose(copy);
+
+    int ends[2];
+    assert_int_equal(pipe(ends), 0);
+    close(ends[0]);
+    assert_int_equal(sandq_download(*state, get, strlen(get), ends[1], NULL, NULL, &result), -EPIPE);
+    close(ends[1]);
+    assert_int_equal(sandq_pending(*state), 0);
+}
+
 static void pending_jobs_are_bounded(void **state)
 {
     int status;
@@ -203,6 +313,9 @@ int main(int argc, char **argv)
         CONNECTED(an_event_loop_gets_each_result_once),
         CONNECTED(a_call_keeps_the_results_of_other_jobs),
         CONNECTED(the_result_of_a_call_that_timed_out_is_dropped),
+        CONNECTED(only_the_job_that_was_meant_is_cancelled),
+        CONNECTED(a_file_of_several_records_goes_up_and_comes_down),
+        cmocka_unit_test(the_first_events_are_not_missed),
         CONNECTED(pending_jobs_are_bounded),
         CONNECTED(misuse_is_an_error_with_words),
         cmocka_unit_test(a_worker_that_is_gone_raises_no_signal),
