@@ -13,7 +13,7 @@ sandq_common(base
   SOURCES base/base64.c base/buffer.c base/clock.c base/digest.c base/error.c base/map.c base/nearest.c
           base/decoder.c base/text_file.c base/utf8.c
   LINKS PkgConfig::CRYPTO PkgConfig::ZLIB)
-sandq_common(config SOURCES config/file.c config/settings.c config/table.c LINKS sandq_base)
+sandq_common(config SOURCES config/file.c config/print.c config/settings.c config/table.c LINKS sandq_base)
 sandq_common(protocol SOURCES protocol/*.c protocol/shapes/*.c
   LINKS sandq_base PkgConfig::JANSSON PkgConfig::UUID m)
 sandq_common(kafka SOURCES kafka/admin.c kafka/kafka.c LINKS sandq_config sandq_protocol PkgConfig::RDKAFKA)
@@ -34,3 +34,8 @@ endforeach()
 sandq_common(member
   SOURCES http/server.c kafka/broker.c member/*.c
   LINKS sandq_kafka sandq_redis)
+
+add_executable(settings-reference config/reference.c)
+sandq_target(settings-reference SEES common)
+target_link_libraries(settings-reference PRIVATE sandq_config)
+set_target_properties(settings-reference PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

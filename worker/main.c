@@ -49,8 +49,9 @@ int main(int argc, char **argv)
         return runtime_doctor(&settings, stdout) ? EXIT_SUCCESS : EXIT_FAILURE;
     if (words.count == 1 && strcmp(words.items[0], "--stdio") == 0) {
         /* Its stderr is the user's terminal. */
-        if (!settings_was_given(&settings, "log-level"))
-            log_configure(worker.name, LOG_LEVEL_WARNING);
+        log_configure(worker.name,
+                      settings_was_given(&settings, "log-level") ? settings.log_level : LOG_LEVEL_WARNING,
+                      settings.log_format == LOG_FORMAT_AUTO ? LOG_FORMAT_TEXT : settings.log_format);
         return serve(&settings, stdio_front_run);
     }
 

@@ -23,16 +23,23 @@ int daemon_start(const struct daemon *daemon, int argc, char **argv, struct sett
                  struct string_list *words)
 {
     struct error error;
+    bool prints_config = false;
     for (int at = 1; at < argc;) {
         const char *word = argv[at];
         if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0) {
-            printf("%s\n", daemon->usage);
+            printf("%s\n--print-config prints the settings in force, as a configuration file.\n\n",
+                   daemon->usage);
             settings_print_help(daemon->program, stdout);
             return EXIT_SUCCESS;
         }
         if (strcmp(word, "--version") == 0) {
             printf("%s %s\n", daemon->name, SANDQ_VERSION);
             return EXIT_SUCCESS;
+        }
+        if (strcmp(word, "--print-config") == 0) {
+            prints_config = true;
+            at++;
+            continue;
         }
         int taken = settings_take_flag(settings, daemon->program, argc, argv, &at, &error);
         if (taken == 0 && word[0] == '-' && word[1] != '\0' && !is_mode(daemon, word))
@@ -44,8 +51,13 @@ int daemon_start(const struct daemon *daemon, int argc, char **argv, struct sett
     }
     if (settings_complete(settings, daemon->program, &error) < 0)
         return daemon_refuse(daemon, &error);
+    if (prints_config) {
+        printf("# %s %s\n", daemon->name, SANDQ_VERSION);
+        settings_print(settings, daemon->program, stdout);
+        return EXIT_SUCCESS;
+    }
 
-    log_configure(daemon->name, settings->log_level);
+    log_configure(daemon->name, settings->log_level, settings->log_format);
     /* hiredis writes to its socket with no MSG_NOSIGNAL. */
     signal(SIGPIPE, SIG_IGN);
     return DAEMON_GO_ON;

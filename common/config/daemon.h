@@ -18,7 +18,7 @@ struct daemon {
 
 /*
  * Completes `settings`, and gives the other words in `words`. Returns DAEMON_GO_ON, or the exit code after it
- * has printed the help, the version or an error.
+ * has printed the help, the version, the settings or an error.
  */
 int daemon_start(const struct daemon *daemon, int argc, char **argv, struct settings *settings,
                  struct string_list *words);

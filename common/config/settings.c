@@ -12,10 +12,8 @@
 enum {
     MAX_FILE_BYTES = 1 << 20,
     MAX_LIST_ITEMS = 1024,
-    NAME_SIZE = 96,
+    MAX_SECRET_BYTES = 65536,
     PRESET_SIZE = 128,
-    HELP_INDENT = 6,
-    HELP_WIDTH = 100,
 };
 
 static void *field_of(struct settings *settings, const struct setting *setting)
@@ -151,6 +149,19 @@ static int store(struct settings *settings, const struct setting *setting, const
     }
 }
 
+static int store_named(struct settings *settings, const struct setting *setting, const char *name,
+                       const char *value, struct error *error)
+{
+    if (!setting_is_by_file(setting, name))
+        return store(settings, setting, value, error);
+    AUTO_BUFFER struct buffer secret = {0};
+    if (text_file_read(&secret, value, MAX_SECRET_BYTES, error) < 0)
+        return -error->number;
+    while (secret.size > 0 && strchr("\r\n", secret.data[secret.size - 1]))
+        buffer_resize(&secret, secret.size - 1);
+    return store(settings, setting, buffer_slice(&secret).data, error);
+}
+
 static const struct setting *find_for(enum program program, const char *name)
 {
     const struct setting *setting = setting_find(name);
@@ -178,13 +189,13 @@ int settings_set(struct settings *settings, enum program program, const char *na
     const struct setting *setting = find_for(program, name);
     if (!setting)
         return unknown_setting(program, name, error);
-    return store(settings, setting, value, error) < 0 ? error_wrap(error, "%s", name) : 0;
+    return store_named(settings, setting, name, value, error) < 0 ? error_wrap(error, "%s", name) : 0;
 }
 
-static void name_of_flag(const char *flag, char name[NAME_SIZE])
+static void name_of_flag(const char *flag, char name[SETTING_NAME_SIZE])
 {
     flag += strspn(flag, "-");
-    snprintf(name, NAME_SIZE, "%.*s", (int)strcspn(flag, "="), flag);
+    snprintf(name, SETTING_NAME_SIZE, "%.*s", (int)strcspn(flag, "="), flag);
 }
 
 int settings_take_flag(struct settings *settings, enum program program, int argc, char *const *argv, int *at,
@@ -193,7 +204,7 @@ int settings_take_flag(struct settings *settings, enum program program, int argc
     const char *flag = argv[*at];
     if (strncmp(flag, "--", 2) != 0)
         return 0;
-    char name[NAME_SIZE];
+    char name[SETTING_NAME_SIZE];
     name_of_flag(flag, name);
     const char *value = strchr(flag, '=') ? strchr(flag, '=') + 1 : NULL;
 
@@ -214,7 +225,7 @@ int settings_take_flag(struct settings *settings, enum program program, int argc
         return error_set(error, EINVAL, "--%s needs a value", name);
     if (!value)
         value = argv[*at + words++];
-    if (store(settings, setting, value, error) < 0)
+    if (store_named(settings, setting, name, value, error) < 0)
         return error_wrap(error, "--%s", name);
     *at += words;
     return 1;
@@ -223,7 +234,7 @@ int settings_take_flag(struct settings *settings, enum program program, int argc
 int settings_unknown_flag(enum program program, const char *flag, const char *const *other_flags,
                           struct error *error)
 {
-    char name[NAME_SIZE];
+    char name[SETTING_NAME_SIZE];
     name_of_flag(flag, name);
     struct nearest nearest = nearest_setting(program, name);
     for (; other_flags && *other_flags; other_flags++)
@@ -243,23 +254,25 @@ static bool is_wanted(const struct settings *settings, enum program program, con
     return (setting->programs & program) && !settings->given.has_row[row_of(setting)];
 }
 
-static void name_variable(const struct setting *setting, char variable[NAME_SIZE])
+static int read_variable(struct settings *settings, enum program program, const struct setting *setting,
+                         const char *suffix, struct error *error)
 {
-    snprintf(variable, NAME_SIZE, "SANDQ_%s", setting->name);
-    for (char *at = variable; *at; at++)
-        *at = (char)(*at == '-' ? '_' : toupper((unsigned char)*at));
+    char variable[SETTING_NAME_SIZE];
+    setting_name_variable(setting, suffix, variable);
+    const char *value = getenv(variable);
+    if (value && *value && is_wanted(settings, program, setting) &&
+        store_named(settings, setting, variable + strlen("SANDQ_"), value, error) < 0)
+        return error_wrap(error, "%s", variable);
+    return 0;
 }
 
 static int read_variables(struct settings *settings, enum program program, struct error *error)
 {
-    for (const struct setting *setting = setting_table; setting < setting_table + setting_count; setting++) {
-        char variable[NAME_SIZE];
-        name_variable(setting, variable);
-        const char *value = getenv(variable);
-        if (value && *value && is_wanted(settings, program, setting) &&
-            store(settings, setting, value, error) < 0)
-            return error_wrap(error, "%s", variable);
-    }
+    for (const struct setting *setting = setting_table; setting < setting_table + setting_count; setting++)
+        if (read_variable(settings, program, setting, "", error) < 0 ||
+            (setting->secrecy != SECRET_NONE &&
+             read_variable(settings, program, setting, SECRET_FILE_SUFFIX, error) < 0))
+            return -error->number;
     return 0;
 }
 
@@ -318,34 +331,4 @@ int settings_complete(struct settings *settings, enum program program, struct er
     if (settings->config && read_file(settings, program, error) < 0)
         return -error->number;
     return apply_presets(settings, error);
-}
-
-static void print_wrapped(const char *text, FILE *out)
-{
-    while (*text) {
-        size_t size = strlen(text);
-        if (size > HELP_WIDTH - HELP_INDENT)
-            size = (size_t)((const char *)memrchr(text, ' ', HELP_WIDTH - HELP_INDENT) - text);
-        fprintf(out, "%*s%.*s\n", HELP_INDENT, "", (int)size, text);
-        text += size + (text[size] == ' ');
-    }
-}
-
-void settings_print_help(enum program program, FILE *out)
-{
-    fputs("Settings (a flag beats its variable, which beats the configuration file):\n", out);
-    for (const struct setting *setting = setting_table; setting < setting_table + setting_count; setting++) {
-        if (!(setting->programs & program))
-            continue;
-        char variable[NAME_SIZE];
-        name_variable(setting, variable);
-        if (setting->type == SETTING_SWITCH)
-            fprintf(out, "  --[no-]%s", setting->name);
-        else
-            fprintf(out, "  --%s %s%s", setting->name, setting->placeholder,
-                    setting->type == SETTING_LIST ? ",..." : "");
-        fprintf(out, "  [%s%s%s]\n", variable, setting->preset ? ", default " : "",
-                setting->preset ? setting->preset : "");
-        print_wrapped(setting->help, out);
-    }
 }

@@ -1,6 +1,7 @@
 /*
  * Every setting of every program. One table (table.c) declares them; flags, variables, the keys of the
- * configuration file and --help all come from it. A flag beats a variable, which beats the file.
+ * configuration file, --help and the reference page all come from it. A flag beats a variable, which beats
+ * the file.
  */
 #pragma once
 
@@ -47,7 +48,8 @@ struct settings {
     int64_t replication_factor;
     int64_t max_record_bytes;
     char *http;
-    int log_level; /* enum log_level */
+    int log_level;  /* enum log_level */
+    int log_format; /* enum log_format */
     int64_t lease_ms;
 
     int64_t placement_wait_ms;
@@ -148,3 +150,6 @@ int settings_unknown_flag(enum program program, const char *flag, const char *co
                           struct error *error);
 
 void settings_print_help(enum program program, FILE *out);
+
+/* As a configuration file, with its secrets hidden. */
+void settings_print(const struct settings *settings, enum program program, FILE *out);

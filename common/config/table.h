@@ -13,6 +13,19 @@ enum setting_type {
     SETTING_CHOICE, /* int: the index in `choices` */
 };
 
+enum secrecy {
+    SECRET_NONE,
+    SECRET_WHOLE,
+    SECRET_IN_URL, /* what is before its host */
+};
+
+/* With this after its name, a secret's value is the path of a file that holds it. */
+#define SECRET_FILE_SUFFIX "-file"
+
+enum {
+    SETTING_NAME_SIZE = 96,
+};
+
 struct setting {
     const char *name;
     unsigned programs;
@@ -21,6 +34,8 @@ struct setting {
     const char *placeholder; /* stands for the value in --help */
     const char *preset;      /* the default, as a user would write it */
     const char *help;
+    const char *section; /* the heading of this row and the next ones */
+    enum secrecy secrecy;
     int64_t least, most;
     const char *const *choices;
     const char *(*check)(const char *text); /* what is wrong with the text, or NULL */
@@ -32,3 +47,9 @@ extern const size_t setting_count;
 
 /* Looks among all programs' settings. Case is ignored, and '_' reads as '-'. */
 const struct setting *setting_find(const char *name);
+
+/* Whether `name` is that of the setting's file. */
+bool setting_is_by_file(const struct setting *setting, const char *name);
+
+void setting_name_variable(const struct setting *setting, const char *suffix,
+                           char variable[SETTING_NAME_SIZE]);

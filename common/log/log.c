@@ -1,52 +1,88 @@
 #include "common/log/log.h"
 
 #include "common/base/clock.h"
+#include "common/base/utf8.h"
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 
 enum {
     MAX_MESSAGE = 1024,
-    ESCAPE_SIZE = 4,
 };
 
 static const char *const level_names[] = {"debug", "info", "warning", "error"};
 
 static const char *program_name = "sandq";
 static enum log_level least_level = LOG_LEVEL_INFO;
+static bool writes_json;
 
-void log_configure(const char *program, enum log_level least)
+void log_configure(const char *program, enum log_level least, enum log_format format)
 {
     program_name = program;
     least_level = least;
+    writes_json = format == LOG_FORMAT_JSON || (format == LOG_FORMAT_AUTO && !isatty(STDERR_FILENO));
 }
 
-static void escape_controls(const char *text, char *escaped)
+/* Its code point if it is a control character, of C0 or C1; else -1. */
+static int control_code(const unsigned char *character, size_t size)
 {
-    for (const unsigned char *byte = (const unsigned char *)text; *byte; byte++) {
-        if (*byte < 0x20 || *byte == 0x7F)
-            escaped += snprintf(escaped, ESCAPE_SIZE + 1, "\\x%02x", *byte);
-        else
-            *escaped++ = (char)*byte;
-    }
-    *escaped = '\0';
+    if (size == 1)
+        return *character < 0x20 || *character == 0x7F ? *character : -1;
+    return character[0] == 0xC2 && character[1] < 0xA0 ? character[1] : -1;
 }
 
-void log_write(enum log_level level, const char *format, ...)
+static void append_escaped(struct buffer *line, struct slice text, bool is_quoted)
+{
+    for (size_t at = 0, size; at < text.size; at += size) {
+        enum utf8_kind kind;
+        size = utf8_next((struct slice){text.data + at, text.size - at}, &kind);
+        int control = kind == UTF8_VALID ? control_code((const unsigned char *)text.data + at, size) : -1;
+        if (kind != UTF8_VALID)
+            buffer_append_text(line, UTF8_REPLACEMENT);
+        else if (control >= 0)
+            buffer_printf(line, "\\u%04x", control);
+        else if (is_quoted && (text.data[at] == '"' || text.data[at] == '\\'))
+            buffer_printf(line, "\\%c", text.data[at]);
+        else
+            buffer_append(line, text.data + at, size);
+    }
+}
+
+static void append_field(struct buffer *line, const char *name, struct slice value)
+{
+    if (!value.data)
+        return;
+    buffer_printf(line, writes_json ? ",\"%s\":\"" : " %s=\"", name);
+    append_escaped(line, value, true);
+    buffer_append_text(line, "\"");
+}
+
+void log_about(enum log_level level, const struct log_subject *subject, const char *format, ...)
 {
     if (level < least_level)
         return;
 
-    char message[MAX_MESSAGE];
+    char message[MAX_MESSAGE], now[TIMESTAMP_SIZE];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-
-    char escaped[MAX_MESSAGE * ESCAPE_SIZE];
-    escape_controls(message, escaped);
-    char now[TIMESTAMP_SIZE];
     timestamp_format(clock_wall_ms(), now);
-    fprintf(stderr, "%s %s %s: %s\n", now, program_name, level_names[level], escaped);
+
+    AUTO_BUFFER struct buffer line = {0};
+    if (writes_json) {
+        buffer_printf(&line, "{\"time\":\"%s\",\"program\":\"%s\",\"level\":\"%s\"", now, program_name,
+                      level_names[level]);
+        append_field(&line, "message", slice_of(message));
+    } else {
+        buffer_printf(&line, "%s %s %s: ", now, program_name, level_names[level]);
+        append_escaped(&line, slice_of(message), false);
+    }
+    append_field(&line, "job", subject->job);
+    append_field(&line, "session", subject->session);
+    append_field(&line, "tenant", subject->tenant);
+    append_field(&line, "batch", subject->batch);
+    buffer_append_text(&line, writes_json ? "}\n" : "\n");
+    if (!line.failed)
+        fwrite(line.data, 1, line.size, stderr);
 }

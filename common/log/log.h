@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/base/error.h"
+#include "common/base/slice.h"
 
 enum log_level {
     LOG_LEVEL_DEBUG,
@@ -10,12 +11,25 @@ enum log_level {
     LOG_LEVEL_ERROR,
 };
 
+enum log_format {
+    LOG_FORMAT_AUTO, /* text on a terminal */
+    LOG_FORMAT_TEXT,
+    LOG_FORMAT_JSON,
+};
+
+/* What a line is about. Any of them may be absent. */
+struct log_subject {
+    struct slice tenant, session, job, batch;
+};
+
 /* Call once, before any thread starts. */
-void log_configure(const char *program, enum log_level least);
+void log_configure(const char *program, enum log_level least, enum log_format format);
 
 /* One line. Control characters are escaped, so users' text cannot forge a line or drive a terminal. */
-void log_write(enum log_level level, const char *format, ...) PRINTF_LIKE(2, 3);
+void log_about(enum log_level level, const struct log_subject *subject, const char *format, ...)
+    PRINTF_LIKE(3, 4);
 
+#define log_write(level, ...) log_about(level, &(struct log_subject){0}, __VA_ARGS__)
 #define log_debug(...) log_write(LOG_LEVEL_DEBUG, __VA_ARGS__)
 #define log_info(...) log_write(LOG_LEVEL_INFO, __VA_ARGS__)
 #define log_warning(...) log_write(LOG_LEVEL_WARNING, __VA_ARGS__)

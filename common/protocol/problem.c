@@ -65,6 +65,11 @@ bool problem_is_rejection(const struct problem *problem)
     return codes[problem->code].is_rejection;
 }
 
+const char *problem_code_name(const struct problem *problem)
+{
+    return codes[problem->code].name;
+}
+
 json_t *problem_to_json(const struct problem *problem)
 {
     /* Both texts quote the job, and may have been cut inside a character. */

@@ -57,4 +57,5 @@ void problem_add_detail(struct problem *problem, const char *name, json_t *value
 /* True where the job is at fault, false where sandq or its surroundings are. */
 bool problem_is_rejection(const struct problem *problem);
 
+const char *problem_code_name(const struct problem *problem);
 json_t *problem_to_json(const struct problem *problem);

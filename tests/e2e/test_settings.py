@@ -1,11 +1,12 @@
 """The programs' command lines, and the page that lists their settings."""
 
 import gzip
-import re
+import subprocess
 
 import pytest
 
 from harness import ROOT
+from harness.paths import BUILD
 
 DAEMONS = ["sandq-dispatcher", "sandq-worker"]
 
@@ -67,13 +68,46 @@ def test_a_configuration_file_that_unpacks_past_the_bound_is_refused(make_cli, t
     assert done.returncode != 0 and "larger than 1048576 bytes" in done.stderr
 
 
-def test_the_manual_lists_every_setting_with_its_default(make_cli):
+def test_the_reference_page_is_what_the_table_gives():
+    page = (ROOT / "docs/settings-reference.md").read_text()
+    assert page == subprocess.check_output(BUILD / "common/settings-reference", text=True)
+    assert "| `lease-ms` | DW | 500 to 86400000 | `10000` |" in page
+
+
+def test_the_printed_configuration_gives_the_same_settings_again(make_cli, tmp_path):
     cli = make_cli()
-    helped = "".join(cli("--help", program=program).stdout for program in [*DAEMONS, "sandq"])
-    settings = dict(
-        re.findall(r"^  --(?:\[no-\])?([a-z0-9-]+).*\[SANDQ_\w+(?:, default (.*))?\]$", helped, re.MULTILINE)
-    )
-    page = (ROOT / "docs/settings.md").read_text()
-    documented = dict(re.findall(r"^\| `([a-z0-9-]+)` \| (?:`(.*?)`)?", page, re.MULTILINE))
-    assert "lease-ms" in settings
-    assert documented == settings
+    words = [
+        "--slots=3",
+        "--label",
+        "a\\,b,c d",
+        "--image-dir",
+        "/a #b",
+        "--no-allow-install",
+        "--network",
+        "FULL",
+    ]
+    printed = cli("--print-config", *words, env={"SANDQ_LEASE_MS": "700"}, program="sandq-worker").stdout
+    assert [line for line in printed.splitlines() if line and line[0] != "#"] == [
+        "lease-ms = 700",
+        "slots = 3",
+        'label = "a\\,b,c d"',
+        'image-dir = "/a #b"',
+        "network = full",
+        "allow-install = false",
+    ]
+    assert "# max-sessions = 1000\n" in printed
+    (tmp_path / "conf").write_text(printed)
+    again = cli("--print-config", "--config", tmp_path / "conf", program="sandq-worker").stdout
+    assert {line.split()[1] for line in set(again.splitlines()) ^ set(printed.splitlines())} == {"id"}
+
+
+@pytest.mark.parametrize("way", ["flag", "variable", "key"])
+def test_a_secret_comes_from_a_file_and_is_never_printed(make_cli, tmp_path, way):
+    secret = tmp_path / "url"
+    secret.write_bytes(b"redis://user:hunter2@from-a-file:1\r\n")
+    (tmp_path / "conf").write_text(f"redis-file = {secret}")
+    words = {"flag": ["--redis-file", secret], "variable": [], "key": ["--config", tmp_path / "conf"]}[way]
+    env = {"SANDQ_S3_SECRET_KEY": "hunter2", "SANDQ_REDIS_FILE": str(secret) if way == "variable" else ""}
+    printed = make_cli()("--print-config", *words, env=env, program="sandq-worker").stdout
+    assert "# redis = redis://***@from-a-file:1\n" in printed and "# s3-secret-key = ***\n" in printed
+    assert "hunter2" not in printed

@@ -2,7 +2,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
-#include "common/log/log.h"
+#include "common/log/job_log.h"
 #include "common/protocol/session_key.h"
 #include "worker/ops/content.h"
 
@@ -98,6 +98,7 @@ static void on_report(void *context)
     if (TAKE_AND_LEAVE(task->takes_slot, false))
         executor->slots_used--;
     struct session_report report = {task->description, task->session_end, task->awaits_delivery};
+    log_result(&task->job, &task->result);
     executor->hooks->finished(executor->context, task->ticket.handle, &task->job, &task->result, &report);
     task_destroy(task);
 }
@@ -204,8 +205,9 @@ void task_lose_sandbox(struct task *task, enum sandbox_loss loss, const char *re
     struct problem *problem = &task->result.problem;
     bool had_state = task->session && loss == SANDBOX_DIED;
     explain_loss(problem, loss, had_state, reason);
+    const struct log_subject subject = log_subject_of(&task->job);
     if (!problem_is_rejection(problem))
-        log_warning("%s", problem->message);
+        log_about(LOG_LEVEL_WARNING, &subject, "%s", problem->message);
     if (task->session)
         task_end_session(task, had_state ? VERDICT_SESSION_LOST : VERDICT_NONE);
     finish(task);
