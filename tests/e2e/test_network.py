@@ -13,6 +13,7 @@ import pytest
 from harness import wait_until
 from harness.island import OWN_ADDRESS, island
 from harness.paths import BUILD
+from harness.processes import Session
 from harness.web import TcpServer, WebServer
 
 HOSTS = {
@@ -339,3 +340,17 @@ def test_java_finds_its_way(start, web):
         System.out.flush(); } }"""
     result = start().run({"language": "java", "code": code, "sandbox": {"network": "full"}})
     assert result.get("stdout") == "hello", result
+
+
+def test_a_process_keeps_its_connections_and_its_way_out_between_jobs(start, serve, web):
+    serve(TcpServer, 7, echo)
+    session = Session(start())
+    code = (
+        'connection = connect("a.test:7")[0]; print("connected"); input(); connection.sendall(b"still");'
+        'print(connection.recv(5).decode(), get("http://a.test/"))'
+    )
+    process = session.start(["python3", "-c", CLIENT + code], sandbox={"network": "full"})
+    process.expect(b"connected")
+    assert session.ask("run", code=CLIENT + 'print(get("http://a.test/"))')["stdout"] == "hello\n"
+    process.data("write", stdin="\n")
+    process.expect(b"still hello")

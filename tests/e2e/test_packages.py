@@ -8,6 +8,7 @@ import pytest
 
 from harness.indexes import Authority, npm_pages, pip_pages
 from harness.island import island
+from harness.processes import Session
 from harness.web import TcpServer, WebServer
 
 HOSTS = {"index.test": "10.0.0.1", "other.test": "11.0.0.1"}
@@ -246,3 +247,29 @@ def test_a_living_context_finds_what_is_installed_later(start, index):
     results = worker.run_all([jobs[0], {**jobs[1], "packages": ["word"]}, jobs[2]])
     assert [result["stdout"].split()[-1] for result in results] == ["pip", "npm", "pip"]
     assert not any("context_reset" in result for result in results)
+
+
+# Tries the index whenever the proxy's port is open, and prints the first answer.
+NEIGHBOUR = r"""
+import socket, time
+print("ready")
+while True:
+    try:
+        connection = socket.create_connection(("127.0.0.1", 61080))
+        break
+    except ConnectionRefusedError:
+        time.sleep(0.01)
+connection.sendall(b"CONNECT index.test:443 HTTP/1.1\r\n\r\n")
+print(connection.recv(12).decode())
+"""
+
+
+@pytest.mark.core
+def test_a_background_process_does_not_get_the_installers_way_out(start, index):
+    session = Session(start())
+    neighbour = session.start(["python3", "-c", NEIGHBOUR])
+    neighbour.expect(b"ready")
+    session.start("cat")
+    succeed(session.service, install("python", "word", session=session.name))
+    neighbour.finish()
+    assert neighbour.output == b"ready\nHTTP/1.1 403\n"
