@@ -16,6 +16,7 @@ enum {
     OMITTED_BYTES = 24,     /* "omitted":"too_large", */
     CONTENT_NAME_BYTES = 24,
     FILES_LEAST_SHARE = 4,
+    LATE_MEMBERS_BYTES = 1024, /* what a result may gain after its room was measured */
     COMPILE_NAME_BYTES = 16,
     COMPILE_SHARE = 3, /* beside a program that ran; enough for both tails in the smallest record */
 };
@@ -163,7 +164,7 @@ static size_t put_files(struct members *members, const struct result *result, si
         if (content && used + size <= room) {
             put(&entry, "content_base64", json_incref(content));
             used += size;
-        } else {
+        } else if (!json_object_get(entry.object, "blob")) {
             put(&entry, "omitted", json_string("too_large"));
         }
         members->failed |= entry.failed;
@@ -179,13 +180,17 @@ static size_t less(size_t amount, size_t taken)
     return amount - MIN(amount, taken);
 }
 
+static size_t files_share(const struct result *result, size_t room)
+{
+    size_t output_wants = output_rendered_size(&result->out) + output_rendered_size(&result->err);
+    return MAX(less(room, output_wants), room / FILES_LEAST_SHARE);
+}
+
 static void put_cuttable(struct members *members, const struct result *result, size_t room)
 {
     size_t out_wants = output_rendered_size(&result->out), err_wants = output_rendered_size(&result->err);
-    if (result->files) {
-        size_t files_room = MAX(less(room, out_wants + err_wants), room / FILES_LEAST_SHARE);
-        room = less(room, put_files(members, result, files_room));
-    }
+    if (result->files)
+        room = less(room, put_files(members, result, files_share(result, room)));
     size_t err_room = MIN(err_wants, MAX(less(room, out_wants), room / 2));
     members->failed |= !output_render(&result->out, "stdout", room - err_room, members->object) ||
                        !output_render(&result->err, "stderr", err_room, members->object);
@@ -204,19 +209,37 @@ static size_t put_compile(struct members *members, const struct result *compile,
     return used;
 }
 
+/* Puts all but the program's output and files. Returns the room that is left for those. */
+static size_t put_first(struct members *members, const struct job *job, const struct result *result,
+                        size_t room)
+{
+    put_verdict(members, job, result);
+    put_circumstances(members, job, result);
+    room = less(room, strlen("{\"v\":1,\"id\":") + job->id_json.size + json_text_size(members->object) +
+                          sizeof ",\"meta\":" + job->meta_json.size);
+    if (!result->compile)
+        return room;
+    return less(room, put_compile(members, result->compile, result->ran ? room / COMPILE_SHARE : room));
+}
+
+size_t result_data_room(const struct job *job, const struct result *result, size_t room)
+{
+    CLEANUP(members_release) struct members members = {.object = json_object()};
+    return less(put_first(&members, job, result, room), LATE_MEMBERS_BYTES);
+}
+
+size_t result_files_room(const struct job *job, const struct result *result, size_t room)
+{
+    return less(files_share(result, result_data_room(job, result, room)), FILES_NAMES_BYTES);
+}
+
 int result_render(const struct job *job, const struct result *result, size_t room, struct buffer *text,
                   struct error *error)
 {
-    size_t start = text->size;
     buffer_printf(text, "{\"v\":%d,\"id\":%s", PROTOCOL_VERSION, buffer_slice(&job->id_json).data);
 
     CLEANUP(members_release) struct members members = {.object = json_object()};
-    put_verdict(&members, job, result);
-    put_circumstances(&members, job, result);
-    room = less(room, text->size - start + json_text_size(members.object) +
-                          sizeof ",\"meta\":" + job->meta_json.size);
-    if (result->compile)
-        room = less(room, put_compile(&members, result->compile, result->ran ? room / COMPILE_SHARE : room));
+    room = put_first(&members, job, result, room);
     if (result->ran)
         put_cuttable(&members, result, room);
 

@@ -31,7 +31,7 @@ struct result {
 
     struct result *compile; /* owned, or NULL; only its status and the group above count */
 
-    json_t *files; /* collected: [{path, size, sha256, content_base64?}] */
+    json_t *files; /* collected: [{path, size, sha256, content_base64? | blob?}] */
     bool files_truncated;
     json_t *data;
     json_t *extras; /* more members of the result, such as `value`. Like `data`, they are never cut */
@@ -56,6 +56,10 @@ const char *result_status_name(const struct result *result);
 /* The most that a result's text may take so that its key, headers and a `reply_error` fit in the record too.
  */
 size_t result_room(size_t max_record_bytes);
+
+/* How much of that room is left for `data`, which the result does not have yet; or for its `files`. */
+size_t result_data_room(const struct job *job, const struct result *result, size_t room);
+size_t result_files_room(const struct job *job, const struct result *result, size_t room);
 
 /* Appends the result as one line of JSON, without the newline, cut to at most `room` bytes. */
 int result_render(const struct job *job, const struct result *result, size_t room, struct buffer *text,

@@ -1,10 +1,10 @@
 #include "worker/agent/collect.h"
 
+#include "worker/agent/file_read.h"
 #include "worker/agent/glob_walk.h"
 #include "worker/channel/frame.h"
 #include "worker/channel/messages.h"
 
-#include <fcntl.h>
 #include <search.h>
 #include <sys/uio.h>
 
@@ -35,7 +35,7 @@ static void send_file(void *seen, const char *path)
 {
     if (!first_sight(seen, path))
         return;
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    AUTO_CLOSE int fd = file_read_open(path, true);
     if (fd < 0)
         return;
 

@@ -19,8 +19,7 @@
 
 DEFINE_CLEANUP(FTS *, fts_close)
 
-/* The agent overrides no permissions, so what root may not do it tries as the user. */
-static void act_as(uid_t id)
+void folders_act_as(uid_t id)
 {
     int saved = errno;
     setfsgid(id);
@@ -40,9 +39,9 @@ static int look_at(const char *path, struct stat *found)
     int result = lstat(path, found);
     if (result == 0 || errno != EACCES)
         return result;
-    act_as(SANDBOX_UID);
+    folders_act_as(SANDBOX_UID);
     result = lstat(path, found);
-    act_as(0);
+    folders_act_as(0);
     return result;
 }
 
@@ -69,17 +68,17 @@ static int open_folder(int root, const char *relative)
     int fd = (int)syscall(SYS_openat2, root, relative, &how, sizeof how);
     if (fd >= 0 || errno != EACCES)
         return fd;
-    act_as(SANDBOX_UID);
+    folders_act_as(SANDBOX_UID);
     fd = (int)syscall(SYS_openat2, root, relative, &how, sizeof how);
-    act_as(0);
+    folders_act_as(0);
     return fd;
 }
 
 static int make_folder(int parent, const char *name)
 {
-    act_as(SANDBOX_UID);
+    folders_act_as(SANDBOX_UID);
     int made = mkdirat(parent, name, 0755);
-    act_as(0);
+    folders_act_as(0);
     if (made < 0 && errno == EACCES && mkdirat(parent, name, 0755) == 0)
         return fchownat(parent, name, SANDBOX_UID, SANDBOX_UID, AT_SYMLINK_NOFOLLOW);
     return made < 0 && errno != EEXIST ? -1 : 0;
@@ -144,9 +143,9 @@ void folders_give_parents(const char *disk, const char *mount)
 
 static int enter(const char *path)
 {
-    act_as(SANDBOX_UID);
+    folders_act_as(SANDBOX_UID);
     int entered = chdir(path);
-    act_as(0);
+    folders_act_as(0);
     return entered;
 }
 
@@ -158,9 +157,9 @@ int folders_enter(const char *workdir, struct error *error)
         end = strchrnul(end + 1, '/');
         if (copy_prefix(prefix, workdir, end, error) < 0)
             return -error->number;
-        act_as(SANDBOX_UID);
+        folders_act_as(SANDBOX_UID);
         int made = mkdir(prefix, 0755);
-        act_as(0);
+        folders_act_as(0);
         if (made < 0 && errno != EEXIST)
             return error_errno(error, "cannot make %s", prefix);
     }

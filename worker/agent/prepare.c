@@ -109,7 +109,7 @@ static int check_mounts(char **arguments, struct error *error)
 /* Through a link of the image's, one mount could end up in another. */
 static int check_image(UNUSED char **arguments, struct error *error)
 {
-    static const char *const places[] = {AGENT_CODE_DIR, AGENT_DISK_DIR, SANDBOX_HOME,
+    static const char *const places[] = {AGENT_CODE_DIR, AGENT_DISK_DIR, AGENT_BUNDLE_DIR, SANDBOX_HOME,
                                          "/etc/passwd",  "/etc/group",   "/etc/hosts"};
     for (size_t i = 0; i < LENGTH_OF(places); i++)
         if (folders_require_direct(places[i], error) < 0)
@@ -133,6 +133,10 @@ static int adopt_disk(char **arguments, struct error *error)
             if (is(mount[0], AGENT_ARG_MOUNT))
                 folders_give_parents(disk[1], mount[1]);
     }
+    /* Where the image has a link there, the session goes without bundles. */
+    if (*value_of(arguments, AGENT_ARG_BUNDLES) && folders_require_direct(AGENT_BUNDLE_DIR, error) == 0 &&
+        folders_adopt_tmpfs(AGENT_BUNDLE_DIR, false, error) < 0)
+        return -error->number;
     return folders_adopt_tmpfs(AGENT_CODE_DIR, false, error);
 }
 

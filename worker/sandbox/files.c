@@ -3,15 +3,12 @@
 
 #include "common/base/alloc.h"
 #include "worker/sandbox/collection.h"
+#include "worker/sandbox/file_request.h"
 #include "worker/sandbox/folder.h"
 
-enum {
-    WRITE_TIMEOUT_MS = 60000,
-};
-
-struct write {
-    struct request request;
+struct change {
     sandbox_done_fn *done;
+    void *context;
 };
 
 struct collect {
@@ -20,74 +17,40 @@ struct collect {
     struct collection *collection;
 };
 
-static struct task_start file_task(enum task_kind kind, int64_t timeout_ms)
+static void on_changed(void *context, const struct file_answer *answer)
 {
-    return (struct task_start){
-        .kind = kind,
-        .timeout_ms = timeout_ms,
-        .cpu_ms = CHANNEL_NO_VALUE,
-        .memory_bytes = CHANNEL_NO_VALUE,
-        .output_bytes = CHANNEL_NO_VALUE,
-    };
-}
-
-/* 0 if the operation did all of its work. */
-static int errno_of(const struct task_end *end)
-{
-    switch (end->verdict) {
-    case VERDICT_EXITED:
-        return end->signal ? EIO : end->exit_code;
-    case VERDICT_TIMEOUT:
-        return ETIMEDOUT;
-    case VERDICT_MEMORY:
-        return ENOMEM;
-    default:
-        return end->error_number ? end->error_number : ECANCELED;
-    }
-}
-
-static bool receive_written(struct request *request, const struct frame *frame)
-{
-    struct task_end end;
-    if (!request_read_end(frame, &end))
-        return false;
-    int number = errno_of(&end);
+    const struct change *change = context;
     struct error failure;
-    error_set(&failure, number, "%s", strerror(number));
-
-    request_end(request);
-    ((struct write *)request)->done(request->context, number ? &failure : NULL);
-    request_free(request);
-    return true;
+    error_set(&failure, answer->number, "%s", strerror(answer->number));
+    change->done(change->context, answer->number ? &failure : NULL);
 }
 
-static const struct request_kind write_kind = {.receive = receive_written};
+static void make_change(struct sandbox *sandbox, const char *const *arguments, struct slice input,
+                        sandbox_done_fn *done, void *context)
+{
+    struct change *change = NEW(struct change);
+    *change = (struct change){done, context};
+    const struct file_request request = {
+        .arguments = arguments,
+        .must_finish = true,
+        .input = input,
+        .max_answer = sizeof(struct file_facts),
+        .release = free,
+    };
+    sandbox_file_request(sandbox, &request, on_changed, change);
+}
 
 void sandbox_write_file(struct sandbox *sandbox, const char *path, mode_t mode, struct slice content,
                         sandbox_done_fn *done, void *context)
 {
-    struct write *write = NEW(struct write);
-    *write = (struct write){{.kind = &write_kind, .context = context}, done};
-
-    char octal[16];
-    snprintf(octal, sizeof octal, "%o", mode);
-    const struct task_spec task = {
-        .start = file_task(TASK_WRITE_FILE, WRITE_TIMEOUT_MS),
-        .arguments = (const char *const[]){path, octal, NULL},
-        .input = content,
-    };
-    request_begin_task(sandbox, &write->request, &task);
+    make_change(sandbox,
+                FILE_ARGUMENTS(FILE_REPLACE, path, FILE_NUMBER(mode), FILE_NUMBER((int64_t)content.size)),
+                content, done, context);
 }
 
 void sandbox_reset_folder(struct sandbox *sandbox, const char *path, sandbox_done_fn *done, void *context)
 {
-    struct write *write = NEW(struct write);
-    *write = (struct write){{.kind = &write_kind, .context = context}, done};
-    const struct task_spec task = {
-        .start = file_task(TASK_RESET_FOLDER, WRITE_TIMEOUT_MS),
-        .arguments = (const char *const[]){path, NULL},
-    };
-    request_begin_task(sandbox, &write->request, &task);
+    make_change(sandbox, FILE_ARGUMENTS(FILE_RESET, path), (struct slice){0}, done, context);
 }
 
 static bool receive_collected(struct request *request, const struct frame *frame)
@@ -108,7 +71,7 @@ static bool receive_collected(struct request *request, const struct frame *frame
     size_t count;
     const struct collected_file *files = collection_finish(collect->collection, &count);
     request_end(request);
-    collect->collected(request->context, files, count, overflowed || errno_of(&end) != 0);
+    collect->collected(request->context, files, count, overflowed || file_task_errno(&end) != 0);
     request_free(request);
     return true;
 }
@@ -129,7 +92,7 @@ void sandbox_collect(struct sandbox *sandbox, const struct collect_spec *spec,
     /* A task has at least one argument, and the empty glob matches nothing. */
     static const char *const nothing[] = {"", NULL};
     const struct task_spec task = {
-        .start = file_task(TASK_COLLECT, spec->timeout_ms),
+        .start = file_task_start(TASK_COLLECT, spec->timeout_ms),
         .arguments = spec->globs[0] ? spec->globs : nothing,
     };
     request_begin_task(sandbox, &collect->request, &task);

@@ -1,0 +1,4 @@
+/* FILE_LIST. */
+#pragma once
+
+int file_list_main(char **arguments);

@@ -1,0 +1,144 @@
+#include "worker/sandbox/file_request.h"
+
+#include "common/base/alloc.h"
+#include "worker/sandbox/request.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+enum {
+    TIMEOUT_MS = 60000,
+    SLOWEST_BYTES_PER_MS = 4096,
+};
+
+struct operation {
+    struct request request;
+    file_answered_fn *answered;
+    bool (*overflow)(void *context, struct slice bytes);
+    void (*release)(void *context);
+    struct buffer answer;
+    size_t max_answer;
+    bool is_cut;
+};
+
+struct task_start file_task_start(enum task_kind kind, int64_t timeout_ms)
+{
+    return (struct task_start){
+        .kind = kind,
+        .timeout_ms = timeout_ms,
+        .cpu_ms = CHANNEL_NO_VALUE,
+        .memory_bytes = CHANNEL_NO_VALUE,
+        .output_bytes = CHANNEL_NO_VALUE,
+    };
+}
+
+int file_task_errno(const struct task_end *end)
+{
+    switch (end->verdict) {
+    case VERDICT_EXITED:
+        return end->signal ? EINTR : end->exit_code;
+    case VERDICT_TIMEOUT:
+        return ETIMEDOUT;
+    case VERDICT_MEMORY:
+        return ENOMEM;
+    default:
+        return end->error_number ? end->error_number : ECANCELED;
+    }
+}
+
+static void take_output(struct operation *operation, struct slice bytes)
+{
+    size_t kept = MIN(bytes.size, operation->max_answer - operation->answer.size);
+    buffer_append(&operation->answer, bytes.data, kept);
+    alloc_require(!operation->answer.failed);
+    struct slice rest = {bytes.data + kept, bytes.size - kept};
+    if (rest.size == 0 || operation->is_cut)
+        return;
+    operation->is_cut = !operation->overflow || !operation->overflow(operation->request.context, rest);
+    if (operation->is_cut)
+        request_send(&operation->request, FRAME_KILL, NULL, 0);
+}
+
+static bool receive(struct request *request, const struct frame *frame)
+{
+    struct operation *operation = (struct operation *)request;
+    if (frame->type == FRAME_STDOUT) {
+        take_output(operation, frame->payload);
+        return true;
+    }
+    struct task_end end;
+    if (!request_read_end(frame, &end))
+        return false;
+    const struct file_answer answer = {operation->is_cut ? ECANCELED : file_task_errno(&end),
+                                       operation->is_cut, buffer_slice(&operation->answer)};
+    request_end(request);
+    operation->answered(request->context, &answer);
+    request_free(request);
+    return true;
+}
+
+static void release(struct request *request)
+{
+    struct operation *operation = (struct operation *)request;
+    buffer_release(&operation->answer);
+    if (operation->release)
+        operation->release(request->context);
+}
+
+void sandbox_file_request(struct sandbox *sandbox, const struct file_request *request,
+                          file_answered_fn *answered, void *context)
+{
+    static const struct request_kind firm = {.receive = receive, .release = release};
+    static const struct request_kind yielding = {.receive = receive, .release = release, .cancellable = true};
+    struct operation *operation = NEW(struct operation);
+    *operation = (struct operation){
+        .request = {.kind = request->must_finish ? &firm : &yielding, .context = context},
+        .answered = answered,
+        .overflow = request->overflow,
+        .release = request->release,
+        .max_answer = request->max_answer,
+    };
+    const struct task_spec task = {
+        .start = file_task_start(request->is_for_bundle ? TASK_BUNDLE : TASK_FILE_OP,
+                                 TIMEOUT_MS + request->moved_bytes / SLOWEST_BYTES_PER_MS),
+        .arguments = request->arguments,
+        .input = request->input,
+        .input_file = request->input_file,
+    };
+    request_begin_task(sandbox, &operation->request, &task);
+}
+
+static void skip(struct slice *answer, size_t size)
+{
+    *answer = (struct slice){answer->data + size, answer->size - size};
+}
+
+bool file_take_facts(struct slice *answer, struct file_facts *facts)
+{
+    if (answer->size < sizeof *facts)
+        return false;
+    memcpy(facts, answer->data, sizeof *facts);
+    skip(answer, sizeof *facts);
+    return facts->size >= 0 && facts->modified_ms >= 0 && facts->modified_ms <= FILE_LAST_MS;
+}
+
+static bool take_string(struct slice *answer, const char **text)
+{
+    if (!slice_has_nul(*answer))
+        return false;
+    *text = answer->data;
+    skip(answer, strlen(*text) + 1);
+    return true;
+}
+
+bool file_take_entry(struct slice *answer, struct file_entry *entry)
+{
+    return file_take_facts(answer, &entry->facts) && take_string(answer, &entry->name) &&
+           take_string(answer, &entry->target);
+}
+
+const char *file_format_number(int64_t number, char text[FILE_NUMBER_SIZE])
+{
+    snprintf(text, FILE_NUMBER_SIZE, "%" PRId64, number);
+    return number == FILE_ABSENT ? "" : text;
+}
