@@ -134,8 +134,8 @@ static int adopt_disk(char **arguments, struct error *error)
                 folders_give_parents(disk[1], mount[1]);
     }
     /* Where the image has a link there, the session goes without bundles. */
-    if (*value_of(arguments, AGENT_ARG_BUNDLES) && folders_require_direct(AGENT_BUNDLE_DIR, error) == 0 &&
-        folders_adopt_tmpfs(AGENT_BUNDLE_DIR, false, error) < 0)
+    const char *bundles = value_of(arguments, AGENT_ARG_BUNDLES);
+    if (*bundles && folders_require_direct(bundles, error) == 0 && folders_adopt_tmpfs(bundles, false, error) < 0)
         return -error->number;
     return folders_adopt_tmpfs(AGENT_CODE_DIR, false, error);
 }

@@ -2,6 +2,9 @@
 #pragma once
 
 #include "common/protocol/limits.h"
+#include "worker/channel/launch.h"
+
+#include <string.h>
 
 /* A host folder in the sandbox. */
 struct mount_spec {
@@ -27,3 +30,12 @@ struct sandbox_spec {
     struct network *network;     /* NULL for none at all */
     const json_t *network_grant; /* the job's `sandbox.network`, which the policy permits; NULL for "none" */
 };
+
+/* A session gets AGENT_BUNDLE_DIR, unless it has a use of its own for that very folder. */
+static inline bool spec_has_bundles(const struct sandbox_spec *spec)
+{
+    for (size_t i = 0; i < spec->mount_count; i++)
+        if (strcmp(spec->mounts[i].path, AGENT_BUNDLE_DIR) == 0)
+            return false;
+    return !spec->is_stateless && strcmp(spec->workdir, AGENT_BUNDLE_DIR) != 0;
+}

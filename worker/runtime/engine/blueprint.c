@@ -84,21 +84,31 @@ static void add_volumes(json_t *blueprint, const struct sandbox_spec *spec, bool
     }
 }
 
+/* Podman knows no nr_inodes, and would fill the tmpfs with what the image has there. */
+static void add_sized_tmpfs(json_t *blueprint, const char *path, struct disk_size size,
+                            const struct engine_traits *traits)
+{
+    AUTO_FREE char *options =
+        traits->is_podman ? alloc_printf("exec,size=%" PRId64 ",notmpcopyup", size.bytes)
+                          : alloc_printf("exec,size=%" PRId64 ",nr_inodes=%" PRId64, size.bytes, size.inodes);
+    add_tmpfs(blueprint, path, options);
+}
+
 static void add_disk(json_t *blueprint, const struct sandbox_spec *spec, const struct engine_traits *traits)
 {
     const char *const places[] = {"/dev/shm", AGENT_DISK_DIR, SANDBOX_HOME,
                                   floor_plan_workdir_is_apart(spec) ? spec->workdir : NULL};
     struct disk_size size = capacity_disk(&spec->limits);
+    struct disk_size shm = {spec->shm_mib > 0 ? spec->shm_mib << 20 : size.bytes, size.inodes};
     for (size_t i = 0; i < LENGTH_OF(places); i++) {
         if (!places[i])
             continue;
-        int64_t bytes = i == 0 && spec->shm_mib > 0 ? spec->shm_mib << 20 : size.bytes;
-        /* Podman knows no nr_inodes, and would fill the tmpfs with what the image has there. */
-        AUTO_FREE char *options =
-            traits->is_podman ? alloc_printf("exec,size=%" PRId64 ",notmpcopyup", bytes)
-                              : alloc_printf("exec,size=%" PRId64 ",nr_inodes=%" PRId64, bytes, size.inodes);
-        add_tmpfs(blueprint, places[i], options);
+        add_sized_tmpfs(blueprint, places[i], i == 0 ? shm : size, traits);
         add_argument(blueprint, AGENT_ARG_DISK, places[i]);
+    }
+    if (spec_has_bundles(spec)) {
+        add_sized_tmpfs(blueprint, AGENT_BUNDLE_DIR, size, traits);
+        add_argument(blueprint, AGENT_ARG_BUNDLES, AGENT_BUNDLE_DIR);
     }
     add_tmpfs(blueprint, AGENT_CODE_DIR, CODE_DIR_OPTIONS);
 }

@@ -10,7 +10,7 @@ struct resources {
     int64_t pids;
 };
 
-struct resources resources_of(const struct limits *limits);
+struct resources resources_of(const struct limits *limits, bool has_bundles);
 
 /* The OCI runtime does its own work within the limits, and needs threads and time for that. */
 struct resources resources_for_starting(struct resources resources);

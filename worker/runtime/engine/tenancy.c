@@ -29,6 +29,7 @@ struct tenancy {
 
     struct trigger *comeback; /* looks whether the engine is back */
 
+    bool has_bundles;
     struct resources wanted;
     struct call *update;
     container_updated_fn *updated;
@@ -209,7 +210,8 @@ int tenancy_create(struct runtime *runtime, struct spares *spares, const struct 
         .yard = spares->yard,
         .relay_fd = ends[1],
         .comeback = trigger_new(runtime->base, await_comeback, tenancy),
-        .wanted = resources_of(&spec->limits),
+        .has_bundles = spec_has_bundles(spec),
+        .wanted = resources_of(&spec->limits, spec_has_bundles(spec)),
         .root_bytes = (spec->limits.of[LIMIT_DISK_MIB] << 20) + ROOT_SLACK_BYTES,
         .weighing_due = spec->writable_root ? trigger_new(runtime->base, weigh_root, tenancy) : NULL,
     };
@@ -223,7 +225,7 @@ void tenancy_update(struct container *container, const struct limits *limits, co
                     void *context)
 {
     struct tenancy *tenancy = (struct tenancy *)container;
-    tenancy->wanted = resources_of(limits);
+    tenancy->wanted = resources_of(limits, tenancy->has_bundles);
     tenancy->updated = updated;
     tenancy->context = context;
     update_resources(tenancy);

@@ -23,7 +23,7 @@ struct order {
 
     /* For ORDER_CREATE, whose strings follow in the same packet. */
     int64_t shm_mib;
-    bool writable_root;
+    bool writable_root, is_stateless;
     size_t mount_count, gpu_count;
 };
 

@@ -14,6 +14,7 @@
 #include "worker/runtime/native/attach.h"
 #include "worker/runtime/native/layers.h"
 #include "worker/runtime/native/layout.h"
+#include "worker/runtime/native/mountinfo.h"
 #include "worker/runtime/native/mounts.h"
 
 #include <dirent.h>
@@ -25,6 +26,7 @@
 #include <sys/stat.h>
 
 #define CPU_FOLDER "sys/devices/system/cpu"
+#define BUNDLES_ON_DISK STAGE_DISK AGENT_BUNDLE_DIR
 
 DEFINE_CLEANUP(DIR *, closedir)
 
@@ -92,6 +94,9 @@ static int mount_layered_root(const struct blueprint *blueprint, struct error *e
     for (size_t i = 0; i < LENGTH_OF(mount_points); i++)
         if (make_users_folder(mount_points[i], 0755, error) < 0)
             return -error->number;
+    /* This also hides a link that the image has there. */
+    if (spec_has_bundles(blueprint->spec) && make_folders("." AGENT_BUNDLE_DIR, error) < 0)
+        return -error->number;
     if (layers_mount(blueprint, error) < 0 || enter(STAGE_ROOT, error) < 0)
         return -error->number;
 
@@ -164,6 +169,32 @@ static int mount_places(struct error *error)
     return 0;
 }
 
+static int make_point_among_bundles(const char *path, bool is_folder, struct error *error)
+{
+    if (!path_beneath(AGENT_BUNDLE_DIR, path))
+        return 0;
+    AUTO_FREE char *point = alloc_printf(STAGE_DISK "%s", path);
+    if (make_folders(point, error) < 0)
+        return -error->number;
+    return is_folder || rmdir(point) < 0 ? 0 : make_file(point, 0644, slice_of(""), error);
+}
+
+/* It is read-only from the start, so whatever is to be mounted within it gets its place first. */
+static int mount_bundles(const struct blueprint *blueprint, struct error *error)
+{
+    if (make_folders(BUNDLES_ON_DISK, error) < 0 || make_folders("." AGENT_BUNDLE_DIR, error) < 0 ||
+        make_point_among_bundles(blueprint->spec->workdir, true, error) < 0)
+        return -error->number;
+    for (size_t i = 0; i < blueprint->grafts.count; i++) {
+        const struct graft *graft = &blueprint->grafts.items[i];
+        if (make_point_among_bundles(graft->path, graft->is_folder, error) < 0)
+            return -error->number;
+    }
+    if (mount_bind(BUNDLES_ON_DISK, "." AGENT_BUNDLE_DIR, error) < 0)
+        return -error->number;
+    return mount_seal("." AGENT_BUNDLE_DIR, 0, error);
+}
+
 static int mount_proc(const struct stage *stage, struct error *error)
 {
     if (mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC | stage->proc_flags, NULL) < 0)
@@ -181,7 +212,7 @@ static int assemble(const struct blueprint *blueprint, struct error *error)
     if (mount_sized(STAGE_DISK, 0755, spec->limits.of[LIMIT_DISK_MIB], error) < 0 ||
         (blueprint->lower_fd >= 0 ? mount_layered_root(blueprint, error) : mount_plain_root(error)) < 0 ||
         (!spec->image && mount_host_image(blueprint->stage, error) < 0) || mount_dev(blueprint, error) < 0 ||
-        mount_places(error) < 0)
+        mount_places(error) < 0 || (spec_has_bundles(spec) && mount_bundles(blueprint, error) < 0))
         return -error->number;
     return mount_proc(blueprint->stage, error);
 }

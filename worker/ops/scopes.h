@@ -1,0 +1,49 @@
+/* What a session remembers of its scopes: what was imported, what was exported, and how much. */
+#pragma once
+
+#include "common/base/digest.h"
+#include "worker/executor/task.h"
+
+enum {
+    SCOPE_MAX_FILE_BYTES = 10 << 20,
+    SCOPE_MAX_FILES = 100,
+    SCOPE_MAX_BYTES = 50 << 20,
+    SCOPE_WARNING_BYTES = 2048, /* past it, a warning gets no further sentence */
+};
+
+struct scopes {
+    json_t *records; /* by scopes_key() */
+
+    /* The last export, until its result is safe and its files are gone. */
+    json_t *unconfirmed; /* the records that it adds */
+    json_t *leavers;     /* [{path, sha256}] */
+
+    struct buffer warning; /* for the next export */
+};
+
+struct scopes *scopes_of(struct session *session);
+
+enum scope_record {
+    RECORD_IMPORT, /* of an id: {name, size} */
+    RECORD_EXPORT, /* of a digest and a path: true */
+    RECORD_TOTALS, /* of nothing: {files, bytes} */
+};
+
+/* The key for `subject` in the job's scope. */
+void scopes_key(const struct job *job, enum scope_record kind, struct slice subject, char key[SHA256_TEXT_SIZE]);
+
+/* False, with the task's problem set, if the session cannot remember that many more records. */
+bool scopes_have_room(struct task *task, size_t more);
+
+/* Sets `limit_exceeded`, with its details. `path` may be NULL. Returns false. */
+bool scopes_refuse(struct task *task, const char *field, const char *limit_type, int64_t limit, int64_t actual,
+                   int64_t remaining, const char *path);
+
+/* Adds a sentence about a file to a warning, which stays short. */
+void scopes_warn(struct buffer *warning, const char *path, const char *reason);
+
+/*
+ * For an export that has its result. Once that is safe the records count, and each of the `leavers` that
+ * still has its digest is removed. Both are borrowed.
+ */
+void scopes_await_delivery(struct session *session, json_t *records, json_t *leavers);
