@@ -126,7 +126,6 @@ static void put_circumstances(struct members *members, const struct job *job, co
 {
     char now[TIMESTAMP_SIZE];
     timestamp_format(clock_wall_ms(), now);
-    const struct source *source = &job->source;
 
     if (result->unenforced)
         put(members, "unenforced", limit_names_to_json(result->unenforced));
@@ -135,9 +134,7 @@ static void put_circumstances(struct members *members, const struct job *job, co
                   to_microseconds(result->setup_ms), "finished_at", now));
     put(members, "worker", result->worker ? json_string(result->worker) : json_null());
     put(members, "attempt", json_integer(MAX(result->attempt, 1)));
-    put(members, "source",
-        json_pack("{ss si sI sI}", "topic", source->topic, "partition", (int)source->partition, "offset",
-                  (json_int_t)source->offset, "timestamp", (json_int_t)source->timestamp));
+    put(members, "source", source_to_json(&job->source));
     put_text(members, "session", job->session);
     put_text(members, "tenant", job->tenant);
     put_text(members, "batch", job->batch);

@@ -1,12 +1,12 @@
 #include "worker/agent/spawn.h"
 
 #include "common/base/cleanup.h"
+#include "worker/agent/bundle.h"
 #include "worker/agent/collect.h"
 #include "worker/agent/confine.h"
+#include "worker/agent/file_op.h"
 #include "worker/agent/terminal.h"
 #include "worker/agent/trees.h"
-#include "worker/agent/reset_folder.h"
-#include "worker/agent/write_file.h"
 
 #include <fcntl.h>
 #include <stdbool.h>
@@ -47,9 +47,9 @@ static int execute(char **arguments)
 /* Each returns the exit code. */
 static int (*const task_mains[TASK_KIND_COUNT])(char **arguments) = {
     [TASK_PROGRAM] = execute,
-    [TASK_WRITE_FILE] = write_file_main,
+    [TASK_FILE_OP] = file_op_main,
     [TASK_COLLECT] = collect_main,
-    [TASK_RESET_FOLDER] = reset_folder_main,
+    [TASK_BUNDLE] = bundle_main,
 };
 
 static void pipes_close(struct pipes *pipes)

@@ -118,9 +118,7 @@ static inline bool frame_is_inbound(uint32_t type, uint32_t stream)
 
 enum task_kind {
     TASK_PROGRAM,
-    TASK_WRITE_FILE,   /* arguments: the path, and the mode in octal; input: the content */
     TASK_COLLECT,      /* arguments: the globs */
-    TASK_RESET_FOLDER, /* arguments: the path */
     TASK_FILE_OP,
     TASK_BUNDLE, /* keeps the agent's rights */
     TASK_KIND_COUNT,

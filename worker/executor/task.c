@@ -5,6 +5,7 @@
 #include "common/log/job_log.h"
 #include "common/protocol/session_key.h"
 #include "worker/ops/content.h"
+#include "worker/ops/file_work.h"
 
 #define AS_TABLE_ROW(symbol, name, traits) symbol##_handler,
 static step_fn *const *const handlers[OP_COUNT] = {EACH_OP(AS_TABLE_ROW)};
@@ -26,6 +27,7 @@ static void release_steps(struct task *task)
     content_abandon(task);
     task_set_step_state(task, NULL, NULL);
     task->interrupt = NULL;
+    file_work_destroy(TAKE_PTR(task->file_work));
     enclosure_destroy(TAKE_PTR(task->enclosure));
     task->sandbox = NULL;
     trigger_destroy(TAKE_PTR(task->again));

@@ -39,7 +39,7 @@ struct task {
     struct sandbox *sandbox;     /* that one's, once it is open */
     struct limits limits;
     const struct language *language;
-    size_t files_written;
+    struct file_work *file_work;
     struct errand *errand;
     struct content_wait *content_wait;
     struct content *input;

@@ -41,7 +41,7 @@ static void release(void *state)
     json_decref(shipment->records);
     json_decref(shipment->leavers);
     buffer_release(&shipment->warning);
-    free(export);
+    free(shipment);
 }
 
 static const char *path_at(const struct task *task, size_t index)
