@@ -4,6 +4,7 @@
 #include "common/protocol/json_text.h"
 #include "worker/contexts/cell.h"
 #include "worker/contexts/context.h"
+#include "worker/endpoints/desktop.h"
 #include "worker/languages/invocation.h"
 #include "worker/ops/code_end.h"
 #include "worker/ops/program.h"
@@ -186,8 +187,10 @@ step_fn *const run_handler[] = {
     step_check_limits,
     step_choose_language,
     step_check_context,
+    step_check_desktop,
     step_open_sandbox,
     step_apply_limits,
+    step_start_desktop,
     step_install_packages,
     step_write_files,
     step_branch,
