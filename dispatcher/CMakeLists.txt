@@ -1,4 +1,6 @@
-add_library(sandq_dispatch STATIC answers.c commits.c dispatcher.c intake.c offsets.c partition.c screening.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+add_library(sandq_dispatch STATIC ${sources})
 sandq_target(sandq_dispatch SEES common dispatcher)
 target_link_libraries(sandq_dispatch PUBLIC sandq_member)
 

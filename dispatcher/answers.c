@@ -1,7 +1,9 @@
 #include "dispatcher/answers.h"
 
 #include "common/base/alloc.h"
+#include "common/protocol/cancel.h"
 #include "common/protocol/cluster.h"
+#include "common/protocol/confinement.h"
 #include "common/protocol/json_text.h"
 #include "common/protocol/session_key.h"
 
@@ -67,14 +69,21 @@ static void on_workers_listed(void *context, const json_t *list)
         question_destroy(question);
         return;
     }
-    question->result.data = cluster_status_data(json_incref((json_t *)list), max_record_bytes(question));
+    const char *key = confinement_key(&question->answers->settings->required_reuse_key, &question->job);
+    question->result.data = cluster_status_data(json_incref((json_t *)list), key, max_record_bytes(question));
     publish(question);
 }
 
-static void ask_cluster(struct question *question)
+static void ask_cluster(struct question *question, const char *note)
 {
     struct store *store = question->answers->member->store;
     const struct job *job = &question->job;
+    if (job->op->id == OP_ID_cancel) {
+        struct cancel_tally tally = cancel_tally_parse(note);
+        cancel_report(&tally, &question->result);
+        publish(question);
+        return;
+    }
     if (job->op->id == OP_ID_cluster_status) {
         store_list_workers(store, on_workers_listed, question);
         return;
@@ -87,6 +96,23 @@ static void ask_cluster(struct question *question)
                         question);
 }
 
+static void announce_end(struct answers *answers, const struct taken_job *taken)
+{
+    struct error ignored;
+    AUTO_JSON json_t *description = json_text_parse(slice_of(taken->note), &ignored);
+    AUTO_BUFFER struct buffer text = {0};
+    event_render_session(&text, description, taken->verdict);
+    alloc_require(!text.failed);
+    struct outcome event = {
+        .reply_topic = slice_of(answers->member->crier.topic),
+        .key = json_slice(json_member(description, "session")),
+        .value = buffer_slice(&text),
+    };
+    struct posting posting = {.number = taken->number};
+    outcome_encode(&event, &posting.outcome);
+    outbox_post(answers->member->outbox, &posting);
+}
+
 static void answer(struct answers *answers, const struct taken_job *taken, int64_t now_ms)
 {
     if (taken->outcome.data) {
@@ -94,6 +120,10 @@ static void answer(struct answers *answers, const struct taken_job *taken, int64
         buffer_append(&posting.outcome, taken->outcome.data, taken->outcome.size);
         alloc_require(!posting.outcome.failed);
         outbox_post(answers->member->outbox, &posting);
+        return;
+    }
+    if (!taken->record.data) {
+        announce_end(answers, taken);
         return;
     }
     struct question *question = NEW(struct question);
@@ -107,7 +137,7 @@ static void answer(struct answers *answers, const struct taken_job *taken, int64
     question->result.queue_ms = source_age_ms(&question->record.source, now_ms);
 
     if (is_good && taken->verdict == VERDICT_NONE && job_has_trait(&question->job, OP_ASKS_CLUSTER)) {
-        ask_cluster(question);
+        ask_cluster(question, taken->note);
         return;
     }
     if (is_good)

@@ -1,6 +1,6 @@
 /*
  * Publishes the results that no worker will: refusals, jobs that were cancelled, expired or lost, outcomes
- * that a dead member had recorded, and questions about the cluster.
+ * that a dead member had recorded, and questions about the cluster. Also the end of a dead worker's sessions.
  */
 #pragma once
 

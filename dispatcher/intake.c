@@ -147,7 +147,7 @@ static void on_round_done(void *context)
 void intake_refresh_all(struct intake *intake)
 {
     for (size_t i = 0; i < intake->partition_count; i++)
-        partition_refresh(intake->partitions[i]);
+        partition_refresh(intake->partitions[i], false);
 }
 
 static void on_tick(void *context)
@@ -166,7 +166,7 @@ void intake_refresh(struct intake *intake, const char *partition)
 {
     for (size_t i = 0; i < intake->partition_count; i++)
         if (strcmp(partition_name(intake->partitions[i]), partition) == 0)
-            partition_refresh(intake->partitions[i]);
+            partition_refresh(intake->partitions[i], true);
 }
 
 bool intake_is_waiting_for_redis(const struct intake *intake)
@@ -258,6 +258,8 @@ int intake_new(struct event_base *base, const struct settings *settings, struct 
         .member = member,
         .wake_fd = trigger_fd(made->wake),
         .commit_wanted = trigger_new(base, start_round, made),
+        .look_again = trigger_new(base, serve, made),
+        .ends = ends_new(base, settings, member->broker),
     };
     topic_names_init(&made->shared.topics, settings->namespace);
     if (open_consumer(made, error) < 0) {
@@ -300,9 +302,11 @@ void intake_destroy(struct intake *intake)
     if (!intake)
         return;
     offload_destroy(intake->round);
+    ends_destroy(intake->shared.ends);
     if (intake->shared.consumer)
         close_consumer(intake);
     trigger_destroy(intake->shared.commit_wanted);
+    trigger_destroy(intake->shared.look_again);
     trigger_destroy(intake->rested);
     trigger_destroy(intake->tick);
     trigger_destroy(intake->wake);

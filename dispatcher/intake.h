@@ -15,7 +15,7 @@ void intake_destroy(struct intake *intake);
 /* Subscribes once the topics exist, and admits what it can. */
 void intake_resume(struct intake *intake);
 
-/* The partition's window has room again. */
+/* The partition's window has room again, or it has a new veto. */
 void intake_refresh(struct intake *intake, const char *partition);
 
 /* Asks Redis what has finished, in every partition. */

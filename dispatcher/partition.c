@@ -4,49 +4,10 @@
  *
  * One batch at a time is on its way to Redis. It is kept until Redis has answered, and sent again if need be.
  */
-#include "dispatcher/partition.h"
-
 #include "common/base/alloc.h"
+#include "common/base/clock.h"
 #include "common/log/log.h"
-#include "dispatcher/screening.h"
-
-#include <inttypes.h>
-
-enum {
-    /* Redis does nothing else while it admits a batch. */
-    MAX_BATCH_JOBS = 128,
-    MAX_BATCH_BYTES = 1 << 20,
-    NAME_SIZE = TOPIC_NAME_SIZE + 16,
-};
-
-struct batch {
-    struct command records;
-    int64_t jobs;
-    int64_t bytes;
-    int64_t end; /* the position once it is admitted */
-};
-
-struct partition {
-    struct partition_context *context;
-    enum topic topic;
-    int32_t index;
-    uint64_t serial;
-    char name[NAME_SIZE];
-    rd_kafka_queue_t *queue;
-
-    bool adopted;
-    struct offsets offsets;
-    struct window window;
-    bool window_is_stale;
-    bool has_read;
-    bool has_sessions;
-
-    rd_kafka_message_t *held_back; /* a session's job at the ceiling */
-    struct batch batch;
-    bool admitting;
-    bool topic_was_deleted;
-    bool destroyed; /* it waits for the answer to its batch */
-};
+#include "dispatcher/reading.h"
 
 static const char *topic_name(const struct partition *partition)
 {
@@ -66,23 +27,30 @@ struct partition *partition_new(struct partition_context *context, enum topic to
     struct partition *partition = NEW(struct partition);
     *partition = (struct partition){
         .context = context, .topic = topic, .index = index, .serial = ++context->last_serial};
-    const char *without_namespace = topic_name(partition) + strlen(context->settings->namespace) + 1;
-    snprintf(partition->name, sizeof partition->name, "%s:%" PRId32, without_namespace, index);
+    partition_name_of(context->settings, topic_name(partition), index, partition->name);
+    scout_init(&partition->scout);
     open_queue(partition);
     return partition;
+}
+
+static void drop_batch(struct partition *partition)
+{
+    batch_release(&partition->batch);
+    partition->has_batch = false;
+    partition->cancels_as_of_ms = AS_OF_NOW;
 }
 
 static void drop_unsent(struct partition *partition)
 {
     if (partition->held_back)
         rd_kafka_message_destroy(TAKE_PTR(partition->held_back));
-    command_release(&partition->batch.records);
-    partition->batch = (struct batch){0};
+    drop_batch(partition);
 }
 
 void partition_destroy(struct partition *partition)
 {
     drop_unsent(partition);
+    scout_release(&partition->scout);
     rd_kafka_queue_destroy(partition->queue);
     partition->destroyed = true;
     if (!partition->admitting)
@@ -120,129 +88,45 @@ void partition_reclaim_queue(struct partition *partition, int64_t offset)
     seek(partition, offset);
 }
 
-static struct slice echoed_header(const rd_kafka_message_t *message, const char *name)
+/* Returns false if the partition was destroyed meanwhile. */
+static bool end_call(struct partition *partition)
 {
-    rd_kafka_headers_t *headers;
-    const void *value;
-    size_t size;
-    if (rd_kafka_message_headers(message, &headers) ||
-        rd_kafka_header_get_last(headers, name, &value, &size) || size > MAX_ECHOED_HEADER_BYTES)
-        return (struct slice){0};
-    return (struct slice){value, size};
+    partition->admitting = false;
+    if (!partition->destroyed)
+        return true;
+    free(partition);
+    return false;
 }
 
-static struct stored_record record_of(const struct partition *partition, const rd_kafka_message_t *message)
-{
-    struct stored_record record = {
-        .source = {.partition = partition->index,
-                   .offset = message->offset,
-                   .timestamp = rd_kafka_message_timestamp(message, NULL)},
-        .headers = {echoed_header(message, HEADER_TRACEPARENT), echoed_header(message, HEADER_CORRELATION)},
-        .value = {message->payload, message->len},
-    };
-    memcpy(record.source.topic, topic_name(partition), TOPIC_NAME_SIZE);
-    return record;
-}
-
-/* Returns false if the record has to wait for a higher ceiling. */
-static bool add_to_batch(struct partition *partition, const rd_kafka_message_t *message)
-{
-    struct stored_record record = record_of(partition, message);
-    CLEANUP(screened_release) struct screened screened;
-    screen_record(partition->context->settings, &record, &screened);
-    bool in_session = screened.is_good && job_is_in_session(&screened.job);
-    partition->has_sessions |= in_session;
-    if (in_session && !offsets_is_below_ceiling(&partition->offsets, message->offset))
-        return false;
-
-    struct admission admission = {
-        .record = &record,
-        .job = screened.is_good ? &screened.job : NULL,
-        .outcome = buffer_slice(&screened.outcome),
-        .topic = partition->topic,
-        .needs = screened.needs.data,
-        .may_have_run = in_session && offsets_may_have_run(&partition->offsets, message->offset),
-    };
-    struct batch *batch = &partition->batch;
-    batch->bytes += store_batch_add(&batch->records, &admission);
-    batch->jobs++;
-    batch->end = message->offset + 1;
-    offsets_note_sent(&partition->offsets, message->offset);
-    return true;
-}
-
-static void note_end(struct partition *partition, int64_t end)
-{
-    offsets_note_end(&partition->offsets, end);
-    /* Transaction markers take offsets too, and the commit should pass them. */
-    if (partition->batch.jobs > 0)
-        partition->batch.end = end;
-    else
-        partition->offsets.position = end;
-}
-
-static rd_kafka_message_t *next_record(struct partition *partition)
-{
-    if (partition->held_back)
-        return offsets_is_below_ceiling(&partition->offsets, partition->held_back->offset)
-                   ? TAKE_PTR(partition->held_back)
-                   : NULL;
-
-    for (rd_kafka_message_t *message; (message = rd_kafka_consume_queue(partition->queue, 0));) {
-        if (!message->err) {
-            partition->has_read = true;
-            offsets_note_read(&partition->offsets, message->offset);
-            return message;
-        }
-        if (message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF)
-            note_end(partition, message->offset);
-        else
-            log_warning("cannot read %s: %s", partition->name, rd_kafka_message_errstr(message));
-        rd_kafka_message_destroy(message);
-    }
-    return NULL;
-}
-
-static bool has_room(const struct partition *partition)
-{
-    const struct settings *settings = partition->context->settings;
-    const struct batch *batch = &partition->batch;
-    return batch->jobs < MAX_BATCH_JOBS && batch->bytes < MAX_BATCH_BYTES &&
-           partition->window.jobs + batch->jobs < settings->window_jobs &&
-           partition->window.bytes + batch->bytes < settings->window_bytes;
-}
-
-static void fill_batch(struct partition *partition)
-{
-    for (rd_kafka_message_t *message; has_room(partition) && (message = next_record(partition));) {
-        if (!add_to_batch(partition, message)) {
-            partition->held_back = message;
-            break;
-        }
-        rd_kafka_message_destroy(message);
-    }
-    if (partition->has_sessions && offsets_wants_higher_ceiling(&partition->offsets))
-        trigger_soon(partition->context->commit_wanted);
-}
-
-static void on_admitted(void *context, const struct window *window)
+static void on_ends_found(void *context, struct argument_list *ends)
 {
     struct partition *partition = context;
-    partition->admitting = false;
-    if (partition->destroyed) {
-        free(partition);
-        return;
+    if (!end_call(partition)) {
+        if (ends)
+            command_release(&ends->items);
+    } else if (ends) {
+        partition->batch.ends = *ends;
+        partition_pump(partition);
     }
+}
+
+static void on_admitted(void *context, const struct window *window, const struct veto *news, size_t count)
+{
+    struct partition *partition = context;
+    if (!end_call(partition))
+        return;
     if (!window) {
         partition->window_is_stale = true;
         return;
     }
-    if (partition->batch.jobs > 0)
-        partition->offsets.position = partition->batch.end;
+    if (partition->has_batch && !partition->scout.is_ahead)
+        partition->offsets.position = partition->batch_end;
     partition->offsets.lowest_unfinished = window->lowest_unfinished;
     partition->window = *window;
-    command_release(&partition->batch.records);
-    partition->batch = (struct batch){0};
+    partition->scout.must_restore = false;
+    scout_learn(&partition->scout, news, count);
+    partition->window_is_stale |= partition->scout.known < window->vetoes.latest;
+    drop_batch(partition);
     partition_pump(partition);
 }
 
@@ -262,6 +146,7 @@ static void recover(struct partition *partition)
         log_warning("the commit of %s is gone, as when a topic is re-created; reading it from the start",
                     partition->name);
         drop_unsent(partition);
+        scout_release(&partition->scout);
         adopt(partition, &(struct commit){.offset = NO_OFFSET});
         seek(partition, RD_KAFKA_OFFSET_BEGINNING);
         trigger_soon(partition->context->commit_wanted);
@@ -269,11 +154,51 @@ static void recover(struct partition *partition)
         drop_unsent(partition);
         offsets_change_generation(&partition->offsets, generation);
         partition->window = (struct window){0};
+        scout_note_loss(&partition->scout);
+        partition->window_is_stale |= partition->scout.must_restore;
         /* Before the first record it is where it should be, and may not be ready to seek. */
         if (partition->has_read)
             seek(partition, partition->offsets.position);
         trigger_soon(partition->context->commit_wanted);
     }
+}
+
+static void steer_scout(struct partition *partition)
+{
+    /* Until something was fetched, it may not be ready to seek. */
+    if (!partition->has_read && rd_kafka_queue_length(partition->queue) == 0)
+        return;
+    switch (scout_steer(&partition->scout, &partition->window, partition->context->settings, clock_monotonic_ms())) {
+    case SCOUT_STAY:
+        break;
+    case SCOUT_WAIT:
+        trigger_after_at_most(partition->context->look_again, SCOUT_PATIENCE_MS);
+        break;
+    case SCOUT_SET_OUT:
+        drop_unsent(partition);
+        partition->has_read = true;
+        seek(partition, partition->scout.stretch.from);
+        break;
+    case SCOUT_RETURN:
+        seek(partition, partition->offsets.position);
+        break;
+    }
+}
+
+static void send_batch(struct partition *partition)
+{
+    struct store *store = partition->context->member->store;
+    struct scout *scout = &partition->scout;
+    struct standing standing = {partition->context->settings, partition->name, partition->offsets.position,
+                                scout->known, partition->offsets.after_loss};
+    if (partition->has_batch && scout->is_ahead) {
+        store_admit_scouted(store, &standing, &scout->stretch, &partition->batch, on_admitted, partition);
+        return;
+    }
+    struct argument_list restored = {0};
+    scout_list_lost(scout, &restored);
+    store_admit(store, &standing, &restored, &partition->batch, on_admitted, partition);
+    command_release(&restored.items);
 }
 
 void partition_pump(struct partition *partition)
@@ -282,18 +207,24 @@ void partition_pump(struct partition *partition)
     if (!partition->adopted || partition->admitting || !store_is_joined(member->store))
         return;
     recover(partition);
-    if (partition->batch.jobs == 0 && !member->stopping)
-        fill_batch(partition);
-    if (!TAKE_AND_LEAVE(partition->window_is_stale, false) && partition->batch.jobs == 0)
+    if (!partition->has_batch && !member->stopping) {
+        steer_scout(partition);
+        partition->has_batch = partition->scout.is_ahead ? read_ahead(partition) : read_batch(partition);
+    }
+    if (!TAKE_AND_LEAVE(partition->window_is_stale, false) && !partition->has_batch)
         return;
     partition->admitting = true;
-    store_admit(member->store, partition->context->settings, partition->name, partition->offsets.after_loss,
-                &partition->batch.records, on_admitted, partition);
+    if (partition->batch.cancels.count > 0 && partition->batch.ends.count == 0)
+        ends_find(partition->context->ends, partition->cancels_as_of_ms, on_ends_found, partition);
+    else
+        send_batch(partition);
 }
 
-void partition_refresh(struct partition *partition)
+void partition_refresh(struct partition *partition, bool was_woken)
 {
-    partition->window_is_stale |= partition->window.jobs > 0;
+    const struct window *window = &partition->window;
+    partition->window_is_stale |= was_woken || window->jobs > 0 || window->jobs_beside > 0 || window->vetoes.latest > 0;
+    scout_forget_passed(&partition->scout, partition->offsets.confirmed.offset, partition->offsets.position);
     partition_pump(partition);
 }
 

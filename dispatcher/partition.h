@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/member/member.h"
+#include "dispatcher/ends.h"
 #include "dispatcher/offsets.h"
 
 struct partition;
@@ -11,10 +12,12 @@ struct partition_context {
     const struct settings *settings;
     struct member *member;
     rd_kafka_t *consumer;
+    struct ends *ends;
     struct topic_names topics;
     uint64_t last_serial;
     int wake_fd;                   /* librdkafka adds to it when a partition has records */
     struct trigger *commit_wanted; /* run when a partition waits for a commit */
+    struct trigger *look_again;    /* pumps every partition */
 };
 
 /* Before the partition is assigned. It admits nothing until it has seen the group's commit. */
@@ -28,8 +31,8 @@ bool partition_is(const struct partition *partition, const char *topic, int32_t 
 /* Admits what it can. */
 void partition_pump(struct partition *partition);
 
-/* Also asks Redis what has finished, if anything may have. */
-void partition_refresh(struct partition *partition);
+/* Also asks Redis what has changed: if it has said so, or a job may have finished. */
+void partition_refresh(struct partition *partition, bool was_woken);
 
 bool partition_is_waiting_for_redis(const struct partition *partition);
 

@@ -2,6 +2,8 @@
 
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
+#include "common/protocol/cancel.h"
+#include "common/protocol/confinement.h"
 #include "common/protocol/needs.h"
 
 #include <fnmatch.h>
@@ -31,7 +33,8 @@ void screen_record(const struct settings *settings, const struct stored_record *
     struct job *job = &screened->job;
     size_t max_record_bytes = (size_t)settings->max_record_bytes;
     AUTO_RESULT struct result refusal = {0};
-    screened->is_good = job_parse(record->value, &record->source, max_record_bytes, job, &refusal.problem);
+    screened->is_good = job_parse(record->value, &record->source, max_record_bytes, job, &refusal.problem) &&
+ confinement_allows(&settings->required_reuse_key, job, &refusal.problem);
 
     if (job->reply_to && !reply_topic_is_allowed(settings, job->reply_to)) {
         if (TAKE_AND_LEAVE(screened->is_good, false))
@@ -41,7 +44,8 @@ void screen_record(const struct settings *settings, const struct stored_record *
     }
     if (screened->is_good) {
         needs_of_job(job, &screened->needs);
-        alloc_require(!screened->needs.failed);
+        cancel_append_tag(&screened->tag, job);
+        alloc_require(!screened->needs.failed && !screened->tag.failed);
     } else {
         refusal.queue_ms = source_age_ms(&record->source, clock_wall_ms());
         outcome_encode_result(job, &refusal, &record->headers, max_record_bytes, &screened->outcome);
@@ -52,5 +56,6 @@ void screened_release(struct screened *screened)
 {
     job_release(&screened->job);
     buffer_release(&screened->needs);
+    buffer_release(&screened->tag);
     buffer_release(&screened->outcome);
 }

@@ -1,11 +1,11 @@
 /* Judges a record at the door, and makes it ready for Redis. */
 #pragma once
 
-#include "common/redis/calls.h"
+#include "common/redis/admission.h"
 
 struct screened {
     struct job job;
-    struct buffer needs;
+    struct buffer needs, tag;
     struct buffer outcome; /* of a record that is refused */
     bool is_good;
 };

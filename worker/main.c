@@ -1,6 +1,7 @@
 #include "common/config/daemon.h"
 #include "common/log/log.h"
 #include "common/loop/loop.h"
+#include "common/protocol/confinement.h"
 #include "worker/images/command.h"
 #include "worker/queue/queue_front.h"
 #include "worker/stdio/stdio_front.h"
@@ -41,6 +42,9 @@ int main(int argc, char **argv)
     if (exit_code != DAEMON_GO_ON)
         return exit_code;
 
+    struct error error;
+    if (confinement_check_setting(&settings.required_reuse_key, &error) < 0)
+        return daemon_refuse(&worker, &error);
     if (words.count == 0)
         return serve(&settings, queue_front_run);
     if (strcmp(words.items[0], "image") == 0)
@@ -55,7 +59,6 @@ int main(int argc, char **argv)
         return serve(&settings, stdio_front_run);
     }
 
-    struct error error;
     error_set(&error, EINVAL, "unexpected '%s'", words.items[words.count - 1]);
     return daemon_refuse(&worker, &error);
 }

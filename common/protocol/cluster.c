@@ -62,7 +62,7 @@ static bool is_healthy(const json_t *worker)
     return json_is_true(json_member(json_member(worker, "runtime"), "healthy"));
 }
 
-json_t *cluster_status_data(json_t *workers, size_t max_record_bytes)
+json_t *cluster_status_data(json_t *workers, const char *required_reuse_key, size_t max_record_bytes)
 {
     AUTO_JSON json_t *all = workers;
     json_t *listed = json_array(), *worker;
@@ -87,7 +87,7 @@ json_t *cluster_status_data(json_t *workers, size_t max_record_bytes)
                          : json_array_size(all) > 0 ? "no worker has a healthy runtime"
                                                     : "no worker is alive";
     bool truncated = json_array_size(listed) < json_array_size(all);
-    return json_pack("{sb ss? s{sI sI sI} sn so so*}", "available", healthy > 0, "reason", reason, "capacity",
-                     "limit", limit, "used", used, "remaining", remaining, "required_reuse_key", "workers",
+    return json_pack("{sb ss? s{sI sI sI} ss? so so*}", "available", healthy > 0, "reason", reason, "capacity",
+                     "limit", limit, "used", used, "remaining", remaining, "required_reuse_key", required_reuse_key, "workers",
                      listed, "workers_truncated", truncated ? json_true() : NULL);
 }

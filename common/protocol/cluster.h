@@ -24,5 +24,5 @@ json_t *session_page_finish(struct session_page *page);
 /* Sets a description's `state` and `expires_at` for a session that has a job at `now_ms`. */
 void session_description_mark_busy(json_t *description, int64_t now_ms);
 
-/* The result's `data`, from the workers' descriptions of themselves. Takes `workers`. */
-json_t *cluster_status_data(json_t *workers, size_t max_record_bytes);
+/* The result's `data`, from the workers' descriptions of themselves. Takes `workers`. The key may be NULL. */
+json_t *cluster_status_data(json_t *workers, const char *required_reuse_key, size_t max_record_bytes);

@@ -1,5 +1,7 @@
 #include "common/protocol/session_key.h"
 
+#include "common/protocol/json_text.h"
+
 static bool is_unreserved(char c)
 {
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '-' ||
@@ -18,10 +20,23 @@ void label_escape(struct slice label, char escaped[ESCAPED_LABEL_SIZE])
     escaped[used] = '\0';
 }
 
-void session_key_of(const struct job *job, char key[SESSION_KEY_SIZE])
+static void key_of(const struct job *job, struct slice name, char key[SESSION_KEY_SIZE])
 {
     label_escape(job_tenant(job), key);
     size_t used = strlen(key);
     key[used++] = '/';
-    label_escape(job_is_in_session(job) ? job->session : (struct slice){0}, key + used);
+    label_escape(name, key + used);
+}
+
+void session_key_of(const struct job *job, char key[SESSION_KEY_SIZE])
+{
+    key_of(job, job_is_in_session(job) ? job->session : (struct slice){0}, key);
+}
+
+bool scope_key_of(const struct job *job, char key[SESSION_KEY_SIZE])
+{
+    if (!job_has_trait(job, OP_HAS_SCOPE))
+        return false;
+    key_of(job, json_slice(job_field(job, "scope")), key);
+    return true;
 }

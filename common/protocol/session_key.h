@@ -12,5 +12,8 @@ enum {
 /* Percent-encodes up to 256 bytes. */
 void label_escape(struct slice label, char escaped[ESCAPED_LABEL_SIZE]);
 
+/* Likewise TENANT/SCOPE. False, and nothing is written, for a job that has no scope. */
+bool scope_key_of(const struct job *job, char key[SESSION_KEY_SIZE]);
+
 /* For a job with no session, the start that its tenant's keys share. */
 void session_key_of(const struct job *job, char key[SESSION_KEY_SIZE]);

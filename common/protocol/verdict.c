@@ -1,12 +1,14 @@
 #include "common/protocol/verdict.h"
 
+#include "common/protocol/json_text.h"
+
 #define START_AFRESH "; session.create starts it afresh"
 
 static const struct {
     const char *name;
     enum status status;
     enum problem_code code;
-    const char *message;
+    const char *message, *field;
 } verdicts[] = {
     [VERDICT_NONE] = {"", STATUS_OK},
     [VERDICT_CANCELLED] = {"cancelled", STATUS_CANCELLED},
@@ -22,6 +24,8 @@ static const struct {
     [VERDICT_ALREADY_GONE] = {"already_gone", STATUS_OK},
     [VERDICT_NOT_FOUND] = {"not_found", STATUS_REJECTED, PROBLEM_SESSION_NOT_FOUND,
                            "there is no such session"},
+    [VERDICT_SCOPE_BOUND] = {"scope_bound", STATUS_REJECTED, PROBLEM_SCOPE_BOUND,
+ "the scope was first used in another session, and stays bound to that one", "scope"},
     [VERDICT_SESSION_EXPIRED] = {"session_expired", STATUS_REJECTED, PROBLEM_SESSION_EXPIRED,
                                  "the session was idle for longer than its ttl_ms" START_AFRESH},
     [VERDICT_SESSION_CLOSED] = {"session_closed", STATUS_REJECTED, PROBLEM_SESSION_CLOSED,
@@ -49,9 +53,14 @@ void verdict_apply(enum verdict verdict, struct result *result)
 {
     result->status = verdicts[verdict].status;
     if (verdicts[verdict].code != PROBLEM_NONE)
-        problem_set(&result->problem, verdicts[verdict].code, NULL, "%s", verdicts[verdict].message);
+        problem_set(&result->problem, verdicts[verdict].code, verdicts[verdict].field, "%s", verdicts[verdict].message);
     if (verdict == VERDICT_MAY_HAVE_RUN)
         problem_add_detail(&result->problem, "may_have_run", json_true());
+}
+
+bool job_is_poll(const struct job *job)
+{
+    return job->op->id == OP_ID_process_read && json_int64(job_field(job, "wait_ms"), 0) > 0;
 }
 
 enum verdict verdict_without_session(const struct job *job, enum verdict end)

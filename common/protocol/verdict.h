@@ -12,6 +12,7 @@ enum verdict {
     VERDICT_MAY_HAVE_RUN,
     VERDICT_ALREADY_GONE, /* the job would have ended a session that is not there */
     VERDICT_NOT_FOUND,
+    VERDICT_SCOPE_BOUND,
 
     /* How a session ended, which is also the answer to its later jobs. */
     VERDICT_SESSION_EXPIRED,
@@ -28,6 +29,9 @@ const char *verdict_name(enum verdict verdict);
 enum verdict verdict_from_name(const char *name);
 
 void verdict_apply(enum verdict verdict, struct result *result);
+
+/* Whether it only waits for a process, possibly for long. Such jobs are kept out of the windows. */
+bool job_is_poll(const struct job *job);
 
 /* For a job whose session has no sandbox. `end` is how that ended, if it did. VERDICT_NONE: create it. */
 enum verdict verdict_without_session(const struct job *job, enum verdict end);

@@ -2,14 +2,10 @@
 #include "common/redis/calls.h"
 
 #include "common/base/alloc.h"
-#include "common/base/digest.h"
 #include "common/log/log.h"
 #include "common/protocol/cluster.h"
 #include "common/protocol/json_text.h"
-#include "common/protocol/session_key.h"
 #include "common/redis/store_call.h"
-
-#define PENDING(callback, context) ((struct pending){(void (*)(void))(callback), (context)})
 
 static void decode_answer(const struct pending *pending, const redisReply *answer)
 {
@@ -18,87 +14,6 @@ static void decode_answer(const struct pending *pending, const redisReply *answe
         ((store_answer_fn *)pending->callback)(pending->context, !answer    ? STORE_FAILED
                                                                  : declined ? STORE_NO
                                                                             : STORE_YES);
-}
-
-/* A job with no lane goes to no worker. */
-static const char *lane_of(const struct job *job, enum topic topic)
-{
-    if (!job || job_has_trait(job, OP_ASKS_CLUSTER))
-        return NULL;
-    return job_has_trait(job, OP_CONTROL) ? "control" : topic == TOPIC_BULK ? "bulk" : "interactive";
-}
-
-static const char *if_absent_of(const struct job *job)
-{
-    if (job_has_trait(job, OP_ENDS_SESSION))
-        return "succeed";
-    return job_has_trait(job, OP_STARTS_AFRESH) ? "afresh" : job->may_create ? "create" : "refuse";
-}
-
-static const char *manner_of(const struct job *job)
-{
-    if (job_has_trait(job, OP_KILLS))
-        return "kill";
-    return job_has_trait(job, OP_CONTROL) ? "aside" : job_has_trait(job, OP_RUNS_PROGRAM) ? "program" : NULL;
-}
-
-static void add_number_if(struct command *batch, bool present, int64_t number)
-{
-    if (present)
-        command_add_number(batch, number);
-    else
-        command_add_text(batch, NULL);
-}
-
-int64_t store_batch_add(struct command *batch, const struct admission *admission)
-{
-    const struct job *job = admission->job;
-    AUTO_BUFFER struct buffer record = {0};
-    stored_record_encode(admission->record, &record);
-    int64_t size = (int64_t)(job ? record.size : admission->outcome.size);
-    char fingerprint[SHA256_TEXT_SIZE], session[SESSION_KEY_SIZE] = "";
-    sha256_text(buffer_slice(&record), fingerprint);
-    if (job && job_is_in_session(job))
-        session_key_of(job, session);
-
-    command_add_number(batch, admission->record->source.offset);
-    command_add_number(batch, admission->record->source.timestamp);
-    command_add_text(batch, fingerprint);
-    command_add_number(batch, size);
-    command_add(batch, job ? buffer_slice(&record) : (struct slice){0});
-    command_add(batch, admission->outcome);
-    command_add_text(batch, admission->may_have_run ? verdict_name(VERDICT_MAY_HAVE_RUN) : NULL);
-    command_add_text(batch, lane_of(job, admission->topic));
-    command_add_text(batch, admission->needs);
-    command_add_text(batch, session);
-    command_add_text(batch, session[0] ? if_absent_of(job) : NULL);
-    command_add_text(batch, session[0] ? manner_of(job) : NULL);
-    add_number_if(batch, admission->topic == TOPIC_CONTROL, 1);
-    add_number_if(batch, job && job->deadline_ms != JOB_NO_DEADLINE, job ? job->deadline_ms : 0);
-    add_number_if(batch, job && !session[0], job ? job->max_attempts : 0);
-    return size;
-}
-
-static void decode_window(const struct pending *pending, const redisReply *answer)
-{
-    struct window window = {
-        .jobs = reply_number(reply_at(answer, 0)),
-        .bytes = reply_number(reply_at(answer, 1)),
-        .lowest_unfinished = reply_number(reply_at(answer, 2)),
-    };
-    ((store_window_fn *)pending->callback)(pending->context, answer ? &window : NULL);
-}
-
-void store_admit(struct store *store, const struct settings *settings, const char *partition, bool after_loss,
-                 const struct command *batch, store_window_fn *admitted, void *context)
-{
-    AUTO_COMMAND struct command arguments = {0};
-    command_add_text(&arguments, partition);
-    command_add_number(&arguments, settings->window_jobs);
-    command_add_number(&arguments, settings->window_bytes);
-    command_add_number(&arguments, after_loss ? settings->lease_ms : 0);
-    command_add_all(&arguments, batch);
-    store_call(store, SCRIPT_admit, &arguments, decode_window, PENDING(admitted, context));
 }
 
 static struct taken_job decode_taken_job(const redisReply *row)
@@ -149,6 +64,7 @@ static void decode_answers(const struct pending *pending, const redisReply *answ
         jobs[i] = decode_taken_job(row);
         jobs[i].verdict = verdict_from_name(reply_text(reply_at(row, 3)));
         jobs[i].outcome = reply_slice(reply_at(row, 4));
+        jobs[i].note = reply_text(reply_at(row, 5));
     }
     struct taken taken = {
         .now_ms = reply_number(reply_at(answer, 0)), .jobs = jobs, .job_count = reply_count(rows)};

@@ -17,33 +17,6 @@ enum store_answer {
 
 typedef void store_answer_fn(void *context, enum store_answer answer);
 
-/* Admission, by a dispatcher. */
-
-struct admission {
-    const struct stored_record *record;
-    const struct job *job; /* NULL where the record is refused */
-    struct slice outcome;  /* then its encoded result */
-    enum topic topic;
-    const char *needs; /* words that a worker must offer */
-    bool may_have_run;
-};
-
-/* Adds a record to a batch, in the order of offsets. Returns the bytes that it takes of the window. */
-int64_t store_batch_add(struct command *batch, const struct admission *admission);
-
-struct window {
-    int64_t jobs;
-    int64_t bytes;
-    int64_t lowest_unfinished; /* -1 if there is none */
-};
-
-/* `window` is NULL on failure. */
-typedef void store_window_fn(void *context, const struct window *window);
-
-/* `after_loss` says that Kafka remembers an earlier generation. An empty batch just reads the window. */
-void store_admit(struct store *store, const struct settings *settings, const char *partition, bool after_loss,
-                 const struct command *batch, store_window_fn *admitted, void *context);
-
 /* Taking jobs. */
 
 struct taken_job {
@@ -57,6 +30,7 @@ struct taken_job {
 
     enum verdict verdict; /* for a dispatcher */
     struct slice outcome;
+    const char *note; /* what a cancel found; with no record, the description of a session that has ended */
 };
 
 struct taken {

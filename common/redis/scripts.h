@@ -9,6 +9,7 @@
     SCRIPT(beat)             \
     SCRIPT(leave)            \
     SCRIPT(admit)            \
+    SCRIPT(scout)            \
     SCRIPT(claim)            \
     SCRIPT(take_answers)     \
     SCRIPT(record)           \

@@ -10,6 +10,8 @@ struct pending {
     void *context;
 };
 
+#define PENDING(callback, context) ((struct pending){(void (*)(void))(callback), (context)})
+
 /* `answer` is NULL where the call failed. */
 typedef void store_decode_fn(const struct pending *pending, const redisReply *answer);
 

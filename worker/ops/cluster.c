@@ -1,6 +1,7 @@
 /* session.list and cluster.status, for a worker that is the whole cluster. Otherwise a dispatcher answers
  * them. */
 #include "common/protocol/cluster.h"
+#include "common/protocol/confinement.h"
 #include "common/protocol/json_text.h"
 #include "common/protocol/session_key.h"
 #include "worker/ops/steps.h"
@@ -41,10 +42,15 @@ static enum step_result step_report_status(struct task *task)
 {
     if (!executor_survey(task->executor))
         return task_retry_after(task, SURVEY_RECHECK_MS);
+    const struct settings *settings = task->executor->settings;
     task->result.data = cluster_status_data(json_pack("[o]", executor_describe(task->executor)),
-                                            (size_t)task->executor->settings->max_record_bytes);
+                                            confinement_key(&settings->required_reuse_key, &task->job),
+                                            (size_t)settings->max_record_bytes);
     return STEP_DONE;
 }
 
 step_fn *const session_list_handler[] = {step_list_sessions, NULL};
 step_fn *const cluster_status_handler[] = {step_report_status, NULL};
+
+/* Only a front end knows the jobs that wait, so it answers this itself. */
+step_fn *const cancel_handler[] = {NULL};

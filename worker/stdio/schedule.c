@@ -6,36 +6,26 @@
 
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
-#include "common/base/map.h"
 #include "common/loop/loop.h"
 #include "common/protocol/session_key.h"
-
-#include <sys/queue.h>
+#include "worker/stdio/bindings.h"
+#include "worker/stdio/leases.h"
 
 enum {
     RECHECK_MS = 50, /* while a waiting job has a deadline or lacks room */
 };
 
-/* A session that has jobs, is live, or has ended lately. */
-struct lease {
-    struct map_entry entry;
-    TAILQ_ENTRY(lease) ended_link;
-    char *key;
-    size_t jobs;
-    int64_t epoch; /* 0 while it has no sandbox */
-    struct entry *current;
-    uint64_t blocked_in_pass;
-    enum verdict end;
-    double ended_at_ms;
-};
-
 struct entry {
     TAILQ_ENTRY(entry) link;
     struct job job; /* until it starts */
+    struct source source;
+    struct buffer tag;
     unsigned traits;
+    bool is_poll;
     size_t weight;
     double added_at_ms;
     struct lease *lease;
+    int64_t epoch;
     struct task *task;
 };
 
@@ -46,62 +36,26 @@ struct schedule {
     void *context;
 
     TAILQ_HEAD(, entry) entries;
-    struct map leases;
-    TAILQ_HEAD(, lease) ended; /* oldest first */
+    struct leases leases;
+    struct bindings bindings;
     struct trigger *pass;
     struct trigger *recheck;
     uint64_t pass_number;
-    int64_t last_epoch;
-    int64_t sessions_live;
 };
-
-static void forget_if_unused(struct schedule *schedule, struct lease *lease)
-{
-    if (lease->jobs > 0 || lease->epoch != 0 || lease->end != VERDICT_NONE)
-        return;
-    map_remove(&schedule->leases, &lease->entry);
-    free(lease->key);
-    free(lease);
-}
-
-static void set_end(struct schedule *schedule, struct lease *lease, enum verdict end)
-{
-    if (lease->end != VERDICT_NONE)
-        TAILQ_REMOVE(&schedule->ended, lease, ended_link);
-    lease->end = end;
-    lease->ended_at_ms = clock_monotonic_ms();
-    if (end != VERDICT_NONE)
-        TAILQ_INSERT_TAIL(&schedule->ended, lease, ended_link);
-}
 
 static void end_lease(struct schedule *schedule, struct lease *lease, enum verdict end)
 {
-    schedule->sessions_live -= lease->epoch != 0;
-    lease->epoch = 0;
-    if (end != VERDICT_NONE)
-        set_end(schedule, lease, end);
+    lease_end(&schedule->leases, lease, end);
     trigger_soon(schedule->pass);
-}
-
-static void forget_old_ends(struct schedule *schedule, double now_ms)
-{
-    for (struct lease *lease = TAILQ_FIRST(&schedule->ended), *next; lease; lease = next) {
-        if (now_ms - lease->ended_at_ms < (double)SESSION_END_KEPT_MS)
-            break;
-        next = TAILQ_NEXT(lease, ended_link);
-        set_end(schedule, lease, VERDICT_NONE);
-        forget_if_unused(schedule, lease);
-    }
 }
 
 static void remove_entry(struct schedule *schedule, struct entry *entry)
 {
     TAILQ_REMOVE(&schedule->entries, entry, link);
-    if (entry->lease) {
-        entry->lease->jobs--;
-        forget_if_unused(schedule, entry->lease);
-    }
+    if (entry->lease)
+        lease_drop_job(&schedule->leases, entry->lease);
     job_release(&entry->job);
+    buffer_release(&entry->tag);
     free(entry);
 }
 
@@ -109,8 +63,13 @@ static void refuse(struct schedule *schedule, struct entry *entry, enum verdict 
 {
     AUTO_RESULT struct result result = {.queue_ms = clock_monotonic_ms() - entry->added_at_ms};
     verdict_apply(verdict, &result);
-    schedule->answer(schedule->context, &entry->job, &result, entry->weight);
+    schedule->answer(schedule->context, &(struct answer){&entry->job, &result, entry->weight, 0});
     remove_entry(schedule, entry);
+}
+
+static bool runs_aside(const struct entry *entry)
+{
+    return entry->lease->epoch != 0 && (entry->traits & OP_CONTROL) && !(entry->traits & OP_ENDS_SESSION);
 }
 
 static void start(struct schedule *schedule, struct entry *entry, double now_ms)
@@ -119,14 +78,14 @@ static void start(struct schedule *schedule, struct entry *entry, double now_ms)
     struct ticket ticket = {.attempt = 1, .queue_ms = now_ms - entry->added_at_ms, .handle = entry};
     if (lease) {
         ticket.opens_session = lease->epoch == 0;
-        ticket.is_aside = lease->current != NULL;
-        if (ticket.opens_session) {
-            lease->epoch = ++schedule->last_epoch;
-            schedule->sessions_live++;
-        }
-        if (!ticket.is_aside)
+        ticket.is_aside = runs_aside(entry);
+        if (ticket.opens_session)
+            lease_begin(&schedule->leases, lease);
+        if (ticket.is_aside)
+            lease->asides++;
+        else
             lease->current = entry;
-        ticket.epoch = lease->epoch;
+        ticket.epoch = entry->epoch = lease->epoch;
     }
     entry->task = executor_start(schedule->executor, &entry->job, &ticket);
 }
@@ -138,8 +97,10 @@ static bool has_its_turn(const struct schedule *schedule, const struct entry *en
         return true;
     if (lease->blocked_in_pass == schedule->pass_number)
         return false;
-    bool runs_aside = (entry->traits & OP_CONTROL) && !(entry->traits & OP_ENDS_SESSION);
-    return !lease->current || (runs_aside && (lease->current->traits & OP_RUNS_PROGRAM));
+    if (lease->current)
+        return runs_aside(entry) && (lease->current->traits & OP_RUNS_PROGRAM);
+    bool destroys = (entry->traits & OP_ENDS_SESSION) && !(entry->traits & OP_KILLS);
+    return !destroys || lease->asides == 0;
 }
 
 /* Returns false if the job has to wait. */
@@ -149,8 +110,7 @@ static bool try_to_start(struct schedule *schedule, struct entry *entry, double 
         return false;
     if (entry->lease && entry->lease->epoch == 0) {
         enum verdict verdict = verdict_without_session(&entry->job, entry->lease->end);
-        bool lacks_room =
-            verdict == VERDICT_NONE && schedule->sessions_live >= schedule->settings->max_sessions;
+        bool lacks_room = verdict == VERDICT_NONE && schedule->leases.live >= schedule->settings->max_sessions;
         if (lacks_room && now_ms - entry->added_at_ms < (double)schedule->settings->placement_wait_ms) {
             trigger_after(schedule->recheck, RECHECK_MS);
             return false;
@@ -162,7 +122,13 @@ static bool try_to_start(struct schedule *schedule, struct entry *entry, double 
     }
     if (!(entry->traits & OP_CONTROL) && executor_free_slots(schedule->executor) == 0)
         return false;
-    start(schedule, entry, now_ms);
+
+    char scope[SESSION_KEY_SIZE];
+    if (entry->lease && scope_key_of(&entry->job, scope) &&
+        !bindings_use(&schedule->bindings, scope, entry->lease->key, now_ms))
+        refuse(schedule, entry, VERDICT_SCOPE_BOUND);
+    else
+        start(schedule, entry, now_ms);
     return true;
 }
 
@@ -172,7 +138,8 @@ static void run_pass(void *context)
     double now_ms = clock_monotonic_ms();
     int64_t wall_ms = clock_wall_ms();
     schedule->pass_number++;
-    forget_old_ends(schedule, now_ms);
+    leases_forget_old_ends(&schedule->leases, now_ms);
+    bindings_review(&schedule->bindings, &schedule->leases.by_key, now_ms);
 
     for (struct entry *entry = TAILQ_FIRST(&schedule->entries), *next; entry; entry = next) {
         next = TAILQ_NEXT(entry, link);
@@ -199,11 +166,14 @@ static void on_finished(void *context, void *handle, const struct job *job, cons
     if (lease && lease->current == entry) {
         lease->current = NULL;
         if (session->description)
-            set_end(schedule, lease, VERDICT_NONE);
+            lease_set_end(&schedule->leases, lease, VERDICT_NONE);
         else
             end_lease(schedule, lease, session->end);
+    } else if (lease) {
+        lease->asides--;
     }
-    schedule->answer(schedule->context, job, result, entry->weight);
+    struct answer answer = {job, result, entry->weight, session->awaits_delivery ? entry->epoch : 0};
+    schedule->answer(schedule->context, &answer);
     remove_entry(schedule, entry);
     trigger_soon(schedule->pass);
 }
@@ -211,7 +181,7 @@ static void on_finished(void *context, void *handle, const struct job *job, cons
 static void on_session_due(void *context, const char *key, int64_t epoch)
 {
     struct schedule *schedule = context;
-    struct lease *lease = map_find(&schedule->leases, key);
+    struct lease *lease = map_find(&schedule->leases.by_key, key);
     if (lease && lease->jobs == 0) {
         executor_drop_session(schedule->executor, key, epoch, VERDICT_SESSION_EXPIRED);
         end_lease(schedule, lease, VERDICT_SESSION_EXPIRED);
@@ -221,9 +191,15 @@ static void on_session_due(void *context, const char *key, int64_t epoch)
 static void on_session_lost(void *context, const char *key, UNUSED int64_t epoch)
 {
     struct schedule *schedule = context;
-    struct lease *lease = map_find(&schedule->leases, key);
+    struct lease *lease = map_find(&schedule->leases.by_key, key);
     if (lease && !lease->current)
         end_lease(schedule, lease, VERDICT_SESSION_LOST);
+}
+
+static void on_room_freed(void *context)
+{
+    struct schedule *schedule = context;
+    trigger_soon(schedule->pass);
 }
 
 struct schedule *schedule_new(struct event_base *base, const struct settings *settings,
@@ -233,12 +209,14 @@ struct schedule *schedule_new(struct event_base *base, const struct settings *se
         .finished = on_finished,
         .session_due = on_session_due,
         .session_lost = on_session_lost,
+        .room_freed = on_room_freed,
     };
     struct schedule *schedule = NEW(struct schedule);
     *schedule =
         (struct schedule){.settings = settings, .executor = executor, .answer = answer, .context = context};
     TAILQ_INIT(&schedule->entries);
-    TAILQ_INIT(&schedule->ended);
+    leases_init(&schedule->leases);
+    bindings_init(&schedule->bindings);
     schedule->pass = trigger_new(base, run_pass, schedule);
     schedule->recheck = trigger_new(base, run_pass, schedule);
     executor_set_hooks(executor, &hooks, schedule);
@@ -253,50 +231,57 @@ void schedule_destroy(struct schedule *schedule)
         next = TAILQ_NEXT(entry, link);
         remove_entry(schedule, entry);
     }
-    for (struct lease *lease; (lease = map_any(&schedule->leases));) {
-        lease->epoch = 0;
-        set_end(schedule, lease, VERDICT_NONE);
-        forget_if_unused(schedule, lease);
-    }
+    leases_release(&schedule->leases);
+    bindings_release(&schedule->bindings);
     trigger_destroy(schedule->pass);
     trigger_destroy(schedule->recheck);
     free(schedule);
 }
 
-/* Of one session, or of all if `lease` is NULL. Returns whether there was any. */
-static bool cancel_entries(struct schedule *schedule, const struct lease *lease, bool running)
+typedef bool entry_test_fn(const struct entry *entry, const void *context);
+
+static struct cancel_tally cancel_entries(struct schedule *schedule, entry_test_fn *test, const void *context)
 {
-    bool found = false;
+    struct cancel_tally tally = {0};
     for (struct entry *entry = TAILQ_FIRST(&schedule->entries), *next; entry; entry = next) {
         next = TAILQ_NEXT(entry, link);
-        if (lease && (entry->lease != lease || (entry->traits & OP_KILLS)))
+        if (!test(entry, context))
             continue;
-        found = true;
-        if (!entry->task)
-            refuse(schedule, entry, VERDICT_CANCELLED);
-        else if (running)
+        if (entry->task) {
+            tally.running++;
             executor_cancel(entry->task);
+        } else {
+            tally.queued++;
+            refuse(schedule, entry, VERDICT_CANCELLED);
+        }
     }
-    return found;
+    trigger_soon(schedule->pass);
+    return tally;
 }
 
-void schedule_cancel(struct schedule *schedule, bool running)
+static bool is_target_of(const struct entry *entry, const void *cancel)
 {
-    cancel_entries(schedule, NULL, running);
+    return cancel_matches(cancel, entry->tag.data, &entry->source);
 }
 
-static struct lease *lease_for(struct schedule *schedule, const struct job *job)
+struct cancel_tally schedule_cancel(struct schedule *schedule, const struct cancel *cancel)
 {
-    char key[SESSION_KEY_SIZE];
-    session_key_of(job, key);
-    struct lease *lease = map_find(&schedule->leases, key);
-    if (!lease) {
-        lease = NEW(struct lease);
-        lease->key = alloc_string(key);
-        alloc_require(map_insert(&schedule->leases, &lease->entry, lease->key, lease));
-    }
-    lease->jobs++;
-    return lease;
+    return cancel_entries(schedule, is_target_of, cancel);
+}
+
+static bool may_be_stopped(const struct entry *entry, const void *running)
+{
+    return *(const bool *)running || !entry->task || entry->is_poll;
+}
+
+void schedule_cancel_all(struct schedule *schedule, bool running)
+{
+    cancel_entries(schedule, may_be_stopped, &running);
+}
+
+static bool is_killed_with(const struct entry *entry, const void *lease)
+{
+    return entry->lease == lease && !(entry->traits & OP_KILLS);
 }
 
 void schedule_add(struct schedule *schedule, struct job *job, size_t weight)
@@ -307,16 +292,23 @@ void schedule_add(struct schedule *schedule, struct job *job, size_t weight)
 
     struct entry *entry = NEW(struct entry);
     *entry = (struct entry){
+        .source = job->source,
         .traits = job->op->traits,
+        .is_poll = job_is_poll(job),
         .weight = weight,
         .added_at_ms = clock_monotonic_ms(),
-        .lease = job_is_in_session(job) ? lease_for(schedule, job) : NULL,
+        .lease = job_is_in_session(job) ? lease_for_job(&schedule->leases, job) : NULL,
     };
+    cancel_append_tag(&entry->tag, job);
+    alloc_require(!entry->tag.failed);
     entry->job = TAKE_AND_LEAVE(*job, (struct job){0});
     TAILQ_INSERT_TAIL(&schedule->entries, entry, link);
 
     struct lease *lease = entry->lease;
-    if (lease && (entry->traits & OP_KILLS) && cancel_entries(schedule, lease, true) && lease->epoch == 0)
-        set_end(schedule, lease, VERDICT_SESSION_CLOSED);
+    if (lease && (entry->traits & OP_KILLS)) {
+        struct cancel_tally tally = cancel_entries(schedule, is_killed_with, lease);
+        if (tally.running + tally.queued > 0 && lease->epoch == 0)
+            lease_set_end(&schedule->leases, lease, VERDICT_SESSION_CLOSED);
+    }
     trigger_soon(schedule->pass);
 }

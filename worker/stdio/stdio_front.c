@@ -1,209 +1,210 @@
 /*
- * The standard streams may be shared with a shell, so their blocking mode is left alone. They are read or
- * written once each time they are ready, and in amounts that cannot block. epoll refuses regular files, which
- * are always ready, so a timer stands in for it there.
+ * A window of jobs is in the schedule. Lines past it wait in the backlog, but for a cancel, which has its effect as
+ * it is read. Reading stops when the backlog is full, or too much output is unwritten.
  */
 #include "worker/stdio/stdio_front.h"
 
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
-#include "common/loop/loop.h"
+#include "common/protocol/confinement.h"
+#include "common/protocol/session_key.h"
 #include "worker/executor/events.h"
+#include "worker/stdio/backlog.h"
 #include "worker/stdio/schedule.h"
+#include "worker/stdio/streams.h"
 
-#include <event2/buffer.h>
-#include <limits.h>
-#include <poll.h>
 #include <signal.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 
 enum {
     WINDOW_JOBS = 1024,
     WINDOW_BYTES = 32 << 20,
+    MAX_POLLS = 8192, /* more than these fill the window like any other job */
+    MAX_BACKLOG_BYTES = 16 << 20,
     MAX_UNWRITTEN_BYTES = 8 << 20,
-    READ_BYTES = 65536,
+    ROOMY_UNWRITTEN_BYTES = 1 << 20,
+    SETTLING_RECHECK_MS = 10,
+};
+
+/* A result whose session waits to hear that it is written. */
+struct receipt {
+    STAILQ_ENTRY(receipt) link;
+    uint64_t end; /* of its line in the output */
+    int64_t epoch;
+    char key[SESSION_KEY_SIZE];
 };
 
 struct stdio_front {
     struct event_base *base;
     const struct settings *settings;
+    struct executor *executor;
     struct schedule *schedule;
-
-    struct event *readable, *writable, *reader_gone;
-    struct buffer input; /* read, and not yet taken as jobs */
-    size_t searched;     /* of `input`, known to hold no newline */
-    bool skipping;       /* the rest of a line that was too long */
-    bool input_ended;
-    int64_t line_index;
+    struct streams streams;
+    struct backlog backlog;
+    STAILQ_HEAD(, receipt) receipts;
     struct trigger *advance;
 
-    struct evbuffer *output;
-    size_t unfinished_jobs, unfinished_bytes;
+    int64_t line_index;
+    size_t unfinished_jobs, unfinished_bytes, polls;
     int signals_seen;
-    int failure;
-    struct error *error;
 };
-
-static bool can_poll(int fd)
-{
-    struct stat status;
-    return fstat(fd, &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode) || isatty(fd));
-}
-
-static struct event *event_for(struct stdio_front *front, int fd, short what, event_callback_fn callback)
-{
-    bool polled = can_poll(fd);
-    return alloc_checked(
-        event_new(front->base, polled ? fd : -1, (short)(polled ? what : 0), callback, front));
-}
-
-static void await(struct event *event)
-{
-    event_add(event, event_get_fd(event) < 0 ? &(struct timeval){0} : NULL);
-}
-
-static void fail(struct stdio_front *front, const char *what)
-{
-    front->failure = error_errno(front->error, "%s", what);
-    event_base_loopbreak(front->base);
-}
 
 static void write_result(struct stdio_front *front, const struct job *job, const struct result *result)
 {
     AUTO_BUFFER struct buffer text = {0};
     struct error error;
     size_t room = result_room((size_t)front->settings->max_record_bytes);
-    bool rendered = result_render(job, result, room, &text, &error) == 0;
-    alloc_require(rendered && evbuffer_add(front->output, text.data, text.size) == 0 &&
-                  evbuffer_add(front->output, "\n", 1) == 0);
-    await(front->writable);
+    alloc_require(result_render(job, result, room, &text, &error) == 0);
+    streams_write_line(&front->streams, buffer_slice(&text));
 }
 
-static void on_answer(void *context, const struct job *job, const struct result *result, size_t weight)
+static void on_answer(void *context, const struct answer *answer)
 {
     struct stdio_front *front = context;
-    write_result(front, job, result);
+    write_result(front, answer->job, answer->result);
+    if (answer->awaiting_epoch) {
+        struct receipt *receipt = NEW(struct receipt);
+        *receipt = (struct receipt){.end = front->streams.queued, .epoch = answer->awaiting_epoch};
+        session_key_of(answer->job, receipt->key);
+        STAILQ_INSERT_TAIL(&front->receipts, receipt, link);
+    }
     front->unfinished_jobs--;
-    front->unfinished_bytes -= weight;
+    front->unfinished_bytes -= answer->weight;
+    front->polls -= job_is_poll(answer->job);
     trigger_soon(front->advance);
 }
 
-static bool has_room_for_events(void *context)
+/* With `all`, also those that will never be written. */
+static void settle_receipts(struct stdio_front *front, bool all)
 {
-    const struct stdio_front *front = context;
-    return evbuffer_get_length(front->output) < MAX_UNWRITTEN_BYTES / 8;
+    while (!STAILQ_EMPTY(&front->receipts)) {
+        bool is_written = STAILQ_FIRST(&front->receipts)->end <= front->streams.written;
+        if (!is_written && !all)
+            break;
+        AUTO_FREE struct receipt *receipt = STAILQ_FIRST(&front->receipts);
+        STAILQ_REMOVE_HEAD(&front->receipts, link);
+        executor_settle(front->executor, receipt->key, receipt->epoch, is_written);
+    }
+}
+
+static uint64_t unwritten(const struct stdio_front *front)
+{
+    return front->streams.queued - front->streams.written;
+}
+
+static bool has_room_for_events(void *front)
+{
+    return unwritten(front) < ROOMY_UNWRITTEN_BYTES;
 }
 
 static void write_event(void *context, const struct event_record *record)
 {
     struct stdio_front *front = context;
-    alloc_require(evbuffer_add(front->output, record->value.data, record->value.size) == 0 &&
-                  evbuffer_add(front->output, "\n", 1) == 0);
-    await(front->writable);
+    streams_write_line(&front->streams, record->value);
 }
 
-static void take_job(struct stdio_front *front, struct slice line)
+static bool parse_line(void *context, const struct line *line, struct job *job, struct problem *problem)
 {
-    struct source source = {.topic = "stdio", .offset = front->line_index++, .timestamp = clock_wall_ms()};
-    AUTO_JOB struct job job;
-    AUTO_RESULT struct result refusal = {0};
-    if (!job_parse(line, &source, (size_t)front->settings->max_record_bytes, &job, &refusal.problem)) {
-        write_result(front, &job, &refusal);
+    const struct settings *settings = ((struct stdio_front *)context)->settings;
+    struct source source = line_source(line);
+    return job_parse(line->text, &source, (size_t)settings->max_record_bytes, job, problem) &&
+           confinement_allows(&settings->required_reuse_key, job, problem);
+}
+
+static void carry_out_cancel(struct stdio_front *front, const struct job *job, struct result *result)
+{
+    if (job->deadline_ms != JOB_NO_DEADLINE && job->deadline_ms <= clock_wall_ms()) {
+        verdict_apply(VERDICT_PAST_DEADLINE, result);
         return;
     }
-    front->unfinished_jobs++;
-    front->unfinished_bytes += line.size;
-    schedule_add(front->schedule, &job, line.size);
+    AUTO_CANCEL struct cancel cancel;
+    cancel_read(job, &cancel);
+    alloc_require(!cancel.pattern.failed);
+    struct cancel_tally tally = schedule_cancel(front->schedule, &cancel);
+    tally.queued += backlog_cancel(&front->backlog, &cancel, parse_line, front);
+    cancel_report(&tally, result);
 }
 
-static bool has_room(const struct stdio_front *front)
+static void take_job(struct stdio_front *front, const struct line *line)
 {
-    return front->unfinished_jobs < WINDOW_JOBS && front->unfinished_bytes < WINDOW_BYTES &&
-           evbuffer_get_length(front->output) < MAX_UNWRITTEN_BYTES;
-}
-
-/* Returns whether it stopped for want of input. */
-static bool take_lines(struct stdio_front *front)
-{
-    struct slice left = buffer_slice(&front->input);
-    while (has_room(front)) {
-        const char *newline = memchr(left.data + front->searched, '\n', left.size - front->searched);
-        bool too_long = left.size > (size_t)front->settings->max_record_bytes;
-        if (!newline && (left.size == 0 || !(too_long || front->input_ended))) {
-            front->searched = left.size;
-            break;
-        }
-        struct slice line = {left.data, newline ? (size_t)(newline - left.data) : left.size};
-        if (!front->skipping)
-            take_job(front, line);
-        front->skipping = !newline;
-        front->searched = 0;
-        size_t taken = line.size + (newline != NULL);
-        left = (struct slice){left.data + taken, left.size - taken};
+    AUTO_JOB struct job job;
+    AUTO_RESULT struct result result = {0};
+    bool is_good = parse_line(front, line, &job, &result.problem);
+    if (is_good && line->is_cancelled) {
+        result.queue_ms = source_age_ms(&job.source, clock_wall_ms());
+        verdict_apply(VERDICT_CANCELLED, &result);
+    } else if (is_good && job.op->id == OP_ID_cancel) {
+        carry_out_cancel(front, &job, &result);
+    } else if (is_good) {
+        front->unfinished_jobs++;
+        front->unfinished_bytes += line->text.size;
+        front->polls += job_is_poll(&job);
+        schedule_add(front->schedule, &job, line->text.size);
+        return;
     }
-    buffer_drop_front(&front->input, front->input.size - left.size);
-    return has_room(front);
+    write_result(front, &job, &result);
+}
+
+static bool is_cancel(struct stdio_front *front, const struct line *line)
+{
+    /* No other line is worth parsing twice. A name with an escape in it has a backslash. */
+    const struct slice text = line->text;
+    if (!memmem(text.data, text.size, "\"cancel\"", 8) && !memmem(text.data, text.size, "\\u00", 4))
+        return false;
+    AUTO_JOB struct job job;
+    AUTO_PROBLEM struct problem ignored = {0};
+    return parse_line(front, line, &job, &ignored) && job.op->id == OP_ID_cancel;
+}
+
+static bool window_has_room(const struct stdio_front *front)
+{
+    return front->unfinished_jobs - MIN(front->polls, MAX_POLLS) < WINDOW_JOBS &&
+           front->unfinished_bytes < WINDOW_BYTES;
+}
+
+/* Returns false if there is no line to take. */
+static bool take_line(struct stdio_front *front)
+{
+    struct line *waited = backlog_take(&front->backlog, window_has_room(front));
+    if (waited) {
+        take_job(front, waited);
+        line_destroy(waited);
+        return true;
+    }
+    if (front->backlog.bytes >= MAX_BACKLOG_BYTES)
+        return false;
+    struct slice text = streams_read_line(&front->streams, (size_t)front->settings->max_record_bytes);
+    if (!text.data)
+        return false;
+    struct line line = {.index = front->line_index++, .read_at_ms = clock_wall_ms(), .text = text};
+    if (window_has_room(front) || is_cancel(front, &line))
+        take_job(front, &line);
+    else
+        backlog_add(&front->backlog, &line);
+    return true;
 }
 
 static void advance(void *context)
 {
     struct stdio_front *front = context;
-    if (take_lines(front) && !front->input_ended)
-        await(front->readable);
-    if (front->input_ended && front->input.size == 0 && front->unfinished_jobs == 0 &&
-        evbuffer_get_length(front->output) == 0)
-        event_base_loopbreak(front->base);
-}
-
-static void on_readable(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
-{
-    struct stdio_front *front = context;
-    ssize_t got = read(STDIN_FILENO, alloc_checked(buffer_reserve(&front->input, READ_BYTES)), READ_BYTES);
-    if (got < 0 && errno != EINTR && errno != EAGAIN) {
-        fail(front, "cannot read jobs");
+    settle_receipts(front, false);
+    while (unwritten(front) < MAX_UNWRITTEN_BYTES && take_line(front))
+        ;
+    if (!streams_are_drained(&front->streams) || front->unfinished_jobs > 0)
         return;
-    }
-    buffer_resize(&front->input, front->input.size + (size_t)MAX(got, 0));
-    front->input_ended = got == 0;
-    advance(front);
-}
-
-static void on_writable(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
-{
-    struct stdio_front *front = context;
-    struct pollfd ready = {.fd = STDOUT_FILENO, .events = POLLOUT};
-    do {
-        if (evbuffer_write_atmost(front->output, STDOUT_FILENO, PIPE_BUF) < 0 && errno != EINTR &&
-            errno != EAGAIN) {
-            fail(front, "cannot write results");
-            return;
-        }
-    } while (evbuffer_get_length(front->output) > 0 && poll(&ready, 1, 0) == 1);
-    if (evbuffer_get_length(front->output) > 0)
-        await(front->writable);
-    advance(front);
-}
-
-static void on_reader_gone(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
-{
-    struct stdio_front *front = context;
-    struct pollfd state = {.fd = STDOUT_FILENO};
-    if (poll(&state, 1, 0) == 1 && (state.revents & (POLLERR | POLLHUP))) {
-        errno = EPIPE;
-        fail(front, "cannot write results");
-    }
+    if (executor_is_settling(front->executor))
+        trigger_after(front->advance, SETTLING_RECHECK_MS);
+    else
+        event_base_loopbreak(front->base);
 }
 
 /* The first signal lets running jobs finish; the second does not. */
 static void on_signal(void *context)
 {
     struct stdio_front *front = context;
-    event_del(front->readable);
-    front->input_ended = true;
-    front->searched = 0;
-    buffer_release(&front->input);
-    schedule_cancel(front->schedule, ++front->signals_seen > 1);
+    streams_stop_reading(&front->streams);
+    backlog_clear(&front->backlog);
+    schedule_cancel_all(front->schedule, ++front->signals_seen > 1);
     advance(front);
 }
 
@@ -214,31 +215,25 @@ int stdio_front_run(struct event_base *base, const struct settings *settings, st
     if (executor_check_health(executor, error) < 0)
         return -error->number;
 
-    struct stdio_front front = {.base = base, .settings = settings, .error = error};
+    struct stdio_front front = {.base = base, .settings = settings, .executor = executor};
     front.schedule = schedule_new(base, settings, executor, on_answer, &front);
-    front.output = alloc_checked(evbuffer_new());
     front.advance = trigger_new(base, advance, &front);
-    front.readable = event_for(&front, STDIN_FILENO, EV_READ, on_readable);
-    front.writable = event_for(&front, STDOUT_FILENO, EV_WRITE, on_writable);
-    /* A pipe whose reader has gone polls as an error, which libevent reports as readable. */
-    front.reader_gone = event_for(&front, STDOUT_FILENO, EV_READ, on_reader_gone);
+    STAILQ_INIT(&front.receipts);
+    backlog_init(&front.backlog);
+    streams_open(&front.streams, base, advance, &front, error);
+    events_set_sink(executor, &(struct event_sink){has_room_for_events, write_event, !settings->events}, &front);
     struct trigger *terminated = trigger_new_signal(base, SIGTERM, on_signal, &front);
     struct trigger *interrupted = trigger_new_signal(base, SIGINT, on_signal, &front);
 
-    events_set_sink(executor, &(struct event_sink){has_room_for_events, write_event, !settings->events}, &front);
-    await(front.reader_gone);
-    await(front.readable);
     event_base_dispatch(base);
 
-    events_set_sink(executor, NULL, NULL);
     trigger_destroy(interrupted);
     trigger_destroy(terminated);
-    event_free(front.reader_gone);
-    event_free(front.writable);
-    event_free(front.readable);
+    events_set_sink(executor, NULL, NULL);
+    settle_receipts(&front, true);
+    streams_close(&front.streams);
+    backlog_clear(&front.backlog);
     trigger_destroy(front.advance);
-    evbuffer_free(front.output);
-    buffer_release(&front.input);
     schedule_destroy(front.schedule);
-    return front.failure;
+    return front.streams.failure;
 }

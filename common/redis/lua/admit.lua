@@ -1,29 +1,18 @@
--- Admits the next records of one partition, and answers {unfinished jobs, their bytes, the lowest unfinished
--- offset or -1}. With no records it only answers.
+-- Admits the next records of one partition, and answers with report_window(). With no records it only answers.
 --
 -- A record below the partition's `next` mark is a replay, so no key outlives its job.
 
-local name, max_jobs, max_bytes, settle_ms = next_text(), next_number(), next_number(), next_number()
-local partition_key, open_key = prefix .. 'partition:' .. name, prefix .. 'open:' .. name
+local MAX_POLLS = 8192 -- more than these fill the window like any other job
 
-local RECORD_FIELDS = {
-    'offset', 'timestamp', 'fingerprint', 'size', 'record', 'outcome', 'verdict',
-    'lane', 'needs', 'session', 'if_absent', 'manner', 'urgent', 'deadline', 'max_attempts',
-}
-local STORED_FIELDS = {
-    'size', 'record', 'outcome', 'recorded', 'verdict', 'lane', 'needs', 'session', 'if_absent', 'manner',
-    'deadline', 'max_attempts', 'partition', 'admitted_at',
-}
-
-local function next_job()
-    local job = {}
-    for _, field in ipairs(RECORD_FIELDS) do
-        job[field] = next_optional()
-    end
-    job.offset, job.timestamp = tonumber(job.offset), tonumber(job.timestamp)
-    job.needs = job.needs or ''
-    job.recorded = job.outcome and 1
-    return job
+local settle_ms = next_number()
+local restored = next_list(function() return { pattern = next_text(), limit = next_number() } end)
+local cancels = next_list(function()
+    return { offset = next_number(), pattern = next_text(), only_in = next_optional() }
+end)
+local ends = {}
+for _ = 1, next_number() do
+    local name = next_text()
+    ends[name] = next_number()
 end
 
 -- A re-created topic reuses offsets. No replay can be newer than all that was admitted, or differ from the
@@ -33,64 +22,29 @@ local function is_from_new_topic(marks, job)
         (job.offset == marks.first and job.fingerprint ~= marks.first_fingerprint))
 end
 
-local function store(job)
-    job.number = string.format('%d', call('HINCRBY', meta_key, 'number', 1))
-    job.key, job.partition, job.admitted_at = job_key(job.number), name, now()
-    local fields = {}
-    for _, field in ipairs(STORED_FIELDS) do
-        if job[field] then
-            fields[#fields + 1] = field
-            fields[#fields + 1] = job[field]
-        end
-    end
-    call('HSET', job.key, unpack(fields))
-    call('ZADD', open_key, job.offset, job.number)
-end
-
--- An earlier session.kill is left to give its own answer.
-local function cancel_jobs_of(session)
-    local numbers = call('ZRANGE', waiting_key(session.name), 0, -1)
-    if session.current then
-        table.insert(numbers, 1, session.current)
-    end
-    for _, number in ipairs(numbers) do
-        local job = load_job(number)
-        if job.manner ~= 'kill' and job.holder then
-            set_field(job, 'cancelled', 1)
-            call('SADD', cancels_key(job.holder), number)
-            wake(job.holder)
-        elseif job.manner ~= 'kill' then
-            hand_to_dispatchers(job, 'cancelled')
-            drop_from_line(session, job)
-            if not session.live then
-                remember_end(session.name, 'session_closed')
-            end
-        end
-    end
+-- Behind the job that is making or ending the session and those that have come here before it, ahead of the rest.
+local function urgent_rank(session, job)
+    local first = tonumber(session.current or first_of(job.queue))
+    local last = call('ZREVRANGEBYSCORE', job.queue, string.format('(%d', first + 1), first, 'WITHSCORES', 'LIMIT', 0, 1)
+    return (tonumber(last[2]) or first) + 2 ^ -16
 end
 
 local function route_to_session(job)
     local session = load_session(job.session)
     if job.manner == 'kill' then
         cancel_jobs_of(session)
-    end
-    local current = job.urgent and job.manner == 'aside' and session.current and load_job(session.current)
-    if current and session.live and current.if_absent ~= 'afresh' and current.if_absent ~= 'succeed' then
-        return deliver(session, job)
+    elseif job.urgent and may_run_aside(session, job) then
+        return deliver_aside(session, job)
     end
     move_to_queue(job, waiting_key(session.name))
-    if current then
-        -- It waits only for the job that is making or ending the session.
-        call('ZADD', job.queue, current.number, job.number)
+    if job.urgent and is_aside(job) then
+        call('ZADD', job.queue, urgent_rank(session, job), job.number)
     end
     advance(session)
 end
 
 local function route(job, offered)
-    if job.verdict == 'may_have_run' and not load_session(job.session).owner then
-        -- Unless a worker asserts it, the next job must not find an empty session and take it for its own.
-        remember_end(job.session, 'session_lost')
-    end
+    note_doubt(job)
     if not job.verdict and is_past_deadline(job) then
         return hand_to_dispatchers(job, 'past_deadline')
     elseif is_settled(job) then
@@ -105,12 +59,37 @@ local function route(job, offered)
     end
 end
 
-local function load_marks()
-    local marks = load_hash(partition_key, { 'next', 'newest', 'first', 'first_fingerprint', 'bytes' })
-    for _, field in ipairs({ 'next', 'newest', 'first', 'bytes' }) do
-        marks[field] = tonumber(marks[field]) or 0
+local function has_room_for_poll()
+    local count, bytes = size_beside()
+    return count < MAX_POLLS and bytes < max_bytes
+end
+
+local function admit(marks, job, offered)
+    if marks.vetoes then
+        local number, was_answered = find_veto(marks.vetoes, job)
+        if was_answered then
+            return
+        end
+        job.verdict = job.verdict or (number and 'cancelled')
     end
-    return marks
+    if job.manner == 'poll' and has_room_for_poll() then
+        store_beside(marks, job)
+    else
+        marks.bytes = marks.bytes + job.size
+        store(job, partition)
+    end
+    route(job, offered)
+end
+
+-- The old topic's jobs still run, but no longer count towards this partition, and its vetoes are void.
+local function start_afresh(marks, job)
+    if marks.first_fingerprint then
+        call('DEL', open_key(partition))
+        clear_beside()
+        clear_vetoes(load_vetoes(partition))
+    end
+    marks.next, marks.newest, marks.bytes = 0, job.timestamp, 0
+    marks.first, marks.first_fingerprint = job.offset, job.fingerprint
 end
 
 local function admit_all(marks)
@@ -119,41 +98,46 @@ local function admit_all(marks)
     if settle_ms > 0 then
         call('HSETNX', meta_key, 'settles_at', call('HGET', meta_key, 'born_at') + settle_ms)
     end
-    local offered = {}
+    marks.vetoes = marks.latest_veto and load_vetoes(partition)
+    local offered, fresh_cancels, cancel_at = {}, {}, {}
+    for _, cancel in ipairs(cancels) do
+        cancel_at[cancel.offset] = cancel
+    end
     while has_more() do
         local job = next_job()
         if not marks.first_fingerprint or is_from_new_topic(marks, job) then
-            -- The old topic's jobs still run, but no longer count towards this partition.
-            call('DEL', open_key)
-            marks.next, marks.newest, marks.bytes = 0, job.timestamp, 0
-            marks.first, marks.first_fingerprint = job.offset, job.fingerprint
+            start_afresh(marks, job)
         end
         if job.offset >= marks.next then
             marks.next, marks.newest = job.offset + 1, math.max(marks.newest, job.timestamp)
-            marks.bytes = marks.bytes + job.size
-            store(job)
-            route(job, offered)
+            admit(marks, job, offered)
+            if cancel_at[job.offset] and not job.verdict then
+                cancel_at[job.offset].job = job
+                fresh_cancels[#fresh_cancels + 1] = cancel_at[job.offset]
+            end
         end
     end
-    call('HSET', partition_key, 'next', marks.next, 'newest', marks.newest, 'first', marks.first,
+    call('HSET', partition_key(partition), 'next', marks.next, 'newest', marks.newest, 'first', marks.first,
         'first_fingerprint', marks.first_fingerprint, 'bytes', marks.bytes)
+    if #fresh_cancels > 0 then
+        carry_out(fresh_cancels, ends)
+    end
     for needs, count in pairs(offered) do
         wake_idle(needs, count)
     end
 end
 
 return fenced(function()
+    if not has_more() then
+        allow_when_full()
+    end
+    -- The dispatcher's own copy of the vetoes that went with Redis's data.
+    for _, veto in ipairs(restored) do
+        add_veto(partition, veto.pattern, veto.limit, next_job_number(), true)
+    end
     local marks = load_marks()
     if has_more() then
         admit_all(marks)
-    else
-        allow_when_full()
     end
-
-    local count = call('ZCARD', open_key)
-    if count >= max_jobs or marks.bytes >= max_bytes then
-        -- finish.lua wakes the caller once there is room for a batch that is worth the call.
-        call('HSET', partition_key, 'waiter', me, 'wake_at', count - math.ceil(count / 8))
-    end
-    return { count, marks.bytes, tonumber(call('ZRANGE', open_key, 0, 0, 'WITHSCORES')[2]) or -1 }
+    return report_window(marks)
 end)

@@ -12,6 +12,9 @@ local function claim(job)
     if is_past_deadline(job) then
         withdraw(job, 'past_deadline')
         return false
+    elseif job.scope and not bind_scope(job) then
+        withdraw(job, 'scope_bound')
+        return false
     end
     unwatch_deadline(job)
     move_to_me(job)

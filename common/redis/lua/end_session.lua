@@ -2,7 +2,7 @@
 
 -- A job that is admitted will renew it, and an outage may have kept such a job in Kafka.
 local function may_expire(session)
-    return not session.current and not is_in_grace(me) and not is_settling()
+    return not session.current and #asides_of(session) == 0 and not is_in_grace(me) and not is_settling()
 end
 
 return fenced(function()

@@ -1,15 +1,15 @@
 -- Forgets jobs whose results Kafka has confirmed, which lets their partitions' commits move on.
 
-local function leave_window(number, name, size)
-    local partition_key, open_key = prefix .. 'partition:' .. name, prefix .. 'open:' .. name
-    if call('ZREM', open_key, number) == 0 then
+local function leave_window(number, window, size)
+    local key, open = partition_key(window), open_key(window)
+    if call('ZREM', open, number) == 0 then
         return
     end
-    call('HINCRBY', partition_key, 'bytes', 0 - size)
-    local full = load_hash(partition_key, { 'waiter', 'wake_at' })
-    if full.waiter and call('ZCARD', open_key) <= tonumber(full.wake_at) then
-        call('HDEL', partition_key, 'waiter', 'wake_at')
-        wake(full.waiter, name)
+    call('HINCRBY', key, 'bytes', 0 - size)
+    local full = load_hash(key, { 'waiter', 'wake_at' })
+    if full.waiter and call('ZCARD', open) <= tonumber(full.wake_at) then
+        call('HDEL', key, 'waiter', 'wake_at')
+        wake(full.waiter, window:match('^[^+]*'))
     end
 end
 
@@ -20,7 +20,9 @@ return fenced(function()
         if job.holder == me then
             call('DEL', job_key(number))
             call('SREM', held_key(me), number)
-            leave_window(number, job.partition, job.size)
+            if job.partition then
+                leave_window(number, job.partition, job.size)
+            end
         end
     end
 end)

@@ -10,6 +10,8 @@ local function report_session(job, description, ended)
         describe(session, description)
     end
     if session.current ~= job.number then
+        call('SREM', asides_key(session.name), job.number)
+        advance(session)
         return
     end
     set_field(session, 'current', false)

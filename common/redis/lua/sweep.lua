@@ -98,5 +98,6 @@ return fenced(function()
     for _, name in ipairs(due_in(ended_at_key, now() - end_kept_ms, MOST)) do
         forget_end(name)
     end
+    review_scopes(now() - end_kept_ms, MOST)
     return reclaimed
 end)

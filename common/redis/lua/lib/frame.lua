@@ -30,6 +30,14 @@ local function next_optional()
     return text ~= '' and text
 end
 
+local function next_list(next_item)
+    local list = {}
+    for i = 1, next_number() do
+        list[i] = next_item()
+    end
+    return list
+end
+
 local function has_more()
     return last_read < #ARGV
 end

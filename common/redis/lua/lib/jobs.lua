@@ -11,12 +11,29 @@ local checks_key = prefix .. 'checks' -- 'LANE:NEEDS' -> when the sweep next loo
 local served_key = prefix .. 'served' -- 'LANE:NEEDS' -> when a worker last had its needs
 
 local JOB_FIELDS = {
-    'lane', 'needs', 'session', 'if_absent', 'manner', 'deadline', 'max_attempts', 'admitted_at',
+    'lane', 'needs', 'session', 'if_absent', 'manner', 'urgent', 'scope', 'deadline', 'max_attempts', 'admitted_at',
     'queue', 'holder', 'attempt', 'epoch', 'opens', 'cancelled', 'verdict', 'recorded',
 }
 
 local function job_key(number)
     return prefix .. 'job:' .. number
+end
+
+local function next_job_number()
+    return string.format('%d', call('HINCRBY', meta_key, 'number', 1))
+end
+
+-- Both take the name of a partition, or of the window beside its own (see intake.lua).
+local function partition_key(window)
+    return prefix .. 'partition:' .. window
+end
+
+local function open_key(window)
+    return prefix .. 'open:' .. window
+end
+
+local function beside_of(partition)
+    return partition .. '+'
 end
 
 local function inbox_key(worker, lane)
@@ -36,6 +53,10 @@ local function load_job(number)
     local job = load_hash(job_key(number), JOB_FIELDS)
     job.number, job.key = number, job_key(number)
     return job
+end
+
+local function is_settled(job)
+    return job.recorded or job.verdict or not job.lane
 end
 
 local function set_field(job, name, value)

@@ -29,17 +29,15 @@ local function is_in_grace(member)
 end
 
 local function run_elsewhere(job)
-    if tonumber(job.attempt) >= tonumber(job.max_attempts) then
+    if job.cancelled then
+        hand_to_dispatchers(job, 'cancelled')
+    elseif tonumber(job.attempt) >= tonumber(job.max_attempts) then
         hand_to_dispatchers(job, 'worker_lost')
     else
         offer_to_workers(job)
         watch_deadline(job)
         wake_idle(job.needs, 1)
     end
-end
-
-local function is_settled(job)
-    return job.recorded or job.verdict or not job.lane
 end
 
 -- Its holder is sure that the job never started, or has stopped it through no fault of the job's.
@@ -58,7 +56,7 @@ local function undo_claim(job)
     end
     if job.cancelled then
         hand_to_dispatchers(job, 'cancelled')
-        if not session.live then
+        if job.cancelled == 'kill' and not session.live then
             remember_end(session.name, 'session_closed')
         end
     else
@@ -80,6 +78,16 @@ local function abandon(job)
     end
 end
 
+-- Its worker cannot publish session.lost, so a dispatcher does, by the way that a result takes.
+local function announce_loss(session)
+    local description = not session.gone and call('HGET', session.key, 'description')
+    if description then
+        local notice = load_job(next_job_number())
+        set_field(notice, 'note', description)
+        hand_to_dispatchers(notice, 'session_lost')
+    end
+end
+
 -- The only way that a member's lease ends.
 local function reclaim(member)
     must_be_remembered()
@@ -97,6 +105,7 @@ local function reclaim(member)
     for _, name in ipairs(touched) do
         local session = load_session(name)
         if session.owner == member then
+            announce_loss(session)
             end_session(session, session.live and 'session_lost')
         else
             advance(session)

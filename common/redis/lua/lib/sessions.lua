@@ -1,4 +1,5 @@
--- A session's jobs wait in its own queue. One at a time, the `current` one, goes to its owner's inbox.
+-- A session's jobs wait in its own queue. One at a time, the `current` one, goes to its owner's inbox. Control
+-- operations go there beside it, and hold up no other job.
 --
 --   no lease --place--> leased --first claim--> live --end--> no lease, and its end remembered for a day
 --
@@ -15,6 +16,10 @@ end
 
 local function waiting_key(name)
     return prefix .. 'waiting:' .. name
+end
+
+local function asides_key(name)
+    return prefix .. 'asides:' .. name
 end
 
 local function cancels_key(worker)
@@ -36,7 +41,7 @@ end
 local function revoke_lease(session)
     call('SREM', owned_key(session.owner), session.name)
     call('ZREM', index_key, session.name)
-    call('DEL', session.key)
+    call('DEL', session.key, asides_key(session.name))
     session.owner, session.epoch, session.live, session.current = false, false, false, false
 end
 
@@ -72,23 +77,64 @@ local function deliver(session, job)
     wake(session.owner)
 end
 
--- A control operation that is next in line does not wait for a program that has started.
+local function is_aside(job)
+    return job.manner == 'aside' or job.manner == 'poll'
+end
+
+-- Its unfinished control operations that have left its queue.
+local function asides_of(session)
+    local jobs = {}
+    for _, number in ipairs(call('SMEMBERS', asides_key(session.name))) do
+        local job = load_job(number)
+        if is_settled(job) then
+            call('SREM', asides_key(session.name), number)
+        else
+            jobs[#jobs + 1] = job
+        end
+    end
+    return jobs
+end
+
+local function deliver_aside(session, job)
+    call('SADD', asides_key(session.name), job.number)
+    deliver(session, job)
+end
+
+local function makes_or_ends_session(job)
+    return (job.if_absent == 'afresh' and job.opens) or job.manner == 'kill' or (job.if_absent == 'succeed' and job.holder)
+end
+
+-- One that is next in line does not wait for a program that has started. An urgent one waits for next to nothing.
 local function may_run_aside(session, job)
-    if job.manner ~= 'aside' then
+    if not (is_aside(job) and session.live) then
         return false
+    elseif not session.current then
+        return true
     end
     local current = load_job(session.current)
+    if job.urgent then
+        return not makes_or_ends_session(current)
+    end
     return current.holder and current.manner == 'program'
+end
+
+-- session.destroy comes after all the jobs before it.
+local function awaits_asides(session, job)
+    for _, aside in ipairs(job.if_absent == 'succeed' and job.manner ~= 'kill' and asides_of(session) or {}) do
+        if tonumber(aside.number) < tonumber(job.number) then
+            return true
+        end
+    end
+    return false
 end
 
 -- Deals with the job at the head of the session's queue, unless it has to wait.
 local function advance_once(session, job)
-    if session.current then
-        if not may_run_aside(session, job) then
-            return false
-        end
-        deliver(session, job)
+    if may_run_aside(session, job) then
+        deliver_aside(session, job)
         return true
+    elseif session.current or awaits_asides(session, job) then
+        return false
     end
     if not session.live then
         local settling = is_settling()
@@ -131,9 +177,12 @@ end
 
 -- With no verdict, the session never began. A job that is on its way to the owner waits again.
 local function end_session(session, verdict)
-    local current = session.current and load_job(session.current)
-    if current and current.queue then
-        move_to_queue(current, waiting_key(session.name))
+    local jobs = asides_of(session)
+    jobs[#jobs + 1] = session.current and load_job(session.current) or nil
+    for _, job in ipairs(jobs) do
+        if job.queue then
+            move_to_queue(job, waiting_key(session.name))
+        end
     end
     revoke_lease(session)
     if verdict then

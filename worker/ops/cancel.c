@@ -1,3 +1,0 @@
-#include "worker/ops/steps.h"
-
-step_fn *const cancel_handler[] = {NULL};
