@@ -106,6 +106,18 @@ void executor_settle(struct executor *executor, const char *key, int64_t epoch, 
         TAKE_AND_LEAVE(session->on_delivery, NULL)(session, delivered);
 }
 
+static void note_if_unsettled(void *session, void *any)
+{
+    *(bool *)any |= ((const struct session *)session)->is_unsettled;
+}
+
+bool executor_is_settling(const struct executor *executor)
+{
+    bool any = false;
+    map_each(&executor->sessions, note_if_unsettled, &any);
+    return any;
+}
+
 void executor_drop_session(struct executor *executor, const char *key, int64_t epoch, enum verdict end)
 {
     struct session *session = map_find(&executor->sessions, key);

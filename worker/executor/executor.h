@@ -71,6 +71,9 @@ void executor_cancel(struct task *task);
 /* Says whether the result that a session awaits is safe with its reader, or never will be. */
 void executor_settle(struct executor *executor, const char *key, int64_t epoch, bool delivered);
 
+/* Whether a session awaits that, or is still doing what it brought about. */
+bool executor_is_settling(const struct executor *executor);
+
 /*
  * Destroys the session of that epoch, if it is there. A job of its that is running gets `session_lost`. `end`
  * is for its last event; with VERDICT_NONE it has none, because the session is no longer this worker's.

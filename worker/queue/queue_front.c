@@ -5,6 +5,7 @@
 #include "worker/queue/queue_front.h"
 
 #include "common/base/alloc.h"
+#include "common/base/clock.h"
 #include "common/log/log.h"
 #include "common/member/member.h"
 #include "common/protocol/session_key.h"
@@ -15,6 +16,8 @@
 enum {
     HEALTH_CHECK_MS = 100,
     STAND_BACK_MS = 500,
+    SETTLING_RECHECK_MS = 20,
+    SETTLING_PATIENCE_MS = 5000,
 };
 
 /* A job that the executor has. */
@@ -23,6 +26,7 @@ struct claim {
     int64_t number, epoch;
     struct task *task;
     struct echoed_headers headers; /* owned */
+    bool is_poll;
     bool is_void;                  /* Redis has given it to others, or forgotten it */
 };
 
@@ -37,6 +41,7 @@ struct queue_front {
     bool claiming, wants_claim;
     bool was_accepting;
     bool hurried;
+    double leave_by_ms;
 };
 
 /* For an answer that comes when the session may be gone. */
@@ -64,6 +69,7 @@ static void start_job(struct queue_front *front, const struct taken_job *taken, 
     struct claim *claim = NEW(struct claim);
     claim->number = taken->number;
     claim->epoch = taken->epoch;
+    claim->is_poll = is_good && job_is_poll(&job);
     claim->headers =
         (struct echoed_headers){alloc_slice(record.headers.traceparent), alloc_slice(record.headers.correlation)};
     LIST_INSERT_HEAD(&front->claims, claim, link);
@@ -107,6 +113,26 @@ static bool is_accepting(const struct queue_front *front)
            executor_check_health(front->executor, &ignored) == 0 && executor_survey(front->executor);
 }
 
+/* Polls may follow one another for ever. Those that are left get `session_lost`, with their sessions. */
+static bool has_only_polls(const struct queue_front *front)
+{
+    const struct claim *claim;
+    LIST_FOREACH (claim, &front->claims, link)
+        if (!claim->is_poll)
+            return false;
+    return true;
+}
+
+static void leave_when_settled(struct queue_front *front)
+{
+    if (front->leave_by_ms == 0)
+        front->leave_by_ms = clock_monotonic_ms() + SETTLING_PATIENCE_MS;
+    if (executor_is_settling(front->executor) && !front->hurried && clock_monotonic_ms() < front->leave_by_ms)
+        trigger_after(front->look, SETTLING_RECHECK_MS);
+    else
+        member_leave(&front->member);
+}
+
 /* A worker with no free slot claims too, for its control operations and cancellations. */
 static void look_for_work(void *context)
 {
@@ -114,8 +140,8 @@ static void look_for_work(void *context)
     struct member *member = &front->member;
     if (front->claiming)
         return;
-    if (member->stopping && LIST_EMPTY(&front->claims)) {
-        member_leave(member);
+    if (member->stopping && has_only_polls(front)) {
+        leave_when_settled(front);
     } else if (store_is_joined(member->store) && TAKE_AND_LEAVE(front->wants_claim, false)) {
         bool has_room = !member->stopping && !outbox_is_full(member->outbox);
         AUTO_BUFFER struct buffer busy = {0};
