@@ -9,6 +9,7 @@ static bool send_signal(struct task *task, const struct frame *frame)
     struct task_signal signal;
     if (!frame_unpack(frame, &signal, sizeof signal))
         return false;
+    task->sent_sigkill |= signal.number == SIGKILL && signal.reach != REACH_NEWCOMERS;
     if (signal.reach == REACH_MAIN)
         kill(task->main_pid, signal.number);
     else if (signal.reach == REACH_TREE && signal.number == SIGKILL)

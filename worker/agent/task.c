@@ -100,7 +100,7 @@ static void learn_of_start(struct task *task)
     if (task->tree != FOREGROUND && failure.verdict == VERDICT_EXITED)
         channel_queue(task->channel, FRAME_STARTED, task->stream, &(int32_t){task->main_pid}, sizeof(int32_t));
     if (task->state == TASK_STARTING)
-        task->state = TASK_RUNNING;
+        task->state = failure.verdict == VERDICT_EXITED ? TASK_RUNNING : TASK_DYING;
 }
 
 void task_kill(struct task *task, enum task_verdict verdict)
@@ -201,7 +201,7 @@ static enum task_verdict late_verdict(struct task *task)
 {
     if (task->metered)
         return meter_finish(&task->meter, &task->end);
-    bool starved = meter_suspects_oom_killer(&task->end) && counters_oom_kills() > task->oom_kills_at_start;
+    bool starved = !task->sent_sigkill && meter_suspects_oom_killer(&task->end) && counters_oom_kills() > task->oom_kills_at_start;
     return starved ? VERDICT_MEMORY : VERDICT_EXITED;
 }
 

@@ -37,6 +37,7 @@ struct task {
     struct meter meter;
     struct pids veterans; /* its processes when the last watch began */
     int64_t oom_kills_at_start;
+    bool sent_sigkill;
     struct task_end end;
 };
 

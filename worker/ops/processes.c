@@ -4,6 +4,7 @@
 #include "common/protocol/json_text.h"
 #include "common/protocol/signals.h"
 #include "worker/ops/content.h"
+#include "worker/ops/file_work.h"
 #include "worker/ops/process_table.h"
 #include "worker/ops/program.h"
 
@@ -92,8 +93,8 @@ static enum step_result step_await_room(struct task *task)
         return STEP_DONE;
     size_t pending = entry->process ? process_pending_input(entry->process) : 0;
     int64_t left_ms = ms_left(task, MAX_WRITE_WAIT_MS);
-    if (entry->attached_ms && pending > ATTACHED_PENDING_INPUT && left_ms > 0 && process_entry_may_wait(entry, task))
-        return process_entry_wait(entry, task, NEWS_OF_INPUT, left_ms);
+    if (entry->attached_ms && pending > ATTACHED_PENDING_INPUT && left_ms > 0 && process_waiters_have_room(&entry->table->waiters, task))
+        return process_waiters_add(&entry->table->waiters, task, entry, NEWS_OF_INPUT, left_ms);
     task->result.data = alloc_checked(json_pack("{sI}", "pending_bytes", (json_int_t)pending));
     return STEP_DONE;
 }
@@ -101,7 +102,7 @@ static enum step_result step_await_room(struct task *task)
 static void answer_read(struct task *task, const struct process_entry *entry, const struct scrollback *output,
                         uint64_t offset)
 {
-    size_t room = MIN(result_room((size_t)task->executor->settings->max_record_bytes) - 32768 - PAGE_MEMBERS_BYTES, MAX_PAGE_ROOM);
+    size_t room = MIN(file_data_room(task) - PAGE_MEMBERS_BYTES, MAX_PAGE_ROOM);
     CLEANUP(page_release) struct page page = scrollback_read(output, offset, room, entry->process != NULL);
     task->result.data = alloc_checked(json_pack(
         "{so so sI sI sb}", "output", json_from_bytes(buffer_slice(&page.text)), "output_base64",
@@ -124,8 +125,8 @@ static enum step_result step_read(struct task *task)
     int64_t left_ms = ms_left(task, json_int64(job_field(&task->job, "wait_ms"), 0));
     if (offset < output->end || !entry->process || left_ms <= 0)
         answer_read(task, entry, output, offset);
-    else if (process_entry_may_wait(entry, task))
-        return process_entry_wait(entry, task, (enum process_news)stream, left_ms);
+    else if (process_waiters_have_room(&entry->table->waiters, task))
+        return process_waiters_add(&entry->table->waiters, task, entry, (enum process_news)stream, left_ms);
     else
         problem_set(&task->result.problem, PROBLEM_LIMIT_EXCEEDED, "wait_ms",
                     "too many reads are waiting in this session");

@@ -90,7 +90,7 @@ void sandbox_close_unused_proxy(struct sandbox *sandbox);
 /* Queues a task's frames up to its START, and returns its stream. */
 uint32_t sandbox_queue_task(struct sandbox *sandbox, const struct task_spec *task);
 
-/* process.c's part in the sandbox's life. The first is false for a frame that makes no sense. */
+/* The processes' part in the sandbox's life. The first is false for a frame that makes no sense. */
 bool processes_take_frame(struct sandbox *sandbox, const struct frame *frame);
 void processes_abandon(struct sandbox *sandbox);
 

@@ -98,11 +98,27 @@ TEST(a_tunnel_is_closed_once_and_its_number_is_free_again)
     assert_true(is_answered(FIRST));
 }
 
+TEST(recalling_a_grant_closes_only_its_borrowers_tunnels)
+{
+    static const struct grant wider = {0};
+    proxy_lend(world.proxy, &wider, 7);
+    assert_true(say(FRAME_TUNNEL_OPEN, FIRST, BYTES("\7\0\0\0")));
+    assert_true(say(FRAME_TUNNEL_OPEN, FIRST + 1, BYTES("\6\0\0\0")));
+    assert_true(say(FRAME_TUNNEL_OPEN, FIRST + 2, BYTES("")));
+    proxy_recall(world.proxy);
+    assert_int_equal(heard(FRAME_TUNNEL_CLOSE), 1);
+
+    assert_true(say(FRAME_TUNNEL_OPEN, FIRST, BYTES("\7\0\0\0")));
+    proxy_recall(world.proxy);
+    assert_int_equal(heard(FRAME_TUNNEL_CLOSE), 0);
+}
+
 #define PROXY_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        PROXY_TEST(recalling_a_grant_closes_only_its_borrowers_tunnels),
         PROXY_TEST(more_than_the_window_is_nonsense),
         PROXY_TEST(so_is_credit_for_what_was_not_sent_and_anything_out_of_turn),
         PROXY_TEST(an_earlier_proxys_tunnels_and_one_too_many_are_ignored),

@@ -5,7 +5,9 @@
 #include "worker/channel/messages.h"
 #include "worker/network/network.h"
 #include "worker/runtime/driver.h"
+#include "worker/sandbox/process.h"
 
+#include <sys/mman.h>
 #include <sys/socket.h>
 
 #include <setjmp.h>
@@ -300,6 +302,96 @@ static void an_agent_that_does_not_read_its_proxys_answers_is_not_read(UNUSED vo
     json_decref(grant);
 }
 
+static void start_reading(int fd, uint64_t size)
+{
+    open_sandbox();
+    const struct program_spec program = {
+        .argv = (const char *const[]){"cat", NULL}, .input_file = &(struct input_file){fd, size}, .limits = limits};
+    sandbox_run(world.sandbox, &program, on_ended, NULL);
+    say(FRAME_READY, STREAM_SANDBOX, NULL, 0);
+}
+
+/* The bytes of input that the agent is sent until the worker stops, and the type of the last frame. */
+static size_t input_heard(uint32_t *last_type)
+{
+    size_t total = 0;
+    CLEANUP(channel_release) struct channel agent = {.read_fd = world.agent_fd};
+    for (int reads = 0; reads < 64 && channel_fill(&agent) == 0; reads++, settle()) {
+        for (struct frame frame; frame_reader_next(&agent.incoming, &frame) > 0; *last_type = frame.type)
+            total += frame.type == FRAME_INPUT ? frame.payload.size : 0;
+    }
+    return total;
+}
+
+static void a_file_is_sent_as_credit_comes(UNUSED void **state)
+{
+    AUTO_CLOSE int fd = memfd_create("input", MFD_CLOEXEC);
+    assert_int_equal(ftruncate(fd, INPUT_WINDOW_BYTES + 100), 0);
+    start_reading(fd, INPUT_WINDOW_BYTES + 100);
+    uint32_t last = 0;
+    assert_int_equal(input_heard(&last), INPUT_WINDOW_BYTES);
+    say(FRAME_INPUT_CREDIT, 1, &(uint32_t){99}, sizeof(uint32_t));
+    assert_int_equal(input_heard(&last), 99);
+    assert_int_equal(last, FRAME_INPUT);
+    say(FRAME_INPUT_CREDIT, 1, &(uint32_t){99}, sizeof(uint32_t));
+    assert_int_equal(input_heard(&last), 1);
+    assert_int_equal(last, FRAME_INPUT_END);
+
+    say(FRAME_INPUT_CREDIT, 1, &(uint32_t){INPUT_WINDOW_BYTES}, sizeof(uint32_t));
+    assert_int_equal(world.losses, 1);
+}
+
+static void a_file_that_falls_short_is_never_passed_off_as_whole(UNUSED void **state)
+{
+    AUTO_CLOSE int fd = memfd_create("input", MFD_CLOEXEC);
+    assert_int_equal(ftruncate(fd, 10), 0);
+    start_reading(fd, 11);
+    uint32_t last = 0;
+    assert_int_equal(input_heard(&last), 10);
+    assert_int_equal(last, FRAME_KILL);
+}
+
+static struct process *start_process(void)
+{
+    static const struct process_hooks hooks = {.ended = on_ended};
+    open_sandbox();
+    say(FRAME_READY, STREAM_SANDBOX, NULL, 0);
+    const struct process_spec spec = {.argv = (const char *const[]){"cat", NULL}};
+    return process_start(world.sandbox, &spec, &hooks, NULL);
+}
+
+static void nonsense_about_a_process_loses_the_sandbox(UNUSED void **state)
+{
+    static const uint32_t timeout = VERDICT_TIMEOUT;
+    static const struct task_end end = {0};
+    const struct frame frames[] = {
+        {FRAME_STDOUT, 1, {"before it started", 17}},
+        {FRAME_ENDED, 1, {(const char *)&end, sizeof end}},
+        {FRAME_ALARM, 1, {(const char *)&timeout, sizeof timeout}},
+        {FRAME_MEASURED, 1, {(const char *)&end.usage, sizeof end.usage}},
+        {FRAME_CONTROL_CREDIT, 1, {"\1\0\0\0", 4}},
+        {FRAME_STARTED, 2, {"\2\0\0\0", 4}},
+    };
+    for (size_t i = 0; i < LENGTH_OF(frames); i++) {
+        struct process *process = start_process();
+        say(frames[i].type, frames[i].stream, frames[i].payload.data, frames[i].payload.size);
+        assert_int_equal(world.losses, i + 1);
+        process_write(process, slice_of("too late"));
+        process_release(process);
+    }
+    assert_int_equal(world.answers, 0);
+}
+
+static void a_released_process_is_killed_and_its_last_frames_are_no_nonsense(UNUSED void **state)
+{
+    process_release(start_process());
+    assert_int_equal(heard(FRAME_KILL), 1);
+    say(FRAME_STARTED, 1, &(int32_t){2}, sizeof(int32_t));
+    say(FRAME_STDOUT, 1, "x", 1);
+    say(FRAME_ENDED, 1, &(struct task_end){0}, sizeof(struct task_end));
+    assert_int_equal(world.answers + world.losses, 0);
+}
+
 #define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
 
 int main(void)
@@ -310,6 +402,10 @@ int main(void)
         TEST(await_answers_from_the_loop_once_the_agent_is_up),
         TEST(output_is_cut_whatever_the_agent_sends),
         TEST(nonsense_loses_the_sandbox),
+        TEST(a_file_is_sent_as_credit_comes),
+        TEST(a_file_that_falls_short_is_never_passed_off_as_whole),
+        TEST(nonsense_about_a_process_loses_the_sandbox),
+        TEST(a_released_process_is_killed_and_its_last_frames_are_no_nonsense),
         TEST(an_agent_that_does_not_read_its_proxys_answers_is_not_read),
         TEST(collecting_stops_at_its_bounds),
         TEST(the_disk_is_put_back_when_the_runtime_refuses_new_limits),

@@ -1,0 +1,74 @@
+#include "worker/ops/process_waiters.h"
+
+#include "common/base/alloc.h"
+
+enum {
+    MAX_WAITING = 64,
+};
+
+struct process_waiter {
+    LIST_ENTRY(process_waiter) link;
+    struct task *task;
+    const struct process_entry *entry; /* NULL unless it is in the list */
+    enum process_news news;
+};
+
+static void stop_waiting(struct process_waiter *waiter)
+{
+    if (TAKE_PTR(waiter->entry))
+        LIST_REMOVE(waiter, link);
+}
+
+static void release_waiter(void *waiter)
+{
+    stop_waiting(waiter);
+    free(waiter);
+}
+
+bool process_waiters_have_room(const struct process_waiters *waiters, const struct task *task)
+{
+    size_t count = 0;
+    const struct process_waiter *waiter;
+    LIST_FOREACH (waiter, waiters, link)
+        count += waiter->task != task;
+    return count < MAX_WAITING;
+}
+
+enum step_result process_waiters_add(struct process_waiters *waiters, struct task *task,
+                                     const struct process_entry *entry, enum process_news news, int64_t ms)
+{
+    struct process_waiter *waiter = task_set_step_state(task, NEW(struct process_waiter), release_waiter);
+    *waiter = (struct process_waiter){.task = task, .entry = entry, .news = news};
+    LIST_INSERT_HEAD(waiters, waiter, link);
+    return task_retry_after(task, ms);
+}
+
+void process_waiters_wake(struct process_waiters *waiters, const struct process_entry *entry, enum process_news news)
+{
+    for (struct process_waiter *waiter = LIST_FIRST(waiters), *next; waiter; waiter = next) {
+        next = LIST_NEXT(waiter, link);
+        if (waiter->entry != entry || (news != NEWS_OF_END && waiter->news != news))
+            continue;
+        task_wake(waiter->task);
+        if (news == NEWS_OF_END)
+            stop_waiting(waiter);
+    }
+}
+
+bool process_waiters_have_reader(const struct process_waiters *waiters, const struct process_entry *entry)
+{
+    const struct process_waiter *waiter;
+    LIST_FOREACH (waiter, waiters, link)
+        if (waiter->entry == entry && waiter->news != NEWS_OF_INPUT)
+            return true;
+    return false;
+}
+
+void process_waiters_dismiss(struct process_waiters *waiters, enum verdict end)
+{
+    for (struct process_waiter *waiter; (waiter = LIST_FIRST(waiters));) {
+        stop_waiting(waiter);
+        verdict_apply(end == VERDICT_NONE ? VERDICT_SESSION_LOST : end, &waiter->task->result);
+        task_wake(waiter->task);
+    }
+}
