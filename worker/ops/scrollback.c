@@ -94,7 +94,7 @@ struct page scrollback_read(const struct scrollback *scrollback, uint64_t offset
     text.size = MAX(fit(text, room), begun);
     buffer_append(&page.bytes, text.data + begun, text.size - begun);
     page.next += page.bytes.size;
-    if (may_grow && page.next == scrollback->end)
+    if (may_grow || page.next < scrollback->end)
         text = utf8_head(text, text.size);
     buffer_append(&page.text, text.data, text.size);
     alloc_require(!page.bytes.failed && !page.text.failed);

@@ -1,5 +1,6 @@
 #include "worker/ops/scrollback.h"
 
+#include "common/base/utf8.h"
 #include "common/protocol/json_text.h"
 #include "tests/unit/common/unit.h"
 
@@ -45,16 +46,18 @@ TEST(pages_fit_any_room_and_are_cut_between_characters)
     AUTO_SCROLLBACK struct scrollback scrollback = {0};
     scrollback_append(&scrollback, bytes);
     for (size_t room = 16; room < 200; room++) {
-        AUTO_BUFFER struct buffer all = {0};
+        AUTO_BUFFER struct buffer all = {0}, all_text = {0}, repaired = {0};
+        utf8_append_repaired(&repaired, bytes);
         while (all.size < bytes.size) {
             AUTO_PAGE struct page page = scrollback_read(&scrollback, all.size, room, true);
             AUTO_JSON json_t *text = json_from_bytes(buffer_slice(&page.text));
             AUTO_JSON json_t *exact = json_base64(buffer_slice(&page.bytes));
             assert_in_range(json_text_size(text) + json_text_size(exact) - strlen("\"\"\"\""), 1, room);
-            assert_true(slice_equal(buffer_slice(&page.text), buffer_slice(&page.bytes)));
+            utf8_append_repaired(&all_text, buffer_slice(&page.text));
             buffer_append(&all, page.bytes.data, page.bytes.size);
         }
         assert_true(slice_equal(buffer_slice(&all), bytes));
+        assert_true(slice_equal(buffer_slice(&all_text), buffer_slice(&repaired)));
     }
 }
 
