@@ -55,6 +55,9 @@ static void add_services(const struct job *job, struct buffer *words)
         needs_add(words, NEED_SERVICE, SERVICE_BLOBS);
     if (has_content_by(job, "url"))
         needs_add(words, NEED_SERVICE, SERVICE_FETCH);
+    const char *language = json_string_value(job_field(job, "language"));
+    if (language && strcasecmp(language, "python-vnc") == 0)
+        needs_add(words, NEED_SERVICE, SERVICE_ENDPOINTS);
 }
 
 void needs_of_job(const struct job *job, struct buffer *words)

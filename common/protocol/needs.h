@@ -13,6 +13,7 @@
 #define OFFER_ANY "*"
 
 #define SERVICE_BLOBS "blobs"
+#define SERVICE_ENDPOINTS "endpoints"
 #define SERVICE_FETCH "fetch"
 
 enum need_kind {

@@ -2,6 +2,7 @@
 #include "common/base/alloc.h"
 #include "common/protocol/json_text.h"
 #include "common/protocol/needs.h"
+#include "worker/blobs/blobs.h"
 #include "worker/executor/enclosure.h"
 
 struct images {
@@ -62,7 +63,9 @@ void executor_add_offers(const struct executor *executor, struct buffer *words)
     for (size_t i = 0; i < executor->profiles->count; i++)
         add_profile_offers(executor, &executor->profiles->items[i], &images, words);
     string_list_release(&images.names);
-    if (settings->blobs)
+    if (settings->endpoints)
+        needs_add(words, NEED_SERVICE, SERVICE_ENDPOINTS);
+    if (blobs_has_store(executor->blobs))
         needs_add(words, NEED_SERVICE, SERVICE_BLOBS);
     if (settings->fetch_host.count > 0)
         needs_add(words, NEED_SERVICE, SERVICE_FETCH);
@@ -126,7 +129,7 @@ json_t *executor_describe(const struct executor *executor)
     json_object_set_new(description, "labels", strings_to_json(&settings->label));
     json_object_set_new(description, "gpus", strings_to_json(&settings->gpu));
     json_object_set_new(description, "profiles", profile_names(executor->profiles));
-    json_object_set_new(description, "blobs", json_boolean(settings->blobs));
+    json_object_set_new(description, "blobs", json_boolean(blobs_has_store(executor->blobs)));
     json_object_set_new(description, "endpoints", json_boolean(settings->endpoints));
     json_object_set_new(description, "unenforced",
                         limit_names_to_json(runtime_unenforced(executor->runtime)));

@@ -7,6 +7,7 @@
 #include "worker/endpoints/desktop.h"
 #include "worker/languages/invocation.h"
 #include "worker/ops/code_end.h"
+#include "worker/ops/content.h"
 #include "worker/ops/program.h"
 #include "worker/sandbox/folder.h"
 
@@ -193,6 +194,7 @@ step_fn *const run_handler[] = {
     step_start_desktop,
     step_install_packages,
     step_write_files,
+    step_load_input,
     step_branch,
     NULL,
 };

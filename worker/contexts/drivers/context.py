@@ -209,6 +209,8 @@ def describe(error: BaseException, room: int) -> dict[str, str]:
         message = str(error)
     except Exception:
         message = "<str() failed>"
+    if isinstance(error, SyntaxError) and error.filename and error.lineno and not error.text:
+        error.text = linecache.getline(error.filename, error.lineno)
     try:
         report = traceback.TracebackException.from_exception(error)
         hide_driver(report)
