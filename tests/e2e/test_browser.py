@@ -43,7 +43,10 @@ def visit(browser, cleanup):
 
 @pytest.fixture(scope="module")
 def workers():
-    with closing(Local(endpoint_flags())) as shared, closing(Local(endpoint_flags("*.sandq.localhost"))) as own:
+    with (
+        closing(Local(endpoint_flags())) as shared,
+        closing(Local(endpoint_flags("*.sandq.localhost"))) as own,
+    ):
         yield {"shared": shared, "own": own}
 
 
@@ -75,10 +78,10 @@ def test_an_app_works_from_a_link_that_lacks_its_slash(worker, visit):
     assert seen["path"] == "/echo?moved" and app.token not in seen.get("Referer", "")
 
 
-def test_an_app_works_in_another_sites_iframe(worker, workers, browser, visit):
+def test_an_app_works_in_another_sites_iframe(worker, workers, browser, visit, tmp_path):
     app = WebApp(worker)
-    other = workers["own" if worker is workers["shared"] else "shared"]
-    visit(WebApp(other).url).evaluate(add_frame(app.url))
+    (tmp_path / "outer.html").write_text(f'<iframe src="{app.url}"></iframe>')
+    visit((tmp_path / "outer.html").as_uri())
     frame = browser.frame(app.url)
     frame.wait_for(APP_WORKS)
     if worker is workers["own"]:
@@ -151,7 +154,7 @@ def test_a_desktop_shows_the_jobs_window_and_takes_a_click(worker, visit):
     click_the_jobs_window(worker, visit)
 
 
-@pytest.mark.core
+@pytest.mark.slow
 def test_a_desktop_works_in_its_image_on_an_engine(engine, local, visit):
     engine.need("vnc")
     click_the_jobs_window(local(**engine.flags, **endpoint_flags()), visit)

@@ -49,6 +49,12 @@ def test_a_display_that_was_killed_starts_again_at_the_same_url(local):
     assert b"noVNC" in Endpoint(url).ask().body
 
 
+def test_a_context_keeps_its_window(local):
+    cell = {**JOB, "context": "c"}
+    drawn, later = local(**endpoint_flags()).run_all([cell, {**cell, "code": "root.winfo_exists()"}])
+    assert (later.get("value"), later.get("vnc_url")) == ("1", drawn["vnc_url"]), later
+
+
 def test_a_job_whose_desktop_nobody_could_see_is_refused(root_sandbox):
     alone, unserved = root_sandbox.run_all([{**JOB, "session": None}, {**JOB, "session": "no-desktop"}])
     assert (alone["error"]["code"], alone["error"]["field"]) == ("invalid_job", "session")

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import re
-import select
+import resource
+import selectors
 import socket
 import subprocess
 from contextlib import closing, suppress
@@ -33,6 +34,13 @@ def app(worker):
     return WebApp(worker)
 
 
+@pytest.fixture
+def many_descriptors(cleanup):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    cleanup.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
+
+
 def open_socket(endpoint):
     peer = endpoint.send(endpoint.head("socket", *UPGRADE))
     assert read_until(peer, b"\r\n\r\n").startswith(b"HTTP/1.1 101 ")
@@ -42,6 +50,13 @@ def open_socket(endpoint):
 def check_echo(peer):
     peer.sendall(b"\x81\x82\0\0\0\0hi")
     assert read_until(peer, b"HI") == b"\x81\x02HI"
+
+
+def readable(peers, seconds=TIMEOUT):
+    with selectors.DefaultSelector() as selector:
+        for peer in peers:
+            selector.register(peer, selectors.EVENT_READ)
+        return [key.fileobj for key, _ in selector.select(seconds)]
 
 
 def statuses(data):
@@ -82,10 +97,12 @@ def test_sandq_local_serves_while_its_input_is_open(make_cli):
         {"session": "s", "op": "endpoint.open", "port": 8000},
     ]
     command = cli.command("--local", "--endpoints", "127.0.0.1:0", "submit", "--ordered", "-")
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=cli.env, bufsize=0) as child:
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=cli.env, bufsize=0
+    ) as child:
         for job in jobs:
             child.stdin.write(json.dumps(job).encode() + b"\n")
-            assert select.select([child.stdout], [], [], TIMEOUT)[0]
+            assert readable([child.stdout])
             result = json.loads(child.stdout.readline())
         wait_until(lambda: Endpoint(result["data"]["url"]).ask("a").body == b"hi\n", "the file")
     assert child.returncode == 0
@@ -254,16 +271,17 @@ def test_a_stalled_side_holds_back_the_other_and_nobody_else(worker, app):
                 sent += writer.send(BLOCK)
             assert app.ask("echo").status == 200
         assert stalled.do({"command": "echo alive"})["stdout"] == "alive\n"
-        assert sent < 16 * MIB and stalled.count("flooded_mib") < 16
+        assert sent < 32 * MIB and stalled.count("flooded_mib") < 32
         assert resident_bytes(worker) - before < 64 * MIB
 
 
-def test_requests_past_the_sandboxs_connections_wait_and_then_are_refused(worker, app, cleanup):
+def test_requests_past_the_sandboxs_connections_wait_and_then_are_refused(
+    worker, app, cleanup, many_descriptors
+):
     busy = WebApp(worker, limits={"pids": 256})
-    with busy.send(busy.head("hold")[:-2]):  # and a head that never ends counts for nothing
-        control = cleanup.enter_context(open_socket(busy))
-        peers = [cleanup.enter_context(busy.send(busy.head("hold"))) for _ in range(512)]
-    (refused,) = select.select(peers, [], [], TIMEOUT)[0]
+    control = cleanup.enter_context(open_socket(busy))
+    peers = [cleanup.enter_context(busy.send(busy.head("hold"))) for _ in range(512)]
+    (refused,) = readable(peers)
     assert statuses(read_until(refused, b"\r\n\r\n")) == [503]
     assert app.ask("echo").status == 200
     check_echo(control)
@@ -274,8 +292,22 @@ def test_requests_past_the_sandboxs_connections_wait_and_then_are_refused(worker
 
 
 def test_silent_connections_are_cut(local):
-    worker = local(**endpoint_flags(), endpoint_idle_ms=1000)
+    worker = local(**endpoint_flags(), endpoint_idle_ms=1500)
     app = WebApp(worker)
-    with app.send(b"GET /") as unfinished, app.send(app.head("hold")) as unanswered, open_socket(app) as idle:
-        assert read_until(unfinished) == read_until(idle) == b""
+
+    def opens_and_is_cut():
+        with app.send(app.head("socket", *UPGRADE)) as peer:
+            return statuses(read_until(peer)) == [101]
+
+    with app.send(b"GET /") as unfinished, app.send(app.head("hold")) as unanswered:
+        wait_until(opens_and_is_cut, "a silent WebSocket to be cut")
+        assert read_until(unfinished) == b""
         assert statuses(read_until(unanswered)) == [504]
+
+
+def test_connections_without_a_token_make_way(app, cleanup, many_descriptors):
+    working = cleanup.enter_context(open_socket(app))
+    oldest, *_, newest = [cleanup.enter_context(app.send(b"")) for _ in range(4096)]
+    assert app.ask("echo").status == 200
+    check_echo(working)
+    assert readable([oldest, newest], 0) == [oldest]

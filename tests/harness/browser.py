@@ -50,7 +50,9 @@ class Browser:
         assert self._child.stdin
         self._last_id += 1
         message = {"id": self._last_id, "method": method, "params": params}
-        self._child.stdin.write(json.dumps({**message, **({"sessionId": session} if session else {})}).encode() + b"\0")
+        self._child.stdin.write(
+            json.dumps({**message, **({"sessionId": session} if session else {})}).encode() + b"\0"
+        )
         self._child.stdin.flush()
         while (answer := self._receive()).get("id") != self._last_id:
             pass
@@ -68,11 +70,15 @@ class Browser:
         return dict(json.loads(message))
 
     def attach(self, target: str) -> "Page":
-        return Page(self, target, self.call("Target.attachToTarget", targetId=target, flatten=True)["sessionId"])
+        return Page(
+            self, target, self.call("Target.attachToTarget", targetId=target, flatten=True)["sessionId"]
+        )
 
     def open(self, url: str) -> "Page":
         page = self.attach(self.call("Target.createTarget", url="about:blank")["targetId"])
-        page.call("Emulation.setDeviceMetricsOverride", width=1280, height=800, deviceScaleFactor=1, mobile=False)
+        page.call(
+            "Emulation.setDeviceMetricsOverride", width=1280, height=800, deviceScaleFactor=1, mobile=False
+        )
         assert "errorText" not in (went := page.call("Page.navigate", url=url)), went
         page.wait_for("location.href != 'about:blank' && document.readyState == 'complete'")
         return page
@@ -102,7 +108,9 @@ class Page:
 
     def evaluate(self, script: str) -> Any:
         """Runs as the page's own script does. What it throws comes back as {"threw": NAME}."""
-        answer = self.call("Runtime.evaluate", expression=script, awaitPromise=True, returnByValue=True, userGesture=True)
+        answer = self.call(
+            "Runtime.evaluate", expression=script, awaitPromise=True, returnByValue=True, userGesture=True
+        )
         if "exceptionDetails" in answer:
             return {"threw": answer["exceptionDetails"]["exception"].get("description", "").split(":")[0]}
         return answer["result"].get("value")

@@ -60,7 +60,9 @@ class Endpoint:
         return peer
 
     def head(self, target: str, *lines: str, method: str = "GET") -> bytes:
-        return "\r\n".join([f"{method} {self.path}{target} HTTP/1.1", f"Host: {self.host}", *lines, "\r\n"]).encode()
+        return "\r\n".join(
+            [f"{method} {self.path}{target} HTTP/1.1", f"Host: {self.host}", *lines, "\r\n"]
+        ).encode()
 
 
 class WebApp(Endpoint):

@@ -80,6 +80,8 @@ static bool take_own_origin(struct slice *url, const struct exchange *exchange)
     }
     AUTO_BUFFER struct buffer origin = {0};
     site_append_origin(exchange->site, exchange->token, &origin);
+    if (!exchange->site->has_own_origins)
+        site_append_prefix(exchange->site, exchange->token, &origin);
     return take_whole(url, buffer_slice(&origin).data);
 }
 

@@ -18,7 +18,7 @@ WEBSOCKET_GUID = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
 BLOCK = bytes(range(256)) * 4096
 
 released = threading.Event()
-counts = {"holding": 0, "flooded_mib": 0, "left": 0}
+counts = {"flooded_mib": 0, "left": 0}
 counts_lock = threading.Lock()
 
 
@@ -88,7 +88,6 @@ class Handler(SimpleHTTPRequestHandler):
 
     def serve_hold(self) -> None:
         """Reads nothing until it is released."""
-        count("holding")
         released.wait()
         self.serve_echo()
 
