@@ -22,11 +22,12 @@ static const char *if_absent_of(const struct job *job)
     return job_has_trait(job, OP_STARTS_AFRESH) ? "afresh" : job->may_create ? "create" : "refuse";
 }
 
-static const char *manner_of(const struct job *job)
+static const char *manner_of(const struct job *job, enum topic topic)
 {
     if (job_has_trait(job, OP_KILLS))
         return "kill";
-    if (job_is_poll(job))
+    /* A write waits too, while its process does not read. */
+    if (job_is_poll(job) || (job->op->id == OP_ID_process_write && topic == TOPIC_CONTROL))
         return "poll";
     return job_has_trait(job, OP_CONTROL) ? "aside" : job_has_trait(job, OP_RUNS_PROGRAM) ? "program" : NULL;
 }
@@ -81,7 +82,7 @@ static void add_routing(struct command *records, const struct admission *admissi
     command_add_text(records, admission->needs);
     command_add_text(records, in_session ? session : NULL);
     command_add_text(records, in_session ? if_absent_of(job) : NULL);
-    command_add_text(records, in_session ? manner_of(job) : NULL);
+    command_add_text(records, in_session ? manner_of(job, admission->topic) : NULL);
     add_number_if(records, admission->topic == TOPIC_CONTROL, 1);
     add_number_if(records, job && job->deadline_ms != JOB_NO_DEADLINE, job ? job->deadline_ms : 0);
     add_number_if(records, job && !in_session, job ? job->max_attempts : 0);
