@@ -4,6 +4,7 @@
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
 #include "common/protocol/json_text.h"
+#include "worker/ops/content.h"
 
 static enum status status_of(const struct program_end *end)
 {
@@ -60,9 +61,14 @@ enum step_result task_start_program(struct task *task, struct program_spec progr
 {
     if (!program.input.data && events_of_task(task))
         program.on_output = on_live_output;
-    AUTO_BUFFER struct buffer decoded = {0};
-    if (!program.input.data)
-        program.input = content_of(task->job.document, "stdin", &decoded);
+    const struct content *input = program.input.data ? NULL : task->input;
+    struct input_file file;
+    if (input && input->is_file) {
+        file = (struct input_file){input->fd, (uint64_t)input->size};
+        program.input_file = &file;
+    } else if (input) {
+        program.input = input->bytes;
+    }
     program.cwd = json_string_value(job_field(&task->job, "cwd"));
     program.limits = task->limits;
     /* A compile is no part of the set-up: it has a usage of its own. */
@@ -113,6 +119,7 @@ step_fn *const exec_handler[] = {
     step_open_sandbox,
     step_apply_limits,
     step_write_files,
+    step_load_input,
     step_run_command,
     step_collect_files,
     NULL,

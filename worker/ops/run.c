@@ -6,6 +6,7 @@
 #include "worker/contexts/context.h"
 #include "worker/endpoints/desktop.h"
 #include "worker/languages/invocation.h"
+#include "worker/ops/content.h"
 #include "worker/ops/code_end.h"
 #include "worker/ops/content.h"
 #include "worker/ops/program.h"
