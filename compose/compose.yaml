@@ -73,14 +73,18 @@ services:
       <<: *settings
       SANDQ_RUNTIME: ${SANDQ_ENGINE_KIND:-docker}
       SANDQ_ENGINE: unix:///run/engine.sock
+      SANDQ_BLOBS: file:///var/lib/sandq-blobs
     # Sandboxes are containers beside this one. Whoever has the engine's socket is root on its host.
     user: root
-    volumes: ["${SANDQ_ENGINE_SOCKET:-/var/run/docker.sock}:/run/engine.sock"]
+    volumes:
+      - ${SANDQ_ENGINE_SOCKET:-/var/run/docker.sock}:/run/engine.sock
+      - blobs:/var/lib/sandq-blobs
     stop_grace_period: 45s # running jobs finish first
     deploy: {replicas: 2}
     depends_on:
       dispatcher: {condition: service_healthy}
 
 volumes:
+  blobs:
   kafka:
   redis:
