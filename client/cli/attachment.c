@@ -23,6 +23,7 @@ enum {
     READ_WAIT_MS = 10000,
     SIGN_OF_LIFE_MS = ATTACHED_MS / 4,
     MAX_INPUT_BYTES = 256 << 10,
+    MAX_UNREAD_BYTES = 1 << 20,
     TICK_MS = 500,
 };
 
@@ -90,19 +91,22 @@ static bool read_what_is_there(struct buffer *input, size_t most)
     return true;
 }
 
+static int write_input(struct attachment *attachment, struct slice bytes, bool more, struct error *error)
+{
+    AUTO_JSON json_t *job = new_job(attachment, "process.write");
+    job_set_bytes(job, "stdin", bytes);
+    job_set(job, "close", json_boolean(!more));
+    attachment->input = more ? INPUT_SENDING : INPUT_ENDED;
+    return request_submit(attachment->request, job, &attachment->input, error);
+}
+
 static int send_input(struct attachment *attachment, struct error *error)
 {
     AUTO_BUFFER struct buffer input = {0};
     size_t most =
         (size_t)MIN(MAX_INPUT_BYTES, attachment->request->invocation->settings.max_record_bytes / 2);
     bool more = read_what_is_there(&input, most);
-    if (more && input.size == 0)
-        return 0;
-    AUTO_JSON json_t *job = new_job(attachment, "process.write");
-    job_set_bytes(job, "stdin", buffer_slice(&input));
-    job_set(job, "close", json_boolean(!more));
-    attachment->input = more ? INPUT_SENDING : INPUT_ENDED;
-    return request_submit(attachment->request, job, &attachment->input, error);
+    return more && input.size == 0 ? 0 : write_input(attachment, buffer_slice(&input), more, error);
 }
 
 static int take_output(struct attachment *attachment, struct outlet *outlet, const sandq_result *answer,
@@ -124,6 +128,25 @@ static int take_output(struct attachment *attachment, struct outlet *outlet, con
     return 0;
 }
 
+static int take_write_result(struct attachment *attachment, const sandq_result *answer, struct error *error)
+{
+    if (attachment->input != INPUT_SENDING)
+        return 0;
+    if (slice_is(slice_of(sandq_result_error_code(answer)), "not_allowed")) {
+        attachment->input = INPUT_ENDED; /* the program has ended */
+        return 0;
+    }
+    if (outcome_check(answer, error) < 0)
+        return error_wrap(error, "cannot pass stdin on");
+
+    /* A write waits only so long for the program to read. An empty one waits on. */
+    AUTO_JSON json_t *result = json_text_parse(slice_of(sandq_result_json(answer, NULL)), error);
+    if (json_int64(json_member(json_member(result, "data"), "pending_bytes"), 0) > MAX_UNREAD_BYTES)
+        return write_input(attachment, slice_of(""), true, error);
+    attachment->input = INPUT_OPEN;
+    return 0;
+}
+
 static int take_results(struct attachment *attachment, struct error *error)
 {
     for (;;) {
@@ -133,10 +156,8 @@ static int take_results(struct attachment *attachment, struct error *error)
             return connection_check(attachment->request->client, status, error);
         attachment->unanswered_ms = 0;
         const void *tag = sandq_result_user_data(answer);
-        /* A write is refused once the program reads no more. If more than that is wrong, the reads show it.
-         */
-        if (tag == &attachment->input && attachment->input == INPUT_SENDING)
-            attachment->input = outcome_exit_code(answer) == 0 ? INPUT_OPEN : INPUT_ENDED;
+        if (tag == &attachment->input && take_write_result(attachment, answer, error) < 0)
+            return -error->number;
         for (size_t i = 0; i < attachment->outlet_count; i++)
             if (tag == &attachment->outlets[i] &&
                 take_output(attachment, &attachment->outlets[i], answer, error) < 0)

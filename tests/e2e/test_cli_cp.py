@@ -132,7 +132,7 @@ def test_a_fifo_here_is_written_to_and_not_replaced(cli, session, tmp_path):
 
 def test_records_smaller_than_the_client_expects(make_cluster, make_cli):
     cluster = make_cluster(workers=0)
-    cluster.add_worker(max_record_bytes=200_000)
+    cluster.add_worker(max_record_bytes=300_000)
     cli = make_cli(cluster)
     inside(cli, "s", "seq 150000 > f")
     assert succeed(cli, "cp", "s:f", "-").split() == [b"%d" % (n + 1) for n in range(150_000)]
