@@ -60,8 +60,8 @@ static void explain(const struct program_end *end, struct slice complaint, struc
     int size = (int)complaint.size - (complaint.size > 0 && complaint.data[complaint.size - 1] == '\n');
     if (end->exit_code == EXIT_MISSING)
         problem_set(failure, PROBLEM_LANGUAGE_UNAVAILABLE, "language",
-                    "the session's image lacks what a desktop needs (compose/images/vnc has it all): %.*s", size,
-                    complaint.data);
+                    "the session's image lacks what a desktop needs (compose/images/vnc has it all): %.*s",
+                    size, complaint.data);
     else if (end->exit_code == EXIT_BAD_SIZE)
         problem_set(failure, PROBLEM_INVALID_JOB, "env.SANDQ_SCREEN",
                     "SANDQ_SCREEN must be WIDTHxHEIGHT, each from 100 to 9999");
@@ -120,7 +120,8 @@ enum step_result step_start_desktop(struct task *task)
     if (desktop->process && !desktop->is_ready &&
         clock_monotonic_ms() > desktop->started_at_ms + START_TIMEOUT_MS) {
         stop(desktop);
-        problem_set(&desktop->failure, PROBLEM_RUNTIME_FAILURE, NULL, "the desktop took over a minute to start");
+        problem_set(&desktop->failure, PROBLEM_RUNTIME_FAILURE, NULL,
+                    "the desktop took over a minute to start");
     }
     if (desktop->failure.code != PROBLEM_NONE) {
         task->result.problem = TAKE_AND_LEAVE(desktop->failure, (struct problem){0});

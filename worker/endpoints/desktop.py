@@ -57,7 +57,9 @@ def start_web(port: int) -> subprocess.Popen[bytes]:
     # It is handed a socket that listens already, so nothing has to wait for it to start.
     with socket.create_server(("127.0.0.1", port)) as listener:
         words = ["websockify", "--inetd", f"--web={FOLDER}/web", f"--unix-target={FOLDER}/vnc"]
-        return subprocess.Popen(words, stdin=listener, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        return subprocess.Popen(
+            words, stdin=listener.fileno(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
 
 
 def main() -> None:
