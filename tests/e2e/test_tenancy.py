@@ -82,3 +82,15 @@ def test_a_tenant_is_confined_to_the_session_of_its_key(make_cluster, local, kin
 def test_a_bad_confinement_is_refused_at_start(make_cli, program, values):
     ended = make_cli()(*(f"--required-reuse-key={value}" for value in values), program=program)
     assert ended.returncode == 2 and "--required-reuse-key" in ended.stderr
+
+
+def test_a_local_worker_removes_what_it_has_exported_before_it_exits(local, tmp_path):
+    tmp_path.chmod(0o777)
+    (tmp_path / "a").write_text("exported")
+    worker = local(mount=f"{tmp_path}:/workspace")
+    export = {"op": "file.export", "session": "s", "scope": "run", "paths": ["/workspace/a"]}
+    sources = worker.submit_all([{"op": "session.create", "session": "s"}, export])
+
+    assert worker.finish() == 0
+    assert code_of(worker.records[-1].value) == "ok" and len(worker.records) == len(sources)
+    assert not (tmp_path / "a").exists()
