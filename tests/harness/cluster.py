@@ -20,7 +20,7 @@ DISPATCHER, WORKER = "sandq-dispatcher", "sandq-worker"
 
 def _known_flags(program: str, flags: Flags) -> Flags:
     known = {
-        flag.replace("-", "_") for flag in re.findall(r"--(?:\[no-\]|no-)?([a-z-]+)", help_text(program))
+        flag.replace("-", "_") for flag in re.findall(r"--(?:\[no-\]|no-)?([a-z0-9-]+)", help_text(program))
     }
     return {name: value for name, value in flags.items() if name in known}
 
