@@ -2,7 +2,7 @@
 # Tells which languages a stack runs, and how to add the others. Uses packages.sh.
 
 declare -A image_of=([python]=default [javascript]=default [typescript]=default
-    [c]=gcc [cpp]=gcc [java]=java [go]=go [rust]=rust)
+    [c]=gcc [cpp]=gcc [java]=java [go]=go [rust]=rust [python-vnc]=vnc)
 
 # report_languages <STATUS    where STATUS is what `sandq status --json` prints
 report_languages() {

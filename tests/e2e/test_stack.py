@@ -59,11 +59,11 @@ def test_the_example_batch_runs_on_the_stack(stack, make_cli):
 
 def test_up_names_the_languages_that_it_found(stack):
     report = stack("up").splitlines()[len(NAMES) :]
-    assert report == ["Languages: bash c cpp go java javascript python rust sh typescript"]
+    assert report == ["Languages: bash c cpp go java javascript python python-vnc rust sh typescript"]
 
 
 def test_a_language_that_is_missing_comes_with_the_way_to_add_it():
-    names = ["bash", "c", "cpp", "java", "javascript", "python", "sh", "typescript"]
+    names = ["bash", "c", "cpp", "java", "javascript", "python", "python-vnc", "sh", "typescript"]
     status = {"workers": [{"languages": [{"name": name} for name in names]}]}
     script = """
         source packages.sh; source languages.sh
