@@ -80,8 +80,8 @@ def test_a_waiting_read_ends_with_its_time_its_process_or_its_session(session):
     reads = session.service.submit_all([each.job("read", wait_ms=60_000) for each in (first, second)])
     first.data("signal")
     assert end_of(session.service.result(reads[0]).value["data"]) == (False, None, 15)
-    session.data("session.destroy")
-    assert refusal(session.service.result(reads[1]).value) == ("session_closed", None)
+    session.data("session.kill")
+    assert session.service.result(reads[1]).value["status"] == "cancelled"
 
 
 @pytest.mark.core
@@ -143,7 +143,7 @@ def test_an_attached_process_waits_for_its_reader_and_so_does_its_writer(alone):
         for at in range(0, len(content), MIB // 2)
     ]
     last = alone.service.submit_all(writes)[-1]
-    process.data("write", close=True)
+    alone.service.submit(process.job("write", close=True))
     assert process.state()["running"] and not alone.service.results_so_far(last)
     assert process.finish()["exit_code"] == 0 and process.output == content
     assert alone.service.result(last).value["status"] == "ok"

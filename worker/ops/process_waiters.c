@@ -68,7 +68,8 @@ void process_waiters_dismiss(struct process_waiters *waiters, enum verdict end)
 {
     for (struct process_waiter *waiter; (waiter = LIST_FIRST(waiters));) {
         stop_waiting(waiter);
-        verdict_apply(end == VERDICT_NONE ? VERDICT_SESSION_LOST : end, &waiter->task->result);
+        if (!waiter->task->cancelled)
+            verdict_apply(end == VERDICT_NONE ? VERDICT_SESSION_LOST : end, &waiter->task->result);
         task_wake(waiter->task);
     }
 }
