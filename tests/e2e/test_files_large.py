@@ -9,8 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.ports import free_port
-from harness.web import WebServer
+from harness.web import Site, page
 from harness.workspace import Workspace, encoded
 
 
@@ -41,10 +40,9 @@ def test_every_operation_takes_a_blob(space):
 
 
 def test_every_operation_takes_a_url(cleanup, local):
-    port = free_port()
-    cleanup.enter_context(closing(WebServer(port, {"/f": b"text"})))
-    with closing(Workspace(local(fetch_host=f"127.0.0.1:{port}", fetch_private="127.0.0.1"))) as space:
-        assert_every_operation_takes(space, {"url": f"http://127.0.0.1:{port}/f"})
+    site = cleanup.enter_context(closing(Site()))
+    with closing(Workspace(local(fetch_host=site.host, fetch_private="127.0.0.1"))) as space:
+        assert_every_operation_takes(space, {"url": site.url("/f", page(b"text"))})
 
 
 def test_a_file_or_a_range_is_read_to_a_blob(space):

@@ -153,16 +153,3 @@ enum step_result step_collect_files(struct task *task)
     sandbox_collect(task->sandbox, &spec, on_collected, task);
     return STEP_WAITING;
 }
-
-struct slice content_of(const json_t *object, const char *name, struct buffer *decoded)
-{
-    char encoded_name[32];
-    snprintf(encoded_name, sizeof encoded_name, "%s_base64", name);
-    struct slice encoded = json_slice(json_member(object, encoded_name));
-    if (!encoded.data)
-        return json_slice(json_member(object, name));
-
-    /* The job was validated, so only memory can be lacking. */
-    alloc_require(base64_decode(decoded, encoded));
-    return buffer_slice(decoded);
-}

@@ -26,6 +26,3 @@ void result_take_end(struct result *result, struct program_end *end);
 
 step_fn step_write_files;
 step_fn step_collect_files;
-
-/* The bytes of the member `name`, or those of `name`_base64, which it leaves in `decoded`. */
-struct slice content_of(const json_t *object, const char *name, struct buffer *decoded);
