@@ -35,7 +35,8 @@ struct ends {
     struct error error;
 };
 
-/* Sets each offset to that of the first record from `time` on, or to -1. The time may be RD_KAFKA_OFFSET_END. */
+/* Sets each offset to that of the first record from `time` on, or to -1. The time may be RD_KAFKA_OFFSET_END.
+ */
 static int look_up(struct ends *ends, rd_kafka_topic_partition_list_t *list, int64_t time)
 {
     for (int i = 0; i < list->cnt; i++)
@@ -83,7 +84,8 @@ static void on_asked(void *context)
     broker_give_back(ends->broker);
     struct argument_list list = TAKE_AND_LEAVE(ends->list, (struct argument_list){0});
     if (list.count == 0)
-        log_warning("a cancel waits, since Kafka does not say where the job topics end: %s", ends->error.message);
+        log_warning("a cancel waits, since Kafka does not say where the job topics end: %s",
+                    ends->error.message);
     answer_first(ends, list.count > 0 ? &list : NULL);
     trigger_soon(ends->next);
 }

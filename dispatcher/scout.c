@@ -80,7 +80,8 @@ void scout_list_lost(const struct scout *scout, struct argument_list *list)
 }
 
 /* Jobs that are to run come first: it turns back before the workers run out of them. */
-static enum scout_move go_on(struct scout *scout, const struct window *window, const struct settings *settings)
+static enum scout_move go_on(struct scout *scout, const struct window *window,
+                             const struct settings *settings)
 {
     const struct veto_state *vetoes = &window->vetoes;
     struct stretch *stretch = &scout->stretch;

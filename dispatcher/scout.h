@@ -1,6 +1,6 @@
 /*
- * One partition's vetoes, and when to read ahead for their jobs. Redis has the vetoes that count; this copy picks
- * the records that are worth sending to it, and brings the vetoes back if it loses them. Pure.
+ * One partition's vetoes, and when to read ahead for their jobs. Redis has the vetoes that count; this copy
+ * picks the records that are worth sending to it, and brings the vetoes back if it loses them. Pure.
  */
 #pragma once
 

@@ -106,7 +106,8 @@ static bool is_pattern_of(const void *cancel, const char *pattern)
 
 bool cancel_matches(const struct cancel *cancel, const char *tag, const struct source *source)
 {
-    if (cancel->topic && (strcmp(cancel->topic, source->topic) != 0 || cancel->partition != source->partition))
+    if (cancel->topic &&
+        (strcmp(cancel->topic, source->topic) != 0 || cancel->partition != source->partition))
         return false;
     return cancel_any_pattern(tag, source->offset, is_pattern_of, cancel);
 }

@@ -1,6 +1,6 @@
 /*
- * Which jobs a cancel is for. A job's tag is "TENANT BATCH ID ", each percent-encoded. A cancel's pattern is a
- * tag and an offset, with * for what it leaves open. Pure; a buffer's `failed` says that memory ran out.
+ * Which jobs a cancel is for. A job's tag is "TENANT BATCH ID ", each percent-encoded. A cancel's pattern is
+ * a tag and an offset, with * for what it leaves open. Pure; a buffer's `failed` says that memory ran out.
  */
 #pragma once
 

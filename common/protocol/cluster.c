@@ -87,7 +87,8 @@ json_t *cluster_status_data(json_t *workers, const char *required_reuse_key, siz
                          : json_array_size(all) > 0 ? "no worker has a healthy runtime"
                                                     : "no worker is alive";
     bool truncated = json_array_size(listed) < json_array_size(all);
-    return json_pack("{sb ss? s{sI sI sI} ss? so so*}", "available", healthy > 0, "reason", reason, "capacity",
-                     "limit", limit, "used", used, "remaining", remaining, "required_reuse_key", required_reuse_key, "workers",
-                     listed, "workers_truncated", truncated ? json_true() : NULL);
+    return json_pack("{sb ss? s{sI sI sI} ss? so so*}", "available", healthy > 0, "reason", reason,
+                     "capacity", "limit", limit, "used", used, "remaining", remaining, "required_reuse_key",
+                     required_reuse_key, "workers", listed, "workers_truncated",
+                     truncated ? json_true() : NULL);
 }

@@ -25,7 +25,8 @@ static const struct {
     [VERDICT_NOT_FOUND] = {"not_found", STATUS_REJECTED, PROBLEM_SESSION_NOT_FOUND,
                            "there is no such session"},
     [VERDICT_SCOPE_BOUND] = {"scope_bound", STATUS_REJECTED, PROBLEM_SCOPE_BOUND,
- "the scope was first used in another session, and stays bound to that one", "scope"},
+                             "the scope was first used in another session, and stays bound to that one",
+                             "scope"},
     [VERDICT_SESSION_EXPIRED] = {"session_expired", STATUS_REJECTED, PROBLEM_SESSION_EXPIRED,
                                  "the session was idle for longer than its ttl_ms" START_AFRESH},
     [VERDICT_SESSION_CLOSED] = {"session_closed", STATUS_REJECTED, PROBLEM_SESSION_CLOSED,
@@ -53,7 +54,8 @@ void verdict_apply(enum verdict verdict, struct result *result)
 {
     result->status = verdicts[verdict].status;
     if (verdicts[verdict].code != PROBLEM_NONE)
-        problem_set(&result->problem, verdicts[verdict].code, verdicts[verdict].field, "%s", verdicts[verdict].message);
+        problem_set(&result->problem, verdicts[verdict].code, verdicts[verdict].field, "%s",
+                    verdicts[verdict].message);
     if (verdict == VERDICT_MAY_HAVE_RUN)
         problem_add_detail(&result->problem, "may_have_run", json_true());
 }

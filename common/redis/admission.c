@@ -1,4 +1,5 @@
-/* The order of the arguments, and of the answer, is that of lua/lib/intake.lua and the scripts that use it. */
+/* The order of the arguments, and of the answer, is that of lua/lib/intake.lua and the scripts that use it.
+ */
 #include "common/redis/admission.h"
 
 #include "common/base/alloc.h"
@@ -140,7 +141,8 @@ static void decode_window(const struct pending *pending, const redisReply *answe
                    reply_number(reply_at(vetoes, 2)), reply_number(reply_at(vetoes, 3)),
                    reply_number(reply_at(vetoes, 4))},
     };
-    ((store_window_fn *)pending->callback)(pending->context, answer ? &window : NULL, news, reply_count(rows));
+    ((store_window_fn *)pending->callback)(pending->context, answer ? &window : NULL, news,
+                                           reply_count(rows));
 }
 
 static void add_standing(struct command *arguments, const struct standing *standing)

@@ -1,4 +1,5 @@
-/* The calls by which a dispatcher brings one partition's records to Redis. They behave as those of calls.h. */
+/* The calls by which a dispatcher brings one partition's records to Redis. They behave as those of calls.h.
+ */
 #pragma once
 
 #include "common/protocol/verdict.h"
@@ -65,7 +66,8 @@ struct window {
 };
 
 /* `window` is NULL on failure. `news` are the next vetoes after the one that was known. */
-typedef void store_window_fn(void *context, const struct window *window, const struct veto *news, size_t count);
+typedef void store_window_fn(void *context, const struct window *window, const struct veto *news,
+                             size_t count);
 
 /* Where the caller stands in the partition. */
 struct standing {

@@ -23,7 +23,9 @@ class Session:
 
     def urge(self, *jobs):
         """On the control topic, where there is one."""
-        return self.service.submit_all(jobs, "control") if hasattr(self.service, "kafka") else self.queue(*jobs)
+        return (
+            self.service.submit_all(jobs, "control") if hasattr(self.service, "kafka") else self.queue(*jobs)
+        )
 
     def start_cat(self):
         assert self.service.run(self.job("process.start", argv=["cat"]))["status"] == "ok"
@@ -63,7 +65,7 @@ def test_a_poll_holds_up_neither_jobs_nor_other_operations(session):
 def test_operations_start_in_order_behind_the_start_of_their_process(session):
     lines = [f"{index}\n" for index in range(150)]
     sources = session.queue(
-        session.job("process.start", command="sleep 0.2; text=$(cat); echo \"$text\""),
+        session.job("process.start", command='sleep 0.2; text=$(cat); echo "$text"'),
         *(session.job("process.write", stdin=line) for line in lines),
         session.job("process.write", close=True),
         session.poll(),
@@ -79,7 +81,9 @@ def test_on_a_job_topic_an_operation_keeps_its_place(session):
     service = session.service
     session.start_cat()
     session.sleep()
-    queued, listing = session.queue(session.job("process.start", process="q", argv=["cat"]), session.job("process.list"))
+    queued, listing = session.queue(
+        session.job("process.start", process="q", argv=["cat"]), session.job("process.list")
+    )
     service.run({"op": "cancel", "target": session.name})
 
     assert service.result(queued).value["status"] == "ok"
@@ -102,7 +106,9 @@ def test_on_the_control_topic_an_operation_passes_queued_jobs(cluster):
 def test_a_poll_can_be_cancelled_and_ends_with_a_kill(session):
     service = session.service
     session.start_cat()
-    first, second, _ = session.urge(session.poll(id=session.name), session.poll(), session.job("process.list"))
+    first, second, _ = session.urge(
+        session.poll(id=session.name), session.poll(), session.job("process.list")
+    )
     service.result(_)
 
     service.run({"op": "cancel", "target": session.name})

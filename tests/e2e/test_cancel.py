@@ -90,7 +90,10 @@ def test_a_session_outlives_its_cancelled_jobs(one_slot):
     running = start_sleeping(one_slot, id="a", session="s", batch="b")
     queued, spared = one_slot.submit_all([{**count_in("s"), "batch": "b"}, count_in("s")])
     unborn = one_slot.submit_all(
-        [{"op": "session.create", "session": "t", "batch": "b"}, {"op": "session.get", "session": "t", "batch": "b"}]
+        [
+            {"op": "session.create", "session": "t", "batch": "b"},
+            {"op": "session.get", "session": "t", "batch": "b"},
+        ]
     )
 
     cancel(one_slot, target_batch="b")
@@ -108,7 +111,10 @@ def interleaved(count):
 
 
 def split(jobs, sources):
-    return [[s for job, s in zip(jobs, sources) if job["batch"] == batch] for batch in ("doomed", "kept")]
+    return [
+        [s for job, s in zip(jobs, sources, strict=True) if job["batch"] == batch]
+        for batch in ("doomed", "kept")
+    ]
 
 
 def assert_one_result_each(cluster, sources):

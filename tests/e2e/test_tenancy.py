@@ -71,7 +71,12 @@ def test_a_tenant_is_confined_to_the_session_of_its_key(make_cluster, local, kin
     session = run(op="session.create", reuse_key="the=key")["data"]["session"]
     assert code_of(run(**TRUE, session=session)) == "ok"
 
-    for job in ({"op": "session.create", "reuse_key": "x"}, {"op": "session.create"}, {**TRUE, "session": "s"}, TRUE):
+    for job in (
+        {"op": "session.create", "reuse_key": "x"},
+        {"op": "session.create"},
+        {**TRUE, "session": "s"},
+        TRUE,
+    ):
         error = run(**job)["error"]
         assert (error["code"], error["details"]) == ("not_allowed", {"required_reuse_key": "the=key"})
     assert code_of(run(**TRUE, session="s", tenant="free")) == "ok"

@@ -101,7 +101,7 @@ void pending_output_trim(struct pending_output *pending, enum event_stream flood
         else
             before = at;
     }
-    while (pending->bytes > most)
+    while (pending->oldest && pending->bytes > most)
         chunk_destroy(unlink_after(pending, NULL));
 }
 

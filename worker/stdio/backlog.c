@@ -35,7 +35,8 @@ void backlog_clear(struct backlog *backlog)
 void backlog_add(struct backlog *backlog, const struct line *line)
 {
     struct line *copy = NEW(struct line);
-    *copy = (struct line){.index = line->index, .read_at_ms = line->read_at_ms, .text = alloc_slice(line->text)};
+    *copy =
+        (struct line){.index = line->index, .read_at_ms = line->read_at_ms, .text = alloc_slice(line->text)};
     TAILQ_INSERT_TAIL(&backlog->waiting, copy, link);
     backlog->bytes += weight_of(copy);
 }
@@ -53,7 +54,8 @@ static const char *tag_of(struct line *line, line_parse_fn *parse, void *context
     return line->tag.data;
 }
 
-int64_t backlog_cancel(struct backlog *backlog, const struct cancel *cancel, line_parse_fn *parse, void *context)
+int64_t backlog_cancel(struct backlog *backlog, const struct cancel *cancel, line_parse_fn *parse,
+                       void *context)
 {
     int64_t found = 0;
     for (struct line *line = TAILQ_FIRST(&backlog->waiting), *next; line; line = next) {
@@ -71,7 +73,8 @@ int64_t backlog_cancel(struct backlog *backlog, const struct cancel *cancel, lin
 
 struct line *backlog_take(struct backlog *backlog, bool any)
 {
-    struct line_list *list = any && TAILQ_EMPTY(&backlog->cancelled) ? &backlog->waiting : &backlog->cancelled;
+    struct line_list *list =
+        any && TAILQ_EMPTY(&backlog->cancelled) ? &backlog->waiting : &backlog->cancelled;
     struct line *line = TAILQ_FIRST(list);
     if (line) {
         TAILQ_REMOVE(list, line, link);

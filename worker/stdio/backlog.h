@@ -1,4 +1,5 @@
-/* Lines that were read past the window, in search of a cancel, and wait as text. Start with backlog_init(). */
+/* Lines that were read past the window, in search of a cancel, and wait as text. Start with backlog_init().
+ */
 #pragma once
 
 #include "common/protocol/cancel.h"
@@ -33,7 +34,8 @@ void backlog_clear(struct backlog *backlog);
 void backlog_add(struct backlog *backlog, const struct line *line);
 
 /* Returns how many lines it has found. */
-int64_t backlog_cancel(struct backlog *backlog, const struct cancel *cancel, line_parse_fn *parse, void *context);
+int64_t backlog_cancel(struct backlog *backlog, const struct cancel *cancel, line_parse_fn *parse,
+                       void *context);
 
 /* A cancelled line if there is one, else with `any` the oldest; or NULL. */
 struct line *backlog_take(struct backlog *backlog, bool any);

@@ -52,7 +52,8 @@ bool bindings_use(struct bindings *bindings, const char *scope, const char *sess
         return true;
     }
     binding = NEW(struct binding);
-    *binding = (struct binding){.scope = alloc_string(scope), .session = alloc_string(session), .used_at_ms = now_ms};
+    *binding = (struct binding){
+        .scope = alloc_string(scope), .session = alloc_string(session), .used_at_ms = now_ms};
     alloc_require(map_insert(&bindings->by_scope, &binding->entry, binding->scope, binding));
     TAILQ_INSERT_TAIL(&bindings->by_use, binding, link);
     if (bindings->by_scope.count > MAX_SCOPES)

@@ -1,4 +1,5 @@
-/* Which session each scope is bound to, as lua/lib/scopes.lua keeps it for a cluster. Start with bindings_init(). */
+/* Which session each scope is bound to, as lua/lib/scopes.lua keeps it for a cluster. Start with
+ * bindings_init(). */
 #pragma once
 
 #include "common/base/map.h"

@@ -110,7 +110,8 @@ static bool try_to_start(struct schedule *schedule, struct entry *entry, double 
         return false;
     if (entry->lease && entry->lease->epoch == 0) {
         enum verdict verdict = verdict_without_session(&entry->job, entry->lease->end);
-        bool lacks_room = verdict == VERDICT_NONE && schedule->leases.live >= schedule->settings->max_sessions;
+        bool lacks_room =
+            verdict == VERDICT_NONE && schedule->leases.live >= schedule->settings->max_sessions;
         if (lacks_room && now_ms - entry->added_at_ms < (double)schedule->settings->placement_wait_ms) {
             trigger_after(schedule->recheck, RECHECK_MS);
             return false;

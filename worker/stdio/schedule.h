@@ -1,6 +1,6 @@
 /*
- * Decides when each job starts where there is no Redis: slots, the order within a session, deadlines, scopes and
- * the memory of ended sessions. It gives the answers that the Redis scripts give.
+ * Decides when each job starts where there is no Redis: slots, the order within a session, deadlines, scopes
+ * and the memory of ended sessions. It gives the answers that the Redis scripts give.
  */
 #pragma once
 

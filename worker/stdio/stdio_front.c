@@ -1,6 +1,6 @@
 /*
- * A window of jobs is in the schedule. Lines past it wait in the backlog, but for a cancel, which has its effect as
- * it is read. Reading stops when the backlog is full, or too much output is unwritten.
+ * A window of jobs is in the schedule. Lines past it wait in the backlog, but for a cancel, which has its
+ * effect as it is read. Reading stops when the backlog is full, or too much output is unwritten.
  */
 #include "worker/stdio/stdio_front.h"
 
@@ -221,7 +221,8 @@ int stdio_front_run(struct event_base *base, const struct settings *settings, st
     STAILQ_INIT(&front.receipts);
     backlog_init(&front.backlog);
     streams_open(&front.streams, base, advance, &front, error);
-    events_set_sink(executor, &(struct event_sink){has_room_for_events, write_event, !settings->events}, &front);
+    events_set_sink(executor, &(struct event_sink){has_room_for_events, write_event, !settings->events},
+                    &front);
     struct trigger *terminated = trigger_new_signal(base, SIGTERM, on_signal, &front);
     struct trigger *interrupted = trigger_new_signal(base, SIGINT, on_signal, &front);
 

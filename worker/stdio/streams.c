@@ -81,7 +81,8 @@ void streams_stop_reading(struct streams *streams)
 
 bool streams_are_drained(const struct streams *streams)
 {
-    return streams->input_ended && streams->taken == streams->input.size && streams->written == streams->queued;
+    return streams->input_ended && streams->taken == streams->input.size &&
+           streams->written == streams->queued;
 }
 
 static void on_writable(UNUSED evutil_socket_t fd, UNUSED short what, void *context)

@@ -5,8 +5,8 @@
 #define AUTO_PENDING CLEANUP(pending_output_release)
 #define AUTO_CHUNK CLEANUP(chunk_destroy_at)
 
-static void expect(struct pending_output *pending, enum event_stream stream, uint64_t offset, uint64_t dropped,
-                   const char *text)
+static void expect(struct pending_output *pending, enum event_stream stream, uint64_t offset,
+                   uint64_t dropped, const char *text)
 {
     AUTO_CHUNK struct chunk *chunk = pending_output_take(pending);
     assert_non_null(chunk);
