@@ -4,6 +4,7 @@
 #include "common/base/clock.h"
 #include "common/protocol/json_text.h"
 #include "worker/blobs/upload.h"
+#include "worker/ops/file_work.h"
 #include "worker/ops/task_errand.h"
 
 #include <inttypes.h>
@@ -14,8 +15,7 @@ enum {
     MAX_RECHECK_MS = 500,
     REPEAT_WAIT_MS = 3000,         /* for the chunks of a new upload that has an old one's name and end */
     MAX_UPLOADS_WITHOUT_SLOT = 32, /* each holds a record in memory */
-    RESULT_FRAME_BYTES = 2048,     /* of a result, beside what it echoes and its data's content */
-    ESCAPED_BYTE = 6,
+    PAGE_FRAME_BYTES = 128, /* of blob.get's data, beside the content */
 };
 
 struct put {
@@ -185,11 +185,7 @@ static void on_page_read(void *context)
 
 static int64_t page_bytes(const struct task *task)
 {
-    const struct job *job = &task->job;
-    size_t echoed = job->id_json.size + job->meta_json.size +
-                    (job->batch.size + job->tenant.size + job->session.size) * ESCAPED_BYTE;
-    size_t room = result_room((size_t)task->executor->settings->max_record_bytes);
-    return MAX(((int64_t)room - (int64_t)echoed - RESULT_FRAME_BYTES) / 4 * 3, 1);
+    return MAX(((int64_t)file_data_room(task) - PAGE_FRAME_BYTES) / 4 * 3, 1);
 }
 
 static enum step_result step_get(struct task *task)
