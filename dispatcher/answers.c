@@ -163,7 +163,7 @@ void answers_take(struct answers *answers)
     const struct member *member = answers->member;
     answers->take_again = answers->taking;
     if (answers->taking || member->stopping || !member->topics_exist || !store_is_joined(member->store) ||
-        outbox_is_full(member->outbox))
+        outbox_is_full(member->outbox) || broker_is_out_of_reach(member->broker))
         return;
     answers->taking = true;
     answers->calls_under_way++;

@@ -38,7 +38,8 @@ struct broker {
     struct error probe_error; /* the probe's thread writes these two */
     bool probe_passed;
 
-    bool is_up;
+    bool is_up, is_out_of_reach;
+    double answered_ms;
     struct error trouble;
     double next_complaint_ms;
 };
@@ -132,12 +133,24 @@ static void probe(void *context)
                                                partition_counts, &broker->probe_error) == 0;
 }
 
+static void note_reach(struct broker *broker)
+{
+    if (broker->is_up || broker->probe_error.number != EHOSTUNREACH) {
+        broker->answered_ms = clock_monotonic_ms();
+        broker->is_out_of_reach = false;
+    } else if (clock_monotonic_ms() - broker->answered_ms > (double)broker->settings->lease_ms &&
+               !TAKE_AND_LEAVE(broker->is_out_of_reach, true)) {
+        broker->hooks->out_of_reach(broker->context);
+    }
+}
+
 static void on_probed(void *context)
 {
     struct broker *broker = context;
     bool was_up = TAKE_AND_LEAVE(broker->is_up, broker->probe_passed);
     trigger_after(broker->next_probe, broker->is_up ? PROBE_WHILE_UP_MS : PROBE_WHILE_DOWN_MS);
     replace_worn_producer(broker);
+    note_reach(broker);
 
     if (broker->is_up && !was_up) {
         log_info("connected to Kafka at %s", broker->settings->kafka);
@@ -167,6 +180,7 @@ int broker_new(struct event_base *base, const struct settings *settings, const s
         .settings = settings,
         .hooks = hooks,
         .context = context,
+        .answered_ms = clock_monotonic_ms(),
         .reports = trigger_new_wakeable(base, serve_reports, made),
         .probe = offload_new(base, probe, on_probed, made),
         .next_probe = trigger_new(base, start_probe, made),
@@ -221,7 +235,8 @@ void broker_produce(struct broker *broker, const struct outgoing *record, struct
         broker->producer, RD_KAFKA_V_TOPIC(record->topic), RD_KAFKA_V_KEY(record->key.data, record->key.size),
         RD_KAFKA_V_VALUE((void *)record->value.data, record->value.size),
         RD_KAFKA_V_MSGFLAGS(record->is_copied ? RD_KAFKA_MSG_F_COPY : 0), RD_KAFKA_V_HEADERS(headers),
-        RD_KAFKA_V_OPAQUE(delivery), RD_KAFKA_V_END);
+        RD_KAFKA_V_TIMESTAMP(broker->hooks->now_ms(broker->context)), RD_KAFKA_V_OPAQUE(delivery),
+        RD_KAFKA_V_END);
     if (failure) {
         rd_kafka_headers_destroy(headers);
         delivery->report(delivery, failure);
@@ -237,6 +252,11 @@ rd_kafka_t *broker_lend(struct broker *broker)
 void broker_give_back(struct broker *broker)
 {
     broker->is_lent = false;
+}
+
+bool broker_is_out_of_reach(const struct broker *broker)
+{
+    return broker->is_out_of_reach;
 }
 
 int broker_check_health(const struct broker *broker, struct error *error)

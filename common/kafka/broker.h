@@ -16,6 +16,12 @@ struct broker;
 struct broker_hooks {
     /* Kafka answers and the topics exist, for the first time or again. */
     void (*up)(void *context);
+
+    /* broker_is_out_of_reach() has become true. */
+    void (*out_of_reach)(void *context);
+
+    /* The time to put on a record. By default, Kafka 4 refuses one that is over an hour ahead of its own. */
+    int64_t (*now_ms)(void *context);
 };
 
 /* A configuration whose log goes to ours. */
@@ -46,5 +52,8 @@ void broker_produce(struct broker *broker, const struct outgoing *record, struct
 /* For another thread's questions. The producer, which is replaced at times, stays until it is given back. */
 rd_kafka_t *broker_lend(struct broker *broker);
 void broker_give_back(struct broker *broker);
+
+/* Kafka has not answered this process for a lease period. It may still answer others. */
+bool broker_is_out_of_reach(const struct broker *broker);
 
 int broker_check_health(const struct broker *broker, struct error *error);

@@ -121,6 +121,18 @@ static void on_broker_up(void *context)
     on_change(member);
 }
 
+static void on_broker_out_of_reach(void *context)
+{
+    struct member *member = context;
+    outbox_resume(member->outbox);
+}
+
+static int64_t now_ms(void *context)
+{
+    const struct member *member = context;
+    return store_now_ms(member->store);
+}
+
 static int check_ready(void *context, struct error *reason)
 {
     struct member *member = context;
@@ -150,7 +162,7 @@ int member_open(struct member *member, struct event_base *base, const struct set
         .woken = on_woken,
         .refused = on_refused,
     };
-    static const struct broker_hooks broker_hooks = {.up = on_broker_up};
+    static const struct broker_hooks broker_hooks = {on_broker_up, on_broker_out_of_reach, now_ms};
 
     member->base = base;
     member->hooks = hooks;

@@ -8,6 +8,7 @@
 
 #include "common/base/alloc.h"
 #include "common/log/log.h"
+#include "common/member/amendment.h"
 
 #include <sys/queue.h>
 
@@ -91,23 +92,40 @@ static void mark_delivered(struct letter *letter)
     trigger_after_at_most(letter->outbox->finish, FINISH_DELAY_MS);
 }
 
-static void topic_of(const struct outbox *outbox, const struct outcome *outcome, char topic[TOPIC_NAME_SIZE])
+static void forget(struct letter *letter)
 {
-    struct slice name =
-        outcome->reply_topic.data ? outcome->reply_topic : slice_of(outbox->topics.of[TOPIC_RESULTS]);
-    snprintf(topic, TOPIC_NAME_SIZE, "%.*s", (int)name.size, name.data);
+    letter->forgotten = true;
+    settle(letter, false);
+    if (letter->state != PRODUCING)
+        discard(letter);
+}
+
+/* A dispatcher that does reach Kafka publishes it. Kept here, it would hold up its partition's window. */
+static void hand_over(struct letter *letter)
+{
+    if (!store_is_joined(letter->outbox->store))
+        return;
+    store_give_back(letter->outbox->store, letter->posting.number, false);
+    forget(letter);
 }
 
 static void produce(struct letter *letter)
 {
+    letter->state = RECORDED;
+    if (broker_is_out_of_reach(letter->outbox->broker)) {
+        hand_over(letter);
+        return;
+    }
     struct outcome outcome;
     if (!outcome_decode(buffer_slice(&letter->posting.outcome), &outcome)) {
         log_error("dropping a job whose outcome in Redis is unreadable");
         mark_delivered(letter);
         return;
     }
+    struct slice name =
+        outcome.reply_topic.data ? outcome.reply_topic : slice_of(letter->outbox->topics.of[TOPIC_RESULTS]);
     char topic[TOPIC_NAME_SIZE];
-    topic_of(letter->outbox, &outcome, topic);
+    snprintf(topic, sizeof topic, "%.*s", (int)name.size, name.data);
     struct outgoing record = {
         .topic = topic,
         .key = outcome.key,
@@ -144,52 +162,27 @@ static void record(struct letter *letter)
     store_record(letter->outbox->store, &recording, on_recorded, letter);
 }
 
-static bool is_passing(rd_kafka_resp_err_t failure)
+static void on_refusal(struct letter *letter, rd_kafka_resp_err_t failure)
 {
-    return failure == RD_KAFKA_RESP_ERR__QUEUE_FULL || failure == RD_KAFKA_RESP_ERR__FATAL ||
-           failure == RD_KAFKA_RESP_ERR__PURGE_QUEUE || failure == RD_KAFKA_RESP_ERR__PURGE_INFLIGHT ||
-           failure == RD_KAFKA_RESP_ERR__MSG_TIMED_OUT;
-}
-
-/* Returns false where other bytes would fare no better. */
-static bool amend(struct letter *letter, rd_kafka_resp_err_t failure)
-{
-    struct outcome outcome;
-    if (is_passing(failure) || !outcome_decode(buffer_slice(&letter->posting.outcome), &outcome))
-        return false;
-    AUTO_BUFFER struct buffer value = {0};
-    if (outcome.reply_topic.data) {
-        char topic[TOPIC_NAME_SIZE];
-        topic_of(letter->outbox, &outcome, topic);
-        result_append_with_reply_error(&value, outcome.value, topic, rd_kafka_err2str(failure));
-        outcome.reply_topic = (struct slice){0};
-    } else if (failure == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE) {
-        result_append_undeliverable(&value, outcome.value, rd_kafka_err2str(failure));
-        outcome.status = slice_of("error");
-        settle(letter, false);
-        if (value.size >= outcome.value.size)
-            return false;
-    } else {
-        return false;
-    }
-    alloc_require(!value.failed);
-    outcome.value = buffer_slice(&value);
-
+    struct outbox *outbox = letter->outbox;
     struct buffer amended = {0};
-    outcome_encode(&outcome, &amended);
-    letter->outbox->bytes += amended.size - letter->posting.outcome.size;
-    buffer_release(&letter->posting.outcome);
-    letter->posting.outcome = amended;
-    letter->amended = true;
-    return true;
-}
-
-/* An event has no other topic to go to, and is not worth waiting for. */
-static bool is_refused_event(const struct letter *letter, rd_kafka_resp_err_t failure)
-{
-    struct outcome outcome;
-    return !is_passing(failure) && outcome_decode(buffer_slice(&letter->posting.outcome), &outcome) &&
-           !outcome.status.data;
+    enum amendment amendment = outcome_amend(buffer_slice(&letter->posting.outcome), failure, &amended);
+    if (amendment == AMENDMENT_DROPPED) {
+        mark_delivered(letter);
+    } else if (amendment == AMENDMENT_NONE) {
+        if (letter == TAILQ_FIRST(&outbox->letters) && !delivery_failure_is_passing(failure))
+            log_warning("cannot publish a result: %s; retrying", rd_kafka_err2str(failure));
+        retry_later(letter, RECORDED);
+    } else {
+        if (amendment == AMENDMENT_REPLACED)
+            settle(letter, false);
+        outbox->bytes += amended.size - letter->posting.outcome.size;
+        buffer_release(&letter->posting.outcome);
+        letter->posting.outcome = amended;
+        letter->amended = true;
+        letter->state = UNRECORDED;
+        trigger_soon(outbox->retry);
+    }
 }
 
 static void on_delivery(struct delivery *delivery, rd_kafka_resp_err_t failure)
@@ -197,18 +190,12 @@ static void on_delivery(struct delivery *delivery, rd_kafka_resp_err_t failure)
     struct letter *letter = (struct letter *)delivery;
     if (!failure)
         settle(letter, true);
-    if (letter->forgotten) {
+    if (letter->forgotten)
         discard(letter);
-    } else if (!failure || is_refused_event(letter, failure)) {
+    else if (failure)
+        on_refusal(letter, failure);
+    else
         mark_delivered(letter);
-    } else if (amend(letter, failure)) {
-        letter->state = UNRECORDED;
-        trigger_soon(letter->outbox->retry);
-    } else {
-        if (letter == TAILQ_FIRST(&letter->outbox->letters) && !is_passing(failure))
-            log_warning("cannot publish a result: %s; retrying", rd_kafka_err2str(failure));
-        retry_later(letter, RECORDED);
-    }
 }
 
 static void on_finished(void *context, enum store_answer answer)
@@ -253,6 +240,8 @@ void outbox_resume(struct outbox *outbox)
             record(letter);
         else if (letter->state == RECORDED)
             produce(letter);
+        else if (letter->state == PRODUCING && !letter->forgotten && broker_is_out_of_reach(outbox->broker))
+            hand_over(letter);
     }
     finish_delivered(outbox);
 }
@@ -260,7 +249,8 @@ void outbox_resume(struct outbox *outbox)
 void outbox_post(struct outbox *outbox, struct posting *posting)
 {
     struct letter *letter = NEW(struct letter);
-    *letter = (struct letter){.delivery = {on_delivery}, .outbox = outbox, .state = UNRECORDED, .posting = *posting};
+    *letter = (struct letter){
+        .delivery = {on_delivery}, .outbox = outbox, .state = UNRECORDED, .posting = *posting};
     posting->outcome = (struct buffer){0};
     json_incref(letter->posting.description);
     TAILQ_INSERT_TAIL(&outbox->letters, letter, link);
@@ -277,9 +267,7 @@ void outbox_forget(struct outbox *outbox)
 {
     for (struct letter *letter = TAILQ_FIRST(&outbox->letters), *next; letter; letter = next) {
         next = TAILQ_NEXT(letter, link);
-        letter->forgotten = true;
-        if (letter->state != PRODUCING)
-            discard(letter);
+        forget(letter);
     }
 }
 

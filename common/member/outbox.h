@@ -23,14 +23,15 @@ struct posting {
     json_t *description; /* as in `struct recording` */
     enum verdict session_end;
 
-    /* May be NULL. Runs once, when Kafka has the outcome as it is here, or will not get it from this member. */
+    /* May be NULL. Runs once, when Kafka has the outcome as it is here, or will not get it from this member.
+     */
     void (*settled)(void *context, bool delivered);
     void *context;
 };
 
 void outbox_post(struct outbox *outbox, struct posting *posting);
 
-/* Repeats whatever failed. For when the store has joined. */
+/* Repeats whatever failed. For when the store has joined, and when the broker is out of reach. */
 void outbox_resume(struct outbox *outbox);
 
 /* The jobs are no longer this member's. */

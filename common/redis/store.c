@@ -21,6 +21,7 @@ enum {
     BEATS_PER_LEASE = 4,
     LONGEST_BEAT_MS = 1000, /* reclaim.lua takes a longer silence of all members for an outage */
     COMPLAINT_MS = 10000,
+    WRONG_CLOCK_MS = 60000, /* far more than an answer's way takes */
 };
 
 struct stock {
@@ -47,9 +48,11 @@ struct store {
     char generation[TOKEN_TEXT_SIZE];
     char seen_run_id[RUN_ID_SIZE];
     int64_t seen_revision;
+    int64_t renewed_at_ms; /* by Redis's clock */
+    int64_t clock_error_ms;
     bool is_member; /* of that generation, as far as it knows */
     bool ever_joined;
-    bool joined;
+    bool joining, joined;
     bool letting_go;
     bool leaving;
 
@@ -141,6 +144,21 @@ void store_call(struct store *store, enum script script, const struct command *a
     send_script(store, script, arguments, on_reply, call);
 }
 
+static void decode_beat(const struct pending *pending, const redisReply *answer)
+{
+    struct store *store = pending->context;
+    if (!answer)
+        return;
+    store->renewed_at_ms = reply_number(reply_at(answer, 0));
+    int64_t error_ms = clock_wall_ms() - store->renewed_at_ms;
+    store->clock_error_ms = error_ms > WRONG_CLOCK_MS ? error_ms : 0;
+}
+
+int64_t store_now_ms(const struct store *store)
+{
+    return clock_wall_ms() - store->clock_error_ms;
+}
+
 void store_beat(struct store *store)
 {
     if (!store_is_joined(store))
@@ -154,7 +172,7 @@ void store_beat(struct store *store)
     command_add(&arguments, buffer_slice(&advert.offers));
     json_decref(advert.description);
     buffer_release(&advert.offers);
-    store_call(store, SCRIPT_beat, &arguments, NULL, (struct pending){0});
+    store_call(store, SCRIPT_beat, &arguments, decode_beat, (struct pending){.context = store});
 }
 
 static void on_heartbeat(void *context)
@@ -198,6 +216,7 @@ static void let_go(struct store *store, enum store_loss loss)
 static void on_join_reply(void *context, const redisReply *reply)
 {
     struct store *store = context;
+    store->joining = false;
     const char *standing = standing_of(reply), *detail = reply_text(reply_at(reply_at(reply, 2), 0));
     if (strcmp(standing, "ok") == 0) {
         become_member(store, reply);
@@ -255,10 +274,12 @@ static void join(struct store *store)
     command_add_text(&arguments, spare_generation);
     command_add_text(&arguments, store->seen_run_id);
     command_add_number(&arguments, store->seen_revision);
+    command_add_number(&arguments, store->renewed_at_ms);
     command_add_number(&arguments, store->is_member);
     add_identity(store, &arguments);
     add_stock(store, &arguments);
     store->link_number++;
+    store->joining = true;
     send_script(store, SCRIPT_join, &arguments, on_join_reply, store);
 }
 
@@ -331,6 +352,11 @@ void store_destroy(struct store *store)
 bool store_is_joined(const struct store *store)
 {
     return store->joined && !store->leaving && link_is_up(store->link);
+}
+
+bool store_has_sent_stock(const struct store *store)
+{
+    return store_is_joined(store) || (store->joining && !store->leaving && link_is_up(store->link));
 }
 
 int store_check_health(const struct store *store, struct error *error)

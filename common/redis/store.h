@@ -64,6 +64,15 @@ void store_destroy(struct store *store);
 /* Calls are made only while this is true. */
 bool store_is_joined(const struct store *store);
 
+/*
+ * Also true while the answer to the stock is awaited. A call that takes something out of the stock must be
+ * made then too, or Redis would go on believing that the member has it.
+ */
+bool store_has_sent_stock(const struct store *store);
+
+/* This machine's wall clock, unless that is far ahead of Redis's. */
+int64_t store_now_ms(const struct store *store);
+
 int store_check_health(const struct store *store, struct error *error);
 
 /* Of the data set, once joined. */

@@ -4,7 +4,7 @@ import signal
 import time
 from contextlib import closing
 
-from harness import ROOT, Hold, Relay, wait_until
+from harness import Hold, Relay, lua, wait_until
 from harness.jobs import TRUE, count_in
 from harness.observe import admitted, marked, wait_admitted
 from harness.servers import RedisServer
@@ -33,9 +33,6 @@ def test_a_claim_whose_answer_is_lost_is_undone(private_redis, make_cluster, cle
 
 
 def call_as(cluster, daemon, script, *arguments):
-    scripts = ROOT / "common/redis/lua"
-    names = [f"lib/{name}" for name in ("frame", "placement", "jobs", "sessions", "reclaim")] + [script]
-    source = "".join((scripts / f"{name}.lua").read_text() for name in names)
     prefix = f"{cluster.namespace}:"
     [key] = [
         key
@@ -47,7 +44,7 @@ def call_as(cluster, daemon, script, *arguments):
         key.split(b":")[-1],
         cluster.redis.hget(key, "link"),
     ]
-    return cluster.redis.eval(source, 0, prefix, *fence, *arguments)[2]
+    return cluster.redis.eval(lua.source(script), 0, prefix, *fence, *arguments)[2]
 
 
 def test_an_old_snapshot_does_not_run_a_sessions_job_again(cleanup, make_cluster):

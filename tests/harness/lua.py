@@ -9,7 +9,10 @@ _FOLDER = ROOT / "common/redis"
 
 
 def source(script: str) -> str:
-    libraries = re.findall(r"(?<![A-Z_])LIBRARY\(([a-z_]+)\)", (_FOLDER / "scripts.c").read_text())
+    table = (_FOLDER / "scripts.c").read_text()
+    libraries = re.findall(r"LIBRARY\(([a-z_]+)\)", table.partition("EACH_EXTRA")[0])
+    for extras in re.findall(rf"\[SCRIPT_{script}\] = {{(.*?)}}", table):
+        libraries += re.findall(r"lua_(\w+)", extras)
     names = [*(f"lib/{name}" for name in libraries), script]
     return "".join((_FOLDER / f"lua/{name}.lua").read_text() for name in names)
 

@@ -14,6 +14,7 @@ class Trap:
 
     pattern: bytes
     delivers: bool  # the server gets that request, and only its answer is held back
+    spares_others: bool  # it stalls that one connection
     sprung: threading.Event = field(default_factory=threading.Event)
     answered: threading.Event = field(default_factory=threading.Event)
 
@@ -28,12 +29,13 @@ class Relay:
         self._listener: socket.socket | None = None
         self._connections: set[socket.socket] = set()
         self._trap: Trap | None = None
+        self._trapped = threading.Event()  # what the connection that sprang a trap waits for
         self.restore()
 
     def restore(self) -> None:
         """What a stall has held back now arrives, late."""
         self._trap = None
-        self._flowing.set()
+        self._let_flow()
         if not self._listener:
             self._listener = socket.create_server(("127.0.0.1", self.port))
             self._acceptor = threading.Thread(target=self._accept, args=[self._listener], daemon=True)
@@ -48,15 +50,25 @@ class Relay:
             self._listener = None
         for connection in list(self._connections):
             _hang_up(connection)
-        self._flowing.set()
+        self._let_flow()
 
     def stall(self) -> None:
         """Delivers nothing, and tells neither end: a network that drops packets."""
         self._flowing.clear()
 
-    def set_trap(self, pattern: bytes, delivers: bool = False) -> Trap:
-        self._trap = Trap(pattern, delivers)
+    def set_trap(self, pattern: bytes, delivers: bool = False, spares_others: bool = False) -> Trap:
+        self._trap = Trap(pattern, delivers, spares_others)
         return self._trap
+
+    def _let_flow(self) -> None:
+        self._flowing.set()
+        self._trapped.set()
+
+    def _spring(self, trap: Trap) -> None:
+        self._trap = None
+        self._trapped.clear()
+        if not trap.spares_others:
+            self.stall()
 
     def _accept(self, listener: socket.socket) -> None:
         with contextlib.suppress(OSError):
@@ -83,15 +95,18 @@ class Relay:
             while data := source.recv(65536):
                 trap = self._trap
                 if asks and trap and trap.pattern in data:
-                    self._trap = None
-                    self.stall()
+                    self._spring(trap)
                     caught.append(trap)
                     if trap.delivers:
                         sink.sendall(data)
                         data = b""
                     trap.sprung.set()
-                elif not asks and caught:
-                    caught.pop().answered.set()
+                elif not asks:
+                    for sprung in caught:
+                        sprung.answered.set()
+                if caught:
+                    self._trapped.wait()
+                    caught.clear()
                 self._flowing.wait()
                 sink.sendall(data)
         self._flowing.wait()

@@ -194,7 +194,7 @@ static bool give_back(struct queue_front *front, const struct claim *claim, cons
     bool was_stopped = front->hurried && result->status == STATUS_CANCELLED;
     if (job_is_in_session(job) || !(runtime_failed || was_stopped))
         return false;
-    if (store_is_joined(front->member.store))
+    if (store_has_sent_stock(front->member.store))
         store_give_back(front->member.store, claim->number, runtime_failed);
     front->standing_back = true;
     trigger_after(front->step_forward, STAND_BACK_MS);
@@ -271,7 +271,7 @@ static void on_session_due(void *context, const char *key, int64_t epoch)
 static void on_session_lost(void *context, const char *key, int64_t epoch)
 {
     struct queue_front *front = context;
-    if (store_is_joined(front->member.store))
+    if (store_has_sent_stock(front->member.store))
         store_end_session(front->member.store, key, epoch, VERDICT_SESSION_LOST, NULL, NULL);
 }
 

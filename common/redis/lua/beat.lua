@@ -1,4 +1,4 @@
--- Renews the caller's lease, and with it those of all its sessions.
+-- Renews the caller's lease, and with it those of all its sessions. Answers {now}.
 
 -- A session whose first job has not started is better off elsewhere.
 local function hand_over_unstarted()
@@ -33,4 +33,5 @@ return fenced(function()
     elseif call('SADD', accepting_key, me) == 1 then
         place_unplaced(1000)
     end
+    return { now() }
 end)

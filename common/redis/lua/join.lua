@@ -5,17 +5,9 @@
 -- 'unknown_format'.
 
 local run_id, keeps_log, spare_generation = next_text(), next_flag(), next_text()
-local seen_run_id, seen_revision = next_text(), next_number()
+local seen_run_id, seen_revision, renewed_at = next_text(), next_number(), next_number()
 local was_member = next_flag()
 local kind, id, lease_ms, slots, max_sessions = next_text(), next_text(), next_number(), next_text(), next_text()
-
-local function next_list(next_item)
-    local list = {}
-    for i = 1, next_number() do
-        list[i] = next_item()
-    end
-    return list
-end
 
 local function next_session()
     return { name = next_text(), epoch = next_text(), description = next_text() }
@@ -28,18 +20,19 @@ local function begin_generation()
     call('HSET', meta_key, 'format', FORMAT, 'generation', spare_generation, 'born_at', now(), 'run_id', run_id)
 end
 
--- What is left is a past state, in which jobs that have since run are still waiting. Only the ends of sessions
--- are worth keeping, and a session that nobody asserts again is one of them.
+-- What is left is a past state, in which jobs that have since run are still waiting. Only scopes and the ends of
+-- sessions are worth keeping, and a session that nobody asserts again is one of those.
 local function discard_data()
     for _, name in ipairs(call('ZRANGE', index_key, 0, -1)) do
-        remember_end(name, 'session_lost')
+        remember_end(name, 'session_lost', now() - 1) -- as presume_lost()
     end
+    local kept = { [ended_key] = 1, [ended_at_key] = 1, [prefix .. 'scopes'] = 1, [prefix .. 'scopes-at'] = 1 }
     local cursor = '0'
     repeat
         local page = call('SCAN', cursor, 'MATCH', prefix .. '*', 'COUNT', 1000)
         cursor = page[1]
         for _, key in ipairs(page[2]) do
-            if key ~= ended_key and key ~= ended_at_key then
+            if not kept[key] then
                 call('UNLINK', key)
             end
         end
@@ -63,22 +56,27 @@ end
 
 local function was_ended_since_the_loss(name)
     local ended_at = tonumber(call('ZSCORE', ended_at_key, name))
-    return ended_at and ended_at >= tonumber(call('HGET', meta_key, 'born_at')) and
-        call('HGET', ended_key, name) ~= 'session_lost'
+    return ended_at and ended_at >= tonumber(call('HGET', meta_key, 'born_at'))
+end
+
+-- Others went on in the lost data for over a lease without the caller. Its sessions may have been reported
+-- lost there, and begun again, so their state must not come back as if nothing had happened.
+local function may_have_been_reclaimed()
+    return renewed_at + lease_ms < (tonumber(call('HGET', meta_key, 'alive_before_at')) or 0)
 end
 
 local function assert_sessions(refused)
+    local is_stale = may_have_been_reclaimed()
     for _, asserted in ipairs(sessions_in_hand) do
         local session = load_session(asserted.name)
-        if session.owner ~= me and (session.owner or was_ended_since_the_loss(session.name)) then
+        if session.owner ~= me and (session.owner or is_stale or was_ended_since_the_loss(session.name)) then
             refused[#refused + 1] = { asserted.name, asserted.epoch }
+            presume_lost(session)
         elseif not session.owner then
             grant_lease(session, me, asserted.epoch)
             set_field(session, 'live', 1)
             describe(session, asserted.description)
-            if tonumber(asserted.epoch) > (tonumber(call('HGET', meta_key, 'epoch')) or 0) then
-                call('HSET', meta_key, 'epoch', asserted.epoch)
-            end
+            raise_meta('epoch', tonumber(asserted.epoch))
             call('ZREM', unplaced_key, session.name)
             advance(session)
         end
@@ -133,8 +131,8 @@ end
 note_contact()
 
 if generation ~= '' and generation ~= meta.generation then
-    local settles_at = call('HGET', meta_key, 'born_at') + lease_ms
-    call('HSET', meta_key, 'settles_at', math.max(settles_at, tonumber(call('HGET', meta_key, 'settles_at')) or 0))
+    raise_meta('settles_at', call('HGET', meta_key, 'born_at') + lease_ms)
+    raise_meta('alive_before_at', renewed_at)
     return { 'new_generation', 0, { meta.generation } }
 end
 local earlier_link = tonumber(call('HGET', member_key(me), 'link'))

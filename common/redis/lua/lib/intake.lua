@@ -59,8 +59,8 @@ end
 
 -- Unless a worker asserts the session, its next job must not find it empty and take it for its own.
 local function note_doubt(job)
-    if job.verdict == 'may_have_run' and not load_session(job.session).owner then
-        remember_end(job.session, 'session_lost')
+    if job.verdict == 'may_have_run' then
+        presume_lost(load_session(job.session))
     end
 end
 

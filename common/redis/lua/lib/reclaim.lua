@@ -5,19 +5,32 @@ local LANES = { 'control', 'interactive', 'bulk' }
 -- A dispatcher sweeps more often than the first, and every member beats more often than the second.
 local SHORTEST_OUTAGE_MS, SURE_OUTAGE_MS = 300, 1500
 
+local function raise_meta(field, value)
+    call('HSET', meta_key, field, math.max(value, tonumber(call('HGET', meta_key, field)) or 0))
+end
+
 -- While nobody could reach Redis, silence says nothing about any one member: each gets a lease period more.
+-- So do the workers that had yet to assert their sessions after a loss.
 local function forgive_silence(outage_ms)
+    local meta = load_hash(meta_key, { 'settles_at', 'contact_at' })
+    local was_settling = (tonumber(meta.settles_at) or 0) > (tonumber(meta.contact_at) or 0)
     for _, member in ipairs(call('ZRANGE', members_key, 0, -1)) do
         local lease_ms = tonumber(call('HGET', member_key(member), 'lease_ms'))
         if outage_ms > math.min(lease_ms / 2, SURE_OUTAGE_MS) then
             call('HSET', member_key(member), 'grace_until', now() + lease_ms)
             call('HSET', meta_key, 'unable_to_place_at', now())
+            if was_settling then
+                raise_meta('settles_at', now() + lease_ms)
+            end
         end
     end
 end
 
+-- The caller learns the revision too, so that it can bear witness to changes whose makers die with Redis.
 local function note_contact()
-    local silence_ms = now() - (tonumber(call('HGET', meta_key, 'contact_at')) or now())
+    local meta = load_hash(meta_key, { 'contact_at', 'revision' })
+    revision = tonumber(meta.revision) or 0
+    local silence_ms = now() - (tonumber(meta.contact_at) or now())
     if silence_ms > SHORTEST_OUTAGE_MS then
         forgive_silence(silence_ms)
     end

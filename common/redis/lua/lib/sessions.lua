@@ -45,9 +45,16 @@ local function revoke_lease(session)
     session.owner, session.epoch, session.live, session.current = false, false, false, false
 end
 
-local function remember_end(name, verdict)
+local function remember_end(name, verdict, time)
     call('HSET', ended_key, name, verdict)
-    call('ZADD', ended_at_key, now(), name)
+    call('ZADD', ended_at_key, time or now(), name)
+end
+
+-- Dated before the data set, it yields to a worker that asserts the session, as no end since then does.
+local function presume_lost(session)
+    if not session.owner and call('HEXISTS', ended_key, session.name) == 0 then
+        remember_end(session.name, 'session_lost', call('HGET', meta_key, 'born_at') - 1)
+    end
 end
 
 local function forget_end(name)

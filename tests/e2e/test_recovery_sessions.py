@@ -1,0 +1,105 @@
+"""Which sessions come back after Redis has lost data, and which must not."""
+
+import time
+from contextlib import closing
+
+import pytest
+
+from harness import Relay, wait_until
+from harness.jobs import count_in
+from harness.observe import committed
+from harness.servers import RedisServer
+
+CREATE = {"op": "session.create", "session": "s"}
+
+
+@pytest.fixture
+def relay(private_redis, cleanup):
+    relay = Relay(private_redis.port)
+    cleanup.callback(relay.cut)
+    return relay
+
+
+def relayed(relay):
+    return f"redis://127.0.0.1:{relay.port}"
+
+
+def count_to_two(cluster):
+    assert cluster.run_all([count_in("s")] * 2)[-1]["stdout"] == "2\n"
+    wait_until(lambda: committed(cluster) == 2, "the commit")
+
+
+def wait_joined_anew(daemon):
+    wait_until(lambda: "connected to Redis" in daemon.log.partition("has lost data")[2], "a new generation")
+
+
+def test_a_stale_end_in_an_old_snapshot_does_not_end_a_later_session(cleanup, make_cluster):
+    server = cleanup.enter_context(closing(RedisServer("--appendonly", "no")))
+    cluster = make_cluster(redis=server.address, workers=1, partitions=1)
+    cluster.run_all([CREATE, {"op": "session.destroy", "session": "s"}])
+    server.client.save()
+    assert cluster.run_all([CREATE, count_in("s")])[1]["stdout"] == "1\n"
+
+    server.process.kill()
+    server.start()
+    for daemon in cluster.daemons:
+        wait_joined_anew(daemon)
+
+    assert cluster.run(count_in("s"))["stdout"] == "2\n"
+
+
+def test_a_session_that_was_reported_lost_does_not_come_back_with_a_flush(private_redis, relay, make_cluster):
+    cluster = make_cluster(redis=private_redis.address, workers=0, partitions=1, lease_ms=3000)
+    stale = cluster.add_worker(redis=relayed(relay))
+    count_to_two(cluster)
+    relay.cut()
+    assert cluster.run(count_in("s"))["error"]["code"] == "session_lost"
+    other = cluster.add_worker()
+    assert cluster.run(CREATE)["data"]["created"]
+    assert other.stop() == 0
+
+    private_redis.client.flushall()
+    wait_joined_anew(cluster.dispatchers[0])
+    relay.restore()
+    wait_joined_anew(stale)
+
+    assert cluster.run(count_in("s"))["error"]["code"] == "session_lost"
+
+
+def test_a_worker_that_missed_a_flush_does_not_bring_back_what_was_replaced(
+    private_redis, relay, make_cluster
+):
+    cluster = make_cluster(redis=private_redis.address, workers=0, partitions=1, lease_ms=3000)
+    stale = cluster.add_worker(redis=relayed(relay))
+    count_to_two(cluster)
+    other = cluster.add_worker()
+    relay.cut()
+    private_redis.client.flushall()
+    wait_joined_anew(cluster.dispatchers[0])
+    assert cluster.run(CREATE)["data"]["created"]
+    assert other.stop() == 0
+
+    relay.restore()
+    wait_joined_anew(stale)
+
+    assert cluster.run(count_in("s"))["error"]["code"] == "session_lost"
+
+
+def test_an_outage_just_after_a_flush_leaves_workers_their_time_to_assert(private_redis, relay, make_cluster):
+    cluster = make_cluster(redis=private_redis.address, workers=0, partitions=1, lease_ms=5000)
+    cluster.add_worker(redis=relayed(relay))
+    count_to_two(cluster)
+    relay.cut()
+    private_redis.client.flushall()
+    wait_joined_anew(cluster.dispatchers[0])
+    cluster.add_worker(wait=False)
+
+    private_redis.process.stop()
+    time.sleep(5.5)  # the outage itself
+    private_redis.start()
+    cluster.workers[1].wait_ready()
+    source = cluster.submit(count_in("s"))
+    wait_until(lambda: cluster.redis.keys("*:job:*") or cluster.results_so_far(source), "its admission")
+    relay.restore()
+
+    assert cluster.result(source).value["stdout"] == "3\n"
