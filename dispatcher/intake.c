@@ -28,7 +28,7 @@ struct intake {
     struct commit_slip *slips; /* the round's thread has these three while it runs */
     size_t slip_count;
     struct error round_error;
-    bool round_again;
+    bool round_again, regular_round_is_due;
     bool resting; /* after a round that got nowhere */
     struct trigger *rested;
 };
@@ -93,13 +93,13 @@ static void serve(void *context)
         partition_pump(intake->partitions[i]);
 }
 
-static void write_slips(struct intake *intake, bool is_last)
+static void write_slips(struct intake *intake, enum round_kind kind)
 {
     free(intake->slips);
     intake->slip_count = intake->partition_count;
     intake->slips = alloc_zeroed(intake->slip_count, sizeof *intake->slips);
     for (size_t i = 0; i < intake->slip_count; i++)
-        intake->slips[i] = partition_write_slip(intake->partitions[i], is_last);
+        intake->slips[i] = partition_write_slip(intake->partitions[i], kind);
 }
 
 static void run_round(void *context)
@@ -115,7 +115,7 @@ static void start_round(void *context)
     intake->round_again = offload_is_busy(intake->round) || intake->resting;
     if (intake->round_again || intake->partition_count == 0 || !store_is_joined(intake->shared.member->store))
         return;
-    write_slips(intake, false);
+    write_slips(intake, TAKE_AND_LEAVE(intake->regular_round_is_due, false) ? ROUND_REGULAR : ROUND_AWAITED);
     offload_start(intake->round);
 }
 
@@ -158,6 +158,7 @@ static void on_tick(void *context)
     bool is_due = ++intake->ticks % TICKS_PER_IDLE_ROUND == 0;
     for (size_t i = 0; i < intake->partition_count && !is_due; i++)
         is_due = partition_has_news(intake->partitions[i]);
+    intake->regular_round_is_due |= is_due;
     if (is_due)
         start_round(intake);
 }
@@ -284,7 +285,7 @@ static void close_consumer(struct intake *intake)
     struct error error;
     bool kafka_answers = broker_check_health(intake->shared.member->broker, &error) == 0;
     if (kafka_answers) {
-        write_slips(intake, true);
+        write_slips(intake, ROUND_LAST);
         run_round(intake);
         kafka_answers = intake->round_error.number == 0;
     }

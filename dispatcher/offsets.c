@@ -97,9 +97,14 @@ bool offsets_may_have_run(const struct offsets *offsets, int64_t offset)
     return offset < offsets->doubt;
 }
 
+bool offsets_has_commit(const struct offsets *offsets)
+{
+    return strcmp(offsets->confirmed.generation, offsets->generation) == 0;
+}
+
 static int64_t confirmed_ceiling(const struct offsets *offsets)
 {
-    return strcmp(offsets->confirmed.generation, offsets->generation) == 0 ? offsets->confirmed.ceiling : 0;
+    return offsets_has_commit(offsets) ? offsets->confirmed.ceiling : 0;
 }
 
 bool offsets_is_below_ceiling(const struct offsets *offsets, int64_t offset)
@@ -123,4 +128,10 @@ struct commit offsets_next_commit(const struct offsets *offsets, bool is_last)
     };
     set_generation(commit.generation, offsets->generation);
     return commit;
+}
+
+struct commit offsets_least_commit(const struct offsets *offsets)
+{
+    bool suffices = offsets_has_commit(offsets) && !offsets_wants_higher_ceiling(offsets);
+    return suffices ? offsets->confirmed : offsets_next_commit(offsets, false);
 }

@@ -55,9 +55,19 @@ void offsets_note_sent(struct offsets *offsets, int64_t offset);
 /* The partition has no record from `end` on, so nobody has admitted one. */
 void offsets_note_end(struct offsets *offsets, int64_t end);
 
+/*
+ * Nothing is admitted before there is a commit of this generation. A later owner would else start below the
+ * first record that Redis knows, which is what a re-created topic looks like.
+ */
+bool offsets_has_commit(const struct offsets *offsets);
+
 bool offsets_may_have_run(const struct offsets *offsets, int64_t offset);
 bool offsets_is_below_ceiling(const struct offsets *offsets, int64_t offset);
 bool offsets_wants_higher_ceiling(const struct offsets *offsets);
+
+/* What a round that admission waits for should leave in Kafka: if it can be, what is there, to save a write.
+ */
+struct commit offsets_least_commit(const struct offsets *offsets);
 
 /* What should be committed now. The last commit, after which nothing is admitted, has an exact ceiling. */
 struct commit offsets_next_commit(const struct offsets *offsets, bool is_last);

@@ -168,7 +168,8 @@ static void steer_scout(struct partition *partition)
     /* Until something was fetched, it may not be ready to seek. */
     if (!partition->has_read && rd_kafka_queue_length(partition->queue) == 0)
         return;
-    switch (scout_steer(&partition->scout, &partition->window, partition->context->settings, clock_monotonic_ms())) {
+    switch (scout_steer(&partition->scout, &partition->window, partition->context->settings,
+                        clock_monotonic_ms())) {
     case SCOUT_STAY:
         break;
     case SCOUT_WAIT:
@@ -223,21 +224,24 @@ void partition_pump(struct partition *partition)
 void partition_refresh(struct partition *partition, bool was_woken)
 {
     const struct window *window = &partition->window;
-    partition->window_is_stale |= was_woken || window->jobs > 0 || window->jobs_beside > 0 || window->vetoes.latest > 0;
+    partition->window_is_stale |=
+        was_woken || window->jobs > 0 || window->jobs_beside > 0 || window->vetoes.latest > 0;
     scout_forget_passed(&partition->scout, partition->offsets.confirmed.offset, partition->offsets.position);
     partition_pump(partition);
 }
 
-struct commit_slip partition_write_slip(const struct partition *partition, bool is_last)
+struct commit_slip partition_write_slip(const struct partition *partition, enum round_kind kind)
 {
     bool is_current = partition->adopted && !partition->topic_was_deleted;
     return (struct commit_slip){
         .topic = topic_name(partition),
         .index = partition->index,
         .serial = partition->serial,
+        .written_at_ms = clock_monotonic_ms(),
         .expects_commit = is_current && partition->offsets.confirmed.offset != NO_OFFSET,
         .wants_commit = is_current,
-        .wanted = offsets_next_commit(&partition->offsets, is_last),
+        .wanted = kind == ROUND_AWAITED ? offsets_least_commit(&partition->offsets)
+                                        : offsets_next_commit(&partition->offsets, kind == ROUND_LAST),
     };
 }
 
@@ -254,6 +258,7 @@ void partition_read_slip(struct partition *partition, const struct commit_slip *
         partition->topic_was_deleted = true;
     } else if (slip->wants_commit && commit_equal(&slip->found, &slip->wanted)) {
         partition->offsets.confirmed = slip->found;
+        partition->vouched_at_ms = slip->written_at_ms;
     }
     partition_pump(partition);
 }

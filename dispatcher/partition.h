@@ -4,6 +4,7 @@
 #include "common/member/member.h"
 #include "dispatcher/ends.h"
 #include "dispatcher/offsets.h"
+#include "dispatcher/vouching.h"
 
 struct partition;
 
@@ -14,6 +15,7 @@ struct partition_context {
     rd_kafka_t *consumer;
     struct ends *ends;
     struct topic_names topics;
+    struct pace paces[TOPIC_COUNT];
     uint64_t last_serial;
     int wake_fd;                   /* librdkafka adds to it when a partition has records */
     struct trigger *commit_wanted; /* run when a partition waits for a commit */
@@ -43,7 +45,8 @@ void partition_reclaim_queue(struct partition *partition, int64_t offset);
 struct commit_slip {
     const char *topic;
     int32_t index;
-    uint64_t serial;     /* of the partition that wrote the slip */
+    uint64_t serial; /* of the partition that wrote the slip */
+    double written_at_ms;
     bool expects_commit; /* the group had one, so none now means that the topic was deleted */
     bool wants_commit;
     struct commit wanted;
@@ -55,7 +58,13 @@ struct commit_slip {
 /* Whether a round of commits would do anything for it. */
 bool partition_has_news(const struct partition *partition);
 
-struct commit_slip partition_write_slip(const struct partition *partition, bool is_last);
+enum round_kind {
+    ROUND_AWAITED, /* by admission, so it does no more than it must */
+    ROUND_REGULAR,
+    ROUND_LAST,
+};
+
+struct commit_slip partition_write_slip(const struct partition *partition, enum round_kind kind);
 
 /* Passes over a slip that is not its own. */
 void partition_read_slip(struct partition *partition, const struct commit_slip *slip);

@@ -1,5 +1,6 @@
 #include "dispatcher/reading.h"
 
+#include "common/base/clock.h"
 #include "common/log/log.h"
 #include "dispatcher/screening.h"
 
@@ -103,16 +104,30 @@ static rd_kafka_message_t *consume(struct partition *partition)
     return NULL;
 }
 
+static bool must_wait(const struct partition *partition)
+{
+    const struct offsets *offsets = &partition->offsets;
+    return !offsets_has_commit(offsets) || partition->vouched_at_ms < partition->wants_round_after_ms ||
+           (partition->is_at_ceiling && !offsets_is_below_ceiling(offsets, partition->held_back->offset));
+}
+
 static rd_kafka_message_t *next_record(struct partition *partition)
 {
-    if (partition->held_back)
-        return offsets_is_below_ceiling(&partition->offsets, partition->held_back->offset)
-                   ? TAKE_PTR(partition->held_back)
-                   : NULL;
-    rd_kafka_message_t *message = consume(partition);
-    if (message)
-        offsets_note_read(&partition->offsets, message->offset);
-    return message;
+    struct pace *pace = &partition->context->paces[partition->topic];
+    if (!partition->held_back) {
+        if (!(partition->held_back = consume(partition)))
+            return NULL;
+        offsets_note_read(&partition->offsets, partition->held_back->offset);
+        partition->is_at_ceiling = false;
+        partition->wants_round_after_ms =
+            pace_note_record(pace, partition->held_back->offset, clock_monotonic_ms());
+    }
+    if (must_wait(partition)) {
+        trigger_soon(partition->context->commit_wanted);
+        return NULL;
+    }
+    pace_note_release(pace, clock_monotonic_ms());
+    return TAKE_PTR(partition->held_back);
 }
 
 static bool has_room(const struct partition *partition, int64_t jobs_left, int64_t bytes_used)
@@ -130,6 +145,7 @@ bool read_batch(struct partition *partition)
          has_room(partition, jobs_left, partition->window.bytes) && (message = next_record(partition));) {
         if (!add_to_batch(partition, message)) {
             partition->held_back = message;
+            partition->is_at_ceiling = true;
             break;
         }
         rd_kafka_message_destroy(message);

@@ -20,7 +20,10 @@ struct partition {
     bool has_read;
     bool needs_ceiling;
 
-    rd_kafka_message_t *held_back; /* a record at the ceiling */
+    rd_kafka_message_t *held_back; /* a record that waits for a round of commits */
+    bool is_at_ceiling;            /* and for that round to raise the ceiling */
+    double wants_round_after_ms;
+    double vouched_at_ms;
     struct batch batch;
     bool has_batch;
     int64_t batch_end; /* the position once it is admitted */

@@ -86,6 +86,20 @@ TEST(an_owner_that_lives_through_a_loss_doubts_only_what_it_sent)
     assert_false(offsets_is_below_ceiling(&offsets, 10));
 }
 
+TEST(an_awaited_round_writes_only_for_a_new_generation_or_a_higher_ceiling)
+{
+    struct offsets offsets = offsets_adopt(&(struct commit){5, 300, 0, "a"}, "a");
+    admit(&offsets, 5, 10, NO_OFFSET);
+    assert_true(offsets_has_commit(&offsets));
+    assert_int_equal(offsets_least_commit(&offsets).offset, 5);
+    admit(&offsets, 10, 290, NO_OFFSET);
+    assert_int_equal(offsets_least_commit(&offsets).ceiling, 290 + CEILING_STEP);
+
+    offsets_change_generation(&offsets, "b");
+    assert_false(offsets_has_commit(&offsets));
+    assert_string_equal(offsets_least_commit(&offsets).generation, "b");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -95,6 +109,7 @@ int main(void)
         cmocka_unit_test(the_ceiling_counts_only_once_confirmed_and_rises_in_steps),
         cmocka_unit_test(a_new_owner_after_a_loss_doubts_up_to_the_ceiling_or_the_end),
         cmocka_unit_test(an_owner_that_lives_through_a_loss_doubts_only_what_it_sent),
+        cmocka_unit_test(an_awaited_round_writes_only_for_a_new_generation_or_a_higher_ceiling),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

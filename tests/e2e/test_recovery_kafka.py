@@ -1,0 +1,107 @@
+"""One daemon's view of Kafka is cut off, or out of date."""
+
+import time
+from contextlib import closing, suppress
+
+import pytest
+from confluent_kafka import KafkaException
+
+from harness import TIMEOUT, Relay, wait_until
+from harness.jobs import TRUE, count_in
+from harness.kafka import Kafka
+from harness.observe import committed, marked
+from harness.servers import KafkaServer
+
+
+@pytest.fixture(scope="module")
+def broker():
+    with closing(KafkaServer(relays=1)) as server:
+        yield server
+
+
+@pytest.fixture
+def relay(broker):
+    """The way to the broker for a daemon that is given `through(relay)`."""
+    yield broker.relays[0]
+    broker.relays[0].restore()
+
+
+def through(relay):
+    return {"kafka": f"127.0.0.1:{relay.port}"}
+
+
+def distinct(cluster, source):
+    return {record.raw for record in cluster.results_so_far(source)}
+
+
+@pytest.mark.parametrize("part", [Relay.cut, Relay.stall])
+def test_a_worker_cut_off_from_kafka_has_its_results_published_for_it(broker, make_cluster, relay, part):
+    cluster = make_cluster(kafka=broker.address, workers=0, partitions=1, window_jobs=4)
+    worker = cluster.add_worker(**through(relay), lease_ms=5000)
+
+    part(relay)
+    sources = cluster.submit_all([count_in("s"), TRUE] * 6)
+
+    assert [result["stdout"] for result in cluster.values(sources[::2])] == [f"{n + 1}\n" for n in range(6)]
+    assert [result["attempt"] for result in cluster.values(sources)] == [1] * 12
+    relay.restore()
+    worker.wait_ready()
+    assert worker.stop() == 0
+    cluster.catch_up()
+    assert [len(distinct(cluster, source)) for source in sources] == [1] * 12
+
+
+def test_a_dispatcher_cut_off_from_kafka_leaves_the_answers_to_the_others(broker, make_cluster, relay):
+    cluster = make_cluster(kafka=broker.address, workers=0, partitions=1, lease_ms=5000)
+    cluster.add_dispatcher(**through(relay))
+
+    relay.cut()
+
+    # Each wakes both dispatchers, and goes to whichever asks first.
+    for _ in range(20):
+        assert cluster.result(cluster.send(b"no job")).value["status"] == "rejected"
+
+
+def test_a_commit_that_lags_after_a_flush_runs_no_new_job_twice(broker, private_redis, make_cluster, relay):
+    cluster = make_cluster(0, 1, broker.address, private_redis.address, partitions=1, slots=4, lease_ms=5000)
+    dispatcher = cluster.add_dispatcher(**through(relay))
+    wait_until(lambda: committed(cluster) == 0, "the first commit")
+    trap = relay.set_trap(b"sandq1 ", spares_others=True)  # a commit's metadata
+    cluster.run(TRUE)
+    assert trap.sprung.wait(TIMEOUT)
+    time.sleep(1.5)  # the time in which it learns that the job is done, and cannot commit that
+
+    private_redis.client.flushall()
+    wait_until(lambda: "has lost data" in dispatcher.log, "the loss to be noticed")
+    source = cluster.submit(TRUE)
+    time.sleep(1.5)  # the time in which it reads, and cannot commit
+    dispatcher.kill()
+    relay.cut()
+    cluster.add_dispatcher()
+
+    assert cluster.run(TRUE)["status"] == "ok"
+    wait_until(lambda: committed(cluster) == 3, "the commit")
+    cluster.catch_up()
+    assert len(distinct(cluster, source)) == 1
+
+
+def test_a_recreated_topic_that_has_overtaken_the_old_one_is_read_from_its_start(make_cluster):
+    cluster = make_cluster(workers=1, partitions=1, lease_ms=45_000)
+    cluster.run_all([count_in("old")] * 3)
+    wait_until(lambda: committed(cluster) == 3, "the commit")
+
+    cluster.dispatchers[0].freeze()
+    cluster.kafka.delete_topics([cluster.topic("jobs")])
+    with suppress(KafkaException):  # the worker may be quicker to create it
+        cluster.kafka.create_topic(cluster.topic("jobs"))
+    cluster.kafka = Kafka(cluster.kafka.address)  # a client that never knew the old topic
+    jobs = marked("new", 8, count_in("new"))
+    cluster.submit_all(jobs)
+    cluster.dispatchers[0].resume()
+
+    def counts():
+        cluster.catch_up()
+        told = {(each.value["id"], each.value["stdout"]) for each in cluster.records[3:]}
+        return len(dict(told)) == len(jobs) and told
+
+    assert wait_until(counts, "every result") == {(job["id"], f"{n + 1}\n") for n, job in enumerate(jobs)}
