@@ -4,6 +4,7 @@ import contextlib
 import os
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import NewPartitions
@@ -91,9 +92,9 @@ def recreate_topic(stage: Stage, _: Fault, seconds: float) -> None:
     topic, count = cluster.topic("jobs"), stage.sender.workload.partitions["jobs"]
     with stage.sender.lock:
         stage.sender.flush()
-        for record in read_jobs(cluster, "jobs"):
-            record.deleted = True
-            stage.history.jobs.append(record)
+        doomed = [replace(record, deleted=True) for record in read_jobs(cluster, "jobs")]
+        stage.history.jobs += doomed
+        stage.sender.write_off(doomed)
         cluster.kafka.delete_topics([topic])
         with contextlib.suppress(KafkaException):  # a daemon may be quicker, and make the usual number
             cluster.kafka.create_topic(topic, count)

@@ -17,7 +17,7 @@ from harness.servers import KafkaServer, RedisServer
 from harness.surroundings import SmallFolder
 
 from .history import History
-from .traffic import Sender
+from .traffic import Listener, Sender
 from .workload import Workload
 
 WORKERS, DISPATCHERS = ("w1", "w2", "w3"), ("d1", "d2")
@@ -31,6 +31,7 @@ class Stage:
         """The broker has a relay for each daemon, and may serve one stage after another."""
         self.history = history
         self.kafka = kafka
+        self._cleanup = cleanup
         self.scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="sandq-test-faults-")))
         self.effects = self.scratch / "effects"
         self.effects.touch()
@@ -60,7 +61,9 @@ class Stage:
             self.cluster.workers.append(self._add(WORKER, name, flags, folder.launcher))
         for daemon in self.cluster.daemons:
             daemon.wait_ready()
-        self.sender = Sender(self.cluster, Workload(self.history.seed, self.history.lease, PARTITIONS))
+        self.listener = self._cleanup.enter_context(closing(Listener(self.cluster, self.history)))
+        workload = Workload(self.history.seed, self.history.lease, PARTITIONS)
+        self.sender = Sender(self.cluster, workload, self.listener)
 
     def commits(self) -> dict[str, int]:
         """The dispatchers' commit of each partition, by "TOPIC:PARTITION"."""

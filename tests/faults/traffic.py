@@ -15,6 +15,7 @@ from .history import History, JobRecord, ResultRecord
 from .workload import Draft, Workload
 
 TRICKLE_SECONDS = 0.1
+LONGEST_BACKLOG = 300  # beyond which the trickle rests, so that a slow machine is not taken for a stall
 
 
 def _config(cluster: Cluster) -> dict[str, Any]:
@@ -52,8 +53,10 @@ def read_jobs(cluster: Cluster, topic: str) -> list[JobRecord]:
 class Sender:
     """A steady trickle, and bursts on demand. Nothing is sent while someone else holds `lock`."""
 
-    def __init__(self, cluster: Cluster, workload: Workload) -> None:
+    def __init__(self, cluster: Cluster, workload: Workload, listener: "Listener") -> None:
         self.workload = workload
+        self._listener = listener
+        self._written_off = 0
         self.lock = threading.RLock()
         self.sent = 0
         self._cluster = cluster
@@ -66,6 +69,9 @@ class Sender:
         """Idempotence, without which a job could be in Kafka twice, does not survive a re-created topic."""
         patient = {"enable.idempotence": True, "message.timeout.ms": 0}
         self._producer = Producer({**_config(self._cluster), **patient})
+
+    def write_off(self, jobs: list[JobRecord]) -> None:
+        self._written_off += sum(not self._listener.has_answered(job) for job in jobs)
 
     def burst(self, count: int, long_jobs: int = 0) -> None:
         with self.lock:
@@ -87,7 +93,8 @@ class Sender:
 
     def _trickle(self) -> None:
         while not self._stopped.wait(TRICKLE_SECONDS):
-            self.burst(1)
+            if self.sent - self._written_off - self._listener.answered < LONGEST_BACKLOG:
+                self.burst(1)
 
 
 class Listener:
@@ -101,6 +108,10 @@ class Listener:
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._listen, daemon=True)
         self._thread.start()
+
+    @property
+    def answered(self) -> int:
+        return len(self._answered)
 
     def has_answered(self, job: JobRecord) -> bool:
         return (job.topic, job.partition, job.offset, job.timestamp) in self._answered

@@ -4,7 +4,7 @@ import time
 import traceback
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from harness.servers import KafkaServer
 from .history import Fault, History
 from .plan import KINDS, Episode, Strike, make_plan
 from .stage import JOB_TOPICS, Stage
-from .traffic import Listener, read_jobs
+from .traffic import read_jobs
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,11 @@ def _play(stage: Stage, plan: list[Episode], recipe: Recipe) -> None:
     stage.sender.burst(max(recipe.jobs - stage.sender.sent, 20))
 
 
-def _come_to_rest(stage: Stage, listener: Listener) -> None:
+def _come_to_rest(stage: Stage) -> None:
     """A job that lingers in Redis, or a commit that stays behind, is a stall in the making."""
     history, cluster = stage.history, stage.cluster
     kept = [job for job in history.jobs if not job.deleted]
-    wait_until(lambda: all(map(listener.has_answered, kept)), "every result", history.patience)
+    wait_until(lambda: all(map(stage.listener.has_answered, kept)), "every result", history.patience)
     for daemon in cluster.daemons:
         daemon.wait_ready()
     ends = Counter(f"{job.topic}:{job.partition}" for job in kept)
@@ -70,19 +70,18 @@ def _come_to_rest(stage: Stage, listener: Listener) -> None:
 def _run(stage: Stage, recipe: Recipe) -> None:
     history = stage.history
     stage.start()
-    with closing(Listener(stage.cluster, history)) as listener:
-        try:
-            _play(stage, make_plan(history.seed, recipe.faults, recipe.kinds), recipe)
-        finally:
-            stage.sender.stop()
-            stage.sender.flush()
-            for topic in JOB_TOPICS:
-                history.jobs += read_jobs(stage.cluster, topic)
-        assert len(history.jobs) >= stage.sender.sent, "Kafka lacks jobs that were sent"
-        _come_to_rest(stage, listener)
-        for daemon in stage.cluster.daemons:
-            assert daemon.stop() == 0, f"{daemon.name} did not stop cleanly"
-        listener.catch_up()
+    try:
+        _play(stage, make_plan(history.seed, recipe.faults, recipe.kinds), recipe)
+    finally:
+        stage.sender.stop()
+        stage.sender.flush()
+        for topic in JOB_TOPICS:
+            history.jobs += read_jobs(stage.cluster, topic)
+    assert len(history.jobs) >= stage.sender.sent, "Kafka lacks jobs that were sent"
+    _come_to_rest(stage)
+    for daemon in stage.cluster.daemons:
+        assert daemon.stop() == 0, f"{daemon.name} did not stop cleanly"
+    stage.listener.catch_up()
 
 
 def _keep_evidence(stage: Stage, folder: Path) -> None:
