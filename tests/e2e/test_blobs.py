@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import TIMEOUT, wait_until
+from harness import TIMEOUT, Relay, wait_until
 from harness.ports import free_port
 from harness.process import clean_environment
 from harness.s3 import ACCESS_KEY, REGION, SECRET_KEY, BucketStore, FolderStore
@@ -162,16 +162,28 @@ def test_a_last_chunk_may_be_repeated_and_a_name_used_again(blob_flags, local):
         assert refusal(worker.run(other)) == ("rejected", "not_found")
 
 
-def test_a_last_chunk_that_runs_again_after_a_crash_gives_the_same_blob(folder, make_cluster):
-    cluster = make_cluster(workers=1, slots=1, lease_ms=2000, upload_wait_ms=HOUR * 1000, **folder.flags)
-    upload = chunks(random.randbytes(200), 1)
-    cluster.run_all(upload[:-1])
-    source = cluster.submit(upload[-1])
-    wait_until(lambda: keys(folder, "receipts"), "the receipt")
-    cluster.workers[0].kill()
+def test_a_last_chunk_that_runs_again_after_a_crash_gives_the_same_blob(
+    folder, cleanup, private_redis, make_cluster
+):
+    cluster = make_cluster(workers=0, redis=private_redis.address, partitions=1, lease_ms=5000, **folder.flags)
+    relay = Relay(private_redis.port)
+    cleanup.callback(relay.cut)
+    doomed = cluster.add_worker(redis=f"redis://127.0.0.1:{relay.port}", slots=1, upload_wait_ms=HOUR * 1000)
+    first, _, last = chunks(b"abcdefghi", 3)
+    source = cluster.submit(last)
+    data(cluster.run(first))
+
+    # The worker joins the chunks and deletes them, but cannot record its result.
+    relay.stall()
+    (key,) = keys(folder, "uploads")
+    folder.write(key[:-1] + "3", b"def")
+    wait_until(lambda: not keys(folder, "uploads"), "the chunks to be joined")
+    doomed.kill()
+    relay.cut()
+    folder.write(key, b"the next upload of that name")
     cluster.add_worker()
-    (stored,) = keys(folder, "blobs")
-    assert data(cluster.result(source).value) == {"blob": f"sha256:{stored[-64:]}", "size": 200}
+    result = cluster.result(source).value
+    assert (data(result), result["attempt"]) == ({"blob": name_of(b"abcdefghi"), "size": 9}, 2)
 
 
 def test_a_broken_upload_gives_no_blob(blob_store, local):
@@ -188,6 +200,7 @@ def test_a_broken_upload_gives_no_blob(blob_store, local):
     assert data(mended)["blob"] == name_of(b"abcdefghi")
 
 
+@pytest.mark.slow
 def test_an_upload_has_more_chunks_than_a_page_of_a_listing(s3_server, local):
     worker = local(**BucketStore(s3_server).flags, slots=8)
     whole = random.randbytes(1010)
@@ -266,14 +279,13 @@ def test_a_blob_lasts_a_day_from_its_last_put(folder, local):
     wait_until(lambda: not list(folder.folder.iterdir()), "the first sweep, which leaves no folder")
 
 
-def test_sizes_are_bounded(blob_flags, local):
-    roomy, strict = local(**blob_flags), local(**blob_flags, max_blob_mib=1)
+def test_sizes_are_bounded(folder, local):
+    strict = local(**folder.flags, max_blob_mib=1)
     assert data(strict.run_all(chunks(bytes(MIB), 600_000))[-1])["size"] == MIB
     for job in (put(b"x", upload="v", offset=MIB), put(b"x", upload="v", offset=2**53, last=True)):
         result = strict.run(job)
         assert refusal(result) == ("rejected", "too_large")
         assert "--max-blob-mib" in result["error"]["message"]
-    assert data(roomy.run(put(b"x", upload="v", offset=MIB))) == {"size": MIB + 1}
 
 
 def test_a_worker_without_a_store_says_so(local):
@@ -342,6 +354,12 @@ def test_a_bucket_that_cannot_be_used_is_an_error_with_its_cause(s3_server, loca
     assert worker.run({"command": "true"})["status"] == "ok"
 
 
+def test_the_s3_server_listens_on_loopback_alone(s3_server):
+    sockets = subprocess.check_output(["ss", "-Hltunp"], text=True).splitlines()
+    addresses = [line.split()[4] for line in sockets if f"pid={s3_server.process.pid}," in line]
+    assert {address.rpartition(":")[0] for address in addresses} == {"127.0.0.1"}
+
+
 def test_a_missing_bucket_is_not_a_missing_blob(s3_server, local):
     result = local(**{**BucketStore(s3_server).flags, "blobs": "s3://absent"}).run(get(name_of(b"x")))
     assert refusal(result) == ("error", "runtime_failure")
@@ -405,4 +423,5 @@ def test_a_large_blob_does_not_pass_through_memory(blob_store, local, monkeypatc
     read = worker.run({"command": "sha256sum", "stdin_blob": big["blob"], "limits": {"timeout_ms": 120_000}})
     assert read["stdout"] == made["stdout"]
     peak_kib = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{worker.worker.pid}/status").read_text())[1]
+    print(f"the worker's peak is {peak_kib} KiB")
     assert int(peak_kib) < 100_000

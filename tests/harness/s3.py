@@ -34,6 +34,7 @@ class S3Server:
         credentials = [{"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}]
         identity = {"name": "tester", "credentials": credentials, "actions": ["Admin"]}
         (self._folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        self._has_bucket = False
         self.port = free_port()
         self.endpoint = f"http://127.0.0.1:{self.port}"
         options = {
@@ -85,8 +86,6 @@ class S3Server:
             return False
         return True
 
-    _has_bucket = False
-
 
 class BlobStore(ABC):
     """An empty store. `flags` put a worker on it; the rest looks at it behind the workers' backs."""
@@ -118,7 +117,9 @@ class FolderStore(BlobStore):
 
     def write(self, key: str, content: bytes) -> None:
         (self.folder / key).parent.mkdir(parents=True, exist_ok=True)
-        (self.folder / key).write_bytes(content)
+        draft = self.folder / "draft"
+        draft.write_bytes(content)
+        draft.rename(self.folder / key)
 
     def close(self) -> None:
         shutil.rmtree(self.folder)

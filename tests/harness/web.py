@@ -1,4 +1,4 @@
-"""Small servers for sandboxes to reach, or not to. Make them on an Island: they listen on every address."""
+"""Small servers to reach, or not to. All but Site listen on every address, so make them on an Island."""
 
 import select
 import socket
@@ -96,7 +96,7 @@ def page(body: bytes = b"", status: int = 200, **headers: str) -> Route:
 
 
 class Site(Server):
-    """Answers each path with its route, at a free port. It alone here stays on loopback."""
+    """Answers each path with its route, or else that of "*", at a free port of loopback."""
 
     def __init__(self, tls: ssl.SSLContext | None = None) -> None:
         routes: dict[str, Route] = {}

@@ -8,7 +8,6 @@
 #include "worker/languages/invocation.h"
 #include "worker/ops/content.h"
 #include "worker/ops/code_end.h"
-#include "worker/ops/content.h"
 #include "worker/ops/program.h"
 #include "worker/sandbox/folder.h"
 
