@@ -179,6 +179,13 @@ static void add_bytes(const struct meter *meter, struct task_usage *usage)
     usage->read_bytes = MAX(usage->read_bytes + last->own.read_bytes - first->own.read_bytes, 0);
 }
 
+static int64_t others_least_memory(const struct meter *meter)
+{
+    const struct census *first = &meter->at_start.census, *last = &meter->last_sample.census;
+    int64_t counted = MAX(meter->at_start.footprint.memory - first->own.memory, 0);
+    return MIN(counted, MIN(first->others.memory, last->others.memory));
+}
+
 bool meter_suspects_oom_killer(const struct task_end *end)
 {
     return end->signal == SIGKILL || end->exit_code == EXIT_OF_A_KILLED_CHILD;
@@ -190,7 +197,7 @@ enum task_verdict meter_finish(struct meter *meter, struct task_end *end)
     int64_t peak = counters_peak();
     int64_t spike = meter->most.resident;
     if (peak != CHANNEL_NO_VALUE)
-        spike = MIN(spike, peak - meter->most.files);
+        spike = MIN(spike, peak - meter->most.files - others_least_memory(meter));
 
     struct task_usage *usage = &end->usage;
     *usage = meter->reaped;
