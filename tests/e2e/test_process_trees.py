@@ -87,7 +87,9 @@ def test_a_jobs_usage_is_its_own_beside_busy_processes(session):
     create(session, cpus=2)
     session.start(holder(150)).expect(b"held")
     session.start(["python3", "-c", burn(250)])
-    session.start("while :; do head -c 1000000 /dev/zero >>log; sleep 0.02; [ $((i+=1)) = 100 ] && break; done; cat")
+    session.start(
+        "while :; do head -c 1000000 /dev/zero >>log; sleep 0.02; [ $((i+=1)) = 100 ] && break; done; cat"
+    )
 
     waiting = session.shell("sleep 1", limits={"cpu_ms": 300})
     assert waiting["status"] == "ok" and cpu_ms(waiting) < 300, waiting
@@ -118,7 +120,9 @@ def test_memory_bounds_the_whole_sandbox_and_whoever_grew_is_killed(session):
 def test_memory_is_bounded_with_no_job_running(session):
     create(session, memory_mib=64)
     small = session.start("cat")
-    hog = session.start(["python3", "-c", f"import time; time.sleep(0.5); held = b'x' * {100 * MIB}; input()"])
+    hog = session.start(
+        ["python3", "-c", f"import time; time.sleep(0.5); held = b'x' * {100 * MIB}; input()"]
+    )
     state = hog.wait()
     assert (state["signal"], state["limit_hit"]) == (9, "memory_mib")
     assert small.state()["running"] and session.shell("true")["status"] == "ok"
@@ -167,6 +171,10 @@ def test_the_agent_comes_to_rest_beside_a_sleeping_process(local):
 
 
 def descendants_named(pid, name):
-    children = [int(each) for path in Path(f"/proc/{pid}/task").glob("*/children") for each in path.read_text().split()]
+    children = [
+        int(each)
+        for path in Path(f"/proc/{pid}/task").glob("*/children")
+        for each in path.read_text().split()
+    ]
     own = [pid] if Path(f"/proc/{pid}/comm").read_text().strip() == name else []
     return own + [each for child in children for each in descendants_named(child, name)]

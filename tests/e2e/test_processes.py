@@ -88,7 +88,7 @@ def test_a_waiting_read_ends_with_its_time_its_process_or_its_session(session):
 def test_a_terminal_has_a_size_and_a_controlling_process(session):
     script = (
         "trap 'stty size' WINCH; echo $TERM $(stty size) >/dev/tty; echo error >/dev/stderr;"
-        "until [ -n \"$word\" ]; do read word; done; echo \"<$word>\"; exec sleep 1000"
+        'until [ -n "$word" ]; do read word; done; echo "<$word>"; exec sleep 1000'
     )
     process = session.start(script, pty={"cols": 100, "rows": 30})
     process.expect(b"xterm-256color 30 100\r\nerror\r\n")

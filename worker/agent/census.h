@@ -8,11 +8,11 @@
 struct share {
     int64_t cpu_us;
     struct cpu_split cpu_split;
-    int64_t memory;         /* resident, less mapped files. What processes share counts for each of them */
-    int64_t most_resident;  /* the most that any one has ever had, */
-    int64_t most_own;       /* and that without its mapped files */
-    int64_t read_bytes;     /* from block devices */
-    int64_t written_bytes;  /* to anything */
+    int64_t memory;        /* resident, less mapped files. What processes share counts for each of them */
+    int64_t most_resident; /* the most that any one has ever had, */
+    int64_t most_own;      /* and that without its mapped files */
+    int64_t read_bytes;    /* from block devices */
+    int64_t written_bytes; /* to anything */
 };
 
 struct census {

@@ -13,7 +13,8 @@ int confine_self(int64_t memory_bytes);
 /* Or, for a child that keeps the agent's rights, only its cgroups and a session of its own. */
 int confine_join(void);
 
-/* In between, the agent opens files as the user: so it can look at the user's processes, or make it a terminal. */
+/* In between, the agent opens files as the user: so it can look at the user's processes, or make it a
+ * terminal. */
 void confine_borrow_user(void);
 void confine_return_user(void);
 

@@ -1,6 +1,6 @@
 /*
- * Memory grows only with CPU time. So the guard spaces its looks by that, and while everything sleeps each wait
- * is twice the last: an idle hour has 19 looks. The cgroup's own limit holds in between.
+ * Memory grows only with CPU time. So the guard spaces its looks by that, and while everything sleeps each
+ * wait is twice the last: an idle hour has 19 looks. The cgroup's own limit holds in between.
  */
 #include "worker/agent/guard.h"
 

@@ -21,8 +21,8 @@
 
 enum {
     BUSY_INTERVAL_US = 10000,
-    IDLE_INTERVAL_US = 80000, /* a task that uses no CPU cannot grow */
-    IDLE_CPU_US = 50,         /* where the agent shares the cgroup, its own time cancels out only nearly */
+    IDLE_INTERVAL_US = 80000,  /* a task that uses no CPU cannot grow */
+    IDLE_CPU_US = 50,          /* where the agent shares the cgroup, its own time cancels out only nearly */
     REST_FOR_EACH_CENSUS = 10, /* in times its own length */
     RUSAGE_BLOCK_BYTES = 512,
     EXIT_OF_A_KILLED_CHILD = 128 + SIGKILL, /* as shells have it */
@@ -41,7 +41,10 @@ void meter_start(struct meter *meter, int tree, struct task_limits limits)
         .shared = trees_have_background(),
         .limits = limits,
         .sample_interval_us = BUSY_INTERVAL_US,
-        .at_start = {counters_cpu_us(), counters_cpu_split(), counters_oom_kills(), counters_peak(),
+        .at_start = {counters_cpu_us(),
+                     counters_cpu_split(),
+                     counters_oom_kills(),
+                     counters_peak(),
                      {.disk_bytes = disk_measure().bytes}},
     };
     if (meter->shared) {
@@ -126,7 +129,8 @@ enum task_verdict meter_check(struct meter *meter)
 
 bool meter_is_to_blame(const struct meter *meter, int64_t memory)
 {
-    int64_t others_gain = census_take(meter->tree, false).others.memory - meter->at_start.census.others.memory;
+    int64_t others_gain =
+        census_take(meter->tree, false).others.memory - meter->at_start.census.others.memory;
     return 2 * others_gain <= memory - meter->at_start.footprint.memory;
 }
 

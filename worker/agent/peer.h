@@ -3,5 +3,6 @@
 
 #include <stdbool.h>
 
-/* Whether a process of that tree holds the socket that `fd` was accepted from. False if that cannot be told. */
+/* Whether a process of that tree holds the socket that `fd` was accepted from. False if that cannot be told.
+ */
 bool peer_is_in_tree(int fd, int tree);

@@ -16,7 +16,8 @@ enum {
 /* Of all paced relays together. */
 static int64_t next_paced_read_us;
 
-void relay_start(struct relay *relay, struct channel *channel, uint32_t stream, int fd, uint32_t type, const struct task_start *start)
+void relay_start(struct relay *relay, struct channel *channel, uint32_t stream, int fd, uint32_t type,
+                 const struct task_start *start)
 {
     relay->channel = channel;
     relay->stream = stream;

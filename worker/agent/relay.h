@@ -21,7 +21,8 @@ struct relay {
 };
 
 /* `relay` is zeroed, and `fd` may be -1. */
-void relay_start(struct relay *relay, struct channel *channel, uint32_t stream, int fd, uint32_t type, const struct task_start *start);
+void relay_start(struct relay *relay, struct channel *channel, uint32_t stream, int fd, uint32_t type,
+                 const struct task_start *start);
 
 /* The descriptor to wait for, or -1. Brings `*due_us` forward if it is to be asked again by then. */
 int relay_prepare_poll(const struct relay *relay, int64_t *due_us);

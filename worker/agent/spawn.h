@@ -24,7 +24,7 @@ struct spawned {
     pid_t pid;
     int input_fd, out_fd, err_fd, control_fd;
     int terminal_fd; /* the task's own end, which keeps the terminal up while the task has it closed */
-    int failure_fd; /* holds a struct spawn_failure, or nothing, once the process has ended */
+    int failure_fd;  /* holds a struct spawn_failure, or nothing, once the process has ended */
 };
 
 /* Returns 0 or a negative errno. */

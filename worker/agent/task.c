@@ -35,8 +35,9 @@ static void connect_streams(struct task *task, const struct spawned *spawned, co
     task->failure_fd = spawned->failure_fd;
     task->terminal_fd = spawned->terminal_fd;
     task->input = (struct inlet){task->channel, FRAME_INPUT_CREDIT, task->stream, .fd = spawned->input_fd};
-    task->control_in = (struct inlet){task->channel, FRAME_CONTROL_CREDIT, task->stream,
-                                      .fd = has_control ? fcntl(spawned->control_fd, F_DUPFD_CLOEXEC, 0) : -1};
+    task->control_in =
+        (struct inlet){task->channel, FRAME_CONTROL_CREDIT, task->stream,
+                       .fd = has_control ? fcntl(spawned->control_fd, F_DUPFD_CLOEXEC, 0) : -1};
     task->input_reader_fd = has_control ? inlet_open_pipe(spawned->input_fd, O_RDONLY) : -1;
     if (has_control)
         inlet_close(&task->input);
@@ -68,7 +69,8 @@ int task_launch(struct channel *channel, const struct task_order *order, struct 
     task->metered = task->tree == FOREGROUND;
     task->state = task->metered ? TASK_RUNNING : TASK_STARTING;
     if (task->metered)
-        meter_start(&task->meter, FOREGROUND, (struct task_limits){start->timeout_ms, start->cpu_ms, start->memory_bytes});
+        meter_start(&task->meter, FOREGROUND,
+                    (struct task_limits){start->timeout_ms, start->cpu_ms, start->memory_bytes});
     else
         task->oom_kills_at_start = counters_oom_kills();
 
@@ -98,7 +100,8 @@ static void learn_of_start(struct task *task)
     }
     close_at(&task->failure_fd);
     if (task->tree != FOREGROUND && failure.verdict == VERDICT_EXITED)
-        channel_queue(task->channel, FRAME_STARTED, task->stream, &(int32_t){task->main_pid}, sizeof(int32_t));
+        channel_queue(task->channel, FRAME_STARTED, task->stream, &(int32_t){task->main_pid},
+                      sizeof(int32_t));
     if (task->state == TASK_STARTING)
         task->state = failure.verdict == VERDICT_EXITED ? TASK_RUNNING : TASK_DYING;
 }
@@ -201,7 +204,8 @@ static enum task_verdict late_verdict(struct task *task)
 {
     if (task->metered)
         return meter_finish(&task->meter, &task->end);
-    bool starved = !task->sent_sigkill && meter_suspects_oom_killer(&task->end) && counters_oom_kills() > task->oom_kills_at_start;
+    bool starved = !task->sent_sigkill && meter_suspects_oom_killer(&task->end) &&
+                   counters_oom_kills() > task->oom_kills_at_start;
     return starved ? VERDICT_MEMORY : VERDICT_EXITED;
 }
 

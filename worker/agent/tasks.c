@@ -13,12 +13,13 @@
 #include <sys/wait.h>
 
 enum {
-    LEADING_STRINGS = 2, /* the folder and the code's name */
+    LEADING_STRINGS = 2,      /* the folder and the code's name */
     MAX_REAPED_AT_ONCE = 256, /* so that a stream of orphans cannot keep the agent from its other work */
 };
 
-#define FOR_EACH_TASK(task, tasks)                                                                    \
-    for (struct task *task, *const *place_ = (tasks)->of_tree; place_ < (tasks)->of_tree + TREE_COUNT; place_++) \
+#define FOR_EACH_TASK(task, tasks)                                                                      \
+    for (struct task * task, *const *place_ = (tasks)->of_tree; place_ < (tasks)->of_tree + TREE_COUNT; \
+         place_++)                                                                                      \
         if ((task = *place_))
 
 /* The leading strings, the arguments, NULL, the variables, NULL. */
@@ -58,7 +59,8 @@ static bool start_task(struct tasks *tasks, const struct frame *frame)
     AUTO_BUFFER struct buffer strings = buffer_take(&tasks->strings), code = buffer_take(&tasks->code);
     struct task_order order = {.stream = frame->stream, .tree = FOREGROUND, .code = buffer_slice(&code)};
     if (!frame_unpack(frame, &order.start, sizeof order.start) || order.start.kind >= TASK_KIND_COUNT ||
-        strings.failed || code.failed || (tasks->of_tree[FOREGROUND] && !(order.start.flags & TASK_IN_BACKGROUND)))
+        strings.failed || code.failed ||
+        (tasks->of_tree[FOREGROUND] && !(order.start.flags & TASK_IN_BACKGROUND)))
         return false;
     AUTO_FREE char **list = order.strings = split_strings(&strings, order.start.argument_count);
     if (!list)
@@ -109,7 +111,8 @@ bool tasks_receive(struct tasks *tasks, const struct frame *frame)
 /* A job that has the sandbox to itself is held to the limit by its meter. */
 static bool needs_guard(const struct tasks *tasks)
 {
-    return trees_have_background() || (tasks->of_tree[FOREGROUND] && tasks->of_tree[FOREGROUND]->meter.shared);
+    return trees_have_background() ||
+           (tasks->of_tree[FOREGROUND] && tasks->of_tree[FOREGROUND]->meter.shared);
 }
 
 /* What a kill frees does not show until it is over. */

@@ -1,6 +1,6 @@
 /*
- * Tells whose tree each process of the sandbox is in. Trees are numbered: FOREGROUND has every process that no
- * background task has.
+ * Tells whose tree each process of the sandbox is in. Trees are numbered: FOREGROUND has every process that
+ * no background task has.
  */
 #pragma once
 
@@ -20,9 +20,9 @@ struct pids {
     struct buffer bytes;
 };
 
-#define FOR_EACH_PID(pid, pids)                                                        \
+#define FOR_EACH_PID(pid, pids)                                                             \
     for (const pid_t *pid = (const pid_t *)(const void *)buffer_slice(&(pids)->bytes).data, \
-                     *end_ = pid + (pids)->bytes.size / sizeof(pid_t);                 \
+                     *end_ = pid + (pids)->bytes.size / sizeof(pid_t);                      \
          pid < end_; pid++)
 
 void pids_release(struct pids *pids);

@@ -44,12 +44,12 @@ enum frame_type {
     FRAME_INPUT,
     FRAME_INPUT_END,
     FRAME_KILL,
-    FRAME_RESIZE_DISK,   /* struct disk_size */
-    FRAME_TRY_MEMORY, /* an int64_t. RESIZED says whether what is in use would fit in those bytes */
-    FRAME_CONTROL,       /* in both directions */
-    FRAME_SIGNAL,        /* struct task_signal */
-    FRAME_WINDOW,        /* struct window_size */
-    FRAME_WATCH,         /* struct task_limits */
+    FRAME_RESIZE_DISK, /* struct disk_size */
+    FRAME_TRY_MEMORY,  /* an int64_t. RESIZED says whether what is in use would fit in those bytes */
+    FRAME_CONTROL,     /* in both directions */
+    FRAME_SIGNAL,      /* struct task_signal */
+    FRAME_WINDOW,      /* struct window_size */
+    FRAME_WATCH,       /* struct task_limits */
     FRAME_UNWATCH,
     FRAME_OUTPUT_CREDIT, /* struct output_span: how much more a task with an `output_window` may send */
 
@@ -118,7 +118,7 @@ static inline bool frame_is_inbound(uint32_t type, uint32_t stream)
 
 enum task_kind {
     TASK_PROGRAM,
-    TASK_COLLECT,      /* arguments: the globs */
+    TASK_COLLECT, /* arguments: the globs */
     TASK_FILE_OP,
     TASK_BUNDLE, /* keeps the agent's rights */
     TASK_KIND_COUNT,

@@ -13,7 +13,8 @@ enum {
     MAX_COMMAND_BYTES = 200, /* in a description */
     STREAM_BYTES = 1 << 20,
     ATTACHED_WINDOW_BYTES = 256 << 10,
-    ATTACHED_STREAM_BYTES = 2 << 20, /* room for the largest pipe too, which is emptied when the process ends */
+    ATTACHED_STREAM_BYTES =
+        2 << 20, /* room for the largest pipe too, which is emptied when the process ends */
 };
 
 void process_entry_destroy(struct process_entry *entry)
@@ -115,7 +116,8 @@ static json_t *summarize_command(const struct job *job)
     return json_from_bytes(utf8_head(buffer_slice(&text), MAX_COMMAND_BYTES));
 }
 
-void process_entry_start(struct process_table *table, struct task *task, json_t *name, struct process_spec spec)
+void process_entry_start(struct process_table *table, struct task *task, json_t *name,
+                         struct process_spec spec)
 {
     struct process_entry *entry = NEW(struct process_entry);
     *entry = (struct process_entry){
@@ -143,11 +145,11 @@ void process_entry_describe_state(const struct process_entry *entry, json_t *obj
 
 json_t *process_entry_describe(const struct process_entry *entry)
 {
-        char started_at[TIMESTAMP_SIZE];
-        timestamp_format(entry->started_at_ms, started_at);
-        json_t *item = alloc_checked(json_pack("{sO si sO sb ss}", "process", entry->name, "pid", entry->pid,
-                                               "command", entry->command, "pty", entry->has_terminal,
-                                               "started_at", started_at));
-        process_entry_describe_state(entry, item);
-        return item;
+    char started_at[TIMESTAMP_SIZE];
+    timestamp_format(entry->started_at_ms, started_at);
+    json_t *item =
+        alloc_checked(json_pack("{sO si sO sb ss}", "process", entry->name, "pid", entry->pid, "command",
+                                entry->command, "pty", entry->has_terminal, "started_at", started_at));
+    process_entry_describe_state(entry, item);
+    return item;
 }

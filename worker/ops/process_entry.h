@@ -27,7 +27,8 @@ struct process_entry {
 };
 
 /* Adds it to the table, and resumes the task once it has started or failed to. */
-void process_entry_start(struct process_table *table, struct task *task, json_t *name, struct process_spec spec);
+void process_entry_start(struct process_table *table, struct task *task, json_t *name,
+                         struct process_spec spec);
 
 /* Kills it if it runs. No task may be waiting for it. */
 void process_entry_destroy(struct process_entry *entry);

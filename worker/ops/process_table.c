@@ -36,7 +36,8 @@ struct process_entry *process_table_find(struct task *task)
     const struct session *session = task_find_session(task);
     if (!session)
         return NULL;
-    struct process_entry *entry = find_named(session_find_part(session, &table_kind), job_field(&task->job, "process"));
+    struct process_entry *entry =
+        find_named(session_find_part(session, &table_kind), job_field(&task->job, "process"));
     if (entry && !entry->starter)
         return entry;
     problem_set(&task->result.problem, PROBLEM_NOT_FOUND, "process", "the session has no such process");
@@ -124,8 +125,8 @@ json_t *process_table_describe(const struct session *session)
 {
     json_t *list = alloc_checked(json_array());
     const struct process_table *table = session_find_part(session, &table_kind);
-    for (const struct process_entry *entry = table ? TAILQ_FIRST(&table->entries) : NULL; entry && !entry->starter;
-         entry = TAILQ_NEXT(entry, link))
+    for (const struct process_entry *entry = table ? TAILQ_FIRST(&table->entries) : NULL;
+         entry && !entry->starter; entry = TAILQ_NEXT(entry, link))
         json_array_append_new(list, process_entry_describe(entry));
     return list;
 }

@@ -11,7 +11,8 @@ struct process_table {
     uint64_t last_number;
 };
 
-/* For the job that holds the session, which it resumes later. False, with its problem, if there is no room. */
+/* For the job that holds the session, which it resumes later. False, with its problem, if there is no room.
+ */
 bool process_table_start(struct task *task, struct process_spec spec);
 
 /* The job's `process`. NULL, with the task's problem, if that or the session is not there. */

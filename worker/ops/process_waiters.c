@@ -43,7 +43,8 @@ enum step_result process_waiters_add(struct process_waiters *waiters, struct tas
     return task_retry_after(task, ms);
 }
 
-void process_waiters_wake(struct process_waiters *waiters, const struct process_entry *entry, enum process_news news)
+void process_waiters_wake(struct process_waiters *waiters, const struct process_entry *entry,
+                          enum process_news news)
 {
     for (struct process_waiter *waiter = LIST_FIRST(waiters), *next; waiter; waiter = next) {
         next = LIST_NEXT(waiter, link);

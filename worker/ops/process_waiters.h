@@ -22,7 +22,8 @@ bool process_waiters_have_room(const struct process_waiters *waiters, const stru
 enum step_result process_waiters_add(struct process_waiters *waiters, struct task *task,
                                      const struct process_entry *entry, enum process_news news, int64_t ms);
 
-void process_waiters_wake(struct process_waiters *waiters, const struct process_entry *entry, enum process_news news);
+void process_waiters_wake(struct process_waiters *waiters, const struct process_entry *entry,
+                          enum process_news news);
 bool process_waiters_have_reader(const struct process_waiters *waiters, const struct process_entry *entry);
 
 /* The session has ended, and so does each task. */

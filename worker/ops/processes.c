@@ -54,10 +54,11 @@ static bool may_write(struct task *task, const struct process_entry *entry)
     if (entry->input_closed)
         return problem_set(problem, PROBLEM_NOT_ALLOWED, "process", "the process's input has been closed");
     size_t pending = process_pending_input(entry->process);
-    if (pending >= MAX_PENDING_INPUT || (pending > 0 && process_table_pending_input(entry->table) >= MAX_SESSION_PENDING_INPUT))
-        return problem_set(problem, PROBLEM_LIMIT_EXCEEDED, "stdin",
-                           "the process has yet to read %zu bytes of earlier input, so none of this was written",
-                           pending);
+    if (pending >= MAX_PENDING_INPUT ||
+        (pending > 0 && process_table_pending_input(entry->table) >= MAX_SESSION_PENDING_INPUT))
+        return problem_set(
+            problem, PROBLEM_LIMIT_EXCEEDED, "stdin",
+            "the process has yet to read %zu bytes of earlier input, so none of this was written", pending);
     return true;
 }
 
@@ -93,7 +94,8 @@ static enum step_result step_await_room(struct task *task)
         return STEP_DONE;
     size_t pending = entry->process ? process_pending_input(entry->process) : 0;
     int64_t left_ms = ms_left(task, MAX_WRITE_WAIT_MS);
-    if (entry->attached_ms && pending > ATTACHED_PENDING_INPUT && left_ms > 0 && process_waiters_have_room(&entry->table->waiters, task))
+    if (entry->attached_ms && pending > ATTACHED_PENDING_INPUT && left_ms > 0 &&
+        process_waiters_have_room(&entry->table->waiters, task))
         return process_waiters_add(&entry->table->waiters, task, entry, NEWS_OF_INPUT, left_ms);
     task->result.data = alloc_checked(json_pack("{sI}", "pending_bytes", (json_int_t)pending));
     return STEP_DONE;
@@ -104,10 +106,10 @@ static void answer_read(struct task *task, const struct process_entry *entry, co
 {
     size_t room = MIN(file_data_room(task) - PAGE_MEMBERS_BYTES, MAX_PAGE_ROOM);
     CLEANUP(page_release) struct page page = scrollback_read(output, offset, room, entry->process != NULL);
-    task->result.data = alloc_checked(json_pack(
-        "{so so sI sI sb}", "output", json_from_bytes(buffer_slice(&page.text)), "output_base64",
-        json_base64(buffer_slice(&page.bytes)), "offset", (json_int_t)page.next, "dropped_bytes",
-        (json_int_t)page.dropped, "eof", !entry->process && page.next == output->end));
+    task->result.data = alloc_checked(
+        json_pack("{so so sI sI sb}", "output", json_from_bytes(buffer_slice(&page.text)), "output_base64",
+                  json_base64(buffer_slice(&page.bytes)), "offset", (json_int_t)page.next, "dropped_bytes",
+                  (json_int_t)page.dropped, "eof", !entry->process && page.next == output->end));
     process_entry_describe_state(entry, task->result.data);
 }
 
@@ -137,7 +139,8 @@ static enum step_result step_resize(struct task *task)
 {
     const struct process_entry *entry = process_table_find(task);
     if (entry && !entry->has_terminal)
-        problem_set(&task->result.problem, PROBLEM_INVALID_JOB, "pty", "the process was started without a pty");
+        problem_set(&task->result.problem, PROBLEM_INVALID_JOB, "pty",
+                    "the process was started without a pty");
     else if (entry && entry->process)
         process_resize(entry->process, window_of(job_field(&task->job, "pty")));
     return STEP_DONE;
@@ -160,7 +163,8 @@ static enum step_result step_list(struct task *task)
     return STEP_DONE;
 }
 
-step_fn *const process_start_handler[] = {step_check_limits, step_open_sandbox, step_apply_limits, step_start, NULL};
+step_fn *const process_start_handler[] = {step_check_limits, step_open_sandbox, step_apply_limits, step_start,
+                                          NULL};
 step_fn *const process_write_handler[] = {step_write, step_await_room, NULL};
 step_fn *const process_read_handler[] = {step_read, NULL};
 step_fn *const process_resize_handler[] = {step_resize, step_list, NULL};

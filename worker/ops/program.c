@@ -30,8 +30,9 @@ void result_take_end(struct result *result, struct program_end *end)
 bool task_may_take_end(struct task *task, const struct program_end *end)
 {
     if (end->no_room)
-        return problem_set(&task->result.problem, PROBLEM_LIMIT_EXCEEDED, NULL,
-                           "the sandbox has no room for another process or terminal: end one, or raise limits.pids");
+        return problem_set(
+            &task->result.problem, PROBLEM_LIMIT_EXCEEDED, NULL,
+            "the sandbox has no room for another process or terminal: end one, or raise limits.pids");
     if (!end->bad_cwd)
         return true;
     return problem_set(&task->result.problem,
@@ -115,12 +116,6 @@ static enum step_result step_run_command(struct task *task)
 }
 
 step_fn *const exec_handler[] = {
-    step_check_limits,
-    step_open_sandbox,
-    step_apply_limits,
-    step_write_files,
-    step_load_input,
-    step_run_command,
-    step_collect_files,
-    NULL,
+    step_check_limits, step_open_sandbox, step_apply_limits,  step_write_files,
+    step_load_input,   step_run_command,  step_collect_files, NULL,
 };

@@ -81,7 +81,8 @@ struct page scrollback_read(const struct scrollback *scrollback, uint64_t offset
     /* More than can fit, so that where this cuts does not matter. */
     AUTO_BUFFER struct buffer copy = {0};
     size_t before = MIN(page.next - start, SCROLLBACK_CHARACTER_BYTES);
-    copy_out(scrollback, page.next - start - before, before + MIN(scrollback->end - page.next, room / 2), &copy);
+    copy_out(scrollback, page.next - start - before, before + MIN(scrollback->end - page.next, room / 2),
+             &copy);
     size_t begun = before - utf8_head(buffer_slice(&copy), before).size;
     struct slice text = {copy.data + before - begun, copy.size - before + begun};
     if (page.dropped > 0) {

@@ -32,5 +32,6 @@ struct page {
 
 void page_release(struct page *page);
 
-/* As much as takes at most `room` bytes of JSON, as text and as base64 together. `offset` is not past the end. */
+/* As much as takes at most `room` bytes of JSON, as text and as base64 together. `offset` is not past the
+ * end. */
 struct page scrollback_read(const struct scrollback *scrollback, uint64_t offset, size_t room, bool may_grow);

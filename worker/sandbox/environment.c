@@ -68,9 +68,10 @@ static char *prefixed_path(const struct environment_sources *sources)
 void environment_append(struct buffer *strings, const struct environment_sources *sources)
 {
     size_t own_count = LENGTH_OF(usual) + 1 + LENGTH_OF(fixed) + LENGTH_OF(thread_counts);
-    AUTO_FREE struct variable *variables = alloc_zeroed(
-        own_count + count_of(sources->image) + count_of(sources->added) + count_of(sources->proxy) + count_of(sources->chosen),
-        sizeof *variables);
+    AUTO_FREE struct variable *variables =
+        alloc_zeroed(own_count + count_of(sources->image) + count_of(sources->added) +
+                         count_of(sources->proxy) + count_of(sources->chosen),
+                     sizeof *variables);
 
     size_t count = 0;
     for (size_t i = 0; i < LENGTH_OF(usual); i++)

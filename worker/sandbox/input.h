@@ -1,4 +1,5 @@
-/* Input on its way to a task, no faster than the agent gives credit. It only queues frames: its owner flushes. */
+/* Input on its way to a task, no faster than the agent gives credit. It only queues frames: its owner
+ * flushes. */
 #pragma once
 
 #include "worker/channel/channel.h"
@@ -24,7 +25,8 @@ void input_release(struct input *input);
 
 void input_add(struct input *input, struct slice bytes);
 
-/* Nothing else may follow it. A file that cannot be read has the task killed, which must not take it for whole. */
+/* Nothing else may follow it. A file that cannot be read has the task killed, which must not take it for
+ * whole. */
 void input_add_file(struct input *input, const struct input_file *file);
 
 /* Once all is sent. */

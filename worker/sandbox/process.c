@@ -37,7 +37,8 @@ struct process *process_start(struct sandbox *sandbox, const struct process_spec
                               const struct process_hooks *hooks, void *context)
 {
     struct process *process = NEW(struct process);
-    *process = (struct process){.hooks = hooks, .context = context, .has_terminal = spec->terminal.columns > 0};
+    *process =
+        (struct process){.hooks = hooks, .context = context, .has_terminal = spec->terminal.columns > 0};
     if (sandbox->lost)
         return process;
     bool uses_proxy = sandbox->grant.kind != GRANT_NONE;

@@ -3,8 +3,8 @@
  * ends with its main process, and what that left running is killed.
  *
  * Arguments are copied. Hooks run from the event loop, never from within a call, and any of them may release
- * the process or destroy the sandbox. None runs once the sandbox is lost or destroyed; the calls below then do
- * nothing, and the owner still releases the process.
+ * the process or destroy the sandbox. None runs once the sandbox is lost or destroyed; the calls below then
+ * do nothing, and the owner still releases the process.
  */
 #pragma once
 
@@ -54,7 +54,8 @@ struct process *process_start(struct sandbox *sandbox, const struct process_spec
 /* Kills it if it still runs. No hook follows. Accepts NULL. */
 void process_release(struct process *process);
 
-/* Queues all of it, so the caller bounds process_pending_input(). What nothing can read any more is dropped. */
+/* Queues all of it, so the caller bounds process_pending_input(). What nothing can read any more is dropped.
+ */
 void process_write(struct process *process, struct slice bytes);
 size_t process_pending_input(const struct process *process);
 
@@ -75,7 +76,8 @@ void process_signal(struct process *process, int signal, enum signal_reach reach
  * before anything that is written later. One watch at a time: the next may follow `measured`.
  *
  * With `has_control`, each watch has a standard input of its own on the same descriptor: it is open from here
- * until process_close_input(), and process_unwatch() drops what was not read. Between watches it is at its end.
+ * until process_close_input(), and process_unwatch() drops what was not read. Between watches it is at its
+ * end.
  */
 void process_watch(struct process *process, const struct limits *limits);
 void process_unwatch(struct process *process);

@@ -1,4 +1,5 @@
-/* What the agent says of background processes. A hook comes last in each function, since it may free the process. */
+/* What the agent says of background processes. A hook comes last in each function, since it may free the
+ * process. */
 #include "worker/sandbox/process_state.h"
 #include "worker/sandbox/program.h"
 
@@ -36,7 +37,8 @@ static bool take_input_credit(struct process *process, const struct frame *frame
 static bool take_alarm(struct process *process, const struct frame *frame)
 {
     uint32_t verdict;
-    if (!frame_unpack(frame, &verdict, sizeof verdict) || (verdict != VERDICT_TIMEOUT && verdict != VERDICT_CPU_TIME))
+    if (!frame_unpack(frame, &verdict, sizeof verdict) ||
+        (verdict != VERDICT_TIMEOUT && verdict != VERDICT_CPU_TIME))
         return false;
     /* It may have crossed the watch's end. */
     if (process->watch != WATCH_OPEN)

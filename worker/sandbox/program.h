@@ -9,5 +9,6 @@ struct buffer program_environment(const struct sandbox *sandbox, const char *con
 struct usage program_usage(const struct task_usage *usage);
 enum limit program_limit_of(enum task_verdict verdict);
 
-/* Fills in all but the output, and may point at `failure`. False, with `failure`, if the agent is of no use. */
+/* Fills in all but the output, and may point at `failure`. False, with `failure`, if the agent is of no use.
+ */
 bool program_take_end(struct program_end *end, const struct task_end *task, struct error *failure);

@@ -83,7 +83,7 @@ bool request_read_end(const struct frame *frame, struct task_end *end)
 {
     if (frame->type != FRAME_ENDED || !frame_unpack(frame, end, sizeof *end))
         return false;
-    return request_usage_is_sane(&end->usage) && end->verdict < VERDICT_COUNT && within(end->error_number, 0, MAX_ERRNO) &&
-           within(end->exit_code, -1, UINT8_MAX) && within(end->signal, 0, NSIG - 1) &&
-           (end->exit_code == -1) == (end->signal != 0);
+    return request_usage_is_sane(&end->usage) && end->verdict < VERDICT_COUNT &&
+           within(end->error_number, 0, MAX_ERRNO) && within(end->exit_code, -1, UINT8_MAX) &&
+           within(end->signal, 0, NSIG - 1) && (end->exit_code == -1) == (end->signal != 0);
 }

@@ -1,9 +1,9 @@
 /*
  * sandbox_set_limits(), and sandbox_await(), which is a change of nothing.
  *
- * Less memory than background processes hold would have them killed, so that is refused before anything changes.
- * The agent resizes the disk first, since that is what refuses to shrink below its use. Then the runtime
- * changes the rest, and if it cannot, the disk is put back.
+ * Less memory than background processes hold would have them killed, so that is refused before anything
+ * changes. The agent resizes the disk first, since that is what refuses to shrink below its use. Then the
+ * runtime changes the rest, and if it cannot, the disk is put back.
  */
 #include "worker/sandbox/request.h"
 
@@ -83,7 +83,8 @@ static void proceed(struct request *request)
     if (resize->step != RESIZE_WAITING)
         return;
     int64_t memory_mib = resize->wanted.of[LIMIT_MEMORY_MIB];
-    if (LIST_EMPTY(&request->sandbox->processes) || memory_mib >= request->sandbox->limits.of[LIMIT_MEMORY_MIB]) {
+    if (LIST_EMPTY(&request->sandbox->processes) ||
+        memory_mib >= request->sandbox->limits.of[LIMIT_MEMORY_MIB]) {
         change(resize);
         return;
     }

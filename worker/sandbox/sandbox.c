@@ -241,7 +241,8 @@ static void flush_for_proxy(void *sandbox)
 
 void sandbox_open_proxy(struct sandbox *sandbox)
 {
-    const struct proxy_setup setup = {sandbox->network, &sandbox->grant, &sandbox->channel, flush_for_proxy, sandbox};
+    const struct proxy_setup setup = {sandbox->network, &sandbox->grant, &sandbox->channel, flush_for_proxy,
+                                      sandbox};
     if (!sandbox->proxy && !sandbox->lost)
         sandbox->proxy = proxy_start(&setup, sandbox->proxies_started++);
 }

@@ -87,7 +87,7 @@ struct program_spec {
     struct slice input;
     const struct input_file *input_file; /* NULL, or what follows `input` */
     sandbox_output_fn *on_output; /* NULL, or given all output as it comes. It must not destroy the sandbox */
-    const char *code_name; /* NULL, or the file in SANDBOX_CODE_DIR that holds `code` */
+    const char *code_name;        /* NULL, or the file in SANDBOX_CODE_DIR that holds `code` */
     struct slice code;
     struct limits limits;      /* time, CPU time and output */
     const struct grant *grant; /* NULL, or what it reaches instead of the sandbox's network; not copied */
