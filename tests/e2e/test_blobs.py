@@ -7,7 +7,6 @@ import os
 import random
 import re
 import subprocess
-
 from contextlib import closing
 from pathlib import Path
 
@@ -39,7 +38,8 @@ def get(blob, **fields):
 def chunks(content, size, upload="u", **fields):
     starts = range(0, len(content), size)
     return [
-        put(content[at : at + size], upload=upload, offset=at, last=at == starts[-1], **fields) for at in starts
+        put(content[at : at + size], upload=upload, offset=at, last=at == starts[-1], **fields)
+        for at in starts
     ]
 
 
@@ -90,7 +90,9 @@ def test_a_blob_is_named_by_its_digest_and_read_in_ranges(blob_flags, local):
         ({"offset": 2**53}, b"", True),
     ]:
         result = worker.run(get(blob, **fields))
-        assert (content(result), result["data"]["size"], result["data"]["eof"]) == (expected, 256, eof), fields
+        assert (content(result), result["data"]["size"], result["data"]["eof"]) == (expected, 256, eof), (
+            fields
+        )
 
     empty = data(worker.run(put(b"")))["blob"]
     assert data(worker.run(get(empty))) == {"content_base64": "", "size": 0, "eof": True}
@@ -165,7 +167,9 @@ def test_a_last_chunk_may_be_repeated_and_a_name_used_again(blob_flags, local):
 def test_a_last_chunk_that_runs_again_after_a_crash_gives_the_same_blob(
     folder, cleanup, private_redis, make_cluster
 ):
-    cluster = make_cluster(workers=0, redis=private_redis.address, partitions=1, lease_ms=5000, **folder.flags)
+    cluster = make_cluster(
+        workers=0, redis=private_redis.address, partitions=1, lease_ms=5000, **folder.flags
+    )
     relay = Relay(private_redis.port)
     cleanup.callback(relay.cut)
     doomed = cluster.add_worker(redis=f"redis://127.0.0.1:{relay.port}", slots=1, upload_wait_ms=HOUR * 1000)
@@ -218,7 +222,10 @@ def test_blobs_are_files_and_standard_input(folder, any_runtime):
     code = "import hashlib, sys; print(hashlib.sha256(sys.stdin.buffer.read()).hexdigest())"
     as_file, as_input, unread = worker.run_all(
         [
-            {"command": "sha256sum in/f; stat -c %a in/f", "files": [{"path": "in/f", "blob": blob, "mode": "750"}]},
+            {
+                "command": "sha256sum in/f; stat -c %a in/f",
+                "files": [{"path": "in/f", "blob": blob, "mode": "750"}],
+            },
             {"code": code, "stdin_blob": blob},
             {"command": "true", "stdin_blob": blob},
         ]

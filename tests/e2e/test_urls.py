@@ -54,7 +54,9 @@ def test_a_file_comes_from_an_allowed_host(site, any_runtime):
     result = worker.run(fetching(site.url("/a%20b?c=d", page(body)), "sha256sum <f"))
     assert result["stdout"][:64] == hashlib.sha256(body).hexdigest()
     assert worker.run(fetching(site.url("/empty", page()), "wc -c <f"))["stdout"] == "0\n"
-    written = worker.run({"op": "file.write", "session": "s", "path": "f", "url": site.url("/f", page(b"abc"))})
+    written = worker.run(
+        {"op": "file.write", "session": "s", "path": "f", "url": site.url("/f", page(b"abc"))}
+    )
     assert written["data"]["size"] == 3
 
 

@@ -1,6 +1,6 @@
 /*
- * Work that blocks, on a thread of its own, which its owner can walk away from at any time. Hashing, disks and
- * transfers that feed a disk all block, so whatever touches a store or a URL is an errand.
+ * Work that blocks, on a thread of its own, which its owner can walk away from at any time. Hashing, disks
+ * and transfers that feed a disk all block, so whatever touches a store or a URL is an errand.
  *
  * An errand is the first member of its kind's own struct, and borrows nothing from its owner.
  */

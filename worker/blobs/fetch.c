@@ -69,7 +69,8 @@ static char *redirect_of(const struct fetch *fetch, const char *url)
     CURLU *parts = alloc_checked(curl_url());
     char *joined = NULL;
     if (location && *location && curl_url_set(parts, CURLUPART_URL, url, 0) == CURLUE_OK &&
-        curl_url_set(parts, CURLUPART_URL, location, CURLU_NON_SUPPORT_SCHEME | CURLU_URLENCODE | CURLU_ALLOW_SPACE) == CURLUE_OK)
+        curl_url_set(parts, CURLUPART_URL, location,
+                     CURLU_NON_SUPPORT_SCHEME | CURLU_URLENCODE | CURLU_ALLOW_SPACE) == CURLUE_OK)
         curl_url_get(parts, CURLUPART_URL, &joined, 0);
     char *copy = joined ? alloc_string(joined) : NULL;
     curl_free(joined);
@@ -84,7 +85,8 @@ static void judge(struct fetch *fetch, const char *url, const struct error *fail
     if (status >= STATUS_CODE_REDIRECT) {
         fetch->url = status < STATUS_CODE_BAD_REQUEST ? redirect_of(fetch, url) : NULL;
         if (!fetch->url) {
-            problem_set(problem, PROBLEM_FETCH_FAILED, NULL, "%s answered with HTTP %ld", fetch->host, status);
+            problem_set(problem, PROBLEM_FETCH_FAILED, NULL, "%s answered with HTTP %ld", fetch->host,
+                        status);
             problem_add_detail(problem, "http_status", json_integer(status));
         }
     } else if (fetch->transfer.sink_failed) {
@@ -131,8 +133,9 @@ static const char *keep_allowed(struct fetch *fetch, const struct answer *answer
     const char *refused = NULL;
     buffer_release(&fetch->addresses);
     for (size_t i = 0; i < answer->count; i++) {
-        const char *kind = rules_refuse_address(&fetch->blobs->fetch_rules, resolver_landmarks(fetch->resolver),
-                                                &answer->addresses[i], fetch->destination.port);
+        const char *kind =
+            rules_refuse_address(&fetch->blobs->fetch_rules, resolver_landmarks(fetch->resolver),
+                                 &answer->addresses[i], fetch->destination.port);
         char text[INET6_ADDRSTRLEN];
         address_format(&answer->addresses[i], text);
         if (kind)
@@ -157,7 +160,8 @@ static void on_found(void *context, const struct answer *answer)
     }
     if (refused)
         problem_set(&fetch->errand.problem, PROBLEM_NOT_ALLOWED, NULL,
-                    "%s leads to %s, which the operator has not opened (--fetch-private)", fetch->host, refused);
+                    "%s leads to %s, which the operator has not opened (--fetch-private)", fetch->host,
+                    refused);
     else
         problem_set(&fetch->errand.problem, PROBLEM_FETCH_FAILED, NULL, "%s cannot be looked up: %s",
                     fetch->destination.host, answer->failure ?: "it has no IP address");
@@ -176,13 +180,14 @@ static bool may_go_on(struct fetch *fetch)
 {
     struct problem *problem = &fetch->errand.problem, refusal = {0};
     if (fetch->redirects > MAX_REDIRECTS)
-        return problem_set(problem, PROBLEM_FETCH_FAILED, NULL, "there are more than %d redirects", MAX_REDIRECTS);
+        return problem_set(problem, PROBLEM_FETCH_FAILED, NULL, "there are more than %d redirects",
+                           MAX_REDIRECTS);
     if (fetch_rules_permit(&fetch->blobs->fetch_rules, fetch->url, &fetch->destination, &refusal))
         return true;
     if (fetch->redirects == 0)
         return problem_set(problem, refusal.code, NULL, "%s", refusal.message);
-    return problem_set(problem, refusal.code == PROBLEM_INVALID_JOB ? PROBLEM_FETCH_FAILED : refusal.code, NULL,
-                       "%s answered with a redirect, but %s", fetch->host, refusal.message);
+    return problem_set(problem, refusal.code == PROBLEM_INVALID_JOB ? PROBLEM_FETCH_FAILED : refusal.code,
+                       NULL, "%s answered with a redirect, but %s", fetch->host, refusal.message);
 }
 
 static void start_hop(struct fetch *fetch)

@@ -1,4 +1,5 @@
-/* An object is a file, which is written under a draft's name and renamed. Its age is its modification time's. */
+/* An object is a file, which is written under a draft's name and renamed. Its age is its modification time's.
+ */
 #include "worker/blobs/folder_store.h"
 
 #include "common/base/alloc.h"
@@ -86,7 +87,8 @@ static int create(const char *path)
 {
     for (int tries = 1;; tries++) {
         int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, FILE_MODE);
-        if (fd >= 0 || errno != ENOENT || tries == CREATE_TRIES || (make_parents(path) < 0 && errno != ENOENT))
+        if (fd >= 0 || errno != ENOENT || tries == CREATE_TRIES ||
+            (make_parents(path) < 0 && errno != ENOENT))
             return fd;
     }
 }
@@ -153,7 +155,8 @@ static int64_t get(struct store *store, const char *key, struct range range, str
     return fd < 0 || stream_read(fd, range, sink, stop, error) < 0 ? -error->number : size;
 }
 
-static int list(struct store *store, const struct listing *listing, const atomic_bool *stop, struct error *error)
+static int list(struct store *store, const struct listing *listing, const atomic_bool *stop,
+                struct error *error)
 {
     AUTO_FREE char *path = path_of(store, listing->folder);
     size_t key_start = strlen(path) - strlen(listing->folder);
@@ -206,8 +209,8 @@ static void close_store(struct store *store)
 
 struct store *folder_store_new(const char *path, int64_t ttl_ms)
 {
-    static const struct store_driver driver = {put,           get,           open_object, list,
-                                               remove_object, remove_expired, close_store};
+    static const struct store_driver driver = {
+        put, get, open_object, list, remove_object, remove_expired, close_store};
     struct folder_store *folder = NEW(struct folder_store);
     *folder = (struct folder_store){{&driver, ttl_ms}, alloc_string(path)};
     return &folder->store;

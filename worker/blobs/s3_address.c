@@ -33,14 +33,16 @@ static int parse_prefix(const char *path, char **prefix, struct error *error)
 {
     size_t size = strlen(path);
     char *slashed = alloc_printf("%s%s", path, size > 0 && path[size - 1] == '/' ? "" : "/");
-    bool is_plain = is_made_of(slashed, ALPHANUMERIC "._-/") && !strstr(slashed, "//") && !strstr(slashed, "/.");
+    bool is_plain =
+        is_made_of(slashed, ALPHANUMERIC "._-/") && !strstr(slashed, "//") && !strstr(slashed, "/.");
     if (is_plain && size <= MAX_PREFIX_BYTES)
         *prefix = alloc_string(slashed + 1);
     free(slashed);
     if (!*prefix)
         return error_set(error, EINVAL,
                          "the prefix must be at most %d letters, digits, '.', '_', '-' and '/', with no part "
-                         "that is empty or starts with '.'", MAX_PREFIX_BYTES);
+                         "that is empty or starts with '.'",
+                         MAX_PREFIX_BYTES);
     return 0;
 }
 
@@ -50,7 +52,9 @@ static int choose_keys(const struct settings *settings, struct s3_address *addre
     bool has_own = settings->s3_access_key != NULL;
     address->access_key = settings->s3_access_key ?: variable_value("AWS_ACCESS_KEY_ID");
     address->secret_key = settings->s3_secret_key ?: variable_value("AWS_SECRET_ACCESS_KEY");
-    address->session_token = settings->s3_session_token ?: has_own ? NULL : variable_value("AWS_SESSION_TOKEN");
+    address->session_token = settings->s3_session_token
+                                 ?: has_own ? NULL
+                                            : variable_value("AWS_SESSION_TOKEN");
     if (!address->access_key != !address->secret_key)
         return error_set(error, EINVAL, "S3 needs both --s3-access-key and --s3-secret-key, or neither");
     if (address->session_token && strpbrk(address->session_token, "\r\n"))
@@ -69,7 +73,8 @@ int s3_address_parse(const struct settings *settings, struct s3_address *address
     const char *endpoint =
         settings->s3_endpoint ?: variable_value("AWS_ENDPOINT_URL_S3") ?: variable_value("AWS_ENDPOINT_URL");
     if (endpoint && ((strncmp(endpoint, "http://", strlen("http://")) != 0 &&
-                      strncmp(endpoint, "https://", strlen("https://")) != 0) || strpbrk(endpoint, "@?# ")))
+                      strncmp(endpoint, "https://", strlen("https://")) != 0) ||
+                     strpbrk(endpoint, "@?# ")))
         return error_set(error, EINVAL, "--s3-endpoint must be http://HOST[:PORT] or https://HOST[:PORT]");
 
     struct s3_address made = {

@@ -178,23 +178,26 @@ static int judge(const struct exchange *exchange, struct error *error)
         return 0;
     struct slice found = xml_find(buffer_slice(&exchange->complaint), "Code");
     AUTO_FREE char *code = found.data ? alloc_copy(found.data, found.size) : alloc_string("no code");
-    if (status == STATUS_CODE_NOT_FOUND && strcmp(code, "NoSuchBucket") != 0 &&
-        exchange->request->key && !exchange->request->payload)
+    if (status == STATUS_CODE_NOT_FOUND && strcmp(code, "NoSuchBucket") != 0 && exchange->request->key &&
+        !exchange->request->payload)
         return store_lacks(error);
     if (status == STATUS_CODE_BAD_RANGE)
         return error_set(error, ERANGE, "the range is past the end");
     if (status == STATUS_CODE_NO_STORAGE || strstr(code, "QuotaExceeded"))
         return error_set(error, ENOSPC, "the blob store is full: HTTP %ld (%s)", status, code);
     bool may_pass = status >= STATUS_CODE_SERVER_ERROR || status == STATUS_CODE_TOO_MANY;
-    return error_set(error, may_pass ? EAGAIN : EIO, "the blob store answers with HTTP %ld (%s)", status, code);
+    return error_set(error, may_pass ? EAGAIN : EIO, "the blob store answers with HTTP %ld (%s)", status,
+                     code);
 }
 
 /* -EAGAIN if another try may help. */
-static int try_once(struct s3_client *client, struct s3_request *request, const char *url, struct error *error)
+static int try_once(struct s3_client *client, struct s3_request *request, const char *url,
+                    struct error *error)
 {
     struct exchange exchange = {.request = request};
     struct transfer *transfer = &exchange.transfer;
-    *transfer = (struct transfer){.handle = take_handle(client), .stop = request->stop, .sink = {take_body, &exchange}};
+    *transfer = (struct transfer){
+        .handle = take_handle(client), .stop = request->stop, .sink = {take_body, &exchange}};
     CLEANUP(curl_slist_free_all_at) struct curl_slist *headers = NULL;
     sign(client, request, transfer->handle, &headers);
     describe(&exchange);
@@ -203,7 +206,8 @@ static int try_once(struct s3_client *client, struct s3_request *request, const 
         request->object = object_of(transfer);
         status = judge(&exchange, error);
     } else if (!transfer->sink_failed) {
-        bool is_final = exchange.has_delivered || *request->stop || transfer->result == CURLE_OPERATION_TIMEDOUT;
+        bool is_final =
+            exchange.has_delivered || *request->stop || transfer->result == CURLE_OPERATION_TIMEDOUT;
         error->number = is_final ? EIO : EAGAIN;
         status = error_wrap(error, "cannot reach the blob store");
     }
@@ -215,8 +219,9 @@ static int try_once(struct s3_client *client, struct s3_request *request, const 
 int s3_perform(struct s3_client *client, struct s3_request *request, struct error *error)
 {
     const struct s3_address *address = &client->address;
-    AUTO_FREE char *url = request->key ? alloc_printf("%s/%s%s", address->bucket_url, address->prefix, request->key)
-                                       : alloc_printf("%s/?%s", address->bucket_url, request->query);
+    AUTO_FREE char *url = request->key
+                              ? alloc_printf("%s/%s%s", address->bucket_url, address->prefix, request->key)
+                              : alloc_printf("%s/?%s", address->bucket_url, request->query);
     for (int tries = 1;; tries++) {
         int status = try_once(client, request, url, error);
         if (status != -EAGAIN || tries == TRIES)

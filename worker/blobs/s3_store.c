@@ -93,7 +93,8 @@ static int read_page(struct store *store, const char *folder, struct slice token
         append_parameter(&query, "continuation-token", token);
     append_parameter(&query, "list-type", slice_of("2"));
     append_parameter(&query, "prefix", slice_of(prefix));
-    struct s3_request request = {.method = "GET", .query = query.data, .sink = {take_page, page}, .stop = stop};
+    struct s3_request request = {
+        .method = "GET", .query = query.data, .sink = {take_page, page}, .stop = stop};
     return s3_perform(client_of(store), &request, error);
 }
 
@@ -117,7 +118,8 @@ static int visit_entry(const struct store *store, const struct listing *listing,
     return listing->visit(listing->context, &object, error);
 }
 
-static int list(struct store *store, const struct listing *listing, const atomic_bool *stop, struct error *error)
+static int list(struct store *store, const struct listing *listing, const atomic_bool *stop,
+                struct error *error)
 {
     AUTO_FREE char *token = alloc_string("");
     for (;;) {
@@ -159,7 +161,8 @@ static void close_store(struct store *store)
 
 int s3_store_open(const struct settings *settings, struct store **store, struct error *error)
 {
-    static const struct store_driver driver = {put, get, NULL, list, remove_object, remove_expired, close_store};
+    static const struct store_driver driver = {put,        get, NULL, list, remove_object, remove_expired,
+                                               close_store};
     struct s3_client *client;
     if (s3_client_open(settings, &client, error) < 0)
         return -error->number;

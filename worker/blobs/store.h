@@ -2,8 +2,8 @@
  * Objects by key, in a folder or a bucket. Keys are layout.h's. Every call blocks, may come from any thread,
  * and gives up soon once `stop` is set.
  *
- * An object appears whole or not at all, and expires `ttl_ms` after it was last put. One that is absent or has
- * expired is -ENOENT; a full store is -ENOSPC.
+ * An object appears whole or not at all, and expires `ttl_ms` after it was last put. One that is absent or
+ * has expired is -ENOENT; a full store is -ENOSPC.
  */
 #pragma once
 
@@ -25,7 +25,8 @@ struct listing {
 
 struct store_driver {
     /* The payload has its digest. */
-    int (*put)(struct store *, const char *key, const struct payload *, const atomic_bool *stop, struct error *);
+    int (*put)(struct store *, const char *key, const struct payload *, const atomic_bool *stop,
+               struct error *);
 
     /* Gives as much of the range as there is. Returns the size of the whole. */
     int64_t (*get)(struct store *, const char *key, struct range, struct sink, const atomic_bool *stop,

@@ -57,7 +57,8 @@ struct payload payload_of_bytes(struct slice bytes)
     return (struct payload){.bytes = bytes, .fd = -1, .size = (int64_t)bytes.size};
 }
 
-int payload_pour(const struct payload *payload, struct sink sink, const atomic_bool *stop, struct error *error)
+int payload_pour(const struct payload *payload, struct sink sink, const atomic_bool *stop,
+                 struct error *error)
 {
     if (payload->bytes.data)
         return sink.take(sink.context, payload->bytes, error);

@@ -36,5 +36,6 @@ int stream_write(int fd, int64_t offset, struct slice bytes);
 int stream_read(int fd, struct range range, struct sink sink, const atomic_bool *stop, struct error *error);
 
 struct payload payload_of_bytes(struct slice bytes);
-int payload_pour(const struct payload *payload, struct sink sink, const atomic_bool *stop, struct error *error);
+int payload_pour(const struct payload *payload, struct sink sink, const atomic_bool *stop,
+                 struct error *error);
 int payload_digest(struct payload *payload, const atomic_bool *stop, struct error *error);

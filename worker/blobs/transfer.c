@@ -23,8 +23,8 @@ static size_t on_body(const char *data, UNUSED size_t one, size_t size, void *co
 }
 
 /* libcurl calls it at least once a second, also while nothing moves. */
-static int on_progress(void *context, UNUSED curl_off_t to_get, UNUSED curl_off_t got, UNUSED curl_off_t to_send,
-                       UNUSED curl_off_t sent)
+static int on_progress(void *context, UNUSED curl_off_t to_get, UNUSED curl_off_t got,
+                       UNUSED curl_off_t to_send, UNUSED curl_off_t sent)
 {
     const struct transfer *transfer = context;
     return *transfer->stop;

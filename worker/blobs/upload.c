@@ -1,4 +1,5 @@
-/* Chunks are deleted once they are joined. A receipt is written first, to answer a last chunk that comes again. */
+/* Chunks are deleted once they are joined. A receipt is written first, to answer a last chunk that comes
+ * again. */
 #include "worker/blobs/upload.h"
 
 #include "common/base/alloc.h"
@@ -58,15 +59,16 @@ static int read_receipt(const struct vault *vault, const struct upload_chunk *la
                                   buffer_sink(&text), vault->stop, error) < 0)
         return error->number == ENOENT ? 0 : -error->number;
     struct receipt read = {0};
-    if (sscanf(buffer_slice(&text).data, "%64s %64s %64s", read.digest.hex, read.ending.hex, read.record.hex) >= 2 &&
+    if (sscanf(buffer_slice(&text).data, "%64s %64s %64s", read.digest.hex, read.ending.hex,
+               read.record.hex) >= 2 &&
         hashed_is(&read.ending, ending_of(last)) &&
         (!last->expected.hex[0] || hashed_is(&last->expected, read.digest)))
         *receipt = read;
     return 0;
 }
 
-static int write_receipt(const struct vault *vault, const struct upload_chunk *last, const struct hashed *digest,
-                         struct error *error)
+static int write_receipt(const struct vault *vault, const struct upload_chunk *last,
+                         const struct hashed *digest, struct error *error)
 {
     AUTO_FREE char *text = alloc_printf("%s\n%s\n%s\n", digest->hex, ending_of(last).hex, last->record.hex);
     return put_bytes(vault, key_of_receipt(&vault->tenant, &last->upload), slice_of(text), error);
@@ -93,7 +95,8 @@ static int join(const struct vault *vault, const struct upload_chunk *last, cons
     for (size_t i = 0; i < chain->count; i++) {
         const struct chunk *chunk = &chain->items[i];
         const struct key key = key_of_chunk(&vault->tenant, &last->upload, chunk->offset);
-        if (store->driver->get(store, key.text, (struct range){0, WHOLE}, spool_sink(spool), vault->stop, error) < 0)
+        if (store->driver->get(store, key.text, (struct range){0, WHOLE}, spool_sink(spool), vault->stop,
+                               error) < 0)
             return -error->number;
         if (spool_size(spool) != chunk->offset + chunk->size)
             return store_lacks(error);
@@ -133,8 +136,9 @@ int upload_finish(const struct vault *vault, const struct upload_chunk *last, st
         return -error->number;
     int64_t reach = chunks_link(&chunks, last->offset, &chain);
     if (reach > last->offset)
-        return error_set(error, EINVAL, "the last chunk starts at offset %" PRId64
-                         ", inside one that ends at %" PRId64, last->offset, reach);
+        return error_set(error, EINVAL,
+                         "the last chunk starts at offset %" PRId64 ", inside one that ends at %" PRId64,
+                         last->offset, reach);
 
     *end = (struct upload_end){UPLOAD_INCOMPLETE, receipt.digest, reach, chunks.count};
     if (reach < last->offset) {

@@ -1,6 +1,6 @@
 /*
- * A blob that arrives in chunks, at any workers, in any order, any of them more than once. The store holds all
- * of the state: each chunk is an object, and whoever has the last one joins them. Every call blocks.
+ * A blob that arrives in chunks, at any workers, in any order, any of them more than once. The store holds
+ * all of the state: each chunk is an object, and whoever has the last one joins them. Every call blocks.
  */
 #pragma once
 

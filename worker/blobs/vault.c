@@ -20,7 +20,8 @@ int vault_put(const struct vault *vault, struct payload payload, const struct ha
     struct hashed found;
     memcpy(found.hex, payload.sha256, sizeof found.hex);
     if (expected->hex[0] && !hashed_is(expected, found))
-        return error_set(error, EINVAL, "the bytes that arrived have the sha256 %s, not the one given", found.hex);
+        return error_set(error, EINVAL, "the bytes that arrived have the sha256 %s, not the one given",
+                         found.hex);
     const struct key key = key_of_blob(&vault->tenant, &found);
     if (vault->store->driver->put(vault->store, key.text, &payload, vault->stop, error) < 0)
         return -error->number;
@@ -36,7 +37,8 @@ static int verify(const struct vault *vault, const struct hashed *digest, struct
     if (strcmp(payload.sha256, digest->hex) == 0)
         return 0;
     log_warning("the blob store's %s does not match its digest", key_of_blob(&vault->tenant, digest).text);
-    return error_set(error, EBADMSG, "the store's copy is damaged, and does not match its digest; put it again");
+    return error_set(error, EBADMSG,
+                     "the store's copy is damaged, and does not match its digest; put it again");
 }
 
 static int name_failure(const struct hashed *digest, struct error *error)
@@ -48,7 +50,8 @@ int64_t vault_read(const struct vault *vault, const struct hashed *digest, struc
                    struct buffer *bytes, struct error *error)
 {
     const struct key key = key_of_blob(&vault->tenant, digest);
-    int64_t size = vault->store->driver->get(vault->store, key.text, range, buffer_sink(bytes), vault->stop, error);
+    int64_t size =
+        vault->store->driver->get(vault->store, key.text, range, buffer_sink(bytes), vault->stop, error);
     const struct payload got = payload_of_bytes(buffer_slice(bytes));
     if (size < 0 || (got.size == size && verify(vault, digest, got, error) < 0))
         return name_failure(digest, error);

@@ -26,7 +26,8 @@ int vault_check_size(const struct vault *vault, int64_t size, struct error *erro
 int vault_put(const struct vault *vault, struct payload payload, const struct hashed *expected,
               struct hashed *digest, struct error *error);
 
-/* Appends as much of the range as there is, and returns the blob's size. If that is all of it, it is verified. */
+/* Appends as much of the range as there is, and returns the blob's size. If that is all of it, it is
+ * verified. */
 int64_t vault_read(const struct vault *vault, const struct hashed *digest, struct range range,
                    struct buffer *bytes, struct error *error);
 

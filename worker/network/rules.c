@@ -67,14 +67,15 @@ static bool parse_private_range(const char *given, struct private_range *parsed)
     return address_range_parse(text + bracketed, &parsed->range);
 }
 
-int rules_parse_lists(const char *flag_stem, const struct setting_list *hosts, const struct setting_list *ranges,
-                      struct rules *rules, struct error *error)
+int rules_parse_lists(const char *flag_stem, const struct setting_list *hosts,
+                      const struct setting_list *ranges, struct rules *rules, struct error *error)
 {
     CLEANUP(rules_release) struct rules made = {.private_count = ranges->count};
     for (size_t i = 0; i < hosts->count; i++) {
         struct host_pattern pattern;
         if (!host_pattern_parse(slice_of(hosts->items[i]), &pattern))
-            return error_set(error, EINVAL, "--%s-host: '%s' is not " PATTERN_FORMS, flag_stem, hosts->items[i]);
+            return error_set(error, EINVAL, "--%s-host: '%s' is not " PATTERN_FORMS, flag_stem,
+                             hosts->items[i]);
         host_list_add(&made.hosts, &pattern);
     }
     made.private_ranges = alloc_zeroed(ranges->count + 1, sizeof *made.private_ranges);

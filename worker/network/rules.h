@@ -46,8 +46,8 @@ struct rules {
 };
 
 /* From the flags --STEM-host and --STEM-private. */
-int rules_parse_lists(const char *flag_stem, const struct setting_list *hosts, const struct setting_list *ranges,
-                      struct rules *rules, struct error *error);
+int rules_parse_lists(const char *flag_stem, const struct setting_list *hosts,
+                      const struct setting_list *ranges, struct rules *rules, struct error *error);
 
 /* Those for sandboxes. */
 int rules_parse(const struct settings *settings, struct rules *rules, struct error *error);

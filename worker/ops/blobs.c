@@ -15,7 +15,7 @@ enum {
     MAX_RECHECK_MS = 500,
     REPEAT_WAIT_MS = 3000,         /* for the chunks of a new upload that has an old one's name and end */
     MAX_UPLOADS_WITHOUT_SLOT = 32, /* each holds a record in memory */
-    PAGE_FRAME_BYTES = 128, /* of blob.get's data, beside the content */
+    PAGE_FRAME_BYTES = 128,        /* of blob.get's data, beside the content */
 };
 
 struct put {
@@ -55,7 +55,8 @@ static void store_chunk(struct errand *errand)
     else if (chunk->offset > 0)
         status = upload_finish(&put->vault, chunk, &put->end, &error);
     else
-        status = vault_put(&put->vault, payload_of_bytes(chunk->bytes), &chunk->expected, &put->end.digest, &error);
+        status = vault_put(&put->vault, payload_of_bytes(chunk->bytes), &chunk->expected, &put->end.digest,
+                           &error);
     if (status < 0)
         blobs_explain(&error, &errand->problem);
 }
@@ -107,12 +108,13 @@ static bool answer_put(struct task *task, const struct put *put)
     blob_name_format(&end->digest, name);
     if (end->state == UPLOAD_INCOMPLETE) {
         problem_set(&task->result.problem, PROBLEM_NOT_FOUND, "upload",
-                    "upload: the chunk at offset %" PRId64 " has not arrived; send it, and then the last again",
+                    "upload: the chunk at offset %" PRId64
+                    " has not arrived; send it, and then the last again",
                     end->missing_offset);
         problem_add_detail(&task->result.problem, "missing_offset", json_integer(end->missing_offset));
     } else {
-        task->result.data = json_pack("{ss* sI}", "blob", put->is_last ? name : NULL, "size",
-                                      (json_int_t)(put->chunk.offset + (int64_t)put->bytes.size));
+        json_int_t size = put->chunk.offset + (json_int_t)put->bytes.size;
+        task->result.data = json_pack("{ss* sI}", "blob", put->is_last ? name : NULL, "size", size);
     }
     return true;
 }
@@ -130,8 +132,8 @@ static struct hashed record_of(const struct source *source)
 {
     if (!source->topic[0])
         return (struct hashed){0};
-    AUTO_FREE char *text = alloc_printf("%s %" PRId32 " %" PRId64 " %" PRId64, source->topic, source->partition,
-                                        source->offset, source->timestamp);
+    AUTO_FREE char *text = alloc_printf("%s %" PRId32 " %" PRId64 " %" PRId64, source->topic,
+                                        source->partition, source->offset, source->timestamp);
     return hashed_of(slice_of(text));
 }
 
@@ -177,8 +179,8 @@ static void on_page_read(void *context)
     CLEANUP(errand_destroy_at) struct errand *errand = task_end_errand(task, "blob");
     const struct get *get = (struct get *)errand;
     if (get)
-        task->result.data = json_pack("{so sI sb}", "content_base64", json_base64(buffer_slice(&get->bytes)), "size",
-                                      (json_int_t)get->size, "eof",
+        task->result.data = json_pack("{so sI sb}", "content_base64", json_base64(buffer_slice(&get->bytes)),
+                                      "size", (json_int_t)get->size, "eof",
                                       (int64_t)get->bytes.size >= get->size - get->range.offset);
     task_resume(task);
 }

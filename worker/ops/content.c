@@ -78,7 +78,8 @@ static void on_blob_open(void *context)
     AUTO_FREE struct content_wait *wait = TAKE_PTR(task->content_wait);
     CLEANUP(errand_destroy_at) struct errand *errand = task_end_errand(task, wait->field);
     if (errand)
-        take_file(wait->content, TAKE_AND_LEAVE(((struct carriage *)errand)->file, (struct blob_file){.fd = -1}));
+        take_file(wait->content,
+                  TAKE_AND_LEAVE(((struct carriage *)errand)->file, (struct blob_file){.fd = -1}));
     wait->loaded(task);
 }
 
@@ -135,7 +136,8 @@ enum step_result content_load(struct task *task, const json_t *object, enum cont
         return load_blob(task, json_slice(blob));
     const struct executor *executor = task->executor;
     return task_await_errand(
-        task, fetch_start(executor->blobs, network_resolver(executor->network), json_string_value(url)), on_fetched);
+        task, fetch_start(executor->blobs, network_resolver(executor->network), json_string_value(url)),
+        on_fetched);
 }
 
 enum step_result step_load_input(struct task *task)
@@ -168,8 +170,8 @@ static void store_spool(struct errand *errand)
 {
     struct carriage *carriage = (struct carriage *)errand;
     struct error error;
-    if (vault_put(&carriage->vault, spool_payload(carriage->file.spool), &(struct hashed){0}, &carriage->digest,
-                  &error) < 0)
+    if (vault_put(&carriage->vault, spool_payload(carriage->file.spool), &(struct hashed){0},
+                  &carriage->digest, &error) < 0)
         blobs_explain(&error, &errand->problem);
     blob_file_close(&carriage->file); /* freeing a large file takes a while too */
 }
