@@ -13,7 +13,7 @@ from harness.engine_tls import TlsEngineServer
 from harness.host import Host
 from harness.proof import prove_confined
 from harness.registry import Registry
-from harness.s3 import blob_flags, blob_store, s3_server  # noqa: F401 (fixtures)
+from harness.s3 import BucketStore, FolderStore, S3Server
 from harness.servers import KafkaServer, RedisServer
 from harness.shared import stock_with_images
 
@@ -267,3 +267,22 @@ def make_cli(cleanup):
 def cli(make_cli, cluster):
     """cli("run", "-c", "print(1)") runs `sandq` against the shared cluster."""
     return make_cli(cluster)
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    with closing(S3Server()) as server:
+        yield server
+
+
+@pytest.fixture(params=["folder", "s3"])
+def blob_store(request, cleanup):
+    """An empty store of each kind in turn."""
+    store = FolderStore() if request.param == "folder" else BucketStore(request.getfixturevalue("s3_server"))
+    return cleanup.enter_context(closing(store))
+
+
+@pytest.fixture
+def blob_flags(blob_store):
+    """make_cluster(**blob_flags) is a cluster on each kind of store in turn."""
+    return blob_store.flags

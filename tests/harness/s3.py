@@ -1,4 +1,4 @@
-"""The two blob stores: a folder, and a bucket of a real S3 server. Their fixtures are here too."""
+"""The two blob stores: a folder, and a bucket of a real S3 server."""
 
 import json
 import os
@@ -8,13 +8,9 @@ import subprocess
 import tempfile
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import closing
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
-
-import pytest
 
 from .paths import program
 from .ports import free_port
@@ -146,23 +142,3 @@ class BucketStore(BlobStore):
 
     def close(self) -> None:
         """They go with the server."""
-
-
-@pytest.fixture(scope="session")
-def s3_server() -> Iterator[S3Server]:
-    with closing(S3Server()) as server:
-        yield server
-
-
-@pytest.fixture(params=["folder", "s3"])
-def blob_store(request: pytest.FixtureRequest) -> Iterator[BlobStore]:
-    """An empty store of each kind in turn. Name it before the fixture that makes workers, to outlive them."""
-    store = FolderStore() if request.param == "folder" else BucketStore(request.getfixturevalue("s3_server"))
-    with closing(store):
-        yield store
-
-
-@pytest.fixture
-def blob_flags(blob_store: BlobStore) -> dict[str, Any]:
-    """make_cluster(**blob_flags) is a cluster on each kind of store in turn."""
-    return blob_store.flags
