@@ -8,9 +8,12 @@
 void needs_add(struct buffer *words, enum need_kind kind, const char *name)
 {
     static const char *const kinds[] = {
-        [NEED_LANGUAGE] = "language", [NEED_KNOWN_LANGUAGE] = "knows:language",
-        [NEED_IMAGE] = "image",       [NEED_VOLUME] = "volume",
-        [NEED_NETWORK] = "network",   [NEED_LABEL] = "label",
+        [NEED_LANGUAGE] = "language",
+        [NEED_KNOWN_LANGUAGE] = "knows:language",
+        [NEED_IMAGE] = "image",
+        [NEED_VOLUME] = "volume",
+        [NEED_NETWORK] = "network",
+        [NEED_LABEL] = "label",
         [NEED_GPU] = "gpu",
         [NEED_SERVICE] = "service",
         [NEED_PROFILE] = "profile",

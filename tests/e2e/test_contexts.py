@@ -163,3 +163,11 @@ def test_killing_the_session_ends_its_cell(root_sandbox):
     root_sandbox.wait_output(b"started", session=context.session)
     context.beside(op="session.kill")
     assert root_sandbox.result(source).value["status"] == "cancelled"
+
+
+def test_a_cells_input_may_be_a_blob(local, tmp_path):
+    worker = local(blobs=f"file://{tmp_path}/blobs")
+    blob = worker.run({"op": "blob.put", "content_base64": "AAAA" * 200_000})["data"]["blob"]
+    bash = Context(worker, "bash")
+    bash.ok(":", stdin_blob=blob)
+    assert bash.prints("wc -c", stdin_blob=blob) == "600000\n"

@@ -16,7 +16,10 @@ def test_declarations_last_and_can_be_made_again(node):
     cells = [
         ("let n = await Promise.resolve(20)", None),
         ("n + 22 // a comment", "42"),
-        ("const n = 'é', {a, b: [c = 3], ...rest} = {a: 1, b: [], d: 4}\n;[n, a, c, rest]", "[ 'é', 1, 3, { d: 4 } ]"),
+        (
+            "const n = 'é', {a, b: [c = 3], ...rest} = {a: 1, b: [], d: 4}\n;[n, a, c, rest]",
+            "[ 'é', 1, 3, { d: 4 } ]",
+        ),
         ("let a; var c; [a, c]", "[ undefined, 3 ]"),
         ("for (var i = 0; i < 3; i++) { let inner; if (i) var last = i; else; }", None),
         ("[i, last, typeof inner]", "[ 3, 2, 'undefined' ]"),
@@ -39,7 +42,9 @@ def test_an_exception_has_the_cells_source_and_nothing_of_the_driver(node):
     exception = result["exception"]
     assert (result["status"], exception["type"], exception["message"]) == ("failed", "Mine", "no")
     assert exception["traceback"].startswith("cell-1:3\n  throw new Mine('no');\n")
-    frames = [line.strip().rsplit(":", 1)[0] for line in exception["traceback"].splitlines() if " at " in line]
+    frames = [
+        line.strip().rsplit(":", 1)[0] for line in exception["traceback"].splitlines() if " at " in line
+    ]
     assert frames == ["at f (cell-1:3", "at cell-2:2"]
     cells = {
         "x = 2; x +* 2": "SyntaxError",

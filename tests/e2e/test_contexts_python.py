@@ -29,7 +29,14 @@ def widths(result):
 
 
 def test_the_value_is_the_last_expression(python):
-    cells = {"x = 'é'": None, "1\nx": "'é'", "_ * 2": "'éé'", "print(x)": None, "": None, "__name__": "'__main__'"}
+    cells = {
+        "x = 'é'": None,
+        "1\nx": "'é'",
+        "_ * 2": "'éé'",
+        "print(x)": None,
+        "": None,
+        "__name__": "'__main__'",
+    }
     assert {code: python.value(code) for code in cells} == cells
     huge = python.ok("'\\0' * 30_000_000")
     assert huge["value_truncated"] and huge["value"].startswith("'\\x00") and len(huge["value"]) <= 262144
@@ -48,7 +55,9 @@ def test_a_traceback_has_the_cells_source_and_nothing_of_the_driver(python):
         "return 1 / 0",
     ]
     wrong = python.run("x = 2\nx +")["exception"]
-    assert wrong["type"] == "SyntaxError" and wrong["traceback"].startswith('  File "<cell 3>", line 2\n    x +')
+    assert wrong["type"] == "SyntaxError" and wrong["traceback"].startswith(
+        '  File "<cell 3>", line 2\n    x +'
+    )
     assert python.value("x") == "1"
     long = python.run("raise ValueError('x' * 5_000_000 + 'end')")["exception"]
     assert long["traceback"].endswith("end\n") and len(long["message"]) < 65536
@@ -57,7 +66,7 @@ def test_a_traceback_has_the_cells_source_and_nothing_of_the_driver(python):
 def test_exit_ends_only_the_cell(python):
     result = python.run("x = 1\nexit(3)")
     assert (result["exit_code"], result["exception"]["type"]) == (3, "SystemExit")
-    python.ok("import sys\nsys.stdout.close()\nsys.exit()")
+    python.ok("import os, sys\nsys.stdout.close()\nos.closerange(0, 3)\nsys.exit()")
     assert python.prints("print(x, input())", stdin="line\n") == "1 line\n"
 
 

@@ -30,10 +30,8 @@ enum cell_state {
     CELL_KILLED,
 };
 
-/* What the interpreter and the cell's own processes get at each turn, once the cell is to end. */
-static const struct {
-    int interpreter, newcomers;
-} nudges[] = {{SIGINT, SIGINT}, {SIGINT, SIGINT}, {SIGINT, SIGKILL}, {SIGINT, SIGKILL}, {SIGINT, SIGKILL}};
+/* What the cell's own processes get at each turn, once it is to end. The interpreter gets SIGINT. */
+static const int nudges[] = {SIGINT, SIGINT, SIGKILL, SIGKILL, SIGKILL};
 
 struct cell {
     struct task *task;
@@ -153,8 +151,8 @@ static void on_nudge(void *context)
         return;
     }
     /* The interpreter first, or it might go on with the next command once its child is dead. */
-    process_signal(cell->context->process, nudges[cell->nudges_given].interpreter, REACH_MAIN);
-    process_signal(cell->context->process, nudges[cell->nudges_given++].newcomers, REACH_NEWCOMERS);
+    process_signal(cell->context->process, SIGINT, REACH_MAIN);
+    process_signal(cell->context->process, nudges[cell->nudges_given++], REACH_NEWCOMERS);
     trigger_after(cell->nudge, NUDGE_INTERVAL_MS);
 }
 
@@ -240,7 +238,8 @@ static void on_measured(void *context, const struct usage *usage)
     }
     cell->end.usage = *usage;
     cell->end.signal = is_interrupted(cell) ? SIGINT : 0;
-    cell->end.exit_code = cell->end.signal ? -1 : (uint8_t)json_int64(json_member(cell->reply, "exit_code"), 1);
+    cell->end.exit_code =
+        cell->end.signal ? -1 : (uint8_t)json_int64(json_member(cell->reply, "exit_code"), 1);
     finish(cell);
 }
 

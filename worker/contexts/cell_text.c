@@ -107,11 +107,11 @@ void cell_reply_add_texts(const json_t *reply, struct cell_room room, struct res
     if (is_cut)
         result_add_extra(result, "value_truncated", json_true());
     if (json_is_object(exception))
-        result_add_extra(
-            result, "exception",
-            json_pack("{so so so}", "type", start_of(json_member(exception, "type"), MAX_TYPE_BYTES), "message",
-                      start_of(json_member(exception, "message"), room.exception), "traceback",
-                      start_of(json_member(exception, "traceback"), room.exception)));
+        result_add_extra(result, "exception",
+                         json_pack("{so so so}", "type",
+                                   start_of(json_member(exception, "type"), MAX_TYPE_BYTES), "message",
+                                   start_of(json_member(exception, "message"), room.exception), "traceback",
+                                   start_of(json_member(exception, "traceback"), room.exception)));
 }
 
 /* NULL unless `encoded` is base64. */

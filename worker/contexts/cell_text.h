@@ -21,8 +21,8 @@ struct cell_request {
     unsigned number;
     struct slice code;
     const char *workdir;
-    const char *cwd;         /* may be NULL */
-    const char *new_path;    /* folders for the start of PATH, each followed by a colon */
+    const char *cwd;          /* may be NULL */
+    const char *new_path;     /* folders for the start of PATH, each followed by a colon */
     const json_t *args, *env; /* may be NULL */
     struct cell_room room;
 };

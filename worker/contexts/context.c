@@ -59,8 +59,8 @@ static void check_against(struct task *task, struct context *const *place)
         task->language = (*place)->language;
     } else if (*place && (*place)->language != task->language) {
         problem_set(problem, PROBLEM_SESSION_CONFLICT, "context",
-                    "that context's language is %s; give the one for %s another name", (*place)->language->name,
-                    task->language->name);
+                    "that context's language is %s; give the one for %s another name",
+                    (*place)->language->name, task->language->name);
     }
 }
 

@@ -11,7 +11,8 @@ struct images {
 };
 
 /* A glob in the operator's list is more than Redis can match, so the worker tries whatever comes. */
-static void add_image_offers(const struct executor *executor, const struct images *images, struct buffer *words)
+static void add_image_offers(const struct executor *executor, const struct images *images,
+                             struct buffer *words)
 {
     const struct setting_list *allowed = &executor->settings->allow_image;
     bool pulls = images->pulls;

@@ -63,8 +63,8 @@ static bool check_volume(const struct policy *policy, const json_t *volumes, siz
     return true;
 }
 
-static bool check_fields(const struct executor *executor, const struct environment *environment, uint64_t *gpus,
-                         struct problem *problem)
+static bool check_fields(const struct executor *executor, const struct environment *environment,
+                         uint64_t *gpus, struct problem *problem)
 {
     const json_t *fields = environment->fields, *network = json_member(fields, "network");
     const json_t *volumes = json_member(fields, "volumes"), *labels = json_member(fields, "labels");

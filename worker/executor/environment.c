@@ -75,7 +75,8 @@ struct environment environment_of(const json_t *wanted, const struct profile *pr
     json_object_set_new(fields, "labels", sandbox_wish_labels(sandbox));
     if (profile)
         json_object_set_new(fields, "profile", json_string(profile->name));
-    return (struct environment){fields, profile, text_of(fields, "image", ""), text_of(fields, "workdir", ""), env};
+    return (struct environment){fields, profile, text_of(fields, "image", ""), text_of(fields, "workdir", ""),
+                                env};
 }
 
 void environment_release(struct environment *environment)

@@ -26,7 +26,8 @@ static bool refuse(const struct profile *profile, const char *group, const char 
                        profile->name, field);
 }
 
-static bool permits_limits(const struct profile *profile, const struct limits *chosen, struct problem *problem)
+static bool permits_limits(const struct profile *profile, const struct limits *chosen,
+                           struct problem *problem)
 {
     for (int i = 0; i < LIMIT_COUNT; i++) {
         if (chosen->of[i] == LIMIT_UNSET || chosen->of[i] == profile->limits.of[i] ||

@@ -41,7 +41,8 @@ static const char *check_lock(const json_t *lock)
     return complaint;
 }
 
-static const struct shape lock_shape = {SHAPE_C_TEXT, .least = 1, .most = MAX_NAME_BYTES, .check = check_lock};
+static const struct shape lock_shape = {SHAPE_C_TEXT, .least = 1, .most = MAX_NAME_BYTES,
+                                        .check = check_lock};
 static const struct shape locks_shape = {SHAPE_ARRAY, .most = MAX_LOCKS, .item = &lock_shape};
 static const struct shape_member entry_members[] = {
     {"limits", &limits_shape, false},
@@ -65,7 +66,8 @@ static int read_entry(const char *name, const json_t *entry, const struct limits
     const json_t *sandbox = json_member(entry, "sandbox");
     if (json_member(sandbox, "profile"))
         return error_set(error, EINVAL, "sandbox.profile is not allowed: one profile cannot name another");
-    const struct limits usual = limits_default(ceilings), own = limits_from_json(json_member(entry, "limits"));
+    const struct limits usual = limits_default(ceilings),
+                        own = limits_from_json(json_member(entry, "limits"));
     if (!limits_within(&own, ceilings, &problem))
         return error_set(error, EINVAL, "%s", problem.message);
     *profile = (struct profile){name, sandbox, limits_override(&usual, &own), json_member(entry, "locked")};
@@ -80,8 +82,8 @@ int profiles_parse(struct slice text, const struct limits *ceilings, struct prof
         return -error->number;
     if (json_object_size(entries) > MAX_PROFILES)
         return error_set(error, E2BIG, "there can be at most %d profiles", MAX_PROFILES);
-    CLEANUP(profiles_close_at) struct profiles *made =
-        alloc_zeroed(1, sizeof *made + json_object_size(entries) * sizeof *made->items);
+    CLEANUP(profiles_close_at)
+    struct profiles *made = alloc_zeroed(1, sizeof *made + json_object_size(entries) * sizeof *made->items);
     made->entries = json_incref(entries);
     const char *name;
     json_t *entry;
@@ -133,5 +135,6 @@ bool profiles_choose(const struct profiles *profiles, const struct job *job, con
     for (size_t i = 0; i < profiles->count; i++)
         nearest_offer(&nearest, profiles->items[i].name);
     return problem_set(problem, PROBLEM_NOT_ALLOWED, "sandbox.profile",
-                       "the operator has declared no profile '%.80s'; the nearest is '%s'", name, nearest.best);
+                       "the operator has declared no profile '%.80s'; the nearest is '%s'", name,
+                       nearest.best);
 }

@@ -11,18 +11,20 @@
 enum {
     MAX_FILE_BYTES = 1 << 20, /* also of a driver */
     MAX_LANGUAGES = 256,
+    MAX_DRIVER_PARTS = 3,
 };
 
-extern const char builtin_languages[], node_driver[], python_context_driver[], node_context_driver[],
-    bash_context_driver[];
+extern const char builtin_languages[], node_driver[], python_context_driver[], bash_context_driver[];
+extern const char node_context_rewrite[], node_context_errors[], node_context_driver[];
 
 static const struct {
-    const char *name, *text;
+    const char *name;
+    const char *parts[MAX_DRIVER_PARTS + 1]; /* which are joined */
 } builtin_drivers[] = {
-    {"node.cjs", node_driver},
-    {"context.py", python_context_driver},
-    {"context.cjs", node_context_driver},
-    {"context.sh", bash_context_driver},
+    {"node.cjs", {node_driver}},
+    {"context.py", {python_context_driver}},
+    {"context.cjs", {node_context_rewrite, node_context_errors, node_context_driver}},
+    {"context.sh", {bash_context_driver}},
 };
 
 /* A field replaces the built-in entry's field as a whole. */
@@ -73,7 +75,8 @@ static int load_driver(const json_t *object, const char **name, struct buffer *t
         return buffer_read_file(text, driver, MAX_FILE_BYTES, error);
     for (size_t i = 0; i < LENGTH_OF(builtin_drivers); i++) {
         if (strcmp(builtin_drivers[i].name, driver) == 0) {
-            buffer_append_text(text, builtin_drivers[i].text);
+            for (const char *const *part = builtin_drivers[i].parts; *part; part++)
+                buffer_append_text(text, *part);
             return text->failed ? error_no_memory(error) : 0;
         }
     }
@@ -142,7 +145,8 @@ static int add_languages(struct catalog *catalog, struct error *error)
         struct interpreter *interpreter = &language->interpreter;
         if (load_driver(entry, &language->driver_name, &language->driver, error) < 0)
             return error_wrap(error, "language '%s': driver", name);
-        if (load_driver(json_member(entry, "interpreter"), &interpreter->driver_name, &interpreter->driver, error) < 0)
+        if (load_driver(json_member(entry, "interpreter"), &interpreter->driver_name, &interpreter->driver,
+                        error) < 0)
             return error_wrap(error, "language '%s': interpreter.driver", name);
     }
     return 0;

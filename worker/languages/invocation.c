@@ -43,7 +43,8 @@ static char *add_names(struct template_values *values, const struct invocation_r
     CLEANUP(java_names_release) struct java_names names = {0};
     if (language->is_named_like_java && request->code.data)
         names = java_names_of(request->code);
-    char *file = names.file ? TAKE_PTR(names.file) : alloc_string(request->file ? request->file : language->file);
+    char *file =
+        names.file ? TAKE_PTR(names.file) : alloc_string(request->file ? request->file : language->file);
 
     values->of[PLACEHOLDER_SOURCE] = alloc_printf(SANDBOX_CODE_DIR "/%s", file);
     values->of[PLACEHOLDER_MAIN] = names.main ? TAKE_PTR(names.main) : alloc_copy(file, strcspn(file, "."));

@@ -30,7 +30,8 @@ static void notice_full_heap(const struct language *language, struct program_end
         end->limit_hit = LIMIT_MEMORY_MIB;
 }
 
-bool task_take_code_end(struct task *task, const json_t *words, struct program_end *end, struct result *result)
+bool task_take_code_end(struct task *task, const json_t *words, struct program_end *end,
+                        struct result *result)
 {
     if (!has_started(task, words, end))
         return false;

@@ -6,7 +6,6 @@
 #include "worker/contexts/context.h"
 #include "worker/endpoints/desktop.h"
 #include "worker/languages/invocation.h"
-#include "worker/ops/content.h"
 #include "worker/ops/code_end.h"
 #include "worker/ops/program.h"
 #include "worker/sandbox/folder.h"
@@ -135,8 +134,8 @@ static enum step_result step_restore_limits(struct task *task)
 {
     if (!task->language->compile)
         return STEP_DONE;
-    task->limits = limits_override(task->session ? &task->session->limits : enclosure_usual_limits(task->enclosure),
-                                   &task->job.limits);
+    task->limits = limits_override(
+        task->session ? &task->session->limits : enclosure_usual_limits(task->enclosure), &task->job.limits);
     return step_apply_limits(task);
 }
 
@@ -164,16 +163,8 @@ static enum step_result step_run_code(struct task *task)
 }
 
 static step_fn *const program_steps[] = {
-    step_await_cache,
-    step_reset_build_folder,
-    step_write_driver,
-    step_apply_compile_limits,
-    step_compile,
-    step_restore_limits,
-    step_judge_compile,
-    step_run_code,
-    step_collect_files,
-    NULL,
+    step_await_cache,    step_reset_build_folder, step_write_driver, step_apply_compile_limits, step_compile,
+    step_restore_limits, step_judge_compile,      step_run_code,     step_collect_files,        NULL,
 };
 
 static step_fn *const cell_steps[] = {step_run_cell, step_collect_files, NULL};
@@ -185,16 +176,7 @@ static enum step_result step_branch(struct task *task)
 }
 
 step_fn *const run_handler[] = {
-    step_check_limits,
-    step_choose_language,
-    step_check_context,
-    step_check_desktop,
-    step_open_sandbox,
-    step_apply_limits,
-    step_start_desktop,
-    step_install_packages,
-    step_write_files,
-    step_load_input,
-    step_branch,
-    NULL,
+    step_check_limits, step_choose_language, step_check_context, step_check_desktop,
+    step_open_sandbox, step_apply_limits,    step_start_desktop, step_install_packages,
+    step_write_files,  step_load_input,      step_branch,        NULL,
 };

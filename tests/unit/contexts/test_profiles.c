@@ -57,7 +57,8 @@ TEST(what_is_locked_but_not_set_stays_at_the_workers_default)
 
 TEST(a_lock_compares_meanings)
 {
-    const char *text = "{\"default\": {\"sandbox\": {\"labels\": [\"b\", \"a=1\"]}, \"locked\": [\"sandbox\"]}}";
+    const char *text =
+        "{\"default\": {\"sandbox\": {\"labels\": [\"b\", \"a=1\"]}, \"locked\": [\"sandbox\"]}}";
     assert_string_equal(refused(text, "{\"code\":\"\",\"sandbox\":{\"labels\":[\"a=1\",\"b\"]}}"), "");
     assert_string_equal(refused(text, "{\"code\":\"\",\"sandbox\":{\"labels\":[]}}"), "sandbox.labels");
 }

@@ -1,4 +1,5 @@
 """Runs the cells of a Python context. docs/contexts.md has what it reads from the worker, and answers."""
+# ruff: noqa: E402
 
 from __future__ import annotations
 
@@ -9,7 +10,7 @@ import sys
 SEARCH_PATH = sys.path[1:]
 sys.path[:] = [folder for folder in SEARCH_PATH if os.path.abspath(folder) != os.getcwd()]
 
-import __future__  # noqa: I001
+import __future__
 
 import ast
 import binascii
@@ -31,7 +32,9 @@ if TYPE_CHECKING:
     from typing import Any
 
 WORKER_FD = 3
-SPARE_FD = 200  # out of the way of code that picks its own numbers
+# Out of the way of code that picks its own numbers.
+SPARE_WORKER_FD = 200
+SPARE_STREAM_FDS = (201, 202, 203)
 CO_COROUTINE = 0x80
 CELL_PREFIX = "<cell "
 DRIVER_FILE = __file__
@@ -51,7 +54,7 @@ class Request:
 
 class Worker:
     def __init__(self) -> None:
-        self.fd = os.dup2(WORKER_FD, SPARE_FD, inheritable=False)
+        self.fd = os.dup2(WORKER_FD, SPARE_WORKER_FD, inheritable=False)
         os.close(WORKER_FD)
 
     def receive(self) -> Request:
@@ -71,7 +74,7 @@ class Worker:
 
 
 class Figures:
-    """What the cell has shown. It waits for pyplot as an import hook, so that it never imports that itself."""
+    """What the cell has shown. It is also an import hook, which waits for a cell to import pyplot."""
 
     def __init__(self) -> None:
         self.images: list[str] = []
@@ -179,6 +182,8 @@ def lent_variables(assignments: list[str]) -> Iterator[None]:
 def renew_streams() -> None:
     """Each cell has an input of its own, and none may silence the next by closing an output."""
     with contextlib.suppress(OSError):
+        for fd, spare in enumerate(SPARE_STREAM_FDS):
+            os.dup2(spare, fd)
         sys.stdin = open(0, encoding="utf-8", errors="surrogateescape", newline="\n", closefd=False)  # noqa: SIM115
     for fd, name in enumerate(("stdout", "stderr"), 1):
         with contextlib.suppress(OSError, ValueError):
@@ -273,7 +278,7 @@ class Interpreter:
         return parts
 
     def wait_for(self, coroutine: Any) -> Any:
-        """One loop serves every cell, and runs only while one awaits: so asyncio.run() works in the others."""
+        """One loop serves every cell, and runs only while one awaits, so asyncio.run() still works."""
         import asyncio
 
         if not self.loop or self.loop.is_closed():
@@ -353,6 +358,8 @@ class Interpreter:
 
 
 def main() -> None:
+    for fd, spare in enumerate(SPARE_STREAM_FDS):
+        os.dup2(fd, spare, inheritable=False)
     worker, interpreter = Worker(), Interpreter()
     worker.send({})
     while True:
