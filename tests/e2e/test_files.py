@@ -99,11 +99,10 @@ def test_stat_tells_kinds_apart_and_follows_a_link_only_if_asked(space):
 
 
 def test_a_large_folder_comes_in_pages_by_name(space):
-    space.python("for n in range(3000): open(f'{n * 7 % 3000:04}' + '\\x01' * 200, 'w').close()")
-    wanted = [f"{n:04}" + "\x01" * 200 for n in range(3000)]
-    found, pages = names(space)
-    assert found == wanted and pages > 3
-    assert names(space, limit=500) == (wanted, 6)
+    space.python("for n in range(900): open(f'{n * 7 % 900:04}' + '\\x01' * 250, 'w').close()")
+    wanted = [f"{n:04}" + "\x01" * 250 for n in range(900)]
+    assert names(space) == (wanted, 2)
+    assert names(space, limit=150) == (wanted, 6)
     assert space.refusal("file.list", cursor="!")["field"] == "cursor"
 
 

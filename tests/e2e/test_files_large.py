@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.web import Site, page
+from harness.waiting import wait_until
+from harness.web import Site, Stall, page
 from harness.workspace import Workspace, encoded
 
 
@@ -43,6 +44,25 @@ def test_every_operation_takes_a_url(cleanup, local):
     site = cleanup.enter_context(closing(Site()))
     with closing(Workspace(local(fetch_host=site.host, fetch_private="127.0.0.1"))) as space:
         assert_every_operation_takes(space, {"url": site.url("/f", page(b"text"))})
+
+
+@pytest.mark.parametrize("op", ["file.write", "mount.add", "file.import"])
+def test_cancelling_a_stalled_download_leaves_nothing(cleanup, local, op):
+    site, stall = cleanup.enter_context(closing(Site())), Stall()
+    worker = local(fetch_host=site.host, fetch_private="127.0.0.1")
+    contents = {"a": {"content": ""}, "b": {"url": site.url("/f", stall)}}
+    attachments = [{"id": name, "name": name, **content} for name, content in contents.items()]
+    fields = {
+        "file.write": {"path": "b", **contents["b"]},
+        "mount.add": {"path": "/mnt/b", "files": [{"path": name, **each} for name, each in contents.items()]},
+        "file.import": {"scope": "s", "attachments": attachments},
+    }
+    with closing(Workspace(worker)) as space:
+        source = worker.submit({"op": op, "id": "stalled", "session": space.name, **fields[op]})
+        wait_until(stall.reached.is_set, "the download to start")
+        worker.run({"op": "cancel", "target": "stalled"})
+        assert worker.result(source).value["status"] == "cancelled"
+        assert space.shell("find . -type f; ls /mnt") == ""
 
 
 def test_a_file_or_a_range_is_read_to_a_blob(space):
@@ -91,7 +111,9 @@ def peak_bytes(worker):
     return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{worker.worker.pid}/status").read_text())[1]) << 10
 
 
-def test_two_hundred_mebibytes_never_sit_in_the_workers_memory(local, tmp_path):
+@pytest.mark.slow
+def test_two_hundred_mebibytes_never_sit_in_the_workers_memory(local, monkeypatch, tmp_path):
+    monkeypatch.setenv("ASAN_OPTIONS", "quarantine_size_mb=4")  # or it would hold on to what is freed
     worker = local(blobs=f"file://{tmp_path}/blobs")
     with closing(Workspace(worker, limits={"disk_mib": 450})) as space:
         space.shell("yes 0123456789 | head -c 200M >out")

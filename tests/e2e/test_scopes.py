@@ -169,6 +169,16 @@ def test_files_stay_and_do_not_count_if_kafka_refuses_the_result(make_cluster):
         assert len(data["items"]) == 1 and "not delivered" in data["warning"]
 
 
+def test_a_local_worker_removes_the_files_of_its_last_job(local, tmp_path):
+    names = [str(number) for number in range(20)]
+    for name in names:
+        (tmp_path / name).touch()
+    worker = local(mount=f"{tmp_path}:/workspace")
+    space = Workspace(worker)
+    worker.submit({"op": "file.export", "session": space.name, **exporting(space, *names)})
+    assert (worker.finish(), list(tmp_path.iterdir())) == (0, [])
+
+
 def is_in_redis(cluster, text):
     hashes = [key for key in cluster.keys() if cluster.redis.type(key) == b"hash"]  # noqa: SIM118
     return any(text in value for key in hashes for value in cluster.redis.hvals(key))
