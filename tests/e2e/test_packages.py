@@ -1,11 +1,13 @@
 """install and packages, with the real pip and npm against indexes that the test serves on an island."""
 
+import base64
 import os
 import threading
 from contextlib import closing
 
 import pytest
 
+from harness import ROOT
 from harness.indexes import Authority, npm_pages, pip_pages
 from harness.island import island
 from harness.processes import Session
@@ -32,6 +34,7 @@ Promise.all(['index.test:443', 'index.test:80', 'other.test:80'].map(ask)).then(
 PAGES = {
     **pip_pages("greet", "1.0", "import word\ndef main(): print(word.TEXT)", requires=["word"]),
     **pip_pages("word", "2.0", "TEXT = 'hello from pip'"),
+    **pip_pages("humanize", "1.0", "intcomma = '{:,}'.format"),
     **npm_pages(ORIGIN, "word", "module.exports = 'hello from npm'"),
     **npm_pages(ORIGIN, "@team/number", "module.exports = 42"),
     **npm_pages(
@@ -273,3 +276,18 @@ def test_a_background_process_does_not_get_the_installers_way_out(start, index):
     succeed(session.service, install("python", "word", session=session.name))
     neighbour.finish()
     assert neighbour.output == b"ready\nHTTP/1.1 403\n"
+
+
+@pytest.mark.core
+def test_the_manuals_agent_task_ends_with_its_chart(index, start):
+    lines = (ROOT / "schemas/examples/agent-task.jsonl").read_text().splitlines()
+    page = (ROOT / "docs/workspaces.md").read_text().splitlines()
+    assert [line for line in page if line.startswith("{")] == lines
+    worker = start()
+    results = {each["id"]: each for each in worker.values([worker.send(line.encode()) for line in lines])}
+    assert {result["status"] for result in results.values()} == {"ok"}, results
+    assert results["import"]["data"]["items"][0]["path"] == "/workspace/inbox/run-1/a1/sales.csv"
+    assert results["analyse"]["value"] == "'7,200'"
+    assert results["draw"]["files"][0]["media_type"] == "image/png"
+    (chart,) = results["export"]["data"]["items"]
+    assert base64.b64decode(chart["content_base64"]).startswith(b"\x89PNG")

@@ -191,7 +191,14 @@ def test_the_job_schema_and_the_validator_agree(validator):
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
-def test_an_example_is_valid_and_runs(service, validator, path):
+def test_an_example_is_valid(validator, path):
+    assert all(map(validator.is_valid, jobs_of(path)))
+
+
+# The agent's task needs a package index, so test_packages.py runs it.
+@pytest.mark.parametrize(
+    "path", [path for path in EXAMPLES if path.stem != "agent-task"], ids=lambda path: path.name
+)
+def test_an_example_runs(service, path):
     jobs = jobs_of(path)
-    assert all(map(validator.is_valid, jobs))
     assert [result["status"] for result in service.run_all(jobs)] == ["ok"] * len(jobs)
