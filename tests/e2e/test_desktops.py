@@ -42,10 +42,11 @@ def test_a_display_that_was_killed_starts_again_at_the_same_url(local):
     worker = local(**endpoint_flags())
     url = worker.run(JOB)["vnc_url"]
     worker.run({"session": "s", "command": f"kill -9 $({SERVER_PID})"})
-    wait_until(lambda: b"nothing listens" in Endpoint(url).ask().body, "the desktop to end")
 
-    again = worker.run({**JOB, "env": {"SANDQ_SCREEN": "640x480"}})
-    assert (again.get("stdout"), again.get("vnc_url")) == ("640 480\n", url), again
+    # A job that starts before the worker has heard of the death finds no display.
+    smaller = {**JOB, "env": {"SANDQ_SCREEN": "640x480"}}
+    again = wait_until(lambda: (done := worker.run(smaller))["status"] == "ok" and done, "a new display")
+    assert (again["stdout"], again["vnc_url"]) == ("640 480\n", url)
     assert b"noVNC" in Endpoint(url).ask().body
 
 
