@@ -430,5 +430,4 @@ def test_a_large_blob_does_not_pass_through_memory(blob_store, local, monkeypatc
     read = worker.run({"command": "sha256sum", "stdin_blob": big["blob"], "limits": {"timeout_ms": 120_000}})
     assert read["stdout"] == made["stdout"]
     peak_kib = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{worker.worker.pid}/status").read_text())[1]
-    print(f"the worker's peak is {peak_kib} KiB")
     assert int(peak_kib) < 100_000
