@@ -103,13 +103,24 @@ def test_on_the_control_topic_an_operation_passes_queued_jobs(cluster):
     cluster.values(session.urge(session.job("session.kill")))
 
 
+def test_destroy_does_not_wait_for_a_poll_of_the_control_topic(cluster):
+    session = Session(cluster)
+    session.start_cat()
+    poll, listing = session.urge(session.poll(), session.job("process.list"))
+    cluster.result(listing)
+
+    assert cluster.run(session.job("session.destroy"))["status"] == "ok"
+
+    assert cluster.result(poll).value["error"]["code"] == "session_closed"
+
+
 def test_a_poll_can_be_cancelled_and_ends_with_a_kill(session):
     service = session.service
     session.start_cat()
-    first, second, _ = session.urge(
+    first, second, listing = session.urge(
         session.poll(id=session.name), session.poll(), session.job("process.list")
     )
-    service.result(_)
+    service.result(listing)
 
     service.run({"op": "cancel", "target": session.name})
     assert service.result(first).value["status"] == "cancelled"

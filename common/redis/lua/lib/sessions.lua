@@ -125,10 +125,10 @@ local function may_run_aside(session, job)
     return current.holder and current.manner == 'program'
 end
 
--- session.destroy comes after all the jobs before it.
+-- session.destroy comes after all the jobs before it. Those of the control topic are in no order with it.
 local function awaits_asides(session, job)
     for _, aside in ipairs(job.if_absent == 'succeed' and job.manner ~= 'kill' and asides_of(session) or {}) do
-        if tonumber(aside.number) < tonumber(job.number) then
+        if not aside.urgent and tonumber(aside.number) < tonumber(job.number) then
             return true
         end
     end
