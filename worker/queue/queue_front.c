@@ -7,11 +7,8 @@
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
 #include "common/log/log.h"
-#include "common/member/member.h"
-#include "common/protocol/session_key.h"
 #include "worker/executor/events.h"
-
-#include <sys/queue.h>
+#include "worker/queue/queue_sessions.h"
 
 enum {
     HEALTH_CHECK_MS = 100,
@@ -27,28 +24,7 @@ struct claim {
     struct task *task;
     struct echoed_headers headers; /* owned */
     bool is_poll;
-    bool is_void;                  /* Redis has given it to others, or forgotten it */
-};
-
-struct queue_front {
-    const struct settings *settings;
-    struct executor *executor;
-    struct member member;
-
-    LIST_HEAD(, claim) claims;
-    struct trigger *look, *health_check, *step_forward;
-    bool standing_back; /* its runtime has just failed a job, which another worker should get */
-    bool claiming, wants_claim;
-    bool was_accepting;
-    bool hurried;
-    double leave_by_ms;
-};
-
-/* For an answer that comes when the session may be gone. */
-struct session_name {
-    struct executor *executor;
-    int64_t epoch;
-    char key[SESSION_KEY_SIZE];
+    bool is_void; /* Redis has given it to others, or forgotten it */
 };
 
 static void claim_destroy(struct claim *claim)
@@ -70,8 +46,8 @@ static void start_job(struct queue_front *front, const struct taken_job *taken, 
     claim->number = taken->number;
     claim->epoch = taken->epoch;
     claim->is_poll = is_good && job_is_poll(&job);
-    claim->headers =
-        (struct echoed_headers){alloc_slice(record.headers.traceparent), alloc_slice(record.headers.correlation)};
+    claim->headers = (struct echoed_headers){alloc_slice(record.headers.traceparent),
+                                             alloc_slice(record.headers.correlation)};
     LIST_INSERT_HEAD(&front->claims, claim, link);
     struct ticket ticket = {
         .attempt = taken->attempt,
@@ -201,22 +177,6 @@ static bool give_back(struct queue_front *front, const struct claim *claim, cons
     return true;
 }
 
-static void on_settled(void *context, bool delivered)
-{
-    AUTO_FREE struct session_name *name = context;
-    executor_settle(name->executor, name->key, name->epoch, delivered);
-}
-
-static void settle_on_delivery(struct queue_front *front, const struct claim *claim, const struct job *job,
-                               struct posting *posting)
-{
-    struct session_name *name = NEW(struct session_name);
-    *name = (struct session_name){.executor = front->executor, .epoch = claim->epoch};
-    session_key_of(job, name->key);
-    posting->settled = on_settled;
-    posting->context = name;
-}
-
 static void on_finished(void *context, void *handle, const struct job *job, const struct result *result,
                         const struct session_report *session)
 {
@@ -225,7 +185,7 @@ static void on_finished(void *context, void *handle, const struct job *job, cons
     struct posting posting = {
         .number = claim->number, .description = session->description, .session_end = session->end};
     if (session->awaits_delivery)
-        settle_on_delivery(front, claim, job, &posting);
+        queue_settle_on_delivery(front, job, claim->epoch, &posting);
     if (!claim->is_void && !give_back(front, claim, job, result)) {
         outcome_encode_result(job, result, &claim->headers, (size_t)front->settings->max_record_bytes,
                               &posting.outcome);
@@ -237,42 +197,6 @@ static void on_finished(void *context, void *handle, const struct job *job, cons
     if (LIST_EMPTY(&front->claims))
         store_rejoin(front->member.store);
     on_changed(front);
-}
-
-static void on_session_opened(void *context, const char *key, int64_t epoch, const json_t *description)
-{
-    struct queue_front *front = context;
-    if (store_is_joined(front->member.store))
-        store_describe_session(front->member.store, key, epoch, description);
-}
-
-static void on_expiry_answered(void *context, enum store_answer answer)
-{
-    AUTO_FREE struct session_name *expiry = context;
-    if (answer == STORE_YES) {
-        log_debug("session %s has expired", expiry->key);
-        executor_drop_session(expiry->executor, expiry->key, expiry->epoch, VERDICT_SESSION_EXPIRED);
-    }
-}
-
-/* Redis decides, since only it knows whether a job is on its way. */
-static void on_session_due(void *context, const char *key, int64_t epoch)
-{
-    struct queue_front *front = context;
-    if (!store_is_joined(front->member.store))
-        return;
-    struct session_name *expiry = NEW(struct session_name);
-    *expiry = (struct session_name){.executor = front->executor, .epoch = epoch};
-    snprintf(expiry->key, sizeof expiry->key, "%s", key);
-    store_end_session(front->member.store, key, epoch, VERDICT_SESSION_EXPIRED, on_expiry_answered, expiry);
-}
-
-/* While Redis is away, it learns of this from the stock. */
-static void on_session_lost(void *context, const char *key, int64_t epoch)
-{
-    struct queue_front *front = context;
-    if (store_has_sent_stock(front->member.store))
-        store_end_session(front->member.store, key, epoch, VERDICT_SESSION_LOST, NULL, NULL);
 }
 
 static void add_session_to_stock(void *stock, const char *key, int64_t epoch, const json_t *description)
@@ -287,12 +211,6 @@ static void on_take_stock(void *context, struct stock *stock)
     LIST_FOREACH (claim, &front->claims, link)
         stock_add_job(stock, claim->number);
     executor_each_session(front->executor, add_session_to_stock, stock);
-}
-
-static void on_session_refused(void *context, const char *key, int64_t epoch)
-{
-    struct queue_front *front = context;
-    executor_drop_session(front->executor, key, epoch, VERDICT_NONE);
 }
 
 /* The worker joins again only when these jobs have ended, so that a session never has two at once. */
@@ -363,14 +281,14 @@ int queue_front_run(struct event_base *base, const struct settings *settings, st
 {
     static const struct executor_hooks executor_hooks = {
         .finished = on_finished,
-        .session_opened = on_session_opened,
-        .session_due = on_session_due,
-        .session_lost = on_session_lost,
+        .session_opened = queue_on_session_opened,
+        .session_due = queue_on_session_due,
+        .session_lost = queue_on_session_lost,
         .room_freed = on_changed,
     };
     static const struct member_hooks member_hooks = {
         .take_stock = on_take_stock,
-        .session_refused = on_session_refused,
+        .session_refused = queue_on_session_refused,
         .lost = on_lost,
         .advertise = on_advertise,
         .woken = on_woken,
@@ -388,7 +306,8 @@ int queue_front_run(struct event_base *base, const struct settings *settings, st
     struct membership membership = {PROGRAM_WORKER, settings->id};
     if (member_open(&front.member, base, settings, &membership, &member_hooks, &front, error) < 0)
         return -error->number;
-    events_set_sink(executor, &(struct event_sink){has_room_for_events, publish_event, false}, &front.member.crier);
+    events_set_sink(executor, &(struct event_sink){has_room_for_events, publish_event, false},
+                    &front.member.crier);
     log_info("worker %s has %lld slots on the %s runtime", settings->id, (long long)settings->slots,
              settings->runtime);
     return member_run(&front.member, error);
