@@ -10,7 +10,7 @@ from harness import Source, wait_until
 from harness.jobs import TRUE, count_in
 from harness.observe import group
 
-TOPICS = ["jobs", "jobs.bulk", "control", "results"]
+TOPICS = ["jobs", "jobs.bulk", "control", "results", "events"]
 
 
 @pytest.fixture(scope="module")
@@ -93,13 +93,13 @@ def test_a_record_that_is_no_job_is_rejected_and_the_next_runs(cluster, kind):
 
 def test_topics_have_twelve_partitions_by_default(cluster):
     partitions = cluster.kafka.topics()
-    assert [partitions[cluster.topic(name)] for name in TOPICS] == [12] * 4
+    assert [partitions[cluster.topic(name)] for name in TOPICS] == [12] * len(TOPICS)
 
 
 def test_topics_have_the_partitions_that_are_set(make_cluster):
     cluster = make_cluster(workers=0, partitions=3)
     partitions = cluster.kafka.topics()
-    assert [partitions[cluster.topic(name)] for name in TOPICS] == [3] * 4
+    assert [partitions[cluster.topic(name)] for name in TOPICS] == [3] * len(TOPICS)
 
 
 def test_without_create_topics_the_daemons_wait_for_the_operator(make_cluster):
