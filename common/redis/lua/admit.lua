@@ -3,6 +3,7 @@
 -- A record below the partition's `next` mark is a replay, so no key outlives its job.
 
 local MAX_POLLS = 8192 -- more than these fill the window like any other job
+local POLL_WINDOWS = 8 -- and so do more bytes of them than this many windows have
 
 local settle_ms = next_number()
 local restored = next_list(function() return { pattern = next_text(), limit = next_number() } end)
@@ -61,7 +62,7 @@ end
 
 local function has_room_for_poll()
     local count, bytes = size_beside()
-    return count < MAX_POLLS and bytes < max_bytes
+    return count < MAX_POLLS and bytes < POLL_WINDOWS * max_bytes
 end
 
 local function admit(marks, job, offered)
