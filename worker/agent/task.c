@@ -27,8 +27,6 @@ static void task_free(struct task *task)
     free(task);
 }
 
-DEFINE_CLEANUP(struct task *, task_free)
-
 static void connect_streams(struct task *task, const struct spawned *spawned, const struct task_start *start)
 {
     bool has_control = spawned->control_fd >= 0;
@@ -55,11 +53,10 @@ static int write_code(struct task *task, const char *name, struct slice code)
     return task->code_name ? code_file_write(name, code) : -ENOMEM;
 }
 
-int task_launch(struct channel *channel, const struct task_order *order, struct task **launched)
+static int start_process(struct task *task, struct channel *channel, const struct task_order *order)
 {
     const struct task_start *start = &order->start;
-    CLEANUP(task_free_at) struct task *task = calloc(1, sizeof *task);
-    int result = task ? write_code(task, order->strings[1], order->code) : -ENOMEM;
+    int result = write_code(task, order->strings[1], order->code);
     if (result < 0)
         return result;
     task->channel = channel;
@@ -84,8 +81,20 @@ int task_launch(struct channel *channel, const struct task_order *order, struct 
     task->main_pid = spawned.pid;
     tree_open(task->tree, spawned.pid);
     connect_streams(task, &spawned, start);
-    *launched = TAKE_PTR(task);
     return 0;
+}
+
+int task_launch(struct channel *channel, const struct task_order *order, struct task **task)
+{
+    struct task *made = calloc(1, sizeof *made);
+    if (!made)
+        return -ENOMEM;
+    int result = start_process(made, channel, order);
+    if (result < 0)
+        task_free(made);
+    else
+        *task = made;
+    return result;
 }
 
 /* The pipe closes when the program runs, and before that holds why it will not. */

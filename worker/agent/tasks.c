@@ -17,10 +17,10 @@ enum {
     MAX_REAPED_AT_ONCE = 256, /* so that a stream of orphans cannot keep the agent from its other work */
 };
 
-#define FOR_EACH_TASK(task, tasks)                                                                      \
-    for (struct task * task, *const *place_ = (tasks)->of_tree; place_ < (tasks)->of_tree + TREE_COUNT; \
-         place_++)                                                                                      \
-        if ((task = *place_))
+#define FOR_EACH_TASK(task, tasks)                                                                        \
+    for (struct task * (task), *const *place_ = (tasks)->of_tree; place_ < (tasks)->of_tree + TREE_COUNT; \
+         place_++)                                                                                        \
+        if (((task) = *place_))
 
 /* The leading strings, the arguments, NULL, the variables, NULL. */
 static char **split_strings(const struct buffer *strings, size_t argument_count)

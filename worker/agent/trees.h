@@ -20,10 +20,13 @@ struct pids {
     struct buffer bytes;
 };
 
-#define FOR_EACH_PID(pid, pids)                                                             \
-    for (const pid_t *pid = (const pid_t *)(const void *)buffer_slice(&(pids)->bytes).data, \
-                     *end_ = pid + (pids)->bytes.size / sizeof(pid_t);                      \
-         pid < end_; pid++)
+static inline const pid_t *pids_at(const struct pids *pids, size_t byte)
+{
+    return (const void *)(buffer_slice(&pids->bytes).data + byte);
+}
+
+#define FOR_EACH_PID(pid, pids) \
+    for (const pid_t *(pid) = pids_at(pids, 0); (pid) < pids_at(pids, (pids)->bytes.size); (pid)++)
 
 void pids_release(struct pids *pids);
 

@@ -84,7 +84,7 @@ struct page scrollback_read(const struct scrollback *scrollback, uint64_t offset
     copy_out(scrollback, page.next - start - before, before + MIN(scrollback->end - page.next, room / 2),
              &copy);
     size_t begun = before - utf8_head(buffer_slice(&copy), before).size;
-    struct slice text = {copy.data + before - begun, copy.size - before + begun};
+    struct slice text = {buffer_slice(&copy).data + before - begun, copy.size - before + begun};
     if (page.dropped > 0) {
         size_t broken = text.size - utf8_tail(text, text.size).size;
         text = (struct slice){text.data + broken, text.size - broken};

@@ -7,6 +7,46 @@ enum {
     EXIT_CANNOT_EXECUTE = 126, /* as shells have it */
 };
 
+void sandbox_add_to_path(struct sandbox *sandbox, const char *folder)
+{
+    AUTO_FREE char *entry = alloc_printf("%s:", folder);
+    if (!strstr(buffer_slice(&sandbox->path_prefix).data, entry))
+        buffer_append_text(&sandbox->path_prefix, entry);
+}
+
+const char *sandbox_path_prefix(const struct sandbox *sandbox)
+{
+    return buffer_slice(&sandbox->path_prefix).data;
+}
+
+void sandbox_add_variable(struct sandbox *sandbox, const char *variable)
+{
+    for (const char *const *known = string_list_items(&sandbox->variables); *known; known++)
+        if (strcmp(*known, variable) == 0)
+            return;
+    string_list_add(&sandbox->variables, variable);
+}
+
+static void flush_for_proxy(void *sandbox)
+{
+    sandbox_flush(sandbox);
+}
+
+void sandbox_open_proxy(struct sandbox *sandbox)
+{
+    const struct proxy_setup setup = {sandbox->network, &sandbox->grant, &sandbox->channel, flush_for_proxy,
+                                      sandbox};
+    if (!sandbox->proxy && !sandbox->lost)
+        sandbox->proxy = proxy_start(&setup, sandbox->proxies_started++);
+}
+
+void sandbox_close_unused_proxy(struct sandbox *sandbox)
+{
+    bool serves_processes = sandbox->grant.kind != GRANT_NONE && !LIST_EMPTY(&sandbox->processes);
+    if (!serves_processes && !(sandbox->request && sandbox->request->uses_proxy))
+        proxy_stop(TAKE_PTR(sandbox->proxy));
+}
+
 struct buffer program_environment(const struct sandbox *sandbox, const char *const *chosen, bool uses_proxy)
 {
     const struct environment_sources sources = {

@@ -1,4 +1,4 @@
-/* What a job's program and a background process share. */
+/* What a job's program and a background process share: their variables, their way out and their end. */
 #pragma once
 
 #include "worker/sandbox/request.h"

@@ -305,8 +305,9 @@ static void an_agent_that_does_not_read_its_proxys_answers_is_not_read(UNUSED vo
 static void start_reading(int fd, uint64_t size)
 {
     open_sandbox();
-    const struct program_spec program = {
-        .argv = (const char *const[]){"cat", NULL}, .input_file = &(struct input_file){fd, size}, .limits = limits};
+    const struct program_spec program = {.argv = (const char *const[]){"cat", NULL},
+                                         .input_file = &(struct input_file){fd, size},
+                                         .limits = limits};
     sandbox_run(world.sandbox, &program, on_ended, NULL);
     say(FRAME_READY, STREAM_SANDBOX, NULL, 0);
 }
