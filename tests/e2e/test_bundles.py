@@ -18,7 +18,8 @@ CHANGE_EVERYTHING = """
 cd /mnt/a/fixed; exec 2>/dev/null
 chmod -R 777 /mnt; echo x >d/text; echo x >>d/text; rm -rf d go; touch new d/new; mkdir /mnt/new
 mv d e; mv /mnt/a/fixed /mnt/a/z; mv /mnt/a /mnt/z; mv /mnt /z
-ln d/text /mnt/open/hard; echo x >/mnt/open/hard; rm -f /mnt/open/hard; mv d/text /mnt/open; rm -f /mnt/open/text
+ln d/text /mnt/open/hard; echo x >/mnt/open/hard; rm -f /mnt/open/hard
+mv d/text /mnt/open; rm -f /mnt/open/text
 cd /mnt/a/fixed; cat d/text; ./go; find /mnt | sort
 """
 UNCHANGED = "text ran /mnt /mnt/a /mnt/a/fixed /mnt/a/fixed/d /mnt/a/fixed/d/text /mnt/a/fixed/go /mnt/open"
@@ -74,7 +75,9 @@ def test_read_only_holds_in_an_imported_image(local, rootless):
 
 def test_the_same_path_again_adds_to_it(space):
     assert space.ok("mount.add", path="/mnt/b/", files=FILES) == {"path": "/mnt/b", "writable": False}
-    space.ok("mount.add", path="/mnt/b", files=[{"path": path, "content": "new\n"} for path in ("d/text", "n")])
+    space.ok(
+        "mount.add", path="/mnt/b", files=[{"path": path, "content": "new\n"} for path in ("d/text", "n")]
+    )
     assert space.shell("cd /mnt/b; cat d/text n; ./go") == "new\nnew\nran\n"
     error = space.refusal("mount.add", path="/mnt/b", writable=True)
     assert (error["code"], error["field"]) == ("already_exists", "writable")
@@ -89,7 +92,9 @@ def test_a_writable_bundle_is_the_codes_and_its_links_lead_nowhere(space):
         "cd /mnt/open; echo >>go; chmod 0 d; ln -s ../fixed up; ln -s /tmp out; ln -s ../fixed/go last"
     )
     for path in ("up/go", "out/go"):
-        assert space.code("mount.add", path="/mnt/open", files=[{"path": path, "content": ""}]) == "invalid_job"
+        assert (
+            space.code("mount.add", path="/mnt/open", files=[{"path": path, "content": ""}]) == "invalid_job"
+        )
     space.ok("mount.add", path="/mnt/open", files=[{"path": "last", "content": ""}])
     space.ok("mount.remove", path="/mnt/open")
     assert space.shell("/mnt/fixed/go; ls /mnt /tmp").split() == ["ran", "/mnt:", "fixed", "/tmp:"]
@@ -108,7 +113,9 @@ def test_a_process_that_swaps_folders_for_links_reaches_no_other_bundle(space):
     """
     space.ok("process.start", argv=["python3", "-c", swap])
     for _ in range(25):
-        space.run("mount.add", path="/mnt/open", writable=True, files=[{"path": "d/text", "content": "x"}] * 4)
+        space.run(
+            "mount.add", path="/mnt/open", writable=True, files=[{"path": "d/text", "content": "x"}] * 4
+        )
         space.run("mount.remove", path="/mnt/open")
     assert space.shell("cat /mnt/fixed/d/*") == "text\n"
 
@@ -150,7 +157,9 @@ def test_a_volume_under_mnt_is_no_bundle_and_keeps_its_files(cleanup, local, sha
     settings = {"volumes": [{"name": "v", "path": "/mnt/a/v"}], "workdir": "/mnt/work"}
     with closing(Workspace(worker, sandbox=settings)) as space:
         for path in ("/mnt/a", "/mnt/a/v", "/mnt/a/v/kept", "/mnt/work/b"):
-            assert space.code("mount.add", path=path) == space.code("mount.remove", path=path) == "not_allowed"
+            assert (
+                space.code("mount.add", path=path) == space.code("mount.remove", path=path) == "not_allowed"
+            )
         space.ok("mount.add", path="/mnt/a/b", files=FILES, writable=True)
         space.shell("ln -s ../v /mnt/a/b/v; touch /mnt/a/v/new here")
         space.ok("mount.remove", path="/mnt/a/b")

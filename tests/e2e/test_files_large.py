@@ -29,12 +29,17 @@ def assert_every_operation_takes(space, content):
     space.ok("file.write", path="written", append=True, **content)
     space.ok("mount.add", path="/mnt/b", files=[{"path": "f", **content}])
     space.ok("file.import", scope="s", attachments=[{"id": "i", "name": "f", **content}])
-    assert space.shell("cat written /mnt/b/f inbox/s/i/f given", files=[{"path": "given", **content}]) == "text" * 5
+    assert (
+        space.shell("cat written /mnt/b/f inbox/s/i/f given", files=[{"path": "given", **content}])
+        == "text" * 5
+    )
 
 
 @pytest.mark.core
 def test_every_operation_takes_a_blob(space):
-    assert_every_operation_takes(space, {"blob": space.ok("blob.put", content_base64=encoded(b"text"))["blob"]})
+    assert_every_operation_takes(
+        space, {"blob": space.ok("blob.put", content_base64=encoded(b"text"))["blob"]}
+    )
     files = [{"path": "a", "content": ""}, {"path": "b", "blob": "sha256:" + "0" * 64}]
     error = space.refusal("mount.add", path="/mnt/half", files=files)
     assert (error["code"], error["field"], space.shell("ls /mnt")) == ("not_found", "files.1.blob", "b\n")
@@ -104,7 +109,11 @@ def test_a_store_that_fails_costs_the_files_and_not_the_result(local, tmp_path):
     shutil.rmtree(tmp_path / "blobs")
     (tmp_path / "blobs").touch()
     result = worker.run({"command": "seq 400000 >a; echo done", "collect": ["a"]})
-    assert (result["status"], result["stdout"], result["files"][0]["omitted"]) == ("ok", "done\n", "too_large")
+    assert (result["status"], result["stdout"], result["files"][0]["omitted"]) == (
+        "ok",
+        "done\n",
+        "too_large",
+    )
 
 
 def peak_bytes(worker):

@@ -98,13 +98,22 @@ def test_an_import_that_fails_leaves_none_of_its_attachments(any_sandbox):
 
 def test_any_refusal_leaves_every_file_and_counts_none(space):
     space.shell("echo a >a; mkdir d; mkfifo p; ln -s a l; truncate -s 2M large; truncate -s 1T huge")
-    for name, code in [*((name, "invalid_job") for name in "dpl"), ("x", "not_found"), ("large", "too_large")]:
+    for name, code in [
+        *((name, "invalid_job") for name in "dpl"),
+        ("x", "not_found"),
+        ("large", "too_large"),
+    ]:
         error = refused_export(space, "a", name)
         assert (error["code"], error["field"]) == (code, "paths.1")
     error = refused_export(space, "a", "large", "huge")
     assert (error["code"], error["details"].pop("path")) == ("limit_exceeded", "/workspace/huge")
     limit = 10 * MIB
-    assert error["details"] == {"limit_type": "file_bytes", "limit": limit, "actual": 2**40, "remaining": limit}
+    assert error["details"] == {
+        "limit_type": "file_bytes",
+        "limit": limit,
+        "actual": 2**40,
+        "remaining": limit,
+    }
     assert [item["name"] for item in export(space, "a")["items"]] == ["a"]
 
 
@@ -134,7 +143,12 @@ def test_a_scope_takes_fifty_mebibytes(stored):
     details = refused_export(stored, 5, "last")["details"]
     assert details.pop("path") == "/workspace/last"
     limit = 50 * MIB
-    assert details == {"limit_type": "scope_bytes", "limit": limit, "actual": limit + 1, "remaining": 10 * MIB}
+    assert details == {
+        "limit_type": "scope_bytes",
+        "limit": limit,
+        "actual": limit + 1,
+        "remaining": 10 * MIB,
+    }
     assert "blob" in export(stored, 5)["items"][0]
 
 
@@ -180,7 +194,7 @@ def test_a_local_worker_removes_the_files_of_its_last_job(local, tmp_path):
 
 
 def is_in_redis(cluster, text):
-    hashes = [key for key in cluster.keys() if cluster.redis.type(key) == b"hash"]  # noqa: SIM118
+    hashes = [key for key in cluster.keys() if cluster.redis.type(key) == b"hash"]
     return any(text in value for key in hashes for value in cluster.redis.hvals(key))
 
 
@@ -192,7 +206,10 @@ def test_a_file_that_changes_before_the_result_is_safe_stays(make_cluster, priva
         (volume / name).write_text("exported")
     cluster = make_cluster(workers=1, kafka=private_kafka.address, mount=f"{volume}:/workspace")
     with closing(Workspace(cluster)) as space:
-        wait = {"command": "touch started; until [ -e go ]; do sleep 0.02; done", "limits": {"timeout_ms": 200_000}}
+        wait = {
+            "command": "touch started; until [ -e go ]; do sleep 0.02; done",
+            "limits": {"timeout_ms": 200_000},
+        }
         jobs = [wait, {"op": "file.export", "id": "<export-0>", **exporting(space, "a", "b")}]
         _, source = cluster.submit_all({**job, "session": space.name} for job in jobs)
         wait_admitted(cluster, "export", 1)
@@ -204,6 +221,8 @@ def test_a_file_that_changes_before_the_result_is_safe_stays(make_cluster, priva
         assert (volume / "b").exists()
         private_kafka.process.resume()
         assert cluster.result(source).value["data"]["warning"] is None
-        assert export(space, "c")["warning"] == "/workspace/a was not removed: it changed after it was exported."
+        assert (
+            export(space, "c")["warning"] == "/workspace/a was not removed: it changed after it was exported."
+        )
         assert (volume / "a").exists() and not (volume / "b").exists()
         assert export(space, "a")["warning"] is None

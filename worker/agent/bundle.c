@@ -6,7 +6,8 @@
  * writes through a copy of the mount that it alone has, and a writable bundle gets a mount of its own.
  * On an engine the agent cannot mount, but is root: what it owns is read-only to the job.
  *
- * What is in a writable bundle is the job's doing, so there this process acts as the user and follows no link.
+ * What is in a writable bundle is the job's doing, so there this process acts as the user and follows no
+ * link.
  */
 #include "worker/agent/bundle.h"
 

@@ -80,13 +80,13 @@ int file_list_main(char **arguments)
     CLEANUP(closedir_at) DIR *folder = opendir(arguments[0]);
     if (!folder)
         return errno == ENOTDIR && access(arguments[0], F_OK) == 0 ? ERRNO_NOT_A_FOLDER : errno;
-    CLEANUP(page_release) struct page page = {.wanted = (size_t)file_wire_number(arguments[2], 1)};
+    struct page page = {.wanted = (size_t)file_wire_number(arguments[2], 1)};
     page.items = calloc(2 * page.wanted, sizeof *page.items);
     int failure = page.items ? gather(&page, folder, arguments[1]) : ENOMEM;
-    if (failure)
-        return failure;
-    trim(&page);
-    for (size_t i = 0; i < page.count; i++)
+    if (!failure)
+        trim(&page);
+    for (size_t i = 0; !failure && i < page.count; i++)
         send_entry(dirfd(folder), &page.items[i]);
-    return 0;
+    page_release(&page);
+    return failure;
 }

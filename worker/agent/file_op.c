@@ -30,8 +30,9 @@ static int mkdir_main(char **arguments)
         return *arguments[3] && chmod(path, (mode_t)file_wire_number(arguments[3], 0)) < 0 ? errno : 0;
     int failure = errno;
     struct stat status;
-    return failure == EEXIST && *arguments[2] && stat(path, &status) == 0 && S_ISDIR(status.st_mode) ? 0
-                                                                                                     : failure;
+    return failure == EEXIST && *arguments[2] && stat(path, &status) == 0 && S_ISDIR(status.st_mode)
+               ? 0
+               : failure;
 }
 
 static int chmod_main(char **arguments)

@@ -4,6 +4,7 @@
 #include "worker/channel/file_ops.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/random.h>
@@ -23,11 +24,16 @@ int file_path_make_parents(char *path)
 
 int file_path_open_parent(char *path, const char **name)
 {
+    if (strlen(path) >= PATH_MAX) {
+        errno = ENAMETOOLONG;
+        return -1;
+    }
     for (size_t size = strlen(path); size > 1 && path[size - 1] == '/';)
         path[--size] = '\0';
     *name = basename(path);
-    AUTO_FREE char *parent = *name == path ? strdup(".") : strndup(path, (size_t)(*name - path));
-    return parent ? open(parent, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    char parent[PATH_MAX];
+    snprintf(parent, sizeof parent, "%.*s", (int)(*name - path), path);
+    return open(*parent ? parent : ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
 const char *file_path_of_fd(int fd, char path[FD_PATH_SIZE])

@@ -97,7 +97,7 @@ int file_store_replace_main(char **arguments)
 
 static int patch(int fd, int64_t mode, int64_t size, int64_t offset)
 {
-    struct stat before, after;
+    struct stat before, after = {0};
     if (fstat(fd, &before) < 0)
         return errno;
     if (offset > INT64_MAX - size || (offset >= 0 && lseek(fd, offset, SEEK_SET) < 0))

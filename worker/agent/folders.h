@@ -6,7 +6,8 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* Changes whose rights apply to files: the agent overrides none, so what root may not do it tries as the user. */
+/* Changes whose rights apply to files: the agent overrides none, so what root may not do it tries as the
+ * user. */
 void folders_act_as(uid_t id);
 
 /* Fails if a symbolic link is on the way to `path`, as far as that exists. */

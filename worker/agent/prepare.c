@@ -135,7 +135,8 @@ static int adopt_disk(char **arguments, struct error *error)
     }
     /* Where the image has a link there, the session goes without bundles. */
     const char *bundles = value_of(arguments, AGENT_ARG_BUNDLES);
-    if (*bundles && folders_require_direct(bundles, error) == 0 && folders_adopt_tmpfs(bundles, false, error) < 0)
+    if (*bundles && folders_require_direct(bundles, error) == 0 &&
+        folders_adopt_tmpfs(bundles, false, error) < 0)
         return -error->number;
     return folders_adopt_tmpfs(AGENT_CODE_DIR, false, error);
 }

@@ -24,8 +24,8 @@
 #define FILE_RETIRE "retire"   /* path inode size changed_ns     removes a file only if it still has those */
 
 /*
- * FILE_READ ends with EFBIG, after the facts, if more than `most` bytes of the file are asked for, and sends one
- * byte more than that of a file which has grown meanwhile. Its flag refuses a link.
+ * FILE_READ ends with EFBIG, after the facts, if more than `most` bytes of the file are asked for, and sends
+ * one byte more than that of a file which has grown meanwhile. Its flag refuses a link.
  */
 
 /* TASK_BUNDLE. Each takes a path relative to AGENT_BUNDLE_DIR, and a flag for a writable bundle. */

@@ -5,7 +5,7 @@
 #pragma once
 
 #define AGENT_CODE_DIR "/run/sandq"
-#define AGENT_DISK_DIR "/tmp" /* some place on the sandbox's disk */
+#define AGENT_DISK_DIR "/tmp"   /* some place on the sandbox's disk */
 #define AGENT_BUNDLE_DIR "/mnt" /* in a session, a tmpfs that only the agent can change */
 
 /*
@@ -13,7 +13,7 @@
  * sets the rest up itself. They come in pairs of a word and a value.
  */
 #define AGENT_ARG_DISK "--disk"           /* a tmpfs that is to be the user's */
-#define AGENT_ARG_BUNDLES "--bundles" /* AGENT_BUNDLE_DIR, if it is mounted */
+#define AGENT_ARG_BUNDLES "--bundles"     /* AGENT_BUNDLE_DIR, if it is mounted */
 #define AGENT_ARG_MOUNT "--mount"         /* where a volume is */
 #define AGENT_ARG_SUBPATH "--subpath"     /* the part of a volume that the mount before it must be */
 #define AGENT_ARG_OWN "--own"             /* the folder described below */

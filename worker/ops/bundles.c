@@ -70,8 +70,8 @@ static enum step_result step_check_paths(struct task *task)
         AUTO_FREE char *path = path_in_bundle(json_array_get(files, i));
         AUTO_FREE char *field = alloc_printf("files.%zu.path", i);
         if (!path)
-            problem_set(problem, PROBLEM_INVALID_JOB, field, "%s must be relative, and stay within the bundle",
-                        field);
+            problem_set(problem, PROBLEM_INVALID_JOB, field,
+                        "%s must be relative, and stay within the bundle", field);
     }
     return STEP_DONE;
 }
@@ -194,7 +194,8 @@ static enum step_result step_remove(struct task *task)
     if (known)
         return ask_agent(task, BUNDLE_REMOVE, on_removed);
     if (is_clear_of_volumes(task, bundle->path))
-        problem_set(&task->result.problem, PROBLEM_NOT_FOUND, "path", "there is no bundle at %s", bundle->path);
+        problem_set(&task->result.problem, PROBLEM_NOT_FOUND, "path", "there is no bundle at %s",
+                    bundle->path);
     return STEP_DONE;
 }
 

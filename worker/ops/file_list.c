@@ -11,7 +11,7 @@
 
 enum {
     DEFAULT_PAGE_ENTRIES = 10000,
-    MAX_ENTRY_BYTES = sizeof(struct file_facts) + 2 * PATH_MAX,
+    MAX_ENTRY_BYTES = sizeof(struct file_facts) + PATH_MAX + PATH_MAX,
     CURSOR_BYTES = 400,
 };
 
@@ -113,7 +113,8 @@ static enum step_result step_list(struct task *task)
     AUTO_BUFFER struct buffer after = {0};
     const char *cursor = file_job_text(task, "cursor");
     if (cursor && (!base64_decode(&after, slice_of(cursor)) || slice_has_nul(buffer_slice(&after)))) {
-        problem_set(&task->result.problem, PROBLEM_INVALID_JOB, "cursor", "cursor is not one that file.list gave");
+        problem_set(&task->result.problem, PROBLEM_INVALID_JOB, "cursor",
+                    "cursor is not one that file.list gave");
         return STEP_DONE;
     }
     /* One entry more tells whether there is another page. */

@@ -13,9 +13,11 @@ static void on_changed(void *context, const struct file_answer *answer)
 }
 
 /* The arguments after the path end at the first that is NULL. */
-static enum step_result change(struct task *task, const char *verb, const char *a, const char *b, const char *c)
+static enum step_result change(struct task *task, const char *verb, const char *a, const char *b,
+                               const char *c)
 {
-    const struct file_request request = {.arguments = FILE_ARGUMENTS(verb, file_job_text(task, "path"), a, b, c)};
+    const struct file_request request = {.arguments =
+                                             FILE_ARGUMENTS(verb, file_job_text(task, "path"), a, b, c)};
     sandbox_file_request(task->sandbox, &request, on_changed, task);
     return STEP_WAITING;
 }

@@ -9,7 +9,8 @@ static char *join(const char *folder, const char *rest)
     return path_normalise(joined);
 }
 
-static void add_volume(struct file_places *places, const char *host_dir, const char *subpath, const char *path)
+static void add_volume(struct file_places *places, const char *host_dir, const char *subpath,
+                       const char *path)
 {
     string_list_take(&places->host_dirs, join(host_dir, subpath));
     string_list_add(&places->paths, path);
@@ -22,7 +23,8 @@ struct file_places file_places_of(const struct enclosure *enclosure)
     const json_t *volumes = json_member(enclosure->environment.fields, "volumes");
     for (size_t i = 0; i < json_array_size(volumes); i++) {
         const json_t *wanted = json_array_get(volumes, i);
-        add_volume(&places, policy_find_volume(policy, json_string_value(json_member(wanted, "name")))->host_dir,
+        add_volume(&places,
+                   policy_find_volume(policy, json_string_value(json_member(wanted, "name")))->host_dir,
                    json_string_value(json_member(wanted, "subpath")),
                    json_string_value(json_member(wanted, "path")));
     }

@@ -45,8 +45,9 @@ static enum step_result read_page(struct task *task, struct file_reading_spec *s
 static void on_stored(struct task *task, const char *blob)
 {
     if (file_accept_content(task))
-        task->result.data = json_pack("{ss sI ss}", "blob", blob, "size", (json_int_t)task->file_work->stored_bytes,
-                                      "sha256", strchr(blob, ':') + 1);
+        task->result.data =
+            json_pack("{ss sI ss}", "blob", blob, "size", (json_int_t)task->file_work->stored_bytes, "sha256",
+                      strchr(blob, ':') + 1);
     task_resume(task);
 }
 
@@ -84,7 +85,8 @@ static enum step_result step_read(struct task *task)
 {
     struct file_reading_spec spec = {.path = file_job_text(task, "path"),
                                      .offset = number_field(task, "offset", 0)};
-    return json_is_true(job_field(&task->job, "to_blob")) ? read_to_blob(task, &spec) : read_page(task, &spec);
+    return json_is_true(job_field(&task->job, "to_blob")) ? read_to_blob(task, &spec)
+                                                          : read_page(task, &spec);
 }
 
 step_fn *const file_read_handler[] = {step_open_sandbox, step_read, NULL};

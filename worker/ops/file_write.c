@@ -65,7 +65,8 @@ enum step_result file_write(struct task *task, const struct file_write *write, f
     work->on_written = written;
     snprintf(work->field, sizeof work->field, "%s%s%s", write->at, *write->at ? "." : "", write->member);
 
-    if (content_load(task, write->file, CONTENT_OF_FILE, write->at, &work->content, on_loaded) == STEP_WAITING)
+    if (content_load(task, write->file, CONTENT_OF_FILE, write->at, &work->content, on_loaded) ==
+        STEP_WAITING)
         return STEP_WAITING;
     if (!file_accept_content(task))
         return STEP_DONE;
@@ -87,7 +88,8 @@ enum step_result step_write_files(struct task *task)
         return STEP_DONE;
     AUTO_FREE char *at = alloc_printf("files.%zu", index);
     const char *path = json_string_value(json_member(file, "path"));
-    return file_write(task, &(struct file_write){file, at, "path", .before = FILE_ARGUMENTS(FILE_REPLACE, path)},
+    return file_write(task,
+                      &(struct file_write){file, at, "path", .before = FILE_ARGUMENTS(FILE_REPLACE, path)},
                       on_one_written);
 }
 
@@ -112,4 +114,5 @@ static enum step_result step_write(struct task *task)
     return file_write(task, &write, on_written);
 }
 
-step_fn *const file_write_handler[] = {step_check_limits, step_open_sandbox, step_apply_limits, step_write, NULL};
+step_fn *const file_write_handler[] = {step_check_limits, step_open_sandbox, step_apply_limits, step_write,
+                                       NULL};

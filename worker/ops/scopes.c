@@ -31,7 +31,8 @@ struct scopes *scopes_of(struct session *session)
     return scopes;
 }
 
-void scopes_key(const struct job *job, enum scope_record kind, struct slice subject, char key[SHA256_TEXT_SIZE])
+void scopes_key(const struct job *job, enum scope_record kind, struct slice subject,
+                char key[SHA256_TEXT_SIZE])
 {
     struct slice scope = json_slice(job_field(job, "scope"));
     AUTO_BUFFER struct buffer text = {0};
@@ -42,8 +43,8 @@ void scopes_key(const struct job *job, enum scope_record kind, struct slice subj
     sha256_text(buffer_slice(&text), key);
 }
 
-bool scopes_refuse(struct task *task, const char *field, const char *limit_type, int64_t limit, int64_t actual,
-                   int64_t remaining, const char *path)
+bool scopes_refuse(struct task *task, const char *field, const char *limit_type, int64_t limit,
+                   int64_t actual, int64_t remaining, const char *path)
 {
     struct problem *problem = &task->result.problem;
     problem_add_detail(problem, "limit_type", json_string(limit_type));
@@ -52,15 +53,16 @@ bool scopes_refuse(struct task *task, const char *field, const char *limit_type,
     problem_add_detail(problem, "remaining", json_integer(remaining));
     problem_add_detail(problem, "path", path ? json_string(path) : json_null());
     return problem_set(problem, PROBLEM_LIMIT_EXCEEDED, field,
-                       "%s would bring %s to %" PRId64 ", and the limit is %" PRId64, field, limit_type, actual,
-                       limit);
+                       "%s would bring %s to %" PRId64 ", and the limit is %" PRId64, field, limit_type,
+                       actual, limit);
 }
 
 bool scopes_have_room(struct task *task, size_t more)
 {
     int64_t count = (int64_t)json_object_size(scopes_of(task->session)->records);
-    return count + (int64_t)more <= MAX_RECORDS || scopes_refuse(task, "scope", "session_records", MAX_RECORDS,
-                                                                 count + (int64_t)more, MAX_RECORDS - count, NULL);
+    return count + (int64_t)more <= MAX_RECORDS ||
+           scopes_refuse(task, "scope", "session_records", MAX_RECORDS, count + (int64_t)more,
+                         MAX_RECORDS - count, NULL);
 }
 
 void scopes_warn(struct buffer *warning, const char *path, const char *reason)
@@ -103,8 +105,9 @@ static void on_read_again(void *context, const struct file_reading *reading)
         return;
     }
     const struct file_request request = {
-        .arguments = FILE_ARGUMENTS(FILE_RETIRE, leavers_text(scopes, "path"), FILE_NUMBER(reading->facts.inode),
-                                    FILE_NUMBER(reading->facts.size), FILE_NUMBER(reading->facts.changed_ns)),
+        .arguments =
+            FILE_ARGUMENTS(FILE_RETIRE, leavers_text(scopes, "path"), FILE_NUMBER(reading->facts.inode),
+                           FILE_NUMBER(reading->facts.size), FILE_NUMBER(reading->facts.changed_ns)),
         .must_finish = true,
     };
     sandbox_file_request(session->enclosure->sandbox, &request, on_retired, session);
@@ -136,7 +139,8 @@ static void on_delivery(struct session *session, bool delivered)
     if (delivered)
         json_object_update(scopes->records, records);
     for (; !delivered && json_array_size(scopes->leavers) > 0; json_array_remove(scopes->leavers, 0))
-        scopes_warn(&scopes->warning, leavers_text(scopes, "path"), "the result of its export was not delivered");
+        scopes_warn(&scopes->warning, leavers_text(scopes, "path"),
+                    "the result of its export was not delivered");
     remove_next(session);
 }
 

@@ -30,14 +30,15 @@ enum scope_record {
 };
 
 /* The key for `subject` in the job's scope. */
-void scopes_key(const struct job *job, enum scope_record kind, struct slice subject, char key[SHA256_TEXT_SIZE]);
+void scopes_key(const struct job *job, enum scope_record kind, struct slice subject,
+                char key[SHA256_TEXT_SIZE]);
 
 /* False, with the task's problem set, if the session cannot remember that many more records. */
 bool scopes_have_room(struct task *task, size_t more);
 
 /* Sets `limit_exceeded`, with its details. `path` may be NULL. Returns false. */
-bool scopes_refuse(struct task *task, const char *field, const char *limit_type, int64_t limit, int64_t actual,
-                   int64_t remaining, const char *path);
+bool scopes_refuse(struct task *task, const char *field, const char *limit_type, int64_t limit,
+                   int64_t actual, int64_t remaining, const char *path);
 
 /* Adds a sentence about a file to a warning, which stays short. */
 void scopes_warn(struct buffer *warning, const char *path, const char *reason);

@@ -56,7 +56,8 @@ static enum step_result step_begin(struct task *task)
     char key[SHA256_TEXT_SIZE];
     scopes_key(&task->job, RECORD_TOTALS, slice_of(""), key);
     const json_t *record = json_object_get(scopes->records, key);
-    struct totals totals = {json_int64(json_member(record, "files"), 0), json_int64(json_member(record, "bytes"), 0)};
+    struct totals totals = {json_int64(json_member(record, "files"), 0),
+                            json_int64(json_member(record, "bytes"), 0)};
     size_t listing = 2 * json_text_size(paths) + json_array_size(paths) * ITEM_BYTES + WARNING_ROOM;
 
     struct shipment *shipment = task_set_step_state(task, NEW(struct shipment), release);
@@ -97,7 +98,8 @@ static void plan_removal(struct task *task, const char *path, const struct file_
     if (json_is_false(job_field(&task->job, "remove")))
         return;
     if (reading->facts.is_removable)
-        json_array_append_new(shipment->leavers, json_pack("{ss ss}", "path", path, "sha256", reading->sha256));
+        json_array_append_new(shipment->leavers,
+                              json_pack("{ss ss}", "path", path, "sha256", reading->sha256));
     else
         scopes_warn(&shipment->warning, path, "its folder cannot be changed");
 }
@@ -124,8 +126,8 @@ static enum step_result add_item(struct task *task, const char *key, const char 
 {
     struct shipment *shipment = task->step_state;
     const char *name = basename(path);
-    json_t *item = alloc_checked(json_pack("{ss# ss ss sI ss ss}", "id", key, ID_DIGITS, "name", name, "path", path,
-                                           "size", (json_int_t)reading->size, "sha256", reading->sha256,
+    json_t *item = alloc_checked(json_pack("{ss# ss ss sI ss ss}", "id", key, ID_DIGITS, "name", name, "path",
+                                           path, "size", (json_int_t)reading->size, "sha256", reading->sha256,
                                            "media_type", scope_media_type(name)));
     json_array_append_new(shipment->items, item);
     json_object_set_new(shipment->records, key, json_true());
@@ -135,7 +137,7 @@ static enum step_result add_item(struct task *task, const char *key, const char 
     } else if (reading->size <= content_max_blob_bytes(task)) {
         return file_store_spool(task, on_stored);
     } else if (shipment->first_uncarried == NONE) {
-        shipment->first_uncarried = (int64_t) shipment->index;
+        shipment->first_uncarried = (int64_t)shipment->index;
     }
     return STEP_DONE;
 }
@@ -178,7 +180,7 @@ static enum step_result step_read_files(struct task *task)
         .most = SCOPE_MAX_FILE_BYTES,
         .refuses_link = true,
         .wants_digest = true,
-        .kept_bytes = (size_t) shipment->room / 4 * 3,
+        .kept_bytes = (size_t)shipment->room / 4 * 3,
         .spill = content_max_blob_bytes(task) > 0 ? file_spill : NULL,
     };
     if (!spec.path)
@@ -192,10 +194,12 @@ static enum step_result step_check_carried(struct task *task)
     const struct shipment *shipment = task->step_state;
     if (shipment->first_uncarried == NONE)
         return STEP_DONE;
-    AUTO_FREE char *field = alloc_printf("paths.%zu", (size_t) shipment->first_uncarried);
-    problem_add_detail(&task->result.problem, "path", json_string(path_at(task, (size_t) shipment->first_uncarried)));
+    AUTO_FREE char *field = alloc_printf("paths.%zu", (size_t)shipment->first_uncarried);
+    problem_add_detail(&task->result.problem, "path",
+                       json_string(path_at(task, (size_t)shipment->first_uncarried)));
     problem_set(&task->result.problem, PROBLEM_TOO_LARGE, field, "%s does not fit the record, and %s", field,
-                content_max_blob_bytes(task) > 0 ? "is larger than a blob may be" : "the worker has no blob store");
+                content_max_blob_bytes(task) > 0 ? "is larger than a blob may be"
+                                                 : "the worker has no blob store");
     return STEP_DONE;
 }
 
@@ -206,13 +210,14 @@ static enum step_result step_answer(struct task *task)
     scopes_key(&task->job, RECORD_TOTALS, slice_of(""), key);
     if (json_array_size(shipment->items) > 0)
         json_object_set_new(shipment->records, key,
-                            json_pack("{sI sI}", "files", (json_int_t) shipment->after.files, "bytes",
-                                      (json_int_t) shipment->after.bytes));
+                            json_pack("{sI sI}", "files", (json_int_t)shipment->after.files, "bytes",
+                                      (json_int_t)shipment->after.bytes));
     if (!scopes_have_room(task, json_object_size(shipment->records)))
         return STEP_DONE;
     buffer_release(&scopes_of(task->session)->warning);
-    task->result.data = json_pack("{sO sO so?}", "items", shipment->items, "duplicates", shipment->duplicates, "warning",
-                                  shipment->warning.size ? json_from_bytes(buffer_slice(&shipment->warning)) : NULL);
+    task->result.data =
+        json_pack("{sO sO so?}", "items", shipment->items, "duplicates", shipment->duplicates, "warning",
+                  shipment->warning.size ? json_from_bytes(buffer_slice(&shipment->warning)) : NULL);
     scopes_await_delivery(task->session, shipment->records, shipment->leavers);
     return STEP_DONE;
 }

@@ -75,10 +75,10 @@ static void plan_item(struct task *task, const json_t *attachment)
         json_object_set_new(import->records, key, record = json_pack("{ss}", "name", name));
     }
     AUTO_FREE char *folder = folder_of(import, attachment);
-    json_array_append_new(import->items,
-                          json_pack("{sO so si}", "id", json_member(attachment, "id"), "path",
-                                    json_sprintf("%s/%s", folder, json_string_value(json_member(record, "name"))),
-                                    "size", 0));
+    json_array_append_new(
+        import->items,
+        json_pack("{sO so si}", "id", json_member(attachment, "id"), "path",
+                  json_sprintf("%s/%s", folder, json_string_value(json_member(record, "name"))), "size", 0));
 }
 
 static enum step_result step_plan(struct task *task)
@@ -87,7 +87,10 @@ static enum step_result step_plan(struct task *task)
     AUTO_FREE char *scope = scope_folder_name(json_slice(job_field(&task->job, "scope")));
     struct import *import = task_set_step_state(task, NEW(struct import), release);
     *import = (struct import){alloc_printf("%s/inbox/%s", workdir, scope),
-                              alloc_printf("%s/outbox/%s", workdir, scope), json_array(), json_object(), {0}};
+                              alloc_printf("%s/outbox/%s", workdir, scope),
+                              json_array(),
+                              json_object(),
+                              {0}};
     size_t count = 0;
     while (attachment_at(task, count))
         plan_item(task, attachment_at(task, count++));
@@ -173,6 +176,11 @@ static enum step_result step_write_attachments(struct task *task)
 }
 
 step_fn *const file_import_handler[] = {
-    step_check_limits, step_open_sandbox, step_apply_limits, step_plan, step_make_outbox, step_write_attachments,
+    step_check_limits,
+    step_open_sandbox,
+    step_apply_limits,
+    step_plan,
+    step_make_outbox,
+    step_write_attachments,
     NULL,
 };

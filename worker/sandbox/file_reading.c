@@ -70,8 +70,9 @@ void sandbox_read_file(struct sandbox *sandbox, const struct file_reading_spec *
         alloc_require(EVP_DigestInit_ex(reader->digest, EVP_sha256(), NULL));
     }
     const struct file_request request = {
-        .arguments = FILE_ARGUMENTS(FILE_READ, spec->path, FILE_NUMBER(spec->offset), FILE_NUMBER(spec->length),
-                                    FILE_NUMBER(spec->most), FILE_FLAG(spec->refuses_link)),
+        .arguments =
+            FILE_ARGUMENTS(FILE_READ, spec->path, FILE_NUMBER(spec->offset), FILE_NUMBER(spec->length),
+                           FILE_NUMBER(spec->most), FILE_FLAG(spec->refuses_link)),
         .must_finish = spec->must_finish,
         .moved_bytes = spec->most,
         .max_answer = sizeof(struct file_facts),

@@ -13,7 +13,8 @@ struct file_reading_spec {
     bool must_finish;
 
     size_t kept_bytes;
-    /* Optional. If more than `kept_bytes` come, it gets them all, and stops the reading by returning false. */
+    /* Optional. If more than `kept_bytes` come, it gets them all, and stops the reading by returning false.
+     */
     bool (*spill)(void *context, struct slice bytes);
 };
 

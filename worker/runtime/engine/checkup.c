@@ -29,7 +29,8 @@ static bool try_a_sandbox(struct yard *yard, const char *image, FILE *out)
     const struct engine_traits traits = yard_traits(yard);
     AUTO_JSON json_t *blueprint = blueprint_for_sandbox(&spec, &traits);
     bool is_settled = false;
-    struct box *box = box_new(yard, blueprint, resources_of(&spec.limits, spec_has_bundles(&spec)), true, on_settled, &is_settled);
+    struct box *box = box_new(yard, blueprint, resources_of(&spec.limits, spec_has_bundles(&spec)), true,
+                              on_settled, &is_settled);
     while (!is_settled)
         event_base_loop(yard->claims.base, EVLOOP_ONCE);
 

@@ -7,7 +7,8 @@
 #include <sys/param.h>
 
 enum {
-    FURTHER_DISKS = 2, /* the working directory, /tmp and the home folder are a tmpfs each; so are the bundles */
+    FURTHER_DISKS =
+        2, /* the working directory, /tmp and the home folder are a tmpfs each; so are the bundles */
     AGENT_PIDS = 1,
     STARTING_PIDS = 64,
 };
@@ -17,8 +18,8 @@ struct resources resources_of(const struct limits *limits, bool has_bundles)
     struct disk_size disk = capacity_disk(limits);
     struct cpu_quota cpu = capacity_cpu_quota(limits->of[LIMIT_CPUS]);
     return (struct resources){
-        .memory_bytes =
-            capacity_memory_bytes(limits) + (FURTHER_DISKS + has_bundles) * (disk.bytes + disk.inodes * DISK_INODE_BYTES),
+        .memory_bytes = capacity_memory_bytes(limits) +
+                        (FURTHER_DISKS + has_bundles) * (disk.bytes + disk.inodes * DISK_INODE_BYTES),
         .cpu_quota_us = cpu.quota_us,
         .cpu_period_us = cpu.period_us,
         .pids = limits->of[LIMIT_PIDS] + AGENT_PIDS,
