@@ -7,6 +7,7 @@
 #include "worker/endpoints/desktop.h"
 #include "worker/languages/invocation.h"
 #include "worker/ops/code_end.h"
+#include "worker/ops/content.h"
 #include "worker/ops/program.h"
 #include "worker/sandbox/folder.h"
 
