@@ -126,6 +126,9 @@ static void show_result(struct request *request, struct live_output *live)
     await_late_events(request, live);
     print_contexts_answer(request);
     live_output_explain_cuts(live, request->result);
+    const char *desktop = json_string_value(json_member(request->result, "vnc_url"));
+    if (desktop)
+        say("the desktop is at %s", desktop);
     if (interrupt_signal() != SIGPIPE)
         outcome_explain(request->answer, request->result);
 }

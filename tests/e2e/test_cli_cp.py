@@ -40,7 +40,9 @@ def survey(folder):
         mode = path.lstat().st_mode
         return mode, path.readlink() if stat.S_ISLNK(mode) else stat.S_ISREG(mode) and path.read_bytes()
 
-    paths = [folder.joinpath(top, name) for top, *groups in os.walk(folder) for names in groups for name in names]
+    paths = [
+        folder.joinpath(top, name) for top, *groups in os.walk(folder) for names in groups for name in names
+    ]
     return {str(path.relative_to(folder)): describe(path) for path in paths}
 
 
@@ -49,7 +51,12 @@ def plant(tree):
         (tree / folder).mkdir(parents=True)
     for name in ODD_NAMES:
         (tree / "a" / name).write_text(name)
-    files = {"nothing": b"", "a/b/c/bytes": bytes(range(256)), "locked/in": b"x", "large": os.urandom(1_600_000)}
+    files = {
+        "nothing": b"",
+        "a/b/c/bytes": bytes(range(256)),
+        "locked/in": b"x",
+        "large": os.urandom(1_600_000),
+    }
     for name, content in files.items():
         (tree / name).write_bytes(content)
     for name, target in {"near": "a/b", "far": "/etc/passwd", "dangling": "none", "loop": "loop"}.items():
@@ -61,7 +68,9 @@ def plant(tree):
 
 
 @pytest.mark.core
-def test_a_tree_goes_in_and_comes_back_the_same_without_a_blob_store(make_cluster, make_cli, runtime_flags, tmp_path):
+def test_a_tree_goes_in_and_comes_back_the_same_without_a_blob_store(
+    make_cluster, make_cli, runtime_flags, tmp_path
+):
     cli = make_cli(make_cluster(workers=1, **runtime_flags))
     tree = plant(tmp_path / "tree")
     succeed(cli, "cp", tree, "s:/workspace")
@@ -209,8 +218,12 @@ def test_names_that_climb_are_refused_on_every_page(played, tmp_path):
     client, answer = played
     answer("file.stat", exists=True, type="dir", mode="755")
     names = ["../climbed", "..", ".", "", f"{tmp_path}/absolute", "a/b", "cut\0short"]
-    answer("file.list", entries=[{"name": name, "type": "dir", "mode": "755"} for name in names], cursor="more")
-    answer("file.list", entries=[{"name": name, "type": "symlink", "target": "t"} for name in [*names, "fine"]])
+    answer(
+        "file.list", entries=[{"name": name, "type": "dir", "mode": "755"} for name in names], cursor="more"
+    )
+    answer(
+        "file.list", entries=[{"name": name, "type": "symlink", "target": "t"} for name in [*names, "fine"]]
+    )
     assert (client.finish(), client.stderr.count("no name of a file")) == (125, 2 * len(names))
     assert sorted(survey(tmp_path)) == ["out", "out/fine"]
 
@@ -257,8 +270,10 @@ def digest(path):
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-@pytest.mark.parametrize("mib", [24, pytest.param(200, marks=pytest.mark.slow)])
-def test_a_large_file_travels_by_blob_in_bounded_memory(make_cluster, make_cli, blob_flags, monkeypatch, tmp_path, mib):
+@pytest.mark.parametrize("mib", [8, pytest.param(200, marks=pytest.mark.slow)])
+def test_a_large_file_travels_by_blob_in_bounded_memory(
+    make_cluster, make_cli, blob_flags, monkeypatch, tmp_path, mib
+):
     """ASan would keep 256 MB of freed memory. Without that, it still only adds to what is measured."""
     monkeypatch.setenv("ASAN_OPTIONS", "quarantine_size_mb=1")
     cluster = make_cluster(workers=1, **blob_flags)

@@ -67,6 +67,12 @@ def test_a_profile_is_named_in_the_sandbox(bare, stand_in, start):
     assert json.loads(stand_in.take().value())["sandbox"] == {"profile": "small"}
 
 
+def test_a_desktop_is_pointed_out(bare, stand_in, start):
+    client = start(bare, "run", "-nq", "-l", "python-vnc", "-c", "1")
+    stand_in.answer(stand_in.take(), {**OK, "vnc_url": "http://127.0.0.1/page"})
+    assert (client.finish(), client.stderr) == (0, "sandq: the desktop is at http://127.0.0.1/page\n")
+
+
 def test_jobs_and_results_travel_as_their_text(bare, stand_in, start, tmp_path):
     job = b'{"meta": [123456789012345678901234567890, 1.10], "code": "\\u0031"}'
     result = b'{ "status": "ok", "later": 123456789012345678901234567890 }'

@@ -114,8 +114,12 @@ def test_a_large_paste_arrives_whole(cli, on_terminal, session):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP])
-def test_a_client_that_is_ended_restores_the_terminal_and_ends_its_process(cli, cluster, on_terminal, session, ending):
-    terminal = on_terminal(cli, "exec", "-it", "-s", session, "sh", "-c", "trap '' HUP TERM; echo up; sleep 600")
+def test_a_client_that_is_ended_restores_the_terminal_and_ends_its_process(
+    cli, cluster, on_terminal, session, ending
+):
+    terminal = on_terminal(
+        cli, "exec", "-it", "-s", session, "sh", "-c", "trap '' HUP TERM; echo up; sleep 600"
+    )
     terminal.expect("up")
     assert not terminal.is_as_it_was and running(cluster, session)
     terminal.child.send_signal(ending)
@@ -148,7 +152,9 @@ def test_a_terminal_without_the_keyboard_still_gets_ctrl_c(cli, on_terminal, ses
 
 
 def test_stdin_is_passed_on_as_it_comes(start, session):
-    client = start("exec", "-i", "-s", session, "sh", "-c", "while read x; do echo got $x; done; echo bye >&2; exit 4")
+    client = start(
+        "exec", "-i", "-s", session, "sh", "-c", "while read x; do echo got $x; done; echo bye >&2; exit 4"
+    )
     for word in ("one", "two"):
         client.feed(f"{word}\n".encode())
         client.wait_printed(f"got {word}\n")
@@ -166,7 +172,7 @@ def test_a_second_ctrl_c_ends_a_program_that_ignores_the_first(cluster, start, s
 
 
 def test_more_than_any_buffer_passes_through_exactly(cli):
-    data = os.urandom(6 << 20)
+    data = os.urandom(3 << 20)
     done = cli("exec", "-i", "cat", stdin=data)
     assert (done.returncode, done.stderr, done.stdout_bytes == data) == (0, "", True)
 

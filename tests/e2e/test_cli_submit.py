@@ -211,7 +211,9 @@ def test_a_million_jobs_are_streamed_in_bounded_memory(make_cli, cleanup):
     cli = make_cli()
     cli.env["ASAN_OPTIONS"] = "quarantine_size_mb=1"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    child = cleanup.enter_context(subprocess.Popen(cli.command("--local", "submit", "-q", "-"), env=cli.env, **pipes))
+    child = cleanup.enter_context(
+        subprocess.Popen(cli.command("--local", "submit", "-q", "-"), env=cli.env, **pipes)
+    )
     cleanup.callback(child.kill)
     lines = b"".join(b'{"op": "session.get", "session": "%d"}\n' % number for number in range(1_000_000))
     threading.Thread(target=lambda: (child.stdin.write(lines), child.stdin.flush()), daemon=True).start()

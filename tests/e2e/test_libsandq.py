@@ -30,7 +30,7 @@ def symbols(*words):
 
 @pytest.mark.parametrize(("flag", "name"), [("--dynamic", "libsandq.so"), ("--extern-only", "libsandq.a")])
 def test_only_the_api_is_exported(flag, name):
-    declared = set(re.findall(r"^[a-z].*?\b(sandq_\w+)\(", HEADER.read_text(), re.MULTILINE))
+    declared = set(re.findall(r"^(?!typedef)[a-z].*?\b(sandq_\w+)\(", HEADER.read_text(), re.MULTILINE))
     assert symbols("--defined-only", flag, BUILD / "lib" / name) == declared
 
 
