@@ -171,7 +171,7 @@ def test_a_second_ctrl_c_ends_a_program_that_ignores_the_first(cluster, start, s
     wait_until(lambda: not running(cluster, session), "the process to end")
 
 
-def test_more_than_any_buffer_passes_through_exactly(cli):
+def test_megabytes_pass_through_exactly(cli):
     data = os.urandom(3 << 20)
     done = cli("exec", "-i", "cat", stdin=data)
     assert (done.returncode, done.stderr, done.stdout_bytes == data) == (0, "", True)
