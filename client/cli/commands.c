@@ -61,5 +61,12 @@ const struct command commands[] = {
     {"status", COMMAND_STATUS, command_status, 0, 0, "[FLAG...]", "Show the cluster's workers and its room",
      "The exit code is 0 if a dispatcher answers, whatever it says, and 125 if none does within\n"
      "--connect-timeout-ms.\n"},
+    {"bench", COMMAND_BENCH, command_bench, 0, SIZE_MAX, "[FLAG...] [-c CODE | -- PROGRAM [ARG...]]",
+     "Measure a cluster's delay and rate on one job",
+     "The job is `true` unless you give one. It is sent one at a time, and then many at once. Every\n"
+     "result must be ok. If few slots are busy, more workers will not help.\n\n"
+     "Examples:\n"
+     "  sandq bench --jobs 10000 -c 'print(sum(range(10**6)))'\n"
+     "  sandq bench -s trial --jobs 0\n"},
     {0},
 };

@@ -17,9 +17,10 @@ enum command_bit {
     COMMAND_SHELL = 1 << 10,
     COMMAND_CP = 1 << 11,
     COMMAND_CANCEL = 1 << 12,
+    COMMAND_BENCH = 1 << 13,
 
-    COMMANDS_RUNNING_JOBS = COMMAND_RUN | COMMAND_EXEC | COMMAND_SHELL | COMMAND_SUBMIT,
-    COMMANDS_ALL = (1 << 13) - 1,
+    COMMANDS_RUNNING_JOBS = COMMAND_RUN | COMMAND_EXEC | COMMAND_SHELL | COMMAND_SUBMIT | COMMAND_BENCH,
+    COMMANDS_ALL = (1 << 14) - 1,
 };
 
 /* Says what went wrong, if anything did, and returns the exit code. */
@@ -39,6 +40,6 @@ struct command {
 extern const struct command commands[];
 
 command_function command_run, command_exec, command_shell, command_submit, command_cancel, command_cp,
-    command_status;
+    command_status, command_bench;
 command_function command_session_create, command_session_list, command_session_show, command_session_renew,
     command_session_destroy, command_session_kill;

@@ -124,7 +124,7 @@ APPLY(choose_queue)
 enum {
     PROGRAMS = COMMAND_RUN | COMMAND_EXEC,
     PROCESSES = PROGRAMS | COMMAND_SHELL,
-    SANDBOXES = PROCESSES | COMMAND_SESSION_CREATE,
+    SANDBOXES = PROCESSES | COMMAND_SESSION_CREATE | COMMAND_BENCH,
     JOBS = PROGRAMS | COMMAND_SESSION_CREATE,
 };
 
@@ -132,11 +132,12 @@ enum {
 #define MEMBER(name, text) NULL, text, offsetof(struct invocation, name)
 
 const struct option options[] = {
-    {COMMAND_RUN, 'c', "code", "CODE", set_text, FIELD("code", "Run this, in place of a file")},
-    {COMMAND_RUN, 'l', "language", "NAME", set_text,
+    {COMMAND_RUN | COMMAND_BENCH, 'c', "code", "CODE", set_text,
+     FIELD("code", "Run this, in place of a file")},
+    {COMMAND_RUN | COMMAND_BENCH, 'l', "language", "NAME", set_text,
      FIELD("language", "By default the file's, by its extension; else the session's, else python")},
     {COMMAND_SESSION_CREATE, 'l', "language", "NAME", set_text, FIELD("language", "For jobs that name none")},
-    {PROCESSES, 's', "session", "SESSION", set_text,
+    {PROCESSES | COMMAND_BENCH, 's', "session", "SESSION", set_text,
      FIELD("session", "Run in this session, not in a fresh sandbox")},
     {COMMAND_RUN, 0, "context", "NAME", set_text,
      FIELD("context", "Run in this interpreter of the session, which keeps its state")},
@@ -207,6 +208,9 @@ const struct option options[] = {
     {COMMANDS_ALL, 0, "local", NULL, turn_on, MEMBER(local, "Use a worker on this machine, and no server")},
     {COMMANDS_ALL, 0, "json", NULL, turn_on, MEMBER(json, "Print the result as one line of JSON")},
     {COMMANDS_ALL, 'q', "quiet", NULL, turn_on, MEMBER(quiet, "No progress, summary or hints about waiting")},
+    {COMMAND_BENCH, 0, "round-trips", "N", set_number,
+     FIELD("bench.round_trips", "Jobs to send one at a time; 100 by default")},
+    {COMMAND_BENCH, 0, "jobs", "N", set_number, FIELD("bench.jobs", "Jobs to send at once; 1000 by default")},
     {COMMANDS_ALL, 'h', "help", NULL, turn_on, MEMBER(help, "Show this help")},
     {COMMANDS_ALL, 0, "version", NULL, turn_on, MEMBER(version, "Show the version")},
     {0},

@@ -5,57 +5,53 @@ import dataclasses
 import json
 import subprocess
 import sys
-import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 from .contenders import CORES, WrongResultError
 from .humaneval import DEFAULT_DATA, DataAbsentError
-from .measure import Measurement, measure, table
-from .stack import running_stack
+from .measure import Report, measure, tables
 from .workloads import WORKLOADS
+from .workshop import Workshop
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tests/bench/run", description=__doc__)
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"of: {', '.join(WORKLOADS)} (all)")
-    parser.add_argument("--data", type=Path, default=DEFAULT_DATA, help="holds human-eval/ (%(default)s)")
-    parser.add_argument("--copies", type=int, default=10, help="of the data set in a batch (%(default)s)")
+    parser.add_argument("--data", type=Path, default=DEFAULT_DATA, help="holds the data sets (%(default)s)")
+    parser.add_argument("--copies", type=int, default=10, help="of HumanEval in a batch (%(default)s)")
+    parser.add_argument("--compiled", type=int, default=40, help="programs of C++, and of Java (%(default)s)")
     parser.add_argument("--rounds", type=int, default=3, help="measured, after one that is not (%(default)s)")
+    parser.add_argument("--go-judge", metavar="URL", help="of a running go-judge, to compare with")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every round's figures here")
-    parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - WORKLOADS.keys():
         parser.error(f"no such workload: {', '.join(sorted(unknown))}")
-    if min(arguments.copies, arguments.rounds) < 1:
-        parser.error("--copies and --rounds are at least 1")
+    if min(arguments.copies, arguments.compiled, arguments.rounds) < 1:
+        parser.error("--copies, --compiled and --rounds are at least 1")
     return arguments
 
 
-def measure_all(arguments: argparse.Namespace) -> list[Measurement]:
-    names = arguments.workloads or WORKLOADS
-    workloads = {name: WORKLOADS[name](arguments.data, arguments.copies) for name in names}
-    measurements = []
-    # The workers are root's, so an ordinary user may be unable to remove their state folders.
-    with (
-        tempfile.TemporaryDirectory(prefix="sandq-bench-", ignore_cleanup_errors=True) as scratch,
-        running_stack(arguments.build.resolve(), Path(scratch, "stack")) as stack,
-    ):
-        for name, workload in workloads.items():
-            contenders = workload.contenders(stack, Path(tempfile.mkdtemp(dir=scratch)))
-            measurements += measure(name, workload.jobs, contenders, arguments.rounds)
-    return measurements
+def measure_all(arguments: argparse.Namespace, reports: list[Report]) -> None:
+    with ExitStack() as for_the_run:
+        workshop = Workshop(arguments, for_the_run)
+        for name in arguments.workloads or WORKLOADS:
+            with workshop.for_the_workload:
+                reports.append(measure(name, WORKLOADS[name](workshop), arguments.rounds))
 
 
 def main() -> None:
     arguments = parse_arguments()
+    reports: list[Report] = []
     try:
-        measurements = measure_all(arguments)
+        measure_all(arguments, reports)
     except (DataAbsentError, WrongResultError, subprocess.CalledProcessError) as error:
         sys.exit(f"bench: {error}")
-    print(f"{CORES} cores, {arguments.rounds} rounds, every result checked\n{table(measurements)}")
-    if arguments.json:
-        report = {"cores": CORES, "measurements": [dataclasses.asdict(each) for each in measurements]}
-        arguments.json.write_text(json.dumps(report, indent=2) + "\n")
+    finally:
+        print(f"{CORES} cores, {arguments.rounds} rounds, every result checked\n\n{tables(reports)}")
+        if arguments.json:
+            whole = {"cores": CORES, "workloads": [dataclasses.asdict(each) for each in reports]}
+            arguments.json.write_text(json.dumps(whole, indent=2) + "\n")
 
 
 main()

@@ -1,49 +1,91 @@
-"""Runs contenders in turn, and reports their rates as ratios to the baseline's in the same round."""
+"""Runs a workload's contenders in turn, and takes each ratio between the figures of one round."""
 
 import statistics
 import sys
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from .contenders import Contender
+Figures = dict[str, float]
+Contenders = Mapping[str, Callable[[], Figures]]  # each runs once, and checks its results
+Round = Mapping[str, Figures]  # by contender
 
 
 @dataclass(frozen=True)
-class Measurement:
+class Ratio:
+    name: str
+    of: Callable[[Round], float]
+    at_least: float | None = None
+    at_most: float | None = None
+
+
+@dataclass(frozen=True)
+class Workload:
+    contenders: Contenders
+    ratios: list[Ratio]
+    needs_warming: bool = True
+
+
+@dataclass(frozen=True)
+class Verdict:
+    name: str
+    values: list[float]  # one for each round
+    target: str
+    is_met: bool  # by the median
+
+
+@dataclass(frozen=True)
+class Report:
     workload: str
-    jobs: int
-    contender: str
-    jobs_per_second: list[float]  # one for each round
-    times_baseline: list[float]
+    rounds: list[Round]
+    verdicts: list[Verdict]
 
 
-def measure(workload: str, jobs: int, contenders: list[Contender], rounds: int) -> list[Measurement]:
-    print(f"{workload}: warming up", file=sys.stderr)
-    for contender in contenders:
-        contender.run()
+def quotient(
+    contender: str, baseline: str, figure: str = "jobs/s", times: float = 1
+) -> Callable[[Round], float]:
+    return lambda figures: figures[contender][figure] / (times * figures[baseline][figure])
 
-    rates: dict[str, list[float]] = {contender.name: [] for contender in contenders}
-    for index in range(rounds):
-        print(f"{workload}: round {index + 1} of {rounds}", file=sys.stderr)
+
+def _judge(ratio: Ratio, rounds: list[Round]) -> Verdict:
+    values = [ratio.of(figures) for figures in rounds]
+    middle = statistics.median(values)
+    if ratio.at_most is not None:
+        return Verdict(ratio.name, values, f"at most {ratio.at_most:g}", middle <= ratio.at_most)
+    assert ratio.at_least is not None
+    return Verdict(ratio.name, values, f"at least {ratio.at_least:g}", middle >= ratio.at_least)
+
+
+def measure(name: str, workload: Workload, count: int) -> Report:
+    contenders = list(workload.contenders.items())
+    rounds: list[Round] = []
+    for index in range(0 if workload.needs_warming else 1, count + 1):
+        print(f"{name}: {f'round {index} of {count}' if index else 'warming up'}", file=sys.stderr)
         # The order alternates, so that a machine that drifts favours nobody.
-        for contender in reversed(contenders) if index % 2 else contenders:
-            rates[contender.name].append(jobs / contender.run())
-
-    baseline = rates[contenders[0].name]
-    return [
-        Measurement(workload, jobs, name, own, [a / b for a, b in zip(own, baseline, strict=True)])
-        for name, own in rates.items()
-    ]
+        figures = {contender: run() for contender, run in contenders[:: 1 if index % 2 else -1]}
+        rounds += [figures] if index else []
+    return Report(name, rounds, [_judge(ratio, rounds) for ratio in workload.ratios])
 
 
-def _spread(values: list[float], digits: int) -> str:
-    return f"{statistics.median(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
+def _spread(values: list[float]) -> str:
+    middle = statistics.median(values)
+    digits = 0 if middle >= 100 else 1 if middle >= 10 else 2 if middle >= 0.2 else 3
+    return f"{middle:.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
 
 
-def table(measurements: list[Measurement]) -> str:
-    rows = [["workload", "jobs", "run by", "jobs/s: median (range)", "times the baseline"]]
-    rows += [
-        [m.workload, str(m.jobs), m.contender, _spread(m.jobs_per_second, 1), _spread(m.times_baseline, 2)]
-        for m in measurements
-    ]
+def _table(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def tables(reports: list[Report]) -> str:
+    figures = [["workload", "run by", "figure", "median (range)"]]
+    ratios = [["workload", "ratio", "median (range)", "target", ""]]
+    for report in reports:
+        for contender, names in report.rounds[0].items():
+            for name in names:
+                values = [each[contender][name] for each in report.rounds]
+                figures.append([report.workload, contender, name, _spread(values)])
+        for each in report.verdicts:
+            outcome = "met" if each.is_met else "MISSED"
+            ratios.append([report.workload, each.name, _spread(each.values), each.target, outcome])
+    return f"{_table(figures)}\n\n{_table(ratios)}"

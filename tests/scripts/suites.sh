@@ -12,7 +12,7 @@ pytest=(timeout --foreground --signal INT --kill-after 120 3h /usr/bin/python3 -
 confined() {
     local name variables=("XDG_CACHE_HOME=${XDG_CACHE_HOME:-$HOME/.cache}")
     for name in "${!SANDQ_TEST_@}"; do variables+=("$name=${!name}"); done
-    as_root env "${variables[@]}" tests/scripts/capped "$@"
+    as_root env "${variables[@]}" "$(dirname "${BASH_SOURCE[0]}")/capped" "$@"
 }
 
 run_unit() {
@@ -40,11 +40,15 @@ count_pytest() {
     count "$1" "$code" "${counts[@]}"
 }
 
+install_engines() {
+    command -v dockerd >/dev/null || [[ -x /usr/sbin/dockerd ]] || engine_packages+=(docker.io)
+    install_missing runc "${engine_packages[@]}"
+}
+
 # The downloads and images are made while the build and the other parts run. They wait on the network and
 # the disk much of the time.
 prepare_e2e() {
-    command -v dockerd >/dev/null || [[ -x /usr/sbin/dockerd ]] || engine_packages+=(docker.io)
-    install_missing runc "${engine_packages[@]}"
+    install_engines
     tests/scripts/program compose >/dev/null
     fetch_for_e2e >/dev/null &
     preparation=$!
