@@ -77,6 +77,8 @@ struct settings {
     struct setting_list mount;
     struct setting_list label;
     struct setting_list gpu;
+    bool warm;
+    struct setting_list preload;
     struct setting_list cdi_dir;
     int network; /* enum network_policy */
     struct setting_list network_host;
