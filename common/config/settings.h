@@ -73,6 +73,7 @@ struct settings {
     int64_t pull_timeout_ms;
     int64_t prewarm;
     char *languages;
+    int64_t compile_cache_mib;
     struct setting_list volume;
     struct setting_list mount;
     struct setting_list label;

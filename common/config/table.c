@@ -120,6 +120,8 @@ const struct setting setting_table[] = {
      .help = "A label that jobs may ask their worker to have."},
     {"languages", PROGRAM_WORKER, TEXT(languages, "FILE"),
      .help = "A JSON file that adds languages or changes the built-in ones."},
+    {"compile-cache-mib", PROGRAM_WORKER, NUMBER(compile_cache_mib, 0, 64 * KIB), .preset = "128",
+     .help = "Memory for compiled programs, which later jobs with the same code reuse; 0 turns that off."},
     {"profiles", PROGRAM_WORKER, TEXT(profiles, "FILE"),
      .help = "A JSON file of named limits and sandbox settings, which may be locked."},
 

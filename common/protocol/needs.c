@@ -52,9 +52,28 @@ static bool has_content_by(const struct job *job, const char *member)
     return job_field(job, member);
 }
 
+static bool has_case_by_blob(const struct job *job)
+{
+    const json_t *cases = job_field(job, "cases");
+    for (size_t i = 0; i < json_array_size(cases); i++)
+        if (json_member(json_array_get(cases, i), "stdin_blob") ||
+            json_member(json_array_get(cases, i), "expected_blob"))
+            return true;
+    return false;
+}
+
+static void add_checker(const struct job *job, struct buffer *words)
+{
+    const json_t *checker = json_member(job_field(job, "compare"), "checker");
+    const char *language = json_string_value(json_member(checker, "language"));
+    if (checker)
+        needs_add(words, NEED_LANGUAGE, language ? language : DEFAULT_LANGUAGE);
+}
+
 static void add_services(const struct job *job, struct buffer *words)
 {
-    if (job->op->id == OP_ID_blob_put || job_field(job, "stdin_blob") || has_content_by(job, "blob"))
+    if (job->op->id == OP_ID_blob_put || job_field(job, "stdin_blob") || has_content_by(job, "blob") ||
+        has_case_by_blob(job))
         needs_add(words, NEED_SERVICE, SERVICE_BLOBS);
     if (has_content_by(job, "url"))
         needs_add(words, NEED_SERVICE, SERVICE_FETCH);
@@ -70,6 +89,7 @@ void needs_of_job(const struct job *job, struct buffer *words)
     const char *language = json_string_value(job_field(job, "language"));
     if (language || job_has_trait(job, OP_HAS_LANGUAGE))
         needs_add(words, image ? NEED_KNOWN_LANGUAGE : NEED_LANGUAGE, language ? language : DEFAULT_LANGUAGE);
+    add_checker(job, words);
     add_services(job, words);
     if (!sandbox)
         return;

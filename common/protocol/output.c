@@ -43,6 +43,18 @@ void output_skip(struct output *output, uint64_t size)
     output->total += size;
 }
 
+void output_shorten(struct output *output, size_t limit)
+{
+    if (output->head.size <= limit)
+        return;
+    struct output shorter = {.limit = limit};
+    output_append(&shorter, output->head.data, output->head.size);
+    output_append(&shorter, output->rest.data, output->rest.size);
+    shorter.total = output->total;
+    output_release(output);
+    *output = shorter;
+}
+
 static size_t escaped_size(unsigned char byte)
 {
     if (byte == '"' || byte == '\\' || (byte != '\0' && strchr("\b\f\n\r\t", byte)))
@@ -96,14 +108,14 @@ static size_t tail_rendered_size(const struct output *output)
     return LONGEST_ESCAPE * (size_t)MIN(output->total, OUTPUT_TAIL_BYTES);
 }
 
-static json_t *tail_to_json(const struct output *output)
+static json_t *tail_to_json(const struct output *output, size_t most)
 {
     size_t from_rest = MIN(output->rest.size, OUTPUT_TAIL_BYTES);
     size_t from_head = MIN(output->head.size, OUTPUT_TAIL_BYTES - from_rest);
     char bytes[OUTPUT_TAIL_BYTES];
     memcpy(bytes, buffer_slice(&output->head).data + output->head.size - from_head, from_head);
     memcpy(bytes + from_head, buffer_slice(&output->rest).data + output->rest.size - from_rest, from_rest);
-    return json_from_bytes(utf8_tail((struct slice){bytes, from_head + from_rest}, OUTPUT_TAIL_BYTES));
+    return json_from_bytes(utf8_tail((struct slice){bytes, from_head + from_rest}, most));
 }
 
 size_t output_rendered_size(const struct output *output)
@@ -119,14 +131,15 @@ static bool set_member(json_t *result, const char *name, const char *suffix, jso
     return json_object_set_new(result, key, value) == 0;
 }
 
-bool output_render(const struct output *output, const char *name, size_t room, json_t *result)
+static bool render(const struct output *output, const char *name, size_t room, size_t tail_bytes,
+                   json_t *result)
 {
     struct slice start = kept_start(output);
     room -= MIN(room, NAMES_BYTES);
     struct fit fit = fit_start(start, room);
     bool truncated = fit.bytes < output->total;
     if (truncated)
-        fit = fit_start(start, room - MIN(room, tail_rendered_size(output)));
+        fit = fit_start(start, room - MIN(room, MIN(tail_rendered_size(output), LONGEST_ESCAPE * tail_bytes)));
     start.size = fit.bytes;
 
     if (output->head.failed || output->rest.failed || !set_member(result, name, "", json_from_bytes(start)))
@@ -135,5 +148,17 @@ bool output_render(const struct output *output, const char *name, size_t room, j
         return false;
     return !truncated || (set_member(result, name, "_truncated", json_true()) &&
                           set_member(result, name, "_bytes", json_integer((json_int_t)output->total)) &&
-                          set_member(result, name, "_tail", tail_to_json(output)));
+                          set_member(result, name, "_tail", tail_to_json(output, tail_bytes)));
+}
+
+bool output_render(const struct output *output, const char *name, size_t room, json_t *result)
+{
+    return render(output, name, room, OUTPUT_TAIL_BYTES, result);
+}
+
+bool output_render_short(const struct output *output, const char *name, size_t room, json_t *result)
+{
+    size_t tail_bytes = (room - MIN(room, NAMES_BYTES)) / 2 / LONGEST_ESCAPE;
+    bool has_all_room = room >= output_rendered_size(output);
+    return render(output, name, room, has_all_room ? OUTPUT_TAIL_BYTES : MIN(tail_bytes, OUTPUT_TAIL_BYTES), result);
 }

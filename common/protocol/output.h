@@ -24,8 +24,14 @@ void output_append(struct output *output, const void *data, size_t size);
 /* Counts bytes that were dropped before they got here. The stream's last OUTPUT_TAIL_BYTES must follow. */
 void output_skip(struct output *output, uint64_t size);
 
+/* As if its limit had been that, unless it has kept no more. */
+void output_shorten(struct output *output, size_t limit);
+
 /* No less than the bytes that output_render() adds to a result when it has all the room it wants. */
 size_t output_rendered_size(const struct output *output);
 
 /* Sets `name` ("stdout") and its companions in `result`, cut so that they add at most `room` bytes. */
 bool output_render(const struct output *output, const char *name, size_t room, json_t *result);
+
+/* Likewise, but the tail takes at most half of a room that is too small for all of it. */
+bool output_render_short(const struct output *output, const char *name, size_t room, json_t *result);

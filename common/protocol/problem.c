@@ -33,6 +33,7 @@ static const struct {
     [PROBLEM_IMAGE_UNAVAILABLE] = {"image_unavailable", false, true},
     [PROBLEM_RUNTIME_FAILURE] = {"runtime_failure", false, true},
     [PROBLEM_FETCH_FAILED] = {"fetch_failed", false, true},
+    [PROBLEM_CHECKER_FAILED] = {"checker_failed", false, false},
     [PROBLEM_INTERNAL] = {"internal", false, false},
 };
 

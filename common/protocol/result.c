@@ -6,6 +6,7 @@
 
 #include "common/base/clock.h"
 #include "common/protocol/json_text.h"
+#include "common/protocol/result_cases.h"
 
 #include <math.h>
 #include <sys/param.h>
@@ -19,6 +20,7 @@ enum {
     LATE_MEMBERS_BYTES = 1024, /* what a result may gain after its room was measured */
     COMPILE_NAME_BYTES = 16,
     COMPILE_SHARE = 3, /* beside a program that ran; enough for both tails in the smallest record */
+    OUTPUT_SHARE = 3,  /* of the result's own output and files, beside cases; likewise */
 };
 
 void result_release(struct result *result)
@@ -26,6 +28,9 @@ void result_release(struct result *result)
     if (result->compile)
         result_release(result->compile);
     free(result->compile);
+    for (size_t i = 0; i < result->case_count; i++)
+        result_release(&result->cases[i]);
+    free(result->cases);
     problem_release(&result->problem);
     output_release(&result->out);
     output_release(&result->err);
@@ -54,6 +59,8 @@ const char *result_status_name(const struct result *result)
         [STATUS_EXPIRED] = "expired",
         [STATUS_REJECTED] = "rejected",
         [STATUS_ERROR] = "error",
+        [STATUS_WRONG_ANSWER] = "wrong_answer",
+        [STATUS_SKIPPED] = "skipped",
     };
     if (result->problem.code == PROBLEM_NONE)
         return names[result->status];
@@ -99,6 +106,13 @@ static void put_ending(struct members *members, const struct result *result)
         put(members, "limit_hit", json_string(limit_name(result->limit_hit)));
     if (result->ran)
         put(members, "usage", usage_to_json(&result->usage));
+}
+
+json_t *result_ending_to_json(const struct result *result)
+{
+    CLEANUP(members_release) struct members members = {.object = json_object()};
+    put_ending(&members, result);
+    return members.failed ? NULL : TAKE_PTR(members.object);
 }
 
 static void put_verdict(struct members *members, const struct job *job, const struct result *result)
@@ -198,11 +212,23 @@ static size_t put_compile(struct members *members, const struct result *compile,
 {
     struct members own = {.object = json_object()};
     put(&own, "status", json_string(result_status_name(compile)));
+    put(&own, "cached", json_boolean(compile->is_cached));
     put_ending(&own, compile);
     put_cuttable(&own, compile, less(room, json_text_size(own.object) + COMPILE_NAME_BYTES));
     size_t used = json_text_size(own.object) + COMPILE_NAME_BYTES;
     members->failed |= own.failed;
     put(members, "compile", own.object);
+    return used;
+}
+
+/* Returns the bytes used. */
+static size_t put_cases(struct members *members, const struct job *job, const struct result *result,
+                        size_t room)
+{
+    size_t others_want = output_rendered_size(&result->out) + output_rendered_size(&result->err);
+    size_t others = job_field(job, "collect") ? room / OUTPUT_SHARE : MIN(others_want, room / OUTPUT_SHARE);
+    size_t used = result_put_cases(job, result, room - others, members->object);
+    members->failed |= used == 0;
     return used;
 }
 
@@ -214,9 +240,10 @@ static size_t put_first(struct members *members, const struct job *job, const st
     put_circumstances(members, job, result);
     room = less(room, strlen("{\"v\":1,\"id\":") + job->id_json.size + json_text_size(members->object) +
                           sizeof ",\"meta\":" + job->meta_json.size);
-    if (!result->compile)
-        return room;
-    return less(room, put_compile(members, result->compile, result->ran ? room / COMPILE_SHARE : room));
+    bool has_more = result->ran || result->cases;
+    if (result->compile)
+        room = less(room, put_compile(members, result->compile, has_more ? room / COMPILE_SHARE : room));
+    return result->cases ? less(room, put_cases(members, job, result, room)) : room;
 }
 
 size_t result_data_room(const struct job *job, const struct result *result, size_t room)

@@ -15,6 +15,8 @@ enum status {
     STATUS_EXPIRED,
     STATUS_REJECTED,
     STATUS_ERROR,
+    STATUS_WRONG_ANSWER,
+    STATUS_SKIPPED, /* only of a case */
 };
 
 /* Zeroed is a plain `ok`. */
@@ -30,6 +32,9 @@ struct result {
     struct usage usage;
 
     struct result *compile; /* owned, or NULL; only its status and the group above count */
+    bool is_cached;         /* of a compile */
+    struct result *cases;   /* owned, or NULL; like `compile`, but with their `extras` */
+    size_t case_count;
 
     json_t *files; /* collected: [{path, size, sha256, content_base64? | blob?}] */
     bool files_truncated;
@@ -52,6 +57,9 @@ void result_release(struct result *result);
 void result_add_extra(struct result *result, const char *name, json_t *value);
 
 const char *result_status_name(const struct result *result);
+
+/* How its program ended, with empty streams; NULL if memory ran out. */
+json_t *result_ending_to_json(const struct result *result);
 
 /* The most that a result's text may take so that its key, headers and a `reply_error` fit in the record too.
  */

@@ -157,6 +157,8 @@ static bool check_contents(const struct shape *shape, const json_t *value, const
                check_members(shape, value, path, problem);
     case SHAPE_OBJECT:
         return check_members(shape, value, path, problem) && check_required(shape, value, path, problem);
+    case SHAPE_ANY:
+        return !shape->members[0] || check_members(shape, value, path, problem);
     default:
         return true;
     }

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 enum shape_type {
-    SHAPE_ANY,
+    SHAPE_ANY, /* if it has `members`, they hold for a value that is an object */
     SHAPE_BOOLEAN,
     SHAPE_INTEGER,
     SHAPE_NUMBER,

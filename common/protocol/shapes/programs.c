@@ -3,22 +3,25 @@
 
 #include <ctype.h>
 
-static const char *check_program(const json_t *job)
+const char *shape_check_input(const json_t *object)
 {
-    int inputs = shape_has(job, "stdin") + shape_has(job, "stdin_base64") + shape_has(job, "stdin_blob");
+    int inputs =
+        shape_has(object, "stdin") + shape_has(object, "stdin_base64") + shape_has(object, "stdin_blob");
     return inputs > 1 ? "has more than one of stdin, stdin_base64 and stdin_blob" : NULL;
 }
 
 static const char *check_run(const json_t *job)
 {
-    return shape_has(job, "context") && !shape_has(job, "session") ? "has a context, which needs a session"
-                                                                   : check_program(job);
+    if (shape_has(job, "context") && !shape_has(job, "session"))
+        return "has a context, which needs a session";
+    const char *wrong = shape_check_cases(job);
+    return wrong ? wrong : shape_check_input(job);
 }
 
 static const char *check_exec(const json_t *job)
 {
     const char *wrong = shape_check_command(job);
-    return wrong ? wrong : check_program(job);
+    return wrong ? wrong : shape_check_input(job);
 }
 
 /* Such a name is one argument of pip's or npm's, and must not read as an option. */
@@ -34,10 +37,16 @@ static const char *check_package(const json_t *value)
 static const struct shape package = {SHAPE_C_TEXT, .least = 1, .most = MAX_LABEL_BYTES,
                                      .check = check_package};
 
-static const struct shape_member program_members[] = {
+const struct shape arguments_shape = {SHAPE_ARRAY, .most = 4096, .item = &argument_shape};
+
+const struct shape_member input_members[] = {
     OPTIONAL("stdin", &text_shape),
     OPTIONAL("stdin_base64", &base64_shape),
     OPTIONAL("stdin_blob", &blob_shape),
+    {0},
+};
+
+static const struct shape_member program_members[] = {
     OPTIONAL("env", &variables_shape),
     OPTIONAL("cwd", &path_shape),
     OPTIONAL("files", &files_shape),
@@ -48,17 +57,17 @@ static const struct shape_member program_members[] = {
 
 const struct shape run_shape = {
     SHAPE_OBJECT,
-    .members = {job_members, program_members,
+    .members = {job_members, input_members, program_members, cases_members,
                 MEMBERS(REQUIRED("code", &text_shape),
                         OPTIONAL("packages", SHAPE(SHAPE_ARRAY, .most = 256, .item = &package)),
                         OPTIONAL("context", &label_shape), OPTIONAL("language", &language_shape),
-                        OPTIONAL("args", SHAPE(SHAPE_ARRAY, .most = 4096, .item = &argument_shape)))},
+                        OPTIONAL("args", &arguments_shape))},
     .check = check_run,
 };
 
 const struct shape exec_shape = {
     SHAPE_OBJECT,
-    .members = {job_members, program_members, command_members},
+    .members = {job_members, input_members, program_members, command_members},
     .check = check_exec,
 };
 
@@ -71,7 +80,7 @@ const struct shape install_shape = {
 
 const struct shape undecided_shape = {
     SHAPE_OBJECT,
-    .members = {job_members, program_members,
+    .members = {job_members, input_members, program_members, cases_members,
                 MEMBERS(OPTIONAL("code", &any_shape), OPTIONAL("language", &any_shape),
                         OPTIONAL("args", &any_shape), OPTIONAL("packages", &any_shape),
                         OPTIONAL("context", &any_shape), OPTIONAL("command", &any_shape),
