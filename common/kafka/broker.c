@@ -8,6 +8,7 @@
 #include "common/loop/offload.h"
 
 #include <string.h>
+#include <sys/param.h>
 #include <syslog.h>
 
 enum {
@@ -16,6 +17,7 @@ enum {
     PROBE_WHILE_DOWN_MS = 200,
     COMPLAINT_MS = 10000,
     MAX_TOPICS = 512,
+    SHORTEST_STALL_MS = 5000, /* longer than a missing reply topic is waited for */
 };
 
 struct used_topic {
@@ -32,6 +34,8 @@ struct broker {
     bool is_lent;
     struct map used_topics;
     struct trigger *reports;
+    TAILQ_HEAD(, delivery) under_way;
+    double moved_ms; /* when the oldest of those became so, or Kafka came back */
 
     struct offload *probe;
     struct trigger *next_probe;
@@ -60,10 +64,17 @@ int broker_conf_new(const struct settings *settings, rd_kafka_type_t type, rd_ka
     return 0;
 }
 
-static void on_delivery(UNUSED rd_kafka_t *kafka, const rd_kafka_message_t *message, UNUSED void *context)
+static void report(struct broker *broker, struct delivery *delivery, rd_kafka_resp_err_t failure)
 {
-    struct delivery *delivery = message->_private;
-    delivery->report(delivery, message->err);
+    if (delivery == TAILQ_FIRST(&broker->under_way))
+        broker->moved_ms = clock_monotonic_ms();
+    TAILQ_REMOVE(&broker->under_way, delivery, link);
+    delivery->report(delivery, failure);
+}
+
+static void on_delivery(UNUSED rd_kafka_t *kafka, const rd_kafka_message_t *message, void *context)
+{
+    report(context, message->_private, message->err);
 }
 
 static void serve_reports(void *context)
@@ -78,6 +89,7 @@ static int open_producer(struct broker *broker, rd_kafka_t **producer, struct er
     rd_kafka_conf_t *conf;
     if (broker_conf_new(broker->settings, RD_KAFKA_PRODUCER, &conf, error) < 0)
         return -error->number;
+    rd_kafka_conf_set_opaque(conf, broker);
     rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
     if (kafka_open(RD_KAFKA_PRODUCER, conf, producer, error) < 0)
         return -error->number;
@@ -101,21 +113,32 @@ static void close_producer(struct broker *broker)
     rd_kafka_queue_destroy(reports);
     if (!offload_wait_for(destroy_handle, TAKE_PTR(broker->producer), KAFKA_CLOSE_PATIENCE_MS))
         log_warning("the Kafka producer does not close; leaving it");
+    while (!TAILQ_EMPTY(&broker->under_way)) /* whatever the purge has missed */
+        report(broker, TAILQ_FIRST(&broker->under_way), RD_KAFKA_RESP_ERR__PURGE_QUEUE);
     for (struct used_topic *topic; (topic = map_any(&broker->used_topics)); free(topic))
         map_remove(&broker->used_topics, &topic->entry);
 }
 
+/* Kafka answers, and yet the oldest record gets nowhere. */
+static bool is_stalled(const struct broker *broker)
+{
+    double patience_ms = (double)MAX(broker->settings->lease_ms, SHORTEST_STALL_MS);
+    return !TAILQ_EMPTY(&broker->under_way) && clock_monotonic_ms() - broker->moved_ms > patience_ms;
+}
+
 /*
- * An idempotent producer that has lost track of its sequence refuses everything from then on. And librdkafka
+ * An idempotent producer that has lost track of its sequence refuses everything from then on, or, after a
+ * broker's restart, silently sends one partition nothing more. And librdkafka
  * keeps some 50 KB for each topic that it ever saw, while jobs may name any number: a quiet moment is best
  * for that, since records under way are sent again.
  */
-static void replace_worn_producer(struct broker *broker)
+static void replace_worn_producer(struct broker *broker, bool stalled)
 {
-    char reason[256] = "it has seen many reply topics";
+    char reason[256];
+    snprintf(reason, sizeof reason, stalled ? "a record is stuck in it" : "it has seen many reply topics");
     size_t most = rd_kafka_outq_len(broker->producer) == 0 ? MAX_TOPICS : 2 * (size_t)MAX_TOPICS;
-    bool is_worn =
-        rd_kafka_fatal_error(broker->producer, reason, sizeof reason) || broker->used_topics.count > most;
+    bool is_worn = stalled || rd_kafka_fatal_error(broker->producer, reason, sizeof reason) ||
+                   broker->used_topics.count > most;
     rd_kafka_t *fresh = NULL;
     struct error error;
     if (!is_worn || broker->is_lent || open_producer(broker, &fresh, &error) < 0)
@@ -133,15 +156,17 @@ static void probe(void *context)
                                                partition_counts, &broker->probe_error) == 0;
 }
 
-static void note_reach(struct broker *broker)
+static void note_reach(struct broker *broker, bool stalled)
 {
-    if (broker->is_up || broker->probe_error.number != EHOSTUNREACH) {
+    if (broker->is_up || broker->probe_error.number != EHOSTUNREACH)
         broker->answered_ms = clock_monotonic_ms();
-        broker->is_out_of_reach = false;
-    } else if (clock_monotonic_ms() - broker->answered_ms > (double)broker->settings->lease_ms &&
-               !TAKE_AND_LEAVE(broker->is_out_of_reach, true)) {
+    bool is_out = stalled || clock_monotonic_ms() - broker->answered_ms > (double)broker->settings->lease_ms;
+    if (TAKE_AND_LEAVE(broker->is_out_of_reach, is_out) == is_out)
+        return;
+    if (is_out)
         broker->hooks->out_of_reach(broker->context);
-    }
+    else if (broker->is_up)
+        broker->hooks->up(broker->context);
 }
 
 static void on_probed(void *context)
@@ -149,8 +174,11 @@ static void on_probed(void *context)
     struct broker *broker = context;
     bool was_up = TAKE_AND_LEAVE(broker->is_up, broker->probe_passed);
     trigger_after(broker->next_probe, broker->is_up ? PROBE_WHILE_UP_MS : PROBE_WHILE_DOWN_MS);
-    replace_worn_producer(broker);
-    note_reach(broker);
+    if (!was_up || !broker->is_up)
+        broker->moved_ms = clock_monotonic_ms();
+    bool stalled = is_stalled(broker);
+    replace_worn_producer(broker, stalled);
+    note_reach(broker, stalled);
 
     if (broker->is_up && !was_up) {
         log_info("connected to Kafka at %s", broker->settings->kafka);
@@ -185,6 +213,7 @@ int broker_new(struct event_base *base, const struct settings *settings, const s
         .probe = offload_new(base, probe, on_probed, made),
         .next_probe = trigger_new(base, start_probe, made),
     };
+    TAILQ_INIT(&made->under_way);
     if (open_producer(made, &made->producer, error) < 0) {
         broker_destroy(made);
         return -error->number;
@@ -240,7 +269,11 @@ void broker_produce(struct broker *broker, const struct outgoing *record, struct
     if (failure) {
         rd_kafka_headers_destroy(headers);
         delivery->report(delivery, failure);
+        return;
     }
+    if (TAILQ_EMPTY(&broker->under_way))
+        broker->moved_ms = clock_monotonic_ms();
+    TAILQ_INSERT_TAIL(&broker->under_way, delivery, link);
 }
 
 rd_kafka_t *broker_lend(struct broker *broker)

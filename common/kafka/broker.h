@@ -6,6 +6,8 @@
 #include "common/loop/loop.h"
 #include "common/protocol/topics.h"
 
+#include <sys/queue.h>
+
 enum {
     /* librdkafka 2.0 can wait for ever to close a handle that has seen a topic deleted. */
     KAFKA_CLOSE_PATIENCE_MS = 5000,
@@ -14,7 +16,7 @@ enum {
 struct broker;
 
 struct broker_hooks {
-    /* Kafka answers and the topics exist, for the first time or again. */
+    /* Kafka answers and the topics exist, for the first time or again; or it is within reach again. */
     void (*up)(void *context);
 
     /* broker_is_out_of_reach() has become true. */
@@ -44,6 +46,7 @@ struct outgoing {
 /* The first member of whatever waits for a record's report. */
 struct delivery {
     void (*report)(struct delivery *delivery, rd_kafka_resp_err_t failure);
+    TAILQ_ENTRY(delivery) link; /* the broker's */
 };
 
 /* The report comes once, possibly before this returns. */
@@ -53,7 +56,8 @@ void broker_produce(struct broker *broker, const struct outgoing *record, struct
 rd_kafka_t *broker_lend(struct broker *broker);
 void broker_give_back(struct broker *broker);
 
-/* Kafka has not answered this process for a lease period. It may still answer others. */
+/* For a lease period, Kafka has not answered this process, or not taken a record of its. Others may fare
+ * better. */
 bool broker_is_out_of_reach(const struct broker *broker);
 
 int broker_check_health(const struct broker *broker, struct error *error);

@@ -49,7 +49,7 @@ void crier_publish(struct crier *crier, const struct event_record *record)
         return;
     }
     struct cry *cry = NEW(struct cry);
-    *cry = (struct cry){{on_delivery}, crier, record->value.size};
+    *cry = (struct cry){{.report = on_delivery}, crier, record->value.size};
     crier->count++;
     crier->bytes += cry->size;
     struct outgoing outgoing = {

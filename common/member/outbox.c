@@ -250,7 +250,7 @@ void outbox_post(struct outbox *outbox, struct posting *posting)
 {
     struct letter *letter = NEW(struct letter);
     *letter = (struct letter){
-        .delivery = {on_delivery}, .outbox = outbox, .state = UNRECORDED, .posting = *posting};
+        .delivery.report = on_delivery, .outbox = outbox, .state = UNRECORDED, .posting = *posting};
     posting->outcome = (struct buffer){0};
     json_incref(letter->posting.description);
     TAILQ_INSERT_TAIL(&outbox->letters, letter, link);

@@ -1,6 +1,7 @@
 foreach(name base decoder job offload redis result result_cutting settings)
   sandq_unit_test(${name} LINKS sandq_redis)
 endforeach()
+sandq_unit_test(broker LINKS sandq_member)
 
 add_executable(judge_jobs judge_jobs.c)
 sandq_target(judge_jobs SEES common)
