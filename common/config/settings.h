@@ -57,11 +57,16 @@ struct settings {
     int64_t window_bytes;
     char *reply_topics;
     int64_t max_poll_interval_ms;
+    struct setting_list tenant_jobs;
+    struct setting_list tenant_sessions;
 
     char *id;
     char *state_dir;
     int64_t slots;
     int64_t max_sessions;
+    int64_t memory_mib;
+    int64_t overcommit_percent;
+    int64_t deadline_ms;
     char *runtime;
     char *image;
     struct setting_list allow_image;
