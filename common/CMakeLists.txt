@@ -16,7 +16,7 @@ sandq_common(base
 sandq_common(config SOURCES config/file.c config/print.c config/settings.c config/table.c LINKS sandq_base)
 sandq_common(protocol SOURCES protocol/*.c protocol/shapes/*.c
   LINKS sandq_base PkgConfig::JANSSON PkgConfig::UUID m)
-sandq_common(kafka SOURCES kafka/admin.c kafka/kafka.c LINKS sandq_config sandq_protocol PkgConfig::RDKAFKA)
+sandq_common(kafka SOURCES kafka/admin.c kafka/kafka.c kafka/security.c LINKS sandq_config sandq_protocol PkgConfig::RDKAFKA)
 
 # Only programs link these.
 sandq_common(program SOURCES base/alloc.c base/string_list.c config/daemon.c log/log.c LINKS sandq_config)
@@ -25,6 +25,10 @@ sandq_common(loop SOURCES loop/*.c LINKS sandq_program PkgConfig::EVENT Threads:
 sandq_common(redis
   SOURCES redis/*.c
   LINKS sandq_loop sandq_protocol PkgConfig::HIREDIS)
+if(HIREDIS_SSL_FOUND)
+  target_link_libraries(sandq_redis PUBLIC PkgConfig::HIREDIS_SSL)
+  target_compile_definitions(sandq_redis PRIVATE SANDQ_REDIS_TLS)
+endif()
 file(GLOB_RECURSE scripts CONFIGURE_DEPENDS redis/lua/*.lua)
 foreach(script IN LISTS scripts)
   get_filename_component(name ${script} NAME_WE)

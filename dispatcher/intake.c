@@ -1,6 +1,7 @@
 #include "dispatcher/intake.h"
 
 #include "common/base/alloc.h"
+#include "common/kafka/security.h"
 #include "common/log/log.h"
 #include "common/loop/offload.h"
 #include "dispatcher/commits.h"
@@ -73,7 +74,9 @@ static void on_rebalance(rd_kafka_t *consumer, rd_kafka_resp_err_t event,
 static void handle_stray(struct intake *intake, const rd_kafka_message_t *message)
 {
     if (message->err && message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF) {
-        log_warning("Kafka at %s: %s", intake->shared.settings->kafka, rd_kafka_message_errstr(message));
+        /* The broker's probe reports a refusal, once. */
+        log_write(kafka_is_refusal(message->err) ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARNING, "Kafka at %s: %s",
+                  intake->shared.settings->kafka, rd_kafka_message_errstr(message));
         return;
     }
     for (size_t i = 0; i < intake->partition_count; i++)
@@ -236,7 +239,7 @@ static int open_consumer(struct intake *intake, struct error *error)
         return -error->number;
     rd_kafka_conf_set_opaque(conf, intake);
     rd_kafka_conf_set_rebalance_cb(conf, on_rebalance);
-    if (kafka_open(RD_KAFKA_CONSUMER, TAKE_PTR(conf), &intake->shared.consumer, error) < 0)
+    if (kafka_open(settings, RD_KAFKA_CONSUMER, TAKE_PTR(conf), &intake->shared.consumer, error) < 0)
         return -error->number;
 
     rd_kafka_poll_set_consumer(intake->shared.consumer);

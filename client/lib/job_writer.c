@@ -28,7 +28,7 @@ int job_writer_open(struct job_writer *writer, const struct settings *settings,
         kafka_conf_set_number(conf, "queue.buffering.max.kbytes", unsettled_kib, error) < 0)
         return -error->number;
     rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_DR | RD_KAFKA_EVENT_ERROR);
-    if (kafka_open(RD_KAFKA_PRODUCER, TAKE_PTR(conf), &writer->producer, error) < 0)
+    if (kafka_open(settings, RD_KAFKA_PRODUCER, TAKE_PTR(conf), &writer->producer, error) < 0)
         return -error->number;
     writer->events = rd_kafka_queue_get_main(writer->producer);
     kafka_queue_notify(writer->events, doorbell->event_fd);

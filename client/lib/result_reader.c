@@ -38,7 +38,7 @@ static int open_consumer(struct result_reader *reader, struct error *error)
         kafka_conf_set_number(conf, "queued.max.messages.kbytes", PREFETCH_KIB, error) < 0 ||
         kafka_conf_set_number(conf, "fetch.wait.max.ms", linger_ms ? linger_ms : FETCH_WAIT_MS, error) < 0 ||
         kafka_conf_set_number(conf, "fetch.min.bytes", linger_ms ? LINGER_BYTES : 1, error) < 0 ||
-        kafka_open(RD_KAFKA_CONSUMER, TAKE_PTR(conf), &reader->consumer, error) < 0)
+        kafka_open(reader->settings, RD_KAFKA_CONSUMER, TAKE_PTR(conf), &reader->consumer, error) < 0)
         return -error->number;
     /* Records join the errors on the main queue, so that one loop drains both. */
     reader->queue = rd_kafka_queue_get_main(reader->consumer);

@@ -59,12 +59,13 @@ static bool append_text(struct buffer *value, const char *text, enum secrecy sec
     return true;
 }
 
-static void append_items(struct buffer *value, const struct setting_list *list)
+static void append_items(struct buffer *value, const struct setting_list *list, bool hides_values)
 {
     for (size_t i = 0; i < list->count; i++) {
         buffer_append_text(value, i > 0 ? "," : "");
-        for (const char *at = list->items[i]; *at; at++)
+        for (const char *at = list->items[i]; *at && !(hides_values && *at == '='); at++)
             buffer_printf(value, "%s%c", *at == ',' ? "\\" : "", *at);
+        buffer_append_text(value, hides_values ? "=" HIDDEN : "");
     }
 }
 
@@ -84,8 +85,8 @@ static bool append_value(struct buffer *value, const struct setting *setting, co
         buffer_append_text(value, setting->choices[*(const int *)field]);
         break;
     case SETTING_LIST:
-        append_items(value, field);
-        break;
+        append_items(value, field, setting->secrecy == SECRET_IN_PAIRS);
+        return setting->secrecy == SECRET_IN_PAIRS;
     }
     return false;
 }

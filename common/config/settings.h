@@ -23,6 +23,13 @@ struct setting_list {
     size_t count;
 };
 
+enum kafka_protocol {
+    KAFKA_PLAINTEXT,
+    KAFKA_SSL,
+    KAFKA_SASL_PLAINTEXT,
+    KAFKA_SASL_SSL,
+};
+
 enum network_policy {
     NETWORK_NONE,
     NETWORK_ALLOW,
@@ -47,6 +54,14 @@ struct settings {
     int64_t partitions;
     int64_t replication_factor;
     int64_t max_record_bytes;
+
+    int kafka_protocol; /* enum kafka_protocol */
+    char *kafka_mechanism, *kafka_user, *kafka_password;
+    char *kafka_ca, *kafka_cert, *kafka_key;
+    struct setting_list kafka_property;
+    char *redis_password;
+    char *redis_ca, *redis_cert, *redis_key;
+
     char *http;
     int log_level;  /* enum log_level */
     int log_format; /* enum log_format */

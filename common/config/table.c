@@ -49,6 +49,12 @@ static const char *const log_levels[] = {
     [LOG_LEVEL_ERROR] = "error", [LOG_LEVEL_ERROR + 1] = NULL,
 };
 
+static const char *const kafka_protocols[] = {[KAFKA_PLAINTEXT] = "plaintext",
+                                              [KAFKA_SSL] = "ssl",
+                                              [KAFKA_SASL_PLAINTEXT] = "sasl_plaintext",
+                                              [KAFKA_SASL_SSL] = "sasl_ssl",
+                                              NULL};
+
 static const char *const log_formats[] = {
     [LOG_FORMAT_AUTO] = "auto", [LOG_FORMAT_TEXT] = "text", [LOG_FORMAT_JSON] = "json", NULL};
 
@@ -70,7 +76,7 @@ const struct setting setting_table[] = {
      .help = "Kafka's bootstrap servers."},
     {"redis", DAEMONS, TEXT(redis, "URL"), .preset = "redis://127.0.0.1:6379", .secrecy = SECRET_IN_URL,
      .help = "One Redis server of version 6.2 or newer, not a Redis Cluster, as "
-             "redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]."},
+             "redis[s]://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]."},
     {"namespace", EVERYONE, TEXT(namespace, "NAME"), .preset = "sandq", .check = check_name,
      .help = "Starts the name of every topic, the consumer group and every Redis key, so that clusters can "
              "share servers."},
@@ -82,6 +88,28 @@ const struct setting setting_table[] = {
     {"max-record-bytes", EVERYONE, NUMBER(max_record_bytes, 256 * KIB, 64 * MIB), .preset = "1000000",
      .help = "The largest job or result. Give all programs the same. Topics are created to fit; give "
              "existing ones a max.message.bytes of 48588 more."},
+
+    {"kafka-protocol", EVERYONE, CHOICE(kafka_protocol, "NAME", kafka_protocols), .preset = "plaintext",
+     .section = "Secure connections",
+     .help = "How Kafka is reached: plaintext, ssl, sasl_plaintext or sasl_ssl."},
+    {"kafka-mechanism", EVERYONE, TEXT(kafka_mechanism, "NAME"), .preset = "PLAIN",
+     .help = "SASL's mechanism, such as PLAIN or SCRAM-SHA-512."},
+    {"kafka-user", EVERYONE, TEXT(kafka_user, "NAME"), .help = "The user for SASL."},
+    {"kafka-password", EVERYONE, TEXT(kafka_password, "TEXT"), .secrecy = SECRET_WHOLE,
+     .help = "That user's password."},
+    {"kafka-ca", EVERYONE, TEXT(kafka_ca, "FILE"),
+     .help = "The authorities that brokers' certificates must come from, in PEM; the system's by default."},
+    {"kafka-cert", EVERYONE, TEXT(kafka_cert, "FILE"), .help = "This program's own certificate, in PEM."},
+    {"kafka-key", EVERYONE, TEXT(kafka_key, "FILE"), .help = "That certificate's key."},
+    {"kafka-property", EVERYONE, LIST(kafka_property, "NAME=VALUE"), .secrecy = SECRET_IN_PAIRS,
+     .help = "Any property of librdkafka. It beats sandq's own choice."},
+    {"redis-password", DAEMONS, TEXT(redis_password, "TEXT"), .secrecy = SECRET_WHOLE,
+     .help = "Redis's password, in place of one in the URL."},
+    {"redis-ca", DAEMONS, TEXT(redis_ca, "FILE"),
+     .help = "For rediss://, the authorities that the server's certificate must come from; the system's by "
+             "default."},
+    {"redis-cert", DAEMONS, TEXT(redis_cert, "FILE"), .help = "This daemon's own certificate, in PEM."},
+    {"redis-key", DAEMONS, TEXT(redis_key, "FILE"), .help = "That certificate's key."},
 
     {"http", DAEMONS, TEXT(http, "ADDR"), .section = "Daemons",
      .help = "Serve /healthz and /readyz at HOST:PORT, or :PORT for all hosts."},
@@ -199,7 +227,7 @@ const struct setting setting_table[] = {
      .help = "The ceiling on limits.output_bytes."},
 
     {"blobs", PROGRAM_WORKER, TEXT(blobs, "URL"), .section = "Blobs",
-     .help = "The blob store, as file://DIR or s3://BUCKET[/PREFIX]. Give all workers the same."},
+     .help = "The blob store: file://DIR, s3://BUCKET[/PREFIX] or none. Give all workers the same."},
     {"own-blobs", PROGRAM_WORKER, SWITCH(own_blobs), .preset = "false",
      .help = "Without --blobs, keep blobs in the user's cache folder, as sandq --local does."},
     {"blob-ttl-ms", PROGRAM_WORKER, NUMBER(blob_ttl_ms, 100, 3650 * DAY_MS), .preset = "86400000",

@@ -16,7 +16,8 @@ enum setting_type {
 enum secrecy {
     SECRET_NONE,
     SECRET_WHOLE,
-    SECRET_IN_URL, /* what is before its host */
+    SECRET_IN_URL,   /* what is before its host */
+    SECRET_IN_PAIRS, /* the values of a list of NAME=VALUE */
 };
 
 /* With this after its name, a secret's value is the path of a file that holds it. */

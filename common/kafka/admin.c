@@ -1,14 +1,18 @@
 #include "common/kafka/admin.h"
 
 #include "common/base/clock.h"
+#include "common/kafka/security.h"
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum {
     /* A topic's bound is on a batch. This is what Kafka's own default leaves above 1,000,000. */
     BATCH_OVERHEAD_BYTES = 48588,
     RETRY_US = 20000,
+    FIRST_TRY_MS = 1000,
+    HANDSHAKE_MS = 2000,
 };
 
 enum topic_state {
@@ -52,7 +56,12 @@ static int describe(rd_kafka_t *kafka, const struct settings *settings, const ch
     if (!topic)
         return error_set(error, EINVAL, "topic %s: %s", name, rd_kafka_err2str(rd_kafka_last_error()));
     CLEANUP(rd_kafka_metadata_destroy_at) const struct rd_kafka_metadata *metadata = NULL;
-    rd_kafka_resp_err_t code = rd_kafka_metadata(kafka, 0, topic, &metadata, ms_until(deadline));
+    rd_kafka_resp_err_t code =
+        rd_kafka_metadata(kafka, 0, topic, &metadata, MIN(ms_until(deadline), FIRST_TRY_MS));
+    if (code && kafka_security_check(settings, HANDSHAKE_MS, error) < 0)
+        return -error->number;
+    if (code)
+        code = rd_kafka_metadata(kafka, 0, topic, &metadata, ms_until(deadline));
     if (code)
         return unreachable(settings, code, error);
     if (metadata->topic_cnt != 1)

@@ -48,10 +48,12 @@ struct broker {
     double next_complaint_ms;
 };
 
-/* An unreachable broker is reported once by the probe, not at each attempt to connect. */
+/* An unreachable broker is reported once by the probe, not at each attempt to connect. The operator's
+ * properties go to producers and consumers alike, which is no cause for a warning either. */
 static void on_log(UNUSED const rd_kafka_t *kafka, int level, const char *facility, const char *message)
 {
-    bool matters = level <= LOG_WARNING && strcmp(facility, "FAIL") != 0 && strcmp(facility, "ERROR") != 0;
+    bool matters = level <= LOG_WARNING && strcmp(facility, "FAIL") != 0 && strcmp(facility, "ERROR") != 0 &&
+                   strcmp(facility, "CONFWARN") != 0;
     log_write(matters ? LOG_LEVEL_WARNING : LOG_LEVEL_DEBUG, "librdkafka: %s", message);
 }
 
@@ -91,7 +93,7 @@ static int open_producer(struct broker *broker, rd_kafka_t **producer, struct er
         return -error->number;
     rd_kafka_conf_set_opaque(conf, broker);
     rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
-    if (kafka_open(RD_KAFKA_PRODUCER, conf, producer, error) < 0)
+    if (kafka_open(broker->settings, RD_KAFKA_PRODUCER, conf, producer, error) < 0)
         return -error->number;
     rd_kafka_queue_t *reports = rd_kafka_queue_get_main(*producer);
     kafka_queue_notify(reports, trigger_fd(broker->reports));

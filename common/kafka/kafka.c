@@ -1,5 +1,7 @@
 #include "common/kafka/kafka.h"
 
+#include "common/kafka/security.h"
+
 #include <inttypes.h>
 
 enum {
@@ -88,8 +90,13 @@ int kafka_conf_new(const struct settings *settings, rd_kafka_type_t type, rd_kaf
     return 0;
 }
 
-int kafka_open(rd_kafka_type_t type, rd_kafka_conf_t *conf, rd_kafka_t **kafka, struct error *error)
+int kafka_open(const struct settings *settings, rd_kafka_type_t type, rd_kafka_conf_t *conf,
+               rd_kafka_t **kafka, struct error *error)
 {
+    if (kafka_security_apply(settings, conf, error) < 0) {
+        rd_kafka_conf_destroy(conf);
+        return -error->number;
+    }
     char reason[256];
     rd_kafka_t *opened = rd_kafka_new(type, conf, reason, sizeof reason);
     if (!opened) {

@@ -22,8 +22,9 @@ int kafka_conf_new(const struct settings *settings, rd_kafka_type_t type, rd_kaf
 int kafka_conf_set(rd_kafka_conf_t *conf, const char *name, const char *value, struct error *error);
 int kafka_conf_set_number(rd_kafka_conf_t *conf, const char *name, int64_t value, struct error *error);
 
-/* Takes `conf`, also when it fails. */
-int kafka_open(rd_kafka_type_t type, rd_kafka_conf_t *conf, rd_kafka_t **kafka, struct error *error);
+/* Adds the operator's security and properties. Takes `conf`, also when it fails. */
+int kafka_open(const struct settings *settings, rd_kafka_type_t type, rd_kafka_conf_t *conf,
+               rd_kafka_t **kafka, struct error *error);
 
 /* Makes librdkafka add to the eventfd whenever `queue` stops being empty. Drain the queue after each. */
 void kafka_queue_notify(rd_kafka_queue_t *queue, int event_fd);

@@ -19,6 +19,7 @@ void redis_address_release(struct redis_address *address)
     free(address->user);
     free(address->password);
     free(address->label);
+    redis_tls_destroy(address->tls);
     *address = (struct redis_address){0};
 }
 
@@ -42,10 +43,11 @@ int redis_address_parse(const char *url, struct redis_address *address, struct e
     CLEANUP(evhttp_uri_free_at) struct evhttp_uri *uri = evhttp_uri_parse(url);
     const char *scheme = uri ? evhttp_uri_get_scheme(uri) : NULL,
                *host = uri ? evhttp_uri_get_host(uri) : NULL;
-    if (scheme && strcasecmp(scheme, "rediss") == 0)
-        return error_set(error, ENOTSUP, "--redis: rediss:// (TLS) is not supported");
-    if (!scheme || strcasecmp(scheme, "redis") != 0 || !host || !*host || evhttp_uri_get_query(uri))
-        return error_set(error, EINVAL, "--redis must be redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]");
+    bool is_secure = scheme && strcasecmp(scheme, "rediss") == 0;
+    if (!scheme || (!is_secure && strcasecmp(scheme, "redis") != 0) || !host || !*host ||
+        evhttp_uri_get_query(uri))
+        return error_set(error, EINVAL,
+                         "--redis must be redis[s]://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]");
 
     const char *path = evhttp_uri_get_path(uri);
     char *end;
@@ -57,10 +59,29 @@ int redis_address_parse(const char *url, struct redis_address *address, struct e
     *address = (struct redis_address){
         .host = *host == '[' ? alloc_copy(host + 1, strlen(host) - 2) : alloc_string(host),
         .port = port,
+        .is_secure = is_secure,
         .database = (int)database,
         .label = alloc_printf("%s:%d", host, port),
     };
     if (evhttp_uri_get_userinfo(uri))
         read_credentials(evhttp_uri_get_userinfo(uri), address);
     return 0;
+}
+
+int redis_address_of(const struct settings *settings, struct redis_address *address, struct error *error)
+{
+    if (redis_address_parse(settings->redis, address, error) < 0)
+        return -error->number;
+    if (settings->redis_password) {
+        /* What stands alone before the host can now only be a user. */
+        if (!address->user)
+            address->user = TAKE_PTR(address->password);
+        free(address->password);
+        address->password = alloc_string(settings->redis_password);
+    }
+    if (address->is_secure)
+        return redis_tls_new(settings, address->host, &address->tls, error);
+    return settings->redis_ca || settings->redis_cert
+               ? error_set(error, EINVAL, "redis-ca and redis-cert need a rediss:// URL")
+               : 0;
 }

@@ -254,8 +254,8 @@ static redisAsyncContext *open_connection(struct link *link)
 {
     const struct redis_address *address = link->address;
     redisAsyncContext *connection = alloc_checked(redisAsyncConnect(link->numeric_host, address->port));
-    if (connection->err) {
-        fail(link, "%s", connection->errstr);
+    if (connection->err || (address->tls && !redis_tls_start(address->tls, address->host, &connection->c))) {
+        fail(link, "%s", connection->c.errstr);
         redisAsyncFree(connection);
         return NULL;
     }

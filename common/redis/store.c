@@ -321,8 +321,7 @@ int store_new(struct event_base *base, const struct settings *settings, const st
     AUTO_FREE struct store *made = NEW(struct store);
     *made =
         (struct store){.settings = settings, .membership = *membership, .hooks = hooks, .context = context};
-    if (token_generate(made->token, error) < 0 ||
-        redis_address_parse(settings->redis, &made->address, error) < 0)
+    if (token_generate(made->token, error) < 0 || redis_address_of(settings, &made->address, error) < 0)
         return -error->number;
 
     made->prefix = alloc_printf("%s:", settings->namespace);

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import redis
@@ -56,7 +57,9 @@ def _listeners(ports: dict[str, int]) -> str:
 
 
 class KafkaServer(Server):
-    def __init__(self, relays: int = 0) -> None:
+    def __init__(
+        self, relays: int = 0, secure_port: int | None = None, properties: Sequence[str] = ()
+    ) -> None:
         """A client that starts at one of `relays` stays with it, since each has a listener of its own."""
         subprocess.run([ROOT / "compose/kafka/fetch"], check=True, stdout=subprocess.DEVNULL)
         self.port, controller_port = free_port(), free_port()
@@ -65,13 +68,21 @@ class KafkaServer(Server):
         self.relays = list(map(Relay, bound.values()))
         advertised = {name: relay.port for name, relay in zip(bound, self.relays, strict=True)}
         bound |= {"PLAINTEXT": self.port, "CONTROLLER": controller_port}
+        protocols = [f"{name}:PLAINTEXT" for name in bound]
+        also_bound = also_advertised = ""
+        if secure_port:
+            protocols.append("SASL_SSL:SASL_SSL")
+            also_bound, also_advertised = (
+                f",SASL_SSL://{host}:{secure_port}" for host in ("127.0.0.1", "localhost")
+            )
         super().__init__(
             "kafka",
             self.port,
             controller_port,
-            f"listeners={_listeners(bound)}",
-            f"advertised.listeners={_listeners({'PLAINTEXT': self.port, **advertised})}",
-            f"listener.security.protocol.map={','.join(f'{name}:PLAINTEXT' for name in bound)}",
+            f"listeners={_listeners(bound)}{also_bound}",
+            f"advertised.listeners={_listeners({'PLAINTEXT': self.port, **advertised})}{also_advertised}",
+            f"listener.security.protocol.map={','.join(protocols)}",
+            *properties,
         )
 
     def close(self) -> None:

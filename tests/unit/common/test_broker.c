@@ -40,7 +40,7 @@ TEST(a_record_that_gets_nowhere_while_kafka_answers_comes_back_and_the_next_goes
 {
     struct error error;
     rd_kafka_t *host;
-    assert_int_equal(kafka_open(RD_KAFKA_PRODUCER, rd_kafka_conf_new(), &host, &error), 0);
+    assert_int_equal(kafka_open(settings, RD_KAFKA_PRODUCER, rd_kafka_conf_new(), &host, &error), 0);
     rd_kafka_mock_cluster_t *cluster = rd_kafka_mock_cluster_new(host, 1);
     AUTO_SETTINGS struct settings settings = {0};
     settings_set(&settings, PROGRAM_WORKER, "kafka", rd_kafka_mock_cluster_bootstraps(cluster), &error);

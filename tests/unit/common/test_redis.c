@@ -81,8 +81,7 @@ TEST(a_url_gives_its_parts_and_a_label_with_no_secret)
 
 TEST(a_wrong_url_is_refused_without_being_quoted)
 {
-    const char *const urls[] = {"secret:6379", "http://:secret@host", "redis://:secret@host/x",
-                                "rediss://:secret@host", "redis://"};
+    const char *const urls[] = {"secret:6379", "http://:secret@host", "redis://:secret@host/x", "redis://"};
     for (size_t i = 0; i < LENGTH_OF(urls); i++) {
         struct redis_address address;
         struct error error;
