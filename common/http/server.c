@@ -7,6 +7,11 @@
 #include <event2/buffer.h>
 #include <event2/http.h>
 
+/* No inline script runs, and no script can turn a string into markup. */
+#define SECURITY_POLICY                                                                       \
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " \
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+
 enum {
     MAX_HEADERS_BYTES = 8192,
     IDLE_SECONDS = 10,
@@ -18,24 +23,31 @@ struct http_server {
     void *context;
 };
 
-/* Takes `body`. */
-static void reply(struct evhttp_request *request, int status, json_t *body)
+void http_reply(struct evhttp_request *request, int status, const char *content_type, struct slice body)
+{
+    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+    evhttp_add_header(headers, "Content-Type", content_type);
+    evhttp_add_header(headers, "Cache-Control", "no-store");
+    evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
+    evhttp_add_header(headers, "Content-Security-Policy", SECURITY_POLICY);
+    if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
+        evbuffer_add(evhttp_request_get_output_buffer(request), body.data, body.size);
+    evhttp_send_reply(request, status, NULL, NULL);
+}
+
+void http_reply_json(struct evhttp_request *request, int status, json_t *body)
 {
     AUTO_JSON json_t *owned = body;
     AUTO_BUFFER struct buffer text = {0};
     json_text_append(&text, owned);
     buffer_append_text(&text, "\n");
-    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
-    evhttp_add_header(headers, "Content-Type", "application/json");
-    evhttp_add_header(headers, "Cache-Control", "no-store");
-    if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
-        evbuffer_add(evhttp_request_get_output_buffer(request), text.data, text.size);
-    evhttp_send_reply(request, status, NULL, NULL);
+    alloc_require(!text.failed);
+    http_reply(request, status, "application/json", buffer_slice(&text));
 }
 
 static void on_healthz(struct evhttp_request *request, UNUSED void *context)
 {
-    reply(request, HTTP_OK, json_pack("{sb}", "alive", true));
+    http_reply_json(request, HTTP_OK, json_pack("{sb}", "alive", true));
 }
 
 static void on_readyz(struct evhttp_request *request, void *context)
@@ -43,14 +55,14 @@ static void on_readyz(struct evhttp_request *request, void *context)
     const struct http_server *server = context;
     struct error reason;
     bool ready = server->check_ready(server->context, &reason) == 0;
-    reply(request, ready ? HTTP_OK : HTTP_SERVUNAVAIL,
+    http_reply_json(request, ready ? HTTP_OK : HTTP_SERVUNAVAIL,
           json_pack("{sb so?}", "ready", ready, "reason",
                     ready ? NULL : json_from_bytes(slice_of(reason.message))));
 }
 
 static void on_other(struct evhttp_request *request, UNUSED void *context)
 {
-    reply(request, HTTP_NOTFOUND, json_pack("{ss}", "error", "the routes are /healthz and /readyz"));
+    http_reply_json(request, HTTP_NOTFOUND, json_pack("{ss}", "error", "try /healthz, /readyz or /metrics"));
 }
 
 int http_server_new(struct event_base *base, const char *address, readiness_fn *check_ready, void *context,
@@ -71,6 +83,11 @@ int http_server_new(struct event_base *base, const char *address, readiness_fn *
     alloc_require(evhttp_accept_socket(made->http, fd) == 0);
     *server = made;
     return 0;
+}
+
+void http_server_route(struct http_server *server, const char *path, http_route_fn *route, void *context)
+{
+    alloc_require(evhttp_set_cb(server->http, path, route, context) == 0);
 }
 
 void http_server_destroy(struct http_server *server)

@@ -1,11 +1,14 @@
-/* The operator's HTTP listener: /healthz and /readyz. */
+/* The operator's HTTP listener. It has /healthz and /readyz, and whatever routes are added. */
 #pragma once
 
 #include "common/base/error.h"
+#include "common/base/slice.h"
 
 #include <event2/event.h>
+#include <jansson.h>
 
 struct http_server;
+struct evhttp_request;
 
 /* Fails, with the reason, while the daemon cannot do its work. */
 typedef int readiness_fn(void *context, struct error *reason);
@@ -16,3 +19,13 @@ int http_server_new(struct event_base *base, const char *address, readiness_fn *
 
 /* Accepts NULL. */
 void http_server_destroy(struct http_server *server);
+
+/* It replies once: now, or at any time before the server is destroyed. */
+typedef void http_route_fn(struct evhttp_request *request, void *context);
+
+void http_server_route(struct http_server *server, const char *path, http_route_fn *route, void *context);
+
+void http_reply(struct evhttp_request *request, int status, const char *content_type, struct slice body);
+
+/* Takes `body`. */
+void http_reply_json(struct evhttp_request *request, int status, json_t *body);

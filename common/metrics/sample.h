@@ -1,0 +1,39 @@
+/* What is counted of one result. It travels with the result until that is published. */
+#pragma once
+
+#include "common/protocol/result.h"
+
+enum {
+    SAMPLE_WORD_SIZE = 40,
+    SAMPLE_LABEL_SIZE = 257,
+    SAMPLE_EXCERPT_SIZE = 97,
+};
+
+/* Texts are UTF-8, with U+FFFD in place of control characters, and cut to fit. */
+struct sample {
+    char op[SAMPLE_WORD_SIZE];
+    char status[SAMPLE_WORD_SIZE];
+    char code[SAMPLE_WORD_SIZE]; /* of its `error`, or empty */
+    char language[SAMPLE_WORD_SIZE];
+    char tenant[SAMPLE_LABEL_SIZE];
+    char id[SAMPLE_EXCERPT_SIZE], session[SAMPLE_EXCERPT_SIZE], worker[SAMPLE_EXCERPT_SIZE];
+
+    bool is_control;
+    bool ran;
+    int exit_code; /* -1 where it has none */
+    int attempt;
+    double queue_ms;
+    double run_ms, cpu_ms, memory_byte_ms; /* the compiler's included */
+};
+
+/* Both are released with free(). */
+struct sample *sample_new(const struct job *job, const struct result *result);
+
+/* From a result's JSON, for one that was made elsewhere. That does not say the language. */
+struct sample *sample_from_json(const json_t *result);
+
+/* Kafka would not take the result, and an `error` goes in its place. Accepts NULL. */
+void sample_mark_undeliverable(struct sample *sample);
+
+/* Makes `text` as the sample's own are made. */
+void sample_copy_text(char *text, size_t size, struct slice from);

@@ -1,0 +1,33 @@
+/* The counters and histograms of the results that this process has published since it started. */
+#pragma once
+
+#include "common/base/map.h"
+#include "common/metrics/sample.h"
+
+/* These labels are users' text. Those that come after so many others are counted as FOLDED_LABEL. */
+enum {
+    MAX_LANGUAGE_LABELS = 64,
+    MAX_TENANT_LABELS = 200,
+};
+
+#define FOLDED_LABEL "(other)"
+
+enum {
+    HISTOGRAM_BOUNDS = 19,
+};
+
+struct histogram {
+    double counts[HISTOGRAM_BOUNDS + 1];
+    double sum;
+};
+
+/* Zeroed is empty. */
+struct totals {
+    struct map jobs, codes, languages, tenants;
+    struct histogram queue, run;
+    double retried;
+};
+
+void totals_release(struct totals *totals);
+void totals_add(struct totals *totals, const struct sample *sample);
+void totals_expose(const struct totals *totals, struct buffer *text);
