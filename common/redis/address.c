@@ -70,18 +70,20 @@ int redis_address_parse(const char *url, struct redis_address *address, struct e
 
 int redis_address_of(const struct settings *settings, struct redis_address *address, struct error *error)
 {
-    if (redis_address_parse(settings->redis, address, error) < 0)
+    CLEANUP(redis_address_release) struct redis_address made = {0};
+    if (redis_address_parse(settings->redis, &made, error) < 0)
         return -error->number;
     if (settings->redis_password) {
         /* What stands alone before the host can now only be a user. */
-        if (!address->user)
-            address->user = TAKE_PTR(address->password);
-        free(address->password);
-        address->password = alloc_string(settings->redis_password);
+        if (!made.user)
+            made.user = TAKE_PTR(made.password);
+        free(made.password);
+        made.password = alloc_string(settings->redis_password);
     }
-    if (address->is_secure)
-        return redis_tls_new(settings, address->host, &address->tls, error);
-    return settings->redis_ca || settings->redis_cert
-               ? error_set(error, EINVAL, "redis-ca and redis-cert need a rediss:// URL")
-               : 0;
+    if (!made.is_secure && (settings->redis_ca || settings->redis_cert))
+        return error_set(error, EINVAL, "redis-ca and redis-cert need a rediss:// URL");
+    if (made.is_secure && redis_tls_new(settings, made.host, &made.tls, error) < 0)
+        return -error->number;
+    *address = TAKE_AND_LEAVE(made, (struct redis_address){0});
+    return 0;
 }

@@ -17,7 +17,7 @@ struct redis_address {
 /* The error never quotes the URL. */
 int redis_address_parse(const char *url, struct redis_address *address, struct error *error);
 
-/* With the password and the certificates that the settings add. Release it also after a failure. */
+/* With the password and the certificates that the settings add. */
 int redis_address_of(const struct settings *settings, struct redis_address *address, struct error *error);
 
 void redis_address_release(struct redis_address *address);

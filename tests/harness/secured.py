@@ -1,4 +1,4 @@
-"""A broker with SASL over TLS and ACLs, and a Redis user, each with what docs/connections.md grants and no more."""
+"""A broker with SASL over TLS and ACLs, and a Redis user, with only what docs/connections.md grants."""
 
 import re
 import subprocess
