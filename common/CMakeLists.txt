@@ -36,7 +36,7 @@ foreach(script IN LISTS scripts)
 endforeach()
 
 sandq_common(member
-  SOURCES http/server.c kafka/broker.c member/*.c
+  SOURCES http/server.c kafka/broker.c kafka/producer.c member/*.c
   LINKS sandq_kafka sandq_redis)
 
 add_executable(settings-reference config/reference.c)
