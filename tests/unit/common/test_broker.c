@@ -39,8 +39,7 @@ static void run_loop(void)
 TEST(a_record_that_gets_nowhere_while_kafka_answers_comes_back_and_the_next_goes_through)
 {
     struct error error;
-    rd_kafka_t *host;
-    assert_int_equal(kafka_open(settings, RD_KAFKA_PRODUCER, rd_kafka_conf_new(), &host, &error), 0);
+    rd_kafka_t *host = rd_kafka_new(RD_KAFKA_PRODUCER, NULL, NULL, 0);
     rd_kafka_mock_cluster_t *cluster = rd_kafka_mock_cluster_new(host, 1);
     AUTO_SETTINGS struct settings settings = {0};
     settings_set(&settings, PROGRAM_WORKER, "kafka", rd_kafka_mock_cluster_bootstraps(cluster), &error);
