@@ -11,6 +11,7 @@ from harness.engine import ENGINES
 from harness.engine_server import EngineServer
 from harness.engine_tls import TlsEngineServer
 from harness.host import Host
+from harness.island import island
 from harness.proof import prove_confined
 from harness.registry import Registry
 from harness.s3 import BucketStore, FolderStore, S3Server
@@ -286,3 +287,15 @@ def blob_store(request, cleanup):
 def blob_flags(blob_store):
     """make_cluster(**blob_flags) is a cluster on each kind of store in turn."""
     return blob_store.flags
+
+
+@pytest.fixture
+def place(request, cleanup, tmp_path):
+    """An island with the HOSTS of the test's module."""
+    return cleanup.enter_context(island(tmp_path, request.module.HOSTS))
+
+
+@pytest.fixture
+def serve(cleanup, place):
+    """serve(WebServer, 80, pages) is a server on that island."""
+    return lambda kind, *arguments: cleanup.enter_context(closing(place.call(kind, *arguments)))

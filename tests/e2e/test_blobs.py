@@ -420,6 +420,7 @@ def test_a_worker_does_not_start_with_a_bad_store(make_cli, url, complaint):
     assert complaint in ended.stderr
 
 
+@pytest.mark.slow
 def test_a_large_blob_does_not_pass_through_memory(blob_store, local, monkeypatch):
     monkeypatch.setenv("ASAN_OPTIONS", "quarantine_size_mb=4")  # or it would hold on to what is freed
     worker = local(**blob_store.flags)

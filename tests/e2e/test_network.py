@@ -6,12 +6,11 @@ import os
 import socket
 import subprocess
 import threading
-from contextlib import closing
 
 import pytest
 
 from harness import wait_until
-from harness.island import OWN_ADDRESS, island
+from harness.island import OWN_ADDRESS
 from harness.paths import BUILD
 from harness.processes import Session
 from harness.web import TcpServer, WebServer
@@ -72,16 +71,6 @@ def evaluate(worker, expression, network="full"):
     result = worker.run(job(f"print(json.dumps({expression}))", network))
     assert result["status"] == "ok", result
     return json.loads(result["stdout"])
-
-
-@pytest.fixture
-def place(cleanup, tmp_path):
-    return cleanup.enter_context(island(tmp_path, HOSTS))
-
-
-@pytest.fixture
-def serve(cleanup, place):
-    return lambda kind, *arguments: cleanup.enter_context(closing(place.call(kind, *arguments)))
 
 
 @pytest.fixture

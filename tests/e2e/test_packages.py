@@ -3,13 +3,11 @@
 import base64
 import os
 import threading
-from contextlib import closing
 
 import pytest
 
 from harness import ROOT
 from harness.indexes import Authority, npm_pages, pip_pages
-from harness.island import island
 from harness.processes import Session
 from harness.web import TcpServer, WebServer
 
@@ -50,16 +48,6 @@ PAGES = {
 @pytest.fixture(scope="module")
 def authority(tmp_path_factory):
     return Authority(tmp_path_factory.mktemp("authority"), "index.test")
-
-
-@pytest.fixture
-def place(cleanup, tmp_path):
-    return cleanup.enter_context(island(tmp_path, HOSTS))
-
-
-@pytest.fixture
-def serve(cleanup, place):
-    return lambda kind, *arguments: cleanup.enter_context(closing(place.call(kind, *arguments)))
 
 
 @pytest.fixture

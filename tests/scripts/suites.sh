@@ -74,7 +74,7 @@ run_soak() {
 }
 
 run_qemu() {
-    (($#)) || set -- tests/e2e/test_{limits,usage,doctor}.py
+    (($#)) || set -- tests/e2e/test_{limits,usage,doctor,process_trees}.py
     install_missing "${qemu_packages[@]}"
     tests/qemu/kernel >/dev/null
     count_pytest "tests on cgroup v2" tests/qemu/boot \

@@ -1,6 +1,7 @@
 #include "worker/executor/policy.h"
 
 #include "common/base/alloc.h"
+#include "common/base/name.h"
 #include "common/base/slice.h"
 
 #include <fnmatch.h>
@@ -62,7 +63,7 @@ static int add_volume(struct policy *policy, const char *declaration, struct err
 {
     AUTO_FREE char *text = alloc_string(declaration);
     bool read_only = take_read_only(text);
-    size_t size = strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-");
+    size_t size = strspn(text, ALPHANUMERIC "._-");
     if (size == 0 || text[size] != '=' || text[size + 1] == '\0')
         return error_set(error, EINVAL,
                          "'%s' is not NAME=DIR[:ro], with a name of letters, digits, '.', '_' or '-'",

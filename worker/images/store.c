@@ -1,6 +1,7 @@
 #include "worker/images/store.h"
 
 #include "common/base/alloc.h"
+#include "common/base/name.h"
 #include "worker/channel/launch.h"
 #include "worker/runtime/native/beneath.h"
 
@@ -47,7 +48,7 @@ static char *replace(char *text, char old, char new)
 
 char *store_link(const char *store, const char *name, struct error *error)
 {
-    size_t size = strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-/:@");
+    size_t size = strspn(name, ALPHANUMERIC "._-/:@");
     if (!isalnum((unsigned char)*name) || name[size] || size > STORE_MAX_NAME || strstr(name, "..")) {
         error_set(error, EINVAL,
                   "an image's name is at most %d letters, digits and . _ - / : @, starts with a letter or a "

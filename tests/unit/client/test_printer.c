@@ -1,11 +1,6 @@
 #include "client/cli/printer.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
+#include "tests/unit/common/unit.h"
 
 enum {
     PLACES = 6,
@@ -37,19 +32,19 @@ static void expect(bool ordered, const char *order, const char *before_giving_up
     assert_int_equal(printer.place_count, 0);
 }
 
-static void unordered_results_are_printed_at_once(UNUSED void **state)
+TEST(unordered_results_are_printed_at_once)
 {
     expect(false, "302", "33\n00\n22\n", "33\n00\n22\n");
 }
 
-static void ordered_results_come_back_from_memory_and_from_the_file(UNUSED void **state)
+TEST(ordered_results_come_back_from_memory_and_from_the_file)
 {
     const char *all = "00\n11\n22\n33\n44\n55\n";
     expect(true, "543210", all, all);
     expect(true, "415023", all, all);
 }
 
-static void giving_up_prints_what_was_held(UNUSED void **state)
+TEST(giving_up_prints_what_was_held)
 {
     expect(true, "5032", "00\n", "00\n22\n33\n55\n");
 }

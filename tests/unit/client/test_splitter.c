@@ -2,13 +2,8 @@
 
 #include "common/base/utf8.h"
 
+#include "tests/unit/common/unit.h"
 #include <inttypes.h>
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
 
 static void describe(struct buffer *pieces, const struct piece *piece)
 {
@@ -36,7 +31,7 @@ static void expect(const char *input, const char *expected)
     expect_bounded(1000, input, expected);
 }
 
-static void lines_with_any_ending(UNUSED void **state)
+TEST(lines_with_any_ending)
 {
     expect("", "");
     expect(" \n\r\n", "");
@@ -45,19 +40,19 @@ static void lines_with_any_ending(UNUSED void **state)
     expect("{}{} {},\n{},\n", "1={}|1={}|1={}|2={}");
 }
 
-static void byte_order_marks_of_joined_files(UNUSED void **state)
+TEST(byte_order_marks_of_joined_files)
 {
     expect(UTF8_BYTE_ORDER_MARK, "");
     expect(UTF8_BYTE_ORDER_MARK "{}\n" UTF8_BYTE_ORDER_MARK "{}\n", "1={}|2={}");
     expect(UTF8_BYTE_ORDER_MARK "[{},{}]", "1={}|1={}");
 }
 
-static void brackets_in_strings_do_not_count(UNUSED void **state)
+TEST(brackets_in_strings_do_not_count)
 {
     expect("{\"a\":\"}\\\"{\\\\\"}\n{}", "1={\"a\":\"}\\\"{\\\\\"}|2={}");
 }
 
-static void arrays(UNUSED void **state)
+TEST(arrays)
 {
     expect("[]", "");
     expect("# a title\n[{},{}]", "1=# a title|2={}|2={}");
@@ -66,24 +61,24 @@ static void arrays(UNUSED void **state)
     expect("[{}, 7, \"a,]\", [1,2], null]", "1={}|1=7|1=\"a,]\"|1=[1,2]|1=null");
 }
 
-static void an_array_that_is_cut_short_is_noticed(UNUSED void **state)
+TEST(an_array_that_is_cut_short_is_noticed)
 {
     expect("[{},\n{}\n", "1={}|2={}|2=FAULT");
     expect("[{},\n{\"a\"", "1={}|2={\"a\"");
 }
 
-static void an_array_among_lines_is_one_piece(UNUSED void **state)
+TEST(an_array_among_lines_is_one_piece)
 {
     expect("[1,2]\n{}\n[{},{}]\n", "1=[1,2]|2={}|3=[{},{}]");
 }
 
-static void objects_over_several_lines(UNUSED void **state)
+TEST(objects_over_several_lines)
 {
     expect("{\n\"a\": [\n{\n},\n{}\n]\n}\n{}", "1={\n\"a\": [\n{\n},\n{}\n]\n}|8={}");
     expect("{\"a\": 1,\n\"b\": [\n  {}]\n}", "1={\"a\": 1,\n\"b\": [\n  {}]\n}");
 }
 
-static void a_broken_line_spares_its_neighbours(UNUSED void **state)
+TEST(a_broken_line_spares_its_neighbours)
 {
     expect("{\"a\":\"b\n{}", "1={\"a\":\"b|2={}");
     expect("{\"a\":\"b\\\n{}", "1={\"a\":\"b\\|2={}");
@@ -97,13 +92,13 @@ static void a_broken_line_spares_its_neighbours(UNUSED void **state)
     expect("[\n  {\"a\":1,\n  {}\n]", "2={\"a\":1,|3={}");
 }
 
-static void a_broken_object_is_one_piece(UNUSED void **state)
+TEST(a_broken_object_is_one_piece)
 {
     expect("{\n \"a\": \"b,\n \"c\": {\n }\n}\n{}", "1={\n \"a\": \"b,\n \"c\": {\n }\n}|6={}");
     expect("{\n \"a\": 1\n{\n}", "1={\n \"a\": 1|3={\n}");
 }
 
-static void only_the_start_of_a_large_piece_is_kept(UNUSED void **state)
+TEST(only_the_start_of_a_large_piece_is_kept)
 {
     expect_bounded(7, "{\"a\":1}\r\n{\"a\":   \"long\"}\n{}", "1={\"a\":1}|2={\"a\":   |3={}");
 }

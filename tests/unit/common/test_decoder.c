@@ -2,15 +2,8 @@
 
 #include "common/base/utf8.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
+#include "tests/unit/common/unit.h"
 #include <sys/param.h>
-
-#define BYTES(literal) ((struct slice){literal, sizeof(literal) - 1})
 
 /* Returns the size of the largest part that came out, or the failure. */
 static int decode(struct slice input, size_t step, struct buffer *output, struct error *error)
@@ -63,14 +56,14 @@ static void append_gzipped(struct buffer *buffer, struct slice bytes)
     deflateEnd(&stream);
 }
 
-static void utf8_passes_unchanged(UNUSED void **state)
+TEST(utf8_passes_unchanged)
 {
     expect(BYTES(""), "");
     expect(BYTES("{"), "{");
     expect(BYTES("{\"\xFF é\"}"), "{\"\xFF é\"}");
 }
 
-static void wide_encodings_with_and_without_a_mark(UNUSED void **state)
+TEST(wide_encodings_with_and_without_a_mark)
 {
     expect(BYTES("\xFF\xFE{\0\x3D\xD8\x00\xDE}\0"), UTF8_BYTE_ORDER_MARK "{😀}");
     expect(BYTES("\xFE\xFF\0\n\0{"), UTF8_BYTE_ORDER_MARK "\n{");
@@ -80,12 +73,12 @@ static void wide_encodings_with_and_without_a_mark(UNUSED void **state)
     expect(BYTES("\0\0\0{\0\0\0}"), "{}");
 }
 
-static void bad_utf16_becomes_bad_utf8(UNUSED void **state)
+TEST(bad_utf16_becomes_bad_utf8)
 {
     expect(BYTES("{\0\"\0\x3D\xD8\"\0}"), "{\"\xFF\"\xFF");
 }
 
-static void a_short_line_does_not_wait_for_more(UNUSED void **state)
+TEST(a_short_line_does_not_wait_for_more)
 {
     CLEANUP(decoder_release) struct decoder decoder = {0};
     struct slice text;
@@ -94,7 +87,7 @@ static void a_short_line_does_not_wait_for_more(UNUSED void **state)
     assert_int_equal(decoder_next(&decoder, &text, &error), DECODED_TEXT);
 }
 
-static void joined_gzip_files_are_one(UNUSED void **state)
+TEST(joined_gzip_files_are_one)
 {
     AUTO_BUFFER struct buffer input = {0};
     append_gzipped(&input, BYTES("{\0"));
@@ -102,7 +95,7 @@ static void joined_gzip_files_are_one(UNUSED void **state)
     expect(buffer_slice(&input), "{}");
 }
 
-static void what_cannot_be_read_is_named(UNUSED void **state)
+TEST(what_cannot_be_read_is_named)
 {
     AUTO_BUFFER struct buffer input = {0};
     append_gzipped(&input, BYTES("{}\n{}\n"));
@@ -112,7 +105,7 @@ static void what_cannot_be_read_is_named(UNUSED void **state)
     expect_failure(BYTES("PK\x03\x04 and so on"), "zip");
 }
 
-static void a_small_file_of_much_text_comes_out_in_small_parts(UNUSED void **state)
+TEST(a_small_file_of_much_text_comes_out_in_small_parts)
 {
     static char blanks[8 << 20];
     memset(blanks, ' ', sizeof blanks);

@@ -4,11 +4,7 @@
 
 #include <string.h>
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-
-#include <cmocka.h>
+#include "tests/unit/common/unit.h"
 
 static const char hybrid_mounts[] =
     "25 1 8:1 / / rw shared:1 - ext4 /dev/sda1 rw\n"
@@ -28,14 +24,14 @@ static void assert_place(const char *membership, const char *mounts, const char 
     assert_string_equal(place.path + place.mount_length, beneath);
 }
 
-static void controllers_are_matched_by_their_whole_name(UNUSED void **state)
+TEST(controllers_are_matched_by_their_whole_name)
 {
     assert_place(hybrid_membership, hybrid_mounts, "cpu", "/sys/fs/cgroup/cpu,cpuacct", "");
     assert_place(hybrid_membership, hybrid_mounts, "cpuacct", "/sys/fs/cgroup/cpu,cpuacct", "");
     assert_place(hybrid_membership, hybrid_mounts, NULL, "/sys/fs/cgroup/unified", "/a:b.scope");
 }
 
-static void what_is_not_mounted_is_not_found(UNUSED void **state)
+TEST(what_is_not_mounted_is_not_found)
 {
     struct cgroup_place place;
     assert_false(cgroup_place_find(hybrid_membership, hybrid_mounts, "memory", &place));
@@ -45,7 +41,7 @@ static void what_is_not_mounted_is_not_found(UNUSED void **state)
     assert_false(cgroup_place_find("0::/\n", "1 2 - cgroup2\nnonsense", NULL, &place));
 }
 
-static void a_container_sees_only_its_part_of_a_hierarchy(UNUSED void **state)
+TEST(a_container_sees_only_its_part_of_a_hierarchy)
 {
     const char *mounts = "9 8 0:30 /docker/abc /my\\040cgroups rw - cgroup cgroup rw,pids\n";
     assert_place("1:pids:/docker/abc/inner\n", mounts, "pids", "/my cgroups", "/inner");

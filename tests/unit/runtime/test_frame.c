@@ -3,13 +3,9 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
+#include "tests/unit/common/unit.h"
 
-#include <cmocka.h>
-
-static void frames_survive_arriving_a_byte_at_a_time(UNUSED void **state)
+TEST(frames_survive_arriving_a_byte_at_a_time)
 {
     AUTO_BUFFER struct buffer bytes = {0};
     frame_append(&bytes, 7, 1, "a\0b", 3);
@@ -30,7 +26,7 @@ static void frames_survive_arriving_a_byte_at_a_time(UNUSED void **state)
     assert_null(reader.bytes.data);
 }
 
-static void an_oversized_frame_is_refused_from_its_header(UNUSED void **state)
+TEST(an_oversized_frame_is_refused_from_its_header)
 {
     CLEANUP(frame_reader_release) struct frame_reader reader = {0};
     const struct frame_header header = {.size = FRAME_MAX_PAYLOAD + 1};
@@ -39,7 +35,7 @@ static void an_oversized_frame_is_refused_from_its_header(UNUSED void **state)
     assert_int_equal(frame_reader_next(&reader, &frame), -EPROTO);
 }
 
-static void only_a_payload_of_the_right_size_unpacks(UNUSED void **state)
+TEST(only_a_payload_of_the_right_size_unpacks)
 {
     uint32_t number = 0;
     assert_false(frame_unpack(&(struct frame){.payload = {"\1\0\0", 3}}, &number, sizeof number));
@@ -48,7 +44,7 @@ static void only_a_payload_of_the_right_size_unpacks(UNUSED void **state)
     assert_int_equal(number, 1);
 }
 
-static void a_long_payload_crosses_a_narrow_pipe_whole(UNUSED void **state)
+TEST(a_long_payload_crosses_a_narrow_pipe_whole)
 {
     int ends[2];
     assert_int_equal(pipe2(ends, O_NONBLOCK), 0);
@@ -69,7 +65,7 @@ static void a_long_payload_crosses_a_narrow_pipe_whole(UNUSED void **state)
     assert_int_equal(channel_backlog(&channel), 0);
 }
 
-static void a_closed_peer_is_an_error_and_no_signal(UNUSED void **state)
+TEST(a_closed_peer_is_an_error_and_no_signal)
 {
     int ends[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);

@@ -7,11 +7,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-
-#include <cmocka.h>
+#include "tests/unit/common/unit.h"
 
 static char folder[] = "/tmp/sandq-glob-XXXXXX";
 
@@ -56,7 +52,7 @@ static void assert_finds(const char *glob, const char *expected)
     assert_string_equal(buffer_slice(&found).data, expected);
 }
 
-static void wildcards_stay_within_one_name(UNUSED void **state)
+TEST(wildcards_stay_within_one_name)
 {
     assert_finds("*.txt", "one.txt");
     assert_finds("?/*", "a/x.txt");
@@ -64,28 +60,28 @@ static void wildcards_stay_within_one_name(UNUSED void **state)
     assert_finds("st\\*r", "st*r");
 }
 
-static void two_stars_span_folders_but_no_link(UNUSED void **state)
+TEST(two_stars_span_folders_but_no_link)
 {
     assert_finds("**/*.txt", "one.txt a/x.txt a/b/y.txt");
     assert_finds("a/**", "a/x.txt a/b/y.txt");
     assert_finds("**/**/./**/y.txt", "a/b/y.txt");
 }
 
-static void only_a_dot_matches_a_leading_dot(UNUSED void **state)
+TEST(only_a_dot_matches_a_leading_dot)
 {
     assert_finds("**/z", "");
     assert_finds(".*", ".hidden");
     assert_finds(".git/*", ".git/z");
 }
 
-static void only_regular_files_match(UNUSED void **state)
+TEST(only_regular_files_match)
 {
     static const char *const globs[] = {"", ".", "/", "a", "fifo.txt", "broken", "absent", "one.txt/x"};
     for (size_t i = 0; i < LENGTH_OF(globs); i++)
         assert_finds(globs[i], "");
 }
 
-static void paths_are_tidied_and_may_be_absolute(UNUSED void **state)
+TEST(paths_are_tidied_and_may_be_absolute)
 {
     assert_finds(".//a/./x.txt", "a/x.txt");
     char glob[64], expected[64];
@@ -94,7 +90,7 @@ static void paths_are_tidied_and_may_be_absolute(UNUSED void **state)
     assert_finds(glob, expected);
 }
 
-static void a_glob_longer_than_any_path_matches_nothing(UNUSED void **state)
+TEST(a_glob_longer_than_any_path_matches_nothing)
 {
     AUTO_BUFFER struct buffer glob = {0};
     for (int i = 0; i < 3000; i++)

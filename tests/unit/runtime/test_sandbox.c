@@ -10,11 +10,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-
-#include <cmocka.h>
+#include "tests/unit/common/unit.h"
 
 static const struct limits limits = {{1000, LIMIT_UNSET, 64, 1000, 8, 16, 4}};
 
@@ -147,7 +143,7 @@ static int tear_down(UNUSED void **state)
     return 0;
 }
 
-static void a_refusal_is_told_from_the_loop(UNUSED void **state)
+TEST(a_refusal_is_told_from_the_loop)
 {
     world.refuse = true;
     open_sandbox();
@@ -159,7 +155,7 @@ static void a_refusal_is_told_from_the_loop(UNUSED void **state)
     assert_int_equal(world.answers, 0);
 }
 
-static void the_reason_outlasts_the_channel(UNUSED void **state)
+TEST(the_reason_outlasts_the_channel)
 {
     open_sandbox();
     AUTO_BUFFER struct buffer bytes = {0};
@@ -172,7 +168,7 @@ static void the_reason_outlasts_the_channel(UNUSED void **state)
     assert_string_equal(world.text, "taken");
 }
 
-static void await_answers_from_the_loop_once_the_agent_is_up(UNUSED void **state)
+TEST(await_answers_from_the_loop_once_the_agent_is_up)
 {
     open_sandbox();
     sandbox_await(world.sandbox, on_done, NULL);
@@ -185,7 +181,7 @@ static void await_answers_from_the_loop_once_the_agent_is_up(UNUSED void **state
     assert_int_equal(world.answers, 2);
 }
 
-static void output_is_cut_whatever_the_agent_sends(UNUSED void **state)
+TEST(output_is_cut_whatever_the_agent_sends)
 {
     start_program();
     say(FRAME_STDOUT, 1, "0123456789", 10);
@@ -197,7 +193,7 @@ static void output_is_cut_whatever_the_agent_sends(UNUSED void **state)
     assert_int_equal(world.losses, 0);
 }
 
-static void nonsense_loses_the_sandbox(UNUSED void **state)
+TEST(nonsense_loses_the_sandbox)
 {
     static const struct task_end ends[] = {
         {.verdict = VERDICT_COUNT},   {.exit_code = 256},   {.exit_code = -1},
@@ -234,7 +230,7 @@ static void say_file(const char *path, const char *content)
     say(FRAME_STDOUT, 1, bytes.data, bytes.size);
 }
 
-static void collecting_stops_at_its_bounds(UNUSED void **state)
+TEST(collecting_stops_at_its_bounds)
 {
     open_sandbox();
     const struct collect_spec spec = {(const char *const[]){"*", NULL}, 3, 5, 1000};
@@ -251,7 +247,7 @@ static void collecting_stops_at_its_bounds(UNUSED void **state)
     assert_string_equal(world.text, "a=- b=78 c=123 ...");
 }
 
-static void the_disk_is_put_back_when_the_runtime_refuses_new_limits(UNUSED void **state)
+TEST(the_disk_is_put_back_when_the_runtime_refuses_new_limits)
 {
     open_sandbox();
     struct limits larger = limits;
@@ -268,7 +264,7 @@ static void the_disk_is_put_back_when_the_runtime_refuses_new_limits(UNUSED void
     assert_string_equal(world.text, "busy");
 }
 
-static void an_agent_that_does_not_read_its_proxys_answers_is_not_read(UNUSED void **state)
+TEST(an_agent_that_does_not_read_its_proxys_answers_is_not_read)
 {
     struct error error;
     json_t *grant = json_string("full");
@@ -324,7 +320,7 @@ static size_t input_heard(uint32_t *last_type)
     return total;
 }
 
-static void a_file_is_sent_as_credit_comes(UNUSED void **state)
+TEST(a_file_is_sent_as_credit_comes)
 {
     AUTO_CLOSE int fd = memfd_create("input", MFD_CLOEXEC);
     assert_int_equal(ftruncate(fd, INPUT_WINDOW_BYTES + 100), 0);
@@ -342,7 +338,7 @@ static void a_file_is_sent_as_credit_comes(UNUSED void **state)
     assert_int_equal(world.losses, 1);
 }
 
-static void a_file_that_falls_short_is_never_passed_off_as_whole(UNUSED void **state)
+TEST(a_file_that_falls_short_is_never_passed_off_as_whole)
 {
     AUTO_CLOSE int fd = memfd_create("input", MFD_CLOEXEC);
     assert_int_equal(ftruncate(fd, 10), 0);
@@ -361,7 +357,7 @@ static struct process *start_process(void)
     return process_start(world.sandbox, &spec, &hooks, NULL);
 }
 
-static void nonsense_about_a_process_loses_the_sandbox(UNUSED void **state)
+TEST(nonsense_about_a_process_loses_the_sandbox)
 {
     static const uint32_t timeout = VERDICT_TIMEOUT;
     static const struct task_end end = {0};
@@ -383,7 +379,7 @@ static void nonsense_about_a_process_loses_the_sandbox(UNUSED void **state)
     assert_int_equal(world.answers, 0);
 }
 
-static void a_released_process_is_killed_and_its_last_frames_are_no_nonsense(UNUSED void **state)
+TEST(a_released_process_is_killed_and_its_last_frames_are_no_nonsense)
 {
     process_release(start_process());
     assert_int_equal(heard(FRAME_KILL), 1);
@@ -393,23 +389,23 @@ static void a_released_process_is_killed_and_its_last_frames_are_no_nonsense(UNU
     assert_int_equal(world.answers + world.losses, 0);
 }
 
-#define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
+#define IN_A_WORLD(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(a_refusal_is_told_from_the_loop),
-        TEST(the_reason_outlasts_the_channel),
-        TEST(await_answers_from_the_loop_once_the_agent_is_up),
-        TEST(output_is_cut_whatever_the_agent_sends),
-        TEST(nonsense_loses_the_sandbox),
-        TEST(a_file_is_sent_as_credit_comes),
-        TEST(a_file_that_falls_short_is_never_passed_off_as_whole),
-        TEST(nonsense_about_a_process_loses_the_sandbox),
-        TEST(a_released_process_is_killed_and_its_last_frames_are_no_nonsense),
-        TEST(an_agent_that_does_not_read_its_proxys_answers_is_not_read),
-        TEST(collecting_stops_at_its_bounds),
-        TEST(the_disk_is_put_back_when_the_runtime_refuses_new_limits),
+        IN_A_WORLD(a_refusal_is_told_from_the_loop),
+        IN_A_WORLD(the_reason_outlasts_the_channel),
+        IN_A_WORLD(await_answers_from_the_loop_once_the_agent_is_up),
+        IN_A_WORLD(output_is_cut_whatever_the_agent_sends),
+        IN_A_WORLD(nonsense_loses_the_sandbox),
+        IN_A_WORLD(a_file_is_sent_as_credit_comes),
+        IN_A_WORLD(a_file_that_falls_short_is_never_passed_off_as_whole),
+        IN_A_WORLD(nonsense_about_a_process_loses_the_sandbox),
+        IN_A_WORLD(a_released_process_is_killed_and_its_last_frames_are_no_nonsense),
+        IN_A_WORLD(an_agent_that_does_not_read_its_proxys_answers_is_not_read),
+        IN_A_WORLD(collecting_stops_at_its_bounds),
+        IN_A_WORLD(the_disk_is_put_back_when_the_runtime_refuses_new_limits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

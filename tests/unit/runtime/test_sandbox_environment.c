@@ -1,10 +1,6 @@
 #include "worker/sandbox/environment.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-
-#include <cmocka.h>
+#include "tests/unit/common/unit.h"
 
 /* How many variables start with `prefix`. */
 static int count_from(const struct environment_sources *sources, const char *prefix)
@@ -22,7 +18,7 @@ static int count(const char *const *chosen, int64_t cpus, const char *prefix)
     return count_from(&(struct environment_sources){.cpus = cpus, .chosen = chosen}, prefix);
 }
 
-static void a_prefix_goes_before_the_images_path_but_not_the_jobs(UNUSED void **state)
+TEST(a_prefix_goes_before_the_images_path_but_not_the_jobs)
 {
     const char *const image[] = {"PATH=/image", NULL}, *const chosen[] = {"PATH=/job", NULL};
     struct environment_sources sources = {.cpus = 1000, .image = image, .path_prefix = "/first:"};
@@ -32,7 +28,7 @@ static void a_prefix_goes_before_the_images_path_but_not_the_jobs(UNUSED void **
     assert_int_equal(count_from(&sources, "PATH=/job"), 1);
 }
 
-static void the_last_of_each_name_wins(UNUSED void **state)
+TEST(the_last_of_each_name_wins)
 {
     const char *const chosen[] = {"A=first", "HOME=/tmp", "AB=other", "A=last=1", NULL};
     assert_int_equal(count(chosen, 1000, "A="), 1);
@@ -42,7 +38,7 @@ static void the_last_of_each_name_wins(UNUSED void **state)
     assert_int_equal(count(chosen, 1000, "HOME=/tmp"), 1);
 }
 
-static void thread_counts_round_the_cpus_up(UNUSED void **state)
+TEST(thread_counts_round_the_cpus_up)
 {
     assert_int_equal(count(NULL, 10, "OMP_NUM_THREADS=1"), 1);
     assert_int_equal(count(NULL, 2001, "OMP_NUM_THREADS=3"), 1);
