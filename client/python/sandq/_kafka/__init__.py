@@ -1,0 +1,1 @@
+"""The transport to a cluster. Nothing else imports confluent-kafka."""

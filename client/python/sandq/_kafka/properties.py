@@ -1,0 +1,62 @@
+"""What librdkafka is told, as in common/kafka/kafka.c."""
+
+from typing import Any
+
+from .._settings import Settings
+
+RECORD_OVERHEAD_BYTES = 16384  # a job's key and headers are not part of its size
+FETCH_WAIT_MS = 25  # the first fetch may leave before every partition has joined it, and the others wait
+LINGER_BYTES = 256 << 10
+
+
+def common_properties(settings: Settings, own: dict[str, Any]) -> dict[str, Any]:
+    chosen = {
+        "bootstrap.servers": settings.kafka,
+        "client.id": "sandq",
+        "log_level": 0,
+        "socket.nagle.disable": True,
+        "socket.keepalive.enable": True,
+        "reconnect.backoff.max.ms": 1000,
+        "allow.auto.create.topics": False,
+        "message.max.bytes": settings.max_record_bytes + RECORD_OVERHEAD_BYTES,
+        "security.protocol": settings.kafka_protocol,
+        "ssl.ca.location": settings.kafka_ca,
+        "ssl.certificate.location": settings.kafka_cert,
+        "ssl.key.location": settings.kafka_key,
+        **own,
+    }
+    if settings.kafka_protocol.endswith("ssl"):
+        chosen["ssl.endpoint.identification.algorithm"] = "https"  # off before librdkafka 2.0
+    if settings.kafka_protocol.startswith("sasl"):
+        chosen["sasl.mechanisms"] = settings.kafka_mechanism
+        chosen["sasl.username"] = settings.kafka_user
+        chosen["sasl.password"] = settings.kafka_password
+    for item in settings.kafka_property:
+        name, _, value = item.partition("=")
+        chosen[name] = value
+    return {name: value for name, value in chosen.items() if value is not None}
+
+
+def producer_properties(settings: Settings) -> dict[str, Any]:
+    own = {
+        "enable.idempotence": True,
+        "linger.ms": 0,
+        "sticky.partitioning.linger.ms": 0,
+        "message.timeout.ms": 0,
+        "batch.size": 65536,  # a batch is refused whole, so a job that may be too large must travel alone
+    }
+    return common_properties(settings, own)
+
+
+def consumer_properties(settings: Settings) -> dict[str, Any]:
+    own = {
+        "group.id": f"{settings.namespace}.clients",  # required, though it is never joined or committed to
+        "enable.auto.commit": False,
+        "enable.auto.offset.store": False,
+        "auto.offset.reset": "earliest",
+        "queued.max.messages.kbytes": 16384,
+        "fetch.error.backoff.ms": 100,
+        "fetch.wait.max.ms": settings.result_linger_ms or FETCH_WAIT_MS,
+        "fetch.min.bytes": LINGER_BYTES if settings.result_linger_ms else 1,
+    }
+    return common_properties(settings, own)

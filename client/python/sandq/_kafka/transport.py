@@ -1,0 +1,251 @@
+"""Jobs through Kafka.
+
+One thread does all that may block: it connects, starts reading the topics that a job's answers will come on,
+and reads them. A job that needs none of that is produced by its caller. With nothing to wait for, the thread
+stops reading and sleeps until the next job, so an idle client neither polls nor reads others' results.
+"""
+
+import functools
+import json
+import re
+import secrets
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException
+
+from .._settings import Settings
+from .._transport import Batch, Listener, Outgoing
+from ..errors import ConnectionFailed, SandqError
+from .batches import BatchRecord
+from .broker import REFUSALS, AccessRefused, Broker
+from .murmur import partition_of
+from .reader import Reader
+
+JOB_TOPICS = {"interactive": "jobs", "bulk": "jobs.bulk", "control": "control"}
+TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
+CORRELATION = "sandq-correlation"
+TURN_S = 0.02
+CHECK_S = 1.0  # how often Kafka is asked whether it is there, while a job waits
+LINGER_S = 2.0  # how long reading goes on after the last result, in case another job follows
+CLOSE_S = 5.0
+
+
+class KafkaTransport:
+    def __init__(self, settings: Settings, listener: Listener) -> None:
+        self._listener = listener
+        self._broker = Broker(settings)
+        self._reader = Reader(self._broker)
+        self._prefix = secrets.token_hex(16).encode() + b"."
+        self._partitions: dict[str, int] = {}  # of the job topics at first, so that a key never moves
+        self._batches: dict[Batch, BatchRecord] = {}
+        self._changed = threading.Condition()
+        self._backlog: deque[Outgoing | Batch] = deque()  # a batch stands for its end
+        self._close_by: float | None = None
+        self._progress = self._checked = self._answered = 0.0
+        self.ready: Future[None] = Future()
+        self.ready.set_running_or_notify_cancel()
+        self._thread = threading.Thread(target=self._serve, name="sandq-kafka", daemon=True)
+        self._thread.start()
+
+    def send(self, outgoing: Outgoing) -> None:
+        with self._changed:
+            if not self._backlog and self._may_go_at_once(outgoing):
+                with suppress(BufferError, KafkaException):  # the thread tries again, and reports
+                    self._produce(outgoing)
+                    return
+            self._backlog.append(outgoing)
+            self._changed.notify()
+
+    def end_batch(self, batch: Batch) -> None:
+        with self._changed:
+            self._backlog.append(batch)
+            self._changed.notify()
+
+    def close(self) -> None:
+        with self._changed:
+            self._close_by = time.monotonic() + CLOSE_S
+            self._broker.stopping = not self.ready.done()
+            self._changed.notify()
+        if threading.current_thread() is not self._thread:
+            self._thread.join()
+
+    def _may_go_at_once(self, outgoing: Outgoing) -> bool:
+        followed = self._reader.followed
+        simple = not outgoing.batch and self._close_by is None
+        return simple and all(topic in followed for topic in self._answer_topics(outgoing))
+
+    def _result_topics(self, outgoing: Outgoing) -> list[str]:
+        reply_to = outgoing.job.get("reply_to")
+        other = [reply_to] if isinstance(reply_to, str) and TOPIC_NAME.fullmatch(reply_to) else []
+        return [self._broker.topic("results"), *other]
+
+    def _answer_topics(self, outgoing: Outgoing) -> list[str]:
+        events = [self._broker.topic("events")] if outgoing.job.get("live_output") else []
+        return self._result_topics(outgoing) + events
+
+    def _produce(self, outgoing: Outgoing, record: BatchRecord | None = None) -> None:
+        topic = self._broker.topic(JOB_TOPICS[outgoing.queue])
+        name = outgoing.job.get("session", outgoing.job.get("reuse_key"))
+        key = name.encode(errors="replace") if isinstance(name, str) else None
+        if not len(self._broker.producer):
+            self._progress = time.monotonic()
+        self._broker.producer.produce(
+            topic,
+            outgoing.text,
+            key,
+            partition=-1 if key is None else partition_of(key, self._partitions[topic]),
+            on_delivery=functools.partial(self._settle, outgoing.number, record),
+            headers=[(CORRELATION, b"%s%d" % (self._prefix, outgoing.number))],
+        )
+        if record:
+            record.unsettled += 1
+
+    def _settle(self, number: int, record: BatchRecord | None, error: Any, message: Any) -> None:
+        self._progress = time.monotonic()
+        if record:
+            record.unsettled -= 1
+        if error:
+            self._refuse(number, error)
+            return
+        source = {"topic": message.topic(), "partition": message.partition(), "offset": message.offset()}
+        if record:
+            record.count(**source)
+        self._listener.taken(number, source)
+
+    def _refuse(self, number: int, error: Any) -> None:
+        codes = {KafkaError.MSG_SIZE_TOO_LARGE: "too_large", **dict.fromkeys(REFUSALS, "not_allowed")}
+        message = f"Kafka at {self._broker.settings.kafka} did not take the job: {error.str()}"
+        self._listener.refused(number, codes.get(error.code(), "internal"), message)
+
+    def _serve(self) -> None:
+        self._attempt(self._connect)
+        while self._sleep():
+            self._attempt(self._work)
+        self._broker.close()
+
+    def _attempt(self, step: Callable[[], None]) -> None:
+        """After a failure the next job starts afresh."""
+        try:
+            step()
+        except Exception as cause:
+            error = cause if isinstance(cause, SandqError) else ConnectionFailed(f"Kafka failed: {cause!r}")
+            with self._changed:
+                self._backlog.clear()
+                self._reader.stop()
+            self._batches.clear()
+            self._broker.replace_producer()
+            if not self.ready.done():
+                self.ready.set_exception(error)
+            self._listener.broken(error)
+
+    def _connect(self) -> None:
+        broker = self._broker
+        topics = map(broker.topic, [*JOB_TOPICS.values(), "results", "events"])
+        self._partitions = {topic: broker.ensure(topic, broker.settings.partitions, {}) for topic in topics}
+        self._reader.follow(broker.topic("results"))
+        if not self.ready.done():
+            self.ready.set_result(None)
+
+    def _is_busy(self) -> bool:
+        return bool(self._backlog or len(self._broker.producer))
+
+    def _sleep(self) -> bool:
+        """False when it is time to end."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._reader.followed or self._backlog or self._close_by)
+            return self._close_by is None or (self._is_busy() and time.monotonic() < self._close_by)
+
+    def _work(self) -> None:
+        if not self._partitions:
+            self._connect()
+        self._answered = self._checked = needed = time.monotonic()
+        while True:
+            self._send_backlog()
+            self._broker.producer.poll(0)
+            for record in self._reader.read(TURN_S):
+                self._take(record)
+            now = time.monotonic()
+            with self._changed:
+                if self._close_by and (now > self._close_by or not self._is_busy()):
+                    return
+                if self._is_busy() or self._listener.is_waiting():
+                    needed = now
+                elif now - needed > LINGER_S:
+                    self._reader.stop()
+                    return
+            if now - self._checked > min(CHECK_S, self._broker.patience_s / 4):
+                self._check(now)
+
+    def _send_backlog(self) -> None:
+        """A job leaves the backlog only once it is sent, so that none overtakes it."""
+        while self._backlog and self._send_now(self._backlog[0]):
+            with self._changed:
+                self._backlog.popleft()
+
+    def _send_now(self, item: Outgoing | Batch) -> bool:
+        if isinstance(item, Batch):
+            return self._finish_batch(item)
+        try:
+            for topic in self._answer_topics(item):
+                self._reader.follow(topic)
+            record = self._record_for(item)
+            if item.withdrawn:
+                self._listener.refused(item.number, "internal", "the job was withdrawn")
+            else:
+                self._produce(item, record)
+        except BufferError:
+            return False
+        except AccessRefused as error:
+            self._listener.refused(item.number, "not_allowed", str(error))
+        except KafkaException as error:
+            self._refuse(item.number, error.args[0])
+        return True
+
+    def _record_for(self, outgoing: Outgoing) -> BatchRecord | None:
+        batch = outgoing.batch
+        if not batch or outgoing.job.get("tenant", "default") != batch.tenant:
+            return None
+        record = self._batches.pop(batch, None) or BatchRecord(self._broker, batch)
+        record.cover(self._broker.topic(JOB_TOPICS[outgoing.queue]), self._result_topics(outgoing))
+        self._batches[batch] = record
+        return record
+
+    def _finish_batch(self, batch: Batch) -> bool:
+        if record := self._batches.get(batch):
+            if record.unsettled:
+                return False
+            self._batches.pop(batch).finish()
+        return True
+
+    def _take(self, record: Any) -> None:
+        """Others' records are dropped unparsed."""
+        headers = dict(record.headers() or ())
+        correlation = headers.get(CORRELATION) or b""
+        if not correlation.startswith(self._prefix):
+            return
+        try:
+            number, fields = int(correlation[len(self._prefix) :]), json.loads(record.value())
+        except (TypeError, ValueError):
+            return
+        if "sandq-status" in headers:
+            self._listener.answered(number, fields)
+        elif record.topic() == self._broker.topic("events"):
+            self._listener.heard(number, fields)
+
+    def _check(self, now: float) -> None:
+        patience_s = self._broker.patience_s
+        try:
+            self._reader.follow_added_partitions(min(patience_s / 4, 3))
+            self._answered = now
+        except KafkaException:
+            if now - self._answered > patience_s:
+                raise self._broker.unreachable(f"it has not answered for {patience_s:g} s") from None
+        self._checked = time.monotonic()
+        if len(self._broker.producer) and now - self._progress > patience_s:
+            raise self._broker.unreachable(f"it has taken no job for {patience_s:g} s")

@@ -1,0 +1,101 @@
+"""Streams any number of jobs through a window."""
+
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Mapping
+from concurrent.futures import Future
+
+from ._exchange import ECHOED, JobFuture
+from ._jobs import Job, copy_job
+from ._link import Link
+from ._modes import Bell, asker
+from ._transfer import fit
+from ._transport import Batch, Queue
+from .errors import JobError
+from .results import Result
+
+MAX_WINDOW_BYTES = 64 << 20
+
+
+class Window:
+    """The jobs whose results the caller has not had yet."""
+
+    def __init__(self, bell: Bell, most: int, ordered: bool) -> None:
+        self._bell = bell
+        self._most = most
+        self._ordered = ordered
+        self._bytes = 0
+        self._line: deque[JobFuture] = deque()  # in the order of the input, or of finishing
+        self.futures: set[JobFuture] = set()
+
+    def has_room(self) -> bool:
+        return len(self.futures) < self._most and self._bytes < MAX_WINDOW_BYTES
+
+    def add(self, future: JobFuture) -> None:
+        self.futures.add(future)
+        self._bytes += future.size
+        if self._ordered:
+            self._line.append(future)
+        else:
+            future.add_done_callback(lambda _: self._line.append(future))
+        future.add_done_callback(self._bell.ring)
+
+    def take(self) -> Result | None:
+        if not (self._line and self._line[0].done()):
+            return None
+        future = self._line.popleft()
+        self.futures.remove(future)
+        self._bytes -= future.size
+        return future.result()
+
+
+async def _send(link: Link, job: Job, queue: Queue, batch: Batch | None) -> JobFuture:
+    if batch and isinstance(job, Mapping):
+        job = {**job, "batch": batch.label}
+    try:
+        return link.submit(await fit(link, job), queue, raises=False, batch=batch)
+    except JobError as error:  # its blobs could not be put, so that is the job's result
+        whole = copy_job(job, link.defaults)
+        fields = {name: value for name, value in error.result.to_dict().items() if name not in ECHOED}
+        future = JobFuture(-1)
+        future.set_result(Result(fields | {name: whole[name] for name in ECHOED if name in whole}))
+        return future
+
+
+async def map_jobs(
+    link: Link,
+    jobs: Iterable[Job] | AsyncIterable[Job],
+    queue: Queue,
+    most: int,
+    ordered: bool,
+    label: str | None,
+) -> AsyncGenerator[Result, None]:
+    if most < 1:
+        raise ValueError("window must be at least 1")
+    bell = Bell(link.mode)
+    window = Window(bell, most, ordered)
+    batch = Batch(link.defaults.get("tenant") or "default", label) if label else None
+    ask = asker(jobs)
+    asked: Future[list[Job]] | None = None
+    more = True
+    try:
+        while more or window.futures:
+            if result := window.take():
+                yield result
+            elif asked and asked.done():
+                taken, asked = asked.result(), None
+                if more := bool(taken):
+                    window.add(await _send(link, taken[0], queue, batch))
+                elif batch:
+                    link.exchange.transport.end_batch(batch)
+            elif more and not asked and window.has_room():
+                asked = ask()
+                asked.add_done_callback(bell.ring)
+            else:
+                await bell.wait()
+    finally:
+        if batch and more:
+            link.exchange.transport.end_batch(batch)
+        if asked:
+            asked.cancel()
+        for future in window.futures:
+            future.cancel()
