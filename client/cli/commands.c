@@ -58,7 +58,7 @@ const struct command commands[] = {
      "End sessions after their jobs", NULL},
     {"session kill", COMMAND_SESSION_KILL, command_session_kill, 1, SIZE_MAX, "[FLAG...] SESSION...",
      "End sessions at once, and cancel their jobs", NULL},
-    {"status", COMMAND_STATUS, command_status, 0, 0, "[FLAG...]", "Show the cluster's workers and its room",
+    {"status", COMMAND_STATUS, command_status, 0, 0, "[FLAG...]", "Show the cluster's workers and its load",
      "The exit code is 0 if a dispatcher answers, whatever it says, and 125 if none does within\n"
      "--connect-timeout-ms.\n"},
     {"bench", COMMAND_BENCH, command_bench, 0, SIZE_MAX, "[FLAG...] [-c CODE | -- PROGRAM [ARG...]]",

@@ -30,7 +30,7 @@ struct invocation {
     const char *output_dir;
     enum stdin_mode stdin_mode;
     enum sandq_queue queue;
-    bool help, version, local, json, quiet, ordered, tty;
+    bool help, version, local, json, quiet, ordered, tty, watch;
 };
 
 void invocation_release(struct invocation *invocation);

@@ -203,6 +203,8 @@ const struct option options[] = {
      FIELD(NULL, "Changes nothing: folders are always copied")},
     {COMMAND_SUBMIT, 0, "ordered", NULL, turn_on, MEMBER(ordered, "Print results in the order of the input")},
     {COMMAND_SUBMIT, 0, "queue", "NAME", choose_queue, FIELD(NULL, "bulk (the default) or interactive")},
+    {COMMAND_STATUS, 'w', "watch", NULL, turn_on,
+     MEMBER(watch, "Redraw every 2 s, with trends and the tenant's sessions and failures")},
 
     {COMMANDS_ALL, 0, "tenant", "NAME", set_text, FIELD("tenant", "The tenant, for jobs that name none")},
     {COMMANDS_ALL, 0, "local", NULL, turn_on, MEMBER(local, "Use a worker on this machine, and no server")},

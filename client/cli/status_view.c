@@ -1,0 +1,213 @@
+#include "client/cli/status_view.h"
+
+#include "client/cli/table.h"
+#include "common/base/alloc.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+#include <time.h>
+
+enum {
+    SCREEN_FRAME_ROWS = 18, /* all but the three lists' own */
+};
+
+static void add_share(struct table *table, const json_t *share)
+{
+    AUTO_FREE char *text = alloc_printf("%" PRId64 "/%" PRId64, json_int64(json_member(share, "used"), 0),
+                                        json_int64(json_member(share, "limit"), 0));
+    table_add_text(table, slice_of(text));
+}
+
+static void add_with_reason(struct table *table, const char *text, const json_t *reason)
+{
+    AUTO_BUFFER struct buffer cell = {0};
+    buffer_append_text(&cell, text ? text : "");
+    if (json_string_length(reason) > 0)
+        buffer_printf(&cell, " (%s)", json_string_value(reason));
+    table_add_text(table, buffer_slice(&cell));
+}
+
+/* Takes `text`. */
+static void add_made(struct table *table, char *text)
+{
+    table_add_text(table, slice_of(text));
+    free(text);
+}
+
+static double number_of(const json_t *object, const char *name)
+{
+    return json_number_value(json_member(object, name));
+}
+
+static char *duration(double ms)
+{
+    return ms < 1e3    ? alloc_printf("%.*f ms", ms < 10, ms)
+           : ms < 60e3 ? alloc_printf("%.1f s", ms / 1e3)
+                       : alloc_printf("%.0f min", ms / 60e3);
+}
+
+static char *describe_backlog(const json_t *cluster)
+{
+    const json_t *backlog = json_member(cluster, "backlog");
+    double kafka = number_of(backlog, "kafka"), redis = number_of(backlog, "redis");
+    AUTO_FREE char *age = duration(number_of(backlog, "age_ms"));
+    return kafka + redis == 0 ? alloc_string("none")
+                              : alloc_printf("%.0f in Kafka, %.0f in Redis, up to %s old", kafka, redis, age);
+}
+
+static char *describe_rate(const json_t *minute)
+{
+    return alloc_printf("%g ok, %g failed, %g error", number_of(minute, "ok"), number_of(minute, "failed"),
+                        number_of(minute, "error"));
+}
+
+static char *describe_latency(const json_t *minute, const char *p50, const char *p99)
+{
+    AUTO_FREE char *usual = duration(number_of(minute, p50));
+    AUTO_FREE char *slow = duration(number_of(minute, p99));
+    return json_member(minute, p50) ? alloc_printf("median %s, p99 %s", usual, slow) : NULL;
+}
+
+static char *sparkline(const json_t *history, const char *name)
+{
+    static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    const size_t tallest = LENGTH_OF(bars) - 1;
+    double top = 0;
+    for (size_t i = 0; i < json_array_size(history); i++)
+        top = MAX(top, number_of(json_array_get(history, i), name));
+    AUTO_BUFFER struct buffer line = {0};
+    for (size_t i = 0; i < json_array_size(history); i++) {
+        double value = number_of(json_array_get(history, i), name);
+        buffer_append_text(&line, bars[value > 0 ? MAX((size_t)(value / top * (double)tallest), 1) : 0]);
+    }
+    return alloc_string(buffer_slice(&line).data);
+}
+
+/* Takes `text`. */
+static void add_trend(struct table *table, const char *title, char *text, const json_t *history,
+                      const char *name)
+{
+    AUTO_FREE char *figures = text;
+    AUTO_FREE char *line = sparkline(history, name);
+    table_add_text(table, slice_of(title));
+    add_made(table, alloc_printf("%s%s%s", line, *line ? "  " : "", figures ? figures : "-"));
+}
+
+static void add_activity(struct table *table, const json_t *cluster, const json_t *history)
+{
+    const json_t *minute = json_member(cluster, "last_minute");
+    add_trend(table, "backlog", describe_backlog(cluster), history, "backlog");
+    add_trend(table, "jobs a second", describe_rate(minute), history, "ok");
+    add_trend(table, "queue time", describe_latency(minute, "queue_p50_ms", "queue_p99_ms"), history,
+              "queue_p50_ms");
+    add_trend(table, "run time", describe_latency(minute, "run_p50_ms", "run_p99_ms"), history, "run_p50_ms");
+}
+
+static void print_overview(const struct settings *settings, const json_t *cluster, const json_t *history)
+{
+    AUTO_TABLE struct table table = {.columns = 2};
+    table_add_text(&table, slice_of("kafka"));
+    table_add_text(&table, slice_of(settings->kafka));
+    table_add_text(&table, slice_of("namespace"));
+    table_add_text(&table, slice_of(settings->namespace));
+    table_add_text(&table, slice_of("available"));
+    add_with_reason(&table, json_is_true(json_member(cluster, "available")) ? "yes" : "no",
+                    json_member(cluster, "reason"));
+    table_add_text(&table, slice_of("sessions"));
+    add_share(&table, json_member(cluster, "capacity"));
+    if (json_member(cluster, "backlog")) /* a local worker has none of this */
+        add_activity(&table, cluster, history);
+    table_print(&table);
+}
+
+static json_t *name_with_version(const json_t *language)
+{
+    const char *name = json_string_value(json_member(language, "name"));
+    const char *version = json_string_value(json_member(language, "version"));
+    return json_sprintf("%s%s%s", name ? name : "", version ? " " : "", version ? version : "");
+}
+
+static void add_worker(struct table *table, const json_t *worker)
+{
+    AUTO_JSON json_t *names = alloc_checked(json_array());
+    size_t i;
+    json_t *language, *runtime = json_member(worker, "runtime");
+    json_array_foreach (json_member(worker, "languages"), i, language)
+        json_array_append_new(names, name_with_version(language));
+
+    table_add_value(table, json_member(worker, "id"));
+    table_add_value(table, json_member(worker, "version"));
+    table_add_value(table, json_member(runtime, "name"));
+    bool is_healthy = json_is_true(json_member(runtime, "healthy"));
+    bool is_draining = json_is_true(json_member(worker, "draining"));
+    add_with_reason(table, !is_healthy ? "no" : is_draining ? "draining" : "yes", json_member(runtime, "reason"));
+    add_share(table, json_member(worker, "slots"));
+    add_share(table, json_member(worker, "sessions"));
+    table_add_value(table, json_member(worker, "unenforced"));
+    table_add_value(table, names);
+}
+
+static void add_members(struct table *table, const json_t *object, const char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        table_add_value(table, json_member(object, names[i]));
+}
+
+static void add_session(struct table *table, const json_t *session)
+{
+    static const char *const names[] = {"session", "state", "worker", "language", "created_at"};
+    add_members(table, session, names, LENGTH_OF(names));
+}
+
+static void add_failure(struct table *table, const json_t *failure)
+{
+    static const char *const names[] = {"status", "code", "exit_code", "op", "worker", "id", "session"};
+    time_t at = (time_t)(number_of(failure, "at_ms") / 1e3);
+    char clock[sizeof "00:00:00"] = "";
+    struct tm parts;
+    if (localtime_r(&at, &parts))
+        strftime(clock, sizeof clock, "%T", &parts);
+    table_add_text(table, slice_of(clock));
+    add_members(table, failure, names, LENGTH_OF(names));
+}
+
+static const struct list {
+    void (*add_row)(struct table *table, const json_t *item);
+    size_t columns;
+    const char *headings[TABLE_MAX_COLUMNS];
+} worker_list = {add_worker, 8, {"WORKER", "VERSION", "RUNTIME", "HEALTHY", "SLOTS", "SESSIONS", "UNENFORCED", "LANGUAGES"}},
+  session_list = {add_session, 5, {"SESSION", "STATE", "WORKER", "LANGUAGE", "CREATED"}},
+  failure_list = {add_failure, 8, {"FAILED AT", "STATUS", "CODE", "EXIT", "OP", "WORKER", "JOB", "SESSION"}};
+
+/* Returns how many items it showed. */
+static size_t print_list(const struct list *list, const json_t *items, size_t most)
+{
+    size_t count = json_array_size(items), shown = MIN(count, most);
+    if (count == 0)
+        return 0;
+    AUTO_TABLE struct table table = {.columns = list->columns};
+    table_add_headings(&table, list->headings);
+    for (size_t i = 0; i < shown; i++)
+        list->add_row(&table, json_array_get(items, i));
+    putchar('\n');
+    table_print(&table);
+    if (shown < count)
+        puts("...");
+    return shown;
+}
+
+void status_print(const struct settings *settings, const json_t *cluster)
+{
+    print_overview(settings, cluster, NULL);
+    print_list(&worker_list, json_member(cluster, "workers"), SIZE_MAX);
+}
+
+void status_print_screen(const struct settings *settings, const json_t *cluster, const json_t *sessions,
+                         size_t rows)
+{
+    size_t room = MAX(rows, SCREEN_FRAME_ROWS + 3) - SCREEN_FRAME_ROWS;
+    print_overview(settings, cluster, json_member(cluster, "history"));
+    room -= print_list(&worker_list, json_member(cluster, "workers"), room / 2);
+    room -= print_list(&session_list, sessions, room / 2);
+    print_list(&failure_list, json_member(cluster, "failures"), room);
+}
