@@ -11,7 +11,7 @@ from harness.paths import BUILD
 from harness.servers import KafkaServer
 
 SHORT = [
-    "kill-worker",
+    "kill-busy-worker",
     "kill-worker-after-record",
     "kill-worker-after-produce",
     "kill-dispatcher",
@@ -31,7 +31,7 @@ def test_a_short_run_keeps_every_guarantee(cleanup):
 
     assert not report.violations, f"see {folder}:\n" + "\n".join(map(str, report.violations[:10]))
     assert report.jobs >= 300 and set(report.faults) == set(SHORT)
-    assert report.counts["(a stateless job ran again)"] and report.counts["session_lost"], report.counts
+    assert report.takeovers and report.counts["session_lost"], report.counts
 
 
 def test_a_seed_gives_the_same_plan_again_and_fifty_have_every_fault():

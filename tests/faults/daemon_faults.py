@@ -53,6 +53,21 @@ def kill(stage: Stage, fault: Fault, seconds: float) -> None:
     _start_again(daemons, seconds)
 
 
+def kill_busy(stage: Stage, fault: Fault, seconds: float) -> None:
+    """After a calm lease, and while it has jobs to lose, so that the checker can time their takeover."""
+    time.sleep(stage.history.lease)
+    known = len(stage.effects.read_text().splitlines())
+
+    def is_busy() -> bool:
+        stage.sender.burst(0, long_jobs=3)
+        time.sleep(0.2)
+        lines = [line.split() for line in stage.effects.read_text().splitlines()[known:]]
+        return sum(1 if words[0] == "start" else -1 for words in lines if fault.targets[0] in words) >= 2
+
+    wait_until(is_busy, "the worker to be busy")
+    kill(stage, fault, seconds)
+
+
 def terminate(stage: Stage, fault: Fault, seconds: float) -> None:
     daemons = _targets(stage, fault)
     fault.orderly = True

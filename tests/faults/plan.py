@@ -51,6 +51,7 @@ def _of_each(role: str, among: tuple[str, ...]) -> dict[str, Kind]:
 KINDS = {
     **_of_each("worker", WORKERS),
     **_of_each("dispatcher", DISPATCHERS),
+    "kill-busy-worker": Kind(daemon.kill_busy, WORKERS, (2, 2), needs=EVERYTHING),
     "kill-all": Kind(daemon.kill, DAEMONS, ANY_LENGTH, strikes_all=True),
     "terminate-all": Kind(daemon.terminate, DAEMONS, BRIEF, strikes_all=True),
     "rebalance": Kind(daemon.rebalance, DISPATCHERS, (0.3, 1), strikes_all=True),
@@ -74,8 +75,8 @@ KINDS = {
     **_steps("dispatcher", DISPATCHERS, ["admit", "produce", "finish"]),
 }
 
-# Recovery from lost data has the most ways to go wrong, and the takeover is measured at each kill.
-FAVOURED = ["flush-redis"] * 5 + ["kill-worker"] * 3 + ["roll-redis-back", "recreate-topic"]
+# Recovery from lost data has the most ways to go wrong, and a killed worker is the commonest fault.
+FAVOURED = ["flush-redis"] * 5 + ["kill-worker", "kill-busy-worker"] + ["roll-redis-back", "recreate-topic"]
 
 
 @dataclass(frozen=True)

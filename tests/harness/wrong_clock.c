@@ -25,6 +25,7 @@ __attribute__((constructor)) static void read_error(void)
     error_seconds = text ? strtol(text, NULL, 10) : 0;
 }
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's names are reserved */
 int clock_gettime(clockid_t clock, struct timespec *now)
 {
     int code = (int)syscall(SYS_clock_gettime, clock, now);
@@ -72,3 +73,4 @@ int pthread_timedjoin_np(pthread_t thread, void **answer, const struct timespec 
     struct timespec when = by_true_clock(deadline);
     return REAL(pthread_timedjoin_np)(thread, answer, &when);
 }
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
