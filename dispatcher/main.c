@@ -2,6 +2,7 @@
 #include "common/log/log.h"
 #include "common/loop/loop.h"
 #include "common/protocol/confinement.h"
+#include "common/protocol/quotas.h"
 #include "dispatcher/dispatcher.h"
 
 static const struct daemon dispatcher = {
@@ -26,7 +27,9 @@ int main(int argc, char **argv)
         error_set(&error, EINVAL, "unexpected '%s'", words.items[0]);
         return daemon_refuse(&dispatcher, &error);
     }
-    if (confinement_check_setting(&settings.required_reuse_key, &error) < 0)
+    AUTO_BUFFER struct buffer quotas = {0};
+    if (confinement_check_setting(&settings.required_reuse_key, &error) < 0 ||
+        quotas_append(&settings, &quotas, &error) < 0)
         return daemon_refuse(&dispatcher, &error);
     CLEANUP(event_base_free_at) struct event_base *base = loop_new();
     if (dispatcher_run(base, &settings, &error) == 0)

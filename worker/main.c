@@ -3,6 +3,7 @@
 #include "common/loop/loop.h"
 #include "common/protocol/confinement.h"
 #include "worker/images/command.h"
+#include "worker/queue/drain_command.h"
 #include "worker/queue/queue_front.h"
 #include "worker/stdio/stdio_front.h"
 
@@ -15,6 +16,7 @@ static const struct daemon worker = {
     .usage = "usage: sandq-worker [SETTING...]           run the jobs that dispatchers assign\n"
              "       sandq-worker --stdio [SETTING...]   run JSON lines from stdin, with no servers\n"
              "       sandq-worker doctor                 say what this machine can enforce\n"
+             "       sandq-worker drain ID [--deadline-ms N]   have a running worker take nothing new, then stop\n"
              "       sandq-worker image import NAME SOURCE\n"
              "       sandq-worker image list | remove NAME   the native runtime's images\n",
     .modes = (const char *const[]){"--stdio", NULL},
@@ -49,6 +51,12 @@ int main(int argc, char **argv)
         return serve(&settings, queue_front_run);
     if (strcmp(words.items[0], "image") == 0)
         return image_command(&settings, string_list_items(&words) + 1, words.count - 1);
+    if (words.count == 2 && strcmp(words.items[0], "drain") == 0)
+        return drain_command(&settings, words.items[1]);
+    if (words.count == 1 && strcmp(words.items[0], "drain") == 0) {
+        error_set(&error, EINVAL, "drain needs a worker's ID, as `sandq status` lists them");
+        return daemon_refuse(&worker, &error);
+    }
     if (words.count == 1 && strcmp(words.items[0], "doctor") == 0)
         return runtime_doctor(&settings, stdout) ? EXIT_SUCCESS : EXIT_FAILURE;
     if (words.count == 1 && strcmp(words.items[0], "--stdio") == 0) {

@@ -51,13 +51,28 @@ void member_leave(struct member *member)
         leave_now(member);
 }
 
+static void begin_stopping(struct member *member)
+{
+    member->stopping = true;
+    store_beat(member->store);
+    on_change(member);
+}
+
+static void on_drained(void *context)
+{
+    struct member *member = context;
+    if (!member->stopping) {
+        log_info("drained; stopping once the running work is done");
+        begin_stopping(member);
+    }
+}
+
 static void on_signal(void *context)
 {
     struct member *member = context;
-    if (!TAKE_AND_LEAVE(member->stopping, true)) {
+    if (!TAKE_AND_LEAVE(member->was_signalled, true)) {
         log_info("stopping once the running work is done; a second signal ends it sooner");
-        store_beat(member->store);
-        on_change(member);
+        begin_stopping(member);
     } else if (member->leaving) {
         leave_now(member);
     } else if (member->hooks->hurry) {
@@ -138,6 +153,8 @@ static int check_ready(void *context, struct error *reason)
     struct member *member = context;
     if (member->stopping)
         return error_set(reason, ESHUTDOWN, "stopping");
+    if (store_is_draining(member->store))
+        return error_set(reason, ESHUTDOWN, "draining");
 
     /* Both servers may be down, and the operator should hear of both. */
     struct error kafka;
@@ -160,6 +177,7 @@ int member_open(struct member *member, struct event_base *base, const struct set
         .lost = on_lost,
         .advertise = on_advertise,
         .woken = on_woken,
+        .drained = on_drained,
         .refused = on_refused,
     };
     static const struct broker_hooks broker_hooks = {on_broker_up, on_broker_out_of_reach, now_ms};

@@ -41,7 +41,7 @@ struct member {
     void *context;
     struct http_server *http;
     struct trigger *terminated, *interrupted, *impatient;
-    bool leaving, left;
+    bool was_signalled, leaving, left;
     struct error refusal;
 };
 

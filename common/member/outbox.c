@@ -16,7 +16,8 @@ enum {
     MAX_LETTERS = 8192,
     MAX_BYTES = 64 << 20,
     RETRY_MS = 500,
-    FINISH_DELAY_MS = 5, /* nobody waits for this step, so it is done in batches */
+    LINGER_MS = 100,
+    FINISH_DELAY_MS = 10, /* nobody waits for this step, so it is done in batches, or with the next record */
     FINISH_BATCH = 256,
 };
 
@@ -46,8 +47,8 @@ struct outbox {
 
     TAILQ_HEAD(, letter) letters;
     size_t count, bytes;
-    bool finishing;
-    struct trigger *retry, *finish, *notify;
+    bool has_delivered, finishing, lingers;
+    struct trigger *retry, *linger, *finish, *notify;
 };
 
 bool outbox_is_full(const struct outbox *outbox)
@@ -89,6 +90,7 @@ static void retry_later(struct letter *letter, enum letter_state state)
 static void mark_delivered(struct letter *letter)
 {
     letter->state = DELIVERED;
+    letter->outbox->has_delivered = true;
     trigger_after_at_most(letter->outbox->finish, FINISH_DELAY_MS);
 }
 
@@ -140,6 +142,12 @@ static void produce(struct letter *letter)
     broker_produce(letter->outbox->broker, &record, &letter->delivery);
 }
 
+static void linger(struct letter *letter)
+{
+    letter->state = RECORDED;
+    trigger_after_at_most(letter->outbox->linger, LINGER_MS);
+}
+
 static void on_recorded(void *context, enum store_answer answer)
 {
     struct letter *letter = context;
@@ -147,6 +155,8 @@ static void on_recorded(void *context, enum store_answer answer)
         retry_later(letter, UNRECORDED);
     else if (answer == STORE_NO)
         discard(letter);
+    else if (letter->outbox->lingers && letter->posting.may_linger)
+        linger(letter);
     else
         produce(letter);
 }
@@ -218,6 +228,8 @@ static void finish_delivered(void *context)
     struct outbox *outbox = context;
     if (outbox->finishing || !store_is_joined(outbox->store))
         return;
+    outbox->has_delivered = false;
+    trigger_cancel(outbox->finish);
     int64_t numbers[FINISH_BATCH];
     size_t count = 0;
     for (struct letter *letter = TAILQ_FIRST(&outbox->letters); letter && count < FINISH_BATCH;
@@ -260,6 +272,14 @@ void outbox_post(struct outbox *outbox, struct posting *posting)
         produce(letter);
     else
         record(letter);
+    if (outbox->has_delivered)
+        finish_delivered(outbox);
+}
+
+void outbox_set_lingering(struct outbox *outbox, bool lingers)
+{
+    if (TAKE_AND_LEAVE(outbox->lingers, lingers) && !lingers)
+        trigger_soon(outbox->linger);
 }
 
 /* No call to Redis is under way: a loss is learnt only on a new connection. */
@@ -292,6 +312,7 @@ struct outbox *outbox_new(struct event_base *base, const struct settings *settin
         .store = store,
         .broker = broker,
         .retry = trigger_new(base, on_retry, outbox),
+        .linger = trigger_new(base, on_retry, outbox),
         .finish = trigger_new(base, finish_delivered, outbox),
         .notify = trigger_new(base, changed, context),
     };
@@ -309,6 +330,7 @@ void outbox_destroy(struct outbox *outbox)
         discard(letter);
     }
     trigger_destroy(outbox->retry);
+    trigger_destroy(outbox->linger);
     trigger_destroy(outbox->finish);
     trigger_destroy(outbox->notify);
     free(outbox);

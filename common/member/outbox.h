@@ -20,6 +20,7 @@ struct posting {
     int64_t number;
     struct buffer outcome; /* encoded; taken */
     bool is_recorded;
+    bool may_linger; /* nobody is waiting for this one result */
     json_t *description; /* as in `struct recording` */
     enum verdict session_end;
 
@@ -30,6 +31,9 @@ struct posting {
 };
 
 void outbox_post(struct outbox *outbox, struct posting *posting);
+
+/* While this is on, results that may linger are produced together, which costs the broker much less. */
+void outbox_set_lingering(struct outbox *outbox, bool lingers);
 
 /* Repeats whatever failed. For when the store has joined, and when the broker is out of reach. */
 void outbox_resume(struct outbox *outbox);

@@ -67,14 +67,16 @@ json_t *cluster_status_data(json_t *workers, const char *required_reuse_key, siz
     AUTO_JSON json_t *all = workers;
     json_t *listed = json_array(), *worker;
     json_int_t limit = 0, used = 0, remaining = 0;
-    size_t healthy = 0, size = 0, i;
+    size_t healthy = 0, draining = 0, size = 0, i;
     json_array_foreach (all, i, worker) {
         json_t *sessions = json_member(worker, "sessions");
         int64_t own_limit = json_int64(json_member(sessions, "limit"), 0);
         int64_t own_used = json_int64(json_member(sessions, "used"), 0);
         limit += own_limit;
         used += own_used;
-        if (is_healthy(worker)) {
+        if (json_is_true(json_member(worker, "draining"))) {
+            draining++;
+        } else if (is_healthy(worker)) {
             healthy++;
             remaining += MAX(own_limit - own_used, 0);
         }
@@ -84,8 +86,8 @@ json_t *cluster_status_data(json_t *workers, const char *required_reuse_key, siz
     }
 
     const char *reason = healthy > 0                ? NULL
-                         : json_array_size(all) > 0 ? "no worker has a healthy runtime"
-                                                    : "no worker is alive";
+                         : json_array_size(all) > draining ? "no worker has a healthy runtime"
+                         : draining > 0 ? "every worker is draining" : "no worker is alive";
     bool truncated = json_array_size(listed) < json_array_size(all);
     return json_pack("{sb ss? s{sI sI sI} ss? so so*}", "available", healthy > 0, "reason", reason,
                      "capacity", "limit", limit, "used", used, "remaining", remaining, "required_reuse_key",

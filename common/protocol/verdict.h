@@ -13,6 +13,7 @@ enum verdict {
     VERDICT_ALREADY_GONE, /* the job would have ended a session that is not there */
     VERDICT_NOT_FOUND,
     VERDICT_SCOPE_BOUND,
+    VERDICT_SESSION_QUOTA,
 
     /* How a session ended, which is also the answer to its later jobs. */
     VERDICT_SESSION_EXPIRED,

@@ -3,10 +3,14 @@
 #include "common/redis/admission.h"
 
 #include "common/base/alloc.h"
-#include "common/base/digest.h"
 #include "common/protocol/cancel.h"
+#include "common/protocol/limits.h"
 #include "common/protocol/session_key.h"
 #include "common/redis/store_call.h"
+
+#include <endian.h>
+#include <inttypes.h>
+#include <sys/param.h>
 
 /* A job with no lane goes to no worker. */
 static const char *lane_of(const struct job *job, enum topic topic)
@@ -71,6 +75,19 @@ static void add_cancel(struct batch *batch, const struct settings *settings, con
     batch->cancels.count++;
 }
 
+/* The memory that a job names goes with its needs. */
+static void add_needs(struct command *records, const struct admission *admission)
+{
+    const json_t *limits = admission->job ? job_field(admission->job, "limits") : NULL;
+    int64_t memory_mib = limits ? limits_from_json(limits).of[LIMIT_MEMORY_MIB] : LIMIT_UNSET;
+    if (memory_mib == LIMIT_UNSET) {
+        command_add_text(records, admission->needs);
+        return;
+    }
+    AUTO_FREE char *needs = alloc_printf("%s memory:%" PRId64, admission->needs ? admission->needs : "", memory_mib);
+    command_add_text(records, needs);
+}
+
 static void add_routing(struct command *records, const struct admission *admission)
 {
     const struct job *job = admission->job;
@@ -80,7 +97,7 @@ static void add_routing(struct command *records, const struct admission *admissi
         session_key_of(job, session);
 
     command_add_text(records, lane_of(job, admission->topic));
-    command_add_text(records, admission->needs);
+    add_needs(records, admission);
     command_add_text(records, in_session ? session : NULL);
     command_add_text(records, in_session ? if_absent_of(job) : NULL);
     command_add_text(records, in_session ? manner_of(job, admission->topic) : NULL);
@@ -89,6 +106,24 @@ static void add_routing(struct command *records, const struct admission *admissi
     add_number_if(records, job && !in_session, job ? job->max_attempts : 0);
     command_add_text(records, admission->tag);
     command_add_text(records, in_session && scope_key_of(job, scope) ? scope : NULL);
+
+    char tenant[ESCAPED_LABEL_SIZE] = "";
+    if (job)
+        label_escape(job_tenant(job), tenant);
+    command_add_text(records, tenant);
+}
+
+/* Tells a re-created topic's record from the one that had its offset. Nobody gains by a collision. */
+static int64_t fingerprint_of(struct slice record)
+{
+    uint64_t hash = record.size;
+    for (size_t at = 0; at < record.size; at += sizeof hash) {
+        uint64_t word = 0;
+        memcpy(&word, record.data + at, MIN(sizeof word, record.size - at));
+        hash = (hash ^ le64toh(word)) * UINT64_C(0x9E3779B97F4A7C15);
+        hash ^= hash >> 32;
+    }
+    return (int64_t)(hash >> 1);
 }
 
 void batch_add(struct batch *batch, const struct settings *settings, const struct admission *admission)
@@ -97,13 +132,11 @@ void batch_add(struct batch *batch, const struct settings *settings, const struc
     AUTO_BUFFER struct buffer record = {0};
     stored_record_encode(admission->record, &record);
     int64_t size = (int64_t)(job ? record.size : admission->outcome.size);
-    char fingerprint[SHA256_TEXT_SIZE];
-    sha256_text(buffer_slice(&record), fingerprint);
 
     struct command *records = &batch->records;
     command_add_number(records, admission->record->source.offset);
     command_add_number(records, admission->record->source.timestamp);
-    command_add_text(records, fingerprint);
+    command_add_number(records, fingerprint_of(buffer_slice(&record)));
     command_add_number(records, size);
     command_add(records, job ? buffer_slice(&record) : (struct slice){0});
     command_add(records, admission->outcome);

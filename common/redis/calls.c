@@ -2,6 +2,7 @@
 #include "common/redis/calls.h"
 
 #include "common/base/alloc.h"
+#include "common/base/clock.h"
 #include "common/log/log.h"
 #include "common/protocol/cluster.h"
 #include "common/protocol/json_text.h"
@@ -39,20 +40,25 @@ static void decode_claim(const struct pending *pending, const redisReply *answer
         jobs[i].epoch = reply_number(reply_at(row, 3));
         jobs[i].opens_session = reply_number(reply_at(row, 4));
         jobs[i].is_aside = reply_number(reply_at(row, 5));
+        jobs[i].memory_mib = reply_number(reply_at(row, 6));
+        jobs[i].is_bulk = reply_number(reply_at(row, 7));
     }
     struct taken taken = {reply_number(reply_at(answer, 0)), jobs, reply_count(rows), cancels,
-                          reply_count(numbers)};
+                          reply_count(numbers), reply_number(reply_at(answer, 3)), reply_number(reply_at(answer, 4))};
     ((store_taken_fn *)pending->callback)(pending->context, answer ? &taken : NULL);
 }
 
-void store_claim(struct store *store, int64_t free_slots, bool takes_shared, const char *busy,
-                 store_taken_fn *taken, void *context)
+void store_claim(struct store *store, const struct room *room, store_taken_fn *taken, void *context)
 {
     AUTO_COMMAND struct command arguments = {0};
-    command_add_number(&arguments, free_slots);
-    command_add_number(&arguments, takes_shared);
-    command_add_text(&arguments, busy && !*busy ? " " : busy);
-    store_call(store, SCRIPT_claim, &arguments, decode_claim, PENDING(taken, context));
+    command_add_number(&arguments, room->free_slots);
+    command_add_number(&arguments, room->takes_shared);
+    command_add_number(&arguments, room->is_empty);
+    command_add_number(&arguments, room->free_mib);
+    command_add_number(&arguments, room->usual_mib);
+    command_add_number(&arguments, room->ceiling_mib);
+    command_add_text(&arguments, room->busy && !*room->busy ? " " : room->busy);
+    store_step(store, "claim", &arguments, decode_claim, PENDING(taken, context));
 }
 
 static void decode_answers(const struct pending *pending, const redisReply *answer)
@@ -95,16 +101,17 @@ void store_record(struct store *store, const struct recording *recording, store_
     command_add_number(&arguments, recording->amends);
     command_add_json(&arguments, recording->description);
     command_add_text(&arguments, verdict_name(recording->session_end));
-    store_call(store, SCRIPT_record, &arguments, decode_answer, PENDING(recorded, context));
+    store_step(store, "record", &arguments, decode_answer, PENDING(recorded, context));
 }
 
 void store_finish(struct store *store, const int64_t *numbers, size_t count, store_answer_fn *finished,
                   void *context)
 {
     AUTO_COMMAND struct command arguments = {0};
+    command_add_number(&arguments, (int64_t)count);
     for (size_t i = 0; i < count; i++)
         command_add_number(&arguments, numbers[i]);
-    store_call(store, SCRIPT_finish, &arguments, decode_answer, PENDING(finished, context));
+    store_step(store, "finish", &arguments, decode_answer, PENDING(finished, context));
 }
 
 void store_describe_session(struct store *store, const char *key, int64_t epoch, const json_t *description)
@@ -173,6 +180,16 @@ void store_list_sessions(struct store *store, const char *tenant_prefix, const c
     store_call(store, SCRIPT_list_sessions, &arguments, decode_sessions, PENDING(listed, context));
 }
 
+static void describe_draining(json_t *worker, int64_t until_ms)
+{
+    json_object_set_new(worker, "draining", json_boolean(until_ms > 0));
+    if (until_ms > 0) {
+        char deadline[TIMESTAMP_SIZE];
+        timestamp_format(until_ms, deadline);
+        json_object_set_new(worker, "drain_deadline", json_string(deadline));
+    }
+}
+
 /* A description is a heartbeat old, so the counts come from the leases. */
 static void decode_workers(const struct pending *pending, const redisReply *answer)
 {
@@ -184,6 +201,7 @@ static void decode_workers(const struct pending *pending, const redisReply *answ
                             json_integer(reply_number(reply_at(row, 1))));
         json_object_set_new(json_member(worker, "sessions"), "used",
                             json_integer(reply_number(reply_at(row, 2))));
+        describe_draining(worker, reply_number(reply_at(row, 3)));
         json_array_append_new(list, worker);
     }
     ((store_list_fn *)pending->callback)(pending->context, list);

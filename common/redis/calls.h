@@ -27,6 +27,8 @@ struct taken_job {
     int64_t epoch; /* for a worker */
     bool opens_session;
     bool is_aside;
+    bool is_bulk;
+    int64_t memory_mib; /* what it counts for */
 
     enum verdict verdict; /* for a dispatcher */
     struct slice outcome;
@@ -39,15 +41,24 @@ struct taken {
     size_t job_count;
     const int64_t *cancels; /* jobs that were taken earlier */
     size_t cancel_count;
+    bool lacks_memory; /* a job was left for that. The worker is not woken, and has to ask again */
+    bool has_backlog;  /* of bulk jobs, enough to keep every worker busy for a while */
 };
 
 /* `taken` is NULL on failure. */
 typedef void store_taken_fn(void *context, const struct taken *taken);
 
-/* Without `takes_shared`, only the jobs of the worker's own sessions. `busy` names its leased GPUs; NULL if
- * it has none. */
-void store_claim(struct store *store, int64_t free_slots, bool takes_shared, const char *busy,
-                 store_taken_fn *taken, void *context);
+/* What a worker can take. */
+struct room {
+    int64_t free_slots;
+    bool takes_shared; /* else only the jobs of its own sessions */
+    bool is_empty;     /* so any one job fits */
+    int64_t free_mib;
+    int64_t usual_mib, ceiling_mib; /* of one job */
+    const char *busy;               /* its leased GPUs; NULL if it has none */
+};
+
+void store_claim(struct store *store, const struct room *room, store_taken_fn *taken, void *context);
 
 void store_take_answers(struct store *store, int64_t most, store_taken_fn *taken, void *context);
 

@@ -2,9 +2,6 @@
 
 #include "common/protocol/json_text.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 enum {
     NUMBER_SIZE = 24,
 };
@@ -15,10 +12,20 @@ void command_release(struct command *command)
     command->count = 0;
 }
 
+/* Writes backwards from `end`, and returns the start. A job takes some 50 of these, and printf is slow. */
+static char *put_digits(char *end, uint64_t number)
+{
+    do
+        *--end = (char)('0' + number % 10);
+    while (number /= 10);
+    return end;
+}
+
 static void append_header(struct buffer *wire, char kind, size_t count)
 {
-    char header[NUMBER_SIZE + 3];
-    buffer_append(wire, header, (size_t)snprintf(header, sizeof header, "%c%zu\r\n", kind, count));
+    char header[NUMBER_SIZE + 2] = {[NUMBER_SIZE] = '\r', '\n'}, *start = put_digits(header + NUMBER_SIZE, count);
+    *--start = kind;
+    buffer_append(wire, start, (size_t)(header + sizeof header - start));
 }
 
 void command_add(struct command *command, struct slice argument)
@@ -36,9 +43,11 @@ void command_add_text(struct command *command, const char *argument)
 
 void command_add_number(struct command *command, int64_t argument)
 {
-    char text[NUMBER_SIZE];
-    snprintf(text, sizeof text, "%" PRId64, argument);
-    command_add_text(command, text);
+    char text[NUMBER_SIZE], *end = text + sizeof text;
+    char *start = put_digits(end, argument < 0 ? -(uint64_t)argument : (uint64_t)argument);
+    if (argument < 0)
+        *--start = '-';
+    command_add(command, (struct slice){start, (size_t)(end - start)});
 }
 
 void command_add_json(struct command *command, const json_t *argument)

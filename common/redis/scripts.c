@@ -2,10 +2,12 @@
 
 /* Each may use those before it. */
 #define EACH_LIBRARY(LIBRARY) \
-    LIBRARY(frame) LIBRARY(placement) LIBRARY(jobs) LIBRARY(sessions) LIBRARY(reclaim)
+    LIBRARY(frame) LIBRARY(placement) LIBRARY(tenants) LIBRARY(jobs) LIBRARY(sessions)
 
 /* A function costs each call of its script a little, used or not. So only some scripts have these. */
-#define EACH_EXTRA(LIBRARY) LIBRARY(vetoes) LIBRARY(intake) LIBRARY(cancels) LIBRARY(scopes)
+#define EACH_EXTRA(LIBRARY) \
+    LIBRARY(reclaim) LIBRARY(vetoes) LIBRARY(intake) LIBRARY(cancels) LIBRARY(scopes) LIBRARY(choice) \
+    LIBRARY(claim) LIBRARY(record) LIBRARY(finish)
 
 #define AS_DECLARATION(name) extern const char lua_##name[];
 EACH_LIBRARY(AS_DECLARATION)
@@ -25,11 +27,17 @@ void script_source(enum script script, struct buffer *source)
 {
     static const char *const libraries[] = {EACH_LIBRARY(AS_SOURCE)};
     static const char *const scripts[] = {EACH_SCRIPT(AS_SOURCE)};
-    static const char *const extras[SCRIPT_COUNT][4] = {
+    static const char *const extras[SCRIPT_COUNT][6] = {
         [SCRIPT_admit] = {lua_vetoes, lua_intake, lua_cancels},
         [SCRIPT_scout] = {lua_vetoes, lua_intake},
-        [SCRIPT_claim] = {lua_scopes},
-        [SCRIPT_sweep] = {lua_scopes},
+        [SCRIPT_turn] = {lua_scopes, lua_choice, lua_claim, lua_record, lua_finish},
+        [SCRIPT_sweep] = {lua_reclaim, lua_scopes},
+        [SCRIPT_join] = {lua_reclaim},
+        [SCRIPT_beat] = {lua_reclaim},
+        [SCRIPT_leave] = {lua_reclaim},
+        [SCRIPT_drain] = {lua_reclaim},
+        [SCRIPT_give_back] = {lua_reclaim},
+        [SCRIPT_end_session] = {lua_reclaim},
     };
     for (size_t i = 0; i < LENGTH_OF(libraries); i++)
         buffer_append_text(source, libraries[i]);

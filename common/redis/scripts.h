@@ -10,10 +10,9 @@
     SCRIPT(leave)            \
     SCRIPT(admit)            \
     SCRIPT(scout)            \
-    SCRIPT(claim)            \
+    SCRIPT(turn)             \
     SCRIPT(take_answers)     \
-    SCRIPT(record)           \
-    SCRIPT(finish)           \
+    SCRIPT(drain)            \
     SCRIPT(give_back)        \
     SCRIPT(describe_session) \
     SCRIPT(end_session)      \

@@ -12,8 +12,9 @@
 #include "common/base/digest.h"
 #include "common/log/log.h"
 #include "common/protocol/json_text.h"
+#include "common/protocol/quotas.h"
 #include "common/redis/link.h"
-#include "common/redis/store_call.h"
+#include "common/redis/turn.h"
 
 #include <sys/param.h>
 
@@ -39,7 +40,9 @@ struct store {
     struct redis_address address;
     struct string_list channels;
     struct link *link;
-    struct trigger *heartbeat;
+    struct trigger *heartbeat, *turn_is_due;
+    struct turn *turn; /* not yet sent */
+    struct buffer offers; /* as Redis has them */
     char *prefix;
     char token[TOKEN_TEXT_SIZE];
     int64_t link_number;
@@ -49,6 +52,7 @@ struct store {
     char seen_run_id[RUN_ID_SIZE];
     int64_t seen_revision;
     int64_t renewed_at_ms; /* by Redis's clock */
+    int64_t drain_until_ms; /* likewise, or 0 */
     int64_t clock_error_ms;
     bool is_member; /* of that generation, as far as it knows */
     bool ever_joined;
@@ -136,12 +140,56 @@ static void on_reply(void *context, const redisReply *reply)
         call->decode(&call->pending, succeeded ? reply_at(reply, 2) : NULL);
 }
 
-void store_call(struct store *store, enum script script, const struct command *arguments,
-                store_decode_fn *decode, struct pending pending)
+static void call_script(struct store *store, enum script script, const struct command *arguments,
+                        store_decode_fn *decode, struct pending pending)
 {
     struct call *call = NEW(struct call);
     *call = (struct call){store, script, decode, pending};
     send_script(store, script, arguments, on_reply, call);
+}
+
+/* A link that has broken since the first step is cleared up after this, so no turn reaches the next one. */
+static void send_turn(void *context)
+{
+    struct store *store = context;
+    struct turn *turn = TAKE_PTR(store->turn);
+    struct pending pending = {.context = turn};
+    if (turn && store->link && link_is_up(store->link))
+        call_script(store, SCRIPT_turn, &turn->arguments, turn_decode, pending);
+    else if (turn)
+        turn_decode(&pending, NULL);
+}
+
+void store_call(struct store *store, enum script script, const struct command *arguments,
+                store_decode_fn *decode, struct pending pending)
+{
+    send_turn(store);
+    call_script(store, script, arguments, decode, pending);
+}
+
+void store_step(struct store *store, const char *step, const struct command *arguments, store_decode_fn *decode,
+                struct pending pending)
+{
+    if (!store->turn) {
+        store->turn = NEW(struct turn);
+        trigger_soon(store->turn_is_due);
+    }
+    if (turn_add(store->turn, step, arguments, decode, pending))
+        send_turn(store);
+}
+
+static void note_draining(struct store *store, int64_t until_ms, int64_t sessions)
+{
+    if (TAKE_AND_LEAVE(store->drain_until_ms, until_ms) != until_ms)
+        log_info("draining: taking nothing new, and waiting up to %lld ms for its sessions to end",
+                 (long long)MAX(until_ms - store->renewed_at_ms, 0));
+    if (sessions == 0 || store->renewed_at_ms >= until_ms)
+        store->hooks->drained(store->context);
+}
+
+bool store_is_draining(const struct store *store)
+{
+    return store->drain_until_ms > 0;
 }
 
 static void decode_beat(const struct pending *pending, const redisReply *answer)
@@ -152,6 +200,8 @@ static void decode_beat(const struct pending *pending, const redisReply *answer)
     store->renewed_at_ms = reply_number(reply_at(answer, 0));
     int64_t error_ms = clock_wall_ms() - store->renewed_at_ms;
     store->clock_error_ms = error_ms > WRONG_CLOCK_MS ? error_ms : 0;
+    if (reply_count(answer) > 1)
+        note_draining(store, reply_number(reply_at(answer, 1)), reply_number(reply_at(answer, 2)));
 }
 
 int64_t store_now_ms(const struct store *store)
@@ -169,9 +219,12 @@ void store_beat(struct store *store)
     AUTO_COMMAND struct command arguments = {0};
     command_add_number(&arguments, advert.accepting);
     command_add_json(&arguments, advert.description);
-    command_add(&arguments, buffer_slice(&advert.offers));
+    bool are_known = slice_equal(buffer_slice(&advert.offers), buffer_slice(&store->offers));
+    command_add_text(&arguments, are_known ? NULL : advert.offers.data);
+    command_add_number(&arguments, store->drain_until_ms);
     json_decref(advert.description);
-    buffer_release(&advert.offers);
+    buffer_release(&store->offers);
+    store->offers = advert.offers;
     store_call(store, SCRIPT_beat, &arguments, decode_beat, (struct pending){.context = store});
 }
 
@@ -188,6 +241,7 @@ static void become_member(struct store *store, const redisReply *reply)
     store->seen_revision = reply_number(reply_at(reply, 1));
     store->is_member = store->ever_joined = store->joined = true;
     store->next_complaint_ms = 0;
+    buffer_release(&store->offers);
     log_info("connected to Redis at %s", store->address.label);
 
     for (size_t i = 0; i < reply_count(refused); i++) {
@@ -238,12 +292,16 @@ static void on_join_reply(void *context, const redisReply *reply)
 
 static void add_identity(const struct store *store, struct command *arguments)
 {
-
     command_add_text(arguments, store->membership.program == PROGRAM_WORKER ? "worker" : "dispatcher");
     command_add_text(arguments, store->membership.id);
     command_add_number(arguments, store->settings->lease_ms);
     command_add_number(arguments, store->settings->slots);
     command_add_number(arguments, store->settings->max_sessions);
+
+    AUTO_BUFFER struct buffer quotas = {0};
+    struct error error;
+    alloc_require(quotas_append(store->settings, &quotas, &error) == 0);
+    command_add(arguments, buffer_slice(&quotas));
 }
 
 static void add_stock(const struct store *store, struct command *arguments)
@@ -324,6 +382,7 @@ int store_new(struct event_base *base, const struct settings *settings, const st
     if (token_generate(made->token, error) < 0 || redis_address_of(settings, &made->address, error) < 0)
         return -error->number;
 
+    made->turn_is_due = trigger_new(base, send_turn, made);
     made->prefix = alloc_printf("%s:", settings->namespace);
     string_list_take(&made->channels, alloc_printf("%swake:%s", made->prefix, made->token));
     if (membership->program == PROGRAM_DISPATCHER)
@@ -340,7 +399,11 @@ void store_destroy(struct store *store)
 {
     if (!store)
         return;
-    link_destroy(store->link);
+    store->joined = store->joining = false;
+    link_destroy(TAKE_PTR(store->link));
+    send_turn(store);
+    trigger_destroy(store->turn_is_due);
+    buffer_release(&store->offers);
     trigger_destroy(store->heartbeat);
     string_list_release(&store->channels);
     redis_address_release(&store->address);

@@ -45,6 +45,9 @@ struct store_hooks {
     /* There may be work. `partition` is empty, or names one whose window has room. */
     void (*woken)(void *context, const char *partition);
 
+    /* It is being drained, and has no session left or is past its deadline. Repeats. */
+    void (*drained)(void *context);
+
     /* This Redis cannot be used, and never was. */
     void (*refused)(void *context, const struct error *reason);
 };
@@ -54,7 +57,7 @@ struct membership {
     const char *id;
 };
 
-/* Fails only for a bad URL. */
+/* Fails only for a bad URL. The quotas must have been checked. */
 int store_new(struct event_base *base, const struct settings *settings, const struct membership *membership,
               const struct store_hooks *hooks, void *context, struct store **store, struct error *error);
 
@@ -72,6 +75,8 @@ bool store_has_sent_stock(const struct store *store);
 
 /* This machine's wall clock, unless that is far ahead of Redis's. */
 int64_t store_now_ms(const struct store *store);
+
+bool store_is_draining(const struct store *store);
 
 int store_check_health(const struct store *store, struct error *error);
 

@@ -6,6 +6,7 @@ import re
 from .paths import ROOT
 
 _FOLDER = ROOT / "common/redis"
+_STEPS_OF_A_TURN = ("claim", "record", "finish")
 
 
 def source(script: str) -> str:
@@ -18,5 +19,7 @@ def source(script: str) -> str:
 
 
 def digest(script: str) -> bytes:
-    """What a call of the script has on the wire."""
+    """What a call of the script, or of that step of turn.lua, has on the wire."""
+    if script in _STEPS_OF_A_TURN:
+        return f"${len(script)}\r\n{script}\r\n".encode()
     return hashlib.sha1(source(script).encode()).hexdigest().encode()

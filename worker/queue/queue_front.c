@@ -7,12 +7,15 @@
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
 #include "common/log/log.h"
+#include "common/protocol/limits.h"
 #include "worker/executor/events.h"
+#include "worker/queue/memory_budget.h"
 #include "worker/queue/queue_sessions.h"
 
 enum {
     HEALTH_CHECK_MS = 100,
     STAND_BACK_MS = 500,
+    MEMORY_RECHECK_MS = 100,
     SETTLING_RECHECK_MS = 20,
     SETTLING_PATIENCE_MS = 5000,
 };
@@ -20,10 +23,10 @@ enum {
 /* A job that the executor has. */
 struct claim {
     LIST_ENTRY(claim) link;
-    int64_t number, epoch;
+    int64_t number, epoch, memory_mib;
     struct task *task;
     struct echoed_headers headers; /* owned */
-    bool is_poll;
+    bool is_poll, is_bulk;
     bool is_void; /* Redis has given it to others, or forgotten it */
 };
 
@@ -45,6 +48,9 @@ static void start_job(struct queue_front *front, const struct taken_job *taken, 
     struct claim *claim = NEW(struct claim);
     claim->number = taken->number;
     claim->epoch = taken->epoch;
+    claim->memory_mib = taken->memory_mib;
+    front->promised_mib += claim->memory_mib;
+    claim->is_bulk = taken->is_bulk;
     claim->is_poll = is_good && job_is_poll(&job);
     claim->headers = (struct echoed_headers){alloc_slice(record.headers.traceparent),
                                              alloc_slice(record.headers.correlation)};
@@ -79,6 +85,9 @@ static void on_claimed(void *context, const struct taken *taken)
         cancel_job(front, taken->cancels[i]);
     for (size_t i = 0; taken && i < taken->job_count; i++)
         start_job(front, &taken->jobs[i], taken->now_ms);
+    outbox_set_lingering(front->member.outbox, taken && taken->has_backlog);
+    if (taken && taken->lacks_memory)
+        trigger_after(front->ask_again, MEMORY_RECHECK_MS);
     trigger_soon(front->look);
 }
 
@@ -110,23 +119,36 @@ static void leave_when_settled(struct queue_front *front)
 }
 
 /* A worker with no free slot claims too, for its control operations and cancellations. */
+static void send_claim(struct queue_front *front)
+{
+    struct member *member = &front->member;
+    bool has_room = !member->stopping && !outbox_is_full(member->outbox);
+    AUTO_BUFFER struct buffer busy = {0};
+    executor_add_busy(front->executor, &busy);
+    struct limits ceilings = {.of[LIMIT_MEMORY_MIB] = front->settings->max_memory_mib};
+    struct room room = {
+        .free_slots = has_room ? (int64_t)executor_free_slots(front->executor) : 0,
+        .takes_shared = is_accepting(front) && !front->standing_back,
+        .is_empty = front->promised_mib == 0,
+        .free_mib = front->budget_mib - front->promised_mib,
+        .usual_mib = limits_default(&ceilings).of[LIMIT_MEMORY_MIB],
+        .ceiling_mib = ceilings.of[LIMIT_MEMORY_MIB],
+        .busy = front->settings->gpu.count > 0 ? buffer_slice(&busy).data : NULL,
+    };
+    front->claiming = true;
+    store_claim(member->store, &room, on_claimed, front);
+}
+
 static void look_for_work(void *context)
 {
     struct queue_front *front = context;
     struct member *member = &front->member;
     if (front->claiming)
         return;
-    if (member->stopping && has_only_polls(front)) {
+    if (member->stopping && has_only_polls(front))
         leave_when_settled(front);
-    } else if (store_is_joined(member->store) && TAKE_AND_LEAVE(front->wants_claim, false)) {
-        bool has_room = !member->stopping && !outbox_is_full(member->outbox);
-        AUTO_BUFFER struct buffer busy = {0};
-        executor_add_busy(front->executor, &busy);
-        front->claiming = true;
-        store_claim(member->store, has_room ? (int64_t)executor_free_slots(front->executor) : 0,
-                    is_accepting(front) && !front->standing_back,
-                    front->settings->gpu.count > 0 ? buffer_slice(&busy).data : NULL, on_claimed, front);
-    }
+    else if (store_is_joined(member->store) && TAKE_AND_LEAVE(front->wants_claim, false))
+        send_claim(front);
 }
 
 static void on_changed(void *context)
@@ -182,8 +204,13 @@ static void on_finished(void *context, void *handle, const struct job *job, cons
 {
     struct queue_front *front = context;
     struct claim *claim = handle;
+    on_changed(front); /* first, so that the claim goes to Redis in one call with the outcome */
     struct posting posting = {
-        .number = claim->number, .description = session->description, .session_end = session->end};
+        .number = claim->number,
+        .may_linger = claim->is_bulk && !job_is_in_session(job),
+        .description = session->description,
+        .session_end = session->end,
+    };
     if (session->awaits_delivery)
         queue_settle_on_delivery(front, job, claim->epoch, &posting);
     if (!claim->is_void && !give_back(front, claim, job, result)) {
@@ -193,10 +220,10 @@ static void on_finished(void *context, void *handle, const struct job *job, cons
     } else if (posting.settled) {
         posting.settled(posting.context, false);
     }
+    front->promised_mib -= claim->memory_mib;
     claim_destroy(claim);
     if (LIST_EMPTY(&front->claims))
         store_rejoin(front->member.store);
-    on_changed(front);
 }
 
 static void add_session_to_stock(void *stock, const char *key, int64_t epoch, const json_t *description)
@@ -273,6 +300,7 @@ static void queue_front_release(struct queue_front *front)
     }
     trigger_destroy(front->look);
     trigger_destroy(front->step_forward);
+    trigger_destroy(front->ask_again);
     trigger_destroy(front->health_check);
 }
 
@@ -299,6 +327,8 @@ int queue_front_run(struct event_base *base, const struct settings *settings, st
     CLEANUP(queue_front_release) struct queue_front front = {.settings = settings, .executor = executor};
     front.look = trigger_new(base, look_for_work, &front);
     front.step_forward = trigger_new(base, on_step_forward, &front);
+    front.ask_again = trigger_new(base, on_changed, &front);
+    front.budget_mib = memory_budget_mib(settings);
     front.health_check = trigger_new_periodic(base, HEALTH_CHECK_MS, check_health, &front);
 
     executor_set_hooks(executor, &executor_hooks, &front);

@@ -13,7 +13,8 @@ struct queue_front {
     struct member member;
 
     LIST_HEAD(, claim) claims;
-    struct trigger *look, *health_check, *step_forward;
+    struct trigger *look, *health_check, *step_forward, *ask_again;
+    int64_t budget_mib, promised_mib;
     bool standing_back; /* its runtime has just failed a job, which another worker should get */
     bool claiming, wants_claim;
     bool was_accepting;

@@ -44,19 +44,39 @@ local function route_to_session(job)
     advance(session)
 end
 
-local function route(job, offered)
+-- Returns whether the job is left to join its class.
+local function route(job)
     note_doubt(job)
     if not job.verdict and is_past_deadline(job) then
-        return hand_to_dispatchers(job, 'past_deadline')
+        hand_to_dispatchers(job, 'past_deadline')
     elseif is_settled(job) then
-        return hand_to_dispatchers(job)
-    end
-    watch_deadline(job)
-    if job.session then
-        route_to_session(job)
+        hand_to_dispatchers(job)
     else
-        offer_to_workers(job)
-        offered[job.needs] = (offered[job.needs] or 0) + 1
+        watch_deadline(job)
+        if not job.session then
+            return true
+        end
+        route_to_session(job)
+    end
+end
+
+-- A batch joins each sorted set with one command. These are lists of scores and members.
+local opened, by_class = {}, {}
+
+local function append_pair(list, score, member)
+    list[#list + 1] = score
+    list[#list + 1] = member
+end
+
+local function join_sets()
+    if #opened > 0 then
+        call('ZADD', open_key(partition), unpack(opened))
+    end
+    for name, numbers in pairs(by_class) do
+        local class = class_of(name)
+        call('ZADD', class.queue, unpack(numbers))
+        offer_to_workers(class, numbers[1])
+        wake_for(class.tenant, class.needs, #numbers / 2)
     end
 end
 
@@ -65,7 +85,7 @@ local function has_room_for_poll()
     return count < MAX_POLLS and bytes < POLL_WINDOWS * max_bytes
 end
 
-local function admit(marks, job, offered)
+local function admit(marks, job)
     if marks.vetoes then
         local number, was_answered = find_veto(marks.vetoes, job)
         if was_answered then
@@ -73,18 +93,25 @@ local function admit(marks, job, offered)
         end
         job.verdict = job.verdict or (number and 'cancelled')
     end
+    local class = not (job.session or is_settled(job)) and class_name(job.lane, job.tenant, job.needs)
+    job.queue = class and ready_key(class)
     if job.manner == 'poll' and has_room_for_poll() then
         store_beside(marks, job)
     else
         marks.bytes = marks.bytes + job.size
         store(job, partition)
+        append_pair(opened, string.format('%d', job.offset), job.number)
     end
-    route(job, offered)
+    if route(job) then
+        by_class[class] = by_class[class] or {}
+        append_pair(by_class[class], job.number, job.number)
+    end
 end
 
 -- The old topic's jobs still run, but no longer count towards this partition, and its vetoes are void.
 local function start_afresh(marks, job)
     if marks.first_fingerprint then
+        opened = {}
         call('DEL', open_key(partition))
         clear_beside()
         clear_vetoes(load_vetoes(partition))
@@ -100,7 +127,8 @@ local function admit_all(marks)
         call('HSETNX', meta_key, 'settles_at', call('HGET', meta_key, 'born_at') + settle_ms)
     end
     marks.vetoes = marks.latest_veto and load_vetoes(partition)
-    local offered, fresh_cancels, cancel_at = {}, {}, {}
+    reserve_numbers(arguments_left() / #RECORD_FIELDS)
+    local fresh_cancels, cancel_at = {}, {}
     for _, cancel in ipairs(cancels) do
         cancel_at[cancel.offset] = cancel
     end
@@ -111,7 +139,7 @@ local function admit_all(marks)
         end
         if job.offset >= marks.next then
             marks.next, marks.newest = job.offset + 1, math.max(marks.newest, job.timestamp)
-            admit(marks, job, offered)
+            admit(marks, job)
             if cancel_at[job.offset] and not job.verdict then
                 cancel_at[job.offset].job = job
                 fresh_cancels[#fresh_cancels + 1] = cancel_at[job.offset]
@@ -120,11 +148,9 @@ local function admit_all(marks)
     end
     call('HSET', partition_key(partition), 'next', marks.next, 'newest', marks.newest, 'first', marks.first,
         'first_fingerprint', marks.first_fingerprint, 'bytes', marks.bytes)
+    join_sets()
     if #fresh_cancels > 0 then
         carry_out(fresh_cancels, ends)
-    end
-    for needs, count in pairs(offered) do
-        wake_idle(needs, count)
     end
 end
 

@@ -1,37 +1,30 @@
--- Renews the caller's lease, and with it those of all its sessions. Answers {now}.
-
--- A session whose first job has not started is better off elsewhere.
-local function hand_over_unstarted()
-    for _, name in ipairs(call('SMEMBERS', owned_key(me))) do
-        local session = load_session(name)
-        if not session.live then
-            end_session(session)
-        end
-    end
-end
+-- Renews the caller's lease, and with it those of all its sessions. Answers {now}, and for a worker that is being
+-- drained {now, its deadline, its sessions}. Offers that are empty are the same as before.
 
 return fenced(function()
     local accepting, description, offered = next_flag(), next_text(), next_text()
+    local known_drain = next_number()
     allow_when_full()
+    -- An order to drain outlasts a loss of data, or of the lease.
+    if known_drain > 0 and not drain_until then
+        drain_until = known_drain
+        call('HSET', member_key(me), 'drain_until', drain_until)
+    end
     note_contact()
     call('ZADD', members_key, now() + call('HGET', member_key(me), 'lease_ms'), me)
     call('HSET', member_key(me), 'description', description)
 
-    if call('HGET', member_key(me), 'offers') ~= offered then
-        call('HSET', member_key(me), 'offers', offered)
+    if offered ~= '' then
         call('DEL', offers_key(me))
         for offer in offered:gmatch('%S+') do
             call('SADD', offers_key(me), offer)
         end
     end
 
-    if not accepting then
-        call('HDEL', idle_key, me)
-        if call('SREM', accepting_key, me) == 1 then
-            hand_over_unstarted()
-        end
+    if drain_until or not accepting then
+        stop_accepting(me)
     elseif call('SADD', accepting_key, me) == 1 then
         place_unplaced(1000)
     end
-    return { now() }
+    return drain_until and { now(), drain_until, call('SCARD', owned_key(me)) } or { now() }
 end)

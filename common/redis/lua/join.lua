@@ -8,6 +8,7 @@ local run_id, keeps_log, spare_generation = next_text(), next_flag(), next_text(
 local seen_run_id, seen_revision, renewed_at = next_text(), next_number(), next_number()
 local was_member = next_flag()
 local kind, id, lease_ms, slots, max_sessions = next_text(), next_text(), next_number(), next_text(), next_text()
+local own_quotas = next_text()
 
 local function next_session()
     return { name = next_text(), epoch = next_text(), description = next_text() }
@@ -118,6 +119,16 @@ local function reconcile_sessions(refused)
     end
 end
 
+-- Those of the dispatcher that joined last hold.
+local function agree_on_quotas()
+    quotas = call('HGET', meta_key, 'quotas') or ''
+    if kind == 'dispatcher' and own_quotas ~= quotas then
+        quotas = own_quotas
+        call('HSET', meta_key, 'quotas', quotas)
+        wake_blocked()
+    end
+end
+
 allow_when_full()
 local meta = load_hash(meta_key, { 'format', 'generation', 'run_id', 'revision', 'restored' })
 if meta.format and meta.format ~= FORMAT then
@@ -147,6 +158,7 @@ call('HSET', member_key(me), 'kind', kind, 'id', id, 'link', link, 'lease_ms', l
     'max_sessions', max_sessions)
 call('ZADD', members_key, now() + lease_ms, me)
 
+agree_on_quotas()
 local refused = {}
 reconcile_jobs()
 if was_member then
@@ -155,4 +167,4 @@ else
     assert_sessions(refused)
 end
 must_be_remembered()
-return { 'ok', revision, { meta.generation, refused } }
+return succeed({ meta.generation, refused })

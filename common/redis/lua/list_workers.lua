@@ -1,6 +1,6 @@
--- The living workers. Answers {{description, jobs in slots, sessions}, ...}.
+-- The living workers. Answers {{description, jobs in slots, sessions, the deadline of its draining or 0}, ...}.
 
-local function count_running(worker)
+local function count_in_slots(worker)
     local count = 0
     for _, number in ipairs(call('SMEMBERS', held_key(worker))) do
         local job = load_hash(job_key(number), { 'lane', 'recorded' })
@@ -14,9 +14,11 @@ end
 return fenced(function()
     local workers = {}
     for _, member in ipairs(call('ZRANGEBYSCORE', members_key, now(), '+inf')) do
-        local about = load_hash(member_key(member), { 'kind', 'description' })
+        local about = load_hash(member_key(member), { 'kind', 'description', 'drain_until' })
         if about.kind == 'worker' and about.description then
-            workers[#workers + 1] = { about.description, count_running(member), call('SCARD', owned_key(member)) }
+            workers[#workers + 1] = {
+                about.description, count_in_slots(member), call('SCARD', owned_key(member)), about.drain_until or 0,
+            }
         end
     end
     return workers

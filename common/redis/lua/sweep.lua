@@ -40,24 +40,30 @@ local function is_served(needs, workers)
     return #workers == 0 -- with no worker alive, jobs wait
 end
 
+local function hide_from_workers(class)
+    local classes = classes_key(class.lane, class.tenant)
+    call('ZREM', classes, class.needs)
+    if call('EXISTS', classes) == 0 then
+        call('ZREM', turns_key(class.lane), class.tenant)
+    end
+end
+
 local function check_class(class, workers, since)
-    local lane, needs = class:match('^(%a+):(.*)$')
-    local queue = ready_key(lane, needs)
-    local oldest = first_of(queue)
-    if oldest and is_served(needs, workers) then
-        call('HSET', served_key, class, now())
-        call('ZADD', classes_key(lane), oldest, needs)
+    local oldest = first_of(class.queue)
+    if oldest and is_served(class.needs, workers) then
+        call('HSET', served_key, class.name, now())
+        show_to_workers(class, oldest)
         -- The worker that was woken for these may have died.
-        wake_idle(needs, call('ZCARD', queue))
+        wake_for(class.tenant, class.needs, call('ZCARD', class.queue))
     else
-        call('ZREM', classes_key(lane), needs)
-        refuse_overdue(queue, math.max(since, tonumber(call('HGET', served_key, class))))
+        hide_from_workers(class)
+        refuse_overdue(class.queue, math.max(since, tonumber(call('HGET', served_key, class.name))))
     end
     if oldest then
-        call('ZADD', checks_key, now() + RECHECK_MS, class)
+        call('ZADD', checks_key, now() + RECHECK_MS, class.name)
     else
-        call('ZREM', checks_key, class)
-        call('HDEL', served_key, class)
+        call('ZREM', checks_key, class.name)
+        call('HDEL', served_key, class.name)
     end
 end
 
@@ -76,7 +82,7 @@ local function sweep_waiting()
     end
     local since = tonumber(call('HGET', meta_key, 'unable_to_place_at')) or 0
     for _, class in ipairs(due_in(checks_key, now(), MOST_CLASSES)) do
-        check_class(class, workers, since)
+        check_class(class_of(class), workers, since)
     end
     for _, name in ipairs(call('ZRANGE', unplaced_key, 0, MOST - 1)) do
         check_unplaced(name, since)

@@ -42,6 +42,10 @@ local function has_more()
     return last_read < #ARGV
 end
 
+local function arguments_left()
+    return #ARGV - last_read
+end
+
 local clock_ms
 
 -- Redis's clock is the only one that the cluster compares, so a machine whose clock is wrong does no harm.
@@ -54,7 +58,7 @@ local function now()
 end
 
 local function first_of(sorted_set)
-    return call('ZRANGE', sorted_set, 0, 0)[1]
+    return call('ZRANGE', sorted_set, '0', '0')[1]
 end
 
 local function due_in(sorted_set, time, most)
@@ -63,8 +67,8 @@ end
 
 local function load_hash(key, names)
     local values, loaded = call('HMGET', key, unpack(names)), {}
-    for i, name in ipairs(names) do
-        loaded[name] = values[i]
+    for i = 1, #names do
+        loaded[names[i]] = values[i]
     end
     return loaded
 end
@@ -78,21 +82,35 @@ end
 -- The revision counts the changes that must not be forgotten. A caller that has seen a later one than a
 -- restarted Redis has knows that data was lost.
 local revision = 0
+local is_remembered = false
 
 local function must_be_remembered()
-    revision = call('HINCRBY', meta_key, 'revision', 1)
+    if not is_remembered then
+        revision, is_remembered = call('HINCRBY', meta_key, 'revision', 1), true
+    end
 end
 
 local function member_key(member)
     return prefix .. 'member:' .. member
 end
 
+local before_answering -- see tenants.lua
+
+local function succeed(answer)
+    before_answering()
+    return { 'ok', revision, answer or {} }
+end
+
+-- These two come with the fence, at no further cost.
+local quotas, drain_until
+
 -- The fence. The link counts the caller's connections, so a command that was still on its way when an earlier
 -- one broke cannot act after the caller has taken stock.
 local function fenced(script)
-    if call('HGET', meta_key, 'generation') ~= generation or call('HGET', member_key(me), 'link') ~= link then
+    local meta, own = call('HMGET', meta_key, 'generation', 'quotas'), call('HMGET', member_key(me), 'link', 'drain_until')
+    if meta[1] ~= generation or own[1] ~= link then
         return { 'fenced', 0 }
     end
-    local answer = script()
-    return { 'ok', revision, answer or {} }
+    quotas, drain_until = meta[2] or '', own[2]
+    return succeed(script())
 end

@@ -9,17 +9,20 @@ local beside = beside_of(partition)
 
 local RECORD_FIELDS = {
     'offset', 'timestamp', 'fingerprint', 'size', 'record', 'outcome', 'verdict', 'lane', 'needs',
-    'session', 'if_absent', 'manner', 'urgent', 'deadline', 'max_attempts', 'tag', 'scope',
+    'session', 'if_absent', 'manner', 'urgent', 'deadline', 'max_attempts', 'tag', 'scope', 'tenant',
 }
 local STORED_FIELDS = {
     'size', 'record', 'outcome', 'recorded', 'verdict', 'lane', 'needs', 'session', 'if_absent', 'manner',
-    'urgent', 'deadline', 'max_attempts', 'tag', 'scope', 'partition', 'admitted_at',
+    'urgent', 'deadline', 'max_attempts', 'tag', 'scope', 'tenant', 'partition', 'admitted_at', 'queue',
 }
 
 local function next_job()
     local job = {}
-    for _, field in ipairs(RECORD_FIELDS) do
-        job[field] = next_optional()
+    for i = 1, #RECORD_FIELDS do
+        local text = next_text()
+        if text ~= '' then
+            job[RECORD_FIELDS[i]] = text
+        end
     end
     job.offset, job.timestamp = tonumber(job.offset), tonumber(job.timestamp)
     job.needs = job.needs or ''
@@ -36,22 +39,23 @@ local function load_marks()
     return marks
 end
 
+-- The caller adds it to the window's open offsets.
 local function store(job, window)
     job.number = next_job_number()
-    job.key, job.partition, job.admitted_at = job_key(job.number), window, now()
-    local fields = {}
-    for _, field in ipairs(STORED_FIELDS) do
-        if job[field] then
-            fields[#fields + 1] = field
-            fields[#fields + 1] = job[field]
+    job.key, job.partition, job.admitted_at = job_key(job.number), window, string.format('%d', now())
+    local fields, count = {}, 0
+    for i = 1, #STORED_FIELDS do
+        local value = job[STORED_FIELDS[i]]
+        if value then
+            fields[count + 1], fields[count + 2], count = STORED_FIELDS[i], value, count + 2
         end
     end
     call('HSET', job.key, unpack(fields))
-    call('ZADD', open_key(window), job.offset, job.number)
 end
 
 local function store_beside(marks, job)
     store(job, beside)
+    call('ZADD', open_key(beside), job.offset, job.number)
     call('HINCRBY', partition_key(beside), 'bytes', job.size)
     call('HSET', partition_key(partition), 'uses_beside', 1)
     marks.uses_beside = true

@@ -5,22 +5,32 @@
 local answers_key = prefix .. 'answers' -- the jobs whose results a dispatcher is to publish
 local deadlines_key = prefix .. 'deadlines'
 
--- Stateless jobs with the same lane and needs are a class, with a queue of its own. There can be as many
+-- Stateless jobs with the same lane, tenant and needs are a class, with a queue of its own. There can be as many
 -- classes as jobs, so nothing walks them all: a claim starts at the oldest, and the sweep checks a few in turn.
-local checks_key = prefix .. 'checks' -- 'LANE:NEEDS' -> when the sweep next looks at it
-local served_key = prefix .. 'served' -- 'LANE:NEEDS' -> when a worker last had its needs
+local checks_key = prefix .. 'checks' -- class -> when the sweep next looks at it
+local served_key = prefix .. 'served' -- class -> when a worker last had its needs
 
 local JOB_FIELDS = {
     'lane', 'needs', 'session', 'if_absent', 'manner', 'urgent', 'scope', 'deadline', 'max_attempts', 'admitted_at',
-    'queue', 'holder', 'attempt', 'epoch', 'opens', 'cancelled', 'verdict', 'recorded',
+    'queue', 'holder', 'attempt', 'epoch', 'opens', 'cancelled', 'verdict', 'recorded', 'tenant', 'in_slot',
 }
 
 local function job_key(number)
     return prefix .. 'job:' .. number
 end
 
+local last_number, spare_numbers = 0, 0
+
+local function reserve_numbers(count)
+    last_number, spare_numbers = call('HINCRBY', meta_key, 'number', count) - count, count
+end
+
 local function next_job_number()
-    return string.format('%d', call('HINCRBY', meta_key, 'number', 1))
+    if spare_numbers == 0 then
+        reserve_numbers(1)
+    end
+    last_number, spare_numbers = last_number + 1, spare_numbers - 1
+    return string.format('%d', last_number)
 end
 
 -- Both take the name of a partition, or of the window beside its own (see intake.lua).
@@ -36,22 +46,39 @@ local function beside_of(partition)
     return partition .. '+'
 end
 
-local function inbox_key(worker, lane)
-    return prefix .. 'inbox:' .. worker .. ':' .. lane
+-- The jobs of a worker's sessions. Those that take a slot are kept by tenant.
+local function inbox_key(worker, lane, tenant)
+    return prefix .. 'inbox:' .. worker .. ':' .. (lane == 'control' and lane or lane .. ':' .. tenant)
 end
 
-local function ready_key(lane, needs)
-    return prefix .. 'ready:' .. lane .. ':' .. needs
+-- Tenant -> its last turn, for those that may have stateless jobs waiting, or jobs in that worker's inbox.
+local function turns_key(lane, worker)
+    return prefix .. 'turns:' .. (worker and lane .. ':' .. worker or lane)
+end
+
+local function class_name(lane, tenant, needs)
+    return lane .. ':' .. tenant .. ':' .. needs
+end
+
+local function ready_key(class)
+    return prefix .. 'ready:' .. class
+end
+
+local function class_of(name)
+    local lane, tenant, needs = name:match('^(%a+):([^:]*):(.*)$')
+    return { name = name, lane = lane, tenant = tenant, needs = needs, queue = ready_key(name) }
 end
 
 -- Needs -> no more than the number of the class's oldest job. It leaves out those that no worker can serve.
-local function classes_key(lane)
-    return prefix .. 'classes:' .. lane
+local function classes_key(lane, tenant)
+    return prefix .. 'classes:' .. lane .. ':' .. tenant
 end
 
 local function load_job(number)
-    local job = load_hash(job_key(number), JOB_FIELDS)
-    job.number, job.key = number, job_key(number)
+    local key = job_key(number)
+    local job = load_hash(key, JOB_FIELDS)
+    job.number, job.key = number, key
+    job.queue = not job.holder and job.queue -- a holder leaves that field as it was
     return job
 end
 
@@ -73,6 +100,10 @@ local function take_out(job)
         call('ZREM', job.queue, job.number)
     elseif job.holder then
         call('SREM', held_key(job.holder), job.number)
+        if job.in_slot and not job.recorded then
+            count_running(job.tenant, -1)
+        end
+        set_field(job, 'in_slot', false)
     end
 end
 
@@ -83,10 +114,11 @@ local function move_to_queue(job, queue)
     call('ZADD', queue, job.number, job.number)
 end
 
-local function move_to_me(job)
+-- Also writes the fields that follow.
+local function move_to_me(job, ...)
     take_out(job)
-    set_field(job, 'queue', false)
-    set_field(job, 'holder', me)
+    job.queue, job.holder = false, me
+    call('HSET', job.key, 'holder', me, ...)
     call('SADD', held_key(me), job.number)
 end
 
@@ -116,10 +148,20 @@ local function hand_to_dispatchers(job, verdict)
     wake('dispatchers')
 end
 
-local function offer_to_workers(job)
-    move_to_queue(job, ready_key(job.lane, job.needs))
-    call('ZADD', classes_key(job.lane), 'LT', job.number, job.needs)
-    if call('HSETNX', served_key, job.lane .. ':' .. job.needs, now()) == 1 then
-        call('ZADD', checks_key, now(), job.lane .. ':' .. job.needs)
+local function show_to_workers(class, oldest)
+    call('ZADD', classes_key(class.lane, class.tenant), 'LT', oldest, class.needs)
+    call('ZADD', turns_key(class.lane), 'NX', oldest, class.tenant)
+end
+
+local function wake_for(tenant, needs, count)
+    local quota = quota_of('jobs', tenant)
+    wake_idle(needs, quota and math.min(count, quota - running_of(tenant)) or count)
+end
+
+-- Jobs have joined the class's queue.
+local function offer_to_workers(class, oldest)
+    show_to_workers(class, oldest)
+    if call('HSETNX', served_key, class.name, now()) == 1 then
+        call('ZADD', checks_key, now(), class.name)
     end
 end

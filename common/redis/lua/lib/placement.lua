@@ -18,11 +18,12 @@ local function owned_key(worker)
 end
 
 local function living_workers()
-    local living = {}
+    local living, accepts = {}, {}
     for _, worker in ipairs(call('SMEMBERS', accepting_key)) do
-        if tonumber(call('ZSCORE', members_key, worker)) > now() then
-            living[#living + 1] = worker
-        end
+        accepts[worker] = true
+    end
+    for _, member in ipairs(call('ZRANGEBYSCORE', members_key, now() + 1, '+inf')) do
+        living[#living + 1] = accepts[member] and member or nil
     end
     return living
 end
@@ -70,9 +71,11 @@ local function profile_may_have(worker, need, needs)
         offers(worker, 'knows:' .. need)
 end
 
+-- 'memory:MIB' is no offer's business: see choice.lua.
 local function can_serve(worker, needs)
     for need in needs:gmatch('%S+') do
-        if not offers(worker, need) and not profile_may_have(worker, need, needs) and not is_unheard_of(need) then
+        if not need:find('^memory:') and not offers(worker, need) and not profile_may_have(worker, need, needs) and
+            not is_unheard_of(need) then
             return false
         end
     end
@@ -136,16 +139,17 @@ end
 
 -- Wakes idle workers, those with the most free slots first, until they have room for `count` jobs.
 local function wake_idle(needs, count)
-    local fields, idle = call('HGETALL', idle_key), {}
-    for i = 1, #fields, 2 do
-        idle[#idle + 1] = { worker = fields[i], free = tonumber(fields[i + 1]) }
-    end
-    table.sort(idle, function(a, b) return a.free > b.free end)
-    for _, entry in ipairs(idle) do
-        if count > 0 and can_serve_now(entry.worker, needs) then
-            call('HDEL', idle_key, entry.worker)
-            wake(entry.worker)
-            count = count - entry.free
+    local rank = 0
+    while count > 0 do
+        local worker, free = unpack(call('ZREVRANGE', idle_key, rank, rank, 'WITHSCORES'))
+        if not worker then
+            return
+        elseif can_serve_now(worker, needs) then
+            call('ZREM', idle_key, worker)
+            wake(worker)
+            count = count - free
+        else
+            rank = rank + 1
         end
     end
 end

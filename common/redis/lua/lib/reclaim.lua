@@ -1,7 +1,5 @@
 -- Taking work back from a member: one job, or all that it has.
 
-local LANES = { 'control', 'interactive', 'bulk' }
-
 -- A dispatcher sweeps more often than the first, and every member beats more often than the second.
 local SHORTEST_OUTAGE_MS, SURE_OUTAGE_MS = 300, 1500
 
@@ -47,7 +45,9 @@ local function run_elsewhere(job)
     elseif tonumber(job.attempt) >= tonumber(job.max_attempts) then
         hand_to_dispatchers(job, 'worker_lost')
     else
-        offer_to_workers(job)
+        local class = class_of(class_name(job.lane, job.tenant, job.needs))
+        move_to_queue(job, class.queue)
+        offer_to_workers(class, job.number)
         watch_deadline(job)
         wake_idle(job.needs, 1)
     end
@@ -101,15 +101,36 @@ local function announce_loss(session)
     end
 end
 
+-- A session whose first job has not started is better off elsewhere.
+local function stop_accepting(worker)
+    call('ZREM', idle_key, worker)
+    for _, name in ipairs(call('SREM', accepting_key, worker) == 1 and call('SMEMBERS', owned_key(worker)) or {}) do
+        local session = load_session(name)
+        if not session.live then
+            end_session(session)
+        end
+    end
+end
+
+local function inboxes_of(member)
+    local inboxes = { inbox_key(member, 'control') }
+    for _, lane in ipairs({ 'interactive', 'bulk' }) do
+        for _, tenant in ipairs(call('ZRANGE', turns_key(lane, member), 0, -1)) do
+            inboxes[#inboxes + 1] = inbox_key(member, lane, tenant)
+        end
+    end
+    return inboxes
+end
+
 -- The only way that a member's lease ends.
 local function reclaim(member)
     must_be_remembered()
     call('SREM', accepting_key, member)
-    call('HDEL', idle_key, member)
+    call('ZREM', idle_key, member)
 
     local touched = call('SMEMBERS', owned_key(member))
-    for _, lane in ipairs(LANES) do
-        for _, number in ipairs(call('ZRANGE', inbox_key(member, lane), 0, -1)) do
+    for _, inbox in ipairs(inboxes_of(member)) do
+        for _, number in ipairs(call('ZRANGE', inbox, 0, -1)) do
             local job = load_job(number)
             move_to_queue(job, waiting_key(job.session))
             touched[#touched + 1] = job.session
@@ -130,6 +151,6 @@ local function reclaim(member)
         abandon(load_job(number))
     end
     retire_offers(member)
-    call('DEL', member_key(member), cancels_key(member))
+    call('DEL', member_key(member), cancels_key(member), turns_key('interactive', member), turns_key('bulk', member))
     call('ZREM', members_key, member)
 end

@@ -27,22 +27,28 @@ local function cancels_key(worker)
 end
 
 local function load_session(name)
-    local session = load_hash(session_key(name), { 'owner', 'epoch', 'live', 'current', 'gone' })
+    local session = load_hash(session_key(name), { 'owner', 'epoch', 'live', 'current', 'gone', 'memory' })
     session.name, session.key = name, session_key(name)
     return session
 end
 
+local function tenant_of(session)
+    return session.name:match('^[^/]*')
+end
+
 local function grant_lease(session, worker, epoch)
+    tally(leases_key, tenant_of(session), 1)
     set_field(session, 'owner', worker)
     set_field(session, 'epoch', epoch)
     call('SADD', owned_key(worker), session.name)
 end
 
 local function revoke_lease(session)
+    tally(leases_key, tenant_of(session), -1)
     call('SREM', owned_key(session.owner), session.name)
     call('ZREM', index_key, session.name)
     call('DEL', session.key, asides_key(session.name))
-    session.owner, session.epoch, session.live, session.current = false, false, false, false
+    session.owner, session.epoch, session.live, session.current, session.memory = false, false, false, false, false
 end
 
 local function remember_end(name, verdict, time)
@@ -79,7 +85,10 @@ local function verdict_without_session(job)
 end
 
 local function deliver(session, job)
-    move_to_queue(job, inbox_key(session.owner, job.lane))
+    move_to_queue(job, inbox_key(session.owner, job.lane, job.tenant))
+    if job.lane ~= 'control' then
+        call('ZADD', turns_key(job.lane, session.owner), 'NX', job.number, job.tenant)
+    end
     set_field(job, 'epoch', session.epoch)
     wake(session.owner)
 end
@@ -145,7 +154,8 @@ local function advance_once(session, job)
     end
     if not session.live then
         local settling = is_settling()
-        local verdict = not settling and verdict_without_session(job)
+        local verdict = not settling and
+            (verdict_without_session(job) or (not may_have_another_session(job.tenant) and 'session_quota'))
         if verdict then
             hand_to_dispatchers(job, verdict)
             return true
