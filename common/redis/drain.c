@@ -51,14 +51,19 @@ static void on_down(void *context, const struct error *reason, UNUSED bool fatal
     event_base_loopbreak(order->base);
 }
 
+static void ignore_message(UNUSED void *context, UNUSED const char *text)
+{
+}
+
 int drain_order(const struct settings *settings, const char *id, int64_t *sessions, struct error *error)
 {
-    static const struct link_hooks hooks = {.up = on_up, .down = on_down};
-    static const struct string_list no_channels;
+    static const struct link_hooks hooks = {on_up, on_down, ignore_message};
+    AUTO_STRING_LIST struct string_list channels = {0}; /* a link needs one */
+    string_list_take(&channels, alloc_printf("%s:wake:nobody", settings->namespace));
     CLEANUP(event_base_free_at) struct event_base *base = loop_new();
     struct order order = {.settings = settings, .id = id, .base = base};
     if (redis_address_of(settings, &order.address, &order.failure) == 0) {
-        order.link = link_new(base, &order.address, &no_channels, &hooks, &order);
+        order.link = link_new(base, &order.address, &channels, &hooks, &order);
         event_base_dispatch(base);
         link_destroy(order.link);
     }

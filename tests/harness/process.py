@@ -62,6 +62,10 @@ class Process:
     def resume(self) -> None:
         self.child.send_signal(signal.SIGCONT)
 
+    def expect_exit(self) -> None:
+        """It may end by itself from now on."""
+        self._end_expected = True
+
     def terminate(self) -> None:
         """Sends SIGTERM and does not wait."""
         self._end_expected = True
