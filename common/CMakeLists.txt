@@ -11,7 +11,7 @@ endfunction()
 # libsandq links these, so they never exit or print.
 sandq_common(base
   SOURCES base/base64.c base/buffer.c base/clock.c base/digest.c base/error.c base/map.c base/nearest.c
-          base/decoder.c base/text_file.c base/utf8.c
+          base/decoder.c base/scratch.c base/text_file.c base/utf8.c
   LINKS PkgConfig::CRYPTO PkgConfig::ZLIB)
 sandq_common(config SOURCES config/file.c config/print.c config/settings.c config/table.c LINKS sandq_base)
 sandq_common(protocol SOURCES protocol/*.c protocol/shapes/*.c

@@ -4,9 +4,9 @@
 #include "client/cli/job_fields.h"
 #include "client/cli/landing.h"
 #include "client/cli/outcome.h"
-#include "client/cli/scratch.h"
 #include "client/cli/terminal.h"
 #include "common/base/base64.h"
+#include "common/base/scratch.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -7,10 +7,10 @@
 #include "client/cli/exit_code.h"
 #include "client/cli/job_fields.h"
 #include "client/cli/landing.h"
-#include "client/cli/scratch.h"
 #include "client/cli/terminal.h"
 #include "common/base/alloc.h"
 #include "common/base/base64.h"
+#include "common/base/scratch.h"
 
 #include <sys/queue.h>
 #include <sys/stat.h>

@@ -4,9 +4,9 @@
 #include "client/cli/job_fields.h"
 #include "client/cli/outcome.h"
 #include "client/cli/piped_input.h"
-#include "client/cli/scratch.h"
 #include "client/cli/terminal.h"
 #include "common/base/alloc.h"
+#include "common/base/scratch.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 #include "client/cli/printer.h"
 
-#include "client/cli/scratch.h"
 #include "common/base/alloc.h"
+#include "common/base/scratch.h"
 
 #include <fcntl.h>
 

@@ -2,6 +2,7 @@
 #include "client/lib/client.h"
 
 #include "client/lib/event.h"
+#include "client/lib/recording.h"
 #include "common/config/table.h"
 
 const char *sandq_version(void)
@@ -13,7 +14,7 @@ static void on_taken(struct listener *listener, uint64_t number, struct whereabo
 {
     struct ticket *ticket = ticket_find((sandq_client *)listener, number);
     if (ticket)
-        ticket->whereabouts = whereabouts;
+        ticket_note_taken((sandq_client *)listener, ticket, whereabouts);
 }
 
 static void on_event(struct listener *listener, const uint64_t *number, struct slice text)
@@ -47,6 +48,7 @@ void sandq_client_destroy(sandq_client *client)
     if (client->transport)
         client->transport->destroy(client->transport);
     ticket_drop_all(client);
+    recording_destroy(client->recording);
     doorbell_close(&client->doorbell);
     settings_release(&client->settings);
     buffer_release(&client->worker_flags);

@@ -12,6 +12,7 @@ struct sandq_client {
     struct buffer worker_flags; /* for a local worker; each ends in a NUL */
     struct doorbell doorbell;
     struct transport *transport;
+    struct recording *recording; /* or NULL */
 
     uint64_t next_number;
     int64_t rejections;

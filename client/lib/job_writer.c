@@ -1,5 +1,6 @@
 #include "client/lib/job_writer.h"
 
+#include "client/lib/records.h"
 #include "client/lib/rejection.h"
 #include "common/kafka/admin.h"
 #include "common/protocol/json_text.h"
@@ -7,12 +8,6 @@
 enum {
     MIN_UNSETTLED_KIB = 16384,
     BATCH_BYTES = 65536, /* a batch is refused whole, so a job that may be too large must travel alone */
-};
-
-static const enum topic topic_of_queue[] = {
-    [SANDQ_QUEUE_INTERACTIVE] = TOPIC_JOBS,
-    [SANDQ_QUEUE_BULK] = TOPIC_BULK,
-    [SANDQ_QUEUE_CONTROL] = TOPIC_CONTROL,
 };
 
 int job_writer_open(struct job_writer *writer, const struct settings *settings,
@@ -76,7 +71,7 @@ static int cannot_write(const struct job_writer *writer, const char *topic, rd_k
 int job_writer_send(struct job_writer *writer, const struct outgoing *job, const char *correlation,
                     struct problem *problem, struct error *error)
 {
-    enum topic topic = topic_of_queue[job->queue];
+    enum topic topic = topic_of_queue(job->queue);
     struct slice key = key_of(job->object);
     rd_kafka_resp_err_t failure = rd_kafka_producev(
         writer->producer, RD_KAFKA_V_TOPIC(writer->topics.of[topic]),

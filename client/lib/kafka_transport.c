@@ -5,6 +5,7 @@
  * The token is random, so this client knows its own among everyone's without parsing any.
  */
 #include "client/lib/job_writer.h"
+#include "client/lib/records.h"
 #include "client/lib/result_reader.h"
 #include "common/base/clock.h"
 #include "common/base/digest.h"
@@ -41,20 +42,17 @@ static void kafka_destroy(struct transport *transport)
     free(kafka);
 }
 
-static bool is_topic_name(struct slice name)
+static int kafka_follow(struct transport *transport, const char *topic, struct error *error)
 {
-    static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
-    return name.size > 0 && name.size < TOPIC_NAME_SIZE && strspn(name.data, allowed) == name.size;
+    struct kafka_transport *kafka = (struct kafka_transport *)transport;
+    return result_reader_follow(kafka->reader, topic, (int)kafka->settings->connect_timeout_ms, error);
 }
 
 static int follow_reply_topic(struct kafka_transport *kafka, const json_t *job, struct problem *problem,
                               struct error *error)
 {
-    struct slice topic = json_slice(json_member(job, "reply_to"));
-    if (!is_topic_name(topic))
-        return 0;
-    int status =
-        result_reader_follow(kafka->reader, topic.data, (int)kafka->settings->connect_timeout_ms, error);
+    const char *topic = reply_topic_of(job);
+    int status = topic ? kafka_follow(&kafka->transport, topic, error) : 0;
     if (status != -EACCES && status != -EMFILE)
         return status;
     problem_set(problem, status == -EACCES ? PROBLEM_NOT_ALLOWED : PROBLEM_LIMIT_EXCEEDED, "reply_to", "%s",
@@ -77,16 +75,6 @@ static int kafka_send(struct transport *transport, const struct outgoing *job, s
     return job_writer_send(&kafka->writer, job, correlation, problem, error);
 }
 
-static struct slice header_of(const rd_kafka_message_t *record, const char *name)
-{
-    rd_kafka_headers_t *headers;
-    const void *value;
-    size_t size;
-    if (rd_kafka_message_headers(record, &headers) || rd_kafka_header_get_last(headers, name, &value, &size))
-        return (struct slice){0};
-    return (struct slice){value, size};
-}
-
 static bool is_own(const struct kafka_transport *kafka, const rd_kafka_message_t *record, uint64_t *number)
 {
     /* librdkafka ends a header's value with a NUL. */
@@ -104,7 +92,7 @@ static bool is_wanted_event(const struct kafka_transport *kafka, const rd_kafka_
            strcmp(rd_kafka_topic_name(record->rkt), kafka->writer.topics.of[TOPIC_EVENTS]) == 0;
 }
 
-/* True for a result of this client's. */
+/* True for a result that the client wants. */
 static bool take_record(const struct kafka_transport *kafka, const rd_kafka_message_t *record,
                         struct arrival *arrival)
 {
@@ -113,6 +101,11 @@ static bool take_record(const struct kafka_transport *kafka, const rd_kafka_mess
     /* Without a status, it is an event, or a job whose reply_to is a job topic. */
     if (own && header_of(record, HEADER_STATUS).data) {
         arrival->number = number;
+        buffer_append(&arrival->text, record->payload, record->len);
+        return true;
+    }
+    if (kafka->listener->wants_labelled_results && is_labelled_result(record)) {
+        arrival->is_foreign = true;
         buffer_append(&arrival->text, record->payload, record->len);
         return true;
     }
@@ -193,7 +186,7 @@ int kafka_transport_new(const struct settings *settings, const struct doorbell *
     struct kafka_transport *kafka = calloc(1, sizeof *kafka);
     if (!kafka)
         return error_no_memory(error);
-    kafka->transport = (struct transport){kafka_send, kafka_receive, kafka_destroy};
+    kafka->transport = (struct transport){kafka_send, kafka_receive, kafka_destroy, kafka_follow};
     kafka->settings = settings;
     kafka->doorbell = doorbell;
     kafka->listener = listener;

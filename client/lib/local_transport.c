@@ -272,7 +272,7 @@ int local_transport_new(const struct settings *settings, const struct doorbell *
     if (!local)
         return error_no_memory(error);
     *local = (struct local_transport){
-        .transport = {local_send, local_receive, local_destroy},
+        .transport = {local_send, local_receive, local_destroy, NULL},
         .doorbell = doorbell,
         .listener = listener,
         .jobs_fd = -1,

@@ -3,10 +3,12 @@
  * the job's number, and the first result to bear that number takes it out, so a duplicate finds nothing and
  * is dropped. A result that the caller has not asked for yet waits with its ticket in `answered`.
  */
+#include "client/lib/batching.h"
 #include "client/lib/cancel.h"
 #include "client/lib/client.h"
 #include "client/lib/rejection.h"
 #include "client/lib/result.h"
+#include "client/lib/resumption.h"
 #include "common/base/clock.h"
 #include "common/base/utf8.h"
 #include "common/protocol/json_text.h"
@@ -34,6 +36,7 @@ sandq_result *ticket_redeem(sandq_client *client, struct ticket *ticket)
     sandq_result *result = ticket->result;
     if (result)
         TAILQ_REMOVE(&client->answered, ticket, in_answered);
+    batching_settle(client, ticket, true);
     cancel_forget(client, ticket);
     map_remove(&client->sent, &ticket->in_sent);
     client->pending--;
@@ -52,11 +55,20 @@ void ticket_drop_all(sandq_client *client)
         sandq_result_destroy(ticket_redeem(client, map_any(&client->sent)));
 }
 
+void ticket_note_taken(sandq_client *client, struct ticket *ticket, struct whereabouts whereabouts)
+{
+    ticket->whereabouts = whereabouts;
+    batching_settle(client, ticket, true);
+    if (ticket->is_detached)
+        sandq_result_destroy(ticket_redeem(client, ticket));
+}
+
 static int answer(sandq_client *client, struct ticket *ticket, struct buffer *text)
 {
     int status = result_adopt(text, ticket->user_data, &ticket->result, &client->error);
     if (status < 0)
         return status;
+    batching_settle(client, ticket, true);
     cancel_forget(client, ticket);
     map_remove(&client->sent, &ticket->in_sent);
     TAILQ_INSERT_TAIL(&client->answered, ticket, in_answered);
@@ -67,6 +79,7 @@ static int reject(sandq_client *client, struct ticket *ticket, struct slice job,
                   const struct problem *problem)
 {
     AUTO_BUFFER struct buffer text = {0};
+    batching_settle(client, ticket, false);
     rejection_render(job, problem, client->rejections++, &text);
     doorbell_ring(&client->doorbell);
     return answer(client, ticket, &text);
@@ -89,24 +102,39 @@ static json_t *parse_object(const sandq_client *client, struct slice text, struc
     return problem->code == PROBLEM_NONE ? TAKE_PTR(value) : NULL;
 }
 
+/* Returns 1 for a job that an earlier client has sent. */
+static int send_unless_sent(sandq_client *client, struct ticket *ticket, const struct outgoing *job,
+                            struct problem *problem)
+{
+    AUTO_BUFFER struct buffer earlier_result = {0};
+    int status = batching_admit(client, ticket, job, &earlier_result);
+    if (status == 0)
+        return client->transport->send(client->transport, job, problem, &client->error);
+    if (status < 0 || earlier_result.size == 0)
+        return status;
+    doorbell_ring(&client->doorbell);
+    return answer(client, ticket, &earlier_result) < 0 ? -client->error.number : 1;
+}
+
 static int send_or_reject(sandq_client *client, struct ticket *ticket, enum sandq_queue queue,
                           struct slice text)
 {
     AUTO_PROBLEM struct problem problem = {0};
     AUTO_JSON json_t *object = parse_object(client, text, &problem);
+    int status = 0;
     if (object) {
         ticket->tenant = json_incref(json_member(object, "tenant"));
         struct outgoing job = {.number = client->next_number, .queue = queue, .text = text, .object = object};
-        int status = client->transport->send(client->transport, &job, &problem, &client->error);
-        if (status < 0)
+        if ((status = send_unless_sent(client, ticket, &job, &problem)) < 0)
             return status;
     }
     if (problem.code != PROBLEM_NONE)
         return reject(client, ticket, text, &problem);
     client->next_number++;
-    return 0;
+    return status;
 }
 
+/* With `issued` NULL, the ticket is detached. */
 static int submit(sandq_client *client, enum sandq_queue queue, struct slice text, void *user_data,
                   struct ticket **issued)
 {
@@ -121,28 +149,44 @@ static int submit(sandq_client *client, enum sandq_queue queue, struct slice tex
         return error_no_memory(&client->error);
     client->pending++;
     ticket->user_data = user_data;
+    ticket->is_detached = !issued;
     snprintf(ticket->number, sizeof ticket->number, "%" PRIu64, client->next_number);
 
     /* Filed first, because a job that was sent cannot be taken back. */
     status = map_insert(&client->sent, &ticket->in_sent, ticket->number, ticket)
                  ? send_or_reject(client, ticket, queue, utf8_skip_byte_order_mark(text))
                  : error_no_memory(&client->error);
-    if (status < 0) {
+    if (status < 0)
+        batching_settle(client, ticket, false);
+    if (status < 0 || (status > 0 && !issued))
         sandq_result_destroy(ticket_redeem(client, ticket));
-        return status;
-    }
-    *issued = ticket;
-    return 0;
+    else if (issued)
+        *issued = ticket;
+    return status < 0 ? status : 0;
+}
+
+static int require_room(sandq_client *client, enum sandq_queue queue)
+{
+    /* A control operation may be just what clears the backlog, so some room is kept for those. */
+    size_t most = queue == SANDQ_QUEUE_CONTROL ? 2 * (size_t)MAX_PENDING : MAX_PENDING;
+    return client->pending < most
+               ? 0
+               : error_set(&client->error, EAGAIN, "%zu jobs are pending already", client->pending);
 }
 
 int sandq_submit(sandq_client *client, enum sandq_queue queue, const char *job, size_t size, void *user_data)
 {
-    /* A control operation may be just what clears the backlog, so some room is kept for those. */
-    size_t most = queue == SANDQ_QUEUE_CONTROL ? 2 * (size_t)MAX_PENDING : MAX_PENDING;
-    if (client->pending >= most)
-        return error_set(&client->error, EAGAIN, "%zu jobs are pending already", client->pending);
     struct ticket *ticket;
-    return submit(client, queue, (struct slice){job, size}, user_data, &ticket);
+    int status = require_room(client, queue);
+    return status < 0 ? status : submit(client, queue, (struct slice){job, size}, user_data, &ticket);
+}
+
+int sandq_send(sandq_client *client, enum sandq_queue queue, const char *job, size_t size, void *user_data)
+{
+    if (client->transport && !client->transport->follow)
+        return error_set(&client->error, ENOTCONN, "a local worker's jobs end with the client: submit them");
+    int status = require_room(client, queue);
+    return status < 0 ? status : submit(client, queue, (struct slice){job, size}, user_data, NULL);
 }
 
 /* Returns 1 if the transport had a result, be it only a duplicate. */
@@ -155,10 +199,13 @@ static int take_arrival(sandq_client *client)
     if (status <= 0)
         return status;
 
+    if (arrival.is_foreign && (status = resumption_offer(client->recording, buffer_slice(&text),
+                                                         &arrival.number, &client->error)) <= 0)
+        return status < 0 ? status : 1;
     struct ticket *ticket = ticket_find(client, arrival.number);
     if (ticket && refusal.code != PROBLEM_NONE)
         status = reject(client, ticket, buffer_slice(&text), &refusal);
-    else if (ticket)
+    else if (ticket && !ticket->is_detached)
         status = answer(client, ticket, &text);
     return status < 0 ? status : 1;
 }
@@ -174,6 +221,7 @@ static int advance(sandq_client *client, double deadline)
 {
     /* Silenced before the look, so that nothing that comes after it is missed. */
     doorbell_silence(&client->doorbell);
+    size_t pending_before = client->pending;
     int status = take_arrival(client);
     if (status >= 0 && cancel_send_due(client) < 0)
         status = -client->error.number;
@@ -181,6 +229,9 @@ static int advance(sandq_client *client, double deadline)
         doorbell_ring(&client->doorbell); /* more may be behind it */
         return status;
     }
+    if (client->pending <
+        pending_before) /* a detached job was taken, which may be what the caller waits for */
+        return 1;
     double left_ms = deadline - clock_monotonic_ms();
     if (deadline >= 0 && left_ms <= 0)
         return 0;
@@ -193,9 +244,9 @@ int sandq_receive(sandq_client *client, int timeout_ms, sandq_result **result)
     int status = require_connected(client);
     if (status < 0)
         return status;
-    double deadline = deadline_after(client->pending > 0 ? timeout_ms : 0);
+    double deadline = deadline_after(timeout_ms);
     while (TAILQ_EMPTY(&client->answered)) {
-        status = advance(client, deadline);
+        status = advance(client, client->pending > 0 ? deadline : 0);
         if (status <= 0)
             return status;
     }
@@ -230,6 +281,16 @@ int ticket_await(sandq_client *client, const struct ticket *ticket, double deadl
     while (status > 0 && !ticket->result)
         status = advance(client, deadline);
     return end_wait(client, status);
+}
+
+int ticket_await_zero(sandq_client *client, const uint64_t *count)
+{
+    /* A count may fall without anything for advance() to return with, so it is only asked to look. */
+    int status = 0;
+    while (status >= 0 && *count > 0)
+        if ((status = advance(client, 0)) == 0 && *count > 0)
+            doorbell_wait(&client->doorbell, SANDQ_FOREVER);
+    return end_wait(client, status < 0 ? status : 0);
 }
 
 int sandq_call(sandq_client *client, enum sandq_queue queue, const char *job, size_t size, int timeout_ms,

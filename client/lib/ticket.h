@@ -13,6 +13,8 @@ enum {
 struct ticket {
     char number[NUMBER_TEXT_SIZE];
     bool cancel_is_due;
+    bool is_detached;    /* it ends once Kafka has the job, and gets a result only if Kafka never will */
+    struct batch *batch; /* that it is recorded in, until it is settled */
     struct map_entry in_sent;
     TAILQ_ENTRY(ticket) in_answered, in_cancels;
     void *user_data;
@@ -25,6 +27,12 @@ struct ticket {
 int ticket_issue(sandq_client *client, enum sandq_queue queue, struct slice job, double deadline,
                  struct ticket **ticket);
 int ticket_await(sandq_client *client, const struct ticket *ticket, double deadline);
+
+/* Takes in what comes until that has brought `count` down. */
+int ticket_await_zero(sandq_client *client, const uint64_t *count);
+
+/* The ticket may be gone afterwards. */
+void ticket_note_taken(sandq_client *client, struct ticket *ticket, struct whereabouts whereabouts);
 
 /* That of a job without a result, or NULL. */
 struct ticket *ticket_find(const sandq_client *client, uint64_t number);

@@ -15,6 +15,7 @@ struct outgoing {
 };
 
 struct arrival {
+    bool is_foreign; /* the result of another client's job, which has no number */
     uint64_t number;
     struct buffer text;     /* the result, or else the job that `refusal` is about */
     struct problem refusal; /* where a job that was accepted could not be sent after all */
@@ -34,6 +35,7 @@ struct listener {
     /* NULL if no events are wanted. `number` is NULL for one that is not about a job of this client's. */
     void (*event)(struct listener *listener, const uint64_t *number, struct slice text);
     bool wants_all_events;
+    bool wants_labelled_results; /* also those of other clients' jobs */
 };
 
 struct transport {
@@ -46,6 +48,9 @@ struct transport {
     int (*receive)(struct transport *transport, struct arrival *arrival, struct error *error);
 
     void (*destroy)(struct transport *transport);
+
+    /* Has `receive` read a result topic from now on. It blocks. NULL in a transport without topics. */
+    int (*follow)(struct transport *transport, const char *topic, struct error *error);
 };
 
 /* The settings, the doorbell and the listener outlive the transport. */

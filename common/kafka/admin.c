@@ -72,18 +72,22 @@ static int describe(rd_kafka_t *kafka, const struct settings *settings, const ch
     return (int)state_of(metadata->topics);
 }
 
-static int create(rd_kafka_t *kafka, const struct settings *settings, const char *name, double deadline,
-                  struct error *error)
+static int create(rd_kafka_t *kafka, const struct settings *settings, const char *name, bool compacted,
+                  double deadline, struct error *error)
 {
     char reason[256], max_bytes[24];
     int replicas = settings->replication_factor > 0 ? (int)settings->replication_factor : -1;
     CLEANUP(rd_kafka_NewTopic_destroy_at)
-    rd_kafka_NewTopic_t *topic =
-        rd_kafka_NewTopic_new(name, (int)settings->partitions, replicas, reason, sizeof reason);
+    rd_kafka_NewTopic_t *topic = rd_kafka_NewTopic_new(name, compacted ? 1 : (int)settings->partitions,
+                                                       replicas, reason, sizeof reason);
     if (!topic)
         return error_set(error, EINVAL, "cannot create topic %s: %s", name, reason);
     snprintf(max_bytes, sizeof max_bytes, "%" PRId64, settings->max_record_bytes + BATCH_OVERHEAD_BYTES);
     rd_kafka_NewTopic_set_config(topic, "max.message.bytes", max_bytes);
+    if (compacted) {
+        rd_kafka_NewTopic_set_config(topic, "cleanup.policy", "compact");
+        rd_kafka_NewTopic_set_config(topic, "segment.ms", "3600000"); /* only closed segments are compacted */
+    }
 
     CLEANUP(rd_kafka_queue_destroy_at) rd_kafka_queue_t *queue = rd_kafka_queue_new(kafka);
     CLEANUP(rd_kafka_AdminOptions_destroy_at)
@@ -102,14 +106,15 @@ static int create(rd_kafka_t *kafka, const struct settings *settings, const char
     code = count == 1 ? rd_kafka_topic_result_error(results[0]) : RD_KAFKA_RESP_ERR_NO_ERROR;
     if (code && code != RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS) {
         const char *detail = rd_kafka_topic_result_error_string(results[0]);
-        return error_set(error, EIO, "Kafka at %s cannot create topic %s: %s", settings->kafka, name,
+        return error_set(error, code == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ? EACCES : EIO,
+                         "Kafka at %s cannot create topic %s: %s", settings->kafka, name,
                          detail ? detail : rd_kafka_err2str(code));
     }
     return 0;
 }
 
-static int ensure(rd_kafka_t *kafka, const struct settings *settings, const char *name, double deadline,
-                  int *partition_count, struct error *error)
+static int ensure(rd_kafka_t *kafka, const struct settings *settings, const char *name, bool compacted,
+                  double deadline, int *partition_count, struct error *error)
 {
     for (bool created = false;; usleep(RETRY_US)) {
         int state = describe(kafka, settings, name, deadline, partition_count, error);
@@ -119,7 +124,7 @@ static int ensure(rd_kafka_t *kafka, const struct settings *settings, const char
             return error_set(error, ENOENT, "Kafka at %s has no topic %s, and create-topics is off",
                              settings->kafka, name);
         if (state == TOPIC_MISSING && !created) {
-            if (create(kafka, settings, name, deadline, error) < 0)
+            if (create(kafka, settings, name, compacted, deadline, error) < 0)
                 return -error->number;
             created = true;
         }
@@ -137,8 +142,16 @@ int kafka_ensure_topics(rd_kafka_t *kafka, const struct settings *settings, int 
     topic_names_init(&names, settings->namespace);
     int counts[TOPIC_COUNT] = {0};
     for (int i = 0; i < TOPIC_COUNT; i++)
-        if (ensure(kafka, settings, names.of[i], deadline, &counts[i], error) < 0)
+        if (ensure(kafka, settings, names.of[i], false, deadline, &counts[i], error) < 0)
             return -error->number;
     memcpy(partition_counts, counts, sizeof counts);
     return 0;
+}
+
+int kafka_ensure_compacted_topic(rd_kafka_t *kafka, const struct settings *settings, const char *name,
+                                 struct error *error)
+{
+    int partition_count;
+    double deadline = clock_monotonic_ms() + (double)settings->connect_timeout_ms;
+    return ensure(kafka, settings, name, true, deadline, &partition_count, error);
 }

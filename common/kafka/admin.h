@@ -11,3 +11,7 @@
  */
 int kafka_ensure_topics(rd_kafka_t *kafka, const struct settings *settings, int timeout_ms,
                         int partition_counts[TOPIC_COUNT], struct error *error);
+
+/* Likewise for one topic that keeps the last record of each key. It is made with one partition. */
+int kafka_ensure_compacted_topic(rd_kafka_t *kafka, const struct settings *settings, const char *name,
+                                 struct error *error);

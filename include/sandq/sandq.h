@@ -22,6 +22,7 @@ extern "C" {
 typedef struct sandq_client sandq_client;
 typedef struct sandq_result sandq_result;
 typedef struct sandq_event sandq_event;
+typedef struct sandq_batch sandq_batch;
 
 /* A session's jobs keep their order within one queue, and not between two. */
 enum sandq_queue {
@@ -78,7 +79,7 @@ int sandq_call(sandq_client *client, enum sandq_queue queue, const char *job, si
  * Sends a copy of a job. After a return of 0, sandq_receive() gives exactly one result for it, which carries
  * `user_data`. -EAGAIN if too much is under way: receive, then try again.
  *
- * Never blocks, except to look up a `reply_to` topic that this client has not seen before.
+ * Never blocks, except to look up a `reply_to` topic or to record a batch that is new to this client.
  */
 int sandq_submit(sandq_client *client, enum sandq_queue queue, const char *job, size_t size, void *user_data);
 
@@ -106,6 +107,67 @@ size_t sandq_pending(const sandq_client *client);
  * It is the same for the client's whole life. Do not read or close it.
  */
 int sandq_fd(const sandq_client *client);
+
+/* ---- Batches that outlive their client, on Kafka only. See docs/batches.md. ---- */
+
+/*
+ * As sandq_submit(), for a job whose result someone else will read. It is pending until Kafka has taken it,
+ * so receive until none is pending. Only a job that cannot be sent gives a result.
+ */
+int sandq_send(sandq_client *client, enum sandq_queue queue, const char *job, size_t size, void *user_data);
+
+enum sandq_batches {
+    SANDQ_BATCHES_NEW = 0, /* a label that was used before starts afresh */
+    SANDQ_BATCHES_RESUME =
+        1, /* a job that its batch has already is not sent again, and gets that job's result */
+};
+
+/*
+ * Once, after connecting. From now on, jobs that have a `batch` label are recorded as batches. If that is
+ * impossible, submitting such a job gives -ENOTSUP and ends the recording: the job was not sent, and may be
+ * submitted again without it. -ENODATA if Kafka has deleted part of a batch that is to be resumed.
+ */
+int sandq_batches_begin(sandq_client *client, enum sandq_batches mode);
+
+/* Starts a batch as its first job would, so that it may be empty. `tenant` may be NULL. */
+int sandq_batches_add(sandq_client *client, const char *tenant, const char *label);
+
+/* After the last job. Blocks until Kafka has them all, and records each batch's size. Results are kept. */
+int sandq_batches_end(sandq_client *client);
+
+enum sandq_count {
+    SANDQ_COUNT_SENT = 0,     /* jobs that Kafka has taken from this client */
+    SANDQ_COUNT_RESUMED = 1,  /* jobs that had been sent before, and were not sent again */
+    SANDQ_COUNT_LEFT_OUT = 2, /* jobs that had been sent before, and have not been submitted now */
+};
+
+/* Over all the batches that the client has recorded. */
+uint64_t sandq_batches_count(const sandq_client *client, enum sandq_count which);
+
+/*
+ * Starts to read a batch's results. The client lends its settings and its error, need not be connected, and
+ * must outlive the batch. `tenant` may be NULL. For a batch without a record, it reads the results since
+ * `since_ms` (after 1970), or gives -ENOENT if that is negative. With `follow`, it waits for those that are
+ * still to come.
+ */
+int sandq_batch_open(sandq_client *client, const char *tenant, const char *label, int64_t since_ms,
+                     int follow, sandq_batch **batch);
+
+/*
+ * Returns 1 with a result, each job's once, which the caller destroys. Returns 0 at the end, or a little
+ * after `timeout_ms`. -ESTALE if the label was used again meanwhile, and -ENODATA if Kafka has deleted
+ * results.
+ */
+int sandq_batch_next(sandq_batch *batch, int timeout_ms, sandq_result **result);
+
+/* Not 0 once every job's result was given or, without `follow`, all that there were. */
+int sandq_batch_ended(const sandq_batch *batch);
+
+/* How many jobs it has, or -1 while that is not known. */
+int64_t sandq_batch_size(const sandq_batch *batch);
+
+/* Accepts NULL. */
+void sandq_batch_close(sandq_batch *batch);
 
 /* ---- Events ---- */
 

@@ -1,15 +1,17 @@
-#include "client/cli/scratch.h"
+#include "common/base/scratch.h"
 
-#include "common/base/alloc.h"
 #include "common/base/cleanup.h"
 
 #include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
 
 int scratch_open(struct error *error)
 {
     /* Not /tmp, which is often memory itself. */
     const char *folder = getenv("TMPDIR");
-    AUTO_FREE char *path = alloc_printf("%s/sandq-XXXXXX", folder && *folder ? folder : "/var/tmp");
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/sandq-XXXXXX", folder && *folder ? folder : "/var/tmp");
     int fd = mkostemp(path, O_CLOEXEC);
     if (fd < 0)
         return error_errno(error, "cannot make the temporary file %s (set TMPDIR)", path);

@@ -1,0 +1,131 @@
+#include "client/lib/batch_record.h"
+
+#include "client/lib/survey.h"
+#include "common/base/clock.h"
+#include "common/base/digest.h"
+#include "common/base/utf8.h"
+
+enum {
+    BATCH_RECORD_VERSION = 1,
+};
+
+static bool is_label(struct slice text)
+{
+    return text.size > 0 && text.size <= MAX_LABEL_BYTES;
+}
+
+static bool name_from(const json_t *tenant, const json_t *label, struct batch_name *name)
+{
+    bool has_tenant = tenant && !json_is_null(tenant);
+    *name =
+        (struct batch_name){has_tenant ? json_slice(tenant) : slice_of(DEFAULT_TENANT), json_slice(label)};
+    return is_label(name->tenant) && is_label(name->label);
+}
+
+bool batch_name_in(const json_t *object, struct batch_name *name)
+{
+    return name_from(json_member(object, "tenant"), json_member(object, "batch"), name);
+}
+
+int batch_name_make(const char *tenant, const char *label, struct batch_name *name, struct error *error)
+{
+    *name = (struct batch_name){slice_of(tenant ? tenant : DEFAULT_TENANT), slice_of(label)};
+    if (is_label(name->tenant) && is_label(name->label) && utf8_is_valid(name->tenant) &&
+        utf8_is_valid(name->label))
+        return 0;
+    return error_set(error, EINVAL, "a batch's label and tenant are each 1 to %d bytes of UTF-8",
+                     MAX_LABEL_BYTES);
+}
+
+struct batch_key batch_key_of(struct batch_name name)
+{
+    struct batch_key key;
+    char *end = key.bytes + snprintf(key.bytes, sizeof key.bytes, "%zu:", name.tenant.size);
+    end = mempcpy(end, name.tenant.data, name.tenant.size);
+    *end++ = ':';
+    end = mempcpy(end, name.label.data, name.label.size);
+    key.size = (size_t)(end - key.bytes);
+    return key;
+}
+
+static json_t *parse_member(struct slice text, const char *name)
+{
+    struct error ignored;
+    struct slice member = text.data ? json_text_member(text, name) : text;
+    return member.data ? json_text_parse(member, &ignored) : NULL;
+}
+
+struct batch_key batch_key_in(struct slice text)
+{
+    AUTO_JSON json_t *label = parse_member(text, "batch");
+    AUTO_JSON json_t *tenant = label ? parse_member(text, "tenant") : NULL;
+    struct batch_name name;
+    return name_from(tenant, label, &name) ? batch_key_of(name) : (struct batch_key){0};
+}
+
+json_t *batch_record_new(struct batch_name name, struct error *error)
+{
+    char id[TOKEN_TEXT_SIZE], now[TIMESTAMP_SIZE];
+    if (token_generate(id, error) < 0)
+        return NULL;
+    timestamp_format(clock_wall_ms(), now);
+    json_t *record = json_pack("{si ss ss% ss% ss s{} s{} sn}", "v", BATCH_RECORD_VERSION, "id", id, "tenant",
+                               name.tenant.data, name.tenant.size, "label", name.label.data, name.label.size,
+                               "started_at", now, "jobs", "results", "size");
+    if (!record)
+        error_no_memory(error);
+    return record;
+}
+
+static bool is_offsets_by_topic(json_t *object)
+{
+    const char *topic;
+    json_t *offsets;
+    json_object_foreach (object, topic, offsets)
+        if (!json_is_array(offsets) || strlen(topic) >= TOPIC_NAME_SIZE)
+            return false;
+    return json_is_object(object);
+}
+
+json_t *batch_record_parse(struct slice text, struct error *error)
+{
+    AUTO_JSON json_t *record = json_text_parse(text, error);
+    if (json_int64(json_member(record, "v"), 0) > BATCH_RECORD_VERSION)
+        error_set(error, EPROTO, "the batch was recorded by a later release of sandq");
+    else if (!is_offsets_by_topic(json_member(record, "jobs")) ||
+             !is_offsets_by_topic(json_member(record, "results")))
+        error_set(error, EPROTO, "the record of the batch is damaged");
+    else
+        return TAKE_PTR(record);
+    return NULL;
+}
+
+bool batch_record_is_same(const json_t *record, const json_t *other)
+{
+    return record && other &&
+           slice_equal(json_slice(json_member(record, "id")), json_slice(json_member(other, "id")));
+}
+
+int64_t batch_record_size(const json_t *record)
+{
+    return json_int64(json_member(record, "size"), -1);
+}
+
+bool batch_record_covers(const json_t *record, const struct source *source)
+{
+    const json_t *starts = json_member(json_member(record, "jobs"), source->topic);
+    const json_t *ends = json_member(json_member(record, "job_ends"), source->topic);
+    return starts && source->offset >= offset_in(starts, source->partition) &&
+           (!ends || source->offset < offset_in(ends, source->partition));
+}
+
+bool source_in(struct slice result, struct source *source)
+{
+    AUTO_JSON json_t *object = parse_member(result, "source");
+    const char *topic = json_string_value(json_member(object, "topic"));
+    int64_t partition = json_int64(json_member(object, "partition"), -1);
+    *source = (struct source){.partition = (int32_t)partition,
+                              .offset = json_int64(json_member(object, "offset"), -1)};
+    snprintf(source->topic, sizeof source->topic, "%s", topic ? topic : "");
+    return topic && partition >= 0 && partition <= INT32_MAX && source->offset >= 0;
+}
