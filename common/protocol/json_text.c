@@ -265,3 +265,10 @@ int64_t json_int64(const json_t *number, int64_t otherwise)
     double value = json_real_value(number);
     return value >= 0x1p63 ? INT64_MAX : value <= -0x1p63 ? INT64_MIN : (int64_t)value;
 }
+
+json_t *json_text_parse_member(struct slice text, const char *name)
+{
+    struct error ignored;
+    struct slice member = json_text_member(text, name);
+    return member.data ? json_text_parse(member, &ignored) : NULL;
+}

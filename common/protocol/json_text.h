@@ -25,6 +25,9 @@ json_t *json_text_parse(struct slice text, struct error *error);
  */
 struct slice json_text_member(struct slice text, const char *name);
 
+/* That member, parsed; NULL where it is absent or broken. */
+json_t *json_text_parse_member(struct slice text, const char *name);
+
 /* Appends valid JSON without its white space or lone surrogates. Numbers stay as they were written. */
 void json_text_append_compact(struct buffer *buffer, struct slice text);
 
