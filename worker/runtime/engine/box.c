@@ -4,6 +4,11 @@
 #include "common/log/log.h"
 #include "worker/channel/frame.h"
 
+enum {
+    /* A spare keeps the image that its name meant when it was made. */
+    SHELF_LIFE_MS = 600000,
+};
+
 static void find_image(struct box *box);
 static void await_kit(struct box *box);
 
@@ -254,3 +259,15 @@ void box_destroy(struct box *box)
     json_decref(box->image);
     free(box);
 }
+
+static bool is_sound(const void *box)
+{
+    return ((const struct box *)box)->state <= BOX_READY;
+}
+
+static void discard(void *box)
+{
+    box_destroy(box);
+}
+
+const struct spare_kind box_spare_kind = {SHELF_LIFE_MS, is_sound, discard};

@@ -9,6 +9,7 @@
 #include "worker/runtime/engine/monitor.h"
 #include "worker/runtime/engine/pulls.h"
 #include "worker/runtime/engine/resources.h"
+#include "worker/runtime/spares.h"
 
 /* What all the boxes of one engine share. */
 struct yard {
@@ -17,6 +18,7 @@ struct yard {
     struct monitor monitor;
     struct pulls pulls;
     struct kit kit;
+    struct spares spares;
 };
 
 struct engine_traits yard_traits(const struct yard *yard);
@@ -61,6 +63,8 @@ struct box *box_new(struct yard *yard, json_t *blueprint, struct resources resou
 
 /* Accepts NULL. */
 void box_destroy(struct box *box);
+
+extern const struct spare_kind box_spare_kind;
 
 /* Ends it for a reason of the owner's. `settled` follows. */
 void box_fail(struct box *box, enum frame_type refusal, const char *reason);

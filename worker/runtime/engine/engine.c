@@ -22,7 +22,6 @@ enum {
 struct engine {
     struct runtime runtime;
     struct yard yard;
-    struct spares spares;
 };
 
 static char *usual_url(const char *runtime)
@@ -52,7 +51,7 @@ static void await_removals(struct engine *engine)
 static void close_engine(struct runtime *runtime)
 {
     struct engine *engine = (struct engine *)runtime;
-    spares_close(&engine->spares);
+    spares_close(&engine->yard.spares);
     kit_close(&engine->yard.kit);
     if (engine->yard.monitor.tick)
         await_removals(engine);
@@ -84,7 +83,7 @@ static struct engine *connect_engine(struct event_base *base, const struct setti
     yard->api.address = address;
     api_open(&yard->api, base);
     yard->pulls = (struct pulls){.api = &yard->api, .settings = settings};
-    spares_open(&engine->spares, yard, (size_t)settings->prewarm);
+    spares_open(&yard->spares, base, &box_spare_kind, (size_t)settings->prewarm);
     if (claims_open(&yard->claims, base, &yard->api, settings, error) < 0 ||
         kit_open(&yard->kit, &yard->claims, error) < 0) {
         close_engine(&engine->runtime);
@@ -126,7 +125,7 @@ static int create(struct runtime *runtime, const struct sandbox_spec *spec, stru
     struct engine *engine = (struct engine *)runtime;
     if (!monitor_expects_return(&engine->yard.monitor) && check_health(runtime, error) < 0)
         return -error->number;
-    return tenancy_create(runtime, &engine->spares, spec, container, error);
+    return tenancy_create(runtime, &engine->yard, spec, container, error);
 }
 
 static bool doctor(const struct settings *settings, FILE *out)

@@ -162,7 +162,19 @@ static bool refuse_bad_spec(struct tenancy *tenancy, const struct sandbox_spec *
     return true;
 }
 
-static void find_box(struct tenancy *tenancy, struct spares *spares, const struct sandbox_spec *spec)
+static void on_spare_settled(void *spares)
+{
+    spares_weed(spares);
+}
+
+static void restock(struct yard *yard, const char *design, json_t *blueprint, struct resources resources)
+{
+    struct spares *spares = &yard->spares;
+    for (size_t count = spares_note_request(spares, design); count > 0; count--)
+        spares_add(spares, design, box_new(yard, blueprint, resources, false, on_spare_settled, spares));
+}
+
+static void find_box(struct tenancy *tenancy, const struct sandbox_spec *spec)
 {
     struct yard *yard = tenancy->yard;
     const struct engine_traits traits = yard_traits(yard);
@@ -174,7 +186,8 @@ static void find_box(struct tenancy *tenancy, struct spares *spares, const struc
 
     /* A GPU is leased to this sandbox alone, and a subpath may be another folder by the next job. */
     bool can_be_spare = spec->is_stateless && !tenancy->after_scout && !(spec->gpus && *spec->gpus);
-    struct box *box = can_be_spare ? spares_take(spares, blueprint) : NULL;
+    AUTO_FREE char *design = can_be_spare ? json_dumps(blueprint, JSON_COMPACT) : NULL;
+    struct box *box = design ? spares_take(&yard->spares, design) : NULL;
     box = tenancy->box = box ? box : box_new(yard, blueprint, tenancy->wanted, false, on_settled, tenancy);
     box->may_pull = !spec->never_pull;
     box->settled = on_settled;
@@ -182,8 +195,8 @@ static void find_box(struct tenancy *tenancy, struct spares *spares, const struc
     snprintf(tenancy->container.name, sizeof tenancy->container.name, "%s", claim_name(box->claim));
     if (box->state == BOX_READY)
         on_settled(tenancy);
-    if (can_be_spare && !spec->never_pull)
-        spares_restock(spares, blueprint, tenancy->wanted);
+    if (design && !spec->never_pull)
+        restock(yard, design, blueprint, tenancy->wanted);
 }
 
 /* Another OCI runtime may hide the counters that the agent judges by, and it was allowed to do without. */
@@ -194,7 +207,7 @@ static unsigned unenforced_in(const struct sandbox_spec *spec, const struct sett
            (may_be_unmetered ? LIMIT_BIT(LIMIT_CPU_MS) | LIMIT_BIT(LIMIT_MEMORY_MIB) : 0);
 }
 
-int tenancy_create(struct runtime *runtime, struct spares *spares, const struct sandbox_spec *spec,
+int tenancy_create(struct runtime *runtime, struct yard *yard, const struct sandbox_spec *spec,
                    struct container **container, struct error *error)
 {
     int ends[2];
@@ -205,9 +218,9 @@ int tenancy_create(struct runtime *runtime, struct spares *spares, const struct 
     *tenancy = (struct tenancy){
         .container.runtime = runtime,
         .container.channel_fd = ends[0],
-        .container.start_ms = spares->yard->monitor.settings->pull_timeout_ms + 2L * BOX_START_TIMEOUT_MS,
-        .container.unenforced = unenforced_in(spec, spares->yard->monitor.settings),
-        .yard = spares->yard,
+        .container.start_ms = yard->monitor.settings->pull_timeout_ms + 2L * BOX_START_TIMEOUT_MS,
+        .container.unenforced = unenforced_in(spec, yard->monitor.settings),
+        .yard = yard,
         .relay_fd = ends[1],
         .comeback = trigger_new(runtime->base, await_comeback, tenancy),
         .has_bundles = spec_has_bundles(spec),
@@ -216,7 +229,7 @@ int tenancy_create(struct runtime *runtime, struct spares *spares, const struct 
         .weighing_due = spec->writable_root ? trigger_new(runtime->base, weigh_root, tenancy) : NULL,
     };
     if (!refuse_bad_spec(tenancy, spec))
-        find_box(tenancy, spares, spec);
+        find_box(tenancy, spec);
     *container = &tenancy->container;
     return 0;
 }

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "worker/runtime/driver.h"
-#include "worker/runtime/engine/spares.h"
+#include "worker/runtime/engine/box.h"
 
-int tenancy_create(struct runtime *runtime, struct spares *spares, const struct sandbox_spec *spec,
+int tenancy_create(struct runtime *runtime, struct yard *yard, const struct sandbox_spec *spec,
                    struct container **container, struct error *error);
 void tenancy_update(struct container *container, const struct limits *limits, container_updated_fn *updated,
                     void *context);

@@ -5,9 +5,11 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 
 #define HOME_PREFIX "sandq-"
@@ -87,10 +89,11 @@ static void remove_if_abandoned(int parent, const char *name)
 static int make_and_lock(struct cgroup_home *home, struct error *error)
 {
     for (int attempt = 0; attempt < MAKE_ATTEMPTS; attempt++) {
-        char token[TOKEN_TEXT_SIZE];
-        if (token_generate(token, error) < 0)
-            return -error->number;
-        snprintf(home->name, sizeof home->name, HOME_PREFIX "%s", token);
+        /* Not token_generate(): the helper would load libcrypto for it, and each sandbox copy that. */
+        uint64_t token;
+        if (getrandom(&token, sizeof token, 0) != sizeof token)
+            return error_errno(error, "cannot name a cgroup");
+        snprintf(home->name, sizeof home->name, HOME_PREFIX "%016" PRIx64, token);
         if (mkdirat(home->parent_fd, home->name, 0755) < 0)
             return error_errno(error, "cannot make a cgroup in %s", home->parent_path);
 

@@ -8,13 +8,20 @@
 #include "worker/runtime/native/helper_link.h"
 #include "worker/runtime/native/host_image.h"
 #include "worker/runtime/native/interior.h"
+#include "worker/runtime/spares.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
 
 #define HELPER_GONE "the runtime's helper process has died; restart the worker"
+
+enum {
+    /* They are quickly made, and worth having only in a stream of jobs. An idle worker holds none. */
+    SHELF_LIFE_MS = 2000,
+};
 
 struct native_container {
     struct container container;
@@ -30,6 +37,7 @@ struct native {
     struct cgroup_tree cgroups;
     struct helper_link *helper;
     LIST_HEAD(, native_container) containers;
+    struct spares spares;
     uint64_t last_number;
     char *store; /* of imported images; NULL if there is no place for one */
 };
@@ -56,18 +64,15 @@ static void order_sandbox(struct native *native, struct native_container *made,
         helper_link_send(native->helper, &order, buffer_take(&text), TAKE_FD(channel_fd));
 }
 
-static int create(struct runtime *runtime, const struct sandbox_spec *spec, struct container **container,
-                  struct error *error)
+static int make(struct native *native, const struct sandbox_spec *spec, struct container **container,
+                struct error *error)
 {
-    struct native *native = (struct native *)runtime;
     int ends[2];
-    if (check_health(runtime, error) < 0)
-        return -error->number;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
         return error_errno(error, "cannot make a channel");
 
     struct native_container *made = NEW(struct native_container);
-    made->container = (struct container){.runtime = runtime, .channel_fd = ends[0]};
+    made->container = (struct container){.runtime = &native->runtime, .channel_fd = ends[0]};
     made->number = ++native->last_number;
     snprintf(made->container.name, sizeof made->container.name, "%s/%" PRIu64,
              native->cgroups.count ? native->cgroups.homes[0].name : "sandq", made->number);
@@ -76,6 +81,44 @@ static int create(struct runtime *runtime, const struct sandbox_spec *spec, stru
     order_sandbox(native, made, spec, ends[1]);
     made->container.image_env = made->image ? string_list_items(&made->image->env) : NULL;
     *container = &made->container;
+    return 0;
+}
+
+/* NULL if it cannot be made ahead: a volume or an image may be replaced meanwhile, and a GPU is leased. */
+static char *describe_spare(const struct sandbox_spec *spec)
+{
+    if (!spec->is_stateless || spec->mount_count > 0 || (spec->gpus && *spec->gpus) ||
+        strcmp(spec->image, STORE_HOST_IMAGE) != 0)
+        return NULL;
+    const int64_t *limit = spec->limits.of;
+    return alloc_printf("%" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %d %s",
+                        limit[LIMIT_MEMORY_MIB], limit[LIMIT_CPUS], limit[LIMIT_PIDS], limit[LIMIT_DISK_MIB],
+                        spec->shm_mib, spec->writable_root, spec->workdir);
+}
+
+static void restock(struct native *native, const char *design, const struct sandbox_spec *spec)
+{
+    struct container *spare = NULL;
+    struct error ignored;
+    for (size_t count = spares_note_request(&native->spares, design);
+         count > 0 && make(native, spec, &spare, &ignored) == 0; count--)
+        spares_add(&native->spares, design, spare);
+}
+
+static int create(struct runtime *runtime, const struct sandbox_spec *spec, struct container **container,
+                  struct error *error)
+{
+    struct native *native = (struct native *)runtime;
+    if (check_health(runtime, error) < 0)
+        return -error->number;
+    AUTO_FREE char *design = describe_spare(spec);
+    struct container *spare = design ? spares_take(&native->spares, design) : NULL;
+    if (spare)
+        *container = spare;
+    else if (make(native, spec, container, error) < 0)
+        return -error->number;
+    if (design)
+        restock(native, design, spec);
     return 0;
 }
 
@@ -99,6 +142,19 @@ static void destroy(struct container *container)
     image_close(ours->image);
     free(ours);
 }
+
+static bool is_sound(const void *container)
+{
+    struct pollfd channel = {.fd = ((const struct container *)container)->channel_fd, .events = POLLRDHUP};
+    return poll(&channel, 1, 0) == 0;
+}
+
+static void discard(void *container)
+{
+    destroy(container);
+}
+
+static const struct spare_kind native_spare_kind = {SHELF_LIFE_MS, is_sound, discard};
 
 static void on_answer(void *context, const struct answer *answer)
 {
@@ -150,6 +206,7 @@ static int try_a_sandbox(struct native *native, const char *image, struct error 
 static void close_native(struct runtime *runtime)
 {
     struct native *native = (struct native *)runtime;
+    spares_close(&native->spares);
     helper_link_close(native->helper);
     /* The helper has done this already, unless it died. */
     cgroup_tree_remove(&native->cgroups);
@@ -172,6 +229,7 @@ static struct native *new_native(struct event_base *base)
 static int start(struct native *native, const struct settings *settings, struct error *error)
 {
     native->store = store_place(settings);
+    spares_open(&native->spares, native->runtime.base, &native_spare_kind, (size_t)settings->prewarm);
     if (helper_link_open(native->runtime.base, &native->cgroups, settings, on_answer, native, &native->helper,
                          error) < 0 ||
         try_a_sandbox(native, settings->image ? settings->image : STORE_HOST_IMAGE, error) < 0)
