@@ -7,8 +7,7 @@ enum {
     SPARE_INODES = 1024,          /* for folders and empty files, which take no page */
     KERNEL_HEADROOM = 16 << 20,   /* page tables, stacks and pipes */
     PAGE_TABLE_SHARE = 256,       /* and what the kernel needs to keep track of each further page */
-    CPU_PERIOD_US = 100000,       /* the kernel's default */
-    LONG_CPU_PERIOD_US = 1000000, /* its maximum */
+    LONG_CPU_PERIOD_US = 1000000, /* the kernel's maximum */
     LEAST_CPU_QUOTA_US = 1000,    /* its minimum */
 };
 
@@ -27,7 +26,7 @@ int64_t capacity_memory_bytes(const struct limits *limits)
 
 struct cpu_quota capacity_cpu_quota(int64_t cpus)
 {
-    int64_t period_us = cpus * CPU_PERIOD_US / 1000 < LEAST_CPU_QUOTA_US ? LONG_CPU_PERIOD_US : CPU_PERIOD_US;
+    int64_t period_us = cpus * CAPACITY_CPU_PERIOD_US / 1000 < LEAST_CPU_QUOTA_US ? LONG_CPU_PERIOD_US : CAPACITY_CPU_PERIOD_US;
     return (struct cpu_quota){cpus * period_us / 1000, period_us};
 }
 

@@ -4,6 +4,10 @@
 #include "common/protocol/limits.h"
 #include "worker/channel/messages.h"
 
+enum {
+    CAPACITY_CPU_PERIOD_US = 100000, /* the kernel's default */
+};
+
 struct cpu_quota {
     int64_t quota_us, period_us;
 };

@@ -6,6 +6,8 @@
 
 #include <string.h>
 
+#define DEFAULT_WORKDIR "/workspace"
+
 /* A host folder in the sandbox. */
 struct mount_spec {
     const char *host_dir; /* the operator's: absolute, and on the engine's host where there is one */

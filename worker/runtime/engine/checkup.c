@@ -23,7 +23,7 @@ static bool try_a_sandbox(struct yard *yard, const char *image, FILE *out)
     }
     const struct sandbox_spec spec = {
         .limits = {{[LIMIT_MEMORY_MIB] = 64, [LIMIT_CPUS] = 1000, [LIMIT_PIDS] = 1, [LIMIT_DISK_MIB] = 1}},
-        .workdir = "/workspace",
+        .workdir = DEFAULT_WORKDIR,
         .image = image,
     };
     const struct engine_traits traits = yard_traits(yard);

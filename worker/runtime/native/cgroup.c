@@ -48,7 +48,7 @@ static int limit_memory_v1(int folder, int64_t bytes, struct error *error)
     if (unless_absent(write_number(folder, "memory.memsw.limit_in_bytes", bytes, error)) < 0 ||
         (raising && write_number(folder, "memory.limit_in_bytes", bytes, error) < 0))
         return -error->number;
-    return write_number(folder, "memory.swappiness", 0, error);
+    return 0;
 }
 
 static int limit_memory_v2(int folder, int64_t bytes, struct error *error)
@@ -58,9 +58,10 @@ static int limit_memory_v2(int folder, int64_t bytes, struct error *error)
     return unless_absent(write_number(folder, "memory.swap.max", 0, error));
 }
 
-static int limit_cpu_v1(int folder, struct cpu_quota cpu, struct error *error)
+static int limit_cpu_v1(int folder, struct cpu_quota cpu, bool is_new, struct error *error)
 {
-    if (write_number(folder, "cpu.cfs_period_us", cpu.period_us, error) < 0)
+    bool has_period = is_new && cpu.period_us == CAPACITY_CPU_PERIOD_US;
+    if (!has_period && write_number(folder, "cpu.cfs_period_us", cpu.period_us, error) < 0)
         return -error->number;
     /* v1 refuses a quota above an ancestor's. With none of its own, the cgroup has that lower one. */
     int result = write_number(folder, "cpu.cfs_quota_us", cpu.quota_us, error);
@@ -72,18 +73,15 @@ static int limit_cpu_v2(int folder, struct cpu_quota cpu, struct error *error)
     return kernel_file_write(folder, "cpu.max", error, "%" PRId64 " %" PRId64, cpu.quota_us, cpu.period_us);
 }
 
-static int limit_home(const struct cgroup_home *home, const char *name, const struct limits *limits,
+static int limit_home(const struct cgroup_home *home, int folder, const struct limits *limits, bool is_new,
                       struct error *error)
 {
-    AUTO_CLOSE int folder = open_cgroup(home, name, error);
-    if (folder < 0)
-        return folder;
+    const struct cpu_quota cpu = capacity_cpu_quota(limits->of[LIMIT_CPUS]);
     if ((home->controllers & CONTROLLER_BIT(CONTROLLER_MEMORY)) &&
         (home->unified ? limit_memory_v2 : limit_memory_v1)(folder, capacity_memory_bytes(limits), error) < 0)
         return -error->number;
     if ((home->controllers & CONTROLLER_BIT(CONTROLLER_CPU)) &&
-        (home->unified ? limit_cpu_v2 : limit_cpu_v1)(folder, capacity_cpu_quota(limits->of[LIMIT_CPUS]),
-                                                      error) < 0)
+        (home->unified ? limit_cpu_v2(folder, cpu, error) : limit_cpu_v1(folder, cpu, is_new, error)) < 0)
         return -error->number;
     if (home->controllers & CONTROLLER_BIT(CONTROLLER_PIDS))
         return write_number(folder, "pids.max", limits->of[LIMIT_PIDS], error);
@@ -93,19 +91,18 @@ static int limit_home(const struct cgroup_home *home, const char *name, const st
 int cgroup_set_limits(const struct cgroup_tree *tree, const char *name, const struct limits *limits,
                       struct error *error)
 {
-    for (size_t i = 0; i < tree->count; i++)
-        if (limit_home(&tree->homes[i], name, limits, error) < 0)
+    for (size_t i = 0; i < tree->count; i++) {
+        AUTO_CLOSE int folder = open_cgroup(&tree->homes[i], name, error);
+        if (folder < 0 || limit_home(&tree->homes[i], folder, limits, false, error) < 0)
             return -error->number;
+    }
     return 0;
 }
 
-int cgroup_create(const struct cgroup_tree *tree, const char *name, const struct limits *limits,
-                  struct error *error)
+int cgroup_prepare(const struct cgroup_tree *tree, struct error *error)
 {
-    for (size_t i = 0; i < tree->count; i++)
-        if (mkdirat(tree->homes[i].fd, name, 0755) < 0)
-            return error_errno(error, "cannot make a cgroup in %s", tree->homes[i].parent_path);
-    return cgroup_set_limits(tree, name, limits, error);
+    const struct cgroup_home *home = cgroup_tree_home_of(tree, CONTROLLER_MEMORY);
+    return home && !home->unified ? write_number(home->fd, "memory.swappiness", 0, error) : 0;
 }
 
 static int grant_counters(const struct cgroup_home *home, int folder, int fds[AGENT_FD_END],
@@ -135,13 +132,16 @@ static int admit_agent(const struct cgroup_home *home, int folder, uid_t uid, st
     return 0;
 }
 
-int cgroup_grant(const struct cgroup_tree *tree, const char *name, uid_t agent_uid, int fds[AGENT_FD_END],
-                 struct error *error)
+int cgroup_create(const struct cgroup_tree *tree, const char *name, const struct limits *limits,
+                  uid_t agent_uid, int fds[AGENT_FD_END], struct error *error)
 {
     for (size_t i = 0; i < tree->count; i++) {
         const struct cgroup_home *home = &tree->homes[i];
+        if (mkdirat(home->fd, name, 0755) < 0)
+            return error_errno(error, "cannot make a cgroup in %s", home->parent_path);
         AUTO_CLOSE int folder = open_cgroup(home, name, error);
-        if (folder < 0 || grant_counters(home, folder, fds, error) < 0)
+        if (folder < 0 || limit_home(home, folder, limits, true, error) < 0 ||
+            grant_counters(home, folder, fds, error) < 0)
             return -error->number;
 
         if (home->unified) {

@@ -4,16 +4,18 @@
 #include "worker/channel/launch.h"
 #include "worker/runtime/native/cgroup_tree.h"
 
-/* Even after a failure there may be something to remove. */
+/* Sets what every sandbox's cgroups inherit. */
+int cgroup_prepare(const struct cgroup_tree *tree, struct error *error);
+
+/*
+ * Also opens what an agent that runs as the host's `agent_uid` needs. Even after a failure there may be
+ * descriptors to close, and something to remove.
+ */
 int cgroup_create(const struct cgroup_tree *tree, const char *name, const struct limits *limits,
-                  struct error *error);
+                  uid_t agent_uid, int fds[AGENT_FD_END], struct error *error);
 
 int cgroup_set_limits(const struct cgroup_tree *tree, const char *name, const struct limits *limits,
                       struct error *error);
-
-/* Opens what an agent that runs as the host's `agent_uid` needs. The caller closes them, on failure too. */
-int cgroup_grant(const struct cgroup_tree *tree, const char *name, uid_t agent_uid, int fds[AGENT_FD_END],
-                 struct error *error);
 
 /* False while the kernel still counts a process in it. */
 bool cgroup_remove(const struct cgroup_tree *tree, const char *name);

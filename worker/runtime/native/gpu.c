@@ -3,10 +3,12 @@
 #include "worker/runtime/native/gpu.h"
 
 #include "common/base/alloc.h"
-#include "common/protocol/json_text.h"
+#include "common/base/cleanup.h"
+#include "common/base/slice.h"
 
 #include <fcntl.h>
 #include <glob.h>
+#include <jansson.h>
 
 static bool has_path(const struct grafts *grafts, const char *path)
 {
@@ -76,7 +78,7 @@ static const json_t *find_device(const json_t *spec, const char *name)
         return NULL;
     const json_t *devices = json_object_get(spec, "devices");
     for (size_t i = 0; i < json_array_size(devices); i++)
-        if (slice_is(json_slice(json_object_get(json_array_get(devices, i), "name")), equals + 1))
+        if (slice_is(slice_of(text_of(json_array_get(devices, i), "name")), equals + 1))
             return json_array_get(devices, i);
     return NULL;
 }

@@ -3,7 +3,8 @@
  * the agent keeps a descriptor into the writable one, for source files. The places that a job can write are
  * folders of a second tmpfs, the disk, so one size bounds them all.
  *
- * A layered root is an overlay instead (layers.h), and takes only those few folders from the skeleton.
+ * The usual root (skeleton.h) is the stage's image itself, which is read-only, and its small tmpfs holds only
+ * source files. A layered root is an overlay instead (layers.h), and takes only those few folders from the skeleton.
  */
 #include "worker/runtime/native/rootfs.h"
 
@@ -16,6 +17,7 @@
 #include "worker/runtime/native/layout.h"
 #include "worker/runtime/native/mountinfo.h"
 #include "worker/runtime/native/mounts.h"
+#include "worker/runtime/native/skeleton.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -25,15 +27,9 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-#define CPU_FOLDER "sys/devices/system/cpu"
 #define BUNDLES_ON_DISK STAGE_DISK AGENT_BUNDLE_DIR
 
 DEFINE_CLEANUP(DIR *, closedir)
-
-/* Parents first. */
-static const char *const mount_points[] = {
-    "proc", "sys", "dev", "run", "." AGENT_CODE_DIR, "." AGENT_DISK_DIR, "home", "." SANDBOX_HOME,
-};
 
 static const struct place {
     const char *on_disk, *path;
@@ -61,24 +57,22 @@ static int mount_sized(const char *path, mode_t mode, int64_t mib, struct error 
     return mount_tmpfs(path, options, error);
 }
 
-/* libc counts the CPUs here, and pools that start a process for each of the host's would pass `pids`. */
-static int describe_cpus(const struct limits *limits, struct error *error)
-{
-    char online[32];
-    snprintf(online, sizeof online, "0-%d\n", capacity_cores(limits->of[LIMIT_CPUS]) - 1);
-    if (make_folders(CPU_FOLDER, error) < 0)
-        return -error->number;
-    return make_file(CPU_FOLDER "/online", 0444, slice_of(online), error);
-}
-
-static int build_skeleton(const struct limits *limits, struct error *error)
+/* Leaves the caller in it. */
+static int mount_skeleton(const struct blueprint *blueprint, struct error *error)
 {
     if (mount_tmpfs(STAGE_SKELETON, "mode=755", error) < 0 || enter(STAGE_SKELETON, error) < 0)
         return -error->number;
-    for (size_t i = 0; i < LENGTH_OF(mount_points); i++)
-        if (make_folders(mount_points[i], error) < 0)
-            return -error->number;
-    return describe_cpus(limits, error);
+    if (skeleton_is_usual(blueprint))
+        return 0;
+    return skeleton_build(capacity_cores(blueprint->spec->limits.of[LIMIT_CPUS]), error);
+}
+
+static int mount_usual_root(struct error *error)
+{
+    if (mount_bind(STAGE_IMAGE, STAGE_ROOT, error) < 0 || enter(STAGE_ROOT, error) < 0 ||
+        mount_bind(STAGE_SKELETON, "." AGENT_CODE_DIR, error) < 0)
+        return -error->number;
+    return mount_seal("." AGENT_CODE_DIR, 0, error);
 }
 
 static int mount_plain_root(struct error *error)
@@ -91,8 +85,8 @@ static int mount_layered_root(const struct blueprint *blueprint, struct error *e
     static const char *const from_skeleton[] = {"/sys", AGENT_CODE_DIR};
     if (make_users_folder(LAYERS_UPPER, 0755, error) < 0 || enter(LAYERS_UPPER, error) < 0)
         return -error->number;
-    for (size_t i = 0; i < LENGTH_OF(mount_points); i++)
-        if (make_users_folder(mount_points[i], 0755, error) < 0)
+    for (const char *const *point = skeleton_mount_points; *point; point++)
+        if (make_users_folder(*point, 0755, error) < 0)
             return -error->number;
     /* This also hides a link that the image has there. */
     if (spec_has_bundles(blueprint->spec) && make_folders("." AGENT_BUNDLE_DIR, error) < 0)
@@ -149,11 +143,17 @@ static int mount_roomy_dev(struct error *error)
     return 0;
 }
 
-static int mount_dev(const struct blueprint *blueprint, struct error *error)
+static int mount_own_root(const struct blueprint *blueprint, struct error *error)
 {
-    if ((grafts_have(&blueprint->grafts, GRAFT_DEVICE) ? mount_roomy_dev(error)
-                                                       : mount_bind(STAGE_IMAGE "/dev", "dev", error)) < 0)
+    if ((blueprint->lower_fd >= 0 ? mount_layered_root(blueprint, error) : mount_plain_root(error)) < 0 ||
+        (!blueprint->spec->image && mount_host_image(blueprint->stage, error) < 0))
         return -error->number;
+    return grafts_have(&blueprint->grafts, GRAFT_DEVICE) ? mount_roomy_dev(error)
+                                                         : mount_bind(STAGE_IMAGE "/dev", "dev", error);
+}
+
+static int fill_dev(const struct blueprint *blueprint, struct error *error)
+{
     /* The host has only a few thousand terminals for everyone. */
     if (mount("devpts", "dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "ptmxmode=666,mode=620,max=32") < 0)
         return error_errno(error, "cannot mount /dev/pts");
@@ -205,13 +205,13 @@ static int mount_proc(const struct stage *stage, struct error *error)
     return 0;
 }
 
-/* Leaves the caller in the root, which is still writable. */
+/* Leaves the caller in the root, which may still be writable. */
 static int assemble(const struct blueprint *blueprint, struct error *error)
 {
     const struct sandbox_spec *spec = blueprint->spec;
     if (mount_sized(STAGE_DISK, 0755, spec->limits.of[LIMIT_DISK_MIB], error) < 0 ||
-        (blueprint->lower_fd >= 0 ? mount_layered_root(blueprint, error) : mount_plain_root(error)) < 0 ||
-        (!spec->image && mount_host_image(blueprint->stage, error) < 0) || mount_dev(blueprint, error) < 0 ||
+        (skeleton_is_usual(blueprint) ? mount_usual_root(error) : mount_own_root(blueprint, error)) < 0 ||
+        fill_dev(blueprint, error) < 0 ||
         mount_places(error) < 0 || (spec_has_bundles(spec) && mount_bundles(blueprint, error) < 0))
         return -error->number;
     return mount_proc(blueprint->stage, error);
@@ -230,9 +230,10 @@ int rootfs_enter(const struct blueprint *blueprint, int *code_dir_fd, enum frame
                  struct error *error)
 {
     const struct sandbox_spec *spec = blueprint->spec;
-    if (build_skeleton(&spec->limits, error) < 0)
+    bool is_usual = skeleton_is_usual(blueprint);
+    if (mount_skeleton(blueprint, error) < 0)
         return -error->number;
-    AUTO_CLOSE int code_dir = open("." AGENT_CODE_DIR, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int code_dir = open(is_usual ? "." : "." AGENT_CODE_DIR, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (code_dir < 0)
         return error_errno(error, "cannot open " AGENT_CODE_DIR);
     if (assemble(blueprint, error) < 0)
@@ -243,7 +244,7 @@ int rootfs_enter(const struct blueprint *blueprint, int *code_dir_fd, enum frame
     AUTO_CLOSE int workdir = attach_all(blueprint, blame, error);
     if (workdir < 0 || (must_seal_usr && seal_usr(usr, error) < 0) ||
         (grafts_have(&blueprint->grafts, GRAFT_DEVICE) && mount_seal("dev", 0, error) < 0) ||
-        (!spec->writable_root && mount_seal(".", 0, error) < 0) || mount_pivot_here(error) < 0)
+        (!spec->writable_root && !is_usual && mount_seal(".", 0, error) < 0) || mount_pivot_here(error) < 0)
         return -error->number;
     if (fchdir(workdir) < 0)
         return error_errno(error, "cannot enter the working directory");

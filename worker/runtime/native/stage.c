@@ -5,6 +5,7 @@
 #include "worker/runtime/native/kernel_file.h"
 #include "worker/runtime/native/mountinfo.h"
 #include "worker/runtime/native/mounts.h"
+#include "worker/runtime/native/skeleton.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -19,7 +20,27 @@ extern const size_t native_stage_agent_size;
 
 DEFINE_CLEANUP(DIR *, closedir)
 
-static int build(struct error *error)
+static int list_image(struct stage *stage, struct error *error)
+{
+    CLEANUP(closedir_at) DIR *image = opendir(".");
+    if (!image)
+        return error_errno(error, "cannot list the image");
+    for (const struct dirent *entry; (entry = readdir(image));) {
+        if (entry->d_name[0] == '.')
+            continue;
+        if (stage->count == STAGE_MAX_ENTRIES)
+            return error_set(error, E2BIG, "the image has too many top-level names");
+        char target[PATH_MAX];
+        ssize_t length = readlinkat(dirfd(image), entry->d_name, target, sizeof target);
+        stage->entries[stage->count++] = (struct stage_entry){
+            .name = alloc_string(entry->d_name),
+            .link = length > 0 ? alloc_copy(target, (size_t)length) : NULL,
+        };
+    }
+    return 0;
+}
+
+static int build(struct stage *stage, struct error *error)
 {
     static const char *const folders[] = {"." STAGE_IMAGE, "." STAGE_SKELETON, "." STAGE_DISK, "." STAGE_ROOT,
                                           "." STAGE_LOWER, "." STAGE_LAYER,    "proc"};
@@ -35,7 +56,8 @@ static int build(struct error *error)
 
     if (chdir("." STAGE_IMAGE) < 0)
         return error_errno(error, "cannot enter the image");
-    if (host_image_build(error) < 0)
+    /* The list is of the image alone, for the roots that have a skeleton of their own. */
+    if (host_image_build(error) < 0 || list_image(stage, error) < 0 || skeleton_build_usual(error) < 0)
         return -error->number;
     return chdir("..") < 0 ? error_errno(error, "cannot leave the image") : 0;
 }
@@ -57,26 +79,6 @@ static int seal(struct error *error)
     return 0;
 }
 
-static int list_image(struct stage *stage, struct error *error)
-{
-    CLEANUP(closedir_at) DIR *image = opendir(STAGE_IMAGE);
-    if (!image)
-        return error_errno(error, "cannot list the image");
-    for (const struct dirent *entry; (entry = readdir(image));) {
-        if (entry->d_name[0] == '.')
-            continue;
-        if (stage->count == STAGE_MAX_ENTRIES)
-            return error_set(error, E2BIG, "the image has too many top-level names");
-        char target[PATH_MAX];
-        ssize_t length = readlinkat(dirfd(image), entry->d_name, target, sizeof target);
-        stage->entries[stage->count++] = (struct stage_entry){
-            .name = alloc_string(entry->d_name),
-            .link = length > 0 ? alloc_copy(target, (size_t)length) : NULL,
-        };
-    }
-    return 0;
-}
-
 int stage_enter(struct stage *stage, struct error *error)
 {
     *stage = (struct stage){.proc_flags = mount_locked_flags("/proc")};
@@ -86,7 +88,7 @@ int stage_enter(struct stage *stage, struct error *error)
         return -error->number;
     if (chdir(BUILDING_SITE) < 0)
         return error_errno(error, "cannot enter " BUILDING_SITE);
-    if (build(error) < 0 || mount_pivot_here(error) < 0 || seal(error) < 0)
+    if (build(stage, error) < 0 || mount_pivot_here(error) < 0)
         return -error->number;
-    return list_image(stage, error);
+    return seal(error);
 }
