@@ -1,0 +1,77 @@
+"""Native sandboxes that are made ahead of need."""
+
+import contextlib
+import os
+import signal
+
+import pytest
+
+from harness import wait_until
+from harness.footprint import named
+
+WHERE = {"argv": ["readlink", "/proc/self/ns/net"]}
+
+
+@pytest.fixture(params=[False, True], ids=["root", "rootless"])
+def worker(local, request):
+    return local(rootless=request.param)
+
+
+def sandboxes(worker):
+    """Each agent, by its network namespace."""
+    found = {}
+    for pid in named(worker, "sandq-agent"):
+        with contextlib.suppress(OSError):
+            found[os.readlink(f"/proc/{pid}/ns/net") + "\n"] = pid
+    return found
+
+
+def stock_up(worker):
+    def spares():
+        worker.run_all([WHERE] * 4)
+        return sandboxes(worker)
+
+    return wait_until(spares, "a spare")
+
+
+def test_a_stream_of_jobs_gets_sandboxes_that_were_waiting(worker):
+    def finds_its_agent_waiting():
+        waiting = stock_up(worker)
+        source = worker.submit({"argv": ["sleep", "250"], "limits": {"timeout_ms": 260_000}})
+        (sleep,) = wait_until(lambda: named(worker, "sleep"), "the job to start")
+        agent = sandboxes(worker)[os.readlink(f"/proc/{sleep}/ns/net") + "\n"]
+        os.kill(sleep, signal.SIGKILL)
+        worker.result(source)
+        return agent in waiting.values()
+
+    wait_until(finds_its_agent_waiting)
+
+
+def test_a_spare_serves_one_job_and_only_one_that_wants_its_like(worker):
+    look = "ls -A . /tmp; touch mine /tmp/mine; pwd; df --output=size -m . /dev/shm | tail -2; cat /sys/*/*/*/online"
+    kinds = [
+        ({}, ["/workspace", "256", "64", "0-0"]),
+        ({"limits": {"disk_mib": 8}}, ["/workspace", "8", "64", "0-0"]),
+        ({"limits": {"cpus": 2}}, ["/workspace", "256", "64", "0-1"]),
+        ({"sandbox": {"shm_mib": 2}}, ["/workspace", "256", "2", "0-0"]),
+        ({"sandbox": {"workdir": "/w"}}, ["/w", "256", "64", "0-0"]),
+    ]
+    for fields, expected in kinds[1:]:
+        stock_up(worker)
+        for _ in range(3):
+            for job, seen in ((fields, expected), kinds[0]):
+                assert worker.run({"command": look, **job})["stdout"].split() == [".:", "/tmp:", *seen]
+
+
+def test_a_spare_that_has_died_costs_no_job(worker):
+    killed = set(stock_up(worker).values())
+    for pid in killed:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: killed.isdisjoint(worker.host.cgroup.processes()), "the spares to die")
+    assert worker.run({**WHERE, "max_attempts": 1})["status"] == "ok"
+
+
+def test_an_idle_worker_keeps_no_spare(worker):
+    stock_up(worker)
+    wait_until(lambda: not sandboxes(worker), "the spares to go")
