@@ -180,7 +180,7 @@ const struct setting setting_table[] = {
     {"pull-timeout-ms", PROGRAM_WORKER, NUMBER(pull_timeout_ms, 1000, DAY_MS), .preset = "600000",
      .help = "How long a pull may take."},
     {"prewarm", PROGRAM_WORKER, NUMBER(prewarm, 0, 1024), .preset = "2",
-     .help = "Containers that an engine makes ahead of need, for stateless jobs."},
+     .help = "Sandboxes that are made ahead of need, for stateless jobs."},
     {"warm", PROGRAM_WORKER, SWITCH(warm), .preset = "true",
      .help = "Fork Python jobs from a started interpreter, on the native runtime. They share its hash seed."},
     {"preload", PROGRAM_WORKER, LIST(preload, "MODULE"),

@@ -3,8 +3,7 @@
 #include "common/base/alloc.h"
 #include "common/protocol/json_text.h"
 #include "common/protocol/sandbox_wish.h"
-
-#define DEFAULT_WORKDIR "/workspace"
+#include "worker/runtime/spec.h"
 
 enum {
     DEFAULT_SHM_MIB = 64,
