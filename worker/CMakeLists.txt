@@ -15,9 +15,9 @@ endforeach()
 
 sandq_worker_part(sandq_executor
   SEES worker/executor worker/languages worker/network worker/ops worker/packages worker/runtime worker/sandbox
-       worker/blobs worker/channel worker/contexts worker/endpoints worker/images
+       worker/blobs worker/channel worker/contexts worker/endpoints worker/images worker/judge
   LINKS sandq_sandbox)
-foreach(folder blobs contexts endpoints executor languages ops packages)
+foreach(folder blobs contexts endpoints executor judge languages ops packages)
   add_subdirectory(${folder})
 endforeach()
 

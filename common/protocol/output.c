@@ -43,14 +43,25 @@ void output_skip(struct output *output, uint64_t size)
     output->total += size;
 }
 
+static struct output copy_up_to(const struct output *output, size_t limit)
+{
+    struct output copy = {.limit = limit};
+    output_append(&copy, output->head.data, output->head.size);
+    output_append(&copy, output->rest.data, output->rest.size);
+    copy.total = output->total;
+    return copy;
+}
+
+struct output output_copy(const struct output *output)
+{
+    return copy_up_to(output, output->limit);
+}
+
 void output_shorten(struct output *output, size_t limit)
 {
     if (output->head.size <= limit)
         return;
-    struct output shorter = {.limit = limit};
-    output_append(&shorter, output->head.data, output->head.size);
-    output_append(&shorter, output->rest.data, output->rest.size);
-    shorter.total = output->total;
+    struct output shorter = copy_up_to(output, limit);
     output_release(output);
     *output = shorter;
 }

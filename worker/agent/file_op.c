@@ -1,6 +1,7 @@
 #include "worker/agent/file_op.h"
 
 #include "common/base/cleanup.h"
+#include "worker/agent/archive.h"
 #include "worker/agent/bundle.h"
 #include "worker/agent/file_erase.h"
 #include "worker/agent/file_list.h"
@@ -109,6 +110,7 @@ static const struct file_verb looking[] = {
     {FILE_READ, 5, file_read_main},
     {FILE_STAT, 2, stat_main},
     {FILE_LIST, 3, file_list_main},
+    {FILE_PACK, 1, archive_pack_main},
     {0},
 };
 
@@ -122,6 +124,7 @@ static const struct file_verb changing[] = {
     {FILE_MOVE, 2, move_main},
     {FILE_RESET, 1, reset_main},
     {FILE_RETIRE, 4, retire_main},
+    {FILE_UNPACK, 2, archive_unpack_main},
     {0},
 };
 

@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include "worker/channel/launch.h"
+
 #include <errno.h>
 #include <stdint.h>
 
@@ -22,6 +24,11 @@
 #define FILE_MOVE "move"       /* path path */
 #define FILE_RESET "reset"     /* path                           leaves an empty folder there */
 #define FILE_RETIRE "retire"   /* path inode size changed_ns     removes a file only if it still has those */
+#define FILE_PACK "pack"       /* path                           an archive of that folder; see below */
+#define FILE_UNPACK "unpack"   /* size flag                      the input is one; the flag wipes first */
+
+/* With no path, FILE_PACK takes these and the working directory. They are also what is wiped. */
+#define FILE_PLACES AGENT_DISK_DIR, SANDBOX_HOME, "/dev/shm"
 
 /*
  * FILE_READ ends with EFBIG, after the facts, if more than `most` bytes of the file are asked for, and sends

@@ -88,6 +88,10 @@ static void on_report(void *context)
 {
     struct task *task = context;
     struct executor *executor = task->executor;
+    if (task->master) {
+        task->helper_ended(task);
+        return;
+    }
 
     /* Looked at now, since an idle session may have died after the last step. */
     struct session *session = session_of(task);
@@ -138,13 +142,26 @@ static void finish(struct task *task)
     trigger_soon(task->report);
 }
 
+enum step_result task_call_steps(struct task *task, step_fn *const *steps)
+{
+    task->later_steps = TAKE_AND_LEAVE(task->next_step, steps);
+    return STEP_DONE;
+}
+
+static bool has_next_step(struct task *task)
+{
+    if (!*task->next_step && task->later_steps)
+        task->next_step = TAKE_PTR(task->later_steps);
+    return *task->next_step;
+}
+
 void task_resume(struct task *task)
 {
     task->interrupt = NULL;
     /* Its sandbox is up by now, but a session.create may yet be refused. */
     if (task->session && !job_has_trait(&task->job, OP_STARTS_AFRESH))
         events_session_created(task->session);
-    while (*task->next_step && !task->stopped && task->result.problem.code == PROBLEM_NONE) {
+    while (has_next_step(task) && !task->stopped && task->result.problem.code == PROBLEM_NONE) {
         if (task->cancelled) {
             if (!task->result.ran)
                 task->result.status = STATUS_CANCELLED;
@@ -260,6 +277,18 @@ struct task *executor_start(struct executor *executor, struct job *job, const st
         session_drop(earlier, VERDICT_NONE);
 
     task_resume(task);
+    return task;
+}
+
+struct task *task_new_helper(struct task *master, struct job *job, void (*ended)(struct task *helper))
+{
+    struct task *task = NEW(struct task);
+    task->executor = master->executor;
+    task->job = TAKE_AND_LEAVE(*job, (struct job){0});
+    task->started_at_ms = clock_monotonic_ms();
+    task->master = master;
+    task->helper_ended = ended;
+    TAILQ_INSERT_TAIL(&task->executor->tasks, task, link);
     return task;
 }
 

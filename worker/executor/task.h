@@ -25,7 +25,11 @@ struct task {
     bool takes_slot;
     double started_at_ms;
 
+    struct task *master; /* of a helper */
+    void (*helper_ended)(struct task *helper);
+
     step_fn *const *next_step;
+    step_fn *const *later_steps; /* NULL, or those that follow the present list */
     bool stopped, cancelled;
     struct trigger *again; /* set while a step is to be tried again */
     bool awaits_gpus, awaits_settling;
@@ -55,6 +59,15 @@ struct task {
 
 /* Releases the `step_state` before it, if any. Returns `state`. */
 void *task_set_step_state(struct task *task, void *state, void (*release)(void *state));
+
+/*
+ * A task that does a part of another's job, in a sandbox of its own. It takes `job` and no slot, has no steps yet,
+ * and calls `ended` in place of reporting. Its master destroys it.
+ */
+struct task *task_new_helper(struct task *master, struct job *job, void (*ended)(struct task *helper));
+
+/* For a step to return: `steps` come next, and then the rest of its own list. They cannot call this again. */
+enum step_result task_call_steps(struct task *task, step_fn *const *steps);
 
 /* Goes on with the next step. */
 void task_resume(struct task *task);

@@ -1,3 +1,5 @@
 sandq_add_folder(sandq_executor)
 sandq_embed(sandq_executor builtin_languages languages.json)
 sandq_embed(sandq_executor node_driver drivers/node.cjs)
+sandq_embed(sandq_executor headers_driver drivers/headers.sh)
+sandq_embed(sandq_executor classes_driver drivers/classes.sh)

@@ -10,7 +10,7 @@
 
 enum {
     CLAIM_RETRY_MS = 500,
-    KEY_DIGEST_LETTERS = 8,
+    KEY_DIGEST_LETTERS = 32,
     BUILD_SHM_MIB = 1,
 };
 
@@ -35,6 +35,8 @@ enum cache_state {
 struct cache {
     struct runtime *runtime;
     const struct language *language;
+    const char *headers;
+    bool is_learnt;
     const char *root;
     char *key, *dir;
     enum cache_state state;
@@ -62,7 +64,7 @@ static void call_store(void *context)
 {
     struct cache *cache = context;
     cache->outcome = cache->state == CACHE_CLAIMING
-                         ? cache_store_claim(cache->root, cache->key, &cache->lock_fd, &cache->error)
+                         ? cache_store_claim(cache->root, cache->key, cache->is_learnt, &cache->lock_fd, &cache->error)
                          : cache_store_publish(cache->root, cache->key, &cache->error);
 }
 
@@ -97,7 +99,8 @@ static void on_lost(void *cache, UNUSED enum sandbox_loss loss, const char *reas
 /* At the path that jobs will see, since a tool may record it. */
 static void build(struct cache *cache)
 {
-    log_info("building the cache of %s, once; its jobs wait for that", cache->language->name);
+    const struct language *language = cache->language;
+    log_info("building a cache of %s, once%s", language->name, cache->is_learnt ? "" : "; its jobs wait for that");
     AUTO_FREE char *partial = alloc_printf("%s/%s" CACHE_STORE_PARTIAL, cache->root, cache->key);
     const struct sandbox_spec spec = {
         .limits = build_limits,
@@ -114,6 +117,7 @@ static void build(struct cache *cache)
         .language = cache->language,
         .words = cache->language->cache_build,
         .is_compile = true,
+        .file = language->cache_driver_name,
         .image = HOST_IMAGE,
         .limits = &build_limits,
         .cache_dir = cache->dir,
@@ -121,6 +125,9 @@ static void build(struct cache *cache)
     const struct program_spec program = {
         .argv = string_list_items(&invocation.argv),
         .env = string_list_items(&invocation.env),
+        .input = slice_of(cache->headers),
+        .code_name = language->cache_driver_name,
+        .code = language->cache_driver_name ? buffer_slice(&language->cache_driver) : (struct slice){0},
         .limits = build_limits,
     };
     sandbox_run(cache->sandbox, &program, on_build_end, cache);
@@ -139,26 +146,31 @@ static void on_store_answer(void *context)
         build(cache);
 }
 
-static char *key_of(const struct language *language, const char *version)
+static char *key_of(const struct cache_recipe *wanted)
 {
+    const struct language *language = wanted->language;
     AUTO_BUFFER struct buffer recipe = {0};
     const json_t *parts[] = {language->cache_build, language->compile_env, language->env};
     for (size_t i = 0; i < LENGTH_OF(parts); i++)
         json_text_append(&recipe, parts[i] ? parts[i] : json_null());
+    buffer_printf(&recipe, "%s%s", buffer_slice(&language->cache_driver).data, wanted->headers ?: "");
+    alloc_require(!recipe.failed);
     char digest[SHA256_TEXT_SIZE];
     sha256_text(buffer_slice(&recipe), digest);
-    return alloc_printf("%s-%s-%.*s", language->name, version, KEY_DIGEST_LETTERS, digest);
+    return alloc_printf("%s-%s-%.*s", language->name, wanted->version, KEY_DIGEST_LETTERS, digest);
 }
 
 struct cache *cache_new(struct event_base *base, struct runtime *runtime, const char *root,
-                        const struct language *language, const char *version)
+                        const struct cache_recipe *recipe)
 {
     struct cache *cache = NEW(struct cache);
     *cache = (struct cache){
         .runtime = runtime,
-        .language = language,
+        .language = recipe->language,
+        .headers = recipe->headers,
+        .is_learnt = recipe->is_learnt,
         .root = root,
-        .key = key_of(language, version),
+        .key = key_of(recipe),
         .retry = trigger_new(base, start_store_call, cache),
         .store_call = offload_new(base, call_store, on_store_answer, cache),
         .lock_fd = -1,

@@ -11,9 +11,16 @@
 
 struct cache;
 
-/* Starts to look for it in the store at `root`, or to build it. `root` and `language` outlive it. */
+struct cache_recipe {
+    const struct language *language;
+    const char *version;
+    char *headers;  /* NULL, or the standard input of the command */
+    bool is_learnt; /* jobs chose it, so it is built only while the store has room */
+};
+
+/* Starts to look for it in the store at `root`, or to build it. `root`, the language and the headers outlive it. */
 struct cache *cache_new(struct event_base *base, struct runtime *runtime, const char *root,
-                        const struct language *language, const char *version);
+                        const struct cache_recipe *recipe);
 
 /* Accepts NULL. */
 void cache_destroy(struct cache *cache);

@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <ftw.h>
+#include <dirent.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -12,6 +13,7 @@
 
 enum {
     WALK_DESCRIPTORS = 16,
+    MANY_CACHES = 16,
 };
 
 static char *choose_root(const struct settings *settings)
@@ -57,11 +59,26 @@ static int remove_entry(const char *path, UNUSED const struct stat *status, UNUS
     return remove(path);
 }
 
-int cache_store_claim(const char *root, const char *key, int *lock_fd, struct error *error)
+static bool is_crowded(const char *root)
+{
+    AUTO_FREE char *ready = alloc_printf("%s/" CACHE_STORE_READY, root);
+    DIR *entries = opendir(ready);
+    int count = 0;
+    for (const struct dirent *entry; entries && (entry = readdir(entries));)
+        count += entry->d_name[0] != '.';
+    if (entries)
+        closedir(entries);
+    return count >= MANY_CACHES;
+}
+
+int cache_store_claim(const char *root, const char *key, bool can_be_refused, int *lock_fd, struct error *error)
 {
     AUTO_FREE char *lock = alloc_printf("%s/%s.lock", root, key);
     AUTO_FREE char *ready = alloc_printf("%s/" CACHE_STORE_READY "/%s", root, key);
     AUTO_FREE char *partial = alloc_printf("%s/%s" CACHE_STORE_PARTIAL, root, key);
+
+    if (can_be_refused && access(ready, F_OK) < 0 && is_crowded(root))
+        return error_set(error, ENOSPC, "%s has %d caches already", root, MANY_CACHES);
 
     AUTO_CLOSE int fd = open(lock, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0)

@@ -25,7 +25,7 @@ enum cache_claim {
 /* Makes it in the state folder, else in the user's cache folder. `root` is absolute and the caller's. */
 int cache_store_open(const struct settings *settings, char **root, struct error *error);
 
-/* Returns a cache_claim. */
-int cache_store_claim(const char *root, const char *key, int *lock_fd, struct error *error);
+/* Returns a cache_claim. One that `can_be_refused` is refused where the store has many already. */
+int cache_store_claim(const char *root, const char *key, bool can_be_refused, int *lock_fd, struct error *error);
 
 int cache_store_publish(const char *root, const char *key, struct error *error);

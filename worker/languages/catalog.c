@@ -16,6 +16,7 @@ enum {
 
 extern const char builtin_languages[], node_driver[], python_context_driver[], bash_context_driver[];
 extern const char node_context_rewrite[], node_context_errors[], node_context_driver[];
+extern const char headers_driver[], classes_driver[];
 
 static const struct {
     const char *name;
@@ -25,6 +26,8 @@ static const struct {
     {"context.py", {python_context_driver}},
     {"context.cjs", {node_context_rewrite, node_context_errors, node_context_driver}},
     {"context.sh", {bash_context_driver}},
+    {"headers.sh", {headers_driver}},
+    {"classes.sh", {classes_driver}},
 };
 
 /* A field replaces the built-in entry's field as a whole. */
@@ -101,6 +104,7 @@ static struct language language_of(const char *name, const json_t *entry)
         .is_named_like_java = json_member(entry, "naming") != NULL,
         .compile = json_member(entry, "compile"),
         .compile_env = json_member(entry, "compile_env"),
+        .is_reusable = json_is_true(json_member(entry, "reusable")),
         .run = json_member(entry, "run"),
         .env = json_member(entry, "env"),
         .search_path = json_member(entry, "search_path"),
@@ -110,6 +114,7 @@ static struct language language_of(const char *name, const json_t *entry)
         .probes = json_member(entry, "probes"),
         .cache_build = json_member(cache, "build"),
         .cache_from_version = text_of(cache, "from_version"),
+        .caches_headers = json_is_true(json_member(cache, "headers")),
     };
 }
 
@@ -148,6 +153,8 @@ static int add_languages(struct catalog *catalog, struct error *error)
         if (load_driver(json_member(entry, "interpreter"), &interpreter->driver_name, &interpreter->driver,
                         error) < 0)
             return error_wrap(error, "language '%s': interpreter.driver", name);
+        if (load_driver(json_member(entry, "cache"), &language->cache_driver_name, &language->cache_driver, error) < 0)
+            return error_wrap(error, "language '%s': cache.driver", name);
     }
     return 0;
 }
@@ -165,6 +172,7 @@ void catalog_release(struct catalog *catalog)
 {
     for (size_t i = 0; i < catalog->count; i++) {
         buffer_release(&catalog->items[i].driver);
+        buffer_release(&catalog->items[i].cache_driver);
         buffer_release(&catalog->items[i].interpreter.driver);
     }
     free(catalog->items);

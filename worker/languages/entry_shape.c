@@ -89,15 +89,15 @@ static const struct shape command = {SHAPE_ARRAY, .least = 1, .most = MAX_WORDS,
                                      .check = check_command};
 static const struct shape commands = {SHAPE_ARRAY, .most = MAX_ITEMS, .item = &command};
 static const struct shape variables = {SHAPE_MAP, .most = MAX_ITEMS, .item = &word, .check = check_variables};
+static const struct shape boolean = {.type = SHAPE_BOOLEAN};
 static const struct shape cache = {
     SHAPE_OBJECT,
-    .members = {MEMBERS({"build", &command, true}, {"from_version", &text, false})},
+    .members = {MEMBERS({"build", &command, true}, {"from_version", &text, false}, {"driver", &text, false}, {"headers", &boolean, false})},
 };
 static const struct shape interpreter = {
     SHAPE_OBJECT,
     .members = {MEMBERS({"driver", &text, true}, {"run", &command, true})},
 };
-static const struct shape boolean = {.type = SHAPE_BOOLEAN};
 
 static const struct shape_member entry_members[] = {
     {"aliases", &names, false},
@@ -109,6 +109,7 @@ static const struct shape_member entry_members[] = {
     {"driver", &text, false},
     {"compile", &command, false},
     {"compile_env", &variables, false},
+    {"reusable", &boolean, false},
     {"run", &command, true},
     {"env", &variables, false},
     {"search_path", &variables, false},

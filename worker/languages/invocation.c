@@ -119,9 +119,11 @@ struct invocation invocation_make(const struct invocation_request *request)
     CLEANUP(template_values_release) struct template_values values = {0};
     struct invocation invocation = {.file = add_names(&values, request)};
     add_sizes(&values, request->limits);
-    for (size_t i = 0; i < json_array_size(request->words); i++)
-        string_list_take(&invocation.argv,
-                         template_expand(json_string_value(json_array_get(request->words, i)), &values));
+    for (size_t i = 0; i < json_array_size(request->words); i++) {
+        const char *word = json_string_value(json_array_get(request->words, i));
+        if (request->cache_dir || i == 0 || !template_mentions(word, PLACEHOLDER_CACHE))
+            string_list_take(&invocation.argv, template_expand(word, &values));
+    }
     add_variables(&invocation.env, request, &values);
     return invocation;
 }

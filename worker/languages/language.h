@@ -27,6 +27,7 @@ struct language {
     struct buffer driver;
 
     const json_t *compile, *compile_env;
+    bool is_reusable;
     const json_t *run, *env, *search_path;
     const char *out_of_heap;
     bool needs_display;
@@ -35,4 +36,7 @@ struct language {
     const json_t *probes;
     const json_t *cache_build;
     const char *cache_from_version;
+    bool caches_headers;
+    const char *cache_driver_name; /* the {source} of `cache_build` */
+    struct buffer cache_driver;
 };

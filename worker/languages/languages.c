@@ -3,10 +3,13 @@
 #include "common/base/alloc.h"
 #include "common/log/log.h"
 #include "common/protocol/needs.h"
-#include "worker/languages/cache.h"
+#include "worker/languages/cache_set.h"
 #include "worker/languages/cache_store.h"
 #include "worker/languages/invocation.h"
+#include "worker/languages/program_cache.h"
 #include "worker/languages/survey.h"
+
+#include <sys/mount.h>
 
 struct languages {
     struct event_base *base;
@@ -18,15 +21,23 @@ struct languages {
     struct error no_caches;
     char *ready_caches;
     struct mount_spec cache_mount;
-    struct cache **caches; /* for each language, NULL until it is first needed */
+    struct cache_set caches;
+    struct program_cache programs;
 };
 
 static bool has_cached_toolchain(const struct languages *languages, const struct language *language)
 {
-    const char *program = json_string_value(json_array_get(language->cache_build, 0));
-    const char *host_path = program && program[0] == '/' ? program : language->host_path;
-    return program &&
-           (runtime_has_program(languages->runtime, program) || (host_path && access(host_path, X_OK) == 0));
+    if (!language->cache_build)
+        return false;
+    const char *program = json_string_value(json_array_get(language->compile ?: language->cache_build, 0));
+    const char *host_path = program[0] == '/' ? program : language->host_path;
+    return runtime_has_program(languages->runtime, program) || (host_path && access(host_path, X_OK) == 0);
+}
+
+/* A read-only mount of a host's folder takes Linux 5.12, and nothing else here does. */
+static bool can_mount_caches(void)
+{
+    return mount_setattr(-1, "", 0, NULL, 0) == 0 || errno != ENOSYS;
 }
 
 /* Now, since a session's mounts are fixed before anyone knows its languages. */
@@ -35,7 +46,7 @@ static void open_cache_store(struct languages *languages, const struct settings 
     bool is_wanted = false;
     for (const struct language *language = languages->catalog.items; language->name; language++)
         is_wanted |= has_cached_toolchain(languages, language);
-    if (!is_wanted || cache_store_open(settings, &languages->cache_root, &languages->no_caches) < 0)
+    if (!is_wanted || !can_mount_caches() || cache_store_open(settings, &languages->cache_root, &languages->no_caches) < 0)
         return;
     languages->ready_caches = alloc_printf("%s/" CACHE_STORE_READY, languages->cache_root);
     languages->cache_mount =
@@ -53,9 +64,10 @@ int languages_open(struct event_base *base, const struct settings *settings, str
     made->runtime = runtime;
     made->catalog = TAKE_AND_LEAVE(catalog, (struct catalog){0});
     made->survey = survey_new(base, settings, runtime, &made->catalog);
-    made->caches = alloc_zeroed(made->catalog.count + 1, sizeof *made->caches);
     if (strcmp(settings->runtime, "native") == 0)
         open_cache_store(made, settings);
+    made->caches = (struct cache_set){.base = base, .runtime = runtime, .root = made->cache_root};
+    program_cache_init(&made->programs, (size_t)settings->compile_cache_mib << 20);
     *languages = made;
     return 0;
 }
@@ -64,11 +76,10 @@ void languages_close(struct languages *languages)
 {
     if (!languages)
         return;
-    for (size_t i = 0; i < languages->catalog.count; i++)
-        cache_destroy(languages->caches[i]);
+    cache_set_release(&languages->caches);
+    program_cache_release(&languages->programs);
     survey_destroy(languages->survey);
     catalog_release(&languages->catalog);
-    free(languages->caches);
     free(languages->cache_root);
     free(languages->ready_caches);
     free(languages);
@@ -134,7 +145,7 @@ const struct mount_spec *languages_cache_mount(struct languages *languages, cons
     return NULL;
 }
 
-bool languages_prepare_cache(struct languages *languages, const struct language *language, const char *image)
+bool languages_prepare_cache(struct languages *languages, const struct language *language, const char *image, struct slice code)
 {
     if (!may_have_cache(languages, language, image))
         return true;
@@ -148,18 +159,23 @@ bool languages_prepare_cache(struct languages *languages, const struct language 
             log_warning("%s compiles without its cache: %s", language->name, languages->no_caches.message);
         return true;
     }
-    struct cache **cache = &languages->caches[language - languages->catalog.items];
-    if (!*cache)
-        *cache =
-            cache_new(languages->base, languages->runtime, languages->cache_root, language, finding->version);
-    return cache_is_settled(*cache);
+    return cache_set_prepare(&languages->caches, language, finding->version, code);
 }
 
 const char *languages_cache_dir(const struct languages *languages, const struct language *language,
-                                const char *image)
+                                const char *image, struct slice code)
 {
-    const struct cache *cache = languages->caches[language - languages->catalog.items];
-    return cache && image_is_host(image) ? cache_dir(cache) : NULL;
+    return image_is_host(image) ? cache_set_dir(&languages->caches, language, code) : NULL;
+}
+
+const char *languages_version(const struct languages *languages, const struct language *language)
+{
+    return survey_finding(languages->survey, language)->version;
+}
+
+struct program_cache *languages_programs(struct languages *languages)
+{
+    return &languages->programs;
 }
 
 static void add_offer(struct buffer *words, const char *name, bool available)

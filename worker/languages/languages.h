@@ -9,6 +9,7 @@
 #include "worker/runtime/spec.h"
 
 struct languages;
+struct program_cache;
 
 int languages_open(struct event_base *base, const struct settings *settings, struct runtime *runtime,
                    struct languages **languages, struct error *error);
@@ -39,13 +40,18 @@ const struct mount_spec *languages_cache_mount(struct languages *languages, cons
 
 /*
  * Starts to build the language's cache, if it has one in that image and nobody has. False until that has
- * ended, well or badly: ask again.
+ * ended, well or badly: ask again. A cache of headers depends on `code`, and is not used if that is absent.
  */
-bool languages_prepare_cache(struct languages *languages, const struct language *language, const char *image);
+bool languages_prepare_cache(struct languages *languages, const struct language *language, const char *image, struct slice code);
 
 /* Where that cache is in a sandbox, or NULL. */
 const char *languages_cache_dir(const struct languages *languages, const struct language *language,
-                                const char *image);
+const char *image, struct slice code);
+
+/* Its toolchain's, or NULL while that is not known. */
+const char *languages_version(const struct languages *languages, const struct language *language);
+
+struct program_cache *languages_programs(struct languages *languages);
 
 /* Appends the words of common/protocol/needs.h. */
 void languages_add_offers(const struct languages *languages, struct buffer *words);

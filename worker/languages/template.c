@@ -52,6 +52,14 @@ struct slice template_find_unknown(const char *text)
     return (struct slice){0};
 }
 
+bool template_mentions(const char *text, enum placeholder placeholder)
+{
+    for (struct slice piece; *text; text += piece.size)
+        if (placeholder_of(piece = next_piece(text)) == placeholder)
+            return true;
+    return false;
+}
+
 char *template_expand(const char *text, const struct template_values *values)
 {
     AUTO_BUFFER struct buffer expanded = {0};

@@ -26,5 +26,7 @@ void template_values_release(struct template_values *values);
 /* The first that looks like a placeholder and is none, with its braces; else an absent slice. */
 struct slice template_find_unknown(const char *text);
 
+bool template_mentions(const char *text, enum placeholder placeholder);
+
 /* A new string. What a value holds is never expanded in its turn. */
 char *template_expand(const char *text, const struct template_values *values);

@@ -6,11 +6,16 @@
 #include "worker/blobs/fetch.h"
 #include "worker/ops/task_errand.h"
 
+enum {
+    MAX_GROWN_IN_MEMORY_BYTES = 4 << 20,
+};
+
 static const struct {
     const char *text, *base64, *blob, *url;
 } members[] = {
     [CONTENT_OF_FILE] = {"content", "content_base64", "blob", "url"},
     [CONTENT_OF_STDIN] = {"stdin", "stdin_base64", "stdin_blob", NULL},
+    [CONTENT_OF_EXPECTED] = {"expected_stdout", "expected_base64", "expected_blob", NULL},
 };
 
 /* Who waits for the task's errand. */
@@ -140,10 +145,42 @@ enum step_result content_load(struct task *task, const json_t *object, enum cont
         on_fetched);
 }
 
+bool content_is_given(const json_t *object, enum content_form form)
+{
+    return json_member(object, members[form].text) || json_member(object, members[form].base64) ||
+           json_member(object, members[form].blob) || (members[form].url && json_member(object, members[form].url));
+}
+
+bool content_grow(struct task *task, struct content *content, struct slice bytes)
+{
+    if (!content->is_file && content->decoded.size + bytes.size <= MAX_GROWN_IN_MEMORY_BYTES) {
+        buffer_append(&content->decoded, bytes.data, bytes.size);
+        alloc_require(!content->decoded.failed);
+        content->bytes = buffer_slice(&content->decoded);
+        content->size = (int64_t)content->bytes.size;
+        return true;
+    }
+    AUTO_BUFFER struct buffer earlier = buffer_take(&content->decoded);
+    struct spool *spool = content->is_file ? content->spool : content_new_spool(task);
+    bool has_grown = content_append(task, spool, buffer_slice(&earlier)) && content_append(task, spool, bytes);
+    take_file(content, blob_file_of_spool(spool));
+    return has_grown;
+}
+
+void content_send(const struct content *content, struct sandbox *sandbox, struct file_request request,
+                  file_answered_fn *answered, void *context)
+{
+    const struct input_file file = {content->fd, (uint64_t)content->size};
+    request.input = content->is_file ? (struct slice){0} : content->bytes;
+    request.input_file = content->is_file ? &file : NULL;
+    request.moved_bytes = content->size;
+    sandbox_file_request(sandbox, &request, answered, context);
+}
+
 enum step_result step_load_input(struct task *task)
 {
     const struct job *job = &task->job;
-    if (!job_field(job, "stdin") && !job_field(job, "stdin_base64") && !job_field(job, "stdin_blob"))
+    if (!content_is_given(job->document, CONTENT_OF_STDIN))
         return STEP_DONE;
     task->input = NEW(struct content);
     return content_load(task, job->document, CONTENT_OF_STDIN, "", task->input, task_resume);

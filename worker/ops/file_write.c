@@ -27,12 +27,9 @@ static void send_content(struct task *task)
     const struct file_request request = {
         .arguments = string_list_items(&work->arguments),
         .is_for_bundle = work->is_for_bundle,
-        .input = content->is_file ? (struct slice){0} : content->bytes,
-        .input_file = content->is_file ? &(struct input_file){content->fd, (uint64_t)content->size} : NULL,
-        .moved_bytes = content->size,
         .max_answer = sizeof(struct file_facts),
     };
-    sandbox_file_request(task->sandbox, &request, on_answer, task);
+    content_send(content, task->sandbox, request, on_answer, task);
 }
 
 static void on_loaded(struct task *task)

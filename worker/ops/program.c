@@ -53,15 +53,15 @@ json_t *task_variables(const struct task *task)
     return variables;
 }
 
-static void on_live_output(void *task, bool is_stderr, struct slice bytes)
+void task_show_output(void *task, bool is_stderr, struct slice bytes)
 {
     events_output(events_of_task(task), is_stderr ? EVENT_STDERR : EVENT_STDOUT, bytes);
 }
 
 enum step_result task_start_program(struct task *task, struct program_spec program, sandbox_ended_fn *ended)
 {
-    if (!program.input.data && events_of_task(task))
-        program.on_output = on_live_output;
+    if (!program.input.data && !program.on_output && events_of_task(task))
+        program.on_output = task_show_output;
     const struct content *input = program.input.data ? NULL : task->input;
     struct input_file file;
     if (input && input->is_file) {
@@ -73,7 +73,7 @@ enum step_result task_start_program(struct task *task, struct program_spec progr
     program.cwd = json_string_value(job_field(&task->job, "cwd"));
     program.limits = task->limits;
     /* A compile is no part of the set-up: it has a usage of its own. */
-    if (!task->result.compile)
+    if (!task->result.ran && (!task->result.compile || task->result.compile->is_cached))
         task->result.setup_ms = clock_monotonic_ms() - task->started_at_ms;
     sandbox_run(task->sandbox, &program, ended, task);
     return STEP_WAITING;

@@ -15,6 +15,9 @@ void task_add_command(const struct task *task, struct string_list *argv, struct 
  */
 enum step_result task_start_program(struct task *task, struct program_spec program, sandbox_ended_fn *ended);
 
+/* For a task with `live_output`, whose program has an `on_output` of its own. */
+sandbox_output_fn task_show_output;
+
 /* False, with the task's problem, if the job's `cwd` or a full sandbox kept the program from starting. */
 bool task_may_take_end(struct task *task, const struct program_end *end);
 

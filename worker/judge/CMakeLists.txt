@@ -1,0 +1,1 @@
+sandq_add_folder(sandq_executor)

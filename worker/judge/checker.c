@@ -1,0 +1,197 @@
+/* The two tasks take turns. The helper ends only where it has failed or was cancelled. */
+#include "worker/judge/checker.h"
+
+#include "common/base/alloc.h"
+#include "common/base/utf8.h"
+#include "common/protocol/json_text.h"
+#include "worker/ops/build.h"
+#include "worker/ops/code_end.h"
+#include "worker/ops/file_work.h"
+#include "worker/ops/steps.h"
+
+#include <sys/param.h>
+
+enum {
+    CHECKER_DISK_MIB = 1024,
+    MAX_OUTPUT_BYTES = 256 << 20,
+    SHOWN_BYTES = 256,
+    ERROR_DETAIL_BYTES = 2048,
+    LAST_REFUSAL = 2,
+};
+
+static const char *const file_names[] = {"input", "output", "expected"};
+
+static struct trial *trial_served_by(const struct task *checker)
+{
+    return trial_of(checker->master);
+}
+
+static void hand_back(struct trial *trial)
+{
+    if (TAKE_AND_LEAVE(trial->awaits_checker, false))
+        task_resume(trial->task);
+}
+
+static enum step_result step_hand_back(struct task *checker)
+{
+    hand_back(trial_served_by(checker));
+    return STEP_WAITING;
+}
+
+static void interrupt(struct task *task)
+{
+    executor_cancel(trial_of(task)->checker);
+}
+
+static enum step_result hand_over(struct trial *trial, step_fn *const *steps)
+{
+    trial->awaits_checker = true;
+    trial->task->interrupt = interrupt;
+    trial->checker->next_step = steps;
+    task_resume(trial->checker);
+    return STEP_WAITING;
+}
+
+static json_t *start_of_output(const struct result *result, size_t most)
+{
+    const struct output *output = result->err.total > 0 ? &result->err : &result->out;
+    return json_from_bytes(utf8_head(buffer_slice(&output->head), most));
+}
+
+static void explain_failure(const struct result *checker, struct problem *problem)
+{
+    static const char field[] = "compare.checker";
+    enum problem_code code = checker->problem.code;
+    const struct result *culprit = checker->ran ? checker : checker->compile;
+    if (code != PROBLEM_NONE) {
+        bool is_language = code == PROBLEM_UNKNOWN_LANGUAGE || code == PROBLEM_LANGUAGE_UNAVAILABLE;
+        problem_set(problem, is_language || !problem_is_rejection(&checker->problem) ? code : PROBLEM_CHECKER_FAILED,
+                    is_language ? "compare.checker.language" : field, "the checker: %s", checker->problem.message);
+        return;
+    }
+    if (!checker->ran)
+        problem_set(problem, PROBLEM_CHECKER_FAILED, field, "the checker does not compile");
+    else if (checker->limit_hit != LIMIT_NONE)
+        problem_set(problem, PROBLEM_CHECKER_FAILED, field, "the checker hit its %s", limit_name(checker->limit_hit));
+    else
+        problem_set(problem, PROBLEM_CHECKER_FAILED, field,
+                    "the checker ended with %s %d; exit code 0 accepts, and 1 or 2 refuses",
+                    checker->signal ? "signal" : "exit code", checker->signal ? checker->signal : checker->exit_code);
+    problem_add_detail(problem, "output", start_of_output(culprit, ERROR_DETAIL_BYTES));
+}
+
+/* If the job's task is busy meanwhile, it finds the problem before its next step. */
+static void on_checker_ended(struct task *checker)
+{
+    struct trial *trial = trial_served_by(checker);
+    struct task *task = trial->task;
+    if (!task->cancelled && !trial->is_over && task->result.problem.code == PROBLEM_NONE) {
+        explain_failure(&checker->result, &task->result.problem);
+        if (trial_case(trial)->ran) {
+            trial_case(trial)->status = STATUS_ERROR;
+            problem_add_detail(&task->result.problem, "case", json_integer((json_int_t)trial->index));
+        }
+    }
+    hand_back(trial);
+}
+
+/* It has the default limits but for the disk, and no GPU, since the job may hold the only one. */
+static enum step_result step_plan_sandbox(struct task *checker)
+{
+    struct executor *executor = checker->executor;
+    checker->enclosure = enclosure_plan(executor, &checker->job, checker->language, &checker->result.problem);
+    if (!checker->enclosure)
+        return STEP_DONE;
+    checker->enclosure->gpus = 0;
+    checker->enclosure->limits.of[LIMIT_DISK_MIB] = checker->job.limits.of[LIMIT_DISK_MIB] =
+        MIN(CHECKER_DISK_MIB, executor->ceilings.of[LIMIT_DISK_MIB]);
+    return STEP_DONE;
+}
+
+enum step_result step_start_checker(struct task *task)
+{
+    static step_fn *const steps[] = {step_choose_language, step_plan_sandbox, step_open_sandbox,
+                                     step_build,           step_hand_back,    NULL};
+    json_t *program = json_member(job_field(&task->job, "compare"), "checker");
+    if (!program)
+        return STEP_DONE;
+    struct job job = {
+        .source = task->job.source,
+        .document = json_incref(program),
+        .op = task->job.op,
+        .id = task->job.id,
+        .tenant = task->job.tenant,
+        .limits = limits_from_json(NULL),
+    };
+    trial_of(task)->checker = task_new_helper(task, &job, on_checker_ended);
+    return hand_over(trial_of(task), steps);
+}
+
+void checker_keep_output(struct trial *trial, struct slice bytes)
+{
+    trial->has_too_much_output = trial->has_too_much_output ||
+                                 trial->output.size + (int64_t)bytes.size > MAX_OUTPUT_BYTES ||
+                                 !content_grow(trial->task, &trial->output, bytes);
+}
+
+static void on_file_written(void *context, const struct file_answer *answer)
+{
+    struct task *checker = context;
+    file_accept(checker, answer->number, NULL, file_names[checker->file_work->written++]);
+    task_resume(checker);
+}
+
+static enum step_result step_write_next_file(struct task *checker)
+{
+    const struct trial *trial = trial_served_by(checker);
+    const struct content *contents[] = {trial->task->input, &trial->output, &trial->expected};
+    size_t index = checker->file_work->written;
+    const struct file_request request = {
+        .arguments = FILE_ARGUMENTS(FILE_REPLACE, file_names[index], "", FILE_NUMBER(contents[index]->size)),
+        .max_answer = sizeof(struct file_facts),
+    };
+    content_send(contents[index], checker->sandbox, request, on_file_written, checker);
+    return STEP_WAITING;
+}
+
+static void on_check_end(void *context, struct program_end *end)
+{
+    struct task *checker = context;
+    struct result *result = &checker->result, *one = trial_case(trial_served_by(checker));
+    output_release(&result->out);
+    output_release(&result->err);
+    checker->stopped = !task_take_code_end(checker, checker->language->run, end, result) || end->cancelled ||
+                       result->limit_hit != LIMIT_NONE || result->exit_code < 0 || result->exit_code > LAST_REFUSAL;
+    if (!checker->stopped)
+        one->status = result->exit_code == 0 ? STATUS_OK : STATUS_WRONG_ANSWER;
+    if (result->out.total + result->err.total > 0)
+        result_add_extra(one, "checker_output", start_of_output(result, SHOWN_BYTES));
+    task_resume(checker);
+}
+
+static enum step_result step_check(struct task *checker)
+{
+    AUTO_JSON json_t *args = json_pack("[sss]", file_names[0], file_names[1], file_names[2]);
+    return task_run_code(checker, args, NULL, on_check_end);
+}
+
+enum step_result step_ask_checker(struct task *task)
+{
+    static step_fn *const steps[] = {step_write_next_file, step_write_next_file, step_write_next_file,
+                                     step_check,           step_hand_back,       NULL};
+    struct trial *trial = trial_of(task);
+    struct result *one = trial_case(trial);
+    if (!trial->checker || one->status != STATUS_CANCELLED)
+        return STEP_DONE;
+    if (trial->has_too_much_output) {
+        one->status = STATUS_WRONG_ANSWER;
+        return STEP_DONE;
+    }
+    if (trial->checker->report) {
+        /* Its sandbox has just died, and on_checker_ended() is due. */
+        trial->awaits_checker = true;
+        return STEP_WAITING;
+    }
+    file_work_of(trial->checker)->written = 0;
+    return hand_over(trial, steps);
+}

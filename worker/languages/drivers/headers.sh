@@ -1,0 +1,16 @@
+#!/bin/sh
+# usage: headers.sh CACHE COMPILER [FLAG...] <NAMES
+#
+# Precompiles the headers that standard input names, a line each. GCC takes NAME.gch for the first header that
+# code includes, so that is the result's name. Where GCC cannot use it, and for each later #include of that
+# name, the file beside it leads on to the real header.
+set -eu
+
+cache=$1
+shift
+names=$(cat)
+first=$(echo "$names" | head -n 1)
+
+mkdir -p "$(dirname "$cache/$first")"
+echo "$names" | sed 's/.*/#include <&>/' | "$@" -x c++-header -o "$cache/$first.gch" -
+echo "#include_next <$first>" >"$cache/$first"

@@ -1,0 +1,30 @@
+/* Compiled programs by key, in the worker's memory. The one that was used longest ago goes first. */
+#pragma once
+
+#include "common/base/map.h"
+#include "common/protocol/output.h"
+
+#include <sys/queue.h>
+
+struct built_program {
+    struct slice archive;   /* of the build folder */
+    struct output out, err; /* the compiler's */
+};
+
+struct program_cache {
+    size_t max_bytes, used_bytes;
+    struct map entries;
+    TAILQ_HEAD(, program_entry) by_use;
+};
+
+void program_cache_init(struct program_cache *cache, size_t max_bytes);
+void program_cache_release(struct program_cache *cache);
+
+/* The most that one program may take. */
+size_t program_cache_entry_bytes(const struct program_cache *cache);
+
+/* Borrowed until the next addition; or NULL. */
+const struct built_program *program_cache_find(struct program_cache *cache, const char *key);
+
+/* Copies it, unless it is too large or the key is there. */
+void program_cache_add(struct program_cache *cache, const char *key, const struct built_program *program);
