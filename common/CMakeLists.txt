@@ -35,9 +35,10 @@ foreach(script IN LISTS scripts)
   sandq_embed(sandq_redis lua_${name} ${script})
 endforeach()
 
+sandq_common(metrics SOURCES metrics/*.c LINKS sandq_program sandq_protocol)
 sandq_common(member
   SOURCES http/server.c kafka/broker.c kafka/producer.c member/*.c
-  LINKS sandq_kafka sandq_redis)
+  LINKS sandq_kafka sandq_metrics sandq_redis)
 
 add_executable(settings-reference config/reference.c)
 sandq_target(settings-reference SEES common)

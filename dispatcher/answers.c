@@ -1,14 +1,19 @@
 #include "dispatcher/answers.h"
 
 #include "common/base/alloc.h"
+#include "common/log/job_log.h"
 #include "common/protocol/cancel.h"
 #include "common/protocol/cluster.h"
 #include "common/protocol/confinement.h"
 #include "common/protocol/json_text.h"
 #include "common/protocol/session_key.h"
+#include "common/redis/observation.h"
+#include "dispatcher/overview.h"
 
 enum {
     MOST_AT_ONCE = 32,
+    STATUS_STEPS = 2 * STEPS_A_MINUTE,
+    STATUS_FAILURES = 10,
 };
 
 /* A job whose result is being put together. */
@@ -37,14 +42,16 @@ static size_t max_record_bytes(const struct question *question)
 
 static void publish(struct question *question)
 {
-    struct posting posting = {.number = question->number};
+    log_result(&question->job, &question->result);
+    struct posting posting = {.number = question->number,
+                              .sample = sample_new(&question->job, &question->result)};
     outcome_encode_result(&question->job, &question->result, &question->record.headers,
                           max_record_bytes(question), &posting.outcome);
     outbox_post(question->answers->member->outbox, &posting);
     question_destroy(question);
 }
 
-/* In both of these, a failed call means that the member joins again, which returns the job to the queue. */
+/* In each of these, a failed call means that the member joins again, which returns the job to the queue. */
 static void on_sessions_listed(void *context, const json_t *list)
 {
     struct question *question = context;
@@ -70,8 +77,24 @@ static void on_workers_listed(void *context, const json_t *list)
         return;
     }
     const char *key = confinement_key(&question->answers->settings->required_reuse_key, &question->job);
-    question->result.data = cluster_status_data(json_incref((json_t *)list), key, max_record_bytes(question));
+    AUTO_JSON json_t *overview = TAKE_PTR(question->result.data);
+    question->result.data = cluster_status_data(json_incref((json_t *)list), key,
+                                                max_record_bytes(question) - json_text_size(overview));
+    json_object_update(question->result.data, overview);
     publish(question);
+}
+
+static void on_observed(void *context, const json_t *observation)
+{
+    struct question *question = context;
+    struct store *store = question->answers->member->store;
+    if (!observation) {
+        question_destroy(question);
+        return;
+    }
+    question->result.data = overview_of(observation, STATUS_STEPS);
+    overview_keep_failures_of(question->result.data, job_tenant(&question->job), STATUS_FAILURES);
+    store_list_workers(store, on_workers_listed, question);
 }
 
 static void ask_cluster(struct question *question, const char *note)
@@ -85,7 +108,7 @@ static void ask_cluster(struct question *question, const char *note)
         return;
     }
     if (job->op->id == OP_ID_cluster_status) {
-        store_list_workers(store, on_workers_listed, question);
+        store_observe(store, STATUS_STEPS, on_observed, question);
         return;
     }
     char tenant_prefix[SESSION_KEY_SIZE];
@@ -113,10 +136,26 @@ static void announce_end(struct answers *answers, const struct taken_job *taken)
     outbox_post(answers->member->outbox, &posting);
 }
 
+/* A refusal at the door, or the result of a member that has gone. NULL for an event. */
+static struct sample *log_and_sample(struct slice encoded)
+{
+    struct outcome outcome;
+    struct error ignored;
+    if (!outcome_decode(encoded, &outcome) || !outcome.status.data)
+        return NULL;
+    AUTO_JSON json_t *result = json_text_parse(outcome.value, &ignored);
+    struct sample *sample = sample_from_json(result);
+    struct log_subject subject = {slice_of(sample->tenant), json_slice(json_member(result, "session")),
+                                  outcome.id, outcome.batch};
+    log_ending(&subject, json_string_value(json_member(result, "op")), sample->is_control, sample->status,
+               sample->code);
+    return sample;
+}
+
 static void answer(struct answers *answers, const struct taken_job *taken, int64_t now_ms)
 {
     if (taken->outcome.data) {
-        struct posting posting = {.number = taken->number, .is_recorded = true};
+        struct posting posting = {.number = taken->number, .sample = log_and_sample(taken->outcome), .is_recorded = true};
         buffer_append(&posting.outcome, taken->outcome.data, taken->outcome.size);
         alloc_require(!posting.outcome.failed);
         outbox_post(answers->member->outbox, &posting);

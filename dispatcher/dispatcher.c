@@ -1,7 +1,9 @@
 #include "dispatcher/dispatcher.h"
 
 #include "dispatcher/answers.h"
+#include "dispatcher/dashboard.h"
 #include "dispatcher/intake.h"
+#include "dispatcher/lag.h"
 
 enum {
     SWEEP_MS = 100, /* reclaim.lua takes a much longer silence for an outage */
@@ -12,15 +14,18 @@ struct dispatcher {
     struct member member;
     struct intake *intake;
     struct answers answers;
+    struct lag *lag;
+    struct dashboard dashboard;
     struct trigger *tick;
     bool sweeping;
     bool read_last_windows;
 };
 
-static void on_swept(void *context, UNUSED enum store_answer answer)
+static void on_swept(void *context, size_t reclaimed)
 {
     struct dispatcher *dispatcher = context;
     dispatcher->sweeping = false;
+    dispatcher->dashboard.reclaimed += reclaimed;
 }
 
 /* One last look at the windows lets the last commit go as far as it can. */
@@ -74,6 +79,8 @@ static int check_ready(void *context, struct error *reason)
 
 static void dispatcher_release(struct dispatcher *dispatcher)
 {
+    dashboard_close(&dispatcher->dashboard);
+    lag_destroy(dispatcher->lag);
     intake_destroy(dispatcher->intake);
     member_close(&dispatcher->member);
     trigger_destroy(dispatcher->tick);
@@ -95,5 +102,7 @@ int dispatcher_run(struct event_base *base, const struct settings *settings, str
     if (member_open(&dispatcher.member, base, settings, &membership, &hooks, &dispatcher, error) < 0 ||
         intake_new(base, settings, &dispatcher.member, &dispatcher.intake, error) < 0)
         return -error->number;
+    dispatcher.lag = lag_new(base, settings, &dispatcher.member, dispatcher.intake);
+    dashboard_open(&dispatcher.dashboard, base, settings, &dispatcher.member);
     return member_run(&dispatcher.member, error);
 }

@@ -147,6 +147,14 @@ static void on_round_done(void *context)
     trigger_after(intake->rested, all_went_through ? 0 : COMMIT_RETRY_MS);
 }
 
+rd_kafka_topic_partition_list_t *intake_positions(const struct intake *intake)
+{
+    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new((int)intake->partition_count);
+    for (size_t i = 0; i < intake->partition_count; i++)
+        partition_list_position(intake->partitions[i], list);
+    return list;
+}
+
 void intake_refresh_all(struct intake *intake)
 {
     for (size_t i = 0; i < intake->partition_count; i++)

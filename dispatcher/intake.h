@@ -22,4 +22,7 @@ void intake_refresh(struct intake *intake, const char *partition);
 void intake_refresh_all(struct intake *intake);
 bool intake_is_waiting_for_redis(const struct intake *intake);
 
+/* See partition_list_position(). The list is the caller's. */
+rd_kafka_topic_partition_list_t *intake_positions(const struct intake *intake);
+
 int intake_check_health(const struct intake *intake, struct error *error);

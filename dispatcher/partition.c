@@ -67,6 +67,13 @@ bool partition_is(const struct partition *partition, const char *topic, int32_t 
     return partition->index == index && strcmp(topic_name(partition), topic) == 0;
 }
 
+void partition_list_position(const struct partition *partition, rd_kafka_topic_partition_list_t *list)
+{
+    if (partition->adopted)
+        rd_kafka_topic_partition_list_add(list, topic_name(partition), partition->index)->offset =
+            partition->offsets.position;
+}
+
 bool partition_is_waiting_for_redis(const struct partition *partition)
 {
     return partition->admitting;

@@ -30,6 +30,9 @@ void partition_destroy(struct partition *partition);
 const char *partition_name(const struct partition *partition);
 bool partition_is(const struct partition *partition, const char *topic, int32_t index);
 
+/* Adds it to the list with the offset of its first record that has not reached Redis, once that is known. */
+void partition_list_position(const struct partition *partition, rd_kafka_topic_partition_list_t *list);
+
 /* Admits what it can. */
 void partition_pump(struct partition *partition);
 

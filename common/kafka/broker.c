@@ -19,7 +19,7 @@ struct broker {
     void *context;
 
     struct producer *producer;
-    bool is_lent;
+    size_t loans;
 
     struct offload *probe;
     struct trigger *next_probe;
@@ -61,7 +61,7 @@ static void on_probed(void *context)
     if (!was_up || !broker->is_up)
         producer_forgive_wait(broker->producer);
     bool stalled = producer_is_stalled(broker->producer);
-    if (!broker->is_lent)
+    if (broker->loans == 0)
         producer_renew_if_worn(broker->producer);
     note_reach(broker, stalled);
 
@@ -124,13 +124,13 @@ void broker_produce(struct broker *broker, const struct outgoing *record, struct
 
 rd_kafka_t *broker_lend(struct broker *broker)
 {
-    broker->is_lent = true;
+    broker->loans++;
     return producer_handle(broker->producer);
 }
 
 void broker_give_back(struct broker *broker)
 {
-    broker->is_lent = false;
+    broker->loans--;
 }
 
 bool broker_is_out_of_reach(const struct broker *broker)

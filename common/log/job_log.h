@@ -9,14 +9,23 @@ static inline struct log_subject log_subject_of(const struct job *job)
     return (struct log_subject){job_tenant(job), job->session, job->id, job->batch};
 }
 
-/* A rejection's message may quote the job, so only its code is given. A terminal makes many control jobs. */
+/*
+ * A rejection's message may quote the job, so only its `code` is given, which may be empty. A terminal makes
+ * many control jobs.
+ */
+static inline void log_ending(const struct log_subject *subject, const char *op, bool is_control,
+                              const char *status, const char *code)
+{
+    enum log_level level = strcmp(status, "error") == 0 ? LOG_LEVEL_WARNING
+                           : is_control                 ? LOG_LEVEL_DEBUG
+                                                        : LOG_LEVEL_INFO;
+    log_about(level, subject, "%s: %s%s%s", op ? op : "job", status, *code ? ", " : "", code);
+}
+
 static inline void log_result(const struct job *job, const struct result *result)
 {
     const struct log_subject subject = log_subject_of(job);
-    bool has_problem = result->problem.code != PROBLEM_NONE;
-    enum log_level level = has_problem && !problem_is_rejection(&result->problem) ? LOG_LEVEL_WARNING
-                           : job_has_trait(job, OP_CONTROL)                       ? LOG_LEVEL_DEBUG
-                                                                                  : LOG_LEVEL_INFO;
-    log_about(level, &subject, "%s: %s%s%s", job->op ? job->op->name : "job", result_status_name(result),
-              has_problem ? ", " : "", has_problem ? problem_code_name(&result->problem) : "");
+    log_ending(&subject, job->op ? job->op->name : NULL, job_has_trait(job, OP_CONTROL),
+               result_status_name(result),
+               result->problem.code == PROBLEM_NONE ? "" : problem_code_name(&result->problem));
 }

@@ -1,6 +1,7 @@
 #include "common/member/member.h"
 
 #include "common/log/log.h"
+#include "common/metrics/exposition.h"
 
 #include <signal.h>
 
@@ -18,6 +19,7 @@ static void on_left(void *context)
 static void leave_now(void *context)
 {
     struct member *member = context;
+    bookkeeper_report(member->bookkeeper);
     if (!TAKE_AND_LEAVE(member->left, true))
         store_leave(member->store, on_left, member);
 }
@@ -148,9 +150,8 @@ static int64_t now_ms(void *context)
     return store_now_ms(member->store);
 }
 
-static int check_ready(void *context, struct error *reason)
+int member_check_ready(struct member *member, struct error *reason)
 {
-    struct member *member = context;
     if (member->stopping)
         return error_set(reason, ESHUTDOWN, "stopping");
     if (store_is_draining(member->store))
@@ -164,6 +165,20 @@ static int check_ready(void *context, struct error *reason)
     if (!kafka_is_up)
         return error_set(reason, kafka.number, "%s", kafka.message);
     return member->hooks->check_ready(member->context, reason);
+}
+
+static int check_ready(void *context, struct error *reason)
+{
+    return member_check_ready(context, reason);
+}
+
+void member_expose(struct member *member, struct buffer *text)
+{
+    struct error ignored;
+    expose_heading(text, "build_info", "gauge", "The release of this process.");
+    expose_value(text, "build_info", LABELS("version", SANDQ_VERSION), 1);
+    expose_single(text, "ready", "1 while /readyz says so.", member_check_ready(member, &ignored) == 0);
+    bookkeeper_expose(member->bookkeeper, text);
 }
 
 int member_open(struct member *member, struct event_base *base, const struct settings *settings,
@@ -191,7 +206,9 @@ int member_open(struct member *member, struct event_base *base, const struct set
     if (store_new(base, settings, membership, &store_hooks, member, &member->store, error) < 0 ||
         broker_new(base, settings, &broker_hooks, member, &member->broker, error) < 0)
         return -error->number;
-    member->outbox = outbox_new(base, settings, member->store, member->broker, on_change, member);
+    member->bookkeeper = bookkeeper_new(base, member->store);
+    member->outbox =
+        outbox_new(base, settings, member->store, member->broker, member->bookkeeper, on_change, member);
     struct topic_names topics;
     topic_names_init(&topics, settings->namespace);
     member->crier.broker = member->broker;
@@ -214,6 +231,7 @@ void member_close(struct member *member)
     store_destroy(member->store);
     broker_destroy(member->broker);
     outbox_destroy(member->outbox);
+    bookkeeper_destroy(member->bookkeeper);
     trigger_destroy(member->crier.emptied);
     trigger_destroy(member->terminated);
     trigger_destroy(member->interrupted);

@@ -1,6 +1,6 @@
 /*
  * What a dispatcher and a worker have in common: a lease in Redis, a producer, an outbox, the health routes,
- * and an orderly way to stop.
+ * metrics, and an orderly way to stop.
  */
 #pragma once
 
@@ -31,6 +31,8 @@ struct member {
     struct store *store;
     struct broker *broker;
     struct outbox *outbox;
+    struct bookkeeper *bookkeeper;
+    struct http_server *http; /* NULL without --http */
     struct crier crier;
     bool topics_exist; /* Kafka has answered at least once */
     bool stopping;     /* take no new work, then call member_leave() */
@@ -39,7 +41,6 @@ struct member {
     struct event_base *base;
     const struct member_hooks *hooks;
     void *context;
-    struct http_server *http;
     struct trigger *terminated, *interrupted, *impatient;
     bool was_signalled, leaving, left;
     struct error refusal;
@@ -48,6 +49,12 @@ struct member {
 int member_open(struct member *member, struct event_base *base, const struct settings *settings,
                 const struct membership *membership, const struct member_hooks *hooks, void *context,
                 struct error *error);
+
+/* As /readyz. */
+int member_check_ready(struct member *member, struct error *reason);
+
+/* Appends the metrics that both kinds of daemon have. */
+void member_expose(struct member *member, struct buffer *text);
 
 /* Runs the loop until the member has left. Fails if this Redis cannot be used. */
 int member_run(struct member *member, struct error *error);

@@ -43,6 +43,7 @@ struct letter {
 struct outbox {
     struct store *store;
     struct broker *broker;
+    struct bookkeeper *bookkeeper;
     struct topic_names topics;
 
     TAILQ_HEAD(, letter) letters;
@@ -78,6 +79,7 @@ static void discard(struct letter *letter)
     outbox->bytes -= letter->posting.outcome.size;
     buffer_release(&letter->posting.outcome);
     json_decref(letter->posting.description);
+    free(letter->posting.sample);
     free(letter);
 }
 
@@ -184,8 +186,10 @@ static void on_refusal(struct letter *letter, rd_kafka_resp_err_t failure)
             log_warning("cannot publish a result: %s; retrying", rd_kafka_err2str(failure));
         retry_later(letter, RECORDED);
     } else {
-        if (amendment == AMENDMENT_REPLACED)
+        if (amendment == AMENDMENT_REPLACED) {
             settle(letter, false);
+            sample_mark_undeliverable(letter->posting.sample);
+        }
         outbox->bytes += amended.size - letter->posting.outcome.size;
         buffer_release(&letter->posting.outcome);
         letter->posting.outcome = amended;
@@ -208,6 +212,12 @@ static void on_delivery(struct delivery *delivery, rd_kafka_resp_err_t failure)
         mark_delivered(letter);
 }
 
+static void count_and_discard(struct letter *letter)
+{
+    bookkeeper_count(letter->outbox->bookkeeper, letter->posting.sample);
+    discard(letter);
+}
+
 static void on_finished(void *context, enum store_answer answer)
 {
     struct outbox *outbox = context;
@@ -217,7 +227,7 @@ static void on_finished(void *context, enum store_answer answer)
         if (letter->state == FINISHING && answer == STORE_FAILED)
             retry_later(letter, DELIVERED);
         else if (letter->state == FINISHING)
-            discard(letter);
+            count_and_discard(letter);
         else if (letter->state == DELIVERED)
             trigger_after_at_most(outbox->finish, FINISH_DELAY_MS);
     }
@@ -305,12 +315,14 @@ static void on_retry(void *context)
 }
 
 struct outbox *outbox_new(struct event_base *base, const struct settings *settings, struct store *store,
-                          struct broker *broker, loop_fn *changed, void *context)
+                          struct broker *broker, struct bookkeeper *bookkeeper, loop_fn *changed,
+                          void *context)
 {
     struct outbox *outbox = NEW(struct outbox);
     *outbox = (struct outbox){
         .store = store,
         .broker = broker,
+        .bookkeeper = bookkeeper,
         .retry = trigger_new(base, on_retry, outbox),
         .linger = trigger_new(base, on_retry, outbox),
         .finish = trigger_new(base, finish_delivered, outbox),

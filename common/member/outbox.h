@@ -5,13 +5,15 @@
 #pragma once
 
 #include "common/kafka/broker.h"
+#include "common/member/bookkeeper.h"
 #include "common/redis/calls.h"
 
 struct outbox;
 
 /* `changed` is called from the loop when the outbox has become empty, or has room again. */
 struct outbox *outbox_new(struct event_base *base, const struct settings *settings, struct store *store,
-                          struct broker *broker, loop_fn *changed, void *context);
+                          struct broker *broker, struct bookkeeper *bookkeeper, loop_fn *changed,
+                          void *context);
 
 /* After the store and the broker, which answer their calls as they go. Accepts NULL. */
 void outbox_destroy(struct outbox *outbox);
@@ -19,6 +21,7 @@ void outbox_destroy(struct outbox *outbox);
 struct posting {
     int64_t number;
     struct buffer outcome; /* encoded; taken */
+    struct sample *sample; /* taken; NULL for an event. It is counted once the job is finished in Redis */
     bool is_recorded;
     bool may_linger; /* nobody is waiting for this one result */
     json_t *description; /* as in `struct recording` */

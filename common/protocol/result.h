@@ -44,7 +44,8 @@ struct result {
 
     double queue_ms;
     double setup_ms;
-    const char *worker; /* borrowed; NULL where no worker had the job */
+    const char *worker;   /* borrowed; NULL where no worker had the job */
+    const char *language; /* borrowed, or NULL; for the metrics alone */
     int attempt;
     unsigned unenforced; /* LIMIT_BIT of each */
 };

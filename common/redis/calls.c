@@ -138,10 +138,10 @@ static void decode_sweep(const struct pending *pending, const redisReply *answer
     for (size_t i = 0; i < reply_count(answer); i++)
         log_warning("reclaimed the work of %s, which was silent for longer than its lease",
                     reply_text(reply_at(answer, i)));
-    ((store_answer_fn *)pending->callback)(pending->context, answer ? STORE_YES : STORE_FAILED);
+    ((store_swept_fn *)pending->callback)(pending->context, reply_count(answer));
 }
 
-void store_sweep(struct store *store, int64_t placement_wait_ms, store_answer_fn *swept, void *context)
+void store_sweep(struct store *store, int64_t placement_wait_ms, store_swept_fn *swept, void *context)
 {
     AUTO_COMMAND struct command arguments = {0};
     command_add_number(&arguments, placement_wait_ms);

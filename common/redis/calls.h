@@ -92,8 +92,10 @@ void store_end_session(struct store *store, const char *key, int64_t epoch, enum
 
 /* The cluster, by a dispatcher. */
 
+typedef void store_swept_fn(void *context, size_t reclaimed);
+
 /* Logs each member that it reclaims. */
-void store_sweep(struct store *store, int64_t placement_wait_ms, store_answer_fn *swept, void *context);
+void store_sweep(struct store *store, int64_t placement_wait_ms, store_swept_fn *swept, void *context);
 
 /* `list` is NULL on failure. */
 typedef void store_list_fn(void *context, const json_t *list);

@@ -7,7 +7,7 @@
 /* A function costs each call of its script a little, used or not. So only some scripts have these. */
 #define EACH_EXTRA(LIBRARY) \
     LIBRARY(reclaim) LIBRARY(vetoes) LIBRARY(intake) LIBRARY(cancels) LIBRARY(scopes) LIBRARY(choice) \
-    LIBRARY(claim) LIBRARY(record) LIBRARY(finish)
+    LIBRARY(claim) LIBRARY(record) LIBRARY(finish) LIBRARY(history) LIBRARY(backlog)
 
 #define AS_DECLARATION(name) extern const char lua_##name[];
 EACH_LIBRARY(AS_DECLARATION)
@@ -32,6 +32,9 @@ void script_source(enum script script, struct buffer *source)
         [SCRIPT_scout] = {lua_vetoes, lua_intake},
         [SCRIPT_turn] = {lua_scopes, lua_choice, lua_claim, lua_record, lua_finish},
         [SCRIPT_sweep] = {lua_reclaim, lua_scopes},
+        [SCRIPT_report_activity] = {lua_history},
+        [SCRIPT_report_backlog] = {lua_history, lua_backlog},
+        [SCRIPT_observe] = {lua_history, lua_backlog},
         [SCRIPT_join] = {lua_reclaim},
         [SCRIPT_beat] = {lua_reclaim},
         [SCRIPT_leave] = {lua_reclaim},

@@ -17,6 +17,9 @@
     SCRIPT(describe_session) \
     SCRIPT(end_session)      \
     SCRIPT(sweep)            \
+    SCRIPT(report_activity)  \
+    SCRIPT(report_backlog)   \
+    SCRIPT(observe)          \
     SCRIPT(list_sessions)    \
     SCRIPT(list_workers)
 

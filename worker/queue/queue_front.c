@@ -10,6 +10,7 @@
 #include "common/protocol/limits.h"
 #include "worker/executor/events.h"
 #include "worker/queue/memory_budget.h"
+#include "worker/queue/queue_metrics.h"
 #include "worker/queue/queue_sessions.h"
 
 enum {
@@ -216,6 +217,7 @@ static void on_finished(void *context, void *handle, const struct job *job, cons
     if (!claim->is_void && !give_back(front, claim, job, result)) {
         outcome_encode_result(job, result, &claim->headers, (size_t)front->settings->max_record_bytes,
                               &posting.outcome);
+        posting.sample = sample_new(job, result);
         outbox_post(front->member.outbox, &posting);
     } else if (posting.settled) {
         posting.settled(posting.context, false);
@@ -336,6 +338,7 @@ int queue_front_run(struct event_base *base, const struct settings *settings, st
     struct membership membership = {PROGRAM_WORKER, settings->id};
     if (member_open(&front.member, base, settings, &membership, &member_hooks, &front, error) < 0)
         return -error->number;
+    queue_serve_metrics(&front);
     events_set_sink(executor, &(struct event_sink){has_room_for_events, publish_event, false},
                     &front.member.crier);
     log_info("worker %s has %lld slots on the %s runtime", settings->id, (long long)settings->slots,

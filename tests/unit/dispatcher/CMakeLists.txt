@@ -1,3 +1,3 @@
-foreach(name offsets offsets_model scout screening vouching)
+foreach(name offsets offsets_model overview scout screening vouching)
   sandq_unit_test(${name} LINKS sandq_dispatch SEES dispatcher)
 endforeach()

@@ -15,7 +15,7 @@ end
 -- The time on its Kafka record, if there is one. stored.c has the layout.
 local function produced_at(number)
     local job = load_hash(job_key(number), { 'record', 'admitted_at' })
-    local position = job.record and select(2, struct.unpack('<I4c0I4c0', job.record, 2))
+    local position = (job.record or '') ~= '' and select(2, struct.unpack('<I4c0I4c0', job.record, 2))
     local timestamp = position and tonumber(position:match('%S+$')) or 0
     return timestamp > 0 and timestamp or tonumber(job.admitted_at) or now()
 end

@@ -1,0 +1,132 @@
+/* The consumer's own watermarks will not do: they stand still once a full window has stopped its fetching. */
+#include "dispatcher/lag.h"
+
+#include "common/base/alloc.h"
+#include "common/loop/offload.h"
+#include "common/protocol/json_text.h"
+#include "common/redis/admission.h"
+#include "common/redis/observation.h"
+
+#include <sys/param.h>
+
+enum {
+    REST_MS = 2000,
+    TIMEOUT_MS = 1000,
+};
+
+typedef rd_kafka_topic_partition_list_t offset_list;
+#define AUTO_LIST CLEANUP(rd_kafka_topic_partition_list_destroy_at)
+
+struct lag {
+    const struct settings *settings;
+    struct member *member;
+    const struct intake *intake;
+    struct trigger *tick;
+
+    /* The thread has these while it runs. The last two stay as they were if Kafka does not answer. */
+    struct offload *asking;
+    rd_kafka_t *kafka;
+    offset_list *positions, *starts, *ends;
+};
+
+static int64_t offset_in(const offset_list *list, const rd_kafka_topic_partition_t *partition)
+{
+    const rd_kafka_topic_partition_t *found =
+        list ? rd_kafka_topic_partition_list_find(list, partition->topic, partition->partition) : NULL;
+    return found && !found->err ? MAX(found->offset, 0) : 0;
+}
+
+/* Retention may have taken records that were never read. */
+static int64_t count_unread(const struct lag *lag, const rd_kafka_topic_partition_t *position)
+{
+    int64_t from = MAX(position->offset, offset_in(lag->starts, position));
+    return MAX(offset_in(lag->ends, position) - from, 0);
+}
+
+static void look_up(struct lag *lag, int64_t which, offset_list **kept)
+{
+    AUTO_LIST offset_list *list = rd_kafka_topic_partition_list_copy(lag->positions);
+    for (int i = 0; i < list->cnt; i++)
+        list->elems[i].offset = which;
+    if (!rd_kafka_offsets_for_times(lag->kafka, list, TIMEOUT_MS))
+        list = TAKE_AND_LEAVE(*kept, list);
+}
+
+static void ask(void *context)
+{
+    struct lag *lag = context;
+    look_up(lag, RD_KAFKA_OFFSET_END, &lag->ends);
+    int64_t unread = 0;
+    for (int i = 0; i < lag->positions->cnt; i++)
+        unread += count_unread(lag, &lag->positions->elems[i]);
+    if (unread > 0)
+        look_up(lag, RD_KAFKA_OFFSET_BEGINNING, &lag->starts);
+}
+
+static void report(const struct lag *lag)
+{
+    AUTO_LIST offset_list *positions = intake_positions(lag->intake);
+    AUTO_JSON json_t *unread = alloc_checked(json_object());
+    for (int i = 0; i < positions->cnt; i++) {
+        const rd_kafka_topic_partition_t *position = &positions->elems[i];
+        char name[PARTITION_NAME_SIZE];
+        partition_name_of(lag->settings, position->topic, position->partition, name);
+        json_object_set_new(unread, name, json_integer(count_unread(lag, position)));
+    }
+    if (store_is_joined(lag->member->store))
+        store_report_backlog(lag->member->store, unread);
+}
+
+static void on_asked(void *context)
+{
+    struct lag *lag = context;
+    broker_give_back(lag->member->broker);
+    report(lag);
+    trigger_after(lag->tick, REST_MS);
+}
+
+/* A producer that is stuck is replaced only while nobody has borrowed it. */
+static bool is_worth_asking(const struct broker *broker)
+{
+    struct error ignored;
+    return broker_check_health(broker, &ignored) == 0 && !broker_is_out_of_reach(broker);
+}
+
+static void on_tick(void *context)
+{
+    struct lag *lag = context;
+    if (lag->member->stopping)
+        return;
+    rd_kafka_topic_partition_list_destroy_at(&lag->positions);
+    lag->positions = intake_positions(lag->intake);
+    lag->kafka = broker_lend(lag->member->broker);
+    if (lag->positions->cnt == 0 || !is_worth_asking(lag->member->broker) || !offload_start(lag->asking))
+        on_asked(lag);
+}
+
+struct lag *lag_new(struct event_base *base, const struct settings *settings, struct member *member,
+                    const struct intake *intake)
+{
+    struct lag *lag = NEW(struct lag);
+    *lag = (struct lag){
+        .settings = settings,
+        .member = member,
+        .intake = intake,
+        .tick = trigger_new(base, on_tick, lag),
+        .asking = offload_new(base, ask, on_asked, lag),
+    };
+    trigger_after(lag->tick, REST_MS);
+    return lag;
+}
+
+void lag_destroy(struct lag *lag)
+{
+    if (!lag)
+        return;
+    offload_destroy(lag->asking);
+    trigger_destroy(lag->tick);
+    rd_kafka_topic_partition_list_destroy_at(&lag->positions);
+    rd_kafka_topic_partition_list_destroy_at(&lag->starts);
+    rd_kafka_topic_partition_list_destroy_at(&lag->ends);
+    free(lag);
+}
