@@ -1,19 +1,11 @@
-/*
- *   link up -> join.lua -> joined -> any fault -> link down -> link up -> ...
- *
- * There is one way back from every fault, be it a broken connection, a script's error or a fence: drop the
- * link and join again. join.lua then says what was lost, if anything, and undoes claims whose answers never
- * arrived.
- */
 #include "common/redis/store.h"
 
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
-#include "common/base/digest.h"
 #include "common/log/log.h"
 #include "common/protocol/json_text.h"
 #include "common/protocol/quotas.h"
-#include "common/redis/link.h"
+#include "common/redis/store_state.h"
 #include "common/redis/turn.h"
 
 #include <sys/param.h>
@@ -25,65 +17,12 @@ enum {
     WRONG_CLOCK_MS = 60000, /* far more than an answer's way takes */
 };
 
-struct stock {
-    struct command jobs;
-    struct command sessions;
-    size_t session_count;
-};
-
-struct store {
-    const struct settings *settings;
-    struct membership membership;
-    const struct store_hooks *hooks;
-    void *context;
-
-    struct redis_address address;
-    struct string_list channels;
-    struct link *link;
-    struct trigger *heartbeat, *turn_is_due;
-    struct turn *turn; /* not yet sent */
-    struct buffer offers; /* as Redis has them */
-    char *prefix;
-    char token[TOKEN_TEXT_SIZE];
-    int64_t link_number;
-    struct redis_server server;
-
-    char generation[TOKEN_TEXT_SIZE];
-    char seen_run_id[RUN_ID_SIZE];
-    int64_t seen_revision;
-    int64_t renewed_at_ms; /* by Redis's clock */
-    int64_t drain_until_ms; /* likewise, or 0 */
-    int64_t clock_error_ms;
-    bool is_member; /* of that generation, as far as it knows */
-    bool ever_joined;
-    bool joining, joined;
-    bool letting_go;
-    bool leaving;
-
-    struct error trouble;
-    double full_until_ms;
-    double next_complaint_ms;
-};
-
 struct call {
     struct store *store;
     enum script script;
     store_decode_fn *decode;
     struct pending pending;
 };
-
-void stock_add_job(struct stock *stock, int64_t number)
-{
-    command_add_number(&stock->jobs, number);
-}
-
-void stock_add_session(struct stock *stock, const char *key, int64_t epoch, const json_t *description)
-{
-    command_add_text(&stock->sessions, key);
-    command_add_number(&stock->sessions, epoch);
-    command_add_json(&stock->sessions, description);
-    stock->session_count++;
-}
 
 static void complain(struct store *store)
 {
@@ -93,8 +32,8 @@ static void complain(struct store *store)
     log_warning("%s; retrying", store->trouble.message);
 }
 
-static void send_script(struct store *store, enum script script, const struct command *arguments,
-                        link_reply_fn *on_reply, void *context)
+void store_send(struct store *store, enum script script, const struct command *arguments,
+                link_reply_fn *on_reply, void *context)
 {
     AUTO_COMMAND struct command all = {0};
     command_add_text(&all, store->prefix);
@@ -104,11 +43,6 @@ static void send_script(struct store *store, enum script script, const struct co
     if (arguments)
         command_add_all(&all, arguments);
     link_call(store->link, script, &all, on_reply, context);
-}
-
-static const char *standing_of(const redisReply *reply)
-{
-    return reply_text(reply_at(reply, 0));
 }
 
 /* A full Redis refuses a script before it has done anything, so there is nothing to take stock of. */
@@ -131,7 +65,7 @@ static void on_reply(void *context, const redisReply *reply)
 {
     AUTO_FREE struct call *call = context;
     struct store *store = call->store;
-    bool succeeded = strcmp(standing_of(reply), "ok") == 0;
+    bool succeeded = strcmp(reply_standing(reply), "ok") == 0;
     if (succeeded)
         store->seen_revision = MAX(store->seen_revision, reply_number(reply_at(reply, 1)));
     else if (reply)
@@ -145,7 +79,7 @@ static void call_script(struct store *store, enum script script, const struct co
 {
     struct call *call = NEW(struct call);
     *call = (struct call){store, script, decode, pending};
-    send_script(store, script, arguments, on_reply, call);
+    store_send(store, script, arguments, on_reply, call);
 }
 
 /* A link that has broken since the first step is cleared up after this, so no turn reaches the next one. */
@@ -167,8 +101,8 @@ void store_call(struct store *store, enum script script, const struct command *a
     call_script(store, script, arguments, decode, pending);
 }
 
-void store_step(struct store *store, const char *step, const struct command *arguments, store_decode_fn *decode,
-                struct pending pending)
+void store_step(struct store *store, const char *step, const struct command *arguments,
+                store_decode_fn *decode, struct pending pending)
 {
     if (!store->turn) {
         store->turn = NEW(struct turn);
@@ -233,125 +167,11 @@ static void on_heartbeat(void *context)
     store_beat(context);
 }
 
-static void become_member(struct store *store, const redisReply *reply)
-{
-    const redisReply *answer = reply_at(reply, 2), *refused = reply_at(answer, 1);
-    snprintf(store->generation, sizeof store->generation, "%s", reply_text(reply_at(answer, 0)));
-    memcpy(store->seen_run_id, store->server.run_id, sizeof store->seen_run_id);
-    store->seen_revision = reply_number(reply_at(reply, 1));
-    store->is_member = store->ever_joined = store->joined = true;
-    store->next_complaint_ms = 0;
-    buffer_release(&store->offers);
-    log_info("connected to Redis at %s", store->address.label);
-
-    for (size_t i = 0; i < reply_count(refused); i++) {
-        const redisReply *session = reply_at(refused, i);
-        store->hooks->session_refused(store->context, reply_text(reply_at(session, 0)),
-                                      reply_number(reply_at(session, 1)));
-    }
-    store_beat(store);
-    store->hooks->joined(store->context);
-}
-
-static void let_go(struct store *store, enum store_loss loss)
-{
-    error_set(&store->trouble, EAGAIN,
-              loss == STORE_DATA_LOST
-                  ? "Redis at %s has lost data; recovering from Kafka"
-                  : "this process was silent for longer than its lease in Redis at %s, and "
-                    "its work was reclaimed",
-              store->address.label);
-    log_warning("%s", store->trouble.message);
-    store->is_member = false;
-    store->letting_go = true;
-    store->hooks->lost(store->context, loss);
-}
-
-static void on_join_reply(void *context, const redisReply *reply)
-{
-    struct store *store = context;
-    store->joining = false;
-    const char *standing = standing_of(reply), *detail = reply_text(reply_at(reply_at(reply, 2), 0));
-    if (strcmp(standing, "ok") == 0) {
-        become_member(store, reply);
-    } else if (strcmp(standing, "new_generation") == 0) {
-        snprintf(store->generation, sizeof store->generation, "%s", detail);
-        store->seen_revision = 0;
-        let_go(store, STORE_DATA_LOST);
-    } else if (strcmp(standing, "reclaimed") == 0) {
-        let_go(store, STORE_LEASE_LOST);
-    } else if (strcmp(standing, "unknown_format") == 0) {
-        error_set(&store->trouble, EPROTO,
-                  "Redis at %s holds namespace %s in format %s, which this release cannot read",
-                  store->address.label, store->settings->namespace, detail);
-        store->hooks->refused(store->context, &store->trouble);
-    } else if (reply) {
-        link_reset(store->link, reply->type == REDIS_REPLY_ERROR ? reply_text(reply) : standing);
-    }
-}
-
-static void add_identity(const struct store *store, struct command *arguments)
-{
-    command_add_text(arguments, store->membership.program == PROGRAM_WORKER ? "worker" : "dispatcher");
-    command_add_text(arguments, store->membership.id);
-    command_add_number(arguments, store->settings->lease_ms);
-    command_add_number(arguments, store->settings->slots);
-    command_add_number(arguments, store->settings->max_sessions);
-
-    AUTO_BUFFER struct buffer quotas = {0};
-    struct error error;
-    alloc_require(quotas_append(store->settings, &quotas, &error) == 0);
-    command_add(arguments, buffer_slice(&quotas));
-}
-
-static void add_stock(const struct store *store, struct command *arguments)
-{
-    struct stock stock = {0};
-    store->hooks->take_stock(store->context, &stock);
-    command_add_number(arguments, (int64_t)stock.jobs.count);
-    command_add_all(arguments, &stock.jobs);
-    command_add_number(arguments, (int64_t)stock.session_count);
-    command_add_all(arguments, &stock.sessions);
-    command_release(&stock.jobs);
-    command_release(&stock.sessions);
-}
-
-static void join(struct store *store)
-{
-    if (store->letting_go || store->leaving || !link_is_up(store->link))
-        return;
-    char spare_generation[TOKEN_TEXT_SIZE];
-    struct error error;
-    if (token_generate(spare_generation, &error) < 0) {
-        link_reset(store->link, error.message);
-        return;
-    }
-    AUTO_COMMAND struct command arguments = {0};
-    command_add_text(&arguments, store->server.run_id);
-    command_add_number(&arguments, store->server.keeps_log);
-    command_add_text(&arguments, spare_generation);
-    command_add_text(&arguments, store->seen_run_id);
-    command_add_number(&arguments, store->seen_revision);
-    command_add_number(&arguments, store->renewed_at_ms);
-    command_add_number(&arguments, store->is_member);
-    add_identity(store, &arguments);
-    add_stock(store, &arguments);
-    store->link_number++;
-    store->joining = true;
-    send_script(store, SCRIPT_join, &arguments, on_join_reply, store);
-}
-
-void store_rejoin(struct store *store)
-{
-    if (TAKE_AND_LEAVE(store->letting_go, false))
-        join(store);
-}
-
 static void on_link_up(void *context, const struct redis_server *server)
 {
     struct store *store = context;
     store->server = *server;
-    join(store);
+    store_join(store);
 }
 
 static void on_link_down(void *context, const struct error *reason, bool fatal)
