@@ -104,6 +104,7 @@ static void on_report(void *context)
     if (TAKE_AND_LEAVE(task->takes_slot, false))
         executor->slots_used--;
     struct session_report report = {task->description, task->session_end, task->awaits_delivery};
+    task->result.language = task->language ? task->language->name : NULL;
     log_result(&task->job, &task->result);
     executor->hooks->finished(executor->context, task->ticket.handle, &task->job, &task->result, &report);
     task_destroy(task);
