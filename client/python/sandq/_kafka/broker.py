@@ -1,5 +1,6 @@
 """A producer and a consumer, and the questions that a client asks Kafka. Every call may block."""
 
+import re
 import time
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -23,6 +24,12 @@ class AccessRefused(ConnectionFailed):
     pass
 
 
+def _is_refusal(trouble: Any) -> bool:
+    """A connection that merely breaks during the handshake has the same codes."""
+    about_security = trouble and trouble.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL)
+    return bool(about_security) and not re.search("transport|disconnect|reset by peer", trouble.str(), re.I)
+
+
 class Broker:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -33,17 +40,20 @@ class Broker:
             self.producer: Any = self._new_producer()
             self.consumer: Any = Consumer(consumer_properties(settings))
         except KafkaException as error:
-            raise ConfigError(f"cannot start a Kafka client: {error.args[0].str()}") from None
+            cause = re.sub(r'value ".*" for', "value for", error.args[0].str())  # it may be a secret
+            raise ConfigError(f"cannot start a Kafka client: {cause}") from None
 
     def topic(self, name: str) -> str:
         return f"{self.settings.namespace}.{name}"
 
     def unreachable(self, otherwise: str) -> ConnectionFailed:
         trouble, self._trouble = self._trouble, None
-        cause = trouble.str() if trouble else otherwise
-        if trouble and trouble.code() == KafkaError._AUTHENTICATION:
-            who = f"the user '{self.settings.kafka_user}'"
-            return AuthenticationFailed(f"Kafka at {self.settings.kafka} refused {who}: {cause}")
+        # librdkafka's text starts with the broker's name, and ends with a time that differs at each try.
+        cause = trouble.str().split(": ", 1)[-1].split(" (after ")[0] if trouble else otherwise
+        if _is_refusal(trouble) and trouble.code() == KafkaError._SSL:
+            return ConnectionFailed(f"cannot set up TLS with Kafka at {self.settings.kafka}: {cause}")
+        if _is_refusal(trouble):
+            return AuthenticationFailed(f"cannot log in to Kafka at {self.settings.kafka}: {cause}")
         return ConnectionFailed(f"cannot reach Kafka at {self.settings.kafka}: {cause}")
 
     def describe(self, topic: str, timeout_s: float) -> int:
@@ -113,8 +123,7 @@ class Broker:
         return Producer(producer_properties(self.settings) | {"error_cb": self._note})
 
     def _note(self, error: Any) -> None:
-        known = self._trouble and self._trouble.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL)
-        if error.code() != KafkaError._ALL_BROKERS_DOWN and not known:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN and not _is_refusal(self._trouble):
             self._trouble = error
 
     def _insist(self, topic: str, ask: Callable[[float], T]) -> T:
@@ -128,17 +137,10 @@ class Broker:
             if failure.code() in REFUSALS:
                 raise AccessRefused(f"Kafka at {self.settings.kafka} refuses access to topic {topic}")
             self.producer.poll(0)
-            if self._is_password_wrong() or self.stopping or time.monotonic() >= deadline:
+            if _is_refusal(self._trouble) or self.stopping or time.monotonic() >= deadline:
                 raise self.unreachable(failure.str())
             timeout_s = min(timeout_s * 1.5, 4 * QUESTION_S)
             time.sleep(RETRY_S)
-
-    def _is_password_wrong(self) -> bool:
-        """A connection that breaks during the handshake has the same code."""
-        trouble = self._trouble
-        return bool(
-            trouble and trouble.code() == KafkaError._AUTHENTICATION and "transport" not in trouble.str()
-        )
 
     def _create(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
         largest = {"max.message.bytes": str(self.settings.max_record_bytes + BATCH_OVERHEAD_BYTES)}

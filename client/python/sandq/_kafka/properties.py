@@ -3,10 +3,32 @@
 from typing import Any
 
 from .._settings import Settings
+from ..errors import ConfigError
 
 RECORD_OVERHEAD_BYTES = 16384  # a job's key and headers are not part of its size
 FETCH_WAIT_MS = 25  # the first fetch may leave before every partition has joined it, and the others wait
 LINGER_BYTES = 256 << 10
+
+
+def _security_properties(settings: Settings) -> dict[str, Any]:
+    protocol = settings.kafka_protocol
+    has_tls, has_sasl = protocol.endswith("ssl"), protocol.startswith("sasl")
+    if not has_tls and (settings.kafka_ca or settings.kafka_cert):
+        raise ConfigError(f"kafka-protocol is {protocol}, so the certificate that is set would not be used")
+    if not has_sasl and (settings.kafka_user or settings.kafka_password):
+        raise ConfigError(
+            f"kafka-protocol is {protocol}, so the user or password that is set would not be used"
+        )
+    return {
+        "security.protocol": protocol,
+        "sasl.mechanism": settings.kafka_mechanism if has_sasl else None,
+        "sasl.username": settings.kafka_user,
+        "sasl.password": settings.kafka_password,
+        "ssl.ca.location": settings.kafka_ca,
+        "ssl.certificate.location": settings.kafka_cert,
+        "ssl.key.location": settings.kafka_key,
+        "ssl.endpoint.identification.algorithm": "https" if has_tls else None,  # off before librdkafka 2.0
+    }
 
 
 def common_properties(settings: Settings, own: dict[str, Any]) -> dict[str, Any]:
@@ -19,18 +41,9 @@ def common_properties(settings: Settings, own: dict[str, Any]) -> dict[str, Any]
         "reconnect.backoff.max.ms": 1000,
         "allow.auto.create.topics": False,
         "message.max.bytes": settings.max_record_bytes + RECORD_OVERHEAD_BYTES,
-        "security.protocol": settings.kafka_protocol,
-        "ssl.ca.location": settings.kafka_ca,
-        "ssl.certificate.location": settings.kafka_cert,
-        "ssl.key.location": settings.kafka_key,
+        **_security_properties(settings),
         **own,
     }
-    if settings.kafka_protocol.endswith("ssl"):
-        chosen["ssl.endpoint.identification.algorithm"] = "https"  # off before librdkafka 2.0
-    if settings.kafka_protocol.startswith("sasl"):
-        chosen["sasl.mechanisms"] = settings.kafka_mechanism
-        chosen["sasl.username"] = settings.kafka_user
-        chosen["sasl.password"] = settings.kafka_password
     for item in settings.kafka_property:
         name, _, value = item.partition("=")
         chosen[name] = value
