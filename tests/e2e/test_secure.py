@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+import sandq
 from harness import Cli, Cluster, Hold, wait_until
 from harness.host import Host
 from harness.indexes import Authority
@@ -87,6 +88,34 @@ def test_a_client_says_once_why_it_cannot_connect(client, change, cause):
     done = client("status", env=variables(change))
     (line,) = done.stderr.splitlines()
     assert done.returncode != 0 and cause in line and "hunter2" not in line
+
+
+def test_the_python_sdk_needs_only_a_clients_permissions(kafka, secured, cleanup):
+    cleanup.callback(secured.add_dispatcher(**kafka.flags("dispatcher")).stop)
+    cleanup.callback(secured.add_worker(**kafka.flags("worker")).stop)
+    settings = {"namespace": secured.namespace, "create_topics": False}
+    with sandq.Client(**kafka.flags("client"), **settings) as client:
+        assert client.exec("echo 1", on_output=len).stdout == "1\n"
+        assert [result.status for result in client.map([{"command": "true"}], batch="sdk")] == ["ok"]
+    with pytest.raises(sandq.NotAllowed), sandq.Client(**kafka.flags("worker"), **settings) as client:
+        client.exec("true")
+
+
+@pytest.mark.parametrize(
+    ("change", "kind", "cause"),
+    [
+        (
+            {"kafka_password": "hunter2"},
+            sandq.AuthenticationFailed,
+            "cannot log in .*Invalid username or password",
+        ),
+        ({"kafka_ca": None}, sandq.ConnectionFailed, "cannot set up TLS with Kafka at localhost"),
+    ],
+)
+def test_the_python_sdk_says_once_why_it_cannot_connect(kafka, capfd, change, kind, cause):
+    with pytest.raises(kind, match=cause) as caught:
+        sandq.Client(**{**kafka.flags("client"), **change}, connect_timeout_ms=600_000)
+    assert "hunter2" not in str(caught.value) and capfd.readouterr() == ("", "")
 
 
 def test_a_property_beats_a_setting(kafka, client):
