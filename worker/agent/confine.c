@@ -20,16 +20,21 @@
 #include <sys/syscall.h>
 #include <sys/sysinfo.h>
 
-pid_t confine_fork(void)
+pid_t confine_fork_into(int cgroup_fd)
 {
-    if (!granted(AGENT_FD_CGROUP))
+    if (cgroup_fd < 0)
         return fork();
     struct clone_args arguments = {
         .flags = CLONE_INTO_CGROUP,
         .exit_signal = SIGCHLD,
-        .cgroup = AGENT_FD_CGROUP,
+        .cgroup = (uint64_t)cgroup_fd,
     };
     return (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
+}
+
+pid_t confine_fork(void)
+{
+    return confine_fork_into(granted(AGENT_FD_CGROUP) ? AGENT_FD_CGROUP : -1);
 }
 
 static int join_cgroups(void)

@@ -6,6 +6,7 @@
 
 /* fork(), straight into the tasks' cgroup on v2. */
 pid_t confine_fork(void);
+pid_t confine_fork_into(int cgroup_fd); /* -1 for none */
 
 /* The rest, in the child. */
 int confine_self(int64_t memory_bytes);

@@ -2,51 +2,27 @@
 
 #include "common/base/cleanup.h"
 #include "worker/agent/bundle.h"
+#include "worker/agent/child.h"
 #include "worker/agent/collect.h"
 #include "worker/agent/confine.h"
 #include "worker/agent/file_op.h"
 #include "worker/agent/terminal.h"
 #include "worker/agent/trees.h"
+#include "worker/agent/warm_start.h"
 
 #include <fcntl.h>
 #include <stdbool.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-/* The child's descriptors, by number. */
-enum {
-    FAILURE_FD = TASK_CONTROL_FD + 1,
-    PIPE_COUNT,
-};
-
-enum {
-    EXIT_CANNOT_EXECUTE = 126, /* as shells have it */
-    EXIT_NOT_FOUND = 127,
-};
-
 struct pipes {
-    int ours[PIPE_COUNT];
-    int theirs[PIPE_COUNT];
+    int ours[CHILD_FD_COUNT];
+    int theirs[CHILD_FD_COUNT];
 };
-
-static int execute(char **arguments)
-{
-    execvp(arguments[0], arguments);
-    int number = errno;
-    bool missing = number == ENOENT || number == ENOTDIR;
-    dprintf(STDERR_FILENO, "%s: %s\n", arguments[0], missing ? "not found" : strerror(number));
-    /* So that the worker can tell a missing toolchain from a program that exits with 127. */
-    if (missing)
-        (void)!write(FAILURE_FD, &(struct spawn_failure){VERDICT_EXITED, ENOENT},
-                     sizeof(struct spawn_failure));
-    return missing ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
-}
 
 /* Each returns the exit code. */
 static int (*const task_mains[TASK_KIND_COUNT])(char **arguments) = {
-    [TASK_PROGRAM] = execute,
+    [TASK_PROGRAM] = child_execute,
     [TASK_FILE_OP] = file_op_main,
     [TASK_COLLECT] = collect_main,
     [TASK_BUNDLE] = bundle_main,
@@ -54,7 +30,7 @@ static int (*const task_mains[TASK_KIND_COUNT])(char **arguments) = {
 
 static void pipes_close(struct pipes *pipes)
 {
-    for (int i = 0; i < PIPE_COUNT; i++) {
+    for (int i = 0; i < CHILD_FD_COUNT; i++) {
         close_at(&pipes->ours[i]);
         close_at(&pipes->theirs[i]);
     }
@@ -75,9 +51,9 @@ static int open_terminal(struct pipes *pipes, struct window_size size)
 {
     if (terminal_open(size, &pipes->ours[STDOUT_FILENO], &pipes->theirs[STDOUT_FILENO]) < 0)
         return -1;
-    pipes->ours[STDIN_FILENO] = fcntl(pipes->ours[STDOUT_FILENO], F_DUPFD_CLOEXEC, PIPE_COUNT);
-    pipes->theirs[STDIN_FILENO] = fcntl(pipes->theirs[STDOUT_FILENO], F_DUPFD_CLOEXEC, PIPE_COUNT);
-    pipes->theirs[STDERR_FILENO] = fcntl(pipes->theirs[STDOUT_FILENO], F_DUPFD_CLOEXEC, PIPE_COUNT);
+    pipes->ours[STDIN_FILENO] = fcntl(pipes->ours[STDOUT_FILENO], F_DUPFD_CLOEXEC, CHILD_FD_COUNT);
+    pipes->theirs[STDIN_FILENO] = fcntl(pipes->theirs[STDOUT_FILENO], F_DUPFD_CLOEXEC, CHILD_FD_COUNT);
+    pipes->theirs[STDERR_FILENO] = fcntl(pipes->theirs[STDOUT_FILENO], F_DUPFD_CLOEXEC, CHILD_FD_COUNT);
     return pipes->ours[STDIN_FILENO] < 0 || pipes->theirs[STDERR_FILENO] < 0 ? -1 : 0;
 }
 
@@ -91,7 +67,7 @@ static int open_control(struct pipes *pipes)
     return fcntl(ends[0], F_SETFL, O_NONBLOCK);
 }
 
-/* In the order of their numbers, so that none is opened where keep_only() puts an earlier one. */
+/* In the order of their numbers, so that none is opened where child_keep_only() puts an earlier one. */
 static int pipes_open(struct pipes *pipes, const struct task_start *start)
 {
     if (start->terminal.columns > 0 && open_terminal(pipes, start->terminal) < 0)
@@ -104,22 +80,6 @@ static int pipes_open(struct pipes *pipes, const struct task_start *start)
     return open_pipe(pipes, FAILURE_FD);
 }
 
-static _Noreturn void give_up(int failure_fd, enum task_verdict verdict)
-{
-    const struct spawn_failure failure = {verdict, errno};
-    (void)!write(failure_fd, &failure, sizeof failure);
-    _exit(EXIT_CANNOT_EXECUTE);
-}
-
-/* Closes the rest now, since a file operation never reaches an exec that would. */
-static int keep_only(const int fds[PIPE_COUNT])
-{
-    for (int i = 0; i < PIPE_COUNT; i++)
-        if (fds[i] < 0 ? close(i) < 0 : dup3(fds[i], i, i == FAILURE_FD ? O_CLOEXEC : 0) < 0)
-            return -1;
-    return close_range(PIPE_COUNT, ~0U, 0);
-}
-
 static int confine(const struct spawn_request *request)
 {
     if (tree_mark_self(request->tree) < 0)
@@ -129,12 +89,12 @@ static int confine(const struct spawn_request *request)
 
 static _Noreturn void run_child(const struct spawn_request *request, const struct pipes *pipes)
 {
-    if (confine(request) < 0 || keep_only(pipes->theirs) < 0)
-        give_up(pipes->theirs[FAILURE_FD], VERDICT_NOT_STARTED);
+    if (confine(request) < 0 || child_keep_only(pipes->theirs) < 0)
+        child_give_up(pipes->theirs[FAILURE_FD], VERDICT_NOT_STARTED);
     if (request->start->terminal.columns > 0 && terminal_take_control(STDIN_FILENO) < 0)
-        give_up(FAILURE_FD, VERDICT_NOT_STARTED);
+        child_give_up(FAILURE_FD, VERDICT_NOT_STARTED);
     if (*request->cwd && chdir(request->cwd) < 0)
-        give_up(FAILURE_FD, VERDICT_BAD_CWD);
+        child_give_up(FAILURE_FD, VERDICT_BAD_CWD);
     environ = request->environment;
     _exit(task_mains[request->start->kind](request->arguments));
 }
@@ -142,7 +102,11 @@ static _Noreturn void run_child(const struct spawn_request *request, const struc
 int spawn(const struct spawn_request *request, struct spawned *spawned)
 {
     CLEANUP(pipes_close) struct pipes pipes = {{-1, -1, -1, -1, -1}, {-1, -1, -1, -1, -1}};
-    pid_t pid = pipes_open(&pipes, request->start) < 0 ? -1 : confine_fork();
+    if (pipes_open(&pipes, request->start) < 0)
+        return -errno;
+    pid_t pid = warm_start(request, pipes.theirs);
+    if (pid < 0)
+        pid = confine_fork();
     if (pid < 0)
         return -errno;
     if (pid == 0)

@@ -51,6 +51,7 @@ enum {
 enum agent_fd {
     AGENT_FD_CODE_DIR = 3, /* a writable way into AGENT_CODE_DIR, which tasks see read-only */
     AGENT_FD_FILTER,       /* a seccomp program for every task */
+    AGENT_FD_WARM,         /* the door to the template of Python jobs (worker/warm/door.h) */
 
     /* The cgroups that tasks run in. The agent stays outside them, except on an engine. */
     AGENT_FD_CGROUP,                                           /* v2: the folder */

@@ -128,6 +128,7 @@ void fleet_end(struct fleet *fleet)
     const struct member *member;
     LIST_FOREACH (member, &fleet->living, link)
         kill(member->pid, SIGKILL);
+    keeper_stop(&fleet->launcher.keeper);
     reap(fleet, 0);
     fleet_clear_dead(fleet);
 }

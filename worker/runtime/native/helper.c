@@ -18,6 +18,13 @@ static void list_arguments(const struct cgroup_tree *cgroups, const struct setti
     string_list_add(arguments, HELPER_NAME);
     string_list_take(arguments, alloc_printf("%d", socket));
     string_list_take(arguments, alloc_printf("%" PRId64, settings->first_uid));
+    string_list_take(arguments, alloc_printf("%d", settings->log_level));
+    string_list_take(arguments, alloc_printf("%d", settings->log_format));
+    string_list_take(arguments, alloc_printf("%d", settings->warm));
+    AUTO_BUFFER struct buffer modules = {0};
+    for (size_t i = 0; i < settings->preload.count; i++)
+        buffer_printf(&modules, "%s,", settings->preload.items[i]);
+    string_list_add(arguments, buffer_slice(&modules).data);
     for (size_t i = 0; i < cgroups->count; i++)
         string_list_add(arguments, cgroups->homes[i].parent_path);
     for (size_t i = 0; i < settings->cdi_dir.count; i++)

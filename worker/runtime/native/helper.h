@@ -18,6 +18,10 @@
 enum helper_argument {
     HELPER_ARGUMENT_SOCKET = 1,
     HELPER_ARGUMENT_FIRST_UID,
+    HELPER_ARGUMENT_LOG_LEVEL,
+    HELPER_ARGUMENT_LOG_FORMAT,
+    HELPER_ARGUMENT_WARM,
+    HELPER_ARGUMENT_PRELOAD, /* with commas between them */
     HELPER_ARGUMENT_PATHS, /* each home's parent_path, then the folders of CDI specs */
 };
 

@@ -1,4 +1,5 @@
 /* The helper's program: see helper.h. */
+#include "common/log/log.h"
 #include "worker/runtime/native/fleet.h"
 #include "worker/runtime/native/helper.h"
 
@@ -104,6 +105,11 @@ static bool take_briefing(int socket, int argc, char **argv, struct cgroup_tree 
         (size_t)argc < HELPER_ARGUMENT_PATHS + cgroups->count)
         return false;
     settings->first_uid = strtoll(argv[HELPER_ARGUMENT_FIRST_UID], NULL, 10);
+    log_configure("sandq-worker", strtol(argv[HELPER_ARGUMENT_LOG_LEVEL], NULL, 10),
+                  strtol(argv[HELPER_ARGUMENT_LOG_FORMAT], NULL, 10));
+    settings->warm = *argv[HELPER_ARGUMENT_WARM] == '1';
+    settings->preload =
+        (struct setting_list){argv + HELPER_ARGUMENT_PRELOAD, *argv[HELPER_ARGUMENT_PRELOAD] != '\0'};
     char **rest = argv + HELPER_ARGUMENT_PATHS;
     for (size_t i = 0; i < cgroups->count; i++)
         cgroups->homes[i].parent_path = *rest++;

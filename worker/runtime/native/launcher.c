@@ -28,9 +28,12 @@ int launcher_prepare(struct launcher *launcher, const struct cgroup_tree *cgroup
         supplier_open(&launcher->supplier, &launcher->identity, settings, error) < 0 ||
         stage_enter(&launcher->stage, error) < 0 ||
         filter_export_for_tasks(&launcher->filter_fd, error) < 0 ||
-        filter_export_for_volume_tasks(&launcher->volume_filter_fd, error) < 0)
+        filter_export_for_volume_tasks(&launcher->volume_filter_fd, error) < 0 ||
+        filter_load_allow_list(error) < 0)
         return -error->number;
-    return filter_load_allow_list(error);
+    keeper_start(&launcher->keeper, settings, &launcher->stage, &launcher->identity,
+                 launcher->agents_cgroup_fd);
+    return 0;
 }
 
 /* Like fork(). Only v2 needs clone3, which some outer sandboxes refuse. */
@@ -89,6 +92,7 @@ int launcher_start(struct launcher *launcher, const struct launch *launch, pid_t
     interior.fds[AGENT_FD_FILTER] = grafts_have(&interior.blueprint.grafts, GRAFT_WRITABLE)
                                         ? launcher->volume_filter_fd
                                         : launcher->filter_fd;
+    interior.fds[AGENT_FD_WARM] = keeper_door_for(&launcher->keeper, &interior.blueprint);
     if (cgroup_create(launcher->cgroups, launch->name, &launch->spec->limits, identity->agent_uid, interior.fds, error) < 0)
         return -error->number;
 

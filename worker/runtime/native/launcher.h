@@ -4,12 +4,14 @@
 #include "worker/runtime/native/cgroup_tree.h"
 #include "worker/runtime/native/identity.h"
 #include "worker/runtime/native/supplier.h"
+#include "worker/warm/keeper.h"
 
 struct launcher {
     const struct cgroup_tree *cgroups;
     struct identity identity;
     struct stage stage;
     struct supplier supplier;
+    struct keeper keeper;
     int filter_fd;
     int volume_filter_fd; /* in its place, where a job can write to the host */
     int agents_cgroup_fd; /* v2 only */

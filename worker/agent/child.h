@@ -1,0 +1,19 @@
+/* The last steps of a task's first process, whether the agent has forked it or the template has. */
+#pragma once
+
+#include "worker/agent/spawn.h"
+
+/* Its descriptors, by number. */
+enum {
+    FAILURE_FD = TASK_CONTROL_FD + 1,
+    CHILD_FD_COUNT,
+};
+
+/* Reports errno, and exits. */
+_Noreturn void child_give_up(int failure_fd, enum task_verdict verdict);
+
+/* Moves each to its number, and closes all others. None may be where an earlier one goes. */
+int child_keep_only(const int fds[CHILD_FD_COUNT]);
+
+/* Returns, with the exit code, only if the program cannot run. */
+int child_execute(char **arguments);

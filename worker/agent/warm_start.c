@@ -1,0 +1,128 @@
+#include "worker/agent/warm_start.h"
+
+#include "common/base/cleanup.h"
+#include "worker/agent/grants.h"
+#include "worker/agent/trees.h"
+#include "worker/warm/door.h"
+
+#include <poll.h>
+#include <stddef.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+enum {
+    MOST_WAIT_MS = 100,
+    WAIT_SHARE = 16, /* of the job's time */
+    /* A fork is not charged for what it shares, which would matter under a tighter limit. */
+    LEAST_MEMORY_BYTES = 32 << 20,
+};
+
+_Static_assert(AGENT_FD_END <= 32, "a bit for each");
+
+static bool is_the_templates_command(const struct spawn_request *request)
+{
+    char *const *arguments = request->arguments;
+    const struct task_start *start = request->start;
+    return start->kind == TASK_PROGRAM && start->terminal.columns == 0 && !(start->flags & TASK_HAS_CONTROL) &&
+           strcmp(arguments[0], WARM_PROGRAM) == 0 && arguments[1] && strcmp(arguments[1], WARM_SCRIPT) == 0;
+}
+
+static bool starts_in_workdir(const struct spawn_request *request)
+{
+    char folder[sizeof WARM_WORKDIR];
+    if (*request->cwd)
+        return strcmp(request->cwd, WARM_WORKDIR) == 0;
+    return getcwd(folder, sizeof folder) && strcmp(folder, WARM_WORKDIR) == 0;
+}
+
+/* No code of the user's may be running: for a moment, a process here shares the template's memory. */
+static bool suits(const struct spawn_request *request)
+{
+    return granted(AGENT_FD_WARM) && request->tree == FOREGROUND && !trees_have_background() &&
+           is_the_templates_command(request) && request->start->memory_bytes >= LEAST_MEMORY_BYTES &&
+           starts_in_workdir(request);
+}
+
+/* Their size, or -1 if they do not fit. */
+static ssize_t pack(char *const *strings, char *room, size_t room_size)
+{
+    size_t used = 0;
+    for (; *strings; strings++) {
+        size_t size = strlen(*strings) + 1;
+        if (size > room_size - used)
+            return -1;
+        memcpy(room + used, *strings, size);
+        used += size;
+    }
+    return (ssize_t)used;
+}
+
+/* Any variable may change how an interpreter starts, or how a module loads. */
+static bool serves_with(char *const *environment)
+{
+    char sign[WARM_MAX_SIGN_BYTES], wanted[WARM_MAX_SIGN_BYTES];
+    ssize_t size = recv(AGENT_FD_WARM, sign, sizeof sign, MSG_PEEK | MSG_DONTWAIT);
+    if (size < 0)
+        packet_send(AGENT_FD_WARM, "", 1, &(struct fd_list){0});
+    return size > 0 && pack(environment, wanted, sizeof wanted) == size &&
+           memcmp(sign, wanted, (size_t)size) == 0;
+}
+
+/* Returns the agent's end of the line. */
+static int knock(void)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return -1;
+    AUTO_CLOSE int ours = ends[0], theirs = ends[1], self = (int)syscall(SYS_pidfd_open, getpid(), 0);
+    const struct fd_list fds = {
+        {[KNOCK_FD_LINE] = theirs, [KNOCK_FD_AGENT] = self, [KNOCK_FD_CGROUP] = AGENT_FD_CGROUP},
+        granted(AGENT_FD_CGROUP) ? KNOCK_FD_COUNT : KNOCK_FD_CGROUP,
+    };
+    return self < 0 || packet_send(AGENT_FD_WARM, "", 1, &fds) < 0 ? -1 : TAKE_FD(ours);
+}
+
+static pid_t await_child(int line, int64_t timeout_ms)
+{
+    int wait_ms = timeout_ms == CHANNEL_NO_VALUE ? MOST_WAIT_MS : (int)MIN(MOST_WAIT_MS, timeout_ms / WAIT_SHARE);
+    pid_t pid;
+    if (poll(&(struct pollfd){.fd = line, .events = POLLIN}, 1, wait_ms) <= 0 ||
+        recv(line, &pid, sizeof pid, MSG_DONTWAIT) != sizeof pid)
+        return -1;
+    return pid;
+}
+
+static void add_grant(struct warm_order *order, struct fd_list *fds, enum agent_fd fd)
+{
+    if (granted(fd)) {
+        order->grants |= 1U << fd;
+        fds->items[fds->count++] = (int)fd;
+    }
+}
+
+pid_t warm_start(const struct spawn_request *request, const int fds[CHILD_FD_COUNT])
+{
+    if (!suits(request) || !serves_with(request->environment))
+        return -1;
+    struct warm_order order;
+    memset(&order, 0, offsetof(struct warm_order, arguments));
+    ssize_t size = pack(request->arguments, order.arguments, sizeof order.arguments);
+    AUTO_CLOSE int line = size < 0 ? -1 : knock();
+    if (line < 0)
+        return -1;
+
+    struct fd_list passed = {{fds[STDIN_FILENO], fds[STDOUT_FILENO], fds[STDERR_FILENO], fds[FAILURE_FD]}, 4};
+    for (int fd = 0; fd < AGENT_FD_END; fd++)
+        if (fd == AGENT_FD_FILTER || (fd >= AGENT_FD_TASKS && fd < AGENT_FD_TASKS + AGENT_MAX_TASKS_FDS))
+            add_grant(&order, &passed, fd);
+    order.memory_bytes = request->start->memory_bytes;
+    for (int resource = 0; resource < RLIMIT_NLIMITS; resource++)
+        getrlimit(resource, &order.limits[resource]);
+
+    /* A child that comes too late finds the line closed, and exits. */
+    pid_t pid = await_child(line, request->start->timeout_ms);
+    size_t order_size = offsetof(struct warm_order, arguments) + (size_t)size;
+    return pid > 0 && packet_send(line, &order, order_size, &passed) == 0 ? pid : -1;
+}

@@ -1,0 +1,7 @@
+/* Has the template fork a Python job, in place of a fork and an exec (see worker/warm/door.h). */
+#pragma once
+
+#include "worker/agent/child.h"
+
+/* The pid of a new child that runs the job. Or -1, and then it has not run, and is to start cold. */
+pid_t warm_start(const struct spawn_request *request, const int fds[CHILD_FD_COUNT]);

@@ -1,0 +1,57 @@
+/*
+ * How an agent gets a process from the template (docs/warm.md).
+ *
+ * The door is a socket that all agents share. While the template serves, one packet lies unread on the
+ * agents' side: the sign, which is the template's environment. Without it, an agent sends a bare knock, upon
+ * which the keeper starts a template.
+ *
+ *   agent, at the door:     a knock, with the descriptors of enum knock_fd
+ *   template, on the line:  a pid_t, of a new child of the agent
+ *   agent, on the line:     struct warm_order
+ *
+ * Only that child reads the line, so the template never sees anything of a job.
+ */
+#pragma once
+
+#include "worker/channel/launch.h"
+
+#include <stdint.h>
+#include <sys/resource.h>
+#include <sys/types.h>
+
+/* What the template was started as, and so what a job must be. */
+#define WARM_PROGRAM "python3"
+#define WARM_SCRIPT AGENT_CODE_DIR "/main.py"
+#define WARM_WORKDIR "/workspace"
+
+enum {
+    WARM_MAX_SIGN_BYTES = 1024,
+    WARM_MAX_ARGUMENT_BYTES = 16384,
+    WARM_MAX_FDS = 16,
+};
+
+enum knock_fd {
+    KNOCK_FD_LINE,
+    KNOCK_FD_AGENT,  /* a pidfd */
+    KNOCK_FD_CGROUP, /* v2 only */
+    KNOCK_FD_COUNT,
+};
+
+/* Its descriptors are standard input, output and error, the pipe for a failure, and then the grants. */
+struct warm_order {
+    int64_t memory_bytes;
+    struct rlimit limits[RLIMIT_NLIMITS];
+    uint32_t grants;                         /* a bit for each enum agent_fd that comes with it */
+    char arguments[WARM_MAX_ARGUMENT_BYTES]; /* each with its NUL; the packet ends where they do */
+};
+
+struct fd_list {
+    int items[WARM_MAX_FDS];
+    size_t count;
+};
+
+void fd_list_close(struct fd_list *fds);
+
+/* Never blocks. Both fail as system calls do. */
+int packet_send(int socket, const void *data, size_t size, const struct fd_list *fds);
+ssize_t packet_receive(int socket, void *data, size_t size, struct fd_list *fds);

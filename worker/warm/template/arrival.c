@@ -1,0 +1,96 @@
+#include "worker/warm/template/arrival.h"
+
+#include "common/base/cleanup.h"
+#include "worker/agent/child.h"
+#include "worker/agent/confine.h"
+#include "worker/agent/grants.h"
+#include "worker/warm/template/identity.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <stddef.h>
+#include <string.h>
+#include <sys/prctl.h>
+
+/* In an order. */
+enum {
+    PASSED_FAILURE_FD = STDERR_FILENO + 1,
+    PASSED_FIRST_GRANT,
+};
+
+/* Out of the way of every number that has a meaning. */
+static int lift(struct fd_list *fds)
+{
+    for (size_t i = 0; i < fds->count; i++) {
+        fds->items[i] = fcntl(fds->items[i], F_DUPFD_CLOEXEC, AGENT_FD_END + WARM_MAX_FDS);
+        if (fds->items[i] < 0)
+            return -1;
+    }
+    return close_range(0, AGENT_FD_END + WARM_MAX_FDS - 1, 0);
+}
+
+static int place_grants(uint32_t grants, const struct fd_list *fds)
+{
+    size_t next = PASSED_FIRST_GRANT;
+    for (int fd = 0; fd < AGENT_FD_END; fd++)
+        if ((grants & 1U << fd) && (next == fds->count || dup2(fds->items[next++], fd) < 0))
+            return -1;
+    grants_take_stock();
+    return 0;
+}
+
+/* A cold job inherits these from the agent. Entering a user namespace has filled the bounding set. */
+static int take_agents_limits(const struct warm_order *order)
+{
+    for (int resource = 0; resource < RLIMIT_NLIMITS; resource++)
+        if (setrlimit(resource, &order->limits[resource]) < 0)
+            return -1;
+    for (int capability = 0; prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0; capability++)
+        continue;
+    return errno == EINVAL ? 0 : -1;
+}
+
+/* An exec leaves room for the limit of that moment, and libc then takes the same for each thread's stack. */
+static bool fit_stack(rlim_t room)
+{
+    struct rlimit limit;
+    pthread_attr_t attributes;
+    return getrlimit(RLIMIT_STACK, &limit) == 0 && limit.rlim_cur <= room &&
+           pthread_attr_init(&attributes) == 0 && pthread_attr_setstacksize(&attributes, limit.rlim_cur) == 0 &&
+           pthread_setattr_default_np(&attributes) == 0;
+}
+
+void arrival_settle(struct arrival *arrival, int line)
+{
+    identity_adopt_thread();
+    struct warm_order *order = &arrival->order;
+    struct fd_list fds;
+    struct rlimit stack;
+    ssize_t size = packet_receive(line, order, sizeof *order, &fds) - (ssize_t)offsetof(struct warm_order, arguments);
+    if (size <= 0 || order->arguments[size - 1] != '\0' || fds.count < PASSED_FIRST_GRANT)
+        _exit(EXIT_FAILURE);
+    arrival->arguments = (struct slice){order->arguments, (size_t)size};
+
+    if (lift(&fds) < 0 || place_grants(order->grants, &fds) < 0 || getrlimit(RLIMIT_STACK, &stack) < 0 ||
+        take_agents_limits(order) < 0 || confine_self(order->memory_bytes) < 0)
+        child_give_up(fds.items[PASSED_FAILURE_FD], VERDICT_NOT_STARTED);
+    const int kept[CHILD_FD_COUNT] = {fds.items[STDIN_FILENO], fds.items[STDOUT_FILENO], fds.items[STDERR_FILENO],
+                                      -1, fds.items[PASSED_FAILURE_FD]};
+    if (child_keep_only(kept) < 0)
+        child_give_up(kept[FAILURE_FD], VERDICT_NOT_STARTED);
+    if (chdir(WARM_WORKDIR) < 0)
+        child_give_up(FAILURE_FD, VERDICT_BAD_CWD);
+    if (prctl(PR_SET_DUMPABLE, 1) < 0 || identity_set_arguments(arrival->arguments) < 0)
+        child_give_up(FAILURE_FD, VERDICT_NOT_STARTED);
+    arrival->has_room_for_stack = fit_stack(stack.rlim_cur);
+}
+
+char **arrival_arguments(const struct arrival *arrival)
+{
+    char **list = calloc(arrival->arguments.size + 1, sizeof *list);
+    if (!list)
+        child_give_up(FAILURE_FD, VERDICT_NOT_STARTED);
+    for (size_t at = 0, count = 0; at < arrival->arguments.size; at += strlen(list[count++]) + 1)
+        list[count] = (char *)arrival->arguments.data + at;
+    return list;
+}

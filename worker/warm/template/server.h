@@ -1,0 +1,9 @@
+/* The template's life: it answers each knock with a fork in that agent's sandbox (see door.h). */
+#pragma once
+
+#include <stdbool.h>
+
+bool server_has_threads(void);
+
+/* Returns only in a fork, with its line. That is in all of the agent's namespaces, with every capability. */
+int server_run(void);
