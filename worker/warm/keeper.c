@@ -27,18 +27,16 @@ enum {
 };
 
 /* What a Python job has, unless it says otherwise. If they differ, it starts cold. */
-static void list_variables(const struct setting_list *modules, struct string_list *variables)
+static void list_variables(const char *modules, struct string_list *variables)
 {
-    AUTO_BUFFER struct buffer usual = {0}, list = {0};
+    AUTO_BUFFER struct buffer usual = {0};
     environment_append(&usual, &(struct environment_sources){.cpus = USUAL_CPUS,
                                                              .chosen = (const char *[]){"PYTHONPATH=.", NULL}});
     for (size_t at = 0; at < usual.size; at += strlen(usual.data + at) + 1)
         string_list_add(variables, usual.data + at);
     string_list_add(variables, TEMPLATE_VARIABLE_LIBRARY);
     string_list_add(variables, TEMPLATE_VARIABLE_BINDING);
-    for (size_t i = 0; i < modules->count; i++)
-        buffer_printf(&list, "%s,", modules->items[i]);
-    string_list_take(variables, alloc_printf(TEMPLATE_VARIABLE_MODULES "=%s", buffer_slice(&list).data));
+    string_list_take(variables, alloc_printf(TEMPLATE_VARIABLE_MODULES "=%s", modules));
 }
 
 /* Its streams are pipes, as a job's are, since Python sets itself up by their kind. */
@@ -122,7 +120,7 @@ static void keep(const struct settings *settings, const struct stage *stage, con
         return;
     prctl(PR_SET_NAME, "sandq-keeper");
     AUTO_STRING_LIST struct string_list variables = {0};
-    list_variables(&settings->preload, &variables);
+    list_variables(settings->preload.count ? settings->preload.items[0] : "", &variables);
     /* A fault in the operator's list should show at the start. */
     if (settings->preload.count == 0)
         await_knock();

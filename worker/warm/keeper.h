@@ -13,7 +13,10 @@ struct keeper {
     int door_fd; /* the agents' side, or -1 */
 };
 
-/* The helper is on its stage. `cgroup_fd` is the agents' cgroup on v2, else -1. Only logs a failure. */
+/*
+ * The helper is on its stage, and has the modules to preload as one item. `cgroup_fd` is the agents' cgroup on
+ * v2, else -1. A failure is only logged.
+ */
 void keeper_start(struct keeper *keeper, const struct settings *settings, const struct stage *stage,
                   const struct identity *identity, int cgroup_fd);
 

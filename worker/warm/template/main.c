@@ -66,8 +66,8 @@ static _Noreturn void start_cold(const struct arrival *arrival)
 
 static _Noreturn void serve(open_fn *open_file)
 {
-    /* In a fork, for life: /proc shows its arguments. */
-    static struct arrival arrival;
+    /* It lasts, as this never returns, and /proc reads a command line only from memory like the stack. */
+    struct arrival arrival;
     prepare();
     arrival_settle(&arrival, server_run());
     if (!arrival.has_room_for_stack || !interpreter_resume(arrival.arguments))

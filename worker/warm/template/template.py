@@ -76,6 +76,23 @@ def record_imports(names: "list[str]") -> "dict[str, set[str]]":
     return asked
 
 
+def defer_calls(module: "Any", name: str, calls: "list[Any]") -> "Any":
+    """Has a function that registers handlers note them instead, until `calls` is closed with None."""
+    real = getattr(module, name)
+
+    def note(*arguments: "Any", **options: "Any") -> "Any":
+        if None in calls:
+            return real(*arguments, **options)
+        caller = sys._getframe(1)
+        while caller.f_back and caller.f_code.co_name != "<module>":
+            caller = caller.f_back
+        calls.append((caller.f_globals["__name__"], real, arguments, options))
+        return arguments[0] if arguments else None
+
+    setattr(module, name, note)
+    return real
+
+
 def reach(name: str, asked: "dict[str, set[str]]") -> "set[str]":
     found, pending = set(), {name}
     while pending:
@@ -89,7 +106,15 @@ class Stash:
 
     def __init__(self, names: "list[str]") -> None:
         started, finders = set(sys.modules), dict(sys.path_importer_cache)
-        asked = record_imports(names)
+        asked = record_imports(["gc", "atexit"])
+        self.registrations: list[Any] = []
+        registrars = (sys.modules["os"], "register_at_fork"), (sys.modules["atexit"], "register")
+        originals = [defer_calls(module, name, self.registrations) for module, name in registrars]
+        asked.update(record_imports(names))
+        for (module, name), original in zip(registrars, originals):
+            setattr(module, name, original)
+        self.registrations.append(None)
+
         self.modules: dict[str, Any] = dict(sys.modules)
         self.waiting = self.modules.keys() - started
         order = {name: place for place, name in enumerate([*self.modules, *(asked.keys() - self.modules.keys())])}
@@ -142,14 +167,23 @@ class Stash:
         module.__spec__ = self.specs[name]
         for other in self.needs[name]:
             if other in self.waiting:
-                self.waiting.discard(other)
-                sys.modules[other] = self.modules[other]
-                if other in self.unbound:
-                    parent, _, child = other.rpartition(".")
-                    setattr(self.modules[parent], child, self.modules[other])
-                # The standard one is seeded by every fork.
-                if other == "numpy.random":
-                    self.modules[other].seed()
+                self.give(other)
+
+    def give(self, name: str) -> None:
+        self.waiting.discard(name)
+        module = sys.modules[name] = self.modules[name]
+        if name in self.unbound:
+            parent, _, child = name.rpartition(".")
+            setattr(self.modules[parent], child, module)
+        for owner, register, arguments, options in self.registrations[:-1]:
+            if owner == name:
+                register(*arguments, **options)
+                # This is how `random` gets a seed of its own.
+                options.get("after_in_child", tuple)()
+        if name == "numpy.random":
+            module.seed()
+        elif name == "threading":
+            module.main_thread()._set_native_id()
 
 
 def find_stashed_spec(name: str, path: "Any", target: "Any" = None) -> "Any":
@@ -187,13 +221,13 @@ def prepare(modules: bytes) -> bool:
     shared = shares_with_forks()
     # It is as large as the room for the main stack.
     _thread.stack_size(1 << 23)
-    stash = Stash(["gc", "atexit", *COMMON.split(), *filter(None, modules.decode().split(","))])
+    stash = Stash([*COMMON.split(), *filter(None, modules.decode().split(","))])
     _thread.stack_size(0)
     if shares_with_forks() != shared:
         raise SystemExit("a preloaded module keeps a descriptor or shared memory, which jobs must not share")
 
-    # Finalizing drops the path hooks first. So the stash keeps nothing alive for longer than it would live.
-    vars(sys.path_hooks[-1])["stash"] = stash
+    # It goes when sys.modules does, so finalizing finds nothing alive that would not be alive anyway.
+    vars(sys.modules["site"].__spec__)["stash"] = stash
     find_stash = _weakref.ref(stash)
     bootstrap._find_spec = find_stashed_spec
     loaded, streams = [], (sys.stdout, sys.stderr)
