@@ -7,6 +7,7 @@
  */
 #include "common/base/alloc.h"
 #include "common/log/log.h"
+#include "common/protocol/quotas.h"
 #include "common/redis/store_state.h"
 
 struct stock {
