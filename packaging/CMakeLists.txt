@@ -14,7 +14,7 @@ endforeach()
 add_custom_target(manual_pages ALL DEPENDS ${pages})
 
 install(DIRECTORY systemd/ DESTINATION lib/systemd/system)
-install(FILES sandq.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/sandq)
+install(FILES sandq.conf sandq.rules.yml DESTINATION ${CMAKE_INSTALL_DATADIR}/sandq)
 install(DIRECTORY ../schemas DESTINATION ${CMAKE_INSTALL_DATADIR}/sandq)
 install(DIRECTORY ../docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES ../README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})

@@ -112,7 +112,7 @@ const struct setting setting_table[] = {
     {"redis-key", DAEMONS, TEXT(redis_key, "FILE"), .help = "That certificate's key."},
 
     {"http", DAEMONS, TEXT(http, "ADDR"), .section = "Daemons",
-     .help = "Serve /healthz and /readyz at HOST:PORT, or :PORT for all hosts."},
+     .help = "Serve health, metrics and any dashboard at HOST:PORT, or :PORT for all hosts."},
     {"log-level", DAEMONS, CHOICE(log_level, "LEVEL", log_levels), .preset = "info",
      .help = "The least that is logged: debug, info, warning or error; warning with --stdio."},
     {"log-format", DAEMONS, CHOICE(log_format, "FORMAT", log_formats), .preset = "auto",

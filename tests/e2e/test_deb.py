@@ -65,6 +65,10 @@ def test_its_configuration_file_is_good(unpacked, program):
     assert "\nkafka = " in run(unpacked / "usr/bin" / program, "--config", conf, "--print-config").stdout
 
 
+def test_it_has_the_alert_rules(unpacked):
+    run("promtool", "check", "rules", unpacked / "usr/share/sandq/sandq.rules.yml")
+
+
 @pytest.mark.slow
 def test_installed_in_a_fresh_debian_it_runs_a_job(deb, make_cli, tmp_path):
     host, root = make_cli().host, tmp_path / "root"
