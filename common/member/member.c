@@ -29,7 +29,7 @@ static bool has_published_all(const struct member *member)
     return outbox_is_empty(member->outbox) && member->crier.count == 0;
 }
 
-static void on_events_published(void *context)
+static void on_published(void *context)
 {
     struct member *member = context;
     if (member->leaving && has_published_all(member))
@@ -208,11 +208,11 @@ int member_open(struct member *member, struct event_base *base, const struct set
         return -error->number;
     member->bookkeeper = bookkeeper_new(base, member->store);
     member->outbox =
-        outbox_new(base, settings, member->store, member->broker, member->bookkeeper, on_change, member);
+        outbox_new(base, settings, member->store, member->broker, member->bookkeeper, on_published, on_change, member);
     struct topic_names topics;
     topic_names_init(&topics, settings->namespace);
     member->crier.broker = member->broker;
-    member->crier.emptied = trigger_new(base, on_events_published, member);
+    member->crier.emptied = trigger_new(base, on_published, member);
     memcpy(member->crier.topic, topics.of[TOPIC_EVENTS], TOPIC_NAME_SIZE);
     return settings->http ? http_server_new(base, settings->http, check_ready, member, &member->http, error)
                           : 0;

@@ -16,7 +16,7 @@ enum {
     MAX_LETTERS = 8192,
     MAX_BYTES = 64 << 20,
     RETRY_MS = 500,
-    LINGER_MS = 100,
+    LINGER_MS = 250, /* librdkafka sends a request for each partition, so this must gather many */
     FINISH_DELAY_MS = 10, /* nobody waits for this step, so it is done in batches, or with the next record */
     FINISH_BATCH = 256,
 };
@@ -49,7 +49,7 @@ struct outbox {
     TAILQ_HEAD(, letter) letters;
     size_t count, bytes;
     bool has_delivered, finishing, lingers;
-    struct trigger *retry, *linger, *finish, *notify;
+    struct trigger *retry, *linger, *finish, *emptied, *has_room;
 };
 
 bool outbox_is_full(const struct outbox *outbox)
@@ -72,8 +72,10 @@ static void discard(struct letter *letter)
 {
     settle(letter, false);
     struct outbox *outbox = letter->outbox;
-    if (outbox_is_full(outbox) || outbox->count == 1)
-        trigger_soon(outbox->notify);
+    if (outbox_is_full(outbox))
+        trigger_soon(outbox->has_room);
+    if (outbox->count == 1)
+        trigger_soon(outbox->emptied);
     TAILQ_REMOVE(&outbox->letters, letter, link);
     outbox->count--;
     outbox->bytes -= letter->posting.outcome.size;
@@ -315,7 +317,7 @@ static void on_retry(void *context)
 }
 
 struct outbox *outbox_new(struct event_base *base, const struct settings *settings, struct store *store,
-                          struct broker *broker, struct bookkeeper *bookkeeper, loop_fn *changed,
+                          struct broker *broker, struct bookkeeper *bookkeeper, loop_fn *emptied, loop_fn *has_room,
                           void *context)
 {
     struct outbox *outbox = NEW(struct outbox);
@@ -326,7 +328,8 @@ struct outbox *outbox_new(struct event_base *base, const struct settings *settin
         .retry = trigger_new(base, on_retry, outbox),
         .linger = trigger_new(base, on_retry, outbox),
         .finish = trigger_new(base, finish_delivered, outbox),
-        .notify = trigger_new(base, changed, context),
+        .emptied = trigger_new(base, emptied, context),
+        .has_room = trigger_new(base, has_room, context),
     };
     topic_names_init(&outbox->topics, settings->namespace);
     TAILQ_INIT(&outbox->letters);
@@ -344,6 +347,7 @@ void outbox_destroy(struct outbox *outbox)
     trigger_destroy(outbox->retry);
     trigger_destroy(outbox->linger);
     trigger_destroy(outbox->finish);
-    trigger_destroy(outbox->notify);
+    trigger_destroy(outbox->emptied);
+    trigger_destroy(outbox->has_room);
     free(outbox);
 }

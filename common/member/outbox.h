@@ -10,9 +10,9 @@
 
 struct outbox;
 
-/* `changed` is called from the loop when the outbox has become empty, or has room again. */
+/* The two functions are called from the loop. */
 struct outbox *outbox_new(struct event_base *base, const struct settings *settings, struct store *store,
-                          struct broker *broker, struct bookkeeper *bookkeeper, loop_fn *changed,
+                          struct broker *broker, struct bookkeeper *bookkeeper, loop_fn *emptied, loop_fn *has_room,
                           void *context);
 
 /* After the store and the broker, which answer their calls as they go. Accepts NULL. */
