@@ -155,7 +155,7 @@ def test_ordinary_cases_share_one_sandbox(any_sandbox):
 
 
 @pytest.mark.parametrize(
-    ("settings", "path"), [({"read_only_rootfs": False}, "/etc/a"), ({"workdir": "/tmp/in/here"}, "a")]
+    ("settings", "path"), [({"read_only_rootfs": False}, "/etc/mine"), ({"workdir": "/tmp/in/here"}, "a")]
 )
 def test_cases_are_fresh_in_unusual_sandboxes(any_sandbox, settings, path):
     job = {"language": "sh", "code": f"cat {path}; ls {path}*; echo b | tee {path} >{path}2", "sandbox": settings}

@@ -46,8 +46,8 @@ public class Main {
 }
 END
 
-javac -J-Xshare:off -J-XX:DumpLoadedClassList=javac.list -J-XX:TieredStopAtLevel=1 -encoding UTF-8 -proc:none Main.java
-java -Xshare:off -XX:DumpLoadedClassList=java.list -XX:TieredStopAtLevel=1 Main </dev/null
+javac -J-XX:DumpLoadedClassList=javac.list -J-XX:TieredStopAtLevel=1 -encoding UTF-8 -proc:none Main.java
+java -XX:DumpLoadedClassList=java.list -XX:TieredStopAtLevel=1 Main </dev/null
 
 # Each list numbers its classes from 0. An archive must name no class path, or jobs would need the same.
 sed -e 's/ id: .*//' -e '/Main/d' javac.list java.list | awk '!seen[$0]++' >classes.list

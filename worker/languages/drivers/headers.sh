@@ -8,9 +8,10 @@ set -eu
 
 cache=$1
 shift
-names=$(cat)
-first=$(echo "$names" | head -n 1)
+cat >names
+first=$(head -n 1 names)
 
 mkdir -p "$(dirname "$cache/$first")"
-echo "$names" | sed 's/.*/#include <&>/' | "$@" -x c++-header -o "$cache/$first.gch" -
+sed 's/.*/#include <&>/' names >main.cpp
+"$@" -x c++-header -o "$cache/$first.gch" main.cpp
 echo "#include_next <$first>" >"$cache/$first"
