@@ -59,7 +59,7 @@ def test_the_snippets_print_what_they_say(env, tmp_path):
     assert_prints_its_comments(code, run_python("-c", code, env=env, cwd=tmp_path))
 
 
-@pytest.mark.parametrize("way", ["folder", "git", "wheel"])
+@pytest.mark.parametrize("way", [pytest.param("folder", marks=pytest.mark.slow), "git", "wheel"])
 def test_pip_installs_a_package_that_runs_a_job(equipped, checkout, tmp_path, way):
     """With no index: the system has setuptools and confluent-kafka."""
     (commands,) = snippets()["sh"]

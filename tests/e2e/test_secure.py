@@ -95,7 +95,7 @@ def test_the_python_sdk_needs_only_a_clients_permissions(kafka, secured, cleanup
     cleanup.callback(secured.add_worker(**kafka.flags("worker")).stop)
     settings = {"namespace": secured.namespace, "create_topics": False}
     with sandq.Client(**kafka.flags("client"), **settings) as client:
-        assert client.exec("echo 1", on_output=len).stdout == "1\n"
+        assert client.exec("echo 1", on_output=repr).stdout == "1\n"
         assert [result.status for result in client.map([{"command": "true"}], batch="sdk")] == ["ok"]
     with pytest.raises(sandq.NotAllowed), sandq.Client(**kafka.flags("worker"), **settings) as client:
         client.exec("true")
