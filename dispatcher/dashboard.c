@@ -59,9 +59,9 @@ static void reply_with_page_data(const struct look *look)
     bool is_known = look->overview && look->workers && look->sessions;
     bool is_ready = member_check_ready(look->dashboard->member, &trouble) == 0;
     const char *warning = !is_ready ? trouble.message : is_known ? NULL : "Redis does not answer";
-    AUTO_JSON json_t *data =
-        alloc_checked(json_pack("{ss ss so?}", "namespace", look->dashboard->settings->namespace, "version",
-                                SANDQ_VERSION, "warning", warning ? json_from_bytes(slice_of(warning)) : NULL));
+    AUTO_JSON json_t *data = alloc_checked(
+        json_pack("{ss ss so?}", "namespace", look->dashboard->settings->namespace, "version", SANDQ_VERSION,
+                  "warning", warning ? json_from_bytes(slice_of(warning)) : NULL));
     if (is_known) {
         json_object_update(data, look->overview);
         json_object_set(data, "workers", look->workers);

@@ -140,7 +140,11 @@ static void add_worker(struct table *table, const json_t *worker)
     table_add_value(table, json_member(runtime, "name"));
     bool is_healthy = json_is_true(json_member(runtime, "healthy"));
     bool is_draining = json_is_true(json_member(worker, "draining"));
-    add_with_reason(table, !is_healthy ? "no" : is_draining ? "draining" : "yes", json_member(runtime, "reason"));
+    add_with_reason(table,
+                    !is_healthy   ? "no"
+                    : is_draining ? "draining"
+                                  : "yes",
+                    json_member(runtime, "reason"));
     add_share(table, json_member(worker, "slots"));
     add_share(table, json_member(worker, "sessions"));
     table_add_value(table, json_member(worker, "unenforced"));
@@ -175,7 +179,9 @@ static const struct list {
     void (*add_row)(struct table *table, const json_t *item);
     size_t columns;
     const char *headings[TABLE_MAX_COLUMNS];
-} worker_list = {add_worker, 8, {"WORKER", "VERSION", "RUNTIME", "HEALTHY", "SLOTS", "SESSIONS", "UNENFORCED", "LANGUAGES"}},
+} worker_list = {add_worker,
+                 8,
+                 {"WORKER", "VERSION", "RUNTIME", "HEALTHY", "SLOTS", "SESSIONS", "UNENFORCED", "LANGUAGES"}},
   session_list = {add_session, 5, {"SESSION", "STATE", "WORKER", "LANGUAGE", "CREATED"}},
   failure_list = {add_failure, 8, {"FAILED AT", "STATUS", "CODE", "EXIT", "OP", "WORKER", "JOB", "SESSION"}};
 

@@ -8,7 +8,7 @@
 #include <event2/http.h>
 
 /* No inline script runs, and no script can turn a string into markup. */
-#define SECURITY_POLICY                                                                       \
+#define SECURITY_POLICY                                                                             \
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " \
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 
@@ -56,8 +56,8 @@ static void on_readyz(struct evhttp_request *request, void *context)
     struct error reason;
     bool ready = server->check_ready(server->context, &reason) == 0;
     http_reply_json(request, ready ? HTTP_OK : HTTP_SERVUNAVAIL,
-          json_pack("{sb so?}", "ready", ready, "reason",
-                    ready ? NULL : json_from_bytes(slice_of(reason.message))));
+                    json_pack("{sb so?}", "ready", ready, "reason",
+                              ready ? NULL : json_from_bytes(slice_of(reason.message))));
 }
 
 static void on_other(struct evhttp_request *request, UNUSED void *context)

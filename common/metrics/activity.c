@@ -116,13 +116,13 @@ json_t *failures_to_json(const struct failures *failures)
     json_t *list = alloc_checked(json_array());
     for (size_t i = failures->seen - MIN(failures->seen, ACTIVITY_FAILURES); i < failures->seen; i++) {
         const struct sample *sample = &failures->ring[i % ACTIVITY_FAILURES];
-        json_array_append_new(
-            list, json_pack("{ss* ss ss ss ss* so* ss ss* ss*}", "id", unless_empty(sample->id), "op",
-                            sample->op, "language", sample->language, "status", sample->status, "code",
-                            unless_empty(sample->code), "exit_code",
-                            sample->exit_code >= 0 ? json_integer(sample->exit_code) : NULL, "tenant",
-                            sample->tenant, "session", unless_empty(sample->session), "worker",
-                            unless_empty(sample->worker)));
+        json_array_append_new(list,
+                              json_pack("{ss* ss ss ss ss* so* ss ss* ss*}", "id", unless_empty(sample->id),
+                                        "op", sample->op, "language", sample->language, "status",
+                                        sample->status, "code", unless_empty(sample->code), "exit_code",
+                                        sample->exit_code >= 0 ? json_integer(sample->exit_code) : NULL,
+                                        "tenant", sample->tenant, "session", unless_empty(sample->session),
+                                        "worker", unless_empty(sample->worker)));
     }
     return list;
 }

@@ -17,7 +17,8 @@ void sample_copy_text(char *text, size_t size, struct slice from)
     size_t used = 0;
     for (size_t at = 0; at < from.size;) {
         enum utf8_kind kind;
-        struct slice next = {from.data + at, utf8_next((struct slice){from.data + at, from.size - at}, &kind)};
+        struct slice next = {from.data + at,
+                             utf8_next((struct slice){from.data + at, from.size - at}, &kind)};
         at += next.size;
         if (kind != UTF8_VALID || (unsigned char)next.data[0] < ' ')
             next = slice_of(UTF8_REPLACEMENT);

@@ -35,11 +35,11 @@ function showTiles({ workers, backlog, last_minute: minute }) {
   const share = (what) => ["used", "limit"].map((part) => amount(total(workers, (worker) => worker[what][part])));
   const rate = minute.ok + minute.failed + minute.error;
   const [slotsUsed, slots] = share("slots"), [sessions, room] = share("sessions");
-  const okShare = rate ? `${Math.floor((1000 * minute.ok) / rate) / 10}% ok` : "none";
+  const okShare = rate ? `${Math.floor((1000 * minute.ok) / rate) / 10}% ok, last minute` : "none in the last minute";
   byId("tiles").replaceChildren(
-    tile("Jobs a second", amount(rate), `${okShare} in the last minute`, minute.error ? "bad" : ""),
+    tile("Jobs a second", amount(rate), okShare, minute.error ? "bad" : ""),
     tile("Waiting", amount(backlog.kafka + backlog.redis), `${amount(backlog.kafka)} in Kafka, ${amount(backlog.redis)} in Redis`),
-    tile("Longest wait now", backlog.redis ? duration(backlog.age_ms) : "–", `median wait ${duration(minute.queue_p50_ms)}`),
+    tile("Longest wait now", backlog.age_ms ? duration(backlog.age_ms) : "–", `median wait ${duration(minute.queue_p50_ms)}`),
     tile("Median run time", duration(minute.run_p50_ms), `p99 ${duration(minute.run_p99_ms)}`),
     tile("Slots in use", slotsUsed, `of ${slots}`),
     tile("Sessions", sessions, `of ${room}`),

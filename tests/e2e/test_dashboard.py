@@ -43,7 +43,9 @@ def test_the_page_shows_a_cluster_under_load_with_names_as_text(make_cluster, cl
 
     page = cleanup.enter_context(closing(Browser())).open(f"http://127.0.0.1:{dispatcher.http_port}/")
     page.wait_for("/Waiting30/.test(document.getElementById('tiles').textContent)")
-    assert [row[:3] for row in cells(page, "workers")] == [[name, "healthy", "1 / 1"] for name in ("w1", "w2")]
+    assert [row[:3] for row in cells(page, "workers")] == [
+        [name, "healthy", "1 / 1"] for name in ("w1", "w2")
+    ]
     assert [row[:3] for row in cells(page, "sessions")] == [[SCRIPT, IMAGE, "idle"]]
     assert [row[1:4] for row in cells(page, "failures")] == [["failed", IMAGE, "exec, exit 3"]]
     assert page.evaluate("document.querySelectorAll('main script, main img').length") == 0

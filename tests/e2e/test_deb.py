@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from harness import TIMEOUT, images
+from harness.metrics import promtool
 from harness.paths import BUILD
 
 UNITS = ["sandq-dispatcher.service", "sandq-worker.service"]
@@ -66,7 +67,7 @@ def test_its_configuration_file_is_good(unpacked, program):
 
 
 def test_it_has_the_alert_rules(unpacked):
-    run("promtool", "check", "rules", unpacked / "usr/share/sandq/sandq.rules.yml")
+    promtool("check", "rules", unpacked / "usr/share/sandq/sandq.rules.yml")
 
 
 @pytest.mark.slow

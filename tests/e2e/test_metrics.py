@@ -5,6 +5,7 @@ import re
 from collections import Counter
 
 import pytest
+
 from harness.hold import Hold
 from harness.jobs import TRUE
 from harness.metrics import Metrics, promtool
@@ -43,7 +44,9 @@ def test_the_counters_equal_the_results(make_cluster):
 
     assert metrics.by("jobs_total", "status") == Counter(result["status"] for result in results)
     assert metrics.by("jobs_total", "op") == Counter(result["op"] or "unknown" for result in results)
-    assert metrics.by("problems_total", "code") == Counter(r["error"]["code"] for r in results if "error" in r)
+    assert metrics.by("problems_total", "code") == Counter(
+        r["error"]["code"] for r in results if "error" in r
+    )
     assert metrics.by("tenant_jobs_total", "tenant") == {HOSTILE: 10, "default": len(results) - 10}
     assert metrics.by("jobs_total", "language") == {"python": 2, "bash": 1, "unknown": 3, "none": 14}
     assert metrics.total("jobs_total", status="failed", language="python") == 1
@@ -80,7 +83,9 @@ def test_the_backlog_is_whole_on_each_dispatcher_and_a_lost_job_counts_once(make
 
     for dispatcher in cluster.dispatchers:
         metrics = metrics_when(
-            [dispatcher], lambda now: now.by("backlog_jobs", "place") == {"kafka": 6, "redis": 4}, "the backlog"
+            [dispatcher],
+            lambda now: now.by("backlog_jobs", "place") == {"kafka": 6, "redis": 4},
+            "the backlog",
         )
         assert +metrics.by("backlog_jobs", "topic") == {"jobs.bulk": 10}
         assert metrics.total("backlog_age_seconds", topic="jobs.bulk") > 0
@@ -97,6 +102,16 @@ def test_the_backlog_is_whole_on_each_dispatcher_and_a_lost_job_counts_once(make
     assert metrics.by("jobs_total", "status") == {"ok": 11}
     assert metrics.total("reclaims_total") >= 1 and metrics.total("retried_total") >= 1
     metrics_when(cluster.dispatchers, lambda now: now.total("demand_slots") == 0, "no demand")
+
+
+def test_a_backlog_that_is_only_in_kafka_has_an_age(make_cluster):
+    cluster = make_cluster(workers=1, window_jobs=1)
+    held = Hold(cluster)
+    cluster.submit_all([held.job, TRUE], partition=0)
+    held.wait_running()
+    metrics = metrics_when(cluster.dispatchers, lambda now: now.total("backlog_jobs", place="kafka"), "it")
+    assert metrics.total("backlog_jobs", place="redis") == 0 < metrics.total("backlog_age_seconds")
+    held.release()
 
 
 def test_users_cannot_add_labels_without_bound(make_cluster):

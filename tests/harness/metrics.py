@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Iterable
 
 from .daemon import Daemon
+from .paths import program
 from .waiting import TIMEOUT
 
 _LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
 
 
 def promtool(*words: object, stdin: str = "") -> None:
-    command = ["promtool", *map(str, words)]
+    command = [program("promtool"), *map(str, words)]
     done = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=TIMEOUT, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
 

@@ -3,8 +3,7 @@
 
 # shellcheck disable=SC2034
 test_packages=(libcmocka-dev python3-pytest python3-pytest-xdist python3-confluent-kafka python3-redis python3-jsonschema
-    python3-pip python3-wheel python3-venv git python3-yaml python3-pil chromium prometheus
-    procps dpkg-dev file groff-base systemd)
+    python3-pip python3-wheel python3-venv git python3-yaml python3-pil chromium procps dpkg-dev file groff-base systemd)
 engine_packages=(podman mmdebstrap debian-archive-keyring apache2-utils socat iproute2 iptables openssl)
 qemu_packages=(qemu-system-x86 busybox-static kmod cpio)
 pytest=(timeout --foreground --signal INT --kill-after 120 3h /usr/bin/python3 -B -m pytest -p no:cacheprovider)

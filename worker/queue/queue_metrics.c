@@ -17,7 +17,8 @@ static void on_scraped(struct evhttp_request *request, void *context)
     AUTO_JSON json_t *own = executor_describe(front->executor);
     AUTO_BUFFER struct buffer text = {0};
     member_expose(&front->member, &text);
-    expose_single(&text, "slots", "How many jobs this worker runs at once.", amount_of(own, "slots", "limit"));
+    expose_single(&text, "slots", "How many jobs this worker runs at once.",
+                  amount_of(own, "slots", "limit"));
     expose_single(&text, "slots_used", "Its slots that have a job.", amount_of(own, "slots", "used"));
     expose_single(&text, "sessions", "Its sessions.", amount_of(own, "sessions", "used"));
     expose_single(&text, "sessions_limit", "How many it may have.", amount_of(own, "sessions", "limit"));

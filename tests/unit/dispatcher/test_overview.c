@@ -35,9 +35,9 @@ TEST(percentiles_of_several_members_are_within_a_tenth)
 
 TEST(the_history_has_its_gaps_but_not_the_step_that_is_filling)
 {
-    AUTO_JSON json_t *overview = overview_from(
-        "{\"now_ms\": 502000, \"history\": [{\"step\": 80, \"ok\": 50, \"backlog\": 7}, "
-        "{\"step\": 99, \"ok\": 120}, {\"step\": 100, \"ok\": 9999}]}");
+    AUTO_JSON json_t *overview =
+        overview_from("{\"now_ms\": 502000, \"history\": [{\"step\": 80, \"ok\": 50, \"backlog\": 7}, "
+                      "{\"step\": 99, \"ok\": 120}, {\"step\": 100, \"ok\": 9999}]}");
     const json_t *history = json_member(overview, "history");
     assert_int_equal(json_array_size(history), 20);
     assert_true(number_of(json_array_get(history, 0), "ok") == 10);
@@ -49,9 +49,9 @@ TEST(the_history_has_its_gaps_but_not_the_step_that_is_filling)
 
 TEST(a_tenant_gets_its_own_latest_failures)
 {
-    AUTO_JSON json_t *overview =
-        overview_from("{\"failures\": [{\"tenant\": \"a\", \"serial\": 1}, {\"tenant\": \"a\", \"serial\": 2}, "
-                      "{\"tenant\": \"ab\", \"serial\": 3}]}");
+    AUTO_JSON json_t *overview = overview_from(
+        "{\"failures\": [{\"tenant\": \"a\", \"serial\": 1}, {\"tenant\": \"a\", \"serial\": 2}, "
+        "{\"tenant\": \"ab\", \"serial\": 3}]}");
     overview_keep_failures_of(overview, slice_of("a"), 1);
     const json_t *failures = json_member(overview, "failures");
     assert_int_equal(json_array_size(failures), 1);

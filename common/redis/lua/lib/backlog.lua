@@ -30,6 +30,12 @@ local function longest_wait(partition, held)
     return 0
 end
 
+-- All of the window is running. What Kafka has is no older than the last record that came from it.
+local function longest_wait_in_kafka(partition)
+    local newest = tonumber(call('HGET', partition_key(partition), 'newest')) or 0
+    return newest > 0 and math.max(now() - newest, 0) or 0
+end
+
 -- Partition -> its records in Kafka. While one changes hands two dispatchers may name it, and the lower is newer.
 local function gather_unread(members)
     local unread, dispatchers = {}, 0
@@ -53,7 +59,11 @@ local function measure_backlog()
         local waiting = math.max(call('ZCARD', open_key(partition)) - in_hand, 0)
         local topic = topics[name] or { kafka = 0, redis = 0, age_ms = 0 }
         topic.kafka, topic.redis = topic.kafka + count, topic.redis + waiting
-        topic.age_ms = math.max(topic.age_ms, waiting > 0 and longest_wait(partition, in_hand) or 0)
+        if waiting > 0 then
+            topic.age_ms = math.max(topic.age_ms, longest_wait(partition, in_hand))
+        elseif count > 0 and in_hand > 0 then
+            topic.age_ms = math.max(topic.age_ms, longest_wait_in_kafka(partition))
+        end
         topics[name] = topic
     end
     return topics, dispatchers
