@@ -43,6 +43,9 @@ SEEDS = [
     {"op": "exec", "argv": ["ls"]},
     {"op": "install", "session": "s", "packages": ["six"]},
     {"code": "1", "packages": ["six"]},
+    {"code": "1", "cases": [{"name": "a", "args": ["a"], "expected_stdout": "a"}], "stop_on_failure": True},
+    {"code": "1", "cases": [{}], "compare": {"float": 1}},
+    {"code": "1", "cases": [{}], "compare": {"checker": {"language": "c", "code": "a"}}},
     {
         "code": "1",
         "sandbox": {"image": "a", "read_only_rootfs": False, "shm_mib": 1, "network": {"allow": ["a"]}},
