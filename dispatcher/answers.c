@@ -155,7 +155,8 @@ static struct sample *log_and_sample(struct slice encoded)
 static void answer(struct answers *answers, const struct taken_job *taken, int64_t now_ms)
 {
     if (taken->outcome.data) {
-        struct posting posting = {.number = taken->number, .sample = log_and_sample(taken->outcome), .is_recorded = true};
+        struct posting posting = {
+            .number = taken->number, .sample = log_and_sample(taken->outcome), .is_recorded = true};
         buffer_append(&posting.outcome, taken->outcome.data, taken->outcome.size);
         alloc_require(!posting.outcome.failed);
         outbox_post(answers->member->outbox, &posting);

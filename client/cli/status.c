@@ -34,7 +34,8 @@ static int refresh(struct request *request)
     if (exit_code != 0 || request->invocation->json)
         return exit_code;
     AUTO_JSON json_t *cluster = json_incref(answer);
-    AUTO_JSON json_t *listing = request_new_job(request, "session.list", (const char *const[]){"tenant", NULL});
+    AUTO_JSON json_t *listing =
+        request_new_job(request, "session.list", (const char *const[]){"tenant", NULL});
     json_object_set_new(listing, "limit", json_integer(SESSIONS_ASKED));
     exit_code = request_exchange(request, listing);
     if (exit_code == 0)

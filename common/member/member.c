@@ -207,8 +207,8 @@ int member_open(struct member *member, struct event_base *base, const struct set
         broker_new(base, settings, &broker_hooks, member, &member->broker, error) < 0)
         return -error->number;
     member->bookkeeper = bookkeeper_new(base, member->store);
-    member->outbox =
-        outbox_new(base, settings, member->store, member->broker, member->bookkeeper, on_published, on_change, member);
+    member->outbox = outbox_new(base, settings, member->store, member->broker, member->bookkeeper,
+                                on_published, on_change, member);
     struct topic_names topics;
     topic_names_init(&topics, settings->namespace);
     member->crier.broker = member->broker;

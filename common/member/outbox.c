@@ -16,7 +16,7 @@ enum {
     MAX_LETTERS = 8192,
     MAX_BYTES = 64 << 20,
     RETRY_MS = 500,
-    LINGER_MS = 250, /* librdkafka sends a request for each partition, so this must gather many */
+    LINGER_MS = 250,      /* librdkafka sends a request for each partition, so this must gather many */
     FINISH_DELAY_MS = 10, /* nobody waits for this step, so it is done in batches, or with the next record */
     FINISH_BATCH = 256,
 };
@@ -317,8 +317,8 @@ static void on_retry(void *context)
 }
 
 struct outbox *outbox_new(struct event_base *base, const struct settings *settings, struct store *store,
-                          struct broker *broker, struct bookkeeper *bookkeeper, loop_fn *emptied, loop_fn *has_room,
-                          void *context)
+                          struct broker *broker, struct bookkeeper *bookkeeper, loop_fn *emptied,
+                          loop_fn *has_room, void *context)
 {
     struct outbox *outbox = NEW(struct outbox);
     *outbox = (struct outbox){

@@ -12,8 +12,8 @@ struct outbox;
 
 /* The two functions are called from the loop. */
 struct outbox *outbox_new(struct event_base *base, const struct settings *settings, struct store *store,
-                          struct broker *broker, struct bookkeeper *bookkeeper, loop_fn *emptied, loop_fn *has_room,
-                          void *context);
+                          struct broker *broker, struct bookkeeper *bookkeeper, loop_fn *emptied,
+                          loop_fn *has_room, void *context);
 
 /* After the store and the broker, which answer their calls as they go. Accepts NULL. */
 void outbox_destroy(struct outbox *outbox);
@@ -23,7 +23,7 @@ struct posting {
     struct buffer outcome; /* encoded; taken */
     struct sample *sample; /* taken; NULL for an event. It is counted once the job is finished in Redis */
     bool is_recorded;
-    bool may_linger; /* nobody is waiting for this one result */
+    bool may_linger;     /* nobody is waiting for this one result */
     json_t *description; /* as in `struct recording` */
     enum verdict session_end;
 

@@ -126,6 +126,9 @@ def test_nothing_grows_with_history(make_cluster, make_cli, private_redis):
     sizes = {key: cluster.redis.memory_usage(key, samples=0) for key in late_keys}
     print(f"\n{len(late_keys)} keys; the largest: {Counter(sizes).most_common(4)}")
     assert late_keys <= early_keys
-    assert {key.split(":")[1] for key, size in sizes.items() if size > 16384} - {"history"} == {"ended", "ended-at"}
+    assert {key.split(":")[1] for key, size in sizes.items() if size > 16384} - {"history"} == {
+        "ended",
+        "ended-at",
+    }
     assert cluster.redis.zcard(f"{cluster.namespace}:history") <= 181
     assert cluster.redis.hlen(f"{cluster.namespace}:ended") == ROUNDS * SESSIONS_A_ROUND
