@@ -54,6 +54,16 @@ def test_bulk_jobs_are_not_starved(full_cluster):
     assert bulk[-1] < interactive[-1]
 
 
+def test_bulk_results_are_not_held_back_for_a_job_that_goes_on(full_cluster):
+    cluster, held = full_cluster()
+    later = Hold(cluster)
+    sources = cluster.submit_all([TRUE, TRUE, later.job, *marked("backlog", 40, TRUE)], "jobs.bulk")
+    wait_admitted(cluster, "backlog", 40)
+    held.release()
+    assert [result["status"] for result in cluster.values(sources[:2])] == ["ok"] * 2
+    later.release()
+
+
 def test_control_overtakes_a_backlog(full_cluster):
     cluster, held = full_cluster(window_jobs=2)
     backlog = cluster.submit_all([TRUE] * 30) + cluster.submit_all([TRUE] * 30, "jobs.bulk")
