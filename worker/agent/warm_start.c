@@ -13,7 +13,7 @@
 #include <sys/syscall.h>
 
 enum {
-    MOST_WAIT_MS = 100,
+    MOST_WAIT_MS = 500,
     WAIT_SHARE = 16, /* of the job's time */
     /* A fork is not charged for what it shares, which would matter under a tighter limit. */
     LEAST_MEMORY_BYTES = 32 << 20,

@@ -1,6 +1,7 @@
 #include "worker/warm/template/interpreter.h"
 
 #include <signal.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <sys/types.h>
 #include <unistd.h>
@@ -21,6 +22,7 @@ PyObject *PyObject_CallFunctionObjArgs(PyObject *callable, ...);
 int PyObject_IsTrue(PyObject *object);
 PyObject *PySys_GetObject(const char *name);
 int PyRun_SimpleFileExFlags(FILE *file, const char *path, int closes, void *flags);
+void *PyObject_Malloc(size_t size);
 void PyErr_Print(void);
 void PyErr_Clear(void);
 int Py_FinalizeEx(void);
@@ -30,12 +32,17 @@ extern const char warm_template[];
 enum {
     FILE_INPUT = 257,
     EXIT_CANNOT_FLUSH = 120,
+    SIZE_CLASS_BYTES = 16, /* of Python's allocator */
+    LARGEST_SIZE_CLASS = 512,
+    PAGE_BYTES = 4096,
+    MAX_PLUGS = 1 << 16,
 };
 
 /* Under this name, tracebacks and warnings pass over its frames as they do over the import system's. */
 #define TEMPLATE_PATH "<frozen importlib._bootstrap>"
 
 static PyObject *is_outdated, *resume, *leaves_nothing_to_finalize, *tracers[2];
+static bool has_only_common_modules;
 
 /* `argument` may be NULL. What it raises stays set. */
 static bool ask(PyObject *function, PyObject *argument)
@@ -47,6 +54,25 @@ static bool ask(PyObject *function, PyObject *argument)
 static PyObject *bytes_of(struct slice text)
 {
     return PyBytes_FromStringAndSize(text.data, (ssize_t)text.size);
+}
+
+/* Takes the free blocks of one size, until a page's worth come in a row. */
+static void plug_holes(void *(*allocate)(size_t), size_t size, size_t stride)
+{
+    uintptr_t last = 0;
+    for (size_t count = 0, run = 0; run < PAGE_BYTES && count < MAX_PLUGS; count++) {
+        const uintptr_t block = (uintptr_t)allocate(size);
+        run = block == last + stride ? run + stride : 0;
+        last = block;
+    }
+}
+
+/* A fork would otherwise scatter its new objects over the template's pages, and copy each of those. */
+static void plug_heaps(void)
+{
+    for (size_t size = SIZE_CLASS_BYTES; size <= LARGEST_SIZE_CLASS; size += SIZE_CLASS_BYTES)
+        plug_holes(PyObject_Malloc, size, size);
+    plug_holes(malloc, LARGEST_SIZE_CLASS, LARGEST_SIZE_CLASS + SIZE_CLASS_BYTES);
 }
 
 bool interpreter_prepare(const char *modules)
@@ -64,6 +90,8 @@ bool interpreter_prepare(const char *modules)
     leaves_nothing_to_finalize = PyDict_GetItemString(globals, "leaves_nothing_to_finalize");
     tracers[0] = PyDict_GetItemString(globals, "gettrace");
     tracers[1] = PyDict_GetItemString(globals, "getprofile");
+    has_only_common_modules = !*modules;
+    plug_heaps();
     return true;
 }
 
@@ -91,12 +119,16 @@ void interpreter_run(FILE *script, const char *path)
     /* On SystemExit it finalizes and exits by itself. */
     int code = PyRun_SimpleFileExFlags(script, path, true, NULL) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
     bool was_interrupted = code != EXIT_SUCCESS && PySys_GetObject("last_type") == PyExc_KeyboardInterrupt;
-    if (!may_skip_finalizing() && Py_FinalizeEx() < 0)
+    const bool skips = may_skip_finalizing();
+    if (!skips && Py_FinalizeEx() < 0)
         code = EXIT_CANNOT_FLUSH;
     if (was_interrupted) {
         signal(SIGINT, SIG_DFL);
         kill(getpid(), SIGINT);
         code = 128 + SIGINT;
     }
+    /* Their libraries have nothing to do at exit either. */
+    if (skips && has_only_common_modules)
+        _exit(code);
     exit(code);
 }

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 VERSIONS = (3, 9), (3, 13)
-COMMON = "typing re collections.abc itertools functools operator math string random copy heapq bisect hashlib json"
+COMMON = "typing re collections.abc itertools functools operator math string random copy heapq bisect json"
 SOUGHT_AT_START = {"sitecustomize", "usercustomize", "apport_python_hook"}
 CODE_SUFFIXES = "", "py", "pyc", "so"
 ABSENT = object()
