@@ -25,8 +25,9 @@ static bool is_the_templates_command(const struct spawn_request *request)
 {
     char *const *arguments = request->arguments;
     const struct task_start *start = request->start;
-    return start->kind == TASK_PROGRAM && start->terminal.columns == 0 && !(start->flags & TASK_HAS_CONTROL) &&
-           strcmp(arguments[0], WARM_PROGRAM) == 0 && arguments[1] && strcmp(arguments[1], WARM_SCRIPT) == 0;
+    return start->kind == TASK_PROGRAM && start->terminal.columns == 0 &&
+           !(start->flags & TASK_HAS_CONTROL) && strcmp(arguments[0], WARM_PROGRAM) == 0 && arguments[1] &&
+           strcmp(arguments[1], WARM_SCRIPT) == 0;
 }
 
 static bool starts_in_workdir(const struct spawn_request *request)
@@ -86,7 +87,8 @@ static int knock(void)
 
 static pid_t await_child(int line, int64_t timeout_ms)
 {
-    int wait_ms = timeout_ms == CHANNEL_NO_VALUE ? MOST_WAIT_MS : (int)MIN(MOST_WAIT_MS, timeout_ms / WAIT_SHARE);
+    int wait_ms =
+        timeout_ms == CHANNEL_NO_VALUE ? MOST_WAIT_MS : (int)MIN(MOST_WAIT_MS, timeout_ms / WAIT_SHARE);
     pid_t pid;
     if (poll(&(struct pollfd){.fd = line, .events = POLLIN}, 1, wait_ms) <= 0 ||
         recv(line, &pid, sizeof pid, MSG_DONTWAIT) != sizeof pid)

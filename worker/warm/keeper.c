@@ -30,8 +30,8 @@ enum {
 static void list_variables(const char *modules, struct string_list *variables)
 {
     AUTO_BUFFER struct buffer usual = {0};
-    environment_append(&usual, &(struct environment_sources){.cpus = USUAL_CPUS,
-                                                             .chosen = (const char *[]){"PYTHONPATH=.", NULL}});
+    environment_append(&usual, &(struct environment_sources){
+                                   .cpus = USUAL_CPUS, .chosen = (const char *[]){"PYTHONPATH=.", NULL}});
     for (size_t at = 0; at < usual.size; at += strlen(usual.data + at) + 1)
         string_list_add(variables, usual.data + at);
     string_list_add(variables, TEMPLATE_VARIABLE_LIBRARY);
@@ -139,7 +139,8 @@ void keeper_start(struct keeper *keeper, const struct settings *settings, const 
     if (!settings->warm)
         return;
     const pid_t helper = getpid();
-    pid_t pid = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : confine_fork_into(cgroup_fd);
+    pid_t pid =
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : confine_fork_into(cgroup_fd);
     if (pid == 0) {
         if (setpgid(0, 0) == 0 && keep_only_door(ends[0], ends[1]) == 0)
             keep(settings, stage, identity, helper);

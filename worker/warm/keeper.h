@@ -14,8 +14,8 @@ struct keeper {
 };
 
 /*
- * The helper is on its stage, and has the modules to preload as one item. `cgroup_fd` is the agents' cgroup on
- * v2, else -1. A failure is only logged.
+ * The helper is on its stage, and has the modules to preload as one item. `cgroup_fd` is the agents' cgroup
+ * on v2, else -1. A failure is only logged.
  */
 void keeper_start(struct keeper *keeper, const struct settings *settings, const struct stage *stage,
                   const struct identity *identity, int cgroup_fd);

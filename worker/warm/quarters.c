@@ -38,7 +38,8 @@ static int add_image(const struct stage *stage, struct error *error)
 
 static int add_own_files(struct error *error)
 {
-    static const char *const folders[] = {"proc", "tmp", "." SANDBOX_HOME, "." AGENT_CODE_DIR, "." WARM_WORKDIR};
+    static const char *const folders[] = {"proc", "tmp", "." SANDBOX_HOME, "." AGENT_CODE_DIR,
+                                          "." WARM_WORKDIR};
     for (size_t i = 0; i < LENGTH_OF(folders); i++)
         if (make_folders(folders[i], error) < 0)
             return -error->number;

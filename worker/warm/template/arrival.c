@@ -56,7 +56,8 @@ static bool fit_stack(rlim_t room)
     struct rlimit limit;
     pthread_attr_t attributes;
     return getrlimit(RLIMIT_STACK, &limit) == 0 && limit.rlim_cur <= room &&
-           pthread_attr_init(&attributes) == 0 && pthread_attr_setstacksize(&attributes, limit.rlim_cur) == 0 &&
+           pthread_attr_init(&attributes) == 0 &&
+           pthread_attr_setstacksize(&attributes, limit.rlim_cur) == 0 &&
            pthread_setattr_default_np(&attributes) == 0;
 }
 
@@ -66,7 +67,8 @@ void arrival_settle(struct arrival *arrival, int line)
     struct warm_order *order = &arrival->order;
     struct fd_list fds;
     struct rlimit stack;
-    ssize_t size = packet_receive(line, order, sizeof *order, &fds) - (ssize_t)offsetof(struct warm_order, arguments);
+    ssize_t size =
+        packet_receive(line, order, sizeof *order, &fds) - (ssize_t)offsetof(struct warm_order, arguments);
     if (size <= 0 || order->arguments[size - 1] != '\0' || fds.count < PASSED_FIRST_GRANT)
         _exit(EXIT_FAILURE);
     arrival->arguments = (struct slice){order->arguments, (size_t)size};
@@ -74,8 +76,8 @@ void arrival_settle(struct arrival *arrival, int line)
     if (lift(&fds) < 0 || place_grants(order->grants, &fds) < 0 || getrlimit(RLIMIT_STACK, &stack) < 0 ||
         take_agents_limits(order) < 0 || confine_self(order->memory_bytes) < 0)
         child_give_up(fds.items[PASSED_FAILURE_FD], VERDICT_NOT_STARTED);
-    const int kept[CHILD_FD_COUNT] = {fds.items[STDIN_FILENO], fds.items[STDOUT_FILENO], fds.items[STDERR_FILENO],
-                                      -1, fds.items[PASSED_FAILURE_FD]};
+    const int kept[CHILD_FD_COUNT] = {fds.items[STDIN_FILENO], fds.items[STDOUT_FILENO],
+                                      fds.items[STDERR_FILENO], -1, fds.items[PASSED_FAILURE_FD]};
     if (child_keep_only(kept) < 0)
         child_give_up(kept[FAILURE_FD], VERDICT_NOT_STARTED);
     if (chdir(WARM_WORKDIR) < 0)

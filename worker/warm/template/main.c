@@ -79,7 +79,8 @@ static _Noreturn void serve(open_fn *open_file)
     interpreter_run(script, WARM_SCRIPT);
 }
 
-__attribute__((visibility("default"))) FILE *fopen64(const char *restrict filename, const char *restrict modes)
+__attribute__((visibility("default"))) FILE *fopen64(const char *restrict filename,
+                                                     const char *restrict modes)
 {
     static open_fn *open_file;
     static bool has_begun;

@@ -66,7 +66,8 @@ static pid_t fork_into(int agent, int cgroup)
     child = -1;
     if (setns(agent, CLONE_NEWPID) < 0)
         return -1;
-    /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork,bugprone-unsafe-functions,cert-*) */
+    /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork,bugprone-unsafe-functions,cert-*)
+     */
     const pid_t go_between = vfork();
     if (go_between == 0) {
         const pid_t pid = setns(agent, OTHER_NAMESPACES) < 0 ? -1 : confine_fork_into(cgroup);
@@ -75,7 +76,8 @@ static pid_t fork_into(int agent, int cgroup)
         child = pid;
         _exit(EXIT_SUCCESS);
     }
-    /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork,bugprone-unsafe-functions,cert-*) */
+    /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork,bugprone-unsafe-functions,cert-*)
+     */
     if (go_between > 0)
         waitpid(go_between, NULL, 0);
     return child;
@@ -93,8 +95,8 @@ int server_run(void)
             _exit(EXIT_SUCCESS);
         if (fds.count <= KNOCK_FD_AGENT || has_hung_up(fds.items[KNOCK_FD_LINE]))
             continue;
-        const pid_t pid =
-            fork_into(fds.items[KNOCK_FD_AGENT], fds.count > KNOCK_FD_CGROUP ? fds.items[KNOCK_FD_CGROUP] : -1);
+        const pid_t pid = fork_into(fds.items[KNOCK_FD_AGENT],
+                                    fds.count > KNOCK_FD_CGROUP ? fds.items[KNOCK_FD_CGROUP] : -1);
         if (pid == 0) {
             close(TEMPLATE_DOOR_FD);
             return TAKE_FD(fds.items[KNOCK_FD_LINE]);
