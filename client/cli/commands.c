@@ -38,11 +38,22 @@ const struct command commands[] = {
      "result, whatever its status.\n\n"
      "Examples:\n"
      "  sandq submit --ordered jobs.jsonl > results.jsonl\n"
+     "  sandq submit --no-wait --batch nightly jobs.jsonl\n"
+     "  sandq submit --resume --batch nightly jobs.jsonl > results.jsonl\n"
      "  echo '{\"code\": \"print(6 * 7)\"}' | sandq submit -\n"},
+    {"results", COMMAND_RESULTS, command_results, 0, 0, "[FLAG...] --batch LABEL",
+     "Print the results of a batch that was sent earlier",
+     "It prints each result that there is, once. With --follow it goes on until every job has its result.\n"
+     "A batch that no sandq client sent, as with kcat, has no record of where it starts: give --since.\n\n"
+     "Examples:\n"
+     "  sandq results --batch nightly --follow > results.jsonl\n"
+     "  sandq results --batch by-hand --since 2h\n"},
     {"cancel", COMMAND_CANCEL, command_cancel, 0, 1, "[FLAG...] (ID | --batch LABEL)",
      "Cancel the tenant's jobs of an id or a batch",
      "Each gets a cancelled result, whether it is running, queued or still in Kafka. Jobs that are sent\n"
-     "later run as usual. With both an id and a batch, a job must match both.\n"},
+     "later run as usual. With both an id and a batch, a job must match both.\n\n"
+     "Example:\n"
+     "  sandq cancel --batch nightly\n"},
     {"session create", COMMAND_SESSION_CREATE, command_session_create, 0, 1, "[FLAG...] [SESSION]",
      "Start a sandbox that keeps its state, and print its name",
      "A session that is there already is left as it is. The limits become its jobs' defaults.\n\n"
@@ -68,5 +79,10 @@ const struct command commands[] = {
      "Examples:\n"
      "  sandq bench --jobs 10000 -c 'print(sum(range(10**6)))'\n"
      "  sandq bench -s trial --jobs 0\n"},
+    {"completion", COMMAND_COMPLETION, command_completion, 1, 1, "(bash | zsh | fish)",
+     "Print a shell's completion script",
+     "The package installs these, so this is for a sandq that lives elsewhere.\n\n"
+     "Example:\n"
+     "  source <(sandq completion bash)\n"},
     {0},
 };

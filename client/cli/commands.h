@@ -18,9 +18,11 @@ enum command_bit {
     COMMAND_CP = 1 << 11,
     COMMAND_CANCEL = 1 << 12,
     COMMAND_BENCH = 1 << 13,
+    COMMAND_RESULTS = 1 << 14,
+    COMMAND_COMPLETION = 1 << 15,
 
     COMMANDS_RUNNING_JOBS = COMMAND_RUN | COMMAND_EXEC | COMMAND_SHELL | COMMAND_SUBMIT | COMMAND_BENCH,
-    COMMANDS_ALL = (1 << 14) - 1,
+    COMMANDS_ALL = (1 << 16) - 1,
 };
 
 /* Says what went wrong, if anything did, and returns the exit code. */
@@ -40,6 +42,6 @@ struct command {
 extern const struct command commands[];
 
 command_function command_run, command_exec, command_shell, command_submit, command_cancel, command_cp,
-    command_status, command_bench;
+    command_status, command_bench, command_results, command_completion;
 command_function command_session_create, command_session_list, command_session_show, command_session_renew,
     command_session_destroy, command_session_kill;

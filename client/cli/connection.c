@@ -29,8 +29,7 @@ static int hand_on(sandq_client *client, const json_t *flags, struct error *erro
     return 0;
 }
 
-int connection_open(const struct invocation *invocation, sandq_event_function *on_event, void *context,
-                    sandq_client **client, struct error *error)
+int connection_prepare(const struct invocation *invocation, sandq_client **client, struct error *error)
 {
     AUTO_CLIENT sandq_client *opened = sandq_client_new();
     if (!opened)
@@ -39,7 +38,16 @@ int connection_open(const struct invocation *invocation, sandq_event_function *o
     if (hand_on(opened, invocation->setting_flags, error) < 0 ||
         (invocation->local && hand_on(opened, invocation->worker_flags, error) < 0))
         return -error->number;
+    *client = TAKE_PTR(opened);
+    return 0;
+}
 
+int connection_open(const struct invocation *invocation, sandq_event_function *on_event, void *context,
+                    sandq_client **client, struct error *error)
+{
+    AUTO_CLIENT sandq_client *opened = NULL;
+    if (connection_prepare(invocation, &opened, error) < 0)
+        return -error->number;
     if (on_event)
         sandq_watch_events(opened, SANDQ_EVENTS_OWN, on_event, context);
     AUTO_FREE char *worker = invocation->local ? worker_beside_program() : NULL;

@@ -27,7 +27,7 @@ static void print_option(const struct option *option)
     char letter[] = {'-', option->letter, ',', '\0'}, spelling[64];
     snprintf(spelling, sizeof spelling, "--%s %s", option->name,
              option->placeholder ? option->placeholder : "");
-    printf("  %-3s %-20s %s\n", option->letter ? letter : "", spelling, option->help);
+    printf("  %-3s %-25s %s\n", option->letter ? letter : "", spelling, option->help);
 }
 
 void help_print(const struct command *command)

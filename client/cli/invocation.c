@@ -212,7 +212,7 @@ int invocation_parse(struct invocation *invocation, int argc, char *const *argv,
         return -error->number;
     if (invocation->help || invocation->version)
         return 0;
-    if (check_whole(&parser, error) < 0)
+    if (!invocation->print_config && check_whole(&parser, error) < 0)
         return -error->number;
     return settings_complete(&invocation->settings, PROGRAM_CLIENT, error);
 }

@@ -14,7 +14,7 @@ enum stdin_mode {
 
 /* Text points into argv, or into `made_words`. */
 struct invocation {
-    const struct command *command; /* NULL only with `help` or `version` */
+    const struct command *command; /* NULL only with `help`, `version` or `print_config` */
     const char **operands;
     size_t operand_count;
     struct string_list made_words;
@@ -28,9 +28,12 @@ struct invocation {
     struct string_list files; /* where the job's `files` are here, in their order */
 
     const char *output_dir;
+    const char *since;
     enum stdin_mode stdin_mode;
     enum sandq_queue queue;
-    bool help, version, local, json, quiet, ordered, tty, watch;
+    bool help, version, print_config, local, json, quiet, ordered, tty, watch;
+    bool no_wait, resume, follow;
+    bool label_is_made_up; /* so it is only for jobs without one */
 };
 
 void invocation_release(struct invocation *invocation);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/stat.h>
 
 enum {
     READ_STEP = 65536,
@@ -16,7 +17,11 @@ int job_reader_open(struct job_reader *reader, const char *path, size_t max_job_
         .name = is_stdin ? "stdin" : path,
         .splitter = {.max_size = max_job_size},
     };
-    return reader->fd < 0 ? error_errno(error, "cannot open %s", reader->name) : 0;
+    struct stat status;
+    if (reader->fd < 0 || fstat(reader->fd, &status) < 0)
+        return error_errno(error, "cannot open %s", reader->name);
+    reader->file_size = S_ISREG(status.st_mode) ? status.st_size : 0;
+    return 0;
 }
 
 void job_reader_close(struct job_reader *reader)
@@ -36,6 +41,7 @@ static int read_if_ready(struct job_reader *reader, struct error *error)
     ssize_t got = read(reader->fd, bytes, sizeof bytes);
     if (got < 0)
         return errno == EINTR || errno == EAGAIN ? 0 : error_set(error, errno, "%s", strerror(errno));
+    reader->bytes_read += got;
     decoder_feed(&reader->decoder, (struct slice){bytes, (size_t)got});
     return 1;
 }
@@ -69,4 +75,12 @@ int job_reader_next(struct job_reader *reader, const struct piece **piece, struc
         }
     }
     return 0;
+}
+
+double job_reader_share(const struct job_reader *reader)
+{
+    if (reader->ended)
+        return 1;
+    return reader->bytes_read < reader->file_size ? (double)reader->bytes_read / (double)reader->file_size
+                                                  : 0;
 }

@@ -11,6 +11,7 @@ struct job_reader {
     struct splitter splitter;
     struct slice unsplit;
     bool ended;
+    off_t bytes_read, file_size; /* the size is 0 unless it is a regular file */
 };
 
 /* "-" is stdin. Close it also after a failure. */
@@ -22,3 +23,6 @@ void job_reader_close(struct job_reader *reader);
  * else when `fd` must become readable first. A failure ends it too.
  */
 int job_reader_next(struct job_reader *reader, const struct piece **piece, struct error *error);
+
+/* How much of the input has been read, up to 1; 0 where that is not known. */
+double job_reader_share(const struct job_reader *reader);

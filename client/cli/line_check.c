@@ -31,13 +31,17 @@ static void splice_flag(struct buffer *text, const struct invocation *invocation
     job_splice(text, name, buffer_slice(&value_text));
 }
 
+static bool lacks(const struct buffer *text, const char *name)
+{
+    struct slice own = json_text_member(buffer_slice(text), name);
+    return !own.data || slice_is(own, "null");
+}
+
 static void splice_flags(struct buffer *text, const struct invocation *invocation)
 {
-    splice_flag(text, invocation, "batch");
-    if (!json_member(invocation->job, "tenant"))
-        return;
-    struct slice own_tenant = json_text_member(buffer_slice(text), "tenant");
-    if (!own_tenant.data || slice_is(own_tenant, "null"))
+    if (!invocation->label_is_made_up || lacks(text, "batch"))
+        splice_flag(text, invocation, "batch");
+    if (json_member(invocation->job, "tenant") && lacks(text, "tenant"))
         splice_flag(text, invocation, "tenant");
 }
 

@@ -1,4 +1,5 @@
 /* sandq, the command line. It reaches a cluster or a local worker through libsandq's public API alone. */
+#include "client/cli/completion.h"
 #include "client/cli/exit_code.h"
 #include "client/cli/help.h"
 #include "client/cli/interrupt.h"
@@ -19,6 +20,10 @@ static void fill_standard_descriptors(void)
 
 static int carry_out(int argc, char **argv)
 {
+    if (argc > 1 && strcmp(argv[1], "--complete") == 0) {
+        completion_print(argc - 2, argv + 2);
+        return EXIT_SUCCESS;
+    }
     CLEANUP(invocation_release) struct invocation invocation = {0};
     struct error error;
     if (invocation_parse(&invocation, argc, argv, &error) < 0)
@@ -27,6 +32,8 @@ static int carry_out(int argc, char **argv)
         help_print(invocation.command);
     else if (invocation.version)
         printf("sandq %s\n", sandq_version());
+    else if (invocation.print_config)
+        settings_print(&invocation.settings, PROGRAM_CLIENT, stdout);
     else
         return invocation.command->carry_out(&invocation);
     return EXIT_SUCCESS;

@@ -10,6 +10,7 @@
 #include "client/cli/printer.h"
 #include "client/cli/progress.h"
 #include "client/cli/stall.h"
+#include "client/cli/submit_batch.h"
 #include "client/cli/terminal.h"
 
 #include <inttypes.h>
@@ -37,7 +38,9 @@ struct submission {
     struct job_reader reader;
     struct error input_failure; /* reported last, so that the jobs before it still get their results */
     struct buffer job;
-    struct place *unsent; /* the place of `job`, until the client takes it */
+    void *unsent; /* the tag of `job` until the client takes it: its place, or with --no-wait its line */
+    bool had_job;
+    bool batch_has_ended;
     struct printer printer;
     struct progress progress;
     struct stall stall;
@@ -57,7 +60,7 @@ static int print_result(struct submission *submission, struct place *place, cons
 {
     if (text->failed)
         return error_no_memory(error);
-    progress_count(&submission->progress, status);
+    progress_count(&submission->progress, status, buffer_slice(text));
     return printer_fill(&submission->printer, place, buffer_slice(text), error);
 }
 
@@ -70,7 +73,9 @@ static int print_arrived(struct submission *submission, struct error *error)
             return connection_check(submission->client, status, error);
         if (stall_observe(&submission->stall, result))
             continue;
-        struct place *place = sandq_result_user_data(result);
+        void *tag = sandq_result_user_data(result);
+        struct place *place =
+            submission->invocation->no_wait ? printer_reserve(&submission->printer, (uintptr_t)tag) : tag;
         AUTO_BUFFER struct buffer text = {0};
         line_append_result(result, place->line, &text);
         if (print_result(submission, place, sandq_result_status(result), &text, error) < 0)
@@ -85,8 +90,14 @@ static int take_piece(struct submission *submission, const struct piece *piece, 
     struct progress *progress = &submission->progress;
     if (progress->results == progress->jobs)
         stall_restart(&submission->stall);
+    bool is_job = line_check(submission->invocation, piece, progress->jobs++, &submission->job);
+    submission->had_job |= is_job;
+    if (is_job && submission->invocation->no_wait) {
+        submission->unsent = (void *)(uintptr_t)piece->line;
+        return 0;
+    }
     struct place *place = printer_reserve(&submission->printer, piece->line);
-    if (!line_check(submission->invocation, piece, progress->jobs++, &submission->job))
+    if (!is_job)
         return print_result(submission, place, "rejected", &submission->job, error);
     submission->unsent = place;
     return 0;
@@ -97,11 +108,10 @@ static int send_some(struct submission *submission, struct error *error)
 {
     for (int i = 0; i < TURN_JOBS; i++) {
         if (submission->unsent) {
-            int status = sandq_submit(submission->client, submission->invocation->queue, submission->job.data,
-                                      submission->job.size, submission->unsent);
+            int status = submit_batch_send(submission->invocation, submission->client,
+                                           buffer_slice(&submission->job), submission->unsent, error);
             if (status < 0)
-                return status == -EAGAIN ? PAUSE_FOR_RESULTS
-                                         : connection_check(submission->client, status, error);
+                return status == -EAGAIN ? PAUSE_FOR_RESULTS : status;
             submission->unsent = NULL;
         }
         if (submission->printer.place_count >= WINDOW_JOBS)
@@ -119,13 +129,15 @@ static int send_some(struct submission *submission, struct error *error)
 static void keep_user_informed(struct submission *submission)
 {
     struct progress *progress = &submission->progress;
+    if (submission->invocation->no_wait)
+        return;
     const char *hint =
         progress->results < progress->jobs ? stall_check(&submission->stall, submission->client) : NULL;
     if (hint) {
         progress_erase(progress);
         say("still waiting: %s", hint);
     }
-    progress_draw(progress, !submission->reader.ended);
+    progress_draw(progress, job_reader_share(&submission->reader));
 }
 
 static int stream(struct submission *submission, struct error *error)
@@ -136,7 +148,12 @@ static int stream(struct submission *submission, struct error *error)
             return pause;
         if (fflush(stdout) == EOF)
             return error_errno(error, "cannot write the results");
-        if (submission->reader.ended && submission->printer.place_count == 0)
+        bool all_sent = submission->reader.ended && !submission->unsent;
+        if (all_sent && !TAKE_AND_LEAVE(submission->batch_has_ended, true) &&
+            submit_batch_end(submission->invocation, submission->client, submission->had_job, error) < 0)
+            return -error->number;
+        if (all_sent && (submission->invocation->no_wait ? sandq_pending(submission->client)
+                                                         : submission->printer.place_count) == 0)
             return 0;
         keep_user_informed(submission);
 
@@ -154,10 +171,14 @@ static int give_up(struct submission *submission, const struct error *error)
     printer_abandon(&submission->printer, &ignored);
     say("%s", error->message);
     uint64_t missing = submission->progress.jobs - submission->progress.results;
-    if (missing > 0)
+    const struct invocation *invocation = submission->invocation;
+    if (missing > 0 && !invocation->no_wait)
         say("%" PRIu64 " of the %" PRIu64 " jobs that were read got no result%s", missing,
-            submission->progress.jobs,
-            submission->invocation->local ? "" : "; those that reached Kafka may still run");
+            submission->progress.jobs, invocation->local ? "" : "; those that reached Kafka may still run");
+    if (sandq_batches_count(submission->client, SANDQ_COUNT_SENT) > 0 &&
+        json_member(invocation->job, "batch"))
+        say("--resume --batch %s goes on from here",
+            json_string_value(json_member(invocation->job, "batch")));
     return EXIT_TROUBLE;
 }
 
@@ -170,23 +191,29 @@ int command_submit(struct invocation *invocation)
 
     struct error error;
     size_t max_job_size = (size_t)invocation->settings.max_record_bytes;
-    if (job_reader_open(&submission.reader, invocation->operands[0], max_job_size, &error) < 0)
+    if (submit_batch_prepare(invocation, &error) < 0 ||
+        job_reader_open(&submission.reader, invocation->operands[0], max_job_size, &error) < 0)
         return fail_with(EXIT_USAGE, &error);
     if (invocation->queue == SANDQ_QUEUE_BULK &&
         !settings_was_given(&invocation->settings, "result-linger-ms"))
         json_array_append_new(invocation->setting_flags,
                               json_pack("[ss]", "result-linger-ms", BULK_LINGER_MS));
-    if (connection_open(invocation, NULL, NULL, &submission.client, &error) < 0)
+    if (connection_open(invocation, NULL, NULL, &submission.client, &error) < 0 ||
+        submit_batch_begin(invocation, submission.client, &error) < 0)
         return fail_with(EXIT_TROUBLE, &error);
 
     /* A bar would draw over jobs that are being typed. */
-    progress_init(&submission.progress, !invocation->quiet && !isatty(submission.reader.fd));
+    progress_init(&submission.progress, !invocation->quiet && !isatty(submission.reader.fd),
+                  !invocation->quiet);
     int status = stream(&submission, &error);
     progress_erase(&submission.progress);
     if (status < 0)
         return give_up(&submission, &error);
-    if (!invocation->quiet)
+    if (invocation->no_wait && !invocation->quiet && submission.progress.results > 0)
+        say("%" PRIu64 " could not be sent, and their results are on stdout", submission.progress.results);
+    else if (!invocation->no_wait && !invocation->quiet)
         progress_summarize(&submission.progress);
+    submit_batch_summarize(invocation, submission.client);
     return submission.input_failure.number ? fail_with(EXIT_TROUBLE, &submission.input_failure)
                                            : EXIT_SUCCESS;
 }

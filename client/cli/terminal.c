@@ -8,6 +8,10 @@ enum {
     MAX_MESSAGE_BYTES = 2048,
 };
 
+#define GREEN "\033[32m"
+#define RED "\033[31m"
+#define PLAIN "\033[m"
+
 /* These count as printable, yet can make a line read as another. */
 static bool changes_direction(wchar_t c)
 {
@@ -53,4 +57,20 @@ int fail_with(int exit_code, const struct error *error)
 {
     say("%s", error->message);
     return exit_code;
+}
+
+bool terminal_is_capable(int fd)
+{
+    return isatty(fd) && !slice_is(slice_of(getenv("TERM")), "dumb");
+}
+
+size_t terminal_append_status(struct buffer *buffer, const char *status, int fd)
+{
+    bool coloured = slice_of(getenv("NO_COLOR")).size == 0 && terminal_is_capable(fd);
+    if (coloured)
+        buffer_append_text(buffer, strcmp(status, "ok") == 0 ? GREEN : RED);
+    size_t columns = terminal_append_safe(buffer, slice_of(status));
+    if (coloured)
+        buffer_append_text(buffer, PLAIN);
+    return columns;
 }

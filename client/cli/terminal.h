@@ -12,3 +12,10 @@ void say(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* Says the error's message and returns `exit_code`. */
 int fail_with(int exit_code, const struct error *error);
+
+/* Whether `fd` is a terminal that takes escape sequences. */
+bool terminal_is_capable(int fd);
+
+/* Appends a status as terminal_append_safe() does, in its colour if `fd` is a terminal and NO_COLOR is not
+ * set. */
+size_t terminal_append_status(struct buffer *buffer, const char *status, int fd);

@@ -5,13 +5,14 @@ target_include_directories(sandq_objects PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(sandq_objects PUBLIC sandq_kafka Threads::Threads)
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set(soversion 0)
 
 add_library(sandq_shared SHARED)
 sandq_target(sandq_shared)
 target_link_libraries(sandq_shared PRIVATE sandq_objects)
 target_link_options(sandq_shared PRIVATE LINKER:--version-script=${exports} LINKER:--as-needed)
 set_target_properties(sandq_shared PROPERTIES
-  OUTPUT_NAME sandq VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports})
+  OUTPUT_NAME sandq VERSION ${PROJECT_VERSION} SOVERSION ${soversion} LINK_DEPENDS ${exports})
 
 # An archive has no export list, and names such as buffer_append would clash with its user's. So its parts are
 # linked into one object first, in which every name but the API's is made local.
@@ -29,3 +30,28 @@ add_custom_target(sandq_static ALL DEPENDS ${archive})
 install(TARGETS sandq_shared)
 install(FILES ${archive} TYPE LIB)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/sandq TYPE INCLUDE)
+
+# How other builds find it. `needed` is what a user of the archive must link too.
+set(needed ${RDKAFKA_LIBRARIES} ${JANSSON_LIBRARIES} ${UUID_LIBRARIES} ${CRYPTO_LIBRARIES} ${ZLIB_LIBRARIES}
+  pthread m)
+list(JOIN needed " -l" needed_flags)
+string(PREPEND needed_flags -l)
+file(RELATIVE_PATH libdir ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_LIBDIR})
+file(RELATIVE_PATH includedir ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+file(RELATIVE_PATH prefix_from_pkgconfig /${libdir}/pkgconfig /)
+string(REGEX REPLACE /$ "" prefix_from_pkgconfig ${prefix_from_pkgconfig})
+
+function(sandq_pkg_config module libs)
+  configure_file(sandq.pc.in ${module}.pc @ONLY)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${module}.pc DESTINATION ${libdir}/pkgconfig)
+endfunction()
+# With the run path, a program also starts where the loader does not know the prefix.
+sandq_pkg_config(sandq "-L\${libdir} -Wl,-rpath,\${libdir} -lsandq")
+sandq_pkg_config(sandq-static "\${libdir}/libsandq.a ${needed_flags}")
+
+include(CMakePackageConfigHelpers)
+configure_package_config_file(sandq-config.cmake.in sandq-config.cmake
+  INSTALL_DESTINATION ${libdir}/cmake/sandq PATH_VARS libdir includedir NO_SET_AND_CHECK_MACRO)
+write_basic_package_version_file(sandq-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/sandq-config.cmake ${CMAKE_CURRENT_BINARY_DIR}/sandq-config-version.cmake
+  DESTINATION ${libdir}/cmake/sandq)

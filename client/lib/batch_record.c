@@ -48,17 +48,10 @@ struct batch_key batch_key_of(struct batch_name name)
     return key;
 }
 
-static json_t *parse_member(struct slice text, const char *name)
-{
-    struct error ignored;
-    struct slice member = text.data ? json_text_member(text, name) : text;
-    return member.data ? json_text_parse(member, &ignored) : NULL;
-}
-
 struct batch_key batch_key_in(struct slice text)
 {
-    AUTO_JSON json_t *label = parse_member(text, "batch");
-    AUTO_JSON json_t *tenant = label ? parse_member(text, "tenant") : NULL;
+    AUTO_JSON json_t *label = json_text_parse_member(text, "batch");
+    AUTO_JSON json_t *tenant = label ? json_text_parse_member(text, "tenant") : NULL;
     struct batch_name name;
     return name_from(tenant, label, &name) ? batch_key_of(name) : (struct batch_key){0};
 }
@@ -121,7 +114,7 @@ bool batch_record_covers(const json_t *record, const struct source *source)
 
 bool source_in(struct slice result, struct source *source)
 {
-    AUTO_JSON json_t *object = parse_member(result, "source");
+    AUTO_JSON json_t *object = json_text_parse_member(result, "source");
     const char *topic = json_string_value(json_member(object, "topic"));
     int64_t partition = json_int64(json_member(object, "partition"), -1);
     *source = (struct source){.partition = (int32_t)partition,

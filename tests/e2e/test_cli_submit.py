@@ -38,7 +38,7 @@ def test_each_job_gets_one_result_and_a_summary_follows(submit):
     cli, words = submit
     done = cli(*words, "-", stdin=as_lines({"id": n, "command": f"exit {int(n < 5)}"} for n in range(60)))
     assert (done.returncode, sorted(result["id"] for result in done.results)) == (0, list(range(60)))
-    assert re.fullmatch(r"sandq: 60 jobs in [\d.]+ s: 55 ok, 5 failed\n", done.stderr)
+    assert re.fullmatch(r"sandq: 60 jobs in [\d.]+ s: 55 ok, 5 failed\nsandq: latency p50 .*; CPU .*\n", done.stderr)
 
 
 def test_ordered_keeps_the_order_of_the_input(submit):
@@ -241,7 +241,7 @@ def on_terminal(cli, path, results_too):
         cli.command("--local", "submit", path),
         stdout=theirs if results_too else subprocess.PIPE,
         stderr=theirs,
-        env={**cli.env, "TERM": "xterm"},
+        env={**cli.env, "TERM": "xterm", "NO_COLOR": "1"},
     )
     os.close(theirs)
     screen = b""
@@ -258,8 +258,8 @@ def test_a_terminal_shows_a_bar_that_gives_way(make_cli, tmp_path, results_too):
     screen, stdout = on_terminal(make_cli(), tmp_path / "jobs", results_too)
 
     bars = re.findall(r"\r(\[.*?)\x1b\[K", screen)
-    assert any(bar.startswith("[############------------] 1/2 ") for bar in bars)
+    assert any(bar.startswith("[######------] 1/2 ") for bar in bars)
     assert max(map(len, bars)) < 40
-    *results, summary, last = [line.rsplit("\r\x1b[K", 1)[-1] for line in screen.split("\r\n")]
+    *results, summary, _figures, last = [line.rsplit("\r\x1b[K", 1)[-1] for line in screen.split("\r\n")]
     assert summary.startswith("sandq: 2 jobs") and last == ""
     assert [json.loads(line)["status"] for line in (stdout.splitlines() if stdout else results)] == ["ok"] * 2
