@@ -13,12 +13,13 @@ typedef int front_fn(struct event_base *base, const struct settings *settings, s
 static const struct daemon worker = {
     .name = "sandq-worker",
     .program = PROGRAM_WORKER,
-    .usage = "usage: sandq-worker [SETTING...]           run the jobs that dispatchers assign\n"
-             "       sandq-worker --stdio [SETTING...]   run JSON lines from stdin, with no servers\n"
-             "       sandq-worker doctor                 say what this machine can enforce\n"
-             "       sandq-worker drain ID [--deadline-ms N]   have a running worker take nothing new, then stop\n"
-             "       sandq-worker image import NAME SOURCE\n"
-             "       sandq-worker image list | remove NAME   the native runtime's images\n",
+    .usage =
+        "usage: sandq-worker [SETTING...]           run the jobs that dispatchers assign\n"
+        "       sandq-worker --stdio [SETTING...]   run JSON lines from stdin, with no servers\n"
+        "       sandq-worker doctor                 say what this machine can enforce\n"
+        "       sandq-worker drain ID [--deadline-ms N]   have a running worker take nothing new, then stop\n"
+        "       sandq-worker image import NAME SOURCE\n"
+        "       sandq-worker image list | remove NAME   the native runtime's images\n",
     .modes = (const char *const[]){"--stdio", NULL},
 };
 

@@ -85,9 +85,10 @@ json_t *cluster_status_data(json_t *workers, const char *required_reuse_key, siz
             json_array_append(listed, worker);
     }
 
-    const char *reason = healthy > 0                ? NULL
+    const char *reason = healthy > 0                       ? NULL
                          : json_array_size(all) > draining ? "no worker has a healthy runtime"
-                         : draining > 0 ? "every worker is draining" : "no worker is alive";
+                         : draining > 0                    ? "every worker is draining"
+                                                           : "no worker is alive";
     bool truncated = json_array_size(listed) < json_array_size(all);
     return json_pack("{sb ss? s{sI sI sI} ss? so so*}", "available", healthy > 0, "reason", reason,
                      "capacity", "limit", limit, "used", used, "remaining", remaining, "required_reuse_key",

@@ -84,7 +84,8 @@ static void add_needs(struct command *records, const struct admission *admission
         command_add_text(records, admission->needs);
         return;
     }
-    AUTO_FREE char *needs = alloc_printf("%s memory:%" PRId64, admission->needs ? admission->needs : "", memory_mib);
+    AUTO_FREE char *needs =
+        alloc_printf("%s memory:%" PRId64, admission->needs ? admission->needs : "", memory_mib);
     command_add_text(records, needs);
 }
 

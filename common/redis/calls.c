@@ -43,8 +43,13 @@ static void decode_claim(const struct pending *pending, const redisReply *answer
         jobs[i].memory_mib = reply_number(reply_at(row, 6));
         jobs[i].is_bulk = reply_number(reply_at(row, 7));
     }
-    struct taken taken = {reply_number(reply_at(answer, 0)), jobs, reply_count(rows), cancels,
-                          reply_count(numbers), reply_number(reply_at(answer, 3)), reply_number(reply_at(answer, 4))};
+    struct taken taken = {reply_number(reply_at(answer, 0)),
+                          jobs,
+                          reply_count(rows),
+                          cancels,
+                          reply_count(numbers),
+                          reply_number(reply_at(answer, 3)),
+                          reply_number(reply_at(answer, 4))};
     ((store_taken_fn *)pending->callback)(pending->context, answer ? &taken : NULL);
 }
 

@@ -23,7 +23,8 @@ static char *put_digits(char *end, uint64_t number)
 
 static void append_header(struct buffer *wire, char kind, size_t count)
 {
-    char header[NUMBER_SIZE + 2] = {[NUMBER_SIZE] = '\r', '\n'}, *start = put_digits(header + NUMBER_SIZE, count);
+    char header[NUMBER_SIZE + 2] = {[NUMBER_SIZE] = '\r', '\n'},
+                              *start = put_digits(header + NUMBER_SIZE, count);
     *--start = kind;
     buffer_append(wire, start, (size_t)(header + sizeof header - start));
 }

@@ -22,7 +22,8 @@ static void on_reply(void *context, const redisReply *reply)
     if (reply->type == REDIS_REPLY_ERROR)
         error_set(&order->failure, EIO, "Redis at %s: %s", order->address.label, reply_text(reply));
     else if (!workers)
-        error_set(&order->failure, EPROTO, "Redis at %s holds namespace %s in a format that this release cannot read",
+        error_set(&order->failure, EPROTO,
+                  "Redis at %s holds namespace %s in a format that this release cannot read",
                   order->address.label, order->settings->namespace);
     else if (reply_count(workers) == 0)
         error_set(&order->failure, ENOENT, "namespace %s has no worker '%.100s'; `sandq status` lists them",

@@ -19,6 +19,7 @@ typedef void store_decode_fn(const struct pending *pending, const redisReply *an
 void store_call(struct store *store, enum script script, const struct command *arguments,
                 store_decode_fn *decode, struct pending pending);
 
-/* A step of turn.lua. Those that are asked for before the loop next waits share a call; all keep their order. */
-void store_step(struct store *store, const char *step, const struct command *arguments, store_decode_fn *decode,
-                struct pending pending);
+/* A step of turn.lua. Those that are asked for before the loop next waits share a call; all keep their order.
+ */
+void store_step(struct store *store, const char *step, const struct command *arguments,
+                store_decode_fn *decode, struct pending pending);

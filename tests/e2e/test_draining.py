@@ -9,7 +9,15 @@ from harness.ports import free_port
 
 
 def drain(cluster, redis, *words):
-    command = [BUILD / "bin/sandq-worker", "drain", *words, "--redis", redis, "--namespace", cluster.namespace]
+    command = [
+        BUILD / "bin/sandq-worker",
+        "drain",
+        *words,
+        "--redis",
+        redis,
+        "--namespace",
+        cluster.namespace,
+    ]
     return subprocess.run(command, capture_output=True, text=True, timeout=60)
 
 

@@ -16,7 +16,8 @@ int drain_command(const struct settings *settings, const char *id)
     if (sessions == 0)
         printf("%s takes nothing new, and stops once its running jobs are done\n", id);
     else
-        printf("%s takes nothing new, and stops once its sessions (%" PRId64 ") have ended, or in %" PRId64 " ms\n",
+        printf("%s takes nothing new, and stops once its sessions (%" PRId64 ") have ended, or in %" PRId64
+               " ms\n",
                id, sessions, settings->deadline_ms);
     return EXIT_SUCCESS;
 }
