@@ -48,7 +48,8 @@ def test_a_stream_of_jobs_gets_sandboxes_that_were_waiting(worker):
 
 
 def test_a_spare_serves_one_job_and_only_one_that_wants_its_like(worker):
-    look = "ls -A . /tmp; touch mine /tmp/mine; pwd; df --output=size -m . /dev/shm | tail -2; cat /sys/*/*/*/online"
+    look = "ls -A . /tmp; touch mine /tmp/mine; pwd; "
+    look += "df --output=size -m . /dev/shm | tail -2; cat /sys/*/*/*/online"
     kinds = [
         ({}, ["/workspace", "256", "64", "0-0"]),
         ({"limits": {"disk_mib": 8}}, ["/workspace", "8", "64", "0-0"]),

@@ -26,7 +26,8 @@ int64_t capacity_memory_bytes(const struct limits *limits)
 
 struct cpu_quota capacity_cpu_quota(int64_t cpus)
 {
-    int64_t period_us = cpus * CAPACITY_CPU_PERIOD_US / 1000 < LEAST_CPU_QUOTA_US ? LONG_CPU_PERIOD_US : CAPACITY_CPU_PERIOD_US;
+    int64_t period_us = cpus * CAPACITY_CPU_PERIOD_US / 1000 < LEAST_CPU_QUOTA_US ? LONG_CPU_PERIOD_US
+                                                                                  : CAPACITY_CPU_PERIOD_US;
     return (struct cpu_quota){cpus * period_us / 1000, period_us};
 }
 

@@ -194,8 +194,9 @@ static int try_a_sandbox(struct native *native, const char *image, struct error 
     const struct limits small = {
         {[LIMIT_MEMORY_MIB] = 16, [LIMIT_CPUS] = 1000, [LIMIT_PIDS] = 1, [LIMIT_DISK_MIB] = 1}};
     struct container *container = NULL;
-    create(&native->runtime, &(struct sandbox_spec){.limits = small, .workdir = DEFAULT_WORKDIR, .image = image},
-           &container, error);
+    create(&native->runtime,
+           &(struct sandbox_spec){.limits = small, .workdir = DEFAULT_WORKDIR, .image = image}, &container,
+           error);
     if (!container)
         return -error->number;
     int result = await_agent(container->channel_fd, error);

@@ -4,7 +4,8 @@
  * folders of a second tmpfs, the disk, so one size bounds them all.
  *
  * The usual root (skeleton.h) is the stage's image itself, which is read-only, and its small tmpfs holds only
- * source files. A layered root is an overlay instead (layers.h), and takes only those few folders from the skeleton.
+ * source files. A layered root is an overlay instead (layers.h), and takes only those few folders from the
+ * skeleton.
  */
 #include "worker/runtime/native/rootfs.h"
 
@@ -211,8 +212,8 @@ static int assemble(const struct blueprint *blueprint, struct error *error)
     const struct sandbox_spec *spec = blueprint->spec;
     if (mount_sized(STAGE_DISK, 0755, spec->limits.of[LIMIT_DISK_MIB], error) < 0 ||
         (skeleton_is_usual(blueprint) ? mount_usual_root(error) : mount_own_root(blueprint, error)) < 0 ||
-        fill_dev(blueprint, error) < 0 ||
-        mount_places(error) < 0 || (spec_has_bundles(spec) && mount_bundles(blueprint, error) < 0))
+        fill_dev(blueprint, error) < 0 || mount_places(error) < 0 ||
+        (spec_has_bundles(spec) && mount_bundles(blueprint, error) < 0))
         return -error->number;
     return mount_proc(blueprint->stage, error);
 }
