@@ -81,8 +81,9 @@ const struct setting setting_table[] = {
      .help = "Starts the name of every topic, the consumer group and every Redis key, so that clusters can "
              "share servers."},
     {"create-topics", EVERYONE, SWITCH(create_topics), .preset = "true", .help = "Create missing topics."},
-    {"partitions", EVERYONE, NUMBER(partitions, 1, 1024), .preset = "12",
-     .help = "Partitions of each topic that is created."},
+    {"partitions", EVERYONE, NUMBER(partitions, 1, 1024), .preset = "4",
+     .help = "Partitions of each topic that is created. Each lets window-jobs more run at once, and adds to "
+             "the broker's work for every job."},
     {"replication-factor", EVERYONE, NUMBER(replication_factor, 0, 32), .preset = "0",
      .help = "Replicas of each topic that is created; 0 leaves it to the broker."},
     {"max-record-bytes", EVERYONE, NUMBER(max_record_bytes, 256 * KIB, 64 * MIB), .preset = "1000000",

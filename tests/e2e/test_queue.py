@@ -93,7 +93,7 @@ def test_a_record_that_is_no_job_is_rejected_and_the_next_runs(cluster, kind):
 
 def test_topics_have_twelve_partitions_by_default(cluster):
     partitions = cluster.kafka.topics()
-    assert [partitions[cluster.topic(name)] for name in TOPICS] == [12] * len(TOPICS)
+    assert [partitions[cluster.topic(name)] for name in TOPICS] == [4] * len(TOPICS)
 
 
 def test_topics_have_the_partitions_that_are_set(make_cluster):

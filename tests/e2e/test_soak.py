@@ -12,7 +12,7 @@ from harness.kafka import Outgoing
 
 pytestmark = pytest.mark.soak
 
-WINDOW_JOBS, PARTITIONS = 256, 12
+WINDOW_JOBS, PARTITIONS = 256, 4
 ROUNDS, JOBS_A_ROUND, SESSIONS_A_ROUND = 10, 10_000, 500
 
 

@@ -70,7 +70,7 @@ class Settings:
     kafka: str = _row(_text, "127.0.0.1:9092")
     namespace: str = _row(_name, "sandq")
     create_topics: bool = _row(_switch, True)
-    partitions: int = _row(_number(1, 1024), 12)
+    partitions: int = _row(_number(1, 1024), 4)
     replication_factor: int = _row(_number(0, 32), 0)
     max_record_bytes: int = _row(_number(256 << 10, 64 << 20), 1_000_000)
     result_linger_ms: int = _row(_number(0, 1000), 0)
