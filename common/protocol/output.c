@@ -150,7 +150,8 @@ static bool render(const struct output *output, const char *name, size_t room, s
     struct fit fit = fit_start(start, room);
     bool truncated = fit.bytes < output->total;
     if (truncated)
-        fit = fit_start(start, room - MIN(room, MIN(tail_rendered_size(output), LONGEST_ESCAPE * tail_bytes)));
+        fit =
+            fit_start(start, room - MIN(room, MIN(tail_rendered_size(output), LONGEST_ESCAPE * tail_bytes)));
     start.size = fit.bytes;
 
     if (output->head.failed || output->rest.failed || !set_member(result, name, "", json_from_bytes(start)))
@@ -171,5 +172,6 @@ bool output_render_short(const struct output *output, const char *name, size_t r
 {
     size_t tail_bytes = (room - MIN(room, NAMES_BYTES)) / 2 / LONGEST_ESCAPE;
     bool has_all_room = room >= output_rendered_size(output);
-    return render(output, name, room, has_all_room ? OUTPUT_TAIL_BYTES : MIN(tail_bytes, OUTPUT_TAIL_BYTES), result);
+    return render(output, name, room, has_all_room ? OUTPUT_TAIL_BYTES : MIN(tail_bytes, OUTPUT_TAIL_BYTES),
+                  result);
 }

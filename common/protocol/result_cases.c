@@ -1,6 +1,6 @@
 /*
- * The streams of all cases share their room evenly, and one that needs less leaves the rest to the others. Where
- * that is not enough, every case loses the same details.
+ * The streams of all cases share their room evenly, and one that needs less leaves the rest to the others.
+ * Where that is not enough, every case loses the same details.
  */
 #include "common/protocol/result_cases.h"
 

@@ -111,6 +111,8 @@ def test_headers_that_keep_coming_are_learnt(root_sandbox):
 
 def test_java_starts_from_shared_classes(root_sandbox):
     code = "class A { public static void main(String[] a) { new java.util.Scanner(System.in); } }"
-    result = root_sandbox.run({"language": "java", "code": code, "env": {"JAVA_TOOL_OPTIONS": "-Xlog:class+load"}})
+    result = root_sandbox.run(
+        {"language": "java", "code": code, "env": {"JAVA_TOOL_OPTIONS": "-Xlog:class+load"}}
+    )
     assert "javac.main.JavaCompiler source: shared objects file" in result["compile"]["stdout"]
     assert "java.util.Scanner source: shared objects file" in result["stdout"]

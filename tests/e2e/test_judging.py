@@ -145,7 +145,9 @@ int use_port(void) {
 def test_no_case_finds_anything_else_that_another_left(sandbox):
     main = "".join(f'if (!strcmp(v[1], "{name}")) return {fails};' for name, fails in LEAVINGS.items())
     cases = [{"name": name, "args": [name]} for name in LEAVINGS for _ in range(2)]
-    result = sandbox.run({"language": "c", "code": f"{LEAVER}int main(int n, char **v) {{{main}}}", "cases": cases})
+    result = sandbox.run(
+        {"language": "c", "code": f"{LEAVER}int main(int n, char **v) {{{main}}}", "cases": cases}
+    )
     assert [case["name"] for case in result["cases"] if case["status"] != "ok"] == []
 
 
@@ -158,7 +160,11 @@ def test_ordinary_cases_share_one_sandbox(any_sandbox):
     ("settings", "path"), [({"read_only_rootfs": False}, "/etc/mine"), ({"workdir": "/tmp/in/here"}, "a")]
 )
 def test_cases_are_fresh_in_unusual_sandboxes(any_sandbox, settings, path):
-    job = {"language": "sh", "code": f"cat {path}; ls {path}*; echo b | tee {path} >{path}2", "sandbox": settings}
+    job = {
+        "language": "sh",
+        "code": f"cat {path}; ls {path}*; echo b | tee {path} >{path}2",
+        "sandbox": settings,
+    }
     result = any_sandbox.run({**job, "files": [{"path": path, "content": "a\n"}], "cases": [{}] * 3})
     assert outputs(result) == [f"a\n{path}\n"] * 3
 

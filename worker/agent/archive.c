@@ -144,7 +144,8 @@ int archive_unpack_main(char **arguments)
         if (!take(&member, sizeof member) || !take_path(path, member.path_size))
             return EIO;
         if (!(failure = unpack_member(&member, path)))
-            utimensat(AT_FDCWD, path, (struct timespec[]){member.modified, member.modified}, AT_SYMLINK_NOFOLLOW);
+            utimensat(AT_FDCWD, path, (struct timespec[]){member.modified, member.modified},
+                      AT_SYMLINK_NOFOLLOW);
         left -= (int64_t)sizeof member + member.path_size + member.size;
     }
     return failure;

@@ -1,4 +1,5 @@
-/* Removes what programs have left in a sandbox whose root is read-only. No volume may hold one of the places. */
+/* Removes what programs have left in a sandbox whose root is read-only. No volume may hold one of the places.
+ */
 #pragma once
 
 /* Where the user can write, beside the working directory. NULL-terminated. */

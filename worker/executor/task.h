@@ -61,8 +61,8 @@ struct task {
 void *task_set_step_state(struct task *task, void *state, void (*release)(void *state));
 
 /*
- * A task that does a part of another's job, in a sandbox of its own. It takes `job` and no slot, has no steps yet,
- * and calls `ended` in place of reporting. Its master destroys it.
+ * A task that does a part of another's job, in a sandbox of its own. It takes `job` and no slot, has no steps
+ * yet, and calls `ended` in place of reporting. Its master destroys it.
  */
 struct task *task_new_helper(struct task *master, struct job *job, void (*ended)(struct task *helper));
 

@@ -112,7 +112,8 @@ static enum step_result unpack(struct task *task, bool wipes, file_answered_fn *
 {
     const struct content *archive = &arena_of(task)->archive;
     content_send(archive, task->sandbox,
-                 (struct file_request){.arguments = FILE_ARGUMENTS(FILE_UNPACK, FILE_NUMBER(archive->size), FILE_FLAG(wipes))},
+                 (struct file_request){
+                     .arguments = FILE_ARGUMENTS(FILE_UNPACK, FILE_NUMBER(archive->size), FILE_FLAG(wipes))},
                  answered, task);
     return STEP_WAITING;
 }
@@ -131,8 +132,9 @@ static enum step_result step_rewind_files(struct task *task)
 enum step_result step_open_arena(struct task *task)
 {
     static step_fn *const in_place[] = {step_pack_places, NULL};
-    static step_fn *const elsewhere[] = {step_pack_home,   step_replace_sandbox, step_unpack, step_rewind_files,
-                                         step_write_files, step_pack_places,     NULL};
+    static step_fn *const elsewhere[] = {
+        step_pack_home,   step_replace_sandbox, step_unpack, step_rewind_files,
+        step_write_files, step_pack_places,     NULL};
     const char *const wiped[] = {FILE_PLACES, workdir_of(task)};
     for (size_t i = 0; i < LENGTH_OF(wiped); i++)
         if (is_on_volume(task, wiped[i]))

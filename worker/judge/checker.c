@@ -65,18 +65,21 @@ static void explain_failure(const struct result *checker, struct problem *proble
     const struct result *culprit = checker->ran ? checker : checker->compile;
     if (code != PROBLEM_NONE) {
         bool is_language = code == PROBLEM_UNKNOWN_LANGUAGE || code == PROBLEM_LANGUAGE_UNAVAILABLE;
-        problem_set(problem, is_language || !problem_is_rejection(&checker->problem) ? code : PROBLEM_CHECKER_FAILED,
-                    is_language ? "compare.checker.language" : field, "the checker: %s", checker->problem.message);
+        problem_set(
+            problem, is_language || !problem_is_rejection(&checker->problem) ? code : PROBLEM_CHECKER_FAILED,
+            is_language ? "compare.checker.language" : field, "the checker: %s", checker->problem.message);
         return;
     }
     if (!checker->ran)
         problem_set(problem, PROBLEM_CHECKER_FAILED, field, "the checker does not compile");
     else if (checker->limit_hit != LIMIT_NONE)
-        problem_set(problem, PROBLEM_CHECKER_FAILED, field, "the checker hit its %s", limit_name(checker->limit_hit));
+        problem_set(problem, PROBLEM_CHECKER_FAILED, field, "the checker hit its %s",
+                    limit_name(checker->limit_hit));
     else
         problem_set(problem, PROBLEM_CHECKER_FAILED, field,
                     "the checker ended with %s %d; exit code 0 accepts, and 1 or 2 refuses",
-                    checker->signal ? "signal" : "exit code", checker->signal ? checker->signal : checker->exit_code);
+                    checker->signal ? "signal" : "exit code",
+                    checker->signal ? checker->signal : checker->exit_code);
     problem_add_detail(problem, "output", start_of_output(culprit, ERROR_DETAIL_BYTES));
 }
 
@@ -161,7 +164,8 @@ static void on_check_end(void *context, struct program_end *end)
     output_release(&result->out);
     output_release(&result->err);
     checker->stopped = !task_take_code_end(checker, checker->language->run, end, result) || end->cancelled ||
-                       result->limit_hit != LIMIT_NONE || result->exit_code < 0 || result->exit_code > LAST_REFUSAL;
+                       result->limit_hit != LIMIT_NONE || result->exit_code < 0 ||
+                       result->exit_code > LAST_REFUSAL;
     if (!checker->stopped)
         one->status = result->exit_code == 0 ? STATUS_OK : STATUS_WRONG_ANSWER;
     if (result->out.total + result->err.total > 0)

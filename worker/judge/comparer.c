@@ -1,4 +1,5 @@
-/* The output is pushed and can be seen only once, but the expected bytes are pulled, and can be read again. */
+/* The output is pushed and can be seen only once, but the expected bytes are pulled, and can be read again.
+ */
 #include "worker/judge/comparer.h"
 
 #include <math.h>
@@ -63,7 +64,8 @@ static void feed_exact(struct comparer *comparer, struct slice output)
     }
 }
 
-/* Of a gap, only the line breaks and what follows the last one count, and only if some text comes after it. */
+/* Of a gap, only the line breaks and what follows the last one count, and only if some text comes after it.
+ */
 static void feed_trim_space(struct comparer *comparer, int byte)
 {
     struct gap *gap = &comparer->gap, *wanted = &comparer->wanted_gap;
@@ -114,7 +116,8 @@ static bool is_close_enough(struct comparer *comparer)
     struct token wanted;
     wanted.size = 0;
     comparer->at = comparer->wanted_token_at;
-    for (int byte; wanted.size <= COMPARER_NUMBER_BYTES && !ends_token(byte = wanted_at(comparer, comparer->at));
+    for (int byte;
+         wanted.size <= COMPARER_NUMBER_BYTES && !ends_token(byte = wanted_at(comparer, comparer->at));
          comparer->at++)
         token_add(&wanted, byte);
     double got, right;

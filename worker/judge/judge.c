@@ -87,7 +87,8 @@ static struct slice read_expected(void *context, uint64_t offset)
 
 static struct comparer comparer_for(struct trial *trial)
 {
-    const json_t *compare = job_field(&trial->task->job, "compare"), *tolerance = json_member(compare, "float");
+    const json_t *compare = job_field(&trial->task->job, "compare"),
+                 *tolerance = json_member(compare, "float");
     return (struct comparer){
         .mode = tolerance                                 ? COMPARE_FLOAT
                 : slice_is(json_slice(compare), "exact")  ? COMPARE_EXACT
@@ -139,7 +140,8 @@ static void on_case_end(void *context, struct program_end *end)
     struct result *one = trial_case(trial);
     if (task_take_code_end(task, task->language->run, end, one))
         show_in_job(&task->result, one);
-    if (one->status == STATUS_OK && !trial->checker && trial->has_expected && !comparer_accepts(&trial->comparer))
+    if (one->status == STATUS_OK && !trial->checker && trial->has_expected &&
+        !comparer_accepts(&trial->comparer))
         one->status = STATUS_WRONG_ANSWER;
     /* It has no verdict yet, and may never get one. */
     if (one->status == STATUS_OK && (trial->checker || task->result.problem.code != PROBLEM_NONE))
@@ -161,8 +163,8 @@ static enum step_result step_run_case(struct task *task)
 static step_fn step_end_case;
 
 static step_fn *const case_steps[] = {
-    step_renew_arena, step_load_case_input, step_load_expected, step_run_case, step_ask_checker,
-    step_end_case,    step_collect_files,   NULL,
+    step_renew_arena, step_load_case_input, step_load_expected, step_run_case,
+    step_ask_checker, step_end_case,        step_collect_files, NULL,
 };
 
 static enum step_result step_end_case(struct task *task)
@@ -186,4 +188,5 @@ static enum step_result step_first_case(struct task *task)
 }
 
 /* No other sandbox is there while a session's has a request, so none can end the task under it. */
-step_fn *const judge_steps[] = {step_begin, step_build, step_open_arena, step_start_checker, step_first_case, NULL};
+step_fn *const judge_steps[] = {step_begin,         step_build,      step_open_arena,
+                                step_start_checker, step_first_case, NULL};

@@ -63,9 +63,10 @@ static void settle(struct cache *cache, const char *failure)
 static void call_store(void *context)
 {
     struct cache *cache = context;
-    cache->outcome = cache->state == CACHE_CLAIMING
-                         ? cache_store_claim(cache->root, cache->key, cache->is_learnt, &cache->lock_fd, &cache->error)
-                         : cache_store_publish(cache->root, cache->key, &cache->error);
+    cache->outcome =
+        cache->state == CACHE_CLAIMING
+            ? cache_store_claim(cache->root, cache->key, cache->is_learnt, &cache->lock_fd, &cache->error)
+            : cache_store_publish(cache->root, cache->key, &cache->error);
 }
 
 static void start_store_call(void *context)
@@ -100,7 +101,8 @@ static void on_lost(void *cache, UNUSED enum sandbox_loss loss, const char *reas
 static void build(struct cache *cache)
 {
     const struct language *language = cache->language;
-    log_info("building a cache of %s, once%s", language->name, cache->is_learnt ? "" : "; its jobs wait for that");
+    log_info("building a cache of %s, once%s", language->name,
+             cache->is_learnt ? "" : "; its jobs wait for that");
     AUTO_FREE char *partial = alloc_printf("%s/%s" CACHE_STORE_PARTIAL, cache->root, cache->key);
     const struct sandbox_spec spec = {
         .limits = build_limits,

@@ -18,7 +18,8 @@ struct cache_recipe {
     bool is_learnt; /* jobs chose it, so it is built only while the store has room */
 };
 
-/* Starts to look for it in the store at `root`, or to build it. `root`, the language and the headers outlive it. */
+/* Starts to look for it in the store at `root`, or to build it. `root`, the language and the headers outlive
+ * it. */
 struct cache *cache_new(struct event_base *base, struct runtime *runtime, const char *root,
                         const struct cache_recipe *recipe);
 

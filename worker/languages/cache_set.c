@@ -1,6 +1,6 @@
 /*
- * Batches of programs tend to start with the same #include lines. A list that keeps coming is learnt: it is built
- * in the background, and no job waits for it.
+ * Batches of programs tend to start with the same #include lines. A list that keeps coming is learnt: it is
+ * built in the background, and no job waits for it.
  */
 #include "worker/languages/cache_set.h"
 
@@ -58,7 +58,8 @@ bool cache_set_prepare(struct cache_set *set, const struct language *language, c
         return true;
     bool is_learnt = headers && strcmp(headers, ALL_HEADERS) != 0;
     struct cache *cache = find(set, language, headers);
-    if (!cache && (!is_learnt || (set->learnt_count < MAX_LEARNT && count_use(set, language, headers) >= USES_TO_LEARN)))
+    if (!cache && (!is_learnt ||
+                   (set->learnt_count < MAX_LEARNT && count_use(set, language, headers) >= USES_TO_LEARN)))
         cache = add(set, &(struct cache_recipe){language, version, TAKE_PTR(headers), is_learnt});
     return is_learnt || cache_is_settled(cache);
 }

@@ -1,4 +1,5 @@
-/* The caches that a worker has: one for a language, or one for each list of leading headers that is common. */
+/* The caches that a worker has: one for a language, or one for each list of leading headers that is common.
+ */
 #pragma once
 
 #include "worker/languages/cache.h"

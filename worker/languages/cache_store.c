@@ -3,9 +3,9 @@
 #include "common/base/alloc.h"
 #include "common/base/cleanup.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <ftw.h>
-#include <dirent.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -71,7 +71,8 @@ static bool is_crowded(const char *root)
     return count >= MANY_CACHES;
 }
 
-int cache_store_claim(const char *root, const char *key, bool can_be_refused, int *lock_fd, struct error *error)
+int cache_store_claim(const char *root, const char *key, bool can_be_refused, int *lock_fd,
+                      struct error *error)
 {
     AUTO_FREE char *lock = alloc_printf("%s/%s.lock", root, key);
     AUTO_FREE char *ready = alloc_printf("%s/" CACHE_STORE_READY "/%s", root, key);

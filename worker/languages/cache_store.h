@@ -26,6 +26,7 @@ enum cache_claim {
 int cache_store_open(const struct settings *settings, char **root, struct error *error);
 
 /* Returns a cache_claim. One that `can_be_refused` is refused where the store has many already. */
-int cache_store_claim(const char *root, const char *key, bool can_be_refused, int *lock_fd, struct error *error);
+int cache_store_claim(const char *root, const char *key, bool can_be_refused, int *lock_fd,
+                      struct error *error);
 
 int cache_store_publish(const char *root, const char *key, struct error *error);

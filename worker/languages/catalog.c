@@ -153,7 +153,8 @@ static int add_languages(struct catalog *catalog, struct error *error)
         if (load_driver(json_member(entry, "interpreter"), &interpreter->driver_name, &interpreter->driver,
                         error) < 0)
             return error_wrap(error, "language '%s': interpreter.driver", name);
-        if (load_driver(json_member(entry, "cache"), &language->cache_driver_name, &language->cache_driver, error) < 0)
+        if (load_driver(json_member(entry, "cache"), &language->cache_driver_name, &language->cache_driver,
+                        error) < 0)
             return error_wrap(error, "language '%s': cache.driver", name);
     }
     return 0;

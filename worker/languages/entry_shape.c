@@ -92,7 +92,8 @@ static const struct shape variables = {SHAPE_MAP, .most = MAX_ITEMS, .item = &wo
 static const struct shape boolean = {.type = SHAPE_BOOLEAN};
 static const struct shape cache = {
     SHAPE_OBJECT,
-    .members = {MEMBERS({"build", &command, true}, {"from_version", &text, false}, {"driver", &text, false}, {"headers", &boolean, false})},
+    .members = {MEMBERS({"build", &command, true}, {"from_version", &text, false}, {"driver", &text, false},
+                        {"headers", &boolean, false})},
 };
 static const struct shape interpreter = {
     SHAPE_OBJECT,

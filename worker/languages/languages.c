@@ -46,7 +46,8 @@ static void open_cache_store(struct languages *languages, const struct settings 
     bool is_wanted = false;
     for (const struct language *language = languages->catalog.items; language->name; language++)
         is_wanted |= has_cached_toolchain(languages, language);
-    if (!is_wanted || !can_mount_caches() || cache_store_open(settings, &languages->cache_root, &languages->no_caches) < 0)
+    if (!is_wanted || !can_mount_caches() ||
+        cache_store_open(settings, &languages->cache_root, &languages->no_caches) < 0)
         return;
     languages->ready_caches = alloc_printf("%s/" CACHE_STORE_READY, languages->cache_root);
     languages->cache_mount =
@@ -145,7 +146,8 @@ const struct mount_spec *languages_cache_mount(struct languages *languages, cons
     return NULL;
 }
 
-bool languages_prepare_cache(struct languages *languages, const struct language *language, const char *image, struct slice code)
+bool languages_prepare_cache(struct languages *languages, const struct language *language, const char *image,
+                             struct slice code)
 {
     if (!may_have_cache(languages, language, image))
         return true;

@@ -42,11 +42,12 @@ const struct mount_spec *languages_cache_mount(struct languages *languages, cons
  * Starts to build the language's cache, if it has one in that image and nobody has. False until that has
  * ended, well or badly: ask again. A cache of headers depends on `code`, and is not used if that is absent.
  */
-bool languages_prepare_cache(struct languages *languages, const struct language *language, const char *image, struct slice code);
+bool languages_prepare_cache(struct languages *languages, const struct language *language, const char *image,
+                             struct slice code);
 
 /* Where that cache is in a sandbox, or NULL. */
 const char *languages_cache_dir(const struct languages *languages, const struct language *language,
-const char *image, struct slice code);
+                                const char *image, struct slice code);
 
 /* Its toolchain's, or NULL while that is not known. */
 const char *languages_version(const struct languages *languages, const struct language *language);

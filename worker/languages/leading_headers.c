@@ -12,7 +12,8 @@ enum {
 static const char cpp_headers[] =
     " algorithm any array atomic bit bits/stdc++.h bitset charconv chrono complex concepts condition_variable"
     " deque exception filesystem forward_list fstream functional future initializer_list iomanip ios iostream"
-    " istream iterator limits list map memory mutex numbers numeric optional ostream queue random ranges regex"
+    " istream iterator limits list map memory mutex numbers numeric optional ostream queue random ranges "
+    "regex"
     " set span sstream stack stdexcept string string_view thread tuple type_traits typeinfo unordered_map"
     " unordered_set utility valarray variant vector ";
 static const char c_headers[] =
@@ -85,7 +86,8 @@ static struct slice take_include(struct slice *code)
 
 static bool is_among(struct slice name, const char *names)
 {
-    if (name.size == 0 || name.size > MAX_NAME_BYTES || slice_has_nul(name) || memchr(name.data, ' ', name.size))
+    if (name.size == 0 || name.size > MAX_NAME_BYTES || slice_has_nul(name) ||
+        memchr(name.data, ' ', name.size))
         return false;
     AUTO_FREE char *word = alloc_printf(" %.*s ", (int)name.size, name.data);
     return strstr(names, word);

@@ -61,8 +61,8 @@ static size_t size_of(const struct output *output)
 
 void program_cache_add(struct program_cache *cache, const char *key, const struct built_program *program)
 {
-    size_t size = sizeof(struct program_entry) + strlen(key) + program->archive.size + size_of(&program->out) +
-                  size_of(&program->err);
+    size_t size = sizeof(struct program_entry) + strlen(key) + program->archive.size +
+                  size_of(&program->out) + size_of(&program->err);
     if (size > program_cache_entry_bytes(cache) || map_find(&cache->entries, key))
         return;
     while (cache->used_bytes + size > cache->max_bytes)
@@ -71,8 +71,8 @@ void program_cache_add(struct program_cache *cache, const char *key, const struc
     struct program_entry *entry = NEW(struct program_entry);
     entry->key = alloc_string(key);
     entry->size = size;
-    entry->program =
-        (struct built_program){alloc_slice(program->archive), output_copy(&program->out), output_copy(&program->err)};
+    entry->program = (struct built_program){alloc_slice(program->archive), output_copy(&program->out),
+                                            output_copy(&program->err)};
     alloc_require(map_insert(&cache->entries, &entry->in_map, entry->key, entry));
     TAILQ_INSERT_TAIL(&cache->by_use, entry, link);
     cache->used_bytes += size;

@@ -50,7 +50,8 @@ static struct invocation invocation_of(const struct task *task, const json_t *wo
         .limits = &task->limits,
         .code = code_of(task),
         .variables = variables,
-        .cache_dir = languages_cache_dir(task->executor->languages, task->language, image_of(task), code_for_cache(task)),
+        .cache_dir = languages_cache_dir(task->executor->languages, task->language, image_of(task),
+                                         code_for_cache(task)),
     });
 }
 
@@ -66,7 +67,8 @@ static struct program_spec program_of(const struct task *task, const struct invo
 
 static enum step_result step_await_cache(struct task *task)
 {
-    if (languages_prepare_cache(task->executor->languages, task->language, image_of(task), code_for_cache(task)))
+    if (languages_prepare_cache(task->executor->languages, task->language, image_of(task),
+                                code_for_cache(task)))
         return STEP_DONE;
     return task_retry_after(task, CACHE_RECHECK_MS);
 }
@@ -171,7 +173,8 @@ static enum step_result step_compile_unless_reused(struct task *task)
 
 enum step_result step_build(struct task *task)
 {
-    static step_fn *const steps[] = {step_reset_build_folder, step_reuse_build, step_compile_unless_reused, NULL};
+    static step_fn *const steps[] = {step_reset_build_folder, step_reuse_build, step_compile_unless_reused,
+                                     NULL};
     return task_call_steps(task, steps);
 }
 

@@ -3,7 +3,8 @@
 
 #include "worker/ops/steps.h"
 
-/* Prepares the build folder, and compiles or takes the program from the cache. A compile error stops the task. */
+/* Prepares the build folder, and compiles or takes the program from the cache. A compile error stops the
+ * task. */
 step_fn step_build;
 
 /* `args` and `on_output` may be NULL. */

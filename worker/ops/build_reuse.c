@@ -22,7 +22,8 @@ bool task_has_plain_files(const struct task *task)
     for (size_t i = 0; i < policy->volume_count; i++)
         if (policy->volumes[i].path)
             return false;
-    return json_array_size(setting(task, "volumes")) == 0 && !json_is_false(setting(task, "read_only_rootfs"));
+    return json_array_size(setting(task, "volumes")) == 0 &&
+           !json_is_false(setting(task, "read_only_rootfs"));
 }
 
 static bool reads_the_clock(struct slice text)
@@ -45,7 +46,8 @@ static bool has_fixed_sources(const struct job *job)
     return !reads_the_clock(json_slice(job_field(job, "code")));
 }
 
-/* Only where the job says all that the compiler can see. Another image may have been rebuilt under its name. */
+/* Only where the job says all that the compiler can see. Another image may have been rebuilt under its name.
+ */
 static bool may_reuse(const struct task *task)
 {
     const char *usual_image = languages_image_for(task->executor->languages, task->language);
@@ -62,12 +64,11 @@ static bool may_reuse(const struct task *task)
 static void make_key(const struct task *task, char key[SHA256_TEXT_SIZE])
 {
     static const char *const fields[] = {"code", "files", "env", "cwd"};
-    static const enum limit limits[] = {LIMIT_COMPILE_TIMEOUT_MS, LIMIT_COMPILE_MEMORY_MIB, LIMIT_CPUS, LIMIT_DISK_MIB,
-                                        LIMIT_OUTPUT_BYTES};
-    AUTO_JSON json_t *parts =
-        alloc_checked(json_pack("[o s s? O]", json_from_bytes(job_tenant(&task->job)), task->language->name,
-                                languages_version(task->executor->languages, task->language),
-                                task->enclosure->environment.fields));
+    static const enum limit limits[] = {LIMIT_COMPILE_TIMEOUT_MS, LIMIT_COMPILE_MEMORY_MIB, LIMIT_CPUS,
+                                        LIMIT_DISK_MIB, LIMIT_OUTPUT_BYTES};
+    AUTO_JSON json_t *parts = alloc_checked(json_pack(
+        "[o s s? O]", json_from_bytes(job_tenant(&task->job)), task->language->name,
+        languages_version(task->executor->languages, task->language), task->enclosure->environment.fields));
     for (size_t i = 0; i < LENGTH_OF(fields); i++)
         alloc_require(json_array_append(parts, job_field(&task->job, fields[i]) ?: json_null()) == 0);
     for (size_t i = 0; i < LENGTH_OF(limits); i++)
@@ -103,7 +104,8 @@ enum step_result step_reuse_build(struct task *task)
         .err = output_copy(&program->err),
     };
     const struct file_request request = {
-        .arguments = FILE_ARGUMENTS(FILE_UNPACK, FILE_NUMBER((int64_t)program->archive.size), FILE_FLAG(false)),
+        .arguments =
+            FILE_ARGUMENTS(FILE_UNPACK, FILE_NUMBER((int64_t)program->archive.size), FILE_FLAG(false)),
         .input = program->archive,
     };
     sandbox_file_request(task->sandbox, &request, on_unpacked, task);
@@ -118,7 +120,8 @@ static void on_packed(void *context, const struct file_answer *answer)
         char key[SHA256_TEXT_SIZE];
         make_key(task, key);
         const struct result *compile = task->result.compile;
-        program_cache_add(cache_of(task), key, &(struct built_program){answer->bytes, compile->out, compile->err});
+        program_cache_add(cache_of(task), key,
+                          &(struct built_program){answer->bytes, compile->out, compile->err});
     }
     task_resume(task);
 }

@@ -148,7 +148,8 @@ enum step_result content_load(struct task *task, const json_t *object, enum cont
 bool content_is_given(const json_t *object, enum content_form form)
 {
     return json_member(object, members[form].text) || json_member(object, members[form].base64) ||
-           json_member(object, members[form].blob) || (members[form].url && json_member(object, members[form].url));
+           json_member(object, members[form].blob) ||
+           (members[form].url && json_member(object, members[form].url));
 }
 
 bool content_grow(struct task *task, struct content *content, struct slice bytes)
@@ -162,7 +163,8 @@ bool content_grow(struct task *task, struct content *content, struct slice bytes
     }
     AUTO_BUFFER struct buffer earlier = buffer_take(&content->decoded);
     struct spool *spool = content->is_file ? content->spool : content_new_spool(task);
-    bool has_grown = content_append(task, spool, buffer_slice(&earlier)) && content_append(task, spool, bytes);
+    bool has_grown =
+        content_append(task, spool, buffer_slice(&earlier)) && content_append(task, spool, bytes);
     take_file(content, blob_file_of_spool(spool));
     return has_grown;
 }

@@ -13,8 +13,8 @@
 
 /* The members that may hold it. */
 enum content_form {
-    CONTENT_OF_FILE,  /* content, content_base64, url, blob */
-    CONTENT_OF_STDIN, /* stdin, stdin_base64, stdin_blob */
+    CONTENT_OF_FILE,     /* content, content_base64, url, blob */
+    CONTENT_OF_STDIN,    /* stdin, stdin_base64, stdin_blob */
     CONTENT_OF_EXPECTED, /* expected_stdout, expected_base64, expected_blob */
 };
 
@@ -34,7 +34,8 @@ void content_release(struct content *content);
 /* Whether `object` has any of the members. */
 bool content_is_given(const json_t *object, enum content_form form);
 
-/* Appends to content that began empty: in memory, then in a spool. False, with the task's problem, if that is full. */
+/* Appends to content that began empty: in memory, then in a spool. False, with the task's problem, if that is
+ * full. */
 bool content_grow(struct task *task, struct content *content, struct slice bytes);
 
 /* As sandbox_file_request(), with the content for its input. */

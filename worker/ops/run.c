@@ -24,7 +24,9 @@ static step_fn *const cell_steps[] = {step_run_cell, step_collect_files, NULL};
 
 static enum step_result step_branch(struct task *task)
 {
-    task->next_step = job_field(&task->job, "context") ? cell_steps : job_field(&task->job, "cases") ? judge_steps : program_steps;
+    task->next_step = job_field(&task->job, "context") ? cell_steps
+                      : job_field(&task->job, "cases") ? judge_steps
+                                                       : program_steps;
     return STEP_DONE;
 }
 

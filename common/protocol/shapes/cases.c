@@ -7,7 +7,9 @@ enum {
 
 static const char *check_case(const json_t *one)
 {
-    if (shape_has(one, "expected_stdout") + shape_has(one, "expected_base64") + shape_has(one, "expected_blob") > 1)
+    if (shape_has(one, "expected_stdout") + shape_has(one, "expected_base64") +
+            shape_has(one, "expected_blob") >
+        1)
         return "has more than one of expected_stdout, expected_base64 and expected_blob";
     return shape_check_input(one);
 }
@@ -33,9 +35,9 @@ const char *shape_check_cases(const json_t *job)
 static const struct shape one_case = {
     SHAPE_OBJECT,
     .members = {input_members,
-                MEMBERS(OPTIONAL("name", SHAPE(SHAPE_TEXT, .most = MAX_LABEL_BYTES)), OPTIONAL("args", &arguments_shape),
-                        OPTIONAL("expected_stdout", &text_shape), OPTIONAL("expected_base64", &base64_shape),
-                        OPTIONAL("expected_blob", &blob_shape))},
+                MEMBERS(OPTIONAL("name", SHAPE(SHAPE_TEXT, .most = MAX_LABEL_BYTES)),
+                        OPTIONAL("args", &arguments_shape), OPTIONAL("expected_stdout", &text_shape),
+                        OPTIONAL("expected_base64", &base64_shape), OPTIONAL("expected_blob", &blob_shape))},
     .check = check_case,
 };
 

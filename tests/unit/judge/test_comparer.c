@@ -19,10 +19,11 @@ static struct slice read_source(void *context, uint64_t offset)
     return (struct slice){source->bytes.data + offset, MIN(source->step, source->bytes.size - offset)};
 }
 
-static bool accepts_in_steps(enum compare_mode mode, double tolerance, struct slice output, struct source expected,
-                             size_t step)
+static bool accepts_in_steps(enum compare_mode mode, double tolerance, struct slice output,
+                             struct source expected, size_t step)
 {
-    struct comparer comparer = {.mode = mode, .tolerance = tolerance, .expected = read_source, .context = &expected};
+    struct comparer comparer = {
+        .mode = mode, .tolerance = tolerance, .expected = read_source, .context = &expected};
     for (size_t at = 0; at < output.size; at += step)
         comparer_feed(&comparer, (struct slice){output.data + at, MIN(step, output.size - at)});
     return comparer_accepts(&comparer);
@@ -32,14 +33,15 @@ static bool accepts(enum compare_mode mode, double tolerance, struct slice outpu
 {
     bool whole = accepts_in_steps(mode, tolerance, output, (struct source){expected, 1 << 20}, 1 << 20);
     for (size_t step = 0; step < 9; step++)
-        assert_property(whole ==
-                        accepts_in_steps(mode, tolerance, output, (struct source){expected, 1 + step / 3}, 1 + step % 3));
+        assert_property(whole == accepts_in_steps(mode, tolerance, output,
+                                                  (struct source){expected, 1 + step / 3}, 1 + step % 3));
     return whole;
 }
 
 static void drop_last_spaces(struct buffer *text, bool within_line)
 {
-    while (text->size > 0 && isspace(text->data[text->size - 1]) && !(within_line && text->data[text->size - 1] == '\n'))
+    while (text->size > 0 && isspace(text->data[text->size - 1]) &&
+           !(within_line && text->data[text->size - 1] == '\n'))
         buffer_resize(text, text->size - 1);
 }
 
@@ -87,17 +89,24 @@ TEST(numbers_match_within_an_absolute_or_a_relative_error)
         double tolerance;
         bool matches;
     } samples[] = {
-        {"0.3333333", "0.333333333", 1e-6, true}, {"1000000000.1 a", "1e9\na", 1e-6, true},
-        {"0.34", "0.33", 1e-6, false},            {"1.1", "1", 0.1, true},
-        {"-0 +2.50", "0 2.5", 0, true},           {"1", "10", 1e-6, false},
-        {"nan", "1", 1e9, false},                 {"nan inf", "nan inf", 0, true},
-        {"1e999", "2e999", 1, false},             {"0x10", "16", 1, false},
-        {"1.0x", "1.0", 1, false},                {"1-", "1", 1, false},
-        {"0", "", 1, false},                      {"1", "1 1", 1, false},
+        {"0.3333333", "0.333333333", 1e-6, true},
+        {"1000000000.1 a", "1e9\na", 1e-6, true},
+        {"0.34", "0.33", 1e-6, false},
+        {"1.1", "1", 0.1, true},
+        {"-0 +2.50", "0 2.5", 0, true},
+        {"1", "10", 1e-6, false},
+        {"nan", "1", 1e9, false},
+        {"nan inf", "nan inf", 0, true},
+        {"1e999", "2e999", 1, false},
+        {"0x10", "16", 1, false},
+        {"1.0x", "1.0", 1, false},
+        {"1-", "1", 1, false},
+        {"0", "", 1, false},
+        {"1", "1 1", 1, false},
     };
     for (size_t i = 0; i < LENGTH_OF(samples); i++)
-        if (accepts(COMPARE_FLOAT, samples[i].tolerance, slice_of(samples[i].output), slice_of(samples[i].expected)) !=
-            samples[i].matches)
+        if (accepts(COMPARE_FLOAT, samples[i].tolerance, slice_of(samples[i].output),
+                    slice_of(samples[i].expected)) != samples[i].matches)
             fail_msg("'%s' against '%s'", samples[i].output, samples[i].expected);
 }
 

@@ -36,7 +36,8 @@ static void render_some_cases(void)
         buffer_printf(&record, "{\"name\":\"%040zu\"}%s", i, i + 1 < count ? "," : "]}");
     AUTO_JOB struct job job = {0};
     AUTO_RESULT struct result result = {.compile = NEW(struct result), .case_count = count};
-    assert_true(job_parse(buffer_slice(&record), &(struct source){0}, SMALLEST_RECORD, &job, &result.problem));
+    assert_true(
+        job_parse(buffer_slice(&record), &(struct source){0}, SMALLEST_RECORD, &job, &result.problem));
 
     run_some(&result, MOST_PRINTED);
     run_some(result.compile, MOST_PRINTED);
