@@ -77,7 +77,8 @@ def test_the_setting_bounds_the_cache(local):
         ("typescript", "const n: number = 7; console.log(n)"),
         ("java", "package a; class B { static class C { int n = 7; }"
                  " public static void main(String[] a) { System.out.println(new C().n); } }"),
-        pytest.param("go", 'package main\nimport "fmt"\nfunc main() { fmt.Println(7) }', marks=pytest.mark.slow),
+        pytest.param("go", 'package main\nimport "fmt"\nfunc main() { fmt.Println(7) }',
+                     marks=pytest.mark.slow),
         pytest.param("rust", 'fn main() { println!("7"); }', marks=pytest.mark.slow),
     ],
 )  # fmt: skip
@@ -87,7 +88,7 @@ def test_each_language_is_kept_and_can_have_cases(root_sandbox, language, code):
 
 
 def has_precompiled_headers(worker, code, **fields):
-    """GCC lists the headers that it opens, with a mark for a precompiled one."""
+    """GCC lists the headers that it opens, which are few if the rest came precompiled."""
     job = {"language": "cpp", "code": f"{code} // {uuid.uuid4()}", "collect": ["deps"], **fields}
     result = worker.run({**job, "env": {"SUNPRO_DEPENDENCIES": "deps", **fields.get("env", {})}})
     assert result["stdout"] == "7", result
@@ -100,7 +101,8 @@ def test_all_of_the_standard_library_is_precompiled(root_sandbox):
 
 
 def test_headers_that_keep_coming_are_learnt(root_sandbox):
-    code = '#include <stdio.h>\n#include <utility>\n#include <stdio.h>\nint main() { printf("%d", std::move(7)); }'
+    code = "#include <stdio.h>\n#include <utility>\n#include <stdio.h>\n"
+    code += 'int main() { printf("%d", std::move(7)); }'
     assert not has_precompiled_headers(root_sandbox, code)
     wait_until(lambda: has_precompiled_headers(root_sandbox, code), "the headers to be learnt")
 
