@@ -1,5 +1,6 @@
 #include "client/cli/options.h"
 
+#include "client/cli/cases.h"
 #include "client/cli/commands.h"
 #include "client/cli/job_fields.h"
 #include "client/cli/sandbox_flags.h"
@@ -166,6 +167,13 @@ const struct option options[] = {
     {SANDBOXES, 0, "workdir", "DIR", set_text, FIELD("sandbox.workdir", "A new sandbox's working directory")},
     {COMMAND_RUN, 'p', "package", "NAME", append_text,
      FIELD("packages", "Install this first, with pip or npm; repeatable")},
+
+    {COMMAND_RUN, 0, "cases", "FILE", read_cases,
+     FIELD("cases", "Judge the code on this JSON list of cases, and print the verdicts")},
+    {COMMAND_RUN, 0, "compare", "trim|exact|tokens|N", choose_compare,
+     FIELD("compare", "How outputs must match; a number is a tolerance")},
+    {COMMAND_RUN, 0, "stop-on-failure", NULL, stop_on_failure,
+     FIELD("stop_on_failure", "Skip the cases after one that is not ok")},
 
     {SANDBOXES, 0, "profile", "NAME", set_text,
      FIELD("sandbox.profile", "The operator's limits and settings of that name")},

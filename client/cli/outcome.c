@@ -13,6 +13,7 @@ static const struct meaning {
 } meanings[] = {
     {"ok", EXIT_SUCCESS, NULL},
     {"failed", EXIT_FAILURE, NULL},
+    {"wrong_answer", EXIT_FAILURE, "the answer is wrong"},
     {"compile_error", EXIT_NOT_COMPILED, "the code did not compile"},
     {"timeout", EXIT_TIMEOUT, "the job ran out of time"},
     {"out_of_memory", EXIT_SIGNAL_BASE + SIGKILL, "the job ran out of memory"},

@@ -1,4 +1,5 @@
 /* `sandq run` and `sandq exec`: a job that behaves like a program run here. */
+#include "client/cli/cases.h"
 #include "client/cli/collected.h"
 #include "client/cli/commands.h"
 #include "client/cli/exit_code.h"
@@ -122,6 +123,11 @@ static void print_contexts_answer(const struct request *request)
 
 static void show_result(struct request *request, struct live_output *live)
 {
+    if (json_member(request->invocation->job, "cases")) {
+        cases_show(request->result);
+        outcome_explain(request->answer, request->result);
+        return;
+    }
     live_output_show_result(live, request->answer, request->result);
     await_late_events(request, live);
     print_contexts_answer(request);
@@ -165,7 +171,7 @@ static int run_program(struct invocation *invocation, const char *op)
     CLEANUP(live_output_release) struct live_output live;
     live_output_init(&live, (uint64_t)limit, (size_t)invocation->settings.max_record_bytes);
     AUTO_REQUEST struct request request = {.invocation = invocation};
-    if (!invocation->json) {
+    if (!invocation->json && !json_member(invocation->job, "cases")) {
         job_set(invocation->job, "live_output", json_true());
         request.on_event = live_output_on_event;
         request.event_context = &live;

@@ -36,14 +36,20 @@ def records(cluster, name):
     """All that a topic holds now."""
     topic = cluster.topic(name)
     with closing(cluster.kafka.consumer("sandq-test-batches")) as consumer:
-        starts = [TopicPartition(topic, i, OFFSET_BEGINNING) for i in range(cluster.kafka.topics().get(topic, 0))]
+        starts = [
+            TopicPartition(topic, i, OFFSET_BEGINNING) for i in range(cluster.kafka.topics().get(topic, 0))
+        ]
         count = sum(consumer.get_watermark_offsets(start, TIMEOUT)[1] for start in starts)
         consumer.assign(starts)
         return consumer.consume(count, TIMEOUT) if count else []
 
 
 def sent(cluster, label):
-    jobs = [json.loads(record.value()) for record in records(cluster, "jobs.bulk") if label.encode() in record.value()]
+    jobs = [
+        json.loads(record.value())
+        for record in records(cluster, "jobs.bulk")
+        if label.encode() in record.value()
+    ]
     return [job for job in jobs if job["batch"] == label]
 
 
@@ -91,7 +97,9 @@ def test_a_hole_among_the_jobs_that_arrived_is_filled(cluster, cli, start, label
     assert (printed(done), len(sent(cluster, label))) == (list("abcd"), 4)
 
 
-def test_resuming_keeps_order_with_equal_jobs_broken_lines_and_reply_topics(make_cluster, make_cli, start, label):
+def test_resuming_keeps_order_with_equal_jobs_broken_lines_and_reply_topics(
+    make_cluster, make_cli, start, label
+):
     cluster = make_cluster(workers=0)
     cli = make_cli(cluster)
     cluster.kafka.create_topic(cluster.topic("results.mine"))
@@ -183,7 +191,9 @@ def test_each_tenant_and_label_of_an_input_is_a_batch(cli, label):
     done = cli("submit", "--no-wait", "-q", "-", stdin=as_lines(jobs))
     made_up = re.search(r"--batch (batch-\w+)", done.stderr)[1]
     asked = [[label], [label, "--tenant", "t"], [label + "2"], [made_up]]
-    assert [printed(cli("results", "--follow", "--batch", *words)) for words in asked] == [[w] for w in "abcd"]
+    assert [printed(cli("results", "--follow", "--batch", *words)) for words in asked] == [
+        [w] for w in "abcd"
+    ]
 
 
 def test_a_result_that_was_published_twice_is_printed_once(cluster, cli, label):
@@ -198,7 +208,11 @@ def test_nothing_before_the_start_is_read_and_a_loss_after_it_is_named(make_clus
     cluster = make_cluster(workers=0, partitions=1)
     cli = make_cli(cluster)
     # It would pass for the first job's result.
-    decoy = {"status": "decoy", "batch": label, "source": {"topic": cluster.topic("jobs.bulk"), "partition": 0, "offset": 0}}
+    decoy = {
+        "status": "decoy",
+        "batch": label,
+        "source": {"topic": cluster.topic("jobs.bulk"), "partition": 0, "offset": 0},
+    }
     cluster.send(decoy, "results", headers={"sandq-batch": label, "sandq-status": "ok"})
     submit = ("submit", "--batch", label, "--resume", "-")
     assert cli(*submit, "--no-wait", stdin=as_lines([CHEAP])).returncode == 0

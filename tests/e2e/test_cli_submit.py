@@ -38,7 +38,9 @@ def test_each_job_gets_one_result_and_a_summary_follows(submit):
     cli, words = submit
     done = cli(*words, "-", stdin=as_lines({"id": n, "command": f"exit {int(n < 5)}"} for n in range(60)))
     assert (done.returncode, sorted(result["id"] for result in done.results)) == (0, list(range(60)))
-    assert re.fullmatch(r"sandq: 60 jobs in [\d.]+ s: 55 ok, 5 failed\nsandq: latency p50 .*; CPU .*\n", done.stderr)
+    assert re.fullmatch(
+        r"sandq: 60 jobs in [\d.]+ s: 55 ok, 5 failed\nsandq: latency p50 .*; CPU .*\n", done.stderr
+    )
 
 
 def test_ordered_keeps_the_order_of_the_input(submit):

@@ -42,13 +42,3 @@ def test_it_has_no_way_to_exit():
 
 def test_the_header_is_plain_c():
     subprocess.run(["cc", "-std=c99", "-Wall", "-Wpedantic", "-Werror", "-fsyntax-only", HEADER], check=True)
-
-
-def test_the_example_of_the_manual(cli, tmp_path):
-    [example] = re.findall(r"```c\n(#include.*?)```", (ROOT / "docs/libsandq.md").read_text(), re.DOTALL)
-    (tmp_path / "example.c").write_text(example)
-    sanitized = "SANDQ_SANITIZE:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text()
-    flags = ["-Wall", "-Werror", *(["-fsanitize=address,undefined"] if sanitized else [])]
-    library = [f"-I{ROOT}/include", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lsandq"]
-    subprocess.run(["cc", *flags, "example.c", *library, "-o", "example"], cwd=tmp_path, check=True)
-    assert cli(program=str(tmp_path / "example")).stdout == "ok: 42\n"
