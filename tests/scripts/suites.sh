@@ -2,7 +2,7 @@
 # The unit tests, the end-to-end tests, and the latter under QEMU.
 
 # shellcheck disable=SC2034
-test_packages=(libcmocka-dev python3-pytest python3-pytest-xdist python3-confluent-kafka python3-redis python3-jsonschema
+test_packages=(zsh fish libcmocka-dev python3-pytest python3-pytest-xdist python3-confluent-kafka python3-redis python3-jsonschema
     python3-pip python3-wheel python3-venv git python3-yaml python3-pil chromium procps dpkg-dev file groff-base systemd)
 engine_packages=(podman mmdebstrap debian-archive-keyring apache2-utils socat iproute2 iptables openssl)
 qemu_packages=(qemu-system-x86 busybox-static kmod cpio)
