@@ -1,4 +1,4 @@
-"""Python jobs that are forked from the template: they are, they cannot tell, and they start cold otherwise."""
+"""Python jobs are forked from the template and cannot tell, or else they start cold."""
 
 import json
 import os
@@ -13,7 +13,10 @@ from harness import Local, wait_until
 from harness.proof import prove_confined
 
 # A first line for any program. The template's library is the plainest trace of a fork.
-SAY_HOW = """if __name__ == "__main__": print(("cold", "warm")[b"sandq-warm" in open("/proc/self/maps", "rb").read()])\n"""
+SAY_HOW = (
+    'if __name__ == "__main__": '
+    'print("warm" if b"sandq-warm" in open("/proc/self/maps", "rb").read() else "cold")\n'
+)
 COMPARED = "status", "exit_code", "signal", "limit_hit", "stdout", "stderr", "files", "error"
 
 
@@ -111,7 +114,9 @@ open("left", "w").close()"""
 def test_a_fork_shares_no_namespace_with_the_template_or_the_host(pair):
     kinds = "user", "mnt", "pid", "net", "ipc", "uts", "cgroup"
     own = run_warm(pair[0], f"import os\nfor kind in {kinds}: print(os.readlink('/proc/self/ns/' + kind))")
-    others = {os.readlink(f"/proc/{pid}/ns/{kind}") for pid in (template_of(pair[0]), "self") for kind in kinds}
+    others = {
+        os.readlink(f"/proc/{pid}/ns/{kind}") for pid in (template_of(pair[0]), "self") for kind in kinds
+    }
     assert len(set(own["stdout"].split()) - others) == len(kinds)
 
 

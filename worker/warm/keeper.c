@@ -146,7 +146,8 @@ void keeper_start(struct keeper *keeper, const struct settings *settings, const 
             keep(settings, stage, identity, helper);
         _exit(EXIT_FAILURE);
     }
-    AUTO_CLOSE int templates_side = ends[0], agents_side = ends[1];
+    close_at(&ends[0]);
+    AUTO_CLOSE int agents_side = ends[1];
     if (pid < 0) {
         log_warning(STAYS_COLD "cannot start a process: %s", strerror(errno));
         return;

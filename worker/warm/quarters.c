@@ -47,8 +47,9 @@ static int add_own_files(struct error *error)
         make_file("." TEMPLATE_LIBRARY, 0555, (struct slice){warm_library, warm_library_size}, error) < 0)
         return -error->number;
     /* Python remembers a folder's names for as long as its time is the same. */
+    const struct timespec unlikely = {1, 234567000};
     for (size_t i = 0; i < LENGTH_OF(folders); i++)
-        if (utimensat(AT_FDCWD, folders[i], (struct timespec[2]){0}, 0) < 0)
+        if (utimensat(AT_FDCWD, folders[i], (struct timespec[2]){unlikely, unlikely}, 0) < 0)
             return error_errno(error, "cannot date %s", folders[i]);
     return mount_bind("/proc", "proc", error);
 }

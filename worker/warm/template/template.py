@@ -3,7 +3,6 @@
 It imports only what every interpreter has loaded already, and is itself in no sys.modules.
 """
 
-import _frozen_importlib as bootstrap  # type: ignore[import]
 import _thread
 import _weakref
 import builtins
@@ -21,6 +20,7 @@ SOUGHT_AT_START = {"sitecustomize", "usercustomize", "apport_python_hook"}
 CODE_SUFFIXES = "", "py", "pyc", "so"
 ABSENT = object()
 
+bootstrap: "Any" = sys.modules["_frozen_importlib"]
 find_spec = bootstrap._find_spec
 LOADING_CODE = bootstrap._find_and_load_unlocked.__code__
 
@@ -37,7 +37,9 @@ def may_hold(folder: str, names: "set[str]") -> bool:
         return False
     except (OSError, TypeError, ValueError):
         return True
-    return any(top(entry) in names and entry[len(top(entry)) :].split(".")[-1] in CODE_SUFFIXES for entry in entries)
+    return any(
+        top(entry) in names and entry[len(top(entry)) :].split(".")[-1] in CODE_SUFFIXES for entry in entries
+    )
 
 
 def record_imports(names: "list[str]") -> "dict[str, set[str]]":
@@ -61,7 +63,9 @@ def record_imports(names: "list[str]") -> "dict[str, set[str]]":
                 asked[name].add(other)
             loading.pop()
 
-    def import_(name: str, globals: "Any" = None, locals: "Any" = None, fromlist: "Any" = (), level: int = 0) -> "Any":
+    def import_(
+        name: str, globals: "Any" = None, locals: "Any" = None, fromlist: "Any" = (), level: int = 0
+    ) -> "Any":
         module = real_import(name, globals, locals, fromlist, level)
         full = bootstrap._resolve_name(name, bootstrap._calc___package__(globals), level) if level else name
         loading[-1].update(sys.modules.keys() & {full, *(f"{full}.{item}" for item in fromlist or ())})
@@ -109,16 +113,20 @@ class Stash:
         asked = record_imports(["gc", "atexit"])
         self.registrations: list[Any] = []
         registrars = (sys.modules["os"], "register_at_fork"), (sys.modules["atexit"], "register")
-        originals = [defer_calls(module, name, self.registrations) for module, name in registrars]
+        originals = {each: defer_calls(*each, self.registrations) for each in registrars}
         asked.update(record_imports(names))
-        for (module, name), original in zip(registrars, originals):
+        for (module, name), original in originals.items():
             setattr(module, name, original)
         self.registrations.append(None)
 
         self.modules: dict[str, Any] = dict(sys.modules)
         self.waiting = self.modules.keys() - started
-        order = {name: place for place, name in enumerate([*self.modules, *(asked.keys() - self.modules.keys())])}
-        self.needs = {name: sorted(reach(name, asked) & order.keys(), key=order.__getitem__) for name in self.waiting}
+        order = {
+            name: place for place, name in enumerate([*self.modules, *(asked.keys() - self.modules.keys())])
+        }
+        self.needs = {
+            name: sorted(reach(name, asked) & order.keys(), key=order.__getitem__) for name in self.waiting
+        }
         self.specs = {name: getattr(self.modules[name], "__spec__", None) for name in self.waiting}
         self.names = {top(name) for name in order} - {"__main__"} | SOUGHT_AT_START
         self.path, self.meta_path, self.importer = sys.path[2:], sys.meta_path[:], builtins.__import__
@@ -213,13 +221,13 @@ def shares_with_forks() -> "tuple[object, ...]":
 
 
 def prepare(modules: bytes) -> bool:
-    global find_stash, loaded, watched, marks, streams, gc, atexit, collections
+    global find_stash, loaded, watched, marks, streams, gc, atexit, collections  # noqa: PLW0603
     if not VERSIONS[0] <= sys.version_info[:2] <= VERSIONS[1]:
         raise SystemExit("its version is not from {}.{} to {}.{}".format(*VERSIONS[0], *VERSIONS[1]))
     watched = [sys.executable, *sys.path[2:]]
     marks = fingerprint()
     shared = shares_with_forks()
-    # It is as large as the room for the main stack.
+    # By default a thread would get as much as the main stack has room for.
     _thread.stack_size(1 << 23)
     stash = Stash([*COMMON.split(), *filter(None, modules.decode().split(","))])
     _thread.stack_size(0)
