@@ -18,7 +18,7 @@ def drain(cluster, redis, *words):
         "--namespace",
         cluster.namespace,
     ]
-    return subprocess.run(command, capture_output=True, text=True, timeout=60)
+    return subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
 
 
 def status(cluster):

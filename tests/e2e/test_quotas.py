@@ -86,7 +86,7 @@ def test_a_tenant_has_no_more_sessions_than_its_quota(make_cluster):
 def test_a_bad_quota_stops_the_dispatcher(values):
     flags = [f"--tenant-jobs={value}" for value in values]
     done = subprocess.run(
-        [BUILD / "bin/sandq-dispatcher", *flags], capture_output=True, text=True, timeout=60
+        [BUILD / "bin/sandq-dispatcher", *flags], capture_output=True, text=True, timeout=60, check=False
     )
     assert done.returncode == 2 and f"--tenant-jobs: '{values[-1]}'" in done.stderr
 
