@@ -23,7 +23,8 @@ int launcher_prepare(struct launcher *launcher, const struct cgroup_tree *cgroup
     }
 
     umask(0);
-    if (cgroup_prepare(cgroups, error) < 0 || identity_claim(settings->first_uid, &launcher->identity, error) < 0 ||
+    if (cgroup_prepare(cgroups, error) < 0 ||
+        identity_claim(settings->first_uid, &launcher->identity, error) < 0 ||
         identity_take_rights(&launcher->identity, error) < 0 ||
         supplier_open(&launcher->supplier, &launcher->identity, settings, error) < 0 ||
         stage_enter(&launcher->stage, error) < 0 ||
@@ -93,7 +94,8 @@ int launcher_start(struct launcher *launcher, const struct launch *launch, pid_t
                                         ? launcher->volume_filter_fd
                                         : launcher->filter_fd;
     interior.fds[AGENT_FD_WARM] = keeper_door_for(&launcher->keeper, &interior.blueprint);
-    if (cgroup_create(launcher->cgroups, launch->name, &launch->spec->limits, identity->agent_uid, interior.fds, error) < 0)
+    if (cgroup_create(launcher->cgroups, launch->name, &launch->spec->limits, identity->agent_uid,
+                      interior.fds, error) < 0)
         return -error->number;
 
     int ends[2];
