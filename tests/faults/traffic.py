@@ -15,7 +15,7 @@ from .history import History, JobRecord, ResultRecord
 from .workload import Draft, Workload
 
 TRICKLE_SECONDS = 0.1
-LONGEST_BACKLOG = 300  # beyond which the trickle rests, so that a slow machine is not taken for a stall
+LONGEST_BACKLOG = 150  # beyond which the sender rests, so that a slow machine is not taken for a stall
 
 
 def _config(cluster: Cluster) -> dict[str, Any]:
@@ -73,6 +73,9 @@ class Sender:
     def write_off(self, jobs: list[JobRecord]) -> None:
         self._written_off += sum(not self._listener.has_answered(job) for job in jobs)
 
+    def has_room(self) -> bool:
+        return self.sent - self._written_off - self._listener.answered < LONGEST_BACKLOG
+
     def burst(self, count: int, long_jobs: int = 0) -> None:
         with self.lock:
             self._send(self.workload.long_job() for _ in range(long_jobs))
@@ -93,7 +96,7 @@ class Sender:
 
     def _trickle(self) -> None:
         while not self._stopped.wait(TRICKLE_SECONDS):
-            if self.sent - self._written_off - self._listener.answered < LONGEST_BACKLOG:
+            if self.has_room():
                 self.burst(1)
 
 

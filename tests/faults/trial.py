@@ -43,11 +43,15 @@ def _strike(stage: Stage, strike: Strike, burst: int) -> None:
 def _play(stage: Stage, plan: list[Episode], recipe: Recipe) -> None:
     burst = recipe.jobs // max(2 * recipe.faults, 1)
     for episode in plan:
+        wait_until(stage.sender.has_room, "the backlog to shrink", recipe.patience)
         with ThreadPoolExecutor(len(episode.strikes)) as pool:
             for outcome in [pool.submit(_strike, stage, strike, burst) for strike in episode.strikes]:
                 outcome.result()
         time.sleep(episode.rest * recipe.lease)
-    stage.sender.burst(max(recipe.jobs - stage.sender.sent, 20))
+    stage.sender.burst(20)
+    while stage.sender.sent < recipe.jobs:
+        wait_until(stage.sender.has_room, "the backlog to shrink", recipe.patience)
+        stage.sender.burst(20)
 
 
 def _come_to_rest(stage: Stage) -> None:
