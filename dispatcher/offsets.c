@@ -85,11 +85,16 @@ void offsets_note_sent(struct offsets *offsets, int64_t offset)
     offsets->reach = MAX(offsets->reach, offset + 1);
 }
 
+void offsets_note_length(struct offsets *offsets, int64_t end)
+{
+    offsets->reach = MIN(offsets->reach, end);
+    offsets->doubt = MIN(offsets->doubt, end);
+}
+
 void offsets_note_end(struct offsets *offsets, int64_t end)
 {
     offsets->seen = end;
-    offsets->reach = MIN(offsets->reach, end);
-    offsets->doubt = MIN(offsets->doubt, end);
+    offsets_note_length(offsets, end);
 }
 
 bool offsets_may_have_run(const struct offsets *offsets, int64_t offset)

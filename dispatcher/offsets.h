@@ -53,6 +53,9 @@ void offsets_note_read(struct offsets *offsets, int64_t offset);
 void offsets_note_sent(struct offsets *offsets, int64_t offset);
 
 /* The partition has no record from `end` on, so nobody has admitted one. */
+void offsets_note_length(struct offsets *offsets, int64_t end);
+
+/* The same, and all records below it have been read. */
 void offsets_note_end(struct offsets *offsets, int64_t end);
 
 /*

@@ -104,6 +104,18 @@ static rd_kafka_message_t *consume(struct partition *partition)
     return NULL;
 }
 
+/* Behind a backlog the end is long in coming, and a later owner would doubt jobs that were sent meanwhile. */
+static void narrow_doubt(struct partition *partition, int64_t offset)
+{
+    int64_t start, end;
+    if (offset < partition->offsets.reach &&
+        !rd_kafka_get_watermark_offsets(partition->context->consumer,
+                                        partition->context->topics.of[partition->topic], partition->index,
+                                        &start, &end) &&
+        end > offset)
+        offsets_note_length(&partition->offsets, end);
+}
+
 static bool must_wait(const struct partition *partition)
 {
     const struct offsets *offsets = &partition->offsets;
@@ -118,6 +130,7 @@ static rd_kafka_message_t *next_record(struct partition *partition)
         if (!(partition->held_back = consume(partition)))
             return NULL;
         offsets_note_read(&partition->offsets, partition->held_back->offset);
+        narrow_doubt(partition, partition->held_back->offset);
         partition->is_at_ceiling = false;
         partition->wants_round_after_ms =
             pace_note_record(pace, partition->held_back->offset, clock_monotonic_ms());

@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from harness import Relay, wait_until
-from harness.jobs import count_in
+from harness import Hold, Relay, wait_until
+from harness.jobs import TRUE, count_in
 from harness.observe import committed
 from harness.servers import RedisServer
 
@@ -101,5 +101,23 @@ def test_an_outage_just_after_a_flush_leaves_workers_their_time_to_assert(privat
     source = cluster.submit(count_in("s"))
     wait_until(lambda: cluster.redis.keys("*:job:*") or cluster.results_so_far(source), "its admission")
     relay.restore()
+
+    assert cluster.result(source).value["stdout"] == "3\n"
+
+
+def test_a_job_sent_after_the_recovery_is_not_doubted_behind_a_backlog(private_redis, make_cluster):
+    cluster = make_cluster(redis=private_redis.address, workers=1, partitions=1, window_jobs=1, lease_ms=5000)
+    [dispatcher], held = cluster.dispatchers, Hold(cluster)
+    count_to_two(cluster)
+    dispatcher.kill()
+    cluster.submit_all([held.job, TRUE])
+    private_redis.client.flushall()
+    dispatcher.restart()
+    held.wait_running()
+
+    assert dispatcher.stop() == 0
+    source = cluster.submit(count_in("s"))
+    dispatcher.restart()
+    held.release()
 
     assert cluster.result(source).value["stdout"] == "3\n"
