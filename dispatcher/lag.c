@@ -48,8 +48,10 @@ static void look_up(struct lag *lag, int64_t which, offset_list **kept)
     AUTO_LIST offset_list *list = rd_kafka_topic_partition_list_copy(lag->positions);
     for (int i = 0; i < list->cnt; i++)
         list->elems[i].offset = which;
-    if (!rd_kafka_offsets_for_times(lag->kafka, list, TIMEOUT_MS))
-        list = TAKE_AND_LEAVE(*kept, list);
+    if (rd_kafka_offsets_for_times(lag->kafka, list, TIMEOUT_MS))
+        return;
+    rd_kafka_topic_partition_list_destroy_at(kept);
+    *kept = TAKE_PTR(list);
 }
 
 static void ask(void *context)
