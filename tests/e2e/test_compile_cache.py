@@ -102,13 +102,13 @@ def test_all_of_the_standard_library_is_precompiled(root_sandbox):
 
 def test_headers_that_keep_coming_are_learnt(root_sandbox):
     code = "#include <stdio.h>\n#include <utility>\n#include <stdio.h>\n"
-    code += 'int main() { printf("%d", std::move(7)); }'
+    code += 'int main() { printf("%d", std::cmp_less(0, 1) * 7); }'
     assert not has_precompiled_headers(root_sandbox, code)
     wait_until(lambda: has_precompiled_headers(root_sandbox, code), "the headers to be learnt")
 
     assert not has_precompiled_headers(root_sandbox, "#define FIRST\n" + code)
-    own = {"files": [{"path": "utility", "content": "namespace std { int move(int) { return 7; } }"}]}
-    assert not has_precompiled_headers(root_sandbox, code.replace("(7)", "(0)"), env={"CPATH": "."}, **own)
+    own = {"files": [{"path": "utility", "content": "namespace std { int cmp_less(...) { return 7; } }"}]}
+    assert not has_precompiled_headers(root_sandbox, code.replace("* 7", ""), env={"CPATH": "."}, **own)
 
 
 def test_java_starts_from_shared_classes(root_sandbox):
