@@ -96,7 +96,7 @@ def has_precompiled_headers(worker, code, **fields):
 
 
 def test_all_of_the_standard_library_is_precompiled(root_sandbox):
-    code = "// a solution\n#include<bits/stdc++.h>\n#include <bits/stdc++.h>\nint main() { std::cout << 7; }"
+    code = "// a solution\n#include<bits/stdc++.h>\nint main() { std::cout << 7; }"
     assert has_precompiled_headers(root_sandbox, code)
 
 
@@ -107,8 +107,8 @@ def test_headers_that_keep_coming_are_learnt(root_sandbox):
     wait_until(lambda: has_precompiled_headers(root_sandbox, code), "the headers to be learnt")
 
     assert not has_precompiled_headers(root_sandbox, "#define FIRST\n" + code)
-    own = {"files": [{"path": "utility", "content": "namespace std { int cmp_less(...) { return 7; } }"}]}
-    assert not has_precompiled_headers(root_sandbox, code.replace("* 7", ""), env={"CPATH": "."}, **own)
+    own = {"files": [{"path": "own/utility", "content": "namespace std { int cmp_less(...) { return 7; } }"}]}
+    assert not has_precompiled_headers(root_sandbox, code.replace("* 7", ""), env={"CPATH": "own"}, **own)
 
 
 def test_java_starts_from_shared_classes(root_sandbox):
