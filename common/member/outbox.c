@@ -272,6 +272,8 @@ void outbox_resume(struct outbox *outbox)
 
 void outbox_post(struct outbox *outbox, struct posting *posting)
 {
+    if (outbox->has_delivered)
+        finish_delivered(outbox);
     struct letter *letter = NEW(struct letter);
     *letter = (struct letter){
         .delivery.report = on_delivery, .outbox = outbox, .state = UNRECORDED, .posting = *posting};
@@ -284,8 +286,6 @@ void outbox_post(struct outbox *outbox, struct posting *posting)
         produce(letter);
     else
         record(letter);
-    if (outbox->has_delivered)
-        finish_delivered(outbox);
 }
 
 void outbox_set_lingering(struct outbox *outbox, bool lingers)
