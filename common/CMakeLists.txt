@@ -19,7 +19,7 @@ sandq_common(protocol SOURCES protocol/*.c protocol/shapes/*.c
 sandq_common(kafka SOURCES kafka/admin.c kafka/kafka.c kafka/security.c LINKS sandq_config sandq_protocol PkgConfig::RDKAFKA)
 
 # Only programs link these.
-sandq_common(program SOURCES base/alloc.c base/string_list.c config/daemon.c log/log.c LINKS sandq_config)
+sandq_common(program SOURCES base/alloc.c base/path.c base/string_list.c config/daemon.c log/log.c LINKS sandq_config)
 sandq_common(loop SOURCES loop/*.c LINKS sandq_program PkgConfig::EVENT Threads::Threads)
 
 sandq_common(redis

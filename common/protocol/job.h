@@ -39,7 +39,7 @@ struct job {
     struct buffer id_json; /* as they were written, since jansson would change some numbers */
     struct buffer meta_json;
     struct buffer target_json; /* only where it is a number */
-    struct slice id; /* as a record's key or header */
+    struct slice id;           /* as a record's key or header */
     struct slice batch;
     struct slice tenant;
     struct slice session; /* also the one made for a session.create that names none */

@@ -7,8 +7,9 @@
 /* A function costs each call of its script a little, used or not. So only some scripts have these. */
 #define EACH_EXTRA(LIBRARY)                                                                         \
     LIBRARY(reclaim)                                                                                \
-    LIBRARY(vetoes) LIBRARY(intake) LIBRARY(cancels) LIBRARY(scopes) LIBRARY(choice) LIBRARY(claim) \
-        LIBRARY(record) LIBRARY(finish) LIBRARY(history) LIBRARY(backlog)
+    LIBRARY(vetoes)                                                                                 \
+    LIBRARY(intake) LIBRARY(cancels) LIBRARY(scopes) LIBRARY(choice) LIBRARY(claim) LIBRARY(record) \
+        LIBRARY(finish) LIBRARY(history) LIBRARY(backlog)
 
 #define AS_DECLARATION(name) extern const char lua_##name[];
 EACH_LIBRARY(AS_DECLARATION)

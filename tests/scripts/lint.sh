@@ -30,18 +30,33 @@ shell_scripts() {
 
 # lint COMMAND... <FILES
 lint() {
-    local name=${1##*/} batching=() code=0
+    local name=${1##*/} code=0
     echo "== $name ${2:-}"
-    [[ $name != clang-tidy ]] || batching=(--max-args 4 --max-procs "$(nproc)")
-    xargs "${batching[@]}" "$@" 2>&1 | sed '/^[0-9]* warnings\? generated\.$/d' || code=$?
+    xargs "$@" 2>&1 || code=$?
     count "$name" "$code" $((code == 0)) 0 0
+}
+
+# It takes minutes of CPU, so it gets what the other parts leave idle.
+start_clang_tidy() {
+    project_files '*.c' | nice -n 19 xargs --max-args 4 --max-procs "$(nproc)" \
+        clang-tidy --quiet -p "$SANDQ_TEST_BUILD" >"$SANDQ_TEST_BUILD/clang-tidy.log" 2>&1 &
+    clang_tidy=$!
+}
+
+finish_clang_tidy() {
+    local code=0
+    [[ -n ${clang_tidy:-} ]] || return 0
+    echo "== clang-tidy"
+    wait "$clang_tidy" || code=$?
+    sed '/^[0-9]* warnings\? generated\.$/d' "$SANDQ_TEST_BUILD/clang-tidy.log"
+    count clang-tidy "$code" $((code == 0)) 0 0
 }
 
 run_lint() {
     local tools
     tools=$(python_linters)
     lint clang-format --dry-run --Werror < <(project_files '*.c' '*.h')
-    lint clang-tidy --quiet -p "$SANDQ_TEST_BUILD" < <(project_files '*.c')
+    start_clang_tidy
     lint shellcheck < <(shell_scripts)
     lint "$tools/ruff" check --quiet < <(project_files '*.py')
     lint "$tools/ruff" format --quiet --diff < <(project_files '*.py')

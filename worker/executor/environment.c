@@ -1,6 +1,7 @@
 #include "worker/executor/environment.h"
 
 #include "common/base/alloc.h"
+#include "common/base/path.h"
 #include "common/protocol/json_text.h"
 #include "common/protocol/sandbox_wish.h"
 #include "worker/runtime/spec.h"
@@ -113,7 +114,7 @@ struct holder {
 
 static void consider(struct holder *holder, const char *path, const char *host_dir, const char *subpath)
 {
-    const char *rest = path_within(path, holder->workdir);
+    const char *rest = path_beneath(path, holder->workdir);
     if (!rest || strlen(path) < holder->depth)
         return;
     holder->depth = strlen(path);

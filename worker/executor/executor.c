@@ -65,8 +65,7 @@ int executor_open(struct event_base *base, const struct settings *settings, stru
         runtime_open(base, settings, &made->runtime, error) < 0 ||
         endpoints_open(base, settings, &made->endpoints, error) < 0 ||
         blobs_open(base, settings, &made->blobs, error) < 0 ||
-        network_open(base, settings, &made->network, error) < 0 ||
-        enclosure_open_profiles(made, error) < 0 ||
+        network_open(base, settings, &made->network, error) < 0 || enclosure_open_profiles(made, error) < 0 ||
         languages_open(base, settings, made->runtime, &made->languages, error) < 0)
         return -error->number;
     warn_of_unenforced(runtime_unenforced(made->runtime));

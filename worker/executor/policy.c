@@ -2,37 +2,11 @@
 
 #include "common/base/alloc.h"
 #include "common/base/name.h"
+#include "common/base/path.h"
 #include "common/base/slice.h"
 
 #include <fnmatch.h>
 #include <sys/stat.h>
-
-char *path_normalise(const char *path)
-{
-    char *normal = alloc_zeroed(strlen(path) + 2, 1);
-    size_t used = 0;
-    while (*(path += strspn(path, "/"))) {
-        struct slice part = {path, strcspn(path, "/")};
-        path += part.size;
-        if (slice_is(part, "..")) {
-            while (used > 0 && normal[--used] != '/')
-                ;
-        } else if (!slice_is(part, ".")) {
-            normal[used++] = '/';
-            memcpy(normal + used, part.data, part.size);
-            used += part.size;
-        }
-    }
-    normal[0] = '/';
-    normal[used > 0 ? used : 1] = '\0';
-    return normal;
-}
-
-const char *path_within(const char *folder, const char *path)
-{
-    size_t size = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
-    return strncmp(folder, path, size) == 0 && (path[size] == '/' || path[size] == '\0') ? path + size : NULL;
-}
 
 /* Cuts ":ro" or ":rw" off `text`. */
 static bool take_read_only(char *text)

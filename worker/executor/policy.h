@@ -24,9 +24,3 @@ void policy_release(struct policy *policy);
 const struct volume *policy_find_volume(const struct policy *policy, const char *name);
 bool policy_allows_image(const struct policy *policy, const char *image);
 bool policy_has_label(const struct policy *policy, const char *label);
-
-/* By its text alone, as the folder may not exist yet. The result is absolute. */
-char *path_normalise(const char *path);
-
-/* What follows `folder` in `path`, from its '/'; NULL if `path` is not in it. Both are normalised. */
-const char *path_within(const char *folder, const char *path);

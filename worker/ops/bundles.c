@@ -1,5 +1,6 @@
 /* mount.add and mount.remove. The agent's bundle.c says what keeps a bundle read-only. */
 #include "common/base/alloc.h"
+#include "common/base/path.h"
 #include "common/protocol/json_text.h"
 #include "worker/channel/launch.h"
 #include "worker/ops/file_places.h"
@@ -59,7 +60,7 @@ static enum step_result step_check_paths(struct task *task)
     const char *given = file_job_text(task, "path");
     struct bundle *bundle = task_set_step_state(task, NEW(struct bundle), release_bundle);
     bundle->path = path_normalise(given);
-    const char *rest = path_within(AGENT_BUNDLE_DIR, bundle->path);
+    const char *rest = path_beneath(AGENT_BUNDLE_DIR, bundle->path);
     if (given[0] != '/' || !rest || !*rest || strlen(bundle->path) > MAX_BUNDLE_PATH_BYTES)
         problem_set(problem, PROBLEM_INVALID_JOB, "path",
                     "path must be a folder under " AGENT_BUNDLE_DIR ", in at most %d bytes",

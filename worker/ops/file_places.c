@@ -1,6 +1,7 @@
 #include "worker/ops/file_places.h"
 
 #include "common/base/alloc.h"
+#include "common/base/path.h"
 #include "common/protocol/json_text.h"
 
 static char *join(const char *folder, const char *rest)
@@ -47,7 +48,7 @@ char *file_places_resolve(const struct file_places *places, const char *path)
     AUTO_FREE char *normal = path_normalise(path);
     const char *folder = "", *rest = NULL;
     for (size_t i = 0; i < places->paths.count; i++) {
-        const char *within = path_within(places->host_dirs.items[i], normal);
+        const char *within = path_beneath(places->host_dirs.items[i], normal);
         if (within && (!rest || within > rest)) {
             folder = places->paths.items[i];
             rest = within;
@@ -58,7 +59,7 @@ char *file_places_resolve(const struct file_places *places, const char *path)
 
 bool paths_overlap(const char *a, const char *b)
 {
-    return path_within(a, b) || path_within(b, a);
+    return path_beneath(a, b) || path_beneath(b, a);
 }
 
 const char *file_places_overlap(const struct file_places *places, const char *path)

@@ -1,10 +1,10 @@
 #include "worker/warm/keeper.h"
 
 #include "common/base/alloc.h"
+#include "common/base/path.h"
 #include "common/base/string_list.h"
 #include "common/log/log.h"
 #include "worker/agent/confine.h"
-#include "worker/runtime/native/mountinfo.h"
 #include "worker/sandbox/environment.h"
 #include "worker/warm/door.h"
 #include "worker/warm/quarters.h"

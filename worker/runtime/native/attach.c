@@ -7,10 +7,10 @@
 
 #include "common/base/alloc.h"
 #include "common/base/cleanup.h"
+#include "common/base/path.h"
 #include "worker/channel/launch.h"
 #include "worker/runtime/native/beneath.h"
 #include "worker/runtime/native/layout.h"
-#include "worker/runtime/native/mountinfo.h"
 #include "worker/runtime/native/mounts.h"
 
 #include <fcntl.h>

@@ -1,6 +1,7 @@
 #include "worker/runtime/native/cgroup_place.h"
 
 #include "common/base/alloc.h"
+#include "common/base/path.h"
 #include "worker/runtime/native/kernel_file.h"
 #include "worker/runtime/native/mountinfo.h"
 

@@ -22,7 +22,7 @@ enum helper_argument {
     HELPER_ARGUMENT_LOG_FORMAT,
     HELPER_ARGUMENT_WARM,
     HELPER_ARGUMENT_PRELOAD, /* with commas between them */
-    HELPER_ARGUMENT_PATHS, /* each home's parent_path, then the folders of CDI specs */
+    HELPER_ARGUMENT_PATHS,   /* each home's parent_path, then the folders of CDI specs */
 };
 
 /* Forks it, so it comes before the first thread. Its first answer is yet to be read. */

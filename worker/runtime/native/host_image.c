@@ -2,8 +2,8 @@
 
 #include "common/base/alloc.h"
 #include "common/base/buffer.h"
+#include "common/base/path.h"
 #include "worker/channel/launch.h"
-#include "worker/runtime/native/mountinfo.h"
 #include "worker/runtime/native/mounts.h"
 
 #include <glob.h>

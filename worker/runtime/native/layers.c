@@ -1,6 +1,7 @@
 #include "worker/runtime/native/layers.h"
 
 #include "common/base/alloc.h"
+#include "common/base/path.h"
 #include "worker/runtime/native/host_image.h"
 #include "worker/runtime/native/host_layer.h"
 #include "worker/runtime/native/kernel_file.h"

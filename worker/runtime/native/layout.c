@@ -1,9 +1,9 @@
 #include "worker/runtime/native/layout.h"
 
 #include "common/base/cleanup.h"
+#include "common/base/path.h"
 #include "worker/channel/launch.h"
 #include "worker/runtime/native/beneath.h"
-#include "worker/runtime/native/mountinfo.h"
 
 #include <fcntl.h>
 #include <limits.h>

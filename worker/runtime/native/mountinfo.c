@@ -45,13 +45,3 @@ bool mountinfo_next(char **text, struct mount_entry *entry)
             return true;
     return false;
 }
-
-const char *path_beneath(const char *folder, const char *path)
-{
-    if (strcmp(folder, "/") == 0)
-        return strcmp(path, "/") == 0 ? "" : path;
-    size_t length = strlen(folder);
-    if (strncmp(folder, path, length) != 0 || (path[length] != '\0' && path[length] != '/'))
-        return NULL;
-    return path + length;
-}

@@ -13,6 +13,3 @@ struct mount_entry {
 
 /* Takes the next line off `*text`, which it changes and `entry` borrows. False at the end. */
 bool mountinfo_next(char **text, struct mount_entry *entry);
-
-/* What follows `folder` in `path`: empty, or from a slash on. NULL if `path` is not at or beneath it. */
-const char *path_beneath(const char *folder, const char *path);

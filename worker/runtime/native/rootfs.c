@@ -11,12 +11,12 @@
 
 #include "common/base/alloc.h"
 #include "common/base/cleanup.h"
+#include "common/base/path.h"
 #include "worker/channel/launch.h"
 #include "worker/runtime/capacity.h"
 #include "worker/runtime/native/attach.h"
 #include "worker/runtime/native/layers.h"
 #include "worker/runtime/native/layout.h"
-#include "worker/runtime/native/mountinfo.h"
 #include "worker/runtime/native/mounts.h"
 #include "worker/runtime/native/skeleton.h"
 
