@@ -267,7 +267,7 @@ void outbox_resume(struct outbox *outbox)
         else if (letter->state == PRODUCING && !letter->forgotten && broker_is_out_of_reach(outbox->broker))
             hand_over(letter);
     }
-    finish_delivered(outbox);
+    trigger_soon(outbox->finish);
 }
 
 void outbox_post(struct outbox *outbox, struct posting *posting)

@@ -66,7 +66,8 @@ def roll_redis_back(stage: Stage, fault: Fault, seconds: float) -> None:
     meta = f"{stage.cluster.namespace}:meta"
     generation = wait_until(lambda: stage.redis.client.hget(meta, "generation"), "a generation")
     [log] = stage.redis.folder.glob("appendonlydir/*.incr.aof")
-    size = log.stat().st_size
+    size, revision = log.stat().st_size, stage.redis.client.hget(meta, "revision")
+    wait_until(lambda: stage.redis.client.hget(meta, "revision") != revision, "a change to lose")
     time.sleep(seconds)
     stage.redis.process.kill()
     os.truncate(log, size)
