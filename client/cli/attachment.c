@@ -30,6 +30,8 @@ enum {
 enum input_state {
     INPUT_OPEN,
     INPUT_SENDING,
+    INPUT_TYPING_END, /* these two only with a terminal, which is never closed */
+    INPUT_TYPED_END,
     INPUT_ENDED,
 };
 
@@ -38,6 +40,8 @@ struct attachment {
     struct outlet outlets[2];
     size_t outlet_count; /* a terminal has one stream */
     enum input_state input;
+    int64_t offset_at_end; /* of the output, when the end of the input was last typed */
+    double end_typed_ms;
     bool passed_on_interrupt;
     double unanswered_ms; /* how long this has waited without any result */
     int exit_code;
@@ -96,7 +100,10 @@ static int write_input(struct attachment *attachment, struct slice bytes, bool m
     AUTO_JSON json_t *job = new_job(attachment, "process.write");
     job_set_bytes(job, "stdin", bytes);
     job_set(job, "close", json_boolean(!more));
-    attachment->input = more ? INPUT_SENDING : INPUT_ENDED;
+    bool has_terminal = attachment->request->invocation->tty;
+    attachment->input = more ? INPUT_SENDING : has_terminal ? INPUT_TYPING_END : INPUT_ENDED;
+    attachment->offset_at_end = attachment->outlets[0].offset;
+    attachment->end_typed_ms = clock_monotonic_ms();
     return request_submit(attachment->request, job, &attachment->input, error);
 }
 
@@ -107,6 +114,20 @@ static int send_input(struct attachment *attachment, struct error *error)
         (size_t)MIN(MAX_INPUT_BYTES, attachment->request->invocation->settings.max_record_bytes / 2);
     bool more = read_what_is_there(&input, most);
     return more && input.size == 0 ? 0 : write_input(attachment, buffer_slice(&input), more, error);
+}
+
+/*
+ * A terminal loses a typed end of file when its program turns to raw mode, as every line editor does before
+ * it prompts. So new output is answered with another.
+ */
+static int repeat_end_of_input(struct attachment *attachment, struct error *error)
+{
+    const struct outlet *outlet = &attachment->outlets[0];
+    if (attachment->input != INPUT_TYPED_END || outlet->ended ||
+        outlet->offset == attachment->offset_at_end ||
+        clock_monotonic_ms() - attachment->end_typed_ms < TICK_MS)
+        return 0;
+    return write_input(attachment, slice_of(""), false, error);
 }
 
 static int take_output(struct attachment *attachment, struct outlet *outlet, const sandq_result *answer,
@@ -130,6 +151,8 @@ static int take_output(struct attachment *attachment, struct outlet *outlet, con
 
 static int take_write_result(struct attachment *attachment, const sandq_result *answer, struct error *error)
 {
+    if (attachment->input == INPUT_TYPING_END)
+        attachment->input = INPUT_TYPED_END;
     if (attachment->input != INPUT_SENDING)
         return 0;
     if (slice_is(slice_of(sandq_result_error_code(answer)), "not_allowed")) {
@@ -221,7 +244,7 @@ static int relay(struct attachment *attachment, struct error *error)
         if (status != 0)
             return status;
         if ((attachment->input == INPUT_OPEN && send_input(attachment, error) < 0) ||
-            sleep_until_needed(attachment, error) < 0)
+            repeat_end_of_input(attachment, error) < 0 || sleep_until_needed(attachment, error) < 0)
             return -error->number;
     }
 }

@@ -161,6 +161,12 @@ def test_stdin_is_passed_on_as_it_comes(start, session):
     assert (client.finish(), client.stdout, client.stderr) == (4, "got one\ngot two\n", "bye\n")
 
 
+@pytest.mark.parametrize(("typed", "shown"), [("", ">>> "), ("print(6 * 7)\n", "42")])
+def test_a_line_editor_sees_the_end_of_stdin(cli, typed, shown):
+    done = cli("exec", "-it", "python3", stdin=typed)
+    assert (done.returncode, shown in done.stdout) == (0, True), done
+
+
 def test_a_second_ctrl_c_ends_a_program_that_ignores_the_first(cluster, start, session):
     line = "trap 'echo caught' INT; echo up; while :; do sleep 0.05; done"
     client = start("exec", "-i", "-s", session, "sh", "-c", line)
