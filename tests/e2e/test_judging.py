@@ -247,3 +247,8 @@ def test_cancelling_keeps_the_verdicts_so_far(root_sandbox, waits):
 def test_faulty_cases_are_rejected(root_sandbox, fields, field):
     error = root_sandbox.run({**ECHO, **fields})["error"]
     assert (error["code"], error.get("field")) == ("invalid_job", field)
+
+
+def test_the_defaults_of_judging_need_no_cases(root_sandbox):
+    result = root_sandbox.run({"code": "print(1)", "compare": "trim", "stop_on_failure": False})
+    assert (result["status"], result["stdout"]) == ("ok", "1\n")
