@@ -5,15 +5,11 @@
     LIBRARY(frame) LIBRARY(placement) LIBRARY(tenants) LIBRARY(jobs) LIBRARY(sessions)
 
 /* A function costs each call of its script a little, used or not. So only some scripts have these. */
-#define EACH_EXTRA(LIBRARY)                                                                         \
-    LIBRARY(reclaim)                                                                                \
-    LIBRARY(vetoes)                                                                                 \
-    LIBRARY(intake) LIBRARY(cancels) LIBRARY(scopes) LIBRARY(choice) LIBRARY(claim) LIBRARY(record) \
-        LIBRARY(finish) LIBRARY(history) LIBRARY(backlog)
+extern const char lua_reclaim[], lua_vetoes[], lua_intake[], lua_cancels[], lua_scopes[], lua_choice[],
+    lua_claim[], lua_record[], lua_finish[], lua_history[], lua_backlog[];
 
 #define AS_DECLARATION(name) extern const char lua_##name[];
 EACH_LIBRARY(AS_DECLARATION)
-EACH_EXTRA(AS_DECLARATION)
 EACH_SCRIPT(AS_DECLARATION)
 
 #define AS_SOURCE(name) lua_##name,
