@@ -101,6 +101,12 @@ def test_a_package_is_installed_for_its_session_alone(start, index, language, co
     assert index.visits and not any("authorization" in visit.headers for visit in index.visits)
 
 
+def test_an_install_can_show_its_output_as_it_comes(start, index):
+    worker = start()
+    printed = succeed(worker, install("python", "word", live_output=True))
+    assert "word" in printed and worker.live_output(session="s").decode() == printed
+
+
 def test_an_install_sees_no_secret_and_reaches_the_index_alone_and_only_then(start, index, serve):
     serve(WebServer, 80, {})
     worker = start(network="full")

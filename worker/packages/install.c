@@ -5,7 +5,8 @@
  */
 #include "common/protocol/json_text.h"
 #include "worker/channel/launch.h"
-#include "worker/ops/steps.h"
+#include "worker/executor/events.h"
+#include "worker/ops/program.h"
 #include "worker/packages/installer.h"
 
 #include <sys/param.h>
@@ -139,6 +140,7 @@ static void run_tool(struct task *task)
         .cwd = SANDBOX_HOME,
         .limits = limits_of(task),
         .grant = &recipe->grant,
+        .on_output = is_install_job(task) && events_of_task(task) ? task_show_output : NULL,
     };
     sandbox_run(task->sandbox, &program, on_tool_ended, task);
 }

@@ -74,7 +74,7 @@ const struct shape exec_shape = {
 const struct shape install_shape = {
     SHAPE_OBJECT,
     .members = {job_members, session_members,
-                MEMBERS(OPTIONAL("language", &language_shape),
+                MEMBERS(OPTIONAL("language", &language_shape), OPTIONAL("live_output", &boolean_shape),
                         REQUIRED("packages", SHAPE(SHAPE_ARRAY, .least = 1, .most = 256, .item = &package)))},
 };
 
