@@ -56,7 +56,7 @@ const struct command commands[] = {
      "  sandq cancel --batch nightly\n"},
     {"session create", COMMAND_SESSION_CREATE, command_session_create, 0, 1, "[FLAG...] [SESSION]",
      "Start a sandbox that keeps its state, and print its name",
-     "A session that is there already is left as it is. The limits become its jobs' defaults.\n\n"
+     "One that is there already keeps its files. The limits become its jobs' defaults either way.\n\n"
      "Example:\n"
      "  session=$(sandq session create --memory-mib 1024 --ttl-ms 600000)\n"},
     {"session list", COMMAND_SESSION_LIST, command_session_list, 0, 0, "[FLAG...]",
