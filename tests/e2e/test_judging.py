@@ -178,6 +178,13 @@ def test_a_volume_is_never_wiped(local, tmp_path, path, listed):
     assert [file.name for file in tmp_path.iterdir()] == ["kept"]
 
 
+def test_a_checker_keeps_its_files_off_a_mount(local, tmp_path):
+    job = {"language": "sh", "code": "cat; ls /workspace", "cases": pairs(("a", "a"), ("b", "b"))}
+    result = local(mount=f"{tmp_path}:/workspace").run({**job, "compare": {"checker": SAME_WORDS}})
+    assert outputs(result) == ["a", "b"]
+    assert not list(tmp_path.iterdir())
+
+
 @pytest.mark.core
 def test_a_session_lends_its_home_and_keeps_its_files(service):
     session = {"session": uuid.uuid4().hex}

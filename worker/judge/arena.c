@@ -31,7 +31,7 @@ static bool is_on_volume(const struct task *task, const char *path)
     return on_host;
 }
 
-static const char *workdir_of(const struct task *task)
+const char *arena_workdir(const struct task *task)
 {
     const char *usual = task->enclosure->environment.workdir;
     return is_on_volume(task, usual) ? SPARE_WORKDIR : usual;
@@ -56,7 +56,7 @@ static enum step_result step_replace_sandbox(struct task *task)
     struct arena *arena = arena_of(task);
     struct enclosure twin = *task->enclosure; /* it borrows all but the sandbox */
     twin.limits = task->limits;
-    twin.environment.workdir = workdir_of(task);
+    twin.environment.workdir = arena_workdir(task);
     sandbox_destroy(arena->sandbox);
     enclosure_open(&twin, &(struct enclosure_use){task->language, true, on_lost, task});
     task->sandbox = arena->sandbox = twin.sandbox;
@@ -135,7 +135,7 @@ enum step_result step_open_arena(struct task *task)
     static step_fn *const elsewhere[] = {
         step_pack_home,   step_replace_sandbox, step_unpack, step_rewind_files,
         step_write_files, step_pack_places,     NULL};
-    const char *const wiped[] = {FILE_PLACES, workdir_of(task)};
+    const char *const wiped[] = {FILE_PLACES, arena_workdir(task)};
     for (size_t i = 0; i < LENGTH_OF(wiped); i++)
         if (is_on_volume(task, wiped[i]))
             problem_set(&task->result.problem, PROBLEM_INVALID_JOB, "cases",

@@ -18,6 +18,9 @@ struct arena {
 
 void arena_release(struct arena *arena);
 
+/* The task's working directory, or another if that is on a volume. */
+const char *arena_workdir(const struct task *task);
+
 /* Comes once the program is built. */
 step_fn step_open_arena;
 

@@ -106,6 +106,8 @@ static enum step_result step_plan_sandbox(struct task *checker)
     if (!checker->enclosure)
         return STEP_DONE;
     checker->enclosure->gpus = 0;
+    /* On a volume, the code and other checkers would have its files too. */
+    checker->enclosure->environment.workdir = arena_workdir(checker);
     checker->enclosure->limits.of[LIMIT_DISK_MIB] = checker->job.limits.of[LIMIT_DISK_MIB] =
         MIN(CHECKER_DISK_MIB, executor->ceilings.of[LIMIT_DISK_MIB]);
     return STEP_DONE;
