@@ -192,6 +192,8 @@ static void on_refusal(struct letter *letter, rd_kafka_resp_err_t failure)
             settle(letter, false);
             sample_mark_undeliverable(letter->posting.sample);
         }
+        if (outbox_is_full(outbox)) /* this may make room, which discard() would then not tell of */
+            trigger_soon(outbox->has_room);
         outbox->bytes += amended.size - letter->posting.outcome.size;
         buffer_release(&letter->posting.outcome);
         letter->posting.outcome = amended;

@@ -78,6 +78,7 @@ def test_a_result_topic_that_takes_less_than_a_record_stalls_nothing(make_cluste
         {"status": "ok"},
     )
     assert "max.message.bytes" in result["error"]["message"]
+    assert cluster.run(TRUE)["status"] == "ok"
 
 
 def test_ever_new_reply_topics_do_not_pile_up_in_the_producer(make_cluster):
