@@ -53,6 +53,8 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker("engine")
         if "kafka_address" in item.fixturenames or "kafka" in variant(item):
             item.add_marker("servers")
+        # A file's tests share its fixtures. Those on engines wait for the images, so they go last.
+        item.add_marker(pytest.mark.xdist_group(item.path.stem + (runtime != "native") * "-engines"))
         (kept if is_wanted(item, runtime) else dropped).append(item)
     config.hook.pytest_deselected(items=dropped)
-    items[:] = kept
+    items[:] = sorted(kept, key=lambda item: bool(item.get_closest_marker("engine")))

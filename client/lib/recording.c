@@ -152,7 +152,7 @@ static int seal(const struct recording *recording, struct batch *batch, struct e
     json_t *ends = json_object(), *starts;
     if (json_object_set_new(batch->record, "job_ends", ends) < 0 ||
         json_object_set_new(batch->record, "size",
-                            json_integer((json_int_t)(batch->sent + batch->ledger.count))))
+                            json_integer((json_int_t)batch->sent + (json_int_t)batch->ledger.count)))
         return error_no_memory(error);
     const char *topic;
     json_object_foreach (json_member(batch->record, "jobs"), topic, starts)

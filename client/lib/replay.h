@@ -24,7 +24,7 @@ struct replay {
 void replay_close(struct replay *replay);
 
 /* Reads a topic from those offsets on, or from its oldest record if they are NULL. Again, it does nothing. */
-int replay_add(struct replay *replay, const char *topic, const json_t *starts, struct error *error);
+int replay_add(struct replay *replay, const char *name, const json_t *starts, struct error *error);
 
 /* Likewise for each member of an object. */
 int replay_add_all(struct replay *replay, json_t *starts_by_topic, struct error *error);

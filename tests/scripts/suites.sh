@@ -64,7 +64,7 @@ fetch_for_e2e() {
 run_e2e() {
     wait "$preparation" || count_failure "fetching what the end-to-end tests need"
     # Tests wait much of the time, so there are more at once than CPUs.
-    (($#)) || set -- --numprocesses "$(($(nproc) < 4 ? $(nproc) + 2 : 6))" --dist loadfile
+    (($#)) || set -- --numprocesses "$(($(nproc) < 4 ? $(nproc) + 2 : 6))" --dist loadgroup
     # shellcheck disable=SC2154 # tests/run sets it
     count_pytest "end-to-end tests" "${pytest[@]}" "${whole_matrix[@]}" "$@"
 }
