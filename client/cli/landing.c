@@ -34,15 +34,15 @@ static int open_folder(int parent_fd, const char *name, int access, struct error
 static int approach(struct landing *landing, int root_fd, const char *path, struct error *error)
 {
     AUTO_FREE char *steps = alloc_string(path);
+    const char *last_slash = strrchr(path, '/');
+    landing->name = alloc_string(last_slash ? last_slash + 1 : path);
     landing->folder_fd = open_folder(root_fd, ".", O_PATH, error);
     for (char *rest = steps; landing->folder_fd >= 0;) {
         const char *name = strsep(&rest, "/");
         if (strcmp(name, "..") == 0)
             return error_set(error, EPERM, "it climbs out of its folder");
-        if (!rest) {
-            landing->name = alloc_string(name);
+        if (!rest)
             return 0;
-        }
         if (*name == '\0')
             continue;
         if (mkdirat(landing->folder_fd, name, ACCESSPERMS) < 0 && errno != EEXIST)
@@ -50,7 +50,7 @@ static int approach(struct landing *landing, int root_fd, const char *path, stru
         AUTO_CLOSE int outer = landing->folder_fd;
         landing->folder_fd = open_folder(outer, name, O_PATH, error);
     }
-    return -error->number;
+    return landing->folder_fd;
 }
 
 static int approach_unseen(struct landing *landing, int root_fd, const char *path, struct error *error)

@@ -78,6 +78,7 @@ int recording_batch(struct recording *recording, struct batch_name name, struct 
             return error_no_memory(error);
         made->key = key;
         if (start(recording, made, name, error) < 0)
+            /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not see CLEANUP */
             return give_up_if_final(recording, error);
         found = TAKE_PTR(made);
         SLIST_INSERT_HEAD(&recording->batches, found, link);

@@ -248,6 +248,7 @@ static void finish_delivered(void *context)
     size_t count = 0;
     for (struct letter *letter = TAILQ_FIRST(&outbox->letters); letter && count < FINISH_BATCH;
          letter = TAILQ_NEXT(letter, link)) {
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it loses track of TAILQ_REMOVE */
         if (letter->state == DELIVERED) {
             letter->state = FINISHING;
             numbers[count++] = letter->posting.number;

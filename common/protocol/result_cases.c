@@ -86,7 +86,8 @@ static size_t fair_share(const size_t *wants, size_t count, size_t room)
 static bool put_streams(const struct result *result, size_t room, json_t *list)
 {
     size_t count = stream_count(result);
-    AUTO_FREE size_t *wants = calloc(count, sizeof *wants);
+    AUTO_BUFFER struct buffer sizes = {0};
+    size_t *wants = (size_t *)buffer_reserve(&sizes, count * sizeof *wants);
     if (!wants)
         return false;
     for (size_t i = 0; i < count; i++)

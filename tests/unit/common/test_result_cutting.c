@@ -63,8 +63,8 @@ static void check_stream(const json_t *json, const char *name, struct slice prin
         kept = buffer_slice(&exact);
         assert_property(!utf8_is_valid(printed));
     }
-    assert_property(kept.data && kept.size <= MIN(limit, printed.size));
-    assert_property(memcmp(kept.data, printed.data, kept.size) == 0);
+    assert_property(kept.size <= MIN(limit, printed.size));
+    assert_property(kept.data && memcmp(kept.data, printed.data, kept.size) == 0);
     assert_property(json_is_true(member_of(json, name, "_truncated")) == (kept.size < printed.size));
     if (kept.size == printed.size)
         return;
