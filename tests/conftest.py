@@ -1,12 +1,20 @@
 """Which tests a run includes, and how it starts. pytest reads this before it looks into e2e/."""
 
 import os
+import signal
 from contextlib import ExitStack
 
 import pytest
 
 from harness.engine import ENGINES
 from harness.shared import share_engines, share_servers
+
+
+def pytest_configure():
+    """A run that was started in the background ignores these, and so would every program that it starts."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_addoption(parser):

@@ -68,6 +68,7 @@ def test_a_file_adds_changes_and_removes_languages(any_runtime, languages_file, 
     assert "no-such-program" in absent["error"]["message"]
 
     versions = versions_of(status)
+    versions.pop("python-vnc", None)  # an engine has it only once another test has imported its image
     assert (versions.pop("awk"), versions.pop("sh")) == ("1.2.3", None)
     assert set(versions) == {"python", "javascript", "typescript", "bash", "c", "cpp", "java", "go"}
     assert all(re.fullmatch(r"[\d.]+", version) for version in versions.values()), versions

@@ -53,7 +53,7 @@ def test_each_job_goes_to_an_able_worker_and_each_session_to_the_least_loaded(ma
         )
 
     for step in range(40):
-        # A job counts towards its worker's load until Kafka has confirmed its result.
+        # A worker says that a slot is free again with its next claim, which comes before this.
         wait_until(lambda: not any(":held:" in key for key in cluster.keys()), "the last job to be done")
         labels = some_labels(chance, 2)
         able = {name: worker for name, worker in fleet.items() if worker.serves(labels)}

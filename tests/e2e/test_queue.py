@@ -91,7 +91,7 @@ def test_a_record_that_is_no_job_is_rejected_and_the_next_runs(cluster, kind):
     assert after["status"] == "ok"
 
 
-def test_topics_have_twelve_partitions_by_default(cluster):
+def test_topics_have_four_partitions_by_default(cluster):
     partitions = cluster.kafka.topics()
     assert [partitions[cluster.topic(name)] for name in TOPICS] == [4] * len(TOPICS)
 

@@ -28,7 +28,7 @@ def test_a_flag_beats_a_variable_which_beats_the_file(make_cli):
         (["--lease", "5"], "did you mean '--lease-ms'"),
         (["--lease-ms", "soon"], "--lease-ms: 'soon' is not a whole number"),
         (["--config", "missing.conf"], "cannot open missing.conf"),
-        (["--redis", "localhost"], "--redis must be redis://"),
+        (["--redis", "localhost"], "--redis must be redis[s]://"),
         (
             ["--http", "8080", "--kafka", "127.0.0.1:1", "--redis", "redis://127.0.0.1:1"],
             "--http must be HOST:PORT",

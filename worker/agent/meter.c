@@ -206,7 +206,7 @@ enum task_verdict meter_finish(struct meter *meter, struct task_end *end)
     struct task_usage *usage = &end->usage;
     *usage = meter->reaped;
     usage->wall_us = meter->stopped_us - meter->started_us;
-    usage->memory_peak_bytes = MAX(meter->most.memory, spike);
+    usage->memory_peak_bytes = MAX(meter->most.memory, spike) + meter->inherited_bytes;
     add_bytes(meter, usage);
     add_unreaped_cpu(meter, usage);
 

@@ -36,6 +36,7 @@ struct meter {
         int64_t resident; /* of any one process */
     } most;
 
+    int64_t inherited_bytes; /* in no cgroup of the task's, but a cold start would have taken as much */
     struct task_usage reaped;
 };
 

@@ -104,7 +104,8 @@ int spawn(const struct spawn_request *request, struct spawned *spawned)
     CLEANUP(pipes_close) struct pipes pipes = {{-1, -1, -1, -1, -1}, {-1, -1, -1, -1, -1}};
     if (pipes_open(&pipes, request->start) < 0)
         return -errno;
-    pid_t pid = warm_start(request, pipes.theirs);
+    spawned->inherited_bytes = 0;
+    pid_t pid = warm_start(request, pipes.theirs, &spawned->inherited_bytes);
     if (pid < 0)
         pid = confine_fork();
     if (pid < 0)

@@ -79,6 +79,7 @@ static int start_process(struct task *task, struct channel *channel, const struc
     if (result < 0)
         return result;
     task->main_pid = spawned.pid;
+    task->meter.inherited_bytes = spawned.inherited_bytes;
     tree_open(task->tree, spawned.pid);
     connect_streams(task, &spawned, start);
     return 0;

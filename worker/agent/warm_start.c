@@ -2,6 +2,7 @@
 
 #include "common/base/cleanup.h"
 #include "worker/agent/grants.h"
+#include "worker/agent/proc_file.h"
 #include "worker/agent/trees.h"
 #include "worker/warm/door.h"
 
@@ -104,7 +105,7 @@ static void add_grant(struct warm_order *order, struct fd_list *fds, enum agent_
     }
 }
 
-pid_t warm_start(const struct spawn_request *request, const int fds[CHILD_FD_COUNT])
+pid_t warm_start(const struct spawn_request *request, const int fds[CHILD_FD_COUNT], int64_t *inherited_bytes)
 {
     if (!suits(request) || !serves_with(request->environment))
         return -1;
@@ -125,6 +126,12 @@ pid_t warm_start(const struct spawn_request *request, const int fds[CHILD_FD_COU
 
     /* A child that comes too late finds the line closed, and exits. */
     pid_t pid = await_child(line, request->start->timeout_ms);
-    size_t order_size = offsetof(struct warm_order, arguments) + (size_t)size;
-    return pid > 0 && packet_send(line, &order, order_size, &passed) == 0 ? pid : -1;
+    if (pid <= 0)
+        return -1;
+    char status[PROC_FILE_SIZE];
+    int64_t anonymous_kib = proc_file_number(proc_file_read(pid, "status", status), "RssAnon:");
+    if (packet_send(line, &order, offsetof(struct warm_order, arguments) + (size_t)size, &passed) != 0)
+        return -1;
+    *inherited_bytes = anonymous_kib * 1024;
+    return pid;
 }

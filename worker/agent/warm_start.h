@@ -4,4 +4,5 @@
 #include "worker/agent/child.h"
 
 /* The pid of a new child that runs the job. Or -1, and then it has not run, and is to start cold. */
-pid_t warm_start(const struct spawn_request *request, const int fds[CHILD_FD_COUNT]);
+pid_t warm_start(const struct spawn_request *request, const int fds[CHILD_FD_COUNT],
+                 int64_t *inherited_bytes);

@@ -120,6 +120,8 @@ local function claim()
         wake(me)
     end
     note_idleness(seeker)
+    -- For placement. The jobs that it holds would not do: some only wait for Kafka to confirm their results.
+    call('HSET', member_key(me), 'free_slots', seeker.free_slots)
     if #claimed > 0 then
         must_be_remembered()
     end

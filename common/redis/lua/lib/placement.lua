@@ -116,8 +116,8 @@ end
 local function choose_worker(needs)
     local chosen, least, least_is_full
     for _, worker in ipairs(living_workers()) do
-        local size = load_hash(member_key(worker), { 'slots', 'max_sessions' })
-        local sessions, jobs = call('SCARD', owned_key(worker)), call('SCARD', held_key(worker))
+        local size = load_hash(member_key(worker), { 'slots', 'free_slots', 'max_sessions' })
+        local sessions, jobs = call('SCARD', owned_key(worker)), size.slots - (size.free_slots or size.slots)
         local load, is_full = (sessions + jobs) / size.slots, jobs >= tonumber(size.slots)
         local is_better = not chosen or (least_is_full and not is_full) or (least_is_full == is_full and load < least)
         if is_better and sessions < tonumber(size.max_sessions) and can_serve_now(worker, needs) then
