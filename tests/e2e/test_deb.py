@@ -13,9 +13,9 @@ UNITS = ["sandq-dispatcher.service", "sandq-worker.service"]
 
 # A process in a chroot may make no user namespace, so it becomes the root of a mount namespace of its own.
 ENTER = """
-mount --rbind "$0" "$0" && cd "$0" && mkdir -p old
+mount --rbind "$0" "$0" && cd "$0"
 for part in proc sys dev; do mount --rbind /$part $part; done
-pivot_root . old && umount --lazy /old && exec env -i PATH=/usr/sbin:/usr/bin HOME=/root "$@"
+mount --move . / && exec chroot . env -i PATH=/usr/sbin:/usr/bin HOME=/root "$@"
 """
 
 
