@@ -24,6 +24,18 @@ def names(engine, label):
     return {each["Names"][0].lstrip("/") for each in engine.containers(label)}
 
 
+def labels_of(engine, container):
+    return engine.api("GET", f"/containers/{container}/json")["Config"]["Labels"]
+
+
+def leave_container(engine, labels):
+    """As a worker does that is killed between creating a container and starting it."""
+    name = f"sandq-{uuid.uuid4().hex}"
+    config = {"Image": engine.need("tiny"), "Cmd": ["/hello"], "Labels": labels}
+    engine.api("POST", f"/containers/create?name={name}", config)
+    return name
+
+
 @pytest.mark.core
 def test_with_no_engine_the_worker_says_why_and_runs_nothing(engine_name, make_cli, tmp_path):
     words = ["--runtime", engine_name, "--engine", f"unix://{tmp_path}/absent.sock"]
@@ -55,21 +67,13 @@ def test_a_starting_worker_removes_its_own_leftovers_alone(engine, local, cleanu
     namespace = uuid.uuid4().hex
     flags = {**engine.flags, "namespace": namespace, "state_dir": tmp_path / "state"}
     first = local(**flags, id="first")
-    labels = engine.api("GET", f"/containers/{container_of(first)}/json")["Config"]["Labels"]
+    labels = {**labels_of(engine, container_of(first)), namespace: ""}
     assert first.finish() == 0
 
-    def leave(changes):
-        name = f"sandq-{uuid.uuid4().hex}"
-        config = {
-            "Image": engine.need("tiny"),
-            "Cmd": ["/hello"],
-            "Labels": {**labels, **changes, namespace: ""},
-        }
-        engine.api("POST", f"/containers/create?name={name}", config)
-        return name
-
-    leave({})
-    others = {leave({"sandq.owner": "another"}), leave({"sandq.namespace": "another"})}
+    leave_container(engine, labels)
+    others = {
+        leave_container(engine, {**labels, key: "another"}) for key in ("sandq.owner", "sandq.namespace")
+    }
     for name in others:
         cleanup.callback(engine.remove, name)
     assert local(**flags, id="second").finish() == 0
@@ -112,6 +116,39 @@ def test_an_engine_restart_loses_no_stateless_job(private_engine, make_cluster, 
     for worker in cluster.workers:
         worker.stop()
     assert not engine.containers()
+
+
+def lose_engine(engine, worker):
+    """Stops the engine under a session. Returns the labels of the worker's containers."""
+    labels = labels_of(engine, container_of(worker))
+    engine.stop()
+    assert worker.run({"op": "session.destroy", "session": "s"})["status"] in ("ok", "rejected")
+    return labels
+
+
+@pytest.mark.core
+def test_a_stopping_worker_cleans_an_engine_that_has_just_come_back(private_engine, local):
+    engine = private_engine()
+    worker = local(**engine.flags)
+    labels = lose_engine(engine, worker)
+    worker.worker.freeze()
+    try:
+        engine.start()
+        leave_container(engine, labels)
+        worker.end_input()
+    finally:
+        worker.worker.resume()
+    assert worker.finish() == 0
+    assert not engine.containers()
+    assert "may remain" not in worker.worker.log
+
+
+def test_a_worker_that_stops_without_its_engine_says_what_may_remain(private_engine, local):
+    engine = private_engine()
+    worker = local(**engine.flags, id="orphan")
+    lose_engine(engine, worker)
+    assert worker.finish() == 0
+    assert "containers with the label sandq.worker=orphan may remain" in worker.worker.log
 
 
 def test_the_agents_volume_comes_back_after_a_prune(private_engine, local):

@@ -43,9 +43,12 @@ class Local(Service):
         self._lines_sent += 1
         return Source(None, None, self._lines_sent - 1)
 
+    def end_input(self) -> None:
+        self._input.close()
+
     def finish(self) -> int:
         """Ends the input, and returns the exit code once every result has been read."""
-        self._input.close()
+        self.end_input()
         code = self.worker.wait()
         self._reader.join()
         self._receive()

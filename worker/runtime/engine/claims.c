@@ -9,7 +9,6 @@
 
 #define LABEL_NAMESPACE "sandq.namespace"
 #define LABEL_OWNER "sandq.owner"
-#define LABEL_WORKER "sandq.worker"
 #define NAME_PREFIX "sandq-"
 
 enum {
@@ -186,4 +185,9 @@ void claims_sweep(struct claims *claims)
 bool claims_are_settled(const struct claims *claims)
 {
     return claims->by_name.count == 0 && !claims->listing;
+}
+
+bool claims_may_be_left(const struct claims *claims)
+{
+    return claims->last_number > 0 && (claims->needs_sweep || !claims_are_settled(claims));
 }

@@ -9,6 +9,8 @@
 #include "common/config/settings.h"
 #include "worker/runtime/engine/api.h"
 
+#define LABEL_WORKER "sandq.worker"
+
 struct claims {
     struct event_base *base;
     struct api *api;
@@ -32,6 +34,9 @@ void claims_close(struct claims *claims);
 void claims_sweep(struct claims *claims);
 
 bool claims_are_settled(const struct claims *claims);
+
+/* Whether a container that this worker made may still be in the engine. */
+bool claims_may_be_left(const struct claims *claims);
 
 /* A name for a container, not yet created. */
 struct claim *claim_new(struct claims *claims);

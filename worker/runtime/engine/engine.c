@@ -32,20 +32,34 @@ static char *usual_url(const char *runtime)
     return alloc_printf("unix://%s/podman/podman.sock", user_dir ? user_dir : "/run");
 }
 
-/* The monitor's tick ends each wait for the loop. */
-static void await_removals(struct engine *engine)
+/* The monitor's tick ends each wait for the loop. A sweep may bring a removal that failed back. */
+static void await_removals(struct yard *yard)
 {
-    const struct claims *claims = &engine->yard.claims;
+    const struct claims *claims = &yard->claims;
     double progress_ms = clock_monotonic_ms();
-    while (!claims_are_settled(claims) && engine->yard.monitor.health != HEALTH_DOWN &&
+    size_t fewest = SIZE_MAX;
+    while (!claims_are_settled(claims) && yard->monitor.health != HEALTH_DOWN &&
            clock_monotonic_ms() - progress_ms < CLOSING_PATIENCE_MS) {
-        size_t before = claims->by_name.count;
-        event_base_loop(engine->runtime.base, EVLOOP_ONCE);
-        if (claims->by_name.count < before)
+        event_base_loop(claims->base, EVLOOP_ONCE);
+        if (claims->by_name.count > 0 && claims->by_name.count < fewest) {
+            fewest = claims->by_name.count;
             progress_ms = clock_monotonic_ms();
+        }
     }
-    if (claims->by_name.count > 0)
-        log_warning("the engine has not confirmed the removal of %zu containers", claims->by_name.count);
+}
+
+/* An engine that was down may be back by now, with the containers that could not be removed meanwhile. */
+static void clear_yard(struct yard *yard)
+{
+    const struct claims *claims = &yard->claims;
+    await_removals(yard);
+    if (!claims_may_be_left(claims))
+        return;
+    monitor_await_verdict(&yard->monitor);
+    await_removals(yard);
+    if (claims_may_be_left(claims))
+        log_warning("containers with the label " LABEL_WORKER "=%s may remain in the engine",
+                    yard->monitor.settings->id);
 }
 
 static void close_engine(struct runtime *runtime)
@@ -54,7 +68,7 @@ static void close_engine(struct runtime *runtime)
     spares_close(&engine->yard.spares);
     kit_close(&engine->yard.kit);
     if (engine->yard.monitor.tick)
-        await_removals(engine);
+        clear_yard(&engine->yard);
     monitor_stop(&engine->yard.monitor);
     claims_close(&engine->yard.claims);
     api_close(&engine->yard.api);
@@ -90,8 +104,6 @@ static struct engine *connect_engine(struct event_base *base, const struct setti
         return NULL;
     }
     monitor_start(&yard->monitor, &yard->claims, settings, &engine->runtime.unenforced);
-    while (yard->monitor.health == HEALTH_UNKNOWN)
-        event_base_loop(base, EVLOOP_ONCE);
     return engine;
 }
 

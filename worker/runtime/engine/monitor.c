@@ -119,7 +119,17 @@ void monitor_start(struct monitor *monitor, struct claims *claims, const struct 
         .tick = trigger_new_periodic(claims->base, TICK_MS, on_tick, monitor),
     };
     monitor->unenforced = unenforced;
+    monitor_await_verdict(monitor);
+}
+
+void monitor_await_verdict(struct monitor *monitor)
+{
+    api_cancel(&monitor->ping);
+    api_cancel(&monitor->inquiry);
+    monitor->health = HEALTH_UNKNOWN;
     ping(monitor);
+    while (monitor->health == HEALTH_UNKNOWN)
+        event_base_loop(monitor->claims->base, EVLOOP_ONCE);
 }
 
 void monitor_stop(struct monitor *monitor)

@@ -26,9 +26,13 @@ struct monitor {
     struct waiters waiters;
 };
 
+/* Returns once `health` is known. */
 void monitor_start(struct monitor *monitor, struct claims *claims, const struct settings *settings,
                    unsigned *unenforced);
 void monitor_stop(struct monitor *monitor);
+
+/* Asks anew, and runs the loop until `health` is known. An engine that answers is swept. */
+void monitor_await_verdict(struct monitor *monitor);
 
 /* Whether it has been down so briefly that it may only be restarting. */
 bool monitor_expects_return(const struct monitor *monitor);
