@@ -21,11 +21,13 @@ struct dispatcher {
     bool read_last_windows;
 };
 
-static void on_swept(void *context, size_t reclaimed)
+static void on_swept(void *context, size_t reclaimed, bool any_was_dispatcher)
 {
     struct dispatcher *dispatcher = context;
     dispatcher->sweeping = false;
     dispatcher->dashboard.reclaimed += reclaimed;
+    if (any_was_dispatcher)
+        intake_suspect_stray(dispatcher->intake);
 }
 
 /* One last look at the windows lets the last commit go as far as it can. */

@@ -5,25 +5,22 @@
 #include "common/log/log.h"
 #include "common/loop/offload.h"
 #include "dispatcher/commits.h"
-
-#include <sys/param.h>
+#include "dispatcher/group.h"
 
 enum {
     TICK_MS = 1000,           /* how far the commit lags; admission does not wait for it */
     TICKS_PER_IDLE_ROUND = 3, /* a round with nothing to commit still notices a deleted topic */
     COMMIT_RETRY_MS = 100,
-    MIN_SESSION_TIMEOUT_MS = 6000, /* the least that a broker accepts by default */
-    MAX_SESSION_TIMEOUT_MS = 45000,
+    MAX_TICKS_UNUSED = 3,
 };
 
 struct intake {
+    struct group group;
     struct partition_context shared;
     struct partition **partitions;
     size_t partition_count;
-    bool subscribed;
-    bool in_group;
     struct trigger *wake, *tick;
-    unsigned ticks;
+    unsigned ticks, ticks_unused;
 
     struct offload *round;
     struct commit_slip *slips; /* the round's thread has these three while it runs */
@@ -60,15 +57,13 @@ static void take_partitions(struct intake *intake, const rd_kafka_topic_partitio
 
 /* Nothing needs to be handed over: what was admitted is in Redis, and the next owner's replays are dropped.
  */
-static void on_rebalance(rd_kafka_t *consumer, rd_kafka_resp_err_t event,
-                         rd_kafka_topic_partition_list_t *assigned, void *context)
+static void on_group_changed(void *context, const rd_kafka_topic_partition_list_t *assigned)
 {
     struct intake *intake = context;
     drop_partitions(intake);
-    intake->in_group = event == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
-    if (intake->in_group)
+    intake->ticks_unused = 0;
+    if (assigned)
         take_partitions(intake, assigned);
-    rd_kafka_assign(consumer, intake->in_group ? assigned : NULL);
 }
 
 static void handle_stray(struct intake *intake, const rd_kafka_message_t *message)
@@ -161,10 +156,37 @@ void intake_refresh_all(struct intake *intake)
         partition_refresh(intake->partitions[i], false);
 }
 
+static bool has_adopted_any(const struct intake *intake)
+{
+    for (size_t i = 0; i < intake->partition_count; i++)
+        if (partition_is_adopted(intake->partitions[i]))
+            return true;
+    return false;
+}
+
+/* Of partitions that were assigned while Redis was away, it knows nothing that would be lost. */
+static void review_membership(struct intake *intake)
+{
+    bool is_unused = intake->partition_count > 0 && !has_adopted_any(intake) &&
+                     !store_is_joined(intake->shared.member->store);
+    intake->ticks_unused = is_unused ? intake->ticks_unused + 1 : 0;
+    if (intake->ticks_unused == MAX_TICKS_UNUSED) {
+        log_warning("leaving its partitions to other dispatchers until Redis is back");
+        group_leave(&intake->group);
+    }
+    group_join(&intake->group);
+}
+
+void intake_suspect_stray(struct intake *intake)
+{
+    group_suspect_stray(&intake->group);
+}
+
 static void on_tick(void *context)
 {
     struct intake *intake = context;
     serve(intake);
+    review_membership(intake);
     intake_refresh_all(intake);
     bool is_due = ++intake->ticks % TICKS_PER_IDLE_ROUND == 0;
     for (size_t i = 0; i < intake->partition_count && !is_due; i++)
@@ -191,69 +213,15 @@ bool intake_is_waiting_for_redis(const struct intake *intake)
 
 void intake_resume(struct intake *intake)
 {
-    /* librdkafka takes its time to look again for a topic that was missing when it subscribed. */
-    if (!intake->subscribed && intake->shared.member->topics_exist) {
-        CLEANUP(rd_kafka_topic_partition_list_destroy_at)
-        rd_kafka_topic_partition_list_t *topics = rd_kafka_topic_partition_list_new(JOB_TOPIC_COUNT);
-        for (int i = 0; i < JOB_TOPIC_COUNT; i++)
-            rd_kafka_topic_partition_list_add(topics, intake->shared.topics.of[i], RD_KAFKA_PARTITION_UA);
-        intake->subscribed =
-            rd_kafka_subscribe(intake->shared.consumer, topics) == RD_KAFKA_RESP_ERR_NO_ERROR;
-    }
+    group_join(&intake->group);
     trigger_soon(intake->wake);
 }
 
 int intake_check_health(const struct intake *intake, struct error *error)
 {
-    if (!intake->in_group)
+    if (!intake->group.is_assigned)
         return error_set(error, EAGAIN, "joining the consumer group in Kafka at %s",
                          intake->shared.settings->kafka);
-    return 0;
-}
-
-static int configure(rd_kafka_conf_t *conf, const struct settings *settings, struct error *error)
-{
-    static const char *const fixed[][2] = {
-        /* Dispatchers have no state to keep in place, and librdkafka 2.0's cooperative protocol has faults.
-         */
-        {"partition.assignment.strategy", "roundrobin"},
-        {"heartbeat.interval.ms", "500"},
-        {"enable.partition.eof", "true"},
-        {"topic.metadata.refresh.interval.ms", "3000"}, /* how soon new partitions are noticed */
-        /* These bound what is read ahead, for each partition. */
-        {"queued.min.messages", "512"},
-        {"queued.max.messages.kbytes", "1024"},
-        {"max.partition.fetch.bytes", "262144"},
-    };
-    for (size_t i = 0; i < LENGTH_OF(fixed); i++)
-        if (kafka_conf_set(conf, fixed[i][0], fixed[i][1], error) < 0)
-            return -error->number;
-
-    int64_t session_timeout_ms = MIN(MAX(settings->lease_ms, MIN_SESSION_TIMEOUT_MS), MAX_SESSION_TIMEOUT_MS);
-    AUTO_FREE char *group = alloc_printf("%s.dispatchers", settings->namespace);
-    if (kafka_conf_set(conf, "group.id", group, error) < 0 ||
-        kafka_conf_set_number(conf, "max.poll.interval.ms", settings->max_poll_interval_ms, error) < 0)
-        return -error->number;
-    return kafka_conf_set_number(conf, "session.timeout.ms",
-                                 MIN(session_timeout_ms, settings->max_poll_interval_ms), error);
-}
-
-static int open_consumer(struct intake *intake, struct error *error)
-{
-    const struct settings *settings = intake->shared.settings;
-    CLEANUP(rd_kafka_conf_destroy_at) rd_kafka_conf_t *conf = NULL;
-    if (broker_conf_new(settings, RD_KAFKA_CONSUMER, &conf, error) < 0 ||
-        configure(conf, settings, error) < 0)
-        return -error->number;
-    rd_kafka_conf_set_opaque(conf, intake);
-    rd_kafka_conf_set_rebalance_cb(conf, on_rebalance);
-    if (kafka_open(settings, RD_KAFKA_CONSUMER, TAKE_PTR(conf), &intake->shared.consumer, error) < 0)
-        return -error->number;
-
-    rd_kafka_poll_set_consumer(intake->shared.consumer);
-    CLEANUP(rd_kafka_queue_destroy_at)
-    rd_kafka_queue_t *queue = rd_kafka_queue_get_consumer(intake->shared.consumer);
-    kafka_queue_notify(queue, intake->shared.wake_fd);
     return 0;
 }
 
@@ -274,39 +242,26 @@ int intake_new(struct event_base *base, const struct settings *settings, struct 
         .ends = ends_new(base, settings, member->broker),
     };
     topic_names_init(&made->shared.topics, settings->namespace);
-    if (open_consumer(made, error) < 0) {
+    made->group =
+        (struct group){.settings = settings, .member = member, .changed = on_group_changed, .context = made};
+    if (group_open(&made->group, base, made->shared.wake_fd, error) < 0) {
         intake_destroy(made);
         return -error->number;
     }
+    made->shared.consumer = made->group.consumer;
     *intake = made;
     return 0;
 }
 
-static void leave_group(void *context)
+/* Returns whether Kafka answers. */
+static bool commit_a_last_time(struct intake *intake)
 {
-    struct intake *intake = context;
-    if (intake->in_group)
-        rd_kafka_consumer_close(intake->shared.consumer);
-    drop_partitions(intake);
-    rd_kafka_destroy_flags(intake->shared.consumer, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
-}
-
-static void close_consumer(struct intake *intake)
-{
-    struct error error;
-    bool kafka_answers = broker_check_health(intake->shared.member->broker, &error) == 0;
-    if (kafka_answers) {
-        write_slips(intake, ROUND_LAST);
-        run_round(intake);
-        kafka_answers = intake->round_error.number == 0;
-    }
-    drop_partitions(intake);
-    intake->in_group = kafka_answers;
-    if (!offload_wait_for(leave_group, intake, KAFKA_CLOSE_PATIENCE_MS)) {
-        /* Nothing is left to do but free memory, which that thread may still use. */
-        log_warning("the Kafka consumer does not close; exiting without it");
-        _exit(EXIT_SUCCESS);
-    }
+    struct error ignored;
+    if (!intake->group.consumer || broker_check_health(intake->shared.member->broker, &ignored) < 0)
+        return false;
+    write_slips(intake, ROUND_LAST);
+    run_round(intake);
+    return intake->round_error.number == 0;
 }
 
 void intake_destroy(struct intake *intake)
@@ -315,8 +270,9 @@ void intake_destroy(struct intake *intake)
         return;
     offload_destroy(intake->round);
     ends_destroy(intake->shared.ends);
-    if (intake->shared.consumer)
-        close_consumer(intake);
+    bool kafka_answers = commit_a_last_time(intake);
+    drop_partitions(intake);
+    group_close(&intake->group, kafka_answers);
     trigger_destroy(intake->shared.commit_wanted);
     trigger_destroy(intake->shared.look_again);
     trigger_destroy(intake->rested);

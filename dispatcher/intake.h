@@ -1,4 +1,4 @@
-/* The consumer of the job topics: its place in the group, its partitions, and their commits. */
+/* The consumer of the job topics: its partitions, and their commits. */
 #pragma once
 
 #include "common/member/member.h"
@@ -12,8 +12,11 @@ int intake_new(struct event_base *base, const struct settings *settings, struct 
  * NULL. */
 void intake_destroy(struct intake *intake);
 
-/* Subscribes once the topics exist, and admits what it can. */
+/* Joins the group once it can, and admits what it can. */
 void intake_resume(struct intake *intake);
+
+/* See group_suspect_stray(). */
+void intake_suspect_stray(struct intake *intake);
 
 /* The partition's window has room again, or it has a new veto. */
 void intake_refresh(struct intake *intake, const char *partition);

@@ -74,6 +74,11 @@ void partition_list_position(const struct partition *partition, rd_kafka_topic_p
             partition->offsets.position;
 }
 
+bool partition_is_adopted(const struct partition *partition)
+{
+    return partition->adopted;
+}
+
 bool partition_is_waiting_for_redis(const struct partition *partition)
 {
     return partition->admitting;

@@ -39,6 +39,9 @@ void partition_pump(struct partition *partition);
 /* Also asks Redis what has changed: if it has said so, or a job may have finished. */
 void partition_refresh(struct partition *partition, bool was_woken);
 
+/* Whether it has taken over the group's commit, which needs Redis too. */
+bool partition_is_adopted(const struct partition *partition);
+
 bool partition_is_waiting_for_redis(const struct partition *partition);
 
 /* A record came by the consumer's own queue, which happens when librdkafka has made the partition anew. */

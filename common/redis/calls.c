@@ -140,10 +140,14 @@ void store_end_session(struct store *store, const char *key, int64_t epoch, enum
 
 static void decode_sweep(const struct pending *pending, const redisReply *answer)
 {
-    for (size_t i = 0; i < reply_count(answer); i++)
+    bool any_was_dispatcher = false;
+    for (size_t i = 0; i < reply_count(answer); i++) {
+        const redisReply *row = reply_at(answer, i);
         log_warning("reclaimed the work of %s, which was silent for longer than its lease",
-                    reply_text(reply_at(answer, i)));
-    ((store_swept_fn *)pending->callback)(pending->context, reply_count(answer));
+                    reply_text(reply_at(row, 0)));
+        any_was_dispatcher |= strcmp(reply_text(reply_at(row, 1)), "dispatcher") == 0;
+    }
+    ((store_swept_fn *)pending->callback)(pending->context, reply_count(answer), any_was_dispatcher);
 }
 
 void store_sweep(struct store *store, int64_t placement_wait_ms, store_swept_fn *swept, void *context)

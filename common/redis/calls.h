@@ -92,7 +92,7 @@ void store_end_session(struct store *store, const char *key, int64_t epoch, enum
 
 /* The cluster, by a dispatcher. */
 
-typedef void store_swept_fn(void *context, size_t reclaimed);
+typedef void store_swept_fn(void *context, size_t reclaimed, bool any_was_dispatcher);
 
 /* Logs each member that it reclaims. */
 void store_sweep(struct store *store, int64_t placement_wait_ms, store_swept_fn *swept, void *context);

@@ -10,6 +10,7 @@ from harness import Hold, Relay, wait_until
 from harness.jobs import TRUE, count_in
 from harness.kafka import Kafka
 from harness.observe import committed, marked, wait_admitted
+from harness.ports import free_port
 
 
 def test_a_redis_outage_longer_than_the_lease_ends_no_session_or_job(private_redis, make_cluster):
@@ -70,6 +71,36 @@ def test_a_worker_cut_off_from_redis_loses_its_job_and_comes_back(private_redis,
     assert cluster.run(TRUE)["worker"] == cut_off.name
     cluster.catch_up()
     assert [record.value["worker"] for record in cluster.results_so_far(source)] == [other.name]
+
+
+def served_by_every_partition(cluster):
+    sources = [cluster.send(TRUE, partition=index) for index in range(2)]
+    return [result["status"] for result in cluster.values(sources)] == ["ok", "ok"]
+
+
+def test_a_dispatcher_cut_off_from_redis_gives_up_its_partitions(private_redis, make_cluster, cleanup):
+    relay = Relay(private_redis.port)
+    cleanup.callback(relay.cut)
+    cluster = make_cluster(redis=private_redis.address, workers=1, lease_ms=2000)
+    (other,) = cluster.dispatchers
+    cut_off = cluster.add_dispatcher(redis=f"redis://127.0.0.1:{relay.port}")
+    assert served_by_every_partition(cluster)
+
+    relay.cut()
+    assert served_by_every_partition(cluster)
+    assert "leaving its partitions" in cut_off.log
+
+    relay.restore()
+    assert other.stop() == 0
+    assert served_by_every_partition(cluster)
+
+
+def test_a_dispatcher_that_never_reached_redis_takes_no_partition(make_cluster):
+    cluster = make_cluster(workers=1)
+    stray = cluster.add_dispatcher(redis=f"redis://127.0.0.1:{free_port()}", wait=False)
+    wait_until(lambda: stray.log.count("cannot reach Redis") > 1, "it to have tried for a while")
+    assert served_by_every_partition(cluster)
+    assert "assigned" not in stray.log
 
 
 def test_a_result_outlasts_a_broker_restart(private_kafka, make_cluster):

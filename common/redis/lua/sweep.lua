@@ -1,5 +1,5 @@
 -- Everything that time alone brings about. Each dispatcher calls it a few times a second, and each call does
--- a bounded amount. Answers {the ids of the members that it reclaimed}.
+-- a bounded amount. Answers {{id, kind} of each member that it reclaimed}.
 
 local MOST = 500
 local MOST_CLASSES, RECHECK_MS = 100, 200
@@ -7,14 +7,14 @@ local MOST_CLASSES, RECHECK_MS = 100, 200
 local placement_wait_ms, end_kept_ms = next_number(), next_number()
 
 local function reclaim_silent()
-    local ids = {}
+    local members = {}
     for _, member in ipairs(due_in(members_key, now(), MOST)) do
         if member ~= me and not is_in_grace(member) then
-            ids[#ids + 1] = call('HGET', member_key(member), 'id')
+            members[#members + 1] = call('HMGET', member_key(member), 'id', 'kind')
             reclaim(member)
         end
     end
-    return ids
+    return members
 end
 
 -- The wait for a worker that can serve a job starts no earlier than `since`.
