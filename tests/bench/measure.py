@@ -30,7 +30,7 @@ class Verdict:
     name: str
     values: list[float]  # one for each round
     target: str
-    is_met: bool  # by the median
+    is_met: bool | None  # by the median, if there is a target
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,8 @@ def _judge(ratio: Ratio, rounds: list[Round]) -> Verdict:
     middle = statistics.median(values)
     if ratio.at_most is not None:
         return Verdict(ratio.name, values, f"at most {ratio.at_most:g}", middle <= ratio.at_most)
-    assert ratio.at_least is not None
+    if ratio.at_least is None:
+        return Verdict(ratio.name, values, "none", None)
     return Verdict(ratio.name, values, f"at least {ratio.at_least:g}", middle >= ratio.at_least)
 
 
@@ -86,6 +87,6 @@ def tables(reports: list[Report]) -> str:
                 values = [each[contender][name] for each in report.rounds]
                 figures.append([report.workload, contender, name, _spread(values)])
         for each in report.verdicts:
-            outcome = "met" if each.is_met else "MISSED"
+            outcome = {True: "met", False: "MISSED", None: ""}[each.is_met]
             ratios.append([report.workload, each.name, _spread(each.values), each.target, outcome])
     return f"{_table(figures)}\n\n{_table(ratios)}"

@@ -59,10 +59,22 @@ def humaneval_java(workshop: Workshop) -> Workload:
     return _compiled(workshop, "java", "Main.java", "javac Main.java && java Main", 1.3)
 
 
-def _docker_run(workshop: Workshop) -> Figures:
-    docker = workshop.docker
-    command = ["docker", "run", "--rm", str(docker.default_image)]
-    return bare(command, ["true"] * 20, {**PLAIN_ENV, "DOCKER_HOST": docker.url})
+def _docker_runs(workshop: Workshop) -> Contenders:
+    """Much of a plain run is its network, which a sandbox does not have."""
+
+    def run(*options: str) -> Figures:
+        docker = workshop.docker
+        command = ["docker", "run", "--rm", *options, str(docker.default_image)]
+        return bare(command, ["true"] * 20, {**PLAIN_ENV, "DOCKER_HOST": docker.url})
+
+    return {"docker run": run, "docker run, no network": partial(run, "--network=none")}
+
+
+def _to_docker_runs(target: float) -> list[Ratio]:
+    return [
+        Ratio("rate, to docker run --rm", quotient("sandq", "docker run"), at_least=target),
+        Ratio("rate, to the same with --network=none", quotient("sandq", "docker run, no network")),
+    ]
 
 
 def fresh_sandboxes(workshop: Workshop) -> Workload:
@@ -71,12 +83,12 @@ def fresh_sandboxes(workshop: Workshop) -> Workload:
         return (ours["CPU ms: dispatcher"] + ours["CPU ms: redis"]) / figures["bare"]["CPU ms: command"]
 
     contenders = {
-        "docker run": partial(_docker_run, workshop),
+        **_docker_runs(workshop),
         "bare": partial(bare, ["/usr/bin/true"], range(2000)),
         "sandq": partial(submit, workshop.stack, [TRUE] * 2000),
     }
     ratios = [
-        Ratio("rate, to docker run --rm", quotient("sandq", "docker run"), at_least=50),
+        *_to_docker_runs(50),
         Ratio("CPU of dispatcher and Redis, to a fork and exec", queue_cpu, at_most=0.1),
     ]
     return Workload(contenders, ratios)
@@ -84,10 +96,8 @@ def fresh_sandboxes(workshop: Workshop) -> Workload:
 
 def on_docker(workshop: Workshop) -> Workload:
     site = site_of(workshop.cluster(1, **workshop.docker.flags))
-    contenders = {"docker run": partial(_docker_run, workshop), "sandq": partial(submit, site, [TRUE] * 60)}
-    return Workload(
-        contenders, [Ratio("rate, to docker run --rm", quotient("sandq", "docker run"), at_least=1.2)]
-    )
+    contenders = {**_docker_runs(workshop), "sandq": partial(submit, site, [TRUE] * 60)}
+    return Workload(contenders, _to_docker_runs(1.2))
 
 
 def judging(workshop: Workshop) -> Workload:

@@ -2,7 +2,6 @@
 
 import argparse
 import functools
-import os
 import re
 import subprocess
 import tempfile
@@ -50,10 +49,8 @@ class Workshop:
 
     @functools.cached_property
     def docker(self) -> Engine:
-        if "SANDQ_TEST_ENGINES" in os.environ:
-            engine = Engine("docker", Path(os.environ["SANDQ_TEST_ENGINES"]) / "docker")
-        else:
-            engine = self._for_the_run.enter_context(closing(EngineServer("docker")))
+        """With its bridge, as Docker is installed. The tests' own engines have none."""
+        engine = self._for_the_run.enter_context(closing(EngineServer("docker", bridge=True)))
         engine.default_image = engine.need("small")
         return engine
 
