@@ -70,8 +70,9 @@ static void handle_stray(struct intake *intake, const rd_kafka_message_t *messag
 {
     if (message->err && message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF) {
         /* The broker's probe reports a refusal, once. */
-        log_write(kafka_is_refusal(message->err) ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARNING, "Kafka at %s: %s",
-                  intake->shared.settings->kafka, rd_kafka_message_errstr(message));
+        const char *text = rd_kafka_message_errstr(message);
+        log_write(kafka_is_refusal(message->err, text) ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARNING,
+                  "Kafka at %s: %s", intake->shared.settings->kafka, text);
         return;
     }
     for (size_t i = 0; i < intake->partition_count; i++)

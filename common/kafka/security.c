@@ -23,6 +23,19 @@ static int set_property(rd_kafka_conf_t *conf, const char *pair, struct error *e
                      name);
 }
 
+/* librdkafka would give neither the file's name nor the reason. */
+static int check_tls_files(const struct settings *settings, struct error *error)
+{
+    const char *const files[][2] = {{"kafka-ca", settings->kafka_ca},
+                                    {"kafka-cert", settings->kafka_cert},
+                                    {"kafka-key", settings->kafka_key}};
+    for (size_t i = 0; i < LENGTH_OF(files); i++)
+        if (files[i][1] && access(files[i][1], R_OK) < 0)
+            return error_set(error, EINVAL, "%s: cannot read %s: %s", files[i][0], files[i][1],
+                             strerror(errno));
+    return 0;
+}
+
 int kafka_security_apply(const struct settings *settings, rd_kafka_conf_t *conf, struct error *error)
 {
     static const char *const protocols[] = {[KAFKA_PLAINTEXT] = "plaintext",
@@ -38,6 +51,8 @@ int kafka_security_apply(const struct settings *settings, rd_kafka_conf_t *conf,
                          protocols[protocol],
                          !has_tls && (settings->kafka_ca || settings->kafka_cert) ? "certificate"
                                                                                   : "user or password");
+    if (check_tls_files(settings, error) < 0)
+        return -error->number;
 
     const char *const chosen[][2] = {
         {"security.protocol", protocols[protocol]},
@@ -57,19 +72,35 @@ int kafka_security_apply(const struct settings *settings, rd_kafka_conf_t *conf,
     return 0;
 }
 
+/* With TLS 1.3 a client's certificate is refused after the handshake, and so in a failure to read. */
+bool kafka_is_refusal(rd_kafka_resp_err_t code, const char *text)
+{
+    return code == RD_KAFKA_RESP_ERR__AUTHENTICATION || code == RD_KAFKA_RESP_ERR__SSL ||
+           (code == RD_KAFKA_RESP_ERR__TRANSPORT && text && strstr(text, "SSL alert number"));
+}
+
+static const char *hint_for(const struct settings *settings, rd_kafka_resp_err_t code)
+{
+    if (code == RD_KAFKA_RESP_ERR__TRANSPORT)
+        return " (the broker may want a kafka-cert and kafka-key that it trusts)";
+    bool is_scram = strncmp(settings->kafka_mechanism, "SCRAM", strlen("SCRAM")) == 0;
+    if (code == RD_KAFKA_RESP_ERR__AUTHENTICATION && is_scram &&
+        rd_kafka_version() < FIRST_WITH_SCRAM_FOR_KAFKA_4)
+        return " (SCRAM with Kafka 4 needs librdkafka 2.6.1, and this is an older one)";
+    return "";
+}
+
 /* librdkafka's text starts with the broker's name, and ends with a time that differs at each try. */
 static int describe_refusal(const struct settings *settings, rd_kafka_event_t *event, struct error *error)
 {
     const char *text = rd_kafka_event_error_string(event), *after_name = strstr(text, ": ");
     text = after_name ? after_name + strlen(": ") : text;
     const char *end = strstr(text, " (after ");
-    bool is_about_sasl = rd_kafka_event_error(event) == RD_KAFKA_RESP_ERR__AUTHENTICATION;
-    bool is_too_old = is_about_sasl && strncmp(settings->kafka_mechanism, "SCRAM", strlen("SCRAM")) == 0 &&
-                      rd_kafka_version() < FIRST_WITH_SCRAM_FOR_KAFKA_4;
-    return error_set(
-        error, EACCES, "cannot %s Kafka at %s: %.*s%s", is_about_sasl ? "log in to" : "set up TLS with",
-        settings->kafka, (int)(end ? (size_t)(end - text) : strlen(text)), text,
-        is_too_old ? " (SCRAM with Kafka 4 needs librdkafka 2.6.1, and this is an older one)" : "");
+    rd_kafka_resp_err_t code = rd_kafka_event_error(event);
+    return error_set(error, EACCES, "cannot %s Kafka at %s: %.*s%s",
+                     code == RD_KAFKA_RESP_ERR__AUTHENTICATION ? "log in to" : "set up TLS with",
+                     settings->kafka, (int)(end ? (size_t)(end - text) : strlen(text)), text,
+                     hint_for(settings, code));
 }
 
 int kafka_security_check(const struct settings *settings, int timeout_ms, struct error *error)
@@ -87,6 +118,7 @@ int kafka_security_check(const struct settings *settings, int timeout_ms, struct
     /* An idempotent producer connects at once, to get its id. */
     CLEANUP(rd_kafka_queue_destroy_at) rd_kafka_queue_t *queue = rd_kafka_queue_get_main(kafka);
     CLEANUP(rd_kafka_event_destroy_at) rd_kafka_event_t *event = rd_kafka_queue_poll(queue, timeout_ms);
-    return event && kafka_is_refusal(rd_kafka_event_error(event)) ? describe_refusal(settings, event, error)
-                                                                  : 0;
+    bool is_refused =
+        event && kafka_is_refusal(rd_kafka_event_error(event), rd_kafka_event_error_string(event));
+    return is_refused ? describe_refusal(settings, event, error) : 0;
 }

@@ -3,10 +3,8 @@
 
 #include "common/kafka/kafka.h"
 
-static inline bool kafka_is_refusal(rd_kafka_resp_err_t code)
-{
-    return code == RD_KAFKA_RESP_ERR__AUTHENTICATION || code == RD_KAFKA_RESP_ERR__SSL;
-}
+/* Whether librdkafka's error, with its text, is about a password or a certificate. */
+bool kafka_is_refusal(rd_kafka_resp_err_t code, const char *text);
 
 /* No error quotes a value, which may be a secret. */
 int kafka_security_apply(const struct settings *settings, rd_kafka_conf_t *conf, struct error *error);

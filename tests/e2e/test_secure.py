@@ -1,4 +1,4 @@
-"""A cluster on a broker with SASL over TLS and ACLs, and on a Redis with ACLs."""
+"""A cluster on a broker with SASL over mutual TLS and ACLs, and on a Redis with ACLs."""
 
 import json
 import subprocess
@@ -80,6 +80,8 @@ def test_the_documented_permissions_are_enough_and_a_workers_are_not_a_clients(k
     [
         ({"kafka_password": "hunter2"}, "cannot log in to Kafka at localhost"),
         ({"kafka_ca": ""}, "cannot set up TLS with Kafka at localhost"),
+        ({"kafka_cert": "", "kafka_key": ""}, "may want a kafka-cert and kafka-key"),
+        ({"kafka_key": "/absent.key"}, "kafka-key: cannot read /absent.key: No such file"),
         ({"kafka_protocol": "ssl"}, "the user or password that is set would not be used"),
         ({"kafka_property": "sasl.passwd=hunter2"}, "has no property sasl.passwd"),
     ],
@@ -110,6 +112,8 @@ def test_the_python_sdk_needs_only_a_clients_permissions(kafka, secured, cleanup
             "cannot log in .*Invalid username or password",
         ),
         ({"kafka_ca": None}, sandq.ConnectionFailed, "cannot set up TLS with Kafka at localhost"),
+        ({"kafka_cert": None, "kafka_key": None}, sandq.ConnectionFailed, "cannot set up TLS .* kafka-cert"),
+        ({"kafka_key": "/absent.key"}, sandq.ConfigError, "kafka-key: cannot read /absent.key: No such file"),
     ],
 )
 def test_the_python_sdk_says_once_why_it_cannot_connect(kafka, capfd, change, kind, cause):

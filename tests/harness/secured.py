@@ -1,4 +1,4 @@
-"""A broker with SASL over TLS and ACLs, and a Redis user, with only what docs/connections.md grants."""
+"""A broker with SASL, mutual TLS and ACLs, and a Redis user, with only what docs/connections.md grants."""
 
 import re
 import subprocess
@@ -40,8 +40,9 @@ class SecuredKafka(KafkaServer):
 
     def __init__(self, folder: Path) -> None:
         self.authority = Authority(folder, "localhost")
+        self._key, self._certificate = folder / "server.key", folder / "server.pem"
         keystore = folder / "keystore.pem"
-        keystore.write_text((folder / "server.key").read_text() + (folder / "server.pem").read_text())
+        keystore.write_text(self._key.read_text() + self._certificate.read_text())
         port = free_port()
         self.secure_address = f"localhost:{port}"
         users = " ".join(f'user_{user}="{password_of(user)}"' for user in USERS)
@@ -53,6 +54,9 @@ class SecuredKafka(KafkaServer):
                 f"listener.name.sasl_ssl.plain.sasl.jaas.config={login} required {users};",
                 "ssl.keystore.type=PEM",
                 f"ssl.keystore.location={keystore}",
+                "listener.name.sasl_ssl.ssl.client.auth=required",
+                "ssl.truststore.type=PEM",
+                f"ssl.truststore.location={self.authority.certificate}",
                 "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
                 "super.users=User:ANONYMOUS",
             ],
@@ -68,6 +72,8 @@ class SecuredKafka(KafkaServer):
             "kafka": self.secure_address,
             "kafka_protocol": "sasl_ssl",
             "kafka_ca": str(self.authority.certificate),
+            "kafka_cert": str(self._certificate),  # any from that authority will do
+            "kafka_key": str(self._key),
             "kafka_user": user,
             "kafka_password": password_of(user),
         }

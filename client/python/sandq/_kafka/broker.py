@@ -24,8 +24,15 @@ class AccessRefused(ConnectionFailed):
     pass
 
 
+def _refuses_certificate(trouble: Any) -> bool:
+    """With TLS 1.3 that comes after the handshake, and so as a failure to read."""
+    return bool(trouble) and trouble.code() == KafkaError._TRANSPORT and "SSL alert number" in trouble.str()
+
+
 def _is_refusal(trouble: Any) -> bool:
     """A connection that merely breaks during the handshake has the same codes."""
+    if _refuses_certificate(trouble):
+        return True
     about_security = trouble and trouble.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL)
     return bool(about_security) and not re.search("transport|disconnect|reset by peer", trouble.str(), re.I)
 
@@ -50,7 +57,9 @@ class Broker:
         trouble, self._trouble = self._trouble, None
         # librdkafka's text starts with the broker's name, and ends with a time that differs at each try.
         cause = trouble.str().split(": ", 1)[-1].split(" (after ")[0] if trouble else otherwise
-        if _is_refusal(trouble) and trouble.code() == KafkaError._SSL:
+        if _refuses_certificate(trouble):
+            cause += " (the broker may want a kafka-cert and kafka-key that it trusts)"
+        if _is_refusal(trouble) and trouble.code() != KafkaError._AUTHENTICATION:
             return ConnectionFailed(f"cannot set up TLS with Kafka at {self.settings.kafka}: {cause}")
         if _is_refusal(trouble):
             return AuthenticationFailed(f"cannot log in to Kafka at {self.settings.kafka}: {cause}")

@@ -1,5 +1,7 @@
 """What librdkafka is told, as in common/kafka/kafka.c."""
 
+import errno
+import os
 from typing import Any
 
 from .._settings import Settings
@@ -8,6 +10,19 @@ from ..errors import ConfigError
 RECORD_OVERHEAD_BYTES = 16384  # a job's key and headers are not part of its size
 FETCH_WAIT_MS = 25  # the first fetch may leave before every partition has joined it, and the others wait
 LINGER_BYTES = 256 << 10
+
+
+def _check_tls_files(settings: Settings) -> None:
+    """librdkafka would give neither the file's name nor the reason."""
+    files = {
+        "kafka-ca": settings.kafka_ca,
+        "kafka-cert": settings.kafka_cert,
+        "kafka-key": settings.kafka_key,
+    }
+    for name, path in files.items():
+        if path and not os.access(path, os.R_OK):
+            reason = os.strerror(errno.EACCES if os.access(path, os.F_OK) else errno.ENOENT)
+            raise ConfigError(f"{name}: cannot read {path}: {reason}")
 
 
 def _security_properties(settings: Settings) -> dict[str, Any]:
@@ -19,6 +34,7 @@ def _security_properties(settings: Settings) -> dict[str, Any]:
         raise ConfigError(
             f"kafka-protocol is {protocol}, so the user or password that is set would not be used"
         )
+    _check_tls_files(settings)
     return {
         "security.protocol": protocol,
         "sasl.mechanism": settings.kafka_mechanism if has_sasl else None,
