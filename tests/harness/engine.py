@@ -75,7 +75,9 @@ class Engine:
     def containers(self, label: str | None = None) -> list[dict[str, Any]]:
         """Running or not. `label` is KEY or KEY=VALUE."""
         filters = quote(json.dumps({"label": [label]} if label else {}))
-        return list(self.api("GET", f"/containers/json?all=1&filters={filters}"))
+        listed = self.api("GET", f"/containers/json?all=1&filters={filters}")
+        # Docker may go on listing one that it removed as it started, with no name. It is 404 to every call.
+        return [each for each in listed if each["Names"]]
 
     def remove(self, container: str) -> None:
         self.api("DELETE", f"/containers/{container}?force=1")
