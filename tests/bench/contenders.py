@@ -117,7 +117,10 @@ def go_judge(url: str, programs: Sequence[str]) -> Figures:
         connection.close()
 
     with ThreadPoolExecutor(2 * CORES) as senders:
-        figures = _clocked(len(bodies), lambda: list(senders.map(send_some, range(2 * CORES))), {})
+        try:
+            figures = _clocked(len(bodies), lambda: list(senders.map(send_some, range(2 * CORES))), {})
+        except OSError as error:
+            raise WrongResultError(f"go-judge at {url} does not answer: {error}") from None
     for answer in answers:
         if json.loads(answer)[0]["status"] != "Accepted":
             raise WrongResultError(f"go-judge did not accept a program: {answer!r:.2000}")

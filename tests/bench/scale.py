@@ -13,7 +13,8 @@ from .workshop import Workshop, site_of
 
 SESSIONS = 1000
 WORKER_COUNTS = (1, 4, 16, 64)
-SLOTS, JOBS_A_SLOT = 2, 6
+SLOTS = 2
+JOBS_A_SLOT = 15  # filling 128 slots takes two cores over a second, which would be much of a shorter batch
 
 
 def _megabytes_in_use() -> float:
