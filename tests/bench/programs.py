@@ -82,7 +82,7 @@ def fresh_sandboxes(workshop: Workshop) -> Workload:
         ours = figures["sandq"]
         return (ours["CPU ms: dispatcher"] + ours["CPU ms: redis"]) / figures["bare"]["CPU ms: command"]
 
-    contenders = {
+    contenders: Contenders = {
         **_docker_runs(workshop),
         "bare": partial(bare, ["/usr/bin/true"], range(2000)),
         "sandq": partial(submit, workshop.stack, [TRUE] * 2000),
@@ -96,7 +96,7 @@ def fresh_sandboxes(workshop: Workshop) -> Workload:
 
 def on_docker(workshop: Workshop) -> Workload:
     site = site_of(workshop.cluster(1, **workshop.docker.flags))
-    contenders = {**_docker_runs(workshop), "sandq": partial(submit, site, [TRUE] * 60)}
+    contenders: Contenders = {**_docker_runs(workshop), "sandq": partial(submit, site, [TRUE] * 60)}
     return Workload(contenders, _to_docker_runs(1.2))
 
 
