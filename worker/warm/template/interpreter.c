@@ -10,6 +10,8 @@
 typedef struct PyObject PyObject;
 extern PyObject *PyExc_KeyboardInterrupt;
 int PyGILState_Ensure(void);
+void PyOS_BeforeFork(void);
+void PyOS_AfterFork_Parent(void);
 void PyOS_AfterFork_Child(void);
 PyObject *Py_CompileString(const char *text, const char *path, int start);
 PyObject *PyEval_EvalCode(PyObject *code, PyObject *globals, PyObject *locals);
@@ -98,6 +100,16 @@ bool interpreter_prepare(const char *modules)
 bool interpreter_is_outdated(void)
 {
     return ask(is_outdated, NULL);
+}
+
+void interpreter_before_fork(void)
+{
+    PyOS_BeforeFork();
+}
+
+void interpreter_after_fork(void)
+{
+    PyOS_AfterFork_Parent();
 }
 
 bool interpreter_resume(struct slice arguments)

@@ -95,6 +95,7 @@ int server_run(void)
             _exit(EXIT_SUCCESS);
         if (fds.count <= KNOCK_FD_AGENT || has_hung_up(fds.items[KNOCK_FD_LINE]))
             continue;
+        interpreter_before_fork();
         const pid_t pid = fork_into(fds.items[KNOCK_FD_AGENT],
                                     fds.count > KNOCK_FD_CGROUP ? fds.items[KNOCK_FD_CGROUP] : -1);
         if (pid == 0) {
@@ -104,5 +105,6 @@ int server_run(void)
         /* Only now that the go-between is gone, since the job may start upon it. */
         if (pid > 0)
             send(fds.items[KNOCK_FD_LINE], &pid, sizeof pid, MSG_DONTWAIT | MSG_NOSIGNAL);
+        interpreter_after_fork();
     }
 }
