@@ -69,6 +69,14 @@ static void explain_status(const sandq_result *answer, const json_t *result)
             strsignal(sandq_result_signal(answer)));
 }
 
+static void explain_limits_reached(const json_t *ending, const char *whose)
+{
+    const json_t *limits = json_member(ending, "limits_reached");
+    for (size_t i = 0; i < json_array_size(limits); i++)
+        if (json_is_string(json_array_get(limits, i)))
+            say("the %s reached its limit %s", whose, json_string_value(json_array_get(limits, i)));
+}
+
 /* Both streams are diagnostics here, and some compilers put theirs on stdout. */
 static void print_compilers_output(const json_t *compile)
 {
@@ -85,5 +93,7 @@ void outcome_explain(const sandq_result *answer, const json_t *result)
         print_compilers_output(json_member(result, "compile"));
     if (json_is_true(json_member(result, "context_reset")))
         say("the context was started afresh, and has lost its state");
+    explain_limits_reached(json_member(result, "compile"), "compiler");
+    explain_limits_reached(result, "program");
     explain_status(answer, result);
 }

@@ -52,6 +52,15 @@ static struct output copy_up_to(const struct output *output, size_t limit)
     return copy;
 }
 
+bool output_mentions(const struct output *output, const char *text)
+{
+    const struct slice parts[] = {buffer_slice(&output->head), buffer_slice(&output->rest)};
+    for (size_t i = 0; i < LENGTH_OF(parts); i++)
+        if (memmem(parts[i].data, parts[i].size, text, strlen(text)))
+            return true;
+    return false;
+}
+
 struct output output_copy(const struct output *output)
 {
     return copy_up_to(output, output->limit);

@@ -24,6 +24,9 @@ void output_append(struct output *output, const void *data, size_t size);
 /* Counts bytes that were dropped before they got here. The stream's last OUTPUT_TAIL_BYTES must follow. */
 void output_skip(struct output *output, uint64_t size);
 
+/* Whether the text is in what has been kept. */
+bool output_mentions(const struct output *output, const char *text);
+
 /* A new one with the same bytes. */
 struct output output_copy(const struct output *output);
 

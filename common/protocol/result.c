@@ -104,6 +104,8 @@ static void put_ending(struct members *members, const struct result *result)
     put(members, "stderr", json_string(""));
     if (result->ran && result->limit_hit != LIMIT_NONE)
         put(members, "limit_hit", json_string(limit_name(result->limit_hit)));
+    if (result->ran && result->limits_reached)
+        put(members, "limits_reached", limit_names_to_json(result->limits_reached));
     if (result->ran)
         put(members, "usage", usage_to_json(&result->usage));
 }

@@ -28,6 +28,7 @@ struct result {
     int exit_code; /* -1 if a signal ended it */
     int signal;
     enum limit limit_hit;
+    unsigned limits_reached; /* LIMIT_BIT of each */
     struct output out, err;
     struct usage usage;
 

@@ -26,6 +26,7 @@ static const struct {
     {AGENT_FD_MEMORY_STAT, CGROUPS "memory/memory.stat", CGROUPS "memory.stat"},
     {AGENT_FD_MEMORY_PEAK, CGROUPS "memory/memory.max_usage_in_bytes", CGROUPS "memory.peak"},
     {AGENT_FD_MEMORY_EVENTS, CGROUPS "memory/memory.oom_control", CGROUPS "memory.events"},
+    {AGENT_FD_PIDS_EVENTS, CGROUPS "pids/pids.events", CGROUPS "pids.events"},
 };
 
 static bool counts_the_agent;
@@ -107,6 +108,12 @@ int64_t counters_oom_kills(void)
 {
     char text[TEXT_SIZE];
     return counter_find(read_text(AGENT_FD_MEMORY_EVENTS, text), "oom_kill ");
+}
+
+int64_t counters_refused_forks(void)
+{
+    char text[TEXT_SIZE];
+    return counter_find(read_text(AGENT_FD_PIDS_EVENTS, text), "max ");
 }
 
 int64_t counters_peak(void)

@@ -23,6 +23,7 @@ int64_t counters_cpu_us(void);
 struct cpu_split counters_cpu_split(void);
 struct memory_counters counters_memory(void);
 int64_t counters_oom_kills(void);
+int64_t counters_refused_forks(void);
 
 /* Of everything that the cgroup is charged for, page cache too. */
 int64_t counters_peak(void);

@@ -3,6 +3,7 @@
 #include "worker/channel/launch.h"
 
 #include <stddef.h>
+#include <sys/param.h>
 #include <sys/statfs.h>
 
 enum {
@@ -24,11 +25,16 @@ static void add_use(struct disk_use *use, const struct statfs *part)
 {
     use->bytes += (int64_t)(part->f_blocks - part->f_bfree) * part->f_bsize;
     use->inodes += (int64_t)(part->f_files - part->f_ffree);
+    /* A file system reports a total of 0 for what it does not bound. */
+    if (part->f_files > 0 && part->f_ffree == 0)
+        use->free_bytes = 0;
+    else if (part->f_blocks > 0)
+        use->free_bytes = MIN(use->free_bytes, (int64_t)part->f_bavail * part->f_bsize);
 }
 
 struct disk_use disk_measure(void)
 {
-    struct disk_use use = {0};
+    struct disk_use use = {.free_bytes = INT64_MAX};
     struct statfs part;
     if (part_count == 0 && statfs(AGENT_DISK_DIR, &part) == 0)
         add_use(&use, &part);

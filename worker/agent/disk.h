@@ -6,6 +6,7 @@
 
 struct disk_use {
     int64_t bytes, inodes;
+    int64_t free_bytes; /* of the fullest part; 0 also if that can take no more files */
 };
 
 /* Takes a descriptor of one of several parts. False if there are too many. */

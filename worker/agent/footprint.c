@@ -13,7 +13,11 @@ struct footprint footprint_take(int64_t last_disk_bytes)
     struct memory_counters memory = counters_memory();
     struct disk_use after = disk_measure();
 
-    struct footprint footprint = {.memory = CHANNEL_NO_VALUE, .disk_bytes = MAX(before.bytes, after.bytes)};
+    struct footprint footprint = {
+        .memory = CHANNEL_NO_VALUE,
+        .disk_bytes = MAX(before.bytes, after.bytes),
+        .disk_free_bytes = MIN(before.free_bytes, after.free_bytes),
+    };
     if (memory.anonymous == CHANNEL_NO_VALUE)
         return footprint;
     /* The counters lag, and a file that was just removed must not pass for shared memory. */

@@ -36,6 +36,7 @@ static bool exceeds(int64_t value, int64_t limit)
 void meter_start(struct meter *meter, int tree, struct task_limits limits)
 {
     counters_reset_peak();
+    const struct disk_use disk = disk_measure();
     *meter = (struct meter){
         .tree = tree,
         .shared = trees_have_background(),
@@ -44,8 +45,9 @@ void meter_start(struct meter *meter, int tree, struct task_limits limits)
         .at_start = {counters_cpu_us(),
                      counters_cpu_split(),
                      counters_oom_kills(),
+                     counters_refused_forks(),
                      counters_peak(),
-                     {.disk_bytes = disk_measure().bytes}},
+                     {.disk_bytes = disk.bytes, .disk_free_bytes = disk.free_bytes}},
     };
     if (meter->shared) {
         meter->at_start.footprint = footprint_take(0);
@@ -88,6 +90,7 @@ static void sample(struct meter *meter, int64_t counted_us, bool is_last)
     meter->last_sample.disk_bytes = now.disk_bytes;
     meter->most.disk_bytes = MAX(meter->most.disk_bytes, now.disk_bytes);
     meter->most.files = MAX(meter->most.files, now.files);
+    meter->saw_full_disk |= now.disk_free_bytes == 0;
     if (meter->shared) {
         meter->last_sample.census = census_take(meter->tree, is_last);
         const struct share *own = &meter->last_sample.census.own;
@@ -190,6 +193,16 @@ static int64_t others_least_memory(const struct meter *meter)
     return MIN(counted, MIN(first->others.memory, last->others.memory));
 }
 
+/* The kernel does not count a tmpfs's refusals. But files are charged to the cgroup, so its peak bounds them.
+ */
+static unsigned disk_refusal(const struct meter *meter, int64_t peak)
+{
+    const int64_t free_bytes = meter->at_start.footprint.disk_free_bytes;
+    if (meter->saw_full_disk && free_bytes > 0)
+        return REFUSED_DISK;
+    return peak == CHANNEL_NO_VALUE || peak >= free_bytes ? REFUSED_DISK_PERHAPS : 0;
+}
+
 bool meter_suspects_oom_killer(const struct task_end *end)
 {
     return end->signal == SIGKILL || end->exit_code == EXIT_OF_A_KILLED_CHILD;
@@ -209,6 +222,10 @@ enum task_verdict meter_finish(struct meter *meter, struct task_end *end)
     usage->memory_peak_bytes = MAX(meter->most.memory, spike) + meter->inherited_bytes;
     add_bytes(meter, usage);
     add_unreaped_cpu(meter, usage);
+
+    usage->refusals = disk_refusal(meter, peak);
+    if (counters_refused_forks() > meter->at_start.refused_forks)
+        usage->refusals |= REFUSED_PROCESS;
 
     bool failed = meter->shared ? meter_suspects_oom_killer(end) : end->exit_code != 0;
     if (failed && counters_oom_kills() > meter->at_start.oom_kills)

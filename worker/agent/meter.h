@@ -16,7 +16,7 @@ struct meter {
     struct {
         int64_t cpu_us;
         struct cpu_split cpu_split;
-        int64_t oom_kills;
+        int64_t oom_kills, refused_forks;
         int64_t peak;
         struct footprint footprint;
         struct census census;
@@ -36,6 +36,7 @@ struct meter {
         int64_t resident; /* of any one process */
     } most;
 
+    bool saw_full_disk;
     int64_t inherited_bytes; /* in no cgroup of the task's, but a cold start would have taken as much */
     struct task_usage reaped;
 };

@@ -61,5 +61,6 @@ enum agent_fd {
     AGENT_FD_MEMORY_STAT,
     AGENT_FD_MEMORY_PEAK,   /* memory.peak or memory.max_usage_in_bytes */
     AGENT_FD_MEMORY_EVENTS, /* memory.events or memory.oom_control */
+    AGENT_FD_PIDS_EVENTS,
     AGENT_FD_END,
 };

@@ -175,6 +175,13 @@ enum task_verdict {
     VERDICT_COUNT,
 };
 
+/* What the sandbox's limits refused a task while it was measured. */
+enum task_refusal {
+    REFUSED_PROCESS = 1 << 0,
+    REFUSED_DISK = 1 << 1,
+    REFUSED_DISK_PERHAPS = 1 << 2, /* the disk was full already, or may have been between two samples */
+};
+
 struct task_usage {
     int64_t wall_us;
     int64_t cpu_user_us;
@@ -182,6 +189,7 @@ struct task_usage {
     int64_t memory_peak_bytes;
     int64_t read_bytes;
     int64_t write_bytes;
+    uint64_t refusals; /* enum task_refusal */
 };
 
 struct task_end {

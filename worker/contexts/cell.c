@@ -225,7 +225,7 @@ static void on_output(void *context, enum process_stream stream, struct slice by
     }
 }
 
-static void on_measured(void *context, const struct usage *usage)
+static void on_measured(void *context, const struct usage *usage, unsigned refusals)
 {
     struct cell *cell = ((struct context *)context)->cell;
     if (!cell || cell->state != CELL_MEASURING)
@@ -237,6 +237,7 @@ static void on_measured(void *context, const struct usage *usage)
         cell->end.bad_cwd = &bad_cwd;
     }
     cell->end.usage = *usage;
+    cell->end.refusals = refusals;
     cell->end.signal = is_interrupted(cell) ? SIGINT : 0;
     cell->end.exit_code =
         cell->end.signal ? -1 : (uint8_t)json_int64(json_member(cell->reply, "exit_code"), 1);

@@ -122,6 +122,7 @@ static void show_in_job(struct result *job, const struct result *one)
     else
         job->usage = one->usage;
     job->ran = true;
+    job->limits_reached |= one->limits_reached;
     if (job->status != STATUS_OK)
         return;
     job->exit_code = one->exit_code;

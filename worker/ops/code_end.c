@@ -13,20 +13,11 @@ static bool has_started(struct task *task, const json_t *words, const struct pro
     return task_may_take_end(task, end);
 }
 
-static bool mentions(const struct output *output, const char *text)
-{
-    const struct slice parts[] = {buffer_slice(&output->head), buffer_slice(&output->rest)};
-    for (size_t i = 0; i < LENGTH_OF(parts); i++)
-        if (memmem(parts[i].data, parts[i].size, text, strlen(text)))
-            return true;
-    return false;
-}
-
 /* A virtual machine whose heap was sized from the limit gives up just before it reaches that. */
 static void notice_full_heap(const struct language *language, struct program_end *end)
 {
     if (language->out_of_heap && end->exit_code != 0 && end->limit_hit == LIMIT_NONE &&
-        mentions(&end->err, language->out_of_heap))
+        output_mentions(&end->err, language->out_of_heap))
         end->limit_hit = LIMIT_MEMORY_MIB;
 }
 

@@ -22,6 +22,7 @@ void result_take_end(struct result *result, struct program_end *end)
     result->exit_code = end->exit_code;
     result->signal = end->signal;
     result->limit_hit = end->limit_hit;
+    result->limits_reached = program_limits_reached(end);
     result->out = TAKE_AND_LEAVE(end->out, (struct output){0});
     result->err = TAKE_AND_LEAVE(end->err, (struct output){0});
     result->usage = end->usage;

@@ -39,7 +39,7 @@ struct process_hooks {
     /* A watch has passed LIMIT_TIMEOUT_MS or LIMIT_CPU_MS: at most once. Nothing is killed. */
     void (*alarm)(void *context, enum limit limit);
     /* Answers process_unwatch(), after all the output so far, unless `ended` comes first. */
-    void (*measured)(void *context, const struct usage *usage);
+    void (*measured)(void *context, const struct usage *usage, unsigned refusals);
     /*
      * The last call. `out` and `err` are empty, and `usage` is that of the watch, if one is open. `limit_hit`
      * is LIMIT_MEMORY_MIB if it was killed to keep the sandbox within that.

@@ -59,7 +59,7 @@ static bool take_measure(struct process *process, const struct frame *frame)
     trigger_cancel(process->watchdog);
     const struct usage usage = program_usage(&measured);
     if (process->hooks->measured)
-        process->hooks->measured(process->context, &usage);
+        process->hooks->measured(process->context, &usage, (unsigned)measured.refusals);
     return true;
 }
 

@@ -89,6 +89,23 @@ enum limit program_limit_of(enum task_verdict verdict)
     }
 }
 
+/* Go and Node write the first letter of ENOSPC's message in lower case. */
+static bool reports_full_disk(const struct program_end *end)
+{
+    static const char message[] = "o space left on device";
+    return output_mentions(&end->err, message) || output_mentions(&end->out, message);
+}
+
+unsigned program_limits_reached(const struct program_end *end)
+{
+    unsigned limits = 0;
+    if (end->refusals & REFUSED_PROCESS)
+        limits |= LIMIT_BIT(LIMIT_PIDS);
+    if ((end->refusals & REFUSED_DISK) || ((end->refusals & REFUSED_DISK_PERHAPS) && reports_full_disk(end)))
+        limits |= LIMIT_BIT(LIMIT_DISK_MIB);
+    return limits;
+}
+
 bool program_take_end(struct program_end *end, const struct task_end *task, struct error *failure)
 {
     int number = task->error_number;
@@ -107,5 +124,6 @@ bool program_take_end(struct program_end *end, const struct task_end *task, stru
     end->limit_hit = program_limit_of(task->verdict);
     end->cancelled = task->verdict == VERDICT_KILLED;
     end->usage = program_usage(&task->usage);
+    end->refusals = (unsigned)task->usage.refusals;
     return true;
 }

@@ -101,10 +101,14 @@ struct program_end {
     int exit_code;  /* -1 if a signal ended it */
     int signal;
     enum limit limit_hit; /* LIMIT_TIMEOUT_MS, LIMIT_CPU_MS, LIMIT_MEMORY_MIB or LIMIT_NONE */
+    unsigned refusals;    /* for program_limits_reached() */
     bool cancelled;
     struct output out, err; /* the callback may take them, leaving them zeroed */
     struct usage usage;
 };
+
+/* The LIMIT_BIT of each limit that refused the program something without ending it. It reads the output. */
+unsigned program_limits_reached(const struct program_end *end);
 
 typedef void sandbox_ended_fn(void *context, struct program_end *end);
 

@@ -124,6 +124,7 @@ class Outcome(Record):
     exit_code: int | None = None
     signal: int | None = None
     limit_hit: str | None = None
+    limits_reached: Sequence[str] = ()
     usage: Usage = Usage({})
     stdout: str = ""
     stdout_base64: str | None = None

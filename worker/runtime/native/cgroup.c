@@ -20,6 +20,7 @@ static const struct counter {
     {AGENT_FD_MEMORY_STAT, CONTROLLER_MEMORY, "memory.stat", "memory.stat"},
     {AGENT_FD_MEMORY_PEAK, CONTROLLER_MEMORY, "memory.max_usage_in_bytes", "memory.peak"},
     {AGENT_FD_MEMORY_EVENTS, CONTROLLER_MEMORY, "memory.oom_control", "memory.events"},
+    {AGENT_FD_PIDS_EVENTS, CONTROLLER_PIDS, "pids.events", "pids.events"},
 };
 
 static int open_cgroup(const struct cgroup_home *home, const char *name, struct error *error)
