@@ -2,6 +2,8 @@
 
 import http.client
 import json
+import os
+import shlex
 import socket
 import subprocess
 from pathlib import Path
@@ -10,6 +12,7 @@ from urllib.parse import quote
 
 from . import images
 from .host import Flags
+from .paths import program
 from .process import clean_environment
 from .waiting import TIMEOUT
 
@@ -97,6 +100,13 @@ class Engine:
 
     def remove_image(self, image: str) -> None:
         self.cli("rmi", image)
+
+    def need_gvisor(self, *flags: str) -> None:
+        """Fills in the program of the engine's OCI runtime `runsc`, which is empty until then."""
+        draft = self.folder / f"runsc.{os.getpid()}"
+        draft.write_text(f'#!/bin/sh\nexec {shlex.join([program("runsc"), "--network=none", *flags])} "$@"\n')
+        draft.chmod(0o755)
+        draft.replace(self.folder / "runsc")
 
     def need(self, name: str) -> str:
         """Imports one of images.py's images unless the engine has it, and returns its full name."""

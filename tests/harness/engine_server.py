@@ -24,6 +24,8 @@ runtime = "runc"
 cgroup_manager = "cgroupfs"
 events_logger = "file"
 image_copy_tmp_dir = "{folder}"
+[engine.runtimes]
+runsc = ["{folder}/runsc"]
 [network]
 network_config_dir = "{folder}/networks"
 """,
@@ -106,6 +108,7 @@ class EngineServer(Engine):
     def _configure(self) -> dict[str, object]:
         """Writes the engine's settings, and returns the variables that it and its client need."""
         (self.folder / "config.json").write_text("{}")
+        (self.folder / "runsc").touch(0o755)
         if self.name == "docker":
             return {
                 "DOCKER_HOST": f"unix://{self.socket}",
@@ -123,7 +126,8 @@ class EngineServer(Engine):
             return ["podman", "system", "service", "--time=0", f"unix://{self.socket}"]
         places = [f"--host=unix://{self.socket}", f"--data-root={self.folder}/data"]
         network = [] if self._bridge else ["--bridge=none", "--iptables=false"]
-        return ["dockerd", *places, *network, "--exec-opt=native.cgroupdriver=cgroupfs", "--log-level=warn"]
+        runtimes = [f"--add-runtime=runsc={self.folder}/runsc", "--exec-opt=native.cgroupdriver=cgroupfs"]
+        return ["dockerd", *places, *network, *runtimes, "--log-level=warn"]
 
     def _wait_ready(self) -> None:
         def ready() -> bool:

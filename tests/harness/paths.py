@@ -11,5 +11,5 @@ BUILD = Path(os.environ.get("SANDQ_TEST_BUILD", ROOT / "build")).resolve()
 
 @functools.cache
 def program(name: str) -> str:
-    """The path of "compose" or "registry", which is fetched if need be."""
+    """The path of a tool that tests/scripts/program knows, which is fetched if need be."""
     return subprocess.check_output([ROOT / "tests/scripts/program", name], text=True).strip()

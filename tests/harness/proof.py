@@ -6,7 +6,7 @@ from .service import Service
 
 PID_NAMESPACE = "readlink /proc/self/ns/pid; cat /proc/1/comm"
 FORTY_PROCESSES = "for i in $(seq 40); do sleep 20 & done; echo started all"
-SIXTEEN_MIB_FILE = "head -c 16777216 /dev/zero >file"
+SIXTEEN_MIB_FILE = "dd if=/dev/zero of=file bs=1M count=16"
 HUNDRED_MIB = "dd if=/dev/zero of=/dev/null bs=100M count=1"
 
 

@@ -58,7 +58,8 @@ fetch_for_e2e() {
     local image
     compose/kafka/fetch
     tests/scripts/program registry
-    for image in small tiny default toolchains; do confined tests/scripts/image "$image"; done
+    tests/scripts/program runsc
+    for image in small tiny busybox default toolchains; do confined tests/scripts/image "$image"; done
 }
 
 run_e2e() {
@@ -74,10 +75,12 @@ run_soak() {
 }
 
 run_qemu() {
-    (($#)) || set -- tests/e2e/test_{limits,usage,doctor,process_trees}.py
+    (($#)) || set -- tests/e2e/test_{limits,usage,doctor,process_trees,engine_cgroups}.py
     install_missing "${qemu_packages[@]}"
-    tests/qemu/kernel >/dev/null
+    install_engines
+    { tests/qemu/kernel && tests/scripts/program runsc && confined tests/scripts/image busybox; } >/dev/null
     count_pytest "tests on cgroup v2" tests/qemu/boot \
         env SANDQ_TEST_BUILD="$SANDQ_TEST_BUILD" SANDQ_TEST_TIMEOUT=300 SANDQ_TEST_EMULATED=1 \
-        tests/scripts/capped "${pytest[@]}" --color=no -m "not servers and not engine" "$@"
+        XDG_CACHE_HOME="${XDG_CACHE_HOME:-$HOME/.cache}" TMPDIR=/var/tmp \
+        tests/scripts/capped "${pytest[@]}" --color=no -m "not servers and (emulated or not engine)" "$@"
 }

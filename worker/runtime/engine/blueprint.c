@@ -244,10 +244,24 @@ static void place_kit(json_t *config, const struct kit_place *kit)
     }
 }
 
+static void add_masked_paths(json_t *config, const json_t *paths)
+{
+    json_t *masked = host_config(config, "MaskedPaths");
+    for (size_t i = 0; i < json_array_size(paths); i++) {
+        json_t *path = json_array_get(paths, i);
+        bool is_new = true;
+        for (size_t j = 0; is_new && j < json_array_size(masked); j++)
+            is_new = !json_equal(json_array_get(masked, j), path);
+        if (is_new)
+            json_array_append(masked, path);
+    }
+}
+
 json_t *blueprint_complete(const json_t *blueprint, const json_t *image, const struct kit_place *kit)
 {
     json_t *config = alloc_checked(json_deep_copy(blueprint));
     place_kit(config, kit);
+    add_masked_paths(config, kit->masked_paths);
 
     /* Left alone, each would become a folder on the host's disk, writable and of any size. */
     const char *path;

@@ -29,7 +29,8 @@ int blueprint_check_image(const json_t *blueprint, const json_t *image, struct e
 
 struct kit_place {
     const char *volume, *host_dir;
-    const char *own_dir; /* the agent's, in the container */
+    const char *own_dir;        /* the agent's, in the container */
+    const json_t *masked_paths; /* NULL, or the engine's own, which the blueprint's would replace */
 };
 
 /* The second step: a copy with what depends on the image and on where the kit is. */

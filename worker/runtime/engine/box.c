@@ -150,7 +150,7 @@ static void create(struct box *box)
         return;
     }
     AUTO_FREE char *own_dir = alloc_printf("/.sandq-%s", secret);
-    const struct kit_place kit = {yard->kit.volume, yard->kit.host_dir, own_dir};
+    const struct kit_place kit = {yard->kit.volume, yard->kit.host_dir, own_dir, yard->kit.masked_paths};
     AUTO_JSON json_t *config = blueprint_complete(box->blueprint, box->image, &kit);
     json_object_update_new(json_member(config, "HostConfig"),
                            resources_to_docker(box->resources, *yard->monitor.unenforced));
@@ -169,6 +169,8 @@ static void on_kit_settled(void *context, const struct error *failure)
 
 static void await_kit(struct box *box)
 {
+    if (TAKE_AND_LEAVE(box->yard->outages, box->yard->monitor.outages) != box->yard->monitor.outages)
+        kit_doubt(&box->yard->kit);
     if (box->yard->kit.host_dir)
         create(box);
     else

@@ -19,6 +19,7 @@ struct yard {
     struct pulls pulls;
     struct kit kit;
     struct spares spares;
+    unsigned outages; /* the monitor's count when the kit was last asked for */
 };
 
 struct engine_traits yard_traits(const struct yard *yard);

@@ -24,6 +24,7 @@ void kit_close(struct kit *kit)
     claim_release(TAKE_PTR(kit->courier));
     buffer_release(&kit->tar);
     free(TAKE_PTR(kit->volume));
+    json_decref(TAKE_PTR(kit->masked_paths));
     kit_doubt(kit);
 }
 
@@ -67,15 +68,36 @@ static void on_looked(void *context, const struct reply *reply)
         on_filled(kit, reply);
 }
 
+static void look_for_kit(struct kit *kit)
+{
+    const char *courier = claim_name(kit->courier);
+    api_call(kit->claims->api, &kit->call, &(struct call_spec){.method = "HEAD"}, on_looked, kit,
+             "/containers/%s/archive?path=/%s/" KIT_LAST_FILE, courier, courier);
+}
+
+static void on_courier_inspected(void *context, const struct reply *reply)
+{
+    struct kit *kit = context;
+    kit->masked_paths = json_incref(json_member(json_member(reply->json, "HostConfig"), "MaskedPaths"));
+    if (json_array_size(kit->masked_paths) > 0)
+        look_for_kit(kit);
+    else
+        finish(kit,
+               reply->failure ?: &(struct error){EPROTO, "the engine does not say which paths it masks"});
+}
+
+/* Podman adds a container's masked paths to its own. Docker replaces its own, which the courier shows. */
 static void on_courier_created(void *context, const struct reply *reply)
 {
     struct kit *kit = context;
-    const char *courier = claim_name(kit->courier);
+    json_decref(TAKE_PTR(kit->masked_paths));
     if (reply->failure)
         finish(kit, reply->failure);
+    else if (kit->claims->api->is_podman)
+        look_for_kit(kit);
     else
-        api_call(kit->claims->api, &kit->call, &(struct call_spec){.method = "HEAD"}, on_looked, kit,
-                 "/containers/%s/archive?path=/%s/" KIT_LAST_FILE, courier, courier);
+        api_call(kit->claims->api, &kit->call, &(struct call_spec){.method = "GET"}, on_courier_inspected,
+                 kit, "/containers/%s/json", claim_name(kit->courier));
 }
 
 void kit_await(struct kit *kit, const char *image, struct waiter *waiter, woken_fn *woken, void *context)

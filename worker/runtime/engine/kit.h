@@ -9,6 +9,7 @@ struct kit {
     struct buffer tar;
     char *volume;
     char *host_dir; /* the volume's folder on the engine's host; NULL until the kit is known to be there */
+    json_t *masked_paths; /* those that Docker gives a container which names none; NULL on Podman */
 
     struct claim *courier; /* while it is being installed */
     struct call *call;

@@ -3,6 +3,8 @@
 #include "common/base/clock.h"
 #include "common/loop/loop.h"
 #include "common/protocol/limits.h"
+#include "worker/runtime/engine/engine_info.h"
+#include "worker/runtime/engine/libpod.h"
 
 #include <sys/utsname.h>
 
@@ -12,16 +14,6 @@ enum {
     INQUIRY_TIMEOUT_MS = 20000,
     RESTART_MS = 15000,   /* by then, every worker of the engine has noticed too */
     TICKS_PER_SWEEP = 60, /* for a container whose creation timed out, and then happened after all */
-};
-
-static const struct {
-    const char *feature;
-    enum limit limit;
-} features[] = {
-    {"MemoryLimit", LIMIT_MEMORY_MIB},
-    {"CpuCfsQuota", LIMIT_CPUS},
-    {"CpuCfsQuota", LIMIT_CPU_MS},
-    {"PidsLimit", LIMIT_PIDS},
 };
 
 /* The agent is built for the worker's machine. Podman gives Go's name for it. */
@@ -59,9 +51,25 @@ static void mark_down(struct monitor *monitor, const struct error *reason)
 {
     if (monitor->health == HEALTH_UP)
         monitor->last_up_ms = clock_monotonic_ms();
+    monitor->outages += monitor->health != HEALTH_DOWN;
     monitor->health = HEALTH_DOWN;
     monitor->reason = *reason;
     monitor->claims->needs_sweep = true;
+}
+
+static void conclude(struct monitor *monitor, unsigned unenforced)
+{
+    *monitor->unenforced = unenforced;
+    monitor->health = check_fitness(monitor, &monitor->reason) < 0 ? HEALTH_UNFIT : HEALTH_UP;
+    claims_sweep(monitor->claims);
+}
+
+static void on_libpod_info(void *monitor, const struct reply *reply)
+{
+    if (reply->failure)
+        mark_down(monitor, reply->failure);
+    else
+        conclude(monitor, engine_info_unenforced_by_podman(reply->json));
 }
 
 static void on_info(void *context, const struct reply *reply)
@@ -73,12 +81,12 @@ static void on_info(void *context, const struct reply *reply)
     }
     json_decref(monitor->info);
     monitor->info = json_incref(reply->json);
-    *monitor->unenforced = 0;
-    for (size_t i = 0; i < LENGTH_OF(features); i++)
-        if (!json_is_true(json_member(reply->json, features[i].feature)))
-            *monitor->unenforced |= LIMIT_BIT(features[i].limit);
-    monitor->health = check_fitness(monitor, &monitor->reason) < 0 ? HEALTH_UNFIT : HEALTH_UP;
-    claims_sweep(monitor->claims);
+    const struct call_spec spec = {.method = "GET", .timeout_ms = INQUIRY_TIMEOUT_MS, .is_unversioned = true};
+    if (monitor->claims->api->is_podman)
+        api_call(monitor->claims->api, &monitor->inquiry, &spec, on_libpod_info, monitor,
+                 LIBPOD_PATH "/info");
+    else
+        conclude(monitor, engine_info_unenforced(reply->json));
 }
 
 static void on_pong(void *context, const struct reply *reply)

@@ -17,6 +17,7 @@ struct monitor {
     enum engine_health health;
     struct error reason;  /* unless it is up */
     double last_up_ms;    /* when it last went down, or 0 */
+    unsigned outages;     /* after each, the engine may be another version */
     json_t *info;         /* the engine's description of itself, once it has answered */
     unsigned *unenforced; /* kept up to date */
 
