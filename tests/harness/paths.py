@@ -10,6 +10,6 @@ BUILD = Path(os.environ.get("SANDQ_TEST_BUILD", ROOT / "build")).resolve()
 
 
 @functools.cache
-def program(name: str) -> str:
+def program(*words: str) -> str:
     """The path of a tool that tests/scripts/program knows, which is fetched if need be."""
-    return subprocess.check_output([ROOT / "tests/scripts/program", name], text=True).strip()
+    return subprocess.check_output([ROOT / "tests/scripts/program", *words], text=True).strip()

@@ -1,10 +1,11 @@
 # shellcheck shell=bash
-# The unit tests, the end-to-end tests, and the latter under QEMU.
+# The parts of tests/run, other than the linters.
 
 # shellcheck disable=SC2034
 test_packages=(zsh fish libcmocka-dev python3-pytest python3-pytest-xdist python3-confluent-kafka python3-redis python3-jsonschema
     python3-pip python3-wheel python3-venv git python3-yaml python3-pil chromium procps dpkg-dev file groff-base systemd)
 engine_packages=(podman mmdebstrap debian-archive-keyring apache2-utils socat iproute2 iptables openssl)
+debian_packages=(mmdebstrap debian-archive-keyring)
 qemu_packages=(qemu-system-x86 busybox-static kmod cpio)
 pytest=(timeout --foreground --signal INT --kill-after 120 3h /usr/bin/python3 -B -m pytest -p no:cacheprovider)
 
@@ -55,10 +56,11 @@ prepare_e2e() {
 }
 
 fetch_for_e2e() {
-    local image
+    local image version
     compose/kafka/fetch
     tests/scripts/program registry
     tests/scripts/program runsc
+    for version in 3.{8..14}; do ! command -v micromamba || tests/scripts/program python "$version"; done
     for image in small tiny busybox default toolchains; do confined tests/scripts/image "$image"; done
 }
 
@@ -68,6 +70,20 @@ run_e2e() {
     (($#)) || set -- --numprocesses "$(($(nproc) < 4 ? $(nproc) + 2 : 6))" --dist loadgroup
     # shellcheck disable=SC2154 # tests/run sets it
     count_pytest "end-to-end tests" "${pytest[@]}" "${whole_matrix[@]}" "$@"
+}
+
+run_debian() {
+    local release code
+    install_missing "${debian_packages[@]}"
+    for release in 12 13; do
+        [[ $(source /etc/os-release && echo "$ID ${VERSION_ID:-}") != "debian $release" ]] || continue
+        echo "== the quickstart and a batch on Debian $release"
+        code=0
+        confined tests/scripts/debian "$release" env CFLAGS=-Werror tests/scripts/main-job \
+            2>"$SANDQ_TEST_BUILD/debian.log" || code=$?
+        ((code == 0)) || tail -n 60 "$SANDQ_TEST_BUILD/debian.log"
+        count "Debian $release" "$code" $((code == 0)) 0 0
+    done
 }
 
 run_soak() {

@@ -1,0 +1,45 @@
+"""The batch of tests/scripts/main-job. Its one argument is the path of `sandq`."""
+
+import json
+import subprocess
+import sys
+from collections import Counter
+
+from .humaneval import DataAbsentError, read_programs
+
+# The template's library is the plainest trace of a fork.
+SAY_HOW = '\nprint("warm" if "sandq-warm" in open("/proc/self/maps").read() else "cold")\n'
+MOST_ROUNDS = 5
+
+
+def choose_programs() -> tuple[str, list[str]]:
+    try:
+        return "HumanEval", list(read_programs().values())
+    except DataAbsentError:
+        return "sums", [
+            f"import math\nassert sum(range({n} + 1)) == math.comb({n} + 1, 2)" for n in range(100)
+        ]
+
+
+def submit(sandq: str, programs: list[str]) -> Counter[str]:
+    jobs = "".join(json.dumps({"code": code + SAY_HOW}) + "\n" for code in programs)
+    lines = subprocess.check_output([sandq, "submit", "-q", "-"], input=jobs, text=True, timeout=600)
+    results = map(json.loads, lines.splitlines())
+    return Counter(f"{result['status']} {result.get('stdout', '')[-5:-1]}" for result in results)
+
+
+def main(sandq: str) -> int:
+    """A worker's first jobs start cold while its template starts, so the batch is sent until none does."""
+    name, programs = choose_programs()
+    for _ in range(MOST_ROUNDS):
+        outcomes = submit(sandq, programs)
+        print(f"{name}, {len(programs)} programs:", ", ".join(f"{n} {how}" for how, n in outcomes.items()))
+        if outcomes["ok warm"] == len(programs):
+            return 0
+        if outcomes["ok warm"] + outcomes["ok cold"] != len(programs):
+            break
+    return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]))
