@@ -2,7 +2,9 @@
 
 #include "worker/agent/confine.h"
 #include "worker/agent/proc_file.h"
+#include "worker/agent/stdin_file.h"
 
+#include <sys/param.h>
 #include <time.h>
 
 enum {
@@ -33,15 +35,18 @@ static void add_cpu(struct share *share, pid_t pid)
     share->cpu_us += (reaped_user + reaped_system) * tick_us;
 }
 
-static void add_memory(struct share *share, pid_t pid)
+static void add_memory(struct share *share, pid_t pid, int tree)
 {
     char text[PROC_FILE_SIZE];
     proc_file_read(pid, "status", text);
-    share->memory += (proc_file_number(text, "RssAnon:") + proc_file_number(text, "RssShmem:")) * 1024;
+    int64_t shared = proc_file_number(text, "RssShmem:") * 1024;
+    /* A mapped stdin shows as shared memory. */
+    int64_t input = tree == FOREGROUND ? MIN(shared, stdin_file_bytes()) : 0;
+    share->memory += proc_file_number(text, "RssAnon:") * 1024 + shared - input;
     int64_t most = proc_file_number(text, "VmHWM:") * 1024;
     if (most > share->most_resident) {
         share->most_resident = most;
-        share->most_own = most - proc_file_number(text, "RssFile:") * 1024;
+        share->most_own = most - proc_file_number(text, "RssFile:") * 1024 - input;
     }
 }
 
@@ -61,9 +66,10 @@ struct census census_take(int tree, bool with_io)
     if (with_io)
         confine_borrow_user();
     FOR_EACH_PID (pid, &all) {
-        struct share *share = tree_of(*pid) == tree ? &census.own : &census.others;
+        int its_tree = tree_of(*pid);
+        struct share *share = its_tree == tree ? &census.own : &census.others;
         add_cpu(share, *pid);
-        add_memory(share, *pid);
+        add_memory(share, *pid, its_tree);
         if (with_io)
             add_io(share, *pid);
     }
@@ -79,7 +85,8 @@ void census_memory(int64_t memory[TREE_COUNT])
     tree_list(EVERY_TREE, &all);
     FOR_EACH_PID (pid, &all) {
         struct share share = {0};
-        add_memory(&share, *pid);
-        memory[tree_of(*pid)] += share.memory;
+        int tree = tree_of(*pid);
+        add_memory(&share, *pid, tree);
+        memory[tree] += share.memory;
     }
 }

@@ -41,6 +41,11 @@ bool counters_use_own_cgroup(void)
            counters_memory().anonymous != CHANNEL_NO_VALUE;
 }
 
+bool counters_include_agent(void)
+{
+    return counts_the_agent;
+}
+
 /* The number after `key` in lines of "key number". Each key has its space. */
 static int64_t counter_find(const char *text, const char *key)
 {

@@ -18,6 +18,9 @@ struct memory_counters {
  */
 bool counters_use_own_cgroup(void);
 
+/* Whether that has been called. */
+bool counters_include_agent(void);
+
 /* Leaves out the agent's own time. Only differences mean anything. */
 int64_t counters_cpu_us(void);
 struct cpu_split counters_cpu_split(void);

@@ -2,6 +2,7 @@
 
 #include "worker/agent/counters.h"
 #include "worker/agent/disk.h"
+#include "worker/agent/stdin_file.h"
 #include "worker/channel/launch.h"
 #include "worker/channel/messages.h"
 
@@ -20,8 +21,9 @@ struct footprint footprint_take(int64_t last_disk_bytes)
     };
     if (memory.anonymous == CHANNEL_NO_VALUE)
         return footprint;
+    int64_t input_bytes = counters_include_agent() ? stdin_file_bytes() : 0;
     /* The counters lag, and a file that was just removed must not pass for shared memory. */
-    footprint.off_disk = MAX(memory.shared - MAX(footprint.disk_bytes, last_disk_bytes), 0);
+    footprint.off_disk = MAX(memory.shared - input_bytes - MAX(footprint.disk_bytes, last_disk_bytes), 0);
     footprint.memory = memory.anonymous + footprint.off_disk;
     footprint.files = memory.cache + after.inodes * DISK_INODE_BYTES;
     return footprint;

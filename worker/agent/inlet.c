@@ -9,7 +9,7 @@ enum {
     LEAST_CREDIT = INPUT_WINDOW_BYTES / 4, /* so that a small input costs no frame */
 };
 
-static void give_credit(struct inlet *inlet, size_t size)
+void inlet_give_credit(struct inlet *inlet, size_t size)
 {
     inlet->owed += size;
     if (inlet->owed < LEAST_CREDIT)
@@ -20,7 +20,7 @@ static void give_credit(struct inlet *inlet, size_t size)
 
 void inlet_close(struct inlet *inlet)
 {
-    give_credit(inlet, inlet->pending.size - inlet->written);
+    inlet_give_credit(inlet, inlet->pending.size - inlet->written);
     buffer_release(&inlet->pending);
     inlet->written = 0;
     close_at(&inlet->fd);
@@ -33,7 +33,7 @@ void inlet_feed(struct inlet *inlet)
     if (written > 0) {
         inlet->written += (size_t)written;
         left -= (size_t)written;
-        give_credit(inlet, (size_t)written);
+        inlet_give_credit(inlet, (size_t)written);
     }
     if ((written < 0 && errno != EAGAIN) || (left == 0 && inlet->ended))
         inlet_close(inlet);

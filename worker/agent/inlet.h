@@ -16,6 +16,9 @@ struct inlet {
 /* False for want of memory. */
 bool inlet_receive(struct inlet *inlet, struct slice bytes);
 
+/* For bytes that have been taken some other way. */
+void inlet_give_credit(struct inlet *inlet, size_t size);
+
 /* Closes the descriptor once all is written. */
 void inlet_end(struct inlet *inlet);
 

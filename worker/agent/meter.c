@@ -15,6 +15,7 @@
 
 #include "worker/agent/disk.h"
 #include "worker/agent/moment.h"
+#include "worker/agent/stdin_file.h"
 
 #include <signal.h>
 #include <sys/param.h>
@@ -213,6 +214,9 @@ enum task_verdict meter_finish(struct meter *meter, struct task_end *end)
     sample(meter, counted_cpu_us(meter), true);
     int64_t peak = counters_peak();
     int64_t spike = meter->most.resident;
+    /* Without a peak of the task's own, nothing else keeps a mapped stdin out of the resident set. */
+    if (peak <= meter->at_start.peak)
+        spike = MAX(spike - stdin_file_bytes(), 0);
     if (peak != CHANNEL_NO_VALUE)
         spike = MIN(spike, peak - meter->most.files - others_least_memory(meter));
 

@@ -6,6 +6,7 @@
 #include "worker/agent/collect.h"
 #include "worker/agent/confine.h"
 #include "worker/agent/file_op.h"
+#include "worker/agent/stdin_file.h"
 #include "worker/agent/terminal.h"
 #include "worker/agent/trees.h"
 #include "worker/agent/warm_start.h"
@@ -71,6 +72,8 @@ static int open_control(struct pipes *pipes)
 static int pipes_open(struct pipes *pipes, const struct task_start *start)
 {
     if (start->terminal.columns > 0 && open_terminal(pipes, start->terminal) < 0)
+        return -1;
+    if ((start->flags & TASK_HAS_STDIN_FILE) && (pipes->theirs[STDIN_FILENO] = stdin_file_open()) < 0)
         return -1;
     for (int i = STDIN_FILENO; i <= STDERR_FILENO; i++)
         if (pipes->theirs[i] < 0 && open_pipe(pipes, i) < 0)

@@ -2,6 +2,7 @@
 
 #include "worker/agent/code_file.h"
 #include "worker/agent/spawn.h"
+#include "worker/agent/stdin_file.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -23,6 +24,8 @@ static void task_free(struct task *task)
     if (task->code_name)
         code_file_remove(task->code_name);
     free(task->code_name);
+    if (task->flags & TASK_HAS_STDIN_FILE)
+        stdin_file_remove();
     pids_release(&task->veterans);
     free(task);
 }

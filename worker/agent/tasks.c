@@ -8,7 +8,9 @@
 #include "worker/agent/commands.h"
 #include "worker/agent/moment.h"
 #include "worker/agent/peer.h"
+#include "worker/agent/stdin_file.h"
 
+#include <signal.h>
 #include <sys/param.h>
 #include <sys/wait.h>
 
@@ -54,23 +56,79 @@ static int launch(struct tasks *tasks, struct task_order *order)
     return task_launch(tasks->channel, order, &tasks->of_tree[order->tree]);
 }
 
-static bool start_task(struct tasks *tasks, const struct frame *frame)
+static void pending_task_release(struct pending_task *pending)
 {
-    AUTO_BUFFER struct buffer strings = buffer_take(&tasks->strings), code = buffer_take(&tasks->code);
-    struct task_order order = {.stream = frame->stream, .tree = FOREGROUND, .code = buffer_slice(&code)};
-    if (!frame_unpack(frame, &order.start, sizeof order.start) || order.start.kind >= TASK_KIND_COUNT ||
-        strings.failed || code.failed ||
-        (tasks->of_tree[FOREGROUND] && !(order.start.flags & TASK_IN_BACKGROUND)))
+    buffer_release(&pending->strings);
+    buffer_release(&pending->code);
+    *pending = (struct pending_task){0};
+}
+
+static void end_unstarted(struct tasks *tasks, struct pending_task *pending, struct task_end end)
+{
+    if (pending->start.flags & TASK_HAS_STDIN_FILE)
+        stdin_file_remove();
+    channel_queue(tasks->channel, FRAME_ENDED, pending->stream, &end, sizeof end);
+    pending_task_release(pending);
+}
+
+static void check_start(struct tasks *tasks, struct pending_task *pending, int result)
+{
+    if (result < 0)
+        end_unstarted(tasks, pending,
+                      (struct task_end){.verdict = VERDICT_NOT_STARTED, .error_number = -result});
+}
+
+static bool start_task(struct tasks *tasks, struct pending_task *pending)
+{
+    AUTO_FREE char **list = split_strings(&pending->strings, pending->start.argument_count);
+    struct task_order order = {pending->start, pending->stream, FOREGROUND, list,
+                               buffer_slice(&pending->code)};
+    if (list)
+        check_start(tasks, pending, launch(tasks, &order));
+    pending_task_release(pending);
+    return list;
+}
+
+static bool take_order(struct tasks *tasks, const struct frame *frame)
+{
+    CLEANUP(pending_task_release)
+    struct pending_task pending = {
+        .stream = frame->stream,
+        .strings = buffer_take(&tasks->strings),
+        .code = buffer_take(&tasks->code),
+        .input = {tasks->channel, FRAME_INPUT_CREDIT, frame->stream, .fd = -1},
+    };
+    if (!frame_unpack(frame, &pending.start, sizeof pending.start) || pending.start.kind >= TASK_KIND_COUNT ||
+        pending.strings.failed || pending.code.failed)
         return false;
-    AUTO_FREE char **list = order.strings = split_strings(&strings, order.start.argument_count);
-    if (!list)
+    if (pending.start.flags & TASK_IN_BACKGROUND)
+        return !(pending.start.flags & TASK_HAS_STDIN_FILE) && start_task(tasks, &pending);
+    if (tasks->of_tree[FOREGROUND] || tasks->loading.stream)
         return false;
-    int result = launch(tasks, &order);
-    if (result < 0) {
-        const struct task_end end = {.verdict = VERDICT_NOT_STARTED, .error_number = -result};
-        channel_queue(tasks->channel, FRAME_ENDED, frame->stream, &end, sizeof end);
-    }
+    if (!(pending.start.flags & TASK_HAS_STDIN_FILE))
+        return start_task(tasks, &pending);
+    tasks->loading = TAKE_AND_LEAVE(pending, (struct pending_task){0});
+    check_start(tasks, &tasks->loading, stdin_file_create());
     return true;
+}
+
+static bool load_input(struct tasks *tasks, const struct frame *frame)
+{
+    struct pending_task *loading = &tasks->loading;
+    switch (frame->type) {
+    case FRAME_INPUT:
+        inlet_give_credit(&loading->input, frame->payload.size);
+        check_start(tasks, loading, stdin_file_append(frame->payload));
+        return true;
+    case FRAME_INPUT_END:
+        return start_task(tasks, loading);
+    case FRAME_KILL:
+        end_unstarted(tasks, loading,
+                      (struct task_end){.verdict = VERDICT_KILLED, .exit_code = -1, .signal = SIGKILL});
+        return true;
+    default:
+        return false;
+    }
 }
 
 static bool try_memory(struct tasks *tasks, const struct frame *frame)
@@ -100,10 +158,12 @@ bool tasks_receive(struct tasks *tasks, const struct frame *frame)
                       frame->payload.size);
         return true;
     case FRAME_START:
-        return start_task(tasks, frame);
+        return take_order(tasks, frame);
     case FRAME_TRY_MEMORY:
         return try_memory(tasks, frame);
     default:
+        if (tasks->loading.stream && frame->stream == tasks->loading.stream)
+            return load_input(tasks, frame);
         return command_obey(find_task(tasks, frame->stream), frame, &tasks->guard);
     }
 }

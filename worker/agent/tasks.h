@@ -8,10 +8,19 @@ enum {
     TASKS_POLL_COUNT = TREE_COUNT * TASK_POLL_COUNT,
 };
 
+/* A task that has been ordered, and not started. Zeroed is none. */
+struct pending_task {
+    uint32_t stream;
+    struct task_start start;
+    struct buffer strings, code;
+    struct inlet input; /* only gives credit */
+};
+
 /* Start with {.channel = ...}. */
 struct tasks {
     struct channel *channel;
     struct buffer strings, code; /* of the next one */
+    struct pending_task loading; /* the foreground task, while its stdin file is filled */
     struct task *of_tree[TREE_COUNT];
     struct guard guard;
 };

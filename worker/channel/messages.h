@@ -148,8 +148,9 @@ struct task_limits {
 enum task_flag {
     TASK_IN_BACKGROUND = 1 << 0,
     TASK_HAS_CONTROL = 1 << 1,
-    TASK_IS_PACED = 1 << 2,     /* its output is read no faster than a worker can afford */
-    TASK_OWNS_TUNNELS = 1 << 3, /* the OPEN of each connection that it makes holds its stream, a uint32_t */
+    TASK_IS_PACED = 1 << 2,       /* its output is read no faster than a worker can afford */
+    TASK_OWNS_TUNNELS = 1 << 3,   /* the OPEN of each connection that it makes holds its stream, a uint32_t */
+    TASK_HAS_STDIN_FILE = 1 << 4, /* in the foreground: it starts at INPUT_END, with its input as a file */
 };
 
 struct task_start {

@@ -52,5 +52,12 @@ struct runtime_driver {
     void (*update)(struct container *container, const struct limits *limits, container_updated_fn *updated,
                    void *context);
 
+    /*
+     * Optional: for a runtime whose limit on memory covers the agent too. From now on that limit leaves room
+     * for a stdin file of `bytes`. False if it does already, and else `updated` follows as for `update`.
+     */
+    bool (*reserve_input)(struct container *container, int64_t bytes, container_updated_fn *updated,
+                          void *context);
+
     void (*destroy)(struct container *container);
 };

@@ -28,7 +28,7 @@ size_t input_queued(const struct input *input)
 
 static size_t room(const struct input *input)
 {
-    return INPUT_WINDOW_BYTES - input->in_flight;
+    return input->is_paused ? 0 : INPUT_WINDOW_BYTES - input->in_flight;
 }
 
 /* Returns how much there was room for. */
@@ -101,6 +101,12 @@ void input_add_file(struct input *input, const struct input_file *file)
 void input_close(struct input *input)
 {
     input->closing = true;
+    advance(input);
+}
+
+void input_resume(struct input *input)
+{
+    input->is_paused = false;
     advance(input);
 }
 

@@ -13,6 +13,7 @@ struct input {
     struct buffer queue;
     size_t sent; /* of the queue */
     bool has_file, closing;
+    bool is_paused; /* nothing is sent until input_resume() */
     struct input_file file;
     uint64_t file_sent;
 };
@@ -31,6 +32,8 @@ void input_add_file(struct input *input, const struct input_file *file);
 
 /* Once all is sent. */
 void input_close(struct input *input);
+
+void input_resume(struct input *input);
 
 /* False for credit that is not due. */
 bool input_take_credit(struct input *input, const struct frame *frame);

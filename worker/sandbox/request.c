@@ -40,11 +40,14 @@ void request_begin_task(struct sandbox *sandbox, struct request *request, const 
 {
     request->stream = sandbox_queue_task(sandbox, task);
     request->input = input_of(&sandbox->channel, FRAME_INPUT, request->stream);
+    request->input.is_paused = task->pauses_input;
     input_add(&request->input, task->input);
     if (task->input_file)
         input_add_file(&request->input, task->input_file);
     input_close(&request->input);
-    request_begin(sandbox, request, task->start.timeout_ms);
+    int64_t timeout_ms = task->start.timeout_ms;
+    request_begin(sandbox, request,
+                  timeout_ms == CHANNEL_NO_VALUE ? timeout_ms : timeout_ms + task->loading_ms);
 }
 
 bool request_receive(struct request *request, const struct frame *frame)

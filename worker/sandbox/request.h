@@ -79,6 +79,8 @@ struct task_spec {
     struct slice code;
     struct slice input;
     const struct input_file *input_file; /* NULL, or what follows `input`. If it fails, the task is killed */
+    bool pauses_input;                   /* until the request calls input_resume() */
+    int64_t loading_ms;                  /* the longest that its input may take before its start */
 };
 
 /* Before a task is queued: opens a way out, unless it is open. */

@@ -8,11 +8,21 @@ _Static_assert((int)CHANNEL_TAIL_BYTES == (int)OUTPUT_TAIL_BYTES, "the agent kee
 _Static_assert((int)CHANNEL_NO_VALUE == (int)LIMIT_UNSET, "limits cross the channel as they are");
 _Static_assert((int)CHANNEL_NO_VALUE == (int)USAGE_UNKNOWN, "and so does usage");
 
+enum {
+    /* The headroom of every memory limit has room for this much input. */
+    MAX_UNRESERVED_INPUT_BYTES = 4 << 20,
+    SLOWEST_INPUT_BYTES_PER_MS = 4000,
+};
+
 struct run {
     struct request request;
     sandbox_ended_fn *ended;
     sandbox_output_fn *on_output;
     struct program_end end;
+    int64_t input_bytes;
+    bool is_reserving; /* the runtime is making room for the input */
+    bool has_early_end;
+    struct task_end early_end; /* of a task that was cancelled meanwhile */
 };
 
 static void finish(struct run *run, const struct task_end *task)
@@ -25,6 +35,35 @@ static void finish(struct run *run, const struct task_end *task)
     request_end(&run->request);
     run->ended(run->request.context, &run->end);
     request_free(&run->request);
+}
+
+static void on_reserved(void *context, const struct error *failure)
+{
+    struct run *run = context;
+    struct sandbox *sandbox = run->request.sandbox;
+    run->is_reserving = false;
+    if (sandbox->lost)
+        return;
+    if (run->has_early_end) {
+        finish(run, &run->early_end);
+    } else if (failure) {
+        sandbox_lose(sandbox, SANDBOX_DIED, failure->message);
+    } else {
+        input_resume(&run->request.input);
+        sandbox_flush(sandbox);
+    }
+}
+
+static void reserve_input(struct request *request)
+{
+    struct run *run = (struct run *)request;
+    struct container *container = request->sandbox->container;
+    if (!request->input.is_paused || run->is_reserving)
+        return;
+    run->is_reserving =
+        container->runtime->driver->reserve_input(container, run->input_bytes, on_reserved, run);
+    if (!run->is_reserving)
+        on_reserved(run, NULL);
 }
 
 static bool is_output(uint64_t type)
@@ -65,7 +104,11 @@ static bool receive(struct request *request, const struct frame *frame)
     struct task_end end;
     if (!request_read_end(frame, &end))
         return false;
-    finish(run, &end);
+    /* The runtime's answer must not find the request gone, or cross the next request's change of limits. */
+    run->has_early_end = run->is_reserving;
+    run->early_end = end;
+    if (!run->has_early_end)
+        finish(run, &end);
     return true;
 }
 
@@ -76,7 +119,8 @@ static void release(struct request *request)
     output_release(&run->end.err);
 }
 
-static const struct request_kind run_kind = {.receive = receive, .release = release, .cancellable = true};
+static const struct request_kind run_kind = {
+    .receive = receive, .proceed = reserve_input, .release = release, .cancellable = true};
 
 void sandbox_run(struct sandbox *sandbox, const struct program_spec *program, sandbox_ended_fn *ended,
                  void *context)
@@ -89,13 +133,15 @@ void sandbox_run(struct sandbox *sandbox, const struct program_spec *program, sa
     run->ended = ended;
     run->on_output = program->on_output;
     run->end.out.limit = run->end.err.limit = (size_t)limit[LIMIT_OUTPUT_BYTES];
+    run->input_bytes = (int64_t)(program->input.size + (program->input_file ? program->input_file->size : 0));
     if (uses_proxy)
         sandbox_open_proxy(sandbox);
 
     AUTO_BUFFER struct buffer environment = program_environment(sandbox, program->env, uses_proxy);
     const struct task_spec task = {
         .start.kind = TASK_PROGRAM,
-        .start.flags = (program->on_output ? TASK_IS_PACED : 0) | (program->grant ? TASK_OWNS_TUNNELS : 0),
+        .start.flags = TASK_HAS_STDIN_FILE | (program->on_output ? TASK_IS_PACED : 0) |
+                       (program->grant ? TASK_OWNS_TUNNELS : 0),
         .start.timeout_ms = limit[LIMIT_TIMEOUT_MS],
         .start.cpu_ms = limit[LIMIT_CPU_MS],
         .start.memory_bytes = sandbox->limits.of[LIMIT_MEMORY_MIB] << 20,
@@ -107,6 +153,9 @@ void sandbox_run(struct sandbox *sandbox, const struct program_spec *program, sa
         .code = program->code,
         .input = program->input,
         .input_file = program->input_file,
+        .pauses_input = run->input_bytes > MAX_UNRESERVED_INPUT_BYTES && sandbox->container &&
+                        sandbox->container->runtime->driver->reserve_input,
+        .loading_ms = run->input_bytes / SLOWEST_INPUT_BYTES_PER_MS,
     };
     request_begin_task(sandbox, &run->request, &task);
     if (program->grant && sandbox->proxy)

@@ -13,6 +13,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -39,11 +40,12 @@ static void list_variables(const char *modules, struct string_list *variables)
     string_list_take(variables, alloc_printf(TEMPLATE_VARIABLE_MODULES "=%s", modules));
 }
 
-/* Its streams are pipes, as a job's are, since Python sets itself up by their kind. */
+/* Its stdin is a file and its outputs are pipes, as a job's are, since Python sets itself up by their kind.
+ */
 static _Noreturn void become_template(char **variables, int output)
 {
-    int input[2];
-    if (pipe(input) == 0 && dup2(input[0], STDIN_FILENO) >= 0 && dup2(output, STDOUT_FILENO) >= 0 &&
+    int input = memfd_create("stdin", 0);
+    if (input >= 0 && dup2(input, STDIN_FILENO) >= 0 && dup2(output, STDOUT_FILENO) >= 0 &&
         dup2(output, STDERR_FILENO) >= 0 && close_range(TEMPLATE_DOOR_FD + 1, ~0U, 0) == 0) {
         environ = variables;
         execvp(WARM_PROGRAM, (char *[]){WARM_PROGRAM, WARM_SCRIPT, NULL});

@@ -164,7 +164,8 @@ static bool has_program(UNUSED const struct runtime *runtime, UNUSED const char 
     {                                                                                                      \
         .name = (driver_name), .default_image = DEFAULT_IMAGE, .pulls = true, .open = open_engine,         \
         .close = close_engine, .check_health = check_health, .has_program = has_program, .doctor = doctor, \
-        .create = create, .update = tenancy_update, .destroy = tenancy_destroy,                            \
+        .create = create, .update = tenancy_update, .reserve_input = tenancy_reserve_input,                \
+        .destroy = tenancy_destroy,                                                                        \
     }
 
 const struct runtime_driver docker_driver = ENGINE_DRIVER("docker");

@@ -11,6 +11,8 @@ enum {
         2, /* the working directory, /tmp and the home folder are a tmpfs each; so are the bundles */
     AGENT_PIDS = 1,
     STARTING_PIDS = 64,
+    INPUT_STEP_BYTES = 32 << 20, /* so that cases of about one size take one update */
+    INPUT_OVERHEAD_SHARE = 128,  /* for the file's index, and the page tables of a mapping */
 };
 
 struct resources resources_of(const struct limits *limits, bool has_bundles)
@@ -24,6 +26,15 @@ struct resources resources_of(const struct limits *limits, bool has_bundles)
         .cpu_period_us = cpu.period_us,
         .pids = limits->of[LIMIT_PIDS] + AGENT_PIDS,
     };
+}
+
+struct resources resources_with_input(struct resources resources, int64_t bytes)
+{
+    int64_t room = roundup(bytes + bytes / INPUT_OVERHEAD_SHARE, INPUT_STEP_BYTES);
+    int64_t more = MAX(room - resources.input_bytes, 0);
+    resources.input_bytes += more;
+    resources.memory_bytes += more;
+    return resources;
 }
 
 struct resources resources_for_starting(struct resources resources)

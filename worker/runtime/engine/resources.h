@@ -6,11 +6,15 @@
 /* The agent is in the container's cgroup, so these include its share. */
 struct resources {
     int64_t memory_bytes;
+    int64_t input_bytes; /* the part of `memory_bytes` that is for a stdin file */
     int64_t cpu_quota_us, cpu_period_us;
     int64_t pids;
 };
 
 struct resources resources_of(const struct limits *limits, bool has_bundles);
+
+/* With room for a stdin file of `bytes`, and no less room than before. */
+struct resources resources_with_input(struct resources resources, int64_t bytes);
 
 /* The OCI runtime does its own work within the limits, and needs threads and time for that. */
 struct resources resources_for_starting(struct resources resources);

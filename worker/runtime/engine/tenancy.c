@@ -234,14 +234,31 @@ int tenancy_create(struct runtime *runtime, struct yard *yard, const struct sand
     return 0;
 }
 
+static void change_resources(struct tenancy *tenancy, struct resources wanted, container_updated_fn *updated,
+                             void *context)
+{
+    tenancy->wanted = wanted;
+    tenancy->updated = updated;
+    tenancy->context = context;
+    update_resources(tenancy);
+}
+
 void tenancy_update(struct container *container, const struct limits *limits, container_updated_fn *updated,
                     void *context)
 {
     struct tenancy *tenancy = (struct tenancy *)container;
-    tenancy->wanted = resources_of(limits, tenancy->has_bundles);
-    tenancy->updated = updated;
-    tenancy->context = context;
-    update_resources(tenancy);
+    change_resources(tenancy, resources_of(limits, tenancy->has_bundles), updated, context);
+}
+
+bool tenancy_reserve_input(struct container *container, int64_t bytes, container_updated_fn *updated,
+                           void *context)
+{
+    struct tenancy *tenancy = (struct tenancy *)container;
+    struct resources wanted = resources_with_input(tenancy->box->resources, bytes);
+    if (resources_equal(wanted, tenancy->box->resources))
+        return false;
+    change_resources(tenancy, wanted, updated, context);
+    return true;
 }
 
 void tenancy_destroy(struct container *container)

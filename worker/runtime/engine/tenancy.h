@@ -8,4 +8,6 @@ int tenancy_create(struct runtime *runtime, struct yard *yard, const struct sand
                    struct container **container, struct error *error);
 void tenancy_update(struct container *container, const struct limits *limits, container_updated_fn *updated,
                     void *context);
+bool tenancy_reserve_input(struct container *container, int64_t bytes, container_updated_fn *updated,
+                           void *context);
 void tenancy_destroy(struct container *container);
