@@ -2,16 +2,13 @@
  */
 #include "worker/judge/comparer.h"
 
-#include <math.h>
-#include <stdlib.h>
+#include "worker/judge/decimal.h"
+
 #include <sys/param.h>
 
 enum {
     END = -1,
 };
-
-/* So that 1.1 is within 0.1 of 1, though none of the tenths is exact in binary. */
-static const double rounding_slack = 1 + 1e-9;
 
 static bool is_space(int byte)
 {
@@ -100,15 +97,13 @@ static void token_add(struct token *token, int byte)
     token->size++;
 }
 
-/* Finite and decimal: "nan", "inf" and "0x10" are words. */
-static bool read_number(struct token *token, double *number)
+/* NULL if it is too long for a number, or holds a NUL. */
+static const char *token_text(struct token *token)
 {
-    if (token->size == 0 || token->size > COMPARER_NUMBER_BYTES)
-        return false;
+    if (token->size > COMPARER_NUMBER_BYTES)
+        return NULL;
     token->start[token->size] = '\0';
-    char *end;
-    *number = strtod(token->start, &end);
-    return strspn(token->start, "0123456789+-.eE") == token->size && !*end && isfinite(*number);
+    return strlen(token->start) == token->size ? token->start : NULL;
 }
 
 static bool is_close_enough(struct comparer *comparer)
@@ -120,9 +115,8 @@ static bool is_close_enough(struct comparer *comparer)
          wanted.size <= COMPARER_NUMBER_BYTES && !ends_token(byte = wanted_at(comparer, comparer->at));
          comparer->at++)
         token_add(&wanted, byte);
-    double got, right;
-    return read_number(&comparer->token, &got) && read_number(&wanted, &right) &&
-           fabs(got - right) <= comparer->tolerance * fmax(1, fabs(right)) * rounding_slack;
+    const char *got = token_text(&comparer->token), *right = token_text(&wanted);
+    return got && right && decimal_is_within(got, right, comparer->tolerance);
 }
 
 static void end_token(struct comparer *comparer)
