@@ -171,3 +171,22 @@ def test_a_cells_input_may_be_a_blob(local, tmp_path):
     bash = Context(worker, "bash")
     bash.ok(":", stdin_blob=blob)
     assert bash.prints("wc -c", stdin_blob=blob) == "600000\n"
+
+
+def test_a_context_that_has_ended_comes_back_in_its_language(root_sandbox, cleanup):
+    context = cleanup.enter_context(closing(Context(root_sandbox, "bash")))
+    context.beside(op="session.create", language="python")
+    assert context.run("exit 1")["context_reset"]
+    assert context.value("6 * 7", context="other", language=None) == "42"
+    assert context.prints("echo $((6 * 7))", language=None) == "42\n"
+    assert context.run("exit 1", language=None)["context_reset"]
+    assert context.run("process.exit(1)", language="javascript")["context_reset"]
+    assert context.value("typeof 1", language=None) == "'number'"
+
+
+def test_a_context_that_died_between_cells_may_change_its_language(root_sandbox, cleanup):
+    context = cleanup.enter_context(closing(Context(root_sandbox, "bash")))
+    pid = context.prints("echo $$").strip()
+    context.beside(command=f"kill -9 {pid}; while [ -e /proc/{pid} ]; do sleep 0.01; done")
+    result = context.run("6 * 7", language="python")
+    assert (result["value"], result["context_reset"]) == ("42", True)

@@ -5,10 +5,33 @@
 #include "worker/contexts/cell.h"
 #include "worker/languages/invocation.h"
 
+struct ended_context {
+    json_t *name;
+    const struct language *language;
+};
+
 struct contexts {
     struct context *items[MAX_CONTEXTS];
     unsigned starts;
+    struct ended_context ended[MAX_ENDED_CONTEXTS]; /* newest first, each name once */
 };
+
+/* The entry of that name, else the first free one, else the oldest. */
+static struct ended_context *ended_place_of(struct contexts *contexts, const json_t *name)
+{
+    struct ended_context *place = contexts->ended;
+    while (place < contexts->ended + MAX_ENDED_CONTEXTS - 1 && place->name && !json_equal(place->name, name))
+        place++;
+    return place;
+}
+
+static void remember_language(struct contexts *contexts, const struct context *context)
+{
+    struct ended_context *place = ended_place_of(contexts, context->name);
+    json_decref(place->name);
+    memmove(contexts->ended + 1, contexts->ended, (size_t)(place - contexts->ended) * sizeof *place);
+    contexts->ended[0] = (struct ended_context){json_incref(context->name), context->language};
+}
 
 static void context_free(struct context *context)
 {
@@ -24,6 +47,8 @@ static void release_all(void *part)
     for (size_t i = 0; i < MAX_CONTEXTS; i++)
         if (contexts->items[i])
             context_free(contexts->items[i]);
+    for (size_t i = 0; i < MAX_ENDED_CONTEXTS; i++)
+        json_decref(contexts->ended[i].name);
 }
 
 static const struct session_part_kind contexts_kind = {sizeof(struct contexts), release_all};
@@ -43,21 +68,29 @@ static struct context **place_of(struct contexts *contexts, const json_t *name)
 
 void context_destroy(struct context *context)
 {
-    *place_of(session_part(context->session, &contexts_kind), context->name) = NULL;
+    struct contexts *contexts = session_part(context->session, &contexts_kind);
+    if (context->cell_count > 0)
+        remember_language(contexts, context);
+    *place_of(contexts, context->name) = NULL;
     context_free(context);
 }
 
-static void check_against(struct task *task, struct context *const *place)
+static void check_against(struct task *task, struct contexts *contexts, const json_t *name)
 {
+    struct context *const *place = place_of(contexts, name);
+    const struct ended_context *ended = ended_place_of(contexts, name);
     struct problem *problem = &task->result.problem;
     if (!place) {
         problem_add_detail(problem, "limit", json_integer(MAX_CONTEXTS));
         problem_set(problem, PROBLEM_LIMIT_EXCEEDED, "context",
                     "a session has at most %d contexts; end one with a cell that makes its interpreter exit",
                     MAX_CONTEXTS);
-    } else if (*place && !job_field(&task->job, "language")) {
-        task->language = (*place)->language;
-    } else if (*place && (*place)->language != task->language) {
+    } else if (!job_field(&task->job, "language")) {
+        if (*place)
+            task->language = (*place)->language;
+        else if (json_equal(ended->name, name))
+            task->language = ended->language;
+    } else if (*place && (*place)->process && (*place)->language != task->language) {
         problem_set(problem, PROBLEM_SESSION_CONFLICT, "context",
                     "that context's language is %s; give the one for %s another name",
                     (*place)->language->name, task->language->name);
@@ -69,7 +102,7 @@ enum step_result step_check_context(struct task *task)
     const json_t *name = job_field(&task->job, "context");
     struct session *session = name && !task->ticket.opens_session ? task_find_session(task) : NULL;
     if (session)
-        check_against(task, place_of(session_part(session, &contexts_kind), name));
+        check_against(task, session_part(session, &contexts_kind), name);
     if (name && task->result.problem.code == PROBLEM_NONE && !task->language->interpreter.run)
         problem_set(&task->result.problem, PROBLEM_INVALID_JOB, "context",
                     "%s has no interpreter that keeps its state, as python, javascript and bash have; leave "
@@ -84,8 +117,11 @@ struct context *context_of(struct task *task)
     struct context **place = place_of(session_part(task->session, &contexts_kind), name);
     if (!*place) {
         *place = NEW(struct context);
-        **place = (struct context){task->session, json_incref(name), .language = task->language};
+        **place = (struct context){.session = task->session, .name = json_incref(name)};
     }
+    /* One whose interpreter has died since its last cell may come back in another language. */
+    if (!(*place)->process)
+        (*place)->language = task->language;
     return *place;
 }
 

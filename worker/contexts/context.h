@@ -6,6 +6,7 @@
 
 enum {
     MAX_CONTEXTS = 16,
+    MAX_ENDED_CONTEXTS = 1024, /* whose languages a session remembers */
 };
 
 struct context {
@@ -27,5 +28,5 @@ struct context *context_of(struct task *task);
 /* Starts the interpreter, within the task's limits. */
 void context_start(struct context *context, const struct task *task, const struct process_hooks *hooks);
 
-/* Kills the interpreter, and frees the name. */
+/* Kills the interpreter, and frees its place. The session remembers its language. */
 void context_destroy(struct context *context);
