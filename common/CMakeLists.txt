@@ -37,7 +37,7 @@ endforeach()
 
 sandq_common(metrics SOURCES metrics/*.c LINKS sandq_program sandq_protocol)
 sandq_common(member
-  SOURCES http/server.c kafka/broker.c kafka/producer.c member/*.c
+  SOURCES http/*.c kafka/broker.c kafka/producer.c member/*.c
   LINKS sandq_kafka sandq_metrics sandq_redis)
 
 add_executable(settings-reference config/reference.c)

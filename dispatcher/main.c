@@ -1,9 +1,15 @@
 #include "common/config/daemon.h"
 #include "common/log/log.h"
+#include "common/loop/descriptors.h"
 #include "common/loop/loop.h"
 #include "common/protocol/confinement.h"
 #include "common/protocol/quotas.h"
 #include "dispatcher/dispatcher.h"
+
+enum {
+    LEAST_DESCRIPTORS = 64,
+    HTTP_DIVISOR = 4, /* the connections to Kafka need most of the descriptors */
+};
 
 static const struct daemon dispatcher = {
     .name = "sandq-dispatcher",
@@ -30,6 +36,9 @@ int main(int argc, char **argv)
     AUTO_BUFFER struct buffer quotas = {0};
     if (confinement_check_setting(&settings.required_reuse_key, &error) < 0 ||
         quotas_append(&settings, &quotas, &error) < 0)
+        return daemon_refuse(&dispatcher, &error);
+    descriptor_share_lower(SHARE_HTTP, descriptors_raise_limit() / HTTP_DIVISOR);
+    if (descriptors_check_free(LEAST_DESCRIPTORS, &error) < 0)
         return daemon_refuse(&dispatcher, &error);
     CLEANUP(event_base_free_at) struct event_base *base = loop_new();
     if (dispatcher_run(base, &settings, &error) == 0)

@@ -2,6 +2,7 @@
 #include "common/log/log.h"
 #include "common/loop/loop.h"
 #include "common/protocol/confinement.h"
+#include "worker/executor/descriptor_budget.h"
 #include "worker/images/command.h"
 #include "worker/queue/drain_command.h"
 #include "worker/queue/queue_front.h"
@@ -23,9 +24,11 @@ static const struct daemon worker = {
     .modes = (const char *const[]){"--stdio", NULL},
 };
 
-static int serve(const struct settings *settings, front_fn *front)
+static int serve(struct settings *settings, front_fn *front)
 {
     struct error error;
+    if (descriptor_budget_apply(settings, &error) < 0)
+        return daemon_refuse(&worker, &error);
     CLEANUP(event_base_free_at) struct event_base *base = loop_new();
     CLEANUP(executor_close_at) struct executor *executor = NULL;
     if (executor_open(base, settings, &executor, &error) == 0 && front(base, settings, executor, &error) == 0)

@@ -1,7 +1,10 @@
 #include "common/http/server.h"
 
 #include "common/base/alloc.h"
+#include "common/http/connections.h"
+#include "common/loop/descriptors.h"
 #include "common/loop/listen.h"
+#include "common/loop/socket_buffers.h"
 #include "common/protocol/json_text.h"
 
 #include <event2/buffer.h>
@@ -21,6 +24,7 @@ struct http_server {
     struct evhttp *http;
     readiness_fn *check_ready;
     void *context;
+    struct http_connections *connections;
 };
 
 void http_reply(struct evhttp_request *request, int status, const char *content_type, struct slice body)
@@ -72,7 +76,8 @@ int http_server_new(struct event_base *base, const char *address, readiness_fn *
     if (listen_at("--http", address, &fd, error) < 0)
         return -error->number;
     struct http_server *made = NEW(struct http_server);
-    *made = (struct http_server){alloc_checked(evhttp_new(base)), check_ready, context};
+    *made = (struct http_server){
+        .http = alloc_checked(evhttp_new(base)), .check_ready = check_ready, .context = context};
     evhttp_set_allowed_methods(made->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
     evhttp_set_max_headers_size(made->http, MAX_HEADERS_BYTES);
     evhttp_set_max_body_size(made->http, 0);
@@ -80,7 +85,8 @@ int http_server_new(struct event_base *base, const char *address, readiness_fn *
     evhttp_set_cb(made->http, "/healthz", on_healthz, made);
     evhttp_set_cb(made->http, "/readyz", on_readyz, made);
     evhttp_set_gencb(made->http, on_other, made);
-    alloc_require(evhttp_accept_socket(made->http, fd) == 0);
+    socket_bound_buffers(fd);
+    made->connections = http_connections_new(base, made->http, fd, (size_t)descriptor_share_size(SHARE_HTTP));
     *server = made;
     return 0;
 }
@@ -95,5 +101,6 @@ void http_server_destroy(struct http_server *server)
     if (!server)
         return;
     evhttp_free(server->http);
+    http_connections_destroy(server->connections);
     free(server);
 }

@@ -62,14 +62,19 @@ struct trigger *trigger_new_signal(struct event_base *base, int signal, loop_fn 
     return trigger;
 }
 
-struct trigger *trigger_new_wakeable(struct event_base *base, loop_fn *function, void *context)
+struct trigger *trigger_try_wakeable(struct event_base *base, loop_fn *function, void *context)
 {
-    /* These are made at start-up, where a process that cannot open a descriptor can do nothing else. */
     int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    alloc_require(fd >= 0);
+    if (fd < 0)
+        return NULL;
     struct trigger *trigger = make(base, fd, EV_READ | EV_PERSIST, function, context);
     event_add(trigger->event, NULL);
     return trigger;
+}
+
+struct trigger *trigger_new_wakeable(struct event_base *base, loop_fn *function, void *context)
+{
+    return alloc_checked(trigger_try_wakeable(base, function, context));
 }
 
 int trigger_fd(const struct trigger *trigger)

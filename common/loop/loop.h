@@ -20,9 +20,12 @@ struct trigger *trigger_new_periodic(struct event_base *base, int64_t ms, loop_f
 /* Runs whenever the signal arrives. */
 struct trigger *trigger_new_signal(struct event_base *base, int signal, loop_fn *function, void *context);
 
-/* Runs whenever another thread adds to trigger_fd(), an eventfd of its own. */
-struct trigger *trigger_new_wakeable(struct event_base *base, loop_fn *function, void *context);
+/* Runs whenever another thread adds to trigger_fd(), an eventfd of its own. NULL if none can be opened. */
+struct trigger *trigger_try_wakeable(struct event_base *base, loop_fn *function, void *context);
 int trigger_fd(const struct trigger *trigger);
+
+/* Likewise, but only for a daemon's start, when it has just checked that it has descriptors. */
+struct trigger *trigger_new_wakeable(struct event_base *base, loop_fn *function, void *context);
 
 /* Accepts NULL, and may be called from the trigger's own function. */
 void trigger_destroy(struct trigger *trigger);

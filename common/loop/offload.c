@@ -8,12 +8,12 @@
 #include <sys/eventfd.h>
 
 struct offload {
+    struct event_base *base;
     loop_fn *work;
     loop_fn *done;
     void *context;
-    struct trigger *finished;
+    struct trigger *finished; /* NULL unless it is busy, so that an idle one holds no descriptor */
     pthread_t thread;
-    bool busy;
 };
 
 static void *run(void *context)
@@ -28,15 +28,14 @@ static void on_finished(void *context)
 {
     struct offload *offload = context;
     pthread_join(offload->thread, NULL);
-    offload->busy = false;
+    trigger_destroy(TAKE_PTR(offload->finished));
     offload->done(offload->context);
 }
 
 struct offload *offload_new(struct event_base *base, loop_fn *work, loop_fn *done, void *context)
 {
     struct offload *offload = NEW(struct offload);
-    *offload = (struct offload){.work = work, .done = done, .context = context};
-    offload->finished = trigger_new_wakeable(base, on_finished, offload);
+    *offload = (struct offload){.base = base, .work = work, .done = done, .context = context};
     return offload;
 }
 
@@ -44,7 +43,7 @@ void offload_destroy(struct offload *offload)
 {
     if (!offload)
         return;
-    if (offload->busy)
+    if (offload_is_busy(offload))
         pthread_join(offload->thread, NULL);
     trigger_destroy(offload->finished);
     free(offload);
@@ -52,21 +51,25 @@ void offload_destroy(struct offload *offload)
 
 bool offload_is_busy(const struct offload *offload)
 {
-    return offload->busy;
+    return offload->finished != NULL;
 }
 
 bool offload_start(struct offload *offload)
 {
-    if (offload->busy)
+    if (offload_is_busy(offload))
         return true;
+    offload->finished = trigger_try_wakeable(offload->base, on_finished, offload);
+    if (!offload->finished)
+        return false;
 
     /* The thread inherits the mask, which leaves signals to the loop. */
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    offload->busy = pthread_create(&offload->thread, NULL, run, offload) == 0;
+    if (pthread_create(&offload->thread, NULL, run, offload) != 0)
+        trigger_destroy(TAKE_PTR(offload->finished));
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return offload->busy;
+    return offload_is_busy(offload);
 }
 
 struct errand {

@@ -15,7 +15,7 @@ void offload_destroy(struct offload *offload);
 
 bool offload_is_busy(const struct offload *offload);
 
-/* Does nothing while it is busy. False if no thread could be started. */
+/* Does nothing while it is busy. False if there is no thread or no descriptor for it. */
 bool offload_start(struct offload *offload);
 
 /* Runs `work` on a thread and blocks for up to `ms`. False if it has not ended by then: it is left running.

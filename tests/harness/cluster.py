@@ -3,7 +3,7 @@
 import json
 import re
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -53,11 +53,13 @@ class Cluster(Service):
         for daemon in started:
             daemon.wait_ready()
 
-    def add_dispatcher(self, wait: bool = True, **flags: Any) -> Daemon:
-        return self._add_daemon(self.dispatchers, DISPATCHER, f"d{len(self.dispatchers) + 1}", flags, wait)
+    def add_dispatcher(self, wait: bool = True, launcher: Sequence[str] = (), **flags: Any) -> Daemon:
+        return self._add_daemon(
+            self.dispatchers, DISPATCHER, f"d{len(self.dispatchers) + 1}", flags, wait, launcher
+        )
 
-    def add_worker(self, wait: bool = True, **flags: Any) -> Daemon:
-        return self._add_daemon(self.workers, WORKER, f"w{len(self.workers) + 1}", flags, wait)
+    def add_worker(self, wait: bool = True, launcher: Sequence[str] = (), **flags: Any) -> Daemon:
+        return self._add_daemon(self.workers, WORKER, f"w{len(self.workers) + 1}", flags, wait, launcher)
 
     def worker(self, name: str) -> Daemon:
         """By the `worker` of a result."""
@@ -128,8 +130,10 @@ class Cluster(Service):
         for key in self.keys():
             self.redis.delete(key)
 
-    def _add_daemon(self, group: list[Daemon], program: str, name: str, flags: Flags, wait: bool) -> Daemon:
-        daemon = Daemon(program, name, {**_known_flags(program, self._flags), **flags})
+    def _add_daemon(
+        self, group: list[Daemon], program: str, name: str, flags: Flags, wait: bool, launcher: Sequence[str]
+    ) -> Daemon:
+        daemon = Daemon(program, name, {**_known_flags(program, self._flags), **flags}, launcher)
         group.append(daemon)
         if wait:
             daemon.wait_ready()

@@ -3,7 +3,7 @@
 import json
 import queue
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 
 from .engine import Engine
@@ -14,8 +14,14 @@ from .service import Job, Record, Service, Source
 
 class Local(Service):
     def __init__(
-        self, flags: Flags, rootless: bool = False, cgroups: bool = True, engine: Engine | None = None
+        self,
+        flags: Flags,
+        rootless: bool = False,
+        cgroups: bool = True,
+        engine: Engine | None = None,
+        launcher: Sequence[str] = (),
     ) -> None:
+        """`launcher` starts its command line: see surroundings.py."""
         super().__init__()
         flags = {**(engine.flags if engine else {}), **flags}
         self.engine = engine
@@ -23,7 +29,7 @@ class Local(Service):
         self.host = Host(rootless, cgroups)
         self.state_dir = self.host.folder / "state"
         words = flag_words({"state_dir": self.state_dir, **flags})
-        command = self.host.command("sandq-worker", "--stdio", *words)
+        command = [*launcher, *self.host.command("sandq-worker", "--stdio", *words)]
         self.worker = Process(command, self.host.folder / "worker.log", self.host.env, piped=True)
         assert self.worker.child.stdin and self.worker.child.stdout
         self._input, self._output = self.worker.child.stdin, self.worker.child.stdout

@@ -1,4 +1,4 @@
-"""Starts of command lines that give a daemon a wrong clock, or a folder that can fill."""
+"""Starts of command lines that give a daemon a wrong clock, few descriptors, or a folder that can fill."""
 
 import contextlib
 import subprocess
@@ -15,6 +15,10 @@ def wrong_clock(seconds: int, folder: Path) -> list[str]:
         subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source], check=True)
     preload = [f"LD_PRELOAD={library}", "ASAN_OPTIONS=verify_asan_link_order=0"]
     return ["env", *preload, f"WRONG_CLOCK_SECONDS={seconds}"]
+
+
+def descriptor_limit(count: int) -> list[str]:
+    return ["prlimit", f"--nofile={count}:{count}"]
 
 
 class SmallFolder:

@@ -47,7 +47,7 @@ int blobs_open(struct event_base *base, const struct settings *settings, struct 
 {
     CLEANUP(blobs_close_at) struct blobs *made = NEW(struct blobs);
     made->settings = settings;
-    made->errands.base = base;
+    errands_init(&made->errands, base);
     /* Not /tmp, which is often memory. */
     made->spool_room.folder = settings->spool_dir ?: settings->state_dir ?: variable_value("TMPDIR") ?: "/var/tmp";
     made->spool_room.max_bytes = settings->max_spool_mib << 20;

@@ -1,20 +1,49 @@
 #include "worker/blobs/errand.h"
 
 #include "common/base/alloc.h"
+#include "common/loop/descriptors.h"
 
 enum {
-    MAX_ERRANDS = 2048, /* slots bound them, but for those that a hung disk keeps from stopping */
+    MAX_WAIT_MS = 60000,
 };
+
+static void stop_waiting(struct errand *errand)
+{
+    if (!errand->wait_overdue)
+        return;
+    TAILQ_REMOVE(&errand->set->waiting, errand, waiting_link);
+    trigger_destroy(TAKE_PTR(errand->wait_overdue));
+}
+
+static void refuse(void *context)
+{
+    struct errand *errand = context;
+    stop_waiting(errand);
+    problem_set(&errand->problem, PROBLEM_NO_CAPACITY, NULL, "the worker has too many transfers under way");
+    errand_finish(errand);
+}
+
+static void start_waiting(struct errands *set)
+{
+    while (!TAILQ_EMPTY(&set->waiting) && descriptor_share_take(SHARE_TRANSFERS)) {
+        struct errand *errand = TAILQ_FIRST(&set->waiting);
+        stop_waiting(errand);
+        if (!offload_start(errand->offload)) {
+            descriptor_share_give_back(SHARE_TRANSFERS);
+            refuse(errand);
+        }
+    }
+}
 
 static void errand_free(struct errand *errand)
 {
+    stop_waiting(errand);
     offload_destroy(errand->offload);
     trigger_destroy(errand->finish);
     if (errand->kind->release)
         errand->kind->release(errand);
     problem_release(&errand->problem);
     LIST_REMOVE(errand, link);
-    errand->set->count--;
     free(errand);
 }
 
@@ -27,6 +56,8 @@ static void work(void *context)
 static void on_worked(void *context)
 {
     struct errand *errand = context;
+    descriptor_share_give_back(SHARE_TRANSFERS);
+    start_waiting(errand->set);
     if (errand->is_abandoned)
         errand_free(errand);
     else if (errand->kind->worked && !errand->stop)
@@ -41,6 +72,12 @@ static void on_finished(void *context)
     errand->done(errand->context);
 }
 
+void errands_init(struct errands *set, struct event_base *base)
+{
+    *set = (struct errands){.base = base};
+    TAILQ_INIT(&set->waiting);
+}
+
 void *errand_new(struct errands *set, const struct errand_kind *kind)
 {
     struct errand *errand = alloc_zeroed(1, kind->size);
@@ -49,7 +86,6 @@ void *errand_new(struct errands *set, const struct errand_kind *kind)
     errand->offload = offload_new(set->base, work, on_worked, errand);
     errand->finish = trigger_new(set->base, on_finished, errand);
     LIST_INSERT_HEAD(&set->all, errand, link);
-    set->count++;
     return errand;
 }
 
@@ -61,10 +97,12 @@ void errand_await(struct errand *errand, loop_fn *done, void *context)
 
 void errand_run(struct errand *errand)
 {
-    if (errand->set->count <= MAX_ERRANDS && offload_start(errand->offload))
+    if (errand->wait_overdue || offload_is_busy(errand->offload))
         return;
-    problem_set(&errand->problem, PROBLEM_NO_CAPACITY, NULL, "the worker has too many transfers under way");
-    errand_finish(errand);
+    errand->wait_overdue = trigger_new(errand->set->base, refuse, errand);
+    trigger_after(errand->wait_overdue, MAX_WAIT_MS);
+    TAILQ_INSERT_TAIL(&errand->set->waiting, errand, waiting_link);
+    start_waiting(errand->set);
 }
 
 void errand_finish(struct errand *errand)
@@ -75,6 +113,7 @@ void errand_finish(struct errand *errand)
 void errand_interrupt(struct errand *errand)
 {
     errand->stop = true;
+    stop_waiting(errand);
     errand_finish(errand);
 }
 

@@ -24,7 +24,7 @@ struct errand_kind {
 struct errands {
     struct event_base *base;
     LIST_HEAD(, errand) all;
-    size_t count;
+    TAILQ_HEAD(, errand) waiting; /* for a place in SHARE_TRANSFERS, oldest first */
 };
 
 struct errand {
@@ -34,6 +34,8 @@ struct errand {
     const struct errand_kind *kind;
     struct errands *set;
     LIST_ENTRY(errand) link;
+    TAILQ_ENTRY(errand) waiting_link;
+    struct trigger *wait_overdue; /* NULL unless it is waiting */
     struct offload *offload;
     struct trigger *finish;
     bool is_abandoned;
@@ -41,13 +43,15 @@ struct errand {
     void *context;
 };
 
+void errands_init(struct errands *set, struct event_base *base);
+
 /* Zeroed but for the errand itself. */
 void *errand_new(struct errands *set, const struct errand_kind *kind);
 
 /* `done` is called from the loop. */
 void errand_await(struct errand *errand, loop_fn *done, void *context);
 
-/* Starts its work, which may be done any number of times in turn. */
+/* Starts its work once there is room. The work may be done any number of times, one after the other. */
 void errand_run(struct errand *errand);
 
 void errand_finish(struct errand *errand);

@@ -21,11 +21,15 @@ void client_assign(struct client *client, struct endpoint *endpoint)
     port_link_close(TAKE_PTR(client->link));
     buffer_release(&client->request_head);
     TAILQ_REMOVE(list_of(client), client, entry);
-    if (client->endpoint)
+    if (client->endpoint) {
         client->endpoint->set->client_count--;
+        client->endpoints->request_count--;
+    }
     client->endpoint = endpoint;
-    if (endpoint)
+    if (endpoint) {
         endpoint->set->client_count++;
+        client->endpoints->request_count++;
+    }
     TAILQ_INSERT_TAIL(list_of(client), client, entry);
     client->has_moved = true;
 }
@@ -125,6 +129,17 @@ static void on_readable(evutil_socket_t fd, UNUSED short what, void *context)
         client->has_moved |= client->endpoint != NULL;
     }
     settle(client);
+}
+
+/* In a burst its request may be unread yet, and it is owed an answer, if only a refusal. */
+void client_evict(struct client *client)
+{
+    const struct endpoints *endpoints = client->endpoints;
+    size_t count = endpoints->client_count;
+    if (event_pending(client->readable, EV_READ, NULL))
+        on_readable(client->fd, EV_READ, client);
+    if (endpoints->client_count == count && !client->endpoint)
+        client_destroy(client);
 }
 
 static void on_writable(UNUSED evutil_socket_t fd, UNUSED short what, void *client)

@@ -19,6 +19,7 @@ struct endpoints {
     struct event *incoming;
     struct trigger *resume; /* accepting, after it failed */
     size_t client_count, max_clients;
+    size_t request_count;            /* the clients that an endpoint is serving */
     struct client_list idle_clients; /* those that no endpoint is serving, oldest first */
 };
 
@@ -42,3 +43,6 @@ struct endpoint {
 /* Takes `fd`. */
 void client_accept(struct endpoints *endpoints, int fd);
 void client_destroy(struct client *client);
+
+/* Destroys an idle client, unless it turns out to have sent a request that an endpoint now serves. */
+void client_evict(struct client *client);

@@ -1,21 +1,18 @@
 /* The port of --endpoints. */
 #include "common/base/alloc.h"
 #include "common/log/log.h"
+#include "common/loop/descriptors.h"
 #include "common/loop/listen.h"
+#include "common/loop/socket_buffers.h"
 #include "worker/endpoints/internal.h"
 
 #include <limits.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <sys/param.h>
-#include <sys/resource.h>
 
 enum {
-    MAX_CLIENTS = 4096,
-    DESCRIPTOR_SHARE = 4, /* sandboxes need most of the worker's */
     ACCEPTS_A_TURN = 16,
     PAUSE_MS = 250,
-    MAX_UNSENT_BYTES = 131072, /* for a slow client the kernel would gather megabytes */
 };
 
 static void set_option(int fd, int level, int name, int value)
@@ -23,15 +20,12 @@ static void set_option(int fd, int level, int name, int value)
     setsockopt(fd, level, name, &value, sizeof value);
 }
 
-/* Connections that say nothing can so never keep out one that has a token. */
+/* Requests never have all the places, so there is an idle client, and those can keep nobody out. */
 static void admit(struct endpoints *endpoints, int fd)
 {
-    if (endpoints->client_count == endpoints->max_clients && !TAILQ_EMPTY(&endpoints->idle_clients))
-        client_destroy(TAILQ_FIRST(&endpoints->idle_clients));
-    if (endpoints->client_count < endpoints->max_clients)
-        client_accept(endpoints, fd);
-    else
-        close(fd);
+    while (endpoints->client_count == endpoints->max_clients)
+        client_evict(TAILQ_FIRST(&endpoints->idle_clients));
+    client_accept(endpoints, fd);
 }
 
 static void on_incoming(evutil_socket_t listener, UNUSED short what, void *context)
@@ -56,13 +50,6 @@ static void start_accepting(void *context)
 {
     struct endpoints *endpoints = context;
     event_add(endpoints->incoming, NULL);
-}
-
-static size_t client_bound(void)
-{
-    struct rlimit files;
-    return getrlimit(RLIMIT_NOFILE, &files) == 0 ? MIN(files.rlim_cur / DESCRIPTOR_SHARE, MAX_CLIENTS)
-                                                 : MAX_CLIENTS;
 }
 
 /* An address that stands for all of the machine's is no use in a link, so the machine's name is taken. */
@@ -93,7 +80,7 @@ int endpoints_open(struct event_base *base, const struct settings *settings, str
     /* Accepted sockets inherit the options. */
     set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-    set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, MAX_UNSENT_BYTES);
+    socket_bound_buffers(fd);
     struct endpoints *made = *endpoints = NEW(struct endpoints);
     *made = (struct endpoints){
         .base = base,
@@ -101,7 +88,7 @@ int endpoints_open(struct event_base *base, const struct settings *settings, str
         .idle_ms = settings->endpoint_idle_ms,
         .incoming = alloc_checked(event_new(base, fd, EV_READ | EV_PERSIST, on_incoming, made)),
         .resume = trigger_new(base, start_accepting, made),
-        .max_clients = client_bound(),
+        .max_clients = (size_t)descriptor_share_size(SHARE_ENDPOINTS),
     };
     made->fd = TAKE_FD(fd);
     TAILQ_INIT(&made->idle_clients);

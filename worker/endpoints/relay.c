@@ -4,8 +4,11 @@
 #include "worker/executor/session.h"
 #include "worker/sandbox/ports.h"
 
+#include <sys/param.h>
+
 enum {
     MAX_SESSION_CLIENTS = 512,
+    IDLE_DIVISOR = 8, /* this part of the worker's connections is kept for reading and refusing requests */
 };
 
 static void end_exchange(struct client *client)
@@ -54,8 +57,12 @@ static void begin_exchange(struct client *client, const struct client_request *r
     exchange->needs_cookie = !route.has_cookie;
     if (request_answer(request, &route, exchange, &client->output)) {
         end_exchange(client);
-    } else if (endpoint->set->client_count == MAX_SESSION_CLIENTS) {
-        refuse(client, REPLY_UNAVAILABLE, "the session has 512 requests under way already");
+    } else if (endpoint->set->client_count >= MIN(MAX_SESSION_CLIENTS, endpoints->max_clients / 2)) {
+        AUTO_FREE char *reason =
+            alloc_printf("the session has %zu requests under way already", endpoint->set->client_count);
+        refuse(client, REPLY_UNAVAILABLE, reason);
+    } else if (endpoints->request_count >= endpoints->max_clients - endpoints->max_clients / IDLE_DIVISOR) {
+        refuse(client, REPLY_UNAVAILABLE, "the worker has as many requests under way as it can hold");
     } else {
         client_assign(client, endpoint);
         client->state = CLIENT_AWAITING_RESPONSE;

@@ -1,5 +1,6 @@
 #include "common/base/alloc.h"
 #include "common/log/log.h"
+#include "common/loop/descriptors.h"
 #include "common/protocol/json_text.h"
 #include "worker/blobs/blobs.h"
 #include "worker/endpoints/endpoints.h"
@@ -7,6 +8,7 @@
 
 enum {
     THOUSANDTHS = 1000,
+    DESCRIPTORS_FOR_A_JOB = 16,
 };
 
 static struct limits ceilings_of(const struct settings *settings)
@@ -157,6 +159,13 @@ size_t executor_free_slots(const struct executor *executor)
 bool executor_survey(struct executor *executor)
 {
     return languages_survey(executor->languages);
+}
+
+int executor_check_descriptors(struct error *error)
+{
+    if (descriptors_check_free(DESCRIPTORS_FOR_A_JOB, error) < 0)
+        return error_wrap(error, "the worker has no room for a job");
+    return 0;
 }
 
 int executor_check_health(const struct executor *executor, struct error *error)

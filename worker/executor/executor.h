@@ -88,6 +88,9 @@ size_t executor_free_slots(const struct executor *executor);
 
 int executor_check_health(const struct executor *executor, struct error *error);
 
+/* Fails while there are too few file descriptors for a job, as after the limit was lowered from outside. */
+int executor_check_descriptors(struct error *error);
+
 /* As languages_survey(). */
 bool executor_survey(struct executor *executor);
 

@@ -77,9 +77,27 @@ void store_list(const char *store, struct string_list *names)
     }
 }
 
+static LIST_HEAD(, image) open_images;
+
+static bool share_if_open(const char *tree, struct image **image)
+{
+    AUTO_FREE char *root = alloc_printf("%s/" STORE_ROOT, tree);
+    struct image *each;
+    LIST_FOREACH (each, &open_images, link) {
+        if (strcmp(each->root, root) == 0) {
+            each->users++;
+            *image = each;
+            return true;
+        }
+    }
+    return false;
+}
+
 static int hold(const char *link, struct image **image, struct error *error)
 {
     AUTO_FREE char *tree = realpath(link, NULL);
+    if (tree && share_if_open(tree, image))
+        return 0;
     AUTO_CLOSE int lock = tree ? open(tree, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (lock < 0 || flock(lock, LOCK_SH | LOCK_NB) < 0)
         return errno == ENOENT
@@ -97,7 +115,11 @@ static int hold(const char *link, struct image **image, struct error *error)
                          STORE_FORMAT);
 
     struct image *held = NEW(struct image);
-    *held = (struct image){TAKE_FD(lock), alloc_printf("%s/" STORE_ROOT, tree), json_incref(record), {0}};
+    *held = (struct image){.users = 1,
+                           .lock_fd = TAKE_FD(lock),
+                           .root = alloc_printf("%s/" STORE_ROOT, tree),
+                           .record = json_incref(record)};
+    LIST_INSERT_HEAD(&open_images, held, link);
     const json_t *env = json_object_get(record, "env");
     for (size_t i = 0; i < json_array_size(env); i++)
         if (json_is_string(json_array_get(env, i)))
@@ -118,8 +140,9 @@ int image_open(const char *store, const char *name, struct image **image, struct
 
 void image_close(struct image *image)
 {
-    if (!image)
+    if (!image || --image->users > 0)
         return;
+    LIST_REMOVE(image, link);
     close(image->lock_fd);
     free(image->root);
     json_decref(image->record);

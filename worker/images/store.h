@@ -13,6 +13,7 @@
 #include "common/config/settings.h"
 
 #include <jansson.h>
+#include <sys/queue.h>
 
 #define STORE_HOST_IMAGE "host" /* built in, and never in the store */
 #define STORE_NAMES "names"
@@ -25,7 +26,10 @@ enum {
     STORE_MAX_NAME = 200, /* within a file's name */
 };
 
+/* All who have a tree open share one, so that its sandboxes hold one descriptor between them. */
 struct image {
+    LIST_ENTRY(image) link;
+    size_t users;
     int lock_fd;
     char *root;
     json_t *record;

@@ -6,6 +6,7 @@
 
 #include "common/base/alloc.h"
 #include "common/log/log.h"
+#include "common/loop/descriptors.h"
 #include "worker/channel/tunnel.h"
 #include "worker/network/dial.h"
 #include "worker/network/http.h"
@@ -39,6 +40,7 @@ struct connection {
     enum state state;
     enum dialect dialect;
     struct tunnel tunnel;
+    bool has_share; /* of SHARE_OUTBOUND */
     struct dial *dial;
     struct buffer response;
     struct event *readable, *writable; /* once there is a server */
@@ -57,6 +59,8 @@ void connection_destroy(struct connection *connection)
     }
     trigger_destroy(connection->linger);
     tunnel_release(&connection->tunnel);
+    if (connection->has_share)
+        descriptor_share_give_back(SHARE_OUTBOUND);
     buffer_release(&connection->response);
     free(connection);
 }
@@ -193,12 +197,9 @@ static void start_relaying(struct connection *connection, const struct dial_outc
     tunnel_send(&connection->tunnel, outcome->early);
 }
 
-static void on_dialed(void *context, const struct dial_outcome *outcome)
+static void answer_request(struct connection *connection, const struct dial_outcome *outcome)
 {
-    struct connection *connection = context;
     bool connected = outcome->reach == REACH_CONNECTED;
-    connection->dial = NULL;
-
     AUTO_BUFFER struct buffer reply = {0};
     if (connection->dialect == DIALECT_SOCKS)
         socks_append_reply(&reply, outcome->reach);
@@ -212,7 +213,27 @@ static void on_dialed(void *context, const struct dial_outcome *outcome)
         log_debug("a sandbox's connection failed: %s", outcome->reason);
         refuse(connection);
     }
+}
+
+static void on_dialed(void *context, const struct dial_outcome *outcome)
+{
+    struct connection *connection = context;
+    connection->dial = NULL;
+    answer_request(connection, outcome);
     settle(connection, true);
+}
+
+static void start_dialing(struct connection *connection, const struct destination *destination)
+{
+    static const struct dial_outcome no_room = {
+        .reach = REACH_NO_ROOM, .fd = -1, .reason = "the worker has as many connections as it can hold"};
+    const struct proxy_setup *setup = connection->setup;
+    connection->state = STATE_DIALING;
+    connection->has_share = descriptor_share_take(SHARE_OUTBOUND);
+    if (connection->has_share)
+        connection->dial = dial_start(setup->network, setup->grant, destination, on_dialed, connection);
+    else
+        answer_request(connection, &no_room);
 }
 
 static enum parse_result read_http_request(struct connection *connection, struct proxy_request *request,
@@ -262,14 +283,10 @@ static void read_request(struct connection *connection)
     enum parse_result result =
         (is_socks ? read_socks_request : read_http_request)(connection, &request, &reply);
     say(connection, &reply);
-    if (result == PARSE_BAD) {
+    if (result == PARSE_BAD)
         refuse(connection);
-    } else if (result == PARSE_DONE) {
-        const struct proxy_setup *setup = connection->setup;
-        connection->state = STATE_DIALING;
-        connection->dial =
-            dial_start(setup->network, setup->grant, &request.destination, on_dialed, connection);
-    }
+    else if (result == PARSE_DONE)
+        start_dialing(connection, &request.destination);
 }
 
 bool connection_receive(struct connection *connection, const struct frame *frame)

@@ -7,6 +7,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
+#include "common/loop/socket_buffers.h"
 #include "worker/network/http.h"
 #include "worker/network/internal.h"
 
@@ -137,6 +138,8 @@ static void try_next_address(struct dial *dial, int last_failure)
         socklen_t size = address_to_socket(&dial->candidates.addresses[dial->tried++], port, &address);
         drop_attempt(dial);
         dial->fd = socket(address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+        if (dial->fd >= 0)
+            socket_bound_buffers(dial->fd);
         if (dial->fd >= 0 && setsockopt(dial->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) == 0 &&
             (connect(dial->fd, (const struct sockaddr *)&address, size) == 0 || errno == EINPROGRESS)) {
             bool is_last = dial->tried == dial->candidates.count;

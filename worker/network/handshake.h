@@ -19,6 +19,7 @@ enum reach {
     REACH_REFUSED, /* by the host */
     REACH_FAILED,
     REACH_TIMED_OUT,
+    REACH_NO_ROOM, /* in the worker, for another connection */
 };
 
 struct proxy_request {

@@ -115,8 +115,8 @@ enum parse_result http_parse_response(struct slice bytes, struct http_response *
 void http_append_reply(struct buffer *reply, enum reach reach, const char *reason)
 {
     static const int statuses[] = {
-        [REACH_BAD_REQUEST] = 400, [REACH_FORBIDDEN] = 403, [REACH_UNKNOWN_HOST] = 502,
-        [REACH_REFUSED] = 502,     [REACH_FAILED] = 502,    [REACH_TIMED_OUT] = 504,
+        [REACH_BAD_REQUEST] = 400, [REACH_FORBIDDEN] = 403, [REACH_UNKNOWN_HOST] = 502, [REACH_REFUSED] = 502,
+        [REACH_FAILED] = 502,      [REACH_TIMED_OUT] = 504, [REACH_NO_ROOM] = 503,
     };
     if (reach == REACH_CONNECTED) {
         buffer_append_text(reply, "HTTP/1.1 200 Connected\r\n\r\n");

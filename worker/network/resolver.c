@@ -2,6 +2,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
+#include "common/loop/descriptors.h"
 #include "common/loop/offload.h"
 
 #include <ifaddrs.h>
@@ -9,7 +10,6 @@
 #include <sys/queue.h>
 
 enum {
-    MAX_THREADS = 256,
     MAX_THREADS_FOR_ONE = 8,
     LANDMARKS_KEEP_MS = 10000,
     RETRY_MS = 100, /* when no thread could be started */
@@ -111,13 +111,13 @@ static void on_worked(void *context)
 
 static bool may_start(const struct lookup *lookup)
 {
-    size_t all = 0, same = 0;
+    int64_t all = 0, same = 0;
     const struct lookup *other;
     TAILQ_FOREACH (other, &lookup->resolver->running, link) {
         all++;
         same += other->asker == lookup->asker;
     }
-    return all < MAX_THREADS && same < MAX_THREADS_FOR_ONE;
+    return all < descriptor_share_size(SHARE_LOOKUPS) && same < MAX_THREADS_FOR_ONE;
 }
 
 static void start(struct lookup *lookup)

@@ -102,7 +102,7 @@ void socks_append_reply(struct buffer *reply, enum reach reach)
         [REACH_CONNECTED] = CODE_SUCCEEDED,   [REACH_BAD_REQUEST] = CODE_FAILURE,
         [REACH_FORBIDDEN] = CODE_NOT_ALLOWED, [REACH_UNKNOWN_HOST] = CODE_HOST_UNREACHABLE,
         [REACH_REFUSED] = CODE_REFUSED,       [REACH_FAILED] = CODE_NETWORK_UNREACHABLE,
-        [REACH_TIMED_OUT] = CODE_EXPIRED,
+        [REACH_TIMED_OUT] = CODE_EXPIRED,     [REACH_NO_ROOM] = CODE_FAILURE,
     };
     append_code(reply, codes[reach]);
 }

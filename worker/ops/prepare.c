@@ -1,5 +1,6 @@
 /* The steps that get a task its sandbox. */
 #include "common/base/clock.h"
+#include "common/loop/descriptors.h"
 #include "common/protocol/json_text.h"
 #include "worker/executor/profile_locks.h"
 #include "worker/ops/steps.h"
@@ -7,6 +8,8 @@
 enum {
     GPU_RECHECK_MS = 1000,
     IMAGE_RECHECK_MS = 20,
+    DESCRIPTORS_RECHECK_MS = 50,
+    DESCRIPTORS_FOR_A_SESSION = 32, /* more than for a job, so that sessions always leave room for jobs */
 };
 
 static const enum limit sandbox_wide[] = {LIMIT_MEMORY_MIB, LIMIT_CPUS, LIMIT_PIDS, LIMIT_DISK_MIB};
@@ -97,6 +100,25 @@ static enum step_result await_gpus(struct task *task)
     return task_retry_after(task, left_ms > 0 ? (int64_t)left_ms + 1 : GPU_RECHECK_MS);
 }
 
+/* Other jobs soon free theirs, so a job waits. Sessions may never, so a new one is refused at once. */
+static enum step_result await_descriptors(struct task *task, const struct error *shortage)
+{
+    double waited_ms = clock_monotonic_ms() - task->started_at_ms;
+    if (!job_is_in_session(&task->job) && waited_ms < (double)task->executor->settings->placement_wait_ms)
+        return task_retry_after(task, DESCRIPTORS_RECHECK_MS);
+    problem_set(&task->result.problem, PROBLEM_NO_CAPACITY, NULL, "%s", shortage->message);
+    return STEP_DONE;
+}
+
+static int check_descriptors(const struct job *job, struct error *error)
+{
+    if (!job_is_in_session(job))
+        return executor_check_descriptors(error);
+    if (descriptors_check_free(DESCRIPTORS_FOR_A_SESSION, error) < 0)
+        return error_wrap(error, "the worker has no room for a session");
+    return 0;
+}
+
 enum step_result step_open_sandbox(struct task *task)
 {
     struct executor *executor = task->executor;
@@ -111,6 +133,9 @@ enum step_result step_open_sandbox(struct task *task)
     if (!task->enclosure &&
         !(task->enclosure = enclosure_plan(executor, &task->job, task->language, problem)))
         return STEP_DONE;
+    struct error shortage;
+    if (check_descriptors(&task->job, &shortage) < 0)
+        return await_descriptors(task, &shortage);
     task->awaits_gpus = !enclosure_lease_gpus(task->enclosure);
     if (task->awaits_gpus)
         return await_gpus(task);

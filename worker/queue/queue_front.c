@@ -92,11 +92,17 @@ static void on_claimed(void *context, const struct taken *taken)
     trigger_soon(front->look);
 }
 
+static int check_executor(const struct queue_front *front, struct error *error)
+{
+    return executor_check_descriptors(error) < 0 ? -error->number
+                                                 : executor_check_health(front->executor, error);
+}
+
 static bool is_accepting(const struct queue_front *front)
 {
     struct error ignored;
-    return front->member.topics_exist && !front->member.stopping &&
-           executor_check_health(front->executor, &ignored) == 0 && executor_survey(front->executor);
+    return front->member.topics_exist && !front->member.stopping && check_executor(front, &ignored) == 0 &&
+           executor_survey(front->executor);
 }
 
 /* Polls may follow one another for ever. Those that are left get `session_lost`, with their sessions. */
@@ -178,7 +184,7 @@ static void check_health(void *context)
     if (TAKE_AND_LEAVE(front->was_accepting, accepting) == accepting)
         return;
     struct error error;
-    if (executor_check_health(front->executor, &error) < 0)
+    if (check_executor(front, &error) < 0)
         log_error("%s", error.message);
     store_beat(front->member.store);
     on_changed(front);
@@ -277,7 +283,7 @@ static void on_advertise(void *context, struct advert *advert)
 static int check_ready(void *context, struct error *reason)
 {
     struct queue_front *front = context;
-    if (executor_check_health(front->executor, reason) < 0)
+    if (check_executor(front, reason) < 0)
         return -reason->number;
     return front->was_accepting ? 0 : error_set(reason, EAGAIN, "finding out which languages can run");
 }

@@ -7,8 +7,12 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
+
+enum {
+    /* Both ends of the channel, the attachment with libcurl's own pair of sockets, and one call. */
+    ENGINE_SANDBOX_DESCRIPTORS = 6,
+};
 
 static const struct runtime_driver *const drivers[] = {&native_driver, &docker_driver, &podman_driver};
 
@@ -35,14 +39,9 @@ static int lock_state_dir(const char *path, int *lock_fd, struct error *error)
     return 0;
 }
 
-/* Each sandbox takes a descriptor, and the usual soft limit is 1,024. */
-static void raise_descriptor_limit(void)
+int64_t runtime_sandbox_descriptors(const struct settings *settings)
 {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
+    return strcmp(settings->runtime, native_driver.name) == 0 ? 1 : ENGINE_SANDBOX_DESCRIPTORS;
 }
 
 int runtime_open(struct event_base *base, const struct settings *settings, struct runtime **runtime,
@@ -53,7 +52,6 @@ int runtime_open(struct event_base *base, const struct settings *settings, struc
     if (!driver || (settings->state_dir && lock_state_dir(settings->state_dir, &lock_fd, error) < 0))
         return -error->number;
 
-    raise_descriptor_limit();
     if (driver->open(base, settings, runtime, error) < 0)
         return -error->number;
     (*runtime)->default_image = settings->image ? settings->image : driver->default_image;

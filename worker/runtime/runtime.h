@@ -9,6 +9,9 @@
 
 struct runtime;
 
+/* How many of the worker's file descriptors a sandbox holds, on the runtime that the settings name. */
+int64_t runtime_sandbox_descriptors(const struct settings *settings);
+
 /*
  * Opens the runtime that the settings name, locks the state folder if there is one, and removes what a
  * predecessor left. It forks, so it comes before the first thread. Fails, naming the limit and the remedy, if
