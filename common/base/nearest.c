@@ -15,8 +15,7 @@ static int fold(char c)
     return c == '-' ? '_' : tolower((unsigned char)c);
 }
 
-/* Levenshtein's distance, with a swap of neighbours as one edit. */
-static size_t count_edits(const char *a, const char *b)
+size_t nearest_count_edits(const char *a, const char *b)
 {
     size_t a_size = strnlen(a, MAX_COMPARED), b_size = strnlen(b, MAX_COMPARED);
     unsigned char edits[MAX_COMPARED + 1][MAX_COMPARED + 1];
@@ -39,7 +38,7 @@ static size_t count_edits(const char *a, const char *b)
 void nearest_offer(struct nearest *nearest, const char *name)
 {
     const char *typed = nearest->typed;
-    size_t distance = EDIT_COST * count_edits(typed, name);
+    size_t distance = EDIT_COST * nearest_count_edits(typed, name);
 
     /* "memory" is four edits from "memory_mib" and no more from many an unrelated word. */
     if (MIN(strlen(typed), strlen(name)) >= MIN_CONTAINED) {

@@ -11,3 +11,6 @@ struct nearest {
 };
 
 void nearest_offer(struct nearest *nearest, const char *name);
+
+/* Levenshtein's distance, with a swap of neighbours as one edit. Case is ignored, and '-' reads as '_'. */
+size_t nearest_count_edits(const char *a, const char *b);

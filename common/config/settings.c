@@ -14,6 +14,7 @@ enum {
     MAX_LIST_ITEMS = 1024,
     MAX_SECRET_BYTES = 65536,
     PRESET_SIZE = 128,
+    MIN_MISSPELT_SIZE = 5, /* a shorter name is one edit away from too many words */
 };
 
 static void *field_of(struct settings *settings, const struct setting *setting)
@@ -155,8 +156,11 @@ static int store_named(struct settings *settings, const struct setting *setting,
     if (!setting_is_by_file(setting, name))
         return store(settings, setting, value, error);
     AUTO_BUFFER struct buffer secret = {0};
-    if (text_file_read(&secret, value, MAX_SECRET_BYTES, error) < 0)
+    if (buffer_read_file(&secret, value, MAX_SECRET_BYTES, error) < 0)
         return -error->number;
+    if (slice_has_nul(buffer_slice(&secret)))
+        return error_set(error, EINVAL, "%s holds a NUL byte, which a secret cannot; save it as UTF-8",
+                         value);
     while (secret.size > 0 && strchr("\r\n", secret.data[secret.size - 1]))
         buffer_resize(&secret, secret.size - 1);
     return store(settings, setting, buffer_slice(&secret).data, error);
@@ -266,6 +270,46 @@ static int read_variable(struct settings *settings, enum program program, const 
     return 0;
 }
 
+static bool is_variable_of(const struct setting *setting, const char *suffix, const char *name)
+{
+    char variable[SETTING_NAME_SIZE];
+    setting_name_variable(setting, suffix, variable);
+    return strcmp(variable, name) == 0;
+}
+
+/* Other software has SANDQ_* variables too, so only one that is a single edit from a setting is an error. */
+static int check_variable(enum program program, const char *name, struct error *error)
+{
+    const struct setting *found = setting_find(name + strlen("SANDQ_"));
+    if (found && (is_variable_of(found, "", name) || is_variable_of(found, SECRET_FILE_SUFFIX, name)))
+        return 0;
+    for (const struct setting *setting = setting_table; setting < setting_table + setting_count; setting++) {
+        if (!(setting->programs & program) || strlen(setting->name) < MIN_MISSPELT_SIZE)
+            continue;
+        for (int by_file = 0; by_file <= (setting->secrecy != SECRET_NONE); by_file++) {
+            char variable[SETTING_NAME_SIZE];
+            setting_name_variable(setting, by_file ? SECRET_FILE_SUFFIX : "", variable);
+            if (nearest_count_edits(name, variable) <= 1)
+                return error_set(error, ENOENT, "unknown variable '%s'; did you mean '%s'?", name, variable);
+        }
+    }
+    return 0;
+}
+
+static int check_variables(enum program program, struct error *error)
+{
+    for (char **entry = environ; entry && *entry; entry++) {
+        const char *equals = strchr(*entry, '=');
+        if (strncmp(*entry, "SANDQ_", strlen("SANDQ_")) != 0 || !equals || equals[1] == '\0')
+            continue;
+        char name[SETTING_NAME_SIZE];
+        snprintf(name, sizeof name, "%.*s", (int)(equals - *entry), *entry);
+        if (check_variable(program, name, error) < 0)
+            return -error->number;
+    }
+    return 0;
+}
+
 static int read_variables(struct settings *settings, enum program program, struct error *error)
 {
     for (const struct setting *setting = setting_table; setting < setting_table + setting_count; setting++)
@@ -326,7 +370,7 @@ static int apply_presets(struct settings *settings, struct error *error)
 
 int settings_complete(struct settings *settings, enum program program, struct error *error)
 {
-    if (read_variables(settings, program, error) < 0)
+    if (check_variables(program, error) < 0 || read_variables(settings, program, error) < 0)
         return -error->number;
     if (settings->config && read_file(settings, program, error) < 0)
         return -error->number;

@@ -6,9 +6,10 @@ import os
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, get_args
 
 from ._transport import Json, Queue
+from .errors import ConfigError
 
 Job = Mapping[str, Any]
 Content = str | bytes | Path
@@ -23,6 +24,8 @@ CONTROL_OPS = (
 # The fields of a job, a file and a case that hold content, and the field for each one's blob.
 BLOB_FIELDS = {"stdin": "stdin_blob", "content": "blob", "expected_stdout": "expected_blob"}
 HOLDER_LISTS = ("files", "attachments", "cases")
+
+MAX_LABEL_BYTES = 256
 
 
 class Limits(TypedDict, total=False):
@@ -82,7 +85,17 @@ def command_fields(command: Command) -> Json:
     return {"command": command} if isinstance(command, str) else {"argv": list(command)}
 
 
+def check_label(name: str, label: object) -> None:
+    """For a tenant or a batch that is given to many jobs at once. None is neither."""
+    if label is not None and not (
+        isinstance(label, str) and 0 < len(label.encode(errors="replace")) <= MAX_LABEL_BYTES
+    ):
+        raise ConfigError(f"{name}: must be a text of 1 to {MAX_LABEL_BYTES} bytes")
+
+
 def queue_for(job: Json, otherwise: Queue) -> Queue:
+    if otherwise not in get_args(Queue):
+        raise ConfigError(f"queue: {otherwise!r} is neither 'interactive' nor 'bulk'")
     return "control" if isinstance(job, dict) and job.get("op") in CONTROL_OPS else otherwise
 
 

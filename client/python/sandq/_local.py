@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import IO
 
-from ._settings import Settings, as_texts
+from ._settings import DAEMON_NAMES, NAMES, Settings, as_texts, check_name
 from ._transport import Batch, Listener, Outgoing
 from .errors import ConnectionFailed
 
@@ -18,6 +18,8 @@ EXIT_WAIT_S = 30
 
 
 def worker_command(program: str, settings: Settings, flags: Mapping[str, object]) -> list[str]:
+    for name in flags:
+        check_name(name.replace("-", "_"), NAMES + DAEMON_NAMES)
     ours = {"max_record_bytes": settings.max_record_bytes, "config": settings.config}
     words = [
         f"--{name.replace('_', '-')}={text}"

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Mapping
 from concurrent.futures import Future
 
 from ._exchange import ECHOED, JobFuture
-from ._jobs import Job, copy_job
+from ._jobs import Job, check_label, copy_job
 from ._link import Link
 from ._modes import Bell, asker
 from ._transfer import fit
@@ -71,6 +71,7 @@ async def map_jobs(
 ) -> AsyncGenerator[Result, None]:
     if most < 1:
         raise ValueError("window must be at least 1")
+    check_label("batch", label)
     bell = Bell(link.mode)
     window = Window(bell, most, ordered)
     batch = Batch(link.defaults.get("tenant") or "default", label) if label else None

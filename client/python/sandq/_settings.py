@@ -1,19 +1,26 @@
 """The client's rows of common/config/table.c, from arguments, variables and the configuration file."""
 
-import codecs
 import gzip
+import io
+import json
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+import string
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
-from pathlib import Path
 from typing import Any
 
+from ._setting_names import DAEMON_LISTS, DAEMON_SECRETS, DAEMON_VALUES
 from .errors import ConfigError
 
 SECRETS = ("kafka_password", "kafka_property")
-QUOTED = re.compile(r"""(?:"([^"]*)"|'([^']*)')\s*(?:#.*)?""")
+QUOTED = re.compile(r"""(?:"([^"]*)"|'([^']*)')\s*(?:#.*)?""", re.ASCII)
+MAX_FILE_BYTES = 1 << 20
+MAX_SECRET_BYTES = 65536
+MAX_LIST_ITEMS = 1024
+MIN_MISSPELT_SIZE = 5  # a shorter name is one edit away from too many words
 
 
 def _text(value: str) -> str:
@@ -32,7 +39,7 @@ def _name(value: str) -> str:
 
 def _number(least: int, most: int) -> Callable[[str], int]:
     def parse(value: str) -> int:
-        if not re.fullmatch(r"\s*[+-]?[0-9]+", value) or not least <= int(value) <= most:
+        if not re.fullmatch(r"\s*[+-]?[0-9]+", value, re.ASCII) or not least <= int(value) <= most:
             raise ValueError(f"'{value}' is not a whole number from {least} to {most}")
         return int(value)
 
@@ -87,6 +94,8 @@ class Settings:
 
 PARSERS = {row.name: row.metadata["parse"] for row in fields(Settings)}
 NAMES = [*PARSERS, *(f"{name}_file" for name in SECRETS)]
+DAEMON_NAMES = [*DAEMON_VALUES, *DAEMON_LISTS, *DAEMON_SECRETS, *(f"{name}_file" for name in DAEMON_SECRETS)]
+LISTS = ("kafka_property", *DAEMON_LISTS)
 
 # A setting's name, its value as text, and where that was written.
 Entry = tuple[str, str, str]
@@ -103,10 +112,21 @@ def load_settings(arguments: Mapping[str, object]) -> Settings:
 def as_texts(value: object) -> list[str]:
     """An argument as the values of a flag: none for None, and one for each item of a list or a mapping."""
     if isinstance(value, Mapping):
-        value = [f"{name}={item}" for name, item in value.items()]
+        value = [f"{name}={_as_text(item)}" for name, item in value.items()]
     if isinstance(value, list | tuple):
-        return [str(item).replace(",", "\\,") for item in value]
-    return [] if value is None else [str(value)]
+        return [_as_text(item).replace(",", "\\,") for item in value]
+    return [] if value is None else [_as_text(value)]
+
+
+def check_name(name: str, known: Iterable[str], where: str = "") -> None:
+    known = list(known)
+    if name not in known:
+        nearest = get_close_matches(name, known, 1, 0)[0]
+        raise ConfigError(f"{where}unknown setting '{name}'; did you mean '{nearest}'?")
+
+
+def _as_text(value: object) -> str:
+    return os.fsdecode(value) if isinstance(value, bytes | os.PathLike) else str(value)
 
 
 def _parse(entries: Iterator[Entry], stronger: Mapping[str, Any]) -> dict[str, Any]:
@@ -116,51 +136,110 @@ def _parse(entries: Iterator[Entry], stronger: Mapping[str, Any]) -> dict[str, A
         if name in stronger:
             continue
         try:
-            value = PARSERS[name](text if name == given else _read_text(text).rstrip("\r\n"))
+            if "\0" in text:
+                raise ValueError("must not hold a NUL character")
+            value = PARSERS[name](text if name == given else _read_secret(text))
         except ValueError as error:
             raise ConfigError(f"{where}: {error}") from None
-        if name in values and not isinstance(value, tuple):
+        if name in values and name not in LISTS:
             raise ConfigError(f"{where}: it is set twice")
         values[name] = values[name] + value if name in values else value
+        if name in LISTS and len(values[name]) > MAX_LIST_ITEMS:
+            raise ConfigError(f"{where}: has more than {MAX_LIST_ITEMS} items")
     return values
 
 
 def _argument_entries(arguments: Mapping[str, object]) -> Iterator[Entry]:
     for name, value in arguments.items():
-        if name not in NAMES:
-            nearest = get_close_matches(name, NAMES, 1, 0)[0]
-            raise ConfigError(f"unknown setting '{name}'; did you mean '{nearest}'?")
-        for text in as_texts(value):
+        check_name(name, NAMES)
+        texts = as_texts(value)
+        if not texts and value is not None and name not in LISTS:
+            raise ConfigError(f"{name}: must not be empty")
+        for text in texts:
             yield name, text, name
 
 
+def _variable_of(name: str) -> str:
+    return f"SANDQ_{name.upper()}"
+
+
+def _is_within_one_edit(a: str, b: str) -> bool:
+    """An edit adds, drops or changes a character, or swaps two neighbours."""
+    same = len(os.path.commonprefix([a, b]))
+    a, b = a[same:], b[same:]
+    return a[1:] in (b, b[1:]) or a == b[1:] or (a[:2] == b[:2][::-1] and a[2:] == b[2:])
+
+
+def _check_variables() -> None:
+    """Other software has SANDQ_* variables too, so only one a single edit from a setting is an error."""
+    known = set(map(_variable_of, NAMES + DAEMON_NAMES))
+    for variable, text in os.environ.items():
+        if not text or not variable.startswith("SANDQ_") or variable in known:
+            continue
+        for meant in (_variable_of(name) for name in NAMES if len(name) >= MIN_MISSPELT_SIZE):
+            if _is_within_one_edit(variable.upper().replace("-", "_"), meant):
+                raise ConfigError(f"unknown variable '{variable}'; did you mean '{meant}'?")
+
+
 def _variable_entries() -> Iterator[Entry]:
-    given = {name: text for name in NAMES if (text := os.environ.get(f"SANDQ_{name.upper()}"))}
+    _check_variables()
+    given = {name: text for name in NAMES if (text := os.environ.get(_variable_of(name)))}
     for name, text in given.items():
         if not (name.endswith("_file") and name.removesuffix("_file") in given):
-            yield name, text, f"SANDQ_{name.upper()}"
+            yield name, text, _variable_of(name)
 
 
 def _file_entries(path: str) -> Iterator[Entry]:
-    """Other names are passed over: they are the daemons'."""
+    """The daemons' settings are passed over, so that one file can serve every program."""
+    seen = set()
     for number, line in enumerate(re.split(r"\r\n?|\n", _read_text(path)), 1):
-        if line.strip()[:1] in ("", "#"):
+        if line.strip(string.whitespace)[:1] in ("", "#"):
             continue
-        key, equals, text = (part.strip() for part in line.partition("="))
+        where = f"{path}: line {number}: "
+        key, equals, text = (part.strip(string.whitespace) for part in line.partition("="))
         quoted = QUOTED.fullmatch(text)
         if not equals or (text[:1] in ("'", '"') and not quoted):
-            raise ConfigError(f"{path}: line {number}: expected `name = value`")
-        text = quoted[1] or quoted[2] or "" if quoted else re.sub(r"(^|[ \t])#.*", "", text).strip()
-        if (name := key.lower().replace("-", "_")) in NAMES:
-            yield name, text, f"{path}: line {number}: {key}"
+            raise ConfigError(f"{where}expected `name = value`")
+        name = key.lower().replace("-", "_")
+        check_name(name, NAMES + DAEMON_NAMES, where)
+        setting = name if name in DAEMON_VALUES else name.removesuffix("_file")
+        if setting in seen and setting not in LISTS:
+            raise ConfigError(f"{where}{key} is set twice")
+        seen.add(setting)
+        if name in NAMES:
+            unquoted = re.sub(r"(^|[ \t])#.*", "", text).strip(string.whitespace)
+            yield name, quoted[1] or quoted[2] or "" if quoted else unquoted, where + key
+
+
+def _read_bytes(path: str, most: int) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            saved = file.read(most + 1)
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+    if len(saved) > most:
+        raise ConfigError(f"{path} is larger than {most} bytes")
+    return saved
+
+
+def _read_secret(path: str) -> str:
+    secret = _read_bytes(path, MAX_SECRET_BYTES)
+    if b"\0" in secret:
+        raise ConfigError(f"{path} holds a NUL byte, which a secret cannot; save it as UTF-8")
+    return secret.rstrip(b"\r\n").decode(errors="surrogateescape")
 
 
 def _read_text(path: str) -> str:
+    saved = _read_bytes(path, MAX_FILE_BYTES)
     try:
-        saved = Path(path).read_bytes()
         if saved.startswith(b"\x1f\x8b"):
-            saved = gzip.decompress(saved)
-        wide = saved.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return saved.decode("utf-16" if wide else "utf-8-sig", errors="surrogateescape")
-    except (OSError, EOFError, UnicodeError) as error:
-        raise ConfigError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+            with gzip.open(io.BytesIO(saved)) as file:
+                saved = file.read(MAX_FILE_BYTES + 1)
+        if len(saved) > MAX_FILE_BYTES:
+            raise ConfigError(f"cannot read {path}: its text is larger than {MAX_FILE_BYTES} bytes")
+        text = saved.decode(json.detect_encoding(saved), errors="surrogateescape")
+    except (OSError, EOFError, UnicodeError, zlib.error) as error:
+        raise ConfigError(f"cannot read {path}: {error}") from None
+    if "\0" in text:
+        raise ConfigError(f"{path}: it is not text: it holds a NUL character")
+    return text

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Literal
 
 from . import _transfer
 from ._exchange import Exchange
-from ._jobs import Job, SessionOptions
+from ._jobs import Job, SessionOptions, check_label
 from ._kafka.transport import KafkaTransport
 from ._link import Link
 from ._local import LocalTransport, worker_command
@@ -92,6 +92,7 @@ class BaseClient(Runner):
         await self._mode.offload(self._link.exchange.close)
 
     def _open(self, make_transport: MakeTransport, settings: Settings, tenant: str | None) -> None:
+        check_label("tenant", tenant)
         self._link = Link(Exchange(make_transport, settings.max_record_bytes), self._mode, {"tenant": tenant})
 
     async def _await_connection(self) -> None:

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 from typing import Any
 
 from .._settings import Settings
@@ -63,6 +64,9 @@ def common_properties(settings: Settings, own: dict[str, Any]) -> dict[str, Any]
     for item in settings.kafka_property:
         name, _, value = item.partition("=")
         chosen[name] = value
+    for name, value in chosen.items():
+        if re.search("[\ud800-\udfff]", f"{name}{value}"):
+            raise ConfigError(f"Kafka's {name!r} is not UTF-8, and confluent-kafka takes nothing else")
     return {name: value for name, value in chosen.items() if value is not None}
 
 
