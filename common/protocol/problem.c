@@ -23,6 +23,7 @@ static const struct {
     [PROBLEM_READ_ONLY] = {"read_only", true, false},
     [PROBLEM_NO_SPACE] = {"no_space", true, false},
     [PROBLEM_SCOPE_BOUND] = {"scope_bound", true, false},
+    [PROBLEM_SUPERSEDED] = {"superseded", true, false},
     [PROBLEM_SESSION_NOT_FOUND] = {"session_not_found", true, false},
     [PROBLEM_SESSION_CONFLICT] = {"session_conflict", true, false},
     [PROBLEM_SESSION_EXPIRED] = {"session_expired", true, false},
@@ -34,6 +35,7 @@ static const struct {
     [PROBLEM_RUNTIME_FAILURE] = {"runtime_failure", false, true},
     [PROBLEM_FETCH_FAILED] = {"fetch_failed", false, true},
     [PROBLEM_CHECKER_FAILED] = {"checker_failed", false, false},
+    [PROBLEM_RECORD_DELETED] = {"record_deleted", false, true},
     [PROBLEM_INTERNAL] = {"internal", false, false},
 };
 

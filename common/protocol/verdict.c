@@ -30,6 +30,8 @@ static const struct {
     [VERDICT_SESSION_QUOTA] = {"session_quota", STATUS_REJECTED, PROBLEM_LIMIT_EXCEEDED,
                                "the tenant has as many sessions as the operator's tenant-sessions allows",
                                "session"},
+    [VERDICT_SUPERSEDED] = {"superseded", STATUS_REJECTED, PROBLEM_SUPERSEDED,
+                            "another client had taken the batch over before this job reached Kafka"},
     [VERDICT_SESSION_EXPIRED] = {"session_expired", STATUS_REJECTED, PROBLEM_SESSION_EXPIRED,
                                  "the session was idle for longer than its ttl_ms" START_AFRESH},
     [VERDICT_SESSION_CLOSED] = {"session_closed", STATUS_REJECTED, PROBLEM_SESSION_CLOSED,

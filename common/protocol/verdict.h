@@ -14,6 +14,7 @@ enum verdict {
     VERDICT_NOT_FOUND,
     VERDICT_SCOPE_BOUND,
     VERDICT_SESSION_QUOTA,
+    VERDICT_SUPERSEDED,
 
     /* How a session ended, which is also the answer to its later jobs. */
     VERDICT_SESSION_EXPIRED,

@@ -5,6 +5,7 @@
 #include "common/base/alloc.h"
 #include "common/protocol/cancel.h"
 #include "common/protocol/limits.h"
+#include "common/protocol/sender.h"
 #include "common/protocol/session_key.h"
 #include "common/redis/store_call.h"
 
@@ -112,6 +113,10 @@ static void add_routing(struct command *records, const struct admission *admissi
     if (job)
         label_escape(job_tenant(job), tenant);
     command_add_text(records, tenant);
+
+    struct sender sender;
+    sender_parse(admission->record->headers.correlation, &sender);
+    command_add(records, sender.text);
 }
 
 /* Tells a re-created topic's record from the one that had its offset. Nobody gains by a collision. */

@@ -5,8 +5,8 @@
     LIBRARY(frame) LIBRARY(placement) LIBRARY(tenants) LIBRARY(jobs) LIBRARY(sessions)
 
 /* A function costs each call of its script a little, used or not. So only some scripts have these. */
-extern const char lua_reclaim[], lua_vetoes[], lua_intake[], lua_cancels[], lua_scopes[], lua_choice[],
-    lua_claim[], lua_record[], lua_finish[], lua_history[], lua_backlog[];
+extern const char lua_reclaim[], lua_vetoes[], lua_intake[], lua_epochs[], lua_cancels[], lua_scopes[],
+    lua_choice[], lua_claim[], lua_record[], lua_finish[], lua_history[], lua_backlog[];
 
 #define AS_DECLARATION(name) extern const char lua_##name[];
 EACH_LIBRARY(AS_DECLARATION)
@@ -26,7 +26,7 @@ void script_source(enum script script, struct buffer *source)
     static const char *const libraries[] = {EACH_LIBRARY(AS_SOURCE)};
     static const char *const scripts[] = {EACH_SCRIPT(AS_SOURCE)};
     static const char *const extras[SCRIPT_COUNT][6] = {
-        [SCRIPT_admit] = {lua_vetoes, lua_intake, lua_cancels},
+        [SCRIPT_admit] = {lua_vetoes, lua_intake, lua_epochs, lua_cancels},
         [SCRIPT_scout] = {lua_vetoes, lua_intake},
         [SCRIPT_turn] = {lua_scopes, lua_choice, lua_claim, lua_record, lua_finish},
         [SCRIPT_sweep] = {lua_reclaim, lua_scopes},

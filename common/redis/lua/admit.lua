@@ -86,6 +86,9 @@ local function has_room_for_poll()
 end
 
 local function admit(marks, job)
+    if is_superseded(job) then
+        job.verdict = 'superseded'
+    end
     if marks.vetoes then
         local number, was_answered = find_veto(marks.vetoes, job)
         if was_answered then

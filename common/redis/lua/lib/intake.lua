@@ -9,7 +9,7 @@ local beside = beside_of(partition)
 
 local RECORD_FIELDS = {
     'offset', 'timestamp', 'fingerprint', 'size', 'record', 'outcome', 'verdict', 'lane', 'needs',
-    'session', 'if_absent', 'manner', 'urgent', 'deadline', 'max_attempts', 'tag', 'scope', 'tenant',
+    'session', 'if_absent', 'manner', 'urgent', 'deadline', 'max_attempts', 'tag', 'scope', 'tenant', 'sender',
 }
 local STORED_FIELDS = {
     'size', 'record', 'outcome', 'recorded', 'verdict', 'lane', 'needs', 'session', 'if_absent', 'manner',
