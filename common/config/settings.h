@@ -99,6 +99,8 @@ struct settings {
     struct setting_list label;
     struct setting_list gpu;
     bool warm;
+    int64_t warm_templates;
+    int64_t warm_mib;
     struct setting_list preload;
     struct setting_list cdi_dir;
     int network; /* enum network_policy */

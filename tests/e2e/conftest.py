@@ -131,8 +131,8 @@ def make_cluster(cleanup, kafka_address, redis_url):
 def local(cleanup):
     """local(slots=1) is a fresh `sandq-worker --stdio`; `rootless` and `cgroups` are as for Host."""
 
-    def make(rootless=False, cgroups=True, **flags):
-        return keep_open(cleanup, Local(flags, rootless, cgroups))
+    def make(rootless=False, cgroups=True, launcher=(), **flags):
+        return keep_open(cleanup, Local(flags, rootless, cgroups, launcher=launcher))
 
     return make
 

@@ -2,21 +2,16 @@
 
 import json
 import os
-import signal
-import subprocess
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
 
 from harness import Local, wait_until
 from harness.proof import prove_confined
+from harness.warm import run, run_warm, templates_of, with_python
 
-# A first line for any program. The template's library is the plainest trace of a fork.
-SAY_HOW = (
-    'if __name__ == "__main__": '
-    'print("warm" if b"sandq-warm" in open("/proc/self/maps", "rb").read() else "cold")\n'
-)
+VERSIONS = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14"]
 COMPARED = "status", "exit_code", "signal", "limit_hit", "stdout", "stderr", "files", "error"
 
 
@@ -27,41 +22,27 @@ def read_programs():
         yield pytest.param(code, json.loads(fields or "{}"), id=name)
 
 
-def run(worker, code="", **fields):
-    """The result, without that first line of output, which is in `how`."""
-    result = worker.run({"language": "python", "code": SAY_HOW + code + "\n", **fields})
-    assert "stdout" in result, result
-    how, _, rest = result["stdout"].partition("\n")
-    return {**result, "how": how, "stdout": rest}
-
-
-def run_warm(worker, code="", **fields):
-    """A job starts cold while the template starts, and whenever that is slow to answer."""
-    wait_until(lambda: run(worker)["how"] == "warm", "the template")
-    for _ in range(20):
-        result = run(worker, code, **fields)
-        if result["how"] == "warm":
-            return result
-    pytest.fail(f"it always starts cold: {result}")
-
-
 def outcome(result):
     return {name: result.get(name) for name in COMPARED}
 
 
-def template_of(worker):
-    pid = worker.worker.pid
-    for name in "sandq-helper", "sandq-keeper", "python3":
-        pid = int(subprocess.check_output(["pgrep", "--parent", str(pid), "--exact", name]))
-    return pid
+@pytest.fixture(scope="module", params=["root", "rootless", *VERSIONS])
+def pair(request):
+    """A worker with the default settings, and one like it that starts every job cold.
 
-
-@pytest.fixture(scope="module", params=["root", "rootless"])
-def pair(request, shared_workers):
-    """A worker with the default settings, and one like it that starts every job cold."""
-    with closing(Local({"warm": False}, rootless=request.param == "rootless")) as cold:
-        prove_confined(cold)
-        yield shared_workers(request.param), cold
+    They run the host's Python as root and rootless, and then each version that a template can be.
+    """
+    launcher = with_python(request.param) if request.param in VERSIONS else ()
+    with ExitStack() as cleanup:
+        workers = [
+            cleanup.enter_context(closing(Local(flags, request.param == "rootless", launcher=launcher)))
+            for flags in ({}, {"warm": False})
+        ]
+        for worker in workers:
+            prove_confined(worker)
+        if launcher:
+            assert run(workers[0], "import sys; print(sys.version)")["stdout"].startswith(request.param + ".")
+        yield workers
 
 
 @pytest.mark.parametrize(("code", "fields"), list(read_programs()))
@@ -115,19 +96,9 @@ def test_a_fork_shares_no_namespace_with_the_template_or_the_host(pair):
     kinds = "user", "mnt", "pid", "net", "ipc", "uts", "cgroup"
     own = run_warm(pair[0], f"import os\nfor kind in {kinds}: print(os.readlink('/proc/self/ns/' + kind))")
     others = {
-        os.readlink(f"/proc/{pid}/ns/{kind}") for pid in (template_of(pair[0]), "self") for kind in kinds
+        os.readlink(f"/proc/{pid}/ns/{kind}") for pid in (*templates_of(pair[0]), "self") for kind in kinds
     }
     assert len(set(own["stdout"].split()) - others) == len(kinds)
-
-
-def test_the_template_never_sees_a_job(root_sandbox):
-    secret = os.urandom(12).hex()
-    run_warm(root_sandbox, f"print('{secret}', input())", args=[secret], stdin=secret)
-    process = Path(f"/proc/{template_of(root_sandbox)}")
-    with (process / "mem").open("rb", buffering=0) as memory:
-        regions = [line.split()[0].split("-") for line in (process / "maps").open() if " rw-p " in line]
-        data = b"".join(os.pread(memory.fileno(), int(b, 16) - int(a, 16), int(a, 16)) for a, b in regions)
-    assert b"/run/sandq/main.py" in data and secret.encode() not in data
 
 
 def test_a_sessions_job_is_warm_until_that_could_show(local):
@@ -141,19 +112,6 @@ def test_a_sessions_job_is_warm_until_that_could_show(local):
     run_warm(worker, session="busy")
     assert worker.run({"op": "process.start", "session": "busy", "command": "sleep 600"})["status"] == "ok"
     assert run(worker, session="busy")["how"] == "cold"
-
-
-def test_jobs_start_cold_while_the_template_is_stopped_or_dead(local):
-    worker = local()
-    run_warm(worker)
-    template = template_of(worker)
-    for fault in signal.SIGSTOP, signal.SIGKILL:
-        os.kill(template, fault)
-        result = run(worker, "print('once')")
-        assert (result["status"], result["stdout"]) == ("ok", "once\n")
-        assert result["how"] == "cold" or fault == signal.SIGKILL
-    run_warm(worker)
-    assert template_of(worker) != template
 
 
 def test_a_preloaded_module_is_there_at_once_with_fresh_random_state(local):

@@ -108,7 +108,7 @@ int spawn(const struct spawn_request *request, struct spawned *spawned)
     if (pipes_open(&pipes, request->start) < 0)
         return -errno;
     spawned->inherited_bytes = 0;
-    pid_t pid = warm_start(request, pipes.theirs, &spawned->inherited_bytes);
+    pid_t pid = warm_start(request, pipes.theirs, pipes.ours[STDERR_FILENO], &spawned->inherited_bytes);
     if (pid < 0)
         pid = confine_fork();
     if (pid < 0)

@@ -7,11 +7,13 @@
 #include "worker/warm/door.h"
 
 #include <poll.h>
+#include <signal.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 enum {
     MOST_WAIT_MS = 500,
@@ -66,8 +68,6 @@ static bool serves_with(char *const *environment)
 {
     char sign[WARM_MAX_SIGN_BYTES], wanted[WARM_MAX_SIGN_BYTES];
     ssize_t size = recv(AGENT_FD_WARM, sign, sizeof sign, MSG_PEEK | MSG_DONTWAIT);
-    if (size < 0)
-        packet_send(AGENT_FD_WARM, "", 1, &(struct fd_list){0});
     return size > 0 && pack(environment, wanted, sizeof wanted) == size &&
            memcmp(sign, wanted, (size_t)size) == 0;
 }
@@ -86,15 +86,37 @@ static int knock(void)
     return self < 0 || packet_send(AGENT_FD_WARM, "", 1, &fds) < 0 ? -1 : TAKE_FD(ours);
 }
 
-static pid_t await_child(int line, int64_t timeout_ms)
+static bool await_packet(int line, int64_t timeout_ms)
 {
     int wait_ms =
         timeout_ms == CHANNEL_NO_VALUE ? MOST_WAIT_MS : (int)MIN(MOST_WAIT_MS, timeout_ms / WAIT_SHARE);
+    return poll(&(struct pollfd){.fd = line, .events = POLLIN}, 1, wait_ms) > 0;
+}
+
+static pid_t await_child(int line, int64_t timeout_ms)
+{
     pid_t pid;
-    if (poll(&(struct pollfd){.fd = line, .events = POLLIN}, 1, wait_ms) <= 0 ||
-        recv(line, &pid, sizeof pid, MSG_DONTWAIT) != sizeof pid)
-        return -1;
-    return pid;
+    return await_packet(line, timeout_ms) && recv(line, &pid, sizeof pid, MSG_DONTWAIT) == sizeof pid ? pid
+                                                                                                      : -1;
+}
+
+/* After the shutdown the child cannot commit any more, so the job never runs both warm and cold. */
+static bool await_commit(int line, int64_t timeout_ms)
+{
+    if (!await_packet(line, timeout_ms))
+        shutdown(line, SHUT_RD);
+    char byte;
+    return recv(line, &byte, 1, MSG_DONTWAIT) == 1;
+}
+
+/* What it printed as it failed is none of the job's output. */
+static void discard_child(pid_t pid, int err_fd)
+{
+    kill(pid, SIGKILL);
+    waitpid(pid, NULL, 0);
+    char printed[PROC_FILE_SIZE];
+    while (read(err_fd, printed, sizeof printed) > 0)
+        continue;
 }
 
 static void add_grant(struct warm_order *order, struct fd_list *fds, enum agent_fd fd)
@@ -105,7 +127,8 @@ static void add_grant(struct warm_order *order, struct fd_list *fds, enum agent_
     }
 }
 
-pid_t warm_start(const struct spawn_request *request, const int fds[CHILD_FD_COUNT], int64_t *inherited_bytes)
+pid_t warm_start(const struct spawn_request *request, const int fds[CHILD_FD_COUNT], int err_fd,
+                 int64_t *inherited_bytes)
 {
     if (!suits(request) || !serves_with(request->environment))
         return -1;
@@ -116,7 +139,7 @@ pid_t warm_start(const struct spawn_request *request, const int fds[CHILD_FD_COU
     if (line < 0)
         return -1;
 
-    struct fd_list passed = {{fds[STDIN_FILENO], fds[STDOUT_FILENO], fds[STDERR_FILENO], fds[FAILURE_FD]}, 4};
+    struct fd_list passed = {{fds[STDIN_FILENO], fds[STDOUT_FILENO], fds[STDERR_FILENO]}, 3};
     for (int fd = 0; fd < AGENT_FD_END; fd++)
         if (fd == AGENT_FD_FILTER || (fd >= AGENT_FD_TASKS && fd < AGENT_FD_TASKS + AGENT_MAX_TASKS_FDS))
             add_grant(&order, &passed, fd);
@@ -130,8 +153,11 @@ pid_t warm_start(const struct spawn_request *request, const int fds[CHILD_FD_COU
         return -1;
     char status[PROC_FILE_SIZE];
     int64_t anonymous_kib = proc_file_number(proc_file_read(pid, "status", status), "RssAnon:");
-    if (packet_send(line, &order, offsetof(struct warm_order, arguments) + (size_t)size, &passed) != 0)
+    if (packet_send(line, &order, offsetof(struct warm_order, arguments) + (size_t)size, &passed) != 0 ||
+        !await_commit(line, request->start->timeout_ms)) {
+        discard_child(pid, err_fd);
         return -1;
+    }
     *inherited_bytes = anonymous_kib * 1024;
     return pid;
 }

@@ -3,6 +3,9 @@
 
 #include "worker/agent/child.h"
 
-/* The pid of a new child that runs the job. Or -1, and then it has not run, and is to start cold. */
-pid_t warm_start(const struct spawn_request *request, const int fds[CHILD_FD_COUNT],
+/*
+ * The pid of a new child that runs the job. Or -1, and then it has not run, and is to start cold. `err_fd` is
+ * the agent's end of the job's standard error.
+ */
+pid_t warm_start(const struct spawn_request *request, const int fds[CHILD_FD_COUNT], int err_fd,
                  int64_t *inherited_bytes);

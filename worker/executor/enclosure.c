@@ -110,6 +110,7 @@ struct enclosure *enclosure_plan(struct executor *executor, const struct job *jo
 
     struct enclosure *enclosure = NEW(struct enclosure);
     enclosure->executor = executor;
+    sha256_text(job_tenant(job), enclosure->tenant);
     enclosure->environment = environment_of(job_field(job, "sandbox"), profile, &executor->policy, image);
     enclosure->limits = limits_override(enclosure_usual_limits(enclosure), &job->limits);
     if (check_image(enclosure, job, problem) && check_shm(executor, job, problem) &&
@@ -210,6 +211,7 @@ void enclosure_open(struct enclosure *enclosure, const struct enclosure_use *use
         .mount_count = list_mounts(enclosure, cache, mounts),
         .gpus = string_list_items(&gpus),
         .is_stateless = use->is_stateless,
+        .tenant = enclosure->tenant,
         .network = executor->network,
         .network_grant = is_networked(field(enclosure, "network")) ? field(enclosure, "network") : NULL,
     };

@@ -2,12 +2,14 @@
  * owns it. */
 #pragma once
 
+#include "common/base/digest.h"
 #include "worker/executor/environment.h"
 #include "worker/executor/internal.h"
 #include "worker/sandbox/sandbox.h"
 
 struct enclosure {
     struct executor *executor;
+    char tenant[SHA256_TEXT_SIZE]; /* the digest of its name, which may hold any character */
     struct environment environment;
     uint64_t gpus;
     bool holds_gpus;

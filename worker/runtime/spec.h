@@ -28,6 +28,7 @@ struct sandbox_spec {
     size_t mount_count;
     const char *const *gpus; /* indexes or CDI names; NULL-terminated, or NULL */
     bool is_stateless;       /* it serves one job, so a runtime may have made it ahead of need */
+    const char *tenant;      /* the SHA-256 of its tenant's name, as text; NULL if it runs nobody's job */
 
     struct network *network;     /* NULL for none at all */
     const json_t *network_grant; /* the job's `sandbox.network`, which the policy permits; NULL for "none" */

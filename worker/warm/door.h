@@ -1,13 +1,14 @@
 /*
  * How an agent gets a process from the template (docs/warm.md).
  *
- * The door is a socket that all agents share. While the template serves, one packet lies unread on the
- * agents' side: the sign, which is the template's environment. Without it, an agent sends a bare knock, upon
- * which the keeper starts a template.
+ * The door is a socket that the agents of one tenant share. One packet lies unread on their side: the sign,
+ * which is the template's environment. While no template serves there, the keeper drops each knock, and
+ * starts one.
  *
  *   agent, at the door:     a knock, with the descriptors of enum knock_fd
  *   template, on the line:  a pid_t, of a new child of the agent
  *   agent, on the line:     struct warm_order
+ *   the child, on the line: one byte, just before it runs the job's code
  *
  * Only that child reads the line, so the template never sees anything of a job.
  */
@@ -37,7 +38,7 @@ enum knock_fd {
     KNOCK_FD_COUNT,
 };
 
-/* Its descriptors are standard input, output and error, the pipe for a failure, and then the grants. */
+/* Its descriptors are standard input, output and error, and then the grants. */
 struct warm_order {
     int64_t memory_bytes;
     struct rlimit limits[RLIMIT_NLIMITS];

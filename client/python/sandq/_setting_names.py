@@ -11,7 +11,7 @@ DAEMON_VALUES = """
     max_sessions max_spool_mib max_timeout_ms memory_mib network oci_runtime overcommit_percent
     own_blobs placement_wait_ms prewarm profiles pull_timeout_ms redis_ca redis_cert redis_key
     registry_auth reply_topics runtime s3_access_key s3_endpoint s3_region slots spool_dir state_dir
-    upload_wait_ms warm window_bytes window_jobs
+    upload_wait_ms warm warm_mib warm_templates window_bytes window_jobs
 """.split()
 
 # Those that a file may repeat.

@@ -20,7 +20,8 @@ static void list_arguments(const struct cgroup_tree *cgroups, const struct setti
     string_list_take(arguments, alloc_printf("%" PRId64, settings->first_uid));
     string_list_take(arguments, alloc_printf("%d", settings->log_level));
     string_list_take(arguments, alloc_printf("%d", settings->log_format));
-    string_list_take(arguments, alloc_printf("%d", settings->warm));
+    string_list_take(arguments, alloc_printf("%" PRId64, settings->warm ? settings->warm_templates : 0));
+    string_list_take(arguments, alloc_printf("%" PRId64, settings->warm_mib));
     AUTO_BUFFER struct buffer modules = {0};
     for (size_t i = 0; i < settings->preload.count; i++)
         buffer_printf(&modules, "%s,", settings->preload.items[i]);

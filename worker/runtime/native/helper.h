@@ -20,7 +20,8 @@ enum helper_argument {
     HELPER_ARGUMENT_FIRST_UID,
     HELPER_ARGUMENT_LOG_LEVEL,
     HELPER_ARGUMENT_LOG_FORMAT,
-    HELPER_ARGUMENT_WARM,
+    HELPER_ARGUMENT_WARM_TEMPLATES, /* 0 for --no-warm */
+    HELPER_ARGUMENT_WARM_MIB,
     HELPER_ARGUMENT_PRELOAD, /* with commas between them */
     HELPER_ARGUMENT_PATHS,   /* each home's parent_path, then the folders of CDI specs */
 };

@@ -107,7 +107,8 @@ static bool take_briefing(int socket, int argc, char **argv, struct cgroup_tree 
     settings->first_uid = strtoll(argv[HELPER_ARGUMENT_FIRST_UID], NULL, 10);
     log_configure("sandq-worker", strtol(argv[HELPER_ARGUMENT_LOG_LEVEL], NULL, 10),
                   strtol(argv[HELPER_ARGUMENT_LOG_FORMAT], NULL, 10));
-    settings->warm = *argv[HELPER_ARGUMENT_WARM] == '1';
+    settings->warm_templates = strtoll(argv[HELPER_ARGUMENT_WARM_TEMPLATES], NULL, 10);
+    settings->warm_mib = strtoll(argv[HELPER_ARGUMENT_WARM_MIB], NULL, 10);
     settings->preload =
         (struct setting_list){argv + HELPER_ARGUMENT_PRELOAD, *argv[HELPER_ARGUMENT_PRELOAD] != '\0'};
     char **rest = argv + HELPER_ARGUMENT_PATHS;

@@ -33,6 +33,7 @@ int order_describe(struct order *order, struct buffer *text, const struct sandbo
     order->mount_count = spec->mount_count;
     put(text, spec->workdir);
     put(text, image_dir);
+    put(text, spec->tenant);
     for (size_t i = 0; i < spec->mount_count; i++) {
         put(text, spec->mounts[i].host_dir);
         put(text, spec->mounts[i].subpath);
@@ -66,6 +67,7 @@ static void unpack_spec(struct received_order *received)
     };
     received->spec.workdir = take(&text);
     received->spec.image = take(&text);
+    received->spec.tenant = take(&text);
     for (size_t i = 0; i < order->mount_count; i++) {
         received->mounts[i].host_dir = take(&text);
         received->mounts[i].subpath = take(&text);

@@ -11,11 +11,11 @@
 #include <stddef.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 
-/* In an order. */
 enum {
-    PASSED_FAILURE_FD = STDERR_FILENO + 1,
-    PASSED_FIRST_GRANT,
+    PASSED_FIRST_GRANT = STDERR_FILENO + 1, /* in an order */
+    LINE_FD = FAILURE_FD,                   /* which only an exec has a use for */
 };
 
 /* Out of the way of every number that has a meaning. */
@@ -69,30 +69,23 @@ void arrival_settle(struct arrival *arrival, int line)
     struct rlimit stack;
     ssize_t size =
         packet_receive(line, order, sizeof *order, &fds) - (ssize_t)offsetof(struct warm_order, arguments);
-    if (size <= 0 || order->arguments[size - 1] != '\0' || fds.count < PASSED_FIRST_GRANT)
+    if (size <= 0 || order->arguments[size - 1] != '\0' || fds.count < PASSED_FIRST_GRANT ||
+        fds.count == WARM_MAX_FDS)
         _exit(EXIT_FAILURE);
     arrival->arguments = (struct slice){order->arguments, (size_t)size};
 
+    fds.items[fds.count++] = line;
     if (lift(&fds) < 0 || place_grants(order->grants, &fds) < 0 || getrlimit(RLIMIT_STACK, &stack) < 0 ||
         take_agents_limits(order) < 0 || confine_self(order->memory_bytes) < 0)
-        child_give_up(fds.items[PASSED_FAILURE_FD], VERDICT_NOT_STARTED);
+        _exit(EXIT_FAILURE);
     const int kept[CHILD_FD_COUNT] = {fds.items[STDIN_FILENO], fds.items[STDOUT_FILENO],
-                                      fds.items[STDERR_FILENO], -1, fds.items[PASSED_FAILURE_FD]};
-    if (child_keep_only(kept) < 0)
-        child_give_up(kept[FAILURE_FD], VERDICT_NOT_STARTED);
-    if (chdir(WARM_WORKDIR) < 0)
-        child_give_up(FAILURE_FD, VERDICT_BAD_CWD);
-    if (prctl(PR_SET_DUMPABLE, 1) < 0 || identity_set_arguments(arrival->arguments) < 0)
-        child_give_up(FAILURE_FD, VERDICT_NOT_STARTED);
-    arrival->has_room_for_stack = fit_stack(stack.rlim_cur);
+                                      fds.items[STDERR_FILENO], -1, [LINE_FD] = fds.items[fds.count - 1]};
+    if (child_keep_only(kept) < 0 || chdir(WARM_WORKDIR) < 0 || prctl(PR_SET_DUMPABLE, 1) < 0 ||
+        identity_set_arguments(arrival->arguments) < 0 || !fit_stack(stack.rlim_cur))
+        _exit(EXIT_FAILURE);
 }
 
-char **arrival_arguments(const struct arrival *arrival)
+bool arrival_commit(void)
 {
-    char **list = calloc(arrival->arguments.size + 1, sizeof *list);
-    if (!list)
-        child_give_up(FAILURE_FD, VERDICT_NOT_STARTED);
-    for (size_t at = 0, count = 0; at < arrival->arguments.size; at += strlen(list[count++]) + 1)
-        list[count] = (char *)arrival->arguments.data + at;
-    return list;
+    return send(LINE_FD, "", 1, MSG_NOSIGNAL) == 1 && close(LINE_FD) == 0;
 }

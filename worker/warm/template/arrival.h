@@ -9,11 +9,10 @@
 struct arrival {
     struct warm_order order;
     struct slice arguments; /* within the order */
-    bool has_room_for_stack;
 };
 
-/* Waits for the agent's order. Exits if none comes, or if any step fails. FAILURE_FD stays open. */
+/* Waits for the agent's order. Exits if none comes, or if any step fails. The line stays open. */
 void arrival_settle(struct arrival *arrival, int line);
 
-/* NULL-terminated, for an exec. */
-char **arrival_arguments(const struct arrival *arrival);
+/* Tells the agent that the job's code is about to run. False if the agent has stopped waiting for that. */
+bool arrival_commit(void);

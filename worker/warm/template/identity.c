@@ -34,12 +34,12 @@ static pid_t *thread_id;
 static void *robust_list;
 static size_t robust_list_size;
 
-struct slice identity_environment(void)
+static size_t environment_size(void)
 {
     size_t size = 0;
     for (char **variable = environ; *variable; variable++)
         size += strlen(*variable) + 1;
-    return (struct slice){environ[0], size};
+    return size;
 }
 
 static int read_layout(void)
@@ -63,7 +63,7 @@ static int read_layout(void)
         .arg_start = field[FIELD_ARG_START],
         .arg_end = field[FIELD_ARG_END],
         .env_start = field[FIELD_ENV_START],
-        .env_end = field[FIELD_ENV_START] + identity_environment().size,
+        .env_end = field[FIELD_ENV_START] + environment_size(),
         .exe_fd = (__u32)-1,
     };
     return 0;

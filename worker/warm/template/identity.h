@@ -6,9 +6,6 @@
 /* In the template. All fail as system calls do. */
 int identity_learn(void);
 
-/* The template's variables, each with its NUL. */
-struct slice identity_environment(void);
-
 /* In a fork: tells libc which thread it is, and the kernel where libc keeps that thread's state. */
 void identity_adopt_thread(void);
 

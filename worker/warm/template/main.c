@@ -3,12 +3,12 @@
  * to where it opens the script. There the process serves forks for ever, and each of those opens its own.
  */
 #include "common/base/cleanup.h"
-#include "worker/agent/child.h"
 #include "worker/warm/template/arrival.h"
 #include "worker/warm/template/identity.h"
 #include "worker/warm/template/interpreter.h"
 #include "worker/warm/template/launch.h"
 #include "worker/warm/template/server.h"
+#include "worker/warm/template/trial.h"
 
 #include <dlfcn.h>
 #include <signal.h>
@@ -55,13 +55,9 @@ static void prepare(void)
         refuse("Python prints as it starts or as it preloads, and a job would miss that");
     if (server_has_threads())
         refuse("a preloaded module has started a thread, which a fork would lose");
-}
-
-static _Noreturn void start_cold(const struct arrival *arrival)
-{
-    signal(SIGPIPE, SIG_DFL);
-    signal(SIGXFSZ, SIG_DFL);
-    _exit(child_execute(arrival_arguments(arrival)));
+    const char *failure = trial_fork(modules);
+    if (failure)
+        refuse(failure);
 }
 
 static _Noreturn void serve(open_fn *open_file)
@@ -70,12 +66,10 @@ static _Noreturn void serve(open_fn *open_file)
     struct arrival arrival;
     prepare();
     arrival_settle(&arrival, server_run());
-    if (!arrival.has_room_for_stack || !interpreter_resume(arrival.arguments))
-        start_cold(&arrival);
-    FILE *script = open_file(WARM_SCRIPT, "rbe");
-    if (!script)
-        start_cold(&arrival);
-    close(FAILURE_FD);
+    FILE *script = interpreter_resume(arrival.arguments) ? open_file(WARM_SCRIPT, "rbe") : NULL;
+    /* However a fork ends before it commits, the agent starts the job cold. */
+    if (!script || !arrival_commit())
+        _exit(EXIT_FAILURE);
     interpreter_run(script, WARM_SCRIPT);
 }
 

@@ -8,7 +8,6 @@
 #include "common/base/cleanup.h"
 #include "worker/agent/confine.h"
 #include "worker/warm/door.h"
-#include "worker/warm/template/identity.h"
 #include "worker/warm/template/interpreter.h"
 #include "worker/warm/template/launch.h"
 
@@ -17,6 +16,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
 
@@ -41,9 +41,7 @@ static void start_more_servers(void)
             return;
         }
     }
-    /* The sign. */
-    const struct slice environment = identity_environment();
-    if (send(TEMPLATE_DOOR_FD, environment.data, environment.size, MSG_NOSIGNAL) < 0)
+    if (futimens(TEMPLATE_STATUS_FD, NULL) < 0 || write(TEMPLATE_STATUS_FD, "", 1) < 0)
         _exit(EXIT_FAILURE);
 }
 
@@ -99,12 +97,13 @@ int server_run(void)
         const pid_t pid = fork_into(fds.items[KNOCK_FD_AGENT],
                                     fds.count > KNOCK_FD_CGROUP ? fds.items[KNOCK_FD_CGROUP] : -1);
         if (pid == 0) {
-            close(TEMPLATE_DOOR_FD);
+            close_range(TEMPLATE_DOOR_FD, TEMPLATE_STATUS_FD, 0);
             return TAKE_FD(fds.items[KNOCK_FD_LINE]);
         }
         /* Only now that the go-between is gone, since the job may start upon it. */
         if (pid > 0)
             send(fds.items[KNOCK_FD_LINE], &pid, sizeof pid, MSG_DONTWAIT | MSG_NOSIGNAL);
         interpreter_after_fork();
+        futimens(TEMPLATE_STATUS_FD, NULL);
     }
 }
