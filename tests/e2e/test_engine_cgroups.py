@@ -1,4 +1,4 @@
-"""The limits that rest on an engine's cgroups. `tests/run --qemu` runs these on cgroup v2, so they are few."""
+"""The limits that rest on an engine's cgroups. `tests/run --qemu` runs these few on cgroup v2."""
 
 import os
 from contextlib import ExitStack, closing

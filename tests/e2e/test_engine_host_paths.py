@@ -1,6 +1,10 @@
-"""What an engine shows of its host, or adds from it, stays out of a sandbox."""
+"""An engine's own ways do not open its host to a sandbox."""
+
+from contextlib import closing
 
 import pytest
+
+from harness.engine_server import EngineServer
 
 pytestmark = pytest.mark.core
 
@@ -17,3 +21,28 @@ def test_dockers_own_masked_paths_stay(engine, local):
     ours = masked(worker.run({"op": "session.create", "session": "s"})["data"]["container"])
     assert "/proc/kcore" in dockers and ours > dockers
     assert worker.run({"command": "cat /proc/keys /proc/cmdline", "session": "s"})["stdout"] == ""
+
+
+@pytest.mark.runtimes("podman")
+@pytest.mark.parametrize("oci_runtime", ["runc", pytest.param("runsc", marks=pytest.mark.slow)])
+def test_podmans_mounts_conf_reaches_no_job(cleanup, engine_name, local, oci_runtime):
+    engine = cleanup.enter_context(closing(EngineServer(engine_name, oci_runtime=oci_runtime)))
+    engine.default_image = engine.need("busybox")
+    configure = """
+        mount -t tmpfs tmpfs /etc/containers && cd /etc/containers
+        mkdir secrets && echo entitlement >secrets/key && echo token >token
+        printf '%s\\n' $PWD/secrets:/run/secrets $PWD/token:/etc/token >mounts.conf
+    """
+    engine.run("sh", "-ec", configure)
+    read = "cat /run/secrets/key /etc/token; echo done"
+    plain = engine.cli("run", "--rm", "--network=none", engine.default_image, "sh", "-c", read)
+    assert plain.split() == ["entitlement", "token", "done"]
+    worker = local(**engine.flags, oci_runtime=oci_runtime, prewarm=0)
+    assert [worker.run({"command": read})["stdout"] for _ in range(2)] == ["done\n"] * 2
+
+
+@pytest.mark.runtimes("podman")
+def test_podman_is_refused_rather_than_left_to_use_another_oci_runtime(engine, make_cli):
+    words = ["--runtime", engine.name, "--engine", engine.url, "--oci-runtime", "runsc"]
+    done = make_cli()("--stdio", *words, program="sandq-worker")
+    assert done.returncode == 1 and "Podman would use 'runc'" in done.stderr

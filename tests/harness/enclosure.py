@@ -30,6 +30,8 @@ class Enclosure:
             return "ready" in self._holder.log.splitlines()
 
         wait_until(ready, "the engine's namespaces")
+        if IS_V2:
+            self._move_to_leaf(self.cgroup.folders[0])
 
     def launcher(self) -> list[str]:
         """The start of a command line that runs the rest of it in the cgroup alone, to end with the rest."""
@@ -43,3 +45,17 @@ class Enclosure:
     def close(self) -> None:
         self._holder.kill()
         self.cgroup.remove()
+
+    def _move_to_leaf(self, folder: Path) -> None:
+        """On v2 a cgroup with processes cannot hand controllers down. `unshare` is not visible from inside."""
+
+        def is_empty() -> bool:
+            pids = (folder / "cgroup.procs").read_text().split()
+            for pid in pids:
+                (folder / "daemons/cgroup.procs").write_text(pid)
+            return not pids
+
+        (folder / "daemons").mkdir()
+        wait_until(is_empty, "the enclosure's processes to move")
+        controllers = (folder / "cgroup.controllers").read_text().split()
+        (folder / "cgroup.subtree_control").write_text(" ".join(f"+{name}" for name in controllers))

@@ -20,7 +20,7 @@ PODMAN_FILES = {
 [containers]
 default_ulimits = ["nofile={nofile}:{nofile}", "nproc={nproc}:{nproc}"]
 [engine]
-runtime = "runc"
+runtime = "{runtime}"
 cgroup_manager = "cgroupfs"
 events_logger = "file"
 image_copy_tmp_dir = "{folder}"
@@ -51,10 +51,14 @@ def _hard_limit(kind: int) -> int:
 class EngineServer(Engine):
     """After `stop()` or `kill()`, `start()` keeps the address and the images."""
 
-    def __init__(self, name: str, folder: Path | None = None, bridge: bool = False) -> None:
-        """Only with `bridge` can Docker's containers have a network, which needs more of the kernel."""
+    def __init__(self, name: str, folder: Path | None = None, bridge: bool = False, oci_runtime: str = "runc") -> None:
+        """Only with `bridge` can Docker's containers have a network, which needs more of the kernel.
+
+        `oci_runtime` is the engine's default. Podman's service uses no other.
+        """
         super().__init__(name, folder or Path(tempfile.mkdtemp(prefix=f"sandq-test-{name}-")))
         self._bridge = bridge
+        self._oci_runtime = oci_runtime
         with ExitStack() as steps:
             self.folder.mkdir(parents=True, exist_ok=True)
             steps.callback(shutil.rmtree, self.folder)
@@ -64,6 +68,8 @@ class EngineServer(Engine):
             (self.folder / "entrance.json").write_text(
                 json.dumps([*self.enclosure.entrance(), "env", *self._variables])
             )
+            if name == "docker" and "SANDQ_TEST_EMULATED" in os.environ:
+                self._start_containerd(steps)
             self._process = Process(self.inside(*self._command()), self.folder / f"{name}.log")
             steps.callback(self._process.kill)
             self._wait_ready()
@@ -105,10 +111,23 @@ class EngineServer(Engine):
         os.kill(self._pid, number)
         self._process.wait()
 
+    def _start_containerd(self, steps: ExitStack) -> None:
+        """dockerd uses one that is running, and would wait only 15 seconds for one of its own."""
+        containerd = Process(self.inside("containerd"), self.folder / "containerd.log")
+        steps.callback(containerd.kill)
+
+        def ready() -> bool:
+            containerd.assert_alive()
+            return "successfully booted" in containerd.log
+
+        wait_until(ready, "containerd")
+
     def _configure(self) -> dict[str, object]:
         """Writes the engine's settings, and returns the variables that it and its client need."""
         (self.folder / "config.json").write_text("{}")
         (self.folder / "runsc").touch(0o755)
+        if self._oci_runtime == "runsc":
+            self.need_gvisor()
         if self.name == "docker":
             return {
                 "DOCKER_HOST": f"unix://{self.socket}",
@@ -118,7 +137,7 @@ class EngineServer(Engine):
         limits = {"nofile": _hard_limit(resource.RLIMIT_NOFILE), "nproc": _hard_limit(resource.RLIMIT_NPROC)}
         files = {variable: self.folder / variable.lower() for variable in PODMAN_FILES}
         for variable, path in files.items():
-            path.write_text(PODMAN_FILES[variable].format(folder=self.folder, **limits))
+            path.write_text(PODMAN_FILES[variable].format(folder=self.folder, runtime=self._oci_runtime, **limits))
         return {**files, "REGISTRY_AUTH_FILE": self.folder / "config.json"}
 
     def _command(self) -> list[str]:
@@ -126,8 +145,8 @@ class EngineServer(Engine):
             return ["podman", "system", "service", "--time=0", f"unix://{self.socket}"]
         places = [f"--host=unix://{self.socket}", f"--data-root={self.folder}/data"]
         network = [] if self._bridge else ["--bridge=none", "--iptables=false"]
-        runtimes = [f"--add-runtime=runsc={self.folder}/runsc", "--exec-opt=native.cgroupdriver=cgroupfs"]
-        return ["dockerd", *places, *network, *runtimes, "--log-level=warn"]
+        runtimes = [f"--add-runtime=runsc={self.folder}/runsc", f"--default-runtime={self._oci_runtime}"]
+        return ["dockerd", *places, *network, *runtimes, "--exec-opt=native.cgroupdriver=cgroupfs", "--log-level=warn"]
 
     def _wait_ready(self) -> None:
         def ready() -> bool:

@@ -12,11 +12,11 @@
 #include "worker/agent/bundle.h"
 
 #include "common/base/cleanup.h"
+#include "worker/agent/confine.h"
 #include "worker/agent/file_erase.h"
 #include "worker/agent/file_path.h"
 #include "worker/agent/file_store.h"
 #include "worker/agent/file_wire.h"
-#include "worker/agent/folders.h"
 #include "worker/channel/launch.h"
 
 #include <fcntl.h>
@@ -44,7 +44,7 @@ static int open_shelf(void)
     struct stat status;
     AUTO_CLOSE int fd = open(AGENT_BUNDLE_DIR, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0 || fstatfs(fd, &system) < 0 || fstat(fd, &status) < 0 || system.f_type != TMPFS_MAGIC ||
-        status.st_uid != geteuid())
+        status.st_uid != getuid())
         return ERRNO_NO_BUNDLES;
     shelf.device = status.st_dev;
     shelf.is_mounted_read_only = system.f_flags & ST_RDONLY;
@@ -141,7 +141,7 @@ static int put_main(char **arguments)
     if (bundle < 0)
         return errno;
     if (is_writable)
-        folders_act_as(SANDBOX_UID);
+        confine_act_as(SANDBOX_UID);
     const char *name;
     AUTO_CLOSE int parent = open_parent(bundle, arguments[2], &name);
     if (parent < 0)
@@ -152,9 +152,9 @@ static int put_main(char **arguments)
 
 static int erase_bundle(const char *bundle, bool is_writable)
 {
-    folders_act_as(is_writable ? SANDBOX_UID : geteuid());
+    confine_act_as(is_writable ? SANDBOX_UID : getuid());
     int failure = file_erase_contents(shelf.fd, bundle);
-    folders_act_as(geteuid());
+    confine_act_as(getuid());
     return failure || unlinkat(shelf.fd, bundle, AT_REMOVEDIR) == 0 ? failure : errno;
 }
 

@@ -1,6 +1,7 @@
 #include "worker/agent/census.h"
 
 #include "worker/agent/confine.h"
+#include "worker/agent/gvisor.h"
 #include "worker/agent/proc_file.h"
 #include "worker/agent/stdin_file.h"
 
@@ -39,7 +40,8 @@ static void add_memory(struct share *share, pid_t pid, int tree)
 {
     char text[PROC_FILE_SIZE];
     proc_file_read(pid, "status", text);
-    int64_t shared = proc_file_number(text, "RssShmem:") * 1024;
+    /* gVisor has only the sum of the resident set's parts. */
+    int64_t shared = proc_file_number(text, gvisor_is_in_use() ? "VmRSS:" : "RssShmem:") * 1024;
     /* A mapped stdin shows as shared memory. */
     int64_t input = tree == FOREGROUND ? MIN(shared, stdin_file_bytes()) : 0;
     share->memory += proc_file_number(text, "RssAnon:") * 1024 + shared - input;

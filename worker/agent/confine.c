@@ -102,17 +102,27 @@ int confine_load_filter(int fd)
     return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program);
 }
 
+void confine_act_as(uid_t id)
+{
+    int saved = errno;
+    setfsgid(id);
+    /* gVisor has no ids that are for files alone. Signals are checked against the real ones, which stay. */
+    if (setfsuid(id) == -1) {
+        (void)!setegid(id);
+        (void)!seteuid(id);
+    }
+    errno = saved;
+}
+
 void confine_borrow_user(void)
 {
-    setfsgid(SANDBOX_UID);
-    setfsuid(SANDBOX_UID);
+    confine_act_as(SANDBOX_UID);
 }
 
 void confine_return_user(void)
 {
     int saved = errno;
-    setfsuid(geteuid());
-    setfsgid(getegid());
+    confine_act_as(getuid());
     /* A change of user sets this to the machine's default. */
     prctl(PR_SET_DUMPABLE, 0);
     errno = saved;

@@ -14,6 +14,10 @@ int confine_self(int64_t memory_bytes);
 /* Or, for a child that keeps the agent's rights, only its cgroups and a session of its own. */
 int confine_join(void);
 
+/* Changes whose rights apply to files. The agent overrides none, so what root may not do it tries as the
+ * user. */
+void confine_act_as(uid_t id);
+
 /* In between, the agent opens files as the user: so it can look at the user's processes, or make it a
  * terminal. */
 void confine_borrow_user(void);

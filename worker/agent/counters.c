@@ -2,6 +2,7 @@
 
 #include "common/base/cleanup.h"
 #include "worker/agent/grants.h"
+#include "worker/agent/gvisor.h"
 #include "worker/agent/proc_file.h"
 #include "worker/channel/messages.h"
 
@@ -87,7 +88,10 @@ int64_t counters_cpu_us(void)
     if (counts_the_agent)
         clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &own);
     int64_t all_us = cgroup_cpu_us();
-    return all_us == CHANNEL_NO_VALUE ? all_us : all_us - own.tv_sec * 1000000 - own.tv_nsec / 1000;
+    if (all_us == CHANNEL_NO_VALUE)
+        return all_us;
+    int64_t tasks_us = all_us - own.tv_sec * 1000000 - own.tv_nsec / 1000;
+    return gvisor_is_in_use() ? gvisor_cpu_us(tasks_us) : tasks_us;
 }
 
 struct cpu_split counters_cpu_split(void)
@@ -100,6 +104,8 @@ struct cpu_split counters_cpu_split(void)
 
 struct memory_counters counters_memory(void)
 {
+    if (gvisor_is_in_use())
+        return gvisor_memory();
     char text[TEXT_SIZE];
     read_text(AGENT_FD_MEMORY_STAT, text);
     return (struct memory_counters){

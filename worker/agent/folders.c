@@ -1,6 +1,7 @@
 #include "worker/agent/folders.h"
 
 #include "common/base/cleanup.h"
+#include "worker/agent/confine.h"
 #include "worker/agent/disk.h"
 #include "worker/channel/launch.h"
 
@@ -11,21 +12,12 @@
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/fsuid.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
 
 DEFINE_CLEANUP(FTS *, fts_close)
-
-void folders_act_as(uid_t id)
-{
-    int saved = errno;
-    setfsgid(id);
-    setfsuid(id);
-    errno = saved;
-}
 
 static int copy_prefix(char prefix[PATH_MAX], const char *path, const char *end, struct error *error)
 {
@@ -39,9 +31,9 @@ static int look_at(const char *path, struct stat *found)
     int result = lstat(path, found);
     if (result == 0 || errno != EACCES)
         return result;
-    folders_act_as(SANDBOX_UID);
+    confine_act_as(SANDBOX_UID);
     result = lstat(path, found);
-    folders_act_as(0);
+    confine_act_as(0);
     return result;
 }
 
@@ -68,17 +60,17 @@ static int open_folder(int root, const char *relative)
     int fd = (int)syscall(SYS_openat2, root, relative, &how, sizeof how);
     if (fd >= 0 || errno != EACCES)
         return fd;
-    folders_act_as(SANDBOX_UID);
+    confine_act_as(SANDBOX_UID);
     fd = (int)syscall(SYS_openat2, root, relative, &how, sizeof how);
-    folders_act_as(0);
+    confine_act_as(0);
     return fd;
 }
 
 static int make_folder(int parent, const char *name)
 {
-    folders_act_as(SANDBOX_UID);
+    confine_act_as(SANDBOX_UID);
     int made = mkdirat(parent, name, 0755);
-    folders_act_as(0);
+    confine_act_as(0);
     if (made < 0 && errno == EACCES && mkdirat(parent, name, 0755) == 0)
         return fchownat(parent, name, SANDBOX_UID, SANDBOX_UID, AT_SYMLINK_NOFOLLOW);
     return made < 0 && errno != EEXIST ? -1 : 0;
@@ -143,9 +135,9 @@ void folders_give_parents(const char *disk, const char *mount)
 
 static int enter(const char *path)
 {
-    folders_act_as(SANDBOX_UID);
+    confine_act_as(SANDBOX_UID);
     int entered = chdir(path);
-    folders_act_as(0);
+    confine_act_as(0);
     return entered;
 }
 
@@ -157,9 +149,9 @@ int folders_enter(const char *workdir, struct error *error)
         end = strchrnul(end + 1, '/');
         if (copy_prefix(prefix, workdir, end, error) < 0)
             return -error->number;
-        folders_act_as(SANDBOX_UID);
+        confine_act_as(SANDBOX_UID);
         int made = mkdir(prefix, 0755);
-        folders_act_as(0);
+        confine_act_as(0);
         if (made < 0 && errno != EEXIST)
             return error_errno(error, "cannot make %s", prefix);
     }

@@ -6,10 +6,6 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* Changes whose rights apply to files: the agent overrides none, so what root may not do it tries as the
- * user. */
-void folders_act_as(uid_t id);
-
 /* Fails if a symbolic link is on the way to `path`, as far as that exists. */
 int folders_require_direct(const char *path, struct error *error);
 

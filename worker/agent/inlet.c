@@ -1,5 +1,7 @@
 #include "worker/agent/inlet.h"
 
+#include "worker/agent/confine.h"
+#include "worker/agent/gvisor.h"
 #include "worker/channel/messages.h"
 
 #include <fcntl.h>
@@ -65,7 +67,12 @@ int inlet_open_pipe(int fd, int access)
 {
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    return open(path, access | O_NONBLOCK | O_CLOEXEC);
+    if (!gvisor_is_in_use())
+        return open(path, access | O_NONBLOCK | O_CLOEXEC);
+    confine_borrow_user(); /* there, the pipe is the user's alone */
+    int opened = open(path, access | O_NONBLOCK | O_CLOEXEC);
+    confine_return_user();
+    return opened;
 }
 
 void inlet_reopen(struct inlet *inlet, int reader_fd)

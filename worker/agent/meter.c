@@ -14,6 +14,7 @@
 #include "worker/agent/meter.h"
 
 #include "worker/agent/disk.h"
+#include "worker/agent/gvisor.h"
 #include "worker/agent/moment.h"
 #include "worker/agent/stdin_file.h"
 
@@ -81,6 +82,9 @@ static int64_t own_cpu_us(const struct meter *meter, int64_t counted_us)
     const struct census *first = &meter->at_start.census, *last = &meter->last_sample.census;
     int64_t own_us =
         last->own.cpu_us - first->own.cpu_us + meter->reaped.cpu_user_us + meter->reaped.cpu_system_us;
+    /* gVisor's clocks of single processes also run while those wait for a CPU. */
+    if (gvisor_is_in_use())
+        own_us = MIN(own_us, counted_us);
     /* While the others sleep, the cgroup's count is still the task's alone. */
     return last->others.cpu_us == first->others.cpu_us ? MAX(own_us, counted_us) : own_us;
 }
@@ -165,8 +169,9 @@ static void add_cpu(struct task_usage *usage, int64_t us, struct cpu_split befor
 static void add_unreaped_cpu(const struct meter *meter, struct task_usage *usage)
 {
     const struct share *first = &meter->at_start.census.own, *last = &meter->last_sample.census.own;
-    /* What was reaped may have run since before the start. */
-    if (first->cpu_us > 0 && meter->most.cpu_us < usage->cpu_user_us + usage->cpu_system_us) {
+    /* What was reaped may have run since before the start, and gVisor counts too much for it. */
+    if ((first->cpu_us > 0 || gvisor_is_in_use()) &&
+        meter->most.cpu_us < usage->cpu_user_us + usage->cpu_system_us) {
         const struct cpu_split whole = {TAKE_AND_LEAVE(usage->cpu_user_us, 0),
                                         TAKE_AND_LEAVE(usage->cpu_system_us, 0)};
         add_cpu(usage, meter->most.cpu_us, (struct cpu_split){0}, whole);

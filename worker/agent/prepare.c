@@ -11,6 +11,8 @@
 #include "worker/agent/counters.h"
 #include "worker/agent/folders.h"
 #include "worker/agent/grants.h"
+#include "worker/agent/gvisor.h"
+#include "worker/agent/host_mounts.h"
 #include "worker/channel/messages.h"
 
 #include <fcntl.h>
@@ -60,10 +62,22 @@ static int open_grants(char **arguments, struct error *error)
     if (grants_open(AGENT_FD_CODE_DIR, AGENT_CODE_DIR, O_PATH | O_DIRECTORY) < 0 ||
         grants_open(AGENT_FD_FILTER, filter, O_RDONLY) < 0)
         return error_errno(error, "cannot open the agent's files");
-    if (!counters_use_own_cgroup() && !*value_of(arguments, AGENT_ARG_UNMETERED))
+    return 0;
+}
+
+static int open_counters(char **arguments, struct error *error)
+{
+    const char *lack =
+        counters_use_own_cgroup() ? NULL : "the container cannot read its cgroup's counters, so cpu_ms";
+    if (*value_of(arguments, AGENT_ARG_GVISOR)) {
+        char path[PATH_MAX];
+        if (gvisor_set_up(in_own_folder(arguments, AGENT_OWN_CGROUPS, "", path), error) < 0)
+            return -error->number;
+        lack = gvisor_has_host_cgroup() ? NULL : "gVisor has no cgroup on the host, so cpus, cpu_ms";
+    }
+    if (lack && !*value_of(arguments, AGENT_ARG_UNMETERED))
         return error_set(error, ENOTSUP,
-                         "the container cannot read its cgroup's counters, so cpu_ms and memory_mib would "
-                         "not be enforced; pass --allow-unenforced to go on");
+                         "%s and memory_mib would not be enforced; pass --allow-unenforced to go on", lack);
     return 0;
 }
 
@@ -159,14 +173,23 @@ static int enter_workdir(char **arguments, struct error *error)
     return folders_enter(value_of(arguments, AGENT_ARG_WORKDIR), error);
 }
 
+/* gVisor refuses to set the limits on priorities, and starts with them at 0. */
+static int set_to_zero(int resource)
+{
+    struct rlimit limit;
+    return getrlimit(resource, &limit) == 0 && limit.rlim_max == 0
+               ? 0
+               : setrlimit(resource, &(struct rlimit){0, 0});
+}
+
 static int limit_resources(UNUSED char **arguments, struct error *error)
 {
-    struct rlimit files, none = {0, 0};
+    struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) < 0)
         return error_errno(error, "cannot read a resource limit");
     files = (struct rlimit){MIN(files.rlim_max, USUAL_FILES), MIN(files.rlim_max, MOST_FILES)};
-    if (setrlimit(RLIMIT_NOFILE, &files) < 0 || setrlimit(RLIMIT_CORE, &none) < 0 ||
-        setrlimit(RLIMIT_RTPRIO, &none) < 0 || setrlimit(RLIMIT_NICE, &none) < 0)
+    if (setrlimit(RLIMIT_NOFILE, &files) < 0 || set_to_zero(RLIMIT_CORE) < 0 ||
+        set_to_zero(RLIMIT_RTPRIO) < 0 || set_to_zero(RLIMIT_NICE) < 0)
         return error_errno(error, "cannot set a resource limit");
     return 0;
 }
@@ -204,10 +227,27 @@ static const struct step scout_steps[] = {
 
 /* The checks come before the first change of owner, which must never reach a folder of the host's. */
 static const struct step sandbox_steps[] = {
-    {open_grants, FRAME_FATAL},     {check_mounts, FRAME_BAD_VOLUME}, {check_workdir, FRAME_BAD_WORKDIR},
-    {adopt_disk, FRAME_FATAL},      {adopt_root, FRAME_FATAL},        {enter_workdir, FRAME_BAD_WORKDIR},
-    {limit_resources, FRAME_FATAL}, {drop_privileges, FRAME_FATAL},   {0},
+    {open_grants, FRAME_FATAL},         {open_counters, FRAME_FATAL},
+    {check_mounts, FRAME_BAD_VOLUME},   {check_workdir, FRAME_BAD_WORKDIR},
+    {adopt_disk, FRAME_FATAL},          {adopt_root, FRAME_FATAL},
+    {enter_workdir, FRAME_BAD_WORKDIR}, {limit_resources, FRAME_FATAL},
+    {drop_privileges, FRAME_FATAL},     {0},
 };
+
+static bool refuse_host_mounts(char **arguments, struct channel *channel)
+{
+    if (!*value_of(arguments, AGENT_ARG_PODMAN))
+        return false;
+    AUTO_BUFFER struct buffer paths = {0};
+    static const char failure[] = "cannot list the container's mounts";
+    if (host_mounts_list(arguments, value_of(arguments, AGENT_ARG_OWN), &paths) < 0)
+        channel_queue(channel, FRAME_FATAL, STREAM_SANDBOX, failure, strlen(failure));
+    else if (paths.size > 0)
+        channel_queue(channel, FRAME_HOST_MOUNTS, STREAM_SANDBOX, paths.data, paths.size);
+    else
+        return false;
+    return true;
+}
 
 bool prepare_sandbox(char **arguments, struct channel *channel)
 {
@@ -220,5 +260,5 @@ bool prepare_sandbox(char **arguments, struct channel *channel)
             return false;
         }
     }
-    return true;
+    return !refuse_host_mounts(arguments, channel);
 }

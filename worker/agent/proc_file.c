@@ -11,7 +11,12 @@ const char *proc_file_read(pid_t pid, const char *name, char text[PROC_FILE_SIZE
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t got = fd < 0 ? 0 : read(fd, text, PROC_FILE_SIZE - 1);
+    return proc_file_reread(fd, text);
+}
+
+const char *proc_file_reread(int fd, char text[PROC_FILE_SIZE])
+{
+    ssize_t got = fd < 0 ? 0 : pread(fd, text, PROC_FILE_SIZE - 1, 0);
     text[got > 0 ? got : 0] = '\0';
     return text;
 }

@@ -11,6 +11,9 @@ enum {
 /* Returns `text`, which is empty if the process has gone. */
 const char *proc_file_read(pid_t pid, const char *name, char text[PROC_FILE_SIZE]);
 
+/* The same for a file that is kept open. */
+const char *proc_file_reread(int fd, char text[PROC_FILE_SIZE]);
+
 /* What follows `key` where that starts a line, or "". */
 const char *proc_file_after(const char *text, const char *key);
 

@@ -6,6 +6,7 @@
 #include "worker/agent/collect.h"
 #include "worker/agent/confine.h"
 #include "worker/agent/file_op.h"
+#include "worker/agent/gvisor.h"
 #include "worker/agent/stdin_file.h"
 #include "worker/agent/terminal.h"
 #include "worker/agent/trees.h"
@@ -37,15 +38,24 @@ static void pipes_close(struct pipes *pipes)
     }
 }
 
+/* Opening /dev/stdout opens the pipe anew, with the rights of the task's user. gVisor has no chmod for it. */
+static int make_pipe(int ends[2])
+{
+    if (!gvisor_is_in_use())
+        return pipe2(ends, O_CLOEXEC) < 0 ? -1 : fchmod(ends[0], 0666);
+    confine_borrow_user();
+    int result = pipe2(ends, O_CLOEXEC);
+    confine_return_user();
+    return result;
+}
+
 static int open_pipe(struct pipes *pipes, int number)
 {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return -1;
+    int ends[2] = {-1, -1};
+    int result = make_pipe(ends);
     pipes->ours[number] = ends[number == STDIN_FILENO];
     pipes->theirs[number] = ends[number != STDIN_FILENO];
-    /* Opening /dev/stdout opens the pipe anew, and the task's user does not own it. */
-    return fcntl(pipes->ours[number], F_SETFL, O_NONBLOCK) < 0 ? -1 : fchmod(pipes->ours[number], 0666);
+    return result < 0 ? -1 : fcntl(pipes->ours[number], F_SETFL, O_NONBLOCK);
 }
 
 static int open_terminal(struct pipes *pipes, struct window_size size)

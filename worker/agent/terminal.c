@@ -1,6 +1,7 @@
 #include "worker/agent/terminal.h"
 
 #include "worker/agent/confine.h"
+#include "worker/agent/gvisor.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -17,6 +18,19 @@ static int expect_utf8(int fd)
     return tcsetattr(fd, TCSANOW, &modes);
 }
 
+/* gVisor cannot open it through the master. */
+static int open_slave(int master)
+{
+    const int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
+    if (!gvisor_is_in_use())
+        return ioctl(master, TIOCGPTPEER, flags);
+    const char *name = ptsname(master);
+    confine_borrow_user();
+    int fd = name ? open(name, flags) : -1;
+    confine_return_user();
+    return fd;
+}
+
 int terminal_open(struct window_size size, int *ours, int *theirs)
 {
     confine_borrow_user();
@@ -24,7 +38,7 @@ int terminal_open(struct window_size size, int *ours, int *theirs)
     confine_return_user();
     if (*ours < 0 || unlockpt(*ours) < 0)
         return -1;
-    *theirs = ioctl(*ours, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+    *theirs = open_slave(*ours);
     return *theirs < 0 || expect_utf8(*theirs) < 0 ? -1 : terminal_resize(*theirs, size);
 }
 

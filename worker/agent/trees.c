@@ -1,13 +1,15 @@
 /*
  * A process can leave its group, its session and its parent, and on an engine the agent cannot make cgroups.
  * But a hard resource limit is inherited and can never be raised again, and Linux has long ignored
- * RLIMIT_LOCKS. So that limit holds the number of a background task's tree.
+ * RLIMIT_LOCKS. So that limit holds the number of a background task's tree. gVisor refuses to set it, and
+ * ignores RLIMIT_RSS instead.
  *
  * A list from /proc can miss a process that is born meanwhile, but never a whole tree: its oldest process is
  * the agent's child, and stays there, alive or not, until the agent reaps it.
  */
 #include "worker/agent/trees.h"
 
+#include "worker/agent/gvisor.h"
 #include "worker/agent/proc_file.h"
 
 #include <dirent.h>
@@ -15,8 +17,13 @@
 #include <sys/resource.h>
 
 enum {
-    FIRST_MARK = 1 << 20,
     MAX_KILL_ROUNDS = 16,
+};
+
+struct mark_limit {
+    int resource;
+    const char *line; /* in /proc/PID/limits */
+    int64_t first_mark;
 };
 
 static pid_t leaders[TREE_COUNT];
@@ -39,10 +46,16 @@ static bool pids_have(const struct pids *pids, pid_t pid)
            bsearch(&pid, pids->bytes.data, pids->bytes.size / sizeof pid, sizeof pid, compare_pids);
 }
 
+static struct mark_limit mark_limit(void)
+{
+    return gvisor_is_in_use() ? (struct mark_limit){RLIMIT_RSS, "Max resident set", INT64_C(1) << 50}
+                              : (struct mark_limit){RLIMIT_LOCKS, "Max file locks", 1 << 20};
+}
+
 int tree_mark_self(int tree)
 {
-    const rlim_t mark = FIRST_MARK + (rlim_t)tree;
-    return tree == FOREGROUND ? 0 : setrlimit(RLIMIT_LOCKS, &(struct rlimit){mark, mark});
+    const rlim_t mark = (rlim_t)(mark_limit().first_mark + tree);
+    return tree == FOREGROUND ? 0 : setrlimit(mark_limit().resource, &(struct rlimit){mark, mark});
 }
 
 void tree_open(int tree, pid_t leader)
@@ -65,9 +78,9 @@ bool trees_have_background(void)
 static int marked_tree(pid_t pid)
 {
     char text[PROC_FILE_SIZE];
-    const char *soft = proc_file_after(proc_file_read(pid, "limits", text), "Max file locks");
+    const char *soft = proc_file_after(proc_file_read(pid, "limits", text), mark_limit().line);
     soft += strspn(soft, " ");
-    long tree = strtol(soft + strcspn(soft, " "), NULL, 10) - FIRST_MARK;
+    long tree = strtol(soft + strcspn(soft, " "), NULL, 10) - mark_limit().first_mark;
     return tree > FOREGROUND && tree < TREE_COUNT && leaders[tree] ? (int)tree : FOREGROUND;
 }
 

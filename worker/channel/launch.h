@@ -7,6 +7,7 @@
 #define AGENT_CODE_DIR "/run/sandq"
 #define AGENT_DISK_DIR "/tmp"   /* some place on the sandbox's disk */
 #define AGENT_BUNDLE_DIR "/mnt" /* in a session, a tmpfs that only the agent can change */
+#define AGENT_CPUS_FILE "/sys/devices/system/cpu/online" /* libc counts the CPUs from it */
 
 /*
  * An engine cannot hand over descriptors or look into a volume, so there the agent is given arguments and
@@ -19,6 +20,9 @@
 #define AGENT_ARG_OWN "--own"             /* the folder described below */
 #define AGENT_ARG_FILTER "--filter"       /* the kit's file for AGENT_FD_FILTER */
 #define AGENT_ARG_UNMETERED "--unmetered" /* any value: go on without the cgroup's counters */
+#define AGENT_ARG_GVISOR "--gvisor"       /* any value: the kernel is gVisor's */
+#define AGENT_ARG_PODMAN "--podman"       /* any value: look for what mounts.conf has added */
+#define AGENT_ARG_COVER "--cover"         /* where something empty is mounted in place of such an addition */
 #define AGENT_ARG_WORKDIR "--workdir"
 #define AGENT_ARG_MODE "--mode" /* one of these: */
 #define AGENT_MODE_READ_ONLY "read-only"
@@ -33,6 +37,9 @@
  */
 #define AGENT_OWN_KIT "kit"
 #define AGENT_OWN_VOLUMES "volumes" /* the whole volume of each subpath: 0, 1, ... */
+#define AGENT_OWN_CGROUPS "cgroups" /* under gVisor, the host's hierarchies with these two controllers: */
+#define AGENT_CGROUP_CPU "cpuacct"
+#define AGENT_CGROUP_MEMORY "memory"
 #define AGENT_KIT_PROGRAM "sandq-agent"
 #define AGENT_KIT_ALLOW_LIST "allow-list.bpf"
 
@@ -44,6 +51,7 @@ enum {
     SANDBOX_UID = 1000, /* also its group */
     /* Kernel memory for a file on a tmpfs: its inode, its directory entry and a long name. */
     DISK_INODE_BYTES = 1536,
+    GVISOR_OWN_BYTES = 256 << 20, /* what gVisor's kernel may use before that counts toward memory_mib */
     AGENT_MAX_TASKS_FDS = 4,
 };
 

@@ -59,6 +59,7 @@ enum frame_type {
     FRAME_BAD_VOLUME,  /* likewise */
     FRAME_NO_IMAGE,    /* likewise */
     FRAME_FATAL,       /* likewise */
+    FRAME_HOST_MOUNTS, /* the last frame: paths that end in a NUL, a folder's with a slash before that */
     FRAME_STDOUT,
     FRAME_STDERR,
     FRAME_SKIPPED,        /* struct output_span */
@@ -161,6 +162,7 @@ struct task_start {
     int64_t timeout_ms;
     int64_t cpu_ms;
     int64_t memory_bytes;
+    int64_t pids;          /* of the whole sandbox. The agent enforces it under gVisor */
     int64_t output_window; /* 0, or what a stream may send before it waits for OUTPUT_CREDIT */
     int64_t output_bytes;  /* past it, only a stream's size and its last CHANNEL_TAIL_BYTES are sent */
 };

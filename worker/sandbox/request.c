@@ -17,6 +17,7 @@ static void append_string(struct buffer *strings, const char *text)
 uint32_t sandbox_queue_task(struct sandbox *sandbox, const struct task_spec *task)
 {
     struct task_start start = task->start;
+    start.pids = sandbox->limits.of[LIMIT_PIDS];
     AUTO_BUFFER struct buffer strings = {0};
     append_string(&strings, task->cwd);
     append_string(&strings, task->code_name);

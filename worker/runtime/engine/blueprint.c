@@ -6,6 +6,7 @@
 #include "worker/runtime/engine/blueprint.h"
 
 #include "common/base/alloc.h"
+#include "common/base/path.h"
 #include "worker/channel/launch.h"
 #include "worker/runtime/capacity.h"
 #include "worker/runtime/engine/floor_plan.h"
@@ -14,6 +15,7 @@
 #include <inttypes.h>
 
 #define CODE_DIR_OPTIONS "exec,size=128m" /* twice the largest record */
+#define HOST_CGROUPS "/sys/fs/cgroup"
 #define SEALED "ro,size=4k"
 
 extern const char engine_blueprint[];
@@ -123,7 +125,7 @@ static void add_kit_files(json_t *blueprint, const struct sandbox_spec *spec)
     int cores = capacity_cores(spec->limits.of[LIMIT_CPUS]);
     AUTO_FREE char *cpus = alloc_printf(KIT_CPUS_FILE, cores);
     if (cores <= KIT_MAX_CPUS)
-        add_bind(blueprint, cpus, "/sys/devices/system/cpu/online", true);
+        add_bind(blueprint, cpus, AGENT_CPUS_FILE, true);
 }
 
 static void add_gpus(json_t *blueprint, const char *const *gpus, const struct engine_traits *traits)
@@ -149,6 +151,20 @@ static void add_gpus(json_t *blueprint, const char *const *gpus, const struct en
     set_host_config(blueprint, "DeviceRequests", json_incref(requests));
 }
 
+/*
+ * gVisor copies the interfaces that are up in its network namespace, so Docker must bring loopback up there.
+ * worker/agent/gvisor.c says what the agent reads in the host's cgroups.
+ */
+static void adapt_to_gvisor(json_t *blueprint, const struct engine_traits *traits)
+{
+    json_object_del(blueprint, "NetworkDisabled");
+    add_argument(blueprint, AGENT_ARG_GVISOR, "yes");
+    add_bind(blueprint, traits->has_cgroup_v2 ? HOST_CGROUPS : HOST_CGROUPS "/" AGENT_CGROUP_CPU,
+             AGENT_OWN_CGROUPS "/" AGENT_CGROUP_CPU, true);
+    add_bind(blueprint, traits->has_cgroup_v2 ? HOST_CGROUPS : HOST_CGROUPS "/" AGENT_CGROUP_MEMORY,
+             AGENT_OWN_CGROUPS "/" AGENT_CGROUP_MEMORY, true);
+}
+
 json_t *blueprint_for_sandbox(const struct sandbox_spec *spec, const struct engine_traits *traits)
 {
     json_t *blueprint =
@@ -156,6 +172,11 @@ json_t *blueprint_for_sandbox(const struct sandbox_spec *spec, const struct engi
     set_host_config(blueprint, "ReadonlyRootfs", json_boolean(!spec->writable_root));
     if (traits->allows_unenforced)
         add_argument(blueprint, AGENT_ARG_UNMETERED, "allowed");
+    if (traits->is_gvisor)
+        adapt_to_gvisor(blueprint, traits);
+    /* Under gVisor the agent cannot tell a GPU's libraries from what mounts.conf adds. */
+    if (traits->is_podman && !(traits->is_gvisor && spec->gpus && *spec->gpus))
+        add_argument(blueprint, AGENT_ARG_PODMAN, "yes");
     add_argument(blueprint, AGENT_ARG_WORKDIR, spec->workdir);
     add_argument(blueprint, AGENT_ARG_FILTER,
                  floor_plan_has_writable_mount(spec) ? KIT_VOLUME_TASK_FILTER : KIT_TASK_FILTER);
@@ -228,6 +249,14 @@ static void make_absolute(json_t *mount, const char *field, const char *folder)
         json_object_set_new(mount, field, json_sprintf("%s/%s", folder, path));
 }
 
+/* One that only the agent can look into, if the agent is given `word`. */
+static void add_private_folder(json_t *config, const char *word, const char *own_dir, const char *name)
+{
+    AUTO_FREE char *path = alloc_printf("%s/%s", own_dir, name);
+    if (next_argument(config, word, &(size_t){0}))
+        add_tmpfs(config, path, "mode=700,size=4k");
+}
+
 static void place_kit(json_t *config, const struct kit_place *kit)
 {
     add_argument(config, AGENT_ARG_OWN, kit->own_dir);
@@ -235,9 +264,8 @@ static void place_kit(json_t *config, const struct kit_place *kit)
                         json_pack("[s+]", kit->own_dir, "/" AGENT_OWN_KIT "/" AGENT_KIT_PROGRAM));
     set_host_config(config, "Binds",
                     json_pack("[o]", json_sprintf("%s:%s/" AGENT_OWN_KIT ":ro", kit->volume, kit->own_dir)));
-    AUTO_FREE char *volumes = alloc_printf("%s/" AGENT_OWN_VOLUMES, kit->own_dir);
-    if (next_argument(config, AGENT_ARG_SUBPATH, &(size_t){0}))
-        add_tmpfs(config, volumes, "mode=700,size=4k");
+    add_private_folder(config, AGENT_ARG_SUBPATH, kit->own_dir, AGENT_OWN_VOLUMES);
+    add_private_folder(config, AGENT_ARG_GVISOR, kit->own_dir, AGENT_OWN_CGROUPS);
     for (size_t i = 0; i < json_array_size(host_config(config, "Mounts")); i++) {
         make_absolute(json_array_get(host_config(config, "Mounts"), i), "Source", kit->host_dir);
         make_absolute(json_array_get(host_config(config, "Mounts"), i), "Target", kit->own_dir);
@@ -257,15 +285,32 @@ static void add_masked_paths(json_t *config, const json_t *paths)
     }
 }
 
-json_t *blueprint_complete(const json_t *blueprint, const json_t *image, const struct kit_place *kit)
+/* Podman leaves out a mount of its own wherever the container has another. */
+static void add_cover(json_t *config, const char *place)
+{
+    bool is_folder = place[strlen(place) - 1] == '/';
+    AUTO_FREE char *path = alloc_copy(place, strlen(place) - is_folder);
+    if (has_mount_at(config, path))
+        return;
+    add_argument(config, AGENT_ARG_COVER, path);
+    if (is_folder)
+        add_tmpfs(config, path, SEALED ",notmpcopyup");
+    else
+        add_bind(config, KIT_EMPTY_FILE, path, true);
+}
+
+json_t *blueprint_complete(const json_t *blueprint, const json_t *image, const struct kit_place *kit,
+                           json_t *covers)
 {
     json_t *config = alloc_checked(json_deep_copy(blueprint));
+    const char *path;
+    const json_t *unused;
+    json_object_foreach (covers, path, unused)
+        add_cover(config, path);
     place_kit(config, kit);
     add_masked_paths(config, kit->masked_paths);
 
     /* Left alone, each would become a folder on the host's disk, writable and of any size. */
-    const char *path;
-    const json_t *unused;
     json_object_foreach (declared_volumes(image), path, unused) {
         if (!has_mount_at(config, path))
             add_tmpfs(config, path, SEALED);
@@ -278,7 +323,7 @@ bool blueprint_blames_volume(const json_t *blueprint, const char *complaint)
     for (size_t i = 0; i < json_array_size(host_config(blueprint, "Mounts")); i++) {
         const json_t *mount = json_array_get(host_config(blueprint, "Mounts"), i);
         const char *source = json_string_value(json_member(mount, "Source"));
-        if (source[0] == '/' && strstr(complaint, source))
+        if (source[0] == '/' && !path_beneath(HOST_CGROUPS, source) && strstr(complaint, source))
             return true;
     }
     return false;

@@ -11,7 +11,16 @@ struct engine_traits {
     bool is_podman;
     const char *oci_runtime; /* or NULL */
     bool allows_unenforced;
+    bool is_gvisor;
+    bool has_cgroup_v2;
 };
+
+/* The limits that do not hold in a container whose agent finds no cgroup. */
+static inline unsigned engine_traits_unmetered(const struct engine_traits *traits)
+{
+    return LIMIT_BIT(LIMIT_CPU_MS) | LIMIT_BIT(LIMIT_MEMORY_MIB) |
+           (traits->is_gvisor ? LIMIT_BIT(LIMIT_CPUS) : 0);
+}
 
 /* `spec` has passed the checks of floor_plan.h. */
 json_t *blueprint_for_sandbox(const struct sandbox_spec *spec, const struct engine_traits *traits);
@@ -33,8 +42,12 @@ struct kit_place {
     const json_t *masked_paths; /* NULL, or the engine's own, which the blueprint's would replace */
 };
 
-/* The second step: a copy with what depends on the image and on where the kit is. */
-json_t *blueprint_complete(const json_t *blueprint, const json_t *image, const struct kit_place *kit);
+/*
+ * The second step: a copy with what depends on the image and on where the kit is. Something empty is mounted
+ * at each key of `covers`, which is a path as in FRAME_HOST_MOUNTS.
+ */
+json_t *blueprint_complete(const json_t *blueprint, const json_t *image, const struct kit_place *kit,
+                           json_t *covers);
 
 /* Whether an engine's complaint is about one of the job's volumes. */
 bool blueprint_blames_volume(const json_t *blueprint, const char *complaint);

@@ -3,10 +3,12 @@
 #include "common/base/alloc.h"
 #include "common/log/log.h"
 #include "worker/channel/frame.h"
+#include "worker/runtime/engine/engine_info.h"
 
 enum {
     /* A spare keeps the image that its name meant when it was made. */
     SHELF_LIFE_MS = 600000,
+    MAX_COVERS = 64,
 };
 
 static void find_image(struct box *box);
@@ -15,7 +17,13 @@ static void await_kit(struct box *box);
 struct engine_traits yard_traits(const struct yard *yard)
 {
     const struct settings *settings = yard->monitor.settings;
-    return (struct engine_traits){yard->api.is_podman, settings->oci_runtime, settings->allow_unenforced};
+    return (struct engine_traits){
+        yard->api.is_podman,
+        settings->oci_runtime,
+        settings->allow_unenforced,
+        engine_info_is_gvisor(yard->monitor.info, settings->oci_runtime),
+        slice_is(json_slice(json_member(yard->monitor.info, "CgroupVersion")), "2"),
+    };
 }
 
 static void stop_work(struct box *box)
@@ -60,6 +68,15 @@ static void fail_in(struct box *box, enum frame_type refusal, const char *what, 
     box_fail(box, refusal, reason);
 }
 
+static void make_again(struct box *box, const char *reason)
+{
+    log_debug("making the container %s again: %s", claim_name(box->claim), reason);
+    stop_work(box);
+    box->state = BOX_PREPARING;
+    box->claim = claim_new(&box->yard->claims);
+    await_kit(box);
+}
+
 /* The usual cause that can be mended is a kit that was pruned, or that another worker is just installing. */
 static void retry_or_fail(struct box *box, const char *complaint)
 {
@@ -68,12 +85,30 @@ static void retry_or_fail(struct box *box, const char *complaint)
                  complaint);
         return;
     }
-    log_debug("making the container %s again: %s", claim_name(box->claim), complaint);
-    stop_work(box);
-    box->state = BOX_PREPARING;
-    box->claim = claim_new(&box->yard->claims);
     kit_doubt(&box->yard->kit);
-    await_kit(box);
+    make_again(box, complaint);
+}
+
+/* An image's links decide where such mounts land, so what one image shows is kept from the others. */
+static const char *covers_key(const struct box *box)
+{
+    return json_string_value(json_member(box->image, "Id")) ?: blueprint_image(box->blueprint);
+}
+
+static void cover_host_mounts(struct box *box, struct slice payload)
+{
+    AUTO_FREE char *paths = alloc_copy(payload.data, payload.size);
+    AUTO_JSON json_t *covers = json_incref(json_member(box->yard->covers, covers_key(box))) ?: json_object();
+    json_object_set(box->yard->covers, covers_key(box), covers);
+    for (const char *path = paths; path < paths + payload.size; path += strlen(path) + 1)
+        if (path[0] == '/' && json_object_size(covers) < MAX_COVERS)
+            json_object_set_new(covers, path, json_true());
+
+    AUTO_FREE char *reason = alloc_printf("Podman mounts its host's files at %s; see its mounts.conf", paths);
+    if (json_object_size(covers) > box->cover_count)
+        make_again(box, reason);
+    else
+        box_fail(box, FRAME_FATAL, reason);
 }
 
 static void greet(struct box *box)
@@ -88,6 +123,8 @@ static void greet(struct box *box)
     if (found > 0 && frame.type >= FRAME_BAD_WORKDIR && frame.type <= FRAME_FATAL) {
         AUTO_FREE char *reason = alloc_copy(frame.payload.data, frame.payload.size);
         box_fail(box, frame.type, reason);
+    } else if (found > 0 && frame.type == FRAME_HOST_MOUNTS) {
+        cover_host_mounts(box, frame.payload);
     } else if (end) {
         retry_or_fail(box, end);
     } else if (found < 0 || (found > 0 && frame.type != FRAME_READY)) {
@@ -151,7 +188,9 @@ static void create(struct box *box)
     }
     AUTO_FREE char *own_dir = alloc_printf("/.sandq-%s", secret);
     const struct kit_place kit = {yard->kit.volume, yard->kit.host_dir, own_dir, yard->kit.masked_paths};
-    AUTO_JSON json_t *config = blueprint_complete(box->blueprint, box->image, &kit);
+    json_t *covers = json_member(yard->covers, covers_key(box));
+    box->cover_count = json_object_size(covers);
+    AUTO_JSON json_t *config = blueprint_complete(box->blueprint, box->image, &kit, covers);
     json_object_update_new(json_member(config, "HostConfig"),
                            resources_to_docker(box->resources, *yard->monitor.unenforced));
     claim_create(box->claim, config, on_created, box);
@@ -237,7 +276,8 @@ struct box *box_new(struct yard *yard, json_t *blueprint, struct resources resou
     struct box *box = NEW(struct box);
     *box = (struct box){
         .blueprint = json_incref(blueprint),
-        .resources = resources_for_starting(resources),
+        .resources =
+            yard_traits(yard).is_gvisor ? resources_for_gvisor(resources) : resources_for_starting(resources),
         .claim = claim_new(&yard->claims),
         .settled = settled,
         .context = context,

@@ -19,6 +19,7 @@ struct yard {
     struct pulls pulls;
     struct kit kit;
     struct spares spares;
+    json_t *covers;   /* by an image's id, the places where Podman's mounts.conf adds files, as keys */
     unsigned outages; /* the monitor's count when the kit was last asked for */
 };
 
@@ -49,6 +50,7 @@ struct box {
 
     struct yard *yard;
     json_t *image;
+    size_t cover_count; /* of its container */
     bool may_retry, has_pulled;
     struct call *call;
     struct waiter waiter;

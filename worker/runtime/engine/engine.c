@@ -72,6 +72,7 @@ static void close_engine(struct runtime *runtime)
     monitor_stop(&engine->yard.monitor);
     claims_close(&engine->yard.claims);
     api_close(&engine->yard.api);
+    json_decref(engine->yard.covers);
     free(engine);
 }
 
@@ -95,6 +96,7 @@ static struct engine *connect_engine(struct event_base *base, const struct setti
         .state_lock_fd = -1,
     };
     yard->api.address = address;
+    yard->covers = alloc_checked(json_object());
     api_open(&yard->api, base);
     yard->pulls = (struct pulls){.api = &yard->api, .settings = settings};
     spares_open(&yard->spares, base, &box_spare_kind, (size_t)settings->prewarm);

@@ -22,6 +22,7 @@ static const char *const texts[][2] = {
                "nobody:x:65534:65534::/nonexistent:/bin/false\n"},
     {"group", "root:x:0:\n" SANDBOX_USER ":x:1000:\nnogroup:x:65534:\n"},
     {"hosts", "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 sandbox\n"},
+    {KIT_EMPTY_FILE, ""},
     {KIT_LAST_FILE, ""},
 };
 

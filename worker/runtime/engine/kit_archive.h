@@ -6,6 +6,7 @@
 #define KIT_CPUS_FILE "cpus-%d" /* what libc counts the CPUs from */
 #define KIT_TASK_FILTER "task.bpf"
 #define KIT_VOLUME_TASK_FILTER "volume-task.bpf"
+#define KIT_EMPTY_FILE "empty"
 #define KIT_LAST_FILE "complete"
 
 enum {

@@ -11,9 +11,9 @@
 enum {
     TICK_MS = 1000,
     PING_TIMEOUT_MS = 5000,
-    INQUIRY_TIMEOUT_MS = 20000,
-    RESTART_MS = 15000,   /* by then, every worker of the engine has noticed too */
-    TICKS_PER_SWEEP = 60, /* for a container whose creation timed out, and then happened after all */
+    INQUIRY_TIMEOUT_MS = 60000, /* Podman asks the package manager about each of its programs */
+    RESTART_MS = 15000,         /* by then, every worker of the engine has noticed too */
+    TICKS_PER_SWEEP = 60,       /* for a container whose creation timed out, and then happened after all */
 };
 
 /* The agent is built for the worker's machine. Podman gives Go's name for it. */
@@ -44,6 +44,14 @@ static int check_fitness(const struct monitor *monitor, struct error *error)
     if (settings->oci_runtime && !json_member(json_member(monitor->info, "Runtimes"), settings->oci_runtime))
         return error_set(error, ENOENT, "--oci-runtime: the engine has no runtime '%s'",
                          settings->oci_runtime);
+    /* Podman 4 and 5 accept the name of another runtime for a container, and pay no heed to it. */
+    const char *usual = json_string_value(json_member(monitor->info, "DefaultRuntime")) ?: "";
+    if (settings->oci_runtime && monitor->claims->api->is_podman &&
+        strcmp(basename(usual), settings->oci_runtime) != 0)
+        return error_set(error, ENOTSUP,
+                         "--oci-runtime: Podman would use '%s' all the same. Start its service as `podman "
+                         "--runtime %s system service`",
+                         usual, settings->oci_runtime);
     return check_architecture(monitor->info, error);
 }
 

@@ -11,6 +11,11 @@ enum {
         2, /* the working directory, /tmp and the home folder are a tmpfs each; so are the bundles */
     AGENT_PIDS = 1,
     STARTING_PIDS = 64,
+    MAX_PIDS = 1 << 22, /* the kernel's */
+    GVISOR_INPUT_BYTES = 512 << 20,
+    /* gVisor has threads of its own on the host, and several there for each of the sandbox's. */
+    GVISOR_OWN_PIDS = 1024,
+    GVISOR_PIDS_FOR_EACH = 4,
     INPUT_STEP_BYTES = 32 << 20, /* so that cases of about one size take one update */
     INPUT_OVERHEAD_SHARE = 128,  /* for the file's index, and the page tables of a mapping */
 };
@@ -42,6 +47,28 @@ struct resources resources_for_starting(struct resources resources)
     resources.cpu_quota_us = MAX(resources.cpu_quota_us, resources.cpu_period_us);
     resources.pids = MAX(resources.pids, STARTING_PIDS);
     return resources;
+}
+
+struct resources resources_for_gvisor(struct resources resources)
+{
+    resources.memory_bytes += GVISOR_OWN_BYTES + GVISOR_INPUT_BYTES;
+    resources.pids = MIN(GVISOR_OWN_PIDS + GVISOR_PIDS_FOR_EACH * resources.pids, MAX_PIDS);
+    return resources;
+}
+
+/* A job that asks for more CPUs than the container has, as a compile may, goes without them. */
+int resources_check_gvisor(struct resources made, struct resources wanted, struct error *error)
+{
+    struct resources needed = resources_for_gvisor(wanted);
+    const char *change = NULL;
+    if (needed.memory_bytes - MIN(wanted.input_bytes, GVISOR_INPUT_BYTES) > made.memory_bytes)
+        change = "get that much more memory";
+    else if (needed.pids > made.pids)
+        change = "get that many more processes";
+    else if (needed.cpu_quota_us * made.cpu_period_us < made.cpu_quota_us * needed.cpu_period_us)
+        change = "get fewer CPUs";
+    return change ? error_set(error, ENOTSUP, "under gVisor, a sandbox cannot %s once it is made", change)
+                  : 0;
 }
 
 bool resources_equal(struct resources a, struct resources b)

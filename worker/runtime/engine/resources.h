@@ -1,6 +1,7 @@
 /* The limits that an engine can change while a container runs: memory, CPUs and processes. */
 #pragma once
 
+#include "common/base/error.h"
 #include "common/protocol/limits.h"
 
 /* The agent is in the container's cgroup, so these include its share. */
@@ -18,6 +19,15 @@ struct resources resources_with_input(struct resources resources, int64_t bytes)
 
 /* The OCI runtime does its own work within the limits, and needs threads and time for that. */
 struct resources resources_for_starting(struct resources resources);
+
+/*
+ * gVisor cannot change a container's limits. So they get room for a stdin file and for gVisor itself, and the
+ * agent holds jobs to their own memory and processes.
+ */
+struct resources resources_for_gvisor(struct resources resources);
+
+/* Fails unless a container that was made with resources_for_gvisor() can be held to `wanted`. */
+int resources_check_gvisor(struct resources made, struct resources wanted, struct error *error);
 
 bool resources_equal(struct resources a, struct resources b);
 

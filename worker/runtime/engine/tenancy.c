@@ -11,6 +11,7 @@
 #include "worker/runtime/engine/libpod.h"
 #include "worker/runtime/engine/registry.h"
 
+#include <sys/param.h>
 #include <sys/socket.h>
 
 enum {
@@ -30,7 +31,10 @@ struct tenancy {
     struct trigger *comeback; /* looks whether the engine is back */
 
     bool has_bundles;
+    bool is_gvisor;
     struct resources wanted;
+    struct trigger *update_check; /* under gVisor, stands in for `update` */
+    struct resources accepted;    /* there, the last that was wanted and could be had */
     struct call *update;
     container_updated_fn *updated;
     void *context;
@@ -105,6 +109,16 @@ static void update_resources(struct tenancy *tenancy)
              api->is_podman ? LIBPOD_PATH : "", tenancy->container.name);
 }
 
+static void check_update(void *context)
+{
+    struct tenancy *tenancy = context;
+    struct error error;
+    bool fits = resources_check_gvisor(tenancy->box->resources, tenancy->wanted, &error) == 0;
+    if (fits)
+        tenancy->accepted = tenancy->wanted;
+    tenancy->updated(tenancy->context, fits ? NULL : &error);
+}
+
 static void on_settled(void *context);
 
 static void replace_box(struct tenancy *tenancy, json_t *blueprint)
@@ -141,7 +155,7 @@ static void on_settled(void *context)
         replace_box(tenancy, blueprint);
     } else {
         snprintf(tenancy->container.name, sizeof tenancy->container.name, "%s", claim_name(box->claim));
-        if (resources_equal(box->resources, tenancy->wanted))
+        if (tenancy->is_gvisor || resources_equal(box->resources, tenancy->wanted))
             start_relaying(tenancy);
         else
             update_resources(tenancy);
@@ -155,6 +169,8 @@ static bool refuse_bad_spec(struct tenancy *tenancy, const struct sandbox_spec *
         hang_up(tenancy, FRAME_NO_IMAGE, "that is not the name of an image");
     else if (floor_plan_check_mounts(spec, &error) < 0)
         hang_up(tenancy, FRAME_BAD_VOLUME, error.message);
+    else if (tenancy->is_gvisor && floor_plan_has_subpath(spec))
+        hang_up(tenancy, FRAME_BAD_VOLUME, "gVisor cannot show that a subpath stays within its volume");
     else if (floor_plan_check_workdir(spec, &error) < 0)
         hang_up(tenancy, FRAME_BAD_WORKDIR, error.message);
     else
@@ -184,6 +200,12 @@ static void find_box(struct tenancy *tenancy, const struct sandbox_spec *spec)
         blueprint = blueprint_for_scout(spec, &traits);
     }
 
+    /* This makes the limits part of a spare's design, where they cannot change later. */
+    if (tenancy->is_gvisor)
+        json_object_update_new(
+            json_member(blueprint, "HostConfig"),
+            resources_to_docker(resources_for_gvisor(tenancy->wanted), *yard->monitor.unenforced));
+
     /* A GPU is leased to this sandbox alone, and a subpath may be another folder by the next job. */
     bool can_be_spare = spec->is_stateless && !tenancy->after_scout && !(spec->gpus && *spec->gpus);
     AUTO_FREE char *design = can_be_spare ? json_dumps(blueprint, JSON_COMPACT) : NULL;
@@ -200,11 +222,23 @@ static void find_box(struct tenancy *tenancy, const struct sandbox_spec *spec)
 }
 
 /* Another OCI runtime may hide the counters that the agent judges by, and it was allowed to do without. */
-static unsigned unenforced_in(const struct sandbox_spec *spec, const struct settings *settings)
+static unsigned unenforced_in(const struct sandbox_spec *spec, const struct engine_traits *traits)
 {
-    bool may_be_unmetered = settings->oci_runtime && settings->allow_unenforced;
+    bool may_be_unmetered = (traits->oci_runtime || traits->is_gvisor) && traits->allows_unenforced;
     return (spec->writable_root ? LIMIT_BIT(LIMIT_DISK_MIB) : 0) |
-           (may_be_unmetered ? LIMIT_BIT(LIMIT_CPU_MS) | LIMIT_BIT(LIMIT_MEMORY_MIB) : 0);
+           (may_be_unmetered ? engine_traits_unmetered(traits) : 0);
+}
+
+/* Under gVisor, the container is made for the most that a compile or a session's later job may ask for. */
+static struct resources first_resources(const struct sandbox_spec *spec, const struct yard *yard)
+{
+    struct limits limits = spec->limits;
+    int64_t *limit = limits.of;
+    if (yard_traits(yard).is_gvisor) {
+        limit[LIMIT_MEMORY_MIB] = MAX(limit[LIMIT_MEMORY_MIB], limit[LIMIT_COMPILE_MEMORY_MIB]);
+        limit[LIMIT_PIDS] = MAX(limit[LIMIT_PIDS], yard->monitor.settings->max_pids);
+    }
+    return resources_of(&limits, spec_has_bundles(spec));
 }
 
 int tenancy_create(struct runtime *runtime, struct yard *yard, const struct sandbox_spec *spec,
@@ -214,17 +248,21 @@ int tenancy_create(struct runtime *runtime, struct yard *yard, const struct sand
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
         return error_errno(error, "cannot make a channel");
 
+    const struct engine_traits traits = yard_traits(yard);
     struct tenancy *tenancy = NEW(struct tenancy);
     *tenancy = (struct tenancy){
         .container.runtime = runtime,
         .container.channel_fd = ends[0],
         .container.start_ms = yard->monitor.settings->pull_timeout_ms + 2L * BOX_START_TIMEOUT_MS,
-        .container.unenforced = unenforced_in(spec, yard->monitor.settings),
+        .container.unenforced = unenforced_in(spec, &traits),
         .yard = yard,
         .relay_fd = ends[1],
         .comeback = trigger_new(runtime->base, await_comeback, tenancy),
         .has_bundles = spec_has_bundles(spec),
-        .wanted = resources_of(&spec->limits, spec_has_bundles(spec)),
+        .is_gvisor = traits.is_gvisor,
+        .wanted = first_resources(spec, yard),
+        .update_check = trigger_new(runtime->base, check_update, tenancy),
+        .accepted = resources_of(&spec->limits, spec_has_bundles(spec)),
         .root_bytes = (spec->limits.of[LIMIT_DISK_MIB] << 20) + ROOT_SLACK_BYTES,
         .weighing_due = spec->writable_root ? trigger_new(runtime->base, weigh_root, tenancy) : NULL,
     };
@@ -240,7 +278,10 @@ static void change_resources(struct tenancy *tenancy, struct resources wanted, c
     tenancy->wanted = wanted;
     tenancy->updated = updated;
     tenancy->context = context;
-    update_resources(tenancy);
+    if (tenancy->is_gvisor)
+        trigger_soon(tenancy->update_check);
+    else
+        update_resources(tenancy);
 }
 
 void tenancy_update(struct container *container, const struct limits *limits, container_updated_fn *updated,
@@ -254,8 +295,9 @@ bool tenancy_reserve_input(struct container *container, int64_t bytes, container
                            void *context)
 {
     struct tenancy *tenancy = (struct tenancy *)container;
-    struct resources wanted = resources_with_input(tenancy->box->resources, bytes);
-    if (resources_equal(wanted, tenancy->box->resources))
+    struct resources now = tenancy->is_gvisor ? tenancy->accepted : tenancy->box->resources;
+    struct resources wanted = resources_with_input(now, bytes);
+    if (resources_equal(wanted, now))
         return false;
     change_resources(tenancy, wanted, updated, context);
     return true;
@@ -268,6 +310,7 @@ void tenancy_destroy(struct container *container)
     api_cancel(&tenancy->weighing);
     trigger_destroy(tenancy->weighing_due);
     trigger_destroy(tenancy->comeback);
+    trigger_destroy(tenancy->update_check);
     box_destroy(tenancy->box);
     json_decref(tenancy->after_scout);
     close(tenancy->relay_fd);
