@@ -11,6 +11,7 @@
 #include "client/cli/job_fields.h"
 #include "client/cli/outcome.h"
 #include "client/cli/outlet.h"
+#include "client/cli/piped_input.h"
 #include "client/cli/terminal.h"
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
@@ -22,7 +23,6 @@
 enum {
     READ_WAIT_MS = 10000,
     SIGN_OF_LIFE_MS = ATTACHED_MS / 4,
-    MAX_INPUT_BYTES = 256 << 10,
     MAX_UNREAD_BYTES = 1 << 20,
     TICK_MS = 500,
 };
@@ -82,19 +82,6 @@ static int ask_for_output(struct attachment *attachment, struct outlet *outlet, 
     return request_submit(attachment->request, job, has_room ? (void *)outlet : attachment, error);
 }
 
-/* Returns false at the end of the input. */
-static bool read_what_is_there(struct buffer *input, size_t most)
-{
-    char *bytes = alloc_checked(buffer_reserve(input, most));
-    while (input->size < most && poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, 0) > 0) {
-        ssize_t got = read(STDIN_FILENO, bytes + input->size, most - input->size);
-        if (got <= 0)
-            return got < 0 && (errno == EINTR || errno == EAGAIN);
-        buffer_resize(input, input->size + (size_t)got);
-    }
-    return true;
-}
-
 static int write_input(struct attachment *attachment, struct slice bytes, bool more, struct error *error)
 {
     AUTO_JSON json_t *job = new_job(attachment, "process.write");
@@ -110,9 +97,7 @@ static int write_input(struct attachment *attachment, struct slice bytes, bool m
 static int send_input(struct attachment *attachment, struct error *error)
 {
     AUTO_BUFFER struct buffer input = {0};
-    size_t most =
-        (size_t)MIN(MAX_INPUT_BYTES, attachment->request->invocation->settings.max_record_bytes / 2);
-    bool more = read_what_is_there(&input, most);
+    bool more = piped_input_read_available(&attachment->request->invocation->settings, &input);
     return more && input.size == 0 ? 0 : write_input(attachment, buffer_slice(&input), more, error);
 }
 

@@ -8,14 +8,11 @@
 #include "client/cli/job_fields.h"
 #include "client/cli/outcome.h"
 #include "client/cli/payload.h"
+#include "client/cli/temporary_session.h"
 #include "client/cli/terminal.h"
 
 #define USUAL_TERM "xterm-256color"
 #define SANDBOX_FIELDS "tenant", "session", "create", "sandbox", "limits"
-
-enum {
-    TEMPORARY_TTL_MS = 60000, /* in case this process is killed */
-};
 
 extern const char shell_script[];
 
@@ -44,24 +41,17 @@ const char *interactive_obstacle(const struct invocation *invocation)
 }
 
 /* Each of these returns an exit code. */
-static int require_done(struct request *request, const json_t *job)
+static int check_exchange(const struct request *request, int exit_code)
 {
-    int exit_code = request_exchange(request, job);
     if (exit_code != 0)
         return exit_code;
     outcome_explain(request->answer, request->result);
     return outcome_exit_code(request->answer);
 }
 
-static int create_temporary_session(struct request *request)
+static int require_done(struct request *request, const json_t *job)
 {
-    AUTO_JSON json_t *job =
-        request_new_job(request, "session.create", (const char *[]){"tenant", "sandbox", "limits", NULL});
-    job_set(job, "ttl_ms", json_integer(TEMPORARY_TTL_MS));
-    int exit_code = require_done(request, job);
-    if (exit_code == 0)
-        json_object_set(request->invocation->job, "session", request_datum(request, "session"));
-    return exit_code;
+    return check_exchange(request, request_exchange(request, job));
 }
 
 static int write_files(struct request *request)
@@ -115,13 +105,11 @@ int interactive_run(struct invocation *invocation)
     interrupt_defer();
     if (json_member(invocation->job, "session"))
         return run_process(&request);
-    exit_code = create_temporary_session(&request);
+    exit_code = check_exchange(&request, temporary_session_create(&request));
     if (exit_code != 0)
         return exit_code;
     exit_code = run_process(&request);
-    AUTO_JSON json_t *kill =
-        request_new_job(&request, "session.kill", (const char *[]){"tenant", "session", NULL});
-    request_tidy(&request, kill);
+    temporary_session_end(&request);
     return exit_code;
 }
 

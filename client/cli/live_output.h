@@ -8,33 +8,37 @@
 #include "common/protocol/json_text.h"
 #include "sandq/sandq.h"
 
-#include <stdio.h>
+/* Stands for a stream's bytes from `result_room` up to `end`, which are too many to keep. */
+struct checksum {
+    uint64_t end, hash;
+};
 
 struct live_stream {
     const char *name;
-    FILE *out;
+    int fd;
     uint64_t limit;     /* nothing past it is shown */
     size_t result_room; /* no result holds more */
     bool may_skip;      /* past `result_room`, over bytes that were lost: for people, and not for files */
 
     struct buffer start; /* what was shown, up to `result_room` */
     uint64_t shown;      /* the offset that comes next */
-    uint64_t heard;      /* the furthest that any piece reached */
+    uint64_t total;      /* what the program wrote, once the result is here */
+    struct checksum of_shown, of_attempt;
+    bool has_skipped;
+    int write_failure; /* an errno, after which nothing is written */
 };
 
 struct live_output {
     struct live_stream streams[2];
     int attempt;
-    uint64_t events;
+    int64_t next_seq; /* of that attempt's events */
 };
 
 /* For stdout and stderr. */
 void live_output_init(struct live_output *live, uint64_t limit, size_t max_record_bytes);
 void live_output_release(struct live_output *live);
 
-void live_stream_show(struct live_stream *stream, uint64_t offset, struct slice bytes);
-
-/* Its context is a live_output. */
+/* Its context is a live_output. It waits for a slow reader. */
 sandq_event_function live_output_on_event;
 
 /* `result` is `answer`, parsed. */
@@ -43,5 +47,5 @@ void live_output_show_result(struct live_output *live, const sandq_result *answe
 /* Whether events that are still on their way may have more than the result did. */
 bool live_output_expects_more(const struct live_output *live, const json_t *result);
 
-/* Says so, if the program wrote more than was shown. */
-void live_output_explain_cuts(const struct live_output *live, const json_t *result);
+/* Says so, if what was shown is not what the program wrote. True if it is, as far as the limit. */
+bool live_output_check(const struct live_output *live);

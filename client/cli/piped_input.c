@@ -1,14 +1,16 @@
 #include "client/cli/piped_input.h"
 
-#include "client/cli/terminal.h"
+#include "common/base/alloc.h"
 
 #include <dirent.h>
 #include <poll.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 enum {
     GRACE_MS = 1000,
     READ_STEP = 65536,
+    MAX_WRITE_BYTES = 256 << 10,
 };
 
 DEFINE_CLEANUP(DIR *, closedir)
@@ -38,20 +40,33 @@ static bool is_from_pipeline(const struct stat *input)
     return true;
 }
 
-static bool is_meant_for_job(void)
+enum piped_input_use piped_input_choose(enum stdin_mode mode)
 {
     struct stat input;
-    if (isatty(STDIN_FILENO) || fstat(STDIN_FILENO, &input) < 0)
-        return false;
-    if (wait_for_input(STDIN_FILENO, GRACE_MS) || is_from_pipeline(&input))
-        return true;
-    say("stdin is open but silent, so the job runs without it (-i waits for it, -n does not look)");
-    return false;
+    if (mode == STDIN_ALWAYS)
+        return PIPED_INPUT_WHOLE;
+    if (mode == STDIN_NEVER || isatty(STDIN_FILENO) || fstat(STDIN_FILENO, &input) < 0)
+        return PIPED_INPUT_UNUSED;
+    return wait_for_input(STDIN_FILENO, GRACE_MS) || is_from_pipeline(&input) ? PIPED_INPUT_WHOLE
+                                                                              : PIPED_INPUT_LATE;
 }
 
-bool piped_input_is_wanted(enum stdin_mode mode)
+bool piped_input_is_ready(void)
 {
-    return mode == STDIN_ALWAYS || (mode == STDIN_IF_PIPED && is_meant_for_job());
+    return wait_for_input(STDIN_FILENO, 0);
+}
+
+bool piped_input_read_available(const struct settings *settings, struct buffer *input)
+{
+    size_t most = (size_t)MIN(MAX_WRITE_BYTES, settings->max_record_bytes / 2);
+    while (input->size < most && piped_input_is_ready()) {
+        size_t room = most - input->size;
+        ssize_t got = read(STDIN_FILENO, alloc_checked(buffer_reserve(input, room)), room);
+        if (got <= 0)
+            return got < 0 && (errno == EINTR || errno == EAGAIN);
+        buffer_resize(input, input->size + (size_t)got);
+    }
+    return true;
 }
 
 int piped_input_read(int fd, size_t max_size, struct buffer *input, struct error *error)

@@ -1,10 +1,21 @@
-/* Decides whether this process's stdin is meant for the job. A job carries its input whole, so it is read
- * first. */
+/* Decides how this process's stdin goes to the job, and reads it. */
 #pragma once
 
 #include "client/cli/invocation.h"
 
-bool piped_input_is_wanted(enum stdin_mode mode);
+enum piped_input_use {
+    PIPED_INPUT_UNUSED,
+    PIPED_INPUT_WHOLE, /* it is read to its end, and the job carries it */
+    PIPED_INPUT_LATE,  /* it is open but silent, and may stay so for ever */
+};
+
+enum piped_input_use piped_input_choose(enum stdin_mode mode);
+
+/* Whether stdin has bytes to read, or has ended. */
+bool piped_input_is_ready(void);
+
+/* Fills the empty `input` with what stdin has now, up to what one process.write takes. False at its end. */
+bool piped_input_read_available(const struct settings *settings, struct buffer *input);
 
 /* Appends what `fd` gives until it ends, or until `input` has more than `max_size`. */
 int piped_input_read(int fd, size_t max_size, struct buffer *input, struct error *error);

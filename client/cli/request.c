@@ -92,7 +92,11 @@ int request_next(struct request *request, sandq_result **result, struct error *e
     const char *hint = stall_check(&request->stall, request->client);
     if (hint)
         say("still waiting: %s", hint);
-    poll(&(struct pollfd){.fd = sandq_fd(request->client), .events = POLLIN}, 1, STALL_CHECK_MS);
+    struct pollfd sides[] = {
+        {.fd = sandq_fd(request->client), .events = POLLIN},
+        {.fd = request->wakes_for_stdin ? STDIN_FILENO : -1, .events = POLLIN},
+    };
+    poll(sides, LENGTH_OF(sides), STALL_CHECK_MS);
     return 0;
 }
 
@@ -111,6 +115,8 @@ static int wait_as_long_as_it_takes(struct request *request, const json_t *job, 
         status = request_next(request, &result, error);
         if (result && sandq_result_user_data(result) == request)
             request->answer = TAKE_PTR(result);
+        else if (status >= 0 && request->on_turn)
+            status = request->on_turn(request->turn_context, result, error);
     }
     return status;
 }

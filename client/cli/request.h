@@ -10,6 +10,12 @@ struct request {
     sandq_event_function *on_event;
     void *event_context;
 
+    /* NULL, or called again and again while a job's result is awaited, with any other job's result or NULL.
+     */
+    int (*on_turn)(void *context, const sandq_result *other, struct error *error);
+    void *turn_context;
+    bool wakes_for_stdin;
+
     sandq_client *client;
     struct stall stall;
     sandq_result *answer;

@@ -6,18 +6,21 @@
 #include "client/cli/interactive.h"
 #include "client/cli/interrupt.h"
 #include "client/cli/job_fields.h"
+#include "client/cli/late_input.h"
 #include "client/cli/live_output.h"
 #include "client/cli/outcome.h"
 #include "client/cli/payload.h"
 #include "client/cli/piped_input.h"
+#include "client/cli/temporary_session.h"
 #include "client/cli/terminal.h"
 #include "common/base/clock.h"
 #include "common/base/utf8.h"
 
 #include <signal.h>
+#include <sys/param.h>
 
 enum {
-    LATE_EVENT_MS = 1000,
+    LATE_EVENT_MS = 30000,
 };
 
 static const struct {
@@ -85,19 +88,21 @@ static int check_collecting(const struct invocation *invocation, struct error *e
     return 0;
 }
 
-/* Events and results travel apart, so the end of a long output may be behind its result. */
+/* Events and results travel apart, so the end of a long output may be far behind its result. */
 static void await_late_events(struct request *request, const struct live_output *live)
 {
     struct error ignored;
-    double until_ms = clock_monotonic_ms() + LATE_EVENT_MS;
-    while (live_output_expects_more(live, request->result) && clock_monotonic_ms() < until_ms &&
-           !interrupt_signal()) {
-        uint64_t events = live->events;
+    for (double silent_ms = 0; live_output_expects_more(live, request->result) && silent_ms < LATE_EVENT_MS &&
+                               !interrupt_signal();) {
+        int64_t seq = live->next_seq;
+        double began_ms = clock_monotonic_ms();
         AUTO_ANSWER sandq_result *none = NULL;
         if (request_next(request, &none, &ignored) < 0)
             return;
-        if (live->events > events)
-            until_ms = clock_monotonic_ms() + LATE_EVENT_MS;
+        /* A turn is longer than a check's interval only if this process was stopped. */
+        silent_ms += MIN(clock_monotonic_ms() - began_ms, STALL_CHECK_MS);
+        if (live->next_seq > seq)
+            silent_ms = 0;
     }
 }
 
@@ -121,43 +126,101 @@ static void print_contexts_answer(const struct request *request)
         say("the code made figures; --output-dir would save them");
 }
 
-static void show_result(struct request *request, struct live_output *live)
+static bool check_value(const struct request *request)
+{
+    if (!json_is_true(json_member(request->result, "value_truncated")))
+        return true;
+    say("only the start of the value was kept: print it to get all of it");
+    return json_member(json_member(request->invocation->job, "limits"), "output_bytes");
+}
+
+/* Returns false if some of the output is missing. */
+static bool show_result(struct request *request, struct live_output *live)
 {
     if (json_member(request->invocation->job, "cases")) {
         cases_show(request->result);
         outcome_explain(request->answer, request->result);
-        return;
+        return true;
     }
     live_output_show_result(live, request->answer, request->result);
     await_late_events(request, live);
     print_contexts_answer(request);
-    live_output_explain_cuts(live, request->result);
+    bool is_whole = !interrupt_signal() && live_output_check(live) && check_value(request);
     const char *desktop = json_string_value(json_member(request->result, "vnc_url"));
     if (desktop)
         say("the desktop is at %s", desktop);
     if (interrupt_signal() != SIGPIPE)
         outcome_explain(request->answer, request->result);
+    return is_whole;
+}
+
+/* `late` may be unused. */
+static int send_and_show(struct request *request, const char *op, struct live_output *live,
+                         struct late_input *late)
+{
+    const struct invocation *invocation = request->invocation;
+    int exit_code = request_send(request, op);
+    if (exit_code != 0)
+        return exit_code;
+    if (!late_input_finish(late))
+        return EXIT_TROUBLE;
+
+    bool output_lost = !invocation->json && !show_result(request, live);
+    exit_code = outcome_exit_code(request->answer);
+    /* The program's own exit code would vouch for its output. */
+    if (output_lost &&
+        (exit_code == EXIT_SUCCESS || strcmp(sandq_result_status(request->answer), "failed") == 0))
+        exit_code = EXIT_TROUBLE;
+    bool files_lost = invocation->output_dir && !collected_save_all(request, invocation->output_dir);
+    return exit_code == EXIT_SUCCESS && files_lost ? EXIT_TROUBLE : exit_code;
+}
+
+/* For a job that late input has no way to. That does no harm unless some comes. */
+static int run_without_input(struct request *request, const char *op, struct live_output *live)
+{
+    int exit_code = send_and_show(request, op, live, &(struct late_input){0});
+    AUTO_BUFFER struct buffer missed = {0};
+    piped_input_read_available(&request->invocation->settings, &missed);
+    if (missed.size == 0)
+        return exit_code;
+    say("stdin came too late for this job, which ran without it (-i waits for it)");
+    return EXIT_TROUBLE;
+}
+
+/* Only a session's job can be reached once it runs. */
+static int run_with_late_input(struct request *request, const char *op, struct live_output *live)
+{
+    const json_t *job = request->invocation->job;
+    if (json_member(job, "cases"))
+        return run_without_input(request, op, live);
+    bool is_temporary = !json_member(job, "session");
+    int exit_code = is_temporary ? temporary_session_create(request) : 0;
+    if (exit_code != 0)
+        return exit_code;
+    if (!json_member(job, "session"))
+        return interrupt_signal() ? EXIT_NOT_RUN : run_without_input(request, op, live);
+
+    struct error error;
+    struct late_input late = {0};
+    exit_code = late_input_attach(&late, request, &error) < 0 ? fail_with(EXIT_TROUBLE, &error)
+                                                              : send_and_show(request, op, live, &late);
+    if (is_temporary)
+        temporary_session_end(request);
+    return exit_code;
 }
 
 static int run_job(struct request *request, const char *op, struct live_output *live)
 {
-    const struct invocation *invocation = request->invocation;
     struct error error;
-    int exit_code = payload_attach(request, piped_input_is_wanted(invocation->stdin_mode));
+    enum piped_input_use input = piped_input_choose(request->invocation->stdin_mode);
+    int exit_code = payload_attach(request, input == PIPED_INPUT_WHOLE);
     if (exit_code != 0)
         return exit_code;
     if (request_connect(request, &error) < 0)
         return fail_with(EXIT_TROUBLE, &error);
     interrupt_defer();
-    exit_code = request_send(request, op);
-    if (exit_code != 0)
-        return exit_code;
-
-    if (!invocation->json)
-        show_result(request, live);
-    exit_code = outcome_exit_code(request->answer);
-    bool files_lost = invocation->output_dir && !collected_save_all(request, invocation->output_dir);
-    return exit_code == EXIT_SUCCESS && files_lost ? EXIT_TROUBLE : exit_code;
+    return input == PIPED_INPUT_LATE ? run_with_late_input(request, op, live)
+                                     : send_and_show(request, op, live, &(struct late_input){0});
 }
 
 static int run_program(struct invocation *invocation, const char *op)
@@ -172,7 +235,7 @@ static int run_program(struct invocation *invocation, const char *op)
     live_output_init(&live, (uint64_t)limit, (size_t)invocation->settings.max_record_bytes);
     AUTO_REQUEST struct request request = {.invocation = invocation};
     if (!invocation->json && !json_member(invocation->job, "cases")) {
-        job_set(invocation->job, "live_output", json_true());
+        job_set(invocation->job, "live_output", json_string("all"));
         request.on_event = live_output_on_event;
         request.event_context = &live;
     }

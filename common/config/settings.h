@@ -135,6 +135,7 @@ struct settings {
     char *endpoints;
     char *endpoints_url;
     int64_t event_bytes_per_second;
+    int64_t max_live_output_mib;
     bool events;
     int64_t upload_wait_ms;
     bool own_blobs;

@@ -272,7 +272,9 @@ const struct setting setting_table[] = {
     {"endpoint-idle-ms", PROGRAM_WORKER, NUMBER(endpoint_idle_ms, 100, 30 * DAY_MS), .preset = "3600000",
      .help = "An endpoint's connection that carries nothing for this long is cut."},
     {"event-bytes-per-second", PROGRAM_WORKER, NUMBER(event_bytes_per_second, KIB, 1024 * MIB),
-     .preset = "1048576", .help = "The most live output of one job or process."},
+     .preset = "1048576", .help = "The most live output of one job or process that may drop some."},
+    {"max-live-output-mib", PROGRAM_WORKER, NUMBER(max_live_output_mib, 1, MIB), .preset = "1024",
+     .help = "The most of each stream that a job sends when it may drop none, as for sandq run."},
     {"events", PROGRAM_WORKER, SWITCH(events), .preset = "false",
      .help = "With --stdio, print the life-cycle events of sessions too."},
 

@@ -55,10 +55,10 @@ def test_output_past_what_a_result_keeps_is_shown(either):
     assert (done.stdout.split(), done.stderr) == ([str(n + 1) for n in range(60_000)], "")
 
 
-def test_a_flood_is_cut_and_has_no_holes(make_cli):
-    done = make_cli()("--local", "--event-bytes-per-second", 4096, "exec", "seq", 1_000_000)
+def test_a_flood_past_the_workers_bound_is_cut_and_has_no_holes(make_cli):
+    done = make_cli()("--local", "--max-live-output-mib", 1, "exec", "seq", 1_000_000)
     whole = "".join(f"{n + 1}\n" for n in range(1_000_000))
-    assert len(done.stdout) >= 262_144 and whole.startswith(done.stdout)
+    assert (done.returncode, done.stdout == whole[: 1 << 20]) == (125, True)
     assert f"only the start of the {len(whole)} bytes of stdout" in done.stderr
 
 

@@ -135,9 +135,15 @@ def test_a_context_keeps_its_state_and_shows_its_value(cli):
 
 
 def test_an_idle_stdin_does_not_hang_the_job(make_cli, cleanup):
-    client = cleanup.enter_context(closing(Running(make_cli(), "--local", "exec", "wc", "-c")))
-    assert (client.child.wait(TIMEOUT), client.stdout) == (0, "0\n")
-    assert "stdin is open but silent" in client.stderr
+    client = cleanup.enter_context(closing(Running(make_cli(), "--local", "exec", "echo", "ran")))
+    assert (client.child.wait(TIMEOUT), client.stdout, client.stderr) == (0, "ran\n", "")
+
+
+def test_a_program_that_waits_for_an_idle_stdin_runs_out_of_time(make_cli, cleanup):
+    client = cleanup.enter_context(
+        closing(Running(make_cli(), "--local", "exec", "--timeout-ms", 200, "cat"))
+    )
+    assert (client.child.wait(TIMEOUT), "stdin was still open" in client.stderr) == (124, True)
 
 
 def test_no_stdin_leaves_it_alone(here):

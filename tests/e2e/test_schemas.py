@@ -41,6 +41,7 @@ FULL = {
 SEEDS = [
     {"command": "ls", "stdin_base64": "AA==", "files": [{"path": "a", "content_base64": "AA=="}]},
     {"op": "exec", "argv": ["ls"]},
+    {"code": "1", "session": "s", "stdin_process": "p", "live_output": "all"},
     {"op": "install", "session": "s", "packages": ["six"]},
     {"code": "1", "packages": ["six"]},
     {"code": "1", "cases": [{"name": "a", "args": ["a"], "expected_stdout": "a"}], "stop_on_failure": True},

@@ -296,6 +296,12 @@ def test_live_output_goes_past_what_the_result_keeps(client):
     assert b"".join(piece.data for piece in pieces).split() == [b"%d" % n for n in range(1, 20001)]
 
 
+def test_all_of_a_flood_arrives_when_that_is_asked_for(client):
+    pieces = []
+    client.exec("seq 1000000", live_output="all", on_output=pieces.append)
+    assert b"".join(piece.data for piece in pieces) == b"".join(b"%d\n" % n for n in range(1, 1000001))
+
+
 def test_ten_thousand_awaits_share_one_consumer(make_cluster, monkeypatch):
     cluster, consumers, real = make_cluster(workers=1), [], broker.Consumer
     monkeypatch.setattr(broker, "Consumer", lambda config: consumers.append(config) or real(config))

@@ -24,6 +24,7 @@ void relay_start(struct relay *relay, struct channel *channel, uint32_t stream, 
     relay->fd = fd;
     relay->type = type;
     relay->paced = start->flags & TASK_IS_PACED;
+    relay->bounded = start->output_bytes != CHANNEL_NO_VALUE;
     relay->credit = start->output_window > 0 && type != FRAME_CONTROL ? start->output_window : INT64_MAX;
     relay->room = start->output_bytes == CHANNEL_NO_VALUE ? UINT64_MAX : (uint64_t)start->output_bytes;
 }
@@ -66,7 +67,8 @@ size_t relay_pump(struct relay *relay, size_t most)
     if (got <= 0)
         return 0;
     relay->credit -= got;
-    if (relay->paced)
+    /* Where the bytes have a bound, only the number of reads needs one. */
+    if (relay->paced && !(relay->bounded && got >= PACE_LEAST_READ_BYTES))
         keep_pace((size_t)got);
 
     size_t sent = MIN((uint64_t)got, relay->room);

@@ -12,7 +12,7 @@ struct relay {
     struct channel *channel;
     int fd; /* owned; -1 once the pipe has ended */
     uint32_t type, stream;
-    bool paced;
+    bool paced, bounded;
     int64_t credit;  /* it is not read while this is used up */
     uint64_t room;   /* what may still be sent as it comes */
     uint64_t excess; /* what came after that */

@@ -106,6 +106,17 @@ static void write_input(struct process *process, const struct content *input)
     process_close_input(process);
 }
 
+static size_t write_stdin(struct task *task, struct slice bytes, bool closes)
+{
+    const struct context *context = context_of(task);
+    if (context->cell->state != CELL_RUNNING)
+        return 0;
+    process_write(context->process, bytes);
+    if (closes)
+        process_close_input(context->process);
+    return process_pending_input(context->process);
+}
+
 static void offer(struct cell *cell)
 {
     struct task *task = cell->task;
@@ -130,7 +141,8 @@ static void offer(struct cell *cell)
     trigger_cancel(cell->nudge);
     task->result.setup_ms = clock_monotonic_ms() - task->started_at_ms;
     process_watch(context->process, &task->limits);
-    write_input(context->process, task->input);
+    if (!task->streams_input)
+        write_input(context->process, task->input);
     process_write_control(context->process, buffer_slice(&text));
 }
 
@@ -186,6 +198,8 @@ static void take_line(struct cell *cell)
         offer(cell);
     } else if (cell->state == CELL_OFFERED) {
         cell->state = CELL_RUNNING;
+        if (cell->task->streams_input)
+            cell->task->write_stdin = write_stdin;
     } else if ((cell->reply = cell_reply_parse(buffer_slice(&cell->line)))) {
         cell->state = CELL_MEASURING;
         trigger_cancel(cell->nudge);

@@ -1,12 +1,18 @@
 /*
  * A feed earns `event-bytes-per-second`, and can save up one second's worth. As much again may wait. A write
  * after a quiet spell goes out at once, and those that follow it are joined.
+ *
+ * A lossless feed earns nothing and drops nothing. Its output waits in a queue for as long as the sink is
+ * full, so that a slow reader never slows the program, whose time is limited.
  */
 #include "worker/executor/events.h"
 
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
+#include "common/log/log.h"
 #include "common/protocol/json_text.h"
+#include "worker/blobs/blobs.h"
+#include "worker/executor/output_queue.h"
 #include "worker/executor/pending_output.h"
 #include "worker/executor/task.h"
 
@@ -16,7 +22,9 @@ enum {
     JOIN_MS = 20,
     EVENT_COST_BYTES = 256, /* bounds the number of events too */
     LEAST_WAITING_BYTES = 2 * MAX_CHUNK_BYTES,
-    MAX_WAITING_BYTES = 32 << 20, /* of all feeds; past it, each keeps the least */
+    MAX_WAITING_BYTES = 32 << 20,  /* of all feeds; past it, each keeps the least */
+    LOSSLESS_TURN_BYTES = 1 << 20, /* every JOIN_MS, so that the event loop has time for other jobs */
+    LOSSLESS_PATIENCE_MS = 60000,
 };
 
 struct feed {
@@ -31,6 +39,13 @@ struct feed {
     double rate, credit, credited_at_ms;
     struct trigger *due;
     bool is_joining;
+
+    int64_t lossless_bytes; /* of each stream; -1 unless it is lossless */
+    int64_t room[EVENT_STREAM_COUNT];
+    struct output_queue queue;
+    double last_room_ms; /* when the sink last had room */
+    loop_fn *drained;
+    void *drained_context;
 };
 
 void events_set_sink(struct executor *executor, const struct event_sink *sink, void *context)
@@ -79,13 +94,84 @@ static void send_what_is_earned(struct feed *feed)
     count_waiting(feed);
 }
 
+static bool is_lossless(const struct feed *feed)
+{
+    return feed->lossless_bytes >= 0;
+}
+
+static bool has_waiting_output(const struct feed *feed)
+{
+    return feed->pending.oldest || !output_queue_is_empty(&feed->queue);
+}
+
+/* What is sent stays without a hole, and the result's sizes tell the client that it is not all. */
+static void cut_short(struct feed *feed, const char *reason)
+{
+    log_warning("cutting a job's live output short: %s", reason);
+    memset(feed->room, 0, sizeof feed->room);
+}
+
+static void abandon_queue(struct feed *feed, const char *reason)
+{
+    cut_short(feed, reason);
+    output_queue_release(&feed->queue);
+}
+
+/* The oldest chunk is complete once there is another behind it. */
+static void refill_from_queue(struct feed *feed)
+{
+    while (feed->pending.chunks < 2 && !output_queue_is_empty(&feed->queue)) {
+        enum event_stream stream;
+        struct slice bytes;
+        struct error error;
+        if (output_queue_take(&feed->queue, &stream, &bytes, &error) < 0)
+            abandon_queue(feed, error.message);
+        else
+            pending_output_add(&feed->pending, stream, bytes);
+    }
+}
+
+static void send_from_queue(struct feed *feed)
+{
+    for (feed->credit = LOSSLESS_TURN_BYTES; feed->credit > 0 && has_room(feed->events);) {
+        feed->last_room_ms = clock_monotonic_ms();
+        refill_from_queue(feed);
+        if (!feed->pending.oldest)
+            break;
+        send_oldest(feed);
+    }
+    count_waiting(feed);
+}
+
+static bool has_lost_patience(const struct feed *feed)
+{
+    return !feed->events->sink.is_patient && clock_monotonic_ms() - feed->last_room_ms > LOSSLESS_PATIENCE_MS;
+}
+
 static void on_due(void *context)
 {
     struct feed *feed = context;
-    feed->is_joining = feed->pending.oldest != NULL;
+    feed->is_joining = has_waiting_output(feed);
     if (feed->is_joining)
         trigger_after(feed->due, JOIN_MS);
-    send_what_is_earned(feed);
+    (is_lossless(feed) ? send_from_queue : send_what_is_earned)(feed);
+    if (feed->drained && has_lost_patience(feed))
+        abandon_queue(feed, "Kafka takes no events");
+    if (feed->drained && output_queue_is_empty(&feed->queue))
+        TAKE_AND_LEAVE(feed->drained, NULL)(feed->drained_context);
+}
+
+static void add_to_queue(struct feed *feed, enum event_stream stream, struct slice bytes)
+{
+    struct error error;
+    bytes.size = MIN(bytes.size, (size_t)feed->room[stream]);
+    if (bytes.size == 0)
+        return;
+    feed->room[stream] -= (int64_t)bytes.size;
+    if (output_queue_add(&feed->queue, stream, bytes, &error) < 0)
+        cut_short(feed, error.message);
+    if (!feed->is_joining)
+        on_due(feed);
 }
 
 static size_t most_waiting(const struct feed *feed)
@@ -98,6 +184,10 @@ void events_output(struct feed *feed, enum event_stream stream, struct slice byt
 {
     if (!feed || !feed->is_live)
         return;
+    if (is_lossless(feed)) {
+        add_to_queue(feed, stream, bytes);
+        return;
+    }
     pending_output_add(&feed->pending, stream, bytes);
     if (!feed->is_joining)
         on_due(feed);
@@ -107,17 +197,45 @@ void events_output(struct feed *feed, enum event_stream stream, struct slice byt
     count_waiting(feed);
 }
 
+int64_t events_lossless_bytes(const struct feed *feed)
+{
+    return feed ? feed->lossless_bytes : -1;
+}
+
+bool events_drain(struct feed *feed, loop_fn *drained, void *context)
+{
+    if (!feed || !is_lossless(feed))
+        return false;
+    feed->last_room_ms = clock_monotonic_ms();
+    send_from_queue(feed);
+    if (output_queue_is_empty(&feed->queue))
+        return false;
+    feed->drained = drained;
+    feed->drained_context = context;
+    return true;
+}
+
 void events_skip(struct feed *feed, enum event_stream stream, uint64_t size)
 {
     if (feed && feed->is_live)
         pending_output_skip(&feed->pending, stream, size);
 }
 
+static int64_t lossless_bytes_of(const struct task *task)
+{
+    if (!json_is_string(job_field(&task->job, "live_output")))
+        return -1;
+    int64_t chosen = task->job.limits.of[LIMIT_OUTPUT_BYTES];
+    int64_t most = task->executor->settings->max_live_output_mib << 20;
+    return chosen == LIMIT_UNSET ? most : MIN(chosen, most);
+}
+
 static struct feed *feed_new(const struct task *task, const char *process)
 {
     struct executor *executor = task->executor;
     const struct job *job = &task->job;
-    bool is_live = json_is_true(job_field(job, "live_output"));
+    int64_t lossless_bytes = lossless_bytes_of(task);
+    bool is_live = lossless_bytes >= 0 || json_is_true(job_field(job, "live_output"));
     if (!is_live && (!process || executor->events.sink.only_live))
         return NULL;
     if (task->session)
@@ -134,6 +252,9 @@ static struct feed *feed_new(const struct task *task, const char *process)
         .credit = (double)executor->settings->event_bytes_per_second,
         .credited_at_ms = clock_monotonic_ms(),
         .due = trigger_new(executor->base, on_due, feed),
+        .lossless_bytes = lossless_bytes,
+        .room = {lossless_bytes, lossless_bytes},
+        .queue.room = &executor->blobs->spool_room,
     };
     event_describe_origin(&feed->origin, job, &task->result, process);
     alloc_require(!feed->origin.failed);
@@ -152,10 +273,12 @@ struct feed *events_open_process(const struct task *task, const char *process)
     return feed_new(task, process);
 }
 
-/* A result never waits for its events, so what waits goes now, or just its end if the sink is full. */
+/* What waits goes now. If the sink is full, a feed that may drop output sends just the end of that. */
 static void send_the_rest(struct feed *feed)
 {
-    if (!has_room(feed->events))
+    if (is_lossless(feed))
+        send_from_queue(feed);
+    else if (!has_room(feed->events))
         pending_output_trim(&feed->pending, EVENT_STDOUT, LEAST_WAITING_BYTES);
     pending_output_finish(&feed->pending);
     while (feed->pending.oldest)
@@ -176,6 +299,7 @@ int64_t events_close(struct feed *feed)
         free((char *)owned[i].data);
     trigger_destroy(feed->due);
     pending_output_release(&feed->pending);
+    output_queue_release(&feed->queue);
     buffer_release(&feed->origin);
     free(feed);
     return count;

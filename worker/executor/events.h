@@ -1,10 +1,12 @@
 /*
  * Live output and life-cycle events. A feed is the events of one job's attempt, or of one process. It numbers
  * them, joins small writes, cuts between characters and bounds the rate; what it has no room for, it drops
- * and says so. Nothing here blocks or calls back, and whatever takes a feed accepts NULL.
+ * and says so. With a `live_output` of "all" it drops nothing, and the rate is the sink's. Nothing here
+ * blocks or calls back from within a call, and whatever takes a feed accepts NULL.
  */
 #pragma once
 
+#include "common/loop/loop.h"
 #include "common/protocol/event.h"
 
 struct executor;
@@ -22,6 +24,12 @@ struct feed *events_open_process(const struct task *task, const char *process);
 
 /* The stream's next bytes, cut anywhere. */
 void events_output(struct feed *feed, enum event_stream stream, struct slice bytes);
+
+/* How much of each stream it delivers without loss, however fast that comes. -1 if it may drop output. */
+int64_t events_lossless_bytes(const struct feed *feed);
+
+/* No more output will come. False if none that must not be dropped is waiting, and else `drained` follows. */
+bool events_drain(struct feed *feed, loop_fn *drained, void *context);
 
 /* The stream's next `size` bytes were dropped before they got here. */
 void events_skip(struct feed *feed, enum event_stream stream, uint64_t size);
@@ -45,7 +53,8 @@ struct event_sink {
     /* Output waits while this is false, and is dropped once too much does. */
     bool (*has_room)(void *context);
     void (*publish)(void *context, const struct event_record *record);
-    bool only_live; /* leaves out all but the events of jobs with `live_output` */
+    bool only_live;  /* leaves out all but the events of jobs with `live_output` */
+    bool is_patient; /* a lack of room comes from a slow reader, and is no fault to give up on */
 };
 
 struct events {

@@ -27,6 +27,7 @@ static void release_steps(struct task *task)
     content_abandon(task);
     task_set_step_state(task, NULL, NULL);
     task->interrupt = NULL;
+    task->write_stdin = NULL;
     file_work_destroy(TAKE_PTR(task->file_work));
     enclosure_destroy(TAKE_PTR(task->enclosure));
     task->sandbox = NULL;
@@ -110,6 +111,21 @@ static void on_report(void *context)
     task_destroy(task);
 }
 
+static void report_soon(void *context)
+{
+    struct task *task = context;
+    task->interrupt = NULL;
+    if (task->feed)
+        result_add_extra(&task->result, "events", json_integer(events_close(TAKE_PTR(task->feed))));
+    task->report = trigger_new(task->executor->base, on_report, task);
+    trigger_soon(task->report);
+}
+
+static void stop_draining(struct task *task)
+{
+    report_soon(task);
+}
+
 static void finish(struct task *task)
 {
     if (task->sandbox)
@@ -136,11 +152,10 @@ static void finish(struct task *task)
         session_renew(session_of(task));
     }
     release_steps(task);
-    if (task->feed)
-        result_add_extra(&task->result, "events", json_integer(events_close(TAKE_PTR(task->feed))));
-
-    task->report = trigger_new(task->executor->base, on_report, task);
-    trigger_soon(task->report);
+    if (!task->cancelled && events_drain(task->feed, report_soon, task))
+        task->interrupt = stop_draining;
+    else
+        report_soon(task);
 }
 
 enum step_result task_call_steps(struct task *task, step_fn *const *steps)
@@ -159,6 +174,7 @@ static bool has_next_step(struct task *task)
 void task_resume(struct task *task)
 {
     task->interrupt = NULL;
+    task->write_stdin = NULL;
     /* Its sandbox is up by now, but a session.create may yet be refused. */
     if (task->session && !job_has_trait(&task->job, OP_STARTS_AFRESH))
         events_session_created(task->session);

@@ -47,6 +47,8 @@ struct task {
     struct errand *errand;
     struct content_wait *content_wait;
     struct content *input;
+    bool streams_input; /* its job has a `stdin_process`, and has come to its own program */
+    bool has_closed_input;
     struct feed *feed;
 
     /* A step's own, which the task releases when it ends, however that comes. */
@@ -55,6 +57,9 @@ struct task {
 
     /* NULL, or how to make the step that is waiting end soon. task_resume() clears it. */
     void (*interrupt)(struct task *task);
+
+    /* NULL, or how to feed the program that is running. Returns the bytes that wait. Cleared likewise. */
+    size_t (*write_stdin)(struct task *task, struct slice bytes, bool closes);
 };
 
 /* Releases the `step_state` before it, if any. Returns `state`. */

@@ -182,6 +182,7 @@ void content_send(const struct content *content, struct sandbox *sandbox, struct
 enum step_result step_load_input(struct task *task)
 {
     const struct job *job = &task->job;
+    task->streams_input = job_field(job, "stdin_process") != NULL;
     if (!content_is_given(job->document, CONTENT_OF_STDIN))
         return STEP_DONE;
     task->input = NEW(struct content);

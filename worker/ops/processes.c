@@ -46,30 +46,74 @@ static enum step_result step_start(struct task *task)
     return process_table_start(task, spec) ? STEP_WAITING : STEP_DONE;
 }
 
+static bool refuse_write(struct task *task, size_t pending)
+{
+    return problem_set(&task->result.problem, PROBLEM_LIMIT_EXCEEDED, "stdin",
+                       "the process has yet to read %zu bytes of earlier input, so none of this was written",
+                       pending);
+}
+
+static bool refuse_closed(struct task *task)
+{
+    return problem_set(&task->result.problem, PROBLEM_NOT_ALLOWED, "process",
+                       "the process's input has been closed");
+}
+
 static bool may_write(struct task *task, const struct process_entry *entry)
 {
     struct problem *problem = &task->result.problem;
     if (!entry->process)
         return problem_set(problem, PROBLEM_NOT_ALLOWED, "process", "the process has ended");
     if (entry->input_closed)
-        return problem_set(problem, PROBLEM_NOT_ALLOWED, "process", "the process's input has been closed");
+        return refuse_closed(task);
     size_t pending = process_pending_input(entry->process);
     if (pending >= MAX_PENDING_INPUT ||
         (pending > 0 && process_table_pending_input(entry->table) >= MAX_SESSION_PENDING_INPUT))
-        return problem_set(
-            problem, PROBLEM_LIMIT_EXCEEDED, "stdin",
-            "the process has yet to read %zu bytes of earlier input, so none of this was written", pending);
+        return refuse_write(task, pending);
     return true;
+}
+
+/* The session's running job, if the write is for its program. */
+static struct task *find_reading_job(struct task *task)
+{
+    const struct session *session = task_find_session(task);
+    struct task *running = session ? session->task : NULL;
+    bool is_meant = running && running->write_stdin &&
+                    json_equal(job_field(&running->job, "stdin_process"), job_field(&task->job, "process"));
+    return is_meant ? running : NULL;
+}
+
+static void tell_pending(struct task *task, size_t pending)
+{
+    task->result.data = alloc_checked(json_pack("{sI}", "pending_bytes", (json_int_t)pending));
+}
+
+static void write_to_job(struct task *task, struct task *reader, struct slice bytes)
+{
+    size_t pending = reader->write_stdin(reader, (struct slice){0}, false);
+    bool closes = json_is_true(job_field(&task->job, "close")) && !reader->has_closed_input;
+    if (bytes.size > 0 && reader->has_closed_input) {
+        refuse_closed(task);
+    } else if (bytes.size > 0 && pending >= MAX_PENDING_INPUT) {
+        refuse_write(task, pending);
+    } else {
+        reader->has_closed_input |= closes;
+        tell_pending(task, reader->write_stdin(reader, bytes, closes));
+    }
+    task->stopped = true;
 }
 
 static enum step_result step_write(struct task *task)
 {
-    struct process_entry *entry = process_table_find(task);
     CLEANUP(content_release) struct content input = {0};
-    if (!entry)
-        return STEP_DONE;
     /* Its shape has no form that could make this wait. */
     content_load(task, task->job.document, CONTENT_OF_STDIN, "", &input, NULL);
+    struct task *reader = find_reading_job(task);
+    if (reader)
+        write_to_job(task, reader, input.bytes);
+    struct process_entry *entry = reader || !content_succeeded(task) ? NULL : process_table_find(task);
+    if (!entry)
+        return STEP_DONE;
     if (input.bytes.size > 0) {
         if (!may_write(task, entry))
             return STEP_DONE;
@@ -97,7 +141,7 @@ static enum step_result step_await_room(struct task *task)
     if (entry->attached_ms && pending > ATTACHED_PENDING_INPUT && left_ms > 0 &&
         process_waiters_have_room(&entry->table->waiters, task))
         return process_waiters_add(&entry->table->waiters, task, entry, NEWS_OF_INPUT, left_ms);
-    task->result.data = alloc_checked(json_pack("{sI}", "pending_bytes", (json_int_t)pending));
+    tell_pending(task, pending);
     return STEP_DONE;
 }
 

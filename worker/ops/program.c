@@ -6,6 +6,8 @@
 #include "common/protocol/json_text.h"
 #include "worker/ops/content.h"
 
+#include <sys/param.h>
+
 static enum status status_of(const struct program_end *end)
 {
     if (end->cancelled)
@@ -59,10 +61,20 @@ void task_show_output(void *task, bool is_stderr, struct slice bytes)
     events_output(events_of_task(task), is_stderr ? EVENT_STDERR : EVENT_STDOUT, bytes);
 }
 
+static size_t write_stdin(struct task *task, struct slice bytes, bool closes)
+{
+    return sandbox_write_input(task->sandbox, bytes, closes);
+}
+
 enum step_result task_start_program(struct task *task, struct program_spec program, sandbox_ended_fn *ended)
 {
-    if (!program.input.data && !program.on_output && events_of_task(task))
+    if (!program.input.data && !program.on_output && events_of_task(task)) {
         program.on_output = task_show_output;
+        program.enough_output = MAX(events_lossless_bytes(events_of_task(task)), 0);
+    }
+    program.streams_input = !program.input.data && task->streams_input;
+    if (program.streams_input)
+        task->write_stdin = write_stdin;
     const struct content *input = program.input.data ? NULL : task->input;
     struct input_file file;
     if (input && input->is_file) {

@@ -345,7 +345,7 @@ int queue_front_run(struct event_base *base, const struct settings *settings, st
     if (member_open(&front.member, base, settings, &membership, &member_hooks, &front, error) < 0)
         return -error->number;
     queue_serve_metrics(&front);
-    events_set_sink(executor, &(struct event_sink){has_room_for_events, publish_event, false},
+    events_set_sink(executor, &(struct event_sink){has_room_for_events, publish_event, false, false},
                     &front.member.crier);
     log_info("worker %s has %lld slots on the %s runtime", settings->id, (long long)settings->slots,
              settings->runtime);

@@ -4,6 +4,8 @@
 #include "common/base/alloc.h"
 #include "worker/sandbox/program.h"
 
+#include <sys/param.h>
+
 _Static_assert((int)CHANNEL_TAIL_BYTES == (int)OUTPUT_TAIL_BYTES, "the agent keeps the result's tail");
 _Static_assert((int)CHANNEL_NO_VALUE == (int)LIMIT_UNSET, "limits cross the channel as they are");
 _Static_assert((int)CHANNEL_NO_VALUE == (int)USAGE_UNKNOWN, "and so does usage");
@@ -19,6 +21,7 @@ struct run {
     sandbox_ended_fn *ended;
     sandbox_output_fn *on_output;
     struct program_end end;
+    int64_t whole_output_bytes; /* what the agent sends of a stream before it skips */
     int64_t input_bytes;
     bool is_reserving; /* the runtime is making room for the input */
     bool has_early_end;
@@ -83,7 +86,7 @@ static bool skip_output(struct run *run, const struct frame *frame)
         return false;
     struct output *output = output_of(run, gap.type);
     /* A gap comes once, straight after the start of the stream. */
-    if (output->total != output->limit || gap.size == 0 || gap.size > INT64_MAX / 2)
+    if (output->total != (uint64_t)run->whole_output_bytes || gap.size == 0 || gap.size > INT64_MAX / 2)
         return false;
     output_skip(output, gap.size);
     return true;
@@ -122,6 +125,31 @@ static void release(struct request *request)
 static const struct request_kind run_kind = {
     .receive = receive, .proceed = reserve_input, .release = release, .cancellable = true};
 
+static int64_t whole_output_bytes(const struct program_spec *program)
+{
+    if (program->on_output && program->enough_output == 0)
+        return CHANNEL_NO_VALUE;
+    return MAX(program->enough_output, program->limits.of[LIMIT_OUTPUT_BYTES]);
+}
+
+static void begin_with_open_input(struct sandbox *sandbox, struct request *request,
+                                  const struct task_spec *task)
+{
+    request->stream = sandbox_queue_task(sandbox, task);
+    request->input = input_of(&sandbox->channel, FRAME_INPUT, request->stream);
+    request_begin(sandbox, request, task->start.timeout_ms);
+}
+
+size_t sandbox_write_input(struct sandbox *sandbox, struct slice bytes, bool closes)
+{
+    struct input *input = &sandbox->request->input;
+    input_add(input, bytes);
+    if (closes)
+        input_close(input);
+    sandbox_flush(sandbox);
+    return input_queued(input);
+}
+
 void sandbox_run(struct sandbox *sandbox, const struct program_spec *program, sandbox_ended_fn *ended,
                  void *context)
 {
@@ -132,6 +160,7 @@ void sandbox_run(struct sandbox *sandbox, const struct program_spec *program, sa
     run->request = (struct request){.kind = &run_kind, .context = context, .uses_proxy = uses_proxy};
     run->ended = ended;
     run->on_output = program->on_output;
+    run->whole_output_bytes = whole_output_bytes(program);
     run->end.out.limit = run->end.err.limit = (size_t)limit[LIMIT_OUTPUT_BYTES];
     run->input_bytes = (int64_t)(program->input.size + (program->input_file ? program->input_file->size : 0));
     if (uses_proxy)
@@ -140,12 +169,12 @@ void sandbox_run(struct sandbox *sandbox, const struct program_spec *program, sa
     AUTO_BUFFER struct buffer environment = program_environment(sandbox, program->env, uses_proxy);
     const struct task_spec task = {
         .start.kind = TASK_PROGRAM,
-        .start.flags = TASK_HAS_STDIN_FILE | (program->on_output ? TASK_IS_PACED : 0) |
-                       (program->grant ? TASK_OWNS_TUNNELS : 0),
+        .start.flags = (program->streams_input ? 0 : TASK_HAS_STDIN_FILE) |
+                       (program->on_output ? TASK_IS_PACED : 0) | (program->grant ? TASK_OWNS_TUNNELS : 0),
         .start.timeout_ms = limit[LIMIT_TIMEOUT_MS],
         .start.cpu_ms = limit[LIMIT_CPU_MS],
         .start.memory_bytes = sandbox->limits.of[LIMIT_MEMORY_MIB] << 20,
-        .start.output_bytes = program->on_output ? CHANNEL_NO_VALUE : limit[LIMIT_OUTPUT_BYTES],
+        .start.output_bytes = run->whole_output_bytes,
         .cwd = program->cwd,
         .arguments = program->argv,
         .environment = buffer_slice(&environment),
@@ -157,7 +186,7 @@ void sandbox_run(struct sandbox *sandbox, const struct program_spec *program, sa
                         sandbox->container->runtime->driver->reserve_input,
         .loading_ms = run->input_bytes / SLOWEST_INPUT_BYTES_PER_MS,
     };
-    request_begin_task(sandbox, &run->request, &task);
+    (program->streams_input ? begin_with_open_input : request_begin_task)(sandbox, &run->request, &task);
     if (program->grant && sandbox->proxy)
         proxy_lend(sandbox->proxy, program->grant, run->request.stream);
 }

@@ -86,8 +86,10 @@ struct program_spec {
     const char *cwd; /* NULL for the working directory, where a relative one starts */
     struct slice input;
     const struct input_file *input_file; /* NULL, or what follows `input` */
+    bool streams_input;           /* in place of those two: its stdin is a pipe, for sandbox_write_input() */
     sandbox_output_fn *on_output; /* NULL, or given all output as it comes. It must not destroy the sandbox */
-    const char *code_name;        /* NULL, or the file in SANDBOX_CODE_DIR that holds `code` */
+    int64_t enough_output; /* 0, or all that `on_output` needs of a stream, which then comes at full speed */
+    const char *code_name; /* NULL, or the file in SANDBOX_CODE_DIR that holds `code` */
     struct slice code;
     struct limits limits;      /* time, CPU time and output */
     const struct grant *grant; /* NULL, or what it reaches instead of the sandbox's network; not copied */
@@ -115,6 +117,9 @@ typedef void sandbox_ended_fn(void *context, struct program_end *end);
 /* Answers when the main process has ended and all that it left running is dead. */
 void sandbox_run(struct sandbox *sandbox, const struct program_spec *program, sandbox_ended_fn *ended,
                  void *context);
+
+/* For the running program, which `streams_input`. Queues all of it, and returns how many bytes now wait. */
+size_t sandbox_write_input(struct sandbox *sandbox, struct slice bytes, bool closes);
 
 /* Kills the program that sandbox_run() started, if any; its callback follows, with the output so far. */
 void sandbox_cancel(struct sandbox *sandbox);

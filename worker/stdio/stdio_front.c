@@ -221,7 +221,7 @@ int stdio_front_run(struct event_base *base, const struct settings *settings, st
     STAILQ_INIT(&front.receipts);
     backlog_init(&front.backlog);
     streams_open(&front.streams, base, advance, &front, error);
-    events_set_sink(executor, &(struct event_sink){has_room_for_events, write_event, !settings->events},
+    events_set_sink(executor, &(struct event_sink){has_room_for_events, write_event, !settings->events, true},
                     &front);
     struct trigger *terminated = trigger_new_signal(base, SIGTERM, on_signal, &front);
     struct trigger *interrupted = trigger_new_signal(base, SIGINT, on_signal, &front);

@@ -57,6 +57,8 @@ class JobOptions(TypedDict, total=False):
 class ExecOptions(JobOptions, total=False):
     stdin: Content
     stdin_blob: str
+    stdin_process: str
+    live_output: bool | Literal["all"]
     env: Mapping[str, str]
     cwd: str
     files: Files

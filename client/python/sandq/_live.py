@@ -14,6 +14,7 @@ from .results import Result, exact_bytes
 
 MAX_WAITING_EVENTS = 1024  # of up to 24 KiB each
 LATE_EVENTS_S = 2.0
+LATE_LOSSLESS_EVENTS_S = 30.0
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,11 @@ OnOutput = Callable[[Output], object]
 class Joiner:
     def __init__(self) -> None:
         self._shown = {"stdout": 0, "stderr": 0}
+        self._last = (0, 0)  # the newest attempt, and how many events it has had
 
     def from_event(self, event: Json) -> Iterator[Output]:
         if event.get("type") == "output" and event["stream"] in self._shown:
+            self._last = max(self._last, (event.get("attempt", 1), event.get("seq", 0) + 1))
             data = exact_bytes(event["text"], event.get("base64"))
             yield from self._past_shown(event["stream"], event["offset"], data)
 
@@ -48,7 +51,12 @@ class Joiner:
     def expects_more(self, result: Result) -> bool:
         """Only events can have the rest of a stream that the result has cut."""
         cut = any(shown < result.get(f"{stream}_bytes", 0) for stream, shown in self._shown.items())
-        return cut and result.events > 0
+        return cut and result.events > 0 and self._last < (result.get("attempt", 1), result.events)
+
+    def missing(self, result: Result) -> Iterator[Output]:
+        for stream, shown in self._shown.items():
+            if (rest := result.get(f"{stream}_bytes", 0) - shown) > 0:
+                yield Output(stream, b"", rest)
 
     def _past_shown(self, stream: str, offset: int, data: bytes) -> Iterator[Output]:
         known = self._shown[stream] - offset
@@ -61,9 +69,10 @@ async def call_live(link: Link, job: Job, on_output: OnOutput) -> Result:
     """`on_output` runs in the caller's thread or task, so a slow one holds up no other job."""
     events: deque[Json] = deque()
     bell, joiner = Bell(link.mode), Joiner()
+    is_lossless = job.get("live_output") == "all"
 
     def on_event(event: Json) -> None:
-        if len(events) < MAX_WAITING_EVENTS:
+        if is_lossless or len(events) < MAX_WAITING_EVENTS:
             events.append(event)
         bell.ring()
 
@@ -76,22 +85,32 @@ async def call_live(link: Link, job: Job, on_output: OnOutput) -> Result:
         while events or not done():
             await (show(joiner.from_event(events.popleft())) if events else bell.wait())
 
-    def give_up() -> None:
-        patience.cancel()  # sets `finished` before the waiter looks
-        bell.ring()
+    async def await_event(seconds: float) -> bool:
+        def give_up() -> None:
+            patience.cancel()  # sets `finished` before the waiter looks
+            bell.ring()
 
-    patience = threading.Timer(LATE_EVENTS_S, give_up)
-    future = link.submit({**job, "live_output": True}, on_event=on_event)
+        patience = threading.Timer(seconds, give_up)
+        patience.start()
+        try:
+            while not events and not patience.finished.is_set():
+                await bell.wait()
+        finally:
+            patience.cancel()
+        return bool(events)
+
+    future = link.submit({**job, "live_output": "all" if is_lossless else True}, on_event=on_event)
     try:
         future.add_done_callback(bell.ring)
         await show_events_until(future.done)
         result = future.result()
         await show(joiner.from_result(result))
-        if joiner.expects_more(result):
-            patience.start()
-            await show_events_until(lambda: patience.finished.is_set() or not joiner.expects_more(result))
+        patience_s = LATE_LOSSLESS_EVENTS_S if is_lossless else LATE_EVENTS_S
+        while joiner.expects_more(result) and await await_event(patience_s):
+            await show_events_until(lambda: True)
+        if is_lossless:
+            await show(joiner.missing(result))
         return result
     finally:
-        patience.cancel()
         future.cancel()
         link.exchange.stop_watching(future)

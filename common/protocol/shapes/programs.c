@@ -10,18 +10,35 @@ const char *shape_check_input(const json_t *object)
     return inputs > 1 ? "has more than one of stdin, stdin_base64 and stdin_blob" : NULL;
 }
 
+static const char *check_program_input(const json_t *job)
+{
+    if (!shape_has(job, "stdin_process"))
+        return shape_check_input(job);
+    if (!shape_has(job, "session"))
+        return "has a stdin_process, which needs a session";
+    bool has_other = shape_has(job, "stdin") || shape_has(job, "stdin_base64") ||
+                     shape_has(job, "stdin_blob") || shape_has(job, "cases");
+    return has_other ? "has a stdin_process, so it cannot have other input or cases" : NULL;
+}
+
+static const char *check_live_output(const json_t *value)
+{
+    return json_is_boolean(value) || slice_is(json_slice(value), "all") ? NULL
+                                                                        : "must be true, false or \"all\"";
+}
+
 static const char *check_run(const json_t *job)
 {
     if (shape_has(job, "context") && !shape_has(job, "session"))
         return "has a context, which needs a session";
     const char *wrong = shape_check_cases(job);
-    return wrong ? wrong : shape_check_input(job);
+    return wrong ? wrong : check_program_input(job);
 }
 
 static const char *check_exec(const json_t *job)
 {
     const char *wrong = shape_check_command(job);
-    return wrong ? wrong : shape_check_input(job);
+    return wrong ? wrong : check_program_input(job);
 }
 
 /* Such a name is one argument of pip's or npm's, and must not read as an option. */
@@ -51,7 +68,8 @@ static const struct shape_member program_members[] = {
     OPTIONAL("cwd", &path_shape),
     OPTIONAL("files", &files_shape),
     OPTIONAL("collect", SHAPE(SHAPE_ARRAY, .most = 64, .item = &path_shape)),
-    OPTIONAL("live_output", &boolean_shape),
+    OPTIONAL("live_output", SHAPE(SHAPE_ANY, .check = check_live_output)),
+    OPTIONAL("stdin_process", &label_shape),
     {0},
 };
 
