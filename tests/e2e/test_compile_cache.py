@@ -98,6 +98,7 @@ def has_precompiled_headers(worker, code, **fields):
 def test_all_of_the_standard_library_is_precompiled(root_sandbox):
     code = "// a solution\n#include<bits/stdc++.h>\nint main() { std::cout << 7; }"
     assert has_precompiled_headers(root_sandbox, code)
+    assert has_precompiled_headers(root_sandbox, code, cases=[{}])
 
 
 def test_headers_that_keep_coming_are_learnt(root_sandbox):

@@ -7,6 +7,7 @@
 #include "worker/agent/confine.h"
 #include "worker/agent/file_op.h"
 #include "worker/agent/gvisor.h"
+#include "worker/agent/static_data.h"
 #include "worker/agent/stdin_file.h"
 #include "worker/agent/terminal.h"
 #include "worker/agent/trees.h"
@@ -108,6 +109,9 @@ static _Noreturn void run_child(const struct spawn_request *request, const struc
         child_give_up(FAILURE_FD, VERDICT_NOT_STARTED);
     if (*request->cwd && chdir(request->cwd) < 0)
         child_give_up(FAILURE_FD, VERDICT_BAD_CWD);
+    if (request->start->kind == TASK_PROGRAM && request->tree == FOREGROUND &&
+        static_data_is_refused(request->arguments[0]))
+        child_give_up(FAILURE_FD, VERDICT_MEMORY);
     environ = request->environment;
     _exit(task_mains[request->start->kind](request->arguments));
 }

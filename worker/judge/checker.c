@@ -1,9 +1,15 @@
-/* The two tasks take turns. The helper ends only where it has failed or was cancelled. */
+/*
+ * The two tasks take turns. The helper ends only where it has failed or was cancelled.
+ *
+ * In many languages an uncaught exception has a refusal's exit code. It may be one, as when a checker parses
+ * output that is nonsense. So it counts as one unless the expected output makes the checker crash too.
+ */
 #include "worker/judge/checker.h"
 
 #include "common/base/alloc.h"
 #include "common/base/utf8.h"
 #include "common/protocol/json_text.h"
+#include "worker/languages/crash_reports.h"
 #include "worker/ops/build.h"
 #include "worker/ops/code_end.h"
 #include "worker/ops/file_work.h"
@@ -58,8 +64,14 @@ static json_t *start_of_output(const struct result *result, size_t most)
     return json_from_bytes(utf8_head(buffer_slice(&output->head), most));
 }
 
-static void explain_failure(const struct result *checker, struct problem *problem)
+static bool has_verdicts_exit_code(const struct result *checker)
 {
+    return checker->exit_code >= 0 && checker->exit_code <= LAST_REFUSAL;
+}
+
+static void explain_failure(const struct trial *trial, struct problem *problem)
+{
+    const struct result *checker = &trial->checker->result;
     static const char field[] = "compare.checker";
     enum problem_code code = checker->problem.code;
     const struct result *culprit = checker->ran ? checker : checker->compile;
@@ -75,6 +87,10 @@ static void explain_failure(const struct result *checker, struct problem *proble
     else if (checker->limit_hit != LIMIT_NONE)
         problem_set(problem, PROBLEM_CHECKER_FAILED, field, "the checker hit its %s",
                     limit_name(checker->limit_hit));
+    else if (trial->checks_expected)
+        problem_set(problem, PROBLEM_CHECKER_FAILED, field, "the checker crashes on the expected output too");
+    else if (has_verdicts_exit_code(checker))
+        problem_set(problem, PROBLEM_CHECKER_FAILED, field, "the checker has a syntax, import or name error");
     else
         problem_set(problem, PROBLEM_CHECKER_FAILED, field,
                     "the checker ended with %s %d; exit code 0 accepts, and 1 or 2 refuses",
@@ -89,7 +105,7 @@ static void on_checker_ended(struct task *checker)
     struct trial *trial = trial_served_by(checker);
     struct task *task = trial->task;
     if (!task->cancelled && !trial->is_over && task->result.problem.code == PROBLEM_NONE) {
-        explain_failure(&checker->result, &task->result.problem);
+        explain_failure(trial, &task->result.problem);
         if (trial_case(trial)->ran) {
             trial_case(trial)->status = STATUS_ERROR;
             problem_add_detail(&task->result.problem, "case", json_integer((json_int_t)trial->index));
@@ -149,7 +165,8 @@ static void on_file_written(void *context, const struct file_answer *answer)
 static enum step_result step_write_next_file(struct task *checker)
 {
     const struct trial *trial = trial_served_by(checker);
-    const struct content *contents[] = {trial->task->input, &trial->output, &trial->expected};
+    const struct content *contents[] = {
+        trial->task->input, trial->checks_expected ? &trial->expected : &trial->output, &trial->expected};
     size_t index = checker->file_work->written;
     const struct file_request request = {
         .arguments = FILE_ARGUMENTS(FILE_REPLACE, file_names[index], "", FILE_NUMBER(contents[index]->size)),
@@ -159,19 +176,44 @@ static enum step_result step_write_next_file(struct task *checker)
     return STEP_WAITING;
 }
 
+static step_fn step_check;
+
+static step_fn *const check_steps[] = {step_write_next_file, step_write_next_file, step_write_next_file,
+                                       step_check,           step_hand_back,       NULL};
+
+/* An allocation can be refused for a number in the output, so that is an exception like any other. */
+static void take_verdict(struct trial *trial, enum crash_cause crash)
+{
+    struct task *checker = trial->checker;
+    if (crash == CRASH_INVALID_CODE || (crash != CRASH_NONE && trial->checks_expected)) {
+        checker->stopped = true;
+    } else if (crash != CRASH_NONE && trial->has_expected) {
+        trial->checks_expected = true;
+        checker->file_work->written = 0;
+        checker->next_step = check_steps;
+    } else {
+        bool accepts = checker->result.exit_code == 0 && crash == CRASH_NONE && !trial->checks_expected;
+        trial_case(trial)->status = accepts ? STATUS_OK : STATUS_WRONG_ANSWER;
+    }
+}
+
 static void on_check_end(void *context, struct program_end *end)
 {
     struct task *checker = context;
-    struct result *result = &checker->result, *one = trial_case(trial_served_by(checker));
+    struct trial *trial = trial_served_by(checker);
+    struct result *result = &checker->result;
+    bool was_stopped = end->cancelled || end->limit_hit != LIMIT_NONE;
     output_release(&result->out);
     output_release(&result->err);
-    checker->stopped = !task_take_code_end(checker, checker->language->run, end, result) || end->cancelled ||
-                       result->limit_hit != LIMIT_NONE || result->exit_code < 0 ||
-                       result->exit_code > LAST_REFUSAL;
+    checker->stopped = !task_take_code_end(checker, checker->language->run, end, result) || was_stopped ||
+                       !has_verdicts_exit_code(result);
+    if (!trial->checks_expected && result->out.total + result->err.total > 0)
+        result_add_extra(trial_case(trial), "checker_output", start_of_output(result, SHOWN_BYTES));
     if (!checker->stopped)
-        one->status = result->exit_code == 0 ? STATUS_OK : STATUS_WRONG_ANSWER;
-    if (result->out.total + result->err.total > 0)
-        result_add_extra(one, "checker_output", start_of_output(result, SHOWN_BYTES));
+        take_verdict(
+            trial, result->limit_hit != LIMIT_NONE
+                       ? CRASH_OUT_OF_MEMORY
+                       : crash_cause_of(checker->language->crash_rules, result->exit_code, 0, &result->err));
     task_resume(checker);
 }
 
@@ -183,8 +225,6 @@ static enum step_result step_check(struct task *checker)
 
 enum step_result step_ask_checker(struct task *task)
 {
-    static step_fn *const steps[] = {step_write_next_file, step_write_next_file, step_write_next_file,
-                                     step_check,           step_hand_back,       NULL};
     struct trial *trial = trial_of(task);
     struct result *one = trial_case(trial);
     if (!trial->checker || one->status != STATUS_CANCELLED)
@@ -199,5 +239,6 @@ enum step_result step_ask_checker(struct task *task)
         return STEP_WAITING;
     }
     file_work_of(trial->checker)->written = 0;
-    return hand_over(trial, steps);
+    trial->checks_expected = false;
+    return hand_over(trial, check_steps);
 }

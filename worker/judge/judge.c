@@ -6,6 +6,7 @@
 #include "common/protocol/result_cases.h"
 #include "worker/judge/checker.h"
 #include "worker/judge/trial.h"
+#include "worker/languages/crash_reports.h"
 #include "worker/ops/build.h"
 #include "worker/ops/code_end.h"
 #include "worker/ops/program.h"
@@ -161,11 +162,25 @@ static enum step_result step_run_case(struct task *task)
                          trial->checker || trial->has_expected ? on_output : NULL, on_case_end);
 }
 
+/* Java exits with 0 after a thread has died, and contestants start one to get a larger stack. */
+static enum step_result step_explain_wrong_answer(struct task *task)
+{
+    struct result *one = trial_case(trial_of(task));
+    if (one->status != STATUS_WRONG_ANSWER || crash_cause_of(task->language->crash_rules, one->exit_code,
+                                                             one->signal, &one->err) != CRASH_OUT_OF_MEMORY)
+        return STEP_DONE;
+    one->status = STATUS_OUT_OF_MEMORY;
+    one->limit_hit = LIMIT_MEMORY_MIB;
+    if (task->result.status == STATUS_OK)
+        task->result.limit_hit = LIMIT_MEMORY_MIB;
+    return STEP_DONE;
+}
+
 static step_fn step_end_case;
 
 static step_fn *const case_steps[] = {
-    step_renew_arena, step_load_case_input, step_load_expected, step_run_case,
-    step_ask_checker, step_end_case,        step_collect_files, NULL,
+    step_renew_arena,          step_load_case_input, step_load_expected, step_run_case, step_ask_checker,
+    step_explain_wrong_answer, step_end_case,        step_collect_files, NULL,
 };
 
 static enum step_result step_end_case(struct task *task)

@@ -22,6 +22,7 @@ struct trial {
     char window[TRIAL_WINDOW_BYTES]; /* into `expected`, if that is a file */
     struct content output;           /* kept only for a checker */
     bool has_too_much_output;
+    bool checks_expected; /* the checker has crashed on the output, and now gets `expected` in its place */
 };
 
 static inline struct trial *trial_of(const struct task *task)

@@ -3,6 +3,7 @@
 #include "common/base/alloc.h"
 #include "common/base/text_file.h"
 #include "common/protocol/json_text.h"
+#include "worker/languages/crash_reports.h"
 #include "worker/languages/entries.h"
 #include "worker/languages/entry_shape.h"
 
@@ -16,18 +17,21 @@ enum {
 
 extern const char builtin_languages[], node_driver[], python_context_driver[], bash_context_driver[];
 extern const char node_context_rewrite[], node_context_errors[], node_context_driver[];
-extern const char headers_driver[], classes_driver[];
+extern const char headers_driver[], classes_driver[], allocations_driver[];
+extern const size_t allocations_driver_size;
 
 static const struct {
     const char *name;
     const char *parts[MAX_DRIVER_PARTS + 1]; /* which are joined */
+    const size_t *size;                      /* of its one part, if that is not text */
 } builtin_drivers[] = {
-    {"node.cjs", {node_driver}},
-    {"context.py", {python_context_driver}},
-    {"context.cjs", {node_context_rewrite, node_context_errors, node_context_driver}},
-    {"context.sh", {bash_context_driver}},
-    {"headers.sh", {headers_driver}},
-    {"classes.sh", {classes_driver}},
+    {"node.cjs", .parts = {node_driver}},
+    {"context.py", .parts = {python_context_driver}},
+    {"context.cjs", .parts = {node_context_rewrite, node_context_errors, node_context_driver}},
+    {"context.sh", .parts = {bash_context_driver}},
+    {"headers.sh", .parts = {headers_driver}},
+    {"classes.sh", .parts = {classes_driver}},
+    {"allocations.a", .parts = {allocations_driver}, .size = &allocations_driver_size},
 };
 
 /* A field replaces the built-in entry's field as a whole. */
@@ -79,7 +83,8 @@ static int load_driver(const json_t *object, const char **name, struct buffer *t
     for (size_t i = 0; i < LENGTH_OF(builtin_drivers); i++) {
         if (strcmp(builtin_drivers[i].name, driver) == 0) {
             for (const char *const *part = builtin_drivers[i].parts; *part; part++)
-                buffer_append_text(text, *part);
+                buffer_append(text, *part,
+                              builtin_drivers[i].size ? *builtin_drivers[i].size : strlen(*part));
             return text->failed ? error_no_memory(error) : 0;
         }
     }
@@ -137,6 +142,9 @@ static int check_names_are_free(const struct catalog *catalog, const struct lang
 static int add_languages(struct catalog *catalog, struct error *error)
 {
     catalog->items = alloc_zeroed(json_object_size(catalog->entries) + 1, sizeof *catalog->items);
+    AUTO_JSON json_t *crash_sets = crash_rule_sets();
+    catalog->shell_crash_rules = alloc_checked(json_array());
+    crash_rules_add(catalog->shell_crash_rules, json_member(crash_sets, "shell"), crash_sets);
     const char *name;
     json_t *entry;
     json_object_foreach (catalog->entries, name, entry) {
@@ -147,6 +155,12 @@ static int add_languages(struct catalog *catalog, struct error *error)
         if (check_names_are_free(catalog, language, error) < 0)
             return -error->number;
         catalog->count++;
+        language->crash_rules = alloc_checked(json_array());
+        const char *unknown =
+            crash_rules_add(language->crash_rules, json_member(entry, "crash_reports"), crash_sets);
+        if (unknown)
+            return error_set(error, EINVAL, "language '%s': crash_reports: no built-in set is called '%s'",
+                             name, unknown);
         struct interpreter *interpreter = &language->interpreter;
         if (load_driver(entry, &language->driver_name, &language->driver, error) < 0)
             return error_wrap(error, "language '%s': driver", name);
@@ -175,7 +189,9 @@ void catalog_release(struct catalog *catalog)
         buffer_release(&catalog->items[i].driver);
         buffer_release(&catalog->items[i].cache_driver);
         buffer_release(&catalog->items[i].interpreter.driver);
+        json_decref(catalog->items[i].crash_rules);
     }
+    json_decref(catalog->shell_crash_rules);
     free(catalog->items);
     json_decref(catalog->entries);
     *catalog = (struct catalog){0};

@@ -7,6 +7,7 @@ struct catalog {
     json_t *entries;
     struct language *items; /* and then one with no name */
     size_t count;
+    json_t *shell_crash_rules; /* for commands, which have no language */
 };
 
 #define AUTO_CATALOG CLEANUP(catalog_release)

@@ -2,6 +2,7 @@
 
 #include "common/protocol/json_text.h"
 #include "common/protocol/shape.h"
+#include "worker/languages/crash_reports.h"
 #include "worker/languages/template.h"
 
 #include <limits.h>
@@ -89,6 +90,7 @@ static const struct shape command = {SHAPE_ARRAY, .least = 1, .most = MAX_WORDS,
                                      .check = check_command};
 static const struct shape commands = {SHAPE_ARRAY, .most = MAX_ITEMS, .item = &command};
 static const struct shape variables = {SHAPE_MAP, .most = MAX_ITEMS, .item = &word, .check = check_variables};
+static const struct shape crash_reports = {SHAPE_ARRAY, .most = MAX_ITEMS, .item = &crash_rule_shape};
 static const struct shape boolean = {.type = SHAPE_BOOLEAN};
 static const struct shape cache = {
     SHAPE_OBJECT,
@@ -115,6 +117,7 @@ static const struct shape_member entry_members[] = {
     {"env", &variables, false},
     {"search_path", &variables, false},
     {"out_of_heap", &text, false},
+    {"crash_reports", &crash_reports, false},
     {"display", &boolean, false},
     {"interpreter", &interpreter, false},
     {"probes", &commands, false},

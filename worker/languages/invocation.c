@@ -15,6 +15,14 @@ enum {
     HEAP_RESERVE_MIB = 32,
     HEAP_RESERVE_SHARE = 16,
     LEAST_HEAP_MIB = 8,
+    /*
+     * An array must fit in one generation, so Java's old one is the whole heap, and a little for Java's own
+     * objects. The young one gets what the serial collector's tables leave of that share.
+     */
+    JAVA_TABLES_SHARE = 256,
+    JAVA_OWN_OBJECTS_MIB = 2,
+    /* The old one starts at half its size at most, so that garbage does not take the room of a deep stack. */
+    JAVA_MOST_INITIAL_OLD_MIB = 256,
     /* Less than all, so that endless recursion ends in the language's own error. */
     STACK_SHARE = 4,
     MOST_STACK_KIB = 1 << 20, /* Java takes no more */
@@ -29,10 +37,16 @@ static void add_sizes(struct template_values *values, const struct limits *limit
 {
     int64_t memory_mib = limits->of[LIMIT_MEMORY_MIB];
     int64_t heap_mib = MAX(memory_mib - HEAP_RESERVE_MIB - memory_mib / HEAP_RESERVE_SHARE, LEAST_HEAP_MIB);
+    int64_t young_mib = MAX(memory_mib / HEAP_RESERVE_SHARE - memory_mib / JAVA_TABLES_SHARE, 1);
     int64_t stack_kib = MIN(memory_mib * 1024 / STACK_SHARE, MOST_STACK_KIB);
     values->of[PLACEHOLDER_CPUS] = alloc_printf("%d", capacity_cores(limits->of[LIMIT_CPUS]));
     values->of[PLACEHOLDER_MEMORY_MIB] = alloc_printf("%" PRId64, memory_mib);
     values->of[PLACEHOLDER_HEAP_MIB] = alloc_printf("%" PRId64, heap_mib);
+    values->of[PLACEHOLDER_YOUNG_MIB] = alloc_printf("%" PRId64, young_mib);
+    values->of[PLACEHOLDER_HEAP_WITH_YOUNG_MIB] =
+        alloc_printf("%" PRId64, heap_mib + JAVA_OWN_OBJECTS_MIB + young_mib);
+    values->of[PLACEHOLDER_INITIAL_HEAP_MIB] =
+        alloc_printf("%" PRId64, MIN(heap_mib / 2, JAVA_MOST_INITIAL_OLD_MIB) + young_mib);
     values->of[PLACEHOLDER_STACK_KIB] = alloc_printf("%" PRId64, stack_kib);
 }
 
@@ -114,14 +128,25 @@ static void add_variables(struct string_list *env, const struct invocation_reque
     add_search_paths(env, request, values);
 }
 
+static bool is_left_out(const char *argument, const struct template_values *values)
+{
+    static const enum placeholder conditions[] = {PLACEHOLDER_CACHE, PLACEHOLDER_IF_CASES,
+                                                  PLACEHOLDER_UNLESS_CASES};
+    for (size_t i = 0; i < LENGTH_OF(conditions); i++)
+        if (!values->of[conditions[i]] && template_mentions(argument, conditions[i]))
+            return true;
+    return false;
+}
+
 struct invocation invocation_make(const struct invocation_request *request)
 {
     CLEANUP(template_values_release) struct template_values values = {0};
     struct invocation invocation = {.file = add_names(&values, request)};
     add_sizes(&values, request->limits);
+    values.of[request->has_cases ? PLACEHOLDER_IF_CASES : PLACEHOLDER_UNLESS_CASES] = alloc_string("");
     for (size_t i = 0; i < json_array_size(request->words); i++) {
         const char *word = json_string_value(json_array_get(request->words, i));
-        if (request->cache_dir || i == 0 || !template_mentions(word, PLACEHOLDER_CACHE))
+        if (i == 0 || !is_left_out(word, &values))
             string_list_take(&invocation.argv, template_expand(word, &values));
     }
     add_variables(&invocation.env, request, &values);

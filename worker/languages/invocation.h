@@ -12,7 +12,7 @@
 struct invocation_request {
     const struct language *language;
     const json_t *words;
-    bool is_compile;
+    bool is_compile, has_cases;
     const char *file; /* NULL, or the name of {source} in place of the language's */
     const char *image;
     const char *const *image_env; /* its NAME=value; may be NULL */

@@ -30,6 +30,7 @@ struct language {
     bool is_reusable;
     const json_t *run, *env, *search_path;
     const char *out_of_heap;
+    json_t *crash_rules; /* owned; see crash_reports.h */
     bool needs_display;
     struct interpreter interpreter;
 

@@ -175,6 +175,11 @@ const char *languages_version(const struct languages *languages, const struct la
     return survey_finding(languages->survey, language)->version;
 }
 
+const json_t *languages_command_crash_rules(const struct languages *languages)
+{
+    return languages->catalog.shell_crash_rules;
+}
+
 struct program_cache *languages_programs(struct languages *languages)
 {
     return &languages->programs;

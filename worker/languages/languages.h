@@ -52,6 +52,9 @@ const char *languages_cache_dir(const struct languages *languages, const struct 
 /* Its toolchain's, or NULL while that is not known. */
 const char *languages_version(const struct languages *languages, const struct language *language);
 
+/* For a command, which may be a program in any language. See crash_reports.h. */
+const json_t *languages_command_crash_rules(const struct languages *languages);
+
 struct program_cache *languages_programs(struct languages *languages);
 
 /* Appends the words of common/protocol/needs.h. */

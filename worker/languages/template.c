@@ -4,11 +4,21 @@
 #include "common/base/buffer.h"
 
 static const char *const names[PLACEHOLDER_COUNT] = {
-    [PLACEHOLDER_SOURCE] = "{source}",     [PLACEHOLDER_MAIN] = "{main}",
-    [PLACEHOLDER_BUILD] = "{build}",       [PLACEHOLDER_DRIVER] = "{driver}",
-    [PLACEHOLDER_CACHE] = "{cache}",       [PLACEHOLDER_HOME] = "{home}",
-    [PLACEHOLDER_CPUS] = "{cpus}",         [PLACEHOLDER_MEMORY_MIB] = "{memory_mib}",
-    [PLACEHOLDER_HEAP_MIB] = "{heap_mib}", [PLACEHOLDER_STACK_KIB] = "{stack_kib}",
+    [PLACEHOLDER_SOURCE] = "{source}",
+    [PLACEHOLDER_MAIN] = "{main}",
+    [PLACEHOLDER_BUILD] = "{build}",
+    [PLACEHOLDER_DRIVER] = "{driver}",
+    [PLACEHOLDER_CACHE] = "{cache}",
+    [PLACEHOLDER_HOME] = "{home}",
+    [PLACEHOLDER_CPUS] = "{cpus}",
+    [PLACEHOLDER_MEMORY_MIB] = "{memory_mib}",
+    [PLACEHOLDER_HEAP_MIB] = "{heap_mib}",
+    [PLACEHOLDER_STACK_KIB] = "{stack_kib}",
+    [PLACEHOLDER_YOUNG_MIB] = "{young_mib}",
+    [PLACEHOLDER_HEAP_WITH_YOUNG_MIB] = "{heap_with_young_mib}",
+    [PLACEHOLDER_INITIAL_HEAP_MIB] = "{initial_heap_mib}",
+    [PLACEHOLDER_IF_CASES] = "{if_cases}",
+    [PLACEHOLDER_UNLESS_CASES] = "{unless_cases}",
 };
 
 void template_values_release(struct template_values *values)

@@ -45,6 +45,7 @@ static struct invocation invocation_of(const struct task *task, const json_t *wo
         .language = task->language,
         .words = words,
         .is_compile = words == task->language->compile,
+        .has_cases = job_field(&task->job, "cases") != NULL,
         .image = image_of(task),
         .image_env = sandbox_image_env(task->sandbox),
         .limits = &task->limits,

@@ -66,9 +66,10 @@ static void make_key(const struct task *task, char key[SHA256_TEXT_SIZE])
     static const char *const fields[] = {"code", "files", "env", "cwd"};
     static const enum limit limits[] = {LIMIT_COMPILE_TIMEOUT_MS, LIMIT_COMPILE_MEMORY_MIB, LIMIT_CPUS,
                                         LIMIT_DISK_MIB, LIMIT_OUTPUT_BYTES};
-    AUTO_JSON json_t *parts = alloc_checked(json_pack(
-        "[o s s? O]", json_from_bytes(job_tenant(&task->job)), task->language->name,
-        languages_version(task->executor->languages, task->language), task->enclosure->environment.fields));
+    AUTO_JSON json_t *parts =
+        alloc_checked(json_pack("[o s s? O b]", json_from_bytes(job_tenant(&task->job)), task->language->name,
+                                languages_version(task->executor->languages, task->language),
+                                task->enclosure->environment.fields, job_field(&task->job, "cases") != NULL));
     for (size_t i = 0; i < LENGTH_OF(fields); i++)
         alloc_require(json_array_append(parts, job_field(&task->job, fields[i]) ?: json_null()) == 0);
     for (size_t i = 0; i < LENGTH_OF(limits); i++)

@@ -1,5 +1,6 @@
 #include "worker/ops/code_end.h"
 
+#include "worker/languages/crash_reports.h"
 #include "worker/ops/program.h"
 
 /* False, with the task's problem, if the command never started. A program that was built is no toolchain. */
@@ -11,6 +12,13 @@ static bool has_started(struct task *task, const json_t *words, const struct pro
                            "%s needs the program %s, which is not on the PATH in the image %s",
                            task->language->name, program, task->enclosure->environment.image);
     return task_may_take_end(task, end);
+}
+
+void program_end_read_crash_report(struct program_end *end, const json_t *rules)
+{
+    if (end->exit_code != 0 && end->limit_hit == LIMIT_NONE && !end->cancelled &&
+        crash_cause_of(rules, end->exit_code, end->signal, &end->err) == CRASH_OUT_OF_MEMORY)
+        end->limit_hit = LIMIT_MEMORY_MIB;
 }
 
 /* A virtual machine whose heap was sized from the limit gives up just before it reaches that. */
@@ -26,6 +34,7 @@ bool task_take_code_end(struct task *task, const json_t *words, struct program_e
 {
     if (!has_started(task, words, end))
         return false;
+    program_end_read_crash_report(end, task->language->crash_rules);
     notice_full_heap(task->language, end);
     result_take_end(result, end);
     return true;

@@ -4,6 +4,7 @@
 #include "common/base/utf8.h"
 #include "common/protocol/json_text.h"
 #include "worker/languages/catalog.h"
+#include "worker/languages/crash_reports.h"
 #include "worker/languages/invocation.h"
 #include "worker/languages/version.h"
 
@@ -77,6 +78,16 @@ TEST(a_fault_names_its_entry_and_field)
         {"{\"go\": {\"probes\": []}}", "'go': cache needs probes"},
         {"{\"node\": {" LUA "}}", "'node': that is one of the aliases of 'javascript'"},
         {"{\"my lua\": {" LUA "}}", "'my lua': a name has"},
+        {"{\"c\": {\"crash_reports\": [\"cobol\"]}}",
+         "'c': crash_reports: no built-in set is called 'cobol'"},
+        {"{\"c\": {\"crash_reports\": [1]}}", "'c': crash_reports.0 must be a rule"},
+        {"{\"c\": {\"crash_reports\": [{\"means\": \"exception\", \"from\": \"a\"}]}}",
+         "needs exit_codes or signals"},
+        {"{\"c\": {\"crash_reports\": [{\"means\": \"x\", \"from\": \"a\", \"signals\": [6]}]}}",
+         "crash_reports.0.means must be"},
+        {"{\"c\": {\"crash_reports\": [{\"means\": \"exception\", \"from\": \"a\", \"signals\": [6], "
+         "\"then\": \"[\"}]}}",
+         "crash_reports.0.then must be a POSIX"},
         {"{\"c\": true}", "'c' must be an object"},
         {"{\"cobol\": null}", "'cobol' cannot be removed"},
         {"{\"c\": {},\n\"c\": {}}", "line 2"},
@@ -129,6 +140,19 @@ TEST(a_search_path_keeps_the_images_folders)
     assert_string_equal(invocation.env.items[invocation.env.count - 1], "PYTHONPATH=.:/app");
 }
 
+TEST(the_built_in_crash_rules_are_well_formed)
+{
+    AUTO_JSON json_t *sets = crash_rule_sets(), *rules = json_array();
+    const char *name;
+    json_t *set;
+    json_object_foreach (sets, name, set)
+        assert_null(crash_rules_add(rules, set, sets));
+    assert_true(json_array_size(rules) > 0);
+    AUTO_PROBLEM struct problem problem = {0};
+    if (!shape_check(&(struct shape){SHAPE_ARRAY, .item = &crash_rule_shape}, rules, &problem))
+        fail_msg("%s", problem.message);
+}
+
 TEST(versions_are_found_in_what_tools_print)
 {
     static const char *const printed[][2] = {
@@ -153,6 +177,7 @@ int main(void)
         cmocka_unit_test(a_fault_names_its_entry_and_field),
         cmocka_unit_test(placeholders_are_filled_in_the_entry_and_never_in_the_job),
         cmocka_unit_test(a_search_path_keeps_the_images_folders),
+        cmocka_unit_test(the_built_in_crash_rules_are_well_formed),
         cmocka_unit_test(versions_are_found_in_what_tools_print),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -109,7 +109,11 @@ class Cell {
   }
 
   fail(exception) {
-    this.end({ exit_code: 1, exception: shorten(exception, Number(this.request.exception_chars)) });
+    this.end({
+      exit_code: 1,
+      exception: shorten(exception, Number(this.request.exception_chars)),
+      out_of_memory: exception.type === 'RangeError' && exception.message === 'Array buffer allocation failed',
+    });
   }
 
   throw(error) {

@@ -339,6 +339,7 @@ class Interpreter:
         flush_streams()
         if error and exit_code_of(error):
             reply.update(exit_code=exit_code_of(error), exception=describe(error, room))
+            reply.update(out_of_memory=isinstance(error, MemoryError))
         reply.update(figures=self.figures.images, figures_left_out=self.figures.left_out)
         return reply
 
