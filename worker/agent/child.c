@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -27,7 +28,7 @@ int child_keep_only(const int fds[CHILD_FD_COUNT])
         else if (dup3(fds[i], i, i == FAILURE_FD ? O_CLOEXEC : 0) < 0)
             return -1;
     }
-    return close_range(CHILD_FD_COUNT, ~0U, 0);
+    return close_range(CHILD_FD_COUNT, INT_MAX, 0); /* gVisor refuses a higher number */
 }
 
 int child_execute(char **arguments)

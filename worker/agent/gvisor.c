@@ -6,21 +6,24 @@
  *              counts only real time, but the agent's too. A task is charged what both agree on.
  *   memory     gVisor's /proc/meminfo has the job's pages. What a job makes gVisor itself keep, such as
  *              inodes and socket buffers, is anonymous memory on the host, and counts past an allowance.
- *   processes  gVisor has a pids controller of its own, which only root may write to.
+ *   processes  RLIMIT_NPROC holds, since the user is this sandbox's alone. gVisor's pids controller lets most
+ *              forks pass.
  */
 #include "worker/agent/gvisor.h"
 
 #include "common/base/cleanup.h"
+#include "worker/agent/grants.h"
 #include "worker/agent/proc_file.h"
+#include "worker/agent/trees.h"
 #include "worker/channel/launch.h"
 
 #include <fcntl.h>
 #include <glob.h>
-#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #define ANY_FOLDERS "/*/*/*/*/*/*/*/*" /* as deep as a container's cgroup is looked for */
@@ -31,7 +34,7 @@ enum {
     MAX_CARRIED_US = 50000,
 };
 
-static int meminfo_fd = -1, pids_fd = -1, host_cpu_fd = -1, host_memory_fd = -1;
+static int meminfo_fd = -1, host_cpu_fd = -1, host_memory_fd = -1;
 
 static struct {
     int64_t counted_us, host_us; /* at the last reading */
@@ -79,9 +82,8 @@ int gvisor_set_up(const char *host_cgroups, struct error *error)
     if (chmod(host_cgroups, 0700) < 0)
         return error_errno(error, "cannot close the host's cgroups to jobs");
     meminfo_fd = open("/proc/meminfo", O_RDONLY | O_CLOEXEC);
-    pids_fd = open("/sys/fs/cgroup/pids/pids.max", O_WRONLY | O_CLOEXEC);
-    if (meminfo_fd < 0 || pids_fd < 0)
-        return error_errno(error, "cannot open gVisor's cgroups, which its releases have from 2024 on");
+    if (meminfo_fd < 0 || !granted(AGENT_FD_CPU_USAGE))
+        return error_set(error, ENOTSUP, "this gVisor does not show its own counters; it may be too old");
     open_host_counters(host_cgroups);
     return 0;
 }
@@ -135,9 +137,7 @@ struct memory_counters gvisor_memory(void)
 
 int gvisor_limit_processes(int64_t count)
 {
-    if (!gvisor_is_in_use())
-        return 0;
-    char text[32];
-    int size = snprintf(text, sizeof text, "%" PRId64, count + 1); /* the agent is one */
-    return pwrite(pids_fd, text, (size_t)size, 0) < 0 ? -errno : 0;
+    /* The agent forks each task's first process, so gVisor counts that one for root. */
+    const rlim_t others = (rlim_t)MAX(count - 1 - trees_count_background(), 0);
+    return gvisor_is_in_use() ? setrlimit(RLIMIT_NPROC, &(struct rlimit){others, others}) : 0;
 }

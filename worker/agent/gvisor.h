@@ -19,5 +19,5 @@ int64_t gvisor_cpu_us(int64_t counted_us);
 
 struct memory_counters gvisor_memory(void);
 
-/* Does nothing on another kernel. Returns 0 or a negative errno. */
+/* In a task's first process. It does nothing on another kernel, and fails as system calls do. */
 int gvisor_limit_processes(int64_t count);

@@ -96,7 +96,7 @@ static int pipes_open(struct pipes *pipes, const struct task_start *start)
 
 static int confine(const struct spawn_request *request)
 {
-    if (tree_mark_self(request->tree) < 0)
+    if (tree_mark_self(request->tree) < 0 || gvisor_limit_processes(request->start->pids) < 0)
         return -1;
     return request->start->kind == TASK_BUNDLE ? confine_join() : confine_self(request->start->memory_bytes);
 }

@@ -1,7 +1,6 @@
 #include "worker/agent/task.h"
 
 #include "worker/agent/code_file.h"
-#include "worker/agent/gvisor.h"
 #include "worker/agent/spawn.h"
 #include "worker/agent/stdin_file.h"
 
@@ -60,8 +59,8 @@ static int write_code(struct task *task, const char *name, struct slice code)
 static int start_process(struct task *task, struct channel *channel, const struct task_order *order)
 {
     const struct task_start *start = &order->start;
-    int result = gvisor_limit_processes(start->pids);
-    if (result < 0 || (result = write_code(task, order->strings[1], order->code)) < 0)
+    int result = write_code(task, order->strings[1], order->code);
+    if (result < 0)
         return result;
     task->channel = channel;
     task->stream = order->stream;

@@ -75,6 +75,11 @@ bool trees_have_background(void)
     return background_count > 0;
 }
 
+int trees_count_background(void)
+{
+    return background_count;
+}
+
 static int marked_tree(pid_t pid)
 {
     char text[PROC_FILE_SIZE];

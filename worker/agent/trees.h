@@ -39,6 +39,7 @@ void tree_open(int tree, pid_t leader);
 void tree_close(int tree);
 
 bool trees_have_background(void);
+int trees_count_background(void);
 
 /* Also of a process that has ended and is yet to be reaped. */
 int tree_of(pid_t pid);
