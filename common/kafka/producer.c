@@ -13,16 +13,19 @@
 enum {
     MAX_TOPICS = 512,
     SHORTEST_STALL_MS = 5000, /* longer than a missing reply topic is waited for */
+    UNBATCHED_MS = 10000,     /* how long a topic that has refused a batch gets its records one by one */
 };
 
 struct used_topic {
     struct map_entry entry;
     char name[TOPIC_NAME_SIZE];
+    double unbatched_until_ms;
 };
 
 struct producer {
     const struct settings *settings;
     rd_kafka_t *handle;
+    rd_kafka_t *unbatched; /* sends each record alone; opened when a batch is first refused */
     struct map used_topics;
     struct trigger *reports;
     TAILQ_HEAD(, delivery) under_way;
@@ -55,26 +58,93 @@ static void report(struct producer *producer, struct delivery *delivery, rd_kafk
     delivery->report(delivery, failure);
 }
 
-static void on_delivery(UNUSED rd_kafka_t *kafka, const rd_kafka_message_t *message, void *context)
+static struct used_topic *note_use(struct producer *producer, const char *topic)
 {
-    report(context, message->_private, message->err);
+    struct used_topic *used = map_find(&producer->used_topics, topic);
+    if (!used) {
+        used = NEW(struct used_topic);
+        snprintf(used->name, sizeof used->name, "%s", topic);
+        alloc_require(map_insert(&producer->used_topics, &used->entry, used->name, used));
+    }
+    return used;
+}
+
+/* Takes `headers`. */
+static rd_kafka_resp_err_t enqueue(rd_kafka_t *handle, const struct outgoing *record,
+                                   rd_kafka_headers_t *headers, int64_t timestamp, struct delivery *delivery)
+{
+    rd_kafka_resp_err_t failure = rd_kafka_producev(
+        handle, RD_KAFKA_V_TOPIC(record->topic), RD_KAFKA_V_KEY(record->key.data, record->key.size),
+        RD_KAFKA_V_VALUE((void *)record->value.data, record->value.size),
+        RD_KAFKA_V_MSGFLAGS(record->is_copied ? RD_KAFKA_MSG_F_COPY : 0), RD_KAFKA_V_HEADERS(headers),
+        RD_KAFKA_V_TIMESTAMP(timestamp), RD_KAFKA_V_OPAQUE(delivery), RD_KAFKA_V_END);
+    if (failure)
+        rd_kafka_headers_destroy(headers);
+    return failure;
+}
+
+static int open_handle(struct producer *producer, bool batches, rd_kafka_t **handle, struct error *error);
+
+static rd_kafka_resp_err_t send_again_alone(struct producer *producer, const rd_kafka_message_t *message)
+{
+    struct error error;
+    if (!producer->unbatched && open_handle(producer, false, &producer->unbatched, &error) < 0) {
+        log_warning("%s", error.message);
+        return RD_KAFKA_RESP_ERR__QUEUE_FULL; /* which tells the sender to try again later */
+    }
+    struct outgoing record = {
+        .topic = rd_kafka_topic_name(message->rkt),
+        .key = {message->key, message->key_len},
+        .value = {message->payload, message->len},
+        .is_copied = true,
+    };
+    note_use(producer, record.topic)->unbatched_until_ms = clock_monotonic_ms() + UNBATCHED_MS;
+    rd_kafka_headers_t *headers;
+    bool has_headers = !rd_kafka_message_headers(message, &headers);
+    return enqueue(producer->unbatched, &record,
+                   has_headers ? rd_kafka_headers_copy(headers) : rd_kafka_headers_new(0),
+                   rd_kafka_message_timestamp(message, NULL), message->_private);
+}
+
+/* Kafka takes or refuses a batch as a whole, so these say nothing of a record that was not sent alone. */
+static bool may_be_refusal_of_batch(rd_kafka_resp_err_t failure)
+{
+    return failure == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE ||
+           failure == RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE || failure == RD_KAFKA_RESP_ERR_INVALID_RECORD;
+}
+
+static void on_delivery(rd_kafka_t *kafka, const rd_kafka_message_t *message, void *context)
+{
+    struct producer *producer = context;
+    rd_kafka_resp_err_t failure = message->err;
+    if (kafka == producer->handle && may_be_refusal_of_batch(failure)) {
+        failure = send_again_alone(producer, message);
+        if (!failure)
+            return;
+    }
+    report(producer, message->_private, failure);
 }
 
 static void serve_reports(void *context)
 {
     struct producer *producer = context;
-    while (rd_kafka_poll(producer->handle, 0) > 0)
+    while (producer->handle && rd_kafka_poll(producer->handle, 0) > 0)
+        ;
+    while (producer->unbatched && rd_kafka_poll(producer->unbatched, 0) > 0)
         ;
 }
 
-static int open_handle(struct producer *producer, rd_kafka_t **handle, struct error *error)
+static int open_handle(struct producer *producer, bool batches, rd_kafka_t **handle, struct error *error)
 {
-    rd_kafka_conf_t *conf;
-    if (broker_conf_new(producer->settings, RD_KAFKA_PRODUCER, &conf, error) < 0)
+    CLEANUP(rd_kafka_conf_destroy_at) rd_kafka_conf_t *conf = NULL;
+    /* The handle also asks where partitions end, and by default they end at anyone's open transaction. */
+    if (broker_conf_new(producer->settings, RD_KAFKA_PRODUCER, &conf, error) < 0 ||
+        kafka_conf_set(conf, "isolation.level", "read_uncommitted", error) < 0 ||
+        (!batches && kafka_conf_set(conf, "batch.num.messages", "1", error) < 0))
         return -error->number;
     rd_kafka_conf_set_opaque(conf, producer);
     rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
-    if (kafka_open(producer->settings, RD_KAFKA_PRODUCER, conf, handle, error) < 0)
+    if (kafka_open(producer->settings, RD_KAFKA_PRODUCER, TAKE_PTR(conf), handle, error) < 0)
         return -error->number;
     rd_kafka_queue_t *reports = rd_kafka_queue_get_main(*handle);
     kafka_queue_notify(reports, trigger_fd(producer->reports));
@@ -84,18 +154,31 @@ static int open_handle(struct producer *producer, rd_kafka_t **handle, struct er
 
 static void destroy_handle(void *handle)
 {
-    rd_kafka_destroy(handle);
+    rd_kafka_destroy_flags(handle, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
 }
 
-static void close_handle(struct producer *producer)
+bool broker_destroy_handle(rd_kafka_t *handle, int64_t patience_ms)
 {
-    rd_kafka_purge(producer->handle, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
+    return offload_wait_for(destroy_handle, handle, patience_ms);
+}
+
+static void close_handle(struct producer *producer, rd_kafka_t **handle)
+{
+    if (!*handle)
+        return;
+    rd_kafka_purge(*handle, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
     serve_reports(producer);
-    rd_kafka_queue_t *reports = rd_kafka_queue_get_main(producer->handle);
+    rd_kafka_queue_t *reports = rd_kafka_queue_get_main(*handle);
     rd_kafka_queue_io_event_enable(reports, -1, NULL, 0);
     rd_kafka_queue_destroy(reports);
-    if (!offload_wait_for(destroy_handle, TAKE_PTR(producer->handle), KAFKA_CLOSE_PATIENCE_MS))
+    if (!broker_destroy_handle(TAKE_PTR(*handle), KAFKA_CLOSE_PATIENCE_MS))
         log_warning("the Kafka producer does not close; leaving it");
+}
+
+static void close_handles(struct producer *producer)
+{
+    close_handle(producer, &producer->handle);
+    close_handle(producer, &producer->unbatched);
     while (!TAILQ_EMPTY(&producer->under_way)) /* whatever the purge has missed */
         report(producer, TAILQ_FIRST(&producer->under_way), RD_KAFKA_RESP_ERR__PURGE_QUEUE);
     for (struct used_topic *topic; (topic = map_any(&producer->used_topics)); free(topic))
@@ -124,14 +207,16 @@ void producer_renew_if_worn(struct producer *producer)
     char reason[256];
     snprintf(reason, sizeof reason, stalled ? "a record is stuck in it" : "it has seen many reply topics");
     size_t most = rd_kafka_outq_len(producer->handle) == 0 ? MAX_TOPICS : 2 * (size_t)MAX_TOPICS;
-    bool is_worn = stalled || rd_kafka_fatal_error(producer->handle, reason, sizeof reason) ||
-                   producer->used_topics.count > most;
+    bool is_worn =
+        stalled || rd_kafka_fatal_error(producer->handle, reason, sizeof reason) ||
+        (producer->unbatched && rd_kafka_fatal_error(producer->unbatched, reason, sizeof reason)) ||
+        producer->used_topics.count > most;
     rd_kafka_t *fresh = NULL;
     struct error error;
-    if (!is_worn || open_handle(producer, &fresh, &error) < 0)
+    if (!is_worn || open_handle(producer, true, &fresh, &error) < 0)
         return;
     log_warning("replacing the Kafka producer: %s", reason);
-    close_handle(producer);
+    close_handles(producer);
     producer->handle = fresh;
 }
 
@@ -142,7 +227,7 @@ int producer_new(struct event_base *base, const struct settings *settings, struc
     made->settings = settings;
     made->reports = trigger_new_wakeable(base, serve_reports, made);
     TAILQ_INIT(&made->under_way);
-    if (open_handle(made, &made->handle, error) < 0) {
+    if (open_handle(made, true, &made->handle, error) < 0) {
         producer_destroy(made);
         return -error->number;
     }
@@ -154,8 +239,7 @@ void producer_destroy(struct producer *producer)
 {
     if (!producer)
         return;
-    if (producer->handle)
-        close_handle(producer);
+    close_handles(producer);
     trigger_destroy(producer->reports);
     free(producer);
 }
@@ -163,15 +247,6 @@ void producer_destroy(struct producer *producer)
 rd_kafka_t *producer_handle(const struct producer *producer)
 {
     return producer->handle;
-}
-
-static void note_use(struct producer *producer, const char *topic)
-{
-    if (!map_find(&producer->used_topics, topic)) {
-        struct used_topic *used = NEW(struct used_topic);
-        snprintf(used->name, sizeof used->name, "%s", topic);
-        alloc_require(map_insert(&producer->used_topics, &used->entry, used->name, used));
-    }
 }
 
 static void add_header(rd_kafka_headers_t *headers, const char *name, struct slice value)
@@ -183,20 +258,16 @@ static void add_header(rd_kafka_headers_t *headers, const char *name, struct sli
 void producer_send(struct producer *producer, const struct outgoing *record, int64_t timestamp,
                    struct delivery *delivery)
 {
-    note_use(producer, record->topic);
+    bool goes_alone = clock_monotonic_ms() < note_use(producer, record->topic)->unbatched_until_ms;
     rd_kafka_headers_t *headers = rd_kafka_headers_new(5);
     add_header(headers, HEADER_ID, record->id);
     add_header(headers, HEADER_BATCH, record->batch);
     add_header(headers, HEADER_STATUS, record->status);
     add_header(headers, HEADER_TRACEPARENT, record->traceparent);
     add_header(headers, HEADER_CORRELATION, record->correlation);
-    rd_kafka_resp_err_t failure = rd_kafka_producev(
-        producer->handle, RD_KAFKA_V_TOPIC(record->topic), RD_KAFKA_V_KEY(record->key.data, record->key.size),
-        RD_KAFKA_V_VALUE((void *)record->value.data, record->value.size),
-        RD_KAFKA_V_MSGFLAGS(record->is_copied ? RD_KAFKA_MSG_F_COPY : 0), RD_KAFKA_V_HEADERS(headers),
-        RD_KAFKA_V_TIMESTAMP(timestamp), RD_KAFKA_V_OPAQUE(delivery), RD_KAFKA_V_END);
+    rd_kafka_resp_err_t failure =
+        enqueue(goes_alone ? producer->unbatched : producer->handle, record, headers, timestamp, delivery);
     if (failure) {
-        rd_kafka_headers_destroy(headers);
         delivery->report(delivery, failure);
         return;
     }

@@ -32,6 +32,9 @@ struct delivery {
 int broker_conf_new(const struct settings *settings, rd_kafka_type_t type, rd_kafka_conf_t **conf,
                     struct error *error);
 
+/* On a thread, which is left running if it takes longer; false then. A consumer does not leave its group. */
+bool broker_destroy_handle(rd_kafka_t *handle, int64_t patience_ms);
+
 int producer_new(struct event_base *base, const struct settings *settings, struct producer **producer,
                  struct error *error);
 

@@ -6,7 +6,10 @@ bool delivery_failure_is_passing(rd_kafka_resp_err_t failure)
 {
     return failure == RD_KAFKA_RESP_ERR__QUEUE_FULL || failure == RD_KAFKA_RESP_ERR__FATAL ||
            failure == RD_KAFKA_RESP_ERR__PURGE_QUEUE || failure == RD_KAFKA_RESP_ERR__PURGE_INFLIGHT ||
-           failure == RD_KAFKA_RESP_ERR__MSG_TIMED_OUT;
+           failure == RD_KAFKA_RESP_ERR__MSG_TIMED_OUT || failure == RD_KAFKA_RESP_ERR__TRANSPORT ||
+           failure == RD_KAFKA_RESP_ERR_OUT_OF_ORDER_SEQUENCE_NUMBER ||
+           failure == RD_KAFKA_RESP_ERR_UNKNOWN_PRODUCER_ID || failure == RD_KAFKA_RESP_ERR__DESTROY ||
+           failure == RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION;
 }
 
 enum amendment outcome_amend(struct slice refused, rd_kafka_resp_err_t failure, struct buffer *amended)
