@@ -13,6 +13,7 @@ enum {
     RETRY_US = 20000,
     FIRST_TRY_MS = 1000,
     HANDSHAKE_MS = 2000,
+    BROKERS_DEFAULT = -1, /* as a number of replicas */
 };
 
 enum topic_state {
@@ -21,10 +22,7 @@ enum topic_state {
     TOPIC_LEADERLESS,
 };
 
-DEFINE_CLEANUP(rd_kafka_topic_t *, rd_kafka_topic_destroy)
-DEFINE_CLEANUP(rd_kafka_AdminOptions_t *, rd_kafka_AdminOptions_destroy)
 DEFINE_CLEANUP(rd_kafka_NewTopic_t *, rd_kafka_NewTopic_destroy)
-DEFINE_CLEANUP(const struct rd_kafka_metadata *, rd_kafka_metadata_destroy)
 
 static int ms_until(double deadline)
 {
@@ -72,19 +70,29 @@ static int describe(rd_kafka_t *kafka, const struct settings *settings, const ch
     return (int)state_of(metadata->topics);
 }
 
-static int create(rd_kafka_t *kafka, const struct settings *settings, const char *name, bool compacted,
-                  double deadline, struct error *error)
+struct new_topic {
+    const char *name;
+    bool compacted;
+    int replicas;
+    rd_kafka_resp_err_t refusal;
+};
+
+static int request_topic(rd_kafka_t *kafka, const struct settings *settings, struct new_topic *wanted,
+                         double deadline, struct error *error)
 {
     char reason[256], max_bytes[24];
-    int replicas = settings->replication_factor > 0 ? (int)settings->replication_factor : -1;
+    const char *name = wanted->name;
+    wanted->refusal = RD_KAFKA_RESP_ERR_NO_ERROR;
     CLEANUP(rd_kafka_NewTopic_destroy_at)
-    rd_kafka_NewTopic_t *topic = rd_kafka_NewTopic_new(name, compacted ? 1 : (int)settings->partitions,
-                                                       replicas, reason, sizeof reason);
+    rd_kafka_NewTopic_t *topic = rd_kafka_NewTopic_new(
+        name, wanted->compacted ? 1 : (int)settings->partitions, wanted->replicas, reason, sizeof reason);
     if (!topic)
         return error_set(error, EINVAL, "cannot create topic %s: %s", name, reason);
     snprintf(max_bytes, sizeof max_bytes, "%" PRId64, settings->max_record_bytes + BATCH_OVERHEAD_BYTES);
     rd_kafka_NewTopic_set_config(topic, "max.message.bytes", max_bytes);
-    if (compacted) {
+    if (wanted->replicas >= SAFE_REPLICAS)
+        rd_kafka_NewTopic_set_config(topic, "min.insync.replicas", "2");
+    if (wanted->compacted) {
         rd_kafka_NewTopic_set_config(topic, "cleanup.policy", "compact");
         rd_kafka_NewTopic_set_config(topic, "segment.ms", "3600000"); /* only closed segments are compacted */
     }
@@ -106,11 +114,37 @@ static int create(rd_kafka_t *kafka, const struct settings *settings, const char
     code = count == 1 ? rd_kafka_topic_result_error(results[0]) : RD_KAFKA_RESP_ERR_NO_ERROR;
     if (code && code != RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS) {
         const char *detail = rd_kafka_topic_result_error_string(results[0]);
+        wanted->refusal = code;
         return error_set(error, code == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ? EACCES : EIO,
                          "Kafka at %s cannot create topic %s: %s", settings->kafka, name,
                          detail ? detail : rd_kafka_err2str(code));
     }
     return 0;
+}
+
+static bool may_accept_other_replicas(rd_kafka_resp_err_t refusal)
+{
+    return refusal == RD_KAFKA_RESP_ERR_INVALID_REPLICATION_FACTOR ||
+           refusal == RD_KAFKA_RESP_ERR_INVALID_CONFIG || refusal == RD_KAFKA_RESP_ERR_POLICY_VIOLATION;
+}
+
+/* Only the controller can say how many replicas fit: metadata leaves out a broker that is restarting. */
+static int create(rd_kafka_t *kafka, const struct settings *settings, const char *name, bool compacted,
+                  double deadline, struct error *error)
+{
+    struct new_topic wanted = {
+        .name = name, .compacted = compacted, .replicas = (int)settings->replication_factor};
+    if (wanted.replicas > 0)
+        return request_topic(kafka, settings, &wanted, deadline, error);
+    static const int choices[] = {SAFE_REPLICAS, 2, BROKERS_DEFAULT};
+    int outcome = 0;
+    for (size_t i = 0; i < LENGTH_OF(choices); i++) {
+        wanted.replicas = choices[i];
+        outcome = request_topic(kafka, settings, &wanted, deadline, error);
+        if (!may_accept_other_replicas(wanted.refusal))
+            break;
+    }
+    return outcome;
 }
 
 static int ensure(rd_kafka_t *kafka, const struct settings *settings, const char *name, bool compacted,

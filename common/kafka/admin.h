@@ -4,6 +4,16 @@
 #include "common/kafka/kafka.h"
 #include "common/protocol/topics.h"
 
+DEFINE_CLEANUP(rd_kafka_topic_t *, rd_kafka_topic_destroy)
+DEFINE_CLEANUP(rd_kafka_AdminOptions_t *, rd_kafka_AdminOptions_destroy)
+DEFINE_CLEANUP(const struct rd_kafka_metadata *, rd_kafka_metadata_destroy)
+
+enum {
+    /* With these, a confirmed record outlives any one broker, and writing goes on without it. */
+    SAFE_REPLICAS = 3,
+    SAFE_IN_SYNC_REPLICAS = 2,
+};
+
 /*
  * Creates whichever topics are missing, unless the settings forbid that, waits until each has leaders, and
  * gives their partition counts. Blocks for up to `timeout_ms`; safe from any thread. The error names Kafka

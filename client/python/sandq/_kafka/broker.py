@@ -16,6 +16,13 @@ BATCH_OVERHEAD_BYTES = 48588  # what Kafka's own default leaves above 1,000,000
 QUESTION_S = 1.0  # at first; a slow link gets more
 RETRY_S = 0.02
 REFUSALS = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATION_FAILED)
+REFUSALS_OF_REPLICAS = (
+    KafkaError.INVALID_REPLICATION_FACTOR,
+    KafkaError.INVALID_CONFIG,
+    KafkaError.POLICY_VIOLATION,
+)
+SAFE_REPLICAS = 3
+BROKERS_DEFAULT = -1  # as a number of replicas
 
 T = TypeVar("T")
 
@@ -152,14 +159,20 @@ class Broker:
             time.sleep(RETRY_S)
 
     def _create(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
+        """Only the controller can say how many replicas fit: metadata leaves out a restarting broker."""
         largest = {"max.message.bytes": str(self.settings.max_record_bytes + BATCH_OVERHEAD_BYTES)}
-        wish = NewTopic(
-            topic, partitions, self.settings.replication_factor or -1, config={**largest, **config}
-        )
         admin = AdminClient(common_properties(self.settings, {}))
-        try:
-            admin.create_topics([wish], request_timeout=self.patience_s)[topic].result()
-        except KafkaException as error:
-            if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                what = f"Kafka at {self.settings.kafka} cannot create topic {topic}"
-                raise ConnectionFailed(f"{what}: {error.args[0].str()}") from None
+        chosen = self.settings.replication_factor
+        for replicas in [chosen] if chosen else [SAFE_REPLICAS, 2, BROKERS_DEFAULT]:
+            in_sync = {"min.insync.replicas": "2"} if replicas >= SAFE_REPLICAS else {}
+            wish = NewTopic(topic, partitions, replicas, config={**largest, **in_sync, **config})
+            try:
+                admin.create_topics([wish], request_timeout=self.patience_s)[topic].result()
+                return
+            except KafkaException as error:
+                refusal = error.args[0]
+            if refusal.code() == KafkaError.TOPIC_ALREADY_EXISTS:
+                return
+            if refusal.code() not in REFUSALS_OF_REPLICAS:
+                break
+        raise ConnectionFailed(f"Kafka at {self.settings.kafka} cannot create topic {topic}: {refusal.str()}")
