@@ -88,7 +88,9 @@ def test_a_dispatcher_cut_off_from_redis_gives_up_its_partitions(private_redis, 
 
     relay.cut()
     assert served_by_every_partition(cluster)
-    assert "leaving its partitions" in cut_off.log
+    # A rebalance may swap the two partitions, so that the other serves both before this one has left.
+    wait_until(lambda: "leaving its partitions" in cut_off.log, "it to leave the group")
+    assert served_by_every_partition(cluster)
 
     relay.restore()
     assert other.stop() == 0
