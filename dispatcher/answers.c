@@ -94,6 +94,8 @@ static void on_observed(void *context, const json_t *observation)
     }
     question->result.data = overview_of(observation, STATUS_STEPS);
     overview_keep_failures_of(question->result.data, job_tenant(&question->job), STATUS_FAILURES);
+    json_object_set(question->result.data, "weak_topics",
+                    durability_weak_topics(question->answers->durability));
     store_list_workers(store, on_workers_listed, question);
 }
 

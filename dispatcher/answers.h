@@ -4,12 +4,13 @@
  */
 #pragma once
 
-#include "common/member/member.h"
+#include "dispatcher/durability.h"
 
-/* Start with {.settings, .member}. */
+/* Start with {.settings, .member, .durability}. */
 struct answers {
     const struct settings *settings;
     struct member *member;
+    const struct durability *durability;
     size_t calls_under_way;
     bool taking, take_again;
 };

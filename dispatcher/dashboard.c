@@ -48,6 +48,10 @@ static void reply_with_metrics(const struct look *look)
     member_expose(look->dashboard->member, &text);
     expose_single(&text, "reclaims_total", "Members whose work this dispatcher took back after their lease.",
                   (double)look->dashboard->reclaimed);
+    expose_single(&text, "jobs_deleted_total",
+                  "Records that Kafka's retention deleted before they were read.",
+                  (double)intake_count_deleted(look->dashboard->intake));
+    durability_expose(look->dashboard->durability, &text);
     if (look->overview && look->workers)
         overview_expose(look->overview, look->workers, &text);
     reply_to_all(look, HTTP_OK, EXPOSITION_CONTENT_TYPE, &text);
@@ -138,13 +142,15 @@ static void on_request(struct evhttp_request *request, void *context)
 }
 
 void dashboard_open(struct dashboard *dashboard, struct event_base *base, const struct settings *settings,
-                    struct member *member)
+                    struct member *member, const struct intake *intake, const struct durability *durability)
 {
     if (!member->http)
         return;
     *dashboard = (struct dashboard){
         .settings = settings,
         .member = member,
+        .intake = intake,
+        .durability = durability,
         .for_page = {dashboard, reply_with_page_data, HISTORY_STEPS,
                      .impatient = trigger_new(base, end_look, &dashboard->for_page)},
         .for_metrics = {dashboard, reply_with_metrics,

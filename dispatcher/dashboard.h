@@ -1,7 +1,8 @@
 /* A dispatcher's own HTTP routes: the page at /, the data behind it, and /metrics. */
 #pragma once
 
-#include "common/member/member.h"
+#include "dispatcher/durability.h"
+#include "dispatcher/intake.h"
 
 /* A question to Redis, and the requests that wait for it. However many ask, one is under way. */
 struct look {
@@ -22,12 +23,14 @@ struct dashboard {
     /* The rest is private. */
     const struct settings *settings;
     struct member *member;
+    const struct intake *intake;
+    const struct durability *durability;
     struct look for_page, for_metrics;
 };
 
 /* Does nothing for a member without --http. */
 void dashboard_open(struct dashboard *dashboard, struct event_base *base, const struct settings *settings,
-                    struct member *member);
+                    struct member *member, const struct intake *intake, const struct durability *durability);
 
 /* Before the member is closed. The struct must last until then. */
 void dashboard_close(struct dashboard *dashboard);

@@ -2,6 +2,7 @@
 
 #include "dispatcher/answers.h"
 #include "dispatcher/dashboard.h"
+#include "dispatcher/durability.h"
 #include "dispatcher/intake.h"
 #include "dispatcher/lag.h"
 
@@ -15,6 +16,7 @@ struct dispatcher {
     struct intake *intake;
     struct answers answers;
     struct lag *lag;
+    struct durability *durability;
     struct dashboard dashboard;
     struct trigger *tick;
     bool sweeping;
@@ -54,6 +56,7 @@ static void on_changed(void *context)
 {
     struct dispatcher *dispatcher = context;
     intake_resume(dispatcher->intake);
+    durability_resume(dispatcher->durability);
     answers_take(&dispatcher->answers);
 }
 
@@ -67,9 +70,11 @@ static void on_woken(void *context, const char *partition)
 }
 
 /* It has nothing but its outbox to let go of. Each partition notices a new generation by itself. */
-static void on_lost(void *context, UNUSED enum store_loss loss)
+static void on_lost(void *context, enum store_loss loss)
 {
     struct dispatcher *dispatcher = context;
+    if (loss == STORE_DATA_LOST)
+        intake_note_data_loss(dispatcher->intake);
     store_rejoin(dispatcher->member.store);
 }
 
@@ -82,6 +87,7 @@ static int check_ready(void *context, struct error *reason)
 static void dispatcher_release(struct dispatcher *dispatcher)
 {
     dashboard_close(&dispatcher->dashboard);
+    durability_destroy(dispatcher->durability);
     lag_destroy(dispatcher->lag);
     intake_destroy(dispatcher->intake);
     member_close(&dispatcher->member);
@@ -105,6 +111,9 @@ int dispatcher_run(struct event_base *base, const struct settings *settings, str
         intake_new(base, settings, &dispatcher.member, &dispatcher.intake, error) < 0)
         return -error->number;
     dispatcher.lag = lag_new(base, settings, &dispatcher.member, dispatcher.intake);
-    dashboard_open(&dispatcher.dashboard, base, settings, &dispatcher.member);
+    dispatcher.durability = durability_new(base, settings, &dispatcher.member);
+    dispatcher.answers.durability = dispatcher.durability;
+    dashboard_open(&dispatcher.dashboard, base, settings, &dispatcher.member, dispatcher.intake,
+                   dispatcher.durability);
     return member_run(&dispatcher.member, error);
 }

@@ -6,6 +6,7 @@
 #include "common/log/log.h"
 #include "common/loop/offload.h"
 #include "common/protocol/topics.h"
+#include "dispatcher/decompression.h"
 
 #include <sys/param.h>
 
@@ -56,17 +57,27 @@ void group_leave(struct group *group)
 static void on_suspicion_ripe(void *context)
 {
     struct group *group = context;
-    double stray_gone_by_ms = group->suspected_at_ms - (double)group->settings->lease_ms / 2;
-    if (!group->is_assigned || group->rebalanced_at_ms > stray_gone_by_ms || group->member->stopping)
+    if (!group->is_assigned || group->rebalanced_at_ms > group->stray_gone_by_ms || group->member->stopping)
         return;
     log_warning("a dispatcher without a lease may still have partitions; rebalancing");
     group_leave(group);
 }
 
+/* A rebalance after `gone_by_ms` has found the stray without Redis, and so has been enough. */
+static void suspect(struct group *group, double gone_by_ms)
+{
+    group->stray_gone_by_ms = MAX(group->stray_gone_by_ms, gone_by_ms);
+    trigger_after_at_most(group->suspicion, session_timeout_ms(group->settings));
+}
+
 void group_suspect_stray(struct group *group)
 {
-    group->suspected_at_ms = clock_monotonic_ms();
-    trigger_after_at_most(group->suspicion, session_timeout_ms(group->settings));
+    suspect(group, clock_monotonic_ms() - (double)group->settings->lease_ms / 2);
+}
+
+void group_suspect_forgotten_stray(struct group *group)
+{
+    suspect(group, clock_monotonic_ms());
 }
 
 static int configure(rd_kafka_conf_t *conf, const struct settings *settings, struct error *error)
@@ -94,21 +105,43 @@ static int configure(rd_kafka_conf_t *conf, const struct settings *settings, str
     return kafka_conf_set_number(conf, "session.timeout.ms", session_timeout_ms(settings), error);
 }
 
-int group_open(struct group *group, struct event_base *base, int wake_fd, struct error *error)
+static void notify_of_events(rd_kafka_t *consumer, int wake_fd)
 {
-    group->suspicion = trigger_new(base, on_suspicion_ripe, group);
+    CLEANUP(rd_kafka_queue_destroy_at) rd_kafka_queue_t *queue = rd_kafka_queue_get_consumer(consumer);
+    kafka_queue_notify(queue, wake_fd);
+}
+
+static int open_consumer(struct group *group, struct error *error)
+{
     CLEANUP(rd_kafka_conf_destroy_at) rd_kafka_conf_t *conf = NULL;
     if (broker_conf_new(group->settings, RD_KAFKA_CONSUMER, &conf, error) < 0 ||
-        configure(conf, group->settings, error) < 0)
+        configure(conf, group->settings, error) < 0 ||
+        decompression_configure(conf, group->settings, BOUND_EACH_FETCH, error) < 0)
         return -error->number;
     rd_kafka_conf_set_opaque(conf, group);
     rd_kafka_conf_set_rebalance_cb(conf, on_rebalance);
     if (kafka_open(group->settings, RD_KAFKA_CONSUMER, TAKE_PTR(conf), &group->consumer, error) < 0)
         return -error->number;
-
     rd_kafka_poll_set_consumer(group->consumer);
-    CLEANUP(rd_kafka_queue_destroy_at) rd_kafka_queue_t *queue = rd_kafka_queue_get_consumer(group->consumer);
-    kafka_queue_notify(queue, wake_fd);
+    notify_of_events(group->consumer, group->wake_fd);
+    return 0;
+}
+
+int group_open(struct group *group, struct event_base *base, struct error *error)
+{
+    group->suspicion = trigger_new(base, on_suspicion_ripe, group);
+    return open_consumer(group, error);
+}
+
+int group_replace_consumer(struct group *group, struct error *error)
+{
+    rd_kafka_t *old = group->consumer;
+    if (open_consumer(group, error) < 0)
+        return -error->number;
+    group->is_assigned = false;
+    group->changed(group->context, NULL);
+    notify_of_events(old, -1);
+    broker_destroy_handle(old, 0);
     return 0;
 }
 

@@ -18,15 +18,19 @@ struct group {
     const struct member *member;
     group_changed_fn *changed;
     void *context;
+    int wake_fd; /* librdkafka adds to it when the consumer should be polled */
 
     rd_kafka_t *consumer;
     bool is_subscribed, is_assigned;
-    double rebalanced_at_ms, suspected_at_ms;
+    double rebalanced_at_ms, stray_gone_by_ms;
     struct trigger *suspicion;
 };
 
-/* The first four fields are set. librdkafka adds to `wake_fd` when the consumer should be polled. */
-int group_open(struct group *group, struct event_base *base, int wake_fd, struct error *error);
+/* The first five fields are set. */
+int group_open(struct group *group, struct event_base *base, struct error *error);
+
+/* After group_leave(), and while no thread uses the consumer. The old one stays if this fails. */
+int group_replace_consumer(struct group *group, struct error *error);
 
 /* It blocks. Accepts a group that failed to open. */
 void group_close(struct group *group, bool says_goodbye);
@@ -38,3 +42,6 @@ void group_leave(struct group *group);
 
 /* Another dispatcher's lease has ended. Unless Kafka misses that one too, the partitions are dealt anew. */
 void group_suspect_stray(struct group *group);
+
+/* Redis has lost its data, and with it the lease whose end would have shown a stray. */
+void group_suspect_forgotten_stray(struct group *group);

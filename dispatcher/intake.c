@@ -7,11 +7,15 @@
 #include "dispatcher/commits.h"
 #include "dispatcher/group.h"
 
+#include <sys/param.h>
+
 enum {
     TICK_MS = 1000,           /* how far the commit lags; admission does not wait for it */
     TICKS_PER_IDLE_ROUND = 3, /* a round with nothing to commit still notices a deleted topic */
     COMMIT_RETRY_MS = 100,
     MAX_TICKS_UNUSED = 3,
+    MAX_TICKS_UNFETCHED = 5, /* doubled by each replacement of the consumer that has not helped */
+    MAX_DOUBLINGS = 6,
 };
 
 struct intake {
@@ -20,7 +24,8 @@ struct intake {
     struct partition **partitions;
     size_t partition_count;
     struct trigger *wake, *tick;
-    unsigned ticks, ticks_unused;
+    unsigned ticks, ticks_unused, ticks_unfetched, vain_replacements;
+    bool is_replacing_consumer;
 
     struct offload *round;
     struct commit_slip *slips; /* the round's thread has these three while it runs */
@@ -61,7 +66,7 @@ static void on_group_changed(void *context, const rd_kafka_topic_partition_list_
 {
     struct intake *intake = context;
     drop_partitions(intake);
-    intake->ticks_unused = 0;
+    intake->ticks_unused = intake->ticks_unfetched = 0;
     if (assigned)
         take_partitions(intake, assigned);
 }
@@ -157,25 +162,68 @@ void intake_refresh_all(struct intake *intake)
         partition_refresh(intake->partitions[i], false);
 }
 
-static bool has_adopted_any(const struct intake *intake)
+static bool has_any(const struct intake *intake, bool (*is_such)(const struct partition *partition))
 {
     for (size_t i = 0; i < intake->partition_count; i++)
-        if (partition_is_adopted(intake->partitions[i]))
+        if (is_such(intake->partitions[i]))
             return true;
     return false;
+}
+
+static void join_group(struct intake *intake)
+{
+    if (!intake->is_replacing_consumer)
+        group_join(&intake->group);
 }
 
 /* Of partitions that were assigned while Redis was away, it knows nothing that would be lost. */
 static void review_membership(struct intake *intake)
 {
-    bool is_unused = intake->partition_count > 0 && !has_adopted_any(intake) &&
+    bool is_unused = intake->partition_count > 0 && !has_any(intake, partition_is_in_use) &&
                      !store_is_joined(intake->shared.member->store);
     intake->ticks_unused = is_unused ? intake->ticks_unused + 1 : 0;
     if (intake->ticks_unused == MAX_TICKS_UNUSED) {
         log_warning("leaving its partitions to other dispatchers until Redis is back");
         group_leave(&intake->group);
     }
-    group_join(&intake->group);
+    join_group(intake);
+}
+
+/* The tick that has passed since it left the group has let it tell Kafka so. */
+static void replace_consumer(struct intake *intake)
+{
+    if (offload_is_busy(intake->round))
+        return;
+    struct error error;
+    if (group_replace_consumer(&intake->group, &error) < 0)
+        log_warning("%s", error.message);
+    intake->shared.consumer = intake->group.consumer;
+    intake->is_replacing_consumer = false;
+}
+
+/*
+ * From 2.1 on, librdkafka ignores a leader whose epoch is lower than one that it has seen, as that of a
+ * re-created topic may be. It then fetches nothing and reports nothing, and only a new consumer forgets.
+ */
+static void review_consumer(struct intake *intake)
+{
+    const struct member *member = intake->shared.member;
+    if (intake->is_replacing_consumer) {
+        replace_consumer(intake);
+        return;
+    }
+    bool is_unfetched = has_any(intake, partition_is_unfetched);
+    if (!is_unfetched && intake->partition_count > 0)
+        intake->vain_replacements = 0;
+    bool should_fetch = broker_is_worth_asking(member->broker) && !member->stopping;
+    intake->ticks_unfetched = is_unfetched && should_fetch ? intake->ticks_unfetched + 1 : 0;
+    if (intake->ticks_unfetched <= (unsigned)MAX_TICKS_UNFETCHED
+                                       << MIN(intake->vain_replacements, MAX_DOUBLINGS))
+        return;
+    log_warning("replacing the Kafka consumer: it fetches nothing of a partition, although Kafka answers");
+    intake->vain_replacements++;
+    intake->is_replacing_consumer = true;
+    group_leave(&intake->group);
 }
 
 void intake_suspect_stray(struct intake *intake)
@@ -183,10 +231,22 @@ void intake_suspect_stray(struct intake *intake)
     group_suspect_stray(&intake->group);
 }
 
+void intake_note_data_loss(struct intake *intake)
+{
+    if (intake->partition_count < broker_count_job_partitions(intake->shared.member->broker))
+        group_suspect_forgotten_stray(&intake->group);
+}
+
+uint64_t intake_count_deleted(const struct intake *intake)
+{
+    return intake->shared.deleted_records;
+}
+
 static void on_tick(void *context)
 {
     struct intake *intake = context;
     serve(intake);
+    review_consumer(intake);
     review_membership(intake);
     intake_refresh_all(intake);
     bool is_due = ++intake->ticks % TICKS_PER_IDLE_ROUND == 0;
@@ -206,15 +266,12 @@ void intake_refresh(struct intake *intake, const char *partition)
 
 bool intake_is_waiting_for_redis(const struct intake *intake)
 {
-    for (size_t i = 0; i < intake->partition_count; i++)
-        if (partition_is_waiting_for_redis(intake->partitions[i]))
-            return true;
-    return false;
+    return has_any(intake, partition_is_waiting_for_redis);
 }
 
 void intake_resume(struct intake *intake)
 {
-    group_join(&intake->group);
+    join_group(intake);
     trigger_soon(intake->wake);
 }
 
@@ -241,11 +298,15 @@ int intake_new(struct event_base *base, const struct settings *settings, struct 
         .commit_wanted = trigger_new(base, start_round, made),
         .look_again = trigger_new(base, serve, made),
         .ends = ends_new(base, settings, member->broker),
+        .batch_probe = batch_probe_new(base, settings),
     };
     topic_names_init(&made->shared.topics, settings->namespace);
-    made->group =
-        (struct group){.settings = settings, .member = member, .changed = on_group_changed, .context = made};
-    if (group_open(&made->group, base, made->shared.wake_fd, error) < 0) {
+    made->group = (struct group){.settings = settings,
+                                 .member = member,
+                                 .changed = on_group_changed,
+                                 .context = made,
+                                 .wake_fd = made->shared.wake_fd};
+    if (group_open(&made->group, base, error) < 0) {
         intake_destroy(made);
         return -error->number;
     }
@@ -271,6 +332,7 @@ void intake_destroy(struct intake *intake)
         return;
     offload_destroy(intake->round);
     ends_destroy(intake->shared.ends);
+    batch_probe_destroy(intake->shared.batch_probe);
     bool kafka_answers = commit_a_last_time(intake);
     drop_partitions(intake);
     group_close(&intake->group, kafka_answers);

@@ -18,6 +18,12 @@ void intake_resume(struct intake *intake);
 /* See group_suspect_stray(). */
 void intake_suspect_stray(struct intake *intake);
 
+/* See group_suspect_forgotten_stray(). */
+void intake_note_data_loss(struct intake *intake);
+
+/* Records that Kafka had deleted when this dispatcher came to read them. */
+uint64_t intake_count_deleted(const struct intake *intake);
+
 /* The partition's window has room again, or it has a new veto. */
 void intake_refresh(struct intake *intake, const char *partition);
 

@@ -87,13 +87,6 @@ static void on_asked(void *context)
     trigger_after(lag->tick, REST_MS);
 }
 
-/* A producer that is stuck is replaced only while nobody has borrowed it. */
-static bool is_worth_asking(const struct broker *broker)
-{
-    struct error ignored;
-    return broker_check_health(broker, &ignored) == 0 && !broker_is_out_of_reach(broker);
-}
-
 static void on_tick(void *context)
 {
     struct lag *lag = context;
@@ -102,7 +95,8 @@ static void on_tick(void *context)
     rd_kafka_topic_partition_list_destroy_at(&lag->positions);
     lag->positions = intake_positions(lag->intake);
     lag->kafka = broker_lend(lag->member->broker);
-    if (lag->positions->cnt == 0 || !is_worth_asking(lag->member->broker) || !offload_start(lag->asking))
+    if (lag->positions->cnt == 0 || !broker_is_worth_asking(lag->member->broker) ||
+        !offload_start(lag->asking))
         on_asked(lag);
 }
 

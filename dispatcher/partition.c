@@ -9,6 +9,8 @@
 #include "common/log/log.h"
 #include "dispatcher/reading.h"
 
+#include <sys/param.h>
+
 static const char *topic_name(const struct partition *partition)
 {
     return partition->context->topics.of[partition->topic];
@@ -74,9 +76,14 @@ void partition_list_position(const struct partition *partition, rd_kafka_topic_p
             partition->offsets.position;
 }
 
-bool partition_is_adopted(const struct partition *partition)
+bool partition_is_in_use(const struct partition *partition)
 {
-    return partition->adopted;
+    return partition->redis_has_answered;
+}
+
+bool partition_is_unfetched(const struct partition *partition)
+{
+    return !partition->has_fetched && rd_kafka_queue_length(partition->queue) == 0;
 }
 
 bool partition_is_waiting_for_redis(const struct partition *partition)
@@ -84,20 +91,11 @@ bool partition_is_waiting_for_redis(const struct partition *partition)
     return partition->admitting;
 }
 
-/* With no timeout it does not wait, and what was fetched before it is never delivered. */
-static void seek(struct partition *partition, int64_t offset)
-{
-    rd_kafka_topic_t *topic =
-        alloc_checked(rd_kafka_topic_new(partition->context->consumer, topic_name(partition), NULL));
-    rd_kafka_seek(topic, partition->index, offset, 0);
-    rd_kafka_topic_destroy(topic);
-}
-
 void partition_reclaim_queue(struct partition *partition, int64_t offset)
 {
     rd_kafka_queue_destroy(partition->queue);
     open_queue(partition);
-    seek(partition, offset);
+    reading_seek(partition, offset);
 }
 
 /* Returns false if the partition was destroyed meanwhile. */
@@ -131,6 +129,7 @@ static void on_admitted(void *context, const struct window *window, const struct
         partition->window_is_stale = true;
         return;
     }
+    partition->redis_has_answered = true;
     if (partition->has_batch && !partition->scout.is_ahead)
         partition->offsets.position = partition->batch_end;
     partition->offsets.lowest_unfinished = window->lowest_unfinished;
@@ -140,6 +139,18 @@ static void on_admitted(void *context, const struct window *window, const struct
     partition->window_is_stale |= partition->scout.known < window->vetoes.latest;
     drop_batch(partition);
     partition_pump(partition);
+}
+
+static void on_batch_probed(void *context, int64_t end)
+{
+    struct partition *partition = context;
+    if (!end_call(partition))
+        return;
+    if (reading_is_blocked(partition) &&
+        end > MAX(partition->unreadable.first_offset, partition->offsets.position))
+        reading_skip_batch(partition, end);
+    partition->unreadable.failures = 0;
+    trigger_soon(partition->context->look_again);
 }
 
 static void adopt(struct partition *partition, const struct commit *commit)
@@ -160,7 +171,9 @@ static void recover(struct partition *partition)
         drop_unsent(partition);
         scout_release(&partition->scout);
         adopt(partition, &(struct commit){.offset = NO_OFFSET});
-        seek(partition, RD_KAFKA_OFFSET_BEGINNING);
+        partition->deleted_below = 0;
+        reading_seek(partition,
+                     0); /* librdkafka would take "the beginning" from the old topic's last fetch */
         trigger_soon(partition->context->commit_wanted);
     } else if (strcmp(partition->offsets.generation, generation) != 0) {
         drop_unsent(partition);
@@ -170,7 +183,7 @@ static void recover(struct partition *partition)
         partition->window_is_stale |= partition->scout.must_restore;
         /* Before the first record it is where it should be, and may not be ready to seek. */
         if (partition->has_read)
-            seek(partition, partition->offsets.position);
+            reading_seek(partition, partition->offsets.position);
         trigger_soon(partition->context->commit_wanted);
     }
 }
@@ -190,10 +203,10 @@ static void steer_scout(struct partition *partition)
     case SCOUT_SET_OUT:
         drop_unsent(partition);
         partition->has_read = true;
-        seek(partition, partition->scout.stretch.from);
+        reading_seek(partition, partition->scout.stretch.from);
         break;
     case SCOUT_RETURN:
-        seek(partition, partition->offsets.position);
+        reading_seek(partition, partition->offsets.position);
         break;
     }
 }
@@ -224,8 +237,15 @@ void partition_pump(struct partition *partition)
         steer_scout(partition);
         partition->has_batch = partition->scout.is_ahead ? read_ahead(partition) : read_batch(partition);
     }
-    if (!TAKE_AND_LEAVE(partition->window_is_stale, false) && !partition->has_batch)
+    if (!TAKE_AND_LEAVE(partition->window_is_stale, false) && !partition->has_batch) {
+        if (reading_is_blocked(partition) && !member->stopping) {
+            struct suspect_batch batch = {topic_name(partition), partition->index,
+                                          partition->unreadable.first_offset};
+            partition->admitting =
+                batch_probe_start(partition->context->batch_probe, &batch, on_batch_probed, partition);
+        }
         return;
+    }
     partition->admitting = true;
     if (partition->batch.cancels.count > 0 && partition->batch.ends.count == 0)
         ends_find(partition->context->ends, partition->cancels_as_of_ms, on_ends_found, partition);

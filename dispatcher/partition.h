@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/member/member.h"
+#include "dispatcher/batch_probe.h"
 #include "dispatcher/ends.h"
 #include "dispatcher/offsets.h"
 #include "dispatcher/vouching.h"
@@ -14,9 +15,11 @@ struct partition_context {
     struct member *member;
     rd_kafka_t *consumer;
     struct ends *ends;
+    struct batch_probe *batch_probe;
     struct topic_names topics;
     struct pace paces[TOPIC_COUNT];
     uint64_t last_serial;
+    uint64_t deleted_records;      /* by retention, before they were read */
     int wake_fd;                   /* librdkafka adds to it when a partition has records */
     struct trigger *commit_wanted; /* run when a partition waits for a commit */
     struct trigger *look_again;    /* pumps every partition */
@@ -39,8 +42,11 @@ void partition_pump(struct partition *partition);
 /* Also asks Redis what has changed: if it has said so, or a job may have finished. */
 void partition_refresh(struct partition *partition, bool was_woken);
 
-/* Whether it has taken over the group's commit, which needs Redis too. */
-bool partition_is_adopted(const struct partition *partition);
+/* Whether it has taken over the group's commit, and Redis has told it the window. */
+bool partition_is_in_use(const struct partition *partition);
+
+/* Whether the consumer has given it nothing, not even the end, since it was assigned or last moved. */
+bool partition_is_unfetched(const struct partition *partition);
 
 bool partition_is_waiting_for_redis(const struct partition *partition);
 

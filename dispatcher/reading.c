@@ -1,14 +1,21 @@
 #include "dispatcher/reading.h"
 
+#include "common/base/alloc.h"
 #include "common/base/clock.h"
 #include "common/log/log.h"
+#include "dispatcher/decompression.h"
 #include "dispatcher/screening.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
 
 enum {
     /* Redis does nothing else while it admits a batch, and the dispatcher nothing while it reads one. */
     MAX_BATCH_JOBS = 128,
     MAX_BATCH_BYTES = 1 << 20,
     MAX_STRETCH_RECORDS = 512,
+    FAILURES_BEFORE_PROBE = 3, /* a batch that was only left to a later fetch fails once */
+    NO_TIMESTAMP = -1,
 };
 
 #define AUTO_SCREENED CLEANUP(screened_release)
@@ -24,17 +31,20 @@ static struct slice echoed_header(const rd_kafka_message_t *message, const char 
     return (struct slice){value, size};
 }
 
+static struct source source_at(const struct partition *partition, int64_t offset, int64_t timestamp)
+{
+    struct source source = {.partition = partition->index, .offset = offset, .timestamp = timestamp};
+    memcpy(source.topic, partition->context->topics.of[partition->topic], TOPIC_NAME_SIZE);
+    return source;
+}
+
 static struct stored_record record_of(const struct partition *partition, const rd_kafka_message_t *message)
 {
-    struct stored_record record = {
-        .source = {.partition = partition->index,
-                   .offset = message->offset,
-                   .timestamp = rd_kafka_message_timestamp(message, NULL)},
+    return (struct stored_record){
+        .source = source_at(partition, message->offset, rd_kafka_message_timestamp(message, NULL)),
         .headers = {echoed_header(message, HEADER_TRACEPARENT), echoed_header(message, HEADER_CORRELATION)},
         .value = {message->payload, message->len},
     };
-    memcpy(record.source.topic, partition->context->topics.of[partition->topic], TOPIC_NAME_SIZE);
-    return record;
 }
 
 static void add_screened(struct partition *partition, const struct stored_record *record,
@@ -88,31 +98,109 @@ static void note_end(struct partition *partition, int64_t end)
         partition->offsets.position = end;
 }
 
+static bool find_watermarks(const struct partition *partition, int64_t *start, int64_t *end)
+{
+    return !rd_kafka_get_watermark_offsets(partition->context->consumer,
+                                           partition->context->topics.of[partition->topic], partition->index,
+                                           start, end);
+}
+
+/* The first offset that is neither in Redis nor in the batch. */
+static int64_t next_offset(const struct partition *partition)
+{
+    return partition->batch.jobs > 0 ? partition->batch_end : partition->offsets.position;
+}
+
+/*
+ * librdkafka skips to the start of the log by itself. A jump is also what a transaction leaves, so only the
+ * part below that start counts, and not the jobs that an earlier owner of the partition had admitted.
+ */
+static void count_deleted(struct partition *partition, int64_t offset)
+{
+    int64_t from = MAX(next_offset(partition), partition->deleted_below), start, end;
+    if (offset <= from || !find_watermarks(partition, &start, &end))
+        return;
+    if (partition->window.admitted_below <= end) /* else it is of a topic that has been deleted */
+        from = MAX(from, partition->window.admitted_below);
+    int64_t to = MIN(start, offset);
+    if (to <= from)
+        return;
+    log_error("Kafka has deleted %" PRId64 " records of %s before they were read, at offsets %" PRId64
+              " to %" PRId64 "; they get no result. The topic's retention is too short for its backlog",
+              to - from, partition->name, from, to - 1);
+    partition->context->deleted_records += (uint64_t)(to - from);
+    partition->deleted_below = to;
+}
+
+void reading_seek(struct partition *partition, int64_t offset)
+{
+    rd_kafka_topic_t *topic = alloc_checked(rd_kafka_topic_new(
+        partition->context->consumer, partition->context->topics.of[partition->topic], NULL));
+    rd_kafka_seek(topic, partition->index, offset, 0);
+    rd_kafka_topic_destroy(topic);
+    fetch_times_note_seek(&partition->fetch_times);
+    partition->unreadable = (struct unreadable){0};
+    partition->has_sought = true;
+    partition->has_fetched = false;
+}
+
+static bool is_from_log(const rd_kafka_message_t *entry)
+{
+    return !entry->err || entry->err == RD_KAFKA_RESP_ERR__PARTITION_EOF ||
+           decompression_has_failed(entry->err);
+}
+
+/* Returns whether it is a record to be read. */
+static bool note_entry(struct partition *partition, const rd_kafka_message_t *entry)
+{
+    if (!is_from_log(entry)) {
+        partition->has_fetched |= entry->err == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED;
+        log_warning("cannot read %s: %s", partition->name, rd_kafka_message_errstr(entry));
+        return false;
+    }
+    /* librdkafka chooses its first offset by itself, and may go by a deleted topic's commit or start. */
+    if (!partition->has_fetched && !partition->has_sought && entry->offset > partition->offsets.position) {
+        partition->has_read = true;
+        reading_seek(partition, partition->offsets.position);
+        return false;
+    }
+    partition->has_fetched = true;
+    if (!partition->scout.is_ahead)
+        count_deleted(partition, entry->offset);
+
+    struct unreadable *unreadable = &partition->unreadable;
+    int failures = unreadable->first_offset == entry->offset ? unreadable->failures : 0;
+    unreadable->failures = decompression_has_failed(entry->err) ? failures + 1 : 0;
+    unreadable->first_offset = entry->offset;
+    if (entry->err == RD_KAFKA_RESP_ERR__PARTITION_EOF)
+        note_end(partition, entry->offset);
+    else
+        partition->has_read = true;
+    return !entry->err;
+}
+
 static rd_kafka_message_t *consume(struct partition *partition)
 {
-    for (rd_kafka_message_t *message; (message = rd_kafka_consume_queue(partition->queue, 0));) {
-        if (!message->err) {
-            partition->has_read = true;
-            return message;
+    for (;;) {
+        double asked_at_ms = clock_monotonic_ms();
+        rd_kafka_message_t *entry = rd_kafka_consume_queue(partition->queue, 0);
+        if (!entry) {
+            fetch_times_note_empty(&partition->fetch_times, asked_at_ms);
+            return NULL;
         }
-        if (message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF)
-            note_end(partition, message->offset);
-        else
-            log_warning("cannot read %s: %s", partition->name, rd_kafka_message_errstr(message));
-        rd_kafka_message_destroy(message);
+        size_t queued = rd_kafka_queue_length(partition->queue);
+        fetch_times_note_entry(&partition->fetch_times, queued, clock_monotonic_ms());
+        if (note_entry(partition, entry))
+            return entry;
+        rd_kafka_message_destroy(entry);
     }
-    return NULL;
 }
 
 /* Behind a backlog the end is long in coming, and a later owner would doubt jobs that were sent meanwhile. */
 static void narrow_doubt(struct partition *partition, int64_t offset)
 {
     int64_t start, end;
-    if (offset < partition->offsets.reach &&
-        !rd_kafka_get_watermark_offsets(partition->context->consumer,
-                                        partition->context->topics.of[partition->topic], partition->index,
-                                        &start, &end) &&
-        end > offset)
+    if (offset < partition->offsets.reach && find_watermarks(partition, &start, &end) && end > offset)
         offsets_note_length(&partition->offsets, end);
 }
 
@@ -133,13 +221,13 @@ static rd_kafka_message_t *next_record(struct partition *partition)
         narrow_doubt(partition, partition->held_back->offset);
         partition->is_at_ceiling = false;
         partition->wants_round_after_ms =
-            pace_note_record(pace, partition->held_back->offset, clock_monotonic_ms());
+            pace_earliest_round(pace, &partition->fetch_times, clock_monotonic_ms());
     }
     if (must_wait(partition)) {
         trigger_soon(partition->context->commit_wanted);
         return NULL;
     }
-    pace_note_release(pace, clock_monotonic_ms());
+    pace_note_release(pace, &partition->fetch_times);
     return TAKE_PTR(partition->held_back);
 }
 
@@ -151,9 +239,49 @@ static bool has_room(const struct partition *partition, int64_t jobs_left, int64
            partition->cancels_as_of_ms == AS_OF_NOW;
 }
 
+bool reading_is_blocked(const struct partition *partition)
+{
+    return partition->unreadable.failures >= FAILURES_BEFORE_PROBE && !partition->scout.is_ahead;
+}
+
+void reading_skip_batch(struct partition *partition, int64_t end)
+{
+    int64_t from = MAX(partition->unreadable.first_offset, partition->offsets.position);
+    log_warning("refusing offsets %" PRId64 " to %" PRId64
+                " of %s: their compressed batch is damaged, or expands too far",
+                from, end - 1, partition->name);
+    reading_seek(partition, end);
+    partition->unreadable = (struct unreadable){.next = from, .end = end};
+    partition->is_at_ceiling = false;
+    partition->wants_round_after_ms = clock_monotonic_ms();
+}
+
+/* Returns whether any are left. */
+static bool refuse_unreadable(struct partition *partition, int64_t jobs_left)
+{
+    struct unreadable *unreadable = &partition->unreadable;
+    for (; unreadable->next < unreadable->end && has_room(partition, jobs_left, partition->window.bytes);
+         unreadable->next++) {
+        if (must_wait(partition)) {
+            trigger_soon(partition->context->commit_wanted);
+            break;
+        }
+        struct stored_record record = {.source = source_at(partition, unreadable->next, NO_TIMESTAMP)};
+        AUTO_SCREENED struct screened screened;
+        screen_unreadable(partition->context->settings, &record, &screened);
+        add_screened(partition, &record, &screened);
+        partition->batch_end = unreadable->next + 1;
+        offsets_note_read(&partition->offsets, unreadable->next);
+        offsets_note_sent(&partition->offsets, unreadable->next);
+    }
+    return unreadable->next < unreadable->end;
+}
+
 bool read_batch(struct partition *partition)
 {
     int64_t jobs_left = partition->context->settings->window_jobs - partition->window.jobs;
+    if (refuse_unreadable(partition, jobs_left))
+        return partition->batch.jobs > 0;
     for (rd_kafka_message_t *message;
          has_room(partition, jobs_left, partition->window.bytes) && (message = next_record(partition));) {
         if (!add_to_batch(partition, message)) {

@@ -5,6 +5,7 @@
 #include "common/protocol/cancel.h"
 #include "common/protocol/confinement.h"
 #include "common/protocol/needs.h"
+#include "dispatcher/decompression.h"
 
 #include <fnmatch.h>
 
@@ -24,6 +25,14 @@ bool reply_topic_is_allowed(const struct settings *settings, const char *topic)
         if (fnmatch(glob, topic, 0) == 0)
             return true;
     return false;
+}
+
+static void encode_refusal(const struct settings *settings, const struct stored_record *record,
+                           struct result *refusal, struct screened *screened)
+{
+    refusal->queue_ms = source_age_ms(&record->source, clock_wall_ms());
+    outcome_encode_result(&screened->job, refusal, &record->headers, (size_t)settings->max_record_bytes,
+                          &screened->outcome);
 }
 
 void screen_record(const struct settings *settings, const struct stored_record *record,
@@ -47,9 +56,23 @@ void screen_record(const struct settings *settings, const struct stored_record *
         cancel_append_tag(&screened->tag, job);
         alloc_require(!screened->needs.failed && !screened->tag.failed);
     } else {
-        refusal.queue_ms = source_age_ms(&record->source, clock_wall_ms());
-        outcome_encode_result(job, &refusal, &record->headers, max_record_bytes, &screened->outcome);
+        encode_refusal(settings, record, &refusal, screened);
     }
+}
+
+void screen_unreadable(const struct settings *settings, const struct stored_record *record,
+                       struct screened *screened)
+{
+    *screened = (struct screened){0};
+    AUTO_RESULT struct result of_empty_record = {0};
+    job_parse(slice_of(""), &record->source, (size_t)settings->max_record_bytes, &screened->job,
+              &of_empty_record.problem);
+    AUTO_RESULT struct result refusal = {0};
+    problem_set(&refusal.problem, PROBLEM_TOO_LARGE, NULL,
+                "the record's compressed batch is damaged, or expands to more than %zu bytes; send it in a "
+                "smaller batch",
+                decompression_max_batch_bytes(settings));
+    encode_refusal(settings, record, &refusal, screened);
 }
 
 void screened_release(struct screened *screened)

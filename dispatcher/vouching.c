@@ -4,19 +4,38 @@
 
 enum {
     PAUSE_MS = 80,            /* librdkafka rests for longer than this after a fetch from a deleted topic */
-    SHORT_PARTITION = 65536,  /* more than a new partition gains before a round notices it */
     ROUND_LIFETIME_MS = 5000, /* longer than between idle rounds, and less than Kafka waits for a member */
 };
 
-double pace_note_record(struct pace *pace, int64_t offset, double now_ms)
+void fetch_times_note_empty(struct fetch_times *times, double now_ms)
 {
-    if (now_ms - pace->last_record_ms > PAUSE_MS)
-        pace->last_pause_ms = now_ms;
-    pace->last_record_ms = now_ms;
-    return MAX(now_ms - ROUND_LIFETIME_MS, offset < SHORT_PARTITION ? pace->last_pause_ms : 0);
+    times->empty_at_ms = now_ms;
+    times->entries_left = 0;
 }
 
-void pace_note_release(struct pace *pace, double now_ms)
+void fetch_times_note_entry(struct fetch_times *times, size_t queued, double now_ms)
 {
-    pace->last_record_ms = now_ms;
+    if (times->entries_left > 0) {
+        times->entries_left--;
+        return;
+    }
+    times->after_ms = times->empty_at_ms;
+    times->by_ms = now_ms;
+    times->entries_left = queued;
+}
+
+void fetch_times_note_seek(struct fetch_times *times)
+{
+    times->entries_left = 0;
+}
+
+double pace_earliest_round(const struct pace *pace, const struct fetch_times *times, double now_ms)
+{
+    double needed_ms = times->by_ms - PAUSE_MS;
+    return MAX(now_ms - ROUND_LIFETIME_MS, pace->unchanged_at_ms < needed_ms ? needed_ms : 0);
+}
+
+void pace_note_release(struct pace *pace, const struct fetch_times *times)
+{
+    pace->unchanged_at_ms = MAX(pace->unchanged_at_ms, times->after_ms);
 }

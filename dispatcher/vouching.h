@@ -5,22 +5,39 @@
  * prefetched when the partition has gone to another dispatcher. Only the group's commit shows either: it is
  * gone, or cannot be written. So a round of commits that goes through vouches for what was fetched before it.
  *
- * Waiting for a round would slow every job, so a record waits only after a long time without one, or after a
- * pause in which a short topic could have been made anew and have outgrown the position.
+ * Waiting for a round would slow every job, so a record does not wait if it was fetched within moments of a
+ * round, or of a record that has been vouched for. What counts is when a record was fetched, which behind a
+ * backlog is long before it is read. librdkafka does not say, so that time is bracketed by looks at its
+ * queue.
  */
 #pragma once
 
 #include <stdbool.h>
-#include <stdint.h>
+#include <stddef.h>
 
 /* Of one topic. Start from a zeroed one. Times are monotonic. */
 struct pace {
-    double last_record_ms;
-    double last_pause_ms; /* when it ended */
+    double unchanged_at_ms; /* the topic had not been re-created by then */
 };
 
-/* A record has been read. Returns when a round must have begun to vouch for it. */
-double pace_note_record(struct pace *pace, int64_t offset, double now_ms);
+/* When the entries at the head of one partition's queue were fetched. Start from a zeroed one. */
+struct fetch_times {
+    double empty_at_ms; /* when the queue was last seen empty */
+    double after_ms, by_ms;
+    size_t entries_left; /* to which those two times apply */
+};
 
-/* The wait for that round was no pause of the topic's. */
-void pace_note_release(struct pace *pace, double now_ms);
+/* The queue had no entry at `now_ms`. */
+void fetch_times_note_empty(struct fetch_times *times, double now_ms);
+
+/* An entry has been taken from the queue, which then had `queued` more. */
+void fetch_times_note_entry(struct fetch_times *times, size_t queued, double now_ms);
+
+/* A seek has dropped what was queued. */
+void fetch_times_note_seek(struct fetch_times *times);
+
+/* The last entry is a record. Returns when a round must have begun to vouch for it. */
+double pace_earliest_round(const struct pace *pace, const struct fetch_times *times, double now_ms);
+
+/* That record has been vouched for. */
+void pace_note_release(struct pace *pace, const struct fetch_times *times);

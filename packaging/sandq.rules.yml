@@ -61,6 +61,25 @@ groups:
         annotations:
           summary: A daemon fell silent, and its work was taken back. The dispatchers' logs name it.
 
+      - alert: SandqJobsDeleted
+        # A dispatcher may count them as it starts, before its first scrape, which increase() does not see.
+        expr: >-
+          sum by (job) (
+            increase(sandq_jobs_deleted_total[1h]) > 0
+            or (sandq_jobs_deleted_total > 0 unless sandq_jobs_deleted_total offset 1h)
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: Kafka deleted jobs before they were read. The dispatchers' logs have their offsets.
+          description: Raise the job topics' retention, or add workers.
+
+      - alert: SandqTopicsWeak
+        expr: max by (job) (sandq_weak_topic_settings) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A topic's settings let Kafka lose jobs or results. `sandq status` names it.
+
       - alert: SandqSessionsNearlyFull
         expr: max by (job) (sandq_cluster_sessions) / max by (job) (sandq_cluster_sessions_limit) > 0.9
         for: 10m

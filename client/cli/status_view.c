@@ -103,7 +103,45 @@ static void add_activity(struct table *table, const json_t *cluster, const json_
     add_trend(table, "run time", describe_latency(minute, "run_p50_ms", "run_p99_ms"), history, "run_p50_ms");
 }
 
-static void print_overview(const struct settings *settings, const json_t *cluster, const json_t *history)
+static bool is_same_weakness(const json_t *a, const json_t *b)
+{
+    return json_equal(json_member(a, "setting"), json_member(b, "setting")) &&
+           json_equal(json_member(a, "value"), json_member(b, "value"));
+}
+
+static const char *text_of(const json_t *object, const char *name)
+{
+    const char *text = json_string_value(json_member(object, name));
+    return text ? text : "";
+}
+
+/* Topics that are weak in the same way share a row. Returns how many rows it adds. */
+static size_t add_weak_topics(struct table *table, const json_t *weaknesses)
+{
+    AUTO_JSON json_t *left = json_copy((json_t *)weaknesses);
+    size_t rows = 0;
+    for (; json_array_size(left) > 0; rows++) {
+        AUTO_JSON json_t *first = json_incref(json_array_get(left, 0));
+        AUTO_BUFFER struct buffer cell = {0};
+        buffer_printf(&cell, "%s is %s and should be %s: %s", text_of(first, "setting"),
+                      text_of(first, "value"), text_of(first, "needed"), text_of(first, "topic"));
+        json_array_remove(left, 0);
+        for (size_t i = 0; i < json_array_size(left);) {
+            if (is_same_weakness(first, json_array_get(left, i))) {
+                buffer_printf(&cell, ", %s", text_of(json_array_get(left, i), "topic"));
+                json_array_remove(left, i);
+            } else {
+                i++;
+            }
+        }
+        table_add_text(table, slice_of("weak topics"));
+        table_add_text(table, buffer_slice(&cell));
+    }
+    return rows;
+}
+
+/* Returns how many rows it has beyond those of SCREEN_FRAME_ROWS. */
+static size_t print_overview(const struct settings *settings, const json_t *cluster, const json_t *history)
 {
     AUTO_TABLE struct table table = {.columns = 2};
     table_add_text(&table, slice_of("kafka"));
@@ -117,7 +155,9 @@ static void print_overview(const struct settings *settings, const json_t *cluste
     add_share(&table, json_member(cluster, "capacity"));
     if (json_member(cluster, "backlog")) /* a local worker has none of this */
         add_activity(&table, cluster, history);
+    size_t more_rows = add_weak_topics(&table, json_member(cluster, "weak_topics"));
     table_print(&table);
+    return more_rows;
 }
 
 static json_t *name_with_version(const json_t *language)
@@ -211,8 +251,9 @@ void status_print(const struct settings *settings, const json_t *cluster)
 void status_print_screen(const struct settings *settings, const json_t *cluster, const json_t *sessions,
                          size_t rows)
 {
-    size_t room = MAX(rows, SCREEN_FRAME_ROWS + 3) - SCREEN_FRAME_ROWS;
-    print_overview(settings, cluster, json_member(cluster, "history"));
+    size_t frame_rows =
+        SCREEN_FRAME_ROWS + print_overview(settings, cluster, json_member(cluster, "history"));
+    size_t room = MAX(rows, frame_rows + 3) - frame_rows;
     room -= print_list(&worker_list, json_member(cluster, "workers"), room / 2);
     room -= print_list(&session_list, sessions, room / 2);
     print_list(&failure_list, json_member(cluster, "failures"), room);

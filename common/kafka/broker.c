@@ -23,10 +23,12 @@ struct broker {
 
     struct offload *probe;
     struct trigger *next_probe;
-    struct error probe_error; /* the probe's thread writes these two */
+    struct error probe_error; /* the probe's thread writes these three */
     bool probe_passed;
+    int probed_partition_counts[TOPIC_COUNT];
 
     bool is_up, is_out_of_reach;
+    size_t job_partition_count;
     double answered_ms;
     struct error trouble;
     double next_complaint_ms;
@@ -35,9 +37,9 @@ struct broker {
 static void probe(void *context)
 {
     struct broker *broker = context;
-    int partition_counts[TOPIC_COUNT];
-    broker->probe_passed = kafka_ensure_topics(producer_handle(broker->producer), broker->settings,
-                                               PROBE_TIMEOUT_MS, partition_counts, &broker->probe_error) == 0;
+    broker->probe_passed =
+        kafka_ensure_topics(producer_handle(broker->producer), broker->settings, PROBE_TIMEOUT_MS,
+                            broker->probed_partition_counts, &broker->probe_error) == 0;
 }
 
 static void note_reach(struct broker *broker, bool stalled)
@@ -58,6 +60,9 @@ static void on_probed(void *context)
     struct broker *broker = context;
     bool was_up = TAKE_AND_LEAVE(broker->is_up, broker->probe_passed);
     trigger_after(broker->next_probe, broker->is_up ? PROBE_WHILE_UP_MS : PROBE_WHILE_DOWN_MS);
+    broker->job_partition_count = 0;
+    for (int i = 0; i < JOB_TOPIC_COUNT; i++)
+        broker->job_partition_count += (size_t)broker->probed_partition_counts[i];
     if (!was_up || !broker->is_up)
         producer_forgive_wait(broker->producer);
     bool stalled = producer_is_stalled(broker->producer);
@@ -136,6 +141,16 @@ void broker_give_back(struct broker *broker)
 bool broker_is_out_of_reach(const struct broker *broker)
 {
     return broker->is_out_of_reach;
+}
+
+bool broker_is_worth_asking(const struct broker *broker)
+{
+    return broker->is_up && !broker->is_out_of_reach;
+}
+
+size_t broker_count_job_partitions(const struct broker *broker)
+{
+    return broker->job_partition_count;
 }
 
 int broker_check_health(const struct broker *broker, struct error *error)

@@ -33,4 +33,11 @@ void broker_give_back(struct broker *broker);
  * better. */
 bool broker_is_out_of_reach(const struct broker *broker);
 
+/* Whether to borrow the producer for a question that can wait. A stuck one is replaced only while not lent.
+ */
+bool broker_is_worth_asking(const struct broker *broker);
+
+/* Of all job topics together, when Kafka last answered. */
+size_t broker_count_job_partitions(const struct broker *broker);
+
 int broker_check_health(const struct broker *broker, struct error *error);

@@ -179,6 +179,7 @@ static void decode_window(const struct pending *pending, const redisReply *answe
         .vetoes = {reply_number(reply_at(vetoes, 0)), reply_number(reply_at(vetoes, 1)),
                    reply_number(reply_at(vetoes, 2)), reply_number(reply_at(vetoes, 3)),
                    reply_number(reply_at(vetoes, 4))},
+        .admitted_below = reply_number(reply_at(answer, 6)),
     };
     ((store_window_fn *)pending->callback)(pending->context, answer ? &window : NULL, news,
                                            reply_count(rows));

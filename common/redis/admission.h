@@ -63,6 +63,7 @@ struct window {
     int64_t lowest_unfinished; /* -1 if there is none */
     int64_t jobs_beside, bytes_beside;
     struct veto_state vetoes;
+    int64_t admitted_below; /* by any dispatcher */
 };
 
 /* `window` is NULL on failure. `news` are the next vetoes after the one that was known. */

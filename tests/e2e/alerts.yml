@@ -16,6 +16,8 @@ tests:
       - {series: 'sandq_jobs_total{job="well",status="failed"}', values: 0+1000x30}
       - {series: 'sandq_jobs_total{job="well",status="error"}', values: 0+1x30}
       - {series: 'sandq_reclaims_total{job="well"}', values: 3x30}
+      - {series: 'sandq_jobs_deleted_total{job="well"}', values: 0x30}
+      - {series: 'sandq_weak_topic_settings{job="well"}', values: 0x30}
       - {series: 'sandq_cluster_sessions{job="well"}', values: 50x30}
       - {series: 'sandq_cluster_sessions_limit{job="well"}', values: 100x30}
 
@@ -29,10 +31,12 @@ tests:
       - {series: 'sandq_jobs_total{job="ill",status="ok"}', values: 0+90x30}
       - {series: 'sandq_jobs_total{job="ill",status="error"}', values: 0+10x30}
       - {series: 'sandq_reclaims_total{job="ill"}', values: 0x20 1x9}
+      - {series: 'sandq_jobs_deleted_total{job="ill"}', values: 5x30}
+      - {series: 'sandq_weak_topic_settings{job="ill"}', values: 1x30}
       - {series: 'sandq_cluster_sessions{job="ill"}', values: 95x30}
       - {series: 'sandq_cluster_sessions_limit{job="ill"}', values: 100x30}
     promql_expr_test:
       - expr: count by (job) (ALERTS{alertstate="firing"})
         eval_time: 25m
         exp_samples:
-          - {labels: '{job="ill"}', value: 8}
+          - {labels: '{job="ill"}', value: 10}

@@ -1,33 +1,68 @@
 #include "dispatcher/vouching.h"
 #include "tests/unit/common/unit.h"
 
+static double read_record(struct pace *pace, struct fetch_times *times, size_t queued, double now_ms)
+{
+    fetch_times_note_entry(times, queued, now_ms);
+    double earliest_round = pace_earliest_round(pace, times, now_ms);
+    pace_note_release(pace, times);
+    return earliest_round;
+}
+
 TEST(records_in_a_stream_need_only_the_round_that_its_first_needed)
 {
     struct pace pace = {0};
-    for (int i = 0; i < 100; i++)
-        assert_int_equal(pace_note_record(&pace, i, 10000 + 10 * i), 10000);
-    assert_int_equal(pace_note_record(&pace, 100, 11100), 11100);
+    struct fetch_times times = {0};
+    for (int now = 10000; now < 11000; now += 10) {
+        fetch_times_note_empty(&times, now - 10);
+        assert_true(read_record(&pace, &times, 0, now) <= 10000);
+    }
+    fetch_times_note_empty(&times, 11099);
+    assert_int_equal(read_record(&pace, &times, 0, 11100), 11020);
 }
 
-TEST(a_slow_round_is_no_pause)
+TEST(records_that_were_fetched_together_share_a_round_however_slowly_they_are_read)
 {
     struct pace pace = {0};
-    pace_note_record(&pace, 0, 10000);
-    pace_note_release(&pace, 11000);
-    assert_int_equal(pace_note_record(&pace, 1, 11001), 10000);
+    struct fetch_times times = {0};
+    for (size_t read = 0; read <= 3; read++)
+        assert_int_equal(read_record(&pace, &times, 3, 10000 + 1000 * (double)read), 9920);
 }
 
-TEST(a_long_partition_needs_only_a_round_of_the_last_seconds)
+TEST(a_later_fetch_needs_a_later_round_although_the_records_are_read_without_a_pause)
 {
-    assert_int_equal(pace_note_record(&(struct pace){0}, 1000000, 20000), 15000);
+    struct pace pace = {0};
+    struct fetch_times times = {0};
+    for (int now = 10000; now <= 11000; now += 10)
+        assert_int_equal(read_record(&pace, &times, 100, now), 9920);
+    assert_int_equal(read_record(&pace, &times, 100, 11010), 10930);
+}
+
+TEST(what_comes_after_a_seek_was_not_fetched_with_what_it_dropped)
+{
+    struct pace pace = {0};
+    struct fetch_times times = {0};
+    read_record(&pace, &times, 100, 10000);
+    fetch_times_note_seek(&times);
+    assert_int_equal(read_record(&pace, &times, 0, 11000), 10920);
+}
+
+TEST(every_record_needs_a_round_of_the_last_seconds)
+{
+    struct pace pace = {0};
+    struct fetch_times times = {0};
+    read_record(&pace, &times, 1, 10000);
+    assert_int_equal(read_record(&pace, &times, 0, 20000), 15000);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(records_in_a_stream_need_only_the_round_that_its_first_needed),
-        cmocka_unit_test(a_slow_round_is_no_pause),
-        cmocka_unit_test(a_long_partition_needs_only_a_round_of_the_last_seconds),
+        cmocka_unit_test(records_that_were_fetched_together_share_a_round_however_slowly_they_are_read),
+        cmocka_unit_test(a_later_fetch_needs_a_later_round_although_the_records_are_read_without_a_pause),
+        cmocka_unit_test(what_comes_after_a_seek_was_not_fetched_with_what_it_dropped),
+        cmocka_unit_test(every_record_needs_a_round_of_the_last_seconds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

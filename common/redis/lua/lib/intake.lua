@@ -86,7 +86,7 @@ local function clear_beside()
     call('HDEL', partition_key(partition), 'uses_beside')
 end
 
--- {unfinished jobs, their bytes, the lowest unfinished offset or -1, jobs beside, their bytes, {vetoes}}
+-- {unfinished jobs, their bytes, the lowest unfinished offset or -1, jobs beside, their bytes, {vetoes}, the next mark}
 local function report_window(marks)
     local count, lowest = call('ZCARD', open_key(partition)), lowest_in(partition)
     if count >= max_jobs or marks.bytes >= max_bytes then
@@ -102,5 +102,5 @@ local function report_window(marks)
         end
     end
     local vetoes = marks.latest_veto and report_vetoes(partition, math.max(marks.next, position), known_veto)
-    return { count, marks.bytes, lowest or -1, count_beside, bytes_beside, vetoes or {} }
+    return { count, marks.bytes, lowest or -1, count_beside, bytes_beside, vetoes or {}, marks.next }
 end

@@ -1,0 +1,98 @@
+"""However far a producer's batches expand, the dispatcher stays small and the partition moves on."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from confluent_kafka import Producer
+
+from harness import TIMEOUT, wait_until
+from harness.jobs import TRUE
+from harness.observe import committed
+from harness.service import Source
+
+MIB = 1 << 20
+LARGE = json.dumps({**TRUE, "stdin": "a" * 900_000})
+
+
+@pytest.fixture(autouse=True)
+def no_quarantine(monkeypatch):
+    """AddressSanitizer would keep 256 MiB of what is freed."""
+    monkeypatch.setenv("ASAN_OPTIONS", "quarantine_size_mb=1")
+
+
+def send_compressed(cluster, codec, values, per_batch):
+    size = (per_batch + 1) * MIB
+    producer = Producer(
+        {
+            "bootstrap.servers": cluster.kafka.address,
+            "compression.codec": codec,
+            "batch.num.messages": per_batch,
+            "batch.size": size,
+            "message.max.bytes": size,
+            "linger.ms": 100_000,
+            "max.in.flight": 1,
+        }
+    )
+    producer.list_topics(cluster.topic("jobs"), TIMEOUT)  # or the first batch might leave before it is full
+    reports = []
+    for value in values:
+        producer.produce(cluster.topic("jobs"), value, partition=0, on_delivery=lambda *r: reports.append(r))
+    assert producer.flush(TIMEOUT) == 0
+    assert [error for error, _ in reports] == [None] * len(values)
+    return [Source(message.topic(), 0, message.offset()) for _, message in reports]
+
+
+def peak_memory(daemon):
+    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{daemon.pid}/status").read_text())[1]) << 10
+
+
+def empty_cluster(make_cluster, **flags):
+    """Its dispatcher is frozen, so that one fetch finds all that the test sends."""
+    cluster = make_cluster(workers=0, partitions=1, lease_ms=45_000, **flags)
+    wait_until(lambda: committed(cluster) == 0, "the first commit")
+    cluster.dispatchers[0].freeze()
+    return cluster, cluster.dispatchers[0]
+
+
+@pytest.mark.parametrize("codec", ["zstd", "gzip", "lz4", "snappy"])
+def test_a_compressed_backlog_is_expanded_a_little_at_a_time(make_cluster, codec):
+    cluster, dispatcher = empty_cluster(make_cluster, max_record_bytes=500_000)
+    before = peak_memory(dispatcher)
+    sources = send_compressed(cluster, codec, [LARGE] * 80, per_batch=2)
+    last = cluster.send(b"no job")
+    dispatcher.resume()
+
+    assert {result["error"]["message"] for result in cluster.values(sources)} == {
+        f"the job has {len(LARGE)} bytes; the most is 500000"
+    }
+    assert cluster.result(last).value["error"]["code"] == "invalid_json"
+    assert peak_memory(dispatcher) - before < 40 * MIB
+
+
+@pytest.mark.parametrize("codec", ["zstd", "gzip", "lz4"])
+def test_each_record_of_a_batch_that_expands_too_far_is_refused(make_cluster, codec):
+    cluster, dispatcher = empty_cluster(make_cluster, window_jobs=50)
+    before = peak_memory(dispatcher)
+    small = json.dumps(TRUE)
+    first = send_compressed(cluster, codec, [small] * 2, per_batch=2)
+    refused = send_compressed(cluster, codec, [LARGE] * 125, per_batch=125)
+    last = send_compressed(cluster, codec, [small, LARGE], per_batch=2)
+    dispatcher.resume()
+    cluster.add_worker()
+
+    assert [result["status"] for result in cluster.values(first + last)] == ["ok"] * 4
+    errors = [result["error"] for result in cluster.values(refused)]
+    assert {(error["code"], "expands to more than" in error["message"]) for error in errors} == {
+        ("too_large", True)
+    }
+    wait_until(lambda: committed(cluster) == 129, "the commit")
+    assert peak_memory(dispatcher) - before < 200 * MIB
+
+
+def test_a_large_batch_within_the_bound_is_read(make_cluster):
+    cluster, dispatcher = empty_cluster(make_cluster, max_record_bytes=500_000)
+    sources = send_compressed(cluster, "zstd", [LARGE] * 70, per_batch=70)
+    dispatcher.resume()
+    assert all("the job has" in result["error"]["message"] for result in cluster.values(sources))
