@@ -85,7 +85,8 @@ const struct setting setting_table[] = {
      .help = "Partitions of each topic that is created. Each lets window-jobs more run at once, and adds to "
              "the broker's work for every job."},
     {"replication-factor", EVERYONE, NUMBER(replication_factor, 0, 32), .preset = "0",
-     .help = "Replicas of each topic that is created; 0 leaves it to the broker."},
+     .help = "Replicas of each topic that is created; 0 is three, or fewer on a smaller cluster. From three "
+             "on, a write needs two."},
     {"max-record-bytes", EVERYONE, NUMBER(max_record_bytes, 256 * KIB, 64 * MIB), .preset = "1000000",
      .help = "The largest job or result. Give all programs the same. Topics are created to fit; give "
              "existing ones a max.message.bytes of 48588 more."},
