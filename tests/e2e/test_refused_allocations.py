@@ -4,8 +4,11 @@ The sizes are past the address space, so that every host refuses them, whatever 
 """
 
 import json
+from contextlib import closing
 
 import pytest
+
+from harness.contexts import Context
 
 C = "#include <stdio.h>\n#include <stdlib.h>\n#include <sys/mman.h>\nvolatile size_t n = 1L << 50;\n"
 CPP = "#include <cstdio>\n#include <cstdlib>\n#include <new>\nvolatile long n = 1L << 50;\n"
@@ -53,6 +56,7 @@ DYING = {
     "javascript": javascript(NODE),
     "bash": {"language": "bash", "code": "ulimit -v 30000; x=x; while :; do x=$x$x; done"},
     "sh": {"language": "sh", "code": "ulimit -v 30000; x=x; while :; do x=$x$x; done"},
+    "command": {"command": f"python3 -c '{PYTHON}'"},
 }
 
 FAILING = {
@@ -110,6 +114,21 @@ def test_a_java_thread_that_dies_of_it_gives_no_wrong_answer(root_sandbox):
     result = root_sandbox.run({**job, "cases": [{"expected_stdout": "1"}, {"expected_stdout": ""}]})
     assert [case["status"] for case in result["cases"]] == ["out_of_memory", "ok"]
     assert (result["status"], result["limit_hit"]) == ("out_of_memory", "memory_mib")
+
+
+@pytest.mark.parametrize(("language", "code"), [("python", PYTHON), ("javascript", NODE)])
+def test_a_cell_that_ends_by_it_keeps_its_context(root_sandbox, language, code):
+    with closing(Context(root_sandbox, language)) as context:
+        context.ok("x = 42")
+        result = context.run(code)
+        assert (result["status"], result["limit_hit"]) == ("out_of_memory", "memory_mib")
+        assert "exception" in result and context.value("x") == "42"
+
+
+def test_a_cell_that_only_logs_it_has_failed(root_sandbox):
+    with closing(Context(root_sandbox, "python")) as context:
+        code = f"import traceback\ntry: {PYTHON}\nexcept MemoryError: traceback.print_exc()\n1 / 0"
+        assert context.run(code)["status"] == "failed"
 
 
 def test_an_operator_describes_a_languages_report(local, tmp_path):

@@ -14,6 +14,7 @@
 #include "worker/executor/events.h"
 #include "worker/ops/code_end.h"
 #include "worker/ops/content.h"
+#include "worker/ops/program.h"
 
 #include <signal.h>
 
@@ -71,12 +72,25 @@ static bool is_interrupted(const struct cell *cell)
     return cell->end.cancelled || cell->end.limit_hit != LIMIT_NONE;
 }
 
+/* A driver that replies says what ended the cell, so its standard error need not be read for that. */
+static bool take_end(struct cell *cell)
+{
+    struct task *task = cell->task;
+    if (!cell->reply)
+        return task_take_code_end(task, cell->context->language->interpreter.run, &cell->end, &task->result);
+    if (!task_may_take_end(task, &cell->end))
+        return false;
+    if (!is_interrupted(cell) && json_is_true(json_member(cell->reply, "out_of_memory")))
+        cell->end.limit_hit = LIMIT_MEMORY_MIB;
+    result_take_end(&task->result, &cell->end);
+    return true;
+}
+
 static void finish(struct cell *cell)
 {
     struct task *task = cell->task;
     struct context *context = cell->context;
-    const json_t *command = context->language->interpreter.run;
-    if (task_take_code_end(task, command, &cell->end, &task->result)) {
+    if (take_end(cell)) {
         cell_reply_add_texts(cell->reply, room_of(task), &task->result);
         cell_reply_add_figures(cell->reply, &task->result);
     }

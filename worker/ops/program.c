@@ -4,6 +4,7 @@
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
 #include "common/protocol/json_text.h"
+#include "worker/ops/code_end.h"
 #include "worker/ops/content.h"
 
 #include <sys/param.h>
@@ -95,6 +96,7 @@ enum step_result task_start_program(struct task *task, struct program_spec progr
 static void on_command_end(void *context, struct program_end *end)
 {
     struct task *task = context;
+    program_end_read_crash_report(end, languages_command_crash_rules(task->executor->languages));
     if (task_may_take_end(task, end))
         result_take_end(&task->result, end);
     task_resume(task);
