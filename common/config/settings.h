@@ -108,6 +108,7 @@ struct settings {
     struct setting_list network_private;
     char *pip_index;
     char *npm_registry;
+    char *npm_token;
     bool allow_install;
     bool allow_unenforced;
     int64_t first_uid;

@@ -215,9 +215,11 @@ const struct setting setting_table[] = {
     {"allow-install", PROGRAM_WORKER, SWITCH(allow_install), .preset = "true",
      .help = "Let jobs install packages from the indexes."},
     {"pip-index", PROGRAM_WORKER, TEXT(pip_index, "URL"), .secrecy = SECRET_IN_URL,
-     .help = "The index of Python packages; that of this machine's pip by default."},
+     .help = "The index of Python packages, with any login; that of this machine's pip by default."},
     {"npm-registry", PROGRAM_WORKER, TEXT(npm_registry, "URL"), .secrecy = SECRET_IN_URL,
-     .help = "The registry of npm packages; that of this machine's npm by default."},
+     .help = "The registry of npm packages, with any login; that of this machine's npm by default."},
+    {"npm-token", PROGRAM_WORKER, TEXT(npm_token, "TOKEN"), .secrecy = SECRET_WHOLE,
+     .help = "A bearer token for --npm-registry."},
 
     {"max-timeout-ms", PROGRAM_WORKER, NUMBER(max_timeout_ms, 1, 365 * DAY_MS), .preset = "3600000",
      .section = "Ceilings", .help = "The ceiling on limits.timeout_ms and compile_timeout_ms."},

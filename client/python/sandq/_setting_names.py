@@ -23,5 +23,5 @@ DAEMON_LISTS = """
 
 # Those that also have a name that ends in `_file`.
 DAEMON_SECRETS = """
-    npm_registry pip_index redis redis_password s3_secret_key s3_session_token
+    npm_registry npm_token pip_index redis redis_password s3_secret_key s3_session_token
 """.split()
