@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from harness import ROOT
-from harness.indexes import Authority, npm_pages, pip_pages
+from harness.indexes import Authority, install, npm_pages, pip_pages, succeed
 from harness.processes import Session
 from harness.web import TcpServer, WebServer
 
@@ -24,7 +24,9 @@ const ask = target => new Promise(done => {
     connection.once('data', data => { connection.destroy(); done(String(data).split('\\r')[0]); });
 });
 const processes = fs.readdirSync('/proc').filter(name => name > 1).map(name => `/proc/${name}/cmdline`);
-const seen = [process.env.npm_config_cafile, ...processes].map(path => fs.readFileSync(path, 'utf8'));
+const files = fs.readdirSync(process.env.TMPDIR, {withFileTypes: true}).filter(entry => entry.isFile());
+const seen = [...files.map(file => `${process.env.TMPDIR}/${file.name}`), ...processes].map(
+    path => fs.readFileSync(path, 'utf8'));
 Promise.all(['index.test:443', 'index.test:80', 'other.test:80'].map(ask)).then(answers =>
     fs.writeFileSync('/tmp/seen', [...answers, JSON.stringify(process.env), ...seen].join('\\n')));
 """
@@ -70,16 +72,6 @@ def start(place, any_runtime):
     return lambda **flags: place.call(any_runtime, **flags)
 
 
-def install(language, *packages, **fields):
-    return {"op": "install", "session": "s", "language": language, "packages": list(packages), **fields}
-
-
-def succeed(worker, job):
-    result = worker.run(job)
-    assert result["status"] == "ok", result
-    return result["stdout"]
-
-
 @pytest.mark.core
 @pytest.mark.parametrize(
     ("language", "code", "expected"),
@@ -96,7 +88,9 @@ def test_a_package_is_installed_for_its_session_alone(start, index, language, co
     assert succeed(worker, {"session": "s", "argv": ["greet"]}) == expected
     assert worker.run({"session": "another", "language": language, "code": code})["status"] == "failed"
 
-    left = "find /workspace /tmp -mindepth 1; ls -A ~ | grep -e cache -e npm; env | grep -i proxy; true"
+    left = (
+        "find /workspace /tmp -mindepth 1; ls -A ~ | grep -e cache -e npm -e install; env | grep -i proxy; true"
+    )
     assert succeed(worker, {"session": "s", "command": left}) == ""
     assert index.visits and not any("authorization" in visit.headers for visit in index.visits)
 
@@ -107,15 +101,14 @@ def test_an_install_can_show_its_output_as_it_comes(start, index):
     assert "word" in printed and worker.live_output(session="s").decode() == printed
 
 
-def test_an_install_sees_no_secret_and_reaches_the_index_alone_and_only_then(start, index, serve):
+def test_an_install_sees_no_secret_and_reaches_the_mirror_alone_and_only_then(start, index, serve):
     serve(WebServer, 80, {})
     worker = start(network="full")
     succeed(worker, install("javascript", "spy", sandbox={"network": "full"}))
     seen = succeed(worker, {"session": "s", "argv": ["cat", "/tmp/seen"]})
     answers = seen.splitlines()[:3]
-    assert answers[0] == "HTTP/1.1 200 Connected"
-    assert all("403" in answer and "is not a package index" in answer for answer in answers[1:])
-    assert "index.test/npm" in seen and "BEGIN CERTIFICATE" in seen
+    assert all("403" in answer and "is not the package mirror" in answer for answer in answers)
+    assert "npm_config_registry" in seen and "index.test/npm" not in seen
     assert SECRET not in seen and "PRIVATE KEY" not in seen
 
     code = f"import urllib.request; urllib.request.urlopen('{ORIGIN}')"
@@ -246,7 +239,7 @@ def test_a_living_context_finds_what_is_installed_later(start, index):
     assert not any("context_reset" in result for result in results)
 
 
-# Tries the index whenever the proxy's port is open, and prints the first answer.
+# Tries the mirror whenever the proxy's port is open, and prints the first answer.
 NEIGHBOUR = r"""
 import socket, time
 print("ready")
@@ -256,7 +249,7 @@ while True:
         break
     except ConnectionRefusedError:
         time.sleep(0.01)
-connection.sendall(b"CONNECT index.test:443 HTTP/1.1\r\n\r\n")
+connection.sendall(b"GET /-/pip/0/word/ HTTP/1.1\r\n\r\n")
 print(connection.recv(12).decode())
 """
 
@@ -269,7 +262,7 @@ def test_a_background_process_does_not_get_the_installers_way_out(start, index):
     session.start("cat")
     succeed(session.service, install("python", "word", session=session.name))
     neighbour.finish()
-    assert neighbour.output == b"ready\nHTTP/1.1 403\n"
+    assert neighbour.output == b"ready\nHTTP/1.1 400\n"
 
 
 @pytest.mark.core

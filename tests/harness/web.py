@@ -90,7 +90,8 @@ def page(body: bytes = b"", status: int = 200, **headers: str) -> Route:
         for name, value in {"content_length": str(len(body)), **headers}.items():
             request.send_header(name.replace("_", "-"), value)
         request.end_headers()
-        request.wfile.write(body)
+        if request.command != "HEAD":
+            request.wfile.write(body)
 
     return answer
 
@@ -109,6 +110,9 @@ class Site(Server):
                 visits.append(Visit("127.0.0.1", self.requestline, headers, b""))
                 with suppress(ConnectionError):
                     routes.get(self.path, routes.get("*", page(status=404)))(self)
+
+            def do_HEAD(self) -> None:
+                self.do_GET()
 
             def do_PUT(self) -> None:
                 self.rfile.read(int(self.headers["Content-Length"]))

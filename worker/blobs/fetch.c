@@ -8,6 +8,7 @@
 #include "common/base/clock.h"
 #include "worker/blobs/fetch_rules.h"
 #include "worker/blobs/transfer.h"
+#include "worker/network/url.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -62,28 +63,13 @@ static int take_body(void *context, struct slice bytes, struct error *error)
     return spool_append(fetch->spool, bytes, error);
 }
 
-/* The absolute form of Location, or NULL. A URL's credentials stay with its own host. */
-static char *redirect_of(const struct fetch *fetch, const char *url)
-{
-    const char *location = transfer_header(&fetch->transfer, "Location");
-    CURLU *parts = alloc_checked(curl_url());
-    char *joined = NULL;
-    if (location && *location && curl_url_set(parts, CURLUPART_URL, url, 0) == CURLUE_OK &&
-        curl_url_set(parts, CURLUPART_URL, location,
-                     CURLU_NON_SUPPORT_SCHEME | CURLU_URLENCODE | CURLU_ALLOW_SPACE) == CURLUE_OK)
-        curl_url_get(parts, CURLUPART_URL, &joined, 0);
-    char *copy = joined ? alloc_string(joined) : NULL;
-    curl_free(joined);
-    curl_url_cleanup(parts);
-    return copy;
-}
-
 static void judge(struct fetch *fetch, const char *url, const struct error *failure)
 {
     struct problem *problem = &fetch->errand.problem;
     long status = transfer_status(&fetch->transfer);
     if (status >= STATUS_CODE_REDIRECT) {
-        fetch->url = status < STATUS_CODE_BAD_REQUEST ? redirect_of(fetch, url) : NULL;
+        const char *location = transfer_header(&fetch->transfer, "Location");
+        fetch->url = status < STATUS_CODE_BAD_REQUEST ? url_resolve(url, location) : NULL;
         if (!fetch->url) {
             problem_set(problem, PROBLEM_FETCH_FAILED, NULL, "%s answered with HTTP %ld", fetch->host,
                         status);
@@ -127,33 +113,14 @@ static void download(struct errand *errand)
     judge(fetch, url, transfer_perform(&fetch->transfer, url, &error) < 0 ? &error : NULL);
 }
 
-/* Returns what the last address that was left out is, or NULL. */
-static const char *keep_allowed(struct fetch *fetch, const struct answer *answer)
-{
-    const char *refused = NULL;
-    buffer_release(&fetch->addresses);
-    for (size_t i = 0; i < answer->count; i++) {
-        const char *kind =
-            rules_refuse_address(&fetch->blobs->fetch_rules, resolver_landmarks(fetch->resolver),
-                                 &answer->addresses[i], fetch->destination.port);
-        char text[INET6_ADDRSTRLEN];
-        address_format(&answer->addresses[i], text);
-        if (kind)
-            refused = kind;
-        else
-            buffer_printf(&fetch->addresses, strchr(text, ':') ? "%s[%s]" : "%s%s",
-                          fetch->addresses.size > 0 ? "," : "", text);
-    }
-    alloc_require(!fetch->addresses.failed);
-    return refused;
-}
-
 static void on_found(void *context, const struct answer *answer)
 {
     struct fetch *fetch = context;
     fetch->lookup = NULL;
     trigger_cancel(fetch->lookup_overdue);
-    const char *refused = keep_allowed(fetch, answer);
+    buffer_release(&fetch->addresses);
+    const char *refused = fetch_rules_list_addresses(&fetch->blobs->fetch_rules, fetch->resolver, answer,
+                                                     fetch->destination.port, &fetch->addresses);
     if (fetch->addresses.size > 0) {
         errand_run(&fetch->errand);
         return;

@@ -24,8 +24,7 @@ static bool has_scheme(const char *url, const char *scheme)
     return strncasecmp(url, scheme, strlen(scheme)) == 0;
 }
 
-bool fetch_rules_permit(const struct rules *rules, const char *url, struct destination *destination,
-                        struct problem *problem)
+bool fetch_rules_read_url(const char *url, struct destination *destination, struct problem *problem)
 {
     if (!has_scheme(url, "http://") && !has_scheme(url, "https://"))
         return problem_set(problem, PROBLEM_NOT_ALLOWED, NULL, "only http:// and https:// URLs are fetched");
@@ -33,10 +32,38 @@ bool fetch_rules_permit(const struct rules *rules, const char *url, struct desti
         return problem_set(problem, PROBLEM_INVALID_JOB, NULL, "a URL has at most %d bytes", MAX_URL_BYTES);
     if (!destination_of_url(url, destination) || destination->port == ANY_PORT)
         return problem_set(problem, PROBLEM_INVALID_JOB, NULL, "it is not a well-formed URL");
+    return true;
+}
+
+bool fetch_rules_permit(const struct rules *rules, const char *url, struct destination *destination,
+                        struct problem *problem)
+{
+    if (!fetch_rules_read_url(url, destination, problem))
+        return false;
     if (host_list_matches(&rules->hosts, destination))
         return true;
     char text[DESTINATION_TEXT_SIZE];
     destination_format(destination, text);
     return problem_set(problem, PROBLEM_NOT_ALLOWED, NULL,
                        "the operator does not allow downloads from %s (--fetch-host)", text);
+}
+
+const char *fetch_rules_list_addresses(const struct rules *rules, const struct resolver *resolver,
+                                       const struct answer *answer, uint16_t port, struct buffer *addresses)
+{
+    const char *refused = NULL;
+    for (size_t i = 0; i < answer->count; i++) {
+        const struct address *address = &answer->addresses[i];
+        const char *kind =
+            rules ? rules_refuse_address(rules, resolver_landmarks(resolver), address, port) : NULL;
+        char text[INET6_ADDRSTRLEN];
+        address_format(address, text);
+        if (kind)
+            refused = kind;
+        else
+            buffer_printf(addresses, strchr(text, ':') ? "%s[%s]" : "%s%s", addresses->size > 0 ? "," : "",
+                          text);
+    }
+    alloc_require(!addresses->failed);
+    return refused;
 }

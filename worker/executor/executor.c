@@ -63,11 +63,12 @@ int executor_open(struct event_base *base, const struct settings *settings, stru
     if (settings->gpu.count > MAX_GPUS)
         return error_set(error, E2BIG, "--gpu: a worker leases at most %d", MAX_GPUS);
     if (policy_open(&made->policy, settings, error) < 0 ||
-        packages_open(settings, &made->packages, error) < 0 ||
         runtime_open(base, settings, &made->runtime, error) < 0 ||
         endpoints_open(base, settings, &made->endpoints, error) < 0 ||
         blobs_open(base, settings, &made->blobs, error) < 0 ||
-        network_open(base, settings, &made->network, error) < 0 || enclosure_open_profiles(made, error) < 0 ||
+        network_open(base, settings, &made->network, error) < 0 ||
+        packages_open(base, settings, made->network, &made->packages, error) < 0 ||
+        enclosure_open_profiles(made, error) < 0 ||
         languages_open(base, settings, made->runtime, &made->languages, error) < 0)
         return -error->number;
     warn_of_unenforced(runtime_unenforced(made->runtime));
@@ -86,8 +87,8 @@ void executor_close(struct executor *executor)
     runtime_close(executor->runtime);
     endpoints_close(executor->endpoints);
     blobs_close(executor->blobs);
-    network_close(executor->network);
     packages_close(executor->packages);
+    network_close(executor->network);
     profiles_close(executor->profiles);
     policy_release(&executor->policy);
     trigger_destroy(executor->room_freed);

@@ -1,6 +1,7 @@
 /*
  * The client's bytes gather in the tunnel until they make a request. From then on the connection is bound to
  * one server for good: whatever else the client sends, a request for another host too, goes to that server.
+ * A request for a path goes to the package mirror instead, where the grant has it.
  */
 #include "worker/network/connection.h"
 
@@ -11,7 +12,10 @@
 #include "worker/network/dial.h"
 #include "worker/network/http.h"
 #include "worker/network/internal.h"
+#include "worker/network/local_server.h"
 #include "worker/network/socks.h"
+
+#include <sys/param.h>
 
 enum {
     /* For a connection that one side has ended and the other leaves silent, so that its place is freed. */
@@ -25,6 +29,7 @@ enum state {
     STATE_DIALING,
     STATE_RESPONSE, /* relays, but awaits the head of the server's HTTP response */
     STATE_RELAYING,
+    STATE_MIRROR,  /* passes on the mirror's response */
     STATE_REFUSED, /* closing at once could reset the client before it has read why */
 };
 
@@ -45,6 +50,10 @@ struct connection {
     struct buffer response;
     struct event *readable, *writable; /* once there is a server */
     struct trigger *linger;
+
+    struct local_server mirror; /* a copy of its functions, since a grant may end first */
+    void *mirror_request;
+    struct local_response mirror_response;
 };
 
 void connection_destroy(struct connection *connection)
@@ -53,6 +62,10 @@ void connection_destroy(struct connection *connection)
         return;
     *connection->place = NULL;
     dial_cancel(connection->dial);
+    if (connection->mirror_request)
+        connection->mirror.destroy(connection->mirror_request);
+    trigger_destroy(connection->mirror_response.changed);
+    buffer_release(&connection->mirror_response.bytes);
     if (connection->readable) {
         event_free(connection->readable);
         event_free(connection->writable);
@@ -90,10 +103,27 @@ static bool may_read(const struct connection *connection)
            (connection->state != STATE_RESPONSE || connection->tunnel.credit >= RESPONSE_CREDIT);
 }
 
+static void pass_mirror_response(struct connection *connection)
+{
+    struct tunnel *tunnel = &connection->tunnel;
+    struct local_response *response = &connection->mirror_response;
+    alloc_require(!response->bytes.failed);
+    size_t size = MIN(response->bytes.size, tunnel->credit);
+    if (size > 0) {
+        tunnel_send(tunnel, (struct slice){response->bytes.data, size});
+        buffer_drop_front(&response->bytes, size);
+        connection->mirror.resume(connection->mirror_request);
+    }
+    if (response->is_complete && response->bytes.size == 0 && !tunnel->ended)
+        tunnel_end(tunnel);
+}
+
 /* After every change: passes bytes on, and then closes the connection or chooses what it waits for. */
 static void advance(struct connection *connection)
 {
     struct tunnel *tunnel = &connection->tunnel;
+    if (connection->state == STATE_MIRROR)
+        pass_mirror_response(connection);
     /* A server that takes no more may still have an answer, so a failed write ends nothing. */
     if (connection->state > STATE_DIALING)
         tunnel_write(tunnel);
@@ -274,6 +304,29 @@ static enum parse_result read_socks_request(struct connection *connection, struc
     return result;
 }
 
+static void on_mirror_responded(void *connection)
+{
+    settle(connection, true);
+}
+
+static bool pass_to_mirror(struct connection *connection)
+{
+    struct local_server *mirror = connection->setup->grant->mirror;
+    struct http_head head;
+    struct http_request_line line;
+    if (!mirror || connection->state != STATE_OPENING ||
+        http_head_find(buffer_slice(&connection->tunnel.pending), &head) != PARSE_DONE ||
+        http_head_read_request_line(&head, &line) || !http_starts_with(line.target, "/"))
+        return false;
+    connection->state = STATE_MIRROR;
+    connection->tunnel.shut = true; /* so a body, or a second request, is dropped */
+    connection->mirror = *mirror;
+    connection->mirror_response.changed =
+        trigger_new(connection->setup->network->base, on_mirror_responded, connection);
+    connection->mirror_request = mirror->start(mirror, &head, &connection->mirror_response);
+    return true;
+}
+
 static void read_request(struct connection *connection)
 {
     struct proxy_request request;
@@ -297,7 +350,7 @@ bool connection_receive(struct connection *connection, const struct frame *frame
     }
     if (!tunnel_receive(&connection->tunnel, frame))
         return false;
-    if (connection->state < STATE_DIALING)
+    if (connection->state < STATE_DIALING && !pass_to_mirror(connection))
         read_request(connection);
     advance(connection);
     return true;

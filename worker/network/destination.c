@@ -2,13 +2,10 @@
 
 #include "common/base/cleanup.h"
 #include "worker/network/address.h"
+#include "worker/network/url.h"
 
 #include <ctype.h>
-#include <curl/curl.h>
 #include <stdio.h>
-
-DEFINE_CLEANUP(CURLU *, curl_url_cleanup)
-DEFINE_CLEANUP(char *, curl_free)
 
 bool port_parse(struct slice text, uint16_t *port)
 {

@@ -1,7 +1,7 @@
 /*
  * The host is checked, then looked up once; its addresses are checked, and those that pass are tried in turn.
  * Nothing looks the name up again, so it cannot change its address between the check and the connection. For
- * the same reason a gateway is asked for the address, unless the host is an index, which needs no check.
+ * the same reason a gateway is asked for the address.
  */
 #include "worker/network/dial.h"
 
@@ -183,7 +183,7 @@ static const char *keep_allowed(struct dial *dial, const struct answer *answer)
     for (size_t i = 0; i < answer->count; i++) {
         const char *kind = rules_refuse_address(&network->rules, resolver_landmarks(network->resolver),
                                                 &answer->addresses[i], dial->destination.port);
-        if (kind && dial->grant->kind != GRANT_INDEXES)
+        if (kind)
             refused = kind;
         else
             dial->candidates.addresses[dial->candidates.count++] = answer->addresses[i];
@@ -216,9 +216,6 @@ static void on_started(UNUSED evutil_socket_t fd, UNUSED short what, void *conte
     const char *refusal = rules_refuse_host(&dial->network->rules, dial->grant, &dial->destination);
     if (refusal)
         fail(dial, REACH_FORBIDDEN, "%s", refusal);
-    else if (dial->grant->kind == GRANT_INDEXES &&
-             gateway_serves(&dial->network->gateway, &dial->destination))
-        ask_gateway_for(dial, &dial->destination);
     else
         look_up(dial, dial->destination.host, on_destination_found);
 }

@@ -75,6 +75,11 @@ struct resolver *network_resolver(const struct network *network)
     return network->resolver;
 }
 
+const struct gateway *network_gateway(const struct network *network)
+{
+    return &network->gateway;
+}
+
 bool network_permits(const struct network *network, const json_t *wanted, struct problem *problem)
 {
     CLEANUP(grant_release) struct grant grant = {0};

@@ -17,6 +17,7 @@ int network_open(struct event_base *base, const struct settings *settings, struc
 void network_close(struct network *network);
 
 struct resolver *network_resolver(const struct network *network);
+const struct gateway *network_gateway(const struct network *network);
 
 /* False, with `not_allowed` or `invalid_job`, unless the policy permits this `sandbox.network`, which is not
  * "none". */

@@ -4,12 +4,13 @@
 #include "common/log/log.h"
 #include "worker/channel/messages.h"
 #include "worker/network/connection.h"
+#include "worker/network/local_server.h"
 
 #define HOST "127.0.0.1"
 #define PORT "61080"
 _Static_assert(PROXY_PORT == 61080, "the variables name the agent's port");
 
-#define HTTP_URL "http://" HOST ":" PORT
+#define HTTP_URL LOCAL_SERVER_URL
 #define LOCAL_HOSTS "localhost,127.0.0.1,::1"
 
 const char *const proxy_variables[] = {

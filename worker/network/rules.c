@@ -147,10 +147,9 @@ void landmarks_add(struct landmarks *landmarks, const struct landmark *landmark)
 const char *rules_refuse_host(const struct rules *rules, const struct grant *grant,
                               const struct destination *destination)
 {
-    bool listed = host_list_matches(&grant->hosts, destination);
-    if (grant->kind == GRANT_INDEXES)
-        return listed ? NULL : "is not a package index, and an install reaches nothing else";
-    if (grant->kind != GRANT_FULL && !listed)
+    if (grant->kind == GRANT_MIRROR)
+        return "is not the package mirror, and an install reaches nothing else";
+    if (grant->kind != GRANT_FULL && !host_list_matches(&grant->hosts, destination))
         return "is not in the sandbox's allow list";
     if (rules->hosts.count > 0 && !host_list_matches(&rules->hosts, destination))
         return "is not among the hosts that the operator allows";

@@ -19,13 +19,14 @@ enum grant_kind {
     GRANT_NONE,
     GRANT_LISTED,
     GRANT_FULL,
-    GRANT_INDEXES, /* hosts of the operator's own choosing, so neither the rules nor their addresses matter */
+    GRANT_MIRROR, /* no host at all */
 };
 
 /* What one program may reach. Zeroed is nothing. */
 struct grant {
     enum grant_kind kind;
     struct host_list hosts;
+    struct local_server *mirror; /* NULL, or the package mirror; borrowed */
 };
 
 /* From a job's `sandbox.network`, or NULL. False, with `invalid_job`, for an entry that is no pattern. */

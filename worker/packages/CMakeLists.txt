@@ -1,4 +1,10 @@
 sandq_add_folder(sandq_executor)
+add_subdirectory(mirror)
+sandq_embed(sandq_executor install_transaction_driver drivers/transaction.sh)
+sandq_embed(sandq_executor pip_install_driver drivers/pip_install.py)
+sandq_embed(sandq_executor pip_environment_driver drivers/python_environment.py)
+sandq_embed(sandq_executor pip_probe_driver drivers/import_probe.py)
+sandq_embed(sandq_executor npm_install_driver drivers/npm_install.cjs)
 
 # The tools know their own default indexes. Asking them here spares every worker's start from it.
 function(ask_tool variable)

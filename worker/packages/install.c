@@ -1,20 +1,34 @@
 /*
  * install, and the `packages` of a run. The language's own tool does the work, in the sandbox and as its
- * user, with a way to the indexes that lasts as long as it runs. Its scratch folder is made before and
- * removed after it, by a separate program, so that an install which is killed leaves nothing behind either.
+ * user, and reaches the mirror for as long as it runs. A separate program then removes the scratch folder and
+ * undoes a failed install, so that one which is killed leaves nothing behind either.
  */
+#include "common/base/alloc.h"
 #include "common/protocol/json_text.h"
 #include "worker/channel/launch.h"
 #include "worker/executor/events.h"
 #include "worker/ops/program.h"
 #include "worker/packages/installer.h"
+#include "worker/packages/mirror/mirror.h"
 
 #include <sys/param.h>
 
 enum {
     INSTALL_TIMEOUT_MS = 300000,
     CLEAN_UP_TIMEOUT_MS = 30000,
-    CERTIFICATES_MODE = 0444,
+    DRIVER_MODE = 0444,
+};
+
+#define TRANSACTION_SCRIPT INSTALL_SCRATCH_DIR "/transaction.sh"
+#define TOOL_IS_MISSING "sandq: the tool is missing\n" /* as the drivers say it */
+
+extern const char install_transaction_driver[];
+
+/* The task's step state. */
+struct install {
+    const struct driver_file *next_file;
+    struct mirror_client mirror;
+    struct grant grant;
 };
 
 static const json_t *packages_of(const struct task *task)
@@ -70,26 +84,61 @@ static void record_install(struct task *task, bool succeeded)
     json_object_set_new(task->enclosure->installed, task->language->installer, names);
 }
 
-static void on_cleaned_up(void *task, UNUSED struct program_end *end)
+static void clean_up(struct task *task);
+
+static void on_cleaned_up(void *task, struct program_end *end)
 {
-    task_resume(task);
+    /* A cancel must not leave the session's packages half restored. */
+    if (end->cancelled)
+        clean_up(task);
+    else
+        task_resume(task);
 }
 
+/* The script is an argument here, since the disk may have had no room for it. */
 static void clean_up(struct task *task)
 {
-    static const char *const argv[] = {"/bin/rm", "-rf", INSTALL_SCRATCH_DIR, NULL};
-    struct program_spec program = {.argv = argv, .cwd = "/", .limits = task->limits};
+    static const char *const argv[] = {"/bin/sh", "-c", install_transaction_driver, "sh", "finish", NULL};
+    struct program_spec program = {
+        .argv = argv,
+        .env = string_list_items(&recipe_of(task)->env),
+        .cwd = SANDBOX_HOME,
+        .limits = task->limits,
+    };
     program.limits.of[LIMIT_TIMEOUT_MS] = CLEAN_UP_TIMEOUT_MS;
     program.limits.of[LIMIT_CPU_MS] = LIMIT_UNSET;
     sandbox_run(task->sandbox, &program, on_cleaned_up, task);
 }
 
+static bool stderr_ends_with(const struct program_end *end, const char *text)
+{
+    struct slice err = buffer_slice(&end->err.head), last = slice_of(text);
+    return text && err.size >= last.size &&
+           slice_equal((struct slice){err.data + err.size - last.size, last.size}, last);
+}
+
 static bool lacks_tool(const struct installer *installer, const struct program_end *end)
 {
-    struct slice err = buffer_slice(&end->err.head), missing = slice_of(installer->missing);
     return end->not_found ||
-           (missing.data && end->exit_code > 0 && end->out.total == 0 && err.size >= missing.size &&
-            slice_equal((struct slice){err.data + err.size - missing.size, missing.size}, missing));
+           (end->exit_code > 0 && end->out.total == 0 &&
+            (stderr_ends_with(end, TOOL_IS_MISSING) || stderr_ends_with(end, installer->missing)));
+}
+
+static bool shows_output(struct task *task)
+{
+    return is_install_job(task) && events_of_task(task);
+}
+
+/* pip reports an index that it cannot read as one that lacks the package. */
+static void add_mirror_failure(struct task *task, struct program_end *end)
+{
+    const struct install *install = task->step_state;
+    if (!*install->mirror.failure.reason)
+        return;
+    AUTO_FREE char *line = alloc_printf("sandq: %s\n", install->mirror.failure.reason);
+    output_append(&end->err, line, strlen(line));
+    if (shows_output(task))
+        task_show_output(task, true, slice_of(line));
 }
 
 static void on_tool_ended(void *context, struct program_end *end)
@@ -100,6 +149,8 @@ static void on_tool_ended(void *context, struct program_end *end)
     record_install(task, succeeded);
     if (succeeded)
         sandbox_add_to_path(task->sandbox, installer->program_dir);
+    else
+        add_mirror_failure(task, end);
 
     if (end->bad_cwd)
         problem_set(&task->result.problem, PROBLEM_NOT_ALLOWED, "packages", SANDBOX_HOME ": %s",
@@ -128,7 +179,10 @@ static struct limits limits_of(const struct task *task)
 static void run_tool(struct task *task)
 {
     const struct recipe *recipe = recipe_of(task);
+    const struct install *install = task->step_state;
     AUTO_STRING_LIST struct string_list argv = {0};
+    recipe_add_words(&argv, (const char *const[]){"/bin/sh", (TRANSACTION_SCRIPT), "run",
+                                                  recipe->installer->saved_paths, NULL});
     recipe_add_words(&argv, string_list_items(&recipe->command));
     string_list_add(&argv, "--");
     for (size_t i = 0; i < json_array_size(packages_of(task)); i++)
@@ -139,15 +193,17 @@ static void run_tool(struct task *task)
         .env = string_list_items(&recipe->env),
         .cwd = SANDBOX_HOME,
         .limits = limits_of(task),
-        .grant = &recipe->grant,
-        .on_output = is_install_job(task) && events_of_task(task) ? task_show_output : NULL,
+        .grant = &install->grant,
+        .on_output = shows_output(task) ? task_show_output : NULL,
     };
     sandbox_run(task->sandbox, &program, on_tool_ended, task);
 }
 
-static void on_scratch_made(void *context, const struct error *failure)
+static void on_file_written(void *context, const struct error *failure)
 {
     struct task *task = context;
+    struct install *install = task->step_state;
+    const struct driver_file *next = install->next_file++;
     if (failure) {
         bool is_full = failure->number == ENOSPC || failure->number == ENOMEM;
         problem_set(&task->result.problem, is_full ? PROBLEM_NO_SPACE : PROBLEM_NOT_ALLOWED, "packages",
@@ -158,6 +214,9 @@ static void on_scratch_made(void *context, const struct error *failure)
         task->result.status = STATUS_CANCELLED;
     if (failure || task->cancelled)
         clean_up(task);
+    else if (next->path)
+        sandbox_write_file(task->sandbox, next->path, DRIVER_MODE, slice_of(next->text), on_file_written,
+                           task);
     else
         run_tool(task);
 }
@@ -169,8 +228,12 @@ enum step_result step_install_packages(struct task *task)
     step_check_installer(task);
     if (task->result.problem.code != PROBLEM_NONE || (!is_install_job(task) && is_installed(task)))
         return STEP_DONE;
-    sandbox_write_file(task->sandbox, INSTALL_CERTIFICATES, CERTIFICATES_MODE,
-                       buffer_slice(&recipe_of(task)->certificates), on_scratch_made, task);
+    struct install *install = task_set_step_state(task, NEW(struct install), free);
+    install->next_file = recipe_of(task)->installer->files;
+    install->mirror = mirror_client_of(packages_mirror(task->executor->packages));
+    install->grant = (struct grant){.kind = GRANT_MIRROR, .mirror = &install->mirror.server};
+    sandbox_write_file(task->sandbox, TRANSACTION_SCRIPT, DRIVER_MODE, slice_of(install_transaction_driver),
+                       on_file_written, task);
     return STEP_WAITING;
 }
 

@@ -6,15 +6,26 @@
 #include "common/protocol/json_text.h"
 #include "generated/public_indexes.h"
 #include "worker/channel/launch.h"
+#include "worker/network/local_server.h"
+#include "worker/packages/mirror/format.h"
 #include "worker/packages/tool_config.h"
 
+#define DRIVER INSTALL_SCRATCH_DIR "/npm_install.cjs"
 #define SCOPE_SUFFIX ":registry"
 
+extern const char npm_install_driver[];
+
+static const struct driver_file files[] = {{DRIVER, npm_install_driver}, {0}};
+
 static const char *const command[] = {
+    "node",
+    (DRIVER),
     "npm",
     "install",
     ("--prefix=" SANDBOX_HOME),
     ("--cache=" INSTALL_SCRATCH_DIR "/cache"),
+    ("--registry=" LOCAL_SERVER_URL "/"),
+    "--omit-lockfile-registry-resolved", /* the mirror's address would be of no use anywhere else */
     "--logs-max=0",
     "--no-audit",
     "--no-fund",
@@ -53,62 +64,73 @@ static char *expand(const char *text)
     return alloc_printf("%s%s", buffer_slice(&whole).data, text);
 }
 
-static int add_registry(struct recipe *recipe, const char *key, const char *value, struct error *error)
+static int add_registry(struct index_list *indexes, const char *key, const char *value, struct error *error)
 {
-    AUTO_FREE char *option = alloc_printf("--%s", key);
+    AUTO_FREE char *scope = alloc_copy(key, key[0] == '@' ? strcspn(key, ":") : 0);
     AUTO_FREE char *url = expand(value);
-    return recipe_add_index(recipe, option, url, error) < 0 ? error_wrap(error, "%s", key) : 0;
+    return index_list_add(indexes, &npm_format, scope, url, false, error) ? 0 : error_wrap(error, "%s", key);
 }
 
-static int add_configured_registries(struct recipe *recipe, json_t *config, struct error *error)
+static int add_configured_registries(struct index_list *indexes, json_t *config, struct error *error)
 {
     const char *key, *registry = tool_config_get(config, "registry");
     json_t *value;
     json_object_foreach (config, key, value)
         if (key[0] == '@' && strcmp(strchrnul(key, ':'), SCOPE_SUFFIX) == 0 &&
-            add_registry(recipe, key, json_string_value(value), error) < 0)
+            add_registry(indexes, key, json_string_value(value), error) < 0)
             return -error->number;
     if (!registry && !*PUBLIC_NPM_REGISTRY)
         return error_set(error, ENOENT,
                          "they name no registry, and sandq was built without npm; give --npm-registry");
-    return add_registry(recipe, "registry", registry ? registry : PUBLIC_NPM_REGISTRY, error);
+    return add_registry(indexes, "registry", registry ? registry : PUBLIC_NPM_REGISTRY, error);
 }
 
-static int add_trust(struct recipe *recipe, const json_t *config, struct error *error)
+static int add_named_registry(struct index_list *indexes, const struct settings *settings,
+                              struct error *error)
+{
+    struct index *index = index_list_add(indexes, &npm_format, "", settings->npm_registry, true, error);
+    if (!index)
+        return -error->number;
+    if (settings->npm_token) {
+        free(index->authorization);
+        index->authorization = alloc_printf("Bearer %s", settings->npm_token);
+    }
+    return 0;
+}
+
+static int add_trust(struct index *index, const json_t *config, struct error *error)
 {
     const char *strict = tool_config_get(config, "strict-ssl");
-    if (strict && strcmp(strict, "false") == 0)
-        string_list_add(&recipe->command, "--strict-ssl=false");
+    index->is_unverified = strict && strcmp(strict, "false") == 0;
 
     /* npm's own settings replace the certificates that Node has, and Node's variable adds to them. */
     const char *file = tool_config_get(config, "cafile"), *text = tool_config_get(config, "ca");
     AUTO_FREE char *path = file ? expand(file) : NULL;
-    if (path && certificates_read(&recipe->certificates, path, error) < 0)
+    if (path && certificates_read(&index->certificates, path, error) < 0)
         return error_wrap(error, "cafile");
     if (!path && text)
-        certificates_append(&recipe->certificates, text);
-    if (recipe->certificates.size > 0) {
-        string_list_add(&recipe->command, "--cafile=" INSTALL_CERTIFICATES);
-        return 0;
-    }
+        certificates_append(&index->certificates, text);
 
     struct error ignored; /* as Node does */
     const char *extra = getenv("NODE_EXTRA_CA_CERTS");
-    if (extra)
-        certificates_read(&recipe->certificates, extra, &ignored);
-    recipe_add_usual_certificates(recipe);
-    string_list_add(&recipe->env, "NODE_EXTRA_CA_CERTS=" INSTALL_CERTIFICATES);
+    if (index->certificates.size == 0 && extra &&
+        certificates_read(&index->certificates, extra, &ignored) == 0)
+        certificates_add_usual(&index->certificates);
     return 0;
 }
 
-static int write_recipe(const char *index, struct recipe *recipe, struct error *error)
+static int write_recipe(const struct settings *settings, struct recipe *recipe, struct index_list *indexes,
+                        struct error *error)
 {
     AUTO_JSON json_t *config = alloc_checked(json_object());
     read_config(config);
     recipe_add_words(&recipe->command, command);
-    int result = index ? recipe_add_index(recipe, "--registry", index, error)
-                       : add_configured_registries(recipe, config, error);
-    return result < 0 ? result : add_trust(recipe, config, error);
+    size_t first = indexes->count;
+    int result = settings->npm_registry ? add_named_registry(indexes, settings, error)
+                                        : add_configured_registries(indexes, config, error);
+    for (size_t i = first; result == 0 && i < indexes->count; i++)
+        result = add_trust(&indexes->items[i], config, error);
+    return result;
 }
 
 const struct installer npm_installer = {
@@ -116,5 +138,8 @@ const struct installer npm_installer = {
     .flag = "--npm-registry",
     .setting_offset = offsetof(struct settings, npm_registry),
     .program_dir = SANDBOX_HOME "/node_modules/.bin",
+    /* npm writes these three files in place, so each is saved as a copy. */
+    .saved_paths = "node_modules node_modules/.package-lock.json package.json package-lock.json",
+    .files = files,
     .write_recipe = write_recipe,
 };

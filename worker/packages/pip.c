@@ -5,14 +5,28 @@
 #include "common/protocol/json_text.h"
 #include "generated/public_indexes.h"
 #include "worker/channel/launch.h"
+#include "worker/network/local_server.h"
+#include "worker/packages/mirror/format.h"
 #include "worker/packages/tool_config.h"
 
+#define DRIVER INSTALL_SCRATCH_DIR "/pip_install.py"
 #define WHITE_SPACE " \t\n"
 
 enum {
     HTTPS_PORT = 443,
 };
 
+extern const char pip_install_driver[], pip_environment_driver[], pip_probe_driver[];
+
+static const struct driver_file files[] = {
+    {DRIVER, pip_install_driver},
+    {INSTALL_SCRATCH_DIR "/python_environment.py", pip_environment_driver},
+    {INSTALL_SCRATCH_DIR "/import_probe.py", pip_probe_driver},
+    {0},
+};
+
+/* With -E and -S, nothing that is installed can break the driver itself. */
+static const char *const driver_command[] = {"python3", "-E", "-S", "-B", (DRIVER), NULL};
 static const char *const command[] = {
     "python3", "-m", "pip", "install", "--user", "--no-warn-script-location", "--progress-bar=off", NULL};
 
@@ -45,27 +59,11 @@ static void read_files(const char *section, json_t *config)
     tool_config_read(named, "", section, config);
 }
 
-static void trust_host(struct recipe *recipe, const char *host)
+static struct index *add_index(struct index_list *indexes, size_t number, const char *url, bool keeps_login,
+                               struct error *error)
 {
-    string_list_take(&recipe->command, alloc_printf("--trusted-host=%s", host));
-}
-
-static int add_index(struct recipe *recipe, const char *option, const char *url, struct error *error)
-{
-    static const struct host_pattern public_files = {.base = {PUBLIC_PIP_FILES_HOST, .port = HTTPS_PORT}};
-    struct host_list *hosts = &recipe->grant.hosts;
-    if (recipe_add_index(recipe, option, url, error) < 0)
-        return -error->number;
-    const struct destination index = hosts->items[hosts->count - 1].base;
-    if (strcmp(index.host, PUBLIC_PIP_HOST) == 0)
-        host_list_add(hosts, &public_files);
-
-    /* pip ignores a plain HTTP index unless it is told twice. */
-    if (strncasecmp(url, "http:", strlen("http:")) == 0) {
-        AUTO_FREE char *host = alloc_printf(strchr(index.host, ':') ? "[%s]" : "%s", index.host);
-        trust_host(recipe, host);
-    }
-    return 0;
+    AUTO_FREE char *name = alloc_printf("%zu", number);
+    return index_list_add(indexes, &pip_format, name, url, keeps_login, error);
 }
 
 static char *copy_of_list(const json_t *config, const char *key)
@@ -74,58 +72,84 @@ static char *copy_of_list(const json_t *config, const char *key)
     return alloc_string(list ? list : "");
 }
 
-static int add_configured_indexes(struct recipe *recipe, const json_t *config, struct error *error)
+static int add_configured_indexes(struct index_list *indexes, const json_t *config, struct error *error)
 {
     const char *index = tool_config_get(config, "index-url");
     if (!index && !*PUBLIC_PIP_INDEX)
         return error_set(error, ENOENT,
                          "they name no index, and sandq was built without pip; give --pip-index");
-    if (add_index(recipe, "--index-url", index ? index : PUBLIC_PIP_INDEX, error) < 0)
+    size_t number = 0;
+    if (!add_index(indexes, number++, index ? index : PUBLIC_PIP_INDEX, false, error))
         return error_wrap(error, "index-url");
     AUTO_FREE char *extras = copy_of_list(config, "extra-index-url");
     for (char *rest = extras, *extra; (extra = strsep(&rest, WHITE_SPACE));)
-        if (*extra && add_index(recipe, "--extra-index-url", extra, error) < 0)
+        if (*extra && !add_index(indexes, number++, extra, false, error))
             return error_wrap(error, "extra-index-url");
     return 0;
 }
 
-static int add_trust(struct recipe *recipe, const json_t *config, struct error *error)
+static int add_trust(struct index *index, const json_t *config, struct error *error)
 {
     AUTO_FREE char *hosts = copy_of_list(config, "trusted-host");
+    struct host_pattern trusted;
     for (char *rest = hosts, *host; (host = strsep(&rest, WHITE_SPACE));)
-        if (*host)
-            trust_host(recipe, host);
+        if (host_pattern_parse(slice_of(host), &trusted) && host_pattern_matches(&trusted, &index->host))
+            index->is_unverified = true;
 
     const char *const bundles[] = {tool_config_get(config, "cert"), getenv("REQUESTS_CA_BUNDLE"),
                                    getenv("CURL_CA_BUNDLE")};
-    for (size_t i = 0; i < LENGTH_OF(bundles) && recipe->certificates.size == 0; i++)
-        if (bundles[i] && *bundles[i] && certificates_read(&recipe->certificates, bundles[i], error) < 0)
+    for (size_t i = 0; i < LENGTH_OF(bundles) && index->certificates.size == 0; i++)
+        if (bundles[i] && *bundles[i] && certificates_read(&index->certificates, bundles[i], error) < 0)
             return error_wrap(error, "its certificates");
-    if (recipe->certificates.size == 0)
-        recipe_add_usual_certificates(recipe);
-    if (recipe->certificates.size > 0) {
-        string_list_add(&recipe->env, "PIP_CERT=" INSTALL_CERTIFICATES);
-        string_list_add(&recipe->env, "REQUESTS_CA_BUNDLE=" INSTALL_CERTIFICATES);
-    }
     return 0;
 }
 
-static int write_recipe(const char *index, struct recipe *recipe, struct error *error)
+/* An operator who uses the public index has chosen the host of its files too. */
+static void add_public_files_host(struct index *indexes, size_t count)
+{
+    bool uses_public = false;
+    for (size_t i = 0; i < count; i++)
+        uses_public |= strcmp(indexes[i].host.host, PUBLIC_PIP_HOST) == 0;
+    for (size_t i = 0; uses_public && i < count; i++)
+        indexes[i].files_host = (struct destination){PUBLIC_PIP_FILES_HOST, .port = HTTPS_PORT};
+}
+
+static void point_at_mirror(struct recipe *recipe, const struct index *indexes, size_t count)
+{
+    AUTO_BUFFER struct buffer extras = {0};
+    for (size_t i = 1; i < count; i++)
+        buffer_printf(&extras, "%s" LOCAL_SERVER_URL "%s%s/", i > 1 ? " " : "", pip_format.prefix,
+                      indexes[i].name);
+    string_list_take(&recipe->env, alloc_printf("PIP_INDEX_URL=" LOCAL_SERVER_URL "%s%s/", pip_format.prefix,
+                                                indexes[0].name));
+    string_list_take(&recipe->env, alloc_printf("PIP_EXTRA_INDEX_URL=%s", buffer_slice(&extras).data));
+}
+
+static int write_recipe(const struct settings *settings, struct recipe *recipe, struct index_list *indexes,
+                        struct error *error)
 {
     AUTO_JSON json_t *config = alloc_checked(json_object());
     read_files("global", config);
     read_files("install", config);
     tool_config_add_variables("PIP_", config);
 
+    recipe_add_words(&recipe->command, driver_command);
     recipe_add_words(&recipe->command, command);
     recipe_add_words(&recipe->env, variables);
     const char *timeout = tool_config_get(config, "default-timeout");
     if (timeout || (timeout = tool_config_get(config, "timeout")))
         string_list_take(&recipe->env, alloc_printf("PIP_TIMEOUT=%s", timeout));
 
-    int result = index ? add_index(recipe, "--index-url", index, error)
-                       : add_configured_indexes(recipe, config, error);
-    return result < 0 ? result : add_trust(recipe, config, error);
+    size_t first = indexes->count;
+    if (settings->pip_index ? !add_index(indexes, 0, settings->pip_index, true, error)
+                            : add_configured_indexes(indexes, config, error) < 0)
+        return -error->number;
+    for (size_t i = first; i < indexes->count; i++)
+        if (add_trust(&indexes->items[i], config, error) < 0)
+            return -error->number;
+    add_public_files_host(&indexes->items[first], indexes->count - first);
+    point_at_mirror(recipe, &indexes->items[first], indexes->count - first);
+    return 0;
 }
 
 const struct installer pip_installer = {
@@ -133,6 +157,8 @@ const struct installer pip_installer = {
     .flag = "--pip-index",
     .setting_offset = offsetof(struct settings, pip_index),
     .program_dir = SANDBOX_HOME "/.local/bin",
+    .saved_paths = ".local/lib .local/lib64 .local/include .local/bin",
+    .files = files,
     .missing = ": No module named pip\n",
     .write_recipe = write_recipe,
 };

@@ -127,3 +127,15 @@ int certificates_read(struct buffer *certificates, const char *path, struct erro
     certificates_append(certificates, buffer_slice(&pem).data);
     return certificates->size > before ? 0 : error_set(error, EINVAL, "%s holds no PEM certificate", path);
 }
+
+void certificates_add_usual(struct buffer *certificates)
+{
+    static const char *const system_bundles[] = {"/etc/ssl/certs/ca-certificates.crt",
+                                                 "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"};
+    /* As for OpenSSL, the variable takes the place of the system's bundle. */
+    struct error ignored;
+    const char *chosen = getenv("SSL_CERT_FILE");
+    bool found = chosen && certificates_read(certificates, chosen, &ignored) == 0;
+    for (size_t i = 0; !found && i < LENGTH_OF(system_bundles); i++)
+        found = certificates_read(certificates, system_bundles[i], &ignored) == 0;
+}

@@ -25,3 +25,6 @@ void certificates_append(struct buffer *certificates, const char *pem);
 
 /* Likewise from a file. -EINVAL if it has none. */
 int certificates_read(struct buffer *certificates, const char *path, struct error *error);
+
+/* Appends those of SSL_CERT_FILE, or else of the system, where there are any. */
+void certificates_add_usual(struct buffer *certificates);

@@ -209,7 +209,7 @@ TEST(an_empty_grant_reaches_nothing)
     assert_null(rules_refuse_host(&rules, &(struct grant){.kind = GRANT_FULL}, &wanted));
     assert_non_null(rules_refuse_host(&rules, &(struct grant){.kind = GRANT_NONE}, &wanted));
     assert_non_null(rules_refuse_host(&rules, &(struct grant){.kind = GRANT_LISTED}, &wanted));
-    assert_non_null(rules_refuse_host(&rules, &(struct grant){.kind = GRANT_INDEXES}, &wanted));
+    assert_non_null(rules_refuse_host(&rules, &(struct grant){.kind = GRANT_MIRROR}, &wanted));
 }
 
 static bool uses_gateway(const char *no_proxy, const char *text)

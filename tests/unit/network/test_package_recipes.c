@@ -35,9 +35,9 @@ TEST(only_certificates_are_taken_from_a_bundle)
     assert_string_equal(found.data, CERTIFICATE CERTIFICATE);
 }
 
-/* The command and the hosts of the recipe, on a machine with this variable and no files. */
+/* The variables and the indexes of the recipe, on a machine with this variable and no files. */
 static void assert_recipe(const struct installer *installer, const char *name, const char *value,
-                          const char *expected_words, const char *expected_hosts)
+                          const char *expected_variables, const char *expected_indexes)
 {
     clearenv();
     setenv("PIP_CONFIG_FILE", "/dev/null", 1);
@@ -45,32 +45,36 @@ static void assert_recipe(const struct installer *installer, const char *name, c
     setenv(name, value, 1);
     struct error error;
     CLEANUP(recipe_release) struct recipe recipe = {0};
-    assert_int_equal(installer->write_recipe(NULL, &recipe, &error), 0);
+    CLEANUP(index_list_release) struct index_list indexes = {0};
+    assert_int_equal(installer->write_recipe(&(struct settings){0}, &recipe, &indexes, &error), 0);
 
-    AUTO_BUFFER struct buffer words = {0};
-    AUTO_BUFFER struct buffer hosts = {0};
-    for (size_t i = 0; i < recipe.command.count; i++)
-        buffer_printf(&words, "%s ", recipe.command.items[i]);
-    for (size_t i = 0; i < recipe.grant.hosts.count; i++)
-        buffer_printf(&hosts, "%s:%u ", recipe.grant.hosts.items[i].base.host,
-                      recipe.grant.hosts.items[i].base.port);
-    assert_contains(buffer_slice(&words).data, expected_words);
-    assert_string_equal(hosts.data, expected_hosts);
+    AUTO_BUFFER struct buffer variables = {0};
+    AUTO_BUFFER struct buffer found = {0};
+    for (size_t i = 0; i < recipe.env.count; i++)
+        buffer_printf(&variables, "%s ", recipe.env.items[i]);
+    for (size_t i = 0; i < indexes.count; i++) {
+        const struct index *index = &indexes.items[i];
+        buffer_printf(&found, "%s=%s,%s ", index->name, index->url, index->files_host.host);
+        assert_null(index->authorization);
+    }
+    assert_contains(buffer_slice(&variables).data, expected_variables);
+    assert_string_equal(found.data, expected_indexes);
 }
 
 TEST(the_public_index_brings_its_files_host_and_no_other_does)
 {
     assert_recipe(&pip_installer, "PIP_EXTRA_INDEX_URL", "http://me:secret@a.test:81/simple?token=secret",
-                  "--index-url=" PUBLIC_PIP_INDEX
-                  " --extra-index-url=http://a.test:81/simple --trusted-host=a.test ",
-                  PUBLIC_PIP_HOST ":443 " PUBLIC_PIP_FILES_HOST ":443 a.test:81 ");
-    assert_recipe(&pip_installer, "PIP_INDEX_URL", "https://a.test/", "=https://a.test/ ", "a.test:443 ");
+                  "PIP_EXTRA_INDEX_URL=http://127.0.0.1:61080/-/pip/1/ ",
+                  "0=" PUBLIC_PIP_INDEX "/," PUBLIC_PIP_FILES_HOST
+                  " 1=http://a.test:81/simple/," PUBLIC_PIP_FILES_HOST " ");
+    assert_recipe(&pip_installer, "PIP_INDEX_URL", "https://a.test/",
+                  "PIP_INDEX_URL=http://127.0.0.1:61080/-/pip/0/ ", "0=https://a.test/, ");
 }
 
 TEST(npm_expands_variables_in_its_registry)
 {
-    assert_recipe(&npm_installer, "NPM_CONFIG_REGISTRY", "https://token@a.test${PIP_CONFIG_FILE}/",
-                  "--registry=https://a.test/dev/null/ ", "a.test:443 ");
+    assert_recipe(&npm_installer, "NPM_CONFIG_REGISTRY", "https://token@a.test${PIP_CONFIG_FILE}/", "",
+                  "=https://a.test/dev/null/, ");
 }
 
 int main(void)
