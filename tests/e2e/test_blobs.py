@@ -9,6 +9,7 @@ import re
 import subprocess
 from contextlib import closing
 from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
@@ -391,6 +392,9 @@ def test_a_server_that_is_busy_full_or_stalled(cleanup, local):
     server.routes["*"] = lambda request: (listing if "?" in request.path else answers.pop())(request)
     assert data(worker.run(put(b"x")))["size"] == 1
 
+    answers += [page(), page(status=408), page(b"<Code>RequestTimeout</Code>", 400)]
+    assert data(worker.run(put(b"x")))["size"] == 1 and not answers
+
     answers.append(page(b"<Code>XMinioStorageFull</Code>", 507))
     assert refusal(worker.run(put(b"x"))) == ("rejected", "no_space")
 
@@ -404,6 +408,29 @@ def test_a_server_that_is_busy_full_or_stalled(cleanup, local):
     worker.run({"op": "cancel", "target": "stalled"})
     assert worker.result(stalled).value["status"] == "cancelled"
     wait_until(stall.hung_up.is_set, "the worker to hang up")
+
+
+def test_a_listing_goes_on_after_a_key_that_every_libcurl_signs_rightly(cleanup, local):
+    def listed(*keys, token=None):
+        entries = [
+            f"<Contents><Key>{key}</Key><LastModified>2100-01-01T00:00:00.000Z</LastModified></Contents>"
+            for key in keys
+        ]
+        more = f"<IsTruncated>true</IsTruncated><NextContinuationToken>{token}</NextContinuationToken>"
+        return page(("".join(entries) + (more if token else "")).encode())
+
+    pages = [listed("v1/a", "v1/b", "v1/c+d", token="x+y"), listed("v1/c+d", token="z"), listed("v1/e")]
+    server = cleanup.enter_context(closing(Site()))
+    server.routes["*"] = lambda request: (pages.pop(0) if "?" in request.path else page())(request)
+    data(local(blobs="s3://b", s3_endpoint=f"http://{server.host}").run(put(b"x")))
+    wait_until(lambda: not pages, "the first sweep")
+    queries = [urlsplit(visit.line.split()[1]).query for visit in server.visits if "?" in visit.line]
+    usual = [("list-type", "2"), ("prefix", "v1/")]
+    assert list(map(parse_qsl, queries)) == [
+        usual,
+        [*usual, ("start-after", "v1/b")],
+        [("continuation-token", "z"), *usual],
+    ]
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,8 @@ from PIL import Image
 from harness import Local, wait_until
 from harness.browser import Browser
 from harness.endpoint import WebApp, endpoint_flags
+from harness.web import Site
+from harness.web import page as served_page
 
 APP_WORKS = """['fetched', 'heard', 'streamed'].map(id => document.getElementById(id).textContent).join()
     == 'PUT,HELLO,first' && getComputedStyle(document.querySelector('p')).color == 'rgb(0, 128, 0)'"""
@@ -109,6 +111,15 @@ def test_one_sandboxs_page_cannot_read_anothers_even_with_its_url(worker, visit)
 
     assert page.evaluate("localStorage.secret") != "1"
     assert "secret" not in visit(nosy.url + "echo").evaluate("document.body.textContent")
+
+
+def test_an_app_gets_no_cookie_of_another_service_on_its_host(workers, visit, cleanup):
+    app, site = WebApp(workers["shared"]), cleanup.enter_context(closing(Site()))
+    visit(site.url("/", served_page(b"in", set_cookie="login=secret")))
+    visit(app.url + "echo?" + urlencode({"Set-Cookie": "login=own"}))
+    seen = visit(app.url + "echo").evaluate("document.body.textContent")
+    assert '"Cookie": "login=own"' in seen
+    assert app.ask("echo", Cookie="of=a-program").value["Cookie"] == "of=a-program"
 
 
 def test_on_a_shared_host_a_page_has_no_origin_to_keep_anything_in(workers, visit):

@@ -16,6 +16,7 @@ from harness import TIMEOUT, Local, wait_until
 from harness.endpoint import WebApp, endpoint_flags, read_until
 from harness.paths import BUILD
 from harness.process import clean_environment
+from harness.processes import Session
 from harness.surroundings import descriptor_limit
 from harness.web import Site, Stall, TcpServer
 
@@ -33,11 +34,19 @@ print(json.dumps([peer.recv(999).decode().splitlines()[0] for peer in peers]), f
 sys.stdin.read()
 """
 
+SILENT_CONNECTOR = """
+import socket
+input()
+peers = [socket.create_connection(("127.0.0.1", 61080)) for _ in range(64)]
+print("connected", flush=True)
+input()
+"""
+
 
 @pytest.fixture
 def limited(cleanup):
-    def start(engine=None, **flags):
-        worker = Local({"placement_wait_ms": 0, **flags}, engine=engine, launcher=descriptor_limit(LIMIT))
+    def start(engine=None, limit=LIMIT, **flags):
+        worker = Local({"placement_wait_ms": 0, **flags}, engine=engine, launcher=descriptor_limit(limit))
         return cleanup.enter_context(closing(worker))
 
     return start
@@ -170,6 +179,18 @@ def test_sessions_leave_room_for_jobs_under_a_limit_that_was_lowered_later(local
         assert set(outcomes(results)) == {"ok", "no_capacity"}
         assert "file descriptors are free" in results[-1]["error"]["message"]
         assert worker.run({"command": "true"})["status"] == "ok"
+
+
+def test_a_sessions_processes_and_connections_leave_descriptors_for_its_jobs(limited):
+    session = Session(limited(limit=128, network="full"))
+    session.data("session.create", limits={"pids": 256}, sandbox={"network": "full"})
+    connector = session.start(["python3", "-c", SILENT_CONNECTOR])
+    started = session.service.run_all([session.job("process.start", argv=["sleep", "600"])] * 63)
+    assert set(outcomes(started)) == {"ok", "limit_exceeded"}
+    connector.data("write", stdin="go\n")
+    connector.expect(b"connected")
+    for _ in range(10):
+        assert session.shell("echo alive")["stdout"] == "alive\n"
 
 
 @pytest.mark.parametrize("program", ["sandq-worker", "sandq-dispatcher"])

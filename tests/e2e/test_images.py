@@ -174,6 +174,12 @@ def test_layers_apply_in_order_with_their_whiteouts(store, tmp_path, kind):
     assert (store.root / "twin").samefile(store.root / "kept")
 
 
+@pytest.mark.parametrize("files_of", [docker_files, oci_files])
+def test_a_layer_with_no_bytes_is_an_empty_layer(store, files_of):
+    store.add("a", tar_of(files_of([b"", tar(entry("a", b"1")), b"", tar(), tar(entry("b", b"2")), b""])))
+    assert store.files() == {"a": "1", "b": "2"}
+
+
 def test_no_entry_reaches_outside_the_image(store, tmp_path):
     victim = tmp_path / "victim"
     victim.write_text("safe")
@@ -212,6 +218,9 @@ def test_a_bad_source_is_refused_with_the_cause_and_leaves_nothing(store):
         b"plain text" * 100: "cannot unpack it as a tar",
         layer[:1000]: "cannot unpack it as a tar",
         tar(): "holds no file",
+        b"": "holds no file",
+        gzip.compress(layer)[:20]: "cannot unpack it as a tar",
+        tar_of({**docker_files([layer]), "0/layer.tar": b""}): "does not match its digest",
         tar(entry("a/../../b")): "could lead out",
         tar(hard_link("a", "../../etc/passwd")): "could lead out",
         tar(hard_link("a", "/etc/passwd")): "cannot link it",

@@ -95,6 +95,21 @@ static bool receive(struct agent *agent)
     return found == 0;
 }
 
+/* poll() refuses an array that is longer than the limit on descriptors, even if most entries are unused. */
+static int poll_used(struct pollfd fds[POLL_COUNT], size_t count, int wait_ms)
+{
+    struct pollfd used[POLL_COUNT];
+    size_t used_count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (fds[i].fd >= 0)
+            used[used_count++] = fds[i];
+    int ready = poll(used, used_count, wait_ms);
+    for (size_t i = 0, next = 0; i < count && next < used_count; i++)
+        if (fds[i].fd >= 0)
+            fds[i].revents = used[next++].revents;
+    return ready;
+}
+
 /* Waits once, and does what there is to do. False when the agent is to exit. */
 static bool take_turn(struct agent *agent)
 {
@@ -108,7 +123,7 @@ static bool take_turn(struct agent *agent)
     size_t ports_at = POLL_TUNNELS + tunnels_prepare_poll(&agent->tunnels, fds + POLL_TUNNELS);
     size_t tasks_at = ports_at + ports_prepare_poll(&agent->ports, fds + ports_at);
     size_t count = tasks_at + tasks_prepare_poll(&agent->tasks, fds + tasks_at, &wait_ms);
-    int ready = poll(fds, count, agent->has_more_to_reap ? 0 : wait_ms);
+    int ready = poll_used(fds, count, agent->has_more_to_reap ? 0 : wait_ms);
     if (ready < 0 && errno != EINTR)
         return false;
 

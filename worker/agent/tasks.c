@@ -6,6 +6,7 @@
 #include "worker/agent/tasks.h"
 
 #include "worker/agent/commands.h"
+#include "worker/agent/descriptors.h"
 #include "worker/agent/moment.h"
 #include "worker/agent/peer.h"
 #include "worker/agent/stdin_file.h"
@@ -45,7 +46,7 @@ static int launch(struct tasks *tasks, struct task_order *order)
     if (order->start.flags & TASK_IN_BACKGROUND) {
         for (order->tree = FOREGROUND + 1; order->tree < TREE_COUNT && tasks->of_tree[order->tree];)
             order->tree++;
-        if (order->tree == TREE_COUNT)
+        if (order->tree == TREE_COUNT || !descriptors_have_room(RESERVE_AFTER_PROCESS))
             return -EAGAIN;
         if (tasks->of_tree[FOREGROUND])
             tasks->of_tree[FOREGROUND]->meter.shared = true;

@@ -1,5 +1,6 @@
 #include "worker/agent/tunnels.h"
 
+#include "worker/agent/descriptors.h"
 #include "worker/agent/tasks.h"
 
 #include <netinet/in.h>
@@ -157,8 +158,10 @@ size_t tunnels_prepare_poll(const struct tunnels *tunnels, struct pollfd fds[TUN
         bool reading = slot->state == SLOT_OPEN && has_room(tunnels) && tunnel_wants_to_read(&slot->tunnel);
         fds[i] = wait_for(slot->tunnel.fd, reading, tunnel_wants_to_write(&slot->tunnel));
     }
-    /* With every slot taken, further connections wait in the kernel's queue. */
-    fds[TUNNEL_MAX_COUNT] = wait_for(listener->fd, has_room(tunnels) && find_free_slot(listener), false);
+    /* With no slot or no descriptor for them, further connections wait in the kernel's queue. */
+    bool accepts =
+        has_room(tunnels) && find_free_slot(listener) && descriptors_have_room(RESERVE_AFTER_CONNECTION);
+    fds[TUNNEL_MAX_COUNT] = wait_for(listener->fd, accepts, false);
     return TUNNELS_POLL_COUNT;
 }
 

@@ -185,7 +185,9 @@ static int judge(const struct exchange *exchange, struct error *error)
         return error_set(error, ERANGE, "the range is past the end");
     if (status == STATUS_CODE_NO_STORAGE || strstr(code, "QuotaExceeded"))
         return error_set(error, ENOSPC, "the blob store is full: HTTP %ld (%s)", status, code);
-    bool may_pass = status >= STATUS_CODE_SERVER_ERROR || status == STATUS_CODE_TOO_MANY;
+    /* Amazon answers a request that came too slowly with 400, and other servers with 408. */
+    bool may_pass = status >= STATUS_CODE_SERVER_ERROR || status == STATUS_CODE_TOO_MANY ||
+                    status == STATUS_CODE_REQUEST_TIMEOUT || strcmp(code, "RequestTimeout") == 0;
     return error_set(error, may_pass ? EAGAIN : EIO, "the blob store answers with HTTP %ld (%s)", status,
                      code);
 }

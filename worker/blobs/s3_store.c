@@ -2,6 +2,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
+#include "common/base/name.h"
 #include "worker/blobs/s3_client.h"
 #include "worker/blobs/s3_xml.h"
 
@@ -15,6 +16,11 @@ enum {
 struct s3_store {
     struct store store;
     struct s3_client *client;
+};
+
+/* Where a listing goes on: after a key, or else at the server's token. Both are empty for the first page. */
+struct position {
+    char *key, *token;
 };
 
 struct reading {
@@ -83,16 +89,17 @@ static int take_page(void *context, struct slice bytes, struct error *error)
     return buffer_sink(page).take(page, bytes, error);
 }
 
-/* `token` is empty for the first page. */
-static int read_page(struct store *store, const char *folder, struct slice token, struct buffer *page,
-                     const atomic_bool *stop, struct error *error)
+static int read_page(struct store *store, const char *folder, const struct position *position,
+                     struct buffer *page, const atomic_bool *stop, struct error *error)
 {
     AUTO_FREE char *prefix = alloc_printf("%s%s", s3_client_prefix(client_of(store)), folder);
     AUTO_BUFFER struct buffer query = {0};
-    if (token.size > 0)
-        append_parameter(&query, "continuation-token", token);
+    if (*position->token)
+        append_parameter(&query, "continuation-token", slice_of(position->token));
     append_parameter(&query, "list-type", slice_of("2"));
     append_parameter(&query, "prefix", slice_of(prefix));
+    if (*position->key)
+        append_parameter(&query, "start-after", slice_of(position->key));
     struct s3_request request = {
         .method = "GET", .query = query.data, .sink = {take_page, page}, .stop = stop};
     return s3_perform(client_of(store), &request, error);
@@ -104,11 +111,10 @@ static char *text_of(struct slice entry, const char *name)
     return text.data ? alloc_copy(text.data, text.size) : alloc_string("");
 }
 
-static int visit_entry(const struct store *store, const struct listing *listing, struct slice entry,
-                       struct error *error)
+static int visit_entry(const struct store *store, const struct listing *listing, const char *key,
+                       struct slice entry, struct error *error)
 {
-    AUTO_FREE char *key = text_of(entry, "Key"), *size = text_of(entry, "Size");
-    AUTO_FREE char *modified = text_of(entry, "LastModified");
+    AUTO_FREE char *size = text_of(entry, "Size"), *modified = text_of(entry, "LastModified");
     size_t prefix_size = strlen(s3_client_prefix(client_of(store)));
     int64_t modified_ms;
     if (strlen(key) <= prefix_size || !timestamp_parse(modified, &modified_ms))
@@ -118,21 +124,50 @@ static int visit_entry(const struct store *store, const struct listing *listing,
     return listing->visit(listing->context, &object, error);
 }
 
+static void position_release(struct position *position)
+{
+    free(position->key);
+    free(position->token);
+}
+
+/*
+ * libcurl 8.14 signs "%2B" as a space, and a token is often base64. So the next page is asked for by the last
+ * key that has no such character, as none of ours has. Only a page without such a key needs the token.
+ */
+static int visit_page(const struct store *store, const struct listing *listing, struct slice page,
+                      struct position *next, struct error *error)
+{
+    for (struct slice rest = page, entry; (entry = xml_next(&rest, "Contents")).data;) {
+        AUTO_FREE char *key = text_of(entry, "Key");
+        if (key[strspn(key, ALPHANUMERIC "._-/")] != '\0')
+            continue;
+        if (visit_entry(store, listing, key, entry, error) < 0)
+            return -error->number;
+        free(next->key);
+        next->key = TAKE_PTR(key);
+    }
+    next->token = next->key ? alloc_string("") : text_of(page, "NextContinuationToken");
+    next->key = next->key ?: alloc_string("");
+    return 0;
+}
+
 static int list(struct store *store, const struct listing *listing, const atomic_bool *stop,
                 struct error *error)
 {
-    AUTO_FREE char *token = alloc_string("");
+    CLEANUP(position_release) struct position position = {alloc_string(""), alloc_string("")};
     for (;;) {
         AUTO_BUFFER struct buffer page = {0};
-        if (read_page(store, listing->folder, slice_of(token), &page, stop, error) < 0)
+        CLEANUP(position_release) struct position next = {0};
+        if (read_page(store, listing->folder, &position, &page, stop, error) < 0 ||
+            visit_page(store, listing, buffer_slice(&page), &next, error) < 0)
             return -error->number;
-        for (struct slice rest = buffer_slice(&page), entry; (entry = xml_next(&rest, "Contents")).data;)
-            if (visit_entry(store, listing, entry, error) < 0)
-                return -error->number;
-        free(token);
-        token = text_of(buffer_slice(&page), "NextContinuationToken");
-        if (!*token || !slice_is(xml_find(buffer_slice(&page), "IsTruncated"), "true"))
+        if (!slice_is(xml_find(buffer_slice(&page), "IsTruncated"), "true"))
             return 0;
+        if (*next.key ? strcmp(next.key, position.key) == 0
+                      : !*next.token || strcmp(next.token, position.token) == 0)
+            return error_set(error, EIO, "the blob store's listing does not get past a page");
+        position_release(&position);
+        position = TAKE_AND_LEAVE(next, (struct position){0});
     }
 }
 

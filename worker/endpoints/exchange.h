@@ -11,6 +11,12 @@
 
 #define TEXT(slice) (int)(slice).size, (slice).data /* for %.*s */
 
+/*
+ * A browser sends a host's cookies to all its ports, so on a shared host the app would get those of other
+ * services. This prefix, which only the browser sees, tells the app's own cookies from them.
+ */
+#define APP_COOKIE_PREFIX "sandq-app."
+
 enum reply_status {
     REPLY_NO_CONTENT = 204,
     REPLY_NOT_MODIFIED = 304,
@@ -33,6 +39,7 @@ struct exchange {
 
     bool is_head, is_http_1_0, is_websocket;
     bool is_from_own_page; /* as far as can be told where pages have no origin */
+    bool marks_cookies;    /* with APP_COOKIE_PREFIX */
     bool is_last;          /* of its connection */
     struct body request_body, response_body;
 };

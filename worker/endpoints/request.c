@@ -18,6 +18,13 @@ static enum parse_result refuse(struct client_request *request, enum reply_statu
     return PARSE_BAD;
 }
 
+/* A page can change User-Agent in some browsers, but its request then has an Origin. */
+static bool is_from_a_browser(struct slice fields)
+{
+    return http_starts_with(http_find_field(fields, "User-Agent"), "Mozilla/") ||
+           http_find_field(fields, "Origin").data || http_find_field(fields, "Sec-Fetch-Site").data;
+}
+
 static const char *read_head(struct client_request *request, struct exchange *exchange)
 {
     struct slice fields = request->head.fields;
@@ -38,6 +45,7 @@ static const char *read_head(struct client_request *request, struct exchange *ex
     exchange->is_last = exchange->is_http_1_0 || lists(fields, "Connection", "close");
     exchange->is_from_own_page =
         !exchange->site->has_own_origins && slice_is(http_find_field(fields, "Origin"), "null");
+    exchange->marks_cookies = !exchange->site->has_own_origins && is_from_a_browser(fields);
     return NULL;
 }
 
@@ -114,6 +122,18 @@ static void append_local_names(const struct exchange *exchange, struct buffer *o
     buffer_append_text(onward, "\r\n");
 }
 
+static void append_own_cookies(struct slice cookies, struct buffer *onward)
+{
+    bool has_any = false;
+    while (cookies.size > 0) {
+        struct slice cookie = http_take_item(&cookies, ";");
+        if (http_starts_with(cookie, APP_COOKIE_PREFIX))
+            buffer_printf(onward, "%s%.*s", TAKE_AND_LEAVE(has_any, true) ? "; " : "Cookie: ",
+                          TEXT(http_after(cookie, strlen(APP_COOKIE_PREFIX))));
+    }
+    buffer_append_text(onward, has_any ? "\r\n" : "");
+}
+
 void request_rewrite(const struct client_request *request, const struct route *route,
                      const struct exchange *exchange, struct buffer *onward)
 {
@@ -123,9 +143,12 @@ void request_rewrite(const struct client_request *request, const struct route *r
     if (!exchange->site->has_own_origins)
         append_local_names(exchange, onward);
     struct slice fields = request->head.fields;
-    for (struct http_field field; http_take_field(&fields, &field);)
-        if (!is_dropped(&field, exchange))
+    for (struct http_field field; http_take_field(&fields, &field);) {
+        if (exchange->marks_cookies && http_text_is(field.name, "Cookie"))
+            append_own_cookies(field.value, onward);
+        else if (!is_dropped(&field, exchange))
             buffer_printf(onward, "%.*s: %.*s\r\n", TEXT(field.name), TEXT(field.value));
+    }
     buffer_append_text(onward, exchange->is_websocket ? "Upgrade: websocket\r\nConnection: Upgrade\r\n\r\n"
                                                       : "Connection: close\r\n\r\n");
 }

@@ -116,7 +116,8 @@ static bool append_location(struct slice url, const struct exchange *exchange, s
 static void append_cookie(struct slice cookie, const struct exchange *exchange, struct buffer *onward)
 {
     struct slice pair = http_take_item(&cookie, ";");
-    buffer_printf(onward, "Set-Cookie: %.*s; Path=", TEXT(pair));
+    buffer_printf(onward, "Set-Cookie: %s%.*s; Path=", exchange->marks_cookies ? APP_COOKIE_PREFIX : "",
+                  TEXT(pair));
     if (!exchange->site->has_own_origins)
         site_append_prefix(exchange->site, exchange->token, onward);
     buffer_append_text(onward, "/");

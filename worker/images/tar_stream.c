@@ -89,14 +89,18 @@ int tar_stream_read(int fd, tar_visit_fn *visit, void *context, char digest[SHA2
     CLEANUP(archive_read_free_at) struct archive *uncompressor = alloc_checked(archive_read_new());
     CLEANUP(EVP_MD_CTX_free_at) EVP_MD_CTX *hash = hash_new();
     archive_read_support_filter_all(uncompressor);
+    archive_read_support_format_empty(uncompressor); /* before "raw", which would take no bytes too */
     archive_read_support_format_raw(uncompressor);
     struct archive_entry *whole;
-    if (archive_read_open_fd(uncompressor, fd, BLOCK_BYTES) != ARCHIVE_OK ||
-        archive_read_next_header(uncompressor, &whole) != ARCHIVE_OK)
+    int status = archive_read_open_fd(uncompressor, fd, BLOCK_BYTES);
+    if (status == ARCHIVE_OK)
+        status = archive_read_next_header(uncompressor, &whole);
+    if (status != ARCHIVE_OK && status != ARCHIVE_EOF)
         return tar_stream_failure(uncompressor, error);
 
+    /* No bytes at all, compressed or not, are a tar with no entries. */
     struct feed feed = {.uncompressor = uncompressor, .hash = hash};
-    if (visit_all(&feed, visit, context, error) < 0)
+    if (status == ARCHIVE_OK && visit_all(&feed, visit, context, error) < 0)
         return -error->number;
     hash_finish(hash, digest);
     return 0;
