@@ -22,9 +22,6 @@ enum descriptor_share {
 /* Raises the soft limit to the hard one, and returns it. */
 int64_t descriptors_raise_limit(void);
 
-/* How many more can be opened now, or `most` if that is less. It makes a system call for each. */
-int64_t descriptors_count_free(int64_t most);
-
 /* Fails with EMFILE, and a message that names the limit, unless `count` more can be opened now. */
 int descriptors_check_free(int64_t count, struct error *error);
 

@@ -1,14 +1,12 @@
 #include "worker/agent/descriptors.h"
 
-#include "common/base/cleanup.h"
+#include "common/base/descriptor_count.h"
 
-#include <fcntl.h>
-#include <sys/resource.h>
+enum {
+    AMPLE_LIMIT = 1024, /* all the processes and connections that a sandbox may have take fewer */
+};
 
-/* The kernel hands out the lowest free number, so the highest ones are the reserve. */
 bool descriptors_have_room(enum descriptor_reserve reserve)
 {
-    struct rlimit limit;
-    AUTO_CLOSE int lowest = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
-    return lowest >= 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)lowest + reserve < limit.rlim_cur;
+    return descriptor_limit() >= AMPLE_LIMIT || descriptor_count_free(reserve) == reserve;
 }

@@ -1,6 +1,7 @@
 #include "worker/executor/descriptor_budget.h"
 
 #include "common/base/cleanup.h"
+#include "common/base/descriptor_count.h"
 #include "common/log/log.h"
 #include "worker/runtime/runtime.h"
 
@@ -93,7 +94,7 @@ static void lower(const struct settings *settings, const char *name, int64_t *va
 int descriptor_budget_apply(struct settings *settings, struct error *error)
 {
     int64_t limit = descriptors_raise_limit();
-    int64_t inherited = limit > MOST_COUNTED ? 0 : limit - descriptors_count_free(limit);
+    int64_t inherited = limit > MOST_COUNTED ? 0 : limit - descriptor_count_free(limit);
     int64_t reserve = inherited + MAX(LEAST_RESERVE, limit / RESERVE_DIVISOR);
     struct descriptor_budget budget = {0};
     int64_t least = reserve + descriptor_budget_plan(settings, limit - reserve, &budget);

@@ -201,6 +201,7 @@ void enclosure_open(struct enclosure *enclosure, const struct enclosure_use *use
     AUTO_FREE struct mount_spec *mounts = alloc_zeroed(
         1 + executor->policy.volume_count + json_array_size(field(enclosure, "volumes")), sizeof *mounts);
 
+    bool has_network = is_networked(field(enclosure, "network"));
     struct sandbox_spec spec = {
         .limits = enclosure->limits,
         .workdir = enclosure->environment.workdir,
@@ -212,8 +213,9 @@ void enclosure_open(struct enclosure *enclosure, const struct enclosure_use *use
         .gpus = string_list_items(&gpus),
         .is_stateless = use->is_stateless,
         .tenant = enclosure->tenant,
+        .has_tunnels = has_network || (!use->is_stateless && executor->endpoints),
         .network = executor->network,
-        .network_grant = is_networked(field(enclosure, "network")) ? field(enclosure, "network") : NULL,
+        .network_grant = has_network ? field(enclosure, "network") : NULL,
     };
     enclosure->sandbox = sandbox_new(executor->runtime, &spec, use->lost, use->context);
 }

@@ -28,10 +28,22 @@ struct sandbox_spec {
     size_t mount_count;
     const char *const *gpus; /* indexes or CDI names; NULL-terminated, or NULL */
     bool is_stateless;       /* it serves one job, so a runtime may have made it ahead of need */
+    bool has_tunnels;        /* to an endpoint or the proxy, so it gets `tunnel_sysctls` */
     const char *tenant;      /* the SHA-256 of its tenant's name, as text; NULL if it runs nobody's job */
 
     struct network *network;     /* NULL for none at all */
     const json_t *network_grant; /* the job's `sandbox.network`, which the policy permits; NULL for "none" */
+};
+
+/*
+ * A program's own end of a tunnel is out of the agent's reach, and the kernel would let it hold megabytes.
+ * These bound every TCP socket of the sandbox, so one that has no tunnels keeps the usual buffers.
+ */
+static const struct sysctl {
+    const char *name, *value;
+} tunnel_sysctls[] = {
+    {"net.ipv4.tcp_notsent_lowat", "65536"},
+    {"net.ipv4.tcp_rmem", "4096 131072 262144"},
 };
 
 /* A session gets AGENT_BUNDLE_DIR, unless it has a use of its own for that very folder. */

@@ -110,7 +110,7 @@ bool program_take_end(struct program_end *end, const struct task_end *task, stru
 {
     int number = task->error_number;
     end->no_room = task->verdict == VERDICT_NOT_STARTED;
-    if (end->no_room && number != EAGAIN && number != ENOMEM && number != ENOSPC) {
+    if (end->no_room && number != EAGAIN && number != ENOMEM && number != ENOSPC && number != EMFILE) {
         error_set(failure, number, "cannot start a process: %s", strerror(number));
         return false;
     }

@@ -165,11 +165,21 @@ static void adapt_to_gvisor(json_t *blueprint, const struct engine_traits *trait
              AGENT_OWN_CGROUPS "/" AGENT_CGROUP_MEMORY, true);
 }
 
+static void add_tunnel_sysctls(json_t *blueprint)
+{
+    json_t *sysctls = alloc_checked(json_object());
+    for (size_t i = 0; i < LENGTH_OF(tunnel_sysctls); i++)
+        json_object_set_new(sysctls, tunnel_sysctls[i].name, text(tunnel_sysctls[i].value));
+    set_host_config(blueprint, "Sysctls", sysctls);
+}
+
 json_t *blueprint_for_sandbox(const struct sandbox_spec *spec, const struct engine_traits *traits)
 {
     json_t *blueprint =
         new_blueprint(spec, traits, spec->writable_root ? AGENT_MODE_WRITABLE : AGENT_MODE_READ_ONLY);
     set_host_config(blueprint, "ReadonlyRootfs", json_boolean(!spec->writable_root));
+    if (spec->has_tunnels)
+        add_tunnel_sysctls(blueprint);
     if (traits->allows_unenforced)
         add_argument(blueprint, AGENT_ARG_UNMETERED, "allowed");
     if (traits->is_gvisor)

@@ -23,6 +23,7 @@ static const struct renaming config_fields[] = {
 static const struct renaming host_fields[] = {
     {"MaskedPaths", "mask"}, {"AutoRemove", "remove"},   {"CapDrop", "cap_drop"},
     {"CapAdd", "cap_add"},   {"Runtime", "oci_runtime"}, {"ReadonlyRootfs", "read_only_filesystem"},
+    {"Sysctls", "sysctl"},
 };
 
 static void copy_fields(json_t *to, const json_t *from, const struct renaming *fields, size_t count)

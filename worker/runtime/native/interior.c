@@ -3,11 +3,13 @@
 #include "common/base/cleanup.h"
 #include "worker/channel/frame.h"
 #include "worker/runtime/native/host_image.h"
+#include "worker/runtime/native/kernel_file.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <net/if.h>
 #include <sched.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -38,6 +40,19 @@ static int make_namespaces(struct error *error)
     AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &loopback) < 0)
         return error_errno(error, "cannot bring up the loopback interface");
+    return 0;
+}
+
+static int bound_tcp_buffers(struct error *error)
+{
+    for (size_t i = 0; i < LENGTH_OF(tunnel_sysctls); i++) {
+        char path[64];
+        snprintf(path, sizeof path, "/proc/sys/%s", tunnel_sysctls[i].name);
+        for (char *dot; (dot = strchr(path, '.'));)
+            *dot = '/';
+        if (kernel_file_write(AT_FDCWD, path, error, "%s", tunnel_sysctls[i].value) < 0)
+            return -error->number;
+    }
     return 0;
 }
 
@@ -124,6 +139,8 @@ static int start_agent(struct interior *interior, enum frame_type *blame, struct
     if (agent_fd < 0)
         return error_errno(error, "cannot open the agent");
     if (rootfs_enter(&interior->blueprint, &interior->fds[AGENT_FD_CODE_DIR], blame, error) < 0)
+        return -error->number;
+    if (interior->blueprint.spec->has_tunnels && bound_tcp_buffers(error) < 0)
         return -error->number;
     if (place_descriptors(interior, &agent_fd) < 0)
         return error_errno(error, "cannot hand descriptors to the agent");

@@ -91,9 +91,10 @@ static char *describe_spare(const struct sandbox_spec *spec)
         strcmp(spec->image, STORE_HOST_IMAGE) != 0)
         return NULL;
     const int64_t *limit = spec->limits.of;
-    return alloc_printf("%" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %d %s %s",
+    return alloc_printf("%" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %d %d %s %s",
                         limit[LIMIT_MEMORY_MIB], limit[LIMIT_CPUS], limit[LIMIT_PIDS], limit[LIMIT_DISK_MIB],
-                        spec->shm_mib, spec->writable_root, spec->tenant ? spec->tenant : "", spec->workdir);
+                        spec->shm_mib, spec->writable_root, spec->has_tunnels,
+                        spec->tenant ? spec->tenant : "", spec->workdir);
 }
 
 static void restock(struct native *native, const char *design, const struct sandbox_spec *spec)

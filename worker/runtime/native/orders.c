@@ -30,6 +30,7 @@ int order_describe(struct order *order, struct buffer *text, const struct sandbo
     order->shm_mib = spec->shm_mib;
     order->writable_root = spec->writable_root;
     order->is_stateless = spec->is_stateless;
+    order->has_tunnels = spec->has_tunnels;
     order->mount_count = spec->mount_count;
     put(text, spec->workdir);
     put(text, image_dir);
@@ -61,6 +62,7 @@ static void unpack_spec(struct received_order *received)
         .shm_mib = order->shm_mib,
         .writable_root = order->writable_root,
         .is_stateless = order->is_stateless,
+        .has_tunnels = order->has_tunnels,
         .mounts = received->mounts,
         .mount_count = order->mount_count,
         .gpus = received->gpus,

@@ -23,7 +23,7 @@ struct order {
 
     /* For ORDER_CREATE, whose strings follow in the same packet. */
     int64_t shm_mib;
-    bool writable_root, is_stateless;
+    bool writable_root, is_stateless, has_tunnels;
     size_t mount_count, gpu_count;
 };
 
