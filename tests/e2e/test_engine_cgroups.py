@@ -7,26 +7,21 @@ import pytest
 
 from harness import Local
 from harness.cgroup import IS_V2
-from harness.engine import ENGINES
 from harness.engine_server import EngineServer
 from harness.proof import prove_confined
 
 EMULATED = "SANDQ_TEST_EMULATED" in os.environ
-pytestmark = [pytest.mark.emulated, *([pytest.mark.core] if EMULATED else [])]
+PAIRS = [("docker", "runc"), ("podman", "runc"), ("podman", "crun")]
+pytestmark = [pytest.mark.parametrize(("engine_name", "oci_runtime"), PAIRS, scope="module"), pytest.mark.emulated, *([pytest.mark.core] if EMULATED else [])]
 
 PATIENT = {"timeout_ms": 250_000 if EMULATED else 50_000}
 SPIN = "while :; do :; done"
 MIB = 1 << 20
 
 
-@pytest.fixture(scope="module", params=ENGINES)
-def engine_name(request):
-    return request.param
-
-
 @pytest.fixture(scope="module")
-def engine(engine_name):
-    with closing(EngineServer(engine_name)) as server:
+def engine(engine_name, oci_runtime):
+    with closing(EngineServer(engine_name, oci_runtime=oci_runtime)) as server:
         server.default_image = server.need("busybox")
         yield server
 
@@ -35,7 +30,7 @@ def engine(engine_name):
 def session(engine):
     """session(command, **limits) runs in one container, whose limits change from job to job."""
     with ExitStack() as cleanup:
-        worker = cleanup.enter_context(closing(Local({"prewarm": 0}, engine=engine)))
+        worker = cleanup.enter_context(closing(Local({"prewarm": 0, "slots": 1}, engine=engine)))
         prove_confined(worker)
         yield lambda command, **limits: worker.run(
             {"command": command, "session": "s", "limits": {**PATIENT, **limits}}

@@ -14,7 +14,7 @@ from .engine import Engine
 from .process import Process
 from .waiting import TIMEOUT, wait_until
 
-# crun refuses hybrid cgroups, and Podman's default ulimits need CAP_SYS_RESOURCE, which root may lack.
+# Podman's default ulimits need CAP_SYS_RESOURCE, which root may lack.
 PODMAN_FILES = {
     "CONTAINERS_CONF": """
 [containers]
@@ -68,6 +68,8 @@ class EngineServer(Engine):
             (self.folder / "entrance.json").write_text(
                 json.dumps([*self.enclosure.entrance(), "env", *self._variables])
             )
+            if oci_runtime == "crun":  # It refuses a mix of v1 and v2, and only the enclosure loses this mount.
+                self.run("sh", "-c", "! mountpoint -q /sys/fs/cgroup/unified || umount /sys/fs/cgroup/unified")
             if name == "docker" and "SANDQ_TEST_EMULATED" in os.environ:
                 self._start_containerd(steps)
             self._process = Process(self.inside(*self._command()), self.folder / f"{name}.log")

@@ -5,18 +5,19 @@ import os
 from .service import Service
 
 PID_NAMESPACE = "readlink /proc/self/ns/pid; cat /proc/1/comm"
-FORTY_PROCESSES = "for i in $(seq 40); do sleep 20 & done; echo started all"
+FORTY_PROCESSES = "for i in $(seq 40); do sleep 200 & done; echo started all"
 SIXTEEN_MIB_FILE = "dd if=/dev/zero of=file bs=1M count=16"
 HUNDRED_MIB = "dd if=/dev/zero of=/dev/null bs=100M count=1"
+PATIENT = {"timeout_ms": 280_000} if "SANDQ_TEST_EMULATED" in os.environ else {}
 
 
 def prove_confined(service: Service) -> None:
     namespace, processes, disk, memory = service.run_all(
         [
-            {"command": PID_NAMESPACE},
-            {"command": FORTY_PROCESSES, "limits": {"pids": 16}},
-            {"command": SIXTEEN_MIB_FILE, "limits": {"disk_mib": 4}},
-            {"command": HUNDRED_MIB, "limits": {"memory_mib": 32}},
+            {"command": PID_NAMESPACE, "limits": PATIENT},
+            {"command": FORTY_PROCESSES, "limits": {**PATIENT, "pids": 4}},
+            {"command": SIXTEEN_MIB_FILE, "limits": {**PATIENT, "disk_mib": 4}},
+            {"command": HUNDRED_MIB, "limits": {**PATIENT, "memory_mib": 32}},
         ]
     )
     assert namespace["status"] == "ok" and not namespace.get("unenforced"), namespace

@@ -4,7 +4,7 @@
 # shellcheck disable=SC2034
 test_packages=(zsh fish libcmocka-dev python3-pytest python3-pytest-xdist python3-confluent-kafka python3-redis python3-jsonschema
     python3-pip python3-wheel python3-venv git python3-yaml python3-pil chromium procps dpkg-dev file groff-base systemd)
-engine_packages=(podman mmdebstrap debian-archive-keyring apache2-utils socat iproute2 iptables openssl)
+engine_packages=(podman crun mmdebstrap debian-archive-keyring apache2-utils socat iproute2 iptables openssl)
 debian_packages=(mmdebstrap debian-archive-keyring)
 qemu_packages=(qemu-system-x86 busybox-static kmod cpio)
 pytest=(timeout --foreground --signal INT --kill-after 120 3h /usr/bin/python3 -B -m pytest -p no:cacheprovider)

@@ -18,6 +18,8 @@ enum {
     COMEBACK_INTERVAL_MS = 250,
     WEIGHING_INTERVAL_MS = 2000,
     ROOT_SLACK_BYTES = 8 << 20, /* for what the agent's changes of owner copy into the layer */
+    /* gVisor keeps a root's changes in one sparse file, which it lengthens by this much at a time. */
+    GVISOR_ROOT_STEP_BYTES = 1 << 30,
 };
 
 struct tenancy {
@@ -263,7 +265,8 @@ int tenancy_create(struct runtime *runtime, struct yard *yard, const struct sand
         .wanted = first_resources(spec, yard),
         .update_check = trigger_new(runtime->base, check_update, tenancy),
         .accepted = resources_of(&spec->limits, spec_has_bundles(spec)),
-        .root_bytes = (spec->limits.of[LIMIT_DISK_MIB] << 20) + ROOT_SLACK_BYTES,
+        .root_bytes = (spec->limits.of[LIMIT_DISK_MIB] << 20) + ROOT_SLACK_BYTES +
+                      (traits.is_gvisor ? GVISOR_ROOT_STEP_BYTES : 0),
         .weighing_due = spec->writable_root ? trigger_new(runtime->base, weigh_root, tenancy) : NULL,
     };
     if (!refuse_bad_spec(tenancy, spec))
