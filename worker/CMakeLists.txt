@@ -9,7 +9,7 @@ endfunction()
 sandq_worker_part(sandq_sandbox
   SEES worker/channel worker/images worker/network worker/runtime worker/sandbox
   LINKS sandq_channel)
-foreach(folder agent channel images network runtime sandbox warm)
+foreach(folder agent channel images network runtime sandbox warm startup)
   add_subdirectory(${folder})
 endforeach()
 

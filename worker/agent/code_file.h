@@ -3,7 +3,9 @@
 
 #include "common/base/slice.h"
 
-/* Returns 0 or a negative errno. */
-int code_file_write(const char *name, struct slice code);
+#include <stdint.h>
 
-void code_file_remove(const char *name);
+/* Writes it, and the startup files for a task with these flags. Returns 0 or a negative errno. */
+int code_file_write(const char *name, struct slice code, uint32_t flags);
+
+void code_file_remove(const char *name, uint32_t flags);

@@ -2,6 +2,7 @@
 
 #include "worker/agent/moment.h"
 
+#include <sys/ioctl.h>
 #include <sys/param.h>
 
 enum {
@@ -22,6 +23,7 @@ void relay_start(struct relay *relay, struct channel *channel, uint32_t stream, 
     relay->channel = channel;
     relay->stream = stream;
     relay->fd = fd;
+    relay->ring.fd = -1;
     relay->type = type;
     relay->paced = start->flags & TASK_IS_PACED;
     relay->bounded = start->output_bytes != CHANNEL_NO_VALUE;
@@ -56,8 +58,34 @@ static void keep_tail(struct relay *relay, const char *data, size_t size)
     relay->excess += size;
 }
 
+static void pass_on(void *context, struct slice bytes)
+{
+    struct relay *relay = context;
+    relay->credit -= (int64_t)bytes.size;
+    /* Where the bytes have a bound, only the number of reads needs one. */
+    if (relay->paced && !(relay->bounded && bytes.size >= PACE_LEAST_READ_BYTES))
+        keep_pace(bytes.size);
+
+    size_t sent = MIN(bytes.size, relay->room);
+    if (sent > 0)
+        channel_queue(relay->channel, relay->type, relay->stream, bytes.data, sent);
+    relay->room -= sent;
+    if (sent < bytes.size)
+        keep_tail(relay, bytes.data + sent, bytes.size - sent);
+}
+
+void relay_pump_ring(struct relay *relay)
+{
+    ring_reader_drain(&relay->ring, pass_on, relay);
+}
+
 size_t relay_pump(struct relay *relay, size_t most)
 {
+    /* What enters the pipe from here on may be later than what enters the ring, so it waits for its turn. */
+    int waiting;
+    if (relay->ring.mapped && ioctl(relay->fd, FIONREAD, &waiting) == 0 && waiting > 0)
+        most = MIN(most, (size_t)waiting);
+    relay_pump_ring(relay);
     if (relay->fd < 0)
         return 0;
     char bytes[FRAME_MAX_PAYLOAD];
@@ -66,17 +94,8 @@ size_t relay_pump(struct relay *relay, size_t most)
         close_at(&relay->fd);
     if (got <= 0)
         return 0;
-    relay->credit -= got;
-    /* Where the bytes have a bound, only the number of reads needs one. */
-    if (relay->paced && !(relay->bounded && got >= PACE_LEAST_READ_BYTES))
-        keep_pace((size_t)got);
-
-    size_t sent = MIN((uint64_t)got, relay->room);
-    if (sent > 0)
-        channel_queue(relay->channel, relay->type, relay->stream, bytes, sent);
-    relay->room -= sent;
-    if (sent < (size_t)got)
-        keep_tail(relay, bytes + sent, (size_t)got - sent);
+    ring_reader_count_piped(&relay->ring, relay->fd, (size_t)got);
+    pass_on(relay, (struct slice){bytes, (size_t)got});
     return (size_t)got;
 }
 
@@ -91,6 +110,7 @@ void relay_finish(struct relay *relay)
 {
     relay_drain(relay);
     close_at(&relay->fd);
+    ring_reader_close(&relay->ring);
 
     const struct output_span gap = {relay->type, relay->excess - relay->tail_size};
     if (gap.size > 0)

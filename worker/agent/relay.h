@@ -1,6 +1,7 @@
 /* Carries one of a task's output pipes to the worker: its start as it comes, then only its size and tail. */
 #pragma once
 
+#include "worker/agent/output_ring.h"
 #include "worker/channel/channel.h"
 #include "worker/channel/messages.h"
 
@@ -11,6 +12,7 @@ enum {
 struct relay {
     struct channel *channel;
     int fd; /* owned; -1 once the pipe has ended */
+    struct ring_reader ring;
     uint32_t type, stream;
     bool paced, bounded;
     int64_t credit;  /* it is not read while this is used up */
@@ -27,7 +29,10 @@ void relay_start(struct relay *relay, struct channel *channel, uint32_t stream, 
 /* The descriptor to wait for, or -1. Brings `*due_us` forward if it is to be asked again by then. */
 int relay_prepare_poll(const struct relay *relay, int64_t *due_us);
 
-/* Reads once, at most `most` bytes. Returns how many. */
+/* Sends what is in the ring. Nothing wakes the agent for that, so it is done at every turn. */
+void relay_pump_ring(struct relay *relay);
+
+/* Does that, and then reads the pipe once, for at most `most` bytes. Returns how many. */
 size_t relay_pump(struct relay *relay, size_t most);
 
 /* Sends all that has been written so far. */

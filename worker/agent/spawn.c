@@ -7,6 +7,7 @@
 #include "worker/agent/confine.h"
 #include "worker/agent/file_op.h"
 #include "worker/agent/gvisor.h"
+#include "worker/agent/output_ring.h"
 #include "worker/agent/static_data.h"
 #include "worker/agent/stdin_file.h"
 #include "worker/agent/terminal.h"
@@ -91,6 +92,8 @@ static int pipes_open(struct pipes *pipes, const struct task_start *start)
             return -1;
     if ((start->flags & TASK_HAS_CONTROL) && open_control(pipes) < 0)
         return -1;
+    if ((start->flags & TASK_STARTS_PYTHON) && (pipes->theirs[OUTPUT_RING_FD] = output_ring_create()) < 0)
+        return -1;
     return open_pipe(pipes, FAILURE_FD);
 }
 
@@ -135,6 +138,8 @@ int spawn(const struct spawn_request *request, struct spawned *spawned)
     spawned->out_fd = TAKE_FD(pipes.ours[STDOUT_FILENO]);
     spawned->err_fd = TAKE_FD(pipes.ours[STDERR_FILENO]);
     spawned->control_fd = TAKE_FD(pipes.ours[TASK_CONTROL_FD]);
+    spawned->ring_fd =
+        request->start->flags & TASK_STARTS_PYTHON ? TAKE_FD(pipes.theirs[OUTPUT_RING_FD]) : -1;
     spawned->failure_fd = TAKE_FD(pipes.ours[FAILURE_FD]);
     spawned->terminal_fd = request->start->terminal.columns > 0 ? TAKE_FD(pipes.theirs[STDIN_FILENO]) : -1;
     return 0;

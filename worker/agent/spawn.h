@@ -24,6 +24,7 @@ struct spawned {
     pid_t pid;
     int64_t inherited_bytes; /* of a template's memory */
     int input_fd, out_fd, err_fd, control_fd;
+    int ring_fd;     /* see output_ring.h */
     int terminal_fd; /* the task's own end, which keeps the terminal up while the task has it closed */
     int failure_fd;  /* holds a struct spawn_failure, or nothing, once the process has ended */
 };

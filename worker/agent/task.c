@@ -22,7 +22,7 @@ enum {
 static void task_free(struct task *task)
 {
     if (task->code_name)
-        code_file_remove(task->code_name);
+        code_file_remove(task->code_name, task->flags);
     free(task->code_name);
     if (task->flags & TASK_HAS_STDIN_FILE)
         stdin_file_remove();
@@ -44,6 +44,7 @@ static void connect_streams(struct task *task, const struct spawned *spawned, co
         inlet_close(&task->input);
 
     relay_start(&task->out, task->channel, task->stream, spawned->out_fd, FRAME_STDOUT, start);
+    task->out.ring.fd = spawned->ring_fd;
     relay_start(&task->err, task->channel, task->stream, spawned->err_fd, FRAME_STDERR, start);
     relay_start(&task->control_out, task->channel, task->stream, spawned->control_fd, FRAME_CONTROL, start);
 }
@@ -53,18 +54,18 @@ static int write_code(struct task *task, const char *name, struct slice code)
     if (!*name)
         return 0;
     task->code_name = strdup(name);
-    return task->code_name ? code_file_write(name, code) : -ENOMEM;
+    return task->code_name ? code_file_write(name, code, task->flags) : -ENOMEM;
 }
 
 static int start_process(struct task *task, struct channel *channel, const struct task_order *order)
 {
     const struct task_start *start = &order->start;
+    task->flags = start->flags;
     int result = write_code(task, order->strings[1], order->code);
     if (result < 0)
         return result;
     task->channel = channel;
     task->stream = order->stream;
-    task->flags = start->flags;
     task->tree = order->tree;
     task->metered = task->tree == FOREGROUND;
     task->state = task->metered ? TASK_RUNNING : TASK_STARTING;
@@ -194,6 +195,8 @@ void task_after_poll(struct task *task)
         inlet_feed(&task->control_in);
     if (fds[POLL_STDOUT].revents)
         relay_pump(&task->out, FRAME_MAX_PAYLOAD);
+    else if (fds[POLL_STDOUT].fd >= 0)
+        relay_pump_ring(&task->out);
     if (fds[POLL_STDERR].revents)
         relay_pump(&task->err, FRAME_MAX_PAYLOAD);
     if (fds[POLL_CONTROL_OUT].revents)

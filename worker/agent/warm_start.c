@@ -2,6 +2,7 @@
 
 #include "common/base/cleanup.h"
 #include "worker/agent/grants.h"
+#include "worker/agent/output_ring.h"
 #include "worker/agent/proc_file.h"
 #include "worker/agent/trees.h"
 #include "worker/warm/door.h"
@@ -29,7 +30,7 @@ static bool is_the_templates_command(const struct spawn_request *request)
     char *const *arguments = request->arguments;
     const struct task_start *start = request->start;
     return start->kind == TASK_PROGRAM && start->terminal.columns == 0 &&
-           !(start->flags & TASK_HAS_CONTROL) && strcmp(arguments[0], WARM_PROGRAM) == 0 && arguments[1] &&
+           (start->flags & TASK_STARTS_PYTHON) && strcmp(arguments[0], WARM_PROGRAM) == 0 && arguments[1] &&
            strcmp(arguments[1], WARM_SCRIPT) == 0;
 }
 
@@ -139,7 +140,8 @@ pid_t warm_start(const struct spawn_request *request, const int fds[CHILD_FD_COU
     if (line < 0)
         return -1;
 
-    struct fd_list passed = {{fds[STDIN_FILENO], fds[STDOUT_FILENO], fds[STDERR_FILENO]}, 3};
+    struct fd_list passed = {{fds[STDIN_FILENO], fds[STDOUT_FILENO], fds[STDERR_FILENO], fds[OUTPUT_RING_FD]},
+                             4};
     for (int fd = 0; fd < AGENT_FD_END; fd++)
         if (fd == AGENT_FD_FILTER || (fd >= AGENT_FD_TASKS && fd < AGENT_FD_TASKS + AGENT_MAX_TASKS_FDS))
             add_grant(&order, &passed, fd);

@@ -152,6 +152,8 @@ enum task_flag {
     TASK_IS_PACED = 1 << 2,       /* its output is read no faster than a worker can afford */
     TASK_OWNS_TUNNELS = 1 << 3,   /* the OPEN of each connection that it makes holds its stream, a uint32_t */
     TASK_HAS_STDIN_FILE = 1 << 4, /* in the foreground: it starts at INPUT_END, with its input as a file */
+    TASK_STARTS_PYTHON = 1 << 5,  /* it gets Python's startup file, and an output ring */
+    TASK_STARTS_BASH = 1 << 6,    /* it gets Bash's startup file */
 };
 
 struct task_start {

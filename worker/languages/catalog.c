@@ -96,6 +96,12 @@ static const char *text_of(const json_t *object, const char *name)
     return json_string_value(json_member(object, name));
 }
 
+static uint32_t startup_of(const json_t *entry)
+{
+    const char *name = text_of(entry, "startup");
+    return !name ? 0 : strcmp(name, "python") == 0 ? TASK_STARTS_PYTHON : TASK_STARTS_BASH;
+}
+
 static struct language language_of(const char *name, const json_t *entry)
 {
     const json_t *cache = json_member(entry, "cache");
@@ -107,6 +113,7 @@ static struct language language_of(const char *name, const json_t *entry)
         .host_path = text_of(entry, "host_path"),
         .file = text_of(entry, "file"),
         .is_named_like_java = json_member(entry, "naming") != NULL,
+        .startup = startup_of(entry),
         .compile = json_member(entry, "compile"),
         .compile_env = json_member(entry, "compile_env"),
         .is_reusable = json_is_true(json_member(entry, "reusable")),

@@ -72,6 +72,13 @@ static const char *check_naming(const json_t *name)
     return slice_is(json_slice(name), "java") ? NULL : "must be java";
 }
 
+static const char *check_startup(const json_t *name)
+{
+    return slice_is(json_slice(name), "python") || slice_is(json_slice(name), "bash")
+               ? NULL
+               : "must be python or bash";
+}
+
 static const char *check_folder(const json_t *path)
 {
     return json_string_value(path)[0] == '/' ? NULL : "must be an absolute path";
@@ -85,6 +92,7 @@ static const struct shape file = {SHAPE_C_TEXT, .least = 1, .most = NAME_MAX, .c
 static const struct shape folder = {SHAPE_C_TEXT, .least = 1, .most = PATH_MAX, .check = check_folder};
 static const struct shape installer = {SHAPE_C_TEXT, .check = check_installer};
 static const struct shape naming = {SHAPE_C_TEXT, .check = check_naming};
+static const struct shape startup = {SHAPE_C_TEXT, .check = check_startup};
 static const struct shape word = {SHAPE_C_TEXT, .most = MAX_WORD_BYTES, .check = check_word};
 static const struct shape command = {SHAPE_ARRAY, .least = 1, .most = MAX_WORDS, .item = &word,
                                      .check = check_command};
@@ -110,6 +118,7 @@ static const struct shape_member entry_members[] = {
     {"file", &file, true},
     {"naming", &naming, false},
     {"driver", &text, false},
+    {"startup", &startup, false},
     {"compile", &command, false},
     {"compile_env", &variables, false},
     {"reusable", &boolean, false},

@@ -110,6 +110,22 @@ static void add_search_paths(struct string_list *env, const struct invocation_re
     }
 }
 
+/* These make the interpreter read the files of worker/startup. They come after all other variables. */
+static void add_startup(struct string_list *env, const struct invocation_request *request)
+{
+    if (request->startup == TASK_STARTS_BASH && !inherited_value(request, "BASH_ENV"))
+        string_list_add(env, "BASH_ENV=" SANDBOX_CODE_DIR "/startup.sh");
+    if (request->startup != TASK_STARTS_PYTHON)
+        return;
+    static const char prefix[] = "PYTHONPATH=";
+    const char *others = inherited_value(request, "PYTHONPATH");
+    for (size_t i = 0; i < env->count; i++)
+        if (strncmp(env->items[i], prefix, strlen(prefix)) == 0)
+            others = env->items[i] + strlen(prefix);
+    string_list_take(env, others && *others ? alloc_printf("%s" SANDBOX_CODE_DIR ":%s", prefix, others)
+                                            : alloc_printf("%s" SANDBOX_CODE_DIR, prefix));
+}
+
 /* Of two with one name, the later wins. */
 static void add_variables(struct string_list *env, const struct invocation_request *request,
                           const struct template_values *values)
@@ -126,6 +142,7 @@ static void add_variables(struct string_list *env, const struct invocation_reque
     json_object_foreach ((json_t *)request->variables, name, value)
         string_list_take(env, alloc_printf("%s=%s", name, json_string_value(value)));
     add_search_paths(env, request, values);
+    add_startup(env, request);
 }
 
 static bool is_left_out(const char *argument, const struct template_values *values)

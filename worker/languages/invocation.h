@@ -13,6 +13,7 @@ struct invocation_request {
     const struct language *language;
     const json_t *words;
     bool is_compile, has_cases;
+    uint32_t startup; /* the language's, or 0 */
     const char *file; /* NULL, or the name of {source} in place of the language's */
     const char *image;
     const char *const *image_env; /* its NAME=value; may be NULL */

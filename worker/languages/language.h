@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/base/buffer.h"
+#include "worker/channel/messages.h"
 
 #include <jansson.h>
 
@@ -25,6 +26,7 @@ struct language {
     bool is_named_like_java;
     const char *driver_name;
     struct buffer driver;
+    uint32_t startup; /* of `run`: 0, TASK_STARTS_PYTHON or TASK_STARTS_BASH */
 
     const json_t *compile, *compile_env;
     bool is_reusable;

@@ -46,6 +46,7 @@ static struct invocation invocation_of(const struct task *task, const json_t *wo
         .words = words,
         .is_compile = words == task->language->compile,
         .has_cases = job_field(&task->job, "cases") != NULL,
+        .startup = words == task->language->run ? task->language->startup : 0,
         .image = image_of(task),
         .image_env = sandbox_image_env(task->sandbox),
         .limits = &task->limits,
@@ -185,6 +186,7 @@ enum step_result task_run_code(struct task *task, const json_t *args, sandbox_ou
     AUTO_INVOCATION struct invocation invocation = invocation_of(task, task->language->run);
     string_list_add_json(&invocation.argv, args);
     struct program_spec program = program_of(task, &invocation);
+    program.startup = task->language->startup;
     program.on_output = on_output;
     return task_start_program(task, program, ended);
 }

@@ -170,7 +170,8 @@ void sandbox_run(struct sandbox *sandbox, const struct program_spec *program, sa
     const struct task_spec task = {
         .start.kind = TASK_PROGRAM,
         .start.flags = (program->streams_input ? 0 : TASK_HAS_STDIN_FILE) |
-                       (program->on_output ? TASK_IS_PACED : 0) | (program->grant ? TASK_OWNS_TUNNELS : 0),
+                       (program->on_output ? TASK_IS_PACED : 0) | (program->grant ? TASK_OWNS_TUNNELS : 0) |
+                       program->startup,
         .start.timeout_ms = limit[LIMIT_TIMEOUT_MS],
         .start.cpu_ms = limit[LIMIT_CPU_MS],
         .start.memory_bytes = sandbox->limits.of[LIMIT_MEMORY_MIB] << 20,

@@ -91,6 +91,7 @@ struct program_spec {
     int64_t enough_output; /* 0, or all that `on_output` needs of a stream, which then comes at full speed */
     const char *code_name; /* NULL, or the file in SANDBOX_CODE_DIR that holds `code` */
     struct slice code;
+    uint32_t startup;          /* 0, TASK_STARTS_PYTHON or TASK_STARTS_BASH */
     struct limits limits;      /* time, CPU time and output */
     const struct grant *grant; /* NULL, or what it reaches instead of the sandbox's network; not copied */
 };

@@ -38,7 +38,7 @@ enum knock_fd {
     KNOCK_FD_COUNT,
 };
 
-/* Its descriptors are standard input, output and error, and then the grants. */
+/* Its descriptors are standard input, output and error, the output ring, and then the grants. */
 struct warm_order {
     int64_t memory_bytes;
     struct rlimit limits[RLIMIT_NLIMITS];

@@ -2,6 +2,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/cleanup.h"
+#include "worker/agent/startup_files.h"
 #include "worker/runtime/native/host_image.h"
 #include "worker/runtime/native/mounts.h"
 #include "worker/warm/door.h"
@@ -46,6 +47,11 @@ static int add_own_files(struct error *error)
     if (make_file("." WARM_SCRIPT, 0444, slice_of(""), error) < 0 ||
         make_file("." TEMPLATE_LIBRARY, 0555, (struct slice){warm_library, warm_library_size}, error) < 0)
         return -error->number;
+    for (size_t i = 0; i < LENGTH_OF(startup_files); i++) {
+        AUTO_FREE char *path = alloc_printf("." AGENT_CODE_DIR "/%s", startup_files[i].name);
+        if (make_file(path, 0444, startup_file_bytes(&startup_files[i]), error) < 0)
+            return -error->number;
+    }
     /* Python remembers a folder's names for as long as its time is the same. */
     const struct timespec unlikely = {1, 234567000};
     for (size_t i = 0; i < LENGTH_OF(folders); i++)

@@ -22,7 +22,7 @@ enum {
 
 void template_append_environment(struct buffer *environment)
 {
-    const char *const chosen[] = {"PYTHONPATH=.", NULL};
+    const char *const chosen[] = {"PYTHONPATH=" AGENT_CODE_DIR ":.", NULL};
     environment_append(environment, &(struct environment_sources){.cpus = USUAL_CPUS, .chosen = chosen});
 }
 

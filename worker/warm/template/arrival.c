@@ -4,6 +4,7 @@
 #include "worker/agent/child.h"
 #include "worker/agent/confine.h"
 #include "worker/agent/grants.h"
+#include "worker/agent/output_ring.h"
 #include "worker/warm/template/identity.h"
 
 #include <fcntl.h>
@@ -14,8 +15,8 @@
 #include <sys/socket.h>
 
 enum {
-    PASSED_FIRST_GRANT = STDERR_FILENO + 1, /* in an order */
-    LINE_FD = FAILURE_FD,                   /* which only an exec has a use for */
+    PASSED_FIRST_GRANT = OUTPUT_RING_FD + 1, /* in an order */
+    LINE_FD = FAILURE_FD,                    /* which only an exec has a use for */
 };
 
 /* Out of the way of every number that has a meaning. */
@@ -79,7 +80,8 @@ void arrival_settle(struct arrival *arrival, int line)
         take_agents_limits(order) < 0 || confine_self(order->memory_bytes) < 0)
         _exit(EXIT_FAILURE);
     const int kept[CHILD_FD_COUNT] = {fds.items[STDIN_FILENO], fds.items[STDOUT_FILENO],
-                                      fds.items[STDERR_FILENO], -1, [LINE_FD] = fds.items[fds.count - 1]};
+                                      fds.items[STDERR_FILENO],
+                                      fds.items[OUTPUT_RING_FD], [LINE_FD] = fds.items[fds.count - 1]};
     if (child_keep_only(kept) < 0 || chdir(WARM_WORKDIR) < 0 || prctl(PR_SET_DUMPABLE, 1) < 0 ||
         identity_set_arguments(arrival->arguments) < 0 || !fit_stack(stack.rlim_cur))
         _exit(EXIT_FAILURE);

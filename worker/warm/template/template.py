@@ -14,7 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-VERSIONS = (3, 9), (3, 13)
+VERSIONS = (3, 9), (3, 14)
 COMMON = "typing re collections.abc itertools functools operator math string random copy heapq bisect json"
 SOUGHT_AT_START = {"sitecustomize", "usercustomize", "apport_python_hook"}
 CODE_SUFFIXES = "", "py", "pyc", "so"
@@ -221,9 +221,17 @@ def shares_with_forks() -> "tuple[object, ...]":
 
 
 def prepare(modules: bytes) -> bool:
-    global find_stash, loaded, watched, marks, streams, gc, atexit, collections  # noqa: PLW0603
+    global find_stash, loaded, watched, marks, streams, gc, atexit, collections, startup  # noqa: PLW0603
     if not VERSIONS[0] <= sys.version_info[:2] <= VERSIONS[1]:
         raise SystemExit("its version is not from {}.{} to {}.{}".format(*VERSIONS[0], *VERSIONS[1]))
+    if "t" in sys.abiflags:
+        raise SystemExit("it is a free-threaded build")
+    startup = sys.modules.get("_sandq")
+    if not startup:
+        raise SystemExit("it cannot load extension modules")
+    # The module waits for the script's first line. Each fork has it wait again.
+    sys.setprofile(None)
+    startup.place_script()
     watched = [sys.executable, *sys.path[2:]]
     marks = fingerprint()
     shared = shares_with_forks()
@@ -256,6 +264,8 @@ def resume(arguments: bytes) -> bool:
     more = arguments.decode("utf-8", "surrogateescape").split("\0")[2:-1]
     sys.argv += more
     getattr(sys, "orig_argv", []).extend(more)
+    is_name_taken = posix.access(sys.argv[0], posix.F_OK, follow_symlinks=False)
+    startup.before_first_line(startup.paths, startup.place_script if is_name_taken else None)
     return True
 
 
@@ -295,6 +305,7 @@ loaded: "list[str]"  # what a job has imported that the stash did not have
 watched: "list[str]"
 marks: "list[object]"
 streams: "tuple[Any, Any]"
+startup: "Any"  # worker/startup/python/module.py
 gc: "Any"
 atexit: "Any"
 collections: "list[object]"

@@ -1,0 +1,8 @@
+"""Imports the `sitecustomize` that ours hides, if there is one. Every Python 3 must be able to run this."""
+
+import sys
+
+sys.path.remove("/run/sandq")
+sys.path_importer_cache.pop("/run/sandq", None)
+__import__("sitecustomize")
+raise ImportError(name="sitecustomize")  # `site` passes over this one, and it keeps the other in sys.modules.
