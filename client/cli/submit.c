@@ -38,7 +38,8 @@ struct submission {
     struct job_reader reader;
     struct error input_failure; /* reported last, so that the jobs before it still get their results */
     struct buffer job;
-    void *unsent; /* the tag of `job` until the client takes it: its place, or with --no-wait its line */
+    void *unsent;     /* the tag of `job` until the client takes it: its place, or with --no-wait its line */
+    uint64_t deleted; /* jobs whose record, or whose result, Kafka has deleted */
     bool had_job;
     bool batch_has_ended;
     struct printer printer;
@@ -73,6 +74,7 @@ static int print_arrived(struct submission *submission, struct error *error)
             return connection_check(submission->client, status, error);
         if (stall_observe(&submission->stall, result))
             continue;
+        submission->deleted += slice_is(slice_of(sandq_result_error_code(result)), "record_deleted");
         void *tag = sandq_result_user_data(result);
         struct place *place =
             submission->invocation->no_wait ? printer_reserve(&submission->printer, (uintptr_t)tag) : tag;
@@ -175,7 +177,7 @@ static int give_up(struct submission *submission, const struct error *error)
     if (missing > 0 && !invocation->no_wait)
         say("%" PRIu64 " of the %" PRIu64 " jobs that were read got no result%s", missing,
             submission->progress.jobs, invocation->local ? "" : "; those that reached Kafka may still run");
-    if (sandq_batches_count(submission->client, SANDQ_COUNT_SENT) > 0 &&
+    if (error->number != ESTALE && sandq_batches_count(submission->client, SANDQ_COUNT_SENT) > 0 &&
         json_member(invocation->job, "batch"))
         say("--resume --batch %s goes on from here",
             json_string_value(json_member(invocation->job, "batch")));
@@ -214,6 +216,10 @@ int command_submit(struct invocation *invocation)
     else if (!invocation->no_wait && !invocation->quiet)
         progress_summarize(&submission.progress);
     submit_batch_summarize(invocation, submission.client);
-    return submission.input_failure.number ? fail_with(EXIT_TROUBLE, &submission.input_failure)
-                                           : EXIT_SUCCESS;
+    if (submission.deleted > 0)
+        say("Kafka has deleted %" PRIu64 " of the jobs or their results; their lines say record_deleted",
+            submission.deleted);
+    if (submission.input_failure.number)
+        return fail_with(EXIT_TROUBLE, &submission.input_failure);
+    return submission.deleted > 0 ? EXIT_TROUBLE : EXIT_SUCCESS;
 }

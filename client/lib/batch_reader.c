@@ -1,13 +1,25 @@
 /* Reads a batch's results, whoever sent it. Until its size is known, its record may still change. */
 #include "client/lib/client.h"
+#include "client/lib/job_offsets.h"
+#include "client/lib/loss_check.h"
 #include "client/lib/records.h"
 #include "client/lib/registry.h"
 #include "client/lib/result.h"
 #include "client/lib/source_set.h"
 #include "common/base/clock.h"
 
+#include <inttypes.h>
+#include <sys/param.h>
+
 enum {
     REFRESH_MS = 250,
+};
+
+/* How sure it is that the results that are missing will not come. */
+enum loss {
+    LOSS_UNKNOWN,
+    LOSS_SUSPECTED, /* the dispatchers have passed every job */
+    LOSS_REREADING, /* the results are read once more, in case their topic was re-created under the reader */
 };
 
 struct sandq_batch {
@@ -17,10 +29,14 @@ struct sandq_batch {
     struct registry registry;
     struct replay replay;
     json_t *record; /* NULL for a batch that is read from a time */
-    json_t *registry_ends;
+    struct registry_entry stored;
     double refreshed_ms;
     struct source_set seen;
     int64_t counted;
+    bool has_skipped_unmarked, must_read_again;
+    enum loss loss;
+    bool has_checked_loss;
+    double loss_check_due_ms, loss_check_pause_ms;
 };
 
 void sandq_batch_close(sandq_batch *batch)
@@ -30,21 +46,18 @@ void sandq_batch_close(sandq_batch *batch)
     replay_close(&batch->replay);
     registry_close(&batch->registry);
     json_decref(batch->record);
-    json_decref(batch->registry_ends);
+    registry_entry_release(&batch->stored);
     source_set_release(&batch->seen);
     free(batch);
 }
 
 DEFINE_CLEANUP(sandq_batch *, sandq_batch_close)
 
-static int start_at_time(sandq_batch *batch, const struct settings *settings, int64_t since_ms)
+static int read_since(sandq_batch *batch, const char *topic, int64_t since_ms)
 {
-    struct topic_names topics;
-    topic_names_init(&topics, settings->namespace);
     AUTO_JSON json_t *starts = NULL;
-    int status =
-        survey_offsets(&batch->registry.survey, topics.of[TOPIC_RESULTS], since_ms, &starts, batch->error);
-    return status < 0 ? status : replay_add(&batch->replay, topics.of[TOPIC_RESULTS], starts, batch->error);
+    int status = survey_offsets(&batch->registry.survey, topic, since_ms, &starts, batch->error);
+    return status < 0 ? status : replay_add(&batch->replay, topic, starts, batch->error);
 }
 
 static int start(sandq_batch *batch, const struct settings *settings, struct batch_name name,
@@ -54,14 +67,18 @@ static int start(sandq_batch *batch, const struct settings *settings, struct bat
     batch->replay.survey = &batch->registry.survey;
     if (registry_open(&batch->registry, settings, error) < 0)
         return -error->number;
-    int status =
-        registry_refresh(&batch->registry, &batch->key, &batch->registry_ends, &batch->record, error);
+    int status = registry_refresh(&batch->registry, &batch->key, &batch->stored, error);
+    batch->record = json_incref(batch->stored.record);
+    batch->loss_check_pause_ms = FIRST_LOSS_CHECK_MS;
+    batch->loss_check_due_ms = clock_monotonic_ms() + FIRST_LOSS_CHECK_MS;
     if (status < 0 && (status != -EACCES || since_ms < 0))
         return status;
     if (batch->record)
         return replay_add_all(&batch->replay, json_member(batch->record, "results"), error);
+    struct topic_names topics;
+    topic_names_init(&topics, settings->namespace);
     if (since_ms >= 0)
-        return start_at_time(batch, settings, since_ms);
+        return read_since(batch, topics.of[TOPIC_RESULTS], since_ms);
     return error_set(error, ENOENT, "%s has no batch '%s' of the tenant '%s'", batch->registry.topic,
                      name.label.data, name.tenant.data);
 }
@@ -93,9 +110,38 @@ static bool is_complete(const sandq_batch *batch)
     return sandq_batch_size(batch) >= 0 && batch->counted >= sandq_batch_size(batch);
 }
 
+static bool may_have_lost_results(const sandq_batch *batch)
+{
+    return sandq_batch_size(batch) >= 0 && !is_complete(batch);
+}
+
 int sandq_batch_ended(const sandq_batch *batch)
 {
-    return is_complete(batch) || (!batch->follows && batch->replay.behind == 0);
+    bool is_unsure =
+        may_have_lost_results(batch) && (!batch->has_checked_loss || batch->loss != LOSS_UNKNOWN);
+    return is_complete(batch) || (!batch->follows && batch->replay.behind == 0 && !is_unsure);
+}
+
+/* The results that were given already are not given again. */
+static int read_from_start(sandq_batch *batch)
+{
+    replay_close(&batch->replay);
+    return replay_add_all(&batch->replay, json_member(batch->record, "results"), batch->error);
+}
+
+/* The record's offsets say nothing of a result topic that was re-created, but its time does. */
+static int read_from_start_time(sandq_batch *batch)
+{
+    const char *topic, *started_at = json_string_value(json_member(batch->record, "started_at"));
+    int64_t started_ms;
+    if (!started_at || !timestamp_parse(started_at, &started_ms))
+        return read_from_start(batch);
+    replay_close(&batch->replay);
+    json_t *starts;
+    json_object_foreach (json_member(batch->record, "results"), topic, starts)
+        if (read_since(batch, topic, MAX(started_ms - CLOCK_SKEW_MS, 0)) < 0)
+            return -batch->error->number;
+    return 0;
 }
 
 static int refresh(sandq_batch *batch)
@@ -103,24 +149,78 @@ static int refresh(sandq_batch *batch)
     if (!batch->record || sandq_batch_size(batch) >= 0)
         return 0;
     batch->refreshed_ms = clock_monotonic_ms();
-    AUTO_JSON json_t *latest = json_incref(batch->record);
-    int status =
-        registry_refresh(&batch->registry, &batch->key, &batch->registry_ends, &latest, batch->error);
+    int status = registry_refresh(&batch->registry, &batch->key, &batch->stored, batch->error);
+    json_t *latest = batch->stored.record;
     if (status < 0 || latest == batch->record)
         return status;
     if (!batch_record_is_same(latest, batch->record))
         return error_set(batch->error, ESTALE, "the label was used again before the batch was all sent");
+
+    /* A client that resumes the batch adds the jobs of plain producers to it. */
+    bool has_gained_jobs =
+        batch->has_skipped_unmarked &&
+        !json_equal(json_member(latest, "unmarked_ends"), json_member(batch->record, "unmarked_ends"));
     json_decref(TAKE_AND_LEAVE(batch->record, json_incref(latest)));
+    batch->must_read_again |= has_gained_jobs;
     return replay_add_all(&batch->replay, json_member(latest, "results"), batch->error);
 }
 
 /* Returns 1 if it has. A result may overtake the news that the batch now uses its job's topic. */
-static int has_job(sandq_batch *batch, const struct source *source)
+static int has_job(sandq_batch *batch, const struct source *source, const struct sender *sender)
 {
     if (!batch->record)
         return 1;
     int status = json_member(json_member(batch->record, "jobs"), source->topic) ? 0 : refresh(batch);
-    return status < 0 ? status : batch_record_covers(batch->record, source);
+    bool has = batch_record_covers(batch->record, source, sender);
+    batch->has_skipped_unmarked |= !has && !sender->text.data;
+    return status < 0 ? status : has;
+}
+
+/* False too if Kafka does not answer, which the replay notices and reports. */
+static bool have_dispatchers_passed(const sandq_batch *batch)
+{
+    const struct survey *own = &batch->registry.survey;
+    CLEANUP(survey_close) struct survey survey = {0};
+    AUTO_JSON json_t *job_offsets = json_object();
+    struct error ignored;
+    if (job_offsets_open(&survey, own->settings, own->timeout_ms, &ignored) < 0)
+        return false;
+    const char *topic;
+    json_t *starts;
+    json_object_foreach (json_member(batch->record, "jobs"), topic, starts) {
+        const json_t *ends = json_member(json_member(batch->record, "job_ends"), topic);
+        if (!ends || job_offsets_read(&survey, topic, job_offsets, &ignored) < 0)
+            return false;
+        for (int32_t i = 0; (size_t)i < json_array_size(ends); i++)
+            if (offset_in(ends, i) > offset_in(starts, i) &&
+                job_offsets_judge(job_offsets, topic, i, offset_in(ends, i) - 1) == JOB_UNFINISHED)
+                return false;
+    }
+    return true;
+}
+
+/* For a reader that has caught up, while the batch lacks results. */
+static int check_for_loss(sandq_batch *batch)
+{
+    if (batch->loss == LOSS_REREADING)
+        return error_set(batch->error, ENODATA,
+                         "%" PRId64 " of the batch's %" PRId64
+                         " jobs will have no result: Kafka has deleted them or their results",
+                         sandq_batch_size(batch) - batch->counted, sandq_batch_size(batch));
+    if (batch->loss == LOSS_SUSPECTED) {
+        batch->loss = LOSS_REREADING;
+        return read_from_start_time(batch);
+    }
+    if (batch->follows ? clock_monotonic_ms() < batch->loss_check_due_ms : batch->has_checked_loss)
+        return 0;
+    bool have_passed = have_dispatchers_passed(batch);
+    batch->has_checked_loss = true;
+    batch->loss_check_pause_ms = MIN(2 * batch->loss_check_pause_ms, MAX_LOSS_CHECK_MS);
+    batch->loss_check_due_ms = clock_monotonic_ms() + batch->loss_check_pause_ms;
+    if (!have_passed)
+        return 0;
+    batch->loss = LOSS_SUSPECTED;
+    return replay_note_ends(&batch->replay, batch->error);
 }
 
 /* Returns 1 if the record is a result of the batch that has not been given before. */
@@ -133,7 +233,8 @@ static int take(sandq_batch *batch, const rd_kafka_message_t *record, sandq_resu
     struct source source;
     if (!slice_equal(batch_key_slice(&key), batch_key_slice(&batch->key)) || !source_in(payload, &source))
         return 0;
-    int status = has_job(batch, &source);
+    struct sender sender = sender_of(record);
+    int status = is_superseded_result(payload) ? 0 : has_job(batch, &source, &sender);
     if (status > 0)
         status = source_set_add(&batch->seen, &source, batch->error);
     if (status <= 0)
@@ -155,6 +256,10 @@ int sandq_batch_next(sandq_batch *batch, int timeout_ms, sandq_result **result)
                              "results may be missing: Kafka has deleted records of %s since the batch began",
                              replay->trimmed);
         if (batch->follows && clock_monotonic_ms() - batch->refreshed_ms >= REFRESH_MS && refresh(batch) < 0)
+            return -batch->error->number;
+        if (TAKE_AND_LEAVE(batch->must_read_again, false) && read_from_start(batch) < 0)
+            return -batch->error->number;
+        if (replay->behind == 0 && may_have_lost_results(batch) && check_for_loss(batch) < 0)
             return -batch->error->number;
         if (sandq_batch_ended(batch))
             return 0;

@@ -72,8 +72,7 @@ static int adopt(sandq_client *client, struct ticket *ticket, struct entry *entr
     return 1;
 }
 
-int batching_admit(sandq_client *client, struct ticket *ticket, const struct outgoing *job,
-                   struct buffer *result)
+int batching_admit(sandq_client *client, struct ticket *ticket, struct outgoing *job, struct buffer *result)
 {
     struct recording *recording = client->recording;
     struct error *error = &client->error;
@@ -82,14 +81,18 @@ int batching_admit(sandq_client *client, struct ticket *ticket, const struct out
     if (!is_recording(client) || !batch_name_in(job->object, &name))
         return 0;
     int status = recording_batch(recording, name, &batch, error);
-    if (status == 0 && batch->ledger.count > 0 && !batch->has_earlier_results && !ticket->is_detached)
-        status = resumption_find_results(recording, batch, error);
+    if (status < 0)
+        return status;
+    bool wants_results = batch->ledger.count > 0 && !ticket->is_detached;
+    if (wants_results ? !batch->has_earlier_results : batch->was_unfinished && !batch->has_read_results)
+        status = resumption_find_results(recording, batch, wants_results, error);
 
     struct entry *entry;
     if (status == 0 && (status = ledger_claim(&batch->ledger, job->text, &entry, error)) > 0)
         return adopt(client, ticket, entry, job->number, result);
     if (status < 0 || (status = recording_cover(recording, batch, job, error)) < 0)
         return status;
+    job->sender_mark = batch->mark;
     ticket->batch = batch;
     recording->unsettled++;
     return 0;
@@ -101,5 +104,7 @@ void batching_settle(sandq_client *client, struct ticket *ticket, bool taken)
     if (!batch)
         return;
     batch->sent += taken;
+    if (ticket->whereabouts.topic)
+        recording_note_taken(client->recording, batch, ticket->whereabouts);
     client->recording->unsettled--;
 }

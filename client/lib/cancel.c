@@ -22,7 +22,10 @@ static int send_cancel(sandq_client *client, const struct ticket *ticket)
     if (!object || text.failed)
         return error_no_memory(&client->error);
 
-    struct outgoing job = {client->next_number, SANDQ_QUEUE_CONTROL, buffer_slice(&text), object};
+    struct outgoing job = {.number = client->next_number,
+                           .queue = SANDQ_QUEUE_CONTROL,
+                           .text = buffer_slice(&text),
+                           .object = object};
     AUTO_PROBLEM struct problem problem = {0};
     int status = client->transport->send(client->transport, &job, &problem, &client->error);
     if (status == 0 && problem.code == PROBLEM_NONE)

@@ -2,7 +2,8 @@
 #include "client/lib/client.h"
 
 #include "client/lib/event.h"
-#include "client/lib/recording.h"
+#include "client/lib/lost_jobs.h"
+#include "client/lib/ownership.h"
 #include "common/config/table.h"
 
 const char *sandq_version(void)
@@ -24,6 +25,13 @@ static void on_event(struct listener *listener, const uint64_t *number, struct s
     event_announce(text, ticket ? ticket->user_data : NULL, client->event_function, client->event_context);
 }
 
+static void on_batch_record(struct listener *listener, struct slice key, struct slice text)
+{
+    const sandq_client *client = (sandq_client *)listener;
+    if (client->recording)
+        ownership_observe(client->recording, key, text);
+}
+
 sandq_client *sandq_client_new(void)
 {
     sandq_client *client = calloc(1, sizeof *client);
@@ -31,7 +39,11 @@ sandq_client *sandq_client_new(void)
         return NULL;
     TAILQ_INIT(&client->answered);
     TAILQ_INIT(&client->cancels);
-    client->listener.taken = on_taken;
+    client->listener = (struct listener){.taken = on_taken,
+                                         .batch_record = on_batch_record,
+                                         .mark_waiting = lost_jobs_mark_waiting,
+                                         .lacks_results = lost_jobs_lack_results,
+                                         .end_lost_jobs = lost_jobs_end};
     int status = doorbell_open(&client->doorbell, &client->error);
     if (status < 0) {
         sandq_client_destroy(client);

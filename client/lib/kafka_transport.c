@@ -2,9 +2,12 @@
  * Jobs through Kafka.
  *
  * Each job's record has the header "TOKEN.NUMBER", which the cluster copies to its result's and its events'.
- * The token is random, so this client knows its own among everyone's without parsing any.
+ * A batch's job has its sender's mark after that. The token is random, so this client knows its own among
+ * everyone's without parsing any.
  */
+#include "client/lib/batch_record.h"
 #include "client/lib/job_writer.h"
+#include "client/lib/loss_check.h"
 #include "client/lib/records.h"
 #include "client/lib/result_reader.h"
 #include "common/base/clock.h"
@@ -15,7 +18,7 @@
 #include <sys/param.h>
 
 enum {
-    CORRELATION_SIZE = TOKEN_TEXT_SIZE + 21,
+    CORRELATION_SIZE = TOKEN_TEXT_SIZE + 21 + SENDER_MARK_SIZE,
     RECORDS_IN_A_TURN = 1024, /* other clients' results must not hold up the caller's loop */
 };
 
@@ -28,6 +31,8 @@ struct kafka_transport {
     struct job_writer writer;
     struct monitor *monitor;
     struct result_reader *reader;
+    struct loss_check loss_check;
+    char batch_topic[TOPIC_NAME_SIZE];
     /* On the monitor's clock. */
     int64_t heard_ms;    /* a record was taken, or Kafka's absence was last reported */
     int64_t progress_ms; /* the same, or no record was waiting to be taken */
@@ -38,6 +43,7 @@ static void kafka_destroy(struct transport *transport)
     struct kafka_transport *kafka = (struct kafka_transport *)transport;
     result_reader_destroy(kafka->reader);
     monitor_destroy(kafka->monitor);
+    loss_check_release(&kafka->loss_check);
     job_writer_close(&kafka->writer);
     free(kafka);
 }
@@ -71,7 +77,8 @@ static int kafka_send(struct transport *transport, const struct outgoing *job, s
     if (kafka->writer.sent == kafka->writer.settled)
         kafka->progress_ms = monitor_now_ms(kafka->monitor);
     char correlation[CORRELATION_SIZE];
-    snprintf(correlation, sizeof correlation, "%s.%" PRIu64, kafka->token, job->number);
+    snprintf(correlation, sizeof correlation, "%s.%" PRIu64 "%s", kafka->token, job->number,
+             job->sender_mark ? job->sender_mark : "");
     return job_writer_send(&kafka->writer, job, correlation, problem, error);
 }
 
@@ -109,6 +116,9 @@ static bool take_record(const struct kafka_transport *kafka, const rd_kafka_mess
         buffer_append(&arrival->text, record->payload, record->len);
         return true;
     }
+    if (strcmp(rd_kafka_topic_name(record->rkt), kafka->batch_topic) == 0)
+        kafka->listener->batch_record(kafka->listener, (struct slice){record->key, record->key_len},
+                                      (struct slice){record->payload, record->len});
     if (is_wanted_event(kafka, record, own) && record->payload)
         kafka->listener->event(kafka->listener, own ? &number : NULL,
                                (struct slice){record->payload, record->len});
@@ -156,7 +166,9 @@ static int kafka_receive(struct transport *transport, struct arrival *arrival, s
     if (refused)
         return 1;
 
-    int status = read_own_result(kafka, arrival, error);
+    int status = loss_check_step(&kafka->loss_check, error);
+    if (status == 0)
+        status = read_own_result(kafka, arrival, error);
     return status != 0 ? status : check_patience(kafka, now_ms, error);
 }
 
@@ -172,6 +184,12 @@ static int connect_to_cluster(struct kafka_transport *kafka, struct error *error
         result_reader_new(settings, writer->producer, kafka->monitor, kafka->doorbell, &kafka->reader,
                           error) < 0)
         return -error->number;
+    kafka->loss_check = (struct loss_check){.settings = settings,
+                                            .topics = &writer->topics,
+                                            .listener = kafka->listener,
+                                            .monitor = kafka->monitor,
+                                            .reader = kafka->reader};
+    batch_topic_name(settings->namespace, kafka->batch_topic);
     int left_ms = MAX(1, (int)(deadline - clock_monotonic_ms()));
     const struct known_topic topics[] = {
         {writer->topics.of[TOPIC_RESULTS], writer->partition_counts[TOPIC_RESULTS]},

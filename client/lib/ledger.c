@@ -26,8 +26,7 @@ static int digest_of(struct slice job, uint64_t *digest, struct error *error)
     return compact.failed ? error_no_memory(error) : 0;
 }
 
-int ledger_add(struct ledger *ledger, struct slice job, enum topic topic, int32_t partition, int64_t offset,
-               struct error *error)
+int ledger_add(struct ledger *ledger, struct slice job, struct entry place, struct error *error)
 {
     if (ledger->count == ledger->capacity) {
         size_t capacity = FIRST_CAPACITY + ledger->capacity + ledger->capacity / 2;
@@ -39,7 +38,7 @@ int ledger_add(struct ledger *ledger, struct slice job, enum topic topic, int32_
         ledger->capacity = capacity;
     }
     struct entry *entry = &ledger->entries[ledger->count++];
-    *entry = (struct entry){.topic = (uint8_t)topic, .partition = partition, .offset = offset};
+    *entry = place;
     return digest_of(job, &entry->digest, error);
 }
 

@@ -19,6 +19,7 @@ struct entry {
     int32_t partition;
     uint8_t topic; /* an enum topic */
     uint8_t flags;
+    uint16_t timestamp; /* its low bits, which tell it from an earlier topic's record at the same offset */
 };
 
 /* Zeroed is empty. Add every job, close it, and then look jobs up. */
@@ -31,8 +32,8 @@ struct ledger {
 
 void ledger_release(struct ledger *ledger);
 
-int ledger_add(struct ledger *ledger, struct slice job, enum topic topic, int32_t partition, int64_t offset,
-               struct error *error);
+/* `place` has all of the entry but its digest. */
+int ledger_add(struct ledger *ledger, struct slice job, struct entry place, struct error *error);
 int ledger_close(struct ledger *ledger, struct error *error);
 
 /*

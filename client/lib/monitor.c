@@ -11,7 +11,7 @@
 
 enum {
     MAX_PAUSE_MS = 1000,
-    MAX_QUESTION_MS = 3000, /* also the longest that monitor_destroy() can take */
+    MAX_QUESTION_MS = 3000, /* also about the longest that monitor_destroy() can take */
     ROUNDS_IN_PATIENCE = 4,
 };
 
@@ -29,6 +29,8 @@ struct monitor {
     sem_t stop;
     struct watched_topic topics[MAX_WATCHED_TOPICS];
     atomic_size_t topic_count; /* raised only once the topic is filled in */
+    void *task_context;
+    monitor_task *_Atomic task;
     _Atomic int64_t now_ms;
     _Atomic int64_t last_answer_ms;
 };
@@ -72,7 +74,11 @@ static void *run_rounds(void *argument)
     struct monitor *monitor = argument;
     for (double began = clock_monotonic_ms(); pause_between_rounds(monitor); began = clock_monotonic_ms()) {
         bool answered = ask_about_all(monitor);
-        /* A round takes longer than this only if the process was suspended, which is not Kafka's fault. */
+        monitor_task *task = answered ? atomic_exchange(&monitor->task, NULL) : NULL;
+        if (task)
+            task(monitor->task_context, monitor->question_ms);
+        /* A round takes longer than this only for a task or in a suspended process, which is not Kafka's
+         * fault. */
         int64_t took_ms =
             MIN((int64_t)(clock_monotonic_ms() - began), monitor->pause_ms + monitor->question_ms);
         if (answered)
@@ -152,6 +158,12 @@ rd_kafka_resp_err_t monitor_add_known_topic(struct monitor *monitor, const char 
         return rd_kafka_last_error();
     monitor->topic_count++;
     return RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
+void monitor_run_once(struct monitor *monitor, monitor_task *task, void *context)
+{
+    monitor->task_context = context;
+    monitor->task = task;
 }
 
 int monitor_partition_count(const struct monitor *monitor, size_t topic)

@@ -29,6 +29,11 @@ rd_kafka_resp_err_t monitor_add_topic(struct monitor *monitor, const char *name,
 /* The same without the question, for a topic that was just asked about. */
 rd_kafka_resp_err_t monitor_add_known_topic(struct monitor *monitor, const char *name, int partition_count);
 
+/* Has the thread call `task` after the next round that Kafka answers, with the time that a question may take.
+ */
+typedef void monitor_task(void *context, int timeout_ms);
+void monitor_run_once(struct monitor *monitor, monitor_task *task, void *context);
+
 int monitor_partition_count(const struct monitor *monitor, size_t topic);
 
 /* Time as the monitor counts it, in rounds. It stands still while the process is suspended. */

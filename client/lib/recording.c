@@ -1,6 +1,7 @@
 #include "client/lib/recording.h"
 
 #include "client/lib/monitor.h"
+#include "client/lib/ownership.h"
 #include "client/lib/records.h"
 #include "client/lib/resumption.h"
 
@@ -11,7 +12,7 @@ enum {
 static void batch_destroy(struct batch *batch)
 {
     json_decref(batch->record);
-    json_decref(batch->registry_ends);
+    registry_entry_release(&batch->stored);
     ledger_release(&batch->ledger);
     free(batch);
 }
@@ -29,11 +30,11 @@ void recording_destroy(struct recording *recording)
     free(recording);
 }
 
-struct batch *recording_find(const struct recording *recording, const struct batch_key *key)
+struct batch *recording_find(const struct recording *recording, struct slice key)
 {
     struct batch *batch;
     SLIST_FOREACH(batch, &recording->batches, link)
-    if (slice_equal(batch_key_slice(&batch->key), batch_key_slice(key)))
+    if (slice_equal(batch_key_slice(&batch->key), key))
         break;
     return batch;
 }
@@ -58,20 +59,22 @@ static int start(struct recording *recording, struct batch *batch, struct batch_
         return error_set(error, EMFILE, "one client records at most %d labels", MAX_BATCHES);
     if (!registry->survey.kafka && registry_open(registry, recording->settings, error) < 0)
         return -error->number;
-    if (recording->batch_count == 0 && registry_ensure(registry, error) < 0)
+    if (recording->batch_count == 0 &&
+        (registry_ensure(registry, error) < 0 || token_generate(recording->token, error) < 0))
         return -error->number;
     if (recording->resumes && resumption_find_jobs(recording, batch, error) < 0)
         return -error->number;
-    if (!batch->record)
-        batch->record = batch_record_new(name, error);
-    return batch->record ? 0 : -error->number;
+    if (!batch->record && !(batch->record = batch_record_new(name, error)))
+        return -error->number;
+    batch_record_format_mark(batch->record, batch->mark);
+    return 0;
 }
 
 int recording_batch(struct recording *recording, struct batch_name name, struct batch **batch,
                     struct error *error)
 {
     struct batch_key key = batch_key_of(name);
-    struct batch *found = recording_find(recording, &key);
+    struct batch *found = recording_find(recording, batch_key_slice(&key));
     if (!found) {
         CLEANUP(batch_destroy_at) struct batch *made = calloc(1, sizeof *made);
         if (!made)
@@ -104,7 +107,7 @@ static int use_topic(const struct recording *recording, struct batch *batch, con
     json_t *starts = json_member(batch->record, part);
     if (json_member(starts, topic) || json_object_size(starts) >= MAX_WATCHED_TOPICS)
         return 0;
-    json_decref(TAKE_PTR(batch->registry_ends));
+    batch->is_changed = true;
     return note_end(recording, starts, topic, error);
 }
 
@@ -118,15 +121,11 @@ static int cover(struct recording *recording, struct batch *batch, const struct 
         return -error->number;
     if (reply_to && use_topic(recording, batch, "results", reply_to, error) < 0)
         return error->number == EACCES ? 0 : -error->number; /* the transport rejects such a job */
-    if (batch->registry_ends)
-        return 0;
+    if (batch->is_claimed && !batch->is_changed)
+        return batch->needs_check || batch->is_superseded ? ownership_check(recording, batch, error) : 0;
     json_object_set_new(batch->record, "size", json_null());
     json_object_del(batch->record, "job_ends");
-    const struct registry *registry = &recording->registry;
-    if (registry_write(registry, &batch->key, batch->record, error) < 0)
-        return -error->number;
-    return survey_offsets(&registry->survey, registry->topic, RD_KAFKA_OFFSET_END, &batch->registry_ends,
-                          error);
+    return ownership_write(recording, batch, error);
 }
 
 int recording_cover(struct recording *recording, struct batch *batch, const struct outgoing *job,
@@ -135,39 +134,52 @@ int recording_cover(struct recording *recording, struct batch *batch, const stru
     return cover(recording, batch, job, error) < 0 ? give_up_if_final(recording, error) : 0;
 }
 
-/* Returns 1 if another client has used the label since, whose record must then stay. */
-static int is_superseded(const struct recording *recording, struct batch *batch, struct error *error)
+void recording_note_taken(struct recording *recording, struct batch *batch, struct whereabouts whereabouts)
 {
-    AUTO_JSON json_t *latest = NULL;
-    if (batch->registry_ends &&
-        registry_refresh(&recording->registry, &batch->key, &batch->registry_ends, &latest, error) < 0)
-        return error->number == EPROTO ? 1 : error->number == EACCES ? 0 : -error->number;
-    return latest && !batch_record_is_same(latest, batch->record);
+    /* With many labels, each write would first have to read what the others had written. */
+    if (recording->batch_count > 1 || json_member(batch->record, "first_job"))
+        return;
+    json_object_set_new(batch->record, "first_job",
+                        json_pack("{ss si sI}", "topic", whereabouts.topic, "partition",
+                                  (int)whereabouts.partition, "offset", (json_int_t)whereabouts.offset));
+    recording->newly_started = batch;
+}
+
+void recording_write_first_job(struct recording *recording)
+{
+    struct batch *batch = TAKE_PTR(recording->newly_started);
+    struct error ignored; /* the next write meets the same failure, and reports it */
+    if (batch && !recording->has_ended)
+        ownership_write(recording, batch, &ignored);
 }
 
 static int seal(const struct recording *recording, struct batch *batch, struct error *error)
 {
-    int status = is_superseded(recording, batch, error);
-    if (status != 0)
-        return status;
+    json_int_t size = (json_int_t)batch->sent + (json_int_t)batch->ledger.count;
+    if (!batch->is_claimed && !batch->is_superseded && batch_record_size(batch->record) == size)
+        return 0;
     json_t *ends = json_object(), *starts;
     if (json_object_set_new(batch->record, "job_ends", ends) < 0 ||
-        json_object_set_new(batch->record, "size",
-                            json_integer((json_int_t)batch->sent + (json_int_t)batch->ledger.count)))
+        json_object_set_new(batch->record, "size", json_integer(size)) < 0)
         return error_no_memory(error);
     const char *topic;
     json_object_foreach (json_member(batch->record, "jobs"), topic, starts)
         if (note_end(recording, ends, topic, error) < 0)
             return -error->number;
-    return registry_write(&recording->registry, &batch->key, batch->record, error);
+    return ownership_write(recording, batch, error);
 }
 
 int recording_end(struct recording *recording, struct error *error)
 {
-    struct batch *batch;
+    struct batch *batch, *superseded = NULL;
     SLIST_FOREACH(batch, &recording->batches, link)
-    if (seal(recording, batch, error) < 0)
-        return -error->number;
+    {
+        int status = seal(recording, batch, error);
+        if (status == -ESTALE)
+            superseded = batch;
+        else if (status < 0)
+            return status;
+    }
     recording->has_ended = true;
-    return 0;
+    return superseded ? ownership_check(recording, superseded, error) : 0;
 }

@@ -32,3 +32,10 @@ bool is_labelled_result(const rd_kafka_message_t *record)
 {
     return header_of(record, HEADER_BATCH).data && header_of(record, HEADER_STATUS).data;
 }
+
+struct sender sender_of(const rd_kafka_message_t *record)
+{
+    struct sender sender;
+    sender_parse(header_of(record, HEADER_CORRELATION), &sender);
+    return sender;
+}

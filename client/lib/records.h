@@ -3,6 +3,7 @@
 
 #include "common/kafka/kafka.h"
 #include "common/protocol/json_text.h"
+#include "common/protocol/sender.h"
 #include "common/protocol/topics.h"
 #include "sandq/sandq.h"
 
@@ -14,3 +15,6 @@ const char *reply_topic_of(const json_t *job);
 struct slice header_of(const rd_kafka_message_t *record, const char *name);
 
 bool is_labelled_result(const rd_kafka_message_t *record);
+
+/* That of a job, or of a result's job. Zeroed if it names none. */
+struct sender sender_of(const rd_kafka_message_t *record);

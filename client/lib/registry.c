@@ -2,9 +2,19 @@
 
 #include "common/kafka/admin.h"
 
+enum {
+    MAX_REPAIRS = 4,
+};
+
+void registry_entry_release(struct registry_entry *entry)
+{
+    json_decref(entry->record);
+    json_decref(entry->ends);
+}
+
 int registry_open(struct registry *registry, const struct settings *settings, struct error *error)
 {
-    snprintf(registry->topic, sizeof registry->topic, "%s.batches", settings->namespace);
+    batch_topic_name(settings->namespace, registry->topic);
     return survey_open(&registry->survey, settings, error);
 }
 
@@ -19,82 +29,93 @@ int registry_ensure(const struct registry *registry, struct error *error)
                                         error);
 }
 
-static int replace(json_t **latest, struct slice text, struct error *error)
+struct search {
+    const struct batch_key *key;
+    struct registry_entry *entry;
+    struct error damage; /* of the last record only, so that it harms no later use of the label */
+};
+
+static int apply(void *context, const rd_kafka_message_t *message, UNUSED struct error *error)
 {
-    json_t *parsed = text.size > 0 ? batch_record_parse(text, error) : NULL;
-    if (text.size > 0 && !parsed)
-        return -error->number;
-    json_decref(TAKE_AND_LEAVE(*latest, parsed));
+    struct search *search = context;
+    struct registry_entry *entry = search->entry;
+    if (!slice_equal((struct slice){message->key, message->key_len}, batch_key_slice(search->key)))
+        return 0;
+    search->damage.number = 0;
+    AUTO_JSON json_t *record =
+        message->len > 0 ? batch_record_parse((struct slice){message->payload, message->len}, &search->damage)
+                         : NULL;
+    entry->has_stale_tail = record && !batch_record_replaces(record, entry->record);
+    if (!entry->has_stale_tail)
+        json_decref(TAKE_AND_LEAVE(entry->record, json_incref(record)));
     return 0;
 }
 
-/* Only the last record is parsed, so one that is damaged harms no later use of its label. */
-struct search {
-    const struct batch_key *key;
-    bool found;
-    struct buffer text;
-};
-
-static int keep_last(void *context, const rd_kafka_message_t *record, struct error *error)
+int registry_refresh(const struct registry *registry, const struct batch_key *key,
+                     struct registry_entry *entry, struct error *error)
 {
-    struct search *search = context;
-    if (!slice_equal((struct slice){record->key, record->key_len}, batch_key_slice(search->key)))
-        return 0;
-    search->found = true;
-    buffer_release(&search->text);
-    if (record->payload)
-        buffer_append(&search->text, record->payload, record->len);
-    return search->text.failed ? error_no_memory(error) : 0;
-}
-
-int registry_refresh(const struct registry *registry, const struct batch_key *key, json_t **ends,
-                     json_t **latest, struct error *error)
-{
-    AUTO_JSON json_t *ends_now = NULL;
-    int status = survey_offsets(&registry->survey, registry->topic, RD_KAFKA_OFFSET_END, &ends_now, error);
-    if (status < 0 || json_equal(ends_now, *ends))
+    AUTO_JSON json_t *ends = NULL;
+    int status = survey_offsets(&registry->survey, registry->topic, RD_KAFKA_OFFSET_END, &ends, error);
+    if (status < 0 || json_equal(ends, entry->ends))
         return status;
 
     AUTO_REPLAY struct replay replay = {.survey = &registry->survey};
-    struct search search = {.key = key};
-    status = replay_add(&replay, registry->topic, *ends, error);
-    if (status == 0)
-        status = replay_catch_up(&replay, keep_last, &search, error);
-    if (status == 0 && search.found)
-        status = replace(latest, buffer_slice(&search.text), error);
-    if (status == 0)
-        json_decref(TAKE_AND_LEAVE(*ends, json_incref(ends_now)));
-    buffer_release(&search.text);
-    return status;
+    struct search search = {.key = key, .entry = entry};
+    if (replay_add(&replay, registry->topic, entry->ends, error) < 0 ||
+        replay_catch_up(&replay, apply, &search, error) < 0)
+        return -error->number;
+    if (search.damage.number)
+        return error_set(error, search.damage.number, "%s", search.damage.message);
+    json_decref(TAKE_AND_LEAVE(entry->ends, json_incref(ends)));
+    return 0;
 }
 
-/* The message's own timeout ends this wait. */
-static rd_kafka_resp_err_t await_report(rd_kafka_t *kafka)
+static int append(const struct registry *registry, const struct batch_key *key, const json_t *record,
+                  struct registry_entry *entry, struct error *error)
 {
-    CLEANUP(rd_kafka_queue_destroy_at) rd_kafka_queue_t *queue = rd_kafka_queue_get_main(kafka);
-    for (;;) {
-        CLEANUP(rd_kafka_event_destroy_at) rd_kafka_event_t *event = rd_kafka_queue_poll(queue, -1);
-        if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_DR)
-            return rd_kafka_event_message_next(event)->err;
-    }
-}
-
-int registry_write(const struct registry *registry, const struct batch_key *key, const json_t *record,
-                   struct error *error)
-{
-    const struct survey *survey = &registry->survey;
     AUTO_BUFFER struct buffer text = {0};
     json_text_append(&text, record);
     if (text.failed)
         return error_no_memory(error);
-    rd_kafka_resp_err_t failure = rd_kafka_producev(
-        survey->kafka, RD_KAFKA_V_TOPIC(registry->topic), RD_KAFKA_V_KEY(key->bytes, key->size),
-        RD_KAFKA_V_VALUE(text.data, text.size), RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY), RD_KAFKA_V_END);
-    if (!failure)
-        failure = await_report(survey->kafka);
-    if (failure)
-        return error_set(error, failure == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ? EACCES : EIO,
-                         "cannot write to %s on Kafka at %s: %s", registry->topic, survey->settings->kafka,
-                         rd_kafka_err2str(failure));
+    struct survey_record written = {.topic = registry->topic,
+                                    .partition = RD_KAFKA_PARTITION_UA,
+                                    .key = batch_key_slice(key),
+                                    .value = buffer_slice(&text)};
+    if (survey_write(&registry->survey, &written, error) < 0)
+        return -error->number;
+    json_t *end = json_array_get(entry->ends, (size_t)written.partition);
+    if (json_int64(end, -1) != written.offset)
+        return registry_refresh(registry, key, entry, error);
+
+    /* Nothing came between what was read and this record, so there is no need to read it back. */
+    json_t *copy = json_deep_copy(record);
+    if (!copy)
+        return error_no_memory(error);
+    json_decref(TAKE_AND_LEAVE(entry->record, copy));
+    json_integer_set(end, written.offset + 1);
+    entry->has_stale_tail = false;
     return 0;
+}
+
+int registry_write(const struct registry *registry, const struct batch_key *key, const json_t *record,
+                   struct registry_entry *entry, struct error *error)
+{
+    AUTO_JSON json_t *ends = NULL;
+    if (!entry->ends && survey_offsets(&registry->survey, registry->topic, RD_KAFKA_OFFSET_END, &ends, error))
+        return -error->number;
+    bool is_first = !entry->ends;
+    if (is_first)
+        entry->ends = TAKE_PTR(ends);
+    int status = append(registry, key, record, entry, error);
+    if (status < 0 && is_first)
+        json_decref(TAKE_PTR(entry->ends));
+
+    /* Compaction keeps a key's last record, so the one that counts must be the last again. */
+    for (int i = 0; status == 0 && entry->has_stale_tail && i < MAX_REPAIRS; i++) {
+        AUTO_JSON json_t *counting = json_incref(entry->record);
+        status = append(registry, key, counting, entry, error);
+    }
+    if (status == 0 && entry->record && !json_equal(entry->record, record))
+        return error_set(error, ESTALE, "another client has written the batch's record");
+    return status;
 }

@@ -7,6 +7,7 @@ enum {
     PREFETCH_KIB = 8192,
     WAIT_MS = 50,
     CHECK_MS = 1000,
+    STUCK_WAITS = 100,
 };
 
 struct progress {
@@ -21,20 +22,29 @@ struct replayed_topic {
     int32_t partition_count;
 };
 
-void replay_close(struct replay *replay)
+static void close_consumer(struct replay *replay)
 {
-    for (struct replayed_topic *topic; (topic = SLIST_FIRST(&replay->topics)); free(topic)) {
-        SLIST_REMOVE_HEAD(&replay->topics, link);
-        for (int32_t partition = 0; partition < topic->partition_count; partition++)
+    struct replayed_topic *topic;
+    SLIST_FOREACH(topic, &replay->topics, link)
+    {
+        for (int32_t partition = 0; topic->handle && partition < topic->partition_count; partition++)
             rd_kafka_consume_stop(topic->handle, partition);
         if (topic->handle)
-            rd_kafka_topic_destroy(topic->handle);
-        free(topic->partitions);
+            rd_kafka_topic_destroy(TAKE_PTR(topic->handle));
     }
     if (replay->queue)
         rd_kafka_queue_destroy(TAKE_PTR(replay->queue));
     if (replay->consumer)
         rd_kafka_destroy(TAKE_PTR(replay->consumer));
+}
+
+void replay_close(struct replay *replay)
+{
+    close_consumer(replay);
+    for (struct replayed_topic *topic; (topic = SLIST_FIRST(&replay->topics)); free(topic)) {
+        SLIST_REMOVE_HEAD(&replay->topics, link);
+        free(topic->partitions);
+    }
     *replay = (struct replay){.survey = replay->survey};
 }
 
@@ -69,6 +79,17 @@ static void set_progress(struct replay *replay, struct progress *progress, int64
     replay->behind += next < end;
 }
 
+static int consume(struct replay *replay, struct replayed_topic *topic, int32_t partition, int64_t offset,
+                   struct error *error)
+{
+    if (!topic->handle)
+        topic->handle = rd_kafka_topic_new(replay->consumer, topic->name, NULL);
+    if (!topic->handle || rd_kafka_consume_start_queue(topic->handle, partition, offset, replay->queue) < 0)
+        return error_set(error, EIO, "cannot read %s: %s", topic->name,
+                         rd_kafka_err2str(rd_kafka_last_error()));
+    return 0;
+}
+
 static int start_next_partition(struct replay *replay, struct replayed_topic *topic, int64_t offset,
                                 struct error *error)
 {
@@ -76,14 +97,24 @@ static int start_next_partition(struct replay *replay, struct replayed_topic *to
     if (!more)
         return error_no_memory(error);
     topic->partitions = more;
-    if (!topic->handle)
-        topic->handle = rd_kafka_topic_new(replay->consumer, topic->name, NULL);
-    if (!topic->handle ||
-        rd_kafka_consume_start_queue(topic->handle, topic->partition_count, offset, replay->queue) < 0)
-        return error_set(error, EIO, "cannot read %s: %s", topic->name,
-                         rd_kafka_err2str(rd_kafka_last_error()));
+    if (consume(replay, topic, topic->partition_count, offset, error) < 0)
+        return -error->number;
     more[topic->partition_count++] = (struct progress){offset, offset};
     return 0;
+}
+
+/* librdkafka 2.3 and later keep the leader epoch of a deleted topic, and never read the one that replaces it.
+ */
+static int renew_consumer(struct replay *replay, struct error *error)
+{
+    replay->idle_waits = 0;
+    close_consumer(replay);
+    int status = open_consumer(replay, error);
+    struct replayed_topic *topic;
+    SLIST_FOREACH(topic, &replay->topics, link)
+    for (int32_t i = 0; status == 0 && i < topic->partition_count; i++)
+        status = consume(replay, topic, i, topic->partitions[i].next, error);
+    return status;
 }
 
 static int start_partitions(struct replay *replay, struct replayed_topic *topic, const json_t *starts,
@@ -113,6 +144,7 @@ static int note_ends(struct replay *replay, struct replayed_topic *topic, const 
         replay->trimmed = topic->name;
     for (int32_t i = 0; status == 0 && i < topic->partition_count; i++) {
         struct progress *progress = &topic->partitions[i];
+        replay->is_adrift |= (size_t)i < json_array_size(ends) && offset_in(ends, i) != progress->next;
         /* An end that went back is that of a topic which was made anew. */
         if (moves_ends || offset_in(ends, i) < progress->end)
             set_progress(replay, progress, progress->next, offset_in(ends, i));
@@ -147,6 +179,7 @@ int replay_add_all(struct replay *replay, json_t *starts_by_topic, struct error 
 
 static int ask_about_all(struct replay *replay, bool moves_ends, struct error *error)
 {
+    replay->is_adrift = false;
     struct replayed_topic *topic;
     SLIST_FOREACH(topic, &replay->topics, link)
     if (note_ends(replay, topic, NULL, moves_ends, error) < 0)
@@ -157,6 +190,22 @@ static int ask_about_all(struct replay *replay, bool moves_ends, struct error *e
 int replay_note_ends(struct replay *replay, struct error *error)
 {
     return ask_about_all(replay, true, error);
+}
+
+json_t *replay_positions(const struct replay *replay)
+{
+    AUTO_JSON json_t *by_topic = json_object();
+    const struct replayed_topic *topic;
+    SLIST_FOREACH(topic, &replay->topics, link)
+    {
+        json_t *positions = json_array();
+        if (json_object_set_new(by_topic, topic->name, positions) < 0)
+            return NULL;
+        for (int32_t i = 0; i < topic->partition_count; i++)
+            if (json_array_append_new(positions, json_integer(topic->partitions[i].next)) < 0)
+                return NULL;
+    }
+    return TAKE_PTR(by_topic);
 }
 
 /* The last offsets of a partition may hold no record, so its end counts as well as its records. */
@@ -173,7 +222,10 @@ int replay_next(struct replay *replay, rd_kafka_message_t **record, struct error
         return -error->number;
     if (!replay->consumer && open_consumer(replay, error) < 0)
         return -error->number;
+    if (replay->idle_waits >= STUCK_WAITS && renew_consumer(replay, error) < 0)
+        return -error->number;
     AUTO_RECORD rd_kafka_message_t *next = rd_kafka_consume_queue(replay->queue, WAIT_MS);
+    replay->idle_waits = replay->is_adrift && (!next || next->err) ? replay->idle_waits + 1 : 0;
     if (!next || !next->rkt)
         return 0;
     if (next->err == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED)

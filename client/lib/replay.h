@@ -17,6 +17,8 @@ struct replay {
     size_t behind;       /* partitions that have not reached the end that was last noted */
     const char *trimmed; /* a topic that has lost some of the records that were asked for, or NULL */
     double noted_ms;     /* when the ends were noted */
+    int idle_waits;      /* in a row that brought no record, while it was adrift */
+    bool is_adrift;      /* at the last check, a partition's end was not where the reader is */
 };
 
 #define AUTO_REPLAY CLEANUP(replay_close)
@@ -31,6 +33,9 @@ int replay_add_all(struct replay *replay, json_t *starts_by_topic, struct error 
 
 /* Moves the present up to now. */
 int replay_note_ends(struct replay *replay, struct error *error);
+
+/* For each topic, the offset that each partition has been read up to. NULL if memory ran out. */
+json_t *replay_positions(const struct replay *replay);
 
 /* Returns 1 with a record, or 0 after a short wait. Each second it checks on Kafka and for new partitions. */
 int replay_next(struct replay *replay, rd_kafka_message_t **record, struct error *error);

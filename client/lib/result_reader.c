@@ -1,9 +1,11 @@
 #include "client/lib/result_reader.h"
 
+#include "client/lib/survey.h"
 #include "common/base/clock.h"
 #include "common/protocol/topics.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 enum {
     PREFETCH_KIB = 16384,
@@ -18,19 +20,21 @@ struct followed_topic {
     char name[TOPIC_NAME_SIZE];
     rd_kafka_topic_t *handle; /* once it has a partition */
     int started;              /* partitions 0 to started - 1 are being read */
+    int64_t *positions;       /* for each, the offset after the last record that was read */
 };
 
 struct result_reader {
     const struct settings *settings;
     rd_kafka_t *producer;
     struct monitor *monitor;
+    int wake_fd;
     rd_kafka_t *consumer;
     rd_kafka_queue_t *queue;
     struct followed_topic topics[MAX_WATCHED_TOPICS]; /* numbered as in the monitor */
     size_t topic_count;
 };
 
-static int open_consumer(struct result_reader *reader, struct error *error)
+static int open_consumer(const struct result_reader *reader, rd_kafka_t **consumer, struct error *error)
 {
     int64_t linger_ms = reader->settings->result_linger_ms;
     CLEANUP(rd_kafka_conf_destroy_at) rd_kafka_conf_t *conf = NULL;
@@ -38,11 +42,32 @@ static int open_consumer(struct result_reader *reader, struct error *error)
         kafka_conf_set_number(conf, "queued.max.messages.kbytes", PREFETCH_KIB, error) < 0 ||
         kafka_conf_set_number(conf, "fetch.wait.max.ms", linger_ms ? linger_ms : FETCH_WAIT_MS, error) < 0 ||
         kafka_conf_set_number(conf, "fetch.min.bytes", linger_ms ? LINGER_BYTES : 1, error) < 0 ||
-        kafka_open(reader->settings, RD_KAFKA_CONSUMER, TAKE_PTR(conf), &reader->consumer, error) < 0)
+        kafka_open(reader->settings, RD_KAFKA_CONSUMER, TAKE_PTR(conf), consumer, error) < 0)
         return -error->number;
+    return 0;
+}
+
+static void watch_consumer(struct result_reader *reader)
+{
     /* Records join the errors on the main queue, so that one loop drains both. */
     reader->queue = rd_kafka_queue_get_main(reader->consumer);
-    return 0;
+    kafka_queue_notify(reader->queue, reader->wake_fd);
+}
+
+static void close_consumer(struct result_reader *reader)
+{
+    for (size_t i = 0; i < reader->topic_count; i++) {
+        struct followed_topic *topic = &reader->topics[i];
+        for (int partition = 0; partition < topic->started; partition++)
+            rd_kafka_consume_stop(topic->handle, partition);
+        topic->started = 0;
+        if (topic->handle)
+            rd_kafka_topic_destroy(TAKE_PTR(topic->handle));
+    }
+    if (reader->queue)
+        rd_kafka_queue_destroy(TAKE_PTR(reader->queue));
+    if (reader->consumer)
+        rd_kafka_destroy(TAKE_PTR(reader->consumer));
 }
 
 int result_reader_new(const struct settings *settings, rd_kafka_t *producer, struct monitor *monitor,
@@ -54,12 +79,13 @@ int result_reader_new(const struct settings *settings, rd_kafka_t *producer, str
     made->settings = settings;
     made->producer = producer;
     made->monitor = monitor;
-    int status = open_consumer(made, error);
+    made->wake_fd = doorbell->event_fd;
+    int status = open_consumer(made, &made->consumer, error);
     if (status < 0) {
         result_reader_destroy(made);
         return status;
     }
-    kafka_queue_notify(made->queue, doorbell->event_fd);
+    watch_consumer(made);
     *reader = made;
     return 0;
 }
@@ -68,23 +94,20 @@ void result_reader_destroy(struct result_reader *reader)
 {
     if (!reader)
         return;
-    for (size_t i = 0; i < reader->topic_count; i++) {
-        struct followed_topic *topic = &reader->topics[i];
-        for (int partition = 0; partition < topic->started; partition++)
-            rd_kafka_consume_stop(topic->handle, partition);
-        if (topic->handle)
-            rd_kafka_topic_destroy(topic->handle);
-    }
-    if (reader->queue)
-        rd_kafka_queue_destroy(reader->queue);
-    if (reader->consumer)
-        rd_kafka_destroy(reader->consumer);
+    close_consumer(reader);
+    for (size_t i = 0; i < reader->topic_count; i++)
+        free(reader->topics[i].positions);
     free(reader);
 }
 
 static int start_next_partition(struct result_reader *reader, struct followed_topic *topic, int64_t offset,
                                 struct error *error)
 {
+    int64_t *more = reallocarray(topic->positions, (size_t)topic->started + 1, sizeof *more);
+    if (!more)
+        return error_no_memory(error);
+    topic->positions = more;
+    more[topic->started] = MAX(offset, 0);
     if (!topic->handle)
         topic->handle = rd_kafka_topic_new(reader->consumer, topic->name, NULL);
     if (!topic->handle ||
@@ -192,11 +215,22 @@ static int start_added_partitions(struct result_reader *reader, struct error *er
     return status;
 }
 
+static void note_position(const struct result_reader *reader, const rd_kafka_message_t *record)
+{
+    for (const struct followed_topic *topic = reader->topics; topic < reader->topics + reader->topic_count;
+         topic++)
+        if (topic->handle == record->rkt && record->partition < topic->started) {
+            topic->positions[record->partition] = record->offset + 1;
+            return;
+        }
+}
+
 int result_reader_next(struct result_reader *reader, rd_kafka_message_t **record, struct error *error)
 {
     int status = start_added_partitions(reader, error);
     for (rd_kafka_message_t *next; status == 0 && (next = rd_kafka_consume_queue(reader->queue, 0));) {
         if (!next->err) {
+            note_position(reader, next);
             *record = next;
             return 1;
         }
@@ -205,6 +239,57 @@ int result_reader_next(struct result_reader *reader, rd_kafka_message_t **record
             status = cannot_follow(reader, next->rkt ? rd_kafka_topic_name(next->rkt) : "results", next->err,
                                    error);
         rd_kafka_message_destroy(next);
+    }
+    return status;
+}
+
+json_t *result_reader_list_topics(const struct result_reader *reader)
+{
+    AUTO_JSON json_t *topics = json_object();
+    for (size_t i = 0; i < reader->topic_count; i++)
+        if (json_object_set_new(topics, reader->topics[i].name, json_object()) < 0)
+            return NULL;
+    return TAKE_PTR(topics);
+}
+
+int64_t result_reader_count_unread(const struct result_reader *reader, const json_t *offsets_by_topic)
+{
+    int64_t unread = 0;
+    for (const struct followed_topic *topic = reader->topics; topic < reader->topics + reader->topic_count;
+         topic++) {
+        const json_t *offsets = json_member(offsets_by_topic, topic->name);
+        const json_t *ends = json_member(offsets, "ends");
+        for (int32_t i = 0; (size_t)i < json_array_size(ends); i++) {
+            int64_t position = i < topic->started ? topic->positions[i] : 0;
+            int64_t start = offset_in(json_member(offsets, "starts"), i);
+            unread += MAX(offset_in(ends, i) - MAX(position, start), 0);
+        }
+    }
+    return unread;
+}
+
+int result_reader_rewind(struct result_reader *reader, const json_t *offsets_by_topic, struct error *error)
+{
+    rd_kafka_t *consumer = NULL;
+    if (open_consumer(reader, &consumer, error) < 0)
+        return -error->number;
+    int counts[MAX_WATCHED_TOPICS] = {0};
+    for (size_t i = 0; i < reader->topic_count; i++)
+        counts[i] = reader->topics[i].started;
+    close_consumer(reader);
+    reader->consumer = consumer;
+    watch_consumer(reader);
+
+    int status = 0;
+    for (size_t i = 0; i < reader->topic_count; i++) {
+        struct followed_topic *topic = &reader->topics[i];
+        const json_t *since = json_member(json_member(offsets_by_topic, topic->name), "since");
+        AUTO_FREE int64_t *positions = TAKE_PTR(topic->positions);
+        for (int32_t partition = 0; status == 0 && partition < counts[i]; partition++) {
+            int64_t offset =
+                since ? MIN(positions[partition], offset_in(since, partition)) : positions[partition];
+            status = start_next_partition(reader, topic, offset, error);
+        }
     }
     return status;
 }

@@ -6,6 +6,8 @@
 
 #include "client/lib/monitor.h"
 
+#include <jansson.h>
+
 struct result_reader;
 
 /* Its questions go through `producer`, where no fetch that is waiting for records holds them up. */
@@ -31,3 +33,16 @@ int result_reader_follow(struct result_reader *reader, const char *name, int tim
 
 /* Returns 1 with a record, which the caller destroys, or 0 if there is none for now. */
 int result_reader_next(struct result_reader *reader, rd_kafka_message_t **record, struct error *error);
+
+/* An object with an empty object for each topic that it follows, or NULL. The next two take it filled in. */
+json_t *result_reader_list_topics(const struct result_reader *reader);
+
+/* How many records that Kafka still has lie between the reader and each topic's "ends", given its "starts".
+ */
+int64_t result_reader_count_unread(const struct result_reader *reader, const json_t *offsets_by_topic);
+
+/*
+ * Goes back to each topic's offsets "since", with a new consumer. librdkafka 2.3 and later keep the leader
+ * epoch of a deleted topic, and so can never read the topic that replaces it.
+ */
+int result_reader_rewind(struct result_reader *reader, const json_t *offsets_by_topic, struct error *error);

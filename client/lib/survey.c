@@ -1,6 +1,7 @@
 #include "client/lib/survey.h"
 
 #include "common/base/clock.h"
+#include "common/protocol/topics.h"
 
 enum {
     RETRY_PAUSE_US = 20000,
@@ -9,6 +10,7 @@ enum {
 int survey_open(struct survey *survey, const struct settings *settings, struct error *error)
 {
     survey->settings = settings;
+    survey->timeout_ms = (int)settings->connect_timeout_ms;
     CLEANUP(rd_kafka_conf_destroy_at) rd_kafka_conf_t *conf = NULL;
     /* It writes one record at a time, and one that is written twice does no harm. */
     if (kafka_conf_new(settings, RD_KAFKA_PRODUCER, &conf, error) < 0 ||
@@ -23,7 +25,7 @@ int survey_open(struct survey *survey, const struct settings *settings, struct e
 void survey_close(struct survey *survey)
 {
     if (survey->kafka)
-        rd_kafka_destroy(TAKE_PTR(survey->kafka));
+        rd_kafka_destroy_flags(TAKE_PTR(survey->kafka), RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
 }
 
 static rd_kafka_resp_err_t count_partitions(rd_kafka_t *kafka, const char *name, int timeout_ms, int *count)
@@ -82,7 +84,7 @@ int survey_offsets(const struct survey *survey, const char *topic, int64_t when,
     AUTO_JSON json_t *found = json_array();
     if (!found)
         return error_no_memory(error);
-    double deadline = clock_monotonic_ms() + (double)survey->settings->connect_timeout_ms;
+    double deadline = clock_monotonic_ms() + survey->timeout_ms;
 
     /* A partition that was just made refuses for a moment. */
     rd_kafka_resp_err_t failure = RD_KAFKA_RESP_ERR__TIMED_OUT;
@@ -98,4 +100,40 @@ int survey_offsets(const struct survey *survey, const char *topic, int64_t when,
     }
     return error_set(error, EHOSTUNREACH, "cannot reach Kafka at %s, to ask about %s: %s",
                      survey->settings->kafka, topic, rd_kafka_err2str(failure));
+}
+
+/* The message's own timeout ends this wait. */
+static rd_kafka_resp_err_t await_report(rd_kafka_t *kafka, struct survey_record *record)
+{
+    CLEANUP(rd_kafka_queue_destroy_at) rd_kafka_queue_t *queue = rd_kafka_queue_get_main(kafka);
+    for (;;) {
+        CLEANUP(rd_kafka_event_destroy_at) rd_kafka_event_t *event = rd_kafka_queue_poll(queue, -1);
+        if (rd_kafka_event_type(event) != RD_KAFKA_EVENT_DR)
+            continue;
+        const rd_kafka_message_t *report = rd_kafka_event_message_next(event);
+        record->partition = report->partition;
+        record->offset = report->offset;
+        return report->err;
+    }
+}
+
+int survey_write(const struct survey *survey, struct survey_record *record, struct error *error)
+{
+    rd_kafka_headers_t *headers = rd_kafka_headers_new(1);
+    if (record->correlation)
+        rd_kafka_header_add(headers, HEADER_CORRELATION, -1, record->correlation, -1);
+    rd_kafka_resp_err_t failure = rd_kafka_producev(
+        survey->kafka, RD_KAFKA_V_TOPIC(record->topic), RD_KAFKA_V_PARTITION(record->partition),
+        RD_KAFKA_V_KEY(record->key.data, record->key.size),
+        RD_KAFKA_V_VALUE((void *)record->value.data, record->value.size),
+        RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY), RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_END);
+    if (failure)
+        rd_kafka_headers_destroy(headers);
+    else
+        failure = await_report(survey->kafka, record);
+    if (failure)
+        return error_set(error, failure == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ? EACCES : EIO,
+                         "cannot write to %s on Kafka at %s: %s", record->topic, survey->settings->kafka,
+                         rd_kafka_err2str(failure));
+    return 0;
 }

@@ -1,4 +1,4 @@
-/* Blocking questions about where a topic's partitions start and end, for the work on batches. */
+/* Blocking calls on Kafka: where a topic's partitions start and end, and writing a single record. */
 #pragma once
 
 #include "common/kafka/kafka.h"
@@ -6,7 +6,8 @@
 
 struct survey {
     const struct settings *settings;
-    rd_kafka_t *kafka; /* a producer, so that no fetch that waits for records holds a question up */
+    rd_kafka_t *kafka; /* it fetches nothing, so no fetch that waits for records holds a question up */
+    int timeout_ms;    /* of each call */
 };
 
 /* Close it also after a failure. */
@@ -19,6 +20,17 @@ void survey_close(struct survey *survey);
  */
 int survey_offsets(const struct survey *survey, const char *topic, int64_t when, json_t **offsets,
                    struct error *error);
+
+struct survey_record {
+    const char *topic;
+    int32_t partition; /* or RD_KAFKA_PARTITION_UA, for that of the key */
+    int64_t offset;
+    struct slice key, value;
+    const char *correlation; /* or NULL */
+};
+
+/* Returns once Kafka has the record, whose partition and offset it fills in. -EACCES if Kafka forbids it. */
+int survey_write(const struct survey *survey, struct survey_record *record, struct error *error);
 
 /* A partition past the end of the list is newer than the list, so all of it comes after. */
 static inline int64_t offset_in(const json_t *offsets, int32_t partition)

@@ -6,6 +6,7 @@
 #include "client/lib/batching.h"
 #include "client/lib/cancel.h"
 #include "client/lib/client.h"
+#include "client/lib/lost_jobs.h"
 #include "client/lib/rejection.h"
 #include "client/lib/result.h"
 #include "client/lib/resumption.h"
@@ -41,6 +42,7 @@ sandq_result *ticket_redeem(sandq_client *client, struct ticket *ticket)
     map_remove(&client->sent, &ticket->in_sent);
     client->pending--;
     json_decref(ticket->tenant);
+    free(ticket->outline);
     free(ticket);
     return result;
 }
@@ -75,7 +77,7 @@ static int answer(sandq_client *client, struct ticket *ticket, struct buffer *te
     return 0;
 }
 
-static int reject(sandq_client *client, struct ticket *ticket, struct slice job,
+int ticket_reject(sandq_client *client, struct ticket *ticket, struct slice job,
                   const struct problem *problem)
 {
     AUTO_BUFFER struct buffer text = {0};
@@ -103,7 +105,7 @@ static json_t *parse_object(const sandq_client *client, struct slice text, struc
 }
 
 /* Returns 1 for a job that an earlier client has sent. */
-static int send_unless_sent(sandq_client *client, struct ticket *ticket, const struct outgoing *job,
+static int send_unless_sent(sandq_client *client, struct ticket *ticket, struct outgoing *job,
                             struct problem *problem)
 {
     AUTO_BUFFER struct buffer earlier_result = {0};
@@ -125,11 +127,13 @@ static int send_or_reject(sandq_client *client, struct ticket *ticket, enum sand
     if (object) {
         ticket->tenant = json_incref(json_member(object, "tenant"));
         struct outgoing job = {.number = client->next_number, .queue = queue, .text = text, .object = object};
+        if (!ticket->is_detached && (status = lost_jobs_keep_outline(ticket, &job, &client->error)) < 0)
+            return status;
         if ((status = send_unless_sent(client, ticket, &job, &problem)) < 0)
             return status;
     }
     if (problem.code != PROBLEM_NONE)
-        return reject(client, ticket, text, &problem);
+        return ticket_reject(client, ticket, text, &problem);
     client->next_number++;
     return status;
 }
@@ -150,6 +154,7 @@ static int submit(sandq_client *client, enum sandq_queue queue, struct slice tex
     client->pending++;
     ticket->user_data = user_data;
     ticket->is_detached = !issued;
+    ticket->issued_wall_ms = clock_wall_ms();
     snprintf(ticket->number, sizeof ticket->number, "%" PRIu64, client->next_number);
 
     /* Filed first, because a job that was sent cannot be taken back. */
@@ -204,7 +209,7 @@ static int take_arrival(sandq_client *client)
         return status < 0 ? status : 1;
     struct ticket *ticket = ticket_find(client, arrival.number);
     if (ticket && refusal.code != PROBLEM_NONE)
-        status = reject(client, ticket, buffer_slice(&text), &refusal);
+        status = ticket_reject(client, ticket, buffer_slice(&text), &refusal);
     else if (ticket && !ticket->is_detached)
         status = answer(client, ticket, &text);
     return status < 0 ? status : 1;
@@ -223,6 +228,8 @@ static int advance(sandq_client *client, double deadline)
     doorbell_silence(&client->doorbell);
     size_t pending_before = client->pending;
     int status = take_arrival(client);
+    if (client->recording)
+        recording_write_first_job(client->recording);
     if (status >= 0 && cancel_send_due(client) < 0)
         status = -client->error.number;
     if (status != 0) {

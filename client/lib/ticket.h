@@ -15,6 +15,10 @@ struct ticket {
     bool cancel_is_due;
     bool is_detached;    /* it ends once Kafka has the job, and gets a result only if Kafka never will */
     struct batch *batch; /* that it is recorded in, until it is settled */
+    bool was_seen_waiting, is_checked; /* by the check for lost jobs */
+    int64_t issued_wall_ms;
+    char *outline; /* the job's fields that a result repeats, as JSON */
+    SLIST_ENTRY(ticket) in_lost;
     struct map_entry in_sent;
     TAILQ_ENTRY(ticket) in_answered, in_cancels;
     void *user_data;
@@ -33,6 +37,10 @@ int ticket_await_zero(sandq_client *client, const uint64_t *count);
 
 /* The ticket may be gone afterwards. */
 void ticket_note_taken(sandq_client *client, struct ticket *ticket, struct whereabouts whereabouts);
+
+/* Gives the job a result of the library's own. */
+int ticket_reject(sandq_client *client, struct ticket *ticket, struct slice job,
+                  const struct problem *problem);
 
 /* That of a job without a result, or NULL. */
 struct ticket *ticket_find(const sandq_client *client, uint64_t number);

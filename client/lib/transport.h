@@ -5,13 +5,15 @@
 #include "common/base/buffer.h"
 #include "common/config/settings.h"
 #include "common/protocol/problem.h"
+#include "common/protocol/topics.h"
 #include "sandq/sandq.h"
 
 struct outgoing {
     uint64_t number; /* counts the jobs that the transport has accepted, from 0 */
     enum sandq_queue queue;
     struct slice text;
-    const json_t *object; /* `text`, parsed */
+    const json_t *object;    /* `text`, parsed */
+    const char *sender_mark; /* of a recorded batch's job, or NULL */
 };
 
 struct arrival {
@@ -28,6 +30,11 @@ struct whereabouts {
     int64_t offset;
 };
 
+struct waiting_jobs {
+    bool is_in_topic[JOB_TOPIC_COUNT];
+    int64_t oldest_wall_ms; /* when the first was submitted */
+};
+
 /* What a transport tells on the side, from within its `send` and `receive`. */
 struct listener {
     void (*taken)(struct listener *listener, uint64_t number, struct whereabouts whereabouts);
@@ -36,6 +43,18 @@ struct listener {
     void (*event)(struct listener *listener, const uint64_t *number, struct slice text);
     bool wants_all_events;
     bool wants_labelled_results; /* also those of other clients' jobs */
+
+    /* A record of NS.batches, once the transport follows that topic. */
+    void (*batch_record)(struct listener *listener, struct slice key, struct slice text);
+
+    /* Marks the jobs that have waited since the call before, for the next two. False if there are none. */
+    bool (*mark_waiting)(struct listener *listener, struct waiting_jobs *waiting);
+
+    /* Whether the dispatchers have finished a marked job. `job_offsets` is from job_offsets_read(). */
+    bool (*lacks_results)(struct listener *listener, const json_t *job_offsets);
+
+    /* Answers each marked job whose result will not come. A failure is described in the client's error. */
+    int (*end_lost_jobs)(struct listener *listener, const json_t *job_offsets);
 };
 
 struct transport {

@@ -79,14 +79,15 @@ int sandq_call(sandq_client *client, enum sandq_queue queue, const char *job, si
  * Sends a copy of a job. After a return of 0, sandq_receive() gives exactly one result for it, which carries
  * `user_data`. -EAGAIN if too much is under way: receive, then try again.
  *
- * Never blocks, except to look up a `reply_to` topic or to record a batch that is new to this client.
+ * Never blocks, except to look up a `reply_to` topic or to keep a batch's record.
  */
 int sandq_submit(sandq_client *client, enum sandq_queue queue, const char *job, size_t size, void *user_data);
 
 /*
  * Returns 1 with the next result, which the caller destroys. Returns 0 when `timeout_ms` has passed, and at
  * once when no job is pending. -EHOSTUNREACH if Kafka has been out of reach for "connect-timeout-ms": the
- * client keeps trying, so call again to wait longer.
+ * client keeps trying, so call again to wait longer. If Kafka has deleted a job or its result, the job's
+ * result is an "error" with the code "record_deleted".
  */
 int sandq_receive(sandq_client *client, int timeout_ms, sandq_result **result);
 
@@ -126,6 +127,9 @@ enum sandq_batches {
  * Once, after connecting. From now on, jobs that have a `batch` label are recorded as batches. If that is
  * impossible, submitting such a job gives -ENOTSUP and ends the recording: the job was not sent, and may be
  * submitted again without it. -ENODATA if Kafka has deleted part of a batch that is to be resumed.
+ *
+ * A batch has one sender, the latest. Once another client has begun to send it, submitting its jobs and
+ * sandq_batches_end() give -ESTALE.
  */
 int sandq_batches_begin(sandq_client *client, enum sandq_batches mode);
 
@@ -156,7 +160,7 @@ int sandq_batch_open(sandq_client *client, const char *tenant, const char *label
 /*
  * Returns 1 with a result, each job's once, which the caller destroys. Returns 0 at the end, or a little
  * after `timeout_ms`. -ESTALE if the label was used again meanwhile, and -ENODATA if Kafka has deleted
- * results.
+ * jobs or results.
  */
 int sandq_batch_next(sandq_batch *batch, int timeout_ms, sandq_result **result);
 

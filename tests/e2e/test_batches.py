@@ -9,18 +9,12 @@ from collections import Counter
 from contextlib import closing
 
 import pytest
-from confluent_kafka import OFFSET_BEGINNING, TopicPartition
 from confluent_kafka.admin import ConfigResource
 
 from harness import TIMEOUT
+from harness.batches import CHEAP, as_lines, records, sent
 from harness.client import Running
 from harness.waiting import wait_until
-
-CHEAP = {"op": "session.list"}  # the dispatcher answers it, so it needs no sandbox
-
-
-def as_lines(jobs):
-    return "".join((job if isinstance(job, str) else json.dumps(job)) + "\n" for job in jobs)
 
 
 def echoes(*words):
@@ -30,27 +24,6 @@ def echoes(*words):
 def printed(done):
     assert done.returncode == 0, done.stderr
     return sorted(result["stdout"] for result in done.results)
-
-
-def records(cluster, name):
-    """All that a topic holds now."""
-    topic = cluster.topic(name)
-    with closing(cluster.kafka.consumer("sandq-test-batches")) as consumer:
-        starts = [
-            TopicPartition(topic, i, OFFSET_BEGINNING) for i in range(cluster.kafka.topics().get(topic, 0))
-        ]
-        count = sum(consumer.get_watermark_offsets(start, TIMEOUT)[1] for start in starts)
-        consumer.assign(starts)
-        return consumer.consume(count, TIMEOUT) if count else []
-
-
-def sent(cluster, label):
-    jobs = [
-        json.loads(record.value())
-        for record in records(cluster, "jobs.bulk")
-        if label.encode() in record.value()
-    ]
-    return [job for job in jobs if job["batch"] == label]
 
 
 @pytest.fixture
@@ -177,7 +150,8 @@ def test_a_label_that_is_used_again_starts_afresh(make_cluster, make_cli, start,
     older.write(*echoes("old"))
     wait_until(lambda: sent(cluster, label), "the older job")
     assert cli("submit", "--no-wait", "--batch", label, "-", stdin=as_lines(echoes("new"))).returncode == 0
-    assert older.finish() == 0  # which must not put its own record back
+    assert older.finish() == 125  # and it must not put its own record back
+    assert "another client is sending the batch" in older.stderr
     cluster.add_worker()
     assert printed(cli("results", "--batch", label, "--follow")) == ["new"]
 

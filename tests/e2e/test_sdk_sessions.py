@@ -117,6 +117,22 @@ def test_large_files_go_both_ways_in_chunks(session, tmp_path):
         session.write_file("/usr/f", LARGE)
 
 
+def test_a_large_file_replaces_the_old_one_only_once_it_is_whole(session):
+    class Failing(io.BytesIO):
+        def read(self, size):
+            if self.tell() > len(LARGE):
+                raise OSError("the source failed")
+            return super().read(size)
+
+    session.write_file("whole/f", "old", mode="750")
+    with pytest.raises(OSError, match="the source failed"):
+        session.write_file("whole/f", Failing(LARGE * 2))
+    assert session.exec("ls -A whole; cat whole/f").stdout == "f\nold"
+    assert session.write_file("whole/f", LARGE) == session.write_file("whole/new", LARGE) == len(LARGE)
+    assert session.exec("ls -A whole; stat -c %a whole/*").stdout == "f\nnew\n750\n644\n"
+    assert session.read_file("whole/f") == LARGE
+
+
 @pytest.mark.parametrize("size", [0, 720 << 10, len(LARGE)])
 def test_blobs_of_any_size(client, size):
     blob = client.put_blob(io.BytesIO(LARGE[:size]))

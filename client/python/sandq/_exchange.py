@@ -131,8 +131,11 @@ class Exchange:
     def refused(self, number: int, code: str, message: str) -> None:
         if ticket := self._redeem(number):
             result = {name: ticket.job[name] for name in ECHOED if name in ticket.job}
-            result["status"] = "error" if code == "internal" else "rejected"
-            result["error"] = {"code": code, "message": message, "retryable": code == "internal"}
+            is_error = code in ("internal", "record_deleted")
+            result["status"] = "error" if is_error else "rejected"
+            result["error"] = {"code": code, "message": message, "retryable": is_error}
+            if code == "record_deleted":
+                result["error"]["details"] = {"may_have_run": True}
             result["source"] = {"topic": "client", "partition": 0, "offset": number}
             _settle(ticket, Result(result))
 
@@ -155,6 +158,10 @@ class Exchange:
 
     def is_waiting(self) -> bool:
         return bool(self._tickets or self._watchers)
+
+    def waiting_jobs(self) -> dict[int, Json]:
+        with self._lock:
+            return {number: ticket.source for number, ticket in self._tickets.items() if ticket.source}
 
     def _redeem(self, number: int) -> Ticket | None:
         with self._lock:

@@ -59,6 +59,7 @@ class LocalTransport:
 
     def end_batch(self, batch: Batch) -> None:
         """Nothing outlives a local worker, so nothing is recorded."""
+        batch.settle()
 
     def close(self) -> None:
         with self._changed:

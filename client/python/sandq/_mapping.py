@@ -77,22 +77,30 @@ async def map_jobs(
     batch = Batch(link.defaults.get("tenant") or "default", label) if label else None
     ask = asker(jobs)
     asked: Future[list[Job]] | None = None
-    more = True
+    more, had_job = True, False
     try:
         while more or window.futures:
             if result := window.take():
                 yield result
-            elif asked and asked.done():
+            elif more and batch and batch.is_superseded:
+                # The jobs under way are not cancelled, since the other client may be waiting for them.
+                more = False
+                link.exchange.transport.end_batch(batch)
+            elif more and asked and asked.done():
                 taken, asked = asked.result(), None
                 if more := bool(taken):
+                    had_job = True
                     window.add(await _send(link, taken[0], queue, batch))
                 elif batch:
+                    batch.is_empty = not had_job
                     link.exchange.transport.end_batch(batch)
             elif more and not asked and window.has_room():
                 asked = ask()
                 asked.add_done_callback(bell.ring)
             else:
                 await bell.wait()
+        if batch:
+            await link.mode.wait(batch.recorded)
     finally:
         if batch and more:
             link.exchange.transport.end_batch(batch)

@@ -4,6 +4,7 @@ import base64
 import functools
 import hashlib
 import io
+import posixpath
 import secrets
 from collections import deque
 from collections.abc import AsyncGenerator, Iterator
@@ -90,15 +91,32 @@ async def put_blob(link: Link, content: Readable) -> str:
 
 
 async def write_file(link: Link, path: str, content: Readable, mode: str | None, append: bool) -> int:
-    """Only the last chunk has the mode, which may forbid writing."""
+    """A file of several chunks is written under another name, so that a failure leaves the old one."""
+    target = path
 
     async def jobs() -> AsyncGenerator[tuple[Json, bool], None]:
+        nonlocal target, mode
         async for offset, chunk, last in chunks(link, content):
+            if not (offset or last or append):
+                target = posixpath.join(posixpath.dirname(path), f".sandq-{secrets.token_hex(8)}")
+            if last and target != path and not mode:
+                old = await link.ask("file.stat", path=path)
+                mode = old.mode if old.get("type") == "file" else "644"
+            # Only the last chunk has the mode, which may forbid writing.
+            early_mode = "600" if mode or target != path else None
             place = {"append": True} if append else {"offset": offset or None}
-            job = {"op": "file.write", "path": path, "mode": mode if last else mode and "600", **place}
+            job = {"op": "file.write", "path": target, "mode": mode if last else early_mode, **place}
             yield job | bytes_field("content", chunk), last
 
-    return int((await _send_chunks(link, jobs())).size)
+    try:
+        size = int((await _send_chunks(link, jobs())).size)
+        if target != path:
+            await link.ask("file.move", path=target, to=path)
+    except BaseException:
+        if target != path:
+            link.post({"op": "file.remove", "path": target})
+        raise
+    return size
 
 
 async def _pages(link: Link, op: str, **fields: object) -> AsyncGenerator[bytes, None]:

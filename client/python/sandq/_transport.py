@@ -1,8 +1,9 @@
 """What the exchange and a transport, Kafka's or the local worker's, ask of each other."""
 
 from collections.abc import Callable
-from concurrent.futures import Future
-from dataclasses import dataclass
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from .errors import SandqError
@@ -17,6 +18,16 @@ class Batch:
 
     tenant: str
     label: str
+    is_empty: bool = False  # its input ended without a job
+    is_superseded: bool = False  # another client sends it now
+    recorded: Future[None] = field(default_factory=Future)  # done some time after `end_batch`
+
+    def settle(self, error: SandqError | None = None) -> None:
+        with suppress(InvalidStateError):  # the caller has left
+            if error:
+                self.recorded.set_exception(error)
+            else:
+                self.recorded.set_result(None)
 
 
 @dataclass
@@ -38,6 +49,8 @@ class Listener(Protocol):
     def heard(self, number: int, event: Json) -> None: ...
     def broken(self, error: SandqError) -> None: ...
     def is_waiting(self) -> bool: ...
+    def waiting_jobs(self) -> dict[int, Json]:
+        """The source of each job that was taken and has no result, by its number."""
 
 
 class Transport(Protocol):

@@ -25,6 +25,10 @@ class ClientClosed(SandqError):
     pass
 
 
+class BatchSuperseded(SandqError):
+    """Another client has begun to send the batch, so the rest of a `map` was not sent or not recorded."""
+
+
 class TransferFailed(SandqError):
     """A download cannot give the right bytes."""
 
@@ -121,6 +125,9 @@ class FetchFailed(ServiceError, codes="fetch_failed"): ...
 
 
 class CheckerFailed(ServiceError, codes="checker_failed"): ...
+
+
+class RecordDeleted(ServiceError, codes="record_deleted"): ...
 
 
 def error_in(result: Result) -> JobError | None:

@@ -21,9 +21,10 @@ from confluent_kafka import KafkaError, KafkaException
 
 from .._settings import Settings
 from .._transport import Batch, Listener, Outgoing
-from ..errors import ConnectionFailed, SandqError
+from ..errors import ClientClosed, ConnectionFailed, SandqError
 from .batches import BatchRecord
 from .broker import REFUSALS, AccessRefused, Broker
+from .losses import LossCheck
 from .murmur import partition_of
 from .reader import Reader
 
@@ -64,8 +65,11 @@ class KafkaTransport:
 
     def end_batch(self, batch: Batch) -> None:
         with self._changed:
-            self._backlog.append(batch)
-            self._changed.notify()
+            if self._close_by is None:
+                self._backlog.append(batch)
+                self._changed.notify()
+                return
+        batch.settle(ClientClosed("the client was closed before the batch was recorded"))
 
     def close(self) -> None:
         with self._changed:
@@ -101,7 +105,9 @@ class KafkaTransport:
             key,
             partition=-1 if key is None else partition_of(key, self._partitions[topic]),
             on_delivery=functools.partial(self._settle, outgoing.number, record),
-            headers=[(CORRELATION, b"%s%d" % (self._prefix, outgoing.number))],
+            headers=[
+                (CORRELATION, b"%s%d%s" % (self._prefix, outgoing.number, record.mark if record else b""))
+            ],
         )
         if record:
             record.unsettled += 1
@@ -127,7 +133,17 @@ class KafkaTransport:
         self._attempt(self._connect)
         while self._sleep():
             self._attempt(self._work)
+        self._drop_backlog(ClientClosed("the client was closed before the batch was recorded"))
         self._broker.close()
+
+    def _drop_backlog(self, error: SandqError) -> None:
+        with self._changed:
+            batches = [*self._batches, *(item for item in self._backlog if isinstance(item, Batch))]
+            self._backlog.clear()
+            self._reader.stop()
+        self._batches.clear()
+        for batch in batches:
+            batch.settle(error)
 
     def _attempt(self, step: Callable[[], None]) -> None:
         """After a failure the next job starts afresh."""
@@ -135,10 +151,8 @@ class KafkaTransport:
             step()
         except Exception as cause:
             error = cause if isinstance(cause, SandqError) else ConnectionFailed(f"Kafka failed: {cause!r}")
-            with self._changed:
-                self._backlog.clear()
-                self._reader.stop()
-            self._batches.clear()
+            self._drop_backlog(error)
+            self._reader.renew_consumer()
             self._broker.replace_producer()
             if not self.ready.done():
                 self.ready.set_exception(error)
@@ -165,6 +179,7 @@ class KafkaTransport:
         if not self._partitions:
             self._connect()
         self._answered = self._checked = needed = time.monotonic()
+        loss_check = LossCheck(self._broker, self._reader, self._listener)
         while True:
             self._send_backlog()
             self._broker.producer.poll(0)
@@ -174,13 +189,15 @@ class KafkaTransport:
             with self._changed:
                 if self._close_by and (now > self._close_by or not self._is_busy()):
                     return
-                if self._is_busy() or self._listener.is_waiting():
+                if self._is_busy() or self._batches or self._listener.is_waiting():
                     needed = now
                 elif now - needed > LINGER_S:
                     self._reader.stop()
                     return
             if now - self._checked > min(CHECK_S, self._broker.patience_s / 4):
                 self._check(now)
+                if self._answered == now:
+                    loss_check.step()
 
     def _send_backlog(self) -> None:
         """A job leaves the backlog only once it is sent, so that none overtakes it."""
@@ -195,13 +212,20 @@ class KafkaTransport:
             for topic in self._answer_topics(item):
                 self._reader.follow(topic)
             record = self._record_for(item)
-            if item.withdrawn:
+            job_topic = self._broker.topic(JOB_TOPICS[item.queue])
+            if record and not record.cover(job_topic, self._result_topics(item)):
+                return False
+            if record and record.failure:
+                self._listener.refused(item.number, "superseded", str(record.failure))
+            elif item.withdrawn:
                 self._listener.refused(item.number, "internal", "the job was withdrawn")
             else:
                 self._produce(item, record)
         except BufferError:
             return False
         except AccessRefused as error:
+            if item.batch in self._batches and self._batches[item.batch].is_unwritten():
+                del self._batches[item.batch]
             self._listener.refused(item.number, "not_allowed", str(error))
         except KafkaException as error:
             self._refuse(item.number, error.args[0])
@@ -211,26 +235,39 @@ class KafkaTransport:
         batch = outgoing.batch
         if not batch or outgoing.job.get("tenant", "default") != batch.tenant:
             return None
-        record = self._batches.pop(batch, None) or BatchRecord(self._broker, batch)
-        record.cover(self._broker.topic(JOB_TOPICS[outgoing.queue]), self._result_topics(outgoing))
-        self._batches[batch] = record
-        return record
+        return self._record_of(batch)
+
+    def _record_of(self, batch: Batch) -> BatchRecord:
+        if batch not in self._batches:
+            self._batches[batch] = BatchRecord(self._broker, self._reader, batch)
+        return self._batches[batch]
 
     def _finish_batch(self, batch: Batch) -> bool:
-        if record := self._batches.get(batch):
-            if record.unsettled:
-                return False
-            self._batches.pop(batch).finish()
+        """An input without jobs is a batch too, or a reader would be given the label's previous use."""
+        record = self._record_of(batch) if batch.is_empty else self._batches.get(batch)
+        if record and not record.finish():
+            return False
+        self._batches.pop(batch, None)
+        batch.settle(record.failure if record else None)
         return True
+
+    def _take_batch_record(self, message: Any) -> None:
+        for batch, record in self._batches.items():
+            if record.key == message.key():
+                record.observe(message.value())
+                batch.is_superseded = bool(record.failure)
 
     def _take(self, record: Any) -> None:
         """Others' records are dropped unparsed."""
+        if self._batches and record.topic() == self._broker.topic("batches"):
+            self._take_batch_record(record)
         headers = dict(record.headers() or ())
         correlation = headers.get(CORRELATION) or b""
         if not correlation.startswith(self._prefix):
             return
         try:
-            number, fields = int(correlation[len(self._prefix) :]), json.loads(record.value())
+            number = int(correlation[len(self._prefix) :].partition(b";")[0])
+            fields = json.loads(record.value())
         except (TypeError, ValueError):
             return
         if "sandq-status" in headers:

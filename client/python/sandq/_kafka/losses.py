@@ -1,0 +1,177 @@
+"""Finds the jobs whose results will never come, as client/lib/loss_check.h does."""
+
+import time
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    OFFSET_END,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    TopicPartition,
+)
+
+from .._transport import Json, Listener
+from .broker import Broker
+from .properties import consumer_properties
+from .reader import Reader
+
+FIRST_PAUSE_S = 2.0  # the pause between checks doubles from this
+MAX_PAUSE_S = 10.0
+STUCK_S = 3.0
+CLOCK_SKEW_S = 60.0  # a result's timestamp is from another machine's clock
+QUESTION_S = 3.0
+
+FINISHED = "Kafka deleted the job's result before this client read it, or re-created a topic"
+DELETED = "Kafka's retention deleted the job before it had a result"
+TOPIC_RECREATED = "the job's topic was deleted before the job had a result"
+
+
+@dataclass
+class JobOffsets:
+    starts: list[int]
+    commits: list[int]  # empty if this client may not see them, and negative where a partition has none
+    ends: list[int]
+
+    def judge(self, partition: int, offset: int) -> str | None:
+        """Why the job's result will not come unless Kafka has it by now. None for an unfinished job."""
+        if not self.ends or len(self.starts) != len(self.ends):
+            return None  # a broker that has just started may not know the topic yet
+        if partition >= len(self.ends) or offset >= self.ends[partition]:
+            return TOPIC_RECREATED
+        # A job that a dispatcher had read still runs, and holds the commit back until it has its result.
+        commit = self.commits[partition] if self.commits else -1
+        if commit > self.ends[partition] or 0 <= commit <= offset:
+            return None
+        if offset < self.starts[partition]:
+            return DELETED
+        return FINISHED if commit >= 0 else None
+
+
+class Questions:
+    """A consumer of the dispatchers' group that never joins it. It knows nothing of deleted topics."""
+
+    def __init__(self, broker: Broker) -> None:
+        own = {"group.id": broker.topic("dispatchers"), "isolation.level": "read_uncommitted"}
+        self._consumer: Any = Consumer(consumer_properties(broker.settings) | own)
+        self._timeout_s = min(broker.patience_s / 4, QUESTION_S)
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def offsets_at(self, topic: str, when: int) -> list[int]:
+        """`when` is a time, OFFSET_BEGINNING or OFFSET_END. An offset is negative if none is that late."""
+        count = len(self._consumer.list_topics(topic, self._timeout_s).topics[topic].partitions)
+        wanted = [TopicPartition(topic, index, when) for index in range(count)]
+        offsets = _offsets_in(self._consumer.offsets_for_times(wanted, self._timeout_s)) if count else []
+        if when < 0 and min(offsets, default=0) < 0:
+            raise KafkaException(KafkaError(KafkaError.LEADER_NOT_AVAILABLE))
+        return offsets
+
+    def job_offsets(self, topic: str) -> JobOffsets:
+        starts = self.offsets_at(topic, OFFSET_BEGINNING)
+        return JobOffsets(starts, self._commits(topic, len(starts)), self.offsets_at(topic, OFFSET_END))
+
+    def _commits(self, topic: str, count: int) -> list[int]:
+        """librdkafka reports a refusal on the consumer's queue, and lets the question itself time out."""
+        wanted = [TopicPartition(topic, index) for index in range(count)]
+        for timeout_s in (self._timeout_s / 8, self._timeout_s):
+            try:
+                return _offsets_in(self._consumer.committed(wanted, timeout_s)) if count else []
+            except KafkaException as error:
+                failure = error
+            errors = [failure.args[0], *(event.error() for event in self._consumer.consume(100, 0))]
+            if any(error and error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED for error in errors):
+                return []
+        raise failure
+
+
+def _offsets_in(answers: list[Any]) -> list[int]:
+    for answer in answers:
+        if answer.error:
+            raise KafkaException(answer.error)
+    return [answer.offset for answer in sorted(answers, key=lambda answer: answer.partition)]
+
+
+@dataclass
+class Findings:
+    causes: dict[int, str]  # by the number of each job that is lost unless its result is before `ends`
+    since: dict[str, list[int]]  # by result topic: where it was when the oldest job was sent
+    starts: dict[str, list[int]]
+    ends: dict[str, list[int]]
+    unread: int = -1
+    progress_at: float = 0.0
+    has_rewound: bool = False
+
+
+class LossCheck:
+    def __init__(self, broker: Broker, reader: Reader, listener: Listener) -> None:
+        self._broker = broker
+        self._reader = reader
+        self._listener = listener
+        self._pause_s = FIRST_PAUSE_S
+        self._due = time.monotonic() + FIRST_PAUSE_S
+        self._first_seen: dict[int, float] = {}  # on the wall clock
+        self._findings: Findings | None = None
+
+    def step(self) -> None:
+        if self._findings:
+            self._conclude(self._findings)
+        elif time.monotonic() >= self._due:
+            self._begin()
+
+    def _rest(self, pause_s: float) -> None:
+        self._findings = None
+        self._pause_s = min(pause_s, MAX_PAUSE_S)
+        self._due = time.monotonic() + self._pause_s
+
+    def _begin(self) -> None:
+        waiting, now = self._listener.waiting_jobs(), time.time()
+        sources = {number: source for number, source in waiting.items() if number in self._first_seen}
+        self._first_seen = {number: self._first_seen.get(number, now) for number in waiting}
+        if not sources:
+            self._rest(FIRST_PAUSE_S)
+            return
+        since_ms = int(1000 * (min(self._first_seen.values()) - MAX_PAUSE_S - CLOCK_SKEW_S))
+        try:
+            with closing(Questions(self._broker)) as questions:
+                self._findings = self._ask(questions, sources, since_ms)
+        except KafkaException:  # the transport's own questions notice an outage
+            self._rest(self._pause_s)
+
+    def _ask(self, questions: Questions, sources: dict[int, Json], since_ms: int) -> Findings:
+        """The result topics' ends are read last, so that they include the results of the finished jobs."""
+        offsets = {topic: questions.job_offsets(topic) for topic in {at["topic"] for at in sources.values()}}
+        causes = {
+            number: cause
+            for number, at in sources.items()
+            if (cause := offsets[at["topic"]].judge(at["partition"], at["offset"]))
+        }
+        since, starts, ends = (
+            {topic: questions.offsets_at(topic, when) for topic in self._reader.followed}
+            for when in (since_ms, OFFSET_BEGINNING, OFFSET_END)
+        )
+        for topic, found in since.items():
+            since[topic] = [end if at < 0 else at for at, end in zip(found, ends[topic], strict=False)]
+        return Findings(causes, since, starts, ends)
+
+    def _conclude(self, findings: Findings) -> None:
+        """A re-created result topic can leave the reader stuck, or past results that it never saw."""
+        unread, now = self._reader.count_unread(findings.starts, findings.ends), time.monotonic()
+        if unread != findings.unread:
+            findings.unread, findings.progress_at = unread, now
+        if unread and now - findings.progress_at < STUCK_S:
+            return
+        waiting = self._listener.waiting_jobs()
+        lost = {number: cause for number, cause in findings.causes.items() if number in waiting}
+        if not findings.has_rewound and (unread or FINISHED in lost.values()):
+            findings.has_rewound, findings.unread = True, -1
+            self._reader.rewind(findings.since)
+            return
+        self._rest(2 * self._pause_s)
+        for number, cause in lost.items() if not unread else ():
+            place = "{topic}, partition {partition}, offset {offset}".format(**waiting[number])
+            self._listener.refused(number, "record_deleted", f"{cause} ({place})")
