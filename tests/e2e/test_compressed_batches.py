@@ -22,6 +22,10 @@ def no_quarantine(monkeypatch):
     monkeypatch.setenv("ASAN_OPTIONS", "quarantine_size_mb=1")
 
 
+def slow(codec):
+    return pytest.param(codec, marks=pytest.mark.slow)
+
+
 def send_compressed(cluster, codec, values, per_batch):
     size = (per_batch + 1) * MIB
     producer = Producer(
@@ -56,7 +60,7 @@ def empty_cluster(make_cluster, **flags):
     return cluster, cluster.dispatchers[0]
 
 
-@pytest.mark.parametrize("codec", ["zstd", "gzip", "lz4", "snappy"])
+@pytest.mark.parametrize("codec", ["zstd", "gzip", "lz4", slow("snappy")])
 def test_a_compressed_backlog_is_expanded_a_little_at_a_time(make_cluster, codec):
     cluster, dispatcher = empty_cluster(make_cluster, max_record_bytes=500_000)
     before = peak_memory(dispatcher)
@@ -71,7 +75,7 @@ def test_a_compressed_backlog_is_expanded_a_little_at_a_time(make_cluster, codec
     assert peak_memory(dispatcher) - before < 40 * MIB
 
 
-@pytest.mark.parametrize("codec", ["zstd", "gzip", "lz4"])
+@pytest.mark.parametrize("codec", ["zstd", slow("gzip"), slow("lz4")])
 def test_each_record_of_a_batch_that_expands_too_far_is_refused(make_cluster, codec):
     cluster, dispatcher = empty_cluster(make_cluster, window_jobs=50)
     before = peak_memory(dispatcher)
@@ -91,6 +95,7 @@ def test_each_record_of_a_batch_that_expands_too_far_is_refused(make_cluster, co
     assert peak_memory(dispatcher) - before < 200 * MIB
 
 
+@pytest.mark.slow
 def test_a_large_batch_within_the_bound_is_read(make_cluster):
     cluster, dispatcher = empty_cluster(make_cluster, max_record_bytes=500_000)
     sources = send_compressed(cluster, "zstd", [LARGE] * 70, per_batch=70)

@@ -85,6 +85,7 @@ def test_a_recreated_topic_that_overtakes_a_long_one_is_read_from_its_start(make
     assert_each_counts_once(cluster, jobs)
 
 
+@pytest.mark.slow
 def test_a_recreated_topic_that_overtakes_one_with_a_backlog_is_read_from_its_start(make_cluster):
     cluster = make_cluster(workers=1, partitions=1, window_jobs=1, lease_ms=45_000)
     held = Hold(cluster)
