@@ -12,7 +12,11 @@ from harness.proof import prove_confined
 
 EMULATED = "SANDQ_TEST_EMULATED" in os.environ
 PAIRS = [("docker", "runc"), ("podman", "runc"), ("podman", "crun")]
-pytestmark = [pytest.mark.parametrize(("engine_name", "oci_runtime"), PAIRS, scope="module"), pytest.mark.emulated, *([pytest.mark.core] if EMULATED else [])]
+pytestmark = [
+    pytest.mark.parametrize(("engine_name", "oci_runtime"), PAIRS, scope="module"),
+    pytest.mark.emulated,
+    *([pytest.mark.core] if EMULATED else []),
+]
 
 PATIENT = {"timeout_ms": 250_000 if EMULATED else 50_000}
 SPIN = "while :; do :; done"

@@ -28,6 +28,10 @@ def test_dockers_own_masked_paths_stay(engine, local):
 def test_podmans_mounts_conf_reaches_no_job(cleanup, engine_name, local, oci_runtime):
     engine = cleanup.enter_context(closing(EngineServer(engine_name, oci_runtime=oci_runtime)))
     engine.default_image = engine.need("busybox")
+    # A time zone is a mount of Podman's too, and a harmless one.
+    settings = engine.folder / "containers_conf"
+    settings.write_text(settings.read_text().replace("[containers]", '[containers]\ntz = "local"'))
+    engine.restart()
     configure = """
         mount -t tmpfs tmpfs /etc/containers && cd /etc/containers
         mkdir secrets && echo entitlement >secrets/key && echo token >token

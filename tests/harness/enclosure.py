@@ -47,7 +47,7 @@ class Enclosure:
         self.cgroup.remove()
 
     def _move_to_leaf(self, folder: Path) -> None:
-        """On v2 a cgroup with processes cannot hand controllers down. `unshare` is not visible from inside."""
+        """On v2 a cgroup with processes cannot hand controllers down, and only we see `unshare`."""
 
         def is_empty() -> bool:
             pids = (folder / "cgroup.procs").read_text().split()

@@ -51,7 +51,9 @@ def _hard_limit(kind: int) -> int:
 class EngineServer(Engine):
     """After `stop()` or `kill()`, `start()` keeps the address and the images."""
 
-    def __init__(self, name: str, folder: Path | None = None, bridge: bool = False, oci_runtime: str = "runc") -> None:
+    def __init__(
+        self, name: str, folder: Path | None = None, bridge: bool = False, oci_runtime: str = "runc"
+    ) -> None:
         """Only with `bridge` can Docker's containers have a network, which needs more of the kernel.
 
         `oci_runtime` is the engine's default. Podman's service uses no other.
@@ -68,8 +70,12 @@ class EngineServer(Engine):
             (self.folder / "entrance.json").write_text(
                 json.dumps([*self.enclosure.entrance(), "env", *self._variables])
             )
-            if oci_runtime == "crun":  # It refuses a mix of v1 and v2, and only the enclosure loses this mount.
-                self.run("sh", "-c", "! mountpoint -q /sys/fs/cgroup/unified || umount /sys/fs/cgroup/unified")
+            if (
+                oci_runtime == "crun"
+            ):  # It refuses a mix of v1 and v2, and only the enclosure loses this mount.
+                self.run(
+                    "sh", "-c", "! mountpoint -q /sys/fs/cgroup/unified || umount /sys/fs/cgroup/unified"
+                )
             if name == "docker" and "SANDQ_TEST_EMULATED" in os.environ:
                 self._start_containerd(steps)
             self._process = Process(self.inside(*self._command()), self.folder / f"{name}.log")
@@ -139,7 +145,9 @@ class EngineServer(Engine):
         limits = {"nofile": _hard_limit(resource.RLIMIT_NOFILE), "nproc": _hard_limit(resource.RLIMIT_NPROC)}
         files = {variable: self.folder / variable.lower() for variable in PODMAN_FILES}
         for variable, path in files.items():
-            path.write_text(PODMAN_FILES[variable].format(folder=self.folder, runtime=self._oci_runtime, **limits))
+            path.write_text(
+                PODMAN_FILES[variable].format(folder=self.folder, runtime=self._oci_runtime, **limits)
+            )
         return {**files, "REGISTRY_AUTH_FILE": self.folder / "config.json"}
 
     def _command(self) -> list[str]:
@@ -148,7 +156,14 @@ class EngineServer(Engine):
         places = [f"--host=unix://{self.socket}", f"--data-root={self.folder}/data"]
         network = [] if self._bridge else ["--bridge=none", "--iptables=false"]
         runtimes = [f"--add-runtime=runsc={self.folder}/runsc", f"--default-runtime={self._oci_runtime}"]
-        return ["dockerd", *places, *network, *runtimes, "--exec-opt=native.cgroupdriver=cgroupfs", "--log-level=warn"]
+        return [
+            "dockerd",
+            *places,
+            *network,
+            *runtimes,
+            "--exec-opt=native.cgroupdriver=cgroupfs",
+            "--log-level=warn",
+        ]
 
     def _wait_ready(self) -> None:
         def ready() -> bool:

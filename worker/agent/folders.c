@@ -3,6 +3,7 @@
 #include "common/base/cleanup.h"
 #include "worker/agent/confine.h"
 #include "worker/agent/disk.h"
+#include "worker/agent/gvisor.h"
 #include "worker/channel/launch.h"
 
 #include <fcntl.h>
@@ -192,8 +193,10 @@ static void give_folder(const char *path, dev_t image)
 int folders_give_root(char *const *spared, struct error *error)
 {
     struct stat root;
+    /* FTS_NOSTAT trusts a folder's count of links, which is wrong on gVisor's overlay. */
+    const int options = FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV | (gvisor_is_in_use() ? 0 : FTS_NOSTAT);
     CLEANUP(fts_close_at)
-    FTS *walk = fts_open((char *[]){"/", NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV | FTS_NOSTAT, NULL);
+    FTS *walk = fts_open((char *[]){"/", NULL}, options, NULL);
     if (!walk || stat("/", &root) < 0)
         return error_errno(error, "cannot list the root");
     for (FTSENT *entry; (entry = fts_read(walk));) {

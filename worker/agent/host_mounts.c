@@ -6,6 +6,7 @@
 #include "worker/agent/host_mounts.h"
 
 #include "common/base/cleanup.h"
+#include "worker/agent/gvisor.h"
 #include "worker/channel/launch.h"
 #include "worker/runtime/native/mountinfo.h"
 
@@ -13,17 +14,22 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define COPIES "/userdata/"
-
 DEFINE_CLEANUP(FILE *, fclose)
 
-/* What Podman makes for every container, as it is named in `userdata` and in the container. */
-static char *const usual[] = {
-    "/hosts",     "/hostname",     "/resolv.conf",     "/.containerenv",     "/shm",
-    "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/run/.containerenv", "/dev/shm",
-    "/",          "/dev",          "/etc/passwd",      "/etc/group",         AGENT_CPUS_FILE,
-    NULL,
-};
+/* What Podman makes for any container, as it is named in `userdata`. */
+static char *const usual_copies[] = {
+    "/hosts", "/hostname", "/resolv.conf", "/.containerenv", "/shm", "/passwd", "/group", "/localtime", NULL};
+
+/* Where a sandbox has the host's files without any argument that says so. */
+static char *const usual_points[] = {"/",
+                                     "/etc/hosts",
+                                     "/etc/hostname",
+                                     "/etc/resolv.conf",
+                                     "/run/.containerenv",
+                                     "/etc/passwd",
+                                     "/etc/group",
+                                     AGENT_CPUS_FILE,
+                                     NULL};
 
 static bool is_among(const char *path, char *const *paths)
 {
@@ -32,29 +38,50 @@ static bool is_among(const char *path, char *const *paths)
     return *paths;
 }
 
+/* NULL unless it is a copy that mounts.conf asked for. */
+static const char *destination_of_copy(const struct mount_entry *mount)
+{
+    const char *container = strstr(mount->root, "-containers/");
+    const char *folder = container ? strstr(container, "/userdata/") : NULL;
+    const char *path = folder ? folder + strlen("/userdata") : NULL;
+    return path && !is_among(path, usual_copies) ? path : NULL;
+}
+
+static void append_path(struct buffer *paths, const char *path, bool is_folder)
+{
+    buffer_append_text(paths, path);
+    buffer_append_text(paths, is_folder ? "/" : "");
+    buffer_append(paths, "", 1);
+}
+
+static bool holds_path(const struct buffer *paths, const char *path)
+{
+    for (size_t at = 0; at < paths->size; at += strlen(paths->data + at) + 1)
+        if (strcmp(paths->data + at, path) == 0)
+            return true;
+    return false;
+}
+
 int host_mounts_list(char *const *expected, const char *own_dir, struct buffer *paths)
 {
     CLEANUP(fclose_at) FILE *table = fopen("/proc/self/mountinfo", "re");
-    if (!table)
-        return -errno;
     AUTO_FREE char *text = NULL;
-    if (getdelim(&text, &(size_t){0}, '\0', table) < 0)
+    if (!table || getdelim(&text, &(size_t){0}, '\0', table) < 0)
         return -errno;
+    AUTO_BUFFER struct buffer points = {0};
     struct mount_entry mount;
-    for (char *rest = text; mountinfo_next(&rest, &mount);) {
-        if (is_among(mount.point, expected) || strncmp(mount.point, own_dir, strlen(own_dir)) == 0)
-            continue;
-        const char *copy = strstr(mount.root, COPIES);
-        const char *path = copy                            ? copy + strlen(COPIES) - 1
-                           : strcmp(mount.type, "9p") == 0 ? mount.point
-                                                           : "/";
-        if (is_among(path, usual))
-            continue;
+    for (char *rest = text; !points.failed && mountinfo_next(&rest, &mount);) {
+        /* A link in the image can lead a mount on top of an expected one. */
+        bool is_expected = strncmp(mount.point, own_dir, strlen(own_dir)) == 0 ||
+                           ((is_among(mount.point, expected) || is_among(mount.point, usual_points)) &&
+                            !holds_path(&points, mount.point));
+        append_path(&points, mount.point, false);
+        const char *path = gvisor_is_in_use() ? NULL : destination_of_copy(&mount);
+        if (gvisor_is_in_use() && strcmp(mount.type, "9p") == 0 && !is_expected)
+            path = mount.point;
         struct stat found;
-        buffer_append_text(paths, path);
-        if (stat(mount.point, &found) < 0 || S_ISDIR(found.st_mode))
-            buffer_append_text(paths, "/");
-        buffer_append(paths, "", 1);
+        if (path)
+            append_path(paths, path, stat(mount.point, &found) < 0 || S_ISDIR(found.st_mode));
     }
-    return paths->failed ? -ENOMEM : 0;
+    return paths->failed || points.failed ? -ENOMEM : 0;
 }

@@ -3,6 +3,5 @@
 
 #include "common/base/buffer.h"
 
-/* Appends the payload of FRAME_HOST_MOUNTS. What the NULL-terminated `expected` name, or hold, is left out.
- */
+/* Appends the payload of FRAME_HOST_MOUNTS. The NULL-terminated `expected` name the sandbox's own mounts. */
 int host_mounts_list(char *const *expected, const char *own_dir, struct buffer *paths);
