@@ -202,7 +202,7 @@ static void replace_consumer(struct intake *intake)
 }
 
 /*
- * From 2.1 on, librdkafka ignores a leader whose epoch is lower than one that it has seen, as that of a
+ * From 2.3 on, librdkafka ignores a leader whose epoch is lower than one that it has seen, as that of a
  * re-created topic may be. It then fetches nothing and reports nothing, and only a new consumer forgets.
  */
 static void review_consumer(struct intake *intake)

@@ -172,8 +172,8 @@ static void recover(struct partition *partition)
         scout_release(&partition->scout);
         adopt(partition, &(struct commit){.offset = NO_OFFSET});
         partition->deleted_below = 0;
-        reading_seek(partition,
-                     0); /* librdkafka would take "the beginning" from the old topic's last fetch */
+        /* librdkafka would take "the beginning" from the old topic's last fetch. */
+        reading_seek(partition, 0);
         trigger_soon(partition->context->commit_wanted);
     } else if (strcmp(partition->offsets.generation, generation) != 0) {
         drop_unsent(partition);
