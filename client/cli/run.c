@@ -180,11 +180,26 @@ static int run_without_input(struct request *request, const char *op, struct liv
 {
     int exit_code = send_and_show(request, op, live, &(struct late_input){0});
     AUTO_BUFFER struct buffer missed = {0};
-    piped_input_read_available(&request->invocation->settings, &missed);
-    if (missed.size == 0)
-        return exit_code;
-    say("stdin came too late for this job, which ran without it (-i waits for it)");
-    return EXIT_TROUBLE;
+    bool is_open = piped_input_read_available(&request->invocation->settings, &missed);
+    if (missed.size > 0) {
+        say("stdin came too late for this job, which ran without it (-i waits for it)");
+        return EXIT_TROUBLE;
+    }
+    if (is_open && exit_code != EXIT_SUCCESS && !interrupt_signal())
+        say("stdin was open but silent, so the job ran without it (-i waits for it)");
+    return exit_code;
+}
+
+static bool has_own_input_for_each_case(const json_t *job)
+{
+    const json_t *cases = json_member(job, "cases");
+    for (size_t i = 0; i < json_array_size(cases); i++) {
+        const json_t *one = json_array_get(cases, i);
+        if (!json_member(one, "stdin") && !json_member(one, "stdin_base64") &&
+            !json_member(one, "stdin_blob"))
+            return false;
+    }
+    return cases;
 }
 
 /* Only a session's job can be reached once it runs. */
@@ -212,7 +227,10 @@ static int run_with_late_input(struct request *request, const char *op, struct l
 static int run_job(struct request *request, const char *op, struct live_output *live)
 {
     struct error error;
-    enum piped_input_use input = piped_input_choose(request->invocation->stdin_mode);
+    const struct invocation *invocation = request->invocation;
+    enum piped_input_use input = has_own_input_for_each_case(invocation->job)
+                                     ? PIPED_INPUT_UNUSED
+                                     : piped_input_choose(invocation->stdin_mode);
     int exit_code = payload_attach(request, input == PIPED_INPUT_WHOLE);
     if (exit_code != 0)
         return exit_code;

@@ -211,6 +211,15 @@ def test_input_that_a_judged_job_has_missed_fails_the_command(make_cluster, make
     assert (client.finish(), "stdin came too late" in client.stderr) == (125, True)
 
 
+@pytest.mark.parametrize(("case", "is_told"), [({}, True), ({"stdin": "own"}, False)])
+def test_a_wrong_answer_names_a_silent_stdin_that_a_case_would_have_had(
+    make_cli, start, tmp_path, case, is_told
+):
+    (tmp_path / "cases").write_text(json.dumps([{**case, "expected_stdout": "never"}]))
+    client = start(make_cli(), "--local", "run", "--cases", tmp_path / "cases", "-c", "1")
+    assert (client.child.wait(TIMEOUT), "open but silent" in client.stderr) == (1, is_told)
+
+
 def test_a_tenant_without_sessions_still_runs_a_job_beside_a_silent_stdin(make_cluster, make_cli, start):
     cli = make_cli(make_cluster(workers=1, tenant_sessions=0))
     client = start(cli, "exec", "echo", "ran")

@@ -3,9 +3,12 @@
 import base64
 import hashlib
 import uuid
+from contextlib import closing
 
 import pytest
 
+from harness import Local
+from harness.engine_server import EngineServer
 from harness.proof import prove_confined
 
 MIB = 1 << 20
@@ -31,17 +34,7 @@ def described(size):
     return f"True {size} True False []\n"
 
 
-@pytest.fixture
-def stored(any_runtime, tmp_path):
-    """A worker, and a blob in its store that is larger than all that a TIGHT sandbox may hold."""
-    worker = any_runtime(blobs=f"file://{tmp_path}/blobs")
-    prove_confined(worker)
-    [file] = worker.run({"command": "yes | head -c 80M >big", "collect": ["big"]})["files"]
-    return worker, file["blob"]
-
-
-@pytest.mark.core
-def test_stdin_has_a_size_and_can_be_sought_mapped_and_reopened(sandbox):
+def check_that_stdin_is_a_file(sandbox):
     cases = [
         {"stdin_base64": base64.b64encode(bytes(range(256)) * 2000).decode()},
         {"stdin": ""},
@@ -58,9 +51,10 @@ def test_stdin_has_a_size_and_can_be_sought_mapped_and_reopened(sandbox):
     assert (without["stdout"], by_command["stdout"]) == (described(0), described(1))
 
 
-@pytest.mark.core
-def test_large_input_counts_toward_neither_memory_nor_disk(stored):
-    worker, blob = stored
+def check_that_large_input_is_free(worker):
+    """The input is larger than all that a TIGHT sandbox may hold."""
+    prove_confined(worker)
+    blob = worker.run({"command": "yes | head -c 80M >big", "collect": ["big"]})["files"][0]["blob"]
     digest = blob.removeprefix("sha256:") + "\n"
     job = {"code": HASH_MAPPED, "stdin_blob": blob, "limits": TIGHT}
     session = {"session": str(uuid.uuid4())}
@@ -80,6 +74,26 @@ def test_large_input_counts_toward_neither_memory_nor_disk(stored):
         assert (result["status"], result["stdout"]) == ("ok", digest), result
         assert result["usage"]["memory_peak_bytes"] < 32 * MIB and result["usage"]["write_bytes"] == 0
     assert greedy["status"] == "out_of_memory"
+
+
+@pytest.mark.core
+def test_stdin_has_a_size_and_can_be_sought_mapped_and_reopened(sandbox):
+    check_that_stdin_is_a_file(sandbox)
+
+
+@pytest.mark.core
+def test_large_input_counts_toward_neither_memory_nor_disk(any_runtime, tmp_path):
+    check_that_large_input_is_free(any_runtime(blobs=f"file://{tmp_path}/blobs"))
+
+
+@pytest.mark.slow
+def test_the_same_holds_under_gvisor(cleanup, tmp_path):
+    engine = cleanup.enter_context(closing(EngineServer("podman", oci_runtime="runsc")))
+    engine.default_image = engine.need("small")
+    flags = {"oci_runtime": "runsc", "prewarm": 0, "blobs": f"file://{tmp_path}/blobs"}
+    worker = cleanup.enter_context(closing(Local(flags, engine=engine)))
+    check_that_large_input_is_free(worker)
+    check_that_stdin_is_a_file(worker)
 
 
 def test_a_session_cannot_keep_the_memory_of_a_jobs_input(root_sandbox):

@@ -22,8 +22,11 @@ enum {
     JOIN_MS = 20,
     EVENT_COST_BYTES = 256, /* bounds the number of events too */
     LEAST_WAITING_BYTES = 2 * MAX_CHUNK_BYTES,
-    MAX_WAITING_BYTES = 32 << 20,  /* of all feeds; past it, each keeps the least */
-    LOSSLESS_TURN_BYTES = 1 << 20, /* every JOIN_MS, so that the event loop has time for other jobs */
+    MAX_WAITING_BYTES = 32 << 20, /* of all feeds; past it, each keeps the least */
+    /* Making events takes longer than reading output, and must leave the event loop time for the reading. */
+    LOSSLESS_TURN_MS = 4,
+    FLOOD_BYTES = 256 << 10, /* after so much output, a turn makes only one event */
+    DRAINING_REST_MS = 2,
     LOSSLESS_PATIENCE_MS = 60000,
 };
 
@@ -43,6 +46,7 @@ struct feed {
     int64_t lossless_bytes; /* of each stream; -1 unless it is lossless */
     int64_t room[EVENT_STREAM_COUNT];
     struct output_queue queue;
+    size_t added_bytes;  /* since the last turn */
     double last_room_ms; /* when the sink last had room */
     loop_fn *drained;
     void *drained_context;
@@ -133,12 +137,15 @@ static void refill_from_queue(struct feed *feed)
 
 static void send_from_queue(struct feed *feed)
 {
-    for (feed->credit = LOSSLESS_TURN_BYTES; feed->credit > 0 && has_room(feed->events);) {
-        feed->last_room_ms = clock_monotonic_ms();
+    bool is_flooded = TAKE_AND_LEAVE(feed->added_bytes, 0) >= FLOOD_BYTES;
+    double until_ms = clock_monotonic_ms() + LOSSLESS_TURN_MS;
+    while (has_room(feed->events) && (feed->last_room_ms = clock_monotonic_ms()) < until_ms) {
         refill_from_queue(feed);
         if (!feed->pending.oldest)
             break;
         send_oldest(feed);
+        if (is_flooded)
+            break;
     }
     count_waiting(feed);
 }
@@ -152,9 +159,12 @@ static void on_due(void *context)
 {
     struct feed *feed = context;
     feed->is_joining = has_waiting_output(feed);
-    if (feed->is_joining)
-        trigger_after(feed->due, JOIN_MS);
+    double began_ms = clock_monotonic_ms();
     (is_lossless(feed) ? send_from_queue : send_what_is_earned)(feed);
+    /* The event loop counts a delay from when it last woke, which was before the sending. */
+    int64_t sending_ms = (int64_t)(clock_monotonic_ms() - began_ms);
+    if (feed->is_joining)
+        trigger_after(feed->due, sending_ms + (feed->drained ? DRAINING_REST_MS : JOIN_MS));
     if (feed->drained && has_lost_patience(feed))
         abandon_queue(feed, "Kafka takes no events");
     if (feed->drained && output_queue_is_empty(&feed->queue))
@@ -168,6 +178,7 @@ static void add_to_queue(struct feed *feed, enum event_stream stream, struct sli
     if (bytes.size == 0)
         return;
     feed->room[stream] -= (int64_t)bytes.size;
+    feed->added_bytes += bytes.size;
     if (output_queue_add(&feed->queue, stream, bytes, &error) < 0)
         cut_short(feed, error.message);
     if (!feed->is_joining)
@@ -244,9 +255,11 @@ static struct feed *feed_new(const struct task *task, const char *process)
     struct feed *feed = NEW(struct feed);
     *feed = (struct feed){
         .events = &executor->events,
-        .envelope = {alloc_slice(job->session.data ? job->session : job->id), alloc_slice(job->id),
-                     alloc_slice(job->batch), alloc_slice(task->ticket.traceparent),
-                     alloc_slice(task->ticket.correlation)},
+        .envelope = {.key = alloc_slice(job->session.data ? job->session : job->id),
+                     .id = alloc_slice(job->id),
+                     .batch = alloc_slice(job->batch),
+                     .traceparent = alloc_slice(task->ticket.traceparent),
+                     .correlation = alloc_slice(task->ticket.correlation)},
         .is_live = is_live,
         .rate = (double)executor->settings->event_bytes_per_second,
         .credit = (double)executor->settings->event_bytes_per_second,
