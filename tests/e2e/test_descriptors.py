@@ -97,6 +97,12 @@ def test_sessions_and_slots_are_lowered_to_what_fits(limited, runtime, shared_en
     assert outcomes(worker.run_all(jobs)) == {"ok": len(jobs)}
 
 
+def test_warm_templates_are_lowered_to_what_the_helper_can_hold(limited):
+    worker = limited(limit=102, warm_templates=1024)
+    assert outcomes(worker.run_all({"code": "pass", "tenant": f"t{n}"} for n in range(4))) == {"ok": 4}
+    assert "--warm-templates is lowered from 1024 to 2" in worker.worker.log
+
+
 def test_every_use_can_be_at_its_bound_at_once(limited, place, serve, cleanup, tmp_path):
     serve(TcpServer, 80, lambda connection: connection.recv(1))
     site = cleanup.enter_context(closing(place.call(Site)))

@@ -9,7 +9,7 @@
 #include <sys/param.h>
 
 enum {
-    /* For the loop, the listeners, the runtime, warm templates, probes of languages, Redis and Kafka. */
+    /* For the loop, the listeners, the runtime, probes of languages, Redis and Kafka. */
     LEAST_RESERVE = 56,
     RESERVE_DIVISOR = 16, /* each Kafka broker takes three, so the reserve grows with the limit */
     MOST_COUNTED = 4096,  /* above this limit, what the worker inherited is left to the reserve */
@@ -18,6 +18,10 @@ enum {
     SLOT_FILES = 6,     /* input, expected output and spools, and the far end of a new sandbox's channel */
     LOOKUP_DESCRIPTORS = 3,   /* the thread's eventfd, and the sockets of getaddrinfo() */
     TRANSFER_DESCRIPTORS = 8, /* the thread's eventfd, a file, and the sockets of libcurl and its resolver */
+
+    /* The native helper has the same limit to itself. It holds none for a sandbox once that is made. */
+    HELPER_RESERVE = 96,
+    TEMPLATE_DESCRIPTORS = 3,
 };
 
 struct use {
@@ -107,6 +111,9 @@ int descriptor_budget_apply(struct settings *settings, struct error *error)
     lower(settings, "slots", &settings->slots, budget.slots, limit);
     lower(settings, "max-sessions", &settings->max_sessions, budget.sessions, limit);
     lower(settings, "prewarm", &settings->prewarm, budget.spares, limit);
+    int64_t templates = MAX((limit - HELPER_RESERVE) / TEMPLATE_DESCRIPTORS, 1);
+    lower(settings, "warm-templates", &settings->warm_templates, MIN(settings->warm_templates, templates),
+          limit);
     for (int share = 0; share < SHARE_COUNT; share++)
         descriptor_share_lower(share, budget.shares[share]);
     return 0;
