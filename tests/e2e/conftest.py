@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import Cli, Cluster, Engine, Local
+from harness.client import Running
 from harness.engine import ENGINES
 from harness.engine_server import EngineServer
 from harness.engine_tls import TlsEngineServer
@@ -299,3 +300,15 @@ def place(request, cleanup, tmp_path):
 def serve(cleanup, place):
     """serve(WebServer, 80, pages) is a server on that island."""
     return lambda kind, *arguments: cleanup.enter_context(closing(place.call(kind, *arguments)))
+
+
+@pytest.fixture(params=["kafka", "local"])
+def either(request, make_cli):
+    """The runner of `sandq` and the words that start its command line: for Kafka, then for --local."""
+    return (make_cli(), ["--local"]) if request.param == "local" else (request.getfixturevalue("cli"), [])
+
+
+@pytest.fixture
+def start(cleanup):
+    """start(cli, "exec", "true") is a `sandq` that still runs."""
+    return lambda cli, *words: cleanup.enter_context(closing(Running(cli, *words)))

@@ -9,21 +9,10 @@ from contextlib import closing
 import pytest
 
 from harness import TIMEOUT
-from harness.client import Running, StandIn
+from harness.client import StandIn
 from harness.terminal import Terminal
 
 WAITING = ["--timeout-ms", 600_000, "sh", "-c", "echo early; echo aside >&2; sleep 600"]
-
-
-@pytest.fixture(params=["kafka", "local"])
-def either(request, make_cli):
-    """The runner, and the words that start its command line."""
-    return (make_cli(), ["--local"]) if request.param == "local" else (request.getfixturevalue("cli"), [])
-
-
-@pytest.fixture
-def start(cleanup):
-    return lambda cli, *words: cleanup.enter_context(closing(Running(cli, *words)))
 
 
 @pytest.fixture

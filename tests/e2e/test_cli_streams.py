@@ -11,20 +11,9 @@ from functools import partial
 import pytest
 
 from harness import TIMEOUT, wait_until
-from harness.client import Running, StandIn
+from harness.client import StandIn
 
 SEQUENCE = "".join(f"{n + 1}\n" for n in range(1_000_000))
-
-
-@pytest.fixture(params=["kafka", "local"])
-def either(request, make_cli):
-    """The runner, and the words that start its command line."""
-    return (make_cli(), ["--local"]) if request.param == "local" else (request.getfixturevalue("cli"), [])
-
-
-@pytest.fixture
-def start(cleanup):
-    return lambda cli, *words: cleanup.enter_context(closing(Running(cli, *words)))
 
 
 @pytest.fixture
@@ -34,6 +23,11 @@ def played(make_cluster, make_cli, cleanup, start):
     stand_in = cleanup.enter_context(closing(StandIn(bare)))
     client = start(make_cli(bare), "run", "-nq", "--max-record-bytes", 262_144, "-c", "1")
     return client, stand_in, stand_in.take()
+
+
+def flooding(folder):
+    """The words of a command that prints SEQUENCE, and then makes the file `end` in that folder."""
+    return "--local", "--mount", f"{folder}:/seen", "exec", "-n", "sh", "-c", "seq 1000000; touch /seen/end"
 
 
 def events_of(*texts, attempt=1):
@@ -72,16 +66,7 @@ def test_a_reader_that_waits_holds_up_no_program_and_loses_nothing(make_cli, tmp
     cli = make_cli()
     ours, theirs = os.pipe()
     os.set_blocking(theirs, blocking)
-    words = (
-        "--local",
-        "--mount",
-        f"{tmp_path}:/seen",
-        "exec",
-        "-n",
-        "sh",
-        "-c",
-        "seq 1000000; touch /seen/end",
-    )
+    words = flooding(tmp_path)
     with open(ours) as reader, subprocess.Popen(cli.command(*words), stdout=theirs, env=cli.env) as child:
         os.close(theirs)
         try:
@@ -93,16 +78,7 @@ def test_a_reader_that_waits_holds_up_no_program_and_loses_nothing(make_cli, tmp
 
 def test_a_signal_gets_past_a_reader_that_never_reads(make_cli, tmp_path):
     cli = make_cli()
-    words = (
-        "--local",
-        "--mount",
-        f"{tmp_path}:/seen",
-        "exec",
-        "-n",
-        "sh",
-        "-c",
-        "seq 1000000; touch /seen/end",
-    )
+    words = flooding(tmp_path)
     with subprocess.Popen(cli.command(*words), stdout=subprocess.PIPE, env=cli.env) as child:
         wait_until((tmp_path / "end").exists, "the program's end")
         child.terminate()
@@ -117,8 +93,7 @@ def test_output_bytes_is_delivered_exactly_also_past_a_record(make_cli):
 
 def test_a_spool_that_fills_fails_the_command_and_leaves_no_hole(make_cli, tmp_path):
     cli = make_cli()
-    flags = "--local", "--max-spool-mib", 1, "--mount", f"{tmp_path}:/seen"
-    command = cli.command(*flags, "exec", "-n", "sh", "-c", "seq 1000000; touch /seen/end")
+    command = cli.command("--max-spool-mib", 1, *flooding(tmp_path))
     pipes = dict.fromkeys(["stdout", "stderr"], subprocess.PIPE)
     with subprocess.Popen(command, **pipes, text=True, env=cli.env) as child:
         wait_until((tmp_path / "end").exists, "the program's end")
