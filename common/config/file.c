@@ -15,6 +15,14 @@ static char *trim(char *text)
     return text;
 }
 
+/* Text that was copied from a web page may have one, which looks like the blank that is trimmed. */
+static bool has_outer_no_break_space(const char *text)
+{
+    static const char space[] = "\xC2\xA0";
+    size_t size = strlen(text), width = strlen(space);
+    return size >= width && (strncmp(text, space, width) == 0 || strcmp(text + size - width, space) == 0);
+}
+
 /* A '#' starts a comment only after a blank and outside quotes, since a password may hold one. */
 static int unquote(char **value, struct error *error)
 {
@@ -26,6 +34,8 @@ static int unquote(char **value, struct error *error)
                 break;
             }
         *value = trim(text);
+        if (has_outer_no_break_space(*value))
+            return error_set(error, EINVAL, "the value starts or ends with a no-break space (U+00A0)");
         return 0;
     }
     char *end = strchr(text + 1, *text);

@@ -56,6 +56,8 @@ REFUSED_FILES = {
     "a file for what is no secret": b"namespace-file = /dev/null\n",
     "no name": b"= mine\n",
     "a space that does not break": "namespace\u00a0= mine\n".encode(),
+    "such a space before a value": "kafka-user =\u00a0me\n".encode(),
+    "such a space after a value": "image = mine\u00a0\n".encode(),
     "twice": b"namespace = a\nNAMESPACE = b\n",
     "twice, and overridden": b"partitions = 1\npartitions = 2\n",
     "twice, of the daemons'": b"slots = 1\nslots = 2\n",

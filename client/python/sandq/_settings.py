@@ -206,8 +206,10 @@ def _file_entries(path: str) -> Iterator[Entry]:
         if setting in seen and setting not in LISTS:
             raise ConfigError(f"{where}{key} is set twice")
         seen.add(setting)
+        unquoted = re.sub(r"(^|[ \t])#.*", "", text).strip(string.whitespace)
+        if not quoted and unquoted != unquoted.strip("\u00a0"):
+            raise ConfigError(f"{where}the value starts or ends with a no-break space (U+00A0)")
         if name in NAMES:
-            unquoted = re.sub(r"(^|[ \t])#.*", "", text).strip(string.whitespace)
             yield name, quoted[1] or quoted[2] or "" if quoted else unquoted, where + key
 
 
