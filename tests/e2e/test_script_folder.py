@@ -112,6 +112,18 @@ else:
     assert output_of(any_sandbox, code, cwd=cwd) == f"{cwd}/main.py ['a', ''] 1\n"
 
 
+def test_pytest_collects_the_code_by_its_file(root_sandbox):
+    code = """
+import os, pytest
+def test_passes(): assert "PYTEST_PLUGINS" not in os.environ
+def test_fails(): assert len("ab") == 3
+if __name__ == "__main__":
+    pytest.main(["-q", "-p", "no:cacheprovider", __file__])
+"""
+    printed = output_of(root_sandbox, code)
+    assert "assert 2 == 3" in printed and "\n1 failed, 1 passed in " in printed
+
+
 def test_a_main_that_the_job_writes_is_a_real_file(any_sandbox):
     code = """
 import os, subprocess, sys

@@ -1,7 +1,7 @@
 """Makes a job's code seem to be a file in the folder that it starts in (docs/languages.md).
 
 This is the Python half of the module `_sandq`. It runs in the job's own Python and in each that the job
-starts. Every cold start compiles it, so it is kept short.
+starts. Every cold start compiles it, so it is kept short. PYTEST_DONT_REWRITE
 """
 
 import os
@@ -37,6 +37,22 @@ class MainFinder:
         spec = external.spec_from_file_location(name, paths[1])
         spec.loader.set_data = lambda *_, **__: None  # It would leave a __pycache__ in the job's folder.
         return spec
+
+
+class PytestFinder:
+    """Makes this module a plugin of pytest, once that begins a run. It finds nothing itself."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> None:
+        if name == "_pytest.helpconfig" and "PYTEST_PLUGINS" not in os.environ:
+            os.environ["PYTEST_PLUGINS"] = __name__
+
+
+def pytest_load_initial_conftests(args: "list[str]") -> None:
+    """pytest collects only what a folder lists, so `pytest.main([__file__])` needs the real path."""
+    del os.environ["PYTEST_PLUGINS"]
+    if not os.access(paths[1], os.F_OK):
+        args[:] = [arg.replace(paths[1], paths[0]) if arg.split("::")[0] == paths[1] else arg for arg in args]
 
 
 def wrap_readers(names: str, *modules: str) -> None:
@@ -76,7 +92,7 @@ if script == paths[1] and not os.access(script, os.F_OK):
     restart_with_source()
 wrap_readers("open", "_io", "io", "builtins")
 wrap_readers("open stat lstat listxattr remove unlink", "posix", "os")
-sys.meta_path.append(MainFinder)
+sys.meta_path[:] = [PytestFinder, *sys.meta_path, MainFinder]
 if script.rpartition("/")[0] == CODE_DIR:
     stdout: "Any" = sys.stdout
     if stdout and stdout.write_through:
