@@ -140,6 +140,26 @@ TEST(an_entry_has_a_bound_and_a_skipped_member_needs_none)
     assert_string_equal(kept, "{\"versions\":{}}\n");
 }
 
+TEST(a_long_html_page_is_not_held_whole_and_loses_no_link)
+{
+    enum {
+        LINK_COUNT = 10000
+    };
+    AUTO_BUFFER struct buffer text = {0};
+    for (int i = 0; i < LINK_COUNT; i++)
+        buffer_printf(&text, "<a title=\">%*s\" href=\"a-%d.whl\">a</a><br>\n", 500 + i % 1000, "", i);
+    assert_true(text.size > PAGE_MAX_ENTRY_BYTES);
+    AUTO_FREE char *found = rewrite(&pip_format, "text/html", text.data, 16384);
+    size_t count = 0;
+    for (const char *at = found; *at; at++)
+        count += *at == '>';
+    assert_int_equal(count, 1 + 2 * LINK_COUNT);
+
+    AUTO_FREE char *one_link = alloc_printf("<a href=\"%*s\">", PAGE_MAX_ENTRY_BYTES, "");
+    AUTO_FREE char *refused = rewrite(&pip_format, "text/html", one_link, 1 << 20);
+    assert_string_equal(refused, "unreadable");
+}
+
 TEST(links_are_replaced_and_expire_and_the_oldest_make_room)
 {
     CLEANUP(link_cache_release) struct link_cache cache;
@@ -167,6 +187,7 @@ int main(void)
         cmocka_unit_test(a_tarball_is_named_for_its_version),
         cmocka_unit_test(other_documents_are_unreadable),
         cmocka_unit_test(an_entry_has_a_bound_and_a_skipped_member_needs_none),
+        cmocka_unit_test(a_long_html_page_is_not_held_whole_and_loses_no_link),
         cmocka_unit_test(links_are_replaced_and_expire_and_the_oldest_make_room),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,6 +4,12 @@
 #include "worker/network/url.h"
 
 #include <libxml/HTMLparser.h>
+#include <libxml/parserInternals.h>
+
+enum {
+    MAX_PARSED_BYTES = 64 << 10,
+    MAX_OPEN_ELEMENTS = 65536,
+};
 
 struct html_page {
     struct page_reader reader;
@@ -11,7 +17,6 @@ struct html_page {
     html_link_fn *rewrite;
     htmlParserCtxtPtr parser;
     char *base_url; /* NULL unless the page has set one */
-    size_t unparsed_bytes;
 };
 
 /* libxml2 gives names and values in turn, and a NULL value for an attribute that has none. */
@@ -67,19 +72,33 @@ static void on_element(void *context, const xmlChar *name, const xmlChar **given
 {
     struct html_page *html = context;
     const char *const *attributes = (const char *const *)given, *href = find_attribute(attributes, "href");
-    html->unparsed_bytes = 0;
     if (href && xmlStrEqual(name, BAD_CAST "a"))
         append_anchor(html, href, attributes);
     else if (href && xmlStrEqual(name, BAD_CAST "base") && !html->base_url)
         html->base_url = url_resolve(html->page->url, href);
 }
 
-/* Like a browser, the parser gets past any fault in the markup, and is only stopped by its own limits. */
+/*
+ * Before 2.11, libxml2 keeps all of an HTML page that it has parsed. It also forgets an open quote between
+ * two chunks, and then parses nothing until the page ends, unless it looks at the tag from its start again.
+ */
+static void prepare_for_chunk(UNUSED htmlParserCtxtPtr parser)
+{
+#if LIBXML_VERSION < 21100
+    if (parser->input->cur - parser->input->base > MAX_PARSED_BYTES)
+        xmlParserInputShrink(parser->input);
+    parser->checkIndex = 0;
+#endif
+}
+
+/* Like a browser, the parser gets past any fault in the markup, so only a bound stops it. */
 static bool parse(struct html_page *html, struct slice bytes, bool is_last)
 {
-    html->unparsed_bytes += bytes.size;
-    htmlParseChunk(html->parser, bytes.data, (int)bytes.size, is_last);
-    return !html->parser->disableSAX && html->unparsed_bytes <= PAGE_MAX_ENTRY_BYTES;
+    htmlParserCtxtPtr parser = html->parser;
+    prepare_for_chunk(parser);
+    htmlParseChunk(parser, bytes.data, (int)bytes.size, is_last);
+    return !parser->disableSAX && parser->nameNr <= MAX_OPEN_ELEMENTS &&
+           parser->input->end - parser->input->base <= PAGE_MAX_ENTRY_BYTES;
 }
 
 static bool feed(struct page_reader *reader, struct slice bytes)
