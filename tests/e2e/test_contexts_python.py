@@ -48,7 +48,8 @@ def test_a_traceback_has_the_cells_source_and_nothing_of_the_driver(python):
     exception = result["exception"]
     assert (result["status"], result["exit_code"]) == ("failed", 1)
     assert (exception["type"], exception["message"]) == ("ZeroDivisionError", "division by zero")
-    assert [line.strip() for line in exception["traceback"].splitlines()][1:5] == [
+    # Which lines Python underlines depends on its version.
+    assert [line.strip() for line in exception["traceback"].splitlines() if line.strip(" ~^")][1:5] == [
         'File "<cell 2>", line 2, in <module>',
         "f()",
         'File "<cell 1>", line 2, in f',

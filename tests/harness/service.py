@@ -11,11 +11,21 @@ from typing import Any, NamedTuple
 import jsonschema
 
 from .paths import ROOT
-from .waiting import wait_until
+from .waiting import TIMEOUT, wait_until
 
 Job = dict[str, Any]
 Result = dict[str, Any]
 Event = dict[str, Any]
+
+# A worker's first job in one of these waits for the toolchain's cache, whose build may take this long.
+CACHED_LANGUAGES = ("cpp", "go", "java")
+CACHE_BUILD_SECONDS = 600
+
+
+def may_await_cache(job: Job) -> bool:
+    compare = job.get("compare") if isinstance(job, dict) else None  # some tests send other values
+    checker = compare.get("checker") if isinstance(compare, dict) else None
+    return any(isinstance(part, dict) and part.get("language") in CACHED_LANGUAGES for part in (job, checker))
 
 
 class Source(NamedTuple):
@@ -93,14 +103,16 @@ class Service(ABC):
 
     def run_all(self, jobs: Iterable[Job]) -> list[Result]:
         """Sends all the jobs at once, and returns their results in the same order."""
-        return self.values(self.submit_all(jobs))
+        jobs = list(jobs)
+        timeout = TIMEOUT + CACHE_BUILD_SECONDS * any(map(may_await_cache, jobs))
+        return self.values(self.submit_all(jobs), timeout)
 
-    def values(self, sources: Iterable[Source]) -> list[Result]:
-        return [self.result(source).value for source in sources]
+    def values(self, sources: Iterable[Source], timeout: float = TIMEOUT) -> list[Result]:
+        return [self.result(source, timeout).value for source in sources]
 
-    def result(self, source: Source) -> Record:
+    def result(self, source: Source, timeout: float = TIMEOUT) -> Record:
         """Waits for the first result of a job."""
-        return wait_until(lambda: self.results_so_far(source), f"the result of {source}")[0]
+        return wait_until(lambda: self.results_so_far(source), f"the result of {source}", timeout)[0]
 
     def results_so_far(self, source: Source) -> list[Record]:
         self._receive()
