@@ -21,11 +21,10 @@ def after_many(sandbox, code, **fields):
     return {**result, "stdout": result["stdout"].removeprefix(PRINTED)}
 
 
-@pytest.mark.core
 @pytest.mark.parametrize(
     "write",
     [
-        "print(i, 'é')",
+        pytest.param("print(i, 'é')", marks=pytest.mark.core),
         "print(i, 'é', flush=True)",
         "sys.stdout.write(f'{i} é\\n')",
         "sys.stdout.buffer.write(bytearray(f'{i} é\\n', 'utf-8'))",
@@ -40,14 +39,13 @@ def test_many_writes_take_few_system_calls(any_sandbox, write):
     assert 0 < int(result["stderr"]) < 20000
 
 
-@pytest.mark.core
 @pytest.mark.parametrize(
     ("ending", "limits", "status"),
     [
         ("while True: pass", {"cpu_ms": 300}, "timeout"),
         ("sum(range(10**15))", {"cpu_ms": 300}, "timeout"),
-        ("ctypes.PyDLL(None).pause()", {"timeout_ms": 2000}, "timeout"),
-        ("b'x' * (200 << 20)", {"memory_mib": 64}, "out_of_memory"),
+        ("ctypes.PyDLL(None).pause()", {"timeout_ms": 3000}, "timeout"),
+        pytest.param("b'x' * (200 << 20)", {"memory_mib": 64}, "out_of_memory", marks=pytest.mark.core),
         ("os._exit(0)", {}, "ok"),
         ("ctypes.string_at(0)", {}, "failed"),
         ("os.kill(os.getpid(), 9)", {}, "failed"),

@@ -19,6 +19,7 @@ COMMON = "typing re collections.abc itertools functools operator math string ran
 SOUGHT_AT_START = {"sitecustomize", "usercustomize", "apport_python_hook"}
 CODE_SUFFIXES = "", "py", "pyc", "so"
 ABSENT = object()
+NO_ARGUMENTS = b"python3\0/run/sandq/main.py\0"
 
 bootstrap: "Any" = sys.modules["_frozen_importlib"]
 find_spec = bootstrap._find_spec
@@ -37,7 +38,7 @@ def may_hold(folder: str, names: "set[str]") -> bool:
         return False
     except (OSError, TypeError, ValueError):
         return True
-    return any(
+    return bool(entries) and any(
         top(entry) in names and entry[len(top(entry)) :].split(".")[-1] in CODE_SUFFIXES for entry in entries
     )
 
@@ -258,14 +259,20 @@ def is_outdated() -> bool:
 
 
 def resume(arguments: bytes) -> bool:
-    stash = find_stash()
-    if not stash or may_hold(sys.path[1], stash.names) or posix.access("/home/sandbox/.local", posix.F_OK):
+    """Each object that this touches costs the fork a copy of its page, so the usual job skips most of it."""
+    if posix.access("/home/sandbox/.local", posix.F_OK):
         return False
-    more = arguments.decode("utf-8", "surrogateescape").split("\0")[2:-1]
-    sys.argv += more
-    getattr(sys, "orig_argv", []).extend(more)
-    is_name_taken = posix.access(sys.argv[0], posix.F_OK, follow_symlinks=False)
-    startup.before_first_line(startup.paths, startup.place_script if is_name_taken else None)
+    place_script = None
+    if posix.listdir():
+        stash = find_stash()
+        if not stash or may_hold(sys.path[1], stash.names):
+            return False
+        place_script = startup.place_script
+    if arguments != NO_ARGUMENTS:
+        more = arguments.decode("utf-8", "surrogateescape").split("\0")[2:-1]
+        sys.argv += more
+        getattr(sys, "orig_argv", []).extend(more)
+    startup.before_first_line(startup.paths, place_script)
     return True
 
 
