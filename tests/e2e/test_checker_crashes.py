@@ -15,6 +15,10 @@ READ_IN_NODE = "require('fs').readFileSync(process.argv[3], 'utf8')"
 # Each accepts 1, and crashes on a word.
 PARSERS = {
     "python": ("python", "import sys; int(open(sys.argv[2]).read())"),
+    "python-thread": (
+        "python",
+        "import sys, threading; threading.Thread(target=int, args=[open(sys.argv[2]).read()]).start()",
+    ),
     "python-eval": ("python", "import sys; eval(open(sys.argv[2]).read())"),
     "python-literal": ("python", "import ast, sys; ast.literal_eval(open(sys.argv[2]).read())"),
     "python-memory": ("python", "import sys; bytearray(1 if open(sys.argv[2]).read() == '1' else 1 << 50)"),
@@ -31,6 +35,7 @@ INVALID = {
     "python-indentation": ("python", "if True:\npass"),
     "python-import": ("python", "import absent"),
     "python-name": ("python", "def check(): absent\ncheck()"),
+    "python-name-in-thread": ("python", "import threading; threading.Thread(target=lambda: absent).start()"),
     "python-name-in-module": ("python", "import sys; sys.absent(0)"),
     "javascript-syntax": ("javascript", "let let = ;"),
     "javascript-module-syntax": ("javascript", "import fs from 'fs'; let let = ;"),

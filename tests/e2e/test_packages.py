@@ -89,7 +89,8 @@ def test_a_package_is_installed_for_its_session_alone(start, index, language, co
     assert worker.run({"session": "another", "language": language, "code": code})["status"] == "failed"
 
     left = (
-        "find /workspace /tmp -mindepth 1; ls -A ~ | grep -e cache -e npm -e install; env | grep -i proxy; true"
+        "find /workspace /tmp -mindepth 1; ls -A ~ | grep -e cache -e npm -e install; "
+        "env | grep -i proxy; true"
     )
     assert succeed(worker, {"session": "s", "command": left}) == ""
     assert index.visits and not any("authorization" in visit.headers for visit in index.visits)

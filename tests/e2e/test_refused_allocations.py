@@ -109,8 +109,15 @@ def test_a_case_has_its_own_refusal(any_sandbox):
     assert [case["status"] for case in result["cases"]] == ["out_of_memory", "ok"]
 
 
-def test_a_java_thread_that_dies_of_it_gives_no_wrong_answer(root_sandbox):
-    job = java("new Thread(() -> kept = new long[1 << 28]).start();")
+@pytest.mark.parametrize(
+    "job",
+    [
+        java("new Thread(() -> kept = new long[1 << 28]).start();"),
+        {"code": "import threading; threading.Thread(target=lambda: [0] * 10**14).start()"},
+    ],
+    ids=["java", "python"],
+)
+def test_a_thread_that_dies_of_it_gives_no_wrong_answer(root_sandbox, job):
     result = root_sandbox.run({**job, "cases": [{"expected_stdout": "1"}, {"expected_stdout": ""}]})
     assert [case["status"] for case in result["cases"]] == ["out_of_memory", "ok"]
     assert (result["status"], result["limit_hit"]) == ("out_of_memory", "memory_mib")

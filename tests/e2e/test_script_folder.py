@@ -23,7 +23,7 @@ def output_of(worker, code, files=None, **job):
 
 
 def beside_in(folder):
-    return f"{folder}/main.py True True ['out.txt', 'words.txt'] pear\n"
+    return f"{folder}/_main.py True True ['out.txt', 'words.txt'] pear\n"
 
 
 @pytest.mark.core
@@ -58,7 +58,7 @@ def test_a_given_main_is_imported_and_hides_nothing_of_the_code(any_sandbox):
 
 def test_without_a_given_main_the_code_can_import_itself(any_sandbox):
     code = "import os\nif __name__ == '__main__':\n    import main\n    print(main.__file__, os.listdir())"
-    assert output_of(any_sandbox, code) == "/workspace/main.py []\n"
+    assert output_of(any_sandbox, code) == "/workspace/_main.py []\n"
 
 
 @pytest.mark.parametrize(
@@ -78,6 +78,19 @@ if __name__ == "__main__":
     assert output_of(any_sandbox, code, {"words.txt": "a", **files}) == "['a', 'aa']\n"
 
 
+def test_spawn_works_after_the_job_has_set_pythonpath(any_sandbox):
+    code = """
+import multiprocessing, os
+if __name__ == "__main__":
+    os.environ["PYTHONPATH"] = "lib"
+    os.system("python3 -c 'import helper'")
+    child = multiprocessing.get_context("spawn").Process(target=print, args=[__name__])
+    child.start()
+    child.join()
+"""
+    assert output_of(any_sandbox, code, {"lib/helper.py": "print('helper')"}) == "helper\n__main__\n"
+
+
 def test_python_finds_its_own_source(any_sandbox):
     code = """
 import inspect, os, pathlib, pickle, shutil, sys, warnings
@@ -95,7 +108,7 @@ open("absent")
         result["stdout"] == "class Kind: pass\ndef function(): pass\n__main__ True\nTrue\nTrue False True\n"
     )
     assert result["stderr"].startswith(
-        '/workspace/main.py:9: UserWarning: careful\n  warnings.warn("careful")\n'
+        '/workspace/_main.py:9: UserWarning: careful\n  warnings.warn("careful")\n'
     )
     assert result["stderr"].count('  File "') == 1
 
@@ -109,26 +122,31 @@ if sys.argv[1:]:
 else:
     subprocess.run([sys.executable, "-O", __file__, "a", ""], cwd="/")
 """
-    assert output_of(any_sandbox, code, cwd=cwd) == f"{cwd}/main.py ['a', ''] 1\n"
+    assert output_of(any_sandbox, code, cwd=cwd) == f"{cwd}/_main.py ['a', ''] 1\n"
 
 
 def test_pytest_collects_the_code_by_its_file(root_sandbox):
     code = """
-import os, pytest
-def test_passes(): assert "PYTEST_PLUGINS" not in os.environ
+import os, pathlib, pytest
+from main import WORD
+def test_passes():
+    assert "PYTEST_PLUGINS" not in os.environ and "_main.py" not in os.listdir()
+    assert WORD in pathlib.Path(__file__).with_name("main.py").read_text()
 def test_fails(): assert len("ab") == 3
 if __name__ == "__main__":
     pytest.main(["-q", "-p", "no:cacheprovider", __file__])
 """
-    printed = output_of(root_sandbox, code)
+    printed = output_of(root_sandbox, code, {"main.py": "WORD = 'pear'"})
     assert "assert 2 == 3" in printed and "\n1 failed, 1 passed in " in printed
 
 
 def test_a_main_that_the_job_writes_is_a_real_file(any_sandbox):
     code = """
-import os, subprocess, sys
+import inspect, os, subprocess, sys
+assert not os.path.exists("/workspace/main.py")
 with open("/workspace/main.py", "x") as file: file.write("print('written')")
 subprocess.run([sys.executable, "/workspace/main.py"])
+assert inspect.getsource(sys.modules["__main__"]).endswith("listdir())\\n")
 os.remove("/workspace/main.py")
 print(os.listdir())
 """

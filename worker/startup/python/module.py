@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 CODE_DIR = "/run/sandq"
 VARIABLE = "SANDQ_PYTHON_MAIN"  # tells the job's children both paths, unless they are the usual ones
-USUAL_PATHS = CODE_DIR + "/main.py:/workspace/main.py"
+USUAL_PATHS = CODE_DIR + "/main.py:/workspace/_main.py"
 
 script = getattr(sys, "argv", [""])[0]
 inherited = os.environ.get(VARIABLE)
@@ -31,7 +31,7 @@ class MainFinder:
 
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> "Any":
-        if not paths[1].endswith(f"/{name}.py"):
+        if not any(each.endswith(f"/{name}.py") for each in paths):
             return None
         external = sys.modules["_frozen_importlib_external"]
         spec = external.spec_from_file_location(name, paths[1])
@@ -48,11 +48,28 @@ class PytestFinder:
             os.environ["PYTEST_PLUGINS"] = __name__
 
 
-def pytest_load_initial_conftests(args: "list[str]") -> None:
-    """pytest collects only what a folder lists, so `pytest.main([__file__])` needs the real path."""
+def pytest_load_initial_conftests(early_config: "Any", args: "list[str]") -> None:
+    """pytest collects only what a folder lists, so for `pytest.main([__file__])` it lists a link meanwhile."""
     del os.environ["PYTEST_PLUGINS"]
-    if not os.access(paths[1], os.F_OK):
-        args[:] = [arg.replace(paths[1], paths[0]) if arg.split("::")[0] == paths[1] else arg for arg in args]
+    if not any(str(arg).split("::")[0] == paths[1] for arg in args) or os.access(paths[1], os.F_OK):
+        return
+    try:
+        os.symlink(*paths)
+        early_config.add_cleanup(pytest_collection_finish)
+    except OSError:
+        args[:] = [str(arg).replace(paths[1], paths[0]) for arg in args]
+
+
+def pytest_collection_finish() -> None:
+    if os.path.islink(paths[1]):
+        os.remove(paths[1])
+
+
+def putenv(name: "Any", value: "Any", real: "Any" = os.putenv) -> None:
+    """Children such as multiprocessing's need this module, whatever the job sets their PYTHONPATH to."""
+    prefix = CODE_DIR + ":"
+    is_lost = os.fsdecode(name) == "PYTHONPATH" and not os.fsdecode(value).startswith(prefix)
+    real(name, prefix + os.fsdecode(value) if is_lost else value)
 
 
 def wrap_readers(names: str, *modules: str) -> None:
@@ -67,8 +84,8 @@ def wrap_readers(names: str, *modules: str) -> None:
 
 
 def place_script() -> None:
-    """Chooses a name that hides none of the job's files."""
-    folder, name = os.getcwd(), script[len(CODE_DIR) + 1 :]
+    """Chooses a name that the job neither has for a file of its own, nor is likely to write or look for."""
+    folder, name = os.getcwd(), "_" + script[len(CODE_DIR) + 1 :]
     while os.access(name, os.F_OK, follow_symlinks=False):
         name = "_" + name
     chosen = [script, os.path.join(folder, name)]
@@ -92,6 +109,7 @@ if script == paths[1] and not os.access(script, os.F_OK):
     restart_with_source()
 wrap_readers("open", "_io", "io", "builtins")
 wrap_readers("open stat lstat listxattr remove unlink", "posix", "os")
+os.putenv = putenv
 sys.meta_path[:] = [PytestFinder, *sys.meta_path, MainFinder]
 if script.rpartition("/")[0] == CODE_DIR:
     stdout: "Any" = sys.stdout
