@@ -49,12 +49,12 @@ class PytestFinder:
 
 
 def pytest_load_initial_conftests(early_config: "Any", args: "list[str]") -> None:
-    """pytest collects only what a folder lists, so for `pytest.main([__file__])` it lists a link meanwhile."""
+    """pytest collects only what a folder lists, so `pytest.main([__file__])` gets a link meanwhile."""
     del os.environ["PYTEST_PLUGINS"]
     if not any(str(arg).split("::")[0] == paths[1] for arg in args) or os.access(paths[1], os.F_OK):
         return
     try:
-        os.symlink(*paths)
+        os.symlink(paths[0], paths[1])
         early_config.add_cleanup(pytest_collection_finish)
     except OSError:
         args[:] = [str(arg).replace(paths[1], paths[0]) for arg in args]
