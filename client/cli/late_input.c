@@ -59,9 +59,19 @@ static int send_what_is_there(struct late_input *input, struct error *error)
     return send_write(input, buffer_slice(&bytes), error);
 }
 
+/* The session then goes even if this process is killed. */
+static int queue_session_end(struct late_input *input, struct error *error)
+{
+    AUTO_JSON json_t *job =
+        request_new_job(input->request, "session.destroy", (const char *[]){"tenant", "session", NULL});
+    return request_submit(input->request, job, &input->destroys_session, error);
+}
+
 static int on_turn(void *context, const sandq_result *answer, struct error *error)
 {
     struct late_input *input = context;
+    if (TAKE_AND_LEAVE(input->destroys_session, false) && queue_session_end(input, error) < 0)
+        return -error->number;
     if (answer && sandq_result_user_data(answer) == input)
         take_answer(input, answer);
     int status = 0;

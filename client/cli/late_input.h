@@ -21,7 +21,8 @@ struct late_input {
     enum late_input_state state;
     double ask_at_ms;
     bool is_closing;
-    struct error failure; /* its number is 0 unless some input was lost */
+    bool destroys_session; /* set by the caller: the session's end is to be queued behind the job */
+    struct error failure;  /* its number is 0 unless some input was lost */
 };
 
 /* Makes the invocation's job one that takes such input, which passes while the request waits for that job. */

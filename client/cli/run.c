@@ -154,19 +154,13 @@ static bool show_result(struct request *request, struct live_output *live)
     return is_whole;
 }
 
-/* `late` may be unused. */
-static int send_and_show(struct request *request, const char *op, struct live_output *live,
-                         struct late_input *late)
+static int show_and_save(struct request *request, struct live_output *live)
 {
     const struct invocation *invocation = request->invocation;
-    int exit_code = request_send(request, op);
-    if (exit_code != 0)
-        return exit_code;
-    if (!late_input_finish(late))
-        return EXIT_TROUBLE;
-
+    if (invocation->json)
+        puts(sandq_result_json(request->answer, NULL));
     bool output_lost = !invocation->json && !show_result(request, live);
-    exit_code = outcome_exit_code(request->answer);
+    int exit_code = outcome_exit_code(request->answer);
     /* The program's own exit code would vouch for its output. */
     if (output_lost &&
         (exit_code == EXIT_SUCCESS || strcmp(sandq_result_status(request->answer), "failed") == 0))
@@ -175,10 +169,16 @@ static int send_and_show(struct request *request, const char *op, struct live_ou
     return exit_code == EXIT_SUCCESS && files_lost ? EXIT_TROUBLE : exit_code;
 }
 
-/* For a job that late input has no way to. That does no harm unless some comes. */
-static int run_without_input(struct request *request, const char *op, struct live_output *live)
+static int send_and_show(struct request *request, struct live_output *live)
 {
-    int exit_code = send_and_show(request, op, live, &(struct late_input){0});
+    int exit_code = request_exchange(request, request->invocation->job);
+    return exit_code != 0 ? exit_code : show_and_save(request, live);
+}
+
+/* For a job that late input has no way to. That does no harm unless some comes. */
+static int run_without_input(struct request *request, struct live_output *live)
+{
+    int exit_code = send_and_show(request, live);
     AUTO_BUFFER struct buffer missed = {0};
     bool is_open = piped_input_read_available(&request->invocation->settings, &missed);
     if (missed.size > 0) {
@@ -202,23 +202,42 @@ static bool has_own_input_for_each_case(const json_t *job)
     return cases;
 }
 
-/* Only a session's job can be reached once it runs. */
-static int run_with_late_input(struct request *request, const char *op, struct live_output *live)
+/* Then none of the job has run, and none of its input has been read. */
+static bool got_no_session(const struct request *request)
 {
-    const json_t *job = request->invocation->job;
+    const char *code = sandq_result_error_code(request->answer);
+    return !json_is_true(json_member(request->result, "session_created")) && code &&
+           (strcmp(sandq_result_status(request->answer), "rejected") == 0 ||
+            strcmp(code, "no_capacity") == 0);
+}
+
+/*
+ * Only a session's job can be reached once it runs. The job itself creates a temporary one, since one that
+ * was created beforehand could expire while the job waits behind a backlog.
+ */
+static int run_with_late_input(struct request *request, struct live_output *live)
+{
+    json_t *job = request->invocation->job;
     if (json_member(job, "cases"))
-        return run_without_input(request, op, live);
-    bool is_temporary = !json_member(job, "session");
-    int exit_code = is_temporary ? temporary_session_create(request) : 0;
+        return run_without_input(request, live);
+    const bool is_temporary = !json_member(job, "session");
+    struct error error;
+    struct late_input late = {.destroys_session = is_temporary && !request->invocation->local};
+    if (late_input_attach(&late, request, &error) < 0)
+        return fail_with(EXIT_TROUBLE, &error);
+    if (is_temporary)
+        json_object_set(job, "session", json_member(job, "stdin_process"));
+    int exit_code = request_exchange(request, job);
     if (exit_code != 0)
         return exit_code;
-    if (!json_member(job, "session"))
-        return interrupt_signal() ? EXIT_NOT_RUN : run_without_input(request, op, live);
 
-    struct error error;
-    struct late_input late = {0};
-    exit_code = late_input_attach(&late, request, &error) < 0 ? fail_with(EXIT_TROUBLE, &error)
-                                                              : send_and_show(request, op, live, &late);
+    const bool has_all_input = late_input_finish(&late);
+    if (is_temporary && got_no_session(request) && !interrupt_signal()) {
+        json_object_del(job, "session");
+        json_object_del(job, "stdin_process");
+        return run_without_input(request, live);
+    }
+    exit_code = has_all_input ? show_and_save(request, live) : EXIT_TROUBLE;
     if (is_temporary)
         temporary_session_end(request);
     return exit_code;
@@ -237,8 +256,8 @@ static int run_job(struct request *request, const char *op, struct live_output *
     if (request_connect(request, &error) < 0)
         return fail_with(EXIT_TROUBLE, &error);
     interrupt_defer();
-    return input == PIPED_INPUT_LATE ? run_with_late_input(request, op, live)
-                                     : send_and_show(request, op, live, &(struct late_input){0});
+    job_set(invocation->job, "op", json_string(op));
+    return input == PIPED_INPUT_LATE ? run_with_late_input(request, live) : send_and_show(request, live);
 }
 
 static int run_program(struct invocation *invocation, const char *op)

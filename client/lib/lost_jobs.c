@@ -9,6 +9,8 @@
 
 enum {
     MAX_KEPT_FIELD_BYTES = 2048, /* the memory of every pending job grows with it */
+    /* A job that was admitted before its topic went still runs, and no commit tells of it any more. */
+    RECREATED_GRACE_MS = 60000,
 };
 
 int lost_jobs_keep_outline(struct ticket *ticket, const struct outgoing *job, struct error *error)
@@ -79,6 +81,12 @@ static void note_if_lost(void *object, void *context)
     struct search *search = context;
     enum job_state state = state_of(ticket, search->job_offsets);
     search->has_finished_job |= state == JOB_FINISHED;
+    if (state == JOB_TOPIC_RECREATED) {
+        if (ticket->lost_at_ms == 0)
+            ticket->lost_at_ms = clock_monotonic_ms() + RECREATED_GRACE_MS;
+        if (clock_monotonic_ms() < ticket->lost_at_ms)
+            return;
+    }
     if (state != JOB_UNFINISHED)
         SLIST_INSERT_HEAD(&search->lost, ticket, in_lost);
 }

@@ -16,6 +16,7 @@ struct ticket {
     bool is_detached;    /* it ends once Kafka has the job, and gets a result only if Kafka never will */
     struct batch *batch; /* that it is recorded in, until it is settled */
     bool was_seen_waiting, is_checked; /* by the check for lost jobs */
+    double lost_at_ms;                 /* 0 unless that check has found its topic re-created */
     int64_t issued_wall_ms;
     char *outline; /* the job's fields that a result repeats, as JSON */
     SLIST_ENTRY(ticket) in_lost;

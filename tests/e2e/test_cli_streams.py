@@ -11,6 +11,7 @@ from functools import partial
 import pytest
 
 from harness import TIMEOUT, wait_until
+from harness.batches import records
 from harness.client import StandIn
 
 SEQUENCE = "".join(f"{n + 1}\n" for n in range(1_000_000))
@@ -174,6 +175,22 @@ def test_late_input_waits_for_a_job_that_has_yet_to_start(make_cluster, make_cli
     result = json.loads(client.stdout)
     assert (result["id"], result["stdout"]) == ("mine", "late")
     assert cli("session", "list", "--json").results[0]["data"]["sessions"] == []
+
+
+def test_a_job_with_a_silent_stdin_queues_once_and_its_session_outlives_no_killed_client(
+    make_cluster, make_cli, start
+):
+    cluster = make_cluster(workers=0)
+    cli = make_cli(cluster)
+    client = start(cli, "exec", "echo", "ran")
+    client.wait_said("the cluster has no worker")
+    client.child.kill()
+    cluster.add_worker()
+    cluster.wait_event(type="session.destroyed")
+    assert [json.loads(record.value())["op"] for record in records(cluster, "jobs")] == [
+        "exec",
+        "session.destroy",
+    ]
 
 
 def test_input_that_a_judged_job_has_missed_fails_the_command(make_cluster, make_cli, start, tmp_path):

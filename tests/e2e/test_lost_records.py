@@ -92,6 +92,31 @@ def test_deleted_jobs_end_every_kind_of_wait_and_one_that_was_read_still_runs(ma
     assert run.finish() == 125 and "retention deleted the job" in run.stderr
 
 
+@pytest.mark.slow
+def test_after_a_job_topic_is_recreated_a_running_job_is_awaited_and_an_unread_one_is_not(
+    make_cluster, make_cli, start
+):
+    cluster = make_cluster(workers=1, partitions=1)
+    cli = make_cli(cluster)
+    job = {"command": "echo started; sleep 25", "live_output": True}
+    running = start(cli, "submit", "-q", "-")
+    running.write({**job, "id": "c"})
+    cluster.wait_output(b"started", id="c")
+    with connect(cluster) as client:
+        future = client.submit({**job, "id": "sdk"}, queue="bulk")
+        cluster.wait_output(b"started", id="sdk")
+        cluster.dispatchers[0].stop()
+        unread, unread_future = start(cli, "submit", "-q", "-"), client.submit({"code": ""}, queue="bulk")
+        unread.write(CHEAP)
+        wait_records(cluster, "jobs.bulk", 4)
+        recreate(cluster, "jobs.bulk")
+        cluster.add_dispatcher()
+        assert (future.result(TIMEOUT).status, running.finish()) == ("ok", 0)
+        with pytest.raises(sandq.RecordDeleted, match="topic was deleted"):
+            unread_future.result(2 * TIMEOUT)
+    assert unread.finish() == 125 and "topic was deleted" in unread.stdout
+
+
 def paused_with_a_job_each(cluster, cli, start, start_sdk):
     """Two clients and a follower that have had results, and now wait for jobs that no dispatcher has read."""
     submit, sdk = start(cli, "submit", "-q", "-"), start_sdk(cluster)

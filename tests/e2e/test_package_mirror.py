@@ -236,6 +236,18 @@ def test_a_certificate_is_checked_and_a_failed_install_says_so(start, serve, tmp
     assert as_installer(start(pip_index=flag), "print(len(links('word')))") == ["1"]
 
 
+@pytest.mark.parametrize(
+    ("trusted", "answer"), [("index.test", "failed: SSL"), ("index.test files.test", "200 a")]
+)
+def test_a_trusted_host_may_be_that_of_the_files(start, index, serve, tmp_path, trusted, answer):
+    files = serve(Site, Authority(tmp_path, "files.test").server_tls)
+    publish(files, {"/a.whl": b"a"})
+    list_links(index, "word", f"https://files.test:{files.port}/a.whl")
+    os.environ["PIP_TRUSTED_HOST"] = trusted
+    worker = start(fetch_host="files.test", fetch_private=f"127.0.0.1:{files.port}")
+    assert answer in as_installer(worker, FETCH_ALL)[0]
+
+
 def test_the_workers_own_proxy_is_asked_for_the_index_by_name(start, index, serve):
     heads = []
 

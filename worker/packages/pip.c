@@ -90,12 +90,7 @@ static int add_configured_indexes(struct index_list *indexes, const json_t *conf
 
 static int add_trust(struct index *index, const json_t *config, struct error *error)
 {
-    AUTO_FREE char *hosts = copy_of_list(config, "trusted-host");
-    struct host_pattern trusted;
-    for (char *rest = hosts, *host; (host = strsep(&rest, WHITE_SPACE));)
-        if (host_pattern_parse(slice_of(host), &trusted) && host_pattern_matches(&trusted, &index->host))
-            index->is_unverified = true;
-
+    index->unverified_hosts = copy_of_list(config, "trusted-host");
     const char *const bundles[] = {tool_config_get(config, "cert"), getenv("REQUESTS_CA_BUNDLE"),
                                    getenv("CURL_CA_BUNDLE")};
     for (size_t i = 0; i < LENGTH_OF(bundles) && index->certificates.size == 0; i++)

@@ -252,7 +252,7 @@ static void set_request(struct download *download)
     bool is_own = index_owns_url(spec->index, download->url);
     if (is_own && spec->index->authorization)
         transfer_list_add(&download->headers, alloc_printf("Authorization: %s", spec->index->authorization));
-    if (is_own && spec->index->is_unverified) {
+    if (!index_verifies_host(spec->index, &download->destination)) {
         curl_easy_setopt(handle, CURLOPT_SSL_VERIFYPEER, 0L);
         curl_easy_setopt(handle, CURLOPT_SSL_VERIFYHOST, 0L);
     }

@@ -66,6 +66,7 @@ void index_list_shorten(struct index_list *list, size_t count)
         free(last->name);
         free(last->url);
         free(last->authorization);
+        free(last->unverified_hosts);
         buffer_release(&last->certificates);
     }
 }
@@ -87,6 +88,16 @@ bool index_owns_url(const struct index *index, const char *url)
     struct destination destination;
     return strncasecmp(url, index->url, strcspn(index->url, ":") + 1) == 0 &&
            destination_of_url(url, &destination) && is_same(&destination, &index->host);
+}
+
+bool index_verifies_host(const struct index *index, const struct destination *destination)
+{
+    AUTO_FREE char *hosts = alloc_string(index->unverified_hosts ? index->unverified_hosts : "");
+    struct host_pattern pattern;
+    for (char *rest = hosts, *host; (host = strsep(&rest, " \t\r\n"));)
+        if (host_pattern_parse(slice_of(host), &pattern) && host_pattern_matches(&pattern, destination))
+            return false;
+    return !index->is_unverified;
 }
 
 bool index_includes_host(const struct index *index, const struct destination *destination)

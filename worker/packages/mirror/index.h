@@ -12,7 +12,8 @@ struct index {
     struct destination files_host; /* zeroed, or a second host that needs no --fetch-host */
     char *authorization;           /* NULL, or that header's value, for `host` alone */
     struct buffer certificates;    /* PEM; empty for the usual ones */
-    bool is_unverified;            /* the certificate of `host` is not checked */
+    bool is_unverified;            /* no host's certificate is checked */
+    char *unverified_hosts; /* NULL, or patterns with spaces between: their certificates are not checked */
 };
 
 struct index_list {
@@ -37,6 +38,8 @@ void index_list_release(struct index_list *list);
 
 /* Whether a URL has the index's own scheme, host and port. */
 bool index_owns_url(const struct index *index, const char *url);
+
+bool index_verifies_host(const struct index *index, const struct destination *destination);
 
 /* Whether the operator chose this host by choosing the index, so that the rules for URLs do not apply. */
 bool index_includes_host(const struct index *index, const struct destination *destination);

@@ -24,6 +24,7 @@ MAX_PAUSE_S = 10.0
 STUCK_S = 3.0
 CLOCK_SKEW_S = 60.0  # a result's timestamp is from another machine's clock
 QUESTION_S = 3.0
+RECREATED_GRACE_S = 60.0  # a job that was admitted before its topic went still runs
 
 FINISHED = "Kafka deleted the job's result before this client read it, or re-created a topic"
 DELETED = "Kafka's retention deleted the job before it had a result"
@@ -115,6 +116,7 @@ class LossCheck:
         self._pause_s = FIRST_PAUSE_S
         self._due = time.monotonic() + FIRST_PAUSE_S
         self._first_seen: dict[int, float] = {}  # on the wall clock
+        self._lost_at: dict[int, float] = {}  # for each job whose topic has been re-created
         self._findings: Findings | None = None
 
     def step(self) -> None:
@@ -150,6 +152,13 @@ class LossCheck:
             for number, at in sources.items()
             if (cause := offsets[at["topic"]].judge(at["partition"], at["offset"]))
         }
+        now = time.monotonic()
+        self._lost_at = {
+            number: self._lost_at.get(number, now + RECREATED_GRACE_S)
+            for number, cause in causes.items()
+            if cause == TOPIC_RECREATED
+        }
+        causes = {number: cause for number, cause in causes.items() if self._lost_at.get(number, now) <= now}
         since, starts, ends = (
             {topic: questions.offsets_at(topic, when) for topic in self._reader.followed}
             for when in (since_ms, OFFSET_BEGINNING, OFFSET_END)
