@@ -3,11 +3,12 @@
 
 # shellcheck disable=SC2034
 lint_packages=(git clang-format clang-tidy shellcheck python3-venv)
+clang_version=14
 
 # Prints the folder of ruff and mypy. They come from pip, at versions that do not depend on the distribution.
 python_linters() {
     local requirements=tests/scripts/requirements.txt venv
-    venv=${XDG_CACHE_HOME:-$HOME/.cache}/sandq/linters-$(sha256sum <$requirements | cut -c1-12)
+    venv=${XDG_CACHE_HOME:-$HOME/.cache}/sandq/linters-$(/usr/bin/python3 --version | cat - $requirements | sha256sum | cut -c1-12)
     if [[ ! -f $venv/complete ]]; then
         /usr/bin/python3 -m venv --clear "$venv" >&2 &&
             "$venv/bin/pip" install --quiet --requirement $requirements >&2 &&
@@ -52,11 +53,21 @@ finish_clang_tidy() {
     count clang-tidy "$code" $((code == 0)) 0 0
 }
 
+# Each version lays code out, and finds fault with it, in its own way.
+lint_c() {
+    if [[ $(clang-format --version) != *"version $clang_version."* ]]; then
+        echo "== clang-format and clang-tidy are skipped: the code is held to their version $clang_version, Debian 12's"
+        count "the C linters" 0 0 0 2
+        return
+    fi
+    lint clang-format --dry-run --Werror < <(project_files '*.c' '*.h')
+    start_clang_tidy
+}
+
 run_lint() {
     local tools
     tools=$(python_linters)
-    lint clang-format --dry-run --Werror < <(project_files '*.c' '*.h')
-    start_clang_tidy
+    lint_c
     lint shellcheck < <(shell_scripts)
     lint "$tools/ruff" check --quiet < <(project_files '*.py')
     lint "$tools/ruff" format --quiet --diff < <(project_files '*.py')

@@ -44,6 +44,7 @@ count_pytest() {
 install_engines() {
     command -v dockerd >/dev/null || [[ -x /usr/sbin/dockerd ]] || engine_packages+=(docker.io)
     install_missing runc "${engine_packages[@]}"
+    command -v docker >/dev/null || install_missing docker-cli # a package of its own in Debian 13
 }
 
 # The downloads and images are made while the build and the other parts run. They wait on the network and
