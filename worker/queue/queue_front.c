@@ -105,6 +105,13 @@ static bool is_accepting(const struct queue_front *front)
            executor_survey(front->executor);
 }
 
+static bool tell_if_accepting(struct queue_front *front)
+{
+    const bool accepting = is_accepting(front);
+    front->has_declined |= !accepting;
+    return accepting;
+}
+
 /* Polls may follow one another for ever. Those that are left get `session_lost`, with their sessions. */
 static bool has_only_polls(const struct queue_front *front)
 {
@@ -135,7 +142,7 @@ static void send_claim(struct queue_front *front)
     struct limits ceilings = {.of[LIMIT_MEMORY_MIB] = front->settings->max_memory_mib};
     struct room room = {
         .free_slots = has_room ? (int64_t)executor_free_slots(front->executor) : 0,
-        .takes_shared = is_accepting(front) && !front->standing_back,
+        .takes_shared = tell_if_accepting(front) && !front->standing_back,
         .is_empty = front->promised_mib == 0,
         .free_mib = front->budget_mib - front->promised_mib,
         .usual_mib = limits_default(&ceilings).of[LIMIT_MEMORY_MIB],
@@ -181,7 +188,8 @@ static void check_health(void *context)
 {
     struct queue_front *front = context;
     bool accepting = is_accepting(front);
-    if (TAKE_AND_LEAVE(front->was_accepting, accepting) == accepting)
+    bool is_back = accepting && TAKE_AND_LEAVE(front->has_declined, false);
+    if (TAKE_AND_LEAVE(front->was_accepting, accepting) == accepting && !is_back)
         return;
     struct error error;
     if (check_executor(front, &error) < 0)
@@ -275,7 +283,7 @@ static void on_hurry(void *context)
 static void on_advertise(void *context, struct advert *advert)
 {
     struct queue_front *front = context;
-    advert->accepting = is_accepting(front);
+    advert->accepting = tell_if_accepting(front);
     advert->description = executor_describe(front->executor);
     executor_add_offers(front->executor, &advert->offers);
 }

@@ -18,6 +18,7 @@ struct queue_front {
     bool standing_back; /* its runtime has just failed a job, which another worker should get */
     bool claiming, wants_claim;
     bool was_accepting;
+    bool has_declined; /* Redis has been told that it accepts nothing, perhaps between two checks of health */
     bool hurried;
     double leave_by_ms;
 };

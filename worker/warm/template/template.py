@@ -222,7 +222,7 @@ def shares_with_forks() -> "tuple[object, ...]":
 
 
 def prepare(modules: bytes) -> bool:
-    global find_stash, loaded, watched, marks, streams, gc, atexit, collections, startup  # noqa: PLW0603
+    global find_stash, loaded, watched, marks, streams, gc, atexit, collections  # noqa: PLW0603
     if not VERSIONS[0] <= sys.version_info[:2] <= VERSIONS[1]:
         raise SystemExit("its version is not from {}.{} to {}.{}".format(*VERSIONS[0], *VERSIONS[1]))
     if "t" in sys.abiflags:
@@ -262,7 +262,8 @@ def resume(arguments: bytes) -> bool:
     """Each object that this touches costs the fork a copy of its page, so the usual job skips most of it."""
     if posix.access("/home/sandbox/.local", posix.F_OK):
         return False
-    place_script = None
+    # A global would keep that module, and through it `os`, alive while Python finalizes.
+    startup, place_script = sys.modules["_sandq"], None
     if posix.listdir():
         stash = find_stash()
         if not stash or may_hold(sys.path[1], stash.names):
@@ -312,7 +313,6 @@ loaded: "list[str]"  # what a job has imported that the stash did not have
 watched: "list[str]"
 marks: "list[object]"
 streams: "tuple[Any, Any]"
-startup: "Any"  # worker/startup/python/module.py
 gc: "Any"
 atexit: "Any"
 collections: "list[object]"
