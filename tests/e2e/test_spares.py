@@ -76,3 +76,20 @@ def test_a_spare_that_has_died_costs_no_job(worker):
 def test_an_idle_worker_keeps_no_spare(worker):
     stock_up(worker)
     wait_until(lambda: not sandboxes(worker), "the spares to go")
+
+
+def test_cgroups_that_pass_from_job_to_job_bring_nothing_along_and_go_when_idle(local):
+    worker = local(slots=1, prewarm=0)
+    assert worker.run({"argv": ["true"]})["status"] == "ok"
+    forks = "for n in 1 2 3 4 5 6 7 8 9; do sleep 0.1 & done; wait"
+    spin = {"command": "while :; do :; done", "limits": {"cpu_ms": 300}}
+    jobs = [{"command": forks, "limits": {"pids": 4}}, spin, {"command": forks}] * 2
+    results = worker.run_all(jobs)
+    assert [result.get("limits_reached") for result in results] == [["pids"], None, None] * 2
+    assert all(
+        result["usage"]["cpu_user_ms"] + result["usage"]["cpu_system_ms"] < 300 for result in results[2::3]
+    )
+    wait_until(
+        lambda: not [folder for folder in worker.host.cgroup.descendants() if folder.name.isdigit()],
+        "the sandboxes' cgroups to go",
+    )

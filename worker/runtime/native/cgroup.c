@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 _Static_assert((int)CONTROLLER_COUNT <= (int)AGENT_MAX_TASKS_FDS, "each may be a hierarchy of its own");
@@ -133,12 +134,20 @@ static int admit_agent(const struct cgroup_home *home, int folder, uid_t uid, st
     return 0;
 }
 
-int cgroup_create(const struct cgroup_tree *tree, const char *name, const struct limits *limits,
-                  uid_t agent_uid, int fds[AGENT_FD_END], struct error *error)
+/* A memory cgroup stays charged for pages that outlive its tasks, and v2 cannot rename a cgroup. */
+static bool is_reusable(const struct cgroup_home *home)
+{
+    return !home->unified && !(home->controllers & CONTROLLER_BIT(CONTROLLER_MEMORY));
+}
+
+int cgroup_create(const struct cgroup_tree *tree, const char *name, const char *reused,
+                  const struct limits *limits, uid_t agent_uid, int fds[AGENT_FD_END], struct error *error)
 {
     for (size_t i = 0; i < tree->count; i++) {
         const struct cgroup_home *home = &tree->homes[i];
-        if (mkdirat(home->fd, name, 0755) < 0)
+        const bool is_renamed =
+            reused && is_reusable(home) && renameat(home->fd, reused, home->fd, name) == 0;
+        if (!is_renamed && mkdirat(home->fd, name, 0755) < 0)
             return error_errno(error, "cannot make a cgroup in %s", home->parent_path);
         AUTO_CLOSE int folder = open_cgroup(home, name, error);
         if (folder < 0 || limit_home(home, folder, limits, true, error) < 0 ||
@@ -158,11 +167,23 @@ int cgroup_create(const struct cgroup_tree *tree, const char *name, const struct
     return 0;
 }
 
+static bool remove_from(const struct cgroup_home *home, const char *name)
+{
+    return unlinkat(home->fd, name, AT_REMOVEDIR) == 0 || errno != EBUSY;
+}
+
+bool cgroup_retire(const struct cgroup_tree *tree, const char *name)
+{
+    bool removed = true;
+    for (size_t i = 0; i < tree->count; i++)
+        removed &= is_reusable(&tree->homes[i]) || remove_from(&tree->homes[i], name);
+    return removed;
+}
+
 bool cgroup_remove(const struct cgroup_tree *tree, const char *name)
 {
     bool removed = true;
     for (size_t i = 0; i < tree->count; i++)
-        if (unlinkat(tree->homes[i].fd, name, AT_REMOVEDIR) < 0 && errno == EBUSY)
-            removed = false;
+        removed &= remove_from(&tree->homes[i], name);
     return removed;
 }

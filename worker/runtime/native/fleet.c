@@ -11,12 +11,17 @@
 
 _Static_assert(IDENTITY_BLOCK_SIZE == UINT16_MAX + 1, "slots wrap around as the block ends");
 
+enum {
+    MAX_RETIRED = 16,
+};
+
 struct member {
     LIST_ENTRY(member) link;
     uint64_t sandbox;
     char name[24];
     struct limits limits;
     uint16_t slot;
+    bool may_retire;
     pid_t pid; /* until it is reaped, so that it is never another process's */
 };
 
@@ -42,6 +47,30 @@ static uint16_t take_slot(struct fleet *fleet)
     return 0;
 }
 
+static void forget(struct fleet *fleet, struct member *member)
+{
+    fleet->slot_taken[member->slot] = false;
+    LIST_REMOVE(member, link);
+    free(member);
+}
+
+/* fleet_clear_dead() then removes whatever is left of its cgroups. */
+static void move_to_dead(struct fleet *fleet, struct member *retired)
+{
+    retired->may_retire = false;
+    LIST_REMOVE(retired, link);
+    LIST_INSERT_HEAD(&fleet->dead, retired, link);
+}
+
+static struct member *find_retired(const struct fleet *fleet, const struct limits *limits)
+{
+    struct member *member;
+    LIST_FOREACH (member, &fleet->retired, link)
+        if (member->limits.of[LIMIT_CPUS] == limits->of[LIMIT_CPUS])
+            break;
+    return member;
+}
+
 static int add_member(struct fleet *fleet, uint64_t sandbox, const struct sandbox_spec *spec, int channel_fd,
                       enum frame_type *blame, struct error *error)
 {
@@ -52,8 +81,15 @@ static int add_member(struct fleet *fleet, uint64_t sandbox, const struct sandbo
     struct member *member = NEW(struct member);
     *member = (struct member){.sandbox = sandbox, .limits = spec->limits, .slot = slot};
     snprintf(member->name, sizeof member->name, "%" PRIu64, sandbox);
-    const struct launch launch = {member->name, spec, fleet->launcher.identity.agent_uid + slot, channel_fd};
+    struct member *retired = find_retired(fleet, &spec->limits);
+    const struct launch launch = {member->name, retired ? retired->name : NULL, spec,
+                                  fleet->launcher.identity.agent_uid + slot, channel_fd};
     int result = launcher_start(&fleet->launcher, &launch, &member->pid, blame, error);
+    member->may_retire = result == 0 && spec->is_stateless;
+    if (retired) {
+        fleet->retired_count--;
+        (result == 0 ? forget : move_to_dead)(fleet, retired);
+    }
     if (member->pid) {
         LIST_INSERT_HEAD(&fleet->living, member, link);
     } else {
@@ -80,6 +116,7 @@ int fleet_update(struct fleet *fleet, const struct order *order, struct error *e
         member->limits = order->limits;
         return 0;
     }
+    member->may_retire = false;
     /* A sandbox whose limits are neither the old nor the new ones must not run anything. */
     struct error ignored;
     if (cgroup_set_limits(fleet->launcher.cgroups, member->name, &member->limits, &ignored) < 0)
@@ -114,13 +151,24 @@ bool fleet_clear_dead(struct fleet *fleet)
     reap(fleet, WNOHANG);
     for (struct member *member = LIST_FIRST(&fleet->dead), *next; member; member = next) {
         next = LIST_NEXT(member, link);
-        if (cgroup_remove(fleet->launcher.cgroups, member->name)) {
-            fleet->slot_taken[member->slot] = false;
+        if (member->may_retire && fleet->retired_count < MAX_RETIRED) {
+            if (!cgroup_retire(fleet->launcher.cgroups, member->name))
+                continue;
             LIST_REMOVE(member, link);
-            free(member);
+            LIST_INSERT_HEAD(&fleet->retired, member, link);
+            fleet->retired_count++;
+        } else if (cgroup_remove(fleet->launcher.cgroups, member->name)) {
+            forget(fleet, member);
         }
     }
     return LIST_EMPTY(&fleet->dead);
+}
+
+bool fleet_clear_retired(struct fleet *fleet)
+{
+    for (; fleet->retired_count > 0; fleet->retired_count--)
+        move_to_dead(fleet, LIST_FIRST(&fleet->retired));
+    return fleet_clear_dead(fleet);
 }
 
 void fleet_end(struct fleet *fleet)
@@ -131,4 +179,5 @@ void fleet_end(struct fleet *fleet)
     keeper_stop(&fleet->launcher.keeper);
     reap(fleet, 0);
     fleet_clear_dead(fleet);
+    fleet_clear_retired(fleet);
 }

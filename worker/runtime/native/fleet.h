@@ -10,6 +10,8 @@
 struct fleet {
     struct launcher launcher;
     LIST_HEAD(, member) living, dead;
+    LIST_HEAD(, member) retired; /* dead, with cgroups that a new sandbox can reuse */
+    size_t retired_count;
     uint16_t last_slot;
     bool slot_taken[IDENTITY_BLOCK_SIZE]; /* by a uid's place in the block */
 };
@@ -20,6 +22,9 @@ void fleet_destroy(struct fleet *fleet, uint64_t sandbox);
 
 /* Reaps agents and removes their cgroups. False if it should be called again soon. */
 bool fleet_clear_dead(struct fleet *fleet);
+
+/* Removes the cgroups that no new sandbox has reused. As fleet_clear_dead() otherwise. */
+bool fleet_clear_retired(struct fleet *fleet);
 
 /* Kills every sandbox, and waits for that. */
 void fleet_end(struct fleet *fleet);

@@ -13,6 +13,7 @@
 
 enum {
     RETRY_REMOVAL_MS = 10,
+    KEEP_RETIRED_MS = 200, /* without an order or a death */
 };
 
 static bool is_needed(int fd, int socket, const struct cgroup_tree *cgroups)
@@ -88,7 +89,9 @@ static void serve(struct fleet *fleet, int socket, int children_fd)
 {
     for (bool unfinished = false;;) {
         struct pollfd fds[] = {{.fd = socket, .events = POLLIN}, {.fd = children_fd, .events = POLLIN}};
-        poll(fds, LENGTH_OF(fds), unfinished ? RETRY_REMOVAL_MS : -1);
+        const int wait_ms = unfinished ? RETRY_REMOVAL_MS : fleet->retired_count > 0 ? KEEP_RETIRED_MS : -1;
+        if (poll(fds, LENGTH_OF(fds), wait_ms) == 0 && !unfinished)
+            unfinished = !fleet_clear_retired(fleet);
         if (fds[0].revents && !obey(fleet, socket))
             return;
         struct signalfd_siginfo signal;

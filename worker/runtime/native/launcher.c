@@ -94,8 +94,8 @@ int launcher_start(struct launcher *launcher, const struct launch *launch, pid_t
                                         ? launcher->volume_filter_fd
                                         : launcher->filter_fd;
     interior.fds[AGENT_FD_WARM] = keeper_door_for(&launcher->keeper, &interior.blueprint);
-    if (cgroup_create(launcher->cgroups, launch->name, &launch->spec->limits, identity->agent_uid,
-                      interior.fds, error) < 0)
+    if (cgroup_create(launcher->cgroups, launch->name, launch->reused, &launch->spec->limits,
+                      identity->agent_uid, interior.fds, error) < 0)
         return -error->number;
 
     int ends[2];

@@ -18,7 +18,8 @@ struct launcher {
 };
 
 struct launch {
-    const char *name; /* of its cgroups */
+    const char *name;   /* of its cgroups */
+    const char *reused; /* see cgroup_create() */
     const struct sandbox_spec *spec;
     uid_t job_uid;
     int channel_fd;
