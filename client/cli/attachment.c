@@ -103,7 +103,8 @@ static int send_input(struct attachment *attachment, struct error *error)
 
 /*
  * A terminal loses a typed end of file when its program turns to raw mode, as every line editor does before
- * it prompts. So new output is answered with another.
+ * it prompts. So new output is answered with another. The lost one arrives as a NUL, which Python 3.13's
+ * editor keeps in its line, so Ctrl-U empties that first.
  */
 static int repeat_end_of_input(struct attachment *attachment, struct error *error)
 {
@@ -112,7 +113,7 @@ static int repeat_end_of_input(struct attachment *attachment, struct error *erro
         outlet->offset == attachment->offset_at_end ||
         clock_monotonic_ms() - attachment->end_typed_ms < TICK_MS)
         return 0;
-    return write_input(attachment, slice_of(""), false, error);
+    return write_input(attachment, slice_of("\x15"), false, error);
 }
 
 static int take_output(struct attachment *attachment, struct outlet *outlet, const sandq_result *answer,

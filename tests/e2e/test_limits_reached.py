@@ -39,12 +39,15 @@ def test_each_case_names_its_own_and_the_job_names_them_all(any_sandbox):
         (f"{FILL} 2>/dev/null", ["disk_mib"]),
         (f"{FILL}; rm big", ["disk_mib"]),
         ("head -c 7000000 /dev/zero >big", None),
-        ("echo No space left on device", None),
     ],
-    ids=["silently", "and-emptied", "nearly", "in-words-only"],
+    ids=["silently", "and-emptied", "nearly"],
 )
 def test_a_full_disk_is_named(any_sandbox, command, named):
     assert any_sandbox.run({"command": command, "limits": SMALL_DISK}).get("limits_reached") == named
+
+
+def test_words_alone_do_not_name_a_disk_that_cannot_have_been_full(any_sandbox):
+    assert "limits_reached" not in any_sandbox.run({"command": "echo No space left on device"})
 
 
 @pytest.mark.runtimes("native", "docker")

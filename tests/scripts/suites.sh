@@ -3,7 +3,7 @@
 
 # shellcheck disable=SC2034
 test_packages=(zsh fish libcmocka-dev python3-pytest python3-pytest-xdist python3-confluent-kafka python3-redis python3-jsonschema
-    python3-pip python3-wheel python3-venv git python3-yaml python3-pil chromium procps dpkg-dev file groff-base systemd)
+    python3-pip python3-setuptools python3-wheel python3-venv git python3-yaml python3-pil chromium procps dpkg-dev file groff-base systemd)
 engine_packages=(podman crun mmdebstrap debian-archive-keyring apache2-utils socat iproute2 iptables openssl)
 debian_packages=(mmdebstrap debian-archive-keyring)
 qemu_packages=(qemu-system-x86 busybox-static kmod cpio)

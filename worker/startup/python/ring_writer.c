@@ -97,9 +97,10 @@ static bool may_use_ring(void)
 {
     if (!has_agents_pipe() || !claim_ring() || !await_empty_pipe())
         return false;
-    const uint32_t before = others_bytes;
-    others_bytes = ring->piped - own_bytes;
-    return others_bytes == before;
+    /* The agent counts what it has read a moment later, so the difference can also be negative. */
+    const int32_t gain = (int32_t)(ring->piped - own_bytes - others_bytes);
+    others_bytes += (uint32_t)MAX(gain, 0);
+    return gain <= 0;
 }
 
 bool ring_writer_append(const char *bytes, size_t size)
