@@ -124,8 +124,8 @@ int spawn(const struct spawn_request *request, struct spawned *spawned)
     CLEANUP(pipes_close) struct pipes pipes = {{-1, -1, -1, -1, -1}, {-1, -1, -1, -1, -1}};
     if (pipes_open(&pipes, request->start) < 0)
         return -errno;
-    spawned->inherited_bytes = 0;
-    pid_t pid = warm_start(request, pipes.theirs, pipes.ours[STDERR_FILENO], &spawned->inherited_bytes);
+    spawned->inherited_bytes = spawned->waited_us = 0;
+    pid_t pid = warm_start(request, pipes.theirs, pipes.ours[STDERR_FILENO], spawned);
     if (pid < 0)
         pid = confine_fork();
     if (pid < 0)

@@ -23,6 +23,7 @@ struct spawn_failure {
 struct spawned {
     pid_t pid;
     int64_t inherited_bytes; /* of a template's memory */
+    int64_t waited_us;       /* for a template, which is not the task's time */
     int input_fd, out_fd, err_fd, control_fd;
     int ring_fd;     /* see output_ring.h */
     int terminal_fd; /* the task's own end, which keeps the terminal up while the task has it closed */

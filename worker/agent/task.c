@@ -84,6 +84,7 @@ static int start_process(struct task *task, struct channel *channel, const struc
         return result;
     task->main_pid = spawned.pid;
     task->meter.inherited_bytes = spawned.inherited_bytes;
+    task->meter.started_us += spawned.waited_us;
     tree_open(task->tree, spawned.pid);
     connect_streams(task, &spawned, start);
     return 0;

@@ -2,6 +2,7 @@
 
 #include "common/base/cleanup.h"
 #include "worker/agent/grants.h"
+#include "worker/agent/moment.h"
 #include "worker/agent/output_ring.h"
 #include "worker/agent/proc_file.h"
 #include "worker/agent/trees.h"
@@ -129,7 +130,7 @@ static void add_grant(struct warm_order *order, struct fd_list *fds, enum agent_
 }
 
 pid_t warm_start(const struct spawn_request *request, const int fds[CHILD_FD_COUNT], int err_fd,
-                 int64_t *inherited_bytes)
+                 struct spawned *spawned)
 {
     if (!suits(request) || !serves_with(request->environment))
         return -1;
@@ -150,7 +151,9 @@ pid_t warm_start(const struct spawn_request *request, const int fds[CHILD_FD_COU
         getrlimit(resource, &order.limits[resource]);
 
     /* A child that comes too late finds the line closed, and exits. */
+    const int64_t asked_us = moment_now();
     pid_t pid = await_child(line, request->start->timeout_ms);
+    spawned->waited_us = moment_now() - asked_us;
     if (pid <= 0)
         return -1;
     char status[PROC_FILE_SIZE];
@@ -160,6 +163,6 @@ pid_t warm_start(const struct spawn_request *request, const int fds[CHILD_FD_COU
         discard_child(pid, err_fd);
         return -1;
     }
-    *inherited_bytes = anonymous_kib * 1024;
+    spawned->inherited_bytes = anonymous_kib * 1024;
     return pid;
 }

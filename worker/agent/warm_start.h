@@ -8,4 +8,4 @@
  * the agent's end of the job's standard error.
  */
 pid_t warm_start(const struct spawn_request *request, const int fds[CHILD_FD_COUNT], int err_fd,
-                 int64_t *inherited_bytes);
+                 struct spawned *spawned);

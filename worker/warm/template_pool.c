@@ -14,6 +14,7 @@ enum {
     MAX_DOORS = 4096,
     /* A start costs as much as several cold jobs, so more tenants than templates must not take turns. */
     LEAST_IDLE_MS = 5000,
+    QUICK_START_MS = 300, /* within an agent's wait */
     RESTART_PAUSE_MS = 1000,
     LONGEST_FAILURE_PAUSE_MS = 3600 * 1000,
 };
@@ -32,7 +33,8 @@ struct pool {
     int64_t template_count;
     int64_t template_bytes; /* of the last one that started; all load the same modules */
     bool is_starting;       /* they start one at a time, so that each one's size is known before the next */
-    double paused_until_ms, failure_pause_ms;
+    bool starts_quickly;    /* the last one did */
+    double started_ms, paused_until_ms, failure_pause_ms;
 };
 
 /* The cause is likely to last, so each attempt waits twice as long as the one before. */
@@ -88,6 +90,7 @@ static void try_to_start_template(struct pool *pool, struct door *door)
     const struct setting_list *preload = &pool->settings->preload;
     if (template_process_start(&door->template, door->fd, preload->count ? preload->items[0] : "") == 0) {
         pool->is_starting = true;
+        pool->started_ms = clock_monotonic_ms();
         pool->template_count++;
     }
 }
@@ -101,6 +104,7 @@ static void read_status(struct pool *pool, struct door *door)
     }
     door->is_served = true;
     pool->is_starting = false;
+    pool->starts_quickly = clock_monotonic_ms() - pool->started_ms < QUICK_START_MS;
     pool->template_bytes = template_process_memory_bytes(&door->template);
     if (has_room(pool, pool->template_count)) {
         pool->failure_pause_ms = 0;
@@ -121,6 +125,12 @@ static void drop_requests(const struct door *door)
     char request;
     while (recv(door->fd, &request, 1, MSG_DONTWAIT) > 0)
         continue;
+}
+
+/* Cold jobs would take more CPU than the template's start, and delay it, so they wait if that is short. */
+static bool leaves_requests(const struct pool *pool, const struct door *door)
+{
+    return door->is_served || (door->template.pid && pool->starts_quickly);
 }
 
 /* It hangs up once neither the helper nor any sandbox has its other side. */
@@ -171,7 +181,8 @@ void template_pool_run(int helper_fd, const struct settings *settings)
         fds[count++] = (struct pollfd){.fd = helper_fd, .events = POLLIN};
         for (struct door *door = pool.doors; door < pool.doors + pool.door_count; door++) {
             owners[count] = door;
-            fds[count++] = (struct pollfd){.fd = door->fd, .events = door->is_served ? 0 : POLLIN};
+            fds[count++] =
+                (struct pollfd){.fd = door->fd, .events = leaves_requests(&pool, door) ? 0 : POLLIN};
             if (door->template.pid) {
                 owners[count] = door;
                 fds[count++] = (struct pollfd){.fd = door->template.status_fd, .events = POLLIN};
