@@ -92,7 +92,7 @@ run_soak() {
 }
 
 run_qemu() {
-    (($#)) || set -- tests/e2e/test_{limits,usage,doctor,process_trees,engine_cgroups}.py
+    (($#)) || set -- tests/e2e/*/test_{limits,usage,doctor,process_trees,engine_cgroups}.py
     install_missing "${qemu_packages[@]}"
     install_engines
     { tests/qemu/kernel && tests/scripts/program runsc && confined tests/scripts/image busybox; } >/dev/null

@@ -17,10 +17,10 @@ PAGES = ["README.md", "docs/cli.md", "docs/batches.md", "docs/libsandq.md"]
 
 # Lines that change the machine, or need the internet or a keyboard, and the tests that stand for them.
 RUN_ELSEWHERE = {
-    r".*\bcompose/(quickstart|stack)\b": "tests/e2e/test_stack.py",
+    r".*\bcompose/(quickstart|stack)\b": "tests/e2e/operations/test_stack.py",
     r"tests/run\b": "tests/run",
-    r".*\bsandq run -p ": "tests/e2e/test_packages.py",
-    r"sandq exec -it ": "tests/e2e/test_cli_shell.py",
+    r".*\bsandq run -p ": "tests/e2e/network/test_packages.py",
+    r"sandq exec -it ": "tests/e2e/cli/test_cli_shell.py",
 }
 
 # The files that the snippets name.

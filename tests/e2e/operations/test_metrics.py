@@ -138,4 +138,4 @@ def test_without_redis_the_clusters_gauges_are_absent(make_cluster, private_redi
 
 def test_the_alerts_fire_when_they_should():
     promtool("check", "rules", RULES)
-    promtool("test", "rules", ROOT / "tests/e2e/alerts.yml")
+    promtool("test", "rules", ROOT / "tests/e2e/operations/alerts.yml")

@@ -1,5 +1,5 @@
 # For `promtool test rules`: a cluster that is well and busy, and one where everything is wrong.
-rule_files: [../../packaging/sandq.rules.yml]
+rule_files: [../../../packaging/sandq.rules.yml]
 tests:
   - interval: 1m
     input_series:
