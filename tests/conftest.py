@@ -6,8 +6,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from harness.engine import ENGINES
-from harness.shared import share_engines, share_servers
+from harness.engines.engine import ENGINES
+from harness.engines.shared import share_engines
+from harness.servers.kafka_and_redis import share_servers
 
 
 def pytest_configure():

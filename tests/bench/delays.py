@@ -6,7 +6,7 @@ import time
 from functools import partial
 
 from harness import Engine
-from harness.kafka import Outgoing
+from harness.daemons.kafka_client import Outgoing
 
 from .contenders import WrongResultError, sandq_bench
 from .measure import Contenders, Figures, Ratio, Round, Workload, quotient

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
-from harness.jobs import TRUE
+from harness.jobs.samples import TRUE
 
 from .contenders import PLAIN_ENV, bare, go_judge, submit
 from .humaneval import read_programs

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from harness import wait_until
-from harness.footprint import named
+from harness.daemons.daemon import pids_named
 
 from .contenders import sandq_bench, submit
 from .measure import Figures, Ratio, Workload, quotient
@@ -34,7 +34,7 @@ def idle_sessions(workshop: Workshop) -> Workload:
         site, (worker,) = site_of(cluster), cluster.workers
         alone, before = round_trips(site, "--session=bench"), _megabytes_in_use()
         submit(site, [{"session": str(n), "argv": ["true"]} for n in range(SESSIONS)])
-        wait_until(lambda: len(named(worker, "sandq-agent")) > SESSIONS, "every session's sandbox")
+        wait_until(lambda: len(pids_named(worker, "sandq-agent")) > SESSIONS, "every session's sandbox")
         each, crowded = (_megabytes_in_use() - before) / SESSIONS, round_trips(site, "--session=bench")
         return {"MB a session": each, "p50 ms alone": alone["p50 ms"], "p50 ms among them": crowded["p50 ms"]}
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from harness import ROOT, Cluster, Engine
-from harness.engine_server import EngineServer
+from harness.engines.server import EngineServer
 from harness.paths import BUILD
-from harness.process import clean_environment
+from harness.system.process import clean_environment
 
 
 @dataclass(frozen=True)

@@ -6,18 +6,17 @@ from pathlib import Path
 
 import pytest
 
-from harness import Cli, Cluster, Engine, Local
-from harness.client import Running
-from harness.engine import ENGINES
-from harness.engine_server import EngineServer
-from harness.engine_tls import TlsEngineServer
-from harness.host import Host
-from harness.island import island
-from harness.proof import prove_confined
-from harness.registry import Registry
-from harness.s3 import BucketStore, FolderStore, S3Server
-from harness.servers import KafkaServer, RedisServer
-from harness.shared import stock_with_images
+from harness import Cli, Cluster, Engine, LocalWorker
+from harness.clients.cli import RunningCli
+from harness.engines.engine import ENGINES
+from harness.engines.registry import Registry
+from harness.engines.server import EngineServer, TlsEngineServer
+from harness.engines.shared import import_images
+from harness.jobs.confinement import assert_confined
+from harness.network.namespace import private_network
+from harness.servers.blob_stores import BucketStore, FolderStore, S3Server
+from harness.servers.kafka_and_redis import KafkaServer, RedisServer
+from harness.system.account import Account
 
 # The clusters and local workers that are open, whose logs go into the report of a test that fails.
 open_services = []
@@ -112,7 +111,7 @@ def cluster(kafka_address, redis_url):
     with ExitStack() as cleanup:
         cluster = open_cluster(cleanup, kafka_address, redis_url, {})
         cluster.start(dispatchers=1, workers=2)
-        prove_confined(cluster)
+        assert_confined(cluster)
         yield cluster
 
 
@@ -130,10 +129,10 @@ def make_cluster(cleanup, kafka_address, redis_url):
 
 @pytest.fixture
 def local(cleanup):
-    """local(slots=1) is a fresh `sandq-worker --stdio`; `rootless` and `cgroups` are as for Host."""
+    """local(slots=1) is a fresh `sandq-worker --stdio`; `rootless` and `cgroups` are as for Account."""
 
     def make(rootless=False, cgroups=True, launcher=(), **flags):
-        return keep_open(cleanup, Local(flags, rootless, cgroups, launcher=launcher))
+        return keep_open(cleanup, LocalWorker(flags, rootless, cgroups, launcher=launcher))
 
     return make
 
@@ -148,7 +147,7 @@ def shared_engines():
             engine = Engine(name, Path(os.environ["SANDQ_TEST_ENGINES"]) / name)
         else:
             engine = cleanup.enter_context(closing(EngineServer(name)))
-        stock_with_images(engine)
+        import_images(engine)
         return engine
 
     with ExitStack() as cleanup:
@@ -205,7 +204,7 @@ def any_runtime(cleanup, shared_engines, runtime):
     engine = None if runtime == "native" else shared_engines(runtime)
 
     def make(**flags):
-        return keep_open(cleanup, Local(flags, engine=engine))
+        return keep_open(cleanup, LocalWorker(flags, engine=engine))
 
     return make
 
@@ -217,8 +216,8 @@ def shared_workers(shared_engines):
     @once
     def shared(kind):
         engine = shared_engines(kind) if kind in ENGINES else None
-        worker = keep_open(cleanup, Local({}, rootless=kind == "rootless", engine=engine))
-        prove_confined(worker)
+        worker = keep_open(cleanup, LocalWorker({}, rootless=kind == "rootless", engine=engine))
+        assert_confined(worker)
         return worker
 
     with ExitStack() as cleanup:
@@ -260,7 +259,7 @@ def make_cli(cleanup):
     """make_cli(cluster) runs `sandq` against that cluster; make_cli(rootless=True) against none."""
 
     def make(cluster=None, rootless=False, cgroups=True):
-        return Cli(cleanup.enter_context(closing(Host(rootless, cgroups))), cluster and cluster.env)
+        return Cli(cleanup.enter_context(closing(Account(rootless, cgroups))), cluster and cluster.env)
 
     return make
 
@@ -291,19 +290,19 @@ def blob_flags(blob_store):
 
 
 @pytest.fixture
-def place(request, cleanup, tmp_path):
+def netns(request, cleanup, tmp_path):
     """An island with the HOSTS of the test's module."""
-    return cleanup.enter_context(island(tmp_path, request.module.HOSTS))
+    return cleanup.enter_context(private_network(tmp_path, request.module.HOSTS))
 
 
 @pytest.fixture
-def serve(cleanup, place):
+def serve(cleanup, netns):
     """serve(WebServer, 80, pages) is a server on that island."""
-    return lambda kind, *arguments: cleanup.enter_context(closing(place.call(kind, *arguments)))
+    return lambda kind, *arguments: cleanup.enter_context(closing(netns.call(kind, *arguments)))
 
 
 @pytest.fixture(params=["kafka", "local"])
-def either(request, make_cli):
+def kafka_or_local(request, make_cli):
     """The runner of `sandq` and the words that start its command line: for Kafka, then for --local."""
     return (make_cli(), ["--local"]) if request.param == "local" else (request.getfixturevalue("cli"), [])
 
@@ -311,4 +310,4 @@ def either(request, make_cli):
 @pytest.fixture
 def start(cleanup):
     """start(cli, "exec", "true") is a `sandq` that still runs."""
-    return lambda cli, *words: cleanup.enter_context(closing(Running(cli, *words)))
+    return lambda cli, *words: cleanup.enter_context(closing(RunningCli(cli, *words)))

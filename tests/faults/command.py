@@ -10,7 +10,7 @@ from collections import Counter
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from harness.servers import KafkaServer
+from harness.servers.kafka_and_redis import KafkaServer
 
 from .checker import Report, judge
 from .history import History

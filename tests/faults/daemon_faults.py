@@ -3,16 +3,17 @@
 import time
 from collections.abc import Callable
 
-from harness import Relay, lua, wait_until
-from harness.daemon import Daemon
-from harness.surroundings import wrong_clock
+from harness import Relay, wait_until
+from harness.daemons.daemon import Daemon
+from harness.servers import lua
+from harness.system.launchers import wrong_clock
 
 from .history import Fault
 from .stage import DAEMONS, DISPATCHERS, WORKERS, Stage
 
 Injector = Callable[[Stage, Fault, float], None]
 
-TRAP_SECONDS = 20
+BREAKPOINT_SECONDS = 20
 
 
 def _targets(stage: Stage, fault: Fault) -> list[Daemon]:
@@ -113,13 +114,13 @@ def at_step(step: str, delivers: bool, kills: bool = True) -> Injector:
     def inject(stage: Stage, fault: Fault, seconds: float) -> None:
         [daemon] = _targets(stage, fault)
         relay = _relay(stage, "kafka" if step == "produce" else "redis", daemon)
-        trap = relay.set_trap(b"sandq-status" if step == "produce" else lua.digest(step), delivers)
-        deadline = time.monotonic() + TRAP_SECONDS + stage.history.patience
-        while not trap.sprung.wait(0.5):
+        point = relay.set_breakpoint(b"sandq-status" if step == "produce" else lua.digest(step), delivers)
+        deadline = time.monotonic() + BREAKPOINT_SECONDS + stage.history.patience
+        while not point.hit.wait(0.5):
             assert time.monotonic() < deadline, f"{daemon.name} did not come to {step}"
             stage.sender.burst(10)
         if delivers:
-            trap.answered.wait(TRAP_SECONDS)
+            point.answered.wait(BREAKPOINT_SECONDS)
         if kills:
             _kill([daemon], fault)
         else:
@@ -150,7 +151,7 @@ def set_clock_off(error_seconds: int) -> Injector:
         fault.orderly = True
         _stop([daemon])
         own = daemon.command[daemon.command.index("nsenter") :]
-        daemon.command = [*wrong_clock(error_seconds, daemon.host.folder), *own]
+        daemon.command = [*wrong_clock(error_seconds, daemon.account.folder), *own]
         _start_again([daemon], 0)
 
     return inject

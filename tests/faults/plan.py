@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from random import Random
 
 from harness import Relay
-from harness.process import Process
+from harness.system.process import Process
 
 from . import daemon_faults as daemon
 from . import server_faults as server

@@ -10,8 +10,8 @@ from confluent_kafka import KafkaException
 from confluent_kafka.admin import NewPartitions
 
 from harness import TIMEOUT, Relay, wait_until
-from harness.process import Process
-from harness.servers import Server
+from harness.servers.kafka_and_redis import Server
+from harness.system.process import Process
 
 from .daemon_faults import Injector
 from .history import Fault

@@ -10,11 +10,11 @@ from random import Random
 from confluent_kafka import TopicPartition
 
 from harness import TIMEOUT, Cluster, Relay
-from harness.cluster import DISPATCHER, WORKER
-from harness.daemon import Daemon
-from harness.host import Flags
-from harness.servers import KafkaServer, RedisServer
-from harness.surroundings import SmallFolder
+from harness.daemons.cluster import DISPATCHER, WORKER
+from harness.daemons.daemon import Daemon
+from harness.servers.kafka_and_redis import KafkaServer, RedisServer
+from harness.system.flags import Flags
+from harness.system.launchers import SmallTmpfs
 
 from .history import History
 from .traffic import Listener, Sender
@@ -43,7 +43,7 @@ class Stage:
         for relay in self.to_redis.values():
             cleanup.callback(relay.cut)
         self.state_folders = {
-            name: cleanup.enter_context(closing(SmallFolder(self.scratch / f"{name}-state")))
+            name: cleanup.enter_context(closing(SmallTmpfs(self.scratch / f"{name}-state")))
             for name in WORKERS
         }
         self.cluster = Cluster(kafka.address, self.redis.address, {})

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import wait_until
-from harness.servers import KafkaServer
+from harness.servers.kafka_and_redis import KafkaServer
 
 from .history import Fault, History
 from .plan import KINDS, Episode, Strike, make_plan

@@ -1,13 +1,13 @@
 """Starts real servers and sandq's programs for the tests. docs/testing.md shows how to use it."""
 
-from .cli import Cli
-from .cluster import Cluster
-from .engine import Engine
-from .hold import Hold
-from .local import Local
+from .clients.cli import Cli
+from .daemons.cluster import Cluster
+from .daemons.local import LocalWorker
+from .daemons.service import Job, Record, Result, Service, Source
+from .engines.engine import Engine
+from .jobs.held import HeldJob
+from .network.relay import Relay
 from .paths import ROOT
-from .relay import Relay
-from .service import Job, Record, Result, Service, Source
 from .waiting import TIMEOUT, wait_until
 
 __all__ = [
@@ -16,9 +16,9 @@ __all__ = [
     "Cli",
     "Cluster",
     "Engine",
-    "Hold",
+    "HeldJob",
     "Job",
-    "Local",
+    "LocalWorker",
     "Record",
     "Relay",
     "Result",

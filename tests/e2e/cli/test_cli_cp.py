@@ -13,7 +13,8 @@ from contextlib import closing
 import pytest
 
 from harness import TIMEOUT, wait_until
-from harness.client import Running, StandIn
+from harness.clients.cli import RunningCli
+from harness.clients.stand_in import StandIn
 
 ODD_NAMES = ["-rf 'a' $(b)\nü.txt", " ", "a:b", "...", "*", "\\", "n" * 255]
 
@@ -204,7 +205,7 @@ def played(make_cluster, make_cli, cleanup, tmp_path):
     """`sandq cp s:x OUT`, and a function that answers its next job with some `data`."""
     bare = make_cluster(dispatchers=0, workers=0)
     stand_in = cleanup.enter_context(closing(StandIn(bare)))
-    client = cleanup.enter_context(closing(Running(make_cli(bare), "cp", "-q", "s:x", tmp_path / "out")))
+    client = cleanup.enter_context(closing(RunningCli(make_cli(bare), "cp", "-q", "s:x", tmp_path / "out")))
 
     def answer(op, **data):
         job = stand_in.take()

@@ -9,8 +9,9 @@ import pytest
 from confluent_kafka.admin import NewPartitions
 
 from harness import TIMEOUT, wait_until
-from harness.client import Running, StandIn
-from harness.ports import free_port
+from harness.clients.cli import RunningCli
+from harness.clients.stand_in import StandIn
+from harness.system.ports import free_port
 
 OK = {"status": "ok"}
 
@@ -27,7 +28,7 @@ def stand_in(bare, cleanup):
 
 @pytest.fixture
 def start(make_cli, cleanup):
-    return lambda cluster, *words: cleanup.enter_context(closing(Running(make_cli(cluster), *words)))
+    return lambda cluster, *words: cleanup.enter_context(closing(RunningCli(make_cli(cluster), *words)))
 
 
 def add_partitions(cluster, name, total):
@@ -153,9 +154,9 @@ def test_a_question_without_a_dispatcher_is_given_up(bare, stand_in, make_cli, w
 
 def test_a_job_waits_for_a_dispatcher_and_a_worker_and_says_so(bare, start):
     client = start(bare, "run", "-n", "-c", "print('at last')")
-    client.wait_said("still waiting: no dispatcher answered")
+    client.wait_stderr("still waiting: no dispatcher answered")
     bare.add_dispatcher()
-    client.wait_said("still waiting: the cluster has no worker")
+    client.wait_stderr("still waiting: the cluster has no worker")
     bare.add_worker()
     assert (client.finish(), client.stdout) == (0, "at last\n")
 
@@ -164,7 +165,7 @@ def test_submit_says_why_it_waits_and_prints_only_its_jobs(make_cluster, start):
     cluster = make_cluster(workers=0)
     client = start(cluster, "submit", "-")
     client.write({"id": "mine", "code": "1"})
-    client.wait_said("still waiting: the cluster has no worker")
+    client.wait_stderr("still waiting: the cluster has no worker")
     cluster.add_worker()
     assert client.finish() == 0
     assert [result["id"] for result in client.wait_results(1)] == ["mine"]

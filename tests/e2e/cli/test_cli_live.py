@@ -9,8 +9,8 @@ from contextlib import closing
 import pytest
 
 from harness import TIMEOUT
-from harness.client import StandIn
-from harness.terminal import Terminal
+from harness.clients.stand_in import StandIn
+from harness.clients.terminal import Terminal
 
 WAITING = ["--timeout-ms", 600_000, "sh", "-c", "echo early; echo aside >&2; sleep 600"]
 
@@ -28,8 +28,8 @@ def output(offset, text, **more):
     return {"type": "output", "stream": "stdout", "offset": offset, "text": text, **more}
 
 
-def test_output_appears_at_once_and_ctrl_c_cancels(either, cleanup):
-    cli, words = either
+def test_output_appears_at_once_and_ctrl_c_cancels(kafka_or_local, cleanup):
+    cli, words = kafka_or_local
     terminal = cleanup.enter_context(closing(Terminal(cli, *words, "exec", *WAITING)))
     terminal.expect("early")
     terminal.type("\x03")
@@ -38,8 +38,8 @@ def test_output_appears_at_once_and_ctrl_c_cancels(either, cleanup):
     assert sorted(lines) == ["aside", "early", "sandq: the job was cancelled"]
 
 
-def test_output_past_what_a_result_keeps_is_shown(either):
-    cli, words = either
+def test_output_past_what_a_result_keeps_is_shown(kafka_or_local):
+    cli, words = kafka_or_local
     done = cli(*words, "exec", "seq", 60_000)
     assert (done.stdout.split(), done.stderr) == ([str(n + 1) for n in range(60_000)], "")
 
@@ -54,8 +54,8 @@ def test_a_flood_past_the_workers_bound_is_cut_and_has_no_holes(make_cli):
 def test_ctrl_c_spares_another_job_of_the_same_id(cli, start):
     labels = ["--id", uuid.uuid4(), "--batch", "shared"]
     ours, theirs = (start(cli, "exec", "-n", *labels, *WAITING) for _ in range(2))
-    ours.wait_printed("early")
-    theirs.wait_printed("early")
+    ours.wait_stdout("early")
+    theirs.wait_stdout("early")
     ours.child.send_signal(signal.SIGINT)
     assert (ours.finish(), "the job was cancelled" in ours.stderr) == (130, True)
 
@@ -67,8 +67,8 @@ def test_ctrl_c_spares_another_job_of_the_same_id(cli, start):
 def test_cancelling_a_batch(cli, start):
     label, other = str(uuid.uuid4()), str(uuid.uuid4())
     doomed, spared = (start(cli, "exec", "-n", "--batch", batch, *WAITING) for batch in (label, other))
-    doomed.wait_printed("early")
-    spared.wait_printed("early")
+    doomed.wait_stdout("early")
+    spared.wait_stdout("early")
     assert cli("cancel", "--batch", label).returncode == 0
     assert doomed.finish() == 123
     assert cli("cancel", "--json", "--batch", other).results[0]["data"]["running"] == 1
@@ -96,9 +96,9 @@ def test_a_second_ctrl_c_leaves_at_once(played):
 def test_repeated_lost_and_foreign_events_do_not_spoil_the_output(played):
     client, stand_in, job = played
     for event in [output(0, "one "), output(0, "one "), output(8, "three "), {"type": "later"}, b"\xff"]:
-        stand_in.tell(job, event)
-    stand_in.tell(job, output(0, "sync", stream="stderr"))
-    client.wait_said("sync")
+        stand_in.publish(job, event)
+    stand_in.publish(job, output(0, "sync", stream="stderr"))
+    client.wait_stderr("sync")
     assert client.stdout == "one "
     stand_in.answer(job, {"status": "ok", "stdout": "one two three four", "stderr": "sync"})
     assert (client.finish(), client.stdout, client.stderr) == (0, "one two three four", "sync")
@@ -106,11 +106,11 @@ def test_repeated_lost_and_foreign_events_do_not_spoil_the_output(played):
 
 def test_a_job_that_is_tried_again_shows_only_what_is_new(played):
     client, stand_in, job = played
-    stand_in.tell(job, output(0, "same\npid 1\n", attempt=1))
-    stand_in.tell(job, output(0, "same\npid 2\n", attempt=2))
-    stand_in.tell(job, output(11, "from the first\n", attempt=1))
-    stand_in.tell(job, output(11, "on\n", attempt=2))
-    client.wait_printed("on\n")
+    stand_in.publish(job, output(0, "same\npid 1\n", attempt=1))
+    stand_in.publish(job, output(0, "same\npid 2\n", attempt=2))
+    stand_in.publish(job, output(11, "from the first\n", attempt=1))
+    stand_in.publish(job, output(11, "on\n", attempt=2))
+    client.wait_stdout("on\n")
     stand_in.answer(job, {"status": "ok", "attempt": 2, "stdout": "same\npid 2\non\nend\n"})
     assert (client.finish(), client.stdout) == (0, "same\npid 1\npid 2\non\nend\n")
     assert client.stderr.count("the job was started again") == 1

@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from harness import TIMEOUT
-from harness.terminal import Terminal
+from harness.clients.terminal import Terminal
 
 
 def test_every_command_has_help_and_is_completed(make_cli):
@@ -51,7 +51,7 @@ def test_the_printed_configuration_reads_back(make_cli):
     cli = make_cli()
     text = cli("--print-config", "--namespace", "flagged", env={"SANDQ_KAFKA": "127.0.0.1:1"}).stdout
     assert "flagged" in text and "127.0.0.1:1" in text
-    (cli.host.folder / "config").write_text(text)
+    (cli.account.folder / "config").write_text(text)
     assert cli("--config", "config", "--print-config").stdout.count("flagged") == 1
 
 
@@ -59,7 +59,7 @@ def test_the_printed_configuration_reads_back(make_cli):
 def test_a_terminal_gets_rate_time_left_and_colours_unless_told_not_to(make_cli, no_color):
     cli = make_cli()
     cli.env["NO_COLOR"] = no_color
-    jobs = cli.host.folder / "jobs"
+    jobs = cli.account.folder / "jobs"
     jobs.write_text('{"command": "true"}\n{"command": "sleep 600", "limits": {"timeout_ms": 600000}}\n')
     with closing(Terminal(cli, "--local", "submit", jobs)) as terminal:
         terminal.expect(" left  1 ok" if no_color else " left  1 \x1b[32mok\x1b[m")
@@ -84,7 +84,7 @@ def test_judged_cases_are_shown_as_verdicts(make_cli):
         {"name": "near", "stdin": "1.01", "expected_stdout": "1"},
         {"stdin": "2", "expected_stdout": "3"},
     ]
-    (cli.host.folder / "cases").write_text(json.dumps([*cases, {"stdin": ""}]))
+    (cli.account.folder / "cases").write_text(json.dumps([*cases, {"stdin": ""}]))
     flags = ["--cases", "cases", "--compare", "0.1", "--stop-on-failure"]
     done = cli("--local", "run", *flags, "-c", "print(input())")
     rows = [line.split()[:3] for line in done.stdout.splitlines()[1:]]

@@ -14,11 +14,11 @@ from functools import partial
 import pytest
 
 from harness import TIMEOUT
-from harness.client import Running
+from harness.clients.cli import RunningCli
 
 
 @pytest.fixture(params=["kafka", "local"])
-def either(request, make_cli):
+def kafka_or_local(request, make_cli):
     return partial(make_cli(), "--local") if request.param == "local" else request.getfixturevalue("cli")
 
 
@@ -27,14 +27,16 @@ def here(make_cli):
     return partial(make_cli(), "--local")
 
 
-def test_output_and_exit_code_are_the_programs(either):
-    done = either("run", "-c", "import os; os.write(1, bytes(range(256))); os.write(2, b'oh'); os._exit(7)")
+def test_output_and_exit_code_are_the_programs(kafka_or_local):
+    done = kafka_or_local(
+        "run", "-c", "import os; os.write(1, bytes(range(256))); os.write(2, b'oh'); os._exit(7)"
+    )
     assert (done.returncode, done.stdout_bytes, done.stderr) == (7, bytes(range(256)), "oh")
 
 
 @pytest.mark.parametrize("data", [b"some text\n", bytes(range(256)) * 100, b"\0" * 250_000], ids=len)
-def test_stdin_reaches_the_program_exactly(either, data):
-    assert either("exec", "--", "sha256sum", stdin=data).stdout_bytes == subprocess.check_output(
+def test_stdin_reaches_the_program_exactly(kafka_or_local, data):
+    assert kafka_or_local("exec", "--", "sha256sum", stdin=data).stdout_bytes == subprocess.check_output(
         ["sha256sum"], input=data
     )
 
@@ -52,8 +54,8 @@ def test_stdin_reaches_the_program_exactly(either, data):
         (["exec", "--output-bytes", 2, "echo", "hello"], 0, "the start of the 6 bytes of stdout"),
     ],
 )
-def test_exit_codes(either, words, code, said):
-    done = either(*words)
+def test_exit_codes(kafka_or_local, words, code, said):
+    done = kafka_or_local(*words)
     assert (done.returncode, said in done.stderr) == (code, True), done.stderr
 
 
@@ -62,7 +64,7 @@ def test_running_out_of_memory(cli):
     assert done.returncode == 137 and "ran out of memory" in done.stderr
 
 
-def test_json_prints_the_result(either):
+def test_json_prints_the_result(kafka_or_local):
     labels = [
         "--id",
         "a",
@@ -73,7 +75,7 @@ def test_json_prints_the_result(either):
         "--meta",
         '{"n":\n123456789012345678901234567890}',
     ]
-    done = either("run", "--json", *labels, "-c", "print(1); exit(3)")
+    done = kafka_or_local("run", "--json", *labels, "-c", "print(1); exit(3)")
     [result] = done.results
     assert (done.returncode, done.stderr, result["stdout"]) == (3, "", "1\n")
     assert [result[name] for name in ("id", "batch", "tenant")] == ["a", "b", "t"]
@@ -135,13 +137,13 @@ def test_a_context_keeps_its_state_and_shows_its_value(cli):
 
 
 def test_an_idle_stdin_does_not_hang_the_job(make_cli, cleanup):
-    client = cleanup.enter_context(closing(Running(make_cli(), "--local", "exec", "echo", "ran")))
+    client = cleanup.enter_context(closing(RunningCli(make_cli(), "--local", "exec", "echo", "ran")))
     assert (client.child.wait(TIMEOUT), client.stdout, client.stderr) == (0, "ran\n", "")
 
 
 def test_a_program_that_waits_for_an_idle_stdin_runs_out_of_time(make_cli, cleanup):
     client = cleanup.enter_context(
-        closing(Running(make_cli(), "--local", "exec", "--timeout-ms", 200, "cat"))
+        closing(RunningCli(make_cli(), "--local", "exec", "--timeout-ms", 200, "cat"))
     )
     assert (client.child.wait(TIMEOUT), "stdin was still open" in client.stderr) == (124, True)
 
@@ -185,8 +187,8 @@ def test_local_hands_on_its_settings(here, tmp_path):
 
 def test_the_worker_is_looked_for_on_path(make_cli):
     cli = make_cli()
-    built, cli.host.bin = cli.host.bin, cli.host.folder
-    shutil.copy(built / "sandq", cli.host.bin)
+    built, cli.account.bin = cli.account.bin, cli.account.folder
+    shutil.copy(built / "sandq", cli.account.bin)
     system = "/usr/bin:/bin"
     assert cli("--local", "exec", "true", env={"PATH": f"{built}:{system}"}).returncode == 0
     missing = cli("--local", "exec", "true", env={"PATH": system})
@@ -194,7 +196,7 @@ def test_the_worker_is_looked_for_on_path(make_cli):
 
 
 def test_a_local_worker_that_dies_is_reported(make_cli, cleanup):
-    client = cleanup.enter_context(closing(Running(make_cli(), "--local", "submit", "-")))
+    client = cleanup.enter_context(closing(RunningCli(make_cli(), "--local", "submit", "-")))
     client.write({"command": "true"})
     client.wait_results(1)
     with open(f"/proc/{client.child.pid}/task/{client.child.pid}/children") as children:
@@ -204,7 +206,7 @@ def test_a_local_worker_that_dies_is_reported(make_cli, cleanup):
 
 
 def test_a_killed_client_takes_its_local_worker_along(make_cli, cleanup):
-    client = cleanup.enter_context(closing(Running(make_cli(), "--local", "submit", "-")))
+    client = cleanup.enter_context(closing(RunningCli(make_cli(), "--local", "submit", "-")))
     client.write({"command": "sleep 600", "limits": {"timeout_ms": 600_000}}, {"command": "true"})
     assert client.wait_results(1)[0]["status"] == "ok"
     with open(f"/proc/{client.child.pid}/task/{client.child.pid}/children") as children:

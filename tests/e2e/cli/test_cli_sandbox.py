@@ -18,8 +18,8 @@ def here(make_cli):
 @pytest.mark.parametrize("rootless", [False, True])
 def test_mount_shows_a_folder_and_what_is_written_there_is_the_users(make_cli, rootless):
     cli = make_cli(rootless=rootless)
-    user = cli.host.folder.stat().st_uid
-    folder = cli.host.folder / "a,b"
+    user = cli.account.folder.stat().st_uid
+    folder = cli.account.folder / "a,b"
     folder.mkdir(mode=0o700)
     os.chown(folder, user, user)
     script = "echo hi >/out/file; cat /in/file; touch /in/other"

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from harness.client import Running
+from harness.clients.cli import RunningCli
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ def test_a_reuse_key_gives_the_same_session(mine):
 
 def test_kill_cancels_the_job_that_runs(cli, cleanup):
     name = uuid.uuid4().hex
-    client = cleanup.enter_context(closing(Running(cli, "submit", "-")))
+    client = cleanup.enter_context(closing(RunningCli(cli, "submit", "-")))
     client.write({"session": name, "command": "true"}, {"session": name, "command": "sleep 600"})
     client.wait_results(1)
     assert cli("session", "kill", name).returncode == 0

@@ -10,9 +10,9 @@ from contextlib import closing
 import pytest
 
 from harness import TIMEOUT, wait_until
-from harness.client import Running
-from harness.host import flag_words
-from harness.terminal import Terminal
+from harness.clients.cli import RunningCli
+from harness.clients.terminal import Terminal
+from harness.system.flags import flag_words
 
 # Each redraw is whole, and shows the size and the last key.
 FULL_SCREEN = """
@@ -42,7 +42,7 @@ def on_terminal(cleanup):
 
 @pytest.fixture
 def start(cli, cleanup):
-    return lambda *words: cleanup.enter_context(closing(Running(cli, *words)))
+    return lambda *words: cleanup.enter_context(closing(RunningCli(cli, *words)))
 
 
 def running(cluster, session):
@@ -51,7 +51,7 @@ def running(cluster, session):
 
 
 def work_in_a_shell(terminal):
-    wait_until(lambda: not terminal.is_as_it_was, "raw mode")
+    wait_until(lambda: not terminal.modes_are_restored, "raw mode")
     terminal.type('echo "$TERM:${BASH_VERSION:+bash}:$(stty size)"\r')
     terminal.expect("xterm:bash:30 100\r\n")
 
@@ -75,7 +75,7 @@ def work_in_a_shell(terminal):
     terminal.type("seq 30000; exit 7\r")
     assert terminal.wait() == 7
     assert "".join(f"{n}\r\n" for n in range(1, 30001)).encode() in terminal.screen
-    assert terminal.is_as_it_was and b"sandq:" not in terminal.screen
+    assert terminal.modes_are_restored and b"sandq:" not in terminal.screen
 
 
 def test_a_shell_in_a_session(cli, on_terminal, session, tmp_path):
@@ -121,16 +121,16 @@ def test_a_client_that_is_ended_restores_the_terminal_and_ends_its_process(
         cli, "exec", "-it", "-s", session, "sh", "-c", "trap '' HUP TERM; echo up; sleep 600"
     )
     terminal.expect("up")
-    assert not terminal.is_as_it_was and running(cluster, session)
+    assert not terminal.modes_are_restored and running(cluster, session)
     terminal.child.send_signal(ending)
-    assert (terminal.wait(), terminal.is_as_it_was) == (128 + ending, True)
+    assert (terminal.wait(), terminal.modes_are_restored) == (128 + ending, True)
     wait_until(lambda: not running(cluster, session), "the process to end")
 
 
 @pytest.mark.slow
 def test_the_process_of_a_killed_client_ends_too(cluster, start, session):
     client = start("exec", "-i", "-s", session, "sh", "-c", "echo up; sleep 600")
-    client.wait_printed("up")
+    client.wait_stdout("up")
     client.child.kill()
     wait_until(lambda: not running(cluster, session), "the process to end")
 
@@ -140,7 +140,7 @@ def test_the_end_of_the_session_ends_the_shell(cli, on_terminal, session):
     terminal.type("echo $((6 * 7))\r")
     terminal.expect("42")
     assert cli("session", "kill", session).returncode == 0
-    assert terminal.wait() != 0 and terminal.is_as_it_was
+    assert terminal.wait() != 0 and terminal.modes_are_restored
 
 
 def test_a_terminal_without_the_keyboard_still_gets_ctrl_c(cli, on_terminal, session):
@@ -157,7 +157,7 @@ def test_stdin_is_passed_on_as_it_comes(start, session):
     )
     for word in ("one", "two"):
         client.feed(f"{word}\n".encode())
-        client.wait_printed(f"got {word}\n")
+        client.wait_stdout(f"got {word}\n")
     assert (client.finish(), client.stdout, client.stderr) == (4, "got one\ngot two\n", "bye\n")
 
 
@@ -171,7 +171,7 @@ def test_a_second_ctrl_c_ends_a_program_that_ignores_the_first(cluster, start, s
     line = "trap 'echo caught' INT; echo up; while :; do sleep 0.05; done"
     client = start("exec", "-i", "-s", session, "sh", "-c", line)
     for word in ("up", "caught"):
-        client.wait_printed(word)
+        client.wait_stdout(word)
         client.child.send_signal(signal.SIGINT)
     assert client.child.wait(TIMEOUT) == 130
     wait_until(lambda: not running(cluster, session), "the process to end")

@@ -11,8 +11,8 @@ from functools import partial
 import pytest
 
 from harness import TIMEOUT, wait_until
-from harness.batches import records
-from harness.client import StandIn
+from harness.clients.stand_in import StandIn
+from harness.jobs.batches import records
 
 SEQUENCE = "".join(f"{n + 1}\n" for n in range(1_000_000))
 
@@ -42,8 +42,8 @@ def cut_result(*texts, **more):
     return {"status": "ok", "exit_code": 0, "stdout": texts[0], **sizes, **more}
 
 
-def test_all_of_both_streams_arrives(either):
-    cli, words = either
+def test_all_of_both_streams_arrives(kafka_or_local):
+    cli, words = kafka_or_local
     noise = "import random, sys; sys.stderr.buffer.write(random.Random(1).randbytes(1_500_000))"
     command = cli.command(
         *words, "exec", "-n", "sh", "-c", f"seq 1000000 & python3 -c '{noise}'; wait; exit 3"
@@ -114,16 +114,16 @@ def test_output_that_cannot_be_written_fails_the_command(make_cli, stream):
 def test_events_that_come_after_their_result_are_awaited(played):
     client, stand_in, job = played
     stand_in.answer(job, cut_result("one ", "two ", "three"))
-    client.wait_printed("one ")
+    client.wait_stdout("one ")
     for event in events_of("one ", "two ", "three"):
-        stand_in.tell(job, event)
+        stand_in.publish(job, event)
     assert (client.finish(), client.stdout, client.stderr) == (0, "one two three", "")
 
 
 def test_an_event_that_is_lost_fails_the_command(played):
     client, stand_in, job = played
     for event in events_of("one ", "two ", "three")[::2]:
-        stand_in.tell(job, event)
+        stand_in.publish(job, event)
     stand_in.answer(job, cut_result("one ", "two ", "three"))
     assert (client.finish(), client.stdout, "only the start" in client.stderr) == (125, "one ", True)
 
@@ -133,8 +133,8 @@ def test_a_second_attempt_must_match_all_that_was_printed(played, again, exit_co
     client, stand_in, job = played
     same = ["x" * 100_000] * 3
     for event in events_of(*same, "first\n") + events_of(*same, again, "end\n", attempt=2):
-        stand_in.tell(job, event)
-    client.wait_printed("end\n")
+        stand_in.publish(job, event)
+    client.wait_stdout("end\n")
     stand_in.answer(job, cut_result(*same, again, "end\n", attempt=2))
     assert client.finish() == exit_code, client.stderr
 
@@ -147,10 +147,10 @@ def test_a_second_attempt_must_match_all_that_was_printed(played, again, exit_co
     ],
     ids=["exec", "run"],
 )
-def test_input_that_comes_after_the_start_reaches_the_program(either, start, program):
-    cli, words = either
+def test_input_that_comes_after_the_start_reaches_the_program(kafka_or_local, start, program):
+    cli, words = kafka_or_local
     client = start(cli, *words, *program)
-    client.wait_printed("ready")
+    client.wait_stdout("ready")
     client.feed(bytes(range(256)) * 4000)
     assert (client.finish(), client.stdout, client.stderr) == (0, "ready\n1024000\n", "")
 
@@ -158,7 +158,7 @@ def test_input_that_comes_after_the_start_reaches_the_program(either, start, pro
 def test_late_input_reaches_a_cell_line_by_line(cli, start):
     cell = "run", "-s", uuid.uuid4(), "--context", "main", "-c"
     client = start(cli, *cell, "print('ready', flush=True); line = input()")
-    client.wait_printed("ready")
+    client.wait_stdout("ready")
     client.feed(b"late\n")
     assert client.child.wait(TIMEOUT) == 0
     assert cli(*cell, "line").stdout == "'late'\n"
@@ -168,7 +168,7 @@ def test_late_input_waits_for_a_job_that_has_yet_to_start(make_cluster, make_cli
     cluster = make_cluster(workers=0)
     cli = make_cli(cluster)
     client = start(cli, "exec", "--json", "--id", "mine", "cat")
-    client.wait_said("the cluster has no worker")
+    client.wait_stderr("the cluster has no worker")
     client.feed(b"late")
     cluster.add_worker()
     assert client.finish() == 0
@@ -183,7 +183,7 @@ def test_a_job_with_a_silent_stdin_queues_once_and_its_session_outlives_no_kille
     cluster = make_cluster(workers=0)
     cli = make_cli(cluster)
     client = start(cli, "exec", "echo", "ran")
-    client.wait_said("the cluster has no worker")
+    client.wait_stderr("the cluster has no worker")
     client.child.kill()
     cluster.add_worker()
     cluster.wait_event(type="session.destroyed")
@@ -197,7 +197,7 @@ def test_input_that_a_judged_job_has_missed_fails_the_command(make_cluster, make
     cluster = make_cluster(workers=0)
     (tmp_path / "cases").write_text("[{}]")
     client = start(make_cli(cluster), "run", "--cases", tmp_path / "cases", "-c", "1")
-    client.wait_said("the cluster has no worker")
+    client.wait_stderr("the cluster has no worker")
     client.feed(b"late")
     cluster.add_worker()
     assert (client.finish(), "stdin came too late" in client.stderr) == (125, True)

@@ -16,7 +16,7 @@ from contextlib import closing, suppress
 import pytest
 
 from harness import TIMEOUT
-from harness.client import Running
+from harness.clients.cli import RunningCli
 
 JOBS = [{"id": number, "command": f"echo {word}"} for number, word in enumerate(["a", "é", "😀"])]
 LINES = "".join(json.dumps(job, ensure_ascii=False) + "\n" for job in JOBS)
@@ -52,7 +52,7 @@ def test_ordered_keeps_the_order_of_the_input(submit):
 
 def test_results_come_while_stdin_is_open(submit, cleanup):
     cli, words = submit
-    client = cleanup.enter_context(closing(Running(cli, *words, "-")))
+    client = cleanup.enter_context(closing(RunningCli(cli, *words, "-")))
     for count, job in enumerate(JOBS, 1):
         client.write(job)
         assert client.wait_results(count)[-1]["id"] == job["id"]
@@ -198,7 +198,7 @@ def test_results_that_wait_their_turn_do_not_pile_up_in_memory(make_cluster, mak
     cluster = make_cluster(dispatchers=0, workers=0)
     cli = make_cli(cluster)
     cli.env["ASAN_OPTIONS"] = "quarantine_size_mb=1"
-    client = cleanup.enter_context(closing(Running(cli, "submit", "--ordered", "-")))
+    client = cleanup.enter_context(closing(RunningCli(cli, "submit", "--ordered", "-")))
     client.write({"id": "first", "op": "cluster.status"})
     for number in range(20_000):
         client.write({"id": number, "meta": "x" * 15_000})
@@ -227,8 +227,8 @@ def test_a_backlog_stays_in_the_input(make_cluster, make_cli, cleanup, tmp_path)
     cluster = make_cluster(dispatchers=0, workers=0)
     line = b'{"code": ""}\n'
     (tmp_path / "jobs").write_bytes(line * 500_000)
-    client = cleanup.enter_context(closing(Running(make_cli(cluster), "submit", tmp_path / "jobs")))
-    client.wait_said("still waiting")
+    client = cleanup.enter_context(closing(RunningCli(make_cli(cluster), "submit", tmp_path / "jobs")))
+    client.wait_stderr("still waiting")
     process = f"/proc/{client.child.pid}"
     [fd] = [fd for fd in os.listdir(f"{process}/fd") if os.readlink(f"{process}/fd/{fd}").endswith("/jobs")]
     with open(f"{process}/fdinfo/{fd}") as info:

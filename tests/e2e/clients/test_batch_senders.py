@@ -9,11 +9,11 @@ import pytest
 
 import sandq
 from harness import TIMEOUT, wait_until
-from harness.batches import CHEAP, EXPIRED, as_lines, batch_records, cheap, records, recreate, sent
-from harness.client import Running
-from harness.retention import delete_records
-from harness.sdk import connect
-from harness.servers import KafkaServer
+from harness.clients.cli import RunningCli
+from harness.clients.sdk import connect
+from harness.daemons.kafka_client import delete_records
+from harness.jobs.batches import CHEAP, EXPIRED, as_lines, batch_records, cheap, records, recreate, sent
+from harness.servers.kafka_and_redis import KafkaServer
 
 FENCED = "another client is sending the batch"
 
@@ -30,7 +30,7 @@ def label():
 
 @pytest.fixture
 def start(cleanup):
-    return lambda cli, *words: cleanup.enter_context(closing(Running(cli, *words)))
+    return lambda cli, *words: cleanup.enter_context(closing(RunningCli(cli, *words)))
 
 
 def ids(done):
@@ -127,9 +127,9 @@ def test_a_job_that_the_network_delivers_long_after_a_kill_does_not_run(
     first = start(cli, "--kafka", f"127.0.0.1:{relay.port}", "submit", "--batch", label, "-")
     first.write(*cheap("early"))
     first.wait_results(1)
-    trap = relay.set_trap(b"delayed", spares_others=True)
+    point = relay.set_breakpoint(b"delayed", one_connection=True)
     first.write(*cheap("delayed"))
-    assert trap.sprung.wait(TIMEOUT)
+    assert point.hit.wait(TIMEOUT)
     first.child.kill()
 
     done = cli("submit", "--batch", label, "--resume", "-", stdin=as_lines(cheap("early", "delayed")))

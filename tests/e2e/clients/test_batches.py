@@ -12,8 +12,8 @@ import pytest
 from confluent_kafka.admin import ConfigResource
 
 from harness import TIMEOUT
-from harness.batches import CHEAP, as_lines, records, sent
-from harness.client import Running
+from harness.clients.cli import RunningCli
+from harness.jobs.batches import CHEAP, as_lines, records, sent
 from harness.waiting import wait_until
 
 
@@ -33,7 +33,7 @@ def label():
 
 @pytest.fixture
 def start(cleanup):
-    return lambda cli, *words: cleanup.enter_context(closing(Running(cli, *words)))
+    return lambda cli, *words: cleanup.enter_context(closing(RunningCli(cli, *words)))
 
 
 def kill_after_sending(client, cluster, label, jobs):

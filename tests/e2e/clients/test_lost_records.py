@@ -9,11 +9,12 @@ from contextlib import closing
 import pytest
 
 import sandq
-from harness import TIMEOUT, Hold, secured, wait_until
-from harness.batches import CHEAP, as_lines, cheap, records, recreate
-from harness.client import Running
-from harness.retention import delete_records
-from harness.sdk import connect, environment
+from harness import TIMEOUT, HeldJob, wait_until
+from harness.clients.cli import RunningCli
+from harness.clients.sdk import connect, environment
+from harness.daemons.kafka_client import delete_records
+from harness.jobs.batches import CHEAP, as_lines, cheap, records, recreate
+from harness.servers import secured
 
 SDK_PROGRAM = """
 import sandq, sys
@@ -28,7 +29,7 @@ with sandq.Client() as client:
 
 @pytest.fixture
 def start(cleanup):
-    return lambda cli, *words: cleanup.enter_context(closing(Running(cli, *words)))
+    return lambda cli, *words: cleanup.enter_context(closing(RunningCli(cli, *words)))
 
 
 @pytest.fixture
@@ -55,7 +56,7 @@ def last_line(child):
 
 def test_deleted_jobs_end_every_kind_of_wait_and_one_that_was_read_still_runs(make_cluster, make_cli, start):
     cluster = make_cluster(workers=1, partitions=1)
-    cli, hold = make_cli(cluster), Hold(cluster)
+    cli, hold = make_cli(cluster), HeldJob(cluster)
     running = start(cli, "submit", "-q", "--queue", "interactive", "-")
     running.write(hold.job)
     hold.wait_running()

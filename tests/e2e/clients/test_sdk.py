@@ -20,10 +20,10 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 import sandq
-from harness import ROOT, TIMEOUT, Hold, wait_until
-from harness.host import Host
-from harness.kafka import Kafka, Outgoing
-from harness.sdk import connect, environment, settings_for, worker_script
+from harness import ROOT, TIMEOUT, HeldJob, wait_until
+from harness.clients.sdk import connect, environment, settings_for, worker_script
+from harness.daemons.kafka_client import Kafka, Outgoing
+from harness.system.account import Account
 from sandq import _jobs
 from sandq._kafka import broker
 
@@ -39,7 +39,7 @@ def remote(cluster):
 
 @pytest.fixture(scope="module")
 def own_worker():
-    with closing(Host()) as host, sandq.Client.local(worker=worker_script(host), slots=2) as client:
+    with closing(Account()) as account, sandq.Client.local(worker=worker_script(account), slots=2) as client:
         yield client
 
 
@@ -59,7 +59,7 @@ def result_record(cluster, **fields):
 
 
 def held(cluster):
-    return Hold(cluster, id=uuid.uuid4().hex)
+    return HeldJob(cluster, id=uuid.uuid4().hex)
 
 
 def assert_cancelled(cluster, hold):
@@ -201,7 +201,7 @@ def test_a_second_result_of_a_job_is_dropped(remote, cluster):
 
 def test_cancelling_a_future_cancels_its_job_and_no_other_of_that_id(remote, cluster):
     hold = held(cluster)
-    twin = Hold(cluster, id=hold.job["id"])
+    twin = HeldJob(cluster, id=hold.job["id"])
     future, other = remote.submit(hold.job), remote.submit(twin.job)
     hold.wait_running()
     assert future.cancel() and concurrent.futures.wait([future], TIMEOUT).done
@@ -266,7 +266,7 @@ def test_closing_cancels_what_has_no_result_and_ends_the_threads(cluster):
 
 
 def test_cancel_by_batch_and_status(remote, cluster):
-    hold = Hold(cluster, batch=uuid.uuid4().hex)
+    hold = HeldJob(cluster, batch=uuid.uuid4().hex)
     future = remote.submit(hold.job)
     hold.wait_running()
     assert remote.cancel(batch=hold.job["batch"]).running == 1
@@ -345,7 +345,7 @@ def test_an_idle_client_sleeps_while_others_work_and_then_finds_its_results(clus
 
 def test_reply_topics_and_added_partitions_are_read(make_cluster):
     cluster = make_cluster(workers=1, partitions=1)
-    topic, hold = cluster.topic("results.mine"), Hold(cluster)
+    topic, hold = cluster.topic("results.mine"), HeldJob(cluster)
     cluster.kafka.create_topic(topic)
     with connect(cluster) as client:
         assert client.exec("true", reply_to=topic).reply_error is None
@@ -364,7 +364,7 @@ def test_reply_topics_and_added_partitions_are_read(make_cluster):
 
 
 def test_a_local_worker_that_ends_fails_its_jobs_and_says_how(cleanup):
-    script = worker_script(cleanup.enter_context(closing(Host())))
+    script = worker_script(cleanup.enter_context(closing(Account())))
     with sandq.Client.local(worker=script, slots=0) as client:
         for _ in range(2):
             with pytest.raises(sandq.ConnectionFailed, match="exited with code 2"):

@@ -14,29 +14,29 @@ import pytest
 
 import sandq
 from harness import TIMEOUT, wait_until
-from harness.host import Host
-from harness.sdk import connect, equipped_cluster, settings_for, worker_script
+from harness.clients.sdk import cluster_with_services, connect, settings_for, worker_script
+from harness.system.account import Account
 
 LARGE = random.Random(7).randbytes(2_500_000)
 DIGEST = hashlib.sha256(LARGE).hexdigest()
 
 
 @pytest.fixture(scope="module")
-def equipped(kafka_address, redis_url):
-    with equipped_cluster(kafka_address, redis_url) as cluster:
+def sdk_cluster(kafka_address, redis_url):
+    with cluster_with_services(kafka_address, redis_url) as cluster:
         yield cluster
 
 
 @pytest.fixture(scope="module")
-def remote(equipped):
-    with connect(equipped, tenant="team") as client:
+def remote(sdk_cluster):
+    with connect(sdk_cluster, tenant="team") as client:
         yield client
 
 
 @pytest.fixture(scope="module")
 def own_worker():
     flags = {"endpoints": "127.0.0.1:0", "max_record_bytes": 400_000}
-    with closing(Host()) as host, sandq.Client.local(worker=worker_script(host), **flags) as client:
+    with closing(Account()) as account, sandq.Client.local(worker=worker_script(account), **flags) as client:
         yield client
 
 
@@ -120,7 +120,7 @@ def test_large_files_go_both_ways_in_chunks(session, tmp_path):
 def test_a_large_file_replaces_the_old_one_only_once_it_is_whole(session):
     class Failing(io.BytesIO):
         def read(self, size):
-            if self.tell() > len(LARGE):
+            if self.publish() > len(LARGE):
                 raise OSError("the source failed")
             return super().read(size)
 
@@ -211,9 +211,9 @@ def test_cases_are_judged_also_when_they_do_not_fit_a_record(client):
     assert (result.status, result.cases[0].name, result.cases[2].stdout) == ("wrong_answer", "large", "a")
 
 
-def test_the_asyncio_form_has_the_same_methods(equipped):
+def test_the_asyncio_form_has_the_same_methods(sdk_cluster):
     async def main():
-        async with sandq.AsyncClient(**settings_for(equipped)) as client:
+        async with sandq.AsyncClient(**settings_for(sdk_cluster)) as client:
             async with client.session() as session:
                 await session.write_file("f", LARGE)
                 attached = await client.attach(session.name)
@@ -229,17 +229,17 @@ def test_the_asyncio_form_has_the_same_methods(equipped):
     asyncio.run(asyncio.wait_for(main(), 2 * TIMEOUT))
 
 
-def test_a_task_that_is_cancelled_while_it_creates_a_session_leaves_none(equipped):
+def test_a_task_that_is_cancelled_while_it_creates_a_session_leaves_none(sdk_cluster):
     async def main():
-        async with sandq.AsyncClient(tenant="hasty", **settings_for(equipped)) as client:
+        async with sandq.AsyncClient(tenant="hasty", **settings_for(sdk_cluster)) as client:
             opening = asyncio.ensure_future(client.session())
             await asyncio.sleep(0)
-            equipped.wait_event(
+            sdk_cluster.wait_event(
                 type="session.created", tenant="hasty"
             )  # blocks the loop, so the task cannot go on
             opening.cancel()
             with suppress(asyncio.CancelledError):
                 await opening
-        equipped.wait_event(type="session.destroyed", tenant="hasty")
+        sdk_cluster.wait_event(type="session.destroyed", tenant="hasty")
 
     asyncio.run(main())

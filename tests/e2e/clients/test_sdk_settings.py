@@ -9,8 +9,8 @@ import pytest
 
 import sandq
 from harness import ROOT
-from harness.kafka import Kafka
-from harness.ports import free_port
+from harness.daemons.kafka_client import Kafka
+from harness.system.ports import free_port
 from sandq._settings import DAEMON_NAMES, NAMES, Settings, load_settings
 
 FILE = """

@@ -14,11 +14,11 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 
 from harness import TIMEOUT, Relay, wait_until
-from harness.ports import free_port
-from harness.process import clean_environment
-from harness.s3 import ACCESS_KEY, REGION, SECRET_KEY, BucketStore, FolderStore
-from harness.service import parse_result
-from harness.web import Site, Stall, page
+from harness.daemons.service import parse_result
+from harness.network.web import Site, Stall, page
+from harness.servers.blob_stores import ACCESS_KEY, REGION, SECRET_KEY, BucketStore, FolderStore
+from harness.system.ports import free_port
+from harness.system.process import clean_environment
 
 MIB = 1 << 20
 HOUR = 3600
@@ -327,13 +327,13 @@ def test_a_local_client_has_a_store_that_outlives_it(make_cli):
 
 def test_a_full_folder_is_no_space_and_keeps_no_draft(tmp_path, make_cli):
     """The small file system is mounted in a namespace of this worker's own."""
-    host = make_cli().host
+    account = make_cli().account
     script = 'mount -t tmpfs -o size=64k none "$0" && "$@" && find "$0" -type f >&2'
-    worker = host.command("sandq-worker", "--stdio", "--blobs", f"file://{tmp_path}")
+    worker = account.command("sandq-worker", "--stdio", "--blobs", f"file://{tmp_path}")
     ended = subprocess.run(
         ["unshare", "--mount", "sh", "-c", script, tmp_path, *worker],
         input=json.dumps(put(bytes(200_000))),
-        env={**clean_environment(), **host.env},
+        env={**clean_environment(), **account.env},
         capture_output=True,
         text=True,
         check=True,
@@ -424,7 +424,7 @@ def test_a_listing_goes_on_after_a_key_that_every_libcurl_signs_rightly(cleanup,
     server.routes["*"] = lambda request: (pages.pop(0) if "?" in request.path else page())(request)
     data(local(blobs="s3://b", s3_endpoint=f"http://{server.host}").run(put(b"x")))
     wait_until(lambda: not pages, "the first sweep")
-    queries = [urlsplit(visit.line.split()[1]).query for visit in server.visits if "?" in visit.line]
+    queries = [urlsplit(visit.line.split()[1]).query for visit in server.requests if "?" in visit.line]
     usual = [("list-type", "2"), ("prefix", "v1/")]
     assert list(map(parse_qsl, queries)) == [
         usual,

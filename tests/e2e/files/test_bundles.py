@@ -5,9 +5,10 @@ from contextlib import closing
 
 import pytest
 
-from harness import Cli, images
-from harness.host import ORDINARY_UID, Host
-from harness.workspace import Workspace
+from harness import Cli
+from harness.engines import images
+from harness.jobs.sessions import Workspace
+from harness.system.account import ORDINARY_UID, Account
 
 FILES = [
     {"path": "d/text", "content": "text\n", "mode": "666"},
@@ -66,7 +67,7 @@ def test_read_only_holds_under_a_writable_root(sandbox):
 def test_read_only_holds_in_an_imported_image(local, rootless):
     worker = local(rootless=rootless)
     words = ("image", "import", "small", "-", "--state-dir", worker.state_dir)
-    done = Cli(worker.host)(*words, program="sandq-worker", stdin=images.archive("small").read_bytes())
+    done = Cli(worker.account)(*words, program="sandq-worker", stdin=images.archive("small").read_bytes())
     assert done.returncode == 0, done.stderr
     for read_only in (True, False):
         with closing(Workspace(worker, sandbox={"image": "small", "read_only_rootfs": read_only})) as space:
@@ -148,7 +149,7 @@ def test_bundles_are_bounded_and_a_new_one_that_fails_leaves_nothing(sandbox):
 @pytest.mark.core
 @pytest.mark.parametrize("kind", ["root", "rootless", "docker", "podman"])
 def test_a_volume_under_mnt_is_no_bundle_and_keeps_its_files(cleanup, local, shared_engines, kind):
-    top = cleanup.enter_context(closing(Host())).folder
+    top = cleanup.enter_context(closing(Account())).folder
     (top / "kept").write_text("kept")
     os.chown(top, *[ORDINARY_UID if kind.startswith("root") else 1000] * 2)
     engine = {} if kind.startswith("root") else shared_engines(kind).flags

@@ -6,8 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from harness.host import Host
-from harness.workspace import Workspace, encoded
+from harness.jobs.sessions import Workspace, encoded
+from harness.system.account import Account
 
 EVERY_BYTE = bytes(range(256))
 
@@ -204,7 +204,7 @@ def test_the_files_of_an_image_with_no_shell_can_be_worked_on(engine, local):
 
 
 def test_resolve_maps_a_volumes_host_folder_and_remove_enters_no_volume(cleanup, local):
-    top = cleanup.enter_context(closing(Host())).folder
+    top = cleanup.enter_context(closing(Account())).folder
     (top / "alice").mkdir()
     (top / "alice/kept").touch()
     os.chown(top, 1000, 1000)

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from harness.jobs.sessions import Workspace, encoded
+from harness.network.web import Site, Stall, page
 from harness.waiting import wait_until
-from harness.web import Site, Stall, page
-from harness.workspace import Workspace, encoded
 
 
 @pytest.fixture

@@ -7,9 +7,9 @@ from pathlib import PurePosixPath
 
 import pytest
 
-from harness.observe import wait_admitted
+from harness.daemons.queue_state import wait_admitted
+from harness.jobs.sessions import Workspace
 from harness.waiting import wait_until
-from harness.workspace import Workspace
 
 MIB = 1 << 20
 

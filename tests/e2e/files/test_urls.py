@@ -10,8 +10,8 @@ from contextlib import closing
 import pytest
 
 from harness import wait_until
-from harness.ports import free_port
-from harness.web import Site, Stall, page
+from harness.network.web import Site, Stall, page
+from harness.system.ports import free_port
 
 MIB = 1 << 20
 
@@ -63,7 +63,7 @@ def test_a_file_comes_from_an_allowed_host(site, any_runtime):
 def test_no_host_is_allowed_by_default(site, local):
     result = local().run(fetching(site.url("/", page(b"x"))))
     assert_fails(result, "rejected", "not_allowed", "--fetch-host")
-    assert site.visits == []
+    assert site.requests == []
 
 
 def test_a_url_that_leads_elsewhere_is_refused_first_or_after_a_redirect(make_site, local, tmp_path):
@@ -83,8 +83,8 @@ def test_a_url_that_leads_elsewhere_is_refused_first_or_after_a_redirect(make_si
         assert_fails(worker.run(fetching(url)), "rejected", "not_allowed", "")
         result = worker.run(fetching(site.url("/away", redirect(url))))
         assert_fails(result, "rejected", "not_allowed", "redirect")
-    assert other.visits == []
-    assert [visit.line for visit in site.visits] == ["GET /away HTTP/1.1"] * len(elsewhere)
+    assert other.requests == []
+    assert [visit.line for visit in site.requests] == ["GET /away HTTP/1.1"] * len(elsewhere)
     assert_fails(worker.run(fetching("http://[nonsense/")), "rejected", "invalid_job", "well-formed")
 
 
@@ -93,10 +93,10 @@ def test_a_name_with_a_private_address_needs_that_opened_too(site, local):
     named = f"http://localhost:{site.port}/"
     closed = local(fetch_host=["localhost"])
     assert_fails(closed.run(fetching(named)), "rejected", "not_allowed", "a loopback address")
-    assert site.visits == []
+    assert site.requests == []
     opened = local(fetch_host=["localhost"], fetch_private=["127.0.0.0/8"])
     assert opened.run(fetching(named))["stdout"] == "inside"
-    assert site.visits[0].headers["host"] == f"localhost:{site.port}"
+    assert site.requests[0].headers["host"] == f"localhost:{site.port}"
 
 
 def test_a_redirects_address_is_checked_too(make_site, local):
@@ -104,13 +104,13 @@ def test_a_redirects_address_is_checked_too(make_site, local):
     worker = local(fetch_host=[site.host, "localhost"])
     result = worker.run(fetching(site.url("/", redirect(f"http://localhost:{inner.port}/"))))
     assert_fails(result, "rejected", "not_allowed", "--fetch-private")
-    assert inner.visits == []
+    assert inner.requests == []
 
 
 def test_opening_an_address_does_not_open_the_clusters_servers(site, local):
     worker = local(fetch_host=["127.0.0.1"], redis=f"redis://{site.host}")
     assert_fails(worker.run(fetching(site.url("/", page()))), "rejected", "not_allowed", "the cluster's own")
-    assert site.visits == []
+    assert site.requests == []
 
 
 def test_redirects_are_followed_and_carry_no_credentials_to_another_host(make_site, local):
@@ -120,12 +120,12 @@ def test_redirects_are_followed_and_carry_no_credentials_to_another_host(make_si
     site.routes["/a/second?x=%2F+y"] = redirect(other.url("/a%20b?sig=a%2Bb=", page(b"there")), 307)
     assert worker.run(fetching(f"http://user:word@{site.host}/a/first"))["stdout"] == "there"
     basic = "Basic " + base64.b64encode(b"user:word").decode()
-    assert [visit.headers["authorization"] for visit in site.visits] == [basic, basic]
-    assert set(other.visits[0].headers) == {"host", "user-agent", "accept"}
+    assert [visit.headers["authorization"] for visit in site.requests] == [basic, basic]
+    assert set(other.requests[0].headers) == {"host", "user-agent", "accept"}
 
     site.routes["/bare"] = redirect(f"//{other.host}/a%20b?sig=a%2Bb=")
     assert worker.run(fetching(f"http://user:word@{site.host}/bare"))["stdout"] == "there"
-    assert "authorization" not in other.visits[1].headers
+    assert "authorization" not in other.requests[1].headers
 
 
 def test_the_workers_proxy_and_netrc_are_not_used(make_site, local, monkeypatch):
@@ -135,10 +135,10 @@ def test_the_workers_proxy_and_netrc_are_not_used(make_site, local, monkeypatch)
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)
     worker = local(fetch_host=[site.host])
-    (worker.host.folder / ".netrc").write_text("default login operator password secret\n")
+    (worker.account.folder / ".netrc").write_text("default login operator password secret\n")
     assert worker.run(fetching(site.url("/", page(b"direct"))))["stdout"] == "direct"
-    assert proxy.visits == []
-    assert "authorization" not in site.visits[0].headers
+    assert proxy.requests == []
+    assert "authorization" not in site.requests[0].headers
 
 
 def test_a_failure_names_its_cause_and_not_the_url(site, local):

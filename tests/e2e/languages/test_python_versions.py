@@ -4,8 +4,9 @@ from contextlib import closing
 
 import pytest
 
-from harness import Local
-from harness.warm import run, run_warm, with_python
+from harness import LocalWorker
+from harness.jobs.warm import run, run_warm
+from harness.system.launchers import with_python
 
 PROGRAM = """
 import inspect, multiprocessing, os, sys, main
@@ -26,7 +27,7 @@ if __name__ == "__main__":
 @pytest.mark.parametrize("version", ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.14"])
 def test_each_version_prints_cheaply_and_finds_its_files(version):
     files = [{"path": "main.py", "content": "X = 4"}, {"path": "words.txt", "content": "pear"}]
-    with closing(Local({}, launcher=with_python(version))) as worker:
+    with closing(LocalWorker({}, launcher=with_python(version))) as worker:
         results = [run(worker, PROGRAM, files=files, env={"STARTS": "cold"})]
         if version != "3.8":
             results.append(run_warm(worker, PROGRAM, files=files))

@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from harness.contexts import Context
+from harness.jobs.sessions import Context
 
 C = "#include <stdio.h>\n#include <stdlib.h>\n#include <sys/mman.h>\nvolatile size_t n = 1L << 50;\n"
 CPP = "#include <cstdio>\n#include <cstdlib>\n#include <new>\nvolatile long n = 1L << 50;\n"

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import Local, wait_until
-from harness.proof import prove_confined
-from harness.warm import run, run_warm, templates_of, with_python
+from harness import LocalWorker, wait_until
+from harness.jobs.confinement import assert_confined
+from harness.jobs.warm import run, run_warm, templates_of
+from harness.system.launchers import with_python
 
 VERSIONS = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14"]
 COMPARED = "status", "exit_code", "signal", "limit_hit", "stdout", "stderr", "files", "error"
@@ -35,11 +36,11 @@ def pair(request):
     launcher = with_python(request.param) if request.param in VERSIONS else ()
     with ExitStack() as cleanup:
         workers = [
-            cleanup.enter_context(closing(Local(flags, request.param == "rootless", launcher=launcher)))
+            cleanup.enter_context(closing(LocalWorker(flags, request.param == "rootless", launcher=launcher)))
             for flags in ({}, {"warm": False})
         ]
         for worker in workers:
-            prove_confined(worker)
+            assert_confined(worker)
         if launcher:
             assert run(workers[0], "import sys; print(sys.version)")["stdout"].startswith(request.param + ".")
         yield workers

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from harness import wait_until
-from harness.warm import run, run_warm, templates_of, with_python, with_usr_local
+from harness.jobs.warm import run, run_warm, templates_of
+from harness.system.launchers import with_python, with_usr_local
 
 # The hash seed, the address layout, and the bytes that libc makes its stack and pointer guards from.
 SECRETS = """

@@ -10,8 +10,8 @@ import pytest
 
 from harness import ROOT, TIMEOUT
 from harness.paths import BUILD
-from harness.process import SANITIZER_REPORT
 from harness.snippets import snippets_of
+from harness.system.process import SANITIZER_REPORT
 
 PAGES = ["README.md", "docs/cli.md", "docs/batches.md", "docs/libsandq.md"]
 
@@ -58,7 +58,7 @@ def prefix(tmp_path_factory):
 @pytest.fixture
 def shell(cli, prefix):
     """shell(script) is its stdout. It runs in a folder that looks like a user's, and like a checkout."""
-    folder = cli.host.folder
+    folder = cli.account.folder
     for name, content in FILES.items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_bytes(content)
@@ -76,7 +76,7 @@ def shell(cli, prefix):
 
     def run(script):
         command = [
-            *cli.host.cgroup.launcher(),
+            *cli.account.cgroup.launcher(),
             "unshare",
             "--mount",
             "sh",

@@ -9,8 +9,8 @@ from contextlib import closing
 import pytest
 
 from harness import ROOT
-from harness.host import Host
-from harness.sdk import PACKAGE, environment, equipped_cluster, run_python, worker_script
+from harness.clients.sdk import PACKAGE, cluster_with_services, environment, run_python, worker_script
+from harness.system.account import Account
 
 EXAMPLES = ROOT / "client/examples"
 
@@ -23,16 +23,16 @@ def snippets():
 
 
 @pytest.fixture(scope="module")
-def equipped(kafka_address, redis_url):
-    with equipped_cluster(kafka_address, redis_url) as cluster:
+def sdk_cluster(kafka_address, redis_url):
+    with cluster_with_services(kafka_address, redis_url) as cluster:
         yield cluster
 
 
 @pytest.fixture
-def env(equipped, cleanup):
+def env(sdk_cluster, cleanup):
     """With a sandq-worker on PATH."""
-    folder = worker_script(cleanup.enter_context(closing(Host()))).parent
-    made = environment(equipped)
+    folder = worker_script(cleanup.enter_context(closing(Account()))).parent
+    made = environment(sdk_cluster)
     return {**made, "PATH": f"{folder}:{made['PATH']}"}
 
 
@@ -60,14 +60,14 @@ def test_the_snippets_print_what_they_say(env, tmp_path):
 
 
 @pytest.mark.parametrize("way", [pytest.param("folder", marks=pytest.mark.slow), "git", "wheel"])
-def test_pip_installs_a_package_that_runs_a_job(equipped, checkout, tmp_path, way):
+def test_pip_installs_a_package_that_runs_a_job(sdk_cluster, checkout, tmp_path, way):
     """With no index: the system has setuptools and confluent-kafka."""
     (commands,) = snippets()["sh"]
     ways = dict(zip(["folder", "git"], commands.splitlines(), strict=True))
     ways["wheel"] = "pip wheel ./client/python && pip install sandq-*-py3-none-any.whl"
     target = tmp_path / "installed"
     pip = f'pip() {{ {sys.executable} -m pip "$@" --quiet --no-index --no-deps --no-build-isolation; }}'
-    env = {**environment(equipped, None), "PIP_TARGET": str(target)}
+    env = {**environment(sdk_cluster, None), "PIP_TARGET": str(target)}
     subprocess.run(f"{pip}; {ways[way]}", shell=True, cwd=checkout, env=env, check=True)
     shutil.rmtree(checkout)
 
@@ -77,7 +77,7 @@ def test_pip_installs_a_package_that_runs_a_job(equipped, checkout, tmp_path, wa
     first = snippets()["python"][0]
     assert len(first.splitlines()) <= 5
     assert_prints_its_comments(
-        first, run_python("-c", first, env=environment(equipped, target), cwd=tmp_path)
+        first, run_python("-c", first, env=environment(sdk_cluster, target), cwd=tmp_path)
     )
 
 

@@ -10,10 +10,10 @@ import threading
 import pytest
 
 from harness import wait_until
-from harness.island import OWN_ADDRESS
+from harness.jobs.sessions import Session
+from harness.network.namespace import OWN_ADDRESS
+from harness.network.web import TcpServer, WebServer
 from harness.paths import BUILD
-from harness.processes import Session
-from harness.web import TcpServer, WebServer
 
 HOSTS = {
     "a.test": "11.0.0.1",
@@ -79,8 +79,8 @@ def web(serve):
 
 
 @pytest.fixture
-def start(place, any_runtime):
-    return lambda network="full", **flags: place.call(any_runtime, network=network, **flags)
+def start(netns, any_runtime):
+    return lambda network="full", **flags: netns.call(any_runtime, network=network, **flags)
 
 
 def echo(connection):
@@ -106,7 +106,7 @@ def test_an_allowed_host_is_reached_and_another_refused(start, web):
         2,
         refusal("11.0.0.1"),
     ]
-    assert [visit.address for visit in web.visits] == ["11.0.0.1"]
+    assert [visit.address for visit in web.requests] == ["11.0.0.1"]
 
 
 @pytest.mark.core
@@ -130,10 +130,10 @@ def test_special_addresses_are_refused_however_they_are_named(start, web):
         assert answer.startswith("403") and cause in answer
     assert evaluate(worker, 'socks("inner.test")[1]') == 2
     assert evaluate(worker, 'get("http://inner.test/")', {"allow": ["inner.test"]}).startswith("403")
-    assert web.visits == []
+    assert web.requests == []
 
     assert evaluate(worker, 'get("http://both.test/")') == "hello"
-    assert [visit.address for visit in web.visits] == ["11.0.0.4"]
+    assert [visit.address for visit in web.requests] == ["11.0.0.4"]
 
 
 def test_patterns_take_subdomains_ports_and_any_case(start, web):
@@ -213,10 +213,10 @@ head(connection)
 """
     result = start().run(job(code, {"allow": ["a.test"]}))
     assert "Connection: close" in result["stdout"] and "keep-alive" not in result["stdout"]
-    first = web.visits[0]
+    first = web.requests[0]
     assert (first.line, first.body) == ("POST /?q HTTP/1.1", b"body")
     assert first.headers == {"host": "a.test", "content-length": "4", "connection": "close"}
-    assert [visit.address for visit in web.visits] == ["11.0.0.1"] * 2
+    assert [visit.address for visit in web.requests] == ["11.0.0.1"] * 2
 
 
 def test_a_bad_request_is_told_why(start):
@@ -261,7 +261,7 @@ def test_a_large_page_and_a_large_upload_arrive_whole(start, serve):
     web = serve(WebServer, 80, {"/": page})
     digest = evaluate(start(), 'hashlib.sha256(get("http://a.test/", b"x" * 3000000).encode()).hexdigest()')
     assert digest == hashlib.sha256(page).hexdigest()
-    assert web.visits[0].body == b"x" * 3000000
+    assert web.requests[0].body == b"x" * 3000000
 
 
 def test_a_peer_that_does_not_read_holds_up_only_its_own_connection(start, web, serve):

@@ -3,8 +3,9 @@
 import pytest
 
 from harness import wait_until
-from harness.indexes import install, join_pages, npm_pages, pip_pages, succeed
-from harness.web import WebServer
+from harness.jobs.samples import install, succeed
+from harness.network.indexes import join_pages, npm_pages, pip_pages
+from harness.network.web import WebServer
 
 HOSTS = {"index.test": "127.0.0.1"}
 ORIGIN = "http://index.test"
@@ -64,8 +65,8 @@ def index(serve):
 
 
 @pytest.fixture
-def worker(place, index, any_runtime):
-    return place.call(any_runtime, pip_index=f"{ORIGIN}/simple/", npm_registry=f"{ORIGIN}/npm/")
+def worker(netns, index, any_runtime):
+    return netns.call(any_runtime, pip_index=f"{ORIGIN}/simple/", npm_registry=f"{ORIGIN}/npm/")
 
 
 def python(worker, code):
@@ -126,7 +127,7 @@ def test_an_install_that_is_killed_is_undone(worker, index):
     succeed(worker, install("javascript", "basis@1"))
     before = succeed(worker, LIST_HOME)
     source = worker.submit(install("javascript", "basis@2", "slow", id="slow"))
-    wait_until(lambda: any("/begun" in visit.line for visit in index.visits), "the install script")
+    wait_until(lambda: any("/begun" in visit.line for visit in index.requests), "the install script")
     worker.run({"op": "cancel", "target": "slow"})
     assert worker.result(source).value["status"] == "cancelled"
     assert succeed(worker, LIST_HOME) == before

@@ -10,8 +10,10 @@ import threading
 
 import pytest
 
-from harness.indexes import Authority, install, npm_pages, pip_pages, succeed, tarball, wheel
-from harness.web import Site, Stall, TcpServer, page
+from harness.jobs.samples import install, succeed
+from harness.network.certificates import CertificateAuthority
+from harness.network.indexes import npm_pages, pip_pages, tarball, wheel
+from harness.network.web import Site, Stall, TcpServer, page
 
 HOSTS = {"index.test": "127.0.0.1", "files.test": "127.0.0.1"}
 WORD = wheel("word", "1.0", {"word.py": "TEXT = 'hello'"})
@@ -40,10 +42,10 @@ def index(serve):
 
 
 @pytest.fixture
-def start(place, local, index):
+def start(netns, local, index):
     def start(login="", **flags):
         origin = f"http://{login}{index.host}"
-        return place.call(
+        return netns.call(
             local, **{"pip_index": f"{origin}/simple", "npm_registry": f"{origin}/npm", **flags}
         )
 
@@ -66,7 +68,7 @@ def as_installer(worker, code):
 
 
 def lines_of(site):
-    return [visit.line.removesuffix(" HTTP/1.1") for visit in site.visits]
+    return [visit.line.removesuffix(" HTTP/1.1") for visit in site.requests]
 
 
 BUILD_SCRIPT = f"""{CLIENT}
@@ -105,7 +107,7 @@ def test_a_build_script_sends_nothing_and_reads_only_packages(start, index):
     assert "statuses: 405 405 403 403 404 404 403 502 404 403 403 200\n" in result["stderr"]
     paths = ["/simple/spy/", "/spy-1.0.tar.gz", "/simple/word/", f"/{WORD_FILE}", "/npm/private"]
     assert set(lines_of(index)) == {f"GET {path}" for path in paths}
-    for visit in index.visits:
+    for visit in index.requests:
         assert set(visit.headers) <= {"host", "user-agent", "accept", "accept-encoding"}
         assert "workspace" not in str(visit.headers)
 
@@ -126,7 +128,7 @@ def test_pip_follows_a_moved_json_page_to_its_files_and_checks_them(start, index
     assert "DO NOT MATCH THE HASHES" in worker.run(install("python", "word"))["stderr"]
     index.routes["/v2/word/"] = listing(hashlib.sha256(WORD).hexdigest())
     assert "key=1" not in succeed(worker, install("python", "word"))
-    assert JSON_TYPE in index.visits[0].headers["accept"]
+    assert JSON_TYPE in index.requests[0].headers["accept"]
 
 
 def test_metadata_files_and_head_are_served(start, index):
@@ -182,9 +184,9 @@ def test_files_on_another_host_follow_the_rules_for_urls_and_get_no_login(start,
         assert cause in answer and not answer.startswith("200")
 
     login = "Basic " + base64.b64encode(b"me:p@ss").decode()
-    assert {visit.headers.get("authorization") for visit in index.visits} == {login}
-    assert {visit.headers.get("authorization") for visit in files.visits} == {None}
-    assert not closed.visits
+    assert {visit.headers.get("authorization") for visit in index.requests} == {login}
+    assert {visit.headers.get("authorization") for visit in files.requests} == {None}
+    assert not closed.requests
 
 
 def test_npm_gets_a_token_and_its_lock_files_stay_usable(start, index):
@@ -195,7 +197,7 @@ def test_npm_gets_a_token_and_its_lock_files_stay_usable(start, index):
     succeed(worker, install("javascript", "@team/word"))
     lock = json.loads(succeed(worker, {"session": "s", "command": "cat ~/package-lock.json"}))
     assert lock["packages"]["node_modules/@team/word"].keys() == {"version", "integrity"}
-    assert {visit.headers["authorization"] for visit in index.visits} == {"Bearer hunter2"}
+    assert {visit.headers["authorization"] for visit in index.requests} == {"Bearer hunter2"}
 
     # A worker that has not read the page is asked for the tarball first.
     lock["packages"]["node_modules/@team/word"]["resolved"] = (
@@ -209,7 +211,7 @@ def test_npm_gets_a_token_and_its_lock_files_stay_usable(start, index):
     assert succeed(fresh, {"session": "s", **job}) == "locked\n"
 
 
-def test_extra_indexes_and_scoped_registries_are_mirrored(place, local, index, serve, tmp_path):
+def test_extra_indexes_and_scoped_registries_are_mirrored(netns, local, index, serve, tmp_path):
     extra = serve(Site)
     publish(extra, pip_pages("word", "1.0", ""))
     publish(extra, npm_pages(f"http://{extra.host}", "@team/word", ""))
@@ -218,19 +220,19 @@ def test_extra_indexes_and_scoped_registries_are_mirrored(place, local, index, s
     )
     (tmp_path / "npmrc").write_text(f"registry=http://{index.host}/\n@team:registry=http://{extra.host}/npm/")
     os.environ["NPM_CONFIG_USERCONFIG"] = f"{tmp_path}/npmrc"
-    worker = place.call(local)
+    worker = netns.call(local)
     succeed(worker, install("python", "word"))
     succeed(worker, install("javascript", "@team/word"))
     assert lines_of(index) == ["GET /word/"]
 
 
 def test_a_certificate_is_checked_and_a_failed_install_says_so(start, serve, tmp_path):
-    site = serve(Site, Authority(tmp_path, "index.test").server_tls)
+    site = serve(Site, CertificateAuthority(tmp_path, "index.test").server_tls)
     list_links(site, "word", "/a.whl")
     flag = f"https://me:hunter2@index.test:{site.port}/simple/"
     result = start(pip_index=flag).run(install("python", "word"))
     assert f"sandq: the download from index.test:{site.port} failed: SSL" in result["stderr"]
-    assert not site.visits and "hunter2" not in str(result)
+    assert not site.requests and "hunter2" not in str(result)
 
     os.environ["PIP_TRUSTED_HOST"] = "index.test"
     assert as_installer(start(pip_index=flag), "print(len(links('word')))") == ["1"]
@@ -240,7 +242,7 @@ def test_a_certificate_is_checked_and_a_failed_install_says_so(start, serve, tmp
     ("trusted", "answer"), [("index.test", "failed: SSL"), ("index.test files.test", "200 a")]
 )
 def test_a_trusted_host_may_be_that_of_the_files(start, index, serve, tmp_path, trusted, answer):
-    files = serve(Site, Authority(tmp_path, "files.test").server_tls)
+    files = serve(Site, CertificateAuthority(tmp_path, "files.test").server_tls)
     publish(files, {"/a.whl": b"a"})
     list_links(index, "word", f"https://files.test:{files.port}/a.whl")
     os.environ["PIP_TRUSTED_HOST"] = trusted
@@ -266,7 +268,7 @@ def test_the_workers_own_proxy_is_asked_for_the_index_by_name(start, index, serv
     assert (
         heads[0].startswith("CONNECT unknown.test:80 ") and "Proxy-Authorization: Basic bWU6cHc=" in heads[0]
     )
-    assert "proxy-authorization" not in index.visits[0].headers
+    assert "proxy-authorization" not in index.requests[0].headers
 
 
 def test_large_answers_arrive_whole_and_short_ones_do_not_pass_for_whole(start, index):

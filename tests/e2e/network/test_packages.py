@@ -7,9 +7,11 @@ import threading
 import pytest
 
 from harness import ROOT
-from harness.indexes import Authority, install, npm_pages, pip_pages, succeed
-from harness.processes import Session
-from harness.web import TcpServer, WebServer
+from harness.jobs.samples import install, succeed
+from harness.jobs.sessions import Session
+from harness.network.certificates import CertificateAuthority
+from harness.network.indexes import npm_pages, pip_pages
+from harness.network.web import TcpServer, WebServer
 
 HOSTS = {"index.test": "10.0.0.1", "other.test": "11.0.0.1"}
 ORIGIN = "https://index.test"
@@ -49,7 +51,7 @@ PAGES = {
 
 @pytest.fixture(scope="module")
 def authority(tmp_path_factory):
-    return Authority(tmp_path_factory.mktemp("authority"), "index.test")
+    return CertificateAuthority(tmp_path_factory.mktemp("authority"), "index.test")
 
 
 @pytest.fixture
@@ -68,8 +70,8 @@ def index(serve, authority, tmp_path):
 
 
 @pytest.fixture
-def start(place, any_runtime):
-    return lambda **flags: place.call(any_runtime, **flags)
+def start(netns, any_runtime):
+    return lambda **flags: netns.call(any_runtime, **flags)
 
 
 @pytest.mark.core
@@ -93,7 +95,7 @@ def test_a_package_is_installed_for_its_session_alone(start, index, language, co
         "env | grep -i proxy; true"
     )
     assert succeed(worker, {"session": "s", "command": left}) == ""
-    assert index.visits and not any("authorization" in visit.headers for visit in index.visits)
+    assert index.requests and not any("authorization" in visit.headers for visit in index.requests)
 
 
 def test_an_install_can_show_its_output_as_it_comes(start, index):
@@ -124,9 +126,9 @@ def test_the_port_is_closed_after_an_install(start, index):
     assert "ConnectionRefusedError" in worker.run({"session": "s", "code": code})["stderr"]
 
 
-def test_a_rootless_worker_installs(place, serve, local):
+def test_a_rootless_worker_installs(netns, serve, local):
     serve(WebServer, 80, PAGES)
-    worker = place.call(local, rootless=True, pip_index="http://index.test/simple/")
+    worker = netns.call(local, rootless=True, pip_index="http://index.test/simple/")
     assert (
         succeed(worker, {"code": "import greet; greet.main()", "packages": ["greet"]}) == "hello from pip\n"
     )
@@ -175,7 +177,7 @@ def test_names_are_neither_options_nor_shell_text(start, index):
 def test_the_flag_beats_the_workers_own_pip(start, index, serve):
     plain = serve(WebServer, 8080, PAGES)
     succeed(start(pip_index="http://localhost:8080/simple/"), install("python", "word"))
-    assert plain.visits and not index.visits
+    assert plain.requests and not index.requests
 
 
 def test_the_tools_variables_name_indexes_and_certificates(start, serve, authority):
@@ -214,7 +216,7 @@ def test_what_cannot_be_installed_is_refused(start, index):
     worker = start()
     assert "unusable" in refusal(worker, install("python", "word"))[1]
     assert "/absent.pem" in worker.worker.log
-    assert not index.visits
+    assert not index.requests
 
 
 @pytest.mark.runtimes("docker", "podman")

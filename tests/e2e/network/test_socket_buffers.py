@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from harness import TIMEOUT, wait_until
-from harness.endpoint import Endpoint, endpoint_flags
-from harness.processes import Session
-from harness.web import TcpServer
+from harness.jobs.endpoint import Endpoint, endpoint_flags
+from harness.jobs.sessions import Session
+from harness.network.web import TcpServer
 
 KIB, MIB = 1 << 10, 1 << 20
 HOSTS = {"a.test": "11.0.0.1"}
@@ -89,12 +89,12 @@ def test_a_stalled_request_holds_little(any_runtime):
 
 @pytest.mark.parametrize("program_does", ["writes", "reads"])
 def test_a_stalled_connection_through_the_proxy_holds_little(
-    place, serve, any_runtime, cleanup, program_does
+    netns, serve, any_runtime, cleanup, program_does
 ):
     ended = threading.Event()
     cleanup.callback(ended.set)
     serve(TcpServer, 80, flood if program_does == "reads" else lambda peer: (warm_up(peer), ended.wait()))
-    session = Session(place.call(any_runtime, network="full"))
+    session = Session(netns.call(any_runtime, network="full"))
     session.data("session.create", sandbox={"network": "full"})
     session.start(["python3", "-c", PEER, "proxy", program_does])
     held = held_once_stalled(session, lambda _, remote_port: remote_port == 80)

@@ -8,7 +8,7 @@ import yaml
 
 from harness import ROOT
 from harness.paths import program
-from harness.process import clean_environment
+from harness.system.process import clean_environment
 
 FOLDER = ROOT / "compose"
 

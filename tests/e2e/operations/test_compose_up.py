@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 from harness import ROOT, wait_until
-from harness.engine_server import EngineServer
+from harness.daemons.service import parse_result
+from harness.engines.server import EngineServer
 from harness.paths import BUILD, program
-from harness.service import parse_result
 
 pytestmark = [pytest.mark.slow, pytest.mark.engine]
 

@@ -4,10 +4,10 @@ import json
 import re
 from contextlib import closing
 
-from harness.browser import Browser
-from harness.hold import Hold
-from harness.jobs import TRUE
-from harness.terminal import Terminal
+from harness.clients.browser import Browser
+from harness.clients.terminal import Terminal
+from harness.jobs.held import HeldJob
+from harness.jobs.samples import TRUE
 from harness.waiting import wait_until
 
 SCRIPT = "<script>alert(1)</script>"
@@ -23,7 +23,7 @@ def test_the_page_shows_a_cluster_under_load_with_names_as_text(make_cluster, cl
     cluster = make_cluster(slots=1)
     cluster.run({**TRUE, "session": SCRIPT, "tenant": IMAGE, "sandbox": {"env": {"KEY": "a-secret"}}})
     cluster.run_all([*[TRUE] * 19, {"command": "exit 3 # a-secret", "id": IMAGE}])
-    holds = [Hold(cluster), Hold(cluster)]
+    holds = [HeldJob(cluster), HeldJob(cluster)]
     for held in holds:
         cluster.submit(held.job)
         held.wait_running()

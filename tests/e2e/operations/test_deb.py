@@ -5,8 +5,9 @@ import subprocess
 
 import pytest
 
-from harness import TIMEOUT, images
-from harness.metrics import promtool
+from harness import TIMEOUT
+from harness.daemons.metrics import promtool
+from harness.engines import images
 from harness.paths import BUILD
 
 UNITS = ["sandq-dispatcher.service", "sandq-worker.service"]
@@ -72,7 +73,7 @@ def test_it_has_the_alert_rules(unpacked):
 
 @pytest.mark.slow
 def test_installed_in_a_fresh_debian_it_runs_a_job(deb, make_cli, tmp_path):
-    host, root = make_cli().host, tmp_path / "root"
+    account, root = make_cli().account, tmp_path / "root"
     root.mkdir()
     run("tar", "--extract", "--file", images.archive("base"), "--directory", root)
     shutil.copy(deb, root / "tmp/sandq.deb")
@@ -80,7 +81,7 @@ def test_installed_in_a_fresh_debian_it_runs_a_job(deb, make_cli, tmp_path):
         shutil.copy(file, root / "etc")
 
     def inside(*words):
-        return run(*host.cgroup.launcher(), "unshare", "--mount", "sh", "-ec", ENTER, root, *words).stdout
+        return run(*account.cgroup.launcher(), "unshare", "--mount", "sh", "-ec", ENTER, root, *words).stdout
 
     inside("apt-get", "update")
     inside(

@@ -12,13 +12,13 @@ from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
-from harness import TIMEOUT, Local, wait_until
-from harness.endpoint import WebApp, endpoint_flags, read_until
+from harness import TIMEOUT, LocalWorker, wait_until
+from harness.jobs.endpoint import WebApp, endpoint_flags, read_until
+from harness.jobs.sessions import Session
+from harness.network.web import Site, Stall, TcpServer
 from harness.paths import BUILD
-from harness.process import clean_environment
-from harness.processes import Session
-from harness.surroundings import descriptor_limit
-from harness.web import Site, Stall, TcpServer
+from harness.system.launchers import descriptor_limit
+from harness.system.process import clean_environment
 
 LIMIT = 256
 HOSTS = {"a.test": "11.0.0.1"}
@@ -46,7 +46,9 @@ input()
 @pytest.fixture
 def limited(cleanup):
     def start(engine=None, limit=LIMIT, **flags):
-        worker = Local({"placement_wait_ms": 0, **flags}, engine=engine, launcher=descriptor_limit(limit))
+        worker = LocalWorker(
+            {"placement_wait_ms": 0, **flags}, engine=engine, launcher=descriptor_limit(limit)
+        )
         return cleanup.enter_context(closing(worker))
 
     return start
@@ -103,12 +105,12 @@ def test_warm_templates_are_lowered_to_what_the_helper_can_hold(limited):
     assert "--warm-templates is lowered from 1024 to 2" in worker.worker.log
 
 
-def test_every_use_can_be_at_its_bound_at_once(limited, place, serve, cleanup, tmp_path):
+def test_every_use_can_be_at_its_bound_at_once(limited, netns, serve, cleanup, tmp_path):
     serve(TcpServer, 80, lambda connection: connection.recv(1))
-    site = cleanup.enter_context(closing(place.call(Site)))
+    site = cleanup.enter_context(closing(netns.call(Site)))
     flags = {"network": "full", "blobs": f"file://{tmp_path}/blobs", "fetch_host": [site.host]}
-    worker = place.call(limited, slots=300, **flags, **endpoint_flags())
-    apps = [place.call(WebApp, worker, sandbox={"network": "full"}) for _ in range(2)]
+    worker = netns.call(limited, slots=300, **flags, **endpoint_flags())
+    apps = [netns.call(WebApp, worker, sandbox={"network": "full"}) for _ in range(2)]
     sessions = room(worker, "sessions") - len(apps)
     assert outcomes(create_sessions(worker, sessions + 1)) == {"ok": sessions, "no_capacity": 1}
 
@@ -126,7 +128,7 @@ def test_every_use_can_be_at_its_bound_at_once(limited, place, serve, cleanup, t
             re.sub(r"has \d+", "has N", read_until(peer, b"\r\n").decode().splitlines()[0]) for peer in peers
         }
 
-    assert [place.call(upgrade_many, app) - {"HTTP/1.1 101 Switching Protocols"} for app in apps] == [
+    assert [netns.call(upgrade_many, app) - {"HTTP/1.1 101 Switching Protocols"} for app in apps] == [
         {"HTTP/1.1 503 sandq: the session has N requests under way already"},
         {"HTTP/1.1 503 sandq: the worker has as many requests under way as it can hold"},
     ]

@@ -2,10 +2,10 @@
 
 import subprocess
 
-from harness import Hold, wait_until
-from harness.jobs import TRUE, count_in
+from harness import HeldJob, wait_until
+from harness.jobs.samples import TRUE, count_in
 from harness.paths import BUILD
-from harness.ports import free_port
+from harness.system.ports import free_port
 
 
 def drain(cluster, redis, *words):
@@ -27,7 +27,7 @@ def status(cluster):
 
 def test_a_new_worker_takes_waiting_jobs(make_cluster):
     cluster = make_cluster(workers=1, slots=1)
-    held = Hold(cluster)
+    held = HeldJob(cluster)
     cluster.submit(held.job)
     held.wait_running()
     waiting = cluster.submit_all([TRUE] * 4)
@@ -66,7 +66,7 @@ def test_a_draining_worker_serves_its_sessions_alone_and_stops_when_they_end(mak
 
 def test_at_the_deadline_a_running_job_finishes_and_its_session_is_lost(make_cluster, redis_url):
     cluster = make_cluster(workers=2)
-    held = Hold(cluster, session="s")
+    held = HeldJob(cluster, session="s")
     source = cluster.submit(held.job)
     owner = held.wait_running()
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from harness import wait_until
-from harness.jobs import TRUE
-from harness.ports import free_port
+from harness.jobs.samples import TRUE
+from harness.system.ports import free_port
 
 
 def wait_unready(daemon, *words):

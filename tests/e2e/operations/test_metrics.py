@@ -6,9 +6,9 @@ from collections import Counter
 
 import pytest
 
-from harness.hold import Hold
-from harness.jobs import TRUE
-from harness.metrics import Metrics, promtool
+from harness.daemons.metrics import Metrics, promtool
+from harness.jobs.held import HeldJob
+from harness.jobs.samples import TRUE
 from harness.paths import ROOT
 from harness.waiting import wait_until
 
@@ -76,7 +76,7 @@ def test_the_counters_equal_the_results(make_cluster):
 
 def test_the_backlog_is_whole_on_each_dispatcher_and_a_lost_job_counts_once(make_cluster):
     cluster = make_cluster(dispatchers=2, workers=1, slots=1, window_jobs=4, lease_ms=2000)
-    held = Hold(cluster)
+    held = HeldJob(cluster)
     first = cluster.submit(held.job)
     worker = held.wait_running()
     sources = cluster.submit_all([TRUE] * 10, "jobs.bulk", partition=0)
@@ -106,7 +106,7 @@ def test_the_backlog_is_whole_on_each_dispatcher_and_a_lost_job_counts_once(make
 
 def test_a_backlog_that_is_only_in_kafka_has_an_age(make_cluster):
     cluster = make_cluster(workers=1, window_jobs=1)
-    held = Hold(cluster)
+    held = HeldJob(cluster)
     cluster.submit_all([held.job, TRUE], partition=0)
     held.wait_running()
     metrics = metrics_when(cluster.dispatchers, lambda now: now.total("backlog_jobs", place="kafka"), "it")

@@ -6,10 +6,11 @@ from contextlib import closing
 import pytest
 from confluent_kafka.admin import ConfigResource, NewTopic
 
-from harness import TIMEOUT, sdk, wait_until
-from harness.jobs import TRUE, count_in
-from harness.kafka_cluster import KafkaCluster
-from harness.metrics import Metrics
+from harness import TIMEOUT, wait_until
+from harness.clients import sdk
+from harness.daemons.metrics import Metrics
+from harness.jobs.samples import TRUE, count_in
+from harness.servers.kafka_cluster import KafkaCluster
 
 
 @pytest.fixture(scope="module")

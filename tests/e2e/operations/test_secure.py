@@ -7,13 +7,13 @@ from contextlib import ExitStack, closing
 import pytest
 
 import sandq
-from harness import Cli, Cluster, Hold, wait_until
-from harness.host import Host
-from harness.indexes import Authority
+from harness import Cli, Cluster, HeldJob, wait_until
+from harness.network.certificates import CertificateAuthority
 from harness.paths import BUILD
-from harness.ports import free_port
-from harness.secured import SecuredKafka, documented_redis_user
-from harness.servers import RedisServer
+from harness.servers.kafka_and_redis import RedisServer
+from harness.servers.secured import SecuredKafka, documented_redis_user
+from harness.system.account import Account
+from harness.system.ports import free_port
 
 REDIS_PASSWORD = "p@ss:word"
 
@@ -47,7 +47,7 @@ def variables(flags):
 @pytest.fixture
 def client(cleanup, kafka, secured):
     env = {**secured.env, **variables(kafka.flags("client")), "SANDQ_CREATE_TOPICS": "false"}
-    return Cli(cleanup.enter_context(closing(Host())), env)
+    return Cli(cleanup.enter_context(closing(Account())), env)
 
 
 def test_the_documented_permissions_are_enough_and_a_workers_are_not_a_clients(kafka, secured, client):
@@ -61,7 +61,7 @@ def test_the_documented_permissions_are_enough_and_a_workers_are_not_a_clients(k
     ).results
     assert [result["status"] for result in results] == ["ok", "rejected", "ok", "ok"]
 
-    held = Hold(secured)
+    held = HeldJob(secured)
     source = secured.submit(held.job)
     first = held.wait_running()
     first.kill()
@@ -142,7 +142,7 @@ def test_a_daemon_with_a_wrong_password_gives_one_message(kafka, secured, settin
 
 
 def test_rediss_works_where_hiredis_has_tls_and_is_refused_where_it_has_not(cleanup, make_cluster, tmp_path):
-    authority, port = Authority(tmp_path, "localhost"), free_port()
+    authority, port = CertificateAuthority(tmp_path, "localhost"), free_port()
     files = ["--tls-cert-file", tmp_path / "server.pem", "--tls-key-file", tmp_path / "server.key"]
     redis = cleanup.enter_context(
         closing(RedisServer("--tls-port", port, "--tls-auth-clients", "no", *files))

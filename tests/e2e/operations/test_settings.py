@@ -13,7 +13,7 @@ DAEMONS = ["sandq-dispatcher", "sandq-worker"]
 
 def test_a_flag_beats_a_variable_which_beats_the_file(make_cli):
     cli = make_cli()
-    config = cli.host.folder / "sandq.conf"
+    config = cli.account.folder / "sandq.conf"
     config.write_text("id = file\nslots = 1\nmax-sessions = 1\nwindow-jobs = 9\n")
     env = {"SANDQ_CONFIG": str(config), "SANDQ_ID": "variable", "SANDQ_SLOTS": "2"}
     done = cli("--stdio", "--id=flag", program="sandq-worker", env=env, stdin='{"op":"cluster.status"}')

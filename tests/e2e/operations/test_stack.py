@@ -8,7 +8,7 @@ import pytest
 
 from harness import ROOT
 from harness.paths import BUILD
-from harness.process import SANITIZER_REPORT, clean_environment
+from harness.system.process import SANITIZER_REPORT, clean_environment
 
 pytestmark = pytest.mark.servers
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from harness import Hold, wait_until
-from harness.jobs import TRUE, count_in, deadline_in
-from harness.observe import admitted, committed, marked, wait_admitted
+from harness import HeldJob, wait_until
+from harness.daemons.queue_state import admitted, committed, marked, wait_admitted
+from harness.jobs.samples import TRUE, count_in, deadline_in
 
 SLEEP = {"command": "echo started; sleep 200", "live_output": True, "limits": {"timeout_ms": 250_000}}
 
@@ -221,7 +221,7 @@ def test_a_cancel_holds_when_redis_loses_its_data(private_redis, make_cluster, s
 
 def test_a_cancelled_job_does_not_run_again_when_its_worker_dies(make_cluster):
     cluster = make_cluster(workers=2, partitions=1, lease_ms=2000)
-    held = Hold(cluster, id="a")
+    held = HeldJob(cluster, id="a")
     source = cluster.submit(held.job)
     worker = held.wait_running()
     worker.freeze()

@@ -8,8 +8,8 @@ import uuid
 import pytest
 
 from harness import wait_until
-from harness.jobs import TRUE
-from harness.service import event_bytes
+from harness.daemons.service import event_bytes
+from harness.jobs.samples import TRUE
 
 RATE = 65536
 
@@ -143,7 +143,7 @@ def test_a_session_that_is_refused_is_never_announced_and_one_that_expires_is(fr
 def test_a_session_whose_sandbox_dies_is_lost(local):
     worker = local(events=True)
     worker.run({"op": "process.start", "session": "s", "argv": ["sleep", "234"]})
-    [pid] = [pid for pid, command in worker.host.cgroup.processes().items() if command == ["sleep", "234"]]
+    [pid] = [pid for pid, command in worker.account.cgroup.processes().items() if command == ["sleep", "234"]]
 
     os.kill(first_in_namespace(pid), signal.SIGKILL)
 

@@ -7,7 +7,7 @@ import uuid
 
 import pytest
 
-from harness.jobs import TRUE
+from harness.jobs.samples import TRUE
 
 
 def refusal(result):

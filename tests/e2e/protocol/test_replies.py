@@ -4,9 +4,9 @@ from contextlib import closing
 
 import pytest
 
-from harness import Hold, Relay, wait_until
-from harness.jobs import TRUE
-from harness.kafka import ResultReader
+from harness import HeldJob, Relay, wait_until
+from harness.daemons.kafka_client import ResultReader
+from harness.jobs.samples import TRUE
 
 
 @pytest.mark.parametrize(("job", "status"), [(TRUE, b"ok"), ({"argv": "wrong"}, b"rejected")])
@@ -88,7 +88,7 @@ def test_a_worker_goes_on_when_refusals_shrink_its_full_outbox(private_redis, ma
     cluster = make_cluster(redis=private_redis.address, workers=0)  # its topics take the usual megabyte
     roomy = {"max_record_bytes": 64 << 20, "max_output_bytes": size, "lease_ms": 120_000}
     worker = cluster.add_worker(redis=f"redis://127.0.0.1:{relay.port}", slots=2, **roomy)
-    holds = [Hold(cluster), Hold(cluster)]
+    holds = [HeldJob(cluster), HeldJob(cluster)]
     for held in holds:
         held.job["command"] += f"; head -c {size} /dev/zero | tr '\\0' x"
         held.job["limits"]["output_bytes"] = size

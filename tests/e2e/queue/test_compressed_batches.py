@@ -8,9 +8,9 @@ import pytest
 from confluent_kafka import Producer
 
 from harness import TIMEOUT, wait_until
-from harness.jobs import TRUE
-from harness.observe import committed
-from harness.service import Source
+from harness.daemons.queue_state import committed
+from harness.daemons.service import Source
+from harness.jobs.samples import TRUE
 
 MIB = 1 << 20
 LARGE = json.dumps({**TRUE, "stdin": "a" * 900_000})

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from harness import TIMEOUT, Hold, wait_until
-from harness.jobs import TRUE
-from harness.metrics import Metrics
-from harness.observe import committed
-from harness.retention import delete_records
+from harness import TIMEOUT, HeldJob, wait_until
+from harness.daemons.kafka_client import delete_records
+from harness.daemons.metrics import Metrics
+from harness.daemons.queue_state import committed
+from harness.jobs.samples import TRUE
 
 
 def deleted(dispatcher):
@@ -31,7 +31,7 @@ def test_records_that_were_deleted_before_the_first_dispatcher_came_are_counted(
 
 def test_neither_admitted_jobs_nor_aborted_records_count_as_deleted(make_cluster):
     cluster = make_cluster(workers=1, partitions=1)
-    held = Hold(cluster)
+    held = HeldJob(cluster)
     running = cluster.submit(held.job)
     cluster.run_all([TRUE] * 2)
     (dispatcher,) = cluster.dispatchers

@@ -6,10 +6,10 @@ from contextlib import suppress
 import pytest
 from confluent_kafka import KafkaException
 
-from harness import TIMEOUT, Hold, wait_until
-from harness.jobs import TRUE, count_in
-from harness.kafka import Kafka
-from harness.observe import committed, marked
+from harness import TIMEOUT, HeldJob, wait_until
+from harness.daemons.kafka_client import Kafka
+from harness.daemons.queue_state import committed, marked
+from harness.jobs.samples import TRUE, count_in
 
 
 def test_a_cancel_reaches_a_job_behind_an_open_transaction(make_cluster):
@@ -88,7 +88,7 @@ def test_a_recreated_topic_that_overtakes_a_long_one_is_read_from_its_start(make
 @pytest.mark.slow
 def test_a_recreated_topic_that_overtakes_one_with_a_backlog_is_read_from_its_start(make_cluster):
     cluster = make_cluster(workers=1, partitions=1, window_jobs=1, lease_ms=45_000)
-    held = Hold(cluster)
+    held = HeldJob(cluster)
     cluster.submit(held.job)
     held.wait_running()
     cluster.submit_all([{**TRUE, "stdin": "x" * 600_000}] * 2)  # librdkafka then fetches no more

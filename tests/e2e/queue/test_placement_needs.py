@@ -6,9 +6,9 @@ import re
 
 import pytest
 
-from harness import Hold, wait_until
-from harness.jobs import TRUE
-from harness.observe import marked, wait_admitted
+from harness import HeldJob, wait_until
+from harness.daemons.queue_state import marked, wait_admitted
+from harness.jobs.samples import TRUE
 
 
 def wanting(job=TRUE, **sandbox):
@@ -131,7 +131,7 @@ def gpu_flags(tmp_path):
 
 def test_a_job_waits_for_a_leased_gpu_without_taking_a_slot(make_cluster, gpu_flags):
     cluster = make_cluster(workers=1, slots=2, partitions=1, placement_wait_ms=0, **gpu_flags)
-    held = Hold(cluster, sandbox={"gpus": GPUS[:1]})
+    held = HeldJob(cluster, sandbox={"gpus": GPUS[:1]})
     cluster.submit(held.job)
     held.wait_running()
     waiting = cluster.submit_all(wanting({"command": "ls /dev/dri"}, gpus=gpus) for gpus in (GPUS[:1], "all"))
@@ -198,7 +198,7 @@ def test_a_new_session_prefers_a_free_slot_and_leaves_a_worker_that_is_stopping(
     cluster = make_cluster(workers=1, slots=1, partitions=1)
     cluster.run_all({**TRUE, "session": name} for name in "ab")
     busy = cluster.add_worker(label="busy")
-    holds = [Hold(cluster, sandbox={"labels": ["busy"]}), Hold(cluster)]
+    holds = [HeldJob(cluster, sandbox={"labels": ["busy"]}), HeldJob(cluster)]
     cluster.submit(holds[0].job)
     holds[0].wait_running()
     assert cluster.run({**TRUE, "session": "c"})["worker"] == "w1"
@@ -217,7 +217,7 @@ def test_a_new_session_prefers_a_free_slot_and_leaves_a_worker_that_is_stopping(
 def test_a_renewal_on_the_control_topic_overtakes_jobs_that_wait_for_a_slot(make_cluster):
     cluster = make_cluster(workers=1, slots=1, partitions=1)
     cluster.run({**TRUE, "session": "s"})
-    held = Hold(cluster)
+    held = HeldJob(cluster)
     cluster.submit(held.job)
     held.wait_running()
     cluster.submit_all(

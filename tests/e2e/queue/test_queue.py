@@ -7,8 +7,8 @@ import pytest
 
 from bench.humaneval import DataAbsentError, read_programs
 from harness import Source, wait_until
-from harness.jobs import TRUE, count_in
-from harness.observe import group
+from harness.daemons.queue_state import group
+from harness.jobs.samples import TRUE, count_in
 
 TOPICS = ["jobs", "jobs.bulk", "control", "results", "events"]
 

@@ -3,8 +3,8 @@
 import os
 import time
 
-from harness import Hold, wait_until
-from harness.jobs import count_in
+from harness import HeldJob, wait_until
+from harness.jobs.samples import count_in
 
 
 def pid_namespace(pid):
@@ -14,9 +14,9 @@ def pid_namespace(pid):
 def test_an_idle_session_expires_with_its_sandbox_cgroups_and_lease(make_cluster):
     cluster = make_cluster(workers=1, lease_ms=2000)
     lease = f"{cluster.namespace}:session:default/short%20lived"
-    held = Hold(cluster, session="short lived")
+    held = HeldJob(cluster, session="short lived")
     cluster.submit_all([{"op": "session.create", "session": "short lived", "ttl_ms": 3000}, held.job])
-    cgroup = held.wait_running().host.cgroup
+    cgroup = held.wait_running().account.cgroup
     [sleep] = held.runs()
     processes = {pid for pid in cgroup.processes() if pid_namespace(pid) == pid_namespace(sleep)}
     cgroups = cgroup.holding(processes)

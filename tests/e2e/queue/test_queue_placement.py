@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from harness import Hold
-from harness.jobs import TRUE, count_in, deadline_in
-from harness.observe import marked, wait_admitted
+from harness import HeldJob
+from harness.daemons.queue_state import marked, wait_admitted
+from harness.jobs.samples import TRUE, count_in, deadline_in
 
 PRINT_TIME = {"argv": ["date", "+%s%N"]}
 
@@ -17,7 +17,7 @@ def full_cluster(make_cluster):
 
     def make(**flags):
         cluster = make_cluster(workers=1, slots=1, partitions=1, **flags)
-        held = Hold(cluster)
+        held = HeldJob(cluster)
         cluster.submit(held.job)
         held.wait_running()
         return cluster, held
@@ -56,7 +56,7 @@ def test_bulk_jobs_are_not_starved(full_cluster):
 
 def test_bulk_results_are_not_held_back_for_a_job_that_goes_on(full_cluster):
     cluster, held = full_cluster()
-    later = Hold(cluster)
+    later = HeldJob(cluster)
     sources = cluster.submit_all([TRUE, TRUE, later.job, *marked("backlog", 40, TRUE)], "jobs.bulk")
     wait_admitted(cluster, "backlog", 40)
     held.release()
@@ -138,7 +138,7 @@ def test_a_new_session_goes_to_the_least_loaded_worker(make_cluster):
 
 def test_no_slot_idles_while_a_stateless_job_waits(make_cluster):
     cluster = make_cluster(slots=1, partitions=1)
-    held = Hold(cluster)
+    held = HeldJob(cluster)
     cluster.submit(held.job)
     busy = held.wait_running()
 
@@ -150,7 +150,7 @@ def test_no_slot_idles_while_a_stateless_job_waits(make_cluster):
 
 def test_a_session_job_that_waits_past_its_deadline_never_runs(make_cluster):
     cluster = make_cluster(workers=1)
-    held = Hold(cluster, session="s")
+    held = HeldJob(cluster, session="s")
     _, late, patient = cluster.submit_all(
         [
             held.job,

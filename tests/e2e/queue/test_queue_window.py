@@ -1,8 +1,8 @@
 """A backlog stays in Kafka, and only finished work is committed."""
 
-from harness import Hold, wait_until
-from harness.jobs import TRUE
-from harness.observe import admitted, committed, group, marked, wait_admitted
+from harness import HeldJob, wait_until
+from harness.daemons.queue_state import admitted, committed, group, marked, wait_admitted
+from harness.jobs.samples import TRUE
 
 
 def assert_all_ok(cluster, sources):
@@ -47,7 +47,7 @@ def test_a_job_larger_than_the_window_still_runs(make_cluster):
 
 def test_one_long_job_holds_up_only_the_commit(make_cluster):
     cluster = make_cluster(workers=1, partitions=1, window_jobs=4, slots=2)
-    held = Hold(cluster)
+    held = HeldJob(cluster)
     sources = cluster.submit_all([TRUE] * 3 + [held.job] + [TRUE] * 40)
     long_job = sources.pop(3)
 

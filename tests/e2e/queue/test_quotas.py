@@ -4,16 +4,16 @@ import subprocess
 
 import pytest
 
-from harness import Hold, wait_until
-from harness.jobs import TRUE, count_in
-from harness.observe import marked, wait_admitted
+from harness import HeldJob, wait_until
+from harness.daemons.queue_state import marked, wait_admitted
+from harness.jobs.samples import TRUE, count_in
 from harness.paths import BUILD
 
 PRINT_TIME = {"argv": ["date", "+%s%N"]}
 
 
 def hold_all(cluster, count, **fields):
-    holds = [Hold(cluster, **fields) for _ in range(count)]
+    holds = [HeldJob(cluster, **fields) for _ in range(count)]
     cluster.submit_all(hold.job for hold in holds)
     return holds
 
@@ -55,8 +55,8 @@ def test_a_quota_covers_sessions_on_other_workers_and_outlives_a_worker(make_clu
     owners = [cluster.run(count_in(name))["worker"] for name in "ab"]
     assert owners[0] != owners[1]
 
-    for stop in (Hold.release, lambda held: held.wait_running().kill()):
-        held = Hold(cluster, session="a")
+    for stop in (HeldJob.release, lambda held: held.wait_running().kill()):
+        held = HeldJob(cluster, session="a")
         cluster.submit(held.job)
         held.wait_running()
         waiting = cluster.submit(count_in("b"))

@@ -8,7 +8,7 @@ from faults.stage import DAEMONS
 from faults.trial import Recipe, run_trial
 from harness import TIMEOUT
 from harness.paths import BUILD
-from harness.servers import KafkaServer
+from harness.servers.kafka_and_redis import KafkaServer
 
 SHORT = [
     "kill-busy-worker",

@@ -2,9 +2,9 @@
 
 import pytest
 
-from harness import Hold, wait_until
-from harness.jobs import TRUE, count_in
-from harness.observe import marked, wait_admitted
+from harness import HeldJob, wait_until
+from harness.daemons.queue_state import marked, wait_admitted
+from harness.jobs.samples import TRUE, count_in
 
 
 @pytest.fixture
@@ -13,7 +13,7 @@ def cluster(make_cluster):
 
 
 def start(cluster, **fields):
-    held = Hold(cluster, **fields)
+    held = HeldJob(cluster, **fields)
     source = cluster.submit(held.job)
     return held, source, held.wait_running()
 
@@ -57,7 +57,7 @@ def test_a_stateless_job_survives_its_worker(cluster):
     held, source, first = start(cluster)
 
     first.kill()
-    wait_until(lambda: not first.host.cgroup.processes(), "the killed worker's processes to be gone")
+    wait_until(lambda: not first.account.cgroup.processes(), "the killed worker's processes to be gone")
     second = held.wait_running(other_than=first)
     held.release()
 
@@ -94,7 +94,7 @@ def test_a_worker_that_restarts_within_its_lease_does_not_pass_for_the_old_one(m
     cluster = make_cluster(workers=1, lease_ms=5000)
     assert cluster.run(count_in("s"))["status"] == "ok"
     held, source, worker = start(cluster)
-    left_behind = worker.host.cgroup.holding(held.runs())
+    left_behind = worker.account.cgroup.holding(held.runs())
 
     worker.kill()
     held.wait_gone()
@@ -103,7 +103,7 @@ def test_a_worker_that_restarts_within_its_lease_does_not_pass_for_the_old_one(m
     assert error_code(cluster.run(count_in("s"))) == "session_lost"
     held.release()
     assert cluster.result(source).value["attempt"] == 2
-    wait_until(lambda: not left_behind & worker.host.cgroup.descendants(), "the old cgroups to be removed")
+    wait_until(lambda: not left_behind & worker.account.cgroup.descendants(), "the old cgroups to be removed")
 
 
 def test_a_worker_frozen_past_its_lease_publishes_nothing(make_cluster):
@@ -140,7 +140,7 @@ def test_sigterm_finishes_running_jobs_and_leaves_the_rest_to_others(make_cluste
     held.release()
 
     assert worker.wait() == 0
-    assert not worker.host.cgroup.processes()
+    assert not worker.account.cgroup.processes()
     assert cluster.result(running).value["stdout"] == "released\n"
     cluster.add_worker()
     outcomes = [(result["status"], result["worker"], result["attempt"]) for result in cluster.values(queued)]

@@ -7,10 +7,10 @@ import pytest
 from confluent_kafka import KafkaException
 
 from harness import TIMEOUT, Relay, wait_until
-from harness.jobs import TRUE, count_in
-from harness.kafka import Kafka
-from harness.observe import committed, marked
-from harness.servers import KafkaServer
+from harness.daemons.kafka_client import Kafka
+from harness.daemons.queue_state import committed, marked
+from harness.jobs.samples import TRUE, count_in
+from harness.servers.kafka_and_redis import KafkaServer
 
 
 @pytest.fixture(scope="module")
@@ -66,9 +66,9 @@ def test_a_commit_that_lags_after_a_flush_runs_no_new_job_twice(broker, private_
     cluster = make_cluster(0, 1, broker.address, private_redis.address, partitions=1, slots=4, lease_ms=5000)
     dispatcher = cluster.add_dispatcher(**through(relay))
     wait_until(lambda: committed(cluster) == 0, "the first commit")
-    trap = relay.set_trap(b"sandq1 ", spares_others=True)  # a commit's metadata
+    point = relay.set_breakpoint(b"sandq1 ", one_connection=True)  # a commit's metadata
     cluster.run(TRUE)
-    assert trap.sprung.wait(TIMEOUT)
+    assert point.hit.wait(TIMEOUT)
     time.sleep(1.5)  # the time in which it learns that the job is done, and cannot commit that
 
     private_redis.client.flushall()

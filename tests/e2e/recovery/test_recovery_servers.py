@@ -6,17 +6,17 @@ from contextlib import suppress
 import pytest
 from confluent_kafka import KafkaException
 
-from harness import Hold, Relay, wait_until
-from harness.jobs import TRUE, count_in
-from harness.kafka import Kafka
-from harness.observe import committed, marked, wait_admitted
-from harness.ports import free_port
+from harness import HeldJob, Relay, wait_until
+from harness.daemons.kafka_client import Kafka
+from harness.daemons.queue_state import committed, marked, wait_admitted
+from harness.jobs.samples import TRUE, count_in
+from harness.system.ports import free_port
 
 
 def test_a_redis_outage_longer_than_the_lease_ends_no_session_or_job(private_redis, make_cluster):
     cluster = make_cluster(redis=private_redis.address, lease_ms=2000)
     assert cluster.run(count_in("s"))["stdout"] == "1\n"
-    outlasting, ending = Hold(cluster), Hold(cluster, session="s")
+    outlasting, ending = HeldJob(cluster), HeldJob(cluster, session="s")
     sources = cluster.submit_all([outlasting.job, ending.job])
     outlasting.wait_running()
     ending.wait_running()
@@ -35,7 +35,7 @@ def test_a_redis_outage_longer_than_the_lease_ends_no_session_or_job(private_red
 def test_a_flushed_redis_loses_no_job_and_runs_no_session_job_twice(private_redis, make_cluster):
     cluster = make_cluster(redis=private_redis.address, workers=1, slots=1, partitions=1, lease_ms=2000)
     assert cluster.run(count_in("idle"))["stdout"] == "1\n"
-    held = Hold(cluster, session="busy")
+    held = HeldJob(cluster, session="busy")
     started = cluster.submit(held.job)
     held.wait_running()
     queued = cluster.submit_all(marked("queued", 10, TRUE))
@@ -56,7 +56,7 @@ def test_a_worker_cut_off_from_redis_loses_its_job_and_comes_back(private_redis,
     cleanup.callback(relay.cut)
     cluster = make_cluster(redis=private_redis.address, workers=0, lease_ms=2000)
     cut_off = cluster.add_worker(redis=f"redis://127.0.0.1:{relay.port}")
-    held = Hold(cluster)
+    held = HeldJob(cluster)
     source = cluster.submit(held.job)
     held.wait_running()
     other = cluster.add_worker()
@@ -107,7 +107,7 @@ def test_a_dispatcher_that_never_reached_redis_takes_no_partition(make_cluster):
 
 def test_a_result_outlasts_a_broker_restart(private_kafka, make_cluster):
     cluster = make_cluster(kafka=private_kafka.address, workers=1, lease_ms=2000)
-    held = Hold(cluster, session="s")
+    held = HeldJob(cluster, session="s")
     source = cluster.submit(held.job)
     held.wait_running()
 

@@ -5,10 +5,10 @@ from contextlib import closing
 
 import pytest
 
-from harness import Hold, Relay, wait_until
-from harness.jobs import TRUE, count_in
-from harness.observe import committed
-from harness.servers import RedisServer
+from harness import HeldJob, Relay, wait_until
+from harness.daemons.queue_state import committed
+from harness.jobs.samples import TRUE, count_in
+from harness.servers.kafka_and_redis import RedisServer
 
 CREATE = {"op": "session.create", "session": "s"}
 
@@ -107,7 +107,7 @@ def test_an_outage_just_after_a_flush_leaves_workers_their_time_to_assert(privat
 
 def test_a_job_sent_after_the_recovery_is_not_doubted_behind_a_backlog(private_redis, make_cluster):
     cluster = make_cluster(redis=private_redis.address, workers=1, partitions=1, window_jobs=1, lease_ms=5000)
-    [dispatcher], held = cluster.dispatchers, Hold(cluster)
+    [dispatcher], held = cluster.dispatchers, HeldJob(cluster)
     count_to_two(cluster)
     dispatcher.kill()
     cluster.submit_all([held.job, TRUE])

@@ -4,10 +4,11 @@ import signal
 import time
 from contextlib import closing
 
-from harness import Hold, Relay, lua, wait_until
-from harness.jobs import TRUE, count_in
-from harness.observe import admitted, marked, wait_admitted
-from harness.servers import RedisServer
+from harness import HeldJob, Relay, wait_until
+from harness.daemons.queue_state import admitted, marked, wait_admitted
+from harness.jobs.samples import TRUE, count_in
+from harness.servers import lua
+from harness.servers.kafka_and_redis import RedisServer
 
 
 def test_a_claim_whose_answer_is_lost_is_undone(private_redis, make_cluster, cleanup):
@@ -50,7 +51,7 @@ def call_as(cluster, daemon, script, *arguments):
 def test_an_old_snapshot_does_not_run_a_sessions_job_again(cleanup, make_cluster):
     server = cleanup.enter_context(closing(RedisServer("--appendonly", "no")))
     cluster = make_cluster(redis=server.address, workers=1, partitions=1, lease_ms=2000)
-    held = Hold(cluster, session="s")
+    held = HeldJob(cluster, session="s")
     cluster.submit(held.job)
     held.wait_running()
     [counted] = cluster.submit_all(marked("queued", 1, count_in("s")))
@@ -70,7 +71,7 @@ def test_an_old_snapshot_does_not_run_a_sessions_job_again(cleanup, make_cluster
 
 def test_a_full_redis_drains_and_admits_again_when_it_has_room(private_redis, make_cluster):
     cluster = make_cluster(redis=private_redis.address, workers=1, slots=1, partitions=1, lease_ms=2000)
-    held = Hold(cluster, session="s")
+    held = HeldJob(cluster, session="s")
     before = cluster.submit_all([held.job, *marked("before", 3, TRUE)])
     held.wait_running()
     wait_admitted(cluster, "before", 3)
@@ -90,7 +91,7 @@ def test_a_full_redis_drains_and_admits_again_when_it_has_room(private_redis, ma
 
 def test_a_second_signal_gives_a_stateless_job_back_with_no_attempt_used(make_cluster):
     cluster = make_cluster(workers=2)
-    held = Hold(cluster, max_attempts=1)
+    held = HeldJob(cluster, max_attempts=1)
     source = cluster.submit(held.job)
     first = held.wait_running()
     first.terminate()
@@ -129,7 +130,7 @@ def test_a_snapshot_that_nobody_lived_to_contradict_is_not_trusted(cleanup, make
     cluster = make_cluster(redis=server.address, workers=1, partitions=1, lease_ms=2000)
     cluster.run(TRUE)
     server.client.save()
-    held = Hold(cluster, session="s")
+    held = HeldJob(cluster, session="s")
     source = cluster.submit(held.job)
     held.wait_running()
 
@@ -145,7 +146,7 @@ def test_a_snapshot_that_nobody_lived_to_contradict_is_not_trusted(cleanup, make
 def test_an_outage_does_not_count_as_waiting_for_a_worker(make_cluster):
     cluster = make_cluster(workers=1, partitions=1, lease_ms=1000, placement_wait_ms=2500)
     labelled = cluster.add_worker(label="rare", slots=1)
-    held = Hold(cluster, sandbox={"labels": ["rare"]})
+    held = HeldJob(cluster, sandbox={"labels": ["rare"]})
     cluster.submit(held.job)
     held.wait_running()
     [waiting] = cluster.submit_all(marked("waiting", 1, {**TRUE, "sandbox": {"labels": ["rare"]}}))

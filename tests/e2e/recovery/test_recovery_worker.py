@@ -7,9 +7,10 @@ from contextlib import closing
 
 import pytest
 
-from harness import TIMEOUT, Hold, Relay, lua, wait_until
-from harness.jobs import TRUE, count_in, deadline_in
-from harness.surroundings import SmallFolder, wrong_clock
+from harness import TIMEOUT, HeldJob, Relay, wait_until
+from harness.jobs.samples import TRUE, count_in, deadline_in
+from harness.servers import lua
+from harness.system.launchers import SmallTmpfs, wrong_clock
 
 
 def agent_of(pid):
@@ -23,7 +24,7 @@ def agent_of(pid):
 
 
 def start(cluster, **fields):
-    held = Hold(cluster, **fields)
+    held = HeldJob(cluster, **fields)
     source = cluster.submit(held.job)
     held.wait_running()
     [pid] = held.runs()
@@ -67,9 +68,9 @@ def test_a_sandbox_that_dies_during_an_outage_ends_its_session(relayed, relay, l
         relayed.result(source)
         relay.cut()
     else:
-        trap = relay.set_trap(lua.digest("record"))
+        point = relay.set_breakpoint(lua.digest("record"))
         held.release()
-        assert trap.sprung.wait(TIMEOUT)
+        assert point.hit.wait(TIMEOUT)
         relay.cut()
 
     os.kill(agent, signal.SIGKILL)
@@ -86,8 +87,8 @@ def test_a_job_that_is_given_back_while_its_worker_joins_again_is_not_stranded(r
     held, source, agent = start(relayed)
     relay.cut()
     relay.restore()
-    trap = relay.set_trap(lua.digest("join"), delivers=True)
-    assert trap.answered.wait(TIMEOUT)
+    point = relay.set_breakpoint(lua.digest("join"), delivers=True)
+    assert point.answered.wait(TIMEOUT)
 
     os.kill(agent, signal.SIGKILL)
     wait_until(lambda: "the sandbox died" in relayed.workers[0].log, "the worker to notice")
@@ -103,7 +104,7 @@ def test_a_worker_whose_clock_is_wrong_works_as_any_other(make_cluster, hours):
     cluster = make_cluster(workers=1)
     [worker] = cluster.workers
     assert worker.stop() == 0
-    worker.command = [*wrong_clock(3600 * hours, worker.host.folder), *worker.command]
+    worker.command = [*wrong_clock(3600 * hours, worker.account.folder), *worker.command]
     worker.restart()
 
     jobs = [{**TRUE, "deadline": deadline_in(600)}, count_in("s"), count_in("s"), {"command": "date +%s"}]
@@ -119,7 +120,7 @@ def test_a_worker_whose_clock_is_wrong_works_as_any_other(make_cluster, hours):
 
 
 def test_a_worker_starts_and_works_with_a_full_state_folder(make_cluster, cleanup, tmp_path):
-    folder = cleanup.enter_context(closing(SmallFolder(tmp_path / "state")))
+    folder = cleanup.enter_context(closing(SmallTmpfs(tmp_path / "state")))
     cluster = make_cluster(workers=0)
     worker = cluster.add_worker(state_dir=folder.path)
     assert worker.stop() == 0

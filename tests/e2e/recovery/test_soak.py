@@ -6,9 +6,10 @@ from collections import Counter
 
 import pytest
 
-from harness import TIMEOUT, Hold, wait_until
-from harness.footprint import descriptors, named, own_memory
-from harness.kafka import Outgoing
+from harness import TIMEOUT, HeldJob, wait_until
+from harness.daemons.daemon import pids_named
+from harness.daemons.kafka_client import Outgoing
+from harness.system.resources import anonymous_memory, descriptors
 
 pytestmark = pytest.mark.soak
 
@@ -31,7 +32,7 @@ def jobs_in_redis(cluster):
 def memory_with_backlog(make_cluster, redis, count):
     redis.client.flushall()
     cluster = make_cluster(workers=1, slots=1, partitions=PARTITIONS, redis=redis.address)
-    held = Hold(cluster)
+    held = HeldJob(cluster)
     source = cluster.submit(held.job)
     held.wait_running()
     job = json.dumps({"code": "print(1)" + " " * 400}).encode()
@@ -43,7 +44,7 @@ def memory_with_backlog(make_cluster, redis, count):
     for _ in range(200):
         cluster.result(cluster.send({"op": "cluster.status"}, "control"))
     assert not cluster.results_so_far(source)
-    sizes = own_memory(cluster.dispatchers[0].pid), redis_memory(redis)
+    sizes = anonymous_memory(cluster.dispatchers[0].pid), redis_memory(redis)
     for daemon in cluster.daemons:
         daemon.kill()
     print(f"\n{count} jobs waiting: dispatcher {mib(sizes[0])}, Redis {mib(sizes[1])}")
@@ -98,13 +99,13 @@ def submit(cli, jobs):
 
 def footprints(cluster):
     def is_at_rest():
-        has_sandboxes = any(named(worker, "sandq-agent") for worker in cluster.workers)
+        has_sandboxes = any(pids_named(worker, "sandq-agent") for worker in cluster.workers)
         return not has_sandboxes and not any(":job:" in key or ":session:" in key for key in cluster.keys())
 
     wait_until(is_at_rest, "the last session to expire")
     pids = {daemon.name: daemon.pid for daemon in cluster.daemons}
-    pids |= {f"{worker.name}'s helper": named(worker, "sandq-helper")[0] for worker in cluster.workers}
-    return {name: (own_memory(pid), descriptors(pid, sockets_too=False)) for name, pid in pids.items()}
+    pids |= {f"{worker.name}'s helper": pids_named(worker, "sandq-helper")[0] for worker in cluster.workers}
+    return {name: (anonymous_memory(pid), descriptors(pid, sockets_too=False)) for name, pid in pids.items()}
 
 
 def test_nothing_grows_with_history(make_cluster, make_cli, private_redis):

@@ -3,8 +3,8 @@
 import pytest
 
 from harness import Relay, wait_until
-from harness.jobs import TRUE, count_in
-from harness.observe import committed, group
+from harness.daemons.queue_state import committed, group
+from harness.jobs.samples import TRUE, count_in
 
 
 @pytest.mark.parametrize("part", [Relay.cut, pytest.param(Relay.stall, marks=pytest.mark.slow)])

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import wait_until
-from harness.cgroup import IS_V2
+from harness.system.cgroup import IS_V2
 
 NEED_CGROUPS = {"cpu_ms", "memory_mib", "cpus", "pids"}
 LIMITS = NEED_CGROUPS | {"timeout_ms", "disk_mib", "output_bytes"}
@@ -47,7 +47,7 @@ def test_doctor_is_content_with_cgroups_and_leaves_none(make_cli, rootless):
     done = cli("doctor", program="sandq-worker")
     assert done.returncode == 0, done.stdout
     assert limits_that_are("enforced", done.stdout) == LIMITS
-    assert not cli.host.cgroup.descendants()
+    assert not cli.account.cgroup.descendants()
 
 
 def test_doctor_names_what_is_not_enforced_and_the_remedy(make_cli):
@@ -90,7 +90,7 @@ def test_a_state_folder_serves_one_worker_at_a_time(local, make_cli):
 @pytest.mark.parametrize("rootless", [False, True], ids=["root", "rootless"])
 def test_a_starting_worker_removes_a_dead_ones_cgroups_and_no_living_ones(make_cli, cleanup, rootless):
     cli = make_cli(rootless=rootless)
-    cgroup = cli.host.cgroup
+    cgroup = cli.account.cgroup
     command = cli.command("--stdio", program="sandq-worker")
     if IS_V2:
         # The cgroup that holds the homes can hold no process, so the workers share one beneath it.
@@ -123,7 +123,7 @@ def test_a_starting_worker_removes_a_dead_ones_cgroups_and_no_living_ones(make_c
 @pytest.mark.skipif(not IS_V2, reason="only cgroup v2 minds who else is in a cgroup")
 def test_a_worker_that_shares_its_cgroup_moves_nobody_and_keeps_that_cgroups_limits(make_cli):
     cli = make_cli()
-    (parent,) = cli.host.cgroup.folders
+    (parent,) = cli.account.cgroup.folders
     (parent / "cgroup.subtree_control").write_text("+memory +pids +cpu")
     shared = parent / "login"
     shared.mkdir()
@@ -132,7 +132,7 @@ def test_a_worker_that_shares_its_cgroup_moves_nobody_and_keeps_that_cgroups_lim
     with ExitStack() as cleanup:
         neighbour = start(cleanup, cli, [*joining(shared), "sleep", "250"])
         wait_until((shared / "cgroup.procs").read_text, "the neighbour to join")
-        worker = start(cleanup, cli, [*joining(shared), cli.host.bin / "sandq-worker", "--stdio"])
+        worker = start(cleanup, cli, [*joining(shared), cli.account.bin / "sandq-worker", "--stdio"])
         hungry = {"command": "dd if=/dev/zero of=/dev/null bs=64M count=1", "limits": {"memory_mib": 16}}
         assert run(worker, hungry)["status"] == "out_of_memory"
 

@@ -5,10 +5,10 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from harness import Local
-from harness.cgroup import IS_V2
-from harness.engine_server import EngineServer
-from harness.proof import prove_confined
+from harness import LocalWorker
+from harness.engines.server import EngineServer
+from harness.jobs.confinement import assert_confined
+from harness.system.cgroup import IS_V2
 
 EMULATED = "SANDQ_TEST_EMULATED" in os.environ
 PAIRS = [("docker", "runc"), ("podman", "runc"), ("podman", "crun")]
@@ -34,8 +34,8 @@ def engine(engine_name, oci_runtime):
 def session(engine):
     """session(command, **limits) runs in one container, whose limits change from job to job."""
     with ExitStack() as cleanup:
-        worker = cleanup.enter_context(closing(Local({"prewarm": 0, "slots": 1}, engine=engine)))
-        prove_confined(worker)
+        worker = cleanup.enter_context(closing(LocalWorker({"prewarm": 0, "slots": 1}, engine=engine)))
+        assert_confined(worker)
         yield lambda command, **limits: worker.run(
             {"command": command, "session": "s", "limits": {**PATIENT, **limits}}
         )

@@ -6,7 +6,7 @@ import uuid
 import pytest
 
 from harness import wait_until
-from harness.jobs import TRUE
+from harness.jobs.samples import TRUE
 
 IN_SESSION = {**TRUE, "session": "s"}
 

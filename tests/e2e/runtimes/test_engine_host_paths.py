@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from harness.engine_server import EngineServer
+from harness.engines.server import EngineServer
 
 pytestmark = pytest.mark.core
 

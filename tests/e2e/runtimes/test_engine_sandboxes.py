@@ -8,7 +8,7 @@ import uuid
 import pytest
 
 from harness import wait_until
-from harness.jobs import TRUE
+from harness.jobs.samples import TRUE
 
 
 @pytest.fixture

@@ -5,11 +5,10 @@ from contextlib import closing
 
 import pytest
 
-from harness import Local
-from harness.contexts import Context
-from harness.engine_server import EngineServer
-from harness.processes import Session
-from harness.proof import prove_confined
+from harness import LocalWorker
+from harness.engines.server import EngineServer
+from harness.jobs.confinement import assert_confined
+from harness.jobs.sessions import Context, Session
 
 MIB = 1 << 20
 PATIENT = {"timeout_ms": 120_000}
@@ -33,8 +32,8 @@ def engine(shared_engines, engine_name):
 
 @pytest.fixture(scope="module")
 def worker(engine):
-    with closing(Local({"oci_runtime": "runsc", "prewarm": 0}, engine=engine)) as worker:
-        prove_confined(worker)
+    with closing(LocalWorker({"oci_runtime": "runsc", "prewarm": 0}, engine=engine)) as worker:
+        assert_confined(worker)
         yield worker
 
 
@@ -144,7 +143,7 @@ def test_what_gvisor_keeps_for_a_job_counts_as_its_memory(worker):
 def test_gvisor_as_the_engines_default_is_recognised(cleanup, engine_name, local):
     engine = cleanup.enter_context(closing(EngineServer(engine_name, oci_runtime="runsc")))
     engine.default_image = engine.need("busybox")
-    prove_confined(local(**engine.flags, prewarm=0))
+    assert_confined(local(**engine.flags, prewarm=0))
 
 
 @pytest.mark.slow

@@ -13,7 +13,8 @@ import tarfile
 
 import pytest
 
-from harness import Cli, images
+from harness import Cli
+from harness.engines import images
 from harness.waiting import wait_until
 
 ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
@@ -91,9 +92,9 @@ def oci_files(layers):
 
 
 class Store:
-    def __init__(self, host, *flags):
-        self.cli, self.flags = Cli(host), flags or ("--state-dir", host.folder / "state")
-        self.trees = host.folder / "state/images/trees"
+    def __init__(self, account, *flags):
+        self.cli, self.flags = Cli(account), flags or ("--state-dir", account.folder / "state")
+        self.trees = account.folder / "state/images/trees"
 
     def command(self, *words, stdin=b""):
         return self.cli("image", *words, *self.flags, program="sandq-worker", stdin=stdin)
@@ -124,13 +125,13 @@ class Store:
 
 @pytest.fixture
 def store(make_cli):
-    return Store(make_cli().host)
+    return Store(make_cli().account)
 
 
 @pytest.fixture(params=["root", "rootless"])
 def worker(request, local):
     worker = local(rootless=request.param == "rootless")
-    worker.store = Store(worker.host)
+    worker.store = Store(worker.account)
     return worker
 
 
@@ -299,7 +300,7 @@ def test_import_and_worker_agree_on_the_place_without_any_setting(make_cli, tiny
 def test_a_cluster_places_jobs_where_the_image_has_been_imported(make_cluster, make_cli, tmp_path, tiny):
     cluster = make_cluster(workers=1)
     holder = cluster.add_worker(image_dir=tmp_path)
-    Store(make_cli().host, "--image-dir", tmp_path).add("tiny", tiny)
+    Store(make_cli().account, "--image-dir", tmp_path).add("tiny", tiny)
 
     def outcomes():
         results = cluster.run_all([{"argv": ["/hello"], "sandbox": {"image": "tiny"}}] * 16)
@@ -312,5 +313,5 @@ def test_a_cluster_places_jobs_where_the_image_has_been_imported(make_cluster, m
 def test_what_a_real_engine_saves_imports(engine, local, tmp_path):
     engine.save(engine.need("tiny"), tmp_path / "saved.tar")
     worker = local()
-    Store(worker.host).add("saved", tmp_path / "saved.tar")
+    Store(worker.account).add("saved", tmp_path / "saved.tar")
     assert worker.run({"argv": ["/hello"], "sandbox": {"image": "saved"}})["stdout"].strip() == "hello"

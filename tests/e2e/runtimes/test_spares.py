@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from harness import wait_until
-from harness.footprint import named
+from harness.daemons.daemon import pids_named
 
 WHERE = {"argv": ["readlink", "/proc/self/ns/net"]}
 
@@ -20,7 +20,7 @@ def worker(local, request):
 def sandboxes(worker):
     """Each agent, by its network namespace."""
     found = {}
-    for pid in named(worker, "sandq-agent"):
+    for pid in pids_named(worker, "sandq-agent"):
         with contextlib.suppress(OSError):
             found[os.readlink(f"/proc/{pid}/ns/net") + "\n"] = pid
     return found
@@ -38,7 +38,7 @@ def test_a_stream_of_jobs_gets_sandboxes_that_were_waiting(worker):
     def finds_its_agent_waiting():
         waiting = stock_up(worker)
         source = worker.submit({"argv": ["sleep", "250"], "limits": {"timeout_ms": 260_000}})
-        (sleep,) = wait_until(lambda: named(worker, "sleep"), "the job to start")
+        (sleep,) = wait_until(lambda: pids_named(worker, "sleep"), "the job to start")
         agent = sandboxes(worker)[os.readlink(f"/proc/{sleep}/ns/net") + "\n"]
         os.kill(sleep, signal.SIGKILL)
         worker.result(source)
@@ -69,7 +69,7 @@ def test_a_spare_that_has_died_costs_no_job(worker):
     for pid in killed:
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
-    wait_until(lambda: killed.isdisjoint(worker.host.cgroup.processes()), "the spares to die")
+    wait_until(lambda: killed.isdisjoint(worker.account.cgroup.processes()), "the spares to die")
     assert worker.run({**WHERE, "max_attempts": 1})["status"] == "ok"
 
 
@@ -90,6 +90,6 @@ def test_cgroups_that_pass_from_job_to_job_bring_nothing_along_and_go_when_idle(
         result["usage"]["cpu_user_ms"] + result["usage"]["cpu_system_ms"] < 300 for result in results[2::3]
     )
     wait_until(
-        lambda: not [folder for folder in worker.host.cgroup.descendants() if folder.name.isdigit()],
+        lambda: not [folder for folder in worker.account.cgroup.descendants() if folder.name.isdigit()],
         "the sandboxes' cgroups to go",
     )

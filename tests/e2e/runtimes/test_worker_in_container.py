@@ -5,9 +5,9 @@ import uuid
 
 import pytest
 
-from harness.host import flag_words
+from harness.daemons.service import parse_result
 from harness.paths import BUILD
-from harness.service import parse_result
+from harness.system.flags import flag_words
 
 pytestmark = pytest.mark.core
 

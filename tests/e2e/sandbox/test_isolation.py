@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import wait_until
-from harness.jobs import LIST_PROCESSES
+from harness.jobs.samples import LIST_PROCESSES
 
 ON_ENGINES = ["cgroup", "ipc", "mnt", "net", "pid", "uts"]
 ON_NATIVE = [*ON_ENGINES, "user"]
@@ -67,19 +67,19 @@ def evaluate(sandbox, expressions):
     return dict(zip(expressions, json.loads(result["stdout"]), strict=True))
 
 
-def named(worker, name):
+def pids_named(worker, name):
     def has_name(pid):
         try:
             return Path(f"/proc/{pid}/comm").read_text().strip() == name
         except OSError:
             return False
 
-    return [pid for pid in worker.host.cgroup.processes() if has_name(pid)]
+    return [pid for pid in worker.account.cgroup.processes() if has_name(pid)]
 
 
 def start_sleeper(worker, **job):
     source = worker.submit({"command": "sleep 250 & sleep 250", "limits": {"timeout_ms": 260_000}, **job})
-    wait_until(lambda: len(named(worker, "sleep")) == 2, "the job to start")
+    wait_until(lambda: len(pids_named(worker, "sleep")) == 2, "the job to start")
     return source
 
 
@@ -133,13 +133,21 @@ def test_the_kernels_secrets_are_masked(sandbox):
 
 @pytest.mark.runtimes("docker", "podman")
 def test_an_engines_socket_and_the_workers_files_are_out_of_sight(sandbox):
-    assert output_of(sandbox, f"ls -d {sandbox.host.folder} {sandbox.engine.folder}; true") == ""
+    assert output_of(sandbox, f"ls -d {sandbox.account.folder} {sandbox.engine.folder}; true") == ""
     assert not find_in_mounts(sandbox, '$2 != "/" && $3 !~ /proc|sysfs/', "-type s")
 
 
 @pytest.mark.runtimes("native")
 def test_the_hosts_files_are_out_of_sight(sandbox):
-    paths = [sandbox.host.folder, "/root", "/var", "/sys/fs", "/etc/shadow", "/etc/ssh", "/etc/ssl/private"]
+    paths = [
+        sandbox.account.folder,
+        "/root",
+        "/var",
+        "/sys/fs",
+        "/etc/shadow",
+        "/etc/ssh",
+        "/etc/ssl/private",
+    ]
     paths += ["/etc/pip.conf", "/etc/resolv.conf", "/etc/machine-id", "/../../image"]
     assert output_of(sandbox, f"for path in {' '.join(map(str, paths))}; do ! ls -d $path; done") == ""
     assert output_of(sandbox, "find /usr/local/etc -mindepth 1; true") == ""
@@ -280,15 +288,15 @@ def test_as_root_every_sandbox_has_a_uid_of_its_own_also_across_workers(local):
 
 def test_nothing_remains_of_a_destroyed_sandbox(worker):
     def holdings():
-        descriptors = {pid: len(os.listdir(f"/proc/{pid}/fd")) for pid in named(worker, "sandq-helper")}
+        descriptors = {pid: len(os.listdir(f"/proc/{pid}/fd")) for pid in pids_named(worker, "sandq-helper")}
         return (
             descriptors,
             len(os.listdir(f"/proc/{worker.worker.pid}/fd")),
-            set(worker.host.cgroup.processes()),
+            set(worker.account.cgroup.processes()),
         )
 
     def sandbox_cgroups():
-        return [path for path in worker.host.cgroup.descendants() if path.name.isdigit()]
+        return [path for path in worker.account.cgroup.descendants() if path.name.isdigit()]
 
     worker.run({"command": "true"})
     wait_until(lambda: not sandbox_cgroups(), "the first sandbox to go")
@@ -301,37 +309,37 @@ def test_nothing_remains_of_a_destroyed_sandbox(worker):
 
     worker.run({"command": "true", "session": "still open"})
     assert worker.finish() == 0
-    assert not worker.host.cgroup.processes() and not worker.host.cgroup.descendants()
+    assert not worker.account.cgroup.processes() and not worker.account.cgroup.descendants()
 
 
 def test_a_killed_worker_leaves_nothing(worker):
     start_sleeper(worker)
     worker.worker.kill()
-    cgroup = worker.host.cgroup
+    cgroup = worker.account.cgroup
     wait_until(lambda: not cgroup.processes() and not cgroup.descendants(), "everything to go")
 
 
 def test_a_worker_killed_with_its_helper_leaves_no_code_running(worker):
     start_sleeper(worker)
     worker.worker.freeze()
-    os.kill(*named(worker, "sandq-helper"), signal.SIGKILL)
+    os.kill(*pids_named(worker, "sandq-helper"), signal.SIGKILL)
     worker.worker.kill()
-    wait_until(lambda: not worker.host.cgroup.processes(), "the job to die")
+    wait_until(lambda: not worker.account.cgroup.processes(), "the job to die")
 
 
 def test_the_helpers_death_ends_the_sandboxes_and_fails_jobs_instead_of_hanging_them(worker):
     source = start_sleeper(worker, session="s")
-    os.kill(*named(worker, "sandq-helper"), signal.SIGKILL)
+    os.kill(*pids_named(worker, "sandq-helper"), signal.SIGKILL)
     assert worker.result(source).value["error"]["code"] == "session_lost"
     refusal = worker.run({"command": "true"})["error"]
     assert refusal["code"] == "runtime_failure" and "helper" in refusal["message"]
     assert worker.finish() == 0
-    assert not worker.host.cgroup.processes() and not worker.host.cgroup.descendants()
+    assert not worker.account.cgroup.processes() and not worker.account.cgroup.descendants()
 
 
 def test_an_agent_killed_from_outside_loses_only_its_own_session(worker):
     source = start_sleeper(worker, session="s")
-    wait_until(lambda: len(named(worker, "sandq-agent")) == 1, "the trial sandbox to go")
-    os.kill(*named(worker, "sandq-agent"), signal.SIGKILL)
+    wait_until(lambda: len(pids_named(worker, "sandq-agent")) == 1, "the trial sandbox to go")
+    os.kill(*pids_named(worker, "sandq-agent"), signal.SIGKILL)
     assert worker.result(source).value["error"]["code"] == "session_lost"
     assert output_of(worker, "echo fine") == "fine\n"

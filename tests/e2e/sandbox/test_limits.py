@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.jobs import LIST_PROCESSES
+from harness.jobs.samples import LIST_PROCESSES
 
 MIB = 1 << 20
 EMULATED = "SANDQ_TEST_EMULATED" in os.environ

@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 from harness import wait_until
-from harness.footprint import descriptors, named
-from harness.proof import prove_confined
+from harness.daemons.daemon import pids_named
+from harness.jobs.confinement import assert_confined
+from harness.system.resources import descriptors
 
 SYS_PIDFD_GETFD = 438
 
@@ -39,7 +40,7 @@ LIMITS = {"timeout_ms": 250_000, "memory_mib": 128, "disk_mib": 16, "pids": 64, 
 
 def test_ordinary_jobs_are_right_beside_sandboxes_that_exhaust_everything(make_cluster):
     cluster = make_cluster(workers=1, slots=10)
-    prove_confined(cluster)
+    assert_confined(cluster)
     hog = {"batch": "hogs", "live_output": True, "limits": LIMITS}
     jobs = [{**hog, "id": name, "code": HOLD_ON.format(code)} for name, code in HOGS.items()]
     sources = cluster.submit_all([*jobs, {**hog, "id": "output", "command": RESTLESS_HOGS["output"]}])
@@ -71,13 +72,13 @@ def say_for(agent, nonsense):
 
 
 def holdings(cluster, worker):
-    pids = [worker.pid, *named(worker, "sandq-helper")]
+    pids = [worker.pid, *pids_named(worker, "sandq-helper")]
     return {
-        "processes": set(worker.host.cgroup.processes()),
+        "processes": set(worker.account.cgroup.processes()),
         "mounts": [Path(f"/proc/{pid}/mountinfo").read_text().count("sandq") for pid in pids],
-        "cgroups": [path for path in worker.host.cgroup.descendants() if path.name.isdigit()],
+        "cgroups": [path for path in worker.account.cgroup.descendants() if path.name.isdigit()],
         "descriptors": [descriptors(pid, sockets_too=False) for pid in pids],
-        "files": set(worker.host.folder.rglob("*")),
+        "files": set(worker.account.folder.rglob("*")),
         "keys": [key for key in cluster.keys() if "victim" in key or ":job:" in key],
     }
 
@@ -96,7 +97,7 @@ def test_nonsense_on_a_channel_ends_that_sandbox_alone_and_nothing_of_it_remains
     (worker,) = cluster.workers
     cluster.run({"session": "bystander", "command": "echo kept >file"})
     wait_until(
-        lambda: len(named(worker, "sandq-agent")) == 1 and not holdings(cluster, worker)["keys"], "rest"
+        lambda: len(pids_named(worker, "sandq-agent")) == 1 and not holdings(cluster, worker)["keys"], "rest"
     )
     before = holdings(cluster, worker)
 
@@ -107,7 +108,7 @@ def test_nonsense_on_a_channel_ends_that_sandbox_alone_and_nothing_of_it_remains
         if is_busy:
             source = cluster.submit({**victim, "command": "echo up; sleep 240", "live_output": True})
             cluster.wait_output(b"up", **victim)
-        say_for(min(set(named(worker, "sandq-agent")) - before["processes"]), nonsense)
+        say_for(min(set(pids_named(worker, "sandq-agent")) - before["processes"]), nonsense)
 
         cluster.wait_event(type="session.lost", **victim)
         result = cluster.result(source).value if is_busy else cluster.run({**victim, "command": "true"})

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from harness.jobs import TRUE
-from harness.observe import marked, wait_admitted
+from harness.daemons.queue_state import marked, wait_admitted
+from harness.jobs.samples import TRUE
 
 PROFILES = {
     "small": {

@@ -36,7 +36,7 @@ def test_a_writable_root_counts_toward_the_disk(sandbox):
 def test_a_writable_root_shows_no_more_of_the_host(make_cli, rootless):
     """The worker gets a mount namespace of its own, in which /usr/local has secrets."""
     cli = make_cli(rootless=rootless)
-    made = cli.host.folder / "usr"
+    made = cli.account.folder / "usr"
     for name, mode in (("local/etc/password", 0o644), ("local/key", 0o600), ("local/public", 0o644)):
         (made / name).parent.mkdir(parents=True, exist_ok=True)
         (made / name).write_text(name)
@@ -68,7 +68,7 @@ def test_shm_has_a_bound_of_its_own(sandbox):
 
 @pytest.mark.parametrize("rootless", [False, True])
 def test_a_gpus_nodes_and_files_reach_only_the_sandbox_that_leases_it(local, make_cli, rootless):
-    folder = make_cli().host.folder
+    folder = make_cli().account.folder
     (folder / "driver.so").write_text("driver ")
     spec = {
         "cdiVersion": "0.5.0",

@@ -7,9 +7,9 @@ from contextlib import closing
 
 import pytest
 
-from harness import Local
-from harness.engine_server import EngineServer
-from harness.proof import prove_confined
+from harness import LocalWorker
+from harness.engines.server import EngineServer
+from harness.jobs.confinement import assert_confined
 
 MIB = 1 << 20
 INSPECT = """
@@ -53,7 +53,7 @@ def check_that_stdin_is_a_file(sandbox):
 
 def check_that_large_input_is_free(worker):
     """The input is larger than all that a TIGHT sandbox may hold."""
-    prove_confined(worker)
+    assert_confined(worker)
     blob = worker.run({"command": "yes | head -c 80M >big", "collect": ["big"]})["files"][0]["blob"]
     digest = blob.removeprefix("sha256:") + "\n"
     job = {"code": HASH_MAPPED, "stdin_blob": blob, "limits": TIGHT}
@@ -91,7 +91,7 @@ def test_the_same_holds_under_gvisor(cleanup, tmp_path):
     engine = cleanup.enter_context(closing(EngineServer("podman", oci_runtime="runsc")))
     engine.default_image = engine.need("small")
     flags = {"oci_runtime": "runsc", "prewarm": 0, "blobs": f"file://{tmp_path}/blobs"}
-    worker = cleanup.enter_context(closing(Local(flags, engine=engine)))
+    worker = cleanup.enter_context(closing(LocalWorker(flags, engine=engine)))
     check_that_large_input_is_free(worker)
     check_that_stdin_is_a_file(worker)
 

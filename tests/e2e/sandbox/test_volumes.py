@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from harness.host import ORDINARY_UID, Host
+from harness.system.account import ORDINARY_UID, Account
 
 OWNER = ORDINARY_UID
 
@@ -16,7 +16,7 @@ OWNER = ORDINARY_UID
 @pytest.fixture
 def top(cleanup):
     """`data` and `fixed` are the volumes, and `secret` is beside them."""
-    folder = cleanup.enter_context(closing(Host())).folder
+    folder = cleanup.enter_context(closing(Account())).folder
     for name in ("data", "fixed", "secret"):
         (folder / name).mkdir()
         (folder / name / "file").write_text(name)

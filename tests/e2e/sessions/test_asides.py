@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from harness.jobs import TRUE
+from harness.jobs.samples import TRUE
 
 LONG_MS = 60_000
 

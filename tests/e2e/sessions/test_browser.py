@@ -11,11 +11,11 @@ from urllib.parse import urlencode
 import pytest
 from PIL import Image
 
-from harness import Local, wait_until
-from harness.browser import Browser
-from harness.endpoint import WebApp, endpoint_flags
-from harness.web import Site
-from harness.web import page as served_page
+from harness import LocalWorker, wait_until
+from harness.clients.browser import Browser
+from harness.jobs.endpoint import WebApp, endpoint_flags
+from harness.network.web import Site
+from harness.network.web import page as served_page
 
 APP_WORKS = """['fetched', 'heard', 'streamed'].map(id => document.getElementById(id).textContent).join()
     == 'PUT,HELLO,first' && getComputedStyle(document.querySelector('p')).color == 'rgb(0, 128, 0)'"""
@@ -46,8 +46,8 @@ def visit(browser, cleanup):
 @pytest.fixture(scope="module")
 def workers():
     with (
-        closing(Local(endpoint_flags())) as shared,
-        closing(Local(endpoint_flags("*.sandq.localhost"))) as own,
+        closing(LocalWorker(endpoint_flags())) as shared,
+        closing(LocalWorker(endpoint_flags("*.sandq.localhost"))) as own,
     ):
         yield {"shared": shared, "own": own}
 

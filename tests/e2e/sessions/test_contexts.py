@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness.contexts import Context
+from harness.jobs.sessions import Context
 
 CODE = {
     "python": SimpleNamespace(
@@ -70,7 +70,7 @@ def context(cleanup, any_sandbox, language, code):
 def test_state_outlasts_other_jobs_a_timeout_and_a_cancel(cleanup, service, language, code):
     context = cleanup.enter_context(closing(Context(service, language)))
     context.ok(code.define)
-    assert context.beside(command="ls -A")["stdout"] == ""
+    assert context.run_in_session(command="ls -A")["stdout"] == ""
     late = context.run(code.spin, limits=BRIEF)
     assert (late["status"], late["limit_hit"], late["signal"]) == ("timeout", "timeout_ms", 2)
     cancelled = context.cancel_once_started(code.spin)
@@ -85,7 +85,7 @@ def test_a_cells_children_write_to_it_and_end_with_its_interruption(context, cod
     assert (result["stdout"], result["stderr"]) == ("out\n", "err\n")
     result = context.run(code.shell.format('trap "" INT; exec sleep 100'), limits=BRIEF)
     assert (result["status"], "context_reset" in result) == ("timeout", False)
-    assert "sleep" not in context.beside(command="cat /proc/[0-9]*/comm")["stdout"]
+    assert "sleep" not in context.run_in_session(command="cat /proc/[0-9]*/comm")["stdout"]
 
 
 def test_usage_and_cpu_time_are_the_cells_own(context, code):
@@ -131,7 +131,7 @@ def test_the_cell_in_which_the_interpreter_ends_says_so(context, code, how, limi
 
 
 def test_a_death_between_cells_is_told_to_the_next(context, code):
-    context.beside(command=f"kill -9 {context.prints(code.pid)}")
+    context.run_in_session(command=f"kill -9 {context.prints(code.pid)}")
     result = context.run(code.show)
     assert (result["status"], result["stdout"], result["context_reset"]) == ("ok", code.unset, True)
     context.ok(code.show)
@@ -161,7 +161,7 @@ def test_killing_the_session_ends_its_cell(root_sandbox):
     context = Context(root_sandbox, "bash")
     source = root_sandbox.submit(context.job(CODE["bash"].spin, live_output=True))
     root_sandbox.wait_output(b"started", session=context.session)
-    context.beside(op="session.kill")
+    context.run_in_session(op="session.kill")
     assert root_sandbox.result(source).value["status"] == "cancelled"
 
 
@@ -175,7 +175,7 @@ def test_a_cells_input_may_be_a_blob(local, tmp_path):
 
 def test_a_context_that_has_ended_comes_back_in_its_language(root_sandbox, cleanup):
     context = cleanup.enter_context(closing(Context(root_sandbox, "bash")))
-    context.beside(op="session.create", language="python")
+    context.run_in_session(op="session.create", language="python")
     assert context.run("exit 1")["context_reset"]
     assert context.value("6 * 7", context="other", language=None) == "42"
     assert context.prints("echo $((6 * 7))", language=None) == "42\n"
@@ -187,6 +187,6 @@ def test_a_context_that_has_ended_comes_back_in_its_language(root_sandbox, clean
 def test_a_context_that_died_between_cells_may_change_its_language(root_sandbox, cleanup):
     context = cleanup.enter_context(closing(Context(root_sandbox, "bash")))
     pid = context.prints("echo $$").strip()
-    context.beside(command=f"kill -9 {pid}; while [ -e /proc/{pid} ]; do sleep 0.01; done")
+    context.run_in_session(command=f"kill -9 {pid}; while [ -e /proc/{pid} ]; do sleep 0.01; done")
     result = context.run("6 * 7", language="python")
     assert (result["value"], result["context_reset"]) == ("42", True)

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from harness.contexts import Context
+from harness.jobs.sessions import Context
 
 
 @pytest.fixture

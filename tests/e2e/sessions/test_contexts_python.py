@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from harness.contexts import Context
+from harness.jobs.sessions import Context
 
 PYPLOT = "import matplotlib.pyplot as plt\n"
 

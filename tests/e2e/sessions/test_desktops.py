@@ -3,7 +3,7 @@
 import pytest
 
 from harness import wait_until
-from harness.endpoint import Endpoint, endpoint_flags, read_until
+from harness.jobs.endpoint import Endpoint, endpoint_flags, read_until
 
 SCREEN = "import tkinter; root = tkinter.Tk(); print(root.winfo_screenwidth(), root.winfo_screenheight())"
 JOB = {"session": "s", "language": "python-vnc", "code": SCREEN}

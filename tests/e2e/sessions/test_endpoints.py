@@ -14,8 +14,8 @@ from urllib.parse import quote, urlencode
 
 import pytest
 
-from harness import TIMEOUT, Local, wait_until
-from harness.endpoint import APP_PORT, Endpoint, WebApp, endpoint_flags, read_until
+from harness import TIMEOUT, LocalWorker, wait_until
+from harness.jobs.endpoint import APP_PORT, Endpoint, WebApp, endpoint_flags, read_until
 
 MIB = 1 << 20
 BLOCK = bytes(range(256)) * 4096
@@ -24,7 +24,7 @@ UPGRADE = ("Upgrade: websocket", "Connection: keep-alive, Upgrade", "Sec-WebSock
 
 @pytest.fixture(scope="module")
 def worker():
-    with closing(Local(endpoint_flags())) as started:
+    with closing(LocalWorker(endpoint_flags())) as started:
         yield started
 
 

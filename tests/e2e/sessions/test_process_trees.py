@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import wait_until
-from harness.processes import Session
+from harness.jobs.sessions import Session
 
 MIB = 1 << 20
 PATIENT = {"timeout_ms": 280_000 if "SANDQ_TEST_EMULATED" in os.environ else 50_000}

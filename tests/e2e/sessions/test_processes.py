@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from harness import wait_until
-from harness.processes import Session
+from harness.jobs.sessions import Session
 
 MIB = 1 << 20
 FOREVER = "exec sleep 1000"

@@ -5,7 +5,7 @@ import uuid
 import pytest
 
 from harness import wait_until
-from harness.jobs import TRUE, count_in
+from harness.jobs.samples import TRUE, count_in
 
 
 class Tenant:

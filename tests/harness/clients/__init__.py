@@ -1,0 +1,1 @@
+"""The programs of sandq's users: `sandq`, the Python SDK and a browser."""

@@ -1,0 +1,1 @@
+"""Real Docker and Podman, their images, and an image registry."""

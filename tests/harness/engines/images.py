@@ -1,0 +1,21 @@
+"""The images that tests run, made without a registry by tests/scripts/image."""
+
+import functools
+import subprocess
+from pathlib import Path
+
+from ..paths import ROOT
+
+TOOLCHAINS = ("gcc", "java", "go", "rust")  # four names of one image, to save time and disk
+ALL = ("small", "tiny", "default", *TOOLCHAINS)
+
+
+def full_name(name: str) -> str:
+    return f"localhost/sandq/{name}"
+
+
+@functools.cache
+def archive(name: str) -> Path:
+    """The image's root file system, as a tar."""
+    command = [str(ROOT / "tests/scripts/image"), "toolchains" if name in TOOLCHAINS else name]
+    return Path(subprocess.check_output(command, text=True).strip())

@@ -1,0 +1,58 @@
+"""A real image registry on an engine's own loopback, where both engines accept plain HTTP."""
+
+import base64
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+from ..paths import program
+from ..system.ports import free_port
+from ..system.process import Process
+from ..waiting import wait_until
+from .engine import Engine
+
+
+class Registry:
+    """With a user it refuses all others. The engine's client is then logged in, and so is `auth_file`."""
+
+    def __init__(self, engine: Engine, user: str | None = None, password: str | None = None) -> None:
+        self.address = f"localhost:{free_port()}"
+        self._folder = Path(tempfile.mkdtemp(prefix="sandq-test-registry-"))
+        self.auth_file = self._folder / "config.json"
+        settings = {
+            "version": "0.1",
+            "storage": {"filesystem": {"rootdirectory": str(self._folder)}},
+            "http": {"addr": self.address},
+        }
+        auths = {}
+        if user and password:
+            users = self._folder / "users"
+            subprocess.run(["htpasswd", "-Bbc", users, user, password], capture_output=True, check=True)
+            settings["auth"] = {"htpasswd": {"realm": "tests", "path": str(users)}}
+            auths[self.address] = {"auth": base64.b64encode(f"{user}:{password}".encode()).decode()}
+        self.auth_file.write_text(json.dumps({"auths": auths}))
+        (self._folder / "settings.yml").write_text(json.dumps(settings))
+        # It would take Podman's REGISTRY_AUTH_FILE for a setting of its own.
+        serve = ["env", "--unset=REGISTRY_AUTH_FILE", program("registry"), "serve"]
+        command = engine.inside(*serve, self._folder / "settings.yml")
+        self._process = Process(command, self._folder / "registry.log")
+        wait_until(self._listens, "the registry")
+        if user and password:
+            engine.cli("login", "--username", user, "--password", password, self.address)
+
+    def logs(self) -> dict[str, str]:
+        return {"registry": self._process.log}
+
+    def close(self) -> None:
+        for pid in self._process.children():
+            os.kill(pid, signal.SIGKILL)
+        self._process.wait()
+        shutil.rmtree(self._folder)
+
+    def _listens(self) -> bool:
+        self._process.assert_alive()
+        return "listening on" in self._process.log

@@ -1,0 +1,1 @@
+"""Jobs and sessions that many tests send."""

@@ -1,0 +1,59 @@
+"""What the tests of batches, and of records that Kafka deletes, share."""
+
+import json
+from collections.abc import Iterable
+from contextlib import closing
+from typing import Any
+
+from confluent_kafka import OFFSET_BEGINNING, TopicPartition
+
+from ..daemons.cluster import Cluster
+from ..daemons.kafka_client import Kafka
+from ..daemons.service import Job
+from ..waiting import TIMEOUT, wait_until
+
+CHEAP = {"op": "session.list"}  # the dispatcher answers it, so it needs no sandbox
+EXPIRED = {"code": "", "deadline": "2020-01-01T00:00:00Z"}  # likewise, and the SDK sends it as a job
+
+
+def as_lines(jobs: Iterable[Job | str]) -> str:
+    return "".join((job if isinstance(job, str) else json.dumps(job)) + "\n" for job in jobs)
+
+
+def cheap(*ids: str | int) -> list[Job]:
+    return [{**CHEAP, "id": each} for each in ids]
+
+
+def records(cluster: Cluster, name: str) -> list[Any]:
+    """All that a topic holds now."""
+    topic = cluster.topic(name)
+    with closing(cluster.kafka.consumer("sandq-test-batches")) as consumer:
+        starts = [
+            TopicPartition(topic, i, OFFSET_BEGINNING) for i in range(cluster.kafka.topics().get(topic, 0))
+        ]
+        bounds = [consumer.get_watermark_offsets(start, TIMEOUT) for start in starts]
+        count = sum(end - start for start, end in bounds)
+        consumer.assign(starts)
+        return list(consumer.consume(count, TIMEOUT)) if count else []
+
+
+def sent(cluster: Cluster, label: str) -> list[Job]:
+    jobs = [
+        json.loads(record.value())
+        for record in records(cluster, "jobs.bulk")
+        if label.encode() in record.value()
+    ]
+    return [job for job in jobs if job["batch"] == label]
+
+
+def batch_records(cluster: Cluster, label: str) -> list[Any]:
+    return [json.loads(each.value()) for each in records(cluster, "batches") if label.encode() in each.key()]
+
+
+def recreate(cluster: Cluster, name: str) -> None:
+    """With one partition. No daemon may be running, since it would create the topic first."""
+    topic = cluster.topic(name)
+    cluster.kafka.delete_topics([topic])
+    cluster.kafka = Kafka(cluster.kafka.address)  # a client that never knew the old topic
+    wait_until(lambda: topic not in cluster.kafka.topics(), "the topic to go")
+    cluster.kafka.create_topic(topic)

@@ -1,0 +1,149 @@
+"""Small servers to reach, or not to. All but Site listen on every address, so make them on an Island."""
+
+import select
+import socket
+import socketserver
+import ssl
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+POLL_SECONDS = 0.01
+
+
+@dataclass
+class Request:
+    address: str  # the one that the client connected to
+    line: str
+    headers: dict[str, str]
+    body: bytes
+
+
+class Server:
+    def __init__(self, server: socketserver.ThreadingTCPServer | ThreadingHTTPServer) -> None:
+        self._server = server
+        server.daemon_threads = True
+        server.socket.listen(1024)
+        threading.Thread(target=server.serve_forever, args=[POLL_SECONDS], daemon=True).start()
+
+    def close(self) -> None:
+        self._server.shutdown()
+        self._server.server_close()
+
+
+class TcpServer(Server):
+    """Calls `serve` with each connection, on a thread of its own."""
+
+    def __init__(self, port: int, serve: Callable[[socket.socket], None]) -> None:
+        class Handler(socketserver.BaseRequestHandler):
+            def handle(self) -> None:
+                with suppress(ConnectionError):
+                    serve(self.request)
+
+        super().__init__(socketserver.ThreadingTCPServer(("", port), Handler))
+
+
+class WebServer(Server):
+    """Serves `pages` by path, and keeps every connection alive whatever the client says."""
+
+    def __init__(self, port: int, pages: Mapping[str, bytes], tls: ssl.SSLContext | None = None) -> None:
+        requests: list[Request] = []
+        self.requests = requests
+
+        class Handler(BaseHTTPRequestHandler):
+            protocol_version = "HTTP/1.1"
+
+            def do_GET(self) -> None:
+                body = self.rfile.read(int(self.headers.get("Content-Length", "0")))
+                headers = {name.lower(): value for name, value in self.headers.items()}
+                requests.append(Request(self.connection.getsockname()[0], self.requestline, headers, body))
+                page = pages.get(self.path, b"")
+                self.send_response(200 if self.path in pages else 404)
+                self.send_header("Content-Type", "text/html")
+                self.send_header("Content-Length", str(len(page)))
+                self.send_header("Connection", "keep-alive")
+                self.end_headers()
+                self.wfile.write(page)
+
+            def do_POST(self) -> None:
+                self.do_GET()
+
+            def log_message(self, *_: object) -> None:
+                pass
+
+        server = ThreadingHTTPServer(("", port), Handler)
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
+        super().__init__(server)
+
+
+Route = Callable[[BaseHTTPRequestHandler], None]
+
+
+def page(body: bytes = b"", status: int = 200, **headers: str) -> Route:
+    """content_length="9" is a header, and may differ from the body's."""
+
+    def answer(request: BaseHTTPRequestHandler) -> None:
+        request.send_response(status)
+        for name, value in {"content_length": str(len(body)), **headers}.items():
+            request.send_header(name.replace("_", "-"), value)
+        request.end_headers()
+        if request.command != "HEAD":
+            request.wfile.write(body)
+
+    return answer
+
+
+class Site(Server):
+    """Answers each path with its route, or else that of "*", at a free port of loopback."""
+
+    def __init__(self, tls: ssl.SSLContext | None = None) -> None:
+        routes: dict[str, Route] = {}
+        requests: list[Request] = []
+        self.routes, self.requests = routes, requests
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self) -> None:
+                headers = {name.lower(): value for name, value in self.headers.items()}
+                requests.append(Request("127.0.0.1", self.requestline, headers, b""))
+                with suppress(ConnectionError):
+                    routes.get(self.path, routes.get("*", page(status=404)))(self)
+
+            def do_HEAD(self) -> None:
+                self.do_GET()
+
+            def do_PUT(self) -> None:
+                self.rfile.read(int(self.headers["Content-Length"]))
+                self.do_GET()
+
+            def log_message(self, *_: object) -> None:
+                pass
+
+        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
+        self.port = server.server_port
+        self.host = f"127.0.0.1:{self.port}"
+        super().__init__(server)
+
+    def url(self, path: str, route: Route) -> str:
+        self.routes[path] = route
+        return f"http://{self.host}{path}"
+
+
+class Stall:
+    """A route that sends half of its body, and the rest once it is released."""
+
+    def __init__(self) -> None:
+        self.reached, self.released, self.hung_up = threading.Event(), threading.Event(), threading.Event()
+
+    def __call__(self, request: BaseHTTPRequestHandler) -> None:
+        page(b"slow", content_length="8")(request)
+        self.reached.set()
+        while not self.released.is_set():
+            if select.select([request.connection], [], [], POLL_SECONDS)[0]:
+                self.hung_up.set()
+                return
+        request.wfile.write(b"done")

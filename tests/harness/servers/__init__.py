@@ -1,0 +1,1 @@
+"""Real Kafka, Redis and S3 servers."""

@@ -1,0 +1,120 @@
+"""Real Kafka and Redis on free ports, started by the same scripts as in compose/stack."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import redis
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient
+
+from ..network.relay import Relay
+from ..paths import ROOT
+from ..system.ports import free_port
+from ..system.process import Process
+from ..waiting import TIMEOUT, wait_until
+
+
+class Server:
+    """`address` is what the programs' flag takes. After `process.stop()`, `start()` keeps it and the data."""
+
+    address: str
+    port: int
+
+    def __init__(self, name: str, *words: object) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix=f"sandq-test-{name}-"))
+        command = [ROOT / "compose" / name / "serve", self.folder, *words]
+        self.process = Process(list(map(str, command)), self.folder / f"{name}.log")
+        try:
+            self._wait_ready()
+        except BaseException:
+            self.close()
+            raise
+
+    def start(self) -> None:
+        self.process.start()
+        self._wait_ready()
+
+    def close(self) -> None:
+        self.process.kill()
+        shutil.rmtree(self.folder)
+
+    def _wait_ready(self) -> None:
+        def ready() -> bool:
+            self.process.assert_alive()
+            return self._answers()
+
+        wait_until(ready, f"the server at {self.address}", 2 * TIMEOUT)
+
+    def _answers(self) -> bool:
+        raise NotImplementedError
+
+
+def _listeners(ports: dict[str, int]) -> str:
+    return ",".join(f"{name}://127.0.0.1:{port}" for name, port in ports.items())
+
+
+class KafkaServer(Server):
+    def __init__(
+        self, relays: int = 0, secure_port: int | None = None, properties: Sequence[str] = ()
+    ) -> None:
+        """A client that starts at one of `relays` stays with it, since each has a listener of its own."""
+        subprocess.run([ROOT / "compose/kafka/fetch"], check=True, stdout=subprocess.DEVNULL)
+        self.port, controller_port = free_port(), free_port()
+        self.address = f"127.0.0.1:{self.port}"
+        bound = {f"RELAY{index}": free_port() for index in range(relays)}
+        self.relays = list(map(Relay, bound.values()))
+        advertised = {name: relay.port for name, relay in zip(bound, self.relays, strict=True)}
+        bound |= {"PLAINTEXT": self.port, "CONTROLLER": controller_port}
+        protocols = [f"{name}:PLAINTEXT" for name in bound]
+        also_bound = also_advertised = ""
+        if secure_port:
+            protocols.append("SASL_SSL:SASL_SSL")
+            also_bound, also_advertised = (
+                f",SASL_SSL://{host}:{secure_port}" for host in ("127.0.0.1", "localhost")
+            )
+        super().__init__(
+            "kafka",
+            self.port,
+            controller_port,
+            f"listeners={_listeners(bound)}{also_bound}",
+            f"advertised.listeners={_listeners({'PLAINTEXT': self.port, **advertised})}{also_advertised}",
+            f"listener.security.protocol.map={','.join(protocols)}",
+            *properties,
+        )
+
+    def close(self) -> None:
+        for relay in self.relays:
+            relay.cut()
+        super().close()
+
+    def _answers(self) -> bool:
+        admin = AdminClient({"bootstrap.servers": self.address, "log_level": 0})
+        try:
+            return bool(admin.list_topics(timeout=0.5).brokers)
+        except KafkaException:
+            return False
+
+
+class RedisServer(Server):
+    def __init__(self, *flags: str) -> None:
+        self.port = free_port()
+        self.address = f"redis://127.0.0.1:{self.port}"
+        self.client = redis.Redis.from_url(self.address)
+        super().__init__("redis", self.port, *flags)
+
+    def _answers(self) -> bool:
+        try:
+            return bool(self.client.ping())
+        except redis.ConnectionError:
+            return False
+
+
+def share_servers(cleanup: ExitStack) -> None:
+    for variable, server in (("SANDQ_TEST_KAFKA", KafkaServer), ("SANDQ_TEST_REDIS", RedisServer)):
+        if variable not in os.environ:
+            os.environ[variable] = cleanup.enter_context(closing(server())).address

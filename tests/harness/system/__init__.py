@@ -1,0 +1,1 @@
+"""Processes, cgroups, users and ports on the machine that runs the tests."""
