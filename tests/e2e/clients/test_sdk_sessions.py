@@ -120,7 +120,7 @@ def test_large_files_go_both_ways_in_chunks(session, tmp_path):
 def test_a_large_file_replaces_the_old_one_only_once_it_is_whole(session):
     class Failing(io.BytesIO):
         def read(self, size):
-            if self.publish() > len(LARGE):
+            if self.tell() > len(LARGE):
                 raise OSError("the source failed")
             return super().read(size)
 
