@@ -1,0 +1,50 @@
+"""Which pages are run, what they take for granted, and which of their lines other tests stand for."""
+
+import gzip
+
+from harness import ROOT
+
+PATTERNS = ["README.md", "docs/guides/*.md", "docs/reference/*.md"]
+PATTERNS += ["docs/cli.md", "docs/batches.md", "docs/libsandq.md", "docs/python.md"]
+PAGES = [str(path.relative_to(ROOT)) for pattern in PATTERNS for path in sorted(ROOT.glob(pattern))]
+
+# These lines change the machine, or need a keyboard, an engine or the internet. Each expression is searched
+# for in a command, in a JSON value, or in the whole of any other block. Beside it is the test function that
+# stands for the line, or the script of the test suite that does.
+RUN_ELSEWHERE = {
+    "README.md": {
+        r"^compose/quickstart": "tests/scripts/main-job",
+        r"compose/stack ": "test_the_example_batch_runs_on_the_stack",
+        r"^tests/run": "tests/run",
+        r"sandq run -p ": "test_a_run_installs_its_packages_first_and_once",
+    },
+    "docs/cli.md": {
+        r"^sandq exec -it ": "test_a_shell_in_a_session",
+        r'"retryable"': "test_a_page_of_the_manual",
+    },
+    "docs/batches.md": {
+        r'"started_at"': "test_a_page_of_the_manual",
+    },
+    "docs/python.md": {
+        r"^pip install ": "test_pip_installs_a_package_that_runs_a_job",
+    },
+}
+
+# The files that a reference page names without showing them. A guide shows every file that it uses.
+JOBS = b'{"code": "print(1)"}\n{"command": "true"}\n'
+FILES = {
+    "jobs.jsonl": JOBS,
+    "jobs.jsonl.gz": gzip.compress(JOBS),
+    "data.csv": b"a,b\n",
+    "data/input": b"",
+    "src/main.c": b"",
+    "report.py": b"print(open('/data/input').read())",
+    "solve.py": b"print(int(input()) * 2)",
+    "input.txt": b"21\n",
+    "plot.py": b"open('a.png', 'w').write(open('data.csv').read())",
+}
+
+# A script that runs before each block that contains the text.
+PREPARATIONS = {
+    "mine:/workspace/out": "sandq exec -s mine -- sh -c 'mkdir -p out; echo > log.txt'",
+}
