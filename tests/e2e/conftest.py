@@ -276,7 +276,7 @@ def s3_server():
         yield server
 
 
-@pytest.fixture(params=["folder", "s3"])
+@pytest.fixture(params=["folder", pytest.param("s3", marks=pytest.mark.long)])
 def blob_store(request, cleanup):
     """An empty store of each kind in turn."""
     store = FolderStore() if request.param == "folder" else BucketStore(request.getfixturevalue("s3_server"))

@@ -2,9 +2,11 @@
 # The parts of tests/run, other than the linters.
 
 # shellcheck disable=SC2034
-test_packages=(zsh fish libcmocka-dev python3-pytest python3-pytest-xdist python3-confluent-kafka python3-redis python3-jsonschema
-    python3-pip python3-setuptools python3-wheel python3-venv git python3-yaml python3-pil chromium procps dpkg-dev file groff-base systemd)
-engine_packages=(podman crun mmdebstrap debian-archive-keyring apache2-utils socat iproute2 iptables openssl)
+test_packages=(libcmocka-dev python3-pytest python3-pytest-xdist python3-confluent-kafka python3-redis
+    python3-jsonschema python3-yaml python3-pil python3-pip python3-setuptools python3-wheel python3-venv
+    git procps iproute2 openssl zsh fish)
+long_test_packages=(chromium dpkg-dev file groff-base systemd)
+engine_packages=(podman crun mmdebstrap debian-archive-keyring apache2-utils socat iptables)
 debian_packages=(mmdebstrap debian-archive-keyring)
 qemu_packages=(qemu-system-x86 busybox-static kmod cpio)
 pytest=(timeout --foreground --signal INT --kill-after 120 3h /usr/bin/python3 -B -m pytest -p no:cacheprovider)
@@ -47,13 +49,9 @@ install_engines() {
     command -v docker >/dev/null || install_missing docker-cli # a package of its own in Debian 13
 }
 
-# The downloads and images are made while the build and the other parts run. They wait on the network and
-# the disk much of the time.
-prepare_e2e() {
+install_engines_and_compose() {
     install_engines
     tests/scripts/program compose >/dev/null
-    fetch_for_e2e >/dev/null &
-    preparation=$!
 }
 
 fetch_for_e2e() {
@@ -65,12 +63,12 @@ fetch_for_e2e() {
     for image in small tiny busybox default toolchains; do confined tests/scripts/image "$image"; done
 }
 
+# shellcheck disable=SC2154 # tests/run sets `fetching` and `selection`
 run_e2e() {
-    wait "$preparation" || count_failure "fetching what the end-to-end tests need"
+    wait "$fetching" || count_failure "fetching what the end-to-end tests need"
     # Tests wait much of the time, so there are more at once than CPUs.
     (($#)) || set -- --numprocesses "$(($(nproc) < 4 ? $(nproc) + 2 : 6))" --dist loadgroup
-    # shellcheck disable=SC2154 # tests/run sets it
-    count_pytest "end-to-end tests" "${pytest[@]}" "${whole_matrix[@]}" "$@"
+    count_pytest "end-to-end tests" "${pytest[@]}" "${selection[@]}" "$@"
 }
 
 run_debian() {

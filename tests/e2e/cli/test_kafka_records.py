@@ -152,6 +152,7 @@ def test_a_question_without_a_dispatcher_is_given_up(bare, stand_in, make_cli, w
     assert "no dispatcher answered (it may be down or unable to reach Redis)" in done.stderr
 
 
+@pytest.mark.long
 def test_a_job_waits_for_a_dispatcher_and_a_worker_and_says_so(bare, start):
     client = start(bare, "run", "-n", "-c", "print('at last')")
     client.wait_stderr("still waiting: no dispatcher answered")
@@ -179,6 +180,7 @@ def test_kafka_refuses_from_the_start(make_cli, words):
     assert f"cannot reach Kafka at {address}" in done.stderr
 
 
+@pytest.mark.long
 def test_a_silent_kafka_is_given_up_by_default_within_30_s(make_cli):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         address = f"127.0.0.1:{silent.getsockname()[1]}"

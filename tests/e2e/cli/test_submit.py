@@ -193,6 +193,7 @@ def peak_memory_mib(child):
         return int(re.findall(r"VmHWM:\s*(\d+)", status.read())[0]) / 1024
 
 
+@pytest.mark.long
 def test_results_that_wait_their_turn_do_not_pile_up_in_memory(make_cluster, make_cli, cleanup):
     """Behind a job that nobody answers are 300 MB of rejections."""
     cluster = make_cluster(dispatchers=0, workers=0)
@@ -223,6 +224,7 @@ def test_a_million_jobs_are_streamed_in_bounded_memory(make_cli, cleanup):
     assert peak_memory_mib(child) < 100
 
 
+@pytest.mark.long
 def test_a_backlog_stays_in_the_input(make_cluster, make_cli, cleanup, tmp_path):
     cluster = make_cluster(dispatchers=0, workers=0)
     line = b'{"code": ""}\n'

@@ -16,6 +16,8 @@ from harness.daemons.kafka_client import delete_records
 from harness.jobs.batches import CHEAP, as_lines, cheap, records, recreate
 from harness.servers import secured
 
+pytestmark = pytest.mark.long
+
 SDK_PROGRAM = """
 import sandq, sys
 with sandq.Client() as client:

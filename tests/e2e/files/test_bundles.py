@@ -7,6 +7,7 @@ import pytest
 
 from harness import Cli
 from harness.engines import images
+from harness.engines.engine import ENGINES
 from harness.jobs.sessions import Workspace
 from harness.system.account import ORDINARY_UID, Account
 
@@ -64,6 +65,7 @@ def test_read_only_holds_under_a_writable_root(sandbox):
 
 
 @pytest.mark.parametrize("rootless", [False, True])
+@pytest.mark.long
 def test_read_only_holds_in_an_imported_image(local, rootless):
     worker = local(rootless=rootless)
     words = ("image", "import", "small", "-", "--state-dir", worker.state_dir)
@@ -147,7 +149,9 @@ def test_bundles_are_bounded_and_a_new_one_that_fails_leaves_nothing(sandbox):
 
 
 @pytest.mark.core
-@pytest.mark.parametrize("kind", ["root", "rootless", "docker", "podman"])
+@pytest.mark.parametrize(
+    "kind", ["root", "rootless", *(pytest.param(name, marks=pytest.mark.engine) for name in ENGINES)]
+)
 def test_a_volume_under_mnt_is_no_bundle_and_keeps_its_files(cleanup, local, shared_engines, kind):
     top = cleanup.enter_context(closing(Account())).folder
     (top / "kept").write_text("kept")

@@ -13,6 +13,7 @@ def test_online_judge_is_defined_only_with_cases(any_sandbox, language, header):
     assert [result["compile"].get("cached", False) for result in results] == [False, False, True, True]
 
 
+@pytest.mark.long
 def test_javas_assertions_are_on_only_without_cases(any_sandbox):
     job = {"language": "java", "code": "class A { public static void main(String[] a) { assert false; } }"}
     run, judged = any_sandbox.run(job), any_sandbox.run({**job, "cases": [{}]})
@@ -21,6 +22,7 @@ def test_javas_assertions_are_on_only_without_cases(any_sandbox):
 
 
 @pytest.mark.parametrize("memory_mib", [64, 256, 512])
+@pytest.mark.long
 def test_one_java_array_can_fill_the_heap(any_sandbox, memory_mib):
     code = """class A { public static void main(String[] a) {
         byte[] all = new byte[Integer.parseInt(a[0]) << 20];

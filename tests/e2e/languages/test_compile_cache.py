@@ -95,12 +95,14 @@ def has_precompiled_headers(worker, code, **fields):
     return result["files"][0]["size"] < 1000
 
 
+@pytest.mark.long
 def test_all_of_the_standard_library_is_precompiled(root_sandbox):
     code = "// a solution\n#include<bits/stdc++.h>\nint main() { std::cout << 7; }"
     assert has_precompiled_headers(root_sandbox, code)
     assert has_precompiled_headers(root_sandbox, code, cases=[{}])
 
 
+@pytest.mark.long
 def test_headers_that_keep_coming_are_learnt(root_sandbox):
     code = "#include <stdio.h>\n#include <utility>\n#include <stdio.h>\n"
     code += 'int main() { printf("%d", std::cmp_less(0, 1) * 7); }'
@@ -112,6 +114,7 @@ def test_headers_that_keep_coming_are_learnt(root_sandbox):
     assert not has_precompiled_headers(root_sandbox, code.replace("* 7", ""), env={"CPATH": "own"}, **own)
 
 
+@pytest.mark.long
 def test_java_starts_from_shared_classes(root_sandbox):
     code = "class A { public static void main(String[] a) { new java.util.Scanner(System.in); } }"
     result = root_sandbox.run(

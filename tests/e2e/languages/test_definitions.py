@@ -49,6 +49,7 @@ def refusal_of(result):
 
 
 @pytest.mark.core
+@pytest.mark.long
 def test_a_file_adds_changes_and_removes_languages(any_runtime, languages_file, tmp_path):
     driver = tmp_path / "first.sh"
     driver.write_text('echo driver; . "$1"')

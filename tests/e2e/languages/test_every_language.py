@@ -185,6 +185,7 @@ def test_a_session_keeps_its_limits_after_a_compile(any_sandbox):
     assert (refused["status"], hoarded["status"]) == ("compile_error", "out_of_memory")
 
 
+@pytest.mark.long
 def test_a_sessions_job_never_runs_an_earlier_jobs_classes(any_sandbox):
     session = {"session": uuid.uuid4().hex}
     main = "class Main { public static void main(String[] a) { System.out.print(new Old()); } }"
@@ -203,6 +204,7 @@ def test_a_sessions_job_never_runs_an_earlier_jobs_classes(any_sandbox):
     assert (without_code["status"], without_code["stdout"]) == ("failed", "")
 
 
+@pytest.mark.long
 def test_java_starts_the_class_that_has_main(any_sandbox):
     code = """\ufeff/* public class Comment */ package org.example;
     record Point(int x) { static String s = "public class Text {"; }
@@ -226,6 +228,7 @@ def test_endless_recursion_ends_in_the_languages_own_error(any_sandbox, language
     assert stdout_of(any_sandbox.run({"language": language, "code": code})) == "caught\n"
 
 
+@pytest.mark.long
 def test_go_does_not_rebuild_its_standard_library(any_sandbox):
     """Compiling net/http afresh would not fit on this disk."""
     code = 'package main\nimport ("fmt"; "net/http")\nfunc main() { fmt.Print(http.StatusText(418)) }'

@@ -8,6 +8,8 @@ from harness import LocalWorker
 from harness.jobs.warm import run, run_warm
 from harness.system.launchers import with_python
 
+pytestmark = pytest.mark.long
+
 PROGRAM = """
 import inspect, multiprocessing, os, sys, main
 WORD = open(os.path.join(os.path.dirname(__file__), "words.txt")).read()

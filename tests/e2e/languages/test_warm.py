@@ -27,7 +27,10 @@ def outcome(result):
     return {name: result.get(name) for name in COMPARED}
 
 
-@pytest.fixture(scope="module", params=["root", "rootless", *VERSIONS])
+@pytest.fixture(
+    scope="module",
+    params=["root", *(pytest.param(kind, marks=pytest.mark.long) for kind in ("rootless", *VERSIONS))],
+)
 def pair(request):
     """A worker with the default settings, and one like it that starts every job cold.
 

@@ -117,6 +117,7 @@ os.register_at_fork(after_in_child=crash)"""
     assert [result[name] for name in ("how", "status", "stdout", "stderr")] == ["cold", "ok", "once\n", ""]
 
 
+@pytest.mark.long
 def test_a_python_of_another_version_starts_cold(local):
     worker = local(launcher=with_python("3.8"))
     assert run(worker, "import sys; print(sys.version_info[:2])")["stdout"] == "(3, 8)\n"

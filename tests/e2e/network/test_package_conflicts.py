@@ -7,6 +7,8 @@ from harness.jobs.samples import install, succeed
 from harness.network.indexes import join_pages, npm_pages, pip_pages
 from harness.network.web import WebServer
 
+pytestmark = pytest.mark.long
+
 HOSTS = {"index.test": "127.0.0.1"}
 ORIGIN = "http://index.test"
 

@@ -323,6 +323,7 @@ def test_curl_finds_its_way(start, web, options):
     assert (result["stdout"], result["stderr"]) == ("hello", "")
 
 
+@pytest.mark.long
 def test_java_finds_its_way(start, web):
     code = """public class Main { public static void main(String[] args) throws Exception {
         System.out.write(new java.net.URL("http://a.test/").openStream().readAllBytes());

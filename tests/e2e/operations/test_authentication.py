@@ -15,6 +15,8 @@ from harness.servers.secured import SecuredKafka, documented_redis_user
 from harness.system.account import Account
 from harness.system.ports import free_port
 
+pytestmark = pytest.mark.long
+
 REDIS_PASSWORD = "p@ss:word"
 
 

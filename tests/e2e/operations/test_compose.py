@@ -10,6 +10,8 @@ from harness import ROOT
 from harness.paths import program
 from harness.system.process import clean_environment
 
+pytestmark = pytest.mark.long
+
 FOLDER = ROOT / "compose"
 
 

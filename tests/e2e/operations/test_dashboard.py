@@ -4,6 +4,8 @@ import json
 import re
 from contextlib import closing
 
+import pytest
+
 from harness.clients.browser import Browser
 from harness.clients.terminal import Terminal
 from harness.jobs.held import HeldJob
@@ -19,6 +21,7 @@ def cells(page, section):
     return page.evaluate(f"{rows}.map((row) => [...row.cells].map((cell) => cell.textContent))")
 
 
+@pytest.mark.long
 def test_the_page_shows_a_cluster_under_load_with_names_as_text(make_cluster, cleanup):
     cluster = make_cluster(slots=1)
     cluster.run({**TRUE, "session": SCRIPT, "tenant": IMAGE, "sandbox": {"env": {"KEY": "a-secret"}}})

@@ -10,6 +10,8 @@ from harness.daemons.metrics import promtool
 from harness.engines import images
 from harness.paths import BUILD
 
+pytestmark = pytest.mark.long
+
 UNITS = ["sandq-dispatcher.service", "sandq-worker.service"]
 
 # A process in a chroot may make no user namespace, so it becomes the root of a mount namespace of its own.

@@ -84,6 +84,7 @@ def test_daemons_stop_cleanly_while_both_servers_are_down(make_cluster, add):
     assert daemon.stop() == 0
 
 
+@pytest.mark.long
 def test_the_client_names_an_unreachable_kafka_and_gives_up(make_cli):
     address = f"127.0.0.1:{free_port()}"
     done = make_cli()("run", "-c", "1", env={"SANDQ_KAFKA": address}, timeout=30)

@@ -24,6 +24,7 @@ def counted(daemons, count):
     return metrics_when(daemons, lambda metrics: metrics.total("jobs_total") >= count, f"{count} counted")
 
 
+@pytest.mark.long
 def test_the_counters_equal_the_results(make_cluster):
     cluster = make_cluster()
     jobs = [
@@ -114,6 +115,7 @@ def test_a_backlog_that_is_only_in_kafka_has_an_age(make_cluster):
     held.release()
 
 
+@pytest.mark.long
 def test_users_cannot_add_labels_without_bound(make_cluster):
     cluster = make_cluster(workers=0)
     late = {"code": "", "deadline": "2001-01-01T00:00:00Z"}
@@ -136,6 +138,7 @@ def test_without_redis_the_clusters_gauges_are_absent(make_cluster, private_redi
     private_redis.start()
 
 
+@pytest.mark.long
 def test_the_alerts_fire_when_they_should():
     promtool("check", "rules", RULES)
     promtool("test", "rules", ROOT / "tests/e2e/operations/alerts.yml")

@@ -43,6 +43,7 @@ def weaknesses(cluster):
     return wait_until(listed, "a weak topic")
 
 
+@pytest.mark.long
 def test_status_and_the_metrics_name_weak_topics(make_cluster, make_cli):
     cluster = make_cluster(dispatchers=0, workers=0)
     cluster.kafka.create_topic(cluster.topic("jobs"), config={"unclean.leader.election.enable": "true"})

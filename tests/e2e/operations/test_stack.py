@@ -10,7 +10,7 @@ from harness import ROOT
 from harness.paths import BUILD
 from harness.system.process import SANITIZER_REPORT, clean_environment
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 NAMES = ["kafka", "redis", "dispatcher", "worker-1", "worker-2"]
 

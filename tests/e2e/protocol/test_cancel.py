@@ -122,6 +122,7 @@ def assert_one_result_each(cluster, sources):
     assert {len(cluster.results_so_far(source)) for source in sources} == {1}
 
 
+@pytest.mark.long
 def test_ten_thousand_jobs_are_cancelled_behind_a_full_window_of_others(make_cluster):
     cluster = make_cluster(dispatchers=2, workers=1, slots=1, window_jobs=4)
     blocker = start_sleeping(cluster, id="blocker")

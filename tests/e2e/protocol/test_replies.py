@@ -81,6 +81,7 @@ def test_a_result_topic_that_takes_less_than_a_record_stalls_nothing(make_cluste
     assert cluster.run(TRUE)["status"] == "ok"
 
 
+@pytest.mark.long
 def test_a_worker_goes_on_when_refusals_shrink_its_full_outbox(private_redis, make_cluster, cleanup):
     size = 33 << 20  # two of these fill it
     relay = Relay(private_redis.port)
@@ -106,6 +107,7 @@ def test_a_worker_goes_on_when_refusals_shrink_its_full_outbox(private_redis, ma
     assert cluster.run(TRUE)["status"] == "ok"
 
 
+@pytest.mark.long
 def test_ever_new_reply_topics_do_not_pile_up_in_the_producer(make_cluster):
     cluster = make_cluster(workers=0, window_jobs=1000)
     jobs = [{"op": "cluster.status", "reply_to": cluster.topic(f"results.{index}")} for index in range(520)]

@@ -177,6 +177,7 @@ def test_a_schema_is_well_formed(name):
     jsonschema.Draft202012Validator.check_schema(json.loads((SCHEMAS / f"{name}.schema.json").read_text()))
 
 
+@pytest.mark.long
 def test_the_job_schema_and_the_validator_agree(validator):
     jobs = list(corpus())
     lines = "".join(json.dumps(job) + "\n" for job in jobs)

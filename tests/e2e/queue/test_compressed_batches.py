@@ -12,6 +12,8 @@ from harness.daemons.queue_state import committed
 from harness.daemons.service import Source
 from harness.jobs.samples import TRUE
 
+pytestmark = pytest.mark.long
+
 MIB = 1 << 20
 LARGE = json.dumps({**TRUE, "stdin": "a" * 900_000})
 

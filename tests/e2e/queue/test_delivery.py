@@ -22,6 +22,7 @@ def humaneval():
 
 
 @pytest.mark.parametrize(("flags", "workers"), [([], 2), (["--local"], 1)], ids=["kafka", "local"])
+@pytest.mark.long
 def test_humaneval_is_all_ok(humaneval, cli, flags, workers):
     done = cli(*flags, "submit", "-", stdin="".join(json.dumps(job) + "\n" for job in humaneval))
 

@@ -11,6 +11,8 @@ from harness.daemons.kafka_client import Kafka
 from harness.daemons.queue_state import committed, marked
 from harness.jobs.samples import TRUE, count_in
 
+pytestmark = pytest.mark.long
+
 
 def test_a_cancel_reaches_a_job_behind_an_open_transaction(make_cluster):
     cluster = make_cluster(workers=1, partitions=1)

@@ -1,5 +1,7 @@
 """A backlog stays in Kafka, and only finished work is committed."""
 
+import pytest
+
 from harness import HeldJob, wait_until
 from harness.daemons.queue_state import admitted, committed, group, marked, wait_admitted
 from harness.jobs.samples import TRUE
@@ -61,6 +63,7 @@ def test_one_long_job_holds_up_only_the_commit(make_cluster):
     wait_until(lambda: committed(cluster) == sources[-1].offset + 1, "the commit to reach the end")
 
 
+@pytest.mark.long
 def test_a_job_longer_than_the_poll_interval_causes_no_rebalance(make_cluster):
     cluster = make_cluster(workers=1, partitions=1, window_jobs=1, max_poll_interval_ms=6000)
     assert cluster.run(TRUE)["status"] == "ok"

@@ -6,6 +6,8 @@ from harness import Relay, wait_until
 from harness.daemons.queue_state import committed, group
 from harness.jobs.samples import TRUE, count_in
 
+pytestmark = pytest.mark.long
+
 
 @pytest.mark.parametrize("part", [Relay.cut, pytest.param(Relay.stall, marks=pytest.mark.slow)])
 def test_a_dispatcher_cut_off_during_a_flush_gives_up_its_partitions(

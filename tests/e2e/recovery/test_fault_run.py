@@ -2,6 +2,8 @@
 
 from contextlib import closing
 
+import pytest
+
 from faults.checker import judge
 from faults.plan import KINDS, make_plan
 from faults.stage import DAEMONS
@@ -21,6 +23,7 @@ SHORT = [
 ]
 
 
+@pytest.mark.long
 def test_a_short_run_keeps_every_guarantee(cleanup):
     kafka = cleanup.enter_context(closing(KafkaServer(relays=len(DAEMONS))))
     folder = BUILD / "short-fault-run"

@@ -12,6 +12,8 @@ from harness.daemons.queue_state import committed, marked
 from harness.jobs.samples import TRUE, count_in
 from harness.servers.kafka_and_redis import KafkaServer
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def broker():

@@ -10,6 +10,8 @@ from harness.daemons.queue_state import committed
 from harness.jobs.samples import TRUE, count_in
 from harness.servers.kafka_and_redis import RedisServer
 
+pytestmark = pytest.mark.long
+
 CREATE = {"op": "session.create", "session": "s"}
 
 

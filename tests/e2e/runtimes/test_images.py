@@ -280,6 +280,7 @@ def test_links_in_an_image_do_not_move_the_sandboxs_own_mounts(worker, tiny):
     assert worker.run({"argv": ["/hello"], "sandbox": {"image": "a"}})["status"] == "ok"
 
 
+@pytest.mark.long
 def test_an_image_has_its_variables_a_user_and_a_private_writable_root(worker):
     script = entry("opt/bin/greet", b'#!/bin/sh\necho "$FROM_IMAGE $(id -un)"', mode=0o700)
     worker.store.add("a", tar_of(docker_files([images.archive("small").read_bytes(), tar(script)])))

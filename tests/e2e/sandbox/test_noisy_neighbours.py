@@ -38,6 +38,7 @@ RESTLESS_HOGS = {
 LIMITS = {"timeout_ms": 250_000, "memory_mib": 128, "disk_mib": 16, "pids": 64, "cpus": 0.2}
 
 
+@pytest.mark.long
 def test_ordinary_jobs_are_right_beside_sandboxes_that_exhaust_everything(make_cluster):
     cluster = make_cluster(workers=1, slots=10)
     assert_confined(cluster)

@@ -302,6 +302,7 @@ def test_all_of_a_flood_arrives_when_that_is_asked_for(client):
     assert b"".join(piece.data for piece in pieces) == b"".join(b"%d\n" % n for n in range(1, 1000001))
 
 
+@pytest.mark.long
 def test_ten_thousand_awaits_share_one_consumer(make_cluster, monkeypatch):
     cluster, consumers, real = make_cluster(workers=1), [], broker.Consumer
     monkeypatch.setattr(broker, "Consumer", lambda config: consumers.append(config) or real(config))

@@ -17,6 +17,8 @@ from harness.jobs.endpoint import WebApp, endpoint_flags
 from harness.network.web import Site
 from harness.network.web import page as served_page
 
+pytestmark = pytest.mark.long
+
 APP_WORKS = """['fetched', 'heard', 'streamed'].map(id => document.getElementById(id).textContent).join()
     == 'PUT,HELLO,first' && getComputedStyle(document.querySelector('p')).color == 'rgb(0, 128, 0)'"""
 

@@ -5,6 +5,8 @@ import pytest
 from harness import wait_until
 from harness.jobs.endpoint import Endpoint, endpoint_flags, read_until
 
+pytestmark = pytest.mark.long
+
 SCREEN = "import tkinter; root = tkinter.Tk(); print(root.winfo_screenwidth(), root.winfo_screenheight())"
 JOB = {"session": "s", "language": "python-vnc", "code": SCREEN}
 SERVER_PID = "grep -l Xtigervnc /proc/[0-9]*/comm | cut -d/ -f3"

@@ -4,7 +4,7 @@ import functools
 import subprocess
 from pathlib import Path
 
-from ..paths import ROOT
+from ..paths import ROOT, assert_may_download
 
 TOOLCHAINS = ("gcc", "java", "go", "rust")  # four names of one image, to save time and disk
 ALL = ("small", "tiny", "default", *TOOLCHAINS)
@@ -17,5 +17,7 @@ def full_name(name: str) -> str:
 @functools.cache
 def archive(name: str) -> Path:
     """The image's root file system, as a tar."""
+    if name != "tiny":  # The compiler makes this one.
+        assert_may_download(f"the image {name}")
     command = [str(ROOT / "tests/scripts/image"), "toolchains" if name in TOOLCHAINS else name]
     return Path(subprocess.check_output(command, text=True).strip())
