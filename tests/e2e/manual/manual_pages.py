@@ -25,6 +25,25 @@ RUN_ELSEWHERE = {
     "docs/batches.md": {
         r'"started_at"': "test_a_page_of_the_manual",
     },
+    "docs/reference/cli.md": {
+        r"^sandq exec -it ": "test_a_shell_in_a_session",
+    },
+    "docs/reference/operations.md": {
+        r"^cmake -S |\bcpack\b|^sudo apt install ": "test_installed_in_a_fresh_debian_it_runs_a_job",
+        r"^sudo sandq-worker doctor": "test_doctor_is_content_with_cgroups_and_leaves_none",
+        r"^sudo systemctl ": "test_systemd_accepts_the_units",
+        r"^compose/images/build": "test_the_script_builds_an_image_that_runs_its_language",
+        r"^(cd|docker) compose": "test_the_services_come_up_scale_run_jobs_and_leave_no_container",
+        r"^services:": "test_compose_merges_the_documented_overrides",
+        r"/etc/sandq/kafka-password": "test_the_documented_secure_settings_are_accepted",
+        r"^ACL SETUSER": "test_the_documented_permissions_are_enough_and_a_workers_are_not_a_clients",
+        r"^scrape_configs:": "test_prometheus_accepts_the_documented_configuration",
+        r"max_over_time": "test_the_documented_query_counts_the_workers_that_are_needed",
+        r"^sandq-worker drain ": "test_a_draining_worker_serves_its_sessions_alone_and_stops_when_they_end",
+    },
+    "docs/reference/python.md": {
+        r"^pip install ": "test_pip_installs_a_package_that_runs_a_job",
+    },
     "docs/python.md": {
         r"^pip install ": "test_pip_installs_a_package_that_runs_a_job",
     },

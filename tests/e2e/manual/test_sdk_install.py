@@ -12,7 +12,7 @@ from harness import ROOT
 from harness.clients.sdk import PACKAGE, environment, run_python
 from harness.snippets import snippets_of
 
-PAGE = "docs/python.md"
+PAGE = "docs/reference/python.md"
 
 
 def first_block(language):

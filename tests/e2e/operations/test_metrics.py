@@ -70,7 +70,7 @@ def test_the_counters_equal_the_results(make_cluster):
     assert messages == {"late": "exec: expired", "refused": "exec: rejected, invalid_job"}
 
     used = set(re.findall(r"\bsandq_(\w+)", RULES.read_text()))
-    documented = set(re.findall(r"\bsandq_(\w+)", (ROOT / "docs/monitoring.md").read_text()))
+    documented = set(re.findall(r"\bsandq_(\w+)", (ROOT / "docs/reference/operations.md").read_text()))
     families = {re.sub(r"_(bucket|sum|count)$", "", name) for name in metrics.names}
     assert used <= families <= documented
 

@@ -1,4 +1,4 @@
-"""A broker with SASL, mutual TLS and ACLs, and a Redis user, with only what docs/connections.md grants."""
+"""A broker with SASL, mutual TLS and ACLs, and a Redis user, with only what the manual grants."""
 
 import re
 import subprocess
@@ -10,7 +10,7 @@ from ..paths import ROOT
 from ..system.ports import free_port
 from .kafka_and_redis import KafkaServer
 
-PAGE = ROOT / "docs/connections.md"
+PAGE = ROOT / "docs/reference/operations.md"
 USERS = ("dispatcher", "worker", "client")
 
 # The Python client of Debian 12 cannot make ACLs, and Kafka's tools are in no jar that the broker needs.
