@@ -47,6 +47,12 @@ RUN_ELSEWHERE = {
     "docs/python.md": {
         r"^pip install ": "test_pip_installs_a_package_that_runs_a_job",
     },
+    "docs/reference/languages.md": {
+        r'"lodash"': "test_a_package_is_installed_for_its_session_alone",
+    },
+    "docs/reference/sessions.md": {
+        r'"gui"': "test_the_display_starts_once_and_serves_later_jobs",
+    },
 }
 
 # The files that a reference page names without showing them. A guide shows every file that it uses.
