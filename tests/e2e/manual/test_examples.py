@@ -1,6 +1,7 @@
 """The programs in client/examples."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +9,8 @@ from harness import ROOT
 from harness.clients.sdk import run_python
 
 EXAMPLES = ROOT / "client/examples"
+# These scores are easy to work out by hand: two of three samples are right, and then one of three.
+TINY_SET = [Path(__file__).parent / "tiny_set" / name for name in ("problems.jsonl", "samples.jsonl")]
 
 
 def test_the_c_example(shell):
@@ -24,7 +27,7 @@ def test_the_kcat_example(shell):
 
 @pytest.mark.parametrize("where", [[], ["--local"]], ids=["kafka", "local"])
 def test_pass_at_k(env, where):
-    words = ["pass_at_k.py", "problems.jsonl", "samples.jsonl", "--timeout-ms", 60000, *where, "-k", 1, 2, 3]
+    words = ["pass_at_k.py", *TINY_SET, "--timeout-ms", 60000, *where, "-k", 1, 2, 3]
     assert run_python(*words, env=env, cwd=EXAMPLES) == "pass@1 0.500\npass@2 0.833\npass@3 1.000\n"
 
 
