@@ -4,21 +4,22 @@ import json
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 
-from .humaneval import DataAbsentError, read_programs
+from .humaneval import TEMPLATES, DataAbsentError, read_programs
 
 # The template's library is the plainest trace of a fork.
 SAY_HOW = '\nprint("warm" if "sandq-warm" in open("/proc/self/maps").read() else "cold")\n'
 MOST_ROUNDS = 5
+OWN_PROBLEMS = Path(__file__).resolve().parents[2] / "client/examples/evaluation/problems.jsonl"
 
 
 def choose_programs() -> tuple[str, list[str]]:
     try:
         return "HumanEval", list(read_programs().values())
     except DataAbsentError:
-        return "sums", [
-            f"import math\nassert sum(range({n} + 1)) == math.comb({n} + 1, 2)" for n in range(100)
-        ]
+        problems = map(json.loads, OWN_PROBLEMS.read_text().splitlines())
+        return "sandq's own problems", [TEMPLATES["python"].format_map(problem) for problem in problems]
 
 
 def submit(sandq: str, programs: list[str]) -> Counter[str]:

@@ -63,7 +63,17 @@ def env(sdk_cluster, cleanup):
 
 
 @pytest.fixture
-def shell(sdk_cluster, redis_url, prefix, cleanup):
-    account = cleanup.enter_context(closing(Account()))
-    variables = {**environment(sdk_cluster), "SANDQ_REDIS": redis_url}
-    return cleanup.enter_context(closing(UserShell(account, prefix, variables)))
+def make_shell(redis_url, prefix, cleanup):
+    """make_shell(cluster) is a shell whose variables name that cluster's servers and namespace."""
+
+    def make(cluster):
+        account = cleanup.enter_context(closing(Account()))
+        variables = {**environment(cluster), "SANDQ_REDIS": redis_url}
+        return cleanup.enter_context(closing(UserShell(account, prefix, variables)))
+
+    return make
+
+
+@pytest.fixture
+def shell(make_shell, sdk_cluster):
+    return make_shell(sdk_cluster)

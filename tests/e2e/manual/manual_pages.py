@@ -5,8 +5,8 @@ import gzip
 from harness import ROOT
 
 PATTERNS = ["README.md", "docs/guides/*.md", "docs/reference/*.md"]
-PATTERNS += ["docs/cli.md", "docs/batches.md", "docs/libsandq.md", "docs/python.md"]
 PAGES = [str(path.relative_to(ROOT)) for pattern in PATTERNS for path in sorted(ROOT.glob(pattern))]
+CLUSTER_GUIDE = "docs/guides/running-a-cluster.md"
 
 # These lines change the machine, or need a keyboard, an engine or the internet. Each expression is searched
 # for in a command, in a JSON value, or in the whole of any other block. Beside it is the test function that
@@ -16,14 +16,22 @@ RUN_ELSEWHERE = {
         r"^compose/quickstart": "tests/scripts/main-job",
         r"compose/stack ": "test_the_example_batch_runs_on_the_stack",
         r"^tests/run": "tests/run",
-        r"sandq run -p ": "test_a_run_installs_its_packages_first_and_once",
     },
-    "docs/cli.md": {
-        r"^sandq exec -it ": "test_a_shell_in_a_session",
-        r'"retryable"': "test_a_page_of_the_manual",
+    "docs/guides/evaluating-samples.md": {
+        r"compose/stack env": "test_the_example_batch_runs_on_the_stack",
     },
-    "docs/batches.md": {
-        r'"started_at"': "test_a_page_of_the_manual",
+    "docs/guides/pipelines.md": {
+        r"compose/stack env": "test_the_example_batch_runs_on_the_stack",
+        r"-m venv ": "test_the_snippets_run_in_a_fresh_environment_with_the_current_confluent_kafka",
+        r"^pip install ": "test_pip_installs_a_package_that_runs_a_job",
+    },
+    "docs/guides/workspaces.md": {
+        r"compose/stack env": "test_the_example_batch_runs_on_the_stack",
+    },
+    CLUSTER_GUIDE: {
+        r"^cmake -S ": "tests/scripts/main-job",
+        r"cpack|^sudo apt install ": "test_installed_in_a_fresh_debian_it_runs_a_job",
+        r"^sudo systemctl ": "test_systemd_accepts_the_units",
     },
     "docs/reference/cli.md": {
         r"^sandq exec -it ": "test_a_shell_in_a_session",
@@ -42,9 +50,6 @@ RUN_ELSEWHERE = {
         r"^sandq-worker drain ": "test_a_draining_worker_serves_its_sessions_alone_and_stops_when_they_end",
     },
     "docs/reference/python.md": {
-        r"^pip install ": "test_pip_installs_a_package_that_runs_a_job",
-    },
-    "docs/python.md": {
         r"^pip install ": "test_pip_installs_a_package_that_runs_a_job",
     },
     "docs/reference/languages.md": {
@@ -67,9 +72,4 @@ FILES = {
     "solve.py": b"print(int(input()) * 2)",
     "input.txt": b"21\n",
     "plot.py": b"open('a.png', 'w').write(open('data.csv').read())",
-}
-
-# A script that runs before each block that contains the text.
-PREPARATIONS = {
-    "mine:/workspace/out": "sandq exec -s mine -- sh -c 'mkdir -p out; echo > log.txt'",
 }

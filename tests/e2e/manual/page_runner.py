@@ -4,7 +4,7 @@ import json
 import re
 import signal
 
-from manual_pages import FILES, PREPARATIONS, RUN_ELSEWHERE
+from manual_pages import FILES, RUN_ELSEWHERE
 
 from harness import Record
 from harness.clients.sdk import run_python
@@ -53,9 +53,6 @@ class PageRunner:
         snippets = [each for each in snippets if any(map(self._is_run_here, parts_of(each)))]
         for index, snippet in enumerate(snippets):
             print(f"running {snippet}")  # pytest shows this if the block fails
-            for text, script in PREPARATIONS.items():
-                if text in snippet.text:
-                    self._shell(script)
             if snippet.tag.startswith("file="):
                 self._save(snippet, snippets[index + 1 :])
             else:

@@ -22,12 +22,20 @@ def outcomes(cluster, env, samples):
 def test_each_sample_has_its_expected_status(sdk_cluster, env):
     expected = [(sample["expected_status"], sample["correct"]) for sample in read("samples.jsonl")]
     assert outcomes(sdk_cluster, env, "samples.jsonl") == expected
-    assert {status for status, correct in expected if not correct} == {"ok", "failed", "timeout", "out_of_memory"}
+    assert {status for status, correct in expected if not correct} == {
+        "ok",
+        "failed",
+        "timeout",
+        "out_of_memory",
+    }
 
 
 def test_each_canonical_solution_passes(sdk_cluster, env, tmp_path):
     samples = tmp_path / "samples.jsonl"
     with samples.open("w") as file:
         for problem in read("problems.jsonl"):
-            print(json.dumps({"task_id": problem["task_id"], "completion": problem["canonical_solution"]}), file=file)
+            print(
+                json.dumps({"task_id": problem["task_id"], "completion": problem["canonical_solution"]}),
+                file=file,
+            )
     assert outcomes(sdk_cluster, env, samples) == [("ok", True)] * 40

@@ -1,18 +1,41 @@
 """Every fenced block of the manual does what its page says."""
 
 import re
+from collections import defaultdict
 
 import pytest
-from manual_pages import PAGES, PREPARATIONS, RUN_ELSEWHERE
+from manual_pages import CLUSTER_GUIDE, PAGES, RUN_ELSEWHERE
 from page_runner import PageRunner, parts_of
 
 from harness import ROOT
+from harness.clients.sdk import environment
 from harness.snippets import Snippet, snippets_of
+from harness.system.ports import free_port
+
+# This guide runs the evaluation set three times.
+MARKS = {"docs/guides/evaluating-samples.md": pytest.mark.long}
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if snippets_of(page)])
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, marks=MARKS.get(page, ()))
+        for page in PAGES
+        if snippets_of(page) and page != CLUSTER_GUIDE
+    ],
+)
 def test_a_page_of_the_manual(page, shell, sdk_cluster, env):
     PageRunner(page, shell, sdk_cluster, env).run(snippets_of(page))
+
+
+def test_the_guide_that_starts_its_own_daemons(make_cluster, make_shell):
+    """It gets an empty namespace, and a free port in place of each HTTP port that it names."""
+    cluster, ports = make_cluster(dispatchers=0, workers=0), defaultdict(free_port)
+    snippets = [
+        each._replace(text=re.sub(r"(?<=127\.0\.0\.1:)7\d{3}", lambda port: str(ports[port[0]]), each.text))
+        for each in snippets_of(CLUSTER_GUIDE)
+    ]
+    PageRunner(CLUSTER_GUIDE, make_shell(cluster), cluster, environment(cluster)).run(snippets)
 
 
 @pytest.mark.parametrize("page", RUN_ELSEWHERE)
@@ -23,11 +46,6 @@ def test_the_lines_that_are_left_out_have_their_tests(page):
     for pattern, test in RUN_ELSEWHERE[page].items():
         assert any(re.search(pattern, part) for part in parts), f"{page} has no line with {pattern}"
         assert f"\ndef {test}(" in tests or (ROOT / test).is_file(), f"there is no {test}"
-
-
-def test_each_preparation_is_for_a_block():
-    blocks = "".join(snippet.text for page in PAGES for snippet in snippets_of(page))
-    assert [text for text in PREPARATIONS if text not in blocks] == []
 
 
 WRONG_PAGES = {

@@ -1,6 +1,7 @@
 """install and packages, with the real pip and npm against indexes that the test serves on an island."""
 
 import base64
+import json
 import os
 import threading
 
@@ -12,6 +13,7 @@ from harness.jobs.sessions import Session
 from harness.network.certificates import CertificateAuthority
 from harness.network.indexes import npm_pages, pip_pages
 from harness.network.web import TcpServer, WebServer
+from harness.snippets import snippets_of
 
 HOSTS = {"index.test": "10.0.0.1", "other.test": "11.0.0.1"}
 ORIGIN = "https://index.test"
@@ -271,8 +273,9 @@ def test_a_background_process_does_not_get_the_installers_way_out(start, index):
 @pytest.mark.core
 def test_the_manuals_agent_task_ends_with_its_chart(index, start):
     lines = (ROOT / "schemas/examples/agent-task.jsonl").read_text().splitlines()
-    page = (ROOT / "docs/workspaces.md").read_text().splitlines()
-    assert [line for line in page if line.startswith("{")] == lines
+    blocks = [each.text for each in snippets_of("docs/guides/workspaces.md") if not each.tag]
+    shown = [line for line in "".join(blocks).splitlines() if line.startswith("{")]
+    assert [line for line in shown if json.loads(line)["id"] not in ("mistake", "late")] == lines
     worker = start()
     results = {each["id"]: each for each in worker.values([worker.send(line.encode()) for line in lines])}
     assert {result["status"] for result in results.values()} == {"ok"}, results
