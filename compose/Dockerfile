@@ -37,7 +37,7 @@ FROM debian AS build
 RUN install-packages --for-build
 COPY . /source
 RUN cmake -S /source -B /build -G Ninja && cmake --build /build && DESTDIR=/staged cmake --install /build
-# The packages of the libraries that the programs were linked with, so that no list of them can go stale.
+# This finds the packages of the libraries that the programs were linked with, so no list of them can go stale.
 RUN objdump --private-headers /staged/usr/local/bin/* | awk '$1 == "NEEDED" && !/libsandq/ { print "*/" $2 }' | \
     xargs dpkg-query --search | cut -d: -f1 | sort -u >/libraries
 

@@ -3,11 +3,11 @@
 
 build_packages=(gcc libc6-dev cmake ninja-build pkg-config libarchive-dev libcurl4-openssl-dev
     libevent-dev libhiredis-dev libjansson-dev librdkafka-dev libseccomp-dev libssl-dev libxml2-dev uuid-dev
-    zlib1g-dev python3-pip npm) # the build asks these two for their default indexes
+    zlib1g-dev python3-pip npm) # The build asks pip and npm for their default indexes.
 stack_packages=(default-jre-headless maven ca-certificates redis-server redis-tools kcat curl jq util-linux)
 
 # image_packages NAME...
-# Prints what those of compose/images hold. With the same packages, the `host` image runs the same languages.
+# Prints the packages of these images of compose/images. With them, the `host` image runs the same languages.
 image_packages() {
     local name
     for name in "$@"; do cat "$(dirname "${BASH_SOURCE[0]}")/../images/$name/packages"; done | sort -u

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Background processes, each known by a path: PATH.id, PATH.command and PATH.log are its files.
 
-# Prints the process's id, start time and boot: the id alone may be another process's by now.
+# Prints the process's id, start time and boot, since the id alone may have been used again.
 process_identity() {
     local stat fields
     stat=$(cat "/proc/$1/stat" 2>/dev/null) || return 1

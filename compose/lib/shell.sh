@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the project's scripts all need.
+# Functions that all of the project's scripts use.
 
 die() {
     echo "${0##*/}: $*" >&2

@@ -11,8 +11,8 @@ from pathlib import Path
 from .contenders import CORES, WrongResultError
 from .humaneval import DEFAULT_DATA, DataAbsentError
 from .measure import Report, measure, tables
+from .testbed import Testbed
 from .workloads import WORKLOADS
-from .workshop import Workshop
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -34,10 +34,10 @@ def parse_arguments() -> argparse.Namespace:
 
 def measure_all(arguments: argparse.Namespace, reports: list[Report]) -> None:
     with ExitStack() as for_the_run:
-        workshop = Workshop(arguments, for_the_run)
+        testbed = Testbed(arguments, for_the_run)
         for name in arguments.workloads or WORKLOADS:
-            with workshop.for_the_workload:
-                reports.append(measure(name, WORKLOADS[name](workshop), arguments.rounds))
+            with testbed.for_the_workload:
+                reports.append(measure(name, WORKLOADS[name](testbed), arguments.rounds))
 
 
 def main() -> None:

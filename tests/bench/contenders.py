@@ -16,7 +16,7 @@ from harness import Job
 from harness.paths import BUILD
 
 from .measure import Figures
-from .workshop import Site
+from .testbed import Deployment
 
 CORES = len(os.sched_getaffinity(0))
 PLAIN_ENV = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
@@ -61,7 +61,7 @@ def bare(command: list[str], arguments: Iterable[object], env: Mapping[str, str]
     return _clocked(len(words), lambda: _output_of(xargs, "".join(words).encode(), env), {})
 
 
-def submit(site: Site, jobs: Sequence[Job]) -> Figures:
+def submit(deployment: Deployment, jobs: Sequence[Job]) -> Figures:
     """`sandq submit`, from its start to its exit. A new tenant has nothing in any cache of programs."""
     tenant = uuid.uuid4().hex
     lines = "".join(
@@ -69,7 +69,9 @@ def submit(site: Site, jobs: Sequence[Job]) -> Figures:
     ).encode()
     outputs: list[bytes] = []
     command: list[str | Path] = [BUILD / "bin/sandq", "submit", "-"]
-    figures = _clocked(len(jobs), lambda: outputs.append(_output_of(command, lines, site.env)), site.servers)
+    figures = _clocked(
+        len(jobs), lambda: outputs.append(_output_of(command, lines, deployment.env)), deployment.servers
+    )
 
     results = [json.loads(line) for line in outputs[0].splitlines()]
     for result in results:
@@ -87,17 +89,17 @@ def submit(site: Site, jobs: Sequence[Job]) -> Figures:
     return {**figures, "CPU ms: program": own_ms / len(jobs)}
 
 
-def sandq_bench(site: Site, *words: object, round_trips: int = 0, jobs: int = 0) -> Figures:
+def sandq_bench(deployment: Deployment, *words: object, round_trips: int = 0, jobs: int = 0) -> Figures:
     """`sandq bench`, whose clock starts once it has connected. It checks each result."""
     counts = [f"--round-trips={round_trips}", f"--jobs={jobs}"]
     command: list[str | Path] = [BUILD / "bin/sandq", "bench", "--json", *counts, *map(str, words)]
-    figures = json.loads(_output_of(command, b"", site.env))
+    figures = json.loads(_output_of(command, b"", deployment.env))
     names = {"p50_ms": "p50 ms", "p99_ms": "p99 ms", "jobs_per_second": "jobs/s", "slot_ms": "run ms"}
     return {ours: figures[theirs] for theirs, ours in names.items() if theirs in figures}
 
 
 def go_judge(url: str, programs: Sequence[str]) -> Figures:
-    """Python programs through its REST API, on connections enough to keep it busy."""
+    """Runs Python programs through go-judge's REST API, on enough connections to keep it busy."""
     mib, second = 1 << 20, 10**9
     streams = [{"content": ""}, {"name": "stdout", "max": mib // 4}, {"name": "stderr", "max": mib // 4}]
     limits = {"cpuLimit": 30 * second, "memoryLimit": 512 * mib, "procLimit": 128}

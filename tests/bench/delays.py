@@ -10,7 +10,7 @@ from harness.daemons.kafka_client import Outgoing
 
 from .contenders import WrongResultError, sandq_bench
 from .measure import Contenders, Figures, Ratio, Round, Workload, quotient
-from .workshop import Workshop, site_of
+from .testbed import Testbed, deployment_of
 
 BULK_CODE = "print(sum(range(10**6)))"
 BACKLOG_JOBS = 100_000
@@ -29,17 +29,17 @@ def _engine_execs(docker: Engine, container: str) -> Figures:
     return {"p50 ms": statistics.median(times)}
 
 
-def round_trip(workshop: Workshop) -> Workload:
-    docker = workshop.docker
+def round_trip(testbed: Testbed) -> Workload:
+    docker = testbed.docker
     container = docker.cli("run", "--detach", docker.default_image, "sleep", "3600").strip()
-    workshop.for_the_workload.callback(docker.remove, container)
+    testbed.for_the_workload.callback(docker.remove, container)
 
     def slowest(figures: Round) -> float:
         return figures["sandq"]["p99 ms"] / figures["engine"]["p50 ms"]
 
     contenders = {
         "engine": partial(_engine_execs, docker, container),
-        "sandq": partial(sandq_bench, workshop.stack, "--session=bench", round_trips=1000),
+        "sandq": partial(sandq_bench, testbed.stack, "--session=bench", round_trips=1000),
     }
     ratios = [
         Ratio("p50, to one Engine API exec", quotient("sandq", "engine", "p50 ms"), at_most=0.125),
@@ -48,19 +48,19 @@ def round_trip(workshop: Workshop) -> Workload:
     return Workload(contenders, ratios)
 
 
-def beside_a_backlog(workshop: Workshop) -> Workload:
+def beside_a_backlog(testbed: Testbed) -> Workload:
     """The bulk jobs keep every core busy. Their worker is frozen while the idle cluster is measured."""
-    idle, busy = site_of(workshop.cluster(1)), workshop.cluster(1, lease_ms=600_000)
+    idle, busy = deployment_of(testbed.cluster(1)), testbed.cluster(1, lease_ms=600_000)
     (worker,) = busy.workers
     worker.freeze()
-    workshop.for_the_workload.callback(worker.resume)
+    testbed.for_the_workload.callback(worker.resume)
     record = Outgoing(busy.topic("jobs.bulk"), json.dumps({"code": BULK_CODE}).encode())
     for _ in range(BACKLOG_JOBS // 10_000 + 1):
         busy.kafka.produce([record] * 10_000)
 
     def when_busy() -> Figures:
         worker.resume()
-        figures = sandq_bench(site_of(busy), round_trips=100)
+        figures = sandq_bench(deployment_of(busy), round_trips=100)
         worker.freeze()
         return figures
 

@@ -5,11 +5,10 @@ from functools import partial
 from pathlib import Path
 
 from harness import wait_until
-from harness.daemons.daemon import pids_named
 
 from .contenders import sandq_bench, submit
 from .measure import Figures, Ratio, Workload, quotient
-from .workshop import Workshop, site_of
+from .testbed import Testbed, deployment_of
 
 SESSIONS = 1000
 WORKER_COUNTS = (1, 4, 16, 64)
@@ -18,24 +17,24 @@ JOBS_A_SLOT = 15  # filling 128 slots takes two cores over a second, which would
 
 
 def _megabytes_in_use() -> float:
-    """All but what is free, or caches a file on a disk."""
+    """The machine's memory, less what is free or caches a file on a disk."""
     kib = {
         name: int(size) for name, size in re.findall(r"(\w+): +(\d+) kB", Path("/proc/meminfo").read_text())
     }
     return (kib["MemTotal"] - kib["MemFree"] - kib["Buffers"] - kib["Cached"] + kib["Shmem"]) * 1024 / 1e6
 
 
-def idle_sessions(workshop: Workshop) -> Workload:
+def idle_sessions(testbed: Testbed) -> Workload:
     """Each round fills a worker of its own, so that none finds memory which the last has freed."""
     round_trips = partial(sandq_bench, round_trips=500)
 
     def both() -> Figures:
-        cluster = workshop.cluster(1, max_sessions=SESSIONS + 1)
-        site, (worker,) = site_of(cluster), cluster.workers
-        alone, before = round_trips(site, "--session=bench"), _megabytes_in_use()
-        submit(site, [{"session": str(n), "argv": ["true"]} for n in range(SESSIONS)])
-        wait_until(lambda: len(pids_named(worker, "sandq-agent")) > SESSIONS, "every session's sandbox")
-        each, crowded = (_megabytes_in_use() - before) / SESSIONS, round_trips(site, "--session=bench")
+        cluster = testbed.cluster(1, max_sessions=SESSIONS + 1)
+        deployment, (worker,) = deployment_of(cluster), cluster.workers
+        alone, before = round_trips(deployment, "--session=bench"), _megabytes_in_use()
+        submit(deployment, [{"session": str(n), "argv": ["true"]} for n in range(SESSIONS)])
+        wait_until(lambda: len(worker.pids_named("sandq-agent")) > SESSIONS, "every session's sandbox")
+        each, crowded = (_megabytes_in_use() - before) / SESSIONS, round_trips(deployment, "--session=bench")
         return {"MB a session": each, "p50 ms alone": alone["p50 ms"], "p50 ms among them": crowded["p50 ms"]}
 
     ratios = [
@@ -49,11 +48,11 @@ def idle_sessions(workshop: Workshop) -> Workload:
     return Workload({"sandq": both}, ratios, needs_warming=False)
 
 
-def many_workers(workshop: Workshop) -> Workload:
+def many_workers(testbed: Testbed) -> Workload:
     contenders = {
         f"{count} workers": partial(
             sandq_bench,
-            site_of(workshop.cluster(count, slots=SLOTS)),
+            deployment_of(testbed.cluster(count, slots=SLOTS)),
             "--",
             "sleep",
             2,

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from . import delays, programs, scale
 from .measure import Workload
-from .workshop import Workshop
+from .testbed import Testbed
 
-WORKLOADS: dict[str, Callable[[Workshop], Workload]] = {
+WORKLOADS: dict[str, Callable[[Testbed], Workload]] = {
     "humaneval-python": programs.humaneval_python,
     "true": programs.fresh_sandboxes,
     "round-trip": delays.round_trip,

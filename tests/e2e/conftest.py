@@ -1,13 +1,16 @@
 """The fixtures of the end-to-end tests. docs/testing.md describes them."""
 
 import os
+import uuid
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from harness import Cli, Cluster, Engine, LocalWorker
+from harness import Cli, Cluster, Engine, LocalWorker, Relay
 from harness.clients.cli import RunningCli
+from harness.clients.stand_in import StandIn
 from harness.engines.engine import ENGINES
 from harness.engines.registry import Registry
 from harness.engines.server import EngineServer, TlsEngineServer
@@ -45,7 +48,7 @@ def keep_open(cleanup, service):
 
 
 def once(start):
-    """As functools.cache, but it remembers a failure too, which may have taken minutes."""
+    """Caches what `start` returns. It remembers a failure too, since each attempt may take minutes."""
     outcomes = {}
 
     def started(name):
@@ -99,6 +102,14 @@ def private_redis(cleanup):
     return cleanup.enter_context(closing(RedisServer()))
 
 
+@pytest.fixture
+def redis_relay(cleanup, private_redis):
+    """A daemon that is given `redis=f"redis://{redis_relay.address}"` can be cut off from `private_redis`."""
+    relay = Relay(private_redis.port)
+    cleanup.callback(relay.cut)
+    return relay
+
+
 def open_cluster(cleanup, kafka, redis, flags):
     cluster = Cluster(kafka, redis, flags)
     cleanup.callback(cluster.delete_data)
@@ -107,7 +118,7 @@ def open_cluster(cleanup, kafka, redis, flags):
 
 @pytest.fixture(scope="session")
 def cluster(kafka_address, redis_url):
-    """One dispatcher and two workers with default settings. Shared, so leave its daemons alone."""
+    """One dispatcher and two workers with default settings. Tests share it, so must not stop its daemons."""
     with ExitStack() as cleanup:
         cluster = open_cluster(cleanup, kafka_address, redis_url, {})
         cluster.start(dispatchers=1, workers=2)
@@ -125,6 +136,24 @@ def make_cluster(cleanup, kafka_address, redis_url):
         return cluster
 
     return make
+
+
+@pytest.fixture
+def bare_cluster(make_cluster):
+    """A fresh namespace with no daemon."""
+    return make_cluster(dispatchers=0, workers=0)
+
+
+@pytest.fixture
+def stand_in(cleanup, bare_cluster):
+    """Lets the test answer the jobs that are sent to `bare_cluster`."""
+    return cleanup.enter_context(closing(StandIn(bare_cluster)))
+
+
+@pytest.fixture
+def label():
+    """A label that no other test's batch has."""
+    return f"batch {uuid.uuid4().hex}"
 
 
 @pytest.fixture
@@ -161,7 +190,7 @@ def engine_name(request):
 
 @pytest.fixture
 def engine(shared_engines, engine_name):
-    """Docker, then Podman. Shared, so leave it running, and its images and others' containers alone."""
+    """Docker, then Podman. Tests share it, so must leave it running and remove only what they made."""
     return shared_engines(engine_name)
 
 
@@ -270,6 +299,12 @@ def cli(make_cli, cluster):
     return make_cli(cluster)
 
 
+@pytest.fixture
+def local_cli(make_cli):
+    """local_cli("run", "-c", "print(1)") runs `sandq --local`."""
+    return partial(make_cli(), "--local")
+
+
 @pytest.fixture(scope="session")
 def s3_server():
     with closing(S3Server()) as server:
@@ -278,7 +313,7 @@ def s3_server():
 
 @pytest.fixture(params=["folder", pytest.param("s3", marks=pytest.mark.long)])
 def blob_store(request, cleanup):
-    """An empty store of each kind in turn."""
+    """An empty blob store: a folder, and then an S3 bucket."""
     store = FolderStore() if request.param == "folder" else BucketStore(request.getfixturevalue("s3_server"))
     return cleanup.enter_context(closing(store))
 
@@ -291,19 +326,19 @@ def blob_flags(blob_store):
 
 @pytest.fixture
 def netns(request, cleanup, tmp_path):
-    """An island with the HOSTS of the test's module."""
+    """A private network, in which the names in the test module's HOSTS resolve."""
     return cleanup.enter_context(private_network(tmp_path, request.module.HOSTS))
 
 
 @pytest.fixture
 def serve(cleanup, netns):
-    """serve(WebServer, 80, pages) is a server on that island."""
+    """serve(WebServer, 80, pages) is a server in that private network."""
     return lambda kind, *arguments: cleanup.enter_context(closing(netns.call(kind, *arguments)))
 
 
 @pytest.fixture(params=["kafka", "local"])
 def kafka_or_local(request, make_cli):
-    """The runner of `sandq` and the words that start its command line: for Kafka, then for --local."""
+    """A `Cli` and the first words of its command line, for a cluster and then for --local."""
     return (make_cli(), ["--local"]) if request.param == "local" else (request.getfixturevalue("cli"), [])
 
 

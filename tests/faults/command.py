@@ -15,8 +15,8 @@ from harness.servers.kafka_and_redis import KafkaServer
 from .checker import Report, judge
 from .history import History
 from .plan import KINDS
-from .stage import DAEMONS
-from .trial import Recipe, run_trial
+from .testbed import DAEMONS
+from .trial import RunSettings, run_trial
 
 SHOWN_VIOLATIONS = 8
 
@@ -27,7 +27,7 @@ def parse_seeds(text: str) -> list[int]:
 
 
 def parse_arguments() -> argparse.Namespace:
-    usual = Recipe()
+    usual = RunSettings()
     parser = argparse.ArgumentParser("tests/faults/run", description=__doc__)
     add = parser.add_argument
     add("seeds", nargs="*", type=parse_seeds, default=[[1]], metavar="SEED[-LAST]")
@@ -54,7 +54,9 @@ def show(report: Report, note: str) -> None:
 
 def run_lane(seeds: list[int], arguments: argparse.Namespace) -> list[Report]:
     """One run after another on one broker, which is replaced if a run may have left it unwell."""
-    recipe = Recipe(arguments.jobs, arguments.faults, arguments.only, arguments.lease, arguments.patience)
+    settings = RunSettings(
+        arguments.jobs, arguments.faults, arguments.only, arguments.lease, arguments.patience
+    )
     reports, kafka = [], None
     with ExitStack() as broker:
         for seed in seeds:
@@ -63,7 +65,7 @@ def run_lane(seeds: list[int], arguments: argparse.Namespace) -> list[Report]:
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
             start = time.monotonic()
-            history = run_trial(kafka, seed, recipe, folder)
+            history = run_trial(kafka, seed, settings, folder)
             reports.append(judge(history))
             is_kept = reports[-1].violations or arguments.keep_all
             show(reports[-1], f", {time.monotonic() - start:.0f} s" + (f"; see {folder}" if is_kept else ""))

@@ -9,21 +9,21 @@ from harness.servers import lua
 from harness.system.launchers import wrong_clock
 
 from .history import Fault
-from .stage import DAEMONS, DISPATCHERS, WORKERS, Stage
+from .testbed import DAEMONS, DISPATCHERS, WORKERS, Testbed
 
-Injector = Callable[[Stage, Fault, float], None]
+Injector = Callable[[Testbed, Fault, float], None]
 
 BREAKPOINT_SECONDS = 20
 
 
-def _targets(stage: Stage, fault: Fault) -> list[Daemon]:
-    """For a fault that can cost them their leases."""
+def _targets(testbed: Testbed, fault: Fault) -> list[Daemon]:
+    """Returns the fault's daemons, and records that its workers may lose their leases."""
     fault.silences = [name for name in fault.targets if name in WORKERS]
-    return [stage.daemons[name] for name in fault.targets if name in DAEMONS]
+    return [testbed.daemons[name] for name in fault.targets if name in DAEMONS]
 
 
 def _start_again(daemons: list[Daemon], seconds: float) -> None:
-    """Another fault may keep them from being ready, so this waits only until they can take a signal."""
+    """Another fault may keep the daemons unready, so this waits only until they can take a signal."""
     time.sleep(seconds)
     for daemon in daemons:
         daemon.start()
@@ -48,62 +48,62 @@ def _stop(daemons: list[Daemon]) -> None:
         assert daemon.wait() == 0, f"{daemon.name} exited with {daemon.child.returncode} on SIGTERM"
 
 
-def kill(stage: Stage, fault: Fault, seconds: float) -> None:
-    daemons = _targets(stage, fault)
+def kill(testbed: Testbed, fault: Fault, seconds: float) -> None:
+    daemons = _targets(testbed, fault)
     _kill(daemons, fault)
     _start_again(daemons, seconds)
 
 
-def kill_busy(stage: Stage, fault: Fault, seconds: float) -> None:
-    """After a calm lease, and while it has jobs to lose, so that the checker can time their takeover."""
-    time.sleep(stage.history.lease)
-    known = len(stage.effects.read_text().splitlines())
+def kill_busy(testbed: Testbed, fault: Fault, seconds: float) -> None:
+    """Kills a busy worker after a lease without faults, so that the checker can time the takeover."""
+    time.sleep(testbed.history.lease)
+    known = len(testbed.effects.read_text().splitlines())
 
     def is_busy() -> bool:
-        stage.sender.burst(0, long_jobs=3)
+        testbed.sender.burst(0, long_jobs=3)
         time.sleep(0.2)
-        lines = [line.split() for line in stage.effects.read_text().splitlines()[known:]]
+        lines = [line.split() for line in testbed.effects.read_text().splitlines()[known:]]
         return sum(1 if words[0] == "start" else -1 for words in lines if fault.targets[0] in words) >= 2
 
     wait_until(is_busy, "the worker to be busy")
-    kill(stage, fault, seconds)
+    kill(testbed, fault, seconds)
 
 
-def terminate(stage: Stage, fault: Fault, seconds: float) -> None:
-    daemons = _targets(stage, fault)
+def terminate(testbed: Testbed, fault: Fault, seconds: float) -> None:
+    daemons = _targets(testbed, fault)
     fault.orderly = True
     _stop(daemons)
     _start_again(daemons, seconds)
 
 
-def freeze(stage: Stage, fault: Fault, seconds: float) -> None:
-    [daemon] = _targets(stage, fault)
+def freeze(testbed: Testbed, fault: Fault, seconds: float) -> None:
+    [daemon] = _targets(testbed, fault)
     daemon.freeze()
     time.sleep(seconds)
     daemon.resume()
 
 
-def rebalance(stage: Stage, _: Fault, seconds: float) -> None:
+def rebalance(testbed: Testbed, _: Fault, seconds: float) -> None:
     """Each dispatcher in turn leaves the group and joins it again, while long jobs hold the commits back."""
-    stage.sender.burst(0, long_jobs=6)
+    testbed.sender.burst(0, long_jobs=6)
     for name in DISPATCHERS:
-        _stop([stage.daemons[name]])
-        _start_again([stage.daemons[name]], 0)
+        _stop([testbed.daemons[name]])
+        _start_again([testbed.daemons[name]], 0)
         time.sleep(seconds / 2)
 
 
-def _relay(stage: Stage, server: str, daemon: Daemon) -> Relay:
-    return (stage.to_redis if server == "redis" else stage.to_kafka)[daemon.name]
+def _relay(testbed: Testbed, server: str, daemon: Daemon) -> Relay:
+    return (testbed.to_redis if server == "redis" else testbed.to_kafka)[daemon.name]
 
 
-def part_from(server: str, how: Callable[[Relay], None]) -> Injector:
-    def inject(stage: Stage, fault: Fault, seconds: float) -> None:
-        daemon = stage.daemons[fault.targets[0]]
+def disconnect_from(server: str, how: Callable[[Relay], None]) -> Injector:
+    def inject(testbed: Testbed, fault: Fault, seconds: float) -> None:
+        daemon = testbed.daemons[fault.targets[0]]
         if server == "redis":
-            _targets(stage, fault)
-        how(_relay(stage, server, daemon))
+            _targets(testbed, fault)
+        how(_relay(testbed, server, daemon))
         time.sleep(seconds)
-        _relay(stage, server, daemon).restore()
+        _relay(testbed, server, daemon).restore()
 
     return inject
 
@@ -111,14 +111,14 @@ def part_from(server: str, how: Callable[[Relay], None]) -> Injector:
 def at_step(step: str, delivers: bool, kills: bool = True) -> Injector:
     """Stops a daemon's traffic at a script or at "produce", and then kills it or only its connections."""
 
-    def inject(stage: Stage, fault: Fault, seconds: float) -> None:
-        [daemon] = _targets(stage, fault)
-        relay = _relay(stage, "kafka" if step == "produce" else "redis", daemon)
+    def inject(testbed: Testbed, fault: Fault, seconds: float) -> None:
+        [daemon] = _targets(testbed, fault)
+        relay = _relay(testbed, "kafka" if step == "produce" else "redis", daemon)
         point = relay.set_breakpoint(b"sandq-status" if step == "produce" else lua.digest(step), delivers)
-        deadline = time.monotonic() + BREAKPOINT_SECONDS + stage.history.patience
+        deadline = time.monotonic() + BREAKPOINT_SECONDS + testbed.history.patience
         while not point.hit.wait(0.5):
             assert time.monotonic() < deadline, f"{daemon.name} did not come to {step}"
-            stage.sender.burst(10)
+            testbed.sender.burst(10)
         if delivers:
             point.answered.wait(BREAKPOINT_SECONDS)
         if kills:
@@ -133,12 +133,12 @@ def at_step(step: str, delivers: bool, kills: bool = True) -> Injector:
     return inject
 
 
-def fill_state_folder(stage: Stage, fault: Fault, seconds: float) -> None:
-    """For the first half under a running worker, and for the second under one that starts."""
-    folder = stage.state_folders[fault.targets[0]]
+def fill_state_folder(testbed: Testbed, fault: Fault, seconds: float) -> None:
+    """The folder is full under a running worker for half of the time, and then under one that starts."""
+    folder = testbed.state_folders[fault.targets[0]]
     folder.fill()
     time.sleep(seconds / 2)
-    terminate(stage, fault, 0)
+    terminate(testbed, fault, 0)
     time.sleep(seconds / 2)
     folder.empty()
 
@@ -146,8 +146,8 @@ def fill_state_folder(stage: Stage, fault: Fault, seconds: float) -> None:
 def set_clock_off(error_seconds: int) -> Injector:
     """The worker keeps that clock for the rest of the run."""
 
-    def inject(stage: Stage, fault: Fault, _: float) -> None:
-        [daemon] = _targets(stage, fault)
+    def inject(testbed: Testbed, fault: Fault, _: float) -> None:
+        [daemon] = _targets(testbed, fault)
         fault.orderly = True
         _stop([daemon])
         own = daemon.command[daemon.command.index("nsenter") :]

@@ -1,4 +1,4 @@
-"""Every kind of fault, and the seeded choice of which ones strike, where, and for how long."""
+"""Every kind of fault, and the seeded choice of which ones happen, where, and for how long."""
 
 from dataclasses import dataclass
 from random import Random
@@ -8,7 +8,7 @@ from harness.system.process import Process
 
 from . import daemon_faults as daemon
 from . import server_faults as server
-from .stage import DAEMONS, DISPATCHERS, WORKERS
+from .testbed import DAEMONS, DISPATCHERS, WORKERS
 
 HOUR = 3600
 ANY_LENGTH, PAST_LEASE, BRIEF = (0, 2), (1.3, 2.5), (0, 0.5)
@@ -17,10 +17,10 @@ ANY_LENGTH, PAST_LEASE, BRIEF = (0, 2), (1.3, 2.5), (0, 0.5)
 @dataclass(frozen=True)
 class Kind:
     inject: daemon.Injector
-    among: tuple[str, ...]  # it strikes one of these
-    leases: tuple[float, float]  # the least and the most that it lasts
-    strikes_all: bool = False
-    needs: tuple[str, ...] = ()  # what no other fault may touch meanwhile
+    among: tuple[str, ...]  # The fault hits one of these.
+    leases: tuple[float, float]  # It lasts between these numbers of leases.
+    hits_all: bool = False
+    needs: tuple[str, ...] = ()  # No other fault may touch these meanwhile.
 
 
 REDIS, KAFKA = ("redis",), ("kafka",)
@@ -41,10 +41,10 @@ def _of_each(role: str, among: tuple[str, ...]) -> dict[str, Kind]:
         f"kill-{role}": Kind(daemon.kill, among, ANY_LENGTH),
         f"terminate-{role}": Kind(daemon.terminate, among, BRIEF),
         f"freeze-{role}": Kind(daemon.freeze, among, (1.3, 3)),
-        f"cut-{role}-from-redis": Kind(daemon.part_from("redis", Relay.cut), among, PAST_LEASE),
-        f"stall-{role}-to-redis": Kind(daemon.part_from("redis", Relay.stall), among, (0.5, 2.5)),
-        f"cut-{role}-from-kafka": Kind(daemon.part_from("kafka", Relay.cut), among, (1.3, 4)),
-        f"stall-{role}-to-kafka": Kind(daemon.part_from("kafka", Relay.stall), among, (1.3, 4)),
+        f"cut-{role}-from-redis": Kind(daemon.disconnect_from("redis", Relay.cut), among, PAST_LEASE),
+        f"stall-{role}-to-redis": Kind(daemon.disconnect_from("redis", Relay.stall), among, (0.5, 2.5)),
+        f"cut-{role}-from-kafka": Kind(daemon.disconnect_from("kafka", Relay.cut), among, (1.3, 4)),
+        f"stall-{role}-to-kafka": Kind(daemon.disconnect_from("kafka", Relay.stall), among, (1.3, 4)),
     }
 
 
@@ -52,19 +52,19 @@ KINDS = {
     **_of_each("worker", WORKERS),
     **_of_each("dispatcher", DISPATCHERS),
     "kill-busy-worker": Kind(daemon.kill_busy, WORKERS, (2, 2), needs=EVERYTHING),
-    "kill-all": Kind(daemon.kill, DAEMONS, ANY_LENGTH, strikes_all=True),
-    "terminate-all": Kind(daemon.terminate, DAEMONS, BRIEF, strikes_all=True),
-    "rebalance": Kind(daemon.rebalance, DISPATCHERS, (0.3, 1), strikes_all=True),
+    "kill-all": Kind(daemon.kill, DAEMONS, ANY_LENGTH, hits_all=True),
+    "terminate-all": Kind(daemon.terminate, DAEMONS, BRIEF, hits_all=True),
+    "rebalance": Kind(daemon.rebalance, DISPATCHERS, (0.3, 1), hits_all=True),
     "fill-state-folder": Kind(daemon.fill_state_folder, WORKERS, (0.5, 1)),
     "clock-ahead": Kind(daemon.set_clock_off(26 * HOUR), WORKERS, BRIEF),
     "clock-behind": Kind(daemon.set_clock_off(-26 * HOUR), WORKERS, BRIEF),
     "restart-redis": Kind(server.restart(Process.stop), REDIS, ANY_LENGTH),
     "kill-redis": Kind(server.restart(Process.kill), REDIS, ANY_LENGTH),
     "freeze-redis": Kind(server.freeze, REDIS, PAST_LEASE),
-    "cut-off-redis": Kind(server.part_all_from_redis(Relay.cut), REDIS, PAST_LEASE, needs=DAEMONS),
+    "cut-off-redis": Kind(server.disconnect_all_from_redis(Relay.cut), REDIS, PAST_LEASE, needs=DAEMONS),
     "fill-redis": Kind(server.fill_redis, REDIS, PAST_LEASE),
     "flush-redis": Kind(server.flush_redis, REDIS, BRIEF, needs=KAFKA),
-    # Only a member that lives through this can notice it.
+    # Only a daemon that runs throughout can notice that Redis has gone back.
     "roll-redis-back": Kind(server.roll_redis_back, REDIS, (0.2, 0.6), needs=EVERYTHING),
     "restart-broker": Kind(server.restart(Process.stop), KAFKA, BRIEF),
     "kill-broker": Kind(server.restart(Process.kill), KAFKA, BRIEF),
@@ -80,40 +80,40 @@ FAVOURED = ["flush-redis"] * 5 + ["kill-worker", "kill-busy-worker"] + ["roll-re
 
 
 @dataclass(frozen=True)
-class Strike:
+class PlannedFault:
     kind: str
     targets: list[str]
-    delay: float  # in leases, as is the next
+    delay: float  # The delay and the length are in leases.
     length: float
 
 
 @dataclass(frozen=True)
 class Episode:
-    """Faults that overlap, and the quiet after them."""
+    """Faults that overlap, and the pause after them."""
 
-    strikes: list[Strike]
+    faults: list[PlannedFault]
     rest: float
 
 
-def _deal(random: Random, kinds: list[str], count: int) -> list[str]:
-    hand: list[str] = []
-    while len(hand) < count:
-        hand += random.sample(kinds, min(len(kinds), count - len(hand)))
-    return hand
+def _draw(random: Random, kinds: list[str], count: int) -> list[str]:
+    drawn: list[str] = []
+    while len(drawn) < count:
+        drawn += random.sample(kinds, min(len(kinds), count - len(drawn)))
+    return drawn
 
 
 def make_plan(seed: int, count: int, kinds: list[str] | None = None) -> list[Episode]:
     random = Random(f"plan {seed}")
     episodes: list[Episode] = []
     taken = set(EVERYTHING)
-    for name in _deal(random, kinds or [*KINDS, *FAVOURED], count):
+    for name in _draw(random, kinds or [*KINDS, *FAVOURED], count):
         kind = KINDS[name]
-        targets = list(kind.among) if kind.strikes_all else [random.choice(kind.among)]
+        targets = list(kind.among) if kind.hits_all else [random.choice(kind.among)]
         touched = {*targets, *kind.needs}
         if touched & taken or random.random() < 0.2:
             episodes.append(Episode([], rest=random.choice([0.1, 0.5, 1.5])))
             taken = set()
         taken |= touched
-        delay = random.uniform(0, 1.5) if episodes[-1].strikes else random.uniform(0.01, 0.1)
-        episodes[-1].strikes.append(Strike(name, targets, delay, random.uniform(*kind.leases)))
+        delay = random.uniform(0, 1.5) if episodes[-1].faults else random.uniform(0.01, 0.1)
+        episodes[-1].faults.append(PlannedFault(name, targets, delay, random.uniform(*kind.leases)))
     return episodes

@@ -15,7 +15,8 @@ from .history import History, JobRecord, ResultRecord
 from .workload import Draft, Workload
 
 TRICKLE_SECONDS = 0.1
-LONGEST_BACKLOG = 150  # beyond which the sender rests, so that a slow machine is not taken for a stall
+# The sender pauses at this many unanswered jobs, so that a slow machine is not taken for a stall.
+LONGEST_BACKLOG = 150
 
 
 def _config(cluster: Cluster) -> dict[str, Any]:
@@ -23,7 +24,7 @@ def _config(cluster: Cluster) -> dict[str, Any]:
 
 
 def _reader(cluster: Cluster, topic: str, **config: Any) -> tuple[Any, int]:
-    """From the start of each partition; also gives their number."""
+    """A consumer that is at the start of each partition, and the number of partitions."""
     count = wait_until(lambda: cluster.kafka.topics().get(cluster.topic(topic)), f"the topic {topic}")
     consumer = Consumer({**_config(cluster), "group.id": "faults", "enable.auto.commit": False, **config})
     consumer.assign([TopicPartition(cluster.topic(topic), index, OFFSET_BEGINNING) for index in range(count)])
@@ -51,9 +52,9 @@ def read_jobs(cluster: Cluster, topic: str) -> list[JobRecord]:
 
 
 class Sender:
-    """A steady trickle, and bursts on demand. Nothing is sent while someone else holds `lock`."""
+    """A steady trickle, and bursts on demand. Nothing is sent while another thread holds `lock`."""
 
-    def __init__(self, cluster: Cluster, workload: Workload, listener: "Listener") -> None:
+    def __init__(self, cluster: Cluster, workload: Workload, listener: "ResultListener") -> None:
         self.workload = workload
         self._listener = listener
         self._written_off = 0
@@ -100,7 +101,7 @@ class Sender:
                 self.burst(1)
 
 
-class Listener:
+class ResultListener:
     """Adds each result to the history as it comes, give or take half a second."""
 
     def __init__(self, cluster: Cluster, history: History) -> None:

@@ -21,7 +21,7 @@ class Draft(NamedTuple):
 
 @dataclass
 class _Session:
-    """It keeps to one partition, as order holds only there."""
+    """A session's jobs all go to one partition, since order holds only within one."""
 
     name: str
     topic: str
@@ -46,7 +46,7 @@ class Workload:
         return Draft(*self._place(), value)
 
     def long_job(self) -> Draft:
-        """One that is sure to be running a moment from now."""
+        """A job that lasts half a lease, so that the next fault finds it running."""
         self._count += 1
         return Draft(*self._place(), self._encode(self._program(self._lease / 2)))
 

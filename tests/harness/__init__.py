@@ -1,4 +1,7 @@
-"""Starts real servers and sandq's programs for the tests. docs/testing.md shows how to use it."""
+"""Starts real servers and sandq's programs for the tests. docs/testing.md shows how to use it.
+
+Each package imports only those before it: system, network, servers, engines, daemons, jobs, clients.
+"""
 
 from .clients.cli import Cli
 from .daemons.cluster import Cluster
@@ -8,9 +11,12 @@ from .engines.engine import Engine
 from .jobs.held import HeldJob
 from .network.relay import Relay
 from .paths import ROOT
-from .waiting import TIMEOUT, wait_until
+from .system.resources import MIB
+from .waiting import EMULATED, TIMEOUT, wait_until
 
 __all__ = [
+    "EMULATED",
+    "MIB",
     "ROOT",
     "TIMEOUT",
     "Cli",

@@ -1,12 +1,15 @@
-"""Tests wait for conditions, never for time to pass."""
+"""Waits for a condition, which is how tests wait for anything but a fault's own duration."""
 
 import os
 import time
 from collections.abc import Callable
 from typing import TypeVar
 
-# Seconds. Only a failing test waits this long, so it is generous.
+# Only a failing test waits for this many seconds, so the figure is generous.
 TIMEOUT = float(os.environ.get("SANDQ_TEST_TIMEOUT", "60"))
+
+# Set under QEMU, where everything is many times slower.
+EMULATED = "SANDQ_TEST_EMULATED" in os.environ
 
 T = TypeVar("T")
 

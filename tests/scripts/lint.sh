@@ -37,7 +37,7 @@ lint() {
     count "$name" "$code" $((code == 0)) 0 0
 }
 
-# It takes minutes of CPU, so it gets what the other parts leave idle.
+# clang-tidy takes minutes of CPU, so it runs in the background at the lowest priority.
 start_clang_tidy() {
     project_files '*.c' | nice -n 19 xargs --max-args 4 --max-procs "$(nproc)" \
         clang-tidy --quiet -p "$SANDQ_TEST_BUILD" >"$SANDQ_TEST_BUILD/clang-tidy.log" 2>&1 &
@@ -53,7 +53,7 @@ finish_clang_tidy() {
     count clang-tidy "$code" $((code == 0)) 0 0
 }
 
-# Each version lays code out, and finds fault with it, in its own way.
+# Versions of clang-format and clang-tidy disagree with each other, so only one version's verdict counts.
 lint_c() {
     if [[ $(clang-format --version) != *"version $clang_version."* ]]; then
         echo "== clang-format and clang-tidy are skipped: the code is held to their version $clang_version, Debian 12's"

@@ -14,7 +14,6 @@ import pytest
 
 from harness import TIMEOUT, wait_until
 from harness.clients.cli import RunningCli
-from harness.clients.stand_in import StandIn
 
 ODD_NAMES = ["-rf 'a' $(b)\nü.txt", " ", "a:b", "...", "*", "\\", "n" * 255]
 
@@ -34,8 +33,8 @@ def inside(cli, session, line):
     return succeed(cli, "exec", "-s", session, "sh", "-c", line).decode()
 
 
-def survey(folder):
-    """Everything beneath it: the mode, and a file's content or a link's target."""
+def tree_of(folder):
+    """The mode of everything beneath the folder, with a file's content or a link's target."""
 
     def describe(path):
         mode = path.lstat().st_mode
@@ -47,7 +46,7 @@ def survey(folder):
     return {str(path.relative_to(folder)): describe(path) for path in paths}
 
 
-def plant(tree):
+def make_tree(tree):
     for folder in ("empty", "a/b/c", "locked", "private"):
         (tree / folder).mkdir(parents=True)
     for name in ODD_NAMES:
@@ -73,11 +72,11 @@ def test_a_tree_goes_in_and_comes_back_the_same_without_a_blob_store(
     make_cluster, make_cli, runtime_flags, tmp_path
 ):
     cli = make_cli(make_cluster(workers=1, **runtime_flags))
-    tree = plant(tmp_path / "tree")
+    tree = make_tree(tmp_path / "tree")
     succeed(cli, "cp", tree, "s:/workspace")
     assert inside(cli, "s", "cd tree; stat -c %a large locked; readlink far") == "444\n555\n/etc/passwd\n"
     succeed(cli, "cp", "-r", "s:tree", tmp_path / "back")
-    assert survey(tmp_path / "back") == survey(tree)
+    assert tree_of(tmp_path / "back") == tree_of(tree)
 
 
 def test_many_small_files(cli, session, tmp_path):
@@ -86,7 +85,7 @@ def test_many_small_files(cli, session, tmp_path):
         (tmp_path / "many" / str(number)).write_text(str(number))
     succeed(cli, "cp", tmp_path / "many", f"{session}:")
     succeed(cli, "cp", f"{session}:many", tmp_path / "back")
-    assert survey(tmp_path / "back") == survey(tmp_path / "many")
+    assert tree_of(tmp_path / "back") == tree_of(tmp_path / "many")
 
 
 def test_where_things_land_in_a_session(cli, session, tmp_path):
@@ -119,7 +118,7 @@ def test_where_things_land_here(cli, session, tmp_path):
         ("link", "d", "made"),
     ]:
         succeed(cli, "cp", *(f"{session}:{source}" for source in sources), f"{tmp_path}/{place}")
-    files = {name: entry for name, entry in survey(tmp_path).items() if entry[1]}
+    files = {name: entry for name, entry in tree_of(tmp_path).items() if entry[1]}
     names = ["copy/d/f", "copy/f", "made/d/f", "made/f", "made/link", "renamed"]
     assert files == dict.fromkeys(names, (stat.S_IFREG | 0o755, b"x\n"))
 
@@ -201,11 +200,11 @@ def test_a_file_that_does_not_fit_leaves_the_old_one(cli, session, tmp_path):
 
 
 @pytest.fixture
-def played(make_cluster, make_cli, cleanup, tmp_path):
+def scripted(bare_cluster, stand_in, make_cli, cleanup, tmp_path):
     """`sandq cp s:x OUT`, and a function that answers its next job with some `data`."""
-    bare = make_cluster(dispatchers=0, workers=0)
-    stand_in = cleanup.enter_context(closing(StandIn(bare)))
-    client = cleanup.enter_context(closing(RunningCli(make_cli(bare), "cp", "-q", "s:x", tmp_path / "out")))
+    client = cleanup.enter_context(
+        closing(RunningCli(make_cli(bare_cluster), "cp", "-q", "s:x", tmp_path / "out"))
+    )
 
     def answer(op, **data):
         job = stand_in.take()
@@ -215,8 +214,8 @@ def played(make_cluster, make_cli, cleanup, tmp_path):
     return client, answer
 
 
-def test_names_that_climb_are_refused_on_every_page(played, tmp_path):
-    client, answer = played
+def test_names_that_climb_are_refused_on_every_page(scripted, tmp_path):
+    client, answer = scripted
     answer("file.stat", exists=True, type="dir", mode="755")
     names = ["../climbed", "..", ".", "", f"{tmp_path}/absolute", "a/b", "cut\0short"]
     answer(
@@ -226,12 +225,12 @@ def test_names_that_climb_are_refused_on_every_page(played, tmp_path):
         "file.list", entries=[{"name": name, "type": "symlink", "target": "t"} for name in [*names, "fine"]]
     )
     assert (client.finish(), client.stderr.count("no name of a file")) == (125, 2 * len(names))
-    assert sorted(survey(tmp_path)) == ["out", "out/fine"]
+    assert sorted(tree_of(tmp_path)) == ["out", "out/fine"]
 
 
 @pytest.mark.parametrize("ending", ["interrupted", "damaged"])
-def test_half_a_download_leaves_the_old_file(played, tmp_path, ending):
-    client, answer = played
+def test_half_a_download_leaves_the_old_file(scripted, tmp_path, ending):
+    client, answer = scripted
     (tmp_path / "out").write_text("old")
     answer("file.stat", exists=True, type="file", mode="644", size=10**7)
     answer("file.read", blob="sha256:" + "0" * 64)
@@ -244,7 +243,7 @@ def test_half_a_download_leaves_the_old_file(played, tmp_path, ending):
 
 
 def own_memory_mb(pid):
-    """Without the programs' and libraries' pages, which all processes share."""
+    """Resident memory, without the pages of programs and libraries, which processes share."""
     with open(f"/proc/{pid}/status") as status:
         sizes = [int(line.split()[1]) for line in status if line.startswith(("RssAnon", "RssShmem"))]
     return sum(sizes) * 1024 / 1e6
@@ -275,7 +274,7 @@ def digest(path):
 def test_a_large_file_travels_by_blob_in_bounded_memory(
     make_cluster, make_cli, blob_flags, monkeypatch, tmp_path, mib
 ):
-    """ASan would keep 256 MB of freed memory. Without that, it still only adds to what is measured."""
+    """ASan's quarantine would keep 256 MB of freed memory. ASan's other costs only raise the figures."""
     monkeypatch.setenv("ASAN_OPTIONS", "quarantine_size_mb=1")
     cluster = make_cluster(workers=1, **blob_flags)
     cli, [worker] = make_cli(cluster), cluster.workers

@@ -17,16 +17,6 @@ OK = {"status": "ok"}
 
 
 @pytest.fixture
-def bare(make_cluster):
-    return make_cluster(dispatchers=0, workers=0)
-
-
-@pytest.fixture
-def stand_in(bare, cleanup):
-    return cleanup.enter_context(closing(StandIn(bare)))
-
-
-@pytest.fixture
 def start(make_cli, cleanup):
     return lambda cluster, *words: cleanup.enter_context(closing(RunningCli(make_cli(cluster), *words)))
 
@@ -54,38 +44,38 @@ def add_partitions(cluster, name, total):
         (["cancel", "--batch", "b"], "control", None),
     ],
 )
-def test_topic_and_key(bare, stand_in, start, words, topic, key):
-    client = start(bare, *words)
+def test_topic_and_key(bare_cluster, stand_in, start, words, topic, key):
+    client = start(bare_cluster, *words)
     client.write({"op": "session.kill", "session": "mine"})
     record = stand_in.take()
-    assert (record.topic(), record.key()) == (bare.topic(topic), key)
+    assert (record.topic(), record.key()) == (bare_cluster.topic(topic), key)
     stand_in.answer(record, OK)
     assert client.finish() == 0
 
 
-def test_a_profile_is_named_in_the_sandbox(bare, stand_in, start):
-    start(bare, "run", "-n", "--profile", "small", "-c", "1")
+def test_a_profile_is_named_in_the_sandbox(bare_cluster, stand_in, start):
+    start(bare_cluster, "run", "-n", "--profile", "small", "-c", "1")
     assert json.loads(stand_in.take().value())["sandbox"] == {"profile": "small"}
 
 
-def test_a_desktop_is_pointed_out(bare, stand_in, start):
-    client = start(bare, "run", "-nq", "-l", "python-vnc", "-c", "1")
+def test_a_desktop_is_pointed_out(bare_cluster, stand_in, start):
+    client = start(bare_cluster, "run", "-nq", "-l", "python-vnc", "-c", "1")
     stand_in.answer(stand_in.take(), {**OK, "vnc_url": "http://127.0.0.1/page"})
     assert (client.finish(), client.stderr) == (0, "sandq: the desktop is at http://127.0.0.1/page\n")
 
 
-def test_jobs_and_results_travel_as_their_text(bare, stand_in, start, tmp_path):
+def test_jobs_and_results_travel_as_their_text(bare_cluster, stand_in, start, tmp_path):
     job = b'{"meta": [123456789012345678901234567890, 1.10], "code": "\\u0031"}'
     result = b'{ "status": "ok", "later": 123456789012345678901234567890 }'
     (tmp_path / "jobs").write_bytes(job)
-    client = start(bare, "submit", tmp_path / "jobs")
+    client = start(bare_cluster, "submit", tmp_path / "jobs")
     record = stand_in.take()
     stand_in.answer(record, result)
     assert (record.value(), client.finish(), client.stdout) == (job, 0, result.decode() + "\n")
 
 
-def test_duplicates_and_results_of_other_clients_are_dropped(bare, stand_in, start):
-    client, other = start(bare, "submit", "-q", "-"), start(bare, "submit", "-q", "-")
+def test_duplicates_and_results_of_other_clients_are_dropped(bare_cluster, stand_in, start):
+    client, other = start(bare_cluster, "submit", "-q", "-"), start(bare_cluster, "submit", "-q", "-")
     other.write({"code": "other"})
     foreign = stand_in.take()
     client.write({"code": "first"})
@@ -93,41 +83,43 @@ def test_duplicates_and_results_of_other_clients_are_dropped(bare, stand_in, sta
     client.write({"code": "second"})
     second = stand_in.take()
 
-    bare.send(b"\xff not a result", "results", partition=0)
+    bare_cluster.send(b"\xff not a result", "results", partition=0)
     for record, name in [(foreign, "foreign"), (first, "first"), (first, "again"), (second, "second")]:
         stand_in.answer(record, {**OK, "id": name}, partition=0)
     assert client.finish() == 0
     assert [result["id"] for result in client.wait_results(2)] == ["first", "second"]
 
 
-def test_a_result_on_an_added_partition_is_found(bare, stand_in, start):
-    client = start(bare, "run", "-q", "-n", "-c", "1")
+def test_a_result_on_an_added_partition_is_found(bare_cluster, stand_in, start):
+    client = start(bare_cluster, "run", "-q", "-n", "-c", "1")
     record = stand_in.take()
-    add_partitions(bare, "results", 3)
+    add_partitions(bare_cluster, "results", 3)
     stand_in.answer(record, {**OK, "stdout": "found"}, partition=2)
     assert (client.finish(), client.stdout) == (0, "found")
 
 
-def test_a_session_is_partitioned_as_other_producers_do_it(bare, stand_in, start):
+def test_a_session_is_partitioned_as_other_producers_do_it(bare_cluster, stand_in, start):
     names = [f"session-{number}" for number in range(12)]
-    start(bare, "submit", "-q", "-").write(*({"session": name, "code": ""} for name in names))
+    start(bare_cluster, "submit", "-q", "-").write(*({"session": name, "code": ""} for name in names))
     ours = {record.key().decode(): record.partition() for record in [stand_in.take() for _ in names]}
-    assert ours == {name: bare.send(b"", "jobs.bulk", key=name).partition for name in names}
+    assert ours == {name: bare_cluster.send(b"", "jobs.bulk", key=name).partition for name in names}
 
 
-def test_a_job_that_the_topic_refuses_is_rejected_by_its_line(bare, make_cli):
-    bare.kafka.create_topic(bare.topic("jobs.bulk"), config={"max.message.bytes": "100000"})
-    done = make_cli(bare)("submit", "-", stdin="\n" + json.dumps({"id": "big", "code": "x" * 200_000}))
+def test_a_job_that_the_topic_refuses_is_rejected_by_its_line(bare_cluster, make_cli):
+    bare_cluster.kafka.create_topic(bare_cluster.topic("jobs.bulk"), config={"max.message.bytes": "100000"})
+    done = make_cli(bare_cluster)(
+        "submit", "-", stdin="\n" + json.dumps({"id": "big", "code": "x" * 200_000})
+    )
     [result] = done.results
     assert (done.returncode, result["id"], result["error"]["code"]) == (0, "big", "too_large")
     assert result["error"]["message"].startswith("line 2: ")
 
 
-def test_collected_files_stay_in_their_folder(bare, stand_in, start, tmp_path):
+def test_collected_files_stay_in_their_folder(bare_cluster, stand_in, start, tmp_path):
     folder = tmp_path / "out"
     folder.mkdir()
     (folder / "link").symlink_to(tmp_path)
-    client = start(bare, "run", "-n", "-c", "1", "--collect", "*", "-o", folder)
+    client = start(bare_cluster, "run", "-n", "-c", "1", "--collect", "*", "-o", folder)
     paths = ["../climbed", "link/followed", "/tmp/absolute"]
     files = [{"path": path, "content_base64": base64.b64encode(b"x").decode()} for path in paths]
     stand_in.answer(stand_in.take(), {**OK, "files": files})
@@ -136,8 +128,8 @@ def test_collected_files_stay_in_their_folder(bare, stand_in, start, tmp_path):
     assert (folder / "tmp/absolute").read_text() == "x"
 
 
-def test_session_list_follows_the_cursor(bare, stand_in, start):
-    client = start(bare, "session", "list")
+def test_session_list_follows_the_cursor(bare_cluster, stand_in, start):
+    client = start(bare_cluster, "session", "list")
     stand_in.answer(stand_in.take(), {**OK, "data": {"sessions": [{"session": "one"}], "cursor": "more"}})
     second = stand_in.take()
     stand_in.answer(second, {**OK, "data": {"sessions": [{"session": "two"}]}})
@@ -146,19 +138,19 @@ def test_session_list_follows_the_cursor(bare, stand_in, start):
 
 
 @pytest.mark.parametrize("words", [["status"], ["session", "list"]])
-def test_a_question_without_a_dispatcher_is_given_up(bare, stand_in, make_cli, words):
-    done = make_cli(bare)(*words, "--connect-timeout-ms", 3000)
+def test_a_question_without_a_dispatcher_is_given_up(bare_cluster, stand_in, make_cli, words):
+    done = make_cli(bare_cluster)(*words, "--connect-timeout-ms", 3000)
     assert done.returncode == 125
     assert "no dispatcher answered (it may be down or unable to reach Redis)" in done.stderr
 
 
 @pytest.mark.long
-def test_a_job_waits_for_a_dispatcher_and_a_worker_and_says_so(bare, start):
-    client = start(bare, "run", "-n", "-c", "print('at last')")
+def test_a_job_waits_for_a_dispatcher_and_a_worker_and_says_so(bare_cluster, start):
+    client = start(bare_cluster, "run", "-n", "-c", "print('at last')")
     client.wait_stderr("still waiting: no dispatcher answered")
-    bare.add_dispatcher()
+    bare_cluster.add_dispatcher()
     client.wait_stderr("still waiting: the cluster has no worker")
-    bare.add_worker()
+    bare_cluster.add_worker()
     assert (client.finish(), client.stdout) == (0, "at last\n")
 
 
@@ -210,9 +202,9 @@ def test_kafka_goes_away_later(private_kafka, make_cluster, start, fault):
     assert [result["id"] for result in waiting.wait_results(1)] == ["held back"]
 
 
-def test_topics_are_created_unless_that_is_forbidden(bare, make_cli):
-    refused = make_cli(bare)("--no-create-topics", "submit", "-")
-    assert (refused.returncode, bare.topic("jobs") in bare.kafka.topics()) == (125, False)
+def test_topics_are_created_unless_that_is_forbidden(bare_cluster, make_cli):
+    refused = make_cli(bare_cluster)("--no-create-topics", "submit", "-")
+    assert (refused.returncode, bare_cluster.topic("jobs") in bare_cluster.kafka.topics()) == (125, False)
     assert "create-topics is off" in refused.stderr
-    assert make_cli(bare)("submit", "-", "--partitions=3").returncode == 0
-    assert bare.kafka.topics()[bare.topic("results")] == 3
+    assert make_cli(bare_cluster)("submit", "-", "--partitions=3").returncode == 0
+    assert bare_cluster.kafka.topics()[bare_cluster.topic("results")] == 3

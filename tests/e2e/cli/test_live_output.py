@@ -9,18 +9,15 @@ from contextlib import closing
 import pytest
 
 from harness import TIMEOUT
-from harness.clients.stand_in import StandIn
 from harness.clients.terminal import Terminal
 
 WAITING = ["--timeout-ms", 600_000, "sh", "-c", "echo early; echo aside >&2; sleep 600"]
 
 
 @pytest.fixture
-def played(make_cluster, make_cli, cleanup, start):
-    """`sandq run`, the stand-in that plays its cluster, and its job."""
-    bare = make_cluster(dispatchers=0, workers=0)
-    stand_in = cleanup.enter_context(closing(StandIn(bare)))
-    client = start(make_cli(bare), "run", "-nq", "--tenant", "t", "-c", "1")
+def scripted(bare_cluster, stand_in, make_cli, start):
+    """`sandq run`, the stand-in for its cluster, and the job that it has sent."""
+    client = start(make_cli(bare_cluster), "run", "-nq", "--tenant", "t", "-c", "1")
     return client, stand_in, stand_in.take()
 
 
@@ -84,8 +81,8 @@ def test_a_reader_that_leaves_cancels_the_job(cli):
     assert cli("exec", *session, "true").returncode == 0
 
 
-def test_a_second_ctrl_c_leaves_at_once(played):
-    client, stand_in, job = played
+def test_a_second_ctrl_c_leaves_at_once(scripted):
+    client, stand_in, job = scripted
     client.child.send_signal(signal.SIGINT)
     source = {"topic": job.topic(), "partition": job.partition(), "offset": job.offset()}
     assert json.loads(stand_in.take().value()) == {"op": "cancel", "tenant": "t", "target_source": source}
@@ -93,8 +90,8 @@ def test_a_second_ctrl_c_leaves_at_once(played):
     assert (client.finish(), client.stderr) == (130, "")
 
 
-def test_repeated_lost_and_foreign_events_do_not_spoil_the_output(played):
-    client, stand_in, job = played
+def test_repeated_lost_and_foreign_events_do_not_spoil_the_output(scripted):
+    client, stand_in, job = scripted
     for event in [output(0, "one "), output(0, "one "), output(8, "three "), {"type": "later"}, b"\xff"]:
         stand_in.publish(job, event)
     stand_in.publish(job, output(0, "sync", stream="stderr"))
@@ -104,8 +101,8 @@ def test_repeated_lost_and_foreign_events_do_not_spoil_the_output(played):
     assert (client.finish(), client.stdout, client.stderr) == (0, "one two three four", "sync")
 
 
-def test_a_job_that_is_tried_again_shows_only_what_is_new(played):
-    client, stand_in, job = played
+def test_a_job_that_is_tried_again_shows_only_what_is_new(scripted):
+    client, stand_in, job = scripted
     stand_in.publish(job, output(0, "same\npid 1\n", attempt=1))
     stand_in.publish(job, output(0, "same\npid 2\n", attempt=2))
     stand_in.publish(job, output(11, "from the first\n", attempt=1))

@@ -22,11 +22,6 @@ def kafka_or_local(request, make_cli):
     return partial(make_cli(), "--local") if request.param == "local" else request.getfixturevalue("cli")
 
 
-@pytest.fixture
-def here(make_cli):
-    return partial(make_cli(), "--local")
-
-
 def test_output_and_exit_code_are_the_programs(kafka_or_local):
     done = kafka_or_local(
         "run", "-c", "import os; os.write(1, bytes(range(256))); os.write(2, b'oh'); os._exit(7)"
@@ -82,31 +77,31 @@ def test_json_prints_the_result(kafka_or_local):
     assert result["meta"] == {"n": 123456789012345678901234567890}
 
 
-def test_the_language_comes_from_the_extension(here, tmp_path):
+def test_the_language_comes_from_the_extension(local_cli, tmp_path):
     (tmp_path / "a.py").write_text("import sys; print(sys.argv[1:])", encoding="utf-8-sig")
     for name in ("a.sh", "a.txt"):
         (tmp_path / name).write_text('echo "$1"')
-    assert here("run", tmp_path / "a.py", "--", "--json", "b c").stdout == "['--json', 'b c']\n"
-    assert here("run", tmp_path / "a.sh", "one").stdout == "one\n"
-    assert here("run", "-lsh", tmp_path / "a.txt", "two").stdout == "two\n"
-    assert "give it with -l" in here("run", tmp_path / "a.txt").stderr
+    assert local_cli("run", tmp_path / "a.py", "--", "--json", "b c").stdout == "['--json', 'b c']\n"
+    assert local_cli("run", tmp_path / "a.sh", "one").stdout == "one\n"
+    assert local_cli("run", "-lsh", tmp_path / "a.txt", "two").stdout == "two\n"
+    assert "give it with -l" in local_cli("run", tmp_path / "a.txt").stderr
 
 
-def test_code_from_stdin(here):
-    assert here("run", "-", stdin="print(6 * 7)").stdout == "42\n"
+def test_code_from_stdin(local_cli):
+    assert local_cli("run", "-", stdin="print(6 * 7)").stdout == "42\n"
 
 
-def test_what_follows_the_program_is_the_programs(here):
-    assert here("exec", "echo", "--help", "--kafka", "--", "-q").stdout == "--help --kafka -- -q\n"
+def test_what_follows_the_program_is_the_programs(local_cli):
+    assert local_cli("exec", "echo", "--help", "--kafka", "--", "-q").stdout == "--help --kafka -- -q\n"
 
 
-def test_variables_files_and_folders(here, tmp_path):
+def test_variables_files_and_folders(local_cli, tmp_path):
     (tmp_path / "data").write_bytes(b"\xff\x00")
     (tmp_path / "tool").write_text('#!/bin/sh\necho "$A $B $PWD"; cp ../data made.out\n')
     (tmp_path / "tool").chmod(0o755)
     files = ["-f", tmp_path / "data", "-f", f"{tmp_path}/tool:bin/", "--collect", "bin/*.out"]
     folders = ["--workdir", "/job", "--cwd", "bin", "-o", tmp_path / "out"]
-    done = here("exec", *files, *folders, "-e", "A=x=y", "--env", "B", "./tool", env={"B": "passed"})
+    done = local_cli("exec", *files, *folders, "-e", "A=x=y", "--env", "B", "./tool", env={"B": "passed"})
     assert (done.returncode, done.stdout) == (0, "x=y passed /job/bin\n"), done.stderr
     assert (tmp_path / "out/bin/made.out").read_bytes() == b"\xff\x00"
 
@@ -116,14 +111,16 @@ def test_stdin_that_no_job_can_carry_and_no_store_takes(make_cluster, make_cli):
     assert done.returncode == 126 and "1000000 bytes" in done.stderr
 
 
-def test_what_does_not_fit_a_record_travels_as_blobs(here, tmp_path):
+def test_what_does_not_fit_a_record_travels_as_blobs(local_cli, tmp_path):
     stdin, large, medium = (os.urandom(size) for size in (2_500_000, 1_500_000, 500_000))
     files = {"large": large, "first": medium, "second": medium[::-1]}
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
     flags = [word for name in files for word in ("-f", tmp_path / name)]
     line = "cat - large first second > joined"
-    done = here("exec", *flags, "--collect", "joined", "-o", tmp_path / "out", "sh", "-c", line, stdin=stdin)
+    done = local_cli(
+        "exec", *flags, "--collect", "joined", "-o", tmp_path / "out", "sh", "-c", line, stdin=stdin
+    )
     assert (done.returncode, done.stderr) == (0, "")
     assert (tmp_path / "out/joined").read_bytes() == b"".join([stdin, *files.values()])
 
@@ -148,8 +145,8 @@ def test_a_program_that_waits_for_an_idle_stdin_runs_out_of_time(make_cli, clean
     assert (client.child.wait(TIMEOUT), "stdin was still open" in client.stderr) == (124, True)
 
 
-def test_no_stdin_leaves_it_alone(here):
-    assert here("exec", "-n", "wc", "-c", stdin="unread").stdout == "0\n"
+def test_no_stdin_leaves_it_alone(local_cli):
+    assert local_cli("exec", "-n", "wc", "-c", stdin="unread").stdout == "0\n"
 
 
 @pytest.mark.parametrize("pipeline", ["{late} | {sandq} cat", "{late} | ({sandq} -i cat; true)"])
@@ -177,11 +174,11 @@ def test_local_without_cgroups_says_so_once(make_cli):
     assert len(done.stderr.splitlines()) == 1, done.stderr
 
 
-def test_local_hands_on_its_settings(here, tmp_path):
+def test_local_hands_on_its_settings(local_cli, tmp_path):
     (tmp_path / "config").write_text("max-memory-mib = 64\n")
-    assert here("exec", "--config", tmp_path / "config", "--memory-mib", 65, "true").returncode == 126
-    assert here("exec", "--memory-mib", 65, "true", env={"SANDQ_MAX_MEMORY_MIB": "64"}).returncode == 126
-    large = here("exec", "--max-record-bytes", 3_000_000, "wc", "-c", stdin="x" * 2_000_000)
+    assert local_cli("exec", "--config", tmp_path / "config", "--memory-mib", 65, "true").returncode == 126
+    assert local_cli("exec", "--memory-mib", 65, "true", env={"SANDQ_MAX_MEMORY_MIB": "64"}).returncode == 126
+    large = local_cli("exec", "--max-record-bytes", 3_000_000, "wc", "-c", stdin="x" * 2_000_000)
     assert large.stdout == "2000000\n"
 
 

@@ -3,16 +3,10 @@
 import json
 import os
 import re
-from functools import partial
 
 import pytest
 
 from harness.waiting import wait_until
-
-
-@pytest.fixture
-def here(make_cli):
-    return partial(make_cli(), "--local")
 
 
 @pytest.mark.parametrize("rootless", [False, True])
@@ -28,7 +22,7 @@ def test_mount_shows_a_folder_and_what_is_written_there_is_the_users(make_cli, r
     assert (folder / "file").stat().st_uid == user
 
 
-def test_the_flags_become_the_sandboxs_fields_and_the_local_worker_allows_them(here, tmp_path):
+def test_the_flags_become_the_sandboxs_fields_and_the_local_worker_allows_them(local_cli, tmp_path):
     (tmp_path / "sub").mkdir()
     (tmp_path / "sub/file").write_text("hello\n")
     flags = [
@@ -44,16 +38,16 @@ def test_the_flags_become_the_sandboxs_fields_and_the_local_worker_allows_them(h
     ]
     script = "cat /v/file; touch /x && ! touch /v/x && df -m --output=size /dev/shm | tail -1"
     script += "; echo ${https_proxy:+on}"
-    done = here("--volume", f"v={tmp_path}", "--network", "allow", "exec", *flags, "sh", "-c", script)
+    done = local_cli("--volume", f"v={tmp_path}", "--network", "allow", "exec", *flags, "sh", "-c", script)
     assert done.stdout.split() == ["hello", "3", "on"], done.stderr
 
 
-def test_a_worker_setting_reaches_the_local_worker(here):
-    done = here("run", "--max-memory-mib", 64, "--memory-mib", 65, "-c", "1")
+def test_a_worker_setting_reaches_the_local_worker(local_cli):
+    done = local_cli("run", "--max-memory-mib", 64, "--memory-mib", 65, "-c", "1")
     assert done.returncode == 126 and "limit_exceeded" in done.stderr
     job = json.dumps({"command": "true", "sandbox": {"labels": ["a"]}})
-    assert here("submit", "--label", "a", "--id", "mine", "-", stdin=job).results[0]["worker"] == "mine"
-    assert "not_allowed" in here("run", "--no-allow-install", "-p", "six", "-c", "1").stderr
+    assert local_cli("submit", "--label", "a", "--id", "mine", "-", stdin=job).results[0]["worker"] == "mine"
+    assert "not_allowed" in local_cli("run", "--no-allow-install", "-p", "six", "-c", "1").stderr
 
 
 def test_wrong_sandbox_flags_name_the_cause(make_cli):
@@ -72,12 +66,12 @@ def test_wrong_sandbox_flags_name_the_cause(make_cli):
     assert done.returncode == 125 and "absent" in done.stderr
 
 
-def test_a_compile_error_prints_the_compilers_words(here, tmp_path):
+def test_a_compile_error_prints_the_compilers_words(local_cli, tmp_path):
     (tmp_path / "a.c").write_text("int main(void) { return undeclared_name; }")
-    done = here("run", tmp_path / "a.c")
+    done = local_cli("run", tmp_path / "a.c")
     assert (done.returncode, done.stdout) == (122, "")
     assert "undeclared_name" in done.stderr and "did not compile" in done.stderr
-    assert "1 compile_error" in here("submit", "-", stdin='{"language": "c", "code": "?"}').stderr
+    assert "1 compile_error" in local_cli("submit", "-", stdin='{"language": "c", "code": "?"}').stderr
 
 
 def test_status_shows_the_languages_versions(cli):

@@ -64,8 +64,9 @@ def test_names_stay_text_and_columns_stay_aligned(mine):
     assert r"a\x1b[2J\x0a\x9b\u{202e}  " in listed
     [wide] = [line for line in listed.replace("日本語", "------").splitlines() if line.startswith("-")]
     assert re.search("idle|busy", wide).start() == listed.index("STATE")
-    assert mine("session", "show", hostile).stdout.replace("\n", "").isprintable()
-    assert mine("session", "show", hostile + "?").stderr.rstrip("\n").isprintable()
+    shown, refused = mine("session", "show", hostile).stdout, mine("session", "show", hostile + "?").stderr
+    assert r"a\x1b[2J" in shown and shown.replace("\n", "").isprintable()
+    assert "(session_not_found)" in refused and refused.rstrip("\n").isprintable()
 
 
 def test_status_shows_the_workers(cli):

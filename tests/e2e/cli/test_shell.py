@@ -203,4 +203,4 @@ def test_a_reader_that_leaves_ends_the_program(cli, cluster, session):
 )
 def test_exit_codes(cli, words, code, said):
     done = cli("exec", "-i", *words)
-    assert (done.returncode, said in done.stderr) == (code, True), done.stderr
+    assert (done.returncode, said in done.stderr if said else not done.stderr) == (code, True), done.stderr

@@ -5,24 +5,20 @@ import os
 import signal
 import subprocess
 import uuid
-from contextlib import closing
 from functools import partial
 
 import pytest
 
 from harness import TIMEOUT, wait_until
-from harness.clients.stand_in import StandIn
 from harness.jobs.batches import records
 
 SEQUENCE = "".join(f"{n + 1}\n" for n in range(1_000_000))
 
 
 @pytest.fixture
-def played(make_cluster, make_cli, cleanup, start):
-    """`sandq run` with small records, the stand-in that plays its cluster, and its job."""
-    bare = make_cluster(dispatchers=0, workers=0)
-    stand_in = cleanup.enter_context(closing(StandIn(bare)))
-    client = start(make_cli(bare), "run", "-nq", "--max-record-bytes", 262_144, "-c", "1")
+def scripted(bare_cluster, stand_in, make_cli, start):
+    """`sandq run` with small records, the stand-in for its cluster, and the job that it has sent."""
+    client = start(make_cli(bare_cluster), "run", "-nq", "--max-record-bytes", 262_144, "-c", "1")
     return client, stand_in, stand_in.take()
 
 
@@ -111,8 +107,8 @@ def test_output_that_cannot_be_written_fails_the_command(make_cli, stream):
         assert subprocess.call(command, **{stream: full}, env=cli.env, timeout=TIMEOUT) == 125
 
 
-def test_events_that_come_after_their_result_are_awaited(played):
-    client, stand_in, job = played
+def test_events_that_come_after_their_result_are_awaited(scripted):
+    client, stand_in, job = scripted
     stand_in.answer(job, cut_result("one ", "two ", "three"))
     client.wait_stdout("one ")
     for event in events_of("one ", "two ", "three"):
@@ -120,8 +116,8 @@ def test_events_that_come_after_their_result_are_awaited(played):
     assert (client.finish(), client.stdout, client.stderr) == (0, "one two three", "")
 
 
-def test_an_event_that_is_lost_fails_the_command(played):
-    client, stand_in, job = played
+def test_an_event_that_is_lost_fails_the_command(scripted):
+    client, stand_in, job = scripted
     for event in events_of("one ", "two ", "three")[::2]:
         stand_in.publish(job, event)
     stand_in.answer(job, cut_result("one ", "two ", "three"))
@@ -129,8 +125,8 @@ def test_an_event_that_is_lost_fails_the_command(played):
 
 
 @pytest.mark.parametrize(("again", "exit_code"), [("first\n", 0), ("other\n", 125)])
-def test_a_second_attempt_must_match_all_that_was_printed(played, again, exit_code):
-    client, stand_in, job = played
+def test_a_second_attempt_must_match_all_that_was_printed(scripted, again, exit_code):
+    client, stand_in, job = scripted
     same = ["x" * 100_000] * 3
     for event in events_of(*same, "first\n") + events_of(*same, again, "end\n", attempt=2):
         stand_in.publish(job, event)

@@ -15,8 +15,10 @@ from contextlib import closing, suppress
 
 import pytest
 
-from harness import TIMEOUT
+from harness import MIB, TIMEOUT
 from harness.clients.cli import RunningCli
+from harness.jobs.samples import as_lines
+from harness.system.resources import peak_memory
 
 JOBS = [{"id": number, "command": f"echo {word}"} for number, word in enumerate(["a", "é", "😀"])]
 LINES = "".join(json.dumps(job, ensure_ascii=False) + "\n" for job in JOBS)
@@ -24,14 +26,10 @@ LINES = "".join(json.dumps(job, ensure_ascii=False) + "\n" for job in JOBS)
 
 @pytest.fixture(params=["kafka", "local"])
 def submit(request, make_cli):
-    """The runner, and the words that start its command line."""
+    """A `Cli` and the first words of its command line, for a cluster and then for --local."""
     if request.param == "local":
         return make_cli(), ["--local", "submit"]
     return request.getfixturevalue("cli"), ["submit"]
-
-
-def as_lines(jobs):
-    return "".join(json.dumps(job) + "\n" for job in jobs)
 
 
 def test_each_job_gets_one_result_and_a_summary_follows(submit):
@@ -188,14 +186,9 @@ def test_results_of_jobs_with_reply_to_are_printed(cli, cluster):
     assert not cluster.kafka.topics().keys() & {absent, cluster.topic("forbidden")}
 
 
-def peak_memory_mib(child):
-    with open(f"/proc/{child.pid}/status") as status:
-        return int(re.findall(r"VmHWM:\s*(\d+)", status.read())[0]) / 1024
-
-
 @pytest.mark.long
 def test_results_that_wait_their_turn_do_not_pile_up_in_memory(make_cluster, make_cli, cleanup):
-    """Behind a job that nobody answers are 300 MB of rejections."""
+    """With --ordered, 300 MB of rejections wait behind a first job that no dispatcher answers yet."""
     cluster = make_cluster(dispatchers=0, workers=0)
     cli = make_cli(cluster)
     cli.env["ASAN_OPTIONS"] = "quarantine_size_mb=1"
@@ -205,12 +198,12 @@ def test_results_that_wait_their_turn_do_not_pile_up_in_memory(make_cluster, mak
         client.write({"id": number, "meta": "x" * 15_000})
     cluster.add_dispatcher()
     assert [result["id"] for result in client.wait_results(20_001)] == ["first", *range(20_000)]
-    assert peak_memory_mib(client.child) < 150
+    assert peak_memory(client.child.pid) < 150 * MIB
 
 
 @pytest.mark.slow
 def test_a_million_jobs_are_streamed_in_bounded_memory(make_cli, cleanup):
-    """They are about sessions that do not exist, which the worker answers without a sandbox."""
+    """The jobs ask about sessions that do not exist, which the worker answers without a sandbox."""
     cli = make_cli()
     cli.env["ASAN_OPTIONS"] = "quarantine_size_mb=1"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -221,7 +214,7 @@ def test_a_million_jobs_are_streamed_in_bounded_memory(make_cli, cleanup):
     lines = b"".join(b'{"op": "session.get", "session": "%d"}\n' % number for number in range(1_000_000))
     threading.Thread(target=lambda: (child.stdin.write(lines), child.stdin.flush()), daemon=True).start()
     assert all(b"session_not_found" in child.stdout.readline() for _ in range(1_000_000))
-    assert peak_memory_mib(child) < 100
+    assert peak_memory(child.pid) < 100 * MIB
 
 
 @pytest.mark.long

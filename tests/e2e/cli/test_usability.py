@@ -1,4 +1,4 @@
-"""How `sandq` treats the person at the keyboard: help, suggestions, completion, colours and pipes."""
+"""What `sandq` does for a person at a terminal: help, suggestions, completion, colours and pipes."""
 
 import json
 import re
@@ -38,7 +38,8 @@ def test_every_command_has_help_and_is_completed(make_cli):
     ],
 )
 def test_completion_follows_the_line(make_cli, words, offered):
-    assert [line.split("\t")[0] for line in make_cli()("--complete", *words).stdout.splitlines()] == offered
+    done = make_cli()("--complete", *words)
+    assert (done.returncode, [line.split("\t")[0] for line in done.stdout.splitlines()]) == (0, offered)
 
 
 @pytest.mark.parametrize(("words", "meant"), [(["reslts"], "results"), (["submit", "--resme"], "--resume")])

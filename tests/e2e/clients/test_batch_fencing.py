@@ -1,7 +1,6 @@
 """A batch has one sender at a time: a later one fences the one before."""
 
 import signal
-import uuid
 from collections import Counter
 from contextlib import closing
 
@@ -9,10 +8,10 @@ import pytest
 
 import sandq
 from harness import TIMEOUT, wait_until
-from harness.clients.cli import RunningCli
 from harness.clients.sdk import connect
 from harness.daemons.kafka_client import delete_records
-from harness.jobs.batches import CHEAP, EXPIRED, as_lines, batch_records, cheap, records, recreate, sent
+from harness.jobs.batches import CHEAP, EXPIRED, batch_records, cheap, records, recreate, sent
+from harness.jobs.samples import as_lines
 from harness.servers.kafka_and_redis import KafkaServer
 
 FENCED = "another client is sending the batch"
@@ -21,16 +20,6 @@ FENCED = "another client is sending the batch"
 @pytest.fixture
 def cluster(make_cluster):
     return make_cluster(workers=0)
-
-
-@pytest.fixture
-def label():
-    return uuid.uuid4().hex
-
-
-@pytest.fixture
-def start(cleanup):
-    return lambda cli, *words: cleanup.enter_context(closing(RunningCli(cli, *words)))
 
 
 def ids(done):
@@ -124,7 +113,7 @@ def test_a_job_that_the_network_delivers_long_after_a_kill_does_not_run(
     broker = cleanup.enter_context(closing(KafkaServer(relays=1)))
     cluster = make_cluster(kafka=broker.address, workers=0)
     cli, relay = make_cli(cluster), broker.relays[0]
-    first = start(cli, "--kafka", f"127.0.0.1:{relay.port}", "submit", "--batch", label, "-")
+    first = start(cli, "--kafka", relay.address, "submit", "--batch", label, "-")
     first.write(*cheap("early"))
     first.wait_results(1)
     point = relay.set_breakpoint(b"delayed", one_connection=True)
@@ -151,7 +140,7 @@ def test_two_senders_of_one_label_do_not_mix_their_results(cluster, make_cli, st
     second.write(*cheap("a"))
     second.wait_results(1)
 
-    # One that the first had sent before it knew, and one of a plain producer.
+    # These are a record that the first sender sent before it knew of the fence, and a plain producer's.
     for others in headers, None:
         cluster.result(cluster.send({**CHEAP, "id": "old", "batch": label}, "jobs.bulk", headers=others))
     second.write(*cheap("b"))
@@ -200,7 +189,7 @@ def test_a_batch_whose_job_topic_was_recreated_is_not_sent_again(
     first.wait_results(2 + ("other" in sender))
     if sender == "finished":
         assert first.finish() == 0
-    elif sender == "killed":  # the record alone must show it
+    elif sender == "killed":  # Only the batch's record can then show that the topic is new.
         wait_until(lambda: "first_job" in batch_records(cluster, label)[-1], "the first job to be recorded")
         delete_records(cluster.kafka, cluster.topic("results"), 2)
     first.child.kill()

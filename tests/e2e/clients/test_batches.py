@@ -6,14 +6,13 @@ import re
 import subprocess
 import uuid
 from collections import Counter
-from contextlib import closing
 
 import pytest
 from confluent_kafka.admin import ConfigResource
 
 from harness import TIMEOUT
-from harness.clients.cli import RunningCli
-from harness.jobs.batches import CHEAP, as_lines, records, sent
+from harness.jobs.batches import CHEAP, records, sent
+from harness.jobs.samples import as_lines
 from harness.waiting import wait_until
 
 
@@ -24,16 +23,6 @@ def echoes(*words):
 def printed(done):
     assert done.returncode == 0, done.stderr
     return sorted(result["stdout"] for result in done.results)
-
-
-@pytest.fixture
-def label():
-    return f"batch {uuid.uuid4().hex}"
-
-
-@pytest.fixture
-def start(cleanup):
-    return lambda cli, *words: cleanup.enter_context(closing(RunningCli(cli, *words)))
 
 
 def kill_after_sending(client, cluster, label, jobs):
@@ -150,7 +139,7 @@ def test_a_label_that_is_used_again_starts_afresh(make_cluster, make_cli, start,
     older.write(*echoes("old"))
     wait_until(lambda: sent(cluster, label), "the older job")
     assert cli("submit", "--no-wait", "--batch", label, "-", stdin=as_lines(echoes("new"))).returncode == 0
-    assert older.finish() == 125  # and it must not put its own record back
+    assert older.finish() == 125  # It must not write its own batch record again.
     assert "another client is sending the batch" in older.stderr
     cluster.add_worker()
     assert printed(cli("results", "--batch", label, "--follow")) == ["new"]
@@ -181,7 +170,7 @@ def test_a_result_that_was_published_twice_is_printed_once(cluster, cli, label):
 def test_nothing_before_the_start_is_read_and_a_loss_after_it_is_named(make_cluster, make_cli, label):
     cluster = make_cluster(workers=0, partitions=1)
     cli = make_cli(cluster)
-    # It would pass for the first job's result.
+    # A client that read from the start of the topic would take this for the first job's result.
     decoy = {
         "status": "decoy",
         "batch": label,

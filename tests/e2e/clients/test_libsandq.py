@@ -15,7 +15,8 @@ HEADER = ROOT / "include/sandq/sandq.h"
 def test_the_api_through_kafka(cli, linkage):
     done = cli("kafka", program=f"../tests/bin/libsandq_user_{linkage}")
     assert done.returncode == 0, done.stdout + done.stderr
-    assert all(line.startswith("[") for line in (done.stdout + done.stderr).splitlines()), "it printed"
+    # Each of cmocka's own lines starts with a bracket, and the library must print none.
+    assert {line[:1] for line in (done.stdout + done.stderr).splitlines()} == {"["}
 
 
 def test_the_api_with_a_local_worker(make_cli):
@@ -31,7 +32,7 @@ def symbols(*words):
 @pytest.mark.parametrize(("flag", "name"), [("--dynamic", "libsandq.so"), ("--extern-only", "libsandq.a")])
 def test_only_the_api_is_exported(flag, name):
     declared = set(re.findall(r"^(?!typedef)[a-z].*?\b(sandq_\w+)\(", HEADER.read_text(), re.MULTILINE))
-    assert symbols("--defined-only", flag, BUILD / "lib" / name) == declared
+    assert symbols("--defined-only", flag, BUILD / "lib" / name) == declared != set()
 
 
 def test_it_has_no_way_to_exit():

@@ -1,4 +1,4 @@
-"""A client stops waiting for a job that Kafka has deleted, or whose result it has, and says so."""
+"""A client stops waiting, and says why, when Kafka has deleted a job or its result."""
 
 import json
 import signal
@@ -10,10 +10,10 @@ import pytest
 
 import sandq
 from harness import TIMEOUT, HeldJob, wait_until
-from harness.clients.cli import RunningCli
 from harness.clients.sdk import connect, environment
 from harness.daemons.kafka_client import delete_records
-from harness.jobs.batches import CHEAP, as_lines, cheap, records, recreate
+from harness.jobs.batches import CHEAP, cheap, records, recreate
+from harness.jobs.samples import as_lines
 from harness.servers import secured
 
 pytestmark = pytest.mark.long
@@ -30,13 +30,8 @@ with sandq.Client() as client:
 
 
 @pytest.fixture
-def start(cleanup):
-    return lambda cli, *words: cleanup.enter_context(closing(RunningCli(cli, *words)))
-
-
-@pytest.fixture
 def start_sdk(cleanup):
-    """A process, so that a test can pause it. Each line of its input sends a job."""
+    """Runs the SDK in a process, so that a test can pause it. Each line of its input sends a job."""
 
     def started(cluster):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}

@@ -8,19 +8,18 @@ import random
 import re
 import subprocess
 from contextlib import closing
-from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from harness import TIMEOUT, Relay, wait_until
+from harness import MIB, TIMEOUT, wait_until
 from harness.daemons.service import parse_result
 from harness.network.web import Site, Stall, page
 from harness.servers.blob_stores import ACCESS_KEY, REGION, SECRET_KEY, BucketStore, FolderStore
 from harness.system.ports import free_port
 from harness.system.process import clean_environment
+from harness.system.resources import peak_memory
 
-MIB = 1 << 20
 HOUR = 3600
 
 
@@ -166,25 +165,23 @@ def test_a_last_chunk_may_be_repeated_and_a_name_used_again(blob_flags, local):
 
 
 def test_a_last_chunk_that_runs_again_after_a_crash_gives_the_same_blob(
-    folder, cleanup, private_redis, make_cluster
+    folder, redis_relay, private_redis, make_cluster
 ):
     cluster = make_cluster(
         workers=0, redis=private_redis.address, partitions=1, lease_ms=5000, **folder.flags
     )
-    relay = Relay(private_redis.port)
-    cleanup.callback(relay.cut)
-    doomed = cluster.add_worker(redis=f"redis://127.0.0.1:{relay.port}", slots=1, upload_wait_ms=HOUR * 1000)
+    doomed = cluster.add_worker(redis=f"redis://{redis_relay.address}", slots=1, upload_wait_ms=HOUR * 1000)
     first, _, last = chunks(b"abcdefghi", 3)
     source = cluster.submit(last)
     data(cluster.run(first))
 
     # The worker joins the chunks and deletes them, but cannot record its result.
-    relay.stall()
+    redis_relay.stall()
     (key,) = keys(folder, "uploads")
     folder.write(key[:-1] + "3", b"def")
     wait_until(lambda: not keys(folder, "uploads"), "the chunks to be joined")
     doomed.kill()
-    relay.cut()
+    redis_relay.cut()
     folder.write(key, b"the next upload of that name")
     cluster.add_worker()
     result = cluster.result(source).value
@@ -424,7 +421,7 @@ def test_a_listing_goes_on_after_a_key_that_every_libcurl_signs_rightly(cleanup,
     server.routes["*"] = lambda request: (pages.pop(0) if "?" in request.path else page())(request)
     data(local(blobs="s3://b", s3_endpoint=f"http://{server.host}").run(put(b"x")))
     wait_until(lambda: not pages, "the first sweep")
-    queries = [urlsplit(visit.line.split()[1]).query for visit in server.requests if "?" in visit.line]
+    queries = [urlsplit(request.line.split()[1]).query for request in server.requests if "?" in request.line]
     usual = [("list-type", "2"), ("prefix", "v1/")]
     assert list(map(parse_qsl, queries)) == [
         usual,
@@ -457,5 +454,4 @@ def test_a_large_blob_does_not_pass_through_memory(blob_store, local, monkeypatc
     assert (big["blob"], big["size"]) == (f"sha256:{made['stdout'][:64]}", 200 * MIB)
     read = worker.run({"command": "sha256sum", "stdin_blob": big["blob"], "limits": {"timeout_ms": 120_000}})
     assert read["stdout"] == made["stdout"]
-    peak_kib = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{worker.worker.pid}/status").read_text())[1]
-    assert int(peak_kib) < 100_000
+    assert peak_memory(worker.worker.pid) < 100_000 << 10

@@ -175,4 +175,5 @@ def test_a_volume_under_mnt_is_no_bundle_and_keeps_its_files(cleanup, local, sha
 
 
 def test_a_stateless_sandbox_has_no_mount_for_bundles(sandbox):
-    assert " /mnt " not in sandbox.run({"command": "cat /proc/mounts"})["stdout"]
+    mounts = sandbox.run({"command": "cat /proc/mounts"})["stdout"]
+    assert " /proc " in mounts and " /mnt " not in mounts

@@ -18,7 +18,7 @@ def space(cleanup, sandbox):
 
 
 def names(space, path=".", **fields):
-    """Those of every page, and how many pages there were."""
+    """The names in every page of a folder's listing, and the number of pages."""
     found, pages, cursor = [], 0, None
     while cursor or not pages:
         page = space.ok("file.list", path=path, cursor=cursor, **fields)

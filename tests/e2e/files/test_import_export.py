@@ -7,11 +7,10 @@ from pathlib import PurePosixPath
 
 import pytest
 
+from harness import MIB
 from harness.daemons.queue_state import wait_admitted
 from harness.jobs.sessions import Workspace
 from harness.waiting import wait_until
-
-MIB = 1 << 20
 
 
 @pytest.fixture

@@ -2,15 +2,14 @@
 
 import base64
 import hashlib
-import re
 import shutil
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 from harness.jobs.sessions import Workspace, encoded
 from harness.network.web import Site, Stall, page
+from harness.system.resources import peak_memory
 from harness.waiting import wait_until
 
 
@@ -116,20 +115,16 @@ def test_a_store_that_fails_costs_the_files_and_not_the_result(local, tmp_path):
     )
 
 
-def peak_bytes(worker):
-    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{worker.worker.pid}/status").read_text())[1]) << 10
-
-
 @pytest.mark.slow
 def test_two_hundred_mebibytes_never_sit_in_the_workers_memory(local, monkeypatch, tmp_path):
     monkeypatch.setenv("ASAN_OPTIONS", "quarantine_size_mb=4")  # or it would hold on to what is freed
     worker = local(blobs=f"file://{tmp_path}/blobs")
     with closing(Workspace(worker, limits={"disk_mib": 450})) as space:
         space.shell("yes 0123456789 | head -c 200M >out")
-        before = peak_bytes(worker)
+        before = peak_memory(worker.worker.pid)
         blob = space.ok("file.read", path="out", to_blob=True)["blob"]
         assert space.ok("file.write", path="in", blob=blob) == {"size": 200 << 20}
         result = space.run("exec", command="cmp in out", collect=["in"])
         assert (result["status"], result["files"][0]["blob"]) == ("ok", blob)
-        assert peak_bytes(worker) - before < 60 << 20
+        assert peak_memory(worker.worker.pid) - before < 60 << 20
     shutil.rmtree(tmp_path / "blobs")

@@ -3,17 +3,14 @@
 import base64
 import hashlib
 import random
-import ssl
-import subprocess
 from contextlib import closing
 
 import pytest
 
-from harness import wait_until
+from harness import MIB, wait_until
+from harness.network.certificates import CertificateAuthority
 from harness.network.web import Site, Stall, page
 from harness.system.ports import free_port
-
-MIB = 1 << 20
 
 
 @pytest.fixture
@@ -80,11 +77,12 @@ def test_a_url_that_leads_elsewhere_is_refused_first_or_after_a_redirect(make_si
         f"gopher://{site.host}/",
     ]
     for url in elsewhere:
-        assert_fails(worker.run(fetching(url)), "rejected", "not_allowed", "")
+        cause = "--fetch-host" if url.startswith("http:") else "only http:// and https://"
+        assert_fails(worker.run(fetching(url)), "rejected", "not_allowed", cause)
         result = worker.run(fetching(site.url("/away", redirect(url))))
         assert_fails(result, "rejected", "not_allowed", "redirect")
     assert other.requests == []
-    assert [visit.line for visit in site.requests] == ["GET /away HTTP/1.1"] * len(elsewhere)
+    assert [request.line for request in site.requests] == ["GET /away HTTP/1.1"] * len(elsewhere)
     assert_fails(worker.run(fetching("http://[nonsense/")), "rejected", "invalid_job", "well-formed")
 
 
@@ -120,7 +118,7 @@ def test_redirects_are_followed_and_carry_no_credentials_to_another_host(make_si
     site.routes["/a/second?x=%2F+y"] = redirect(other.url("/a%20b?sig=a%2Bb=", page(b"there")), 307)
     assert worker.run(fetching(f"http://user:word@{site.host}/a/first"))["stdout"] == "there"
     basic = "Basic " + base64.b64encode(b"user:word").decode()
-    assert [visit.headers["authorization"] for visit in site.requests] == [basic, basic]
+    assert [request.headers["authorization"] for request in site.requests] == [basic, basic]
     assert set(other.requests[0].headers) == {"host", "user-agent", "accept"}
 
     site.routes["/bare"] = redirect(f"//{other.host}/a%20b?sig=a%2Bb=")
@@ -157,17 +155,13 @@ def test_a_failure_names_its_cause_and_not_the_url(site, local):
 
 
 def test_https_checks_the_certificate_against_the_urls_host(make_site, local, tmp_path, monkeypatch):
-    certificate, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost"
-    subprocess.run([*request.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
-    site = make_site(tls)
+    authority = CertificateAuthority(tmp_path, "localhost")
+    site = make_site(authority.server_tls)
     site.routes["/"] = page(b"private")
     hosts = ["localhost", site.host]
     job = fetching(f"https://localhost:{site.port}/")
     assert_fails(local(fetch_host=hosts).run(job), "error", "fetch_failed", "certificate")
-    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    monkeypatch.setenv("SSL_CERT_FILE", str(authority.certificate))
     trusting = local(fetch_host=hosts)
     assert trusting.run(job)["stdout"] == "private"
     assert_fails(trusting.run(fetching(f"https://{site.host}/")), "error", "fetch_failed", "certificate")

@@ -99,7 +99,7 @@ def test_500_loud_cases_keep_every_verdict(cluster):
 
 @pytest.mark.core
 def test_no_case_finds_a_file_that_another_left(sandbox):
-    """It writes wherever it can, so that a new writable place fails this test."""
+    """The program writes wherever it can, so the test fails if a new writable place is not cleaned."""
     code = f"""
         writable=$(find / /dev/shm . /tmp ~ /dev /run/* -xdev -type d -writable 2>/dev/null | grep -v ^/proc)
         for folder in $writable; do ls -A "$folder"; stat -c %a "$folder"; done | cksum
@@ -114,7 +114,7 @@ def test_no_case_finds_a_file_that_another_left(sandbox):
     assert later == [first, first]
 
 
-LEAVINGS = {
+LEFTOVERS = {
     "shm": "shmget(7, 4096, IPC_CREAT | IPC_EXCL | 0600) < 0",
     "sem": "semget(7, 1, IPC_CREAT | IPC_EXCL | 0600) < 0",
     "msg": "msgget(7, IPC_CREAT | IPC_EXCL | 0600) < 0",
@@ -123,7 +123,7 @@ LEAVINGS = {
     "attribute": 'setxattr("/tmp", "user.a", "", 0, XATTR_CREATE) && errno != ENOTSUP',
     "port": "use_port()",
 }
-LEAVER = """
+LEFTOVER_PRELUDE = """
 #include <arpa/inet.h>
 #include <errno.h>
 #include <mqueue.h>
@@ -143,17 +143,19 @@ int use_port(void) {
 
 
 def test_no_case_finds_anything_else_that_another_left(sandbox):
-    main = "".join(f'if (!strcmp(v[1], "{name}")) return {fails};' for name, fails in LEAVINGS.items())
-    cases = [{"name": name, "args": [name]} for name in LEAVINGS for _ in range(2)]
+    main = "".join(f'if (!strcmp(v[1], "{name}")) return {fails};' for name, fails in LEFTOVERS.items())
+    cases = [{"name": name, "args": [name]} for name in LEFTOVERS for _ in range(2)]
     result = sandbox.run(
-        {"language": "c", "code": f"{LEAVER}int main(int n, char **v) {{{main}}}", "cases": cases}
+        {"language": "c", "code": f"{LEFTOVER_PRELUDE}int main(int n, char **v) {{{main}}}", "cases": cases}
     )
-    assert [case["name"] for case in result["cases"] if case["status"] != "ok"] == []
+    assert [(case["name"], case["status"]) for case in result["cases"]] == [
+        (case["name"], "ok") for case in cases
+    ]
 
 
 def test_ordinary_cases_share_one_sandbox(any_sandbox):
     pids = outputs(any_sandbox.run({"language": "sh", "code": "echo $$; touch /tmp/a", "cases": [{}] * 4}))
-    assert [int(pid) for pid in pids] == sorted({int(pid) for pid in pids})
+    assert len(pids) == 4 and [int(pid) for pid in pids] == sorted({int(pid) for pid in pids})
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""A checker's own fault is never the contestant's wrong answer, and the contestant's nonsense always is."""
+"""A fault in a checker is never a wrong answer, and output that a checker cannot parse always is."""
 
 import pytest
 
@@ -12,7 +12,7 @@ GO = (
 )
 READ_IN_NODE = "require('fs').readFileSync(process.argv[3], 'utf8')"
 
-# Each accepts 1, and crashes on a word.
+# Each of these checkers accepts the answer 1, and crashes on a word.
 PARSERS = {
     "python": ("python", "import sys; int(open(sys.argv[2]).read())"),
     "python-thread": (
@@ -53,7 +53,7 @@ INVALID = {
 
 
 def judge(worker, checker, cases):
-    """The code prints its input."""
+    """Judges, with this checker, a program that prints its input."""
     compare = {"checker": dict(zip(("language", "code"), checker, strict=True))}
     result = worker.run({"language": "sh", "code": "cat", "cases": cases, "compare": compare})
     return result, [case["status"] for case in result["cases"]]

@@ -20,7 +20,7 @@ ABSENT = {"file": "main.cob", "run": ["no-such-program"], "probes": [["no-such-p
 STATUS = {"op": "cluster.status"}
 EMPTY_C = {"language": "c", "code": "int main(void) {}"}
 
-# Its cache is one file with a random name, and its code is a shell script that is told where.
+# This language's cache is one file with a random name. Its code is a shell script, with the cache as $1.
 CACHED = {
     "file": "main.sh",
     "run": ["sh", "{source}", "{cache}"],

@@ -4,7 +4,9 @@ import uuid
 
 import pytest
 
-# Each prints its first argument, its line of input and what the helper in the working directory gives.
+from harness.jobs.samples import files_of
+
+# Each program prints its first argument, its line of input, and a number from one of its files.
 GREETINGS = {
     "python": (
         "import sys, helper\nprint(sys.argv[1], input(), helper.N)",
@@ -52,7 +54,7 @@ GREETINGS = {
     ),
 }
 
-# Each has its fault on line 2.
+# Each of these programs has a syntax or name error on line 2.
 REFUSED = {
     "typescript": ("let a = 1;\nlet b: = 2;", "main.ts:2"),
     "c": ("int main(void) {\n  return absent; }", "main.c:2"),
@@ -62,7 +64,7 @@ REFUSED = {
     "rust": ("fn main() {\n  absent(); }", ":2:3"),
 }
 
-# Each is deeper than a stack of 8 MiB allows.
+# Each of these programs recurses deeper than a stack of 8 MiB allows.
 DEEP = {
     "python": "import sys\nsys.setrecursionlimit(10**6)\nf = lambda n: n and f(n - 1) + 1\nprint(f(300000))",
     "javascript": "const f = (n) => n && f(n - 1) + 1; console.log(f(300000))",
@@ -73,7 +75,7 @@ DEEP = {
     "public static void main(String[] a) { System.out.println(f(300000)); } }",
 }
 
-# Each keeps 256 MiB.
+# Each of these programs holds 256 MiB.
 HOARDERS = {
     "javascript": "const kept = []; while (kept.length < 2048) kept.push(new Array(16384).fill(1.5));",
     "java": "class A { public static void main(String[] a) { byte[][] kept = new byte[256][1 << 20]; } }",
@@ -87,10 +89,6 @@ template <long N> struct Slow { static constexpr long value = spin(N) + Slow<N -
 template <> struct Slow<0> { static constexpr long value = 0; };
 int main() { return Slow<800>::value == 1; }
 """
-
-
-def files_of(contents):
-    return [{"path": path, "content": content} for path, content in contents.items()]
 
 
 def stdout_of(result):

@@ -2,6 +2,8 @@
 
 import pytest
 
+from harness.jobs.samples import files_of
+
 PACKAGES = {
     "/home/sandbox/node_modules/old/index.js": "exports.name = 'old'",
     "/home/sandbox/node_modules/new/package.json": '{"type": "module", "exports": {"import": "./new.js"}}',
@@ -21,8 +23,7 @@ IN_A_FORK = "if (process.send) console.log('fork'); else require('child_process'
 
 
 def run(sandbox, language, code, files=None, **job):
-    listed = [{"path": path, "content": content} for path, content in (files or {}).items()]
-    return sandbox.run({"language": language, "code": code, "files": listed, **job})
+    return sandbox.run({"language": language, "code": code, "files": files_of(files), **job})
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,12 @@
 
 import base64
 import hashlib
-import os
 import uuid
 
 import pytest
 
-EMULATED = "SANDQ_TEST_EMULATED" in os.environ
+from harness import EMULATED
+
 PATIENT = {"timeout_ms": 280_000} if EMULATED else None
 
 

@@ -131,6 +131,7 @@ def test_the_stream_behaves_as_pythons_own(any_sandbox, code, printed, error):
 def test_buffered_output_is_cut_like_any_other(any_sandbox):
     cut = any_sandbox.run({"code": "print(*range(200000))", "limits": {"output_bytes": 10000}})
     plain = any_sandbox.run({"command": "seq -s ' ' 0 199999", "limits": {"output_bytes": 10000}})
+    assert cut["stdout_truncated"]
     assert {k: v for k, v in cut.items() if "stdout" in k} == {
         k: v for k, v in plain.items() if "stdout" in k
     }

@@ -1,4 +1,4 @@
-"""One library starts every version of Python, so each must buffer its output and find its files."""
+"""On every version of Python, a job's output is buffered and the job finds its files."""
 
 from contextlib import closing
 

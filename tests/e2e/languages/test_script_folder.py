@@ -2,6 +2,8 @@
 
 import pytest
 
+from harness.jobs.samples import files_of
+
 BESIDE = """
 import os, pathlib, sys
 here = pathlib.Path(__file__).resolve().parent
@@ -12,8 +14,7 @@ print(sorted(os.listdir()), open("out.txt").read())
 
 
 def run(worker, code, files=None, language="python", **job):
-    listed = [{"path": path, "content": content} for path, content in (files or {}).items()]
-    return worker.run({"language": language, "code": code, "files": listed, **job})
+    return worker.run({"language": language, "code": code, "files": files_of(files), **job})
 
 
 def output_of(worker, code, files=None, **job):
@@ -41,7 +42,7 @@ def test_python_reads_and_writes_beside_its_file(any_sandbox, folder, fields):
     assert sorted(file["path"].rpartition("/")[2] for file in result["files"]) == ["out.txt", "words.txt"]
 
 
-def test_so_it_does_in_each_case_and_in_a_session(any_runtime):
+def test_python_finds_files_beside_its_own_in_each_case_and_in_a_session(any_runtime):
     worker = any_runtime()
     cases = [{"expected_stdout": beside_in("/workspace")}] * 2
     assert run(worker, BESIDE, {"words.txt": "pear"}, cases=cases)["status"] == "ok"

@@ -1,4 +1,4 @@
-"""Python jobs are forked from the template and cannot tell, or else they start cold."""
+"""A Python job that is forked from a template behaves as a cold one does, or else it starts cold."""
 
 import json
 import os
@@ -60,7 +60,7 @@ def test_a_program_ends_alike_warm_and_cold(pair, code, fields):
 def test_source_that_may_not_compile_ends_alike(pair, code):
     run_warm(pair[0])
     warm, cold = (worker.run({"language": "python", "code": code}) for worker in pair)
-    assert outcome(warm) == outcome(cold)
+    assert cold["status"] in ("ok", "failed") and outcome(warm) == outcome(cold)
 
 
 @pytest.mark.parametrize(

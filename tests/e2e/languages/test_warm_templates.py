@@ -52,9 +52,8 @@ def test_a_spare_sandbox_does_not_bring_another_tenants_template(local):
     worker = local()
     seeds = {tenant: secrets(worker, tenant=tenant)[0] for tenant in "ab"}
     for tenant in "aaabbbabab":
-        assert (
-            run(worker, 'print(hash("text"))', tenant=tenant)["stdout"].strip() != seeds["ab"[tenant == "a"]]
-        )
+        seed = run(worker, 'print(hash("text"))', tenant=tenant)["stdout"]
+        assert int(seed) != int(seeds["b" if tenant == "a" else "a"])
 
 
 def test_past_the_most_templates_the_longest_idle_makes_way(local):

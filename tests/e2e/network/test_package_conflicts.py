@@ -18,7 +18,7 @@ def npm(name, version, code="", **fields):
 
 
 def plugin(version, abi):
-    """Like a compiled module, it declares no bound, and only a submodule fails."""
+    """A package that, like a compiled one, fails in a submodule with another `basis` and does not say so."""
     files = {
         "plugin/__init__.py": "",
         "plugin/draw.py": f"import basis\nassert basis.ABI == {abi}, 'wrong ABI'",
@@ -129,7 +129,7 @@ def test_an_install_that_is_killed_is_undone(worker, index):
     succeed(worker, install("javascript", "basis@1"))
     before = succeed(worker, LIST_HOME)
     source = worker.submit(install("javascript", "basis@2", "slow", id="slow"))
-    wait_until(lambda: any("/begun" in visit.line for visit in index.requests), "the install script")
+    wait_until(lambda: any("/begun" in request.line for request in index.requests), "the install script")
     worker.run({"op": "cancel", "target": "slow"})
     assert worker.result(source).value["status"] == "cancelled"
     assert succeed(worker, LIST_HOME) == before

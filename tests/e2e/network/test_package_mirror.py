@@ -1,4 +1,4 @@
-"""What an install can reach through the mirror, against servers that the test runs on an island."""
+"""What an install can reach through the mirror. The servers are the test's own, in a private network."""
 
 import base64
 import gzip
@@ -10,6 +10,7 @@ import threading
 
 import pytest
 
+from harness import TIMEOUT
 from harness.jobs.samples import install, succeed
 from harness.network.certificates import CertificateAuthority
 from harness.network.indexes import npm_pages, pip_pages, tarball, wheel
@@ -20,7 +21,7 @@ WORD = wheel("word", "1.0", {"word.py": "TEXT = 'hello'"})
 WORD_FILE = "word-1.0-py3-none-any.whl"
 JSON_TYPE = "application/vnd.pypi.simple.v1+json"
 
-# What a package's own code can do during an install.
+# These functions call the mirror, as a package's own code could during an install.
 CLIENT = """
 import hashlib, http.client, os, re, urllib.parse
 
@@ -61,14 +62,14 @@ def list_links(site, name, *links):
 
 
 def as_installer(worker, code):
-    """`python3 -m pip` finds this file first. Returns the lines that it prints."""
+    """Runs the code in pip's place, as the pip.py that `python3 -m pip` finds. Returns its lines."""
     program = {"path": "/home/sandbox/pip.py", "content": CLIENT + code}
     succeed(worker, {"session": "s", "command": "true", "files": [program]})
     return succeed(worker, install("python", "word")).splitlines()
 
 
 def lines_of(site):
-    return [visit.line.removesuffix(" HTTP/1.1") for visit in site.requests]
+    return [request.line.removesuffix(" HTTP/1.1") for request in site.requests]
 
 
 BUILD_SCRIPT = f"""{CLIENT}
@@ -107,9 +108,9 @@ def test_a_build_script_sends_nothing_and_reads_only_packages(start, index):
     assert "statuses: 405 405 403 403 404 404 403 502 404 403 403 200\n" in result["stderr"]
     paths = ["/simple/spy/", "/spy-1.0.tar.gz", "/simple/word/", f"/{WORD_FILE}", "/npm/private"]
     assert set(lines_of(index)) == {f"GET {path}" for path in paths}
-    for visit in index.requests:
-        assert set(visit.headers) <= {"host", "user-agent", "accept", "accept-encoding"}
-        assert "workspace" not in str(visit.headers)
+    for request in index.requests:
+        assert set(request.headers) <= {"host", "user-agent", "accept", "accept-encoding"}
+        assert "workspace" not in str(request.headers)
 
 
 def test_pip_follows_a_moved_json_page_to_its_files_and_checks_them(start, index):
@@ -127,7 +128,8 @@ def test_pip_follows_a_moved_json_page_to_its_files_and_checks_them(start, index
     index.routes["/v2/word/"] = listing("0" * 64)
     assert "DO NOT MATCH THE HASHES" in worker.run(install("python", "word"))["stderr"]
     index.routes["/v2/word/"] = listing(hashlib.sha256(WORD).hexdigest())
-    assert "key=1" not in succeed(worker, install("python", "word"))
+    printed = succeed(worker, install("python", "word"))
+    assert "word" in printed and "key=1" not in printed
     assert JSON_TYPE in index.requests[0].headers["accept"]
 
 
@@ -184,8 +186,8 @@ def test_files_on_another_host_follow_the_rules_for_urls_and_get_no_login(start,
         assert cause in answer and not answer.startswith("200")
 
     login = "Basic " + base64.b64encode(b"me:p@ss").decode()
-    assert {visit.headers.get("authorization") for visit in index.requests} == {login}
-    assert {visit.headers.get("authorization") for visit in files.requests} == {None}
+    assert {request.headers.get("authorization") for request in index.requests} == {login}
+    assert {request.headers.get("authorization") for request in files.requests} == {None}
     assert not closed.requests
 
 
@@ -197,7 +199,7 @@ def test_npm_gets_a_token_and_its_lock_files_stay_usable(start, index):
     succeed(worker, install("javascript", "@team/word"))
     lock = json.loads(succeed(worker, {"session": "s", "command": "cat ~/package-lock.json"}))
     assert lock["packages"]["node_modules/@team/word"].keys() == {"version", "integrity"}
-    assert {visit.headers["authorization"] for visit in index.requests} == {"Bearer hunter2"}
+    assert {request.headers["authorization"] for request in index.requests} == {"Bearer hunter2"}
 
     # A worker that has not read the page is asked for the tarball first.
     lock["packages"]["node_modules/@team/word"]["resolved"] = (
@@ -312,5 +314,5 @@ endless, stalled, bulk = map(send, links("word"))
 print(stalled.read(4).decode(), len(bulk.read()))
 """
     assert as_installer(start(), code) == [f"slow {32 << 20}"]
-    assert dropped.wait(60) and stall.hung_up.wait(60)
+    assert dropped.wait(TIMEOUT) and stall.hung_up.wait(TIMEOUT)
     assert sum(sent) < 16 << 20

@@ -1,4 +1,4 @@
-"""install and packages, with the real pip and npm against indexes that the test serves on an island."""
+"""`install` and `packages`, with the real pip and npm, and indexes in the test's private network."""
 
 import base64
 import json
@@ -97,7 +97,7 @@ def test_a_package_is_installed_for_its_session_alone(start, index, language, co
         "env | grep -i proxy; true"
     )
     assert succeed(worker, {"session": "s", "command": left}) == ""
-    assert index.requests and not any("authorization" in visit.headers for visit in index.requests)
+    assert index.requests and not any("authorization" in request.headers for request in index.requests)
 
 
 def test_an_install_can_show_its_output_as_it_comes(start, index):

@@ -1,4 +1,4 @@
-"""What a sandbox reaches through the worker's proxy. Every worker here is on an island of its own."""
+"""What a sandbox reaches through the worker's proxy. Each worker here is in a private network."""
 
 import hashlib
 import json
@@ -25,7 +25,7 @@ HOSTS = {
     "both.test": "10.0.0.1 11.0.0.4",
 }
 
-# What the jobs below have to work with.
+# Every job below starts with these functions.
 CLIENT = r"""
 import hashlib, json, os, socket, struct, threading, urllib.error, urllib.parse, urllib.request
 
@@ -106,7 +106,7 @@ def test_an_allowed_host_is_reached_and_another_refused(start, web):
         2,
         refusal("11.0.0.1"),
     ]
-    assert [visit.address for visit in web.requests] == ["11.0.0.1"]
+    assert [request.address for request in web.requests] == ["11.0.0.1"]
 
 
 @pytest.mark.core
@@ -133,7 +133,7 @@ def test_special_addresses_are_refused_however_they_are_named(start, web):
     assert web.requests == []
 
     assert evaluate(worker, 'get("http://both.test/")') == "hello"
-    assert [visit.address for visit in web.requests] == ["11.0.0.4"]
+    assert [request.address for request in web.requests] == ["11.0.0.4"]
 
 
 def test_patterns_take_subdomains_ports_and_any_case(start, web):
@@ -216,7 +216,7 @@ head(connection)
     first = web.requests[0]
     assert (first.line, first.body) == ("POST /?q HTTP/1.1", b"body")
     assert first.headers == {"host": "a.test", "content-length": "4", "connection": "close"}
-    assert [visit.address for visit in web.requests] == ["11.0.0.1"] * 2
+    assert [request.address for request in web.requests] == ["11.0.0.1"] * 2
 
 
 def test_a_bad_request_is_told_why(start):

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from harness import TIMEOUT, wait_until
+from harness import MIB, TIMEOUT, wait_until
 from harness.jobs.endpoint import Endpoint, endpoint_flags
 from harness.jobs.sessions import Session
 from harness.network.web import TcpServer
 
-KIB, MIB = 1 << 10, 1 << 20
+KIB = 1 << 10
 HOSTS = {"a.test": "11.0.0.1"}
 MOST_BYTES = 768 * KIB  # docs/bounds.md
 
@@ -53,7 +53,7 @@ def warm_up(peer):
 
 
 def held_once_stalled(session, is_workers):
-    """The bytes in the sandbox's sockets and the worker's, once they stand still."""
+    """The bytes in the sandbox's sockets and the worker's, once their number has stopped changing."""
     host_table = Path(f"/proc/{session.service.worker.pid}/net/tcp")
     seen = []
 

@@ -48,4 +48,4 @@ def test_every_image_is_a_stage_of_the_dockerfile():
     found = services().values()
     built = {service["image"]: service["build"]["target"] for service in found if "build" in service}
     assert set(built) == {service["image"] for service in found}
-    assert set(built.values()) <= stages
+    assert built and set(built.values()) <= stages

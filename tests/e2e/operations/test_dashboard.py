@@ -28,8 +28,7 @@ def test_the_page_shows_a_cluster_under_load_with_names_as_text(make_cluster, cl
     cluster.run_all([*[TRUE] * 19, {"command": "exit 3 # a-secret", "id": IMAGE}])
     holds = [HeldJob(cluster), HeldJob(cluster)]
     for held in holds:
-        cluster.submit(held.job)
-        held.wait_running()
+        held.start()
     cluster.submit_all([TRUE] * 30, "jobs.bulk")
 
     # This dispatcher has seen none of it.

@@ -14,6 +14,7 @@ import pytest
 
 from harness import TIMEOUT, LocalWorker, wait_until
 from harness.jobs.endpoint import WebApp, endpoint_flags, read_until
+from harness.jobs.samples import code_of
 from harness.jobs.sessions import Session
 from harness.network.web import Site, Stall, TcpServer
 from harness.paths import BUILD
@@ -60,7 +61,7 @@ def room(worker, kind):
 
 
 def outcomes(results):
-    return Counter(result.get("error", {}).get("code", result["status"]) for result in results)
+    return Counter(map(code_of, results))
 
 
 def create_sessions(service, count, prefix="s"):

@@ -28,8 +28,7 @@ def status(cluster):
 def test_a_new_worker_takes_waiting_jobs(make_cluster):
     cluster = make_cluster(workers=1, slots=1)
     held = HeldJob(cluster)
-    cluster.submit(held.job)
-    held.wait_running()
+    held.start()
     waiting = cluster.submit_all([TRUE] * 4)
     fresh = cluster.add_worker()
     assert {result["worker"] for result in cluster.values(waiting)} == {fresh.name}

@@ -72,7 +72,7 @@ def test_the_counters_equal_the_results(make_cluster):
     used = set(re.findall(r"\bsandq_(\w+)", RULES.read_text()))
     documented = set(re.findall(r"\bsandq_(\w+)", (ROOT / "docs/reference/operations.md").read_text()))
     families = {re.sub(r"_(bucket|sum|count)$", "", name) for name in metrics.names}
-    assert used <= families <= documented
+    assert used and used <= families <= documented
 
 
 def test_the_backlog_is_whole_on_each_dispatcher_and_a_lost_job_counts_once(make_cluster):

@@ -39,7 +39,7 @@ def stack_folder(tmp_path_factory):
     yield stack
     stack("down")
     assert stack("status", succeeds=False).split() == [word for name in NAMES for word in (name, "down")]
-    for log in stack.state.glob("*.log"):
+    for log in (stack.state / f"{name}.log" for name in NAMES):
         assert not SANITIZER_REPORT.search(log.read_text()), log.read_text()
 
 

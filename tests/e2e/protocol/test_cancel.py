@@ -15,7 +15,7 @@ def one_slot(request, make_cluster, local):
 
 
 def cancel(service, **fields):
-    """Returns what it found."""
+    """Sends a cancel, and returns its counts of the jobs that it found."""
     job = {"op": "cancel", **fields}
     source = service.send(job, "control") if hasattr(service, "kafka") else service.submit(job)
     result = service.result(source).value
@@ -33,7 +33,8 @@ def start_sleeping(service, **fields):
     return source
 
 
-def vetoes(cluster):
+def cancel_filters(cluster):
+    """Their keys in Redis, where the stored name of a cancel filter is "veto"."""
     return [key for key in cluster.keys() if "veto" in key or key.endswith("+")]
 
 
@@ -104,7 +105,7 @@ def test_a_session_outlives_its_cancelled_jobs(one_slot):
 
 
 def interleaved(count):
-    """A batch to cancel, behind and among more than a window of another."""
+    """The jobs of a batch to cancel, behind and among those of another batch that fills the window."""
     kept = {**TRUE, "batch": "kept"}
     doomed = {"argv": ["sleep", "200"], "batch": "doomed"}
     return [kept] * 12 + [kept if index % 1000 == 999 else doomed for index in range(count + count // 1000)]
@@ -139,7 +140,7 @@ def test_ten_thousand_jobs_are_cancelled_behind_a_full_window_of_others(make_clu
     assert set(statuses(cluster, kept + later)) == {"ok"}
     assert_one_result_each(cluster, doomed[::50] + kept)
     assert len(cluster.records) == 10_000 + len(kept + later) + 3
-    wait_until(lambda: not vetoes(cluster), "the vetoes to go")
+    wait_until(lambda: not cancel_filters(cluster), "the cancel filters to go")
 
 
 def test_a_local_worker_reads_past_its_window_for_a_cancel(local):
@@ -172,8 +173,8 @@ def test_a_second_cancel_of_a_batch_answers_no_job_twice(make_cluster):
     assert_one_result_each(cluster, doomed)
 
 
-def leave_a_veto(cluster):
-    """A cancel that finds its id in Redis reads no further, so the job's twin stays in Kafka, vetoed."""
+def leave_a_cancel_filter(cluster):
+    """A cancel that finds its id in Redis reads no further. A filter awaits the twin that is in Kafka."""
     jobs = [{**TRUE, "id": "twin"}, *marked("kept", 4, TRUE), {**TRUE, "id": "twin"}]
     first, *kept, twin = cluster.submit_all(jobs)
     wait_admitted(cluster, "kept", 1)
@@ -187,7 +188,7 @@ def test_a_cancel_holds_for_the_next_dispatcher_and_its_replay_reaches_no_furthe
     cluster = make_cluster(workers=0, partitions=1, window_jobs=2, lease_ms=2000)
     waiting = cluster.send(marked("waiting", 1, TRUE)[0], "control")  # keeps the cancel uncommitted
     wait_admitted(cluster, "waiting", 1)
-    kept, twin, later = leave_a_veto(cluster)
+    kept, twin, later = leave_a_cancel_filter(cluster)
 
     cluster.dispatchers[0].stop()
     assert committed(cluster, "control") == waiting.offset
@@ -196,7 +197,7 @@ def test_a_cancel_holds_for_the_next_dispatcher_and_its_replay_reaches_no_furthe
     cluster.add_worker()
 
     assert statuses(cluster, [*kept, twin, later]) == ["ok"] * 4 + ["cancelled", "ok"]
-    wait_until(lambda: not vetoes(cluster), "the veto to go")
+    wait_until(lambda: not cancel_filters(cluster), "the cancel filter to go")
 
 
 @pytest.mark.parametrize("survivor", ["the dispatcher", "the record"])
@@ -205,7 +206,7 @@ def test_a_cancel_holds_when_redis_loses_its_data(private_redis, make_cluster, s
     if survivor == "the record":
         cluster.send(marked("waiting", 1, TRUE)[0], "control")
         wait_admitted(cluster, "waiting", 1)
-    kept, twin, later = leave_a_veto(cluster)
+    kept, twin, later = leave_a_cancel_filter(cluster)
 
     if survivor == "the record":
         cluster.dispatchers[0].stop()
@@ -214,7 +215,7 @@ def test_a_cancel_holds_when_redis_loses_its_data(private_redis, make_cluster, s
     else:
         wait_until(lambda: committed(cluster, "control") == 1, "the cancel to be committed")
         cluster.redis.flushall()
-    wait_until(lambda: vetoes(cluster) and admitted(cluster, "kept"), "the veto to be back")
+    wait_until(lambda: cancel_filters(cluster) and admitted(cluster, "kept"), "the cancel filter to be back")
     cluster.add_worker()
 
     assert statuses(cluster, [*kept, twin, later]) == ["ok"] * 4 + ["cancelled", "ok"]
@@ -234,7 +235,7 @@ def test_a_cancelled_job_does_not_run_again_when_its_worker_dies(make_cluster):
 
 
 @pytest.mark.slow
-def test_a_partition_keeps_a_bounded_number_of_vetoes(make_cluster):
+def test_a_partition_keeps_a_bounded_number_of_cancel_filters(make_cluster):
     cluster = make_cluster(workers=0, partitions=1, window_bytes=1 << 20)
     cluster.submit_all([TRUE] * 300)
     sources = cluster.submit_all(({"op": "cancel", "target": index} for index in range(16_385)), "control")

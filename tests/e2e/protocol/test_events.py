@@ -10,6 +10,7 @@ import pytest
 from harness import wait_until
 from harness.daemons.service import event_bytes
 from harness.jobs.samples import TRUE
+from harness.system.resources import agent_of
 
 RATE = 65536
 
@@ -145,19 +146,9 @@ def test_a_session_whose_sandbox_dies_is_lost(local):
     worker.run({"op": "process.start", "session": "s", "argv": ["sleep", "234"]})
     [pid] = [pid for pid, command in worker.account.cgroup.processes().items() if command == ["sleep", "234"]]
 
-    os.kill(first_in_namespace(pid), signal.SIGKILL)
+    os.kill(agent_of(pid), signal.SIGKILL)
 
     assert life_of(worker, "s", "session.lost") == ["session.created", "process.exited", "session.lost"]
-
-
-def first_in_namespace(pid):
-    while True:
-        with open(f"/proc/{pid}/status") as lines:
-            status = {line.split(":")[0]: line.split()[1:] for line in lines}
-        assert len(status["NSpid"]) > 1, "the process is in no sandbox"
-        if status["NSpid"][-1] == "1":
-            return pid
-        pid = int(status["PPid"][0])
 
 
 @pytest.mark.parametrize("end", ["kill", "stop"])

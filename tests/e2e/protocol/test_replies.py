@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from harness import HeldJob, Relay, wait_until
+from harness import HeldJob, wait_until
 from harness.daemons.kafka_client import ResultReader
 from harness.jobs.samples import TRUE
 
@@ -82,13 +82,11 @@ def test_a_result_topic_that_takes_less_than_a_record_stalls_nothing(make_cluste
 
 
 @pytest.mark.long
-def test_a_worker_goes_on_when_refusals_shrink_its_full_outbox(private_redis, make_cluster, cleanup):
+def test_a_worker_goes_on_when_refusals_shrink_its_full_outbox(private_redis, make_cluster, redis_relay):
     size = 33 << 20  # two of these fill it
-    relay = Relay(private_redis.port)
-    cleanup.callback(relay.cut)
     cluster = make_cluster(redis=private_redis.address, workers=0)  # its topics take the usual megabyte
     roomy = {"max_record_bytes": 64 << 20, "max_output_bytes": size, "lease_ms": 120_000}
-    worker = cluster.add_worker(redis=f"redis://127.0.0.1:{relay.port}", slots=2, **roomy)
+    worker = cluster.add_worker(redis=f"redis://{redis_relay.address}", slots=2, **roomy)
     holds = [HeldJob(cluster), HeldJob(cluster)]
     for held in holds:
         held.job["command"] += f"; head -c {size} /dev/zero | tr '\\0' x"
@@ -97,11 +95,11 @@ def test_a_worker_goes_on_when_refusals_shrink_its_full_outbox(private_redis, ma
     for held in holds:
         held.wait_running()
 
-    relay.cut()
+    redis_relay.cut()
     for held in holds:
         held.release()
     wait_until(lambda: worker.log.count("exec: ok") == 2, "both results to be in the outbox")
-    relay.restore()
+    redis_relay.restore()
 
     assert [result["error"]["code"] for result in cluster.values(sources)] == ["internal"] * 2
     assert cluster.run(TRUE)["status"] == "ok"

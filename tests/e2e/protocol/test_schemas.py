@@ -1,4 +1,4 @@
-"""The job schema and the C validator agree. The harness checks every result against the other."""
+"""The job schema and the C validator agree. The harness checks every result against the result schema."""
 
 import copy
 import json
@@ -10,6 +10,7 @@ import jsonschema
 import pytest
 
 from harness import ROOT
+from harness.jobs.samples import as_lines
 from harness.paths import BUILD
 
 SCHEMAS = ROOT / "schemas"
@@ -128,7 +129,9 @@ def validator():
 
 
 def jobs_of(path):
-    return [json.loads(line) for line in path.read_text().splitlines()]
+    jobs = [json.loads(line) for line in path.read_text().splitlines()]
+    assert jobs, f"{path} has no job"
+    return jobs
 
 
 def places(value, path=()):
@@ -180,7 +183,7 @@ def test_a_schema_is_well_formed(name):
 @pytest.mark.long
 def test_the_job_schema_and_the_validator_agree(validator):
     jobs = list(corpus())
-    lines = "".join(json.dumps(job) + "\n" for job in jobs)
+    lines = as_lines(jobs)
     judged = subprocess.run(
         [BUILD / "tests/bin/judge_jobs"], input=lines, capture_output=True, text=True, check=True
     )

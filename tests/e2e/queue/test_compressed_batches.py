@@ -1,20 +1,18 @@
 """However far a producer's batches expand, the dispatcher stays small and the partition moves on."""
 
 import json
-import re
-from pathlib import Path
 
 import pytest
 from confluent_kafka import Producer
 
-from harness import TIMEOUT, wait_until
+from harness import MIB, TIMEOUT, wait_until
 from harness.daemons.queue_state import committed
 from harness.daemons.service import Source
 from harness.jobs.samples import TRUE
+from harness.system.resources import peak_memory
 
 pytestmark = pytest.mark.long
 
-MIB = 1 << 20
 LARGE = json.dumps({**TRUE, "stdin": "a" * 900_000})
 
 
@@ -50,12 +48,8 @@ def send_compressed(cluster, codec, values, per_batch):
     return [Source(message.topic(), 0, message.offset()) for _, message in reports]
 
 
-def peak_memory(daemon):
-    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{daemon.pid}/status").read_text())[1]) << 10
-
-
 def empty_cluster(make_cluster, **flags):
-    """Its dispatcher is frozen, so that one fetch finds all that the test sends."""
+    """The cluster's dispatcher is frozen, so that one fetch finds all that the test sends."""
     cluster = make_cluster(workers=0, partitions=1, lease_ms=45_000, **flags)
     wait_until(lambda: committed(cluster) == 0, "the first commit")
     cluster.dispatchers[0].freeze()
@@ -65,7 +59,7 @@ def empty_cluster(make_cluster, **flags):
 @pytest.mark.parametrize("codec", ["zstd", "gzip", "lz4", slow("snappy")])
 def test_a_compressed_backlog_is_expanded_a_little_at_a_time(make_cluster, codec):
     cluster, dispatcher = empty_cluster(make_cluster, max_record_bytes=500_000)
-    before = peak_memory(dispatcher)
+    before = peak_memory(dispatcher.pid)
     sources = send_compressed(cluster, codec, [LARGE] * 80, per_batch=2)
     last = cluster.send(b"no job")
     dispatcher.resume()
@@ -74,13 +68,13 @@ def test_a_compressed_backlog_is_expanded_a_little_at_a_time(make_cluster, codec
         f"the job has {len(LARGE)} bytes; the most is 500000"
     }
     assert cluster.result(last).value["error"]["code"] == "invalid_json"
-    assert peak_memory(dispatcher) - before < 40 * MIB
+    assert peak_memory(dispatcher.pid) - before < 40 * MIB
 
 
 @pytest.mark.parametrize("codec", ["zstd", slow("gzip"), slow("lz4")])
 def test_each_record_of_a_batch_that_expands_too_far_is_refused(make_cluster, codec):
     cluster, dispatcher = empty_cluster(make_cluster, window_jobs=50)
-    before = peak_memory(dispatcher)
+    before = peak_memory(dispatcher.pid)
     small = json.dumps(TRUE)
     first = send_compressed(cluster, codec, [small] * 2, per_batch=2)
     refused = send_compressed(cluster, codec, [LARGE] * 125, per_batch=125)
@@ -94,7 +88,7 @@ def test_each_record_of_a_batch_that_expands_too_far_is_refused(make_cluster, co
         ("too_large", True)
     }
     wait_until(lambda: committed(cluster) == 129, "the commit")
-    assert peak_memory(dispatcher) - before < 200 * MIB
+    assert peak_memory(dispatcher.pid) - before < 200 * MIB
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ import pytest
 from bench.humaneval import DataAbsentError, read_programs
 from harness import Source, wait_until
 from harness.daemons.queue_state import group
-from harness.jobs.samples import TRUE, count_in
+from harness.jobs.samples import TRUE, as_lines, count_in
 
 TOPICS = ["jobs", "jobs.bulk", "control", "results", "events"]
 
@@ -24,7 +24,7 @@ def humaneval():
 @pytest.mark.parametrize(("flags", "workers"), [([], 2), (["--local"], 1)], ids=["kafka", "local"])
 @pytest.mark.long
 def test_humaneval_is_all_ok(humaneval, cli, flags, workers):
-    done = cli(*flags, "submit", "-", stdin="".join(json.dumps(job) + "\n" for job in humaneval))
+    done = cli(*flags, "submit", "-", stdin=as_lines(humaneval))
 
     assert done.returncode == 0, done.stderr
     results = done.results

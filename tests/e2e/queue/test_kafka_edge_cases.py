@@ -1,14 +1,11 @@
 """Transactions, small topics, and topics that are made anew."""
 
 import json
-from contextlib import suppress
 
 import pytest
-from confluent_kafka import KafkaException
 
 from harness import TIMEOUT, HeldJob, wait_until
-from harness.daemons.kafka_client import Kafka
-from harness.daemons.queue_state import committed, marked
+from harness.daemons.queue_state import committed, marked, recreate_jobs_topic
 from harness.jobs.samples import TRUE, count_in
 
 pytestmark = pytest.mark.long
@@ -41,13 +38,6 @@ def test_results_that_fit_their_topic_only_one_by_one_all_arrive(make_cluster, t
     results = cluster.run_all([job] * 6)
 
     assert [(each["status"], each.get("reply_error")) for each in results] == [("ok", None)] * 6
-
-
-def recreate_jobs_topic(cluster):
-    cluster.kafka.delete_topics([cluster.topic("jobs")])
-    with suppress(KafkaException):  # a daemon may be quicker to create it
-        cluster.kafka.create_topic(cluster.topic("jobs"))
-    cluster.kafka = Kafka(cluster.kafka.address)  # a client that never knew the old topic
 
 
 def use_up_offsets(cluster, count):
@@ -91,8 +81,7 @@ def test_a_recreated_topic_that_overtakes_a_long_one_is_read_from_its_start(make
 def test_a_recreated_topic_that_overtakes_one_with_a_backlog_is_read_from_its_start(make_cluster):
     cluster = make_cluster(workers=1, partitions=1, window_jobs=1, lease_ms=45_000)
     held = HeldJob(cluster)
-    cluster.submit(held.job)
-    held.wait_running()
+    held.start()
     cluster.submit_all([{**TRUE, "stdin": "x" * 600_000}] * 2)  # librdkafka then fetches no more
 
     recreate_jobs_topic(cluster)

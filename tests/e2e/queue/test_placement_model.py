@@ -1,4 +1,4 @@
-"""Placement against a model, for seeded fleets of workers and seeded comings and goings of sessions."""
+"""Placement against a model, with seeded sets of workers and seeded sequences of sessions and jobs."""
 
 import random
 from dataclasses import dataclass, field
@@ -31,7 +31,7 @@ def some_labels(chance, most):
 
 
 def judge(result, able):
-    """Returns the worker that it ran on, if any could take it."""
+    """Checks a result. Returns the worker that ran the job, or None if no worker could take it."""
     if not able:
         assert result.get("error", {}).get("code") == "no_capacity", result
         return None

@@ -132,8 +132,7 @@ def gpu_flags(tmp_path):
 def test_a_job_waits_for_a_leased_gpu_without_taking_a_slot(make_cluster, gpu_flags):
     cluster = make_cluster(workers=1, slots=2, partitions=1, placement_wait_ms=0, **gpu_flags)
     held = HeldJob(cluster, sandbox={"gpus": GPUS[:1]})
-    cluster.submit(held.job)
-    held.wait_running()
+    held.start()
     waiting = cluster.submit_all(wanting({"command": "ls /dev/dri"}, gpus=gpus) for gpus in (GPUS[:1], "all"))
 
     assert cluster.run(wanting({"command": "ls /dev/dri"}, gpus=GPUS[1:]))["stdout"] == "b\n"
@@ -199,12 +198,10 @@ def test_a_new_session_prefers_a_free_slot_and_leaves_a_worker_that_is_stopping(
     cluster.run_all({**TRUE, "session": name} for name in "ab")
     busy = cluster.add_worker(label="busy")
     holds = [HeldJob(cluster, sandbox={"labels": ["busy"]}), HeldJob(cluster)]
-    cluster.submit(holds[0].job)
-    holds[0].wait_running()
+    holds[0].start()
     assert cluster.run({**TRUE, "session": "c"})["worker"] == "w1"
 
-    cluster.submit(holds[1].job)
-    holds[1].wait_running()
+    holds[1].start()
     waiting = cluster.submit({**TRUE, "session": "d"})
     wait_until(lambda: cluster.redis.exists(f"{cluster.namespace}:session:default/d"), "the lease")
     busy.terminate()
@@ -218,8 +215,7 @@ def test_a_renewal_on_the_control_topic_overtakes_jobs_that_wait_for_a_slot(make
     cluster = make_cluster(workers=1, slots=1, partitions=1)
     cluster.run({**TRUE, "session": "s"})
     held = HeldJob(cluster)
-    cluster.submit(held.job)
-    held.wait_running()
+    held.start()
     cluster.submit_all(
         [{"op": "session.get", "session": "s"}, *marked("queued", 1, {**TRUE, "session": "s"})]
     )

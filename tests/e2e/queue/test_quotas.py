@@ -57,8 +57,7 @@ def test_a_quota_covers_sessions_on_other_workers_and_outlives_a_worker(make_clu
 
     for stop in (HeldJob.release, lambda held: held.wait_running().kill()):
         held = HeldJob(cluster, session="a")
-        cluster.submit(held.job)
-        held.wait_running()
+        held.start()
         waiting = cluster.submit(count_in("b"))
         assert cluster.run({"op": "session.renew", "session": "a"})["status"] == "ok"
         assert cluster.run({**TRUE, "tenant": "other"})["status"] == "ok"

@@ -18,8 +18,7 @@ def full_cluster(make_cluster):
     def make(**flags):
         cluster = make_cluster(workers=1, slots=1, partitions=1, **flags)
         held = HeldJob(cluster)
-        cluster.submit(held.job)
-        held.wait_running()
+        held.start()
         return cluster, held
 
     return make
@@ -39,7 +38,7 @@ def start_times(cluster, held, bulk, interactive):
 
 
 def let_seconds_pass_in(cluster, seconds):
-    """By the dispatcher's own reckoning: it has to expire a job that waits that long."""
+    """Waits by the dispatcher's own clock, until it has expired a job whose deadline is that far off."""
     assert cluster.run({**TRUE, "deadline": deadline_in(seconds)})["status"] == "expired"
     cluster.catch_up()
 

@@ -1,15 +1,11 @@
-"""What holds across a tenant's sessions: the binding of scopes, and confinement to one session."""
+"""A scope stays bound to one session, and an operator can confine a tenant to one session."""
 
 import uuid
 
 import pytest
 
 from harness import wait_until
-from harness.jobs.samples import TRUE
-
-
-def code_of(result):
-    return result.get("error", {}).get("code", result["status"])
+from harness.jobs.samples import TRUE, code_of
 
 
 @pytest.fixture(params=["kafka", "local"])

@@ -12,7 +12,7 @@ def assert_all_ok(cluster, sources):
 
 
 def let_the_dispatcher_read_on(cluster):
-    """Once it has answered a later record, it has had the chance to admit more than it should."""
+    """A dispatcher that has answered a later record has had the chance to admit more than it should."""
     assert cluster.result(cluster.send(b"no job", "control")).value["status"] == "rejected"
 
 
@@ -55,7 +55,7 @@ def test_one_long_job_holds_up_only_the_commit(make_cluster):
 
     assert_all_ok(cluster, sources)
     wait_until(lambda: committed(cluster) == long_job.offset, "the commit to reach the long job")
-    assert cluster.dispatchers[0].stop() == 0  # so that its last word on the commit has been said
+    assert cluster.dispatchers[0].stop() == 0  # It makes its last commit as it stops.
     assert committed(cluster) == long_job.offset
 
     cluster.dispatchers[0].restart()

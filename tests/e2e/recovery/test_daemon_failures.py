@@ -4,7 +4,7 @@ import pytest
 
 from harness import HeldJob, wait_until
 from harness.daemons.queue_state import marked, wait_admitted
-from harness.jobs.samples import TRUE, count_in
+from harness.jobs.samples import TRUE, code_of, count_in
 
 
 @pytest.fixture
@@ -16,10 +16,6 @@ def start(cluster, **fields):
     held = HeldJob(cluster, **fields)
     source = cluster.submit(held.job)
     return held, source, held.wait_running()
-
-
-def error_code(result):
-    return result.get("error", {}).get("code", result["status"])
 
 
 def test_a_killed_dispatcher_runs_nothing_twice(cluster):
@@ -72,7 +68,7 @@ def test_a_job_that_loses_its_worker_too_often_gets_worker_lost(cluster):
     held.wait_running(other_than=first).kill()
 
     result = cluster.result(source).value
-    assert (result["status"], error_code(result), result["attempt"]) == ("error", "worker_lost", 2)
+    assert (result["status"], code_of(result), result["attempt"]) == ("error", "worker_lost", 2)
 
 
 def test_the_sessions_of_a_killed_worker_are_lost_until_created_again(make_cluster):
@@ -85,7 +81,7 @@ def test_the_sessions_of_a_killed_worker_are_lost_until_created_again(make_clust
     worker.kill()
 
     results = [*cluster.values([running, queued]), *cluster.run_all([count_in("idle"), count_in("busy")])]
-    assert [error_code(result) for result in results] == ["session_lost"] * 4
+    assert [code_of(result) for result in results] == ["session_lost"] * 4
     assert cluster.run({"op": "session.create", "session": "idle"})["data"]["created"]
     assert cluster.run(count_in("idle"))["stdout"] == "1\n"
 
@@ -95,12 +91,13 @@ def test_a_worker_that_restarts_within_its_lease_does_not_pass_for_the_old_one(m
     assert cluster.run(count_in("s"))["status"] == "ok"
     held, source, worker = start(cluster)
     left_behind = worker.account.cgroup.holding(held.runs())
+    assert left_behind
 
     worker.kill()
     held.wait_gone()
     worker.restart()
 
-    assert error_code(cluster.run(count_in("s"))) == "session_lost"
+    assert code_of(cluster.run(count_in("s"))) == "session_lost"
     held.release()
     assert cluster.result(source).value["attempt"] == 2
     wait_until(lambda: not left_behind & worker.account.cgroup.descendants(), "the old cgroups to be removed")
@@ -126,7 +123,7 @@ def test_a_worker_frozen_past_its_lease_publishes_nothing(make_cluster):
     [survivor] = cluster.results_so_far(stateless_source)
     [lost] = cluster.results_so_far(session_source)
     assert (survivor.value["worker"], survivor.value["attempt"]) == ("w2", 2)
-    assert error_code(lost.value) == "session_lost"
+    assert code_of(lost.value) == "session_lost"
 
 
 def test_sigterm_finishes_running_jobs_and_leaves_the_rest_to_others(make_cluster):
@@ -150,4 +147,4 @@ def test_sigterm_finishes_running_jobs_and_leaves_the_rest_to_others(make_cluste
 def test_a_session_whose_worker_stopped_says_so(cluster):
     worker = cluster.worker(cluster.run(count_in("s"))["worker"])
     assert worker.stop() == 0
-    assert error_code(cluster.run(count_in("s"))) == "session_lost"
+    assert code_of(cluster.run(count_in("s"))) == "session_lost"

@@ -1,4 +1,4 @@
-"""A dispatcher that has lost Redis, but not Kafka, where the end of its lease does not show it."""
+"""A dispatcher that reaches Kafka but not Redis gives up its partitions, even if no lease runs out."""
 
 import pytest
 
@@ -11,13 +11,11 @@ pytestmark = pytest.mark.long
 
 @pytest.mark.parametrize("part", [Relay.cut, pytest.param(Relay.stall, marks=pytest.mark.slow)])
 def test_a_dispatcher_cut_off_during_a_flush_gives_up_its_partitions(
-    private_redis, make_cluster, cleanup, part
+    private_redis, make_cluster, redis_relay, part
 ):
-    relay = Relay(private_redis.port)
-    cleanup.callback(relay.cut)
     cluster = make_cluster(redis=private_redis.address, workers=1, lease_ms=2000)
     (other,) = cluster.dispatchers
-    cut_off = cluster.add_dispatcher(redis=f"redis://127.0.0.1:{relay.port}")
+    cut_off = cluster.add_dispatcher(redis=f"redis://{redis_relay.address}")
 
     def on_every_partition(job):
         return cluster.values([cluster.send(job(index), partition=index) for index in range(2)])
@@ -28,14 +26,14 @@ def test_a_dispatcher_cut_off_during_a_flush_gives_up_its_partitions(
     assert counts() == ["1\n"] * 2
     wait_until(lambda: [committed(cluster, partition=index) for index in range(2)] == [1, 1], "the commits")
 
-    part(relay)
+    part(redis_relay)
     private_redis.client.flushall()
     assert [result["status"] for result in on_every_partition(lambda _: TRUE)] == ["ok"] * 2
     wait_until(lambda: "leaving its partitions" in cut_off.log, "it to leave the group")
     assert counts() == ["2\n"] * 2
     wait_until(lambda: [committed(cluster, partition=index) for index in range(2)] == [3, 3], "the commits")
 
-    relay.restore()
+    redis_relay.restore()
     wait_until(lambda: len(group(cluster).members) == 2, "it to join again")
     assert other.stop() == 0
     assert counts() == ["3\n"] * 2
@@ -45,14 +43,12 @@ def test_a_dispatcher_cut_off_during_a_flush_gives_up_its_partitions(
 
 @pytest.mark.slow
 def test_a_dispatcher_keeps_no_partition_that_it_got_before_it_noticed_the_silence(
-    private_redis, make_cluster, cleanup
+    private_redis, make_cluster, redis_relay
 ):
-    relay = Relay(private_redis.port)
-    cleanup.callback(relay.cut)
     cluster = make_cluster(redis=private_redis.address, workers=1, lease_ms=2000)
-    cut_off = cluster.add_dispatcher(redis=f"redis://127.0.0.1:{relay.port}")
+    cut_off = cluster.add_dispatcher(redis=f"redis://{redis_relay.address}")
 
-    relay.stall()
+    redis_relay.stall()
     assert cluster.dispatchers[0].stop() == 0
 
     wait_until(lambda: "leaving its partitions" in cut_off.log, "it to leave the group")

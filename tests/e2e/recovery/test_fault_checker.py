@@ -11,7 +11,7 @@ LEASE, PATIENCE = 2, 30
 
 
 class Story:
-    """Writes a history by hand. Each step takes a tenth of a second."""
+    """Builds a history step by step. Each step takes a tenth of a second."""
 
     def __init__(self):
         self.history = History(seed=0, lease=LEASE, patience=PATIENCE)
@@ -39,7 +39,7 @@ class Story:
         return run
 
     def end(self, run):
-        """Gives the fields of the result that tells of it."""
+        """Ends the run, and returns the fields that its result would have."""
         self.history.effects.append(" ".join(["end", *run, str(self.wait())]))
         return {"stdout": f"{run[1]} {run[3]}\n", "worker": run[4]}
 
@@ -73,7 +73,7 @@ class Story:
 
 @pytest.fixture
 def story():
-    """It begins well: a stateless job, a record that is none, and a session that has counted to two."""
+    """A faultless history: a stateless job, a record that is no job, and two jobs of a session."""
     story = Story()
     story.run(story.send())
     story.answer(story.send_raw("{"), "rejected", error={"code": "invalid_json"})

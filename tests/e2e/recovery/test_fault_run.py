@@ -6,8 +6,8 @@ import pytest
 
 from faults.checker import judge
 from faults.plan import KINDS, make_plan
-from faults.stage import DAEMONS
-from faults.trial import Recipe, run_trial
+from faults.testbed import DAEMONS
+from faults.trial import RunSettings, run_trial
 from harness import TIMEOUT
 from harness.paths import BUILD
 from harness.servers.kafka_and_redis import KafkaServer
@@ -28,9 +28,9 @@ def test_a_short_run_keeps_every_guarantee(cleanup):
     kafka = cleanup.enter_context(closing(KafkaServer(relays=len(DAEMONS))))
     folder = BUILD / "short-fault-run"
     folder.mkdir(exist_ok=True)
-    recipe = Recipe(jobs=300, faults=len(SHORT), kinds=SHORT, lease=5, patience=TIMEOUT)
+    settings = RunSettings(jobs=300, faults=len(SHORT), kinds=SHORT, lease=5, patience=TIMEOUT)
 
-    report = judge(run_trial(kafka, 1, recipe, folder))
+    report = judge(run_trial(kafka, 1, settings, folder))
 
     assert not report.violations, f"see {folder}:\n" + "\n".join(map(str, report.violations[:10]))
     assert report.jobs >= 300 and set(report.faults) == set(SHORT)
@@ -40,4 +40,4 @@ def test_a_short_run_keeps_every_guarantee(cleanup):
 def test_a_seed_gives_the_same_plan_again_and_fifty_have_every_fault():
     assert make_plan(7, 10) == make_plan(7, 10) != make_plan(8, 10)
     plans = [make_plan(seed, 10) for seed in range(1, 51)]
-    assert {strike.kind for plan in plans for episode in plan for strike in episode.strikes} == set(KINDS)
+    assert {planned.kind for plan in plans for episode in plan for planned in episode.faults} == set(KINDS)

@@ -1,14 +1,11 @@
 """One daemon's view of Kafka is cut off, or out of date."""
 
-import time
-from contextlib import closing, suppress
+from contextlib import closing
 
 import pytest
-from confluent_kafka import KafkaException
 
 from harness import TIMEOUT, Relay, wait_until
-from harness.daemons.kafka_client import Kafka
-from harness.daemons.queue_state import committed, marked
+from harness.daemons.queue_state import committed, marked, recreate_jobs_topic
 from harness.jobs.samples import TRUE, count_in
 from harness.servers.kafka_and_redis import KafkaServer
 
@@ -23,13 +20,13 @@ def broker():
 
 @pytest.fixture
 def relay(broker):
-    """The way to the broker for a daemon that is given `through(relay)`."""
+    """A daemon that is given `through(relay)` reaches the broker through this relay."""
     yield broker.relays[0]
     broker.relays[0].restore()
 
 
 def through(relay):
-    return {"kafka": f"127.0.0.1:{relay.port}"}
+    return {"kafka": relay.address}
 
 
 def distinct(cluster, source):
@@ -59,24 +56,31 @@ def test_a_dispatcher_cut_off_from_kafka_leaves_the_answers_to_the_others(broker
 
     relay.cut()
 
-    # Each wakes both dispatchers, and goes to whichever asks first.
+    # Each rejection wakes both dispatchers, and the one that asks Redis first publishes it.
     for _ in range(20):
         assert cluster.result(cluster.send(b"no job")).value["status"] == "rejected"
 
 
 def test_a_commit_that_lags_after_a_flush_runs_no_new_job_twice(broker, private_redis, make_cluster, relay):
-    cluster = make_cluster(0, 1, broker.address, private_redis.address, partitions=1, slots=4, lease_ms=5000)
+    cluster = make_cluster(0, 1, broker.address, private_redis.address, partitions=1, slots=4)
     dispatcher = cluster.add_dispatcher(**through(relay))
     wait_until(lambda: committed(cluster) == 0, "the first commit")
-    point = relay.set_breakpoint(b"sandq1 ", one_connection=True)  # a commit's metadata
-    cluster.run(TRUE)
-    assert point.hit.wait(TIMEOUT)
-    time.sleep(1.5)  # the time in which it learns that the job is done, and cannot commit that
 
+    # Only a commit has this metadata, and the dispatcher sends the next one once it knows the job is done.
+    commit = relay.set_breakpoint(b"sandq1 ", one_connection=True)
+    cluster.run(TRUE)
+    assert commit.hit.wait(TIMEOUT)
     private_redis.client.flushall()
-    wait_until(lambda: "has lost data" in dispatcher.log, "the loss to be noticed")
-    source = cluster.submit(TRUE)
-    time.sleep(1.5)  # the time in which it reads, and cannot commit
+    wait_until(
+        lambda: "connected to Redis" in dispatcher.log.partition("has lost data")[2], "a new generation"
+    )
+
+    fetched = relay.watch_for_answer(b"after the flush")
+    source = cluster.submit({**TRUE, "id": "after the flush"})
+    assert fetched.wait(TIMEOUT)
+    # Each answer takes a turn of the dispatcher's event loop. Two turns would be enough to admit the record.
+    for _ in range(2):
+        assert dispatcher.get("/healthz")[0] == 200
     dispatcher.kill()
     relay.cut()
     cluster.add_dispatcher()
@@ -93,10 +97,7 @@ def test_a_recreated_topic_that_has_overtaken_the_old_one_is_read_from_its_start
     wait_until(lambda: committed(cluster) == 3, "the commit")
 
     cluster.dispatchers[0].freeze()
-    cluster.kafka.delete_topics([cluster.topic("jobs")])
-    with suppress(KafkaException):  # the worker may be quicker to create it
-        cluster.kafka.create_topic(cluster.topic("jobs"))
-    cluster.kafka = Kafka(cluster.kafka.address)  # a client that never knew the old topic
+    recreate_jobs_topic(cluster)
     jobs = marked("new", 8, count_in("new"))
     cluster.submit_all(jobs)
     cluster.dispatchers[0].resume()

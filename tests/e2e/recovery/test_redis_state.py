@@ -1,31 +1,29 @@
-"""Redis's state and a member's own come apart: a lost answer, an old snapshot, a full server."""
+"""What Redis holds differs from what a daemon believes: a lost answer, an old snapshot, a full server."""
 
 import signal
 import time
 from contextlib import closing
 
-from harness import HeldJob, Relay, wait_until
+from harness import HeldJob, wait_until
 from harness.daemons.queue_state import admitted, marked, wait_admitted
 from harness.jobs.samples import TRUE, count_in
 from harness.servers import lua
 from harness.servers.kafka_and_redis import RedisServer
 
 
-def test_a_claim_whose_answer_is_lost_is_undone(private_redis, make_cluster, cleanup):
-    relay = Relay(private_redis.port)
-    cleanup.callback(relay.cut)
+def test_a_claim_whose_answer_is_lost_is_undone(private_redis, make_cluster, redis_relay):
     cluster = make_cluster(redis=private_redis.address, workers=0, partitions=1, lease_ms=60_000)
-    worker = cluster.add_worker(redis=f"redis://127.0.0.1:{relay.port}", slots=2)
+    worker = cluster.add_worker(redis=f"redis://{redis_relay.address}", slots=2)
     assert cluster.run(count_in("s"))["stdout"] == "1\n"
     wait_until(lambda: not cluster.redis.keys("*:job:*"), "the first job to be done")
 
-    # The worker's own claim, made while it cannot see the answer.
+    # The test claims both jobs in the frozen worker's name, so the worker never sees the answer.
     worker.freeze()
     sources = cluster.submit_all([*marked("lost", 1, count_in("s")), {**TRUE, "max_attempts": 1}])
     wait_until(lambda: len(cluster.redis.keys("*:job:*")) == 2, "both jobs to be admitted")
     assert len(call_as(cluster, worker, "turn", "claim", 2, 1, 1, 1024, 512, 512, "")[0][2]) == 2
-    relay.cut()
-    relay.restore()
+    redis_relay.cut()
+    redis_relay.restore()
     worker.resume()
 
     results = cluster.values(sources)
@@ -52,8 +50,7 @@ def test_an_old_snapshot_does_not_run_a_sessions_job_again(cleanup, make_cluster
     server = cleanup.enter_context(closing(RedisServer("--appendonly", "no")))
     cluster = make_cluster(redis=server.address, workers=1, partitions=1, lease_ms=2000)
     held = HeldJob(cluster, session="s")
-    cluster.submit(held.job)
-    held.wait_running()
+    held.start()
     [counted] = cluster.submit_all(marked("queued", 1, count_in("s")))
     wait_admitted(cluster, "queued", 1)
     server.client.save()
@@ -131,8 +128,7 @@ def test_a_snapshot_that_nobody_lived_to_contradict_is_not_trusted(cleanup, make
     cluster.run(TRUE)
     server.client.save()
     held = HeldJob(cluster, session="s")
-    source = cluster.submit(held.job)
-    held.wait_running()
+    source = held.start()
 
     for process in [*cluster.daemons, server.process]:
         process.kill()
@@ -147,14 +143,13 @@ def test_an_outage_does_not_count_as_waiting_for_a_worker(make_cluster):
     cluster = make_cluster(workers=1, partitions=1, lease_ms=1000, placement_wait_ms=2500)
     labelled = cluster.add_worker(label="rare", slots=1)
     held = HeldJob(cluster, sandbox={"labels": ["rare"]})
-    cluster.submit(held.job)
-    held.wait_running()
+    held.start()
     [waiting] = cluster.submit_all(marked("waiting", 1, {**TRUE, "sandbox": {"labels": ["rare"]}}))
     wait_admitted(cluster, "waiting", 1)
 
     for daemon in cluster.daemons:
         daemon.freeze()
-    time.sleep(3)  # the outage itself
+    time.sleep(3)  # The fault is an outage that outlasts placement_wait_ms, so this wait is for time itself.
     for daemon in cluster.daemons[:-1]:
         daemon.resume()
     assert cluster.run(TRUE)["worker"] == "w1"

@@ -1,14 +1,11 @@
 """Redis or Kafka goes away, or loses what it had."""
 
 import time
-from contextlib import suppress
 
 import pytest
-from confluent_kafka import KafkaException
 
-from harness import HeldJob, Relay, wait_until
-from harness.daemons.kafka_client import Kafka
-from harness.daemons.queue_state import committed, marked, wait_admitted
+from harness import HeldJob, wait_until
+from harness.daemons.queue_state import committed, marked, recreate_jobs_topic, wait_admitted
 from harness.jobs.samples import TRUE, count_in
 from harness.system.ports import free_port
 
@@ -24,7 +21,7 @@ def test_a_redis_outage_longer_than_the_lease_ends_no_session_or_job(private_red
     private_redis.process.stop()
     ending.release()
     sent_meanwhile = cluster.submit(count_in("s"))
-    time.sleep(4)  # the outage itself
+    time.sleep(4)  # The fault is an outage of two leases, so this wait is for time itself.
     private_redis.start()
 
     assert cluster.result(sent_meanwhile).value["stdout"] == "2\n"
@@ -36,8 +33,7 @@ def test_a_flushed_redis_loses_no_job_and_runs_no_session_job_twice(private_redi
     cluster = make_cluster(redis=private_redis.address, workers=1, slots=1, partitions=1, lease_ms=2000)
     assert cluster.run(count_in("idle"))["stdout"] == "1\n"
     held = HeldJob(cluster, session="busy")
-    started = cluster.submit(held.job)
-    held.wait_running()
+    started = held.start()
     queued = cluster.submit_all(marked("queued", 10, TRUE))
     wait_admitted(cluster, "queued", 10)
 
@@ -51,21 +47,18 @@ def test_a_flushed_redis_loses_no_job_and_runs_no_session_job_twice(private_redi
     assert not held.runs()
 
 
-def test_a_worker_cut_off_from_redis_loses_its_job_and_comes_back(private_redis, make_cluster, cleanup):
-    relay = Relay(private_redis.port)
-    cleanup.callback(relay.cut)
+def test_a_worker_cut_off_from_redis_loses_its_job_and_comes_back(private_redis, make_cluster, redis_relay):
     cluster = make_cluster(redis=private_redis.address, workers=0, lease_ms=2000)
-    cut_off = cluster.add_worker(redis=f"redis://127.0.0.1:{relay.port}")
+    cut_off = cluster.add_worker(redis=f"redis://{redis_relay.address}")
     held = HeldJob(cluster)
-    source = cluster.submit(held.job)
-    held.wait_running()
+    source = held.start()
     other = cluster.add_worker()
 
-    relay.cut()
+    redis_relay.cut()
     held.wait_running(other_than=cut_off)
     held.release()
     cluster.result(source)
-    relay.restore()
+    redis_relay.restore()
 
     assert other.stop() == 0
     assert cluster.run(TRUE)["worker"] == cut_off.name
@@ -78,21 +71,19 @@ def served_by_every_partition(cluster):
     return [result["status"] for result in cluster.values(sources)] == ["ok", "ok"]
 
 
-def test_a_dispatcher_cut_off_from_redis_gives_up_its_partitions(private_redis, make_cluster, cleanup):
-    relay = Relay(private_redis.port)
-    cleanup.callback(relay.cut)
+def test_a_dispatcher_cut_off_from_redis_gives_up_its_partitions(private_redis, make_cluster, redis_relay):
     cluster = make_cluster(redis=private_redis.address, workers=1, lease_ms=2000)
     (other,) = cluster.dispatchers
-    cut_off = cluster.add_dispatcher(redis=f"redis://127.0.0.1:{relay.port}")
+    cut_off = cluster.add_dispatcher(redis=f"redis://{redis_relay.address}")
     assert served_by_every_partition(cluster)
 
-    relay.cut()
+    redis_relay.cut()
     assert served_by_every_partition(cluster)
     # A rebalance may swap the two partitions, so that the other serves both before this one has left.
     wait_until(lambda: "leaving its partitions" in cut_off.log, "it to leave the group")
     assert served_by_every_partition(cluster)
 
-    relay.restore()
+    redis_relay.restore()
     assert other.stop() == 0
     assert served_by_every_partition(cluster)
 
@@ -108,8 +99,7 @@ def test_a_dispatcher_that_never_reached_redis_takes_no_partition(make_cluster):
 def test_a_result_outlasts_a_broker_restart(private_kafka, make_cluster):
     cluster = make_cluster(kafka=private_kafka.address, workers=1, lease_ms=2000)
     held = HeldJob(cluster, session="s")
-    source = cluster.submit(held.job)
-    held.wait_running()
+    source = held.start()
 
     private_kafka.process.stop()
     held.release()
@@ -128,10 +118,7 @@ def test_the_records_of_a_recreated_topic_are_not_taken_for_replays(make_cluster
     if dispatcher == "stopped":
         assert cluster.dispatchers[0].stop() == 0
 
-    cluster.kafka.delete_topics([cluster.topic("jobs")])
-    with suppress(KafkaException):  # a running dispatcher may be quicker to create it
-        cluster.kafka.create_topic(cluster.topic("jobs"))
-    cluster.kafka = Kafka(cluster.kafka.address)  # a client that never knew the old topic
+    recreate_jobs_topic(cluster)
     jobs = marked("new", new_jobs, TRUE)
     assert cluster.submit_all(jobs)[0].offset == 0
     if dispatcher == "stopped":

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from harness import HeldJob, Relay, wait_until
+from harness import HeldJob, wait_until
 from harness.daemons.queue_state import committed
 from harness.jobs.samples import TRUE, count_in
 from harness.servers.kafka_and_redis import RedisServer
@@ -15,15 +15,8 @@ pytestmark = pytest.mark.long
 CREATE = {"op": "session.create", "session": "s"}
 
 
-@pytest.fixture
-def relay(private_redis, cleanup):
-    relay = Relay(private_redis.port)
-    cleanup.callback(relay.cut)
-    return relay
-
-
-def relayed(relay):
-    return f"redis://127.0.0.1:{relay.port}"
+def relayed(redis_relay):
+    return f"redis://{redis_relay.address}"
 
 
 def count_to_two(cluster):
@@ -50,11 +43,13 @@ def test_a_stale_end_in_an_old_snapshot_does_not_end_a_later_session(cleanup, ma
     assert cluster.run(count_in("s"))["stdout"] == "2\n"
 
 
-def test_a_session_that_was_reported_lost_does_not_come_back_with_a_flush(private_redis, relay, make_cluster):
+def test_a_session_that_was_reported_lost_does_not_come_back_with_a_flush(
+    private_redis, redis_relay, make_cluster
+):
     cluster = make_cluster(redis=private_redis.address, workers=0, partitions=1, lease_ms=3000)
-    stale = cluster.add_worker(redis=relayed(relay))
+    stale = cluster.add_worker(redis=relayed(redis_relay))
     count_to_two(cluster)
-    relay.cut()
+    redis_relay.cut()
     assert cluster.run(count_in("s"))["error"]["code"] == "session_lost"
     other = cluster.add_worker()
     assert cluster.run(CREATE)["data"]["created"]
@@ -62,47 +57,49 @@ def test_a_session_that_was_reported_lost_does_not_come_back_with_a_flush(privat
 
     private_redis.client.flushall()
     wait_joined_anew(cluster.dispatchers[0])
-    relay.restore()
+    redis_relay.restore()
     wait_joined_anew(stale)
 
     assert cluster.run(count_in("s"))["error"]["code"] == "session_lost"
 
 
 def test_a_worker_that_missed_a_flush_does_not_bring_back_what_was_replaced(
-    private_redis, relay, make_cluster
+    private_redis, redis_relay, make_cluster
 ):
     cluster = make_cluster(redis=private_redis.address, workers=0, partitions=1, lease_ms=3000)
-    stale = cluster.add_worker(redis=relayed(relay))
+    stale = cluster.add_worker(redis=relayed(redis_relay))
     count_to_two(cluster)
     other = cluster.add_worker()
-    relay.cut()
+    redis_relay.cut()
     private_redis.client.flushall()
     wait_joined_anew(cluster.dispatchers[0])
     assert cluster.run(CREATE)["data"]["created"]
     assert other.stop() == 0
 
-    relay.restore()
+    redis_relay.restore()
     wait_joined_anew(stale)
 
     assert cluster.run(count_in("s"))["error"]["code"] == "session_lost"
 
 
-def test_an_outage_just_after_a_flush_leaves_workers_their_time_to_assert(private_redis, relay, make_cluster):
+def test_an_outage_just_after_a_flush_leaves_workers_their_time_to_assert(
+    private_redis, redis_relay, make_cluster
+):
     cluster = make_cluster(redis=private_redis.address, workers=0, partitions=1, lease_ms=5000)
-    cluster.add_worker(redis=relayed(relay))
+    cluster.add_worker(redis=relayed(redis_relay))
     count_to_two(cluster)
-    relay.cut()
+    redis_relay.cut()
     private_redis.client.flushall()
     wait_joined_anew(cluster.dispatchers[0])
     cluster.add_worker(wait=False)
 
     private_redis.process.stop()
-    time.sleep(5.5)  # the outage itself
+    time.sleep(5.5)  # The fault is an outage that outlasts the lease, so this wait is for time itself.
     private_redis.start()
     cluster.workers[1].wait_ready()
     source = cluster.submit(count_in("s"))
     wait_until(lambda: cluster.redis.keys("*:job:*") or cluster.results_so_far(source), "its admission")
-    relay.restore()
+    redis_relay.restore()
 
     assert cluster.result(source).value["stdout"] == "3\n"
 

@@ -7,9 +7,9 @@ from collections import Counter
 import pytest
 
 from harness import TIMEOUT, HeldJob, wait_until
-from harness.daemons.daemon import pids_named
 from harness.daemons.kafka_client import Outgoing
-from harness.system.resources import anonymous_memory, descriptors
+from harness.jobs.samples import as_lines
+from harness.system.resources import descriptors, memory
 
 pytestmark = pytest.mark.soak
 
@@ -33,8 +33,7 @@ def memory_with_backlog(make_cluster, redis, count):
     redis.client.flushall()
     cluster = make_cluster(workers=1, slots=1, partitions=PARTITIONS, redis=redis.address)
     held = HeldJob(cluster)
-    source = cluster.submit(held.job)
-    held.wait_running()
+    source = held.start()
     job = json.dumps({"code": "print(1)" + " " * 400}).encode()
     for _ in range(count // 10_000):
         cluster.kafka.produce([Outgoing(cluster.topic("jobs.bulk"), job)] * 10_000)
@@ -44,7 +43,7 @@ def memory_with_backlog(make_cluster, redis, count):
     for _ in range(200):
         cluster.result(cluster.send({"op": "cluster.status"}, "control"))
     assert not cluster.results_so_far(source)
-    sizes = anonymous_memory(cluster.dispatchers[0].pid), redis_memory(redis)
+    sizes = memory(cluster.dispatchers[0].pid, "RssAnon"), redis_memory(redis)
     for daemon in cluster.daemons:
         daemon.kill()
     print(f"\n{count} jobs waiting: dispatcher {mib(sizes[0])}, Redis {mib(sizes[1])}")
@@ -82,7 +81,7 @@ def one_round(number):
 
 
 def submit(cli, jobs):
-    lines = "".join(json.dumps(job) + "\n" for job in jobs).encode()
+    lines = as_lines(jobs).encode()
     done = subprocess.run(
         cli.command("submit", "-"),
         input=lines,
@@ -97,15 +96,15 @@ def submit(cli, jobs):
     )
 
 
-def footprints(cluster):
+def resources_held(cluster):
     def is_at_rest():
-        has_sandboxes = any(pids_named(worker, "sandq-agent") for worker in cluster.workers)
+        has_sandboxes = any(worker.pids_named("sandq-agent") for worker in cluster.workers)
         return not has_sandboxes and not any(":job:" in key or ":session:" in key for key in cluster.keys())
 
     wait_until(is_at_rest, "the last session to expire")
     pids = {daemon.name: daemon.pid for daemon in cluster.daemons}
-    pids |= {f"{worker.name}'s helper": pids_named(worker, "sandq-helper")[0] for worker in cluster.workers}
-    return {name: (anonymous_memory(pid), descriptors(pid, sockets_too=False)) for name, pid in pids.items()}
+    pids |= {f"{worker.name}'s helper": worker.pids_named("sandq-helper")[0] for worker in cluster.workers}
+    return {name: (memory(pid, "RssAnon"), descriptors(pid, sockets_too=False)) for name, pid in pids.items()}
 
 
 def test_nothing_grows_with_history(make_cluster, make_cli, private_redis):
@@ -114,7 +113,7 @@ def test_nothing_grows_with_history(make_cluster, make_cli, private_redis):
     history = []
     for number in range(1, ROUNDS + 1):
         submit(cli, one_round(number))
-        history.append((footprints(cluster), set(cluster.keys())))
+        history.append((resources_held(cluster), set(cluster.keys())))
         figures = ", ".join(
             f"{name} {mib(size)} and {count} fds" for name, (size, count) in history[-1][0].items()
         )

@@ -7,42 +7,25 @@ from contextlib import closing
 
 import pytest
 
-from harness import TIMEOUT, HeldJob, Relay, wait_until
+from harness import TIMEOUT, HeldJob, wait_until
 from harness.jobs.samples import TRUE, count_in, deadline_in
 from harness.servers import lua
 from harness.system.launchers import SmallTmpfs, wrong_clock
-
-
-def agent_of(pid):
-    """The first process of the sandbox that `pid` is in."""
-    while True:
-        with open(f"/proc/{pid}/status") as file:
-            status = dict(line.split(":", 1) for line in file)
-        if status["NSpid"].split()[-1] == "1":
-            return pid
-        pid = int(status["PPid"])
+from harness.system.resources import agent_of
 
 
 def start(cluster, **fields):
     held = HeldJob(cluster, **fields)
-    source = cluster.submit(held.job)
-    held.wait_running()
+    source = held.start()
     [pid] = held.runs()
     return held, source, agent_of(pid)
 
 
 @pytest.fixture
-def relay(private_redis, cleanup):
-    relay = Relay(private_redis.port)
-    cleanup.callback(relay.cut)
-    return relay
-
-
-@pytest.fixture
-def relayed(private_redis, relay, make_cluster):
-    """Its one worker reaches Redis through the relay, and does not lose its lease."""
+def relayed(private_redis, redis_relay, make_cluster):
+    """A cluster whose one worker reaches Redis through the relay, with a lease that outlasts the test."""
     cluster = make_cluster(redis=private_redis.address, workers=0, partitions=1)
-    cluster.add_worker(redis=f"redis://127.0.0.1:{relay.port}", lease_ms=600_000)
+    cluster.add_worker(redis=f"redis://{redis_relay.address}", lease_ms=600_000)
     return cluster
 
 
@@ -61,21 +44,21 @@ def test_a_worker_whose_runtime_failed_a_job_leaves_it_to_others_for_a_while(mak
 
 
 @pytest.mark.parametrize("last_outcome", ["recorded", "waiting"])
-def test_a_sandbox_that_dies_during_an_outage_ends_its_session(relayed, relay, last_outcome):
+def test_a_sandbox_that_dies_during_an_outage_ends_its_session(relayed, redis_relay, last_outcome):
     held, source, agent = start(relayed, session="s")
     if last_outcome == "recorded":
         held.release()
         relayed.result(source)
-        relay.cut()
+        redis_relay.cut()
     else:
-        point = relay.set_breakpoint(lua.digest("record"))
+        point = redis_relay.set_breakpoint(lua.digest("record"))
         held.release()
         assert point.hit.wait(TIMEOUT)
-        relay.cut()
+        redis_relay.cut()
 
     os.kill(agent, signal.SIGKILL)
     wait_until(lambda: "lost its sandbox" in relayed.workers[0].log, "the worker to notice")
-    relay.restore()
+    redis_relay.restore()
 
     assert relayed.result(source).value["stdout"] == "released\n"
     wait_until(lambda: relayed.run({"op": "session.list"})["data"]["sessions"] == [], "the session to end")
@@ -83,17 +66,17 @@ def test_a_sandbox_that_dies_during_an_outage_ends_its_session(relayed, relay, l
     assert relayed.run({"op": "session.create", "session": "s"})["data"]["created"]
 
 
-def test_a_job_that_is_given_back_while_its_worker_joins_again_is_not_stranded(relayed, relay):
+def test_a_job_that_is_given_back_while_its_worker_joins_again_is_not_stranded(relayed, redis_relay):
     held, source, agent = start(relayed)
-    relay.cut()
-    relay.restore()
-    point = relay.set_breakpoint(lua.digest("join"), delivers=True)
+    redis_relay.cut()
+    redis_relay.restore()
+    point = redis_relay.set_breakpoint(lua.digest("join"), delivers=True)
     assert point.answered.wait(TIMEOUT)
 
     os.kill(agent, signal.SIGKILL)
     wait_until(lambda: "the sandbox died" in relayed.workers[0].log, "the worker to notice")
     held.wait_gone()
-    relay.restore()
+    redis_relay.restore()
 
     held.release()
     assert relayed.result(source).value["stdout"] == "released\n"

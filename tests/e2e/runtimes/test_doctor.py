@@ -1,4 +1,4 @@
-"""How a worker finds out what the machine can enforce, settles in its cgroups, and clears up after others."""
+"""How a worker finds what the machine can enforce, makes its cgroups, and removes those of dead workers."""
 
 import json
 import os
@@ -37,7 +37,7 @@ def joining(folder):
     return ["sh", "-c", f'echo $$ >{folder}/cgroup.procs && exec "$@"', "join"]
 
 
-def homes(cgroup):
+def worker_cgroups(cgroup):
     return {path.name for path in cgroup.descendants() if path.parent in cgroup.folders}
 
 
@@ -93,15 +93,15 @@ def test_a_starting_worker_removes_a_dead_ones_cgroups_and_no_living_ones(make_c
     cgroup = cli.account.cgroup
     command = cli.command("--stdio", program="sandq-worker")
     if IS_V2:
-        # The cgroup that holds the homes can hold no process, so the workers share one beneath it.
+        # On v2 the parent of the workers' cgroups can hold no process, so the workers start in a child.
         shared = cgroup.folders[0] / "login"
         shared.mkdir()
         command = [*joining(shared), *command[len(cgroup.launcher()) :]]
-    foreign = homes(cgroup)
+    foreign = worker_cgroups(cgroup)
 
     living = start(cleanup, cli, command)
     assert run(living, {"command": "echo kept >file", "session": "s"})["status"] == "ok"
-    before = homes(cgroup)
+    before = worker_cgroups(cgroup)
 
     doomed = start(cleanup, cli, command)
     assert run(doomed, {"command": "true", "session": "s"})["status"] == "ok"
@@ -111,12 +111,12 @@ def test_a_starting_worker_removes_a_dead_ones_cgroups_and_no_living_ones(make_c
     wait_until(lambda: " Z " in Path(f"/proc/{int(helper)}/stat").read_text(), "the helper to die")
     doomed.kill()
     doomed.wait()
-    assert homes(cgroup) > before > foreign
+    assert worker_cgroups(cgroup) > before > foreign
 
     successor = start(cleanup, cli, command)
     successor.stdin.close()
     assert successor.wait() == 0
-    assert homes(cgroup) == before
+    assert worker_cgroups(cgroup) == before
     assert run(living, {"command": "cat file", "session": "s"})["stdout"] == "kept\n"
 
 

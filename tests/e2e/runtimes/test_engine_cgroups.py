@@ -1,16 +1,15 @@
 """The limits that rest on an engine's cgroups. `tests/run --qemu` runs these few on cgroup v2."""
 
-import os
 from contextlib import ExitStack, closing
 
 import pytest
 
-from harness import LocalWorker
+from harness import EMULATED, MIB, LocalWorker
 from harness.engines.server import EngineServer
 from harness.jobs.confinement import assert_confined
+from harness.jobs.samples import cpu_ms
 from harness.system.cgroup import IS_V2
 
-EMULATED = "SANDQ_TEST_EMULATED" in os.environ
 PAIRS = [("docker", "runc"), ("podman", "runc"), ("podman", "crun")]
 pytestmark = [
     pytest.mark.parametrize(("engine_name", "oci_runtime"), PAIRS, scope="module"),
@@ -20,7 +19,6 @@ pytestmark = [
 
 PATIENT = {"timeout_ms": 250_000 if EMULATED else 50_000}
 SPIN = "while :; do :; done"
-MIB = 1 << 20
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +55,7 @@ def test_the_kernel_has_the_cpu_quota(session):
 def test_cpu_time_is_counted_and_limited(session):
     result = session(f"({SPIN}) & {SPIN}", cpu_ms=500)
     assert (result["status"], result["limit_hit"]) == ("timeout", "cpu_ms")
-    assert 500 <= result["usage"]["cpu_user_ms"] + result["usage"]["cpu_system_ms"] < 5000
+    assert 500 <= cpu_ms(result) < 5000
 
 
 def test_memory_is_measured_and_limited(session):

@@ -29,7 +29,7 @@ def labels_of(engine, container):
 
 
 def leave_container(engine, labels):
-    """As a worker does that is killed between creating a container and starting it."""
+    """Creates a container and does not start it, like a worker that is killed between the two steps."""
     name = f"sandq-{uuid.uuid4().hex}"
     config = {"Image": engine.need("tiny"), "Cmd": ["/hello"], "Labels": labels}
     engine.api("POST", f"/containers/create?name={name}", config)

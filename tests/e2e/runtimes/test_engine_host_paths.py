@@ -1,4 +1,4 @@
-"""An engine's own ways do not open its host to a sandbox."""
+"""An engine's defaults and settings do not show its host's files to a sandbox."""
 
 from contextlib import closing
 
@@ -20,7 +20,9 @@ def test_dockers_own_masked_paths_stay(engine, local):
     worker = local(**engine.flags)
     ours = masked(worker.run({"op": "session.create", "session": "s"})["data"]["container"])
     assert "/proc/kcore" in dockers and ours > dockers
-    assert worker.run({"command": "cat /proc/keys /proc/cmdline", "session": "s"})["stdout"] == ""
+    assert (
+        worker.run({"command": "cat /proc/keys /proc/cmdline; echo end", "session": "s"})["stdout"] == "end\n"
+    )
 
 
 @pytest.mark.runtimes("podman")

@@ -32,8 +32,8 @@ def test_a_container_is_labelled_confined_and_gone_afterwards(engine, local, wor
     host = container["HostConfig"]
     assert container["Config"]["Labels"]["sandq.namespace"] == "team"
     assert (host["NetworkMode"], host["LogConfig"]["Type"], host["ReadonlyRootfs"]) == ("none", "none", True)
-    (kit,) = [mount for mount in container["Mounts"] if mount["Type"] == "volume"]
-    assert kit["Name"].startswith("sandq-agent-") and not kit["RW"]
+    (agent_volume,) = [mount for mount in container["Mounts"] if mount["Type"] == "volume"]
+    assert agent_volume["Name"].startswith("sandq-agent-") and not agent_volume["RW"]
 
     status = worker.run({"command": "grep -h CapPrm /proc/1/status /proc/self/status", "session": "s"})
     kill, setgid, setuid = 1 << 5, 1 << 6, 1 << 7

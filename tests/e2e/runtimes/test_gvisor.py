@@ -5,12 +5,12 @@ from contextlib import closing
 
 import pytest
 
-from harness import LocalWorker
+from harness import MIB, LocalWorker
 from harness.engines.server import EngineServer
 from harness.jobs.confinement import assert_confined
+from harness.jobs.samples import cpu_ms
 from harness.jobs.sessions import Context, Session
 
-MIB = 1 << 20
 PATIENT = {"timeout_ms": 120_000}
 
 
@@ -44,10 +44,6 @@ def session(cleanup, worker):
 
 def python(session, code, **limits):
     return session.ask("run", code=code, limits={**PATIENT, **limits})
-
-
-def cpu_ms(result):
-    return result["usage"]["cpu_user_ms"] + result["usage"]["cpu_system_ms"]
 
 
 def doctor(cli, engine, *flags):

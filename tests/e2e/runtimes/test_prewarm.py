@@ -1,4 +1,4 @@
-"""Native sandboxes that are made ahead of need."""
+"""Spares, which are native sandboxes that a worker makes before a job needs them."""
 
 import contextlib
 import os
@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from harness import wait_until
-from harness.daemons.daemon import pids_named
+from harness.jobs.samples import cpu_ms
 
 WHERE = {"argv": ["readlink", "/proc/self/ns/net"]}
 
@@ -20,13 +20,13 @@ def worker(local, request):
 def sandboxes(worker):
     """Each agent, by its network namespace."""
     found = {}
-    for pid in pids_named(worker, "sandq-agent"):
+    for pid in worker.pids_named("sandq-agent"):
         with contextlib.suppress(OSError):
             found[os.readlink(f"/proc/{pid}/ns/net") + "\n"] = pid
     return found
 
 
-def stock_up(worker):
+def wait_for_spares(worker):
     def spares():
         worker.run_all([WHERE] * 4)
         return sandboxes(worker)
@@ -36,9 +36,9 @@ def stock_up(worker):
 
 def test_a_stream_of_jobs_gets_sandboxes_that_were_waiting(worker):
     def finds_its_agent_waiting():
-        waiting = stock_up(worker)
+        waiting = wait_for_spares(worker)
         source = worker.submit({"argv": ["sleep", "250"], "limits": {"timeout_ms": 260_000}})
-        (sleep,) = wait_until(lambda: pids_named(worker, "sleep"), "the job to start")
+        (sleep,) = wait_until(lambda: worker.pids_named("sleep"), "the job to start")
         agent = sandboxes(worker)[os.readlink(f"/proc/{sleep}/ns/net") + "\n"]
         os.kill(sleep, signal.SIGKILL)
         worker.result(source)
@@ -58,14 +58,14 @@ def test_a_spare_serves_one_job_and_only_one_that_wants_its_like(worker):
         ({"sandbox": {"workdir": "/w"}}, ["/w", "256", "64", "0-0"]),
     ]
     for fields, expected in kinds[1:]:
-        stock_up(worker)
+        wait_for_spares(worker)
         for _ in range(3):
             for job, seen in ((fields, expected), kinds[0]):
                 assert worker.run({"command": look, **job})["stdout"].split() == [".:", "/tmp:", *seen]
 
 
 def test_a_spare_that_has_died_costs_no_job(worker):
-    killed = set(stock_up(worker).values())
+    killed = set(wait_for_spares(worker).values())
     for pid in killed:
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
@@ -74,7 +74,7 @@ def test_a_spare_that_has_died_costs_no_job(worker):
 
 
 def test_an_idle_worker_keeps_no_spare(worker):
-    stock_up(worker)
+    wait_for_spares(worker)
     wait_until(lambda: not sandboxes(worker), "the spares to go")
 
 
@@ -86,9 +86,7 @@ def test_cgroups_that_pass_from_job_to_job_bring_nothing_along_and_go_when_idle(
     jobs = [{"command": forks, "limits": {"pids": 4}}, spin, {"command": forks}] * 2
     results = worker.run_all(jobs)
     assert [result.get("limits_reached") for result in results] == [["pids"], None, None] * 2
-    assert all(
-        result["usage"]["cpu_user_ms"] + result["usage"]["cpu_system_ms"] < 300 for result in results[2::3]
-    )
+    assert all(cpu_ms(result) < 300 for result in results[2::3])
     wait_until(
         lambda: not [folder for folder in worker.account.cgroup.descendants() if folder.name.isdigit()],
         "the sandboxes' cgroups to go",

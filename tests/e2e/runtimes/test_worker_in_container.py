@@ -1,11 +1,11 @@
 """A worker that is itself in a container makes its sandboxes beside it, through the engine's socket."""
 
-import json
 import uuid
 
 import pytest
 
 from harness.daemons.service import parse_result
+from harness.jobs.samples import as_lines
 from harness.paths import BUILD
 from harness.system.flags import flag_words
 
@@ -20,7 +20,7 @@ def run_in_container(engine, name, jobs):
         *("run", "--rm", "--interactive", "--network=none", "--cap-drop=ALL", f"--hostname={name}"),
         *(f"--volume={mount}" for mount in mounts),
         *(engine.need("small"), "/elsewhere/bin/sandq-worker", "--stdio", *flag_words(flags)),
-        stdin="".join(json.dumps(job) + "\n" for job in jobs),
+        stdin=as_lines(jobs),
     )
     return sorted(map(parse_result, printed.splitlines()), key=lambda result: result["source"]["offset"])
 

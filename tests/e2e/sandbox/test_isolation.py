@@ -6,7 +6,6 @@ import platform
 import signal
 import socket
 import uuid
-from pathlib import Path
 
 import pytest
 
@@ -67,19 +66,9 @@ def evaluate(sandbox, expressions):
     return dict(zip(expressions, json.loads(result["stdout"]), strict=True))
 
 
-def pids_named(worker, name):
-    def has_name(pid):
-        try:
-            return Path(f"/proc/{pid}/comm").read_text().strip() == name
-        except OSError:
-            return False
-
-    return [pid for pid in worker.account.cgroup.processes() if has_name(pid)]
-
-
 def start_sleeper(worker, **job):
     source = worker.submit({"command": "sleep 250 & sleep 250", "limits": {"timeout_ms": 260_000}, **job})
-    wait_until(lambda: len(pids_named(worker, "sleep")) == 2, "the job to start")
+    wait_until(lambda: len(worker.pids_named("sleep")) == 2, "the job to start")
     return source
 
 
@@ -276,7 +265,8 @@ def test_file_operations_have_only_the_users_rights(sandbox, session):
         )
         assert result["status"] == "rejected", path
     globs = ["no", "agents/etc/passwd", "/proc/1/environ", "../../etc/shadow"]
-    assert not sandbox.run({"command": "true", "session": session, "collect": globs}).get("files")
+    result = sandbox.run({"command": "true", "session": session, "collect": globs})
+    assert result["status"] == "ok" and not result.get("files"), result
 
 
 def test_as_root_every_sandbox_has_a_uid_of_its_own_also_across_workers(local):
@@ -288,7 +278,7 @@ def test_as_root_every_sandbox_has_a_uid_of_its_own_also_across_workers(local):
 
 def test_nothing_remains_of_a_destroyed_sandbox(worker):
     def holdings():
-        descriptors = {pid: len(os.listdir(f"/proc/{pid}/fd")) for pid in pids_named(worker, "sandq-helper")}
+        descriptors = {pid: len(os.listdir(f"/proc/{pid}/fd")) for pid in worker.pids_named("sandq-helper")}
         return (
             descriptors,
             len(os.listdir(f"/proc/{worker.worker.pid}/fd")),
@@ -322,14 +312,14 @@ def test_a_killed_worker_leaves_nothing(worker):
 def test_a_worker_killed_with_its_helper_leaves_no_code_running(worker):
     start_sleeper(worker)
     worker.worker.freeze()
-    os.kill(*pids_named(worker, "sandq-helper"), signal.SIGKILL)
+    os.kill(*worker.pids_named("sandq-helper"), signal.SIGKILL)
     worker.worker.kill()
     wait_until(lambda: not worker.account.cgroup.processes(), "the job to die")
 
 
 def test_the_helpers_death_ends_the_sandboxes_and_fails_jobs_instead_of_hanging_them(worker):
     source = start_sleeper(worker, session="s")
-    os.kill(*pids_named(worker, "sandq-helper"), signal.SIGKILL)
+    os.kill(*worker.pids_named("sandq-helper"), signal.SIGKILL)
     assert worker.result(source).value["error"]["code"] == "session_lost"
     refusal = worker.run({"command": "true"})["error"]
     assert refusal["code"] == "runtime_failure" and "helper" in refusal["message"]
@@ -339,7 +329,7 @@ def test_the_helpers_death_ends_the_sandboxes_and_fails_jobs_instead_of_hanging_
 
 def test_an_agent_killed_from_outside_loses_only_its_own_session(worker):
     source = start_sleeper(worker, session="s")
-    wait_until(lambda: len(pids_named(worker, "sandq-agent")) == 1, "the trial sandbox to go")
-    os.kill(*pids_named(worker, "sandq-agent"), signal.SIGKILL)
+    wait_until(lambda: len(worker.pids_named("sandq-agent")) == 1, "the trial sandbox to go")
+    os.kill(*worker.pids_named("sandq-agent"), signal.SIGKILL)
     assert worker.result(source).value["error"]["code"] == "session_lost"
     assert output_of(worker, "echo fine") == "fine\n"

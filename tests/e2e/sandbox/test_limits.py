@@ -1,16 +1,13 @@
 """Each limit holds, ends a job in the way that the protocol says, and leaves its session usable."""
 
-import os
-import re
 import uuid
-from pathlib import Path
 
 import pytest
 
-from harness.jobs.samples import LIST_PROCESSES
+from harness import EMULATED, MIB
+from harness.jobs.samples import LIST_PROCESSES, cpu_ms
+from harness.system.resources import peak_memory
 
-MIB = 1 << 20
-EMULATED = "SANDQ_TEST_EMULATED" in os.environ
 PATIENT_MS = 280_000 if EMULATED else 50_000
 # Long enough for an interpreter to start.
 SHORT_MS = 20_000 if EMULATED else 2_000
@@ -30,10 +27,6 @@ def allocate(mib):
 
 def write_file(path, mib):
     return f"dd if=/dev/zero of={path} bs=1M count={mib} status=none"
-
-
-def cpu_ms(result):
-    return result["usage"]["cpu_user_ms"] + result["usage"]["cpu_system_ms"]
 
 
 def outcome(result):
@@ -306,10 +299,7 @@ def test_output_keeps_its_start_its_size_and_its_tail(sandbox, excess):
 
 
 def test_a_flood_of_output_does_not_grow_the_worker(sandbox):
-    def peak_kib():
-        return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{sandbox.worker.pid}/status").read_text())[1])
-
-    before = peak_kib()
+    before = peak_memory(sandbox.worker.pid)
     result = sandbox.run(shell("dd if=/dev/zero bs=1M count=300 status=none", output_bytes=100))
     assert (result["status"], result["stdout_bytes"]) == ("ok", 300 * MIB)
-    assert peak_kib() - before < 20_000
+    assert peak_memory(sandbox.worker.pid) - before < 20_000 << 10

@@ -47,7 +47,8 @@ def test_a_full_disk_is_named(any_sandbox, command, named):
 
 
 def test_words_alone_do_not_name_a_disk_that_cannot_have_been_full(any_sandbox):
-    assert "limits_reached" not in any_sandbox.run({"command": "echo No space left on device"})
+    result = any_sandbox.run({"command": "echo No space left on device"})
+    assert result["status"] == "ok" and "limits_reached" not in result
 
 
 @pytest.mark.runtimes("native", "docker")

@@ -9,13 +9,12 @@ from pathlib import Path
 import pytest
 
 from harness import wait_until
-from harness.daemons.daemon import pids_named
 from harness.jobs.confinement import assert_confined
 from harness.system.resources import descriptors
 
 SYS_PIDFD_GETFD = 438
 
-# Each takes all that it may of one thing, says that it was refused more, and holds on.
+# This program uses up one resource, prints that it was refused more, and keeps what it has.
 HOLD_ON = """
 import os, resource, time
 resource.setrlimit(resource.RLIMIT_NOFILE, (16384, 16384))
@@ -48,7 +47,7 @@ def test_ordinary_jobs_are_right_beside_sandboxes_that_exhaust_everything(make_c
     for name in [*HOGS, "output"]:
         cluster.wait_output(b"exhausted", id=name)
 
-    # Each of the two kinds needs some of all that the hogs have taken.
+    # The ordinary jobs, stateless or in a session, need some of every resource that the hogs have used up.
     work = "seq {0} >numbers; mkdir -p d; touch d/{0}; (sort -rn numbers | head -n 1) & wait"
     ordinary = [{"command": work.format(n), **({"session": "s"} if n % 2 else {})} for n in range(1, 61)]
     greedy = [{"command": RESTLESS_HOGS["memory"], "limits": {**LIMITS, "cpus": 1}}] * 6
@@ -62,7 +61,7 @@ def test_ordinary_jobs_are_right_beside_sandboxes_that_exhaust_everything(make_c
     assert {result["status"] for result in cluster.values(sources)} == {"cancelled"}
 
 
-def say_for(agent, nonsense):
+def write_as_agent(agent, nonsense):
     """Writes on the agent's own end of its channel, as code that had taken it over could."""
     process = os.pidfd_open(agent)
     channel = ctypes.CDLL(None, use_errno=True).syscall(SYS_PIDFD_GETFD, process, 1, 0)
@@ -73,7 +72,7 @@ def say_for(agent, nonsense):
 
 
 def holdings(cluster, worker):
-    pids = [worker.pid, *pids_named(worker, "sandq-helper")]
+    pids = [worker.pid, *worker.pids_named("sandq-helper")]
     return {
         "processes": set(worker.account.cgroup.processes()),
         "mounts": [Path(f"/proc/{pid}/mountinfo").read_text().count("sandq") for pid in pids],
@@ -98,7 +97,7 @@ def test_nonsense_on_a_channel_ends_that_sandbox_alone_and_nothing_of_it_remains
     (worker,) = cluster.workers
     cluster.run({"session": "bystander", "command": "echo kept >file"})
     wait_until(
-        lambda: len(pids_named(worker, "sandq-agent")) == 1 and not holdings(cluster, worker)["keys"], "rest"
+        lambda: len(worker.pids_named("sandq-agent")) == 1 and not holdings(cluster, worker)["keys"], "rest"
     )
     before = holdings(cluster, worker)
 
@@ -109,7 +108,7 @@ def test_nonsense_on_a_channel_ends_that_sandbox_alone_and_nothing_of_it_remains
         if is_busy:
             source = cluster.submit({**victim, "command": "echo up; sleep 240", "live_output": True})
             cluster.wait_output(b"up", **victim)
-        say_for(min(set(pids_named(worker, "sandq-agent")) - before["processes"]), nonsense)
+        write_as_agent(min(set(worker.pids_named("sandq-agent")) - before["processes"]), nonsense)
 
         cluster.wait_event(type="session.lost", **victim)
         result = cluster.result(source).value if is_busy else cluster.run({**victim, "command": "true"})

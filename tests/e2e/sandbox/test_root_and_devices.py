@@ -92,6 +92,7 @@ def test_a_gpus_nodes_and_files_reach_only_the_sandbox_that_leases_it(local, mak
     probe = "cat /opt/a/driver.so; ls /dev/dri; head -c 3 /dev/dri/a | wc -c; touch /dev/x 2>&1 >/dev/null"
     lines = run(worker, probe, gpus=gpus[:1])["stdout"].splitlines()
     assert lines[:2] == ["driver a", "3"] and "Read-only" in lines[2]
-    assert run(worker, "ls /opt/a /dev/dri")["stdout"] == ""
+    without = run(worker, "ls /opt/a /dev/dri")
+    assert (without["stdout"], without["stderr"].count("No such file")) == ("", 2)
     assert "no valid CDI spec" in run(worker, "true", gpus=[gpus[2]])["error"]["message"]
     assert "/dev/nvidia999" in run(worker, "true", gpus=[999])["error"]["message"]

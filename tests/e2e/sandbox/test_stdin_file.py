@@ -7,11 +7,10 @@ from contextlib import closing
 
 import pytest
 
-from harness import LocalWorker
+from harness import MIB, LocalWorker
 from harness.engines.server import EngineServer
 from harness.jobs.confinement import assert_confined
 
-MIB = 1 << 20
 INSPECT = """
 import mmap, os, stat, sys
 status = os.fstat(0)

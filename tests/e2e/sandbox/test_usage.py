@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-MIB = 1 << 20
+from harness import MIB
 
 BURN = """
 import os, signal, time

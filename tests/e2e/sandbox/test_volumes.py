@@ -26,9 +26,9 @@ def top(cleanup):
 
 @pytest.fixture(params=["root", "rootless", "docker", "podman"])
 def sandbox(request, top, local, shared_engines):
-    """In place of the shared one: a fresh worker that has the volumes."""
+    """Replaces the shared fixture with a fresh worker that has the volumes."""
     engine = {} if request.param.startswith("root") else shared_engines(request.param).flags
-    if engine:  # it maps no owners, so the folder has to be the sandbox user's
+    if engine:  # An engine maps no owners, so the folder has to be the sandbox user's
         os.chown(top / "data", 1000, 1000)
     volumes = [f"data={top}/data", f"fixed={top}/fixed:ro"]
     return local(rootless=request.param == "rootless", volume=volumes, **engine)

@@ -27,7 +27,7 @@ from harness.system.account import Account
 from sandq import _jobs
 from sandq._kafka import broker
 
-# The dispatcher answers it, so it costs no sandbox.
+# The dispatcher answers this job, so it needs no sandbox.
 EXPIRED = {"code": "", "deadline": datetime(2020, 1, 1, tzinfo=timezone.utc)}
 
 
@@ -49,7 +49,7 @@ def client(request):
 
 
 def result_record(cluster, **fields):
-    """The one that a client of the SDK was sent, as a plain consumer sees it."""
+    """The result with these fields, as a plain Kafka consumer sees it."""
 
     def found():
         cluster.catch_up()

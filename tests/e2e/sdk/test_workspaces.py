@@ -234,9 +234,8 @@ def test_a_task_that_is_cancelled_while_it_creates_a_session_leaves_none(sdk_clu
         async with sandq.AsyncClient(tenant="hasty", **settings_for(sdk_cluster)) as client:
             opening = asyncio.ensure_future(client.session())
             await asyncio.sleep(0)
-            sdk_cluster.wait_event(
-                type="session.created", tenant="hasty"
-            )  # blocks the loop, so the task cannot go on
+            # This call blocks the event loop, so the task cannot go on.
+            sdk_cluster.wait_event(type="session.created", tenant="hasty")
             opening.cancel()
             with suppress(asyncio.CancelledError):
                 await opening

@@ -56,7 +56,7 @@ def workers():
 
 @pytest.fixture(params=["shared", "own"])
 def worker(request, workers):
-    """One whose endpoints share a host, then one that gives each its own."""
+    """A worker whose endpoints share a host name, and then one that gives each endpoint its own."""
     return workers[request.param]
 
 
@@ -112,7 +112,8 @@ def test_one_sandboxs_page_cannot_read_anothers_even_with_its_url(worker, visit)
     page.evaluate("popup.close()")
 
     assert page.evaluate("localStorage.secret") != "1"
-    assert "secret" not in visit(nosy.url + "echo").evaluate("document.body.textContent")
+    echoed = visit(nosy.url + "echo").evaluate("document.body.textContent")
+    assert '"path"' in echoed and "secret" not in echoed
 
 
 def test_an_app_gets_no_cookie_of_another_service_on_its_host(workers, visit, cleanup):

@@ -21,8 +21,8 @@ class Session:
     def queue(self, *jobs):
         return self.service.submit_all(jobs)
 
-    def urge(self, *jobs):
-        """On the control topic, where there is one."""
+    def send_control(self, *jobs):
+        """Sends the jobs to the control topic, or to a local worker's only input."""
         return (
             self.service.submit_all(jobs, "control") if hasattr(self.service, "kafka") else self.queue(*jobs)
         )
@@ -44,19 +44,19 @@ class Session:
 def session(request, shared_workers):
     made = Session(request.getfixturevalue("cluster") if request.param == "kafka" else shared_workers("root"))
     yield made
-    made.service.values(made.urge(made.job("session.kill")))
+    made.service.values(made.send_control(made.job("session.kill")))
 
 
 def test_a_poll_holds_up_neither_jobs_nor_other_operations(session):
     service = session.service
     session.start_cat()
-    [poll] = session.urge(session.poll())
-    service.values(session.urge(session.job("process.list")))
+    [poll] = session.send_control(session.poll())
+    service.values(session.send_control(session.job("process.list")))
     assert service.run({**TRUE, "session": session.name})["status"] == "ok"
     sleeping = session.sleep()
     assert not service.results_so_far(poll)
 
-    session.urge(session.job("process.write", stdin="hello\n"))
+    session.send_control(session.job("process.write", stdin="hello\n"))
 
     assert service.result(poll).value["data"]["output"] == "hello\n"
     assert not service.results_so_far(sleeping)
@@ -97,16 +97,16 @@ def test_on_the_control_topic_an_operation_passes_queued_jobs(cluster):
     waiting = session.queue(session.job("session.get"), session.job("session.destroy"))
     cluster.result(cluster.send({"op": "cluster.status"}, key=session.name))
 
-    assert cluster.values(session.urge(session.job("process.list")))[0]["status"] == "ok"
+    assert cluster.values(session.send_control(session.job("process.list")))[0]["status"] == "ok"
 
     assert not any(map(cluster.results_so_far, waiting))
-    cluster.values(session.urge(session.job("session.kill")))
+    cluster.values(session.send_control(session.job("session.kill")))
 
 
 def test_destroy_does_not_wait_for_a_poll_of_the_control_topic(cluster):
     session = Session(cluster)
     session.start_cat()
-    poll, listing = session.urge(session.poll(), session.job("process.list"))
+    poll, listing = session.send_control(session.poll(), session.job("process.list"))
     cluster.result(listing)
 
     assert cluster.run(session.job("session.destroy"))["status"] == "ok"
@@ -117,7 +117,7 @@ def test_destroy_does_not_wait_for_a_poll_of_the_control_topic(cluster):
 def test_a_poll_can_be_cancelled_and_ends_with_a_kill(session):
     service = session.service
     session.start_cat()
-    first, second, listing = session.urge(
+    first, second, listing = session.send_control(
         session.poll(id=session.name), session.poll(), session.job("process.list")
     )
     service.result(listing)
@@ -125,7 +125,7 @@ def test_a_poll_can_be_cancelled_and_ends_with_a_kill(session):
     service.run({"op": "cancel", "target": session.name})
     assert service.result(first).value["status"] == "cancelled"
     assert not service.results_so_far(second)
-    session.urge(session.job("session.kill"))
+    session.send_control(session.job("session.kill"))
     assert service.result(second).value["status"] == "cancelled"
 
 
@@ -144,7 +144,7 @@ def test_polls_do_not_fill_the_window_or_keep_a_worker_from_stopping(make_cluste
     session = Session(cluster)
     session.start_cat()
 
-    *polls, listing = session.urge(*[session.poll()] * 10, session.job("process.list"))
+    *polls, listing = session.send_control(*[session.poll()] * 10, session.job("process.list"))
 
     assert cluster.result(listing).value["status"] == "ok"
     assert not any(map(cluster.results_so_far, polls))

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from harness.jobs.samples import cpu_ms
 from harness.jobs.sessions import Context
 
 CODE = {
@@ -85,13 +86,14 @@ def test_a_cells_children_write_to_it_and_end_with_its_interruption(context, cod
     assert (result["stdout"], result["stderr"]) == ("out\n", "err\n")
     result = context.run(code.shell.format('trap "" INT; exec sleep 100'), limits=BRIEF)
     assert (result["status"], "context_reset" in result) == ("timeout", False)
-    assert "sleep" not in context.run_in_session(command="cat /proc/[0-9]*/comm")["stdout"]
+    names = context.run_in_session(command="cat /proc/[0-9]*/comm")["stdout"]
+    assert "sandq-agent" in names and "sleep" not in names
 
 
 def test_usage_and_cpu_time_are_the_cells_own(context, code):
     busy = context.run(code.spin, limits={"cpu_ms": 400})
     idle = context.ok(code.show, limits={"cpu_ms": 400})
-    spent = [each["usage"]["cpu_user_ms"] + each["usage"]["cpu_system_ms"] for each in (busy, idle)]
+    spent = [cpu_ms(each) for each in (busy, idle)]
     assert (busy["status"], busy["limit_hit"], idle["stdout"]) == ("timeout", "cpu_ms", "42\n")
     assert spent[0] > 350 > spent[1]
 

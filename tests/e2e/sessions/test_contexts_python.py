@@ -18,7 +18,7 @@ def python(cleanup, any_sandbox):
 
 
 def widths(result):
-    """Of its figures, in pixels."""
+    """The widths of a result's figures, in pixels."""
     found = []
     for file in result.get("files", []):
         png = base64.b64decode(file["content_base64"])

@@ -9,15 +9,14 @@ import socket
 import subprocess
 from contextlib import closing, suppress
 from http.client import IncompleteRead
-from pathlib import Path
 from urllib.parse import quote, urlencode
 
 import pytest
 
-from harness import TIMEOUT, LocalWorker, wait_until
+from harness import MIB, TIMEOUT, LocalWorker, wait_until
 from harness.jobs.endpoint import APP_PORT, Endpoint, WebApp, endpoint_flags, read_until
+from harness.system.resources import memory
 
-MIB = 1 << 20
 BLOCK = bytes(range(256)) * 4096
 UPGRADE = ("Upgrade: websocket", "Connection: keep-alive, Upgrade", "Sec-WebSocket-Key: a2V5")
 
@@ -30,7 +29,7 @@ def worker():
 
 @pytest.fixture(scope="module")
 def app(worker):
-    """Shared, so leave it open and unreleased."""
+    """Tests share this app, so they must neither close its endpoint nor call its /release."""
     return WebApp(worker)
 
 
@@ -254,13 +253,9 @@ def test_a_response_ends_where_its_head_says(app):
         app.ask("raw?" + quote("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nshort"))
 
 
-def resident_bytes(worker):
-    return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{worker.worker.pid}/status").read_text())[1]) * 1024
-
-
 def test_a_stalled_side_holds_back_the_other_and_nobody_else(worker, app):
     stalled = WebApp(worker)
-    before = resident_bytes(worker)
+    before = memory(worker.worker.pid, "VmRSS")
     upload = stalled.head("hold", f"Content-Length: {1024 * MIB}", method="PUT")
     with stalled.send(stalled.head("flood?1024")) as reader, stalled.send(upload) as writer:
         read_until(reader, b"\r\n\r\n")
@@ -272,7 +267,7 @@ def test_a_stalled_side_holds_back_the_other_and_nobody_else(worker, app):
             assert app.ask("echo").status == 200
         assert stalled.do({"command": "echo alive"})["stdout"] == "alive\n"
         assert sent < 32 * MIB and stalled.count("flooded_mib") < 32
-        assert resident_bytes(worker) - before < 64 * MIB
+        assert memory(worker.worker.pid, "VmRSS") - before < 64 * MIB
 
 
 def test_requests_past_the_sandboxs_connections_wait_and_then_are_refused(

@@ -5,7 +5,7 @@ import uuid
 import pytest
 
 from harness import wait_until
-from harness.jobs.samples import TRUE, count_in
+from harness.jobs.samples import TRUE, code_of, count_in
 
 
 class Tenant:
@@ -43,7 +43,7 @@ LONG = {"command": "sleep 200", "limits": {"timeout_ms": 250_000}}
 
 
 def outcomes(results):
-    return [result["error"]["code"] if "error" in result else result["status"] for result in results]
+    return list(map(code_of, results))
 
 
 @pytest.mark.core

@@ -1,7 +1,6 @@
 """Background processes and jobs share a sandbox: each keeps its own tree, its own usage, and its own fate."""
 
 import hashlib
-import os
 import re
 import time
 from contextlib import closing
@@ -9,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from harness import wait_until
+from harness import EMULATED, MIB, wait_until
+from harness.jobs.samples import cpu_ms
 from harness.jobs.sessions import Session
 
-MIB = 1 << 20
-PATIENT = {"timeout_ms": 280_000 if "SANDQ_TEST_EMULATED" in os.environ else 50_000}
+PATIENT = {"timeout_ms": 280_000 if EMULATED else 50_000}
 
 
 def scatter(number):
@@ -28,10 +27,6 @@ def holder(mib):
 
 def burn(seconds):
     return f"import time\nwhile time.process_time() < {seconds}: pass"
-
-
-def cpu_ms(result):
-    return result["usage"]["cpu_user_ms"] + result["usage"]["cpu_system_ms"]
 
 
 @pytest.fixture
@@ -69,7 +64,8 @@ def test_a_job_that_keeps_forking_is_ended_beside_a_process(session):
         " try:\n  if os.fork(): os._exit(0)\n  os.setsid()\n except OSError: pass"
     )
     assert session.ask("run", code=hopper)["status"] == "ok"
-    assert "python" not in session.shell("cat /proc/[0-9]*/comm")["stdout"]
+    names = session.shell("cat /proc/[0-9]*/comm")["stdout"]
+    assert "sandq-agent" in names and "python" not in names
     assert process.state()["running"]
 
 
@@ -120,9 +116,8 @@ def test_memory_bounds_the_whole_sandbox_and_whoever_grew_is_killed(session):
 def test_memory_is_bounded_with_no_job_running(session):
     create(session, memory_mib=64)
     small = session.start("cat")
-    hog = session.start(
-        ["python3", "-c", f"import time; time.sleep(0.5); held = b'x' * {100 * MIB}; input()"]
-    )
+    hog = session.start(["python3", "-c", f"input(); held = b'x' * {100 * MIB}; input()"])
+    hog.data("write", stdin="grow\n")
     state = hog.wait()
     assert (state["signal"], state["limit_hit"]) == (9, "memory_mib")
     assert small.state()["running"] and session.shell("true")["status"] == "ok"

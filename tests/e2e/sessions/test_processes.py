@@ -6,10 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from harness import wait_until
+from harness import MIB, wait_until
 from harness.jobs.sessions import Session
 
-MIB = 1 << 20
 FOREVER = "exec sleep 1000"
 
 
@@ -20,7 +19,7 @@ def session(cleanup, service):
 
 @pytest.fixture
 def alone(cleanup, root_sandbox):
-    """For what depends on neither the front end nor the runtime."""
+    """A session on one local worker, for what depends on neither the front end nor the runtime."""
     return cleanup.enter_context(closing(Session(root_sandbox)))
 
 

@@ -14,7 +14,7 @@ class Report:
     violations: list[Violation]
     jobs: int
     faults: Counter[str]
-    counts: Counter[str]  # what became of the jobs, which shows whether the faults had any bite
+    counts: Counter[str]  # The jobs' outcomes show whether the faults had any effect.
     takeovers: list[float]  # in leases
 
 

@@ -68,7 +68,7 @@ class Job:
 
     @property
     def firm_results(self) -> list[Result]:
-        """Those that say what happened."""
+        """The results other than may_have_run, which leaves the outcome open."""
         return [result for result in self.results if result.outcome != "may_have_run"]
 
 

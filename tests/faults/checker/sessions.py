@@ -17,7 +17,7 @@ def _runs_once(job: Job) -> Iterator[Violation]:
 
 
 def _keep_order(ran: list[Job]) -> Iterator[Violation]:
-    """Only a job that was written off can go on beside later ones, in the sandbox that it had."""
+    """Only a job that got may_have_run can go on beside later jobs, and only in its old sandbox."""
     last_firm: Job | None = None
     for before, job in pairwise(ran):
         last_firm = before if before.firm_results else last_firm
@@ -54,8 +54,8 @@ class _Reader:
 
     def __init__(self, timeline: Timeline) -> None:
         self._timeline = timeline
-        self._worker: str | None = None  # which has the session, if a result has said that it lives
-        self._sandbox: str | None = None  # whose state the user counts on
+        self._worker: str | None = None  # This worker has the session, if a result has shown it alive.
+        self._sandbox: str | None = None  # The user relies on this sandbox's state.
         self._seen_well_at = 0.0
         self._may_be_gone = False
         self._is_new = True

@@ -1,4 +1,4 @@
-"""Which faults can account for what."""
+"""Which faults can explain a delay, a lost lease or a repeated job."""
 
 from ..history import Fault, JobRecord
 
@@ -37,7 +37,7 @@ class Timeline:
         return [fault for fault in self.faults if fault.lost_data_above is not None and fault.start <= end]
 
     def losses_of(self, job: JobRecord, end: float) -> list[Fault]:
-        """Those in which Redis can have lost this job: it had been sent, and no commit had passed it."""
+        """The faults in which Redis can have lost this job: it had been sent, and no commit had passed it."""
         return [fault for fault in self._uncommitted_in(job, end) if job.sent_at <= fault.end]
 
     def casts_doubt_on(self, job: JobRecord, end: float) -> bool:

@@ -16,7 +16,7 @@ from ..waiting import TIMEOUT, wait_until
 FLAGS = [
     "--headless",
     "--remote-debugging-pipe",
-    "--no-sandbox",  # which refuses root; the pages are the tests' own
+    "--no-sandbox",  # Chromium's sandbox refuses root, and the pages are the tests' own.
     "--disable-gpu",
     "--disable-dev-shm-usage",
     "--no-first-run",

@@ -63,7 +63,7 @@ class Cli:
 
 
 class RunningCli:
-    """Its stdin stays open until `finish`. Its output goes to files, so it never waits for the test."""
+    """`sandq` in the background. Its stdin is open until `finish`, and its output goes to files."""
 
     def __init__(self, cli: Cli, *words: object) -> None:
         folder = Path(tempfile.mkdtemp(dir=cli.account.folder))

@@ -32,7 +32,7 @@ def connect(cluster: Cluster, **settings: int | str) -> sandq.Client:
 
 
 def worker_script(account: Account) -> Path:
-    """A `sandq-worker` in the host's folder, which starts the real one in the host's cgroup."""
+    """A `sandq-worker` in the account's folder, which starts the real one in the account's cgroup."""
     script = account.folder / "sandq-worker"
     command = [
         "env",
@@ -55,7 +55,7 @@ def package_index() -> Iterator[str]:
 
 @contextmanager
 def cluster_with_services(kafka: str, redis_url: str) -> Iterator[Cluster]:
-    """One worker with blobs, endpoints and a package index."""
+    """A cluster whose one worker has a blob store, endpoints and a package index."""
     with ExitStack() as cleanup:
         store = cleanup.enter_context(closing(FolderStore()))
         flags = {**store.flags, **endpoint_flags(), "pip_index": cleanup.enter_context(package_index())}
@@ -67,7 +67,7 @@ def cluster_with_services(kafka: str, redis_url: str) -> Iterator[Cluster]:
 
 
 def environment(cluster: Cluster, package: Path | None = PACKAGE) -> dict[str, str]:
-    """For a program that imports sandq from `package`, or with None from where it is installed."""
+    """The variables of a program that imports sandq from `package`, or if None from its installation."""
     patience = {"SANDQ_CONNECT_TIMEOUT_MS": str(int(TIMEOUT * 1000))}
     found = {"PYTHONPATH": str(package or ""), "PYTHONDONTWRITEBYTECODE": "1"}
     return {**clean_environment(), **cluster.env, **patience, **found}

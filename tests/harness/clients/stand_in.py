@@ -1,4 +1,4 @@
-"""For tests of the client: `sandq` while it still runs, and a hand that answers jobs in a cluster's place."""
+"""Lets a test answer a client's jobs itself, to repeat, delay, lose or spoil results and events."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from ..waiting import wait_until
 
 
 class StandIn:
-    """For a cluster without daemons, where a test must choose how often, when and where a job is answered."""
+    """Stands in for the daemons of a cluster that has none."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -33,7 +33,7 @@ class StandIn:
         self._cluster.send(result, "results", partition=partition, headers=headers)
 
     def publish(self, job: Any, event: bytes | dict[str, Any]) -> None:
-        """Publishes an event of the job's. All go to one partition, so they keep their order."""
+        """Publishes one of the job's events. All go to one partition, so they keep their order."""
         self._cluster.send(event, "events", partition=0, headers=dict(job.headers()))
 
     def close(self) -> None:

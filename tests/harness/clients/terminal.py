@@ -14,7 +14,7 @@ from .cli import Cli
 
 
 class Terminal:
-    """It is the program's controlling terminal, so Ctrl-C and a resize raise their signals."""
+    """The terminal controls the program, so Ctrl-C and a resize raise their signals."""
 
     def __init__(self, cli: Cli, *words: object, rows: int = 24, cols: int = 80) -> None:
         self._ours, self._theirs = pty.openpty()

@@ -62,7 +62,7 @@ class Cluster(Service):
         return self._add_daemon(self.workers, WORKER, f"w{len(self.workers) + 1}", flags, wait, launcher)
 
     def worker(self, name: str) -> Daemon:
-        """By the `worker` of a result."""
+        """The worker that a result's `worker` field names."""
         return next(worker for worker in self.workers if worker.name == name)
 
     def topic(self, name: str) -> str:
@@ -76,7 +76,7 @@ class Cluster(Service):
         partition: int | None = None,
         headers: Mapping[str, bytes | str] | None = None,
     ) -> Source:
-        """Produces one record exactly as given. None is a tombstone."""
+        """Produces one record exactly as given. A value of None is a tombstone."""
         raw = json.dumps(value).encode() if isinstance(value, dict) else value
         return self.kafka.produce([Outgoing(self.topic(topic), raw, key, partition, headers)])[0]
 

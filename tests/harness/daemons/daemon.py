@@ -3,7 +3,6 @@
 import http.client
 from collections.abc import Sequence
 from contextlib import ExitStack
-from pathlib import Path
 
 from ..system.account import Account
 from ..system.flags import Flags, flag_words
@@ -14,7 +13,7 @@ from ..waiting import wait_until
 
 class Daemon(Process):
     def __init__(self, program: str, name: str, flags: Flags, launcher: Sequence[str] = ()) -> None:
-        """`launcher` starts its command line: see system/launchers.py."""
+        """`launcher` is put before its command line. system/launchers.py has some."""
         self.name = name
         self.account = Account()
         self.http_port = free_port()
@@ -37,6 +36,9 @@ class Daemon(Process):
         finally:
             connection.close()
 
+    def pids_named(self, name: str) -> list[int]:
+        return self.account.cgroup.pids_named(name)
+
     def wait_ready(self) -> None:
         try:
             wait_until(lambda: self.get("/readyz")[0] == 200, f"{self.name} to be ready")
@@ -52,15 +54,3 @@ class Daemon(Process):
         with ExitStack() as steps:
             steps.callback(self.account.close)
             super().close()
-
-
-def pids_named(daemon: Daemon, name: str) -> list[int]:
-    """The daemon's processes, its sandboxes' included, that the kernel knows by this name."""
-    found = []
-    for pid in daemon.account.cgroup.processes():
-        try:
-            if Path(f"/proc/{pid}/comm").read_text() == f"{name}\n":
-                found.append(pid)
-        except (FileNotFoundError, ProcessLookupError):
-            continue
-    return found

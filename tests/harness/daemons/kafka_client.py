@@ -3,6 +3,7 @@
 import socket
 import struct
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
 from typing import Any, NamedTuple
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
@@ -74,17 +75,14 @@ class Kafka:
         return producer
 
     def consumer(self, group: str) -> Any:
-        """One that is to be assigned partitions. It never joins the group or commits."""
+        """A consumer for the caller to assign partitions to. It never joins the group or commits."""
         quick = {"fetch.wait.max.ms": 50, "fetch.error.backoff.ms": 50, "socket.nagle.disable": True}
         return Consumer({**self._config, **quick, "group.id": group, "enable.auto.commit": False})
 
     def committed(self, group: str, topic: str, partition: int) -> int:
         """The group's committed offset; negative if it has none."""
-        consumer = self.consumer(group)
-        try:
+        with closing(self.consumer(group)) as consumer:
             return int(consumer.committed([TopicPartition(topic, partition)], TIMEOUT)[0].offset)
-        finally:
-            consumer.close()
 
 
 class ResultReader:
@@ -118,7 +116,7 @@ _DELETE_RECORDS, _VERSION = 21, 1
 
 
 def delete_records(kafka: Kafka, topic: str, below: int, partition: int = 0) -> None:
-    """Debian 12's Python client has no call for this request."""
+    """Deletes a partition's oldest records, as retention would. Debian 12's client has no such call."""
     metadata = kafka.admin.list_topics(topic, TIMEOUT)
     leader = metadata.brokers[metadata.topics[topic].partitions[partition].leader]
     header = struct.pack(">hhih", _DELETE_RECORDS, _VERSION, 0, 0)

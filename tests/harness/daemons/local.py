@@ -22,7 +22,7 @@ class LocalWorker(Service):
         engine: Engine | None = None,
         launcher: Sequence[str] = (),
     ) -> None:
-        """`launcher` starts its command line: see system/launchers.py."""
+        """`launcher` is put before its command line. system/launchers.py has some."""
         super().__init__()
         flags = {**(engine.flags if engine else {}), **flags}
         self.engine = engine
@@ -50,6 +50,9 @@ class LocalWorker(Service):
         self._lines_sent += 1
         return Source(None, None, self._lines_sent - 1)
 
+    def pids_named(self, name: str) -> list[int]:
+        return self.account.cgroup.pids_named(name)
+
     def end_input(self) -> None:
         self._input.close()
 
@@ -73,7 +76,7 @@ class LocalWorker(Service):
                 assert code == 0, f"the worker exited with {code}; its log ends:\n{self.worker.log[-6000:]}"
 
     def _read(self) -> None:
-        """On a thread, so that the worker never waits to write while a test waits to send."""
+        """Runs on a thread, so that the worker never waits to write while a test waits to send."""
         with self._output:
             for line in self._output:
                 self._lines.put(line)

@@ -23,7 +23,7 @@ def _unescape(text: str) -> str:
 
 
 class Metrics:
-    """Those of some daemons together. Names are given without `sandq_`."""
+    """The metrics of some daemons together. Names are given without `sandq_`."""
 
     def __init__(self, daemons: Iterable[Daemon]) -> None:
         self._pages: list[str] = []

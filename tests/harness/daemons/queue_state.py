@@ -1,10 +1,14 @@
-"""What an operator could see of a cluster in Kafka and Redis, whatever the layout of its keys."""
+"""What Kafka and Redis hold of a cluster's queue, found without relying on the layout of its keys."""
 
 import re
+from contextlib import suppress
 from typing import Any
+
+from confluent_kafka import KafkaException
 
 from ..waiting import TIMEOUT, wait_until
 from .cluster import Cluster
+from .kafka_client import Kafka
 from .service import Job
 
 
@@ -45,3 +49,10 @@ def admitted(cluster: Cluster, name: str) -> set[int]:
 
 def wait_admitted(cluster: Cluster, name: str, count: int) -> None:
     wait_until(lambda: len(admitted(cluster, name)) >= count, f"Redis to hold {count} jobs marked {name}")
+
+
+def recreate_jobs_topic(cluster: Cluster) -> None:
+    cluster.kafka.delete_topics([cluster.topic("jobs")])
+    with suppress(KafkaException):  # A running daemon may create it first.
+        cluster.kafka.create_topic(cluster.topic("jobs"))
+    cluster.kafka = Kafka(cluster.kafka.address)  # The old client remembers the old topic.

@@ -17,7 +17,7 @@ Job = dict[str, Any]
 Result = dict[str, Any]
 Event = dict[str, Any]
 
-# A worker's first job in one of these waits for the toolchain's cache, whose build may take this long.
+# A worker's first job in one of these languages waits while the toolchain's cache is built.
 CACHED_LANGUAGES = ("cpp", "go", "java")
 CACHE_BUILD_SECONDS = 600
 
@@ -29,7 +29,7 @@ def may_await_cache(job: Job) -> bool:
 
 
 class Source(NamedTuple):
-    """Where a job's record is. A local worker's has only an offset: the index of its line."""
+    """Where a job's record is. A local worker gives only an offset, the index of the job's line."""
 
     topic: str | None
     partition: int | None
@@ -75,8 +75,8 @@ class Record:
 
 class Service(ABC):
     def __init__(self) -> None:
-        self.records: list[Record] = []  # in the order in which they were read
-        self.event_records: list[Record] = []  # likewise
+        self.records: list[Record] = []  # Both lists are in the order of reading.
+        self.event_records: list[Record] = []
         self._by_source: dict[Source, list[Record]] = {}
 
     @abstractmethod

@@ -33,7 +33,7 @@ class Engine:
 
     @property
     def flags(self) -> Flags:
-        """What makes a worker use this engine."""
+        """The flags that make a worker use this engine."""
         image = {"image": self.default_image} if self.default_image else {}
         return {"runtime": self.name, "engine": self.url, **image}
 
@@ -76,10 +76,10 @@ class Engine:
         return json.loads(answer) if answer and "json" in response.getheader("Content-Type", "") else None
 
     def containers(self, label: str | None = None) -> list[dict[str, Any]]:
-        """Running or not. `label` is KEY or KEY=VALUE."""
+        """The containers, running or not. `label` selects some of them, as KEY or KEY=VALUE."""
         filters = quote(json.dumps({"label": [label]} if label else {}))
         listed = self.api("GET", f"/containers/json?all=1&filters={filters}")
-        # Docker may go on listing one that it removed as it started, with no name. It is 404 to every call.
+        # Docker may go on listing, with no name, a container that it removed while it was starting up.
         return [each for each in listed if each["Names"]]
 
     def remove(self, container: str) -> None:
@@ -102,7 +102,7 @@ class Engine:
         self.cli("rmi", image)
 
     def need_gvisor(self, *flags: str) -> None:
-        """Fills in the program of the engine's OCI runtime `runsc`, which is empty until then."""
+        """Makes the engine's OCI runtime `runsc`, which is an empty file at first, run gVisor."""
         draft = self.folder / f"runsc.{os.getpid()}"
         draft.write_text(f'#!/bin/sh\nexec {shlex.join([program("runsc"), "--network=none", *flags])} "$@"\n')
         draft.chmod(0o755)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..paths import ROOT, assert_may_download
 
-TOOLCHAINS = ("gcc", "java", "go", "rust")  # four names of one image, to save time and disk
+TOOLCHAINS = ("gcc", "java", "go", "rust")  # These name one image, to save time and disk.
 ALL = ("small", "tiny", "default", *TOOLCHAINS)
 
 

@@ -34,11 +34,11 @@ class EngineNamespaces:
             self._move_to_leaf(self.cgroup.folders[0])
 
     def launcher(self) -> list[str]:
-        """The start of a command line that runs the rest of it in the cgroup alone, to end with the rest."""
+        """Words that run a command in the engine's cgroup but not its namespaces, so that it ends too."""
         return launcher(folder / "daemons" if IS_V2 else folder for folder in self.cgroup.folders)
 
     def nsenter(self, with_network: bool = True) -> list[str]:
-        """The start of a command line that runs the rest of it inside, as a child of `nsenter`."""
+        """Words that run a command in the engine's cgroup and namespaces, as a child of `nsenter`."""
         namespaces = ["--mount", "--cgroup", "--pid", *(["--net"] if with_network else [])]
         return [*self.launcher(), "nsenter", f"--target={self._holder.children()[0]}", *namespaces]
 
@@ -47,7 +47,7 @@ class EngineNamespaces:
         self.cgroup.remove()
 
     def _move_to_leaf(self, folder: Path) -> None:
-        """On v2 a cgroup with processes cannot hand controllers down, and only we see `unshare`."""
+        """On v2 a cgroup with processes cannot hand controllers down. `unshare` is visible only from here."""
 
         def is_empty() -> bool:
             pids = (folder / "cgroup.procs").read_text().split()
@@ -56,6 +56,6 @@ class EngineNamespaces:
             return not pids
 
         (folder / "daemons").mkdir()
-        wait_until(is_empty, "the enclosure's processes to move")
+        wait_until(is_empty, "the engine's processes to move")
         controllers = (folder / "cgroup.controllers").read_text().split()
         (folder / "cgroup.subtree_control").write_text(" ".join(f"+{name}" for name in controllers))

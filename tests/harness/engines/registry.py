@@ -17,7 +17,7 @@ from .engine import Engine
 
 
 class Registry:
-    """With a user it refuses all others. The engine's client is then logged in, and so is `auth_file`."""
+    """With `user`, it needs a login. The engine's client and `auth_file` then have that login."""
 
     def __init__(self, engine: Engine, user: str | None = None, password: str | None = None) -> None:
         self.address = f"localhost:{free_port()}"
@@ -36,7 +36,7 @@ class Registry:
             auths[self.address] = {"auth": base64.b64encode(f"{user}:{password}".encode()).decode()}
         self.auth_file.write_text(json.dumps({"auths": auths}))
         (self._folder / "settings.yml").write_text(json.dumps(settings))
-        # It would take Podman's REGISTRY_AUTH_FILE for a setting of its own.
+        # The registry would take Podman's REGISTRY_AUTH_FILE for a setting of its own.
         serve = ["env", "--unset=REGISTRY_AUTH_FILE", program("registry"), "serve"]
         command = engine.inside(*serve, self._folder / "settings.yml")
         self._process = Process(command, self._folder / "registry.log")

@@ -10,11 +10,11 @@ import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from ..network.certificates import make_certificates
+from ..network.certificates import CertificateAuthority
 from ..system.flags import Flags
 from ..system.ports import free_port
 from ..system.process import Process
-from ..waiting import TIMEOUT, wait_until
+from ..waiting import EMULATED, TIMEOUT, wait_until
 from .engine import Engine
 from .namespaces import EngineNamespaces
 
@@ -74,13 +74,12 @@ class EngineServer(Engine):
             (self.folder / "nsenter.json").write_text(
                 json.dumps([*self.namespaces.nsenter(), "env", *self._variables])
             )
-            if (
-                oci_runtime == "crun"
-            ):  # It refuses a mix of v1 and v2, and only the enclosure loses this mount.
+            # crun refuses a mix of cgroup v1 and v2. Only the engine's own namespace loses the mount.
+            if oci_runtime == "crun":
                 self.run(
                     "sh", "-c", "! mountpoint -q /sys/fs/cgroup/unified || umount /sys/fs/cgroup/unified"
                 )
-            if name == "docker" and "SANDQ_TEST_EMULATED" in os.environ:
+            if name == "docker" and EMULATED:
                 self._start_containerd(steps)
             self._process = Process(self.inside(*self._command()), self.folder / f"{name}.log")
             steps.callback(self._process.kill)
@@ -124,7 +123,7 @@ class EngineServer(Engine):
         self._process.wait()
 
     def _start_containerd(self, steps: ExitStack) -> None:
-        """dockerd uses one that is running, and would wait only 15 seconds for one of its own."""
+        """dockerd waits only 15 seconds for a containerd that it starts, which is too short under QEMU."""
         containerd = Process(self.inside("containerd"), self.folder / "containerd.log")
         steps.callback(containerd.kill)
 
@@ -157,12 +156,12 @@ class EngineServer(Engine):
     def _command(self) -> list[str]:
         if self.name == "podman":
             return ["podman", "system", "service", "--time=0", f"unix://{self.socket}"]
-        places = [f"--host=unix://{self.socket}", f"--data-root={self.folder}/data"]
+        paths = [f"--host=unix://{self.socket}", f"--data-root={self.folder}/data"]
         network = [] if self._bridge else ["--bridge=none", "--iptables=false"]
         runtimes = [f"--add-runtime=runsc={self.folder}/runsc", f"--default-runtime={self._oci_runtime}"]
         return [
             "dockerd",
-            *places,
+            *paths,
             *network,
             *runtimes,
             "--exec-opt=native.cgroupdriver=cgroupfs",
@@ -183,7 +182,9 @@ class EngineServer(Engine):
 
 
 class TlsEngineServer(EngineServer):
-    """dockerd speaks TLS itself, and socat only carries the bytes into its network namespace.
+    """An engine on a TCP port of loopback, which wants TLS and a client's certificate.
+
+    dockerd speaks TLS itself, and socat only carries the bytes into its network namespace.
 
     Podman's service has no TLS, so socat is the proxy that an operator would put before it.
     """
@@ -202,7 +203,7 @@ class TlsEngineServer(EngineServer):
             self._relay(self.namespaces.launcher(), f"TCP-{listen}", f"UNIX:{inner}")
         else:
             tls = self.tls_dir
-            files = f"cafile={tls}/ca.pem,cert={tls}/server-cert.pem,key={tls}/server-key.pem"
+            files = f"cafile={tls}/ca.pem,cert={tls}/server.pem,key={tls}/server.key"
             self._relay(self.namespaces.launcher(), f"OPENSSL-{listen},{files}", f"UNIX:{self.socket}")
         wait_until(self._listens, "the engine's port")
 
@@ -215,17 +216,18 @@ class TlsEngineServer(EngineServer):
         return {**super().flags, "engine_tls_dir": self.tls_dir}
 
     def _configure(self) -> dict[str, object]:
-        make_certificates(self.tls_dir)
+        self.tls_dir.mkdir()
+        CertificateAuthority(self.tls_dir, "127.0.0.1").issue("client", "cert.pem", "key.pem")
         return super()._configure()
 
     def _command(self) -> list[str]:
-        files = {"tlscacert": "ca.pem", "tlscert": "server-cert.pem", "tlskey": "server-key.pem"}
+        files = {"tlscacert": "ca.pem", "tlscert": "server.pem", "tlskey": "server.key"}
         tls = [f"--host=tcp://127.0.0.1:{self._port}", "--tlsverify"]
         tls += [f"--{flag}={self.tls_dir / file}" for flag, file in files.items()]
         return super()._command() + (tls if self.name == "docker" else [])
 
-    def _relay(self, place: list[str], listener: str, target: str) -> None:
-        relay = Process([*place, "socat", listener, target], self.folder / "relay.log")
+    def _relay(self, launcher: list[str], listener: str, target: str) -> None:
+        relay = Process([*launcher, "socat", listener, target], self.folder / "relay.log")
         self._steps.callback(relay.kill)
 
     def _listens(self) -> bool:

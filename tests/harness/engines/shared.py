@@ -1,4 +1,7 @@
-"""The servers and engines that the processes of one parallel run share. Variables tell them where."""
+"""The engines that the processes of a parallel run share, and find through SANDQ_TEST_ENGINES.
+
+As a program, which tests/scripts/engines runs, it keeps them up for many test runs.
+"""
 
 import fcntl
 import os
@@ -16,7 +19,7 @@ from .server import EngineServer
 
 
 def import_images(engine: Engine) -> None:
-    """Whoever comes first imports them, and the others wait."""
+    """The first process to call this imports the images, and the others wait for it."""
     with (engine.folder / "images.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         for image in images.ALL:
@@ -24,7 +27,7 @@ def import_images(engine: Engine) -> None:
 
 
 def share_engines(cleanup: ExitStack, folder: Path | None = None) -> list[Engine]:
-    """Their images are imported in the background."""
+    """Starts Docker and Podman, and imports their images in the background."""
     if not folder:
         folder = Path(tempfile.mkdtemp(prefix="sandq-test-engines-"))
         cleanup.callback(shutil.rmtree, folder)

@@ -1,7 +1,6 @@
 """What the tests of batches, and of records that Kafka deletes, share."""
 
 import json
-from collections.abc import Iterable
 from contextlib import closing
 from typing import Any
 
@@ -12,12 +11,8 @@ from ..daemons.kafka_client import Kafka
 from ..daemons.service import Job
 from ..waiting import TIMEOUT, wait_until
 
-CHEAP = {"op": "session.list"}  # the dispatcher answers it, so it needs no sandbox
-EXPIRED = {"code": "", "deadline": "2020-01-01T00:00:00Z"}  # likewise, and the SDK sends it as a job
-
-
-def as_lines(jobs: Iterable[Job | str]) -> str:
-    return "".join((job if isinstance(job, str) else json.dumps(job)) + "\n" for job in jobs)
+CHEAP = {"op": "session.list"}  # The dispatcher answers both of these, so they need no sandbox.
+EXPIRED = {"code": "", "deadline": "2020-01-01T00:00:00Z"}  # The SDK sends this one to a job topic.
 
 
 def cheap(*ids: str | int) -> list[Job]:
@@ -51,9 +46,9 @@ def batch_records(cluster: Cluster, label: str) -> list[Any]:
 
 
 def recreate(cluster: Cluster, name: str) -> None:
-    """With one partition. No daemon may be running, since it would create the topic first."""
+    """Deletes a topic and creates it with one partition. A running daemon could create it first."""
     topic = cluster.topic(name)
     cluster.kafka.delete_topics([topic])
-    cluster.kafka = Kafka(cluster.kafka.address)  # a client that never knew the old topic
+    cluster.kafka = Kafka(cluster.kafka.address)  # The old client remembers the old topic.
     wait_until(lambda: topic not in cluster.kafka.topics(), "the topic to go")
     cluster.kafka.create_topic(topic)

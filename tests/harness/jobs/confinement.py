@@ -1,14 +1,15 @@
-"""Shows, with jobs that are harmless even outside a sandbox, that it is safe to run ones that are not."""
+"""Checks a worker's sandboxes with jobs that are harmless anywhere, before a test sends harmful ones."""
 
 import os
 
 from ..daemons.service import Service
+from ..waiting import EMULATED
 
 PID_NAMESPACE = "readlink /proc/self/ns/pid; cat /proc/1/comm"
 FORTY_PROCESSES = "for i in $(seq 40); do sleep 200 & done; echo started all"
 SIXTEEN_MIB_FILE = "dd if=/dev/zero of=file bs=1M count=16"
 HUNDRED_MIB = "dd if=/dev/zero of=/dev/null bs=100M count=1"
-PATIENT = {"timeout_ms": 280_000} if "SANDQ_TEST_EMULATED" in os.environ else {}
+PATIENT = {"timeout_ms": 280_000} if EMULATED else {}
 
 
 def assert_confined(service: Service) -> None:

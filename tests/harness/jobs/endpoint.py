@@ -19,7 +19,7 @@ APP_PORT = 8000
 
 
 def endpoint_flags(host: str | None = None) -> dict[str, str]:
-    """For a worker with endpoints on loopback, which browsers know as `host`."""
+    """The flags of a worker with endpoints on loopback. Their URLs name `host`, if it is given."""
     port = free_port()
     return {"endpoints": f"127.0.0.1:{port}", **({"endpoints_url": f"http://{host}:{port}"} if host else {})}
 
@@ -88,7 +88,7 @@ class WebApp(Endpoint):
 
 
 def read_until(peer: socket.socket, wanted: bytes | None = None) -> bytes:
-    """Without `wanted`, to the end of the connection."""
+    """Reads until `wanted` has come or, without it, to the end of the connection."""
     data = b""
     while not (wanted and wanted in data):
         piece = peer.recv(1 << 16)

@@ -7,14 +7,14 @@ from typing import Any
 
 from ..daemons.cluster import Cluster
 from ..daemons.daemon import Daemon
-from ..daemons.service import Job
+from ..daemons.service import Job, Source
 from ..waiting import wait_until
 
 _serials = itertools.count(1)
 
 
 class HeldJob:
-    """The job waits for a `sleep` with a duration of its own, which shows among a worker's processes."""
+    """The job waits for a `sleep`, whose unique duration identifies it among a worker's processes."""
 
     def __init__(self, cluster: Cluster, **fields: Any) -> None:
         self._cluster = cluster
@@ -22,8 +22,14 @@ class HeldJob:
         command = f"{' '.join(self._sleep)}; echo released"
         self.job: Job = {"command": command, "limits": {"timeout_ms": 250_000}, **fields}
 
+    def start(self) -> Source:
+        """Submits the job, and waits until it runs."""
+        source = self._cluster.submit(self.job)
+        self.wait_running()
+        return source
+
     def runs(self) -> dict[int, Daemon]:
-        """The worker of each run that is going on, by the id of its `sleep`."""
+        """The worker of each run that is going on, by the process id of its `sleep`."""
         return {
             pid: worker
             for worker in self._cluster.workers

@@ -13,7 +13,7 @@ def encoded(data: bytes) -> str:
 
 
 class Workspace:
-    """Created with `fields`, and destroyed by close()."""
+    """A session for tests of files. It is created with `fields`, and destroyed by close()."""
 
     def __init__(self, service: Service, **fields: Any) -> None:
         self.service = service
@@ -30,7 +30,7 @@ class Workspace:
         return result.get("data")
 
     def refusal(self, op: str, **fields: Any) -> Any:
-        """The `error` of one that must be rejected."""
+        """The `error` of an operation that must be rejected."""
         result = self.run(op, **fields)
         assert result["status"] == "rejected", f"{result!s:.1000}"
         return result["error"]
@@ -68,6 +68,8 @@ WAIT_MS = 5000
 
 
 class Session:
+    """A session for tests of background processes. Its first job creates it, and close() kills it."""
+
     def __init__(self, service: Service) -> None:
         self.service = service
         self.name = uuid.uuid4().hex
@@ -141,11 +143,13 @@ class BackgroundProcess:
         return next(each for each in listed if each["process"] == self.name)
 
     def wait(self) -> Any:
-        """Until it has ended, without reading."""
+        """Waits until the process has ended, and reads none of its output."""
         return wait_until(lambda: None if (state := self.state())["running"] else state, "a process's end")
 
 
 class Context:
+    """A context in a session of its own."""
+
     def __init__(self, service: Service, language: str) -> None:
         self.service = service
         self.session = uuid.uuid4().hex
@@ -170,7 +174,7 @@ class Context:
         return self.ok(code, **fields)["stdout"]
 
     def cancel_once_started(self, code: str) -> Result:
-        """The code must print "started"."""
+        """Runs a cell, cancels it once it has printed "started", and returns its result."""
         name = uuid.uuid4().hex
         source = self.service.submit(self.job(code, id=name, live_output=True))
         self.service.wait_output(b"started", id=name)

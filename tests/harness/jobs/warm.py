@@ -1,13 +1,13 @@
 """Runs Python jobs that say whether they were forked from a template, and finds a worker's templates."""
 
-import subprocess
 from typing import Any
 
 from ..daemons.local import LocalWorker
 from ..daemons.service import Service
+from ..system.process import children_of
 from ..waiting import wait_until
 
-# A first line for any program. The template's library is the plainest trace of a fork.
+# A first line for any program. Only a fork of a template has the template's library mapped.
 PRINT_WARM_OR_COLD = (
     'if __name__ == "__main__": '
     'print("warm" if b"sandq-warm" in open("/proc/self/maps", "rb").read() else "cold")\n'
@@ -15,7 +15,7 @@ PRINT_WARM_OR_COLD = (
 
 
 def run(worker: Service, code: str = "", **fields: Any) -> dict[str, Any]:
-    """The result, without that first line of output, which is in `how`."""
+    """Runs the code. The result's `how` is "warm" or "cold", and its `stdout` has only the code's output."""
     result = worker.run({"language": "python", "code": PRINT_WARM_OR_COLD + code + "\n", **fields})
     assert "stdout" in result, result
     how, _, rest = result["stdout"].partition("\n")
@@ -23,7 +23,7 @@ def run(worker: Service, code: str = "", **fields: Any) -> dict[str, Any]:
 
 
 def run_warm(worker: Service, code: str = "", **fields: Any) -> dict[str, Any]:
-    """A job starts cold while its tenant's template starts, and whenever that is slow to answer."""
+    """Repeats the job until it starts warm, which it does not while its template is starting or slow."""
     wait_until(lambda: run(worker, tenant=fields.get("tenant"))["how"] == "warm", "the template")
     for _ in range(20):
         result = run(worker, code, **fields)
@@ -32,12 +32,7 @@ def run_warm(worker: Service, code: str = "", **fields: Any) -> dict[str, Any]:
     raise AssertionError(f"it always starts cold: {result}")
 
 
-def _children(pid: int, name: str) -> list[int]:
-    command = ["pgrep", "--parent", str(pid), "--exact", name]
-    return list(map(int, subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout.split()))
-
-
 def templates_of(worker: LocalWorker) -> list[int]:
-    (helper,) = _children(worker.worker.pid, "sandq-helper")
-    (keeper,) = _children(helper, "sandq-keeper")
-    return _children(keeper, "python3")
+    (helper,) = children_of(worker.worker.pid, "sandq-helper")
+    (supervisor,) = children_of(helper, "sandq-keeper")
+    return children_of(supervisor, "python3")

@@ -1,4 +1,4 @@
-"""The pages of a Python index and of an npm registry, with packages made up on the spot."""
+"""The pages of a Python index and of an npm registry, with packages that the tests make up."""
 
 import base64
 import hashlib
@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 
 
 def wheel(name: str, version: str, files: Mapping[str, str], requires: Iterable[str] = ()) -> bytes:
-    """A program of the package's name calls main() in the module of that name."""
+    """The wheel installs a program of its own name, which calls main() in the module of that name."""
     info = f"{name}-{version}.dist-info"
     needs = "".join(f"Requires-Dist: {other}\n" for other in requires)
     files = {
@@ -40,14 +40,14 @@ def tarball(folder: str, files: Mapping[str, str]) -> bytes:
 def pip_pages(
     name: str, version: str, code: str | Mapping[str, str], requires: Iterable[str] = ()
 ) -> dict[str, bytes]:
-    """Under /simple/. `code` is the package's one module, or its files by path."""
+    """A package's pages under /simple/. `code` is the package's one module, or its files by path."""
     content = wheel(name, version, {f"{name}.py": code} if isinstance(code, str) else code, requires)
     link = f"/files/{name}-{version}-py3-none-any.whl"
     return {f"/simple/{name}/": f'<!DOCTYPE html><a href="{link}">wheel</a>'.encode(), link: content}
 
 
 def npm_pages(origin: str, name: str, code: str, fields: Mapping[str, object] = {}) -> dict[str, bytes]:
-    """Under /npm/. The package is one file, and `fields` go into its package.json."""
+    """A package's pages under /npm/. It has one file, and `fields` go into its package.json."""
     manifest = {"name": name, "version": "1.0.0", **fields}
     version = manifest["version"]
     content = tarball("package", {"package.json": json.dumps(manifest), "index.js": code})
@@ -59,7 +59,7 @@ def npm_pages(origin: str, name: str, code: str, fields: Mapping[str, object] = 
 
 
 def join_pages(*releases: Mapping[str, bytes]) -> dict[str, bytes]:
-    """One index with all those releases. Of an npm package's, the last is the latest."""
+    """Merges releases into one index. The last release of an npm package becomes its latest."""
     pages: dict[str, bytes] = {}
     for path, content in (page for release in releases for page in release.items()):
         if path in pages and path.startswith("/npm/"):

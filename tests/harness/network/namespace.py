@@ -1,4 +1,4 @@
-"""A network of the test's own, with no way off the machine, so that a guard that fails harms nothing."""
+"""A network namespace with no route off the machine, so that a network guard that fails harms nothing."""
 
 import ctypes
 import os
@@ -14,7 +14,7 @@ from unittest.mock import patch
 CLONE_NEWNS = 0x00020000
 CLONE_NEWNET = 0x40000000
 
-# Servers on the island answer at each of these, though no interface has them: they pass for other machines.
+# Servers in the namespace answer at these addresses. No interface has them, so they look like other machines.
 RANGES = ["11.0.0.0/24", "10.0.0.0/24", "169.254.7.0/24"]
 OWN_ADDRESS = "11.0.1.1"
 
@@ -47,8 +47,10 @@ class NetworkNamespace:
         if libc.unshare(CLONE_NEWNS | CLONE_NEWNET) != 0:
             raise OSError(ctypes.get_errno(), "unshare")
         for kind in ("mnt", "net"):
-            childs = subprocess.check_output(["readlink", f"/proc/self/ns/{kind}"], text=True).strip()
-            assert childs != os.readlink(f"/proc/self/ns/{kind}"), "the commands below would hit the machine"
+            of_child = subprocess.check_output(["readlink", f"/proc/self/ns/{kind}"], text=True).strip()
+            assert of_child != os.readlink(f"/proc/self/ns/{kind}"), (
+                "the commands below would hit the machine"
+            )
         for command in [
             ["mount", "--make-rslave", "/"],
             *(["mount", "--bind", f"{folder}/{name}", f"/etc/{name}"] for name in ("hosts", "nsswitch.conf")),
@@ -61,7 +63,7 @@ class NetworkNamespace:
 
 @contextmanager
 def private_network(folder: Path, hosts: Mapping[str, str]) -> Iterator[NetworkNamespace]:
-    """Meanwhile, programs that start do not inherit the machine's proxies, indexes or certificates."""
+    """Programs that start within the block do not inherit the machine's proxies, indexes or certificates."""
     kept = {name: value for name, value in os.environ.items() if not MACHINES_OWN_SETTINGS.fullmatch(name)}
     nothing = dict.fromkeys(["PIP_CONFIG_FILE", "NPM_CONFIG_GLOBALCONFIG"], os.devnull)
     with (

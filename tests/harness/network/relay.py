@@ -1,4 +1,4 @@
-"""A TCP relay on loopback that parts one program from a server that others still reach."""
+"""A TCP relay on loopback, with which a test cuts one program off from a server that others still reach."""
 
 import contextlib
 import socket
@@ -13,27 +13,30 @@ class Breakpoint:
     """Stalls its relay at the first request that holds `pattern`, so that a test can choose a moment."""
 
     pattern: bytes
-    delivers: bool  # the server gets that request, and only its answer is held back
-    one_connection: bool  # it stalls that one connection
+    delivers: bool  # If set, the server gets the request, and only its answer is held back.
+    one_connection: bool  # If set, the relay's other connections go on.
     hit: threading.Event = field(default_factory=threading.Event)
     answered: threading.Event = field(default_factory=threading.Event)
 
 
 class Relay:
-    """A Kafka client goes on to the address that the broker advertises: see `KafkaServer.relays`."""
+    """Kafka's clients use the address that the broker advertises, so they need `KafkaServer.relays`."""
 
     def __init__(self, target_port: int) -> None:
         self.port = free_port()
+        self.address = f"127.0.0.1:{self.port}"
         self._target = ("127.0.0.1", target_port)
         self._flowing = threading.Event()
         self._listener: socket.socket | None = None
         self._connections: set[socket.socket] = set()
         self._breakpoint: Breakpoint | None = None
-        self._released = threading.Event()  # what the connection that sprang a trap waits for
+        self._released = threading.Event()  # A connection that has hit a breakpoint waits for this.
+        self._watches: dict[bytes, threading.Event] = {}
+        self._due: dict[socket.socket, threading.Event] = {}  # The client's next request sets its event.
         self.restore()
 
     def restore(self) -> None:
-        """What a stall has held back now arrives, late."""
+        """Ends a cut or a stall. The bytes that a stall has held back are now delivered."""
         self._breakpoint = None
         self._let_flow()
         if not self._listener:
@@ -53,7 +56,7 @@ class Relay:
         self._let_flow()
 
     def stall(self) -> None:
-        """Delivers nothing, and tells neither end: a network that drops packets."""
+        """Delivers nothing and tells neither end, like a network that drops packets."""
         self._flowing.clear()
 
     def set_breakpoint(
@@ -61,6 +64,10 @@ class Relay:
     ) -> Breakpoint:
         self._breakpoint = Breakpoint(pattern, delivers, one_connection)
         return self._breakpoint
+
+    def watch_for_answer(self, pattern: bytes) -> threading.Event:
+        """The event is set when a client that was sent `pattern` has read it and makes its next request."""
+        return self._watches.setdefault(pattern, threading.Event())
 
     def _let_flow(self) -> None:
         self._flowing.set()
@@ -72,13 +79,20 @@ class Relay:
         if not point.one_connection:
             self.stall()
 
+    def _check_watches(self, client: socket.socket, asks: bool, data: bytes) -> None:
+        if asks and client in self._due:
+            self._due.pop(client).set()
+        for pattern, event in list(self._watches.items()):
+            if not asks and pattern in data:
+                self._due[client] = event
+
     def _accept(self, listener: socket.socket) -> None:
         with contextlib.suppress(OSError):
             while True:
                 client, _ = listener.accept()
                 server = socket.socket()
                 self._connections |= {client, server}
-                server.connect_ex(self._target)  # if this fails, so does the first copy
+                server.connect_ex(self._target)  # If this fails, the first read or write fails too.
                 threading.Thread(target=self._serve, args=(client, server), daemon=True).start()
 
     def _serve(self, client: socket.socket, server: socket.socket) -> None:
@@ -95,6 +109,7 @@ class Relay:
         with contextlib.suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(65536):
+                self._check_watches(source if asks else sink, asks, data)
                 point = self._breakpoint
                 if asks and point and point.pattern in data:
                     self._hit(point)

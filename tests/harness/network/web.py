@@ -1,4 +1,4 @@
-"""Small servers to reach, or not to. All but Site listen on every address, so make them on an Island."""
+"""Small HTTP and TCP servers. All but Site listen on every address, so make them in a NetworkNamespace."""
 
 import select
 import socket
@@ -15,7 +15,7 @@ POLL_SECONDS = 0.01
 
 @dataclass
 class Request:
-    address: str  # the one that the client connected to
+    address: str  # The server's address that the client connected to.
     line: str
     headers: dict[str, str]
     body: bytes
@@ -83,7 +83,7 @@ Route = Callable[[BaseHTTPRequestHandler], None]
 
 
 def page(body: bytes = b"", status: int = 200, **headers: str) -> Route:
-    """content_length="9" is a header, and may differ from the body's."""
+    """A route with a fixed answer. Keywords become headers, and content_length may differ from the body's."""
 
     def answer(request: BaseHTTPRequestHandler) -> None:
         request.send_response(status)
@@ -97,7 +97,7 @@ def page(body: bytes = b"", status: int = 200, **headers: str) -> Route:
 
 
 class Site(Server):
-    """Answers each path with its route, or else that of "*", at a free port of loopback."""
+    """An HTTP server on a free port of loopback. `routes` has the answer for each path, or else for "*"."""
 
     def __init__(self, tls: ssl.SSLContext | None = None) -> None:
         routes: dict[str, Route] = {}

@@ -84,13 +84,13 @@ class S3Server:
 
 
 class BlobStore(ABC):
-    """An empty store. `flags` put a worker on it; the rest looks at it behind the workers' backs."""
+    """An empty store. `flags` make a worker use it, and the methods reach it without a worker."""
 
     flags: dict[str, Any]
 
     @abstractmethod
     def keys(self) -> list[str]:
-        """Of all its objects, sorted."""
+        """The keys of all its objects, sorted."""
 
     @abstractmethod
     def write(self, key: str, content: bytes) -> None:
@@ -104,7 +104,7 @@ class BlobStore(ABC):
 class FolderStore(BlobStore):
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="sandq-test-blobs-"))
-        self.folder.chmod(0o777)  # for a worker of an ordinary user
+        self.folder.chmod(0o777)  # A rootless worker must be able to write here.
         self.flags = {"blobs": f"file://{self.folder}"}
 
     def keys(self) -> list[str]:
@@ -141,4 +141,4 @@ class BucketStore(BlobStore):
         self.server.request("PUT", f"/{self.prefix}/{key}", content)
 
     def close(self) -> None:
-        """They go with the server."""
+        """Does nothing, since the objects are deleted with the server."""

@@ -20,7 +20,7 @@ from ..waiting import TIMEOUT, wait_until
 
 
 class Server:
-    """`address` is what the programs' flag takes. After `process.stop()`, `start()` keeps it and the data."""
+    """`address` is the value for --kafka or --redis. The address and the data survive a restart."""
 
     address: str
     port: int
@@ -62,7 +62,7 @@ class KafkaServer(Server):
     def __init__(
         self, relays: int = 0, secure_port: int | None = None, properties: Sequence[str] = ()
     ) -> None:
-        """A client that starts at one of `relays` stays with it, since each has a listener of its own."""
+        """Each relay has a listener of its own, so a client that connects through a relay stays with it."""
         subprocess.run([ROOT / "compose/kafka/fetch"], check=True, stdout=subprocess.DEVNULL)
         self.port, controller_port = free_port(), free_port()
         self.address = f"127.0.0.1:{self.port}"

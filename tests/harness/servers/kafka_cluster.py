@@ -1,4 +1,4 @@
-"""Several real Kafka brokers as one cluster, which outlives the loss of any one of three."""
+"""Several real Kafka brokers as one cluster. A cluster of three survives the loss of any one."""
 
 import base64
 import subprocess
@@ -30,7 +30,7 @@ class KafkaCluster:
             f"controller.quorum.voters={voters}",
             f"offsets.topic.replication.factor={size}",
             f"transaction.state.log.replication.factor={size}",
-            "broker.session.timeout.ms=9000",  # so many JVMs on a small machine miss heartbeats
+            "broker.session.timeout.ms=9000",  # Several JVMs on a small machine miss heartbeats.
             *properties,
         ]
         env = {"KAFKA_CLUSTER_ID": base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")}
@@ -65,7 +65,7 @@ class KafkaCluster:
         wait_until(are_listed, f"the brokers {nodes}", 4 * TIMEOUT)
 
     def partitions(self, topic: str) -> list[Any]:
-        """Each has its `leader`, `replicas` and `isrs`."""
+        """The topic's partitions, each with its `leader`, `replicas` and `isrs`."""
         found = wait_until(lambda: self._admin.list_topics(timeout=TIMEOUT).topics.get(topic), topic)
         return [found.partitions[index] for index in sorted(found.partitions)]
 

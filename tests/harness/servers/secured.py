@@ -36,7 +36,7 @@ def documented_redis_user(namespace: str, password: str) -> list[str]:
 
 
 class SecuredKafka(KafkaServer):
-    """`address` is still open to anyone for everything, which is how a test sets it up and watches."""
+    """`address` needs no login, so that a test can set the broker up and watch it."""
 
     def __init__(self, folder: Path) -> None:
         self.authority = CertificateAuthority(folder, "localhost")
@@ -72,7 +72,7 @@ class SecuredKafka(KafkaServer):
             "kafka": self.secure_address,
             "kafka_protocol": "sasl_ssl",
             "kafka_ca": str(self.authority.certificate),
-            "kafka_cert": str(self._certificate),  # any from that authority will do
+            "kafka_cert": str(self._certificate),  # The broker accepts any certificate from its authority.
             "kafka_key": str(self._key),
             "kafka_user": user,
             "kafka_password": password_of(user),

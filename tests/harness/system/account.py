@@ -1,4 +1,4 @@
-"""Where and as whom a program runs: a scratch folder, a cgroup, and root or an ordinary user."""
+"""The account that a program runs under: a user, a scratch folder as its home, and a cgroup."""
 
 import os
 import shutil
@@ -8,13 +8,13 @@ from pathlib import Path
 from ..paths import BUILD
 from .cgroup import Cgroup
 
-# In the range that Debian reserves and gives to nobody, so the user owns nothing on the machine.
+# Debian reserves this range and assigns it to no user, so this user owns nothing on the machine.
 ORDINARY_UID = 65123
 
 
 class Account:
     def __init__(self, rootless: bool = False, cgroups: bool = True) -> None:
-        """With `rootless` and without `cgroups`, the user is in a cgroup but may make none."""
+        """`rootless` chooses an ordinary user over root. That user may make cgroups only with `cgroups`."""
         self.rootless = rootless
         self.folder = Path(tempfile.mkdtemp(prefix="sandq-test-"))
         self.folder.chmod(0o755)

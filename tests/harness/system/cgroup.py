@@ -1,4 +1,4 @@
-"""A cgroup for each worker: it bounds the worker, shows what the worker left behind, and cleans that up."""
+"""A cgroup for each worker, which bounds the worker, shows what it has left behind, and cleans that up."""
 
 import contextlib
 import functools
@@ -36,7 +36,7 @@ def _parents(every_hierarchy: bool) -> list[Path]:
 def _members(folder: Path) -> set[int]:
     try:
         return set(map(int, (folder / "cgroup.procs").read_text().split()))
-    except OSError:  # it has just been removed
+    except OSError:  # The cgroup has just been removed.
         return set()
 
 
@@ -79,6 +79,15 @@ class Cgroup:
         for pid in set().union(*map(_members, [*self.folders, *self.descendants()])):
             with contextlib.suppress(OSError):
                 found[pid] = Path(f"/proc/{pid}/cmdline").read_text(errors="replace").split("\0")[:-1]
+        return found
+
+    def pids_named(self, name: str) -> list[int]:
+        """The processes here and beneath that the kernel knows by this name."""
+        found = []
+        for pid in self.processes():
+            with contextlib.suppress(OSError):
+                if Path(f"/proc/{pid}/comm").read_text() == f"{name}\n":
+                    found.append(pid)
         return found
 
     def holding(self, pids: Collection[int]) -> set[Path]:

@@ -1,4 +1,4 @@
-"""Starts of command lines that give a daemon a wrong clock, few descriptors, or a folder that can fill."""
+"""Launchers, which are words to put before a command line, that give a program an unusual machine."""
 
 import contextlib
 import shutil
@@ -25,7 +25,7 @@ def descriptor_limit(count: int) -> list[str]:
 
 
 class SmallTmpfs:
-    """A tmpfs of 16 MiB at `path`, in a mount namespace that only what `launcher` starts is in."""
+    """A tmpfs of 16 MiB at `path`, which only the programs that `launcher` starts can see."""
 
     def __init__(self, path: Path) -> None:
         path.mkdir()
@@ -42,7 +42,7 @@ class SmallTmpfs:
         self._inside = Path(f"/proc/{self._holder.pid}/root{path}")
 
     def fill(self) -> None:
-        """Leaves neither a byte nor an inode."""
+        """Uses up every free byte and inode."""
         with contextlib.suppress(OSError):
             (self._inside / "filler").write_bytes(bytes(17 << 20))
         with contextlib.suppress(OSError):
@@ -58,7 +58,7 @@ class SmallTmpfs:
 
 
 def with_usr_local(folder: Path | str) -> list[str]:
-    """The start of a command line that sees the folder as /usr/local, and so finds its Python first."""
+    """The program sees the folder as /usr/local, and so finds that folder's Python first."""
     return ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /usr/local && exec "$@"', str(folder)]
 
 

@@ -4,11 +4,11 @@ import os
 import random
 import socket
 
-# Below the kernel's range for outgoing connections, one of which could take the port before its server does.
+# The ports are below the kernel's range for outgoing connections, which could take one before its server.
 # Each process of a parallel run has a share of its own.
 _processes = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
-_place = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
-_ports = range(12000 + _place, 32000, _processes)
+_index = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_ports = range(12000 + _index, 32000, _processes)
 _unused = iter(random.sample(_ports, len(_ports)))
 
 

@@ -13,9 +13,14 @@ SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|\.[ch]:\d+:\d+: ru
 
 
 def clean_environment() -> dict[str, str]:
-    """This process's, without the settings of whichever stack the user's shell points at."""
+    """This process's variables without SANDQ_*, which could point at the user's own cluster."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith("SANDQ_")}
     return {"UBSAN_OPTIONS": "print_stacktrace=1", **kept}
+
+
+def children_of(pid: int, name: str = ".*") -> list[int]:
+    command = ["pgrep", "--parent", str(pid), "--exact", name]
+    return list(map(int, subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout.split()))
 
 
 class Process:
@@ -53,8 +58,7 @@ class Process:
         return self.log_path.read_text(errors="replace")
 
     def children(self) -> list[int]:
-        listed = subprocess.run(["pgrep", "--parent", str(self.pid)], capture_output=True, check=False)
-        return list(map(int, listed.stdout.split()))
+        return children_of(self.pid)
 
     def freeze(self) -> None:
         self.child.send_signal(signal.SIGSTOP)
@@ -63,7 +67,7 @@ class Process:
         self.child.send_signal(signal.SIGCONT)
 
     def expect_exit(self) -> None:
-        """It may end by itself from now on."""
+        """From now on, it is no failure if the process ends by itself."""
         self._end_expected = True
 
     def terminate(self) -> None:

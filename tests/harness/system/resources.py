@@ -1,26 +1,41 @@
-"""What a process holds of the machine."""
+"""The memory and descriptors that a process holds, and its sandbox, as /proc shows them."""
 
 import os
-import re
+from contextlib import suppress
 from pathlib import Path
 
+MIB = 1 << 20
 
-def anonymous_memory(pid: int) -> int:
-    """Resident bytes that are no file's."""
-    found = re.search(r"^RssAnon:\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text(), re.MULTILINE)
-    assert found
-    return int(found[1]) << 10
+
+def _status(pid: int, field: str) -> list[str]:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(line for line in lines if line.startswith(f"{field}:")).split()[1:]
+
+
+def memory(pid: int, field: str) -> int:
+    """The bytes that a field of /proc/PID/status gives, such as "VmRSS" or "RssAnon"."""
+    return int(_status(pid, field)[0]) << 10
+
+
+def peak_memory(pid: int) -> int:
+    return memory(pid, "VmHWM")
+
+
+def agent_of(pid: int) -> int:
+    """The first process of the sandbox that `pid` is in."""
+    while (ids := _status(pid, "NSpid"))[-1] != "1":
+        assert len(ids) > 1, "the process is in no sandbox"
+        pid = int(_status(pid, "PPid")[0])
+    return pid
 
 
 def descriptors(pid: int, sockets_too: bool = True) -> int:
-    """A daemon connects to Kafka when it first needs to, so its sockets to the network may be left out."""
+    """Counts them. A daemon connects to Kafka only when it needs to, so TCP sockets can be left out."""
     to_network = set() if sockets_too else _network_sockets(pid)
     targets = []
     for entry in os.scandir(f"/proc/{pid}/fd"):
-        try:
+        with suppress(FileNotFoundError):
             targets.append(os.readlink(entry))
-        except FileNotFoundError:
-            continue
     return sum(target not in to_network for target in targets)
 
 

@@ -1,4 +1,4 @@
-"""What the faults act on: the two servers, and five daemons that each reach them through relays."""
+"""What the faults act on: Kafka, Redis, and five daemons that each reach them through relays."""
 
 import os
 import tempfile
@@ -17,7 +17,7 @@ from harness.system.flags import Flags
 from harness.system.launchers import SmallTmpfs
 
 from .history import History
-from .traffic import Listener, Sender
+from .traffic import ResultListener, Sender
 from .workload import Workload
 
 WORKERS, DISPATCHERS = ("w1", "w2", "w3"), ("d1", "d2")
@@ -26,9 +26,9 @@ JOB_TOPICS = ("jobs", "jobs.bulk")
 PARTITIONS = 2
 
 
-class Stage:
+class Testbed:
     def __init__(self, cleanup: ExitStack, kafka: KafkaServer, history: History) -> None:
-        """The broker has a relay for each daemon, and may serve one stage after another."""
+        """The broker has a relay for each daemon, and may serve one testbed after another."""
         self.history = history
         self.kafka = kafka
         self._cleanup = cleanup
@@ -61,7 +61,7 @@ class Stage:
             self.cluster.workers.append(self._add(WORKER, name, flags, folder.launcher))
         for daemon in self.cluster.daemons:
             daemon.wait_ready()
-        self.listener = self._cleanup.enter_context(closing(Listener(self.cluster, self.history)))
+        self.listener = self._cleanup.enter_context(closing(ResultListener(self.cluster, self.history)))
         workload = Workload(self.history.seed, self.history.lease, PARTITIONS)
         self.sender = Sender(self.cluster, workload, self.listener)
 
@@ -83,8 +83,8 @@ class Stage:
 
     def _add(self, program: str, name: str, own: Flags, launcher: Sequence[str] = ()) -> Daemon:
         flags: Flags = {
-            "kafka": f"127.0.0.1:{self.to_kafka[name].port}",
-            "redis": f"redis://127.0.0.1:{self.to_redis[name].port}",
+            "kafka": self.to_kafka[name].address,
+            "redis": f"redis://{self.to_redis[name].address}",
             "namespace": self.cluster.namespace,
             "partitions": PARTITIONS,
             "lease_ms": round(1000 * self.history.lease),

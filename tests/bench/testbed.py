@@ -1,4 +1,4 @@
-"""What workloads run on: a stack with default settings, Docker, and clusters of other shapes."""
+"""What workloads run on: a stack with default settings, Docker, and clusters with other settings."""
 
 import argparse
 import functools
@@ -17,14 +17,14 @@ from harness.system.process import clean_environment
 
 
 @dataclass(frozen=True)
-class Site:
+class Deployment:
     """A cluster as its client sees it."""
 
     env: dict[str, str]
     servers: dict[str, list[int]]  # the processes whose CPU is counted
 
 
-class Workshop:
+class Testbed:
     def __init__(self, arguments: argparse.Namespace, for_the_run: ExitStack) -> None:
         self.arguments = arguments
         self.for_the_workload = ExitStack()
@@ -35,7 +35,7 @@ class Workshop:
         return Path(tempfile.mkdtemp(dir=self._scratch))
 
     @functools.cached_property
-    def stack(self) -> Site:
+    def stack(self) -> Deployment:
         env = clean_environment() | {"SANDQ_STACK_DIR": str(self.folder()), "SANDQ_STACK_BUILD": str(BUILD)}
 
         def stack(action: str) -> str:
@@ -45,17 +45,17 @@ class Workshop:
         servers: dict[str, list[int]] = {}
         for name, pid in re.findall(r"^([a-z]+)\S* +ready .* pid (\d+)$", stack("up"), re.MULTILINE):
             servers.setdefault(name, []).append(int(pid))
-        return Site(clean_environment() | dict(re.findall(r"export (\w+)=(.*)", stack("env"))), servers)
+        return Deployment(clean_environment() | dict(re.findall(r"export (\w+)=(.*)", stack("env"))), servers)
 
     @functools.cached_property
     def docker(self) -> Engine:
-        """With its bridge, as Docker is installed. The tests' own engines have none."""
+        """Docker with its bridge network, as it is usually installed. The tests' engines have none."""
         engine = self._for_the_run.enter_context(closing(EngineServer("docker", bridge=True)))
         engine.default_image = engine.need("small")
         return engine
 
     def cluster(self, workers: int, **flags: Any) -> Cluster:
-        """In a namespace of its own on the stack's servers, until the workload ends."""
+        """A cluster in a namespace of its own on the stack's servers, which lasts until the workload ends."""
         cluster = Cluster(self.stack.env["SANDQ_KAFKA"], self.stack.env["SANDQ_REDIS"], flags)
         self.for_the_workload.callback(cluster.delete_data)
         self.for_the_workload.enter_context(closing(cluster))
@@ -63,5 +63,5 @@ class Workshop:
         return cluster
 
 
-def site_of(cluster: Cluster) -> Site:
-    return Site(clean_environment() | cluster.env, {})
+def deployment_of(cluster: Cluster) -> Deployment:
+    return Deployment(clean_environment() | cluster.env, {})
