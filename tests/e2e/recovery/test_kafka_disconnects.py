@@ -75,10 +75,14 @@ def test_a_commit_that_lags_after_a_flush_runs_no_new_job_twice(broker, private_
         lambda: "connected to Redis" in dispatcher.log.partition("has lost data")[2], "a new generation"
     )
 
-    fetched = relay.watch_for_answer(b"after the flush")
-    source = cluster.submit({**TRUE, "id": "after the flush"})
-    assert fetched.wait(TIMEOUT)
-    # Each answer takes a turn of the dispatcher's event loop. Two turns would be enough to admit the record.
+    # The dispatcher has just moved its position, which discards a fetch that is under way. The fetch that
+    # brings the second job is a later one.
+    sources = []
+    for name in ("first new job", "second new job"):
+        fetched = relay.watch_for_answer(name.encode())
+        sources.append(cluster.submit({**TRUE, "id": name}))
+        assert fetched.wait(TIMEOUT)
+    # Each answer takes a turn of the dispatcher's event loop. Two turns would be enough to admit the jobs.
     for _ in range(2):
         assert dispatcher.get("/healthz")[0] == 200
     dispatcher.kill()
@@ -86,9 +90,9 @@ def test_a_commit_that_lags_after_a_flush_runs_no_new_job_twice(broker, private_
     cluster.add_dispatcher()
 
     assert cluster.run(TRUE)["status"] == "ok"
-    wait_until(lambda: committed(cluster) == 3, "the commit")
+    wait_until(lambda: committed(cluster) == 4, "the commit")
     cluster.catch_up()
-    assert len(distinct(cluster, source)) == 1
+    assert [len(distinct(cluster, source)) for source in sources] == [1, 1]
 
 
 def test_a_recreated_topic_that_has_overtaken_the_old_one_is_read_from_its_start(make_cluster):
