@@ -16,6 +16,7 @@ from harness.engines.registry import Registry
 from harness.engines.server import EngineServer, TlsEngineServer
 from harness.engines.shared import import_images
 from harness.jobs.confinement import assert_confined
+from harness.jobs.sessions import Workspace
 from harness.network.namespace import private_network
 from harness.servers.blob_stores import BucketStore, FolderStore, S3Server
 from harness.servers.kafka_and_redis import KafkaServer, RedisServer
@@ -23,6 +24,12 @@ from harness.system.account import Account
 
 # The clusters and local workers that are open, whose logs go into the report of a test that fails.
 open_services = []
+
+
+class Cleanup(ExitStack):
+    def closing(self, thing):
+        """Returns `thing`, whose close() is called when the stack ends."""
+        return self.enter_context(closing(thing))
 
 
 def pytest_sessionstart():
@@ -41,7 +48,7 @@ def pytest_runtest_makereport():
 
 
 def keep_open(cleanup, service):
-    cleanup.enter_context(closing(service))
+    cleanup.closing(service)
     open_services.append(service)
     cleanup.callback(open_services.remove, service)
     return service
@@ -86,20 +93,20 @@ def redis_url():
 @pytest.fixture
 def cleanup():
     """An ExitStack that the factories share, so that things end in the reverse of the order they began in."""
-    with ExitStack() as stack:
+    with Cleanup() as stack:
         yield stack
 
 
 @pytest.fixture
 def private_kafka(cleanup):
     """A broker that the test may stop."""
-    return cleanup.enter_context(closing(KafkaServer()))
+    return cleanup.closing(KafkaServer())
 
 
 @pytest.fixture
 def private_redis(cleanup):
     """A Redis that the test may stop, flush or reconfigure."""
-    return cleanup.enter_context(closing(RedisServer()))
+    return cleanup.closing(RedisServer())
 
 
 @pytest.fixture
@@ -119,7 +126,7 @@ def open_cluster(cleanup, kafka, redis, flags):
 @pytest.fixture(scope="session")
 def cluster(kafka_address, redis_url):
     """One dispatcher and two workers with default settings. Tests share it, so must not stop its daemons."""
-    with ExitStack() as cleanup:
+    with Cleanup() as cleanup:
         cluster = open_cluster(cleanup, kafka_address, redis_url, {})
         cluster.start(dispatchers=1, workers=2)
         assert_confined(cluster)
@@ -147,7 +154,7 @@ def bare_cluster(make_cluster):
 @pytest.fixture
 def stand_in(cleanup, bare_cluster):
     """Lets the test answer the jobs that are sent to `bare_cluster`."""
-    return cleanup.enter_context(closing(StandIn(bare_cluster)))
+    return cleanup.closing(StandIn(bare_cluster))
 
 
 @pytest.fixture
@@ -175,11 +182,11 @@ def shared_engines():
         if "SANDQ_TEST_ENGINES" in os.environ:
             engine = Engine(name, Path(os.environ["SANDQ_TEST_ENGINES"]) / name)
         else:
-            engine = cleanup.enter_context(closing(EngineServer(name)))
+            engine = cleanup.closing(EngineServer(name))
         import_images(engine)
         return engine
 
-    with ExitStack() as cleanup:
+    with Cleanup() as cleanup:
         yield shared
 
 
@@ -249,7 +256,7 @@ def shared_workers(shared_engines):
         assert_confined(worker)
         return worker
 
-    with ExitStack() as cleanup:
+    with Cleanup() as cleanup:
         yield shared
 
 
@@ -275,6 +282,12 @@ def sandbox(request, shared_workers):
     return shared_workers(request.param)
 
 
+@pytest.fixture
+def space(cleanup, sandbox):
+    """A fresh session on each `sandbox` in turn, for tests of its files."""
+    return cleanup.closing(Workspace(sandbox))
+
+
 @pytest.fixture(params=["kafka", "local", *ENGINES])
 def service(request, shared_workers):
     """The shared cluster, then a shared local worker on each runtime: for what must be the same on all."""
@@ -288,7 +301,7 @@ def make_cli(cleanup):
     """make_cli(cluster) runs `sandq` against that cluster; make_cli(rootless=True) against none."""
 
     def make(cluster=None, rootless=False, cgroups=True):
-        return Cli(cleanup.enter_context(closing(Account(rootless, cgroups))), cluster and cluster.env)
+        return Cli(cleanup.closing(Account(rootless, cgroups)), cluster and cluster.env)
 
     return make
 
@@ -315,7 +328,7 @@ def s3_server():
 def blob_store(request, cleanup):
     """An empty blob store: a folder, and then an S3 bucket."""
     store = FolderStore() if request.param == "folder" else BucketStore(request.getfixturevalue("s3_server"))
-    return cleanup.enter_context(closing(store))
+    return cleanup.closing(store)
 
 
 @pytest.fixture
@@ -333,7 +346,7 @@ def netns(request, cleanup, tmp_path):
 @pytest.fixture
 def serve(cleanup, netns):
     """serve(WebServer, 80, pages) is a server in that private network."""
-    return lambda kind, *arguments: cleanup.enter_context(closing(netns.call(kind, *arguments)))
+    return lambda kind, *arguments: cleanup.closing(netns.call(kind, *arguments))
 
 
 @pytest.fixture(params=["kafka", "local"])
@@ -345,4 +358,4 @@ def kafka_or_local(request, make_cli):
 @pytest.fixture
 def start(cleanup):
     """start(cli, "exec", "true") is a `sandq` that still runs."""
-    return lambda cli, *words: cleanup.enter_context(closing(RunningCli(cli, *words)))
+    return lambda cli, *words: cleanup.closing(RunningCli(cli, *words))

@@ -8,7 +8,6 @@ import signal
 import stat
 import subprocess
 import uuid
-from contextlib import closing
 
 import pytest
 
@@ -16,6 +15,8 @@ from harness import TIMEOUT, wait_until
 from harness.clients.cli import RunningCli
 
 ODD_NAMES = ["-rf 'a' $(b)\nü.txt", " ", "a:b", "...", "*", "\\", "n" * 255]
+# Each has a source, and then its destination.
+COPIES = [("d/f", "renamed"), ("d/f", "made/"), ("d", "copy"), ("d/", "copy"), ("d/.", "made")]
 
 
 @pytest.fixture
@@ -93,14 +94,7 @@ def test_where_things_land_in_a_session(cli, session, tmp_path):
     (tmp_path / "d/f").write_text("x")
     (tmp_path / "link").symlink_to("d/f")
     session += ":with a colon"
-    for *sources, place in [
-        ("d/f", "renamed"),
-        ("d/f", "made/"),
-        ("d", "copy"),
-        ("d/", "copy"),
-        ("d/.", "made"),
-        ("link", "d", "both"),
-    ]:
+    for *sources, place in [*COPIES, ("link", "d", "both")]:
         succeed(cli, "cp", *(f"{tmp_path}/{source}" for source in sources), f"{session}:/workspace/{place}")
     found = inside(cli, session, "find * -type f | sort").split()
     assert found == ["both/d/f", "both/link", "copy/d/f", "copy/f", "made/f", "renamed"]
@@ -109,14 +103,7 @@ def test_where_things_land_in_a_session(cli, session, tmp_path):
 def test_where_things_land_here(cli, session, tmp_path):
     inside(cli, session, "mkdir d; echo x > d/f; ln -s d/f link; chmod 4755 d/f")
     (tmp_path / "renamed").write_text("older and longer")
-    for *sources, place in [
-        ("d/f", "renamed"),
-        ("d/f", "made/"),
-        ("d", "copy"),
-        ("d/", "copy"),
-        ("d/.", "made"),
-        ("link", "d", "made"),
-    ]:
+    for *sources, place in [*COPIES, ("link", "d", "made")]:
         succeed(cli, "cp", *(f"{session}:{source}" for source in sources), f"{tmp_path}/{place}")
     files = {name: entry for name, entry in tree_of(tmp_path).items() if entry[1]}
     names = ["copy/d/f", "copy/f", "made/d/f", "made/f", "made/link", "renamed"]
@@ -202,9 +189,7 @@ def test_a_file_that_does_not_fit_leaves_the_old_one(cli, session, tmp_path):
 @pytest.fixture
 def scripted(bare_cluster, stand_in, make_cli, cleanup, tmp_path):
     """`sandq cp s:x OUT`, and a function that answers its next job with some `data`."""
-    client = cleanup.enter_context(
-        closing(RunningCli(make_cli(bare_cluster), "cp", "-q", "s:x", tmp_path / "out"))
-    )
+    client = cleanup.closing(RunningCli(make_cli(bare_cluster), "cp", "-q", "s:x", tmp_path / "out"))
 
     def answer(op, **data):
         job = stand_in.take()

@@ -18,7 +18,7 @@ OK = {"status": "ok"}
 
 @pytest.fixture
 def start(make_cli, cleanup):
-    return lambda cluster, *words: cleanup.enter_context(closing(RunningCli(make_cli(cluster), *words)))
+    return lambda cluster, *words: cleanup.closing(RunningCli(make_cli(cluster), *words))
 
 
 def add_partitions(cluster, name, total):

@@ -4,7 +4,6 @@ import json
 import signal
 import subprocess
 import uuid
-from contextlib import closing
 
 import pytest
 
@@ -27,7 +26,7 @@ def output(offset, text, **more):
 
 def test_output_appears_at_once_and_ctrl_c_cancels(kafka_or_local, cleanup):
     cli, words = kafka_or_local
-    terminal = cleanup.enter_context(closing(Terminal(cli, *words, "exec", *WAITING)))
+    terminal = cleanup.closing(Terminal(cli, *words, "exec", *WAITING))
     terminal.expect("early")
     terminal.type("\x03")
     assert terminal.wait() == 130

@@ -8,13 +8,11 @@ import shutil
 import signal
 import subprocess
 import uuid
-from contextlib import closing
 from functools import partial
 
 import pytest
 
 from harness import TIMEOUT
-from harness.clients.cli import RunningCli
 
 
 @pytest.fixture(params=["kafka", "local"])
@@ -133,15 +131,13 @@ def test_a_context_keeps_its_state_and_shows_its_value(cli):
     assert (failed.returncode, failed.stderr.count("ZeroDivisionError")) == (1, 1), failed.stderr
 
 
-def test_an_idle_stdin_does_not_hang_the_job(make_cli, cleanup):
-    client = cleanup.enter_context(closing(RunningCli(make_cli(), "--local", "exec", "echo", "ran")))
+def test_an_idle_stdin_does_not_hang_the_job(make_cli, start):
+    client = start(make_cli(), "--local", "exec", "echo", "ran")
     assert (client.child.wait(TIMEOUT), client.stdout, client.stderr) == (0, "ran\n", "")
 
 
-def test_a_program_that_waits_for_an_idle_stdin_runs_out_of_time(make_cli, cleanup):
-    client = cleanup.enter_context(
-        closing(RunningCli(make_cli(), "--local", "exec", "--timeout-ms", 200, "cat"))
-    )
+def test_a_program_that_waits_for_an_idle_stdin_runs_out_of_time(make_cli, start):
+    client = start(make_cli(), "--local", "exec", "--timeout-ms", 200, "cat")
     assert (client.child.wait(TIMEOUT), "stdin was still open" in client.stderr) == (124, True)
 
 
@@ -192,8 +188,8 @@ def test_the_worker_is_looked_for_on_path(make_cli):
     assert missing.returncode == 125 and "cannot start sandq-worker" in missing.stderr
 
 
-def test_a_local_worker_that_dies_is_reported(make_cli, cleanup):
-    client = cleanup.enter_context(closing(RunningCli(make_cli(), "--local", "submit", "-")))
+def test_a_local_worker_that_dies_is_reported(make_cli, start):
+    client = start(make_cli(), "--local", "submit", "-")
     client.write({"command": "true"})
     client.wait_results(1)
     with open(f"/proc/{client.child.pid}/task/{client.child.pid}/children") as children:
@@ -202,8 +198,8 @@ def test_a_local_worker_that_dies_is_reported(make_cli, cleanup):
     assert "the local worker was killed by signal 9" in client.stderr
 
 
-def test_a_killed_client_takes_its_local_worker_along(make_cli, cleanup):
-    client = cleanup.enter_context(closing(RunningCli(make_cli(), "--local", "submit", "-")))
+def test_a_killed_client_takes_its_local_worker_along(make_cli, cleanup, start):
+    client = start(make_cli(), "--local", "submit", "-")
     client.write({"command": "sleep 600", "limits": {"timeout_ms": 600_000}}, {"command": "true"})
     assert client.wait_results(1)[0]["status"] == "ok"
     with open(f"/proc/{client.child.pid}/task/{client.child.pid}/children") as children:

@@ -2,11 +2,8 @@
 
 import re
 import uuid
-from contextlib import closing
 
 import pytest
-
-from harness.clients.cli import RunningCli
 
 
 @pytest.fixture
@@ -46,9 +43,9 @@ def test_a_reuse_key_gives_the_same_session(mine):
     assert (again["data"]["session"] + "\n", again["data"]["created"]) == (first, False)
 
 
-def test_kill_cancels_the_job_that_runs(cli, cleanup):
+def test_kill_cancels_the_job_that_runs(cli, start):
     name = uuid.uuid4().hex
-    client = cleanup.enter_context(closing(RunningCli(cli, "submit", "-")))
+    client = start(cli, "submit", "-")
     client.write({"session": name, "command": "true"}, {"session": name, "command": "sleep 600"})
     client.wait_results(1)
     assert cli("session", "kill", name).returncode == 0

@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import uuid
-from contextlib import closing
 
 import pytest
 
@@ -37,12 +36,12 @@ def session():
 
 @pytest.fixture
 def on_terminal(cleanup):
-    return lambda cli, *words, **size: cleanup.enter_context(closing(Terminal(cli, *words, **size)))
+    return lambda cli, *words, **size: cleanup.closing(Terminal(cli, *words, **size))
 
 
 @pytest.fixture
 def start(cli, cleanup):
-    return lambda *words: cleanup.enter_context(closing(RunningCli(cli, *words)))
+    return lambda *words: cleanup.closing(RunningCli(cli, *words))
 
 
 def running(cluster, session):

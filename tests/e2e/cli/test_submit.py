@@ -11,12 +11,11 @@ import subprocess
 import termios
 import threading
 import uuid
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import pytest
 
 from harness import MIB, TIMEOUT
-from harness.clients.cli import RunningCli
 from harness.jobs.samples import as_lines
 from harness.system.resources import peak_memory
 
@@ -24,48 +23,42 @@ JOBS = [{"id": number, "command": f"echo {word}"} for number, word in enumerate(
 LINES = "".join(json.dumps(job, ensure_ascii=False) + "\n" for job in JOBS)
 
 
-@pytest.fixture(params=["kafka", "local"])
-def submit(request, make_cli):
-    """A `Cli` and the first words of its command line, for a cluster and then for --local."""
-    if request.param == "local":
-        return make_cli(), ["--local", "submit"]
-    return request.getfixturevalue("cli"), ["submit"]
-
-
-def test_each_job_gets_one_result_and_a_summary_follows(submit):
-    cli, words = submit
-    done = cli(*words, "-", stdin=as_lines({"id": n, "command": f"exit {int(n < 5)}"} for n in range(60)))
+def test_each_job_gets_one_result_and_a_summary_follows(kafka_or_local):
+    cli, words = kafka_or_local
+    done = cli(
+        *words, "submit", "-", stdin=as_lines({"id": n, "command": f"exit {int(n < 5)}"} for n in range(60))
+    )
     assert (done.returncode, sorted(result["id"] for result in done.results)) == (0, list(range(60)))
     assert re.fullmatch(
         r"sandq: 60 jobs in [\d.]+ s: 55 ok, 5 failed\nsandq: latency p50 .*; CPU .*\n", done.stderr
     )
 
 
-def test_ordered_keeps_the_order_of_the_input(submit):
-    cli, words = submit
+def test_ordered_keeps_the_order_of_the_input(kafka_or_local):
+    cli, words = kafka_or_local
     jobs = [{"id": 0, "command": "sleep 1"}, {"id": 1}, *({"id": n, "command": "true"} for n in range(2, 9))]
-    done = cli(*words, "--ordered", "-q", "-", stdin=as_lines(jobs))
+    done = cli(*words, "submit", "--ordered", "-q", "-", stdin=as_lines(jobs))
     assert ([result["id"] for result in done.results], done.stderr) == (list(range(9)), "")
 
 
-def test_results_come_while_stdin_is_open(submit, cleanup):
-    cli, words = submit
-    client = cleanup.enter_context(closing(RunningCli(cli, *words, "-")))
+def test_results_come_while_stdin_is_open(kafka_or_local, start):
+    cli, words = kafka_or_local
+    client = start(cli, *words, "submit", "-")
     for count, job in enumerate(JOBS, 1):
         client.write(job)
         assert client.wait_results(count)[-1]["id"] == job["id"]
     assert client.finish() == 0
 
 
-def test_the_lines_of_a_session_run_in_order(submit):
-    cli, words = submit
+def test_the_lines_of_a_session_run_in_order(kafka_or_local):
+    cli, words = kafka_or_local
     jobs = [{"session": "submit-order", "command": f"echo {n} >> log; cat log"} for n in range(20)]
-    done = cli(*words, "--ordered", "-", stdin=as_lines(jobs))
+    done = cli(*words, "submit", "--ordered", "-", stdin=as_lines(jobs))
     assert done.results[-1]["stdout"].split() == [str(n) for n in range(20)]
 
 
-def test_operations_that_take_no_slot_keep_their_place_and_events_are_not_printed(submit):
-    cli, words = submit
+def test_operations_that_take_no_slot_keep_their_place_and_events_are_not_printed(kafka_or_local):
+    cli, words = kafka_or_local
     jobs = [
         {"op": "session.create"},
         {"op": "session.renew", "ttl_ms": 77_000},
@@ -75,13 +68,15 @@ def test_operations_that_take_no_slot_keep_their_place_and_events_are_not_printe
         {"op": "session.destroy"},
     ]
     session = f"submit-{uuid.uuid4()}"
-    done = cli(*words, "--ordered", "-", stdin=as_lines({**job, "session": session} for job in jobs))
+    done = cli(
+        *words, "submit", "--ordered", "-", stdin=as_lines({**job, "session": session} for job in jobs)
+    )
     assert [result["status"] for result in done.results] == ["ok"] * len(jobs), done.stdout
     assert done.results[-2]["stdout"] == "0 1 2 3 4 5 6 7 8 9 "
 
 
-def test_bad_lines_are_rejected_by_their_number_and_the_rest_run(submit):
-    cli, words = submit
+def test_bad_lines_are_rejected_by_their_number_and_the_rest_run(kafka_or_local):
+    cli, words = kafka_or_local
     lines = [
         b'{"id": "cut", "code": "print(1)"',
         b'{"command": "true"}',
@@ -93,7 +88,7 @@ def test_bad_lines_are_rejected_by_their_number_and_the_rest_run(submit):
         b'{"id": "huge", "code": "' + b"x" * 3_000_000 + b'"}',
         b'{"command": "true"}',
     ]
-    done = cli(*words, "--ordered", "-", stdin=b"\n".join(lines))
+    done = cli(*words, "submit", "--ordered", "-", stdin=b"\n".join(lines))
     errors = [result.get("error") for result in done.results]
     assert [error and (error["details"]["line"], error["code"]) for error in errors] == [
         (1, "invalid_json"),
@@ -112,19 +107,21 @@ def test_bad_lines_are_rejected_by_their_number_and_the_rest_run(submit):
     assert done.returncode == 0
 
 
-def test_a_job_of_the_largest_size_runs(submit):
-    cli, words = submit
+def test_a_job_of_the_largest_size_runs(kafka_or_local):
+    cli, words = kafka_or_local
     line = json.dumps({"command": "wc -c", "stdin": ""})
     padding = 1_000_000 - len(line)
-    [result] = cli(*words, "-", stdin=line[:-2] + "x" * padding + '"}\r\n').results
+    [result] = cli(*words, "submit", "-", stdin=line[:-2] + "x" * padding + '"}\r\n').results
     assert result["stdout"] == f"{padding}\n"
 
 
-def test_batch_labels_every_job_and_tenant_those_without(submit):
-    cli, words = submit
+def test_batch_labels_every_job_and_tenant_those_without(kafka_or_local):
+    cli, words = kafka_or_local
     number = 123456789012345678901234567890
     jobs = as_lines([{"code": "", "meta": number}, {"code": "", "batch": "old", "tenant": "own"}]) + "junk"
-    results = cli(*words, "--ordered", "--batch", 'say "hi"', "--tenant", "given", "-", stdin=jobs).results
+    results = cli(
+        *words, "submit", "--ordered", "--batch", 'say "hi"', "--tenant", "given", "-", stdin=jobs
+    ).results
     assert [result["batch"] for result in results] == ['say "hi"'] * 3
     assert [result["tenant"] for result in results] == ["given", "own", "given"]
     assert results[0]["meta"] == number
@@ -187,12 +184,12 @@ def test_results_of_jobs_with_reply_to_are_printed(cli, cluster):
 
 
 @pytest.mark.long
-def test_results_that_wait_their_turn_do_not_pile_up_in_memory(make_cluster, make_cli, cleanup):
+def test_results_that_wait_their_turn_do_not_pile_up_in_memory(make_cluster, make_cli, start):
     """With --ordered, 300 MB of rejections wait behind a first job that no dispatcher answers yet."""
     cluster = make_cluster(dispatchers=0, workers=0)
     cli = make_cli(cluster)
     cli.env["ASAN_OPTIONS"] = "quarantine_size_mb=1"
-    client = cleanup.enter_context(closing(RunningCli(cli, "submit", "--ordered", "-")))
+    client = start(cli, "submit", "--ordered", "-")
     client.write({"id": "first", "op": "cluster.status"})
     for number in range(20_000):
         client.write({"id": number, "meta": "x" * 15_000})
@@ -218,11 +215,11 @@ def test_a_million_jobs_are_streamed_in_bounded_memory(make_cli, cleanup):
 
 
 @pytest.mark.long
-def test_a_backlog_stays_in_the_input(make_cluster, make_cli, cleanup, tmp_path):
+def test_a_backlog_stays_in_the_input(make_cluster, make_cli, start, tmp_path):
     cluster = make_cluster(dispatchers=0, workers=0)
     line = b'{"code": ""}\n'
     (tmp_path / "jobs").write_bytes(line * 500_000)
-    client = cleanup.enter_context(closing(RunningCli(make_cli(cluster), "submit", tmp_path / "jobs")))
+    client = start(make_cli(cluster), "submit", tmp_path / "jobs")
     client.wait_stderr("still waiting")
     process = f"/proc/{client.child.pid}"
     [fd] = [fd for fd in os.listdir(f"{process}/fd") if os.readlink(f"{process}/fd/{fd}").endswith("/jobs")]

@@ -2,7 +2,6 @@
 
 import signal
 from collections import Counter
-from contextlib import closing
 
 import pytest
 
@@ -110,7 +109,7 @@ def test_late_records_of_a_fenced_sender_are_neither_run_nor_counted(cluster, ma
 def test_a_job_that_the_network_delivers_long_after_a_kill_does_not_run(
     cleanup, make_cluster, make_cli, start, label
 ):
-    broker = cleanup.enter_context(closing(KafkaServer(relays=1)))
+    broker = cleanup.closing(KafkaServer(relays=1))
     cluster = make_cluster(kafka=broker.address, workers=0)
     cli, relay = make_cli(cluster), broker.relays[0]
     first = start(cli, "--kafka", relay.address, "submit", "--batch", label, "-")

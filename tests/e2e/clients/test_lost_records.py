@@ -4,7 +4,6 @@ import json
 import signal
 import subprocess
 import sys
-from contextlib import closing
 
 import pytest
 
@@ -180,7 +179,7 @@ def test_a_recreated_result_topic_is_read(request, make_cluster, make_cli, start
 def test_a_deleted_job_is_reported_under_the_documented_acls_and_those_before(
     cleanup, make_cluster, make_cli, start, tmp_path, monkeypatch, sees_group
 ):
-    broker = cleanup.enter_context(closing(secured.SecuredKafka(tmp_path)))
+    broker = cleanup.closing(secured.SecuredKafka(tmp_path))
     cluster = make_cluster(kafka=broker.address, workers=0, partitions=1)
     cluster.kafka.create_topic(cluster.topic("batches"))
     acls = [

@@ -7,7 +7,6 @@ import os
 import random
 import re
 import subprocess
-from contextlib import closing
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
@@ -71,7 +70,7 @@ def keys(store, kind):
 
 @pytest.fixture
 def folder(cleanup):
-    return cleanup.enter_context(closing(FolderStore()))
+    return cleanup.closing(FolderStore())
 
 
 def test_a_blob_is_named_by_its_digest_and_read_in_ranges(blob_flags, local):
@@ -382,7 +381,7 @@ def test_the_usual_variables_name_the_server_and_the_keys(s3_server, local, monk
 
 
 def test_a_server_that_is_busy_full_or_stalled(cleanup, local):
-    server = cleanup.enter_context(closing(Site()))
+    server = cleanup.closing(Site())
     worker = local(blobs="s3://b", s3_endpoint=f"http://{server.host}", slots=2)
     answers = [page(status=200), page(b"<Code>SlowDown</Code>", 503)]
     listing = page(b"<ListBucketResult/>")
@@ -417,7 +416,7 @@ def test_a_listing_goes_on_after_a_key_that_every_libcurl_signs_rightly(cleanup,
         return page(("".join(entries) + (more if token else "")).encode())
 
     pages = [listed("v1/a", "v1/b", "v1/c+d", token="x+y"), listed("v1/c+d", token="z"), listed("v1/e")]
-    server = cleanup.enter_context(closing(Site()))
+    server = cleanup.closing(Site())
     server.routes["*"] = lambda request: (pages.pop(0) if "?" in request.path else page())(request)
     data(local(blobs="s3://b", s3_endpoint=f"http://{server.host}").run(put(b"x")))
     wait_until(lambda: not pages, "the first sweep")

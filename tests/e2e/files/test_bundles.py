@@ -27,11 +27,6 @@ cd /mnt/a/fixed; cat d/text; ./go; find /mnt | sort
 UNCHANGED = "text ran /mnt /mnt/a /mnt/a/fixed /mnt/a/fixed/d /mnt/a/fixed/d/text /mnt/a/fixed/go /mnt/open"
 
 
-@pytest.fixture
-def space(cleanup, sandbox):
-    return cleanup.enter_context(closing(Workspace(sandbox)))
-
-
 def assert_read_only_holds(space):
     space.run("exec", command="rmdir /mnt; mv /mnt /old; ln -s /tmp /mnt; ln -s /tmp /mnt/a; rm -f /tmp/tmp")
     space.ok("mount.add", path="/mnt/a/fixed", files=FILES)
@@ -153,7 +148,7 @@ def test_bundles_are_bounded_and_a_new_one_that_fails_leaves_nothing(sandbox):
     "kind", ["root", "rootless", *(pytest.param(name, marks=pytest.mark.engine) for name in ENGINES)]
 )
 def test_a_volume_under_mnt_is_no_bundle_and_keeps_its_files(cleanup, local, shared_engines, kind):
-    top = cleanup.enter_context(closing(Account())).folder
+    top = cleanup.closing(Account()).folder
     (top / "kept").write_text("kept")
     os.chown(top, *[ORDINARY_UID if kind.startswith("root") else 1000] * 2)
     engine = {} if kind.startswith("root") else shared_engines(kind).flags

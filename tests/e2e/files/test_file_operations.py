@@ -12,11 +12,6 @@ from harness.system.account import Account
 EVERY_BYTE = bytes(range(256))
 
 
-@pytest.fixture
-def space(cleanup, sandbox):
-    return cleanup.enter_context(closing(Workspace(sandbox)))
-
-
 def names(space, path=".", **fields):
     """The names in every page of a folder's listing, and the number of pages."""
     found, pages, cursor = [], 0, None
@@ -204,7 +199,7 @@ def test_the_files_of_an_image_with_no_shell_can_be_worked_on(engine, local):
 
 
 def test_resolve_maps_a_volumes_host_folder_and_remove_enters_no_volume(cleanup, local):
-    top = cleanup.enter_context(closing(Account())).folder
+    top = cleanup.closing(Account()).folder
     (top / "alice").mkdir()
     (top / "alice/kept").touch()
     os.chown(top, 1000, 1000)

@@ -15,13 +15,13 @@ from harness.waiting import wait_until
 
 @pytest.fixture
 def space(cleanup, any_sandbox):
-    return cleanup.enter_context(closing(Workspace(any_sandbox)))
+    return cleanup.closing(Workspace(any_sandbox))
 
 
 @pytest.fixture
 def stored(cleanup, local, tmp_path):
     """A session on a worker that has a blob store."""
-    return cleanup.enter_context(closing(Workspace(local(blobs=f"file://{tmp_path}"))))
+    return cleanup.closing(Workspace(local(blobs=f"file://{tmp_path}")))
 
 
 def attachment(identifier, name="in.txt", content="text"):

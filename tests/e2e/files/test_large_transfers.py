@@ -20,7 +20,7 @@ def worker(any_runtime, tmp_path):
 
 @pytest.fixture
 def space(cleanup, worker):
-    return cleanup.enter_context(closing(Workspace(worker)))
+    return cleanup.closing(Workspace(worker))
 
 
 def assert_every_operation_takes(space, content):
@@ -45,14 +45,14 @@ def test_every_operation_takes_a_blob(space):
 
 
 def test_every_operation_takes_a_url(cleanup, local):
-    site = cleanup.enter_context(closing(Site()))
+    site = cleanup.closing(Site())
     with closing(Workspace(local(fetch_host=site.host, fetch_private="127.0.0.1"))) as space:
         assert_every_operation_takes(space, {"url": site.url("/f", page(b"text"))})
 
 
 @pytest.mark.parametrize("op", ["file.write", "mount.add", "file.import"])
 def test_cancelling_a_stalled_download_leaves_nothing(cleanup, local, op):
-    site, stall = cleanup.enter_context(closing(Site())), Stall()
+    site, stall = cleanup.closing(Site()), Stall()
     worker = local(fetch_host=site.host, fetch_private="127.0.0.1")
     contents = {"a": {"content": ""}, "b": {"url": site.url("/f", stall)}}
     attachments = [{"id": name, "name": name, **content} for name, content in contents.items()]

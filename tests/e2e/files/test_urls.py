@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import random
-from contextlib import closing
 
 import pytest
 
@@ -15,7 +14,7 @@ from harness.system.ports import free_port
 
 @pytest.fixture
 def make_site(cleanup):
-    return lambda tls=None: cleanup.enter_context(closing(Site(tls)))
+    return lambda tls=None: cleanup.closing(Site(tls))
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import LocalWorker, wait_until
+from harness import LocalWorker
 from harness.jobs.confinement import assert_confined
 from harness.jobs.warm import run, run_warm, templates_of
 from harness.system.launchers import with_python
@@ -134,5 +134,5 @@ print(numpy.linalg.det(numpy.eye(3)), numpy.random.random())"""
 @pytest.mark.parametrize(("module", "reason"), [("absent", "No module named 'absent'"), ("this", "prints")])
 def test_a_module_that_cannot_be_preloaded_is_logged_and_jobs_start_cold(local, module, reason):
     worker = local(preload=[module])
-    wait_until(lambda: reason in worker.worker.log, "the warning")
+    worker.worker.wait_logged(reason)
     assert (run(worker)["how"], run(worker)["status"]) == ("cold", "ok")

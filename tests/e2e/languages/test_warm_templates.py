@@ -83,7 +83,7 @@ def test_templates_stay_within_their_memory(with_module):
 def test_a_template_that_is_larger_than_the_bound_is_refused(local):
     worker = local(warm_mib=1)
     assert run(worker)["how"] == "cold"
-    wait_until(lambda: "which is more than --warm-mib" in worker.worker.log, "the warning")
+    worker.worker.wait_logged("which is more than --warm-mib")
     assert templates_of(worker) == []
 
 
@@ -97,7 +97,7 @@ def test_a_session_stays_warm_after_many_other_tenants(local):
 def test_a_template_whose_forks_crash_never_serves(with_module):
     code = "import os; os.register_at_fork(after_in_child=os.abort)"
     worker = with_module("fragile", code, preload=["fragile"])
-    wait_until(lambda: "a trial fork was killed: Aborted" in worker.worker.log, "the warning")
+    worker.worker.wait_logged("a trial fork was killed: Aborted")
     result = run(worker, "import fragile")
     assert (result["how"], result["status"]) == ("cold", "ok")
 
@@ -120,7 +120,7 @@ os.register_at_fork(after_in_child=crash)"""
 def test_a_python_of_another_version_starts_cold(local):
     worker = local(launcher=with_python("3.8"))
     assert run(worker, "import sys; print(sys.version_info[:2])")["stdout"] == "(3, 8)\n"
-    wait_until(lambda: "its version is not from 3.9" in worker.worker.log, "the warning")
+    worker.worker.wait_logged("its version is not from 3.9")
     assert (run(worker)["how"], run(worker)["status"]) == ("cold", "ok")
 
 

@@ -49,7 +49,7 @@ def variables(flags):
 @pytest.fixture
 def client(cleanup, kafka, secured):
     env = {**secured.env, **variables(kafka.flags("client")), "SANDQ_CREATE_TOPICS": "false"}
-    return Cli(cleanup.enter_context(closing(Account())), env)
+    return Cli(cleanup.closing(Account()), env)
 
 
 def test_the_documented_permissions_are_enough_and_a_workers_are_not_a_clients(kafka, secured, client):
@@ -136,7 +136,7 @@ def test_a_property_beats_a_setting(kafka, client):
 )
 def test_a_daemon_with_a_wrong_password_gives_one_message(kafka, secured, setting, cause):
     daemon = secured.add_dispatcher(wait=False, **{**kafka.flags("dispatcher"), setting: "hunter2"})
-    wait_until(lambda: cause in daemon.log, "the cause")
+    daemon.wait_logged(cause)
     daemon.kill()
     lines = map(json.loads, daemon.log.splitlines())
     (message,) = {line["message"] for line in lines if line["level"] != "info"}
@@ -146,9 +146,7 @@ def test_a_daemon_with_a_wrong_password_gives_one_message(kafka, secured, settin
 def test_rediss_works_where_hiredis_has_tls_and_is_refused_where_it_has_not(cleanup, make_cluster, tmp_path):
     authority, port = CertificateAuthority(tmp_path, "localhost"), free_port()
     files = ["--tls-cert-file", tmp_path / "server.pem", "--tls-key-file", tmp_path / "server.key"]
-    redis = cleanup.enter_context(
-        closing(RedisServer("--tls-port", port, "--tls-auth-clients", "no", *files))
-    )
+    redis = cleanup.closing(RedisServer("--tls-port", port, "--tls-auth-clients", "no", *files))
     cluster = make_cluster(redis=redis.address, dispatchers=0, workers=0)
     trusting = {"redis": f"rediss://localhost:{port}", "redis_ca": authority.certificate}
     if "hiredis_ssl" not in subprocess.check_output(["ldd", BUILD / "bin/sandq-dispatcher"], text=True):

@@ -53,7 +53,7 @@ def test_the_script_builds_an_image_that_runs_its_language(builder, local):
 
 
 def test_the_services_come_up_scale_run_jobs_and_leave_no_container(builder, cleanup, tmp_path):
-    docker = cleanup.enter_context(closing(EngineServer("docker", bridge=True)))
+    docker = cleanup.closing(EngineServer("docker", bridge=True))
     docker.cli("tag", docker.need("small"), "localhost/sandq/default")
     for stage in ("redis", "kafka", "sandq"):
         image = f"localhost/sandq/{stage}"

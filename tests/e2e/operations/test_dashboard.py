@@ -2,7 +2,6 @@
 
 import json
 import re
-from contextlib import closing
 
 import pytest
 
@@ -43,7 +42,7 @@ def test_the_page_shows_a_cluster_under_load_with_names_as_text(make_cluster, cl
 
     wait_until(history_is_complete, "the history")
 
-    page = cleanup.enter_context(closing(Browser())).open(f"http://127.0.0.1:{dispatcher.http_port}/")
+    page = cleanup.closing(Browser()).open(f"http://127.0.0.1:{dispatcher.http_port}/")
     page.wait_for("/Waiting30/.test(document.getElementById('tiles').textContent)")
     assert [row[:3] for row in cells(page, "workers")] == [
         [name, "healthy", "1 / 1"] for name in ("w1", "w2")
@@ -70,7 +69,7 @@ def test_the_page_shows_a_cluster_under_load_with_names_as_text(make_cluster, cl
 
 def test_status_watch_follows_the_cluster_and_shows_only_its_tenants_names(cluster, cli, cleanup):
     hostile, tenant = "a\x1b[31m\x07", f"watcher-{id(cli)}"
-    terminal = cleanup.enter_context(closing(Terminal(cli, "status", "--watch", "--tenant", tenant, rows=30)))
+    terminal = cleanup.closing(Terminal(cli, "status", "--watch", "--tenant", tenant, rows=30))
     for text in ("backlog", "jobs a second", "w1"):
         terminal.expect(text)
 

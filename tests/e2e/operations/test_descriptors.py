@@ -8,7 +8,7 @@ import resource
 import socket
 import subprocess
 from collections import Counter
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -50,13 +50,13 @@ def limited(cleanup):
         worker = LocalWorker(
             {"placement_wait_ms": 0, **flags}, engine=engine, launcher=descriptor_limit(limit)
         )
-        return cleanup.enter_context(closing(worker))
+        return cleanup.closing(worker)
 
     return start
 
 
 def room(worker, kind):
-    (described,) = worker.run({"op": "cluster.status"})["data"]["workers"]
+    (described,) = worker.status()["workers"]
     return described[kind]["limit"]
 
 
@@ -108,7 +108,7 @@ def test_warm_templates_are_lowered_to_what_the_helper_can_hold(limited):
 
 def test_every_use_can_be_at_its_bound_at_once(limited, netns, serve, cleanup, tmp_path):
     serve(TcpServer, 80, lambda connection: connection.recv(1))
-    site = cleanup.enter_context(closing(netns.call(Site)))
+    site = cleanup.closing(netns.call(Site))
     flags = {"network": "full", "blobs": f"file://{tmp_path}/blobs", "fetch_host": [site.host]}
     worker = netns.call(limited, slots=300, **flags, **endpoint_flags())
     apps = [netns.call(WebApp, worker, sandbox={"network": "full"}) for _ in range(2)]
@@ -171,7 +171,7 @@ def test_a_worker_that_runs_out_all_the_same_stands_back_and_keeps_its_sessions(
         waiting = cluster.submit({"command": "true", "max_attempts": 1})
         with free_descriptors(worker, 0), ExitStack() as stack:
             connect(stack, worker.http_port, 3)
-            wait_until(lambda: "cannot accept" in worker.log, "a connection to be left waiting")
+            worker.wait_logged("cannot accept")
             result = cluster.run({"session": "kept", "command": "cat", "stdin_blob": blob})
             assert result["error"]["code"] == "no_capacity"
             assert cluster.run({"session": "kept", "command": "cat f"})["stdout"] == "state\n"

@@ -21,10 +21,6 @@ def drain(cluster, redis, *words):
     return subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
 
 
-def status(cluster):
-    return cluster.run({"op": "cluster.status"})["data"]
-
-
 def test_a_new_worker_takes_waiting_jobs(make_cluster):
     cluster = make_cluster(workers=1, slots=1)
     held = HeldJob(cluster)
@@ -44,17 +40,17 @@ def test_a_draining_worker_serves_its_sessions_alone_and_stops_when_they_end(mak
     assert done.returncode == 0 and "its sessions (1)" in done.stdout, done
     newcomers = cluster.submit_all([TRUE] * 4 + [count_in("new")])
     assert cluster.run(count_in("s"))["stdout"] == "2\n"
-    seen = status(cluster)
+    seen = cluster.status()
     assert (seen["available"], seen["reason"]) == (False, "every worker is draining")
     assert seen["capacity"]["remaining"] == 0 and "drain_deadline" in seen["workers"][0]
 
     fresh = cluster.add_worker()
     assert {(each["status"], each["worker"]) for each in cluster.values(newcomers)} == {("ok", fresh.name)}
-    wait_until(lambda: "draining" in old.get("/readyz")[1], "the worker to say that it drains")
+    old.wait_unready("draining")
 
     private_redis.client.flushall()
-    wait_until(lambda: len(status(cluster)["workers"]) == 2, "both workers to be back")
-    assert {each["id"]: each["draining"] for each in status(cluster)["workers"]} == {"w1": True, "w2": False}
+    wait_until(lambda: len(cluster.status()["workers"]) == 2, "both workers to be back")
+    assert {each["id"]: each["draining"] for each in cluster.status()["workers"]} == {"w1": True, "w2": False}
     assert {result["worker"] for result in cluster.run_all([TRUE] * 8)} == {fresh.name}
     assert cluster.run(count_in("s"))["stdout"] == "3\n"
 
@@ -71,7 +67,7 @@ def test_at_the_deadline_a_running_job_finishes_and_its_session_is_lost(make_clu
 
     owner.expect_exit()
     assert drain(cluster, redis_url, owner.name, "--deadline-ms", "200").returncode == 0
-    wait_until(lambda: "stopping" in owner.get("/readyz")[1], "the deadline")
+    owner.wait_unready("stopping")
     held.release()
     assert cluster.result(source).value["status"] == "ok"
     assert owner.wait() == 0

@@ -12,11 +12,7 @@ from harness.system.ports import free_port
 
 
 def wait_unready(daemon, *words):
-    def says_why():
-        status, reason = daemon.get("/readyz")
-        return status == 503 and all(word in reason for word in words)
-
-    wait_until(says_why, f"{daemon.name} to be unready because of {words}")
+    daemon.wait_unready(*words)
     assert daemon.get("/healthz")[0] == 200
 
 

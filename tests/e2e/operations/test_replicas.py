@@ -33,7 +33,7 @@ def safety(three, cluster, name):
 
 def weaknesses(cluster):
     def listed():
-        found = cluster.run({"op": "cluster.status"})["data"]["weak_topics"]
+        found = cluster.status()["weak_topics"]
         return {
             (each["topic"].removeprefix(cluster.topic("")), each["setting"], each["value"])
             for each in found

@@ -57,7 +57,7 @@ SAVED = {
 def test_a_configuration_file_is_read_however_it_was_saved(local, tmp_path, way):
     path = tmp_path / "sandq.conf"
     path.write_bytes(SAVED[way]("slots = 7\n# é\nlabel = zone=zürich\n"))
-    (worker,) = local(config=path).run({"op": "cluster.status"})["data"]["workers"]
+    (worker,) = local(config=path).status()["workers"]
     assert (worker["slots"]["limit"], worker["labels"]) == (7, ["zone=zürich"])
 
 

@@ -181,7 +181,7 @@ def test_results_flow_while_kafka_refuses_events(make_cluster):
 
     jobs = [{"command": "seq 100000", "live_output": True, "session": "s"}] * 3
     assert [result["status"] for result in cluster.run_all(jobs)] == ["ok"] * 3
-    wait_until(lambda: "dropping events" in cluster.workers[0].log, "the worker to say so")
+    cluster.workers[0].wait_logged("dropping events")
     assert cluster.workers[0].stop() == 0
     wait_until(lambda: not cluster.redis.keys(f"{cluster.namespace}:job:*"), "session.lost to be given up")
     cluster.catch_up()

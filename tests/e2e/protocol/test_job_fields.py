@@ -170,7 +170,7 @@ def test_the_operators_ceiling_also_lowers_a_default(local):
 
 
 def test_the_cluster_describes_itself(service):
-    data = service.run({"op": "cluster.status"})["data"]
+    data = service.status()
     assert (data["available"], data["reason"]) == (True, None)
     assert data["capacity"]["limit"] == sum(worker["sessions"]["limit"] for worker in data["workers"])
     assert data["capacity"]["used"] + data["capacity"]["remaining"] == data["capacity"]["limit"]
@@ -180,7 +180,7 @@ def test_the_cluster_describes_itself(service):
 
 
 def test_a_cluster_with_no_worker_says_so(make_cluster):
-    data = make_cluster(workers=0).run({"op": "cluster.status"})["data"]
+    data = make_cluster(workers=0).status()
     assert (data["available"], data["reason"], data["workers"]) == (False, "no worker is alive", [])
 
 

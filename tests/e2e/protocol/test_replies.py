@@ -110,5 +110,5 @@ def test_ever_new_reply_topics_do_not_pile_up_in_the_producer(make_cluster):
     cluster = make_cluster(workers=0, window_jobs=1000)
     jobs = [{"op": "cluster.status", "reply_to": cluster.topic(f"results.{index}")} for index in range(520)]
     assert all("reply_error" in result for result in cluster.run_all(jobs))
-    wait_until(lambda: "replacing the Kafka producer" in cluster.dispatchers[0].log, "a fresh producer")
+    cluster.dispatchers[0].wait_logged("replacing the Kafka producer")
     assert cluster.run({"op": "cluster.status"})["status"] == "ok"

@@ -33,7 +33,7 @@ def test_each_need_finds_the_one_worker_that_offers_it(make_cluster, tmp_path):
         {"network": {"allow": ["example.test"]}},
     ):
         assert workers_of(cluster, wanting(**sandbox)) == {"w2"}
-    listed = cluster.run({"op": "cluster.status"})["data"]["workers"]
+    listed = cluster.status()["workers"]
     assert sorted(worker["labels"] for worker in listed) == [[], ["zone=a", "fast"]]
 
 

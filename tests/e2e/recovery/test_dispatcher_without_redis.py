@@ -29,7 +29,7 @@ def test_a_dispatcher_cut_off_during_a_flush_gives_up_its_partitions(
     part(redis_relay)
     private_redis.client.flushall()
     assert [result["status"] for result in on_every_partition(lambda _: TRUE)] == ["ok"] * 2
-    wait_until(lambda: "leaving its partitions" in cut_off.log, "it to leave the group")
+    cut_off.wait_logged("leaving its partitions")
     assert counts() == ["2\n"] * 2
     wait_until(lambda: [committed(cluster, partition=index) for index in range(2)] == [3, 3], "the commits")
 
@@ -51,4 +51,4 @@ def test_a_dispatcher_keeps_no_partition_that_it_got_before_it_noticed_the_silen
     redis_relay.stall()
     assert cluster.dispatchers[0].stop() == 0
 
-    wait_until(lambda: "leaving its partitions" in cut_off.log, "it to leave the group")
+    cut_off.wait_logged("leaving its partitions")

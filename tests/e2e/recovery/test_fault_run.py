@@ -1,7 +1,5 @@
 """A short run of tests/faults. `tests/faults/run` does longer ones."""
 
-from contextlib import closing
-
 import pytest
 
 from faults.checker import judge
@@ -25,7 +23,7 @@ SHORT = [
 
 @pytest.mark.long
 def test_a_short_run_keeps_every_guarantee(cleanup):
-    kafka = cleanup.enter_context(closing(KafkaServer(relays=len(DAEMONS))))
+    kafka = cleanup.closing(KafkaServer(relays=len(DAEMONS)))
     folder = BUILD / "short-fault-run"
     folder.mkdir(exist_ok=True)
     settings = RunSettings(jobs=300, faults=len(SHORT), kinds=SHORT, lease=5, patience=TIMEOUT)

@@ -2,7 +2,6 @@
 
 import signal
 import time
-from contextlib import closing
 
 from harness import HeldJob, wait_until
 from harness.daemons.queue_state import admitted, marked, wait_admitted
@@ -47,7 +46,7 @@ def call_as(cluster, daemon, script, *arguments):
 
 
 def test_an_old_snapshot_does_not_run_a_sessions_job_again(cleanup, make_cluster):
-    server = cleanup.enter_context(closing(RedisServer("--appendonly", "no")))
+    server = cleanup.closing(RedisServer("--appendonly", "no"))
     cluster = make_cluster(redis=server.address, workers=1, partitions=1, lease_ms=2000)
     held = HeldJob(cluster, session="s")
     held.start()
@@ -75,9 +74,7 @@ def test_a_full_redis_drains_and_admits_again_when_it_has_room(private_redis, ma
 
     private_redis.client.config_set("maxmemory", 1)
     after = cluster.submit_all(marked("after", 3, count_in("s")))
-    wait_until(
-        lambda: "is full" in cluster.dispatchers[0].get("/readyz")[1], "the dispatcher to say why it waits"
-    )
+    cluster.dispatchers[0].wait_unready("is full")
     held.release()
     assert [result["status"] for result in cluster.values(before)] == ["ok"] * 4
     assert not admitted(cluster, "after")
@@ -92,7 +89,7 @@ def test_a_second_signal_gives_a_stateless_job_back_with_no_attempt_used(make_cl
     source = cluster.submit(held.job)
     first = held.wait_running()
     first.terminate()
-    wait_until(lambda: "stopping" in first.get("/readyz")[1], "the first signal to be taken")
+    first.wait_unready("stopping")
     first.child.send_signal(signal.SIGTERM)
     assert first.wait() == 0
 
@@ -109,7 +106,7 @@ def test_the_url_carries_a_password_and_a_database_and_a_wrong_one_is_named(priv
     assert list(cluster.redis.info("keyspace")) == ["db3"]
 
     wrong = cluster.add_worker(redis=f"redis://:secret@127.0.0.1:{private_redis.port}", wait=False)
-    wait_until(lambda: "WRONGPASS" in wrong.get("/readyz")[1], "the reason")
+    wrong.wait_unready("WRONGPASS")
     assert "secret" not in wrong.log
 
 
@@ -123,7 +120,7 @@ def test_a_format_of_a_later_release_is_left_alone(private_redis, make_cluster):
 
 
 def test_a_snapshot_that_nobody_lived_to_contradict_is_not_trusted(cleanup, make_cluster):
-    server = cleanup.enter_context(closing(RedisServer("--appendonly", "no")))
+    server = cleanup.closing(RedisServer("--appendonly", "no"))
     cluster = make_cluster(redis=server.address, workers=1, partitions=1, lease_ms=2000)
     cluster.run(TRUE)
     server.client.save()

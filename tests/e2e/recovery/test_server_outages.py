@@ -80,7 +80,7 @@ def test_a_dispatcher_cut_off_from_redis_gives_up_its_partitions(private_redis, 
     redis_relay.cut()
     assert served_by_every_partition(cluster)
     # A rebalance may swap the two partitions, so that the other serves both before this one has left.
-    wait_until(lambda: "leaving its partitions" in cut_off.log, "it to leave the group")
+    cut_off.wait_logged("leaving its partitions")
     assert served_by_every_partition(cluster)
 
     redis_relay.restore()

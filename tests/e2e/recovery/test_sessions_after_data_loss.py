@@ -1,7 +1,6 @@
 """Which sessions come back after Redis has lost data, and which must not."""
 
 import time
-from contextlib import closing
 
 import pytest
 
@@ -29,7 +28,7 @@ def wait_joined_anew(daemon):
 
 
 def test_a_stale_end_in_an_old_snapshot_does_not_end_a_later_session(cleanup, make_cluster):
-    server = cleanup.enter_context(closing(RedisServer("--appendonly", "no")))
+    server = cleanup.closing(RedisServer("--appendonly", "no"))
     cluster = make_cluster(redis=server.address, workers=1, partitions=1)
     cluster.run_all([CREATE, {"op": "session.destroy", "session": "s"}])
     server.client.save()

@@ -3,7 +3,6 @@
 import os
 import signal
 import time
-from contextlib import closing
 
 import pytest
 
@@ -57,7 +56,7 @@ def test_a_sandbox_that_dies_during_an_outage_ends_its_session(relayed, redis_re
         redis_relay.cut()
 
     os.kill(agent, signal.SIGKILL)
-    wait_until(lambda: "lost its sandbox" in relayed.workers[0].log, "the worker to notice")
+    relayed.workers[0].wait_logged("lost its sandbox")
     redis_relay.restore()
 
     assert relayed.result(source).value["stdout"] == "released\n"
@@ -74,7 +73,7 @@ def test_a_job_that_is_given_back_while_its_worker_joins_again_is_not_stranded(r
     assert point.answered.wait(TIMEOUT)
 
     os.kill(agent, signal.SIGKILL)
-    wait_until(lambda: "the sandbox died" in relayed.workers[0].log, "the worker to notice")
+    relayed.workers[0].wait_logged("the sandbox died")
     held.wait_gone()
     redis_relay.restore()
 
@@ -103,7 +102,7 @@ def test_a_worker_whose_clock_is_wrong_works_as_any_other(make_cluster, hours):
 
 
 def test_a_worker_starts_and_works_with_a_full_state_folder(make_cluster, cleanup, tmp_path):
-    folder = cleanup.enter_context(closing(SmallTmpfs(tmp_path / "state")))
+    folder = cleanup.closing(SmallTmpfs(tmp_path / "state"))
     cluster = make_cluster(workers=0)
     worker = cluster.add_worker(state_dir=folder.path)
     assert worker.stop() == 0

@@ -11,11 +11,6 @@ from harness.jobs.samples import TRUE
 IN_SESSION = {**TRUE, "session": "s"}
 
 
-def wait_unready(worker, reason):
-    wait_until(lambda: reason in worker.get("/readyz")[1], f"the worker to say '{reason}'")
-    assert worker.get("/readyz")[0] == 503
-
-
 def container_of(service):
     return service.run({"op": "session.create", "session": "s"})["data"]["container"]
 
@@ -85,14 +80,14 @@ def test_a_worker_waits_for_an_engine_that_is_down_or_silent(private_engine, mak
     engine.stop()
     cluster = make_cluster(workers=0, **engine.flags)
     worker = cluster.add_worker(wait=False)
-    wait_unready(worker, f"cannot reach the engine at {engine.url}")
+    worker.wait_unready(f"cannot reach the engine at {engine.url}")
     waiting = cluster.submit(IN_SESSION)
     engine.start()
     assert cluster.result(waiting).value["status"] == "ok"
 
     engine.freeze()
     try:
-        wait_unready(worker, "does not answer")
+        worker.wait_unready("does not answer")
     finally:
         engine.resume()
     worker.wait_ready()

@@ -1,7 +1,5 @@
 """An engine's defaults and settings do not show its host's files to a sandbox."""
 
-from contextlib import closing
-
 import pytest
 
 from harness.engines.server import EngineServer
@@ -28,7 +26,7 @@ def test_dockers_own_masked_paths_stay(engine, local):
 @pytest.mark.runtimes("podman")
 @pytest.mark.parametrize("oci_runtime", ["runc", pytest.param("runsc", marks=pytest.mark.slow)])
 def test_podmans_mounts_conf_reaches_no_job(cleanup, engine_name, local, oci_runtime):
-    engine = cleanup.enter_context(closing(EngineServer(engine_name, oci_runtime=oci_runtime)))
+    engine = cleanup.closing(EngineServer(engine_name, oci_runtime=oci_runtime))
     engine.default_image = engine.need("busybox")
     # A time zone is a mount of Podman's too, and a harmless one.
     settings = engine.folder / "containers_conf"

@@ -39,7 +39,7 @@ def worker(engine):
 
 @pytest.fixture
 def session(cleanup, worker):
-    return cleanup.enter_context(closing(Session(worker)))
+    return cleanup.closing(Session(worker))
 
 
 def python(session, code, **limits):
@@ -121,7 +121,7 @@ def test_doctor_finds_every_limit_enforced(engine, make_cli):
 
 @pytest.mark.slow
 def test_gvisor_without_a_cgroup_is_found_out(cleanup, engine_name, make_cli):
-    engine = cleanup.enter_context(closing(EngineServer(engine_name, oci_runtime="runsc")))
+    engine = cleanup.closing(EngineServer(engine_name, oci_runtime="runsc"))
     engine.need_gvisor("--ignore-cgroups")
     refused, allowed = (doctor(make_cli(), engine, *flags) for flags in ([], ["--allow-unenforced"]))
     assert refused.returncode == 1 and "gVisor has no cgroup on the host" in refused.stdout
@@ -137,7 +137,7 @@ def test_what_gvisor_keeps_for_a_job_counts_as_its_memory(worker):
 
 @pytest.mark.slow
 def test_gvisor_as_the_engines_default_is_recognised(cleanup, engine_name, local):
-    engine = cleanup.enter_context(closing(EngineServer(engine_name, oci_runtime="runsc")))
+    engine = cleanup.closing(EngineServer(engine_name, oci_runtime="runsc"))
     engine.default_image = engine.need("busybox")
     assert_confined(local(**engine.flags, prewarm=0))
 

@@ -118,7 +118,7 @@ def test_jobs_go_to_the_workers_that_can_follow_their_profile(make_cluster, prof
     for profile, worker in (("fast", "w2"), ("small", "w3")):
         jobs = [under(profile, job) for i in range(3) for job in (TRUE, {**TRUE, "session": f"{profile}{i}"})]
         assert {(result["status"], result["worker"]) for result in cluster.run_all(jobs)} == {("ok", worker)}
-    listed = cluster.run({"op": "cluster.status"})["data"]["workers"]
+    listed = cluster.status()["workers"]
     assert sorted(worker["profiles"] for worker in listed) == [["fast"]] * 2 + [["small", "strict"]]
 
 

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import uuid
-from contextlib import closing
 
 import pytest
 
@@ -87,10 +86,10 @@ def test_large_input_counts_toward_neither_memory_nor_disk(any_runtime, tmp_path
 
 @pytest.mark.slow
 def test_the_same_holds_under_gvisor(cleanup, tmp_path):
-    engine = cleanup.enter_context(closing(EngineServer("podman", oci_runtime="runsc")))
+    engine = cleanup.closing(EngineServer("podman", oci_runtime="runsc"))
     engine.default_image = engine.need("small")
     flags = {"oci_runtime": "runsc", "prewarm": 0, "blobs": f"file://{tmp_path}/blobs"}
-    worker = cleanup.enter_context(closing(LocalWorker(flags, engine=engine)))
+    worker = cleanup.closing(LocalWorker(flags, engine=engine))
     check_that_large_input_is_free(worker)
     check_that_stdin_is_a_file(worker)
 

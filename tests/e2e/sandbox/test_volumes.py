@@ -4,7 +4,6 @@ import os
 import stat
 import subprocess
 import threading
-from contextlib import closing
 
 import pytest
 
@@ -16,7 +15,7 @@ OWNER = ORDINARY_UID
 @pytest.fixture
 def top(cleanup):
     """`data` and `fixed` are the volumes, and `secret` is beside them."""
-    folder = cleanup.enter_context(closing(Account())).folder
+    folder = cleanup.closing(Account()).folder
     for name in ("data", "fixed", "secret"):
         (folder / name).mkdir()
         (folder / name / "file").write_text(name)

@@ -365,7 +365,7 @@ def test_reply_topics_and_added_partitions_are_read(make_cluster):
 
 
 def test_a_local_worker_that_ends_fails_its_jobs_and_says_how(cleanup):
-    script = worker_script(cleanup.enter_context(closing(Account())))
+    script = worker_script(cleanup.closing(Account()))
     with sandq.Client.local(worker=script, slots=0) as client:
         for _ in range(2):
             with pytest.raises(sandq.ConnectionFailed, match="exited with code 2"):

@@ -42,7 +42,7 @@ def browser():
 
 @pytest.fixture
 def visit(browser, cleanup):
-    return lambda url: cleanup.enter_context(closing(browser.open(url)))
+    return lambda url: cleanup.closing(browser.open(url))
 
 
 @pytest.fixture(scope="module")
@@ -117,7 +117,7 @@ def test_one_sandboxs_page_cannot_read_anothers_even_with_its_url(worker, visit)
 
 
 def test_an_app_gets_no_cookie_of_another_service_on_its_host(workers, visit, cleanup):
-    app, site = WebApp(workers["shared"]), cleanup.enter_context(closing(Site()))
+    app, site = WebApp(workers["shared"]), cleanup.closing(Site())
     visit(site.url("/", served_page(b"in", set_cookie="login=secret")))
     visit(app.url + "echo?" + urlencode({"Set-Cookie": "login=own"}))
     seen = visit(app.url + "echo").evaluate("document.body.textContent")

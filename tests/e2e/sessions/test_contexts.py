@@ -1,6 +1,5 @@
 """What holds for contexts in every language."""
 
-from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -62,14 +61,14 @@ def code(language):
 
 @pytest.fixture
 def context(cleanup, any_sandbox, language, code):
-    context = cleanup.enter_context(closing(Context(any_sandbox, language)))
+    context = cleanup.closing(Context(any_sandbox, language))
     context.ok(code.define)
     return context
 
 
 @pytest.mark.core
 def test_state_outlasts_other_jobs_a_timeout_and_a_cancel(cleanup, service, language, code):
-    context = cleanup.enter_context(closing(Context(service, language)))
+    context = cleanup.closing(Context(service, language))
     context.ok(code.define)
     assert context.run_in_session(command="ls -A")["stdout"] == ""
     late = context.run(code.spin, limits=BRIEF)
@@ -140,7 +139,7 @@ def test_a_death_between_cells_is_told_to_the_next(context, code):
 
 
 def test_a_cell_that_cannot_run_is_told_why(cleanup, root_sandbox):
-    context = cleanup.enter_context(closing(Context(root_sandbox, "bash")))
+    context = cleanup.closing(Context(root_sandbox, "bash"))
     for index in range(16):
         context.ok(":", context=str(index))
     errors = [
@@ -176,7 +175,7 @@ def test_a_cells_input_may_be_a_blob(local, tmp_path):
 
 
 def test_a_context_that_has_ended_comes_back_in_its_language(root_sandbox, cleanup):
-    context = cleanup.enter_context(closing(Context(root_sandbox, "bash")))
+    context = cleanup.closing(Context(root_sandbox, "bash"))
     context.run_in_session(op="session.create", language="python")
     assert context.run("exit 1")["context_reset"]
     assert context.value("6 * 7", context="other", language=None) == "42"
@@ -187,7 +186,7 @@ def test_a_context_that_has_ended_comes_back_in_its_language(root_sandbox, clean
 
 
 def test_a_context_that_died_between_cells_may_change_its_language(root_sandbox, cleanup):
-    context = cleanup.enter_context(closing(Context(root_sandbox, "bash")))
+    context = cleanup.closing(Context(root_sandbox, "bash"))
     pid = context.prints("echo $$").strip()
     context.run_in_session(command=f"kill -9 {pid}; while [ -e /proc/{pid} ]; do sleep 0.01; done")
     result = context.run("6 * 7", language="python")

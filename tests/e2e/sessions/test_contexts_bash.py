@@ -1,7 +1,5 @@
 """Bash contexts."""
 
-from contextlib import closing
-
 import pytest
 
 from harness.jobs.sessions import Context
@@ -9,7 +7,7 @@ from harness.jobs.sessions import Context
 
 @pytest.fixture
 def bash(cleanup, any_sandbox):
-    return cleanup.enter_context(closing(Context(any_sandbox, "bash")))
+    return cleanup.closing(Context(any_sandbox, "bash"))
 
 
 def test_the_shells_state_lasts(bash):

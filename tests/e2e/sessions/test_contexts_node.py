@@ -1,7 +1,5 @@
 """JavaScript contexts."""
 
-from contextlib import closing
-
 import pytest
 
 from harness.jobs.sessions import Context
@@ -9,7 +7,7 @@ from harness.jobs.sessions import Context
 
 @pytest.fixture
 def node(cleanup, any_sandbox):
-    return cleanup.enter_context(closing(Context(any_sandbox, "javascript")))
+    return cleanup.closing(Context(any_sandbox, "javascript"))
 
 
 def test_declarations_last_and_can_be_made_again(node):

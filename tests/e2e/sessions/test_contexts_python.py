@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import struct
-from contextlib import closing
 
 import pytest
 
@@ -14,7 +13,7 @@ PYPLOT = "import matplotlib.pyplot as plt\n"
 
 @pytest.fixture
 def python(cleanup, any_sandbox):
-    return cleanup.enter_context(closing(Context(any_sandbox, "python")))
+    return cleanup.closing(Context(any_sandbox, "python"))
 
 
 def widths(result):

@@ -3,7 +3,6 @@
 import hashlib
 import re
 import time
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -31,7 +30,7 @@ def burn(seconds):
 
 @pytest.fixture
 def session(cleanup, sandbox):
-    return cleanup.enter_context(closing(Session(sandbox)))
+    return cleanup.closing(Session(sandbox))
 
 
 def create(session, **limits):
@@ -153,7 +152,7 @@ def test_a_job_gets_its_input_and_output_through_beside_a_flood(session):
 def test_the_agent_comes_to_rest_beside_a_sleeping_process(local):
     worker = local()
     Session(worker).start("cat")
-    (agent,) = descendants_named(worker.worker.child.pid, "sandq-agent")
+    (agent,) = worker.pids_named("sandq-agent")
     last = {"wakes": None, "at": 0.0}
 
     def has_slept_for_a_second():
@@ -163,13 +162,3 @@ def test_the_agent_comes_to_rest_beside_a_sleeping_process(local):
         return time.monotonic() - last["at"] > 1
 
     wait_until(has_slept_for_a_second)
-
-
-def descendants_named(pid, name):
-    children = [
-        int(each)
-        for path in Path(f"/proc/{pid}/task").glob("*/children")
-        for each in path.read_text().split()
-    ]
-    own = [pid] if Path(f"/proc/{pid}/comm").read_text().strip() == name else []
-    return own + [each for child in children for each in descendants_named(child, name)]

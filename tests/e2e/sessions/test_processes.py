@@ -2,7 +2,6 @@
 
 import base64
 import random
-from contextlib import closing
 
 import pytest
 
@@ -14,13 +13,13 @@ FOREVER = "exec sleep 1000"
 
 @pytest.fixture
 def session(cleanup, service):
-    return cleanup.enter_context(closing(Session(service)))
+    return cleanup.closing(Session(service))
 
 
 @pytest.fixture
 def alone(cleanup, root_sandbox):
     """A session on one local worker, for what depends on neither the front end nor the runtime."""
-    return cleanup.enter_context(closing(Session(root_sandbox)))
+    return cleanup.closing(Session(root_sandbox))
 
 
 def refusal(result):

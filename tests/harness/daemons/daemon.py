@@ -45,6 +45,15 @@ class Daemon(Process):
         except TimeoutError as error:
             raise TimeoutError(self._describe(f"is not ready: {self.get('/readyz')}")) from error
 
+    def wait_unready(self, *words: str) -> None:
+        """Waits until /readyz fails, with a reason that has all of these words."""
+
+        def says_why() -> bool:
+            status, reason = self.get("/readyz")
+            return status == 503 and all(word in reason for word in words)
+
+        wait_until(says_why, f"{self.name} to be unready because of {words}")
+
     def restart(self) -> None:
         """Starts it again, as it was, after `kill` or `stop`."""
         self.start()

@@ -107,6 +107,10 @@ class Service(ABC):
         timeout = TIMEOUT + CACHE_BUILD_SECONDS * any(map(may_await_cache, jobs))
         return self.values(self.submit_all(jobs), timeout)
 
+    def status(self) -> Any:
+        """The `data` of a cluster.status."""
+        return self.run({"op": "cluster.status"})["data"]
+
     def values(self, sources: Iterable[Source], timeout: float = TIMEOUT) -> list[Result]:
         return [self.result(source, timeout).value for source in sources]
 

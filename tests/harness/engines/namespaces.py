@@ -25,11 +25,7 @@ class EngineNamespaces:
         self._holder = Process(command, folder / "namespaces.log")
 
     def wait_ready(self) -> None:
-        def ready() -> bool:
-            self._holder.assert_alive()
-            return "ready" in self._holder.log.splitlines()
-
-        wait_until(ready, "the engine's namespaces")
+        self._holder.wait_logged("ready\n")
         if IS_V2:
             self._move_to_leaf(self.cgroup.folders[0])
 

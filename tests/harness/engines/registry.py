@@ -12,7 +12,6 @@ from pathlib import Path
 from ..paths import program
 from ..system.ports import free_port
 from ..system.process import Process
-from ..waiting import wait_until
 from .engine import Engine
 
 
@@ -40,7 +39,7 @@ class Registry:
         serve = ["env", "--unset=REGISTRY_AUTH_FILE", program("registry"), "serve"]
         command = engine.inside(*serve, self._folder / "settings.yml")
         self._process = Process(command, self._folder / "registry.log")
-        wait_until(self._listens, "the registry")
+        self._process.wait_logged("listening on")
         if user and password:
             engine.cli("login", "--username", user, "--password", password, self.address)
 
@@ -52,7 +51,3 @@ class Registry:
             os.kill(pid, signal.SIGKILL)
         self._process.wait()
         shutil.rmtree(self._folder)
-
-    def _listens(self) -> bool:
-        self._process.assert_alive()
-        return "listening on" in self._process.log

@@ -126,12 +126,7 @@ class EngineServer(Engine):
         """dockerd waits only 15 seconds for a containerd that it starts, which is too short under QEMU."""
         containerd = Process(self.inside("containerd"), self.folder / "containerd.log")
         steps.callback(containerd.kill)
-
-        def ready() -> bool:
-            containerd.assert_alive()
-            return "successfully booted" in containerd.log
-
-        wait_until(ready, "containerd")
+        containerd.wait_logged("successfully booted")
 
     def _configure(self) -> dict[str, object]:
         """Writes the engine's settings, and returns the variables that it and its client need."""

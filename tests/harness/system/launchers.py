@@ -7,7 +7,6 @@ from pathlib import Path
 from unittest import SkipTest
 
 from ..paths import program
-from ..waiting import wait_until
 from .process import Process
 
 
@@ -32,12 +31,7 @@ class SmallTmpfs:
         self.path = path
         keep = 'mount -t tmpfs -o size=16m,nr_inodes=512 tmpfs "$0" && echo mounted && exec sleep infinity'
         self._holder = Process(["unshare", "--mount", "sh", "-c", keep, str(path)], path.with_suffix(".log"))
-
-        def mounted() -> bool:
-            self._holder.assert_alive()
-            return "mounted" in self._holder.log
-
-        wait_until(mounted, "a small folder")
+        self._holder.wait_logged("mounted\n")
         self.launcher = ["nsenter", "--mount", f"--target={self._holder.pid}"]
         self._inside = Path(f"/proc/{self._holder.pid}/root{path}")
 

@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..waiting import TIMEOUT
+from ..waiting import TIMEOUT, wait_until
 
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|\.[ch]:\d+:\d+: runtime error: ")
 
@@ -92,6 +92,13 @@ class Process:
     def assert_alive(self) -> None:
         """Lets a wait fail at once, and with the cause, when what it depends on has crashed."""
         assert self.running or self._end_expected, self._describe(f"exited with {self.child.returncode}")
+
+    def wait_logged(self, text: str) -> None:
+        def is_logged() -> bool:
+            self.assert_alive()
+            return text in self.log
+
+        wait_until(is_logged, f"{self.log_path.stem} to log {text!r}")
 
     def close(self) -> None:
         """Stops the process, and fails unless it behaved: no crash, exit code 0, no sanitizer report."""
