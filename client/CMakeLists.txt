@@ -1,2 +1,1 @@
-add_subdirectory(lib)
-add_subdirectory(cli)
+sandq_add_folders(lib cli)

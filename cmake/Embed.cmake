@@ -1,14 +1,24 @@
-# sandq_embed(TARGET SYMBOL FILE [DEPENDS target...])
+# sandq_embed(TARGET symbol file...)
 #
-# Builds FILE into TARGET as `const char SYMBOL[]`, with a NUL after it, and `const size_t SYMBOL_size`.
-function(sandq_embed target symbol file)
-  cmake_parse_arguments(ARG "" "" "DEPENDS" ${ARGN})
-  get_filename_component(path ${file} ABSOLUTE)
-  set(source ${CMAKE_CURRENT_BINARY_DIR}/embedded/${symbol}.c)
-  configure_file(${PROJECT_SOURCE_DIR}/cmake/embedded.c.in ${source} @ONLY)
-  target_sources(${target} PRIVATE ${source})
-  set_source_files_properties(${source} TARGET_DIRECTORY ${target} PROPERTIES OBJECT_DEPENDS ${path})
-  if(ARG_DEPENDS)
-    add_dependencies(${target} ${ARG_DEPENDS})
-  endif()
+# Builds each file into TARGET as `const char symbol[]`, with a NUL after it, and `const size_t symbol_size`.
+# In place of a file it takes the name of a target, and then embeds what that target builds.
+function(sandq_embed target)
+  set(pairs ${ARGN})
+  while(pairs)
+    list(POP_FRONT pairs symbol file)
+    if(TARGET ${file})
+      set(path $<TARGET_FILE:${file}>)
+    else()
+      get_filename_component(path ${file} ABSOLUTE)
+      set(file ${path})
+    endif()
+    # The compiler does not know what the assembler reads, so the source is touched when the file changes.
+    set(source ${CMAKE_CURRENT_BINARY_DIR}/embedded/${target}/${symbol}.c)
+    file(READ ${PROJECT_SOURCE_DIR}/cmake/embedded.c.in template)
+    string(CONFIGURE "${template}" text @ONLY)
+    file(GENERATE OUTPUT ${source}.in CONTENT "${text}")
+    add_custom_command(OUTPUT ${source} COMMAND ${CMAKE_COMMAND} -E copy ${source}.in ${source}
+      DEPENDS ${source}.in ${file} VERBATIM)
+    target_sources(${target} PRIVATE ${source})
+  endwhile()
 endfunction()

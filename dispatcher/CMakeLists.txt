@@ -1,14 +1,12 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c)
-list(FILTER sources EXCLUDE REGEX "/main\\.c$")
-add_library(sandq_dispatch STATIC ${sources})
-sandq_target(sandq_dispatch SEES common dispatcher)
-target_link_libraries(sandq_dispatch PUBLIC sandq_member)
-foreach(file index.html style.css icon.svg page.js chart.js format.js)
-  get_filename_component(name ${file} NAME_WE)
-  sandq_embed(sandq_dispatch dashboard_${name} dashboard/${file})
-endforeach()
-
-add_executable(sandq-dispatcher main.c)
-sandq_target(sandq-dispatcher SEES common dispatcher)
-target_link_libraries(sandq-dispatcher PRIVATE sandq_dispatch)
+# Moves jobs from Kafka to Redis, commits their offsets, and reclaims the work of members that have died.
+sandq_library(
+  USES common/daemon common/member
+  EMBEDS
+    dashboard_index dashboard/index.html
+    dashboard_style dashboard/style.css
+    dashboard_icon dashboard/icon.svg
+    dashboard_page dashboard/page.js
+    dashboard_chart dashboard/chart.js
+    dashboard_format dashboard/format.js)
+sandq_program(sandq-dispatcher)
 install(TARGETS sandq-dispatcher)

@@ -1,11 +1,11 @@
 #include "dispatcher/answers.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
+#include "common/json/text.h"
 #include "common/log/job_log.h"
 #include "common/protocol/cancel.h"
 #include "common/protocol/cluster.h"
-#include "common/protocol/confinement.h"
-#include "common/protocol/json_text.h"
+#include "common/protocol/required_key.h"
 #include "common/protocol/session_key.h"
 #include "common/redis/observation.h"
 #include "dispatcher/overview.h"
@@ -76,7 +76,7 @@ static void on_workers_listed(void *context, const json_t *list)
         question_destroy(question);
         return;
     }
-    const char *key = confinement_key(&question->answers->settings->required_reuse_key, &question->job);
+    const char *key = required_key_of(&question->answers->settings->required_reuse_key, &question->job);
     AUTO_JSON json_t *overview = TAKE_PTR(question->result.data);
     question->result.data = cluster_status_data(json_incref((json_t *)list), key,
                                                 max_record_bytes(question) - json_text_size(overview));
@@ -126,10 +126,10 @@ static void announce_end(struct answers *answers, const struct taken_job *taken)
     struct error ignored;
     AUTO_JSON json_t *description = json_text_parse(slice_of(taken->note), &ignored);
     AUTO_BUFFER struct buffer text = {0};
-    event_render_session(&text, description, taken->verdict);
+    event_render_session(&text, description, taken->refusal);
     alloc_require(!text.failed);
     struct outcome event = {
-        .reply_topic = slice_of(answers->member->crier.topic),
+        .reply_topic = slice_of(answers->member->event_publisher.topic),
         .key = json_slice(json_member(description, "session")),
         .value = buffer_slice(&text),
     };
@@ -178,12 +178,12 @@ static void answer(struct answers *answers, const struct taken_job *taken, int64
     question->result.attempt = taken->attempt;
     question->result.queue_ms = source_age_ms(&question->record.source, now_ms);
 
-    if (is_good && taken->verdict == VERDICT_NONE && job_has_trait(&question->job, OP_ASKS_CLUSTER)) {
+    if (is_good && taken->refusal == REFUSAL_NONE && job_has_trait(&question->job, OP_ASKS_CLUSTER)) {
         ask_cluster(question, taken->note);
         return;
     }
     if (is_good)
-        verdict_apply(taken->verdict == VERDICT_NONE ? VERDICT_UNKNOWN : taken->verdict, &question->result);
+        refusal_apply(taken->refusal == REFUSAL_NONE ? REFUSAL_UNKNOWN : taken->refusal, &question->result);
     publish(question);
 }
 

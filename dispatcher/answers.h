@@ -1,6 +1,7 @@
 /*
- * Publishes the results that no worker will: refusals, jobs that were cancelled, expired or lost, outcomes
- * that a dead member had recorded, and questions about the cluster. Also the end of a dead worker's sessions.
+ * Publishes the results that no worker will: reached_limits, jobs that were cancelled, expired or lost,
+ * outcomes that a dead member had recorded, and questions about the cluster. Also the end of a dead worker's
+ * sessions.
  */
 #pragma once
 

@@ -1,9 +1,9 @@
 #include "dispatcher/batch_probe.h"
 
-#include "common/base/alloc.h"
-#include "common/kafka/producer.h"
+#include "common/alloc/alloc.h"
 #include "common/log/log.h"
 #include "common/loop/offload.h"
+#include "common/member/producer.h"
 #include "dispatcher/decompression.h"
 
 #include <stdatomic.h>

@@ -1,6 +1,6 @@
 #include "dispatcher/commits.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 
 enum {
     TIMEOUT_MS = 3000,

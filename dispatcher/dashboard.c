@@ -1,8 +1,8 @@
 #include "dispatcher/dashboard.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
+#include "common/json/text.h"
 #include "common/metrics/exposition.h"
-#include "common/protocol/json_text.h"
 #include "common/redis/observation.h"
 #include "dispatcher/overview.h"
 

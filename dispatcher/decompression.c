@@ -1,6 +1,6 @@
 #include "dispatcher/decompression.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 
 #include <dlfcn.h>
 #include <sys/param.h>

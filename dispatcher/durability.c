@@ -1,10 +1,10 @@
 #include "dispatcher/durability.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
+#include "common/json/text.h"
 #include "common/kafka/admin.h"
 #include "common/loop/offload.h"
 #include "common/metrics/exposition.h"
-#include "common/protocol/json_text.h"
 
 #include <sys/param.h>
 

@@ -1,7 +1,7 @@
 /* Asks Kafka where the partitions of the job topics end, which is how far a cancel reaches. */
 #pragma once
 
-#include "common/kafka/broker.h"
+#include "common/member/broker.h"
 #include "common/redis/admission.h"
 
 enum {

@@ -1,6 +1,6 @@
 #include "dispatcher/group.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/clock.h"
 #include "common/kafka/security.h"
 #include "common/log/log.h"

@@ -1,6 +1,6 @@
 #include "dispatcher/intake.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/kafka/security.h"
 #include "common/log/log.h"
 #include "common/loop/offload.h"

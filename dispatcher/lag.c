@@ -1,9 +1,9 @@
 /* The consumer's own watermarks will not do: they stand still once a full window has stopped its fetching. */
 #include "dispatcher/lag.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
+#include "common/json/text.h"
 #include "common/loop/offload.h"
-#include "common/protocol/json_text.h"
 #include "common/redis/admission.h"
 #include "common/redis/observation.h"
 

@@ -1,9 +1,9 @@
-#include "common/config/daemon.h"
+#include "common/daemon/daemon.h"
 #include "common/log/log.h"
 #include "common/loop/descriptors.h"
 #include "common/loop/loop.h"
-#include "common/protocol/confinement.h"
 #include "common/protocol/quotas.h"
+#include "common/protocol/required_key.h"
 #include "dispatcher/dispatcher.h"
 
 enum {
@@ -34,7 +34,7 @@ int main(int argc, char **argv)
         return daemon_refuse(&dispatcher, &error);
     }
     AUTO_BUFFER struct buffer quotas = {0};
-    if (confinement_check_setting(&settings.required_reuse_key, &error) < 0 ||
+    if (required_key_check_setting(&settings.required_reuse_key, &error) < 0 ||
         quotas_append(&settings, &quotas, &error) < 0)
         return daemon_refuse(&dispatcher, &error);
     descriptor_share_lower(SHARE_HTTP, descriptors_raise_limit() / HTTP_DIVISOR);

@@ -1,9 +1,9 @@
 #include "dispatcher/overview.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
+#include "common/json/text.h"
 #include "common/metrics/activity.h"
 #include "common/metrics/exposition.h"
-#include "common/protocol/json_text.h"
 #include "common/redis/observation.h"
 
 #include <sys/param.h>

@@ -4,7 +4,7 @@
  *
  * One batch at a time is on its way to Redis. It is kept until Redis has answered, and sent again if need be.
  */
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/clock.h"
 #include "common/log/log.h"
 #include "dispatcher/reading.h"

@@ -1,6 +1,6 @@
 #include "dispatcher/scout.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/protocol/cancel.h"
 
 #include <sys/param.h>

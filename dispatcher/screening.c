@@ -1,10 +1,11 @@
 #include "dispatcher/screening.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/clock.h"
 #include "common/protocol/cancel.h"
-#include "common/protocol/confinement.h"
 #include "common/protocol/needs.h"
+#include "common/protocol/required_key.h"
+#include "common/protocol/validation/parse.h"
 #include "dispatcher/decompression.h"
 
 #include <fnmatch.h>
@@ -43,7 +44,7 @@ void screen_record(const struct settings *settings, const struct stored_record *
     size_t max_record_bytes = (size_t)settings->max_record_bytes;
     AUTO_RESULT struct result refusal = {0};
     screened->is_good = job_parse(record->value, &record->source, max_record_bytes, job, &refusal.problem) &&
-                        confinement_allows(&settings->required_reuse_key, job, &refusal.problem);
+                        required_key_allows(&settings->required_reuse_key, job, &refusal.problem);
 
     if (job->reply_to && !reply_topic_is_allowed(settings, job->reply_to)) {
         if (TAKE_AND_LEAVE(screened->is_good, false))

@@ -1,12 +1,17 @@
-#include "common/config/daemon.h"
+#include "common/daemon/daemon.h"
 #include "common/log/log.h"
 #include "common/loop/loop.h"
-#include "common/protocol/confinement.h"
+#include "common/protocol/required_key.h"
 #include "worker/executor/descriptor_budget.h"
+#include "worker/frontend/queue/drain_command.h"
+#include "worker/frontend/queue/queue.h"
+#include "worker/frontend/stdio/stdio_frontend.h"
 #include "worker/images/command.h"
-#include "worker/queue/drain_command.h"
-#include "worker/queue/queue_front.h"
-#include "worker/stdio/stdio_front.h"
+#include "worker/ops/handlers.h"
+#include "worker/services/blobs/blobs.h"
+#include "worker/services/endpoints/endpoints.h"
+#include "worker/services/network/network.h"
+#include "worker/services/packages/packages.h"
 
 typedef int front_fn(struct event_base *base, const struct settings *settings, struct executor *executor,
                      struct error *error);
@@ -24,14 +29,41 @@ static const struct daemon worker = {
     .modes = (const char *const[]){"--stdio", NULL},
 };
 
+/* The runtime forks, so it is opened first, before anything can have started a thread. */
+static int open_services(struct event_base *base, const struct settings *settings, struct services *services,
+                         struct error *error)
+{
+    if (runtime_open(base, settings, &services->runtime, error) < 0 ||
+        endpoints_open(base, settings, &services->endpoints, error) < 0 ||
+        blobs_open(base, settings, &services->blobs, error) < 0 ||
+        network_open(base, settings, &services->network, error) < 0 ||
+        packages_open(base, settings, services->network, &services->packages, error) < 0)
+        return -error->number;
+    return languages_open(base, settings, services->runtime, &services->languages, error);
+}
+
+/* The languages have sandboxes of their own, so they close before the runtime does. */
+static void close_services(struct services *services)
+{
+    languages_close(services->languages);
+    runtime_close(services->runtime);
+    endpoints_close(services->endpoints);
+    blobs_close(services->blobs);
+    packages_close(services->packages);
+    network_close(services->network);
+}
+
 static int serve(struct settings *settings, front_fn *front)
 {
     struct error error;
     if (descriptor_budget_apply(settings, &error) < 0)
         return daemon_refuse(&worker, &error);
     CLEANUP(event_base_free_at) struct event_base *base = loop_new();
+    CLEANUP(close_services) struct services services = {0};
     CLEANUP(executor_close_at) struct executor *executor = NULL;
-    if (executor_open(base, settings, &executor, &error) == 0 && front(base, settings, executor, &error) == 0)
+    if (open_services(base, settings, &services, &error) == 0 &&
+        executor_open(base, settings, &services, op_handlers, &executor, &error) == 0 &&
+        front(base, settings, executor, &error) == 0)
         return EXIT_SUCCESS;
 
     /* Whoever closed the pipe knows that it did. */
@@ -49,10 +81,10 @@ int main(int argc, char **argv)
         return exit_code;
 
     struct error error;
-    if (confinement_check_setting(&settings.required_reuse_key, &error) < 0)
+    if (required_key_check_setting(&settings.required_reuse_key, &error) < 0)
         return daemon_refuse(&worker, &error);
     if (words.count == 0)
-        return serve(&settings, queue_front_run);
+        return serve(&settings, queue_frontend_run);
     if (strcmp(words.items[0], "image") == 0)
         return image_command(&settings, string_list_items(&words) + 1, words.count - 1);
     if (words.count == 2 && strcmp(words.items[0], "drain") == 0)
@@ -68,7 +100,7 @@ int main(int argc, char **argv)
         log_configure(worker.name,
                       settings_was_given(&settings, "log-level") ? settings.log_level : LOG_LEVEL_WARNING,
                       settings.log_format == LOG_FORMAT_AUTO ? LOG_FORMAT_TEXT : settings.log_format);
-        return serve(&settings, stdio_front_run);
+        return serve(&settings, stdio_frontend_run);
     }
 
     error_set(&error, EINVAL, "unexpected '%s'", words.items[words.count - 1]);

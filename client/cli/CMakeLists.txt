@@ -1,18 +1,13 @@
-# Apart from main(), so that unit tests can link it. It does not see client/lib: the public header must do.
-file(GLOB sources CONFIGURE_DEPENDS *.c)
-list(FILTER sources EXCLUDE REGEX /main.c$)
-add_library(sandq_cli STATIC ${sources})
-sandq_target(sandq_cli SEES client/cli common)
-target_link_libraries(sandq_cli PUBLIC sandq_objects sandq_program)
-
-sandq_embed(sandq_cli shell_script shell.sh)
-sandq_embed(sandq_cli bash_completion completion/sandq.bash)
-sandq_embed(sandq_cli zsh_completion completion/_sandq)
-sandq_embed(sandq_cli fish_completion completion/sandq.fish)
-
-add_executable(sandq main.c)
-sandq_target(sandq SEES client/cli common)
-target_link_libraries(sandq PRIVATE sandq_cli)
+# The command. It links libsandq, but sees only its public header.
+sandq_library(
+  USES common/alloc common/protocol/validation
+  LINKS sandq_api
+  EMBEDS
+    shell_script shell.sh
+    bash_completion completion/sandq.bash
+    zsh_completion completion/_sandq
+    fish_completion completion/sandq.fish)
+sandq_program(sandq)
 install(TARGETS sandq)
 
 install(FILES completion/sandq.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME sandq)

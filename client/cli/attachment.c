@@ -13,7 +13,7 @@
 #include "client/cli/outlet.h"
 #include "client/cli/piped_input.h"
 #include "client/cli/terminal.h"
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/clock.h"
 
 #include <poll.h>

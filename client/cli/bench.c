@@ -4,7 +4,7 @@
 #include "client/cli/percentiles.h"
 #include "client/cli/request.h"
 #include "client/cli/terminal.h"
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/clock.h"
 
 #include <inttypes.h>

@@ -6,7 +6,7 @@
 #include "client/cli/outcome.h"
 #include "client/cli/terminal.h"
 #include "common/base/base64.h"
-#include "common/base/scratch.h"
+#include "common/base/temp_file.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -28,7 +28,7 @@ static int write_content(struct request *request, const json_t *file, int fd, st
     AUTO_BUFFER struct buffer content = {0};
     if (!encoded.data || !base64_decode(&content, encoded))
         return error_set(error, EFBIG, "it does not fit in the result, and no blob store took it");
-    return scratch_write(fd, buffer_slice(&content)) < 0 ? error_errno(error, "cannot write") : 0;
+    return temp_file_write(fd, buffer_slice(&content)) < 0 ? error_errno(error, "cannot write") : 0;
 }
 
 static int save(struct request *request, const json_t *file, const char *folder, struct error *error)

@@ -4,7 +4,7 @@
 #include "client/cli/exit_code.h"
 #include "client/cli/options.h"
 #include "client/cli/terminal.h"
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/config/table.h"
 
 extern const char bash_completion[], zsh_completion[], fish_completion[];

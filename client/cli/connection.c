@@ -1,6 +1,6 @@
 #include "client/cli/connection.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 
 int connection_check(const sandq_client *client, int status, struct error *error)
 {

@@ -1,6 +1,6 @@
 #include "client/cli/console.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/cleanup.h"
 
 #include <signal.h>

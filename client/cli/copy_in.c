@@ -4,7 +4,7 @@
 #include "client/cli/job_fields.h"
 #include "client/cli/landing.h"
 #include "client/cli/terminal.h"
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/digest.h"
 #include "common/base/utf8.h"
 

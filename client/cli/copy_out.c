@@ -2,7 +2,7 @@
 #include "client/cli/exit_code.h"
 #include "client/cli/fetcher.h"
 #include "client/cli/job_fields.h"
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 
 #include <fcntl.h>
 #include <libgen.h>

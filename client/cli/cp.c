@@ -5,7 +5,7 @@
 #include "client/cli/interrupt.h"
 #include "client/cli/job_fields.h"
 #include "client/cli/terminal.h"
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 
 #include <sys/stat.h>
 

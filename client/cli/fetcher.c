@@ -8,9 +8,9 @@
 #include "client/cli/job_fields.h"
 #include "client/cli/landing.h"
 #include "client/cli/terminal.h"
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/base64.h"
-#include "common/base/scratch.h"
+#include "common/base/temp_file.h"
 
 #include <sys/queue.h>
 #include <sys/stat.h>
@@ -156,8 +156,8 @@ static int take_small_file(struct fetcher *fetcher, const struct want *file, con
     AUTO_LANDING struct landing landing = LANDING_EMPTY;
     if (landing_begin(&landing, fetcher->root_fd, file->local, file->mode, error) < 0)
         return -error->number;
-    return scratch_write(landing.fd, buffer_slice(&content)) < 0 ? error_errno(error, "cannot write")
-                                                                 : landing_finish(&landing, error);
+    return temp_file_write(landing.fd, buffer_slice(&content)) < 0 ? error_errno(error, "cannot write")
+                                                                   : landing_finish(&landing, error);
 }
 
 static void receive_one(struct fetcher *fetcher)

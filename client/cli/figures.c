@@ -1,7 +1,7 @@
 #include "client/cli/figures.h"
 
 #include "common/base/clock.h"
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 
 #include <math.h>
 

@@ -2,7 +2,7 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/options.h"
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/nearest.h"
 
 enum {

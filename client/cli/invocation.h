@@ -1,9 +1,9 @@
 /* What the command line asks for. */
 #pragma once
 
-#include "common/base/string_list.h"
+#include "common/alloc/string_list.h"
 #include "common/config/settings.h"
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 #include "sandq/sandq.h"
 
 enum stdin_mode {

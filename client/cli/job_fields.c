@@ -1,6 +1,6 @@
 #include "client/cli/job_fields.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/base64.h"
 #include "common/base/utf8.h"
 

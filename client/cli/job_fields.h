@@ -1,7 +1,7 @@
 /* Building a job. A `field` is a dotted path, whose objects are made as needed. */
 #pragma once
 
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 
 /* A JSON string, or NULL for bytes that are not UTF-8: repairing them would change what the user meant. */
 json_t *job_text(struct slice bytes, struct error *error);

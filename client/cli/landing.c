@@ -1,6 +1,6 @@
 #include "client/cli/landing.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/digest.h"
 
 #include <fcntl.h>

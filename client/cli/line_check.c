@@ -1,9 +1,10 @@
 #include "client/cli/line_check.h"
 
 #include "client/cli/job_fields.h"
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/clock.h"
 #include "common/protocol/result.h"
+#include "common/protocol/validation/parse.h"
 
 #include <inttypes.h>
 

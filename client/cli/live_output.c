@@ -2,7 +2,7 @@
 
 #include "client/cli/interrupt.h"
 #include "client/cli/terminal.h"
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 
 #include <inttypes.h>
 #include <limits.h>

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 #include "sandq/sandq.h"
 
 /* Stands for a stream's bytes from `result_room` up to `end`, which are too many to keep. */

@@ -4,7 +4,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/job_fields.h"
 #include "client/cli/sandbox_flags.h"
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 
 #include <stddef.h>
 #include <sys/stat.h>

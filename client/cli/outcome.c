@@ -2,7 +2,7 @@
 
 #include "client/cli/exit_code.h"
 #include "client/cli/terminal.h"
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 
 #include <signal.h>
 

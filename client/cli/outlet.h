@@ -1,7 +1,7 @@
 /* One stream of a process on its way to a descriptor, whose reader may be slow. */
 #pragma once
 
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 
 struct outlet {
     const char *stream;

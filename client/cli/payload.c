@@ -5,8 +5,8 @@
 #include "client/cli/outcome.h"
 #include "client/cli/piped_input.h"
 #include "client/cli/terminal.h"
-#include "common/base/alloc.h"
-#include "common/base/scratch.h"
+#include "common/alloc/alloc.h"
+#include "common/base/temp_file.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -34,13 +34,13 @@ struct item {
 /* Returns a file with `start`, and the rest of `fd` after it. */
 static int spool(int fd, struct buffer *start, struct error *error)
 {
-    AUTO_CLOSE int spool_fd = scratch_open(error);
+    AUTO_CLOSE int spool_fd = temp_file_open(error);
     for (uint64_t size = 0; spool_fd >= 0;) {
         if (start->size == 0)
             return lseek(spool_fd, 0, SEEK_SET) < 0 ? error_errno(error, "cannot seek") : TAKE_FD(spool_fd);
         if ((size += start->size) > (uint64_t)MAX_SPOOLED_MIB << 20)
             return error_set(error, EFBIG, "a pipe may bring at most %d MiB", MAX_SPOOLED_MIB);
-        if (scratch_write(spool_fd, buffer_slice(start)) < 0)
+        if (temp_file_write(spool_fd, buffer_slice(start)) < 0)
             return error_errno(error, "cannot write to a temporary file");
         buffer_resize(start, 0);
         if (piped_input_read(fd, SPOOL_STEP, start, error) < 0)

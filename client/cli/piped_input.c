@@ -1,6 +1,6 @@
 #include "client/cli/piped_input.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 
 #include <dirent.h>
 #include <poll.h>

@@ -1,7 +1,7 @@
 #include "client/cli/printer.h"
 
-#include "common/base/alloc.h"
-#include "common/base/scratch.h"
+#include "common/alloc/alloc.h"
+#include "common/base/temp_file.h"
 
 #include <fcntl.h>
 
@@ -49,7 +49,7 @@ static int print_line(struct printer *printer, struct slice text, struct error *
 
 static int spill(struct printer *printer, struct place *place, struct slice text, struct error *error)
 {
-    if (printer->spill_fd < 0 && (printer->spill_fd = scratch_open(error)) < 0)
+    if (printer->spill_fd < 0 && (printer->spill_fd = temp_file_open(error)) < 0)
         return error_wrap(error, "for results that wait their turn");
     errno = ENOSPC; /* what a short write means */
     if (pwrite(printer->spill_fd, text.data, text.size, printer->spill_size) != (ssize_t)text.size)

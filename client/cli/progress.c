@@ -1,7 +1,7 @@
 #include "client/cli/progress.h"
 
 #include "client/cli/terminal.h"
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/clock.h"
 
 #include <inttypes.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "client/cli/figures.h"
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 
 #include <stdint.h>
 

@@ -5,7 +5,7 @@
 #include "client/cli/job_fields.h"
 #include "client/cli/outcome.h"
 #include "client/cli/terminal.h"
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/clock.h"
 #include "common/protocol/ops.h"
 

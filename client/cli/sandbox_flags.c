@@ -1,7 +1,7 @@
 #include "client/cli/sandbox_flags.h"
 
 #include "client/cli/job_fields.h"
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 
 static json_t *sandbox_field(const struct invocation *invocation, const char *name)
 {

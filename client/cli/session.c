@@ -5,7 +5,7 @@
 #include "client/cli/payload.h"
 #include "client/cli/table.h"
 #include "client/cli/terminal.h"
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 
 enum {
     PAGE_SIZE = 500,

@@ -1,7 +1,7 @@
 #include "client/cli/status_view.h"
 
 #include "client/cli/table.h"
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 
 #include <inttypes.h>
 #include <sys/param.h>

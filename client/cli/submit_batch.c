@@ -4,7 +4,7 @@
 #include "client/cli/job_fields.h"
 #include "client/cli/terminal.h"
 #include "common/base/digest.h"
-#include "common/protocol/shapes/parts.h"
+#include "common/protocol/validation/parts.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 #include "client/cli/table.h"
 
 #include "client/cli/terminal.h"
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 
 #include <sys/param.h>
 

@@ -1,7 +1,7 @@
 /* Aligned columns on stdout. Cells are users' text, and are shown safely. */
 #pragma once
 
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 
 enum {
     TABLE_MAX_COLUMNS = 8,

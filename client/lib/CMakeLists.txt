@@ -1,15 +1,18 @@
-add_library(sandq_objects OBJECT)
-sandq_add_folder(sandq_objects)
-sandq_target(sandq_objects SEES client/lib common)
-target_include_directories(sandq_objects PUBLIC ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(sandq_objects PUBLIC sandq_kafka Threads::Threads)
+# libsandq, as a shared library and as an archive.
+sandq_library(USES common/kafka common/protocol/validation LINKS Threads::Threads)
+target_include_directories(${library} PUBLIC ${PROJECT_SOURCE_DIR}/include)
+
+# For the project's own programs, which see the public header alone.
+add_library(sandq_api INTERFACE)
+target_include_directories(sandq_api INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(sandq_api INTERFACE $<LINK_ONLY:${library}>)
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set(soversion 0)
 
-add_library(sandq_shared SHARED)
-sandq_target(sandq_shared)
-target_link_libraries(sandq_shared PRIVATE sandq_objects)
+add_library(sandq_shared SHARED $<TARGET_OBJECTS:${library}>)
+sandq_compile(sandq_shared)
+target_link_libraries(sandq_shared PRIVATE ${library})
 target_link_options(sandq_shared PRIVATE LINKER:--version-script=${exports} LINKER:--as-needed)
 set_target_properties(sandq_shared PROPERTIES
   OUTPUT_NAME sandq VERSION ${PROJECT_VERSION} SOVERSION ${soversion} LINK_DEPENDS ${exports})
@@ -17,13 +20,14 @@ set_target_properties(sandq_shared PROPERTIES
 # An archive has no export list, and names such as buffer_append would clash with its user's. So its parts are
 # linked into one object first, in which every name but the API's is made local.
 set(archive ${PROJECT_BINARY_DIR}/lib/libsandq.a)
-set(common_parts sandq_kafka sandq_protocol sandq_config sandq_base)
+set(common_parts sandq_common_kafka sandq_common_protocol_validation sandq_common_protocol sandq_common_json
+  sandq_common_config sandq_common_base)
 list(TRANSFORM common_parts REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE common_archives)
 add_custom_command(OUTPUT ${archive}
-  COMMAND ${CMAKE_LINKER} -r -o sandq.o $<TARGET_OBJECTS:sandq_objects> ${common_archives}
+  COMMAND ${CMAKE_LINKER} -r -o sandq.o $<TARGET_OBJECTS:${library}> ${common_archives}
   COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=sandq_* sandq.o
   COMMAND ${CMAKE_AR} rcs ${archive} sandq.o
-  DEPENDS sandq_objects $<TARGET_OBJECTS:sandq_objects> ${common_parts}
+  DEPENDS ${library} $<TARGET_OBJECTS:${library}> ${common_parts}
   COMMAND_EXPAND_LISTS VERBATIM)
 add_custom_target(sandq_static ALL DEPENDS ${archive})
 

@@ -2,10 +2,10 @@
  * format. */
 #pragma once
 
+#include "common/json/text.h"
 #include "common/protocol/job.h"
-#include "common/protocol/json_text.h"
 #include "common/protocol/sender.h"
-#include "common/protocol/shapes/parts.h"
+#include "common/protocol/validation/parts.h"
 
 enum {
     SENDER_MARK_SIZE = sizeof SENDER_MARK + SENDER_TEXT_SIZE,

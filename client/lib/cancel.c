@@ -1,7 +1,7 @@
 #include "client/lib/cancel.h"
 
 #include "client/lib/client.h"
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 
 struct search {
     sandq_client *client;

@@ -6,7 +6,7 @@
 #include "client/lib/result.h"
 #include "client/lib/transfer.h"
 #include "common/base/base64.h"
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 
 #include <poll.h>
 #include <signal.h>

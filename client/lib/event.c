@@ -1,7 +1,7 @@
 #include "client/lib/event.h"
 
 #include "common/base/base64.h"
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 
 #include <limits.h>
 #include <sys/param.h>

@@ -2,8 +2,8 @@
 
 #include "client/lib/records.h"
 #include "client/lib/rejection.h"
+#include "common/json/text.h"
 #include "common/kafka/admin.h"
-#include "common/protocol/json_text.h"
 
 enum {
     MIN_UNSETTLED_KIB = 16384,

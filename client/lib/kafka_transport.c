@@ -12,7 +12,7 @@
 #include "client/lib/result_reader.h"
 #include "common/base/clock.h"
 #include "common/base/digest.h"
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 
 #include <inttypes.h>
 #include <sys/param.h>

@@ -1,7 +1,7 @@
 #include "client/lib/ledger.h"
 
 #include "common/base/digest.h"
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 

@@ -1,7 +1,7 @@
 /* Jobs through `sandq-worker --stdio`: one a line to its stdin, and one result or event a line from its
  * stdout. */
 #include "client/lib/transport.h"
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

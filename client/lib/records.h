@@ -1,8 +1,8 @@
 /* What the library knows of Kafka's records: where a job goes, and how a result is marked. */
 #pragma once
 
+#include "common/json/text.h"
 #include "common/kafka/kafka.h"
-#include "common/protocol/json_text.h"
 #include "common/protocol/sender.h"
 #include "common/protocol/topics.h"
 #include "sandq/sandq.h"

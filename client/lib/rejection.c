@@ -2,6 +2,7 @@
 
 #include "common/base/clock.h"
 #include "common/protocol/result.h"
+#include "common/protocol/validation/parse.h"
 
 #include <inttypes.h>
 

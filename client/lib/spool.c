@@ -1,6 +1,6 @@
 #include "client/lib/spool.h"
 
-#include "common/base/scratch.h"
+#include "common/base/temp_file.h"
 
 #include <sys/uio.h>
 
@@ -12,7 +12,7 @@ void spool_close(struct spool *spool)
 
 int spool_put(struct spool *spool, struct slice text, uint64_t *place, struct error *error)
 {
-    if (!spool->is_open && (spool->fd = scratch_open(error)) < 0)
+    if (!spool->is_open && (spool->fd = temp_file_open(error)) < 0)
         return error_wrap(error, "for the results of jobs that were sent before");
     spool->is_open = true;
 

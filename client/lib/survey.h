@@ -1,8 +1,8 @@
 /* Blocking calls on Kafka: where a topic's partitions start and end, and writing a single record. */
 #pragma once
 
+#include "common/json/text.h"
 #include "common/kafka/kafka.h"
-#include "common/protocol/json_text.h"
 
 struct survey {
     const struct settings *settings;

@@ -12,7 +12,7 @@
 #include "client/lib/resumption.h"
 #include "common/base/clock.h"
 #include "common/base/utf8.h"
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 #include "client/lib/transfer.h"
 
 #include "common/base/clock.h"
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 
 #include <poll.h>
 #include <sys/param.h>

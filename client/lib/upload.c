@@ -4,7 +4,7 @@
  * name their offsets, and only the last has the mode, which may forbid writing.
  */
 #include "client/lib/transfer.h"
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 
 #include <poll.h>
 

@@ -23,6 +23,19 @@ struct setting_list {
     size_t count;
 };
 
+enum log_level {
+    LOG_LEVEL_DEBUG,
+    LOG_LEVEL_INFO,
+    LOG_LEVEL_WARNING,
+    LOG_LEVEL_ERROR,
+};
+
+enum log_format {
+    LOG_FORMAT_AUTO, /* text on a terminal */
+    LOG_FORMAT_TEXT,
+    LOG_FORMAT_JSON,
+};
+
 enum kafka_protocol {
     KAFKA_PLAINTEXT,
     KAFKA_SSL,

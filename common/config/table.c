@@ -2,7 +2,6 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/name.h"
-#include "common/log/log.h"
 
 #include <ctype.h>
 #include <limits.h>

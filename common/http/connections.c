@@ -1,6 +1,6 @@
 #include "common/http/connections.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/log/log.h"
 #include "common/loop/loop.h"
 

@@ -1,11 +1,11 @@
 #include "common/http/server.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/http/connections.h"
+#include "common/json/text.h"
 #include "common/loop/descriptors.h"
 #include "common/loop/listen.h"
 #include "common/loop/socket_buffers.h"
-#include "common/protocol/json_text.h"
 
 #include <event2/buffer.h>
 #include <event2/http.h>

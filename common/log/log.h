@@ -3,19 +3,7 @@
 
 #include "common/base/error.h"
 #include "common/base/slice.h"
-
-enum log_level {
-    LOG_LEVEL_DEBUG,
-    LOG_LEVEL_INFO,
-    LOG_LEVEL_WARNING,
-    LOG_LEVEL_ERROR,
-};
-
-enum log_format {
-    LOG_FORMAT_AUTO, /* text on a terminal */
-    LOG_FORMAT_TEXT,
-    LOG_FORMAT_JSON,
-};
+#include "common/config/settings.h"
 
 /* What a line is about. Any of them may be absent. */
 struct log_subject {

@@ -1,6 +1,6 @@
 #include "common/loop/descriptors.h"
 
-#include "common/base/descriptor_count.h"
+#include "common/linux/descriptor_count.h"
 
 #include <errno.h>
 #include <inttypes.h>

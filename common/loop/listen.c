@@ -1,6 +1,6 @@
 #include "common/loop/listen.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/cleanup.h"
 
 #include <ctype.h>

@@ -1,6 +1,6 @@
 #include "common/loop/loop.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/clock.h"
 
 #include <sys/eventfd.h>

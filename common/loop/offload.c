@@ -1,6 +1,6 @@
 #include "common/loop/offload.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/clock.h"
 
 #include <pthread.h>
@@ -72,26 +72,26 @@ bool offload_start(struct offload *offload)
     return offload_is_busy(offload);
 }
 
-struct errand {
+struct background_op {
     loop_fn *work;
     void *context;
 };
 
-static void *run_errand(void *context)
+static void *run_background_op(void *context)
 {
-    const struct errand errand = *(struct errand *)context;
+    const struct background_op background_op = *(struct background_op *)context;
     free(context);
-    errand.work(errand.context);
+    background_op.work(background_op.context);
     return NULL;
 }
 
 bool offload_wait_for(loop_fn *work, void *context, int64_t ms)
 {
-    struct errand *errand = NEW(struct errand);
-    *errand = (struct errand){work, context};
+    struct background_op *background_op = NEW(struct background_op);
+    *background_op = (struct background_op){work, context};
     pthread_t thread;
-    if (pthread_create(&thread, NULL, run_errand, errand) != 0) {
-        run_errand(errand);
+    if (pthread_create(&thread, NULL, run_background_op, background_op) != 0) {
+        run_background_op(background_op);
         return true;
     }
     int64_t until_ms = clock_wall_ms() + ms;

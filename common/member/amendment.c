@@ -1,6 +1,6 @@
 #include "common/member/amendment.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 
 bool delivery_failure_is_passing(rd_kafka_resp_err_t failure)
 {

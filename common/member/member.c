@@ -19,14 +19,14 @@ static void on_left(void *context)
 static void leave_now(void *context)
 {
     struct member *member = context;
-    bookkeeper_report(member->bookkeeper);
+    result_statistics_report(member->result_statistics);
     if (!TAKE_AND_LEAVE(member->left, true))
         store_leave(member->store, on_left, member);
 }
 
 static bool has_published_all(const struct member *member)
 {
-    return outbox_is_empty(member->outbox) && member->crier.count == 0;
+    return outbox_is_empty(member->outbox) && member->event_publisher.count == 0;
 }
 
 static void on_published(void *context)
@@ -178,7 +178,7 @@ void member_expose(struct member *member, struct buffer *text)
     expose_heading(text, "build_info", "gauge", "The release of this process.");
     expose_value(text, "build_info", LABELS("version", SANDQ_VERSION), 1);
     expose_single(text, "ready", "1 while /readyz says so.", member_check_ready(member, &ignored) == 0);
-    bookkeeper_expose(member->bookkeeper, text);
+    result_statistics_expose(member->result_statistics, text);
 }
 
 int member_open(struct member *member, struct event_base *base, const struct settings *settings,
@@ -206,14 +206,14 @@ int member_open(struct member *member, struct event_base *base, const struct set
     if (store_new(base, settings, membership, &store_hooks, member, &member->store, error) < 0 ||
         broker_new(base, settings, &broker_hooks, member, &member->broker, error) < 0)
         return -error->number;
-    member->bookkeeper = bookkeeper_new(base, member->store);
-    member->outbox = outbox_new(base, settings, member->store, member->broker, member->bookkeeper,
+    member->result_statistics = result_statistics_new(base, member->store);
+    member->outbox = outbox_new(base, settings, member->store, member->broker, member->result_statistics,
                                 on_published, on_change, member);
     struct topic_names topics;
     topic_names_init(&topics, settings->namespace);
-    member->crier.broker = member->broker;
-    member->crier.emptied = trigger_new(base, on_published, member);
-    memcpy(member->crier.topic, topics.of[TOPIC_EVENTS], TOPIC_NAME_SIZE);
+    member->event_publisher.broker = member->broker;
+    member->event_publisher.emptied = trigger_new(base, on_published, member);
+    memcpy(member->event_publisher.topic, topics.of[TOPIC_EVENTS], TOPIC_NAME_SIZE);
     return settings->http ? http_server_new(base, settings->http, check_ready, member, &member->http, error)
                           : 0;
 }
@@ -231,8 +231,8 @@ void member_close(struct member *member)
     store_destroy(member->store);
     broker_destroy(member->broker);
     outbox_destroy(member->outbox);
-    bookkeeper_destroy(member->bookkeeper);
-    trigger_destroy(member->crier.emptied);
+    result_statistics_destroy(member->result_statistics);
+    trigger_destroy(member->event_publisher.emptied);
     trigger_destroy(member->terminated);
     trigger_destroy(member->interrupted);
     trigger_destroy(member->impatient);

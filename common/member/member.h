@@ -5,7 +5,7 @@
 #pragma once
 
 #include "common/http/server.h"
-#include "common/member/crier.h"
+#include "common/member/event_publisher.h"
 #include "common/member/outbox.h"
 
 /* Those marked optional may be NULL. See `struct store_hooks` for the first five. */
@@ -31,9 +31,9 @@ struct member {
     struct store *store;
     struct broker *broker;
     struct outbox *outbox;
-    struct bookkeeper *bookkeeper;
+    struct result_statistics *result_statistics;
     struct http_server *http; /* NULL without --http */
-    struct crier crier;
+    struct event_publisher event_publisher;
     bool topics_exist; /* Kafka has answered at least once */
     bool stopping;     /* take no new work, then call member_leave() */
 

@@ -6,7 +6,7 @@
  */
 #include "common/member/outbox.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/log/log.h"
 #include "common/member/amendment.h"
 
@@ -43,7 +43,7 @@ struct letter {
 struct outbox {
     struct store *store;
     struct broker *broker;
-    struct bookkeeper *bookkeeper;
+    struct result_statistics *result_statistics;
     struct topic_names topics;
 
     TAILQ_HEAD(, letter) letters;
@@ -218,7 +218,7 @@ static void on_delivery(struct delivery *delivery, rd_kafka_resp_err_t failure)
 
 static void count_and_discard(struct letter *letter)
 {
-    bookkeeper_count(letter->outbox->bookkeeper, letter->posting.sample);
+    result_statistics_count(letter->outbox->result_statistics, letter->posting.sample);
     discard(letter);
 }
 
@@ -320,14 +320,14 @@ static void on_retry(void *context)
 }
 
 struct outbox *outbox_new(struct event_base *base, const struct settings *settings, struct store *store,
-                          struct broker *broker, struct bookkeeper *bookkeeper, loop_fn *emptied,
-                          loop_fn *has_room, void *context)
+                          struct broker *broker, struct result_statistics *result_statistics,
+                          loop_fn *emptied, loop_fn *has_room, void *context)
 {
     struct outbox *outbox = NEW(struct outbox);
     *outbox = (struct outbox){
         .store = store,
         .broker = broker,
-        .bookkeeper = bookkeeper,
+        .result_statistics = result_statistics,
         .retry = trigger_new(base, on_retry, outbox),
         .linger = trigger_new(base, on_retry, outbox),
         .finish = trigger_new(base, finish_delivered, outbox),

@@ -4,16 +4,16 @@
  */
 #pragma once
 
-#include "common/kafka/broker.h"
-#include "common/member/bookkeeper.h"
+#include "common/member/broker.h"
+#include "common/member/result_statistics.h"
 #include "common/redis/calls.h"
 
 struct outbox;
 
 /* The two functions are called from the loop. */
 struct outbox *outbox_new(struct event_base *base, const struct settings *settings, struct store *store,
-                          struct broker *broker, struct bookkeeper *bookkeeper, loop_fn *emptied,
-                          loop_fn *has_room, void *context);
+                          struct broker *broker, struct result_statistics *result_statistics,
+                          loop_fn *emptied, loop_fn *has_room, void *context);
 
 /* After the store and the broker, which answer their calls as they go. Accepts NULL. */
 void outbox_destroy(struct outbox *outbox);
@@ -25,7 +25,7 @@ struct posting {
     bool is_recorded;
     bool may_linger;     /* nobody is waiting for this one result */
     json_t *description; /* as in `struct recording` */
-    enum verdict session_end;
+    enum refusal session_end;
 
     /* May be NULL. Runs once, when Kafka has the outcome as it is here, or will not get it from this member.
      */

@@ -1,7 +1,7 @@
 #include "common/metrics/activity.h"
 
-#include "common/base/alloc.h"
-#include "common/protocol/json_text.h"
+#include "common/alloc/alloc.h"
+#include "common/json/text.h"
 
 #include <math.h>
 #include <sys/param.h>

@@ -1,8 +1,8 @@
 #include "common/metrics/sample.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/utf8.h"
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 
 #include <ctype.h>
 #include <sys/param.h>

@@ -1,6 +1,6 @@
 #include "common/metrics/totals.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/metrics/exposition.h"
 
 #include <stdio.h>

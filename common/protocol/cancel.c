@@ -1,6 +1,6 @@
 #include "common/protocol/cancel.h"
 
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 #include "common/protocol/session_key.h"
 
 #include <inttypes.h>

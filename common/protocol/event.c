@@ -2,7 +2,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/utf8.h"
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 
 #include <inttypes.h>
 
@@ -66,21 +66,21 @@ void event_render_exit(struct buffer *text, struct slice origin, int64_t seq, in
     buffer_append_text(text, "}");
 }
 
-static const char *session_event_type(enum verdict end)
+static const char *session_event_type(enum refusal end)
 {
     switch (end) {
-    case VERDICT_NONE:
+    case REFUSAL_NONE:
         return "session.created";
-    case VERDICT_SESSION_EXPIRED:
+    case REFUSAL_SESSION_EXPIRED:
         return "session.expired";
-    case VERDICT_SESSION_CLOSED:
+    case REFUSAL_SESSION_CLOSED:
         return "session.destroyed";
     default:
         return "session.lost";
     }
 }
 
-void event_render_session(struct buffer *text, const json_t *description, enum verdict end)
+void event_render_session(struct buffer *text, const json_t *description, enum refusal end)
 {
     static const char *const copied[] = {"tenant", "session", "epoch", "worker"};
     begin(text, session_event_type(end), slice_of(""));

@@ -1,7 +1,7 @@
 /* Events as text. Pure functions; a buffer's `failed` says that memory ran out. */
 #pragma once
 
-#include "common/protocol/verdict.h"
+#include "common/protocol/refusal.h"
 
 enum event_stream {
     EVENT_STDOUT,
@@ -35,5 +35,5 @@ void event_render_output(struct buffer *text, struct slice origin, int64_t seq,
                          const struct output_piece *piece);
 void event_render_exit(struct buffer *text, struct slice origin, int64_t seq, int exit_code, int signal);
 
-/* From the session's description: how it ended, or with VERDICT_NONE that it began. */
-void event_render_session(struct buffer *text, const json_t *description, enum verdict end);
+/* From the session's description: how it ended, or with REFUSAL_NONE that it began. */
+void event_render_session(struct buffer *text, const json_t *description, enum refusal end);

@@ -53,13 +53,6 @@ struct job {
 
 #define AUTO_JOB CLEANUP(job_release)
 
-/*
- * False, with the problem, if the record is not a good job. Either way `job` then has whatever could be read
- * of the fields that a result echoes, and must be released. An absent `record` is a tombstone.
- */
-bool job_parse(struct slice record, const struct source *source, size_t max_record_bytes, struct job *job,
-               struct problem *problem);
-
 void job_release(struct job *job);
 
 /* A field, or NULL where it is absent or null. */
@@ -71,6 +64,9 @@ struct slice job_tenant(const struct job *job);
 enum {
     DERIVED_NAME_SIZE = 37,
 };
+
+/* A UUID that is the same wherever and whenever it is derived from `seed` for this purpose. */
+void job_derive_name(const char *purpose, struct slice seed, char text[DERIVED_NAME_SIZE]);
 
 /* The name of the session that session.create gives for this key. */
 void session_of_reuse_key(struct slice reuse_key, char name[DERIVED_NAME_SIZE]);

@@ -1,6 +1,6 @@
 #include "common/protocol/limits.h"
 
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 
 #include <math.h>
 

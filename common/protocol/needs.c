@@ -1,7 +1,7 @@
 #include "common/protocol/needs.h"
 
-#include "common/protocol/json_text.h"
-#include "common/protocol/sandbox_wish.h"
+#include "common/json/text.h"
+#include "common/protocol/sandbox_field.h"
 
 #include <ctype.h>
 
@@ -102,9 +102,9 @@ void needs_of_job(const struct job *job, struct buffer *words)
     const json_t *volumes = json_member(sandbox, "volumes");
     for (size_t i = 0; i < json_array_size(volumes); i++)
         needs_add(words, NEED_VOLUME, json_string_value(json_member(json_array_get(volumes, i), "name")));
-    const char *network = sandbox_wish_network_kind(sandbox);
+    const char *network = sandbox_field_network_kind(sandbox);
     if (strcmp(network, "none") != 0)
         needs_add(words, NEED_NETWORK, network);
-    add_each(words, NEED_LABEL, sandbox_wish_labels(sandbox));
-    add_each(words, NEED_GPU, sandbox_wish_gpus(sandbox));
+    add_each(words, NEED_LABEL, sandbox_field_labels(sandbox));
+    add_each(words, NEED_GPU, sandbox_field_gpus(sandbox));
 }

@@ -1,10 +1,8 @@
 #include "common/protocol/ops.h"
 
-#include "common/protocol/job_shapes.h"
-
 #include <string.h>
 
-#define AS_ROW(symbol, name, traits) {OP_ID_##symbol, traits, name, &symbol##_shape},
+#define AS_ROW(symbol, name, traits) {OP_ID_##symbol, traits, name},
 const struct op op_table[OP_COUNT] = {EACH_OP(AS_ROW)};
 
 const struct op *op_find(const char *name)

@@ -1,4 +1,4 @@
-/* The operations. A new one is a row here, its shape in shapes/, its handler and its schema. */
+/* The operations. A new one is a row here, its shape in validation/, its handler and its schema. */
 #pragma once
 
 #include "common/protocol/shape.h"
@@ -63,7 +63,6 @@ struct op {
     enum op_id id;
     unsigned traits;
     const char *name;
-    const struct shape *shape; /* of the whole job */
 };
 
 extern const struct op op_table[OP_COUNT];

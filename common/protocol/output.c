@@ -7,7 +7,7 @@
 
 #include "common/base/base64.h"
 #include "common/base/utf8.h"
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 
 #include <sys/param.h>
 

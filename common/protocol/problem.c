@@ -1,6 +1,6 @@
 #include "common/protocol/problem.h"
 
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -5,7 +5,7 @@
 #include "common/protocol/result.h"
 
 #include "common/base/clock.h"
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 #include "common/protocol/result_cases.h"
 
 #include <math.h>

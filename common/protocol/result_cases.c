@@ -4,7 +4,7 @@
  */
 #include "common/protocol/result_cases.h"
 
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 
 #include <sys/param.h>
 

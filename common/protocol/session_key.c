@@ -1,6 +1,6 @@
 #include "common/protocol/session_key.h"
 
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 
 static bool is_unreserved(char c)
 {

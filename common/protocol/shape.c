@@ -1,7 +1,7 @@
 #include "common/protocol/shape.h"
 
 #include "common/base/nearest.h"
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 
 #include <math.h>
 

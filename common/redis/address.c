@@ -1,6 +1,6 @@
 #include "common/redis/address.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/cleanup.h"
 
 #include <event2/http.h>

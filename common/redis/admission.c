@@ -2,7 +2,7 @@
  */
 #include "common/redis/admission.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/protocol/cancel.h"
 #include "common/protocol/limits.h"
 #include "common/protocol/sender.h"
@@ -146,7 +146,7 @@ void batch_add(struct batch *batch, const struct settings *settings, const struc
     command_add_number(records, size);
     command_add(records, job ? buffer_slice(&record) : (struct slice){0});
     command_add(records, admission->outcome);
-    command_add_text(records, admission->may_have_run ? verdict_name(VERDICT_MAY_HAVE_RUN) : NULL);
+    command_add_text(records, admission->may_have_run ? refusal_name(REFUSAL_MAY_HAVE_RUN) : NULL);
     add_routing(records, admission);
     if (job && job->op->id == OP_ID_cancel)
         add_cancel(batch, settings, job);

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "common/protocol/verdict.h"
+#include "common/protocol/refusal.h"
 #include "common/redis/store.h"
 #include "common/redis/stored.h"
 

@@ -1,11 +1,11 @@
 /* The order of each call's arguments, and of its answer, is the one that its script in lua/ documents. */
 #include "common/redis/calls.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/clock.h"
+#include "common/json/text.h"
 #include "common/log/log.h"
 #include "common/protocol/cluster.h"
-#include "common/protocol/json_text.h"
 #include "common/redis/store_call.h"
 
 static void decode_answer(const struct pending *pending, const redisReply *answer)
@@ -39,7 +39,7 @@ static void decode_claim(const struct pending *pending, const redisReply *answer
         jobs[i] = decode_taken_job(row);
         jobs[i].epoch = reply_number(reply_at(row, 3));
         jobs[i].opens_session = reply_number(reply_at(row, 4));
-        jobs[i].is_aside = reply_number(reply_at(row, 5));
+        jobs[i].is_concurrent = reply_number(reply_at(row, 5));
         jobs[i].memory_mib = reply_number(reply_at(row, 6));
         jobs[i].is_bulk = reply_number(reply_at(row, 7));
     }
@@ -73,7 +73,7 @@ static void decode_answers(const struct pending *pending, const redisReply *answ
     for (size_t i = 0; i < reply_count(rows); i++) {
         const redisReply *row = reply_at(rows, i);
         jobs[i] = decode_taken_job(row);
-        jobs[i].verdict = verdict_from_name(reply_text(reply_at(row, 3)));
+        jobs[i].refusal = refusal_from_name(reply_text(reply_at(row, 3)));
         jobs[i].outcome = reply_slice(reply_at(row, 4));
         jobs[i].note = reply_text(reply_at(row, 5));
     }
@@ -105,7 +105,7 @@ void store_record(struct store *store, const struct recording *recording, store_
     command_add(&arguments, recording->outcome);
     command_add_number(&arguments, recording->amends);
     command_add_json(&arguments, recording->description);
-    command_add_text(&arguments, verdict_name(recording->session_end));
+    command_add_text(&arguments, refusal_name(recording->session_end));
     store_step(store, "record", &arguments, decode_answer, PENDING(recorded, context));
 }
 
@@ -128,13 +128,13 @@ void store_describe_session(struct store *store, const char *key, int64_t epoch,
     store_call(store, SCRIPT_describe_session, &arguments, NULL, (struct pending){0});
 }
 
-void store_end_session(struct store *store, const char *key, int64_t epoch, enum verdict end,
+void store_end_session(struct store *store, const char *key, int64_t epoch, enum refusal end,
                        store_answer_fn *ended, void *context)
 {
     AUTO_COMMAND struct command arguments = {0};
     command_add_text(&arguments, key);
     command_add_number(&arguments, epoch);
-    command_add_text(&arguments, verdict_name(end));
+    command_add_text(&arguments, refusal_name(end));
     store_call(store, SCRIPT_end_session, &arguments, decode_answer, PENDING(ended, context));
 }
 

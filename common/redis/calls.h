@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "common/protocol/verdict.h"
+#include "common/protocol/refusal.h"
 #include "common/redis/store.h"
 #include "common/redis/stored.h"
 
@@ -26,11 +26,11 @@ struct taken_job {
 
     int64_t epoch; /* for a worker */
     bool opens_session;
-    bool is_aside;
+    bool is_concurrent;
     bool is_bulk;
     int64_t memory_mib; /* what it counts for */
 
-    enum verdict verdict; /* for a dispatcher */
+    enum refusal refusal; /* for a dispatcher */
     struct slice outcome;
     const char *note; /* what a cancel found; with no record, the description of a session that has ended */
 };
@@ -72,7 +72,7 @@ struct recording {
     struct slice outcome;
     bool amends;
     const json_t *description; /* of the job's session; NULL if that is not there */
-    enum verdict session_end;
+    enum refusal session_end;
 };
 
 /* STORE_NO: the job is no longer this member's. */
@@ -87,7 +87,7 @@ void store_finish(struct store *store, const int64_t *numbers, size_t count, sto
 void store_describe_session(struct store *store, const char *key, int64_t epoch, const json_t *description);
 
 /* STORE_NO: the session has a job, and lives on. `ended` may be NULL. */
-void store_end_session(struct store *store, const char *key, int64_t epoch, enum verdict end,
+void store_end_session(struct store *store, const char *key, int64_t epoch, enum refusal end,
                        store_answer_fn *ended, void *context);
 
 /* The cluster, by a dispatcher. */

@@ -1,6 +1,6 @@
 #include "common/redis/command.h"
 
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 
 enum {
     NUMBER_SIZE = 24,

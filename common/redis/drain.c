@@ -1,6 +1,6 @@
 #include "common/redis/drain.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/redis/link.h"
 
 struct order {

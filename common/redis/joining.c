@@ -5,7 +5,7 @@
  * link and join again. join.lua then says what was lost, if anything, and undoes claims whose answers never
  * arrived.
  */
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/log/log.h"
 #include "common/protocol/quotas.h"
 #include "common/redis/store_state.h"

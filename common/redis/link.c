@@ -7,7 +7,7 @@
  */
 #include "common/redis/link.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/loop/offload.h"
 
 #include <fcntl.h>

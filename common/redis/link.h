@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/base/string_list.h"
+#include "common/alloc/string_list.h"
 #include "common/loop/loop.h"
 #include "common/redis/address.h"
 #include "common/redis/command.h"

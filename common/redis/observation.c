@@ -1,6 +1,6 @@
 #include "common/redis/observation.h"
 
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 #include "common/redis/store_call.h"
 
 void store_report_activity(struct store *store, const json_t *counts, const json_t *failures)

@@ -1,9 +1,9 @@
 #include "common/redis/store.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/clock.h"
+#include "common/json/text.h"
 #include "common/log/log.h"
-#include "common/protocol/json_text.h"
 #include "common/protocol/quotas.h"
 #include "common/redis/store_state.h"
 #include "common/redis/turn.h"

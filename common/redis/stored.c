@@ -4,7 +4,8 @@
  */
 #include "common/redis/stored.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
+#include "common/protocol/validation/parse.h"
 
 #include <endian.h>
 #include <inttypes.h>

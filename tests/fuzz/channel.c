@@ -3,10 +3,10 @@
  * asked for. The rest is a script of frames in a short form, which a mutation seldom breaks, and of raw
  * bytes.
  */
-#include "common/base/alloc.h"
-#include "common/protocol/json_text.h"
+#include "common/alloc/alloc.h"
+#include "common/json/text.h"
 #include "tests/fuzz/fuzz.h"
-#include "worker/runtime/driver.h"
+#include "worker/runtime/driver/driver.h"
 #include "worker/sandbox/file_reading.h"
 #include "worker/sandbox/ports.h"
 #include "worker/sandbox/process.h"

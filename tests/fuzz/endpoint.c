@@ -1,6 +1,6 @@
 /* What a browser sends to an endpoint, and what the app behind it answers. A NUL parts the two. */
 #include "tests/fuzz/fuzz.h"
-#include "worker/endpoints/exchange.h"
+#include "worker/services/endpoints/exchange.h"
 
 #define TOKEN "00112233445566778899aabbccddeeff"
 

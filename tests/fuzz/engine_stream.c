@@ -1,7 +1,7 @@
 /* What an engine sends on an attach: an HTTP head, and then its streams in chunks. */
 #include "tests/fuzz/fuzz.h"
-#include "worker/runtime/engine/attach_answer.h"
-#include "worker/runtime/engine/demux.h"
+#include "worker/runtime/engine/api/attach_answer.h"
+#include "worker/runtime/engine/api/demux.h"
 
 static struct demux split(struct slice input, size_t step)
 {

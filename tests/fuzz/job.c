@@ -1,8 +1,9 @@
 /* The job validator: any record is a job or has a problem, and either way gets a result that can be read. */
 #include "common/base/utf8.h"
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 #include "common/protocol/needs.h"
 #include "common/protocol/result.h"
+#include "common/protocol/validation/parse.h"
 #include "tests/fuzz/fuzz.h"
 
 enum {

@@ -1,6 +1,6 @@
 /* Makes a unit test of a fuzz target, so that what was once found stays mended. It needs no libFuzzer. */
 #include "tests/fuzz/fuzz.h"
-#include "tests/unit/common/unit.h"
+#include "tests/unit/unit.h"
 
 #include <glob.h>
 

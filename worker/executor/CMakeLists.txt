@@ -1,1 +1,2 @@
-sandq_add_folder(sandq_executor)
+# Runs tasks, and keeps sessions, policy and events. It knows no operation.
+sandq_library(USES common/protocol/validation worker/services/languages worker/services/packages)

@@ -1,7 +1,7 @@
 #include "worker/executor/descriptor_budget.h"
 
 #include "common/base/cleanup.h"
-#include "common/base/descriptor_count.h"
+#include "common/linux/descriptor_count.h"
 #include "common/log/log.h"
 #include "worker/runtime/runtime.h"
 

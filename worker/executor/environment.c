@@ -1,10 +1,10 @@
 #include "worker/executor/environment.h"
 
-#include "common/base/alloc.h"
-#include "common/base/path.h"
-#include "common/protocol/json_text.h"
-#include "common/protocol/sandbox_wish.h"
-#include "worker/runtime/spec.h"
+#include "common/alloc/alloc.h"
+#include "common/json/text.h"
+#include "common/linux/path.h"
+#include "common/protocol/sandbox_field.h"
+#include "worker/runtime/driver/spec.h"
 
 enum {
     DEFAULT_SHM_MIB = 64,
@@ -69,10 +69,10 @@ struct environment environment_of(const json_t *wanted, const struct profile *pr
                         json_integer(json_int64(json_member(sandbox, "shm_mib"), DEFAULT_SHM_MIB)));
     json_object_set_new(fields, "network",
                         json_is_object(network) ? json_pack("{sO}", "allow", json_member(network, "allow"))
-                                                : json_string(sandbox_wish_network_kind(sandbox)));
+                                                : json_string(sandbox_field_network_kind(sandbox)));
     json_object_set_new(fields, "volumes", volumes);
-    json_object_set_new(fields, "gpus", sandbox_wish_gpus(sandbox));
-    json_object_set_new(fields, "labels", sandbox_wish_labels(sandbox));
+    json_object_set_new(fields, "gpus", sandbox_field_gpus(sandbox));
+    json_object_set_new(fields, "labels", sandbox_field_labels(sandbox));
     if (profile)
         json_object_set_new(fields, "profile", json_string(profile->name));
     return (struct environment){fields, profile, text_of(fields, "image", ""), text_of(fields, "workdir", ""),

@@ -7,14 +7,14 @@
  */
 #include "worker/executor/events.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/clock.h"
+#include "common/json/text.h"
 #include "common/log/log.h"
-#include "common/protocol/json_text.h"
-#include "worker/blobs/blobs.h"
 #include "worker/executor/output_queue.h"
 #include "worker/executor/pending_output.h"
 #include "worker/executor/task.h"
+#include "worker/services/blobs/blobs.h"
 
 #include <sys/param.h>
 
@@ -258,8 +258,8 @@ static struct feed *feed_new(const struct task *task, const char *process)
         .envelope = {.key = alloc_slice(job->session.data ? job->session : job->id),
                      .id = alloc_slice(job->id),
                      .batch = alloc_slice(job->batch),
-                     .traceparent = alloc_slice(task->ticket.traceparent),
-                     .correlation = alloc_slice(task->ticket.correlation)},
+                     .traceparent = alloc_slice(task->assignment.traceparent),
+                     .correlation = alloc_slice(task->assignment.correlation)},
         .is_live = is_live,
         .rate = (double)executor->settings->event_bytes_per_second,
         .credit = (double)executor->settings->event_bytes_per_second,
@@ -267,7 +267,7 @@ static struct feed *feed_new(const struct task *task, const char *process)
         .due = trigger_new(executor->base, on_due, feed),
         .lossless_bytes = lossless_bytes,
         .room = {lossless_bytes, lossless_bytes},
-        .queue.room = &executor->blobs->spool_room,
+        .queue.room = &executor->services.blobs->spool_room,
     };
     event_describe_origin(&feed->origin, job, &task->result, process);
     alloc_require(!feed->origin.failed);
@@ -329,7 +329,7 @@ void events_process_exited(struct feed *feed, int exit_code, int signal)
     events_close(feed);
 }
 
-static void announce(const struct session *session, enum verdict end)
+static void announce(const struct session *session, enum refusal end)
 {
     const struct events *events = &session->executor->events;
     if (events->sink.only_live)
@@ -343,11 +343,11 @@ static void announce(const struct session *session, enum verdict end)
 void events_session_created(struct session *session)
 {
     if (!TAKE_AND_LEAVE(session->is_announced, true))
-        announce(session, VERDICT_NONE);
+        announce(session, REFUSAL_NONE);
 }
 
-void events_session_ended(struct session *session, enum verdict end)
+void events_session_ended(struct session *session, enum refusal end)
 {
-    if (session->is_announced && end != VERDICT_NONE)
+    if (session->is_announced && end != REFUSAL_NONE)
         announce(session, end);
 }

@@ -44,8 +44,8 @@ int64_t events_close(struct feed *feed);
 
 void events_session_created(struct session *session);
 
-/* Says nothing of a session that was never announced, or where `end` is VERDICT_NONE. */
-void events_session_ended(struct session *session, enum verdict end);
+/* Says nothing of a session that was never announced, or where `end` is REFUSAL_NONE. */
+void events_session_ended(struct session *session, enum refusal end);
 
 /* For front ends. */
 

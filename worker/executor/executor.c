@@ -1,9 +1,7 @@
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
+#include "common/json/text.h"
 #include "common/log/log.h"
 #include "common/loop/descriptors.h"
-#include "common/protocol/json_text.h"
-#include "worker/blobs/blobs.h"
-#include "worker/endpoints/endpoints.h"
 #include "worker/executor/task.h"
 
 enum {
@@ -41,20 +39,19 @@ static void warn_of_unenforced(unsigned limits)
 static void on_room_freed(void *context)
 {
     struct executor *executor = context;
-    struct task *task;
-    TAILQ_FOREACH (task, &executor->tasks, link)
-        if (task->awaits_gpus)
-            task_wake(task);
+    tasks_wake(executor, WAKE_ON_FREE_GPU);
     if (executor->hooks->room_freed)
         executor->hooks->room_freed(executor->context);
 }
 
-int executor_open(struct event_base *base, const struct settings *settings, struct executor **executor,
-                  struct error *error)
+int executor_open(struct event_base *base, const struct settings *settings, const struct services *services,
+                  step_fn *const *const handlers[OP_COUNT], struct executor **executor, struct error *error)
 {
     CLEANUP(executor_close_at) struct executor *made = NEW(struct executor);
     made->base = base;
     made->settings = settings;
+    made->services = *services;
+    made->handlers = handlers;
     made->ceilings = ceilings_of(settings);
     made->default_limits = limits_default(&made->ceilings);
     made->gpus.names = &settings->gpu;
@@ -62,16 +59,9 @@ int executor_open(struct event_base *base, const struct settings *settings, stru
     TAILQ_INIT(&made->tasks);
     if (settings->gpu.count > MAX_GPUS)
         return error_set(error, E2BIG, "--gpu: a worker leases at most %d", MAX_GPUS);
-    if (policy_open(&made->policy, settings, error) < 0 ||
-        runtime_open(base, settings, &made->runtime, error) < 0 ||
-        endpoints_open(base, settings, &made->endpoints, error) < 0 ||
-        blobs_open(base, settings, &made->blobs, error) < 0 ||
-        network_open(base, settings, &made->network, error) < 0 ||
-        packages_open(base, settings, made->network, &made->packages, error) < 0 ||
-        enclosure_open_profiles(made, error) < 0 ||
-        languages_open(base, settings, made->runtime, &made->languages, error) < 0)
+    if (policy_open(&made->policy, settings, error) < 0 || allocation_open_profiles(made, error) < 0)
         return -error->number;
-    warn_of_unenforced(runtime_unenforced(made->runtime));
+    warn_of_unenforced(runtime_unenforced(services->runtime));
     *executor = TAKE_PTR(made);
     return 0;
 }
@@ -81,14 +71,7 @@ void executor_close(struct executor *executor)
     if (!executor)
         return;
     executor_drop_all_sessions(executor);
-    while (!TAILQ_EMPTY(&executor->tasks))
-        task_destroy(TAILQ_FIRST(&executor->tasks));
-    languages_close(executor->languages);
-    runtime_close(executor->runtime);
-    endpoints_close(executor->endpoints);
-    blobs_close(executor->blobs);
-    packages_close(executor->packages);
-    network_close(executor->network);
+    tasks_destroy(executor);
     profiles_close(executor->profiles);
     policy_release(&executor->policy);
     trigger_destroy(executor->room_freed);
@@ -101,7 +84,7 @@ void executor_set_hooks(struct executor *executor, const struct executor_hooks *
     executor->context = context;
 }
 
-void executor_settle(struct executor *executor, const char *key, int64_t epoch, bool delivered)
+void executor_report_delivery(struct executor *executor, const char *key, int64_t epoch, bool delivered)
 {
     struct session *session = map_find(&executor->sessions, key);
     if (session && session->epoch == epoch && session->on_delivery)
@@ -113,14 +96,14 @@ static void note_if_unsettled(void *session, void *any)
     *(bool *)any |= ((const struct session *)session)->is_unsettled;
 }
 
-bool executor_is_settling(const struct executor *executor)
+bool executor_awaits_delivery(const struct executor *executor)
 {
     bool any = false;
     map_each(&executor->sessions, note_if_unsettled, &any);
     return any;
 }
 
-void executor_drop_session(struct executor *executor, const char *key, int64_t epoch, enum verdict end)
+void executor_drop_session(struct executor *executor, const char *key, int64_t epoch, enum refusal end)
 {
     struct session *session = map_find(&executor->sessions, key);
     if (session && session->epoch == epoch)
@@ -130,7 +113,7 @@ void executor_drop_session(struct executor *executor, const char *key, int64_t e
 void executor_drop_all_sessions(struct executor *executor)
 {
     for (struct session *session; (session = map_any(&executor->sessions));)
-        session_drop(session, VERDICT_NONE);
+        session_drop(session, REFUSAL_NONE);
 }
 
 struct session_walk {
@@ -157,9 +140,9 @@ size_t executor_free_slots(const struct executor *executor)
     return executor->slots_used < slots ? slots - executor->slots_used : 0;
 }
 
-bool executor_survey(struct executor *executor)
+bool executor_probe_languages(struct executor *executor)
 {
-    return languages_survey(executor->languages);
+    return languages_probe(executor->services.languages);
 }
 
 int executor_check_descriptors(struct error *error)
@@ -171,7 +154,7 @@ int executor_check_descriptors(struct error *error)
 
 int executor_check_health(const struct executor *executor, struct error *error)
 {
-    if (runtime_check_health(executor->runtime, error) < 0)
+    if (runtime_check_health(executor->services.runtime, error) < 0)
         return error_wrap(error, "the %s runtime is down", executor->settings->runtime);
     return 0;
 }

@@ -1,7 +1,7 @@
 #include "worker/executor/gpus.h"
 
 #include "common/protocol/needs.h"
-#include "common/protocol/sandbox_wish.h"
+#include "common/protocol/sandbox_field.h"
 
 static uint64_t bit(size_t index)
 {

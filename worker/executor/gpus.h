@@ -1,8 +1,8 @@
 /* The worker's GPUs, each leased to one sandbox at a time. Pure. */
 #pragma once
 
+#include "common/alloc/string_list.h"
 #include "common/base/buffer.h"
-#include "common/base/string_list.h"
 #include "common/config/settings.h"
 #include "common/protocol/problem.h"
 

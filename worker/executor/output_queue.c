@@ -1,6 +1,6 @@
 #include "worker/executor/output_queue.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 
 enum {
     BLOCK_BYTES = 256 << 10,

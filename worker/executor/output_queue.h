@@ -5,7 +5,7 @@
 #pragma once
 
 #include "common/protocol/event.h"
-#include "worker/blobs/spool.h"
+#include "worker/services/blobs/spool.h"
 
 /* Start with {.room = ...}. */
 struct output_queue {

@@ -1,6 +1,6 @@
 #include "worker/executor/pending_output.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/utf8.h"
 
 #include <sys/param.h>

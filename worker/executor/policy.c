@@ -1,9 +1,9 @@
 #include "worker/executor/policy.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/name.h"
-#include "common/base/path.h"
 #include "common/base/slice.h"
+#include "common/linux/path.h"
 
 #include <fnmatch.h>
 #include <sys/stat.h>

@@ -1,7 +1,7 @@
 #include "worker/executor/profile_locks.h"
 
-#include "common/base/alloc.h"
-#include "common/protocol/json_text.h"
+#include "common/alloc/alloc.h"
+#include "common/json/text.h"
 
 static bool is_locked(const struct profile *profile, const char *group, const char *name)
 {

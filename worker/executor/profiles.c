@@ -1,13 +1,13 @@
 #include "worker/executor/profiles.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
+#include "common/alloc/string_list.h"
 #include "common/base/name.h"
 #include "common/base/nearest.h"
-#include "common/base/string_list.h"
 #include "common/base/text_file.h"
-#include "common/protocol/job_shapes.h"
-#include "common/protocol/json_text.h"
-#include "worker/languages/entries.h"
+#include "common/json/text.h"
+#include "common/protocol/validation/job_shapes.h"
+#include "worker/services/languages/entries.h"
 
 enum {
     MAX_FILE_BYTES = 1 << 20,

@@ -1,22 +1,16 @@
 #include "worker/executor/session.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/clock.h"
+#include "common/json/text.h"
 #include "common/log/log.h"
 #include "common/protocol/cluster.h"
-#include "common/protocol/json_text.h"
 #include "common/protocol/session_key.h"
 #include "worker/executor/task.h"
 
 enum {
     DEFAULT_TTL_MS = 30 * 60 * 1000,
     DUE_AGAIN_MS = 500,
-};
-
-struct session_part {
-    SLIST_ENTRY(session_part) link;
-    const struct session_part_kind *kind;
-    max_align_t state[];
 };
 
 static void on_expiry(void *context)
@@ -43,14 +37,14 @@ static void on_sandbox_lost(void *context, enum sandbox_loss loss, const char *r
     AUTO_FREE char *key = alloc_string(session->key);
     int64_t epoch = session->epoch;
     log_warning("session %s lost its sandbox: %s", key, reason);
-    session_destroy(session, VERDICT_SESSION_LOST);
+    session_destroy(session, REFUSAL_SESSION_LOST);
     executor->hooks->session_lost(executor->context, key, epoch);
 }
 
-struct session *session_new(struct enclosure *enclosure, const struct job *job,
+struct session *session_new(struct allocation *allocation, const struct job *job,
                             const struct language *language, int64_t epoch)
 {
-    struct executor *executor = enclosure->executor;
+    struct executor *executor = allocation->executor;
     char key[SESSION_KEY_SIZE];
     session_key_of(job, key);
     struct session *session = NEW(struct session);
@@ -60,66 +54,42 @@ struct session *session_new(struct enclosure *enclosure, const struct job *job,
         .epoch = epoch,
         .name = json_from_bytes(job->session),
         .tenant = json_from_bytes(job_tenant(job)),
-        .enclosure = enclosure,
+        .allocation = allocation,
         .language = language,
-        .limits = *enclosure_usual_limits(enclosure),
+        .limits = *allocation_usual_limits(allocation),
         .ttl_ms = DEFAULT_TTL_MS,
         .created_at_ms = clock_wall_ms(),
         .expiry = trigger_new(executor->base, on_expiry, session),
     };
-    enclosure_open(enclosure, &(struct enclosure_use){
-                                  .language = language, .lost = on_sandbox_lost, .context = session});
+    allocation_open(allocation, &(struct allocation_use){
+                                    .language = language, .lost = on_sandbox_lost, .context = session});
     alloc_require(map_insert(&executor->sessions, &session->entry, session->key, session));
     session_renew(session);
     return session;
 }
 
-void session_destroy(struct session *session, enum verdict end)
+void session_destroy(struct session *session, enum refusal end)
 {
     map_remove(&session->executor->sessions, &session->entry);
     session->end = end;
-    while (!SLIST_EMPTY(&session->parts)) {
-        AUTO_FREE struct session_part *part = SLIST_FIRST(&session->parts);
-        SLIST_REMOVE_HEAD(&session->parts, link);
-        part->kind->release(part->state);
-    }
+    parts_release(&session->parts);
     events_session_ended(session, end);
     session_settled(session);
     trigger_destroy(session->expiry);
-    enclosure_destroy(session->enclosure);
+    allocation_destroy(session->allocation);
     json_decref(session->name);
     json_decref(session->tenant);
     free(session->key);
     free(session);
 }
 
-void session_drop(struct session *session, enum verdict end)
+void session_drop(struct session *session, enum refusal end)
 {
-    session->is_announced &= end != VERDICT_NONE;
+    session->is_announced &= end != REFUSAL_NONE;
     if (session->task)
         task_lose_sandbox(session->task, SANDBOX_DIED, "the worker gave it up");
     else
         session_destroy(session, end);
-}
-
-void *session_find_part(const struct session *session, const struct session_part_kind *kind)
-{
-    struct session_part *part;
-    SLIST_FOREACH(part, &session->parts, link)
-    if (part->kind == kind)
-        return part->state;
-    return NULL;
-}
-
-void *session_part(struct session *session, const struct session_part_kind *kind)
-{
-    void *state = session_find_part(session, kind);
-    if (state)
-        return state;
-    struct session_part *part = alloc_checked(calloc(1, sizeof *part + kind->size));
-    part->kind = kind;
-    SLIST_INSERT_HEAD(&session->parts, part, link);
-    return part->state;
 }
 
 void session_await_delivery(struct session *session, session_delivery_fn *on_delivery)
@@ -130,12 +100,8 @@ void session_await_delivery(struct session *session, session_delivery_fn *on_del
 
 void session_settled(struct session *session)
 {
-    if (!TAKE_AND_LEAVE(session->is_unsettled, false))
-        return;
-    struct task *task;
-    TAILQ_FOREACH (task, &session->executor->tasks, link)
-        if (task->awaits_settling)
-            task_wake(task);
+    if (TAKE_AND_LEAVE(session->is_unsettled, false))
+        tasks_wake(session->executor, WAKE_ON_SETTLED_SESSION);
 }
 
 void session_read_ttl(struct session *session, const struct job *job)
@@ -164,18 +130,18 @@ static json_t *timestamp_to_json(int64_t wall_ms)
 json_t *session_describe(const struct session *session, const struct task *asking)
 {
     const struct settings *settings = session->executor->settings;
-    const struct environment *environment = &session->enclosure->environment;
+    const struct environment *environment = &session->allocation->environment;
     AUTO_FREE char *host_workdir = environment_host_workdir(environment, &session->executor->policy);
     struct limits in_force = session->limits;
     if (session->keeps_disk)
-        in_force.of[LIMIT_DISK_MIB] = session->enclosure->limits.of[LIMIT_DISK_MIB];
+        in_force.of[LIMIT_DISK_MIB] = session->allocation->limits.of[LIMIT_DISK_MIB];
     bool expires = session->ttl_ms != TTL_NEVER;
     json_t *description = alloc_checked(json_object());
     json_object_set(description, "session", session->name);
     json_object_set(description, "tenant", session->tenant);
     json_object_set_new(description, "state", json_string("idle"));
     json_object_set_new(description, "worker", json_string(settings->id));
-    json_object_set_new(description, "container", json_string(sandbox_name(session->enclosure->sandbox)));
+    json_object_set_new(description, "container", json_string(sandbox_name(session->allocation->sandbox)));
     json_object_set_new(description, "host_workdir",
                         host_workdir ? json_from_bytes(slice_of(host_workdir)) : json_null());
     json_object_set_new(description, "epoch", json_integer(session->epoch));

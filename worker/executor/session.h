@@ -2,19 +2,14 @@
 #pragma once
 
 #include "common/loop/loop.h"
-#include "worker/executor/enclosure.h"
+#include "worker/executor/allocation.h"
+#include "worker/executor/parts.h"
 
 enum {
     TTL_NEVER = -1,
 };
 
 struct session;
-
-/* What one module keeps for each session that it is used in. */
-struct session_part_kind {
-    size_t size;
-    void (*release)(void *part); /* before the sandbox is destroyed; it does not free the part itself */
-};
 
 typedef void session_delivery_fn(struct session *session, bool delivered);
 
@@ -26,8 +21,8 @@ struct session {
     json_t *name;
     json_t *tenant;
 
-    struct enclosure *enclosure; /* its limits may be those of the last job */
-    struct limits limits;        /* for jobs that name none */
+    struct allocation *allocation; /* its limits may be those of the last job */
+    struct limits limits;          /* for jobs that name none */
     bool keeps_disk; /* the last job that named no disk_mib found that it could not go back to the default */
     const struct language *language;
     struct usage usage;
@@ -38,28 +33,22 @@ struct session {
     int64_t renewed_at_ms;
     struct trigger *expiry;
 
-    SLIST_HEAD(, session_part) parts; /* newest first */
-    enum verdict end;                 /* for them to read as they are released */
+    struct parts parts; /* released before the sandbox is destroyed */
+    enum refusal end;   /* for them to read as they are released */
     bool is_announced;
     bool is_unsettled;
     session_delivery_fn *on_delivery;
 };
 
-/* Takes the enclosure, and opens it. `language` may be NULL. */
-struct session *session_new(struct enclosure *enclosure, const struct job *job,
+/* Takes the allocation, and opens it. `language` may be NULL. */
+struct session *session_new(struct allocation *allocation, const struct job *job,
                             const struct language *language, int64_t epoch);
 
 /* Its task, if any, must have let go. `end` is as for executor_drop_session(). */
-void session_destroy(struct session *session, enum verdict end);
+void session_destroy(struct session *session, enum refusal end);
 
 /* Destroys it, and ends its task with `session_lost`. */
-void session_drop(struct session *session, enum verdict end);
-
-/* Zeroed when it is first asked for. */
-void *session_part(struct session *session, const struct session_part_kind *kind);
-
-/* NULL if it was never asked for. */
-void *session_find_part(const struct session *session, const struct session_part_kind *kind);
+void session_drop(struct session *session, enum refusal end);
 
 /*
  * For the job that holds it: `on_delivery` runs once that job's result is safe, or lost. No other job gets

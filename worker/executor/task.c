@@ -1,48 +1,57 @@
 #include "worker/executor/task.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/clock.h"
+#include "common/json/text.h"
 #include "common/log/job_log.h"
 #include "common/protocol/session_key.h"
-#include "worker/ops/content.h"
-#include "worker/ops/file_work.h"
-
-#define AS_TABLE_ROW(symbol, name, traits) symbol##_handler,
-static step_fn *const *const handlers[OP_COUNT] = {EACH_OP(AS_TABLE_ROW)};
+#include "worker/executor/step_stack.h"
 
 enum {
     SETTLING_RECHECK_MS = 1000,
 };
 
-void *task_set_step_state(struct task *task, void *state, void (*release)(void *state))
+/* A task with the state that only the executor sees. */
+struct scheduled_task {
+    struct task task;
+    TAILQ_ENTRY(scheduled_task) link;
+    bool takes_slot;
+
+    struct step_stack steps;
+    bool stopped;
+    void (*interrupt)(struct task *task);
+    struct trigger *retry; /* set while a step waits to be run again */
+    enum task_wakeup wakeup;
+
+    struct trigger *report; /* set once the steps have ended */
+    enum refusal session_end;
+    bool awaits_delivery;
+    void (*child_ended)(struct task *child);
+};
+
+static struct scheduled_task *scheduled(const struct task *task)
 {
-    if (task->step_state)
-        task->release_step_state(TAKE_PTR(task->step_state));
-    task->release_step_state = release;
-    return task->step_state = state;
+    return (struct scheduled_task *)task;
 }
 
 static void release_steps(struct task *task)
 {
-    content_abandon(task);
-    task_set_step_state(task, NULL, NULL);
-    task->interrupt = NULL;
-    task->write_stdin = NULL;
-    file_work_destroy(TAKE_PTR(task->file_work));
-    enclosure_destroy(TAKE_PTR(task->enclosure));
+    parts_release(&task->parts);
+    step_stack_release(&scheduled(task)->steps);
+    scheduled(task)->interrupt = NULL;
+    allocation_destroy(TAKE_PTR(task->allocation));
     task->sandbox = NULL;
-    trigger_destroy(TAKE_PTR(task->again));
+    trigger_destroy(TAKE_PTR(scheduled(task)->retry));
 }
 
 void task_destroy(struct task *task)
 {
-    TAILQ_REMOVE(&task->executor->tasks, task, link);
-    if (task->takes_slot)
+    TAILQ_REMOVE(&task->executor->tasks, scheduled(task), link);
+    if (scheduled(task)->takes_slot)
         task->executor->slots_used--;
-    trigger_destroy(task->report);
+    trigger_destroy(scheduled(task)->report);
     release_steps(task);
     events_close(task->feed);
-    json_decref(task->description);
     result_release(&task->result);
     job_release(&task->job);
     free(task);
@@ -58,30 +67,30 @@ static struct session *session_of(const struct task *task)
 struct session *task_find_session(struct task *task)
 {
     struct session *session = session_of(task);
-    if (session && session->epoch == task->ticket.epoch)
+    if (session && session->epoch == task->assignment.epoch)
         return session;
 
     /* The front end takes the session for live, so it has died since. One beside the queue may just be late.
      */
-    task->session_end = VERDICT_SESSION_LOST;
-    verdict_apply(task->ticket.is_aside ? VERDICT_NOT_FOUND : VERDICT_SESSION_LOST, &task->result);
+    scheduled(task)->session_end = REFUSAL_SESSION_LOST;
+    refusal_apply(task->assignment.is_concurrent ? REFUSAL_NOT_FOUND : REFUSAL_SESSION_LOST, &task->result);
     return NULL;
 }
 
 static struct session *let_go_of_session(struct task *task)
 {
     task->session->task = NULL;
-    task->enclosure = NULL;
+    task->allocation = NULL;
     task->sandbox = NULL;
     return TAKE_PTR(task->session);
 }
 
-void task_end_session(struct task *task, enum verdict end)
+void task_end_session(struct task *task, enum refusal end)
 {
-    task_set_step_state(task, NULL, NULL);
+    parts_release(&task->parts);
     session_destroy(let_go_of_session(task), end);
-    task->session_end = end;
-    if (end == VERDICT_NONE)
+    scheduled(task)->session_end = end;
+    if (end == REFUSAL_NONE)
         task->result.session_created = false;
 }
 
@@ -89,36 +98,38 @@ static void on_report(void *context)
 {
     struct task *task = context;
     struct executor *executor = task->executor;
-    if (task->master) {
-        task->helper_ended(task);
+    if (task->parent) {
+        scheduled(task)->child_ended(task);
         return;
     }
 
     /* Looked at now, since an idle session may have died after the last step. */
     struct session *session = session_of(task);
-    if (session && session->epoch == task->ticket.epoch)
-        task->description = session_describe(session, NULL);
-    else if (task->session_end == VERDICT_NONE &&
-             (task->result.session_created || !task->ticket.opens_session))
-        task->session_end = VERDICT_SESSION_LOST;
+    AUTO_JSON json_t *description = NULL;
+    if (session && session->epoch == task->assignment.epoch)
+        description = session_describe(session, NULL);
+    else if (scheduled(task)->session_end == REFUSAL_NONE &&
+             (task->result.session_created || !task->assignment.opens_session))
+        scheduled(task)->session_end = REFUSAL_SESSION_LOST;
 
-    if (TAKE_AND_LEAVE(task->takes_slot, false))
+    if (TAKE_AND_LEAVE(scheduled(task)->takes_slot, false))
         executor->slots_used--;
-    struct session_report report = {task->description, task->session_end, task->awaits_delivery};
+    struct session_report report = {description, scheduled(task)->session_end,
+                                    scheduled(task)->awaits_delivery};
     task->result.language = task->language ? task->language->name : NULL;
     log_result(&task->job, &task->result);
-    executor->hooks->finished(executor->context, task->ticket.handle, &task->job, &task->result, &report);
+    executor->hooks->finished(executor->context, task->assignment.handle, &task->job, &task->result, &report);
     task_destroy(task);
 }
 
 static void report_soon(void *context)
 {
     struct task *task = context;
-    task->interrupt = NULL;
+    scheduled(task)->interrupt = NULL;
     if (task->feed)
         result_add_extra(&task->result, "events", json_integer(events_close(TAKE_PTR(task->feed))));
-    task->report = trigger_new(task->executor->base, on_report, task);
-    trigger_soon(task->report);
+    scheduled(task)->report = trigger_new(task->executor->base, on_report, task);
+    trigger_soon(scheduled(task)->report);
 }
 
 static void stop_draining(struct task *task)
@@ -135,7 +146,7 @@ static void finish(struct task *task)
     bool failed = task->result.problem.code != PROBLEM_NONE;
     if (failed && task->session && task->result.session_created &&
         job_has_trait(&task->job, OP_STARTS_AFRESH))
-        task_end_session(task, VERDICT_NONE);
+        task_end_session(task, REFUSAL_NONE);
     if (task->session) {
         if (task->result.ran && task->job.limits.of[LIMIT_DISK_MIB] == LIMIT_UNSET)
             task->session->keeps_disk =
@@ -146,74 +157,93 @@ static void finish(struct task *task)
             usage_add(&task->session->usage, &task->result.usage);
         events_session_created(task->session);
         session_renew(task->session);
-        task->awaits_delivery = task->session->is_unsettled;
+        scheduled(task)->awaits_delivery = task->session->is_unsettled;
         let_go_of_session(task);
-    } else if (task->ticket.is_aside && session_of(task)) {
+    } else if (task->assignment.is_concurrent && session_of(task)) {
         session_renew(session_of(task));
     }
     release_steps(task);
     if (!task->cancelled && events_drain(task->feed, report_soon, task))
-        task->interrupt = stop_draining;
+        scheduled(task)->interrupt = stop_draining;
     else
         report_soon(task);
 }
 
 enum step_result task_call_steps(struct task *task, step_fn *const *steps)
 {
-    task->later_steps = TAKE_AND_LEAVE(task->next_step, steps);
+    step_stack_push(&scheduled(task)->steps, steps);
     return STEP_DONE;
-}
-
-static bool has_next_step(struct task *task)
-{
-    if (!*task->next_step && task->later_steps)
-        task->next_step = TAKE_PTR(task->later_steps);
-    return *task->next_step;
 }
 
 void task_resume(struct task *task)
 {
-    task->interrupt = NULL;
-    task->write_stdin = NULL;
+    scheduled(task)->interrupt = NULL;
     /* Its sandbox is up by now, but a session.create may yet be refused. */
     if (task->session && !job_has_trait(&task->job, OP_STARTS_AFRESH))
         events_session_created(task->session);
-    while (has_next_step(task) && !task->stopped && task->result.problem.code == PROBLEM_NONE) {
+    while (!step_stack_is_empty(&scheduled(task)->steps) && !scheduled(task)->stopped &&
+           task->result.problem.code == PROBLEM_NONE) {
         if (task->cancelled) {
             if (!task->result.ran)
                 task->result.status = STATUS_CANCELLED;
             break;
         }
-        if ((*task->next_step++)(task) == STEP_WAITING)
+        if (step_stack_take(&scheduled(task)->steps)(task) == STEP_WAITING)
             return;
     }
     finish(task);
 }
 
-static void on_again(void *context)
+void task_repeat_step(struct task *task)
+{
+    step_stack_put_back(&scheduled(task)->steps);
+    task_resume(task);
+}
+
+void task_stop(struct task *task)
+{
+    scheduled(task)->stopped = true;
+}
+
+bool task_has_ended(const struct task *task)
+{
+    return scheduled(task)->report != NULL;
+}
+
+void task_set_interrupt(struct task *task, void (*interrupt)(struct task *task))
+{
+    scheduled(task)->interrupt = interrupt;
+}
+
+static void on_retry(void *context)
 {
     struct task *task = context;
-    trigger_destroy(TAKE_PTR(task->again));
-    task->next_step--;
-    task_resume(task);
+    trigger_destroy(TAKE_PTR(scheduled(task)->retry));
+    task_repeat_step(task);
 }
 
 enum step_result task_retry_after(struct task *task, int64_t ms)
 {
-    task->again = trigger_new(task->executor->base, on_again, task);
-    trigger_after(task->again, ms);
+    return task_retry_on(task, WAKE_ON_NOTHING, ms);
+}
+
+enum step_result task_retry_on(struct task *task, enum task_wakeup wakeup, int64_t ms)
+{
+    scheduled(task)->wakeup = wakeup;
+    scheduled(task)->retry = trigger_new(task->executor->base, on_retry, task);
+    trigger_after(scheduled(task)->retry, ms);
     return STEP_WAITING;
 }
 
 void task_wake(struct task *task)
 {
-    if (task->again)
-        trigger_soon(task->again);
+    if (scheduled(task)->retry)
+        trigger_soon(scheduled(task)->retry);
 }
 
 void task_give_up_slot(struct task *task)
 {
-    task->executor->slots_used -= TAKE_AND_LEAVE(task->takes_slot, false);
+    task->executor->slots_used -= TAKE_AND_LEAVE(scheduled(task)->takes_slot, false);
     trigger_soon(task->executor->room_freed);
 }
 
@@ -245,7 +275,7 @@ void task_lose_sandbox(struct task *task, enum sandbox_loss loss, const char *re
     if (!problem_is_rejection(problem))
         log_about(LOG_LEVEL_WARNING, &subject, "%s", problem->message);
     if (task->session)
-        task_end_session(task, had_state ? VERDICT_SESSION_LOST : VERDICT_NONE);
+        task_end_session(task, had_state ? REFUSAL_SESSION_LOST : REFUSAL_NONE);
     finish(task);
 }
 
@@ -253,59 +283,52 @@ void task_lose_sandbox(struct task *task, enum sandbox_loss loss, const char *re
 static enum step_result step_await_settling(struct task *task)
 {
     const struct session *session = session_of(task);
-    task->awaits_settling = session && session->is_unsettled;
-    if (task->awaits_settling)
-        return task_retry_after(task, SETTLING_RECHECK_MS);
-    task->next_step = handlers[task->job.op->id];
+    if (session && session->is_unsettled)
+        return task_retry_on(task, WAKE_ON_SETTLED_SESSION, SETTLING_RECHECK_MS);
     return STEP_DONE;
 }
 
-static step_fn *const *first_steps(const struct task *task)
+static struct task *task_new(struct executor *executor, struct job *job)
 {
-    static step_fn *const none[] = {NULL}, *const in_session[] = {step_await_settling, NULL};
-    if (task->ticket.refusal)
-        return none;
-    return job_is_in_session(&task->job) && task->takes_slot ? in_session : handlers[task->job.op->id];
+    struct scheduled_task *made = NEW(struct scheduled_task);
+    made->task.executor = executor;
+    made->task.job = TAKE_AND_LEAVE(*job, (struct job){0});
+    made->task.started_at_ms = clock_monotonic_ms();
+    TAILQ_INSERT_TAIL(&executor->tasks, made, link);
+    return &made->task;
 }
 
-struct task *executor_start(struct executor *executor, struct job *job, const struct ticket *ticket)
+static void call_handler(struct task *task)
 {
-    struct task *task = NEW(struct task);
-    task->executor = executor;
-    task->job = TAKE_AND_LEAVE(*job, (struct job){0});
-    task->ticket = *ticket;
-    task->started_at_ms = clock_monotonic_ms();
-    task->takes_slot = !job_has_trait(&task->job, OP_CONTROL);
-    task->next_step = first_steps(task);
+    static step_fn *const before_session_job[] = {step_await_settling, NULL};
+    task_call_steps(task, task->executor->handlers[task->job.op->id]);
+    if (job_is_in_session(&task->job) && scheduled(task)->takes_slot)
+        task_call_steps(task, before_session_job);
+}
+
+struct task *executor_start(struct executor *executor, struct job *job, const struct assignment *assignment)
+{
+    struct task *task = task_new(executor, job);
+    task->assignment = *assignment;
+    scheduled(task)->takes_slot = !job_has_trait(&task->job, OP_CONTROL);
     task->result = (struct result){
         .worker = executor->settings->id,
-        .attempt = ticket->attempt,
-        .queue_ms = ticket->queue_ms,
-        .unenforced = runtime_unenforced(executor->runtime),
+        .attempt = assignment->attempt,
+        .queue_ms = assignment->queue_ms,
+        .unenforced = runtime_unenforced(executor->services.runtime),
     };
-    if (ticket->refusal)
-        task->result.problem = TAKE_AND_LEAVE(*ticket->refusal, (struct problem){0});
-    executor->slots_used += task->takes_slot;
-    TAILQ_INSERT_TAIL(&executor->tasks, task, link);
+    if (assignment->problem)
+        task->result.problem = TAKE_AND_LEAVE(*assignment->problem, (struct problem){0});
+    else
+        call_handler(task);
+    executor->slots_used += scheduled(task)->takes_slot;
 
     /* A new lease means that the front end has written off whatever had this name before. */
-    struct session *earlier = ticket->opens_session ? session_of(task) : NULL;
+    struct session *earlier = assignment->opens_session ? session_of(task) : NULL;
     if (earlier)
-        session_drop(earlier, VERDICT_NONE);
+        session_drop(earlier, REFUSAL_NONE);
 
     task_resume(task);
-    return task;
-}
-
-struct task *task_new_helper(struct task *master, struct job *job, void (*ended)(struct task *helper))
-{
-    struct task *task = NEW(struct task);
-    task->executor = master->executor;
-    task->job = TAKE_AND_LEAVE(*job, (struct job){0});
-    task->started_at_ms = clock_monotonic_ms();
-    task->master = master;
-    task->helper_ended = ended;
-    TAILQ_INSERT_TAIL(&task->executor->tasks, task, link);
     return task;
 }
 
@@ -313,8 +336,40 @@ void executor_cancel(struct task *task)
 {
     task->cancelled = true;
     task_wake(task);
-    if (task->interrupt)
-        TAKE_AND_LEAVE(task->interrupt, NULL)(task);
+    if (scheduled(task)->interrupt)
+        TAKE_AND_LEAVE(scheduled(task)->interrupt, NULL)(task);
     else if (task->sandbox)
         sandbox_cancel(task->sandbox);
+}
+
+struct task *task_new_child(struct task *parent, struct job *job, void (*ended)(struct task *child))
+{
+    struct task *task = task_new(parent->executor, job);
+    task->parent = parent;
+    scheduled(task)->child_ended = ended;
+    return task;
+}
+
+void tasks_wake(struct executor *executor, enum task_wakeup wakeup)
+{
+    struct scheduled_task *each;
+    TAILQ_FOREACH (each, &executor->tasks, link)
+        if (each->wakeup == wakeup)
+            task_wake(&each->task);
+}
+
+uint64_t tasks_stateless_gpus(const struct executor *executor)
+{
+    uint64_t gpus = 0;
+    const struct scheduled_task *each;
+    TAILQ_FOREACH (each, &executor->tasks, link)
+        if (!each->task.session && each->task.allocation && each->task.allocation->holds_gpus)
+            gpus |= each->task.allocation->gpus;
+    return gpus;
+}
+
+void tasks_destroy(struct executor *executor)
+{
+    while (!TAILQ_EMPTY(&executor->tasks))
+        task_destroy(&TAILQ_FIRST(&executor->tasks)->task);
 }

@@ -1,97 +1,94 @@
 /*
- * A task is a job under way. Its operation's handler is a list of steps, which run in order until one gives
- * the result a problem or sets `stopped`, or the task is cancelled.
+ * A task is a job that a worker is running. Its operation's handler is a list of steps. The executor runs
+ * them in order, until one gives the result a problem or calls task_stop(), or until the task is cancelled.
  */
 #pragma once
 
 #include "worker/executor/session.h"
 
-enum step_result {
-    STEP_DONE,
-    STEP_WAITING, /* it calls task_resume() when it is done */
-};
-
-typedef enum step_result step_fn(struct task *task);
-
-#define AS_HANDLER(symbol, name, traits) extern step_fn *const symbol##_handler[]; /* ends with NULL */
-EACH_OP(AS_HANDLER)
-
+/* What a step may read and change. How far the steps have got is private to task.c. */
 struct task {
     struct executor *executor;
-    TAILQ_ENTRY(task) link;
+    struct task *parent; /* NULL unless it comes from task_new_child() */
     struct job job;
-    struct ticket ticket;
+    struct assignment assignment;
     struct result result;
-    bool takes_slot;
     double started_at_ms;
+    bool cancelled; /* only the executor sets it */
 
-    struct task *master; /* of a helper */
-    void (*helper_ended)(struct task *helper);
-
-    step_fn *const *next_step;
-    step_fn *const *later_steps; /* NULL, or those that follow the present list */
-    bool stopped, cancelled;
-    struct trigger *again; /* set while a step is to be tried again */
-    bool awaits_gpus, awaits_settling;
-    struct trigger *report; /* set once the steps have ended */
-    json_t *description;    /* of the session, at that moment */
-    enum verdict session_end;
-    bool awaits_delivery;
-
-    struct session *session;     /* while it holds one */
-    struct enclosure *enclosure; /* the session's, or its own */
-    struct sandbox *sandbox;     /* that one's, once it is open */
+    struct session *session;       /* while the task holds one */
+    struct allocation *allocation; /* the session's, or the task's own */
+    struct sandbox *sandbox;       /* where its programs run, once that is open */
     struct limits limits;
     const struct language *language;
-    struct file_work *file_work;
-    struct errand *errand;
-    struct content_wait *content_wait;
-    struct content *input;
-    bool streams_input; /* its job has a `stdin_process`, and has come to its own program */
-    bool has_closed_input;
     struct feed *feed;
 
-    /* A step's own, which the task releases when it ends, however that comes. */
-    void *step_state;
-    void (*release_step_state)(void *state);
-
-    /* NULL, or how to make the step that is waiting end soon. task_resume() clears it. */
-    void (*interrupt)(struct task *task);
-
-    /* NULL, or how to feed the program that is running. Returns the bytes that wait. Cleared likewise. */
-    size_t (*write_stdin)(struct task *task, struct slice bytes, bool closes);
+    struct parts parts; /* released when the steps end, and before the task ends its session */
 };
 
-/* Releases the `step_state` before it, if any. Returns `state`. */
-void *task_set_step_state(struct task *task, void *state, void (*release)(void *state));
+/* Stepping. */
 
-/*
- * A task that does a part of another's job, in a sandbox of its own. It takes `job` and no slot, has no steps
- * yet, and calls `ended` in place of reporting. Its master destroys it.
- */
-struct task *task_new_helper(struct task *master, struct job *job, void (*ended)(struct task *helper));
-
-/* For a step to return: `steps` come next, and then the rest of its own list. They cannot call this again. */
+/* Runs `steps` next, and then the rest of the calling list. Returns STEP_DONE, for the step to return. */
 enum step_result task_call_steps(struct task *task, step_fn *const *steps);
 
-/* Goes on with the next step. */
+/* Goes on with the next step, after one has returned STEP_WAITING. */
 void task_resume(struct task *task);
 
-/* For a step to return: it is run again after `ms`, at task_wake(), or not at all if the task is cancelled.
- */
+/* As task_resume(), but it runs the step that was waiting once more. */
+void task_repeat_step(struct task *task);
+
+/* No further step will run. The task ends with the result that it has. */
+void task_stop(struct task *task);
+
+/* Says how a cancel makes the waiting step end soon. By default it kills the sandbox's program. */
+void task_set_interrupt(struct task *task, void (*interrupt)(struct task *task));
+
+/* What may end the wait of task_retry_on() early. */
+enum task_wakeup {
+    WAKE_ON_NOTHING,
+    WAKE_ON_FREE_GPU,
+    WAKE_ON_SETTLED_SESSION,
+};
+
+/* For a step to return. The step runs again after `ms` or at task_wake(), unless the task is cancelled. */
 enum step_result task_retry_after(struct task *task, int64_t ms);
+enum step_result task_retry_on(struct task *task, enum task_wakeup wakeup, int64_t ms);
 void task_wake(struct task *task);
 
-/* For a task that only waits from now on. */
+/* Lets another job have the slot of a task that only waits from now on. */
 void task_give_up_slot(struct task *task);
+
+/* Child tasks. */
+
+/*
+ * Makes a task that does a part of its parent's job in a sandbox of its own, as a checker does. It takes
+ * `job`, uses no slot, and has no steps until task_call_steps(). It calls `ended` in place of reporting a
+ * result.
+ */
+struct task *task_new_child(struct task *parent, struct job *job, void (*ended)(struct task *child));
+
+/* Whether its steps have ended, so that `ended` has been called or is about to be. */
+bool task_has_ended(const struct task *task);
+
+/* A parent destroys its children. The executor destroys all other tasks. */
+void task_destroy(struct task *task);
+
+/* Sandboxes and sessions. */
 
 /* Ends the task, and the session if it holds one. */
 void task_lose_sandbox(struct task *task, enum sandbox_loss loss, const char *reason);
 
-/* Destroys the session that it holds. `end` is what its later jobs are told. */
-void task_end_session(struct task *task, enum verdict end);
+/* Destroys the session that the task holds. `end` is what the session's later jobs are told. */
+void task_end_session(struct task *task, enum refusal end);
 
-/* Its session, also where it does not hold it. NULL, with the result's problem set, if that is gone. */
+/* The job's session, whether or not the task holds it. NULL, with the result's problem set, if it is gone. */
 struct session *task_find_session(struct task *task);
 
-void task_destroy(struct task *task);
+/* All of the executor's tasks. */
+
+void tasks_wake(struct executor *executor, enum task_wakeup wakeup);
+
+/* The GPUs that stateless jobs hold, which will be free when those jobs end. */
+uint64_t tasks_stateless_gpus(const struct executor *executor);
+
+void tasks_destroy(struct executor *executor);

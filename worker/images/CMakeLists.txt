@@ -1,2 +1,2 @@
-sandq_add_folder(sandq_sandbox)
-target_link_libraries(sandq_sandbox PRIVATE PkgConfig::ARCHIVE PkgConfig::CRYPTO)
+# Imports images for the native runtime, and keeps them.
+sandq_library(USES common/config common/json common/linux worker/guest/channel LINKS PkgConfig::ARCHIVE)

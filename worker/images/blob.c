@@ -1,9 +1,9 @@
 #include "worker/images/blob.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/cleanup.h"
+#include "common/linux/beneath.h"
 #include "worker/images/tar_stream.h"
-#include "worker/runtime/native/beneath.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

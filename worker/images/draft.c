@@ -1,9 +1,9 @@
 #include "worker/images/draft.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/digest.h"
-#include "worker/images/erase.h"
-#include "worker/runtime/native/mounts.h"
+#include "common/linux/erase.h"
+#include "common/linux/mounts.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

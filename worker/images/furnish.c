@@ -1,10 +1,9 @@
 #include "worker/images/furnish.h"
 
 #include "common/base/cleanup.h"
-#include "worker/channel/launch.h"
-#include "worker/images/erase.h"
-#include "worker/runtime/native/beneath.h"
-#include "worker/runtime/native/host_image.h"
+#include "common/linux/beneath.h"
+#include "common/linux/erase.h"
+#include "worker/guest/channel/launch.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -53,9 +52,9 @@ int furnish_image(int root, struct error *error)
     AUTO_CLOSE int etc = beneath_folder(root, "etc", true, LINKS_ROOTED);
     if (etc < 0)
         return error_errno(error, "cannot open the image's /etc");
-    if (replace(etc, "hosts", HOST_IMAGE_HOSTS, error) < 0 ||
-        replace(etc, "hostname", HOST_IMAGE_HOSTNAME "\n", error) < 0 ||
-        add_account(root, "etc/passwd", HOST_IMAGE_USER, error) < 0)
+    if (replace(etc, "hosts", SANDBOX_HOSTS_FILE, error) < 0 ||
+        replace(etc, "hostname", SANDBOX_HOSTNAME "\n", error) < 0 ||
+        add_account(root, "etc/passwd", SANDBOX_PASSWD_LINE, error) < 0)
         return -error->number;
-    return add_account(root, "etc/group", HOST_IMAGE_GROUP, error);
+    return add_account(root, "etc/group", SANDBOX_GROUP_LINE, error);
 }

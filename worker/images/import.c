@@ -5,11 +5,11 @@
  */
 #include "worker/images/import.h"
 
-#include "common/base/alloc.h"
-#include "common/protocol/json_text.h"
+#include "common/alloc/alloc.h"
+#include "common/json/text.h"
+#include "common/linux/erase.h"
 #include "worker/images/blob.h"
 #include "worker/images/draft.h"
-#include "worker/images/erase.h"
 #include "worker/images/furnish.h"
 #include "worker/images/manifest.h"
 #include "worker/images/unpack.h"

@@ -1,7 +1,7 @@
 #include "worker/images/manifest.h"
 
-#include "common/base/alloc.h"
-#include "common/protocol/json_text.h"
+#include "common/alloc/alloc.h"
+#include "common/json/text.h"
 #include "worker/images/blob.h"
 
 #include <sys/utsname.h>

@@ -1,8 +1,8 @@
 /* Finds one image's configuration and layers in a `docker save` archive or an OCI layout. */
 #pragma once
 
+#include "common/alloc/string_list.h"
 #include "common/base/error.h"
-#include "common/base/string_list.h"
 
 #include <jansson.h>
 #include <stdbool.h>

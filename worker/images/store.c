@@ -1,9 +1,9 @@
 #include "worker/images/store.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/name.h"
-#include "worker/channel/launch.h"
-#include "worker/runtime/native/beneath.h"
+#include "common/linux/beneath.h"
+#include "worker/guest/channel/launch.h"
 
 #include <ctype.h>
 #include <dirent.h>

@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "common/base/string_list.h"
+#include "common/alloc/string_list.h"
 #include "common/config/settings.h"
 
 #include <jansson.h>

@@ -1,6 +1,6 @@
 #include "worker/images/tar_stream.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/cleanup.h"
 
 #include <openssl/evp.h>

@@ -4,11 +4,11 @@
  */
 #include "worker/images/unpack.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/buffer.h"
-#include "worker/images/erase.h"
+#include "common/linux/beneath.h"
+#include "common/linux/erase.h"
 #include "worker/images/tar_stream.h"
-#include "worker/runtime/native/beneath.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

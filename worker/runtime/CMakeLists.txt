@@ -1,4 +1,3 @@
-sandq_add_folder(sandq_sandbox)
-sandq_embed(sandq_sandbox native_agent ${PROJECT_BINARY_DIR}/worker/agent/sandq-agent DEPENDS sandq-agent)
-add_subdirectory(engine)
-add_subdirectory(native)
+# Opens the runtime that the settings name.
+sandq_add_folders(driver native engine)
+sandq_library(USES worker/runtime/engine worker/runtime/native)

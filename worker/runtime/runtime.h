@@ -1,8 +1,8 @@
 /* A runtime makes and destroys sandboxes. What happens inside one is in worker/sandbox/sandbox.h. */
 #pragma once
 
+#include "common/alloc/string_list.h"
 #include "common/base/error.h"
-#include "common/base/string_list.h"
 #include "common/config/settings.h"
 
 #include <event2/event.h>

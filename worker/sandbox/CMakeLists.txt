@@ -1,1 +1,2 @@
-sandq_add_folder(sandq_sandbox)
+# The worker's handle on one sandbox, which is the same on every runtime.
+sandq_library(USES worker/runtime)

@@ -1,8 +1,8 @@
 #include "worker/sandbox/collection.h"
 
-#include "common/base/alloc.h"
-#include "worker/channel/frame.h"
-#include "worker/channel/messages.h"
+#include "common/alloc/alloc.h"
+#include "worker/guest/channel/frame.h"
+#include "worker/guest/channel/messages.h"
 
 #include <limits.h>
 #include <openssl/evp.h>

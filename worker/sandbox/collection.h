@@ -1,4 +1,4 @@
-/* Gathers the files that a TASK_COLLECT sends, within a collect_spec's bounds. */
+/* Gathers the files that a SUBPROCESS_COLLECT sends, within a collect_spec's bounds. */
 #pragma once
 
 #include "worker/sandbox/sandbox.h"
@@ -8,7 +8,7 @@ struct collection;
 struct collection *collection_new(const struct collect_spec *spec);
 void collection_destroy(struct collection *collection);
 
-/* Takes the next of the task's standard output. False if it is nonsense. */
+/* Takes the next of the subprocess's standard output. False if it is nonsense. */
 bool collection_feed(struct collection *collection, struct slice bytes);
 
 /* Whether more than `max_files` came. The rest is ignored. */

@@ -1,6 +1,6 @@
 #include "worker/sandbox/file_reading.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 
 #include <openssl/evp.h>
 #include <sys/param.h>

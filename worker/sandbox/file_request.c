@@ -1,6 +1,6 @@
 #include "worker/sandbox/file_request.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "worker/sandbox/request.h"
 
 #include <inttypes.h>
@@ -21,9 +21,9 @@ struct operation {
     bool is_cut;
 };
 
-struct task_start file_task_start(enum task_kind kind, int64_t timeout_ms)
+struct subprocess_start file_subprocess_start(enum subprocess_kind kind, int64_t timeout_ms)
 {
-    return (struct task_start){
+    return (struct subprocess_start){
         .kind = kind,
         .timeout_ms = timeout_ms,
         .cpu_ms = CHANNEL_NO_VALUE,
@@ -32,14 +32,14 @@ struct task_start file_task_start(enum task_kind kind, int64_t timeout_ms)
     };
 }
 
-int file_task_errno(const struct task_end *end)
+int file_subprocess_errno(const struct subprocess_end *end)
 {
-    switch (end->verdict) {
-    case VERDICT_EXITED:
+    switch (end->end_reason) {
+    case END_EXITED:
         return end->signal ? EINTR : end->exit_code;
-    case VERDICT_TIMEOUT:
+    case END_TIMEOUT:
         return ETIMEDOUT;
-    case VERDICT_MEMORY:
+    case END_MEMORY:
         return ENOMEM;
     default:
         return end->error_number ? end->error_number : ECANCELED;
@@ -66,10 +66,10 @@ static bool receive(struct request *request, const struct frame *frame)
         take_output(operation, frame->payload);
         return true;
     }
-    struct task_end end;
+    struct subprocess_end end;
     if (!request_read_end(frame, &end))
         return false;
-    const struct file_answer answer = {operation->is_cut ? ECANCELED : file_task_errno(&end),
+    const struct file_answer answer = {operation->is_cut ? ECANCELED : file_subprocess_errno(&end),
                                        operation->is_cut, buffer_slice(&operation->answer)};
     request_end(request);
     operation->answered(request->context, &answer);
@@ -98,14 +98,14 @@ void sandbox_file_request(struct sandbox *sandbox, const struct file_request *re
         .release = request->release,
         .max_answer = request->max_answer,
     };
-    const struct task_spec task = {
-        .start = file_task_start(request->is_for_bundle ? TASK_BUNDLE : TASK_FILE_OP,
-                                 TIMEOUT_MS + request->moved_bytes / SLOWEST_BYTES_PER_MS),
+    const struct subprocess_spec subprocess = {
+        .start = file_subprocess_start(request->is_for_bundle ? SUBPROCESS_BUNDLE : SUBPROCESS_FILE_OP,
+                                       TIMEOUT_MS + request->moved_bytes / SLOWEST_BYTES_PER_MS),
         .arguments = request->arguments,
         .input = request->input,
         .input_file = request->input_file,
     };
-    request_begin_task(sandbox, &operation->request, &task);
+    request_begin_subprocess(sandbox, &operation->request, &subprocess);
 }
 
 static void skip(struct slice *answer, size_t size)

@@ -1,8 +1,8 @@
 /* One of the agent's file operations (see file_ops.h), as a request to a sandbox. */
 #pragma once
 
-#include "worker/channel/file_ops.h"
-#include "worker/channel/messages.h"
+#include "worker/guest/channel/file_ops.h"
+#include "worker/guest/channel/messages.h"
 #include "worker/sandbox/sandbox.h"
 
 struct file_request {
@@ -51,7 +51,7 @@ const char *file_format_number(int64_t number, char text[FILE_NUMBER_SIZE]);
 #define FILE_NUMBER(number) file_format_number(number, (char[FILE_NUMBER_SIZE]){0})
 #define FILE_ARGUMENTS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-struct task_start file_task_start(enum task_kind kind, int64_t timeout_ms);
+struct subprocess_start file_subprocess_start(enum subprocess_kind kind, int64_t timeout_ms);
 
-/* 0 if the task did all of its work. */
-int file_task_errno(const struct task_end *end);
+/* 0 if the subprocess did all of its work. */
+int file_subprocess_errno(const struct subprocess_end *end);

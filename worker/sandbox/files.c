@@ -1,7 +1,7 @@
 /* sandbox_write_file(), sandbox_reset_folder() and sandbox_collect(). */
 #include "worker/sandbox/request.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "worker/sandbox/collection.h"
 #include "worker/sandbox/file_request.h"
 #include "worker/sandbox/folder.h"
@@ -65,13 +65,13 @@ static bool receive_collected(struct request *request, const struct frame *frame
         return true;
     }
 
-    struct task_end end;
+    struct subprocess_end end;
     if (!request_read_end(frame, &end))
         return false;
     size_t count;
     const struct collected_file *files = collection_finish(collect->collection, &count);
     request_end(request);
-    collect->collected(request->context, files, count, overflowed || file_task_errno(&end) != 0);
+    collect->collected(request->context, files, count, overflowed || file_subprocess_errno(&end) != 0);
     request_free(request);
     return true;
 }
@@ -89,11 +89,11 @@ void sandbox_collect(struct sandbox *sandbox, const struct collect_spec *spec,
     struct collect *collect = NEW(struct collect);
     *collect = (struct collect){{.kind = &collect_kind, .context = context}, collected, collection_new(spec)};
 
-    /* A task has at least one argument, and the empty glob matches nothing. */
+    /* A subprocess has at least one argument, and the empty glob matches nothing. */
     static const char *const nothing[] = {"", NULL};
-    const struct task_spec task = {
-        .start = file_task_start(TASK_COLLECT, spec->timeout_ms),
+    const struct subprocess_spec subprocess = {
+        .start = file_subprocess_start(SUBPROCESS_COLLECT, spec->timeout_ms),
         .arguments = spec->globs[0] ? spec->globs : nothing,
     };
-    request_begin_task(sandbox, &collect->request, &task);
+    request_begin_subprocess(sandbox, &collect->request, &subprocess);
 }

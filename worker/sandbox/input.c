@@ -1,8 +1,8 @@
 #include "worker/sandbox/input.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/log/log.h"
-#include "worker/channel/messages.h"
+#include "worker/guest/channel/messages.h"
 
 #include <fcntl.h>
 #include <sys/param.h>

@@ -1,8 +1,8 @@
-/* Input on its way to a task, no faster than the agent gives credit. It only queues frames: its owner
+/* Input on its way to a subprocess, no faster than the agent gives credit. It only queues frames: its owner
  * flushes. */
 #pragma once
 
-#include "worker/channel/channel.h"
+#include "worker/guest/channel/channel.h"
 #include "worker/sandbox/sandbox.h"
 
 /* Zeroed can only be released. */
@@ -26,8 +26,8 @@ void input_release(struct input *input);
 
 void input_add(struct input *input, struct slice bytes);
 
-/* Nothing else may follow it. A file that cannot be read has the task killed, which must not take it for
- * whole. */
+/* Nothing else may follow it. A file that cannot be read has the subprocess killed, which must not take it
+ * for whole. */
 void input_add_file(struct input *input, const struct input_file *file);
 
 /* Once all is sent. */

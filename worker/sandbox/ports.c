@@ -1,7 +1,7 @@
 #include "worker/sandbox/ports.h"
 
-#include "common/base/alloc.h"
-#include "worker/channel/tunnel.h"
+#include "common/alloc/alloc.h"
+#include "worker/guest/channel/tunnel.h"
 #include "worker/sandbox/request.h"
 
 #include <sys/param.h>

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "common/loop/loop.h"
-#include "worker/channel/frame.h"
+#include "worker/guest/channel/frame.h"
 
 struct port_link;
 struct ports;

@@ -1,6 +1,6 @@
 #include "worker/sandbox/process.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "worker/sandbox/process_state.h"
 #include "worker/sandbox/program.h"
 
@@ -41,14 +41,15 @@ struct process *process_start(struct sandbox *sandbox, const struct process_spec
         (struct process){.hooks = hooks, .context = context, .has_terminal = spec->terminal.columns > 0};
     if (sandbox->lost)
         return process;
-    bool uses_proxy = sandbox->grant.kind != GRANT_NONE;
+    bool uses_proxy = sandbox->grant != NULL;
     if (uses_proxy)
         sandbox_open_proxy(sandbox);
 
     AUTO_BUFFER struct buffer environment = program_environment(sandbox, spec->env, uses_proxy);
-    const struct task_spec task = {
-        .start.kind = TASK_PROGRAM,
-        .start.flags = TASK_IN_BACKGROUND | TASK_IS_PACED | (spec->has_control ? TASK_HAS_CONTROL : 0),
+    const struct subprocess_spec subprocess = {
+        .start.kind = SUBPROCESS_PROGRAM,
+        .start.flags =
+            SUBPROCESS_IN_BACKGROUND | SUBPROCESS_IS_PACED | (spec->has_control ? SUBPROCESS_HAS_CONTROL : 0),
         .start.terminal = spec->terminal,
         .start.memory_bytes = sandbox->limits.of[LIMIT_MEMORY_MIB] << 20,
         .start.output_window = (int64_t)spec->output_window,
@@ -60,7 +61,7 @@ struct process *process_start(struct sandbox *sandbox, const struct process_spec
         .code = spec->code,
     };
     process->sandbox = sandbox;
-    process->stream = sandbox_queue_task(sandbox, &task);
+    process->stream = sandbox_queue_subprocess(sandbox, &subprocess);
     process->input = input_of(&sandbox->channel, FRAME_INPUT, process->stream);
     process->control = input_of(&sandbox->channel, FRAME_CONTROL, process->stream);
     process->watchdog = trigger_new(event_get_base(sandbox->prompt), on_watchdog, process);
@@ -144,7 +145,7 @@ void process_resize(struct process *process, struct window_size size)
 
 void process_signal(struct process *process, int signal, enum signal_reach reach)
 {
-    const struct task_signal order = {signal, reach};
+    const struct subprocess_signal order = {signal, reach};
     tell(process, FRAME_SIGNAL, &order, sizeof order);
 }
 
@@ -152,8 +153,8 @@ void process_watch(struct process *process, const struct limits *limits)
 {
     if (!process->sandbox)
         return;
-    const struct task_limits watch = {limits->of[LIMIT_TIMEOUT_MS], limits->of[LIMIT_CPU_MS],
-                                      process->sandbox->limits.of[LIMIT_MEMORY_MIB] << 20};
+    const struct subprocess_limits watch = {limits->of[LIMIT_TIMEOUT_MS], limits->of[LIMIT_CPU_MS],
+                                            process->sandbox->limits.of[LIMIT_MEMORY_MIB] << 20};
     process->watch = WATCH_OPEN;
     if (watch.timeout_ms != CHANNEL_NO_VALUE)
         trigger_after(process->watchdog, watch.timeout_ms + AGENT_GRACE_MS);

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "worker/channel/messages.h"
+#include "worker/guest/channel/messages.h"
 #include "worker/sandbox/sandbox.h"
 
 struct process;
@@ -20,7 +20,7 @@ struct process_spec {
     const char *code_name; /* the file lasts as long as the process, so no other may have that name */
     struct slice code;
     struct window_size terminal; /* zeroed for pipes. A terminal's output is all PROCESS_STDOUT */
-    bool has_control;            /* a stream socket, as the process's descriptor TASK_CONTROL_FD */
+    bool has_control;            /* a stream socket, as the process's descriptor SUBPROCESS_CONTROL_FD */
     size_t output_window; /* 0, or how much of a stream comes before it waits for process_allow_output() */
 };
 
@@ -39,7 +39,7 @@ struct process_hooks {
     /* A watch has passed LIMIT_TIMEOUT_MS or LIMIT_CPU_MS: at most once. Nothing is killed. */
     void (*alarm)(void *context, enum limit limit);
     /* Answers process_unwatch(), after all the output so far, unless `ended` comes first. */
-    void (*measured)(void *context, const struct usage *usage, unsigned refusals);
+    void (*measured)(void *context, const struct usage *usage, unsigned reached_limits);
     /*
      * The last call. `out` and `err` are empty, and `usage` is that of the watch, if one is open. `limit_hit`
      * is LIMIT_MEMORY_MIB if it was killed to keep the sandbox within that.
@@ -47,7 +47,7 @@ struct process_hooks {
     void (*ended)(void *context, struct program_end *end);
 };
 
-/* The sandbox must be up. Past TASK_MAX_BACKGROUND at once, it ends with `no_room`. */
+/* The sandbox must be up. Past SUBPROCESS_MAX_BACKGROUND at once, it ends with `no_room`. */
 struct process *process_start(struct sandbox *sandbox, const struct process_spec *spec,
                               const struct process_hooks *hooks, void *context);
 

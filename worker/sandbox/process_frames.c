@@ -36,22 +36,22 @@ static bool take_input_credit(struct process *process, const struct frame *frame
 
 static bool take_alarm(struct process *process, const struct frame *frame)
 {
-    uint32_t verdict;
-    if (!frame_unpack(frame, &verdict, sizeof verdict) ||
-        (verdict != VERDICT_TIMEOUT && verdict != VERDICT_CPU_TIME))
+    uint32_t end_reason;
+    if (!frame_unpack(frame, &end_reason, sizeof end_reason) ||
+        (end_reason != END_TIMEOUT && end_reason != END_CPU_TIME))
         return false;
     /* It may have crossed the watch's end. */
     if (process->watch != WATCH_OPEN)
         return process->watch == WATCH_CLOSING;
     process->watch = WATCH_ALARMED;
     if (process->hooks->alarm)
-        process->hooks->alarm(process->context, program_limit_of(verdict));
+        process->hooks->alarm(process->context, program_limit_of(end_reason));
     return true;
 }
 
 static bool take_measure(struct process *process, const struct frame *frame)
 {
-    struct task_usage measured;
+    struct subprocess_usage measured;
     if (process->watch != WATCH_CLOSING || !frame_unpack(frame, &measured, sizeof measured) ||
         !request_usage_is_sane(&measured))
         return false;
@@ -59,19 +59,19 @@ static bool take_measure(struct process *process, const struct frame *frame)
     trigger_cancel(process->watchdog);
     const struct usage usage = program_usage(&measured);
     if (process->hooks->measured)
-        process->hooks->measured(process->context, &usage, (unsigned)measured.refusals);
+        process->hooks->measured(process->context, &usage, (unsigned)measured.reached_limits);
     return true;
 }
 
 static bool take_end(struct process *process, const struct frame *frame)
 {
     struct sandbox *sandbox = process->sandbox;
-    struct task_end task;
+    struct subprocess_end subprocess;
     struct program_end end = {0};
     struct error failure;
-    if (!request_read_end(frame, &task))
+    if (!request_read_end(frame, &subprocess))
         return false;
-    if (!program_take_end(&end, &task, &failure)) {
+    if (!program_take_end(&end, &subprocess, &failure)) {
         sandbox_lose(sandbox, SANDBOX_DIED, failure.message);
         return true;
     }

@@ -1,7 +1,7 @@
 #include "worker/sandbox/program.h"
 
-#include "common/base/alloc.h"
-#include "worker/sandbox/environment.h"
+#include "common/alloc/alloc.h"
+#include "worker/runtime/driver/variables.h"
 
 enum {
     EXIT_CANNOT_EXECUTE = 126, /* as shells have it */
@@ -32,38 +32,46 @@ static void flush_for_proxy(void *sandbox)
     sandbox_flush(sandbox);
 }
 
+void sandbox_set_network(struct sandbox *sandbox, const struct proxy_driver *driver, struct network *network,
+                         const struct grant *grant)
+{
+    sandbox->proxy_driver = driver;
+    sandbox->network = network;
+    sandbox->grant = grant;
+}
+
 void sandbox_open_proxy(struct sandbox *sandbox)
 {
-    const struct proxy_setup setup = {sandbox->network, &sandbox->grant, &sandbox->channel, flush_for_proxy,
+    const struct proxy_setup setup = {sandbox->network, sandbox->grant, &sandbox->channel, flush_for_proxy,
                                       sandbox};
     if (!sandbox->proxy && !sandbox->lost)
-        sandbox->proxy = proxy_start(&setup, sandbox->proxies_started++);
+        sandbox->proxy = sandbox->proxy_driver->start(&setup, sandbox->proxies_started++);
 }
 
 void sandbox_close_unused_proxy(struct sandbox *sandbox)
 {
-    bool serves_processes = sandbox->grant.kind != GRANT_NONE && !LIST_EMPTY(&sandbox->processes);
-    if (!serves_processes && !(sandbox->request && sandbox->request->uses_proxy))
-        proxy_stop(TAKE_PTR(sandbox->proxy));
+    bool serves_processes = sandbox->grant && !LIST_EMPTY(&sandbox->processes);
+    if (sandbox->proxy && !serves_processes && !(sandbox->request && sandbox->request->uses_proxy))
+        sandbox->proxy_driver->stop(TAKE_PTR(sandbox->proxy));
 }
 
 struct buffer program_environment(const struct sandbox *sandbox, const char *const *chosen, bool uses_proxy)
 {
-    const struct environment_sources sources = {
+    const struct variable_sources sources = {
         .cpus = sandbox->limits.of[LIMIT_CPUS],
         .image = sandbox_image_env(sandbox),
         .path_prefix = sandbox->path_prefix.data,
         .added = string_list_items(&sandbox->variables),
-        .proxy = uses_proxy ? proxy_variables : NULL,
+        .proxy = uses_proxy ? sandbox->proxy_driver->variables : NULL,
         .chosen = chosen,
     };
     struct buffer environment = {0};
-    environment_append(&environment, &sources);
+    variables_append(&environment, &sources);
     alloc_require(!environment.failed);
     return environment;
 }
 
-struct usage program_usage(const struct task_usage *usage)
+struct usage program_usage(const struct subprocess_usage *usage)
 {
     return (struct usage){
         .wall_us = usage->wall_us,
@@ -75,14 +83,14 @@ struct usage program_usage(const struct task_usage *usage)
     };
 }
 
-enum limit program_limit_of(enum task_verdict verdict)
+enum limit program_limit_of(enum end_reason end_reason)
 {
-    switch (verdict) {
-    case VERDICT_TIMEOUT:
+    switch (end_reason) {
+    case END_TIMEOUT:
         return LIMIT_TIMEOUT_MS;
-    case VERDICT_CPU_TIME:
+    case END_CPU_TIME:
         return LIMIT_CPU_MS;
-    case VERDICT_MEMORY:
+    case END_MEMORY:
         return LIMIT_MEMORY_MIB;
     default:
         return LIMIT_NONE;
@@ -99,31 +107,32 @@ static bool reports_full_disk(const struct program_end *end)
 unsigned program_limits_reached(const struct program_end *end)
 {
     unsigned limits = 0;
-    if (end->refusals & REFUSED_PROCESS)
+    if (end->reached_limits & REACHED_PIDS)
         limits |= LIMIT_BIT(LIMIT_PIDS);
-    if ((end->refusals & REFUSED_DISK) || ((end->refusals & REFUSED_DISK_PERHAPS) && reports_full_disk(end)))
+    if ((end->reached_limits & REACHED_DISK) ||
+        ((end->reached_limits & REACHED_DISK_PERHAPS) && reports_full_disk(end)))
         limits |= LIMIT_BIT(LIMIT_DISK_MIB);
     return limits;
 }
 
-bool program_take_end(struct program_end *end, const struct task_end *task, struct error *failure)
+bool program_take_end(struct program_end *end, const struct subprocess_end *subprocess, struct error *failure)
 {
-    int number = task->error_number;
-    end->no_room = task->verdict == VERDICT_NOT_STARTED;
+    int number = subprocess->error_number;
+    end->no_room = subprocess->end_reason == END_NOT_STARTED;
     if (end->no_room && number != EAGAIN && number != ENOMEM && number != ENOSPC && number != EMFILE) {
         error_set(failure, number, "cannot start a process: %s", strerror(number));
         return false;
     }
-    if (task->verdict == VERDICT_BAD_CWD) {
+    if (subprocess->end_reason == END_BAD_CWD) {
         error_set(failure, number, "%s", strerror(number));
         end->bad_cwd = failure;
     }
-    end->not_found = task->verdict == VERDICT_EXITED && number == ENOENT;
-    end->exit_code = end->no_room ? EXIT_CANNOT_EXECUTE : task->exit_code;
-    end->signal = task->signal;
-    end->limit_hit = program_limit_of(task->verdict);
-    end->cancelled = task->verdict == VERDICT_KILLED;
-    end->usage = program_usage(&task->usage);
-    end->refusals = (unsigned)task->usage.refusals;
+    end->not_found = subprocess->end_reason == END_EXITED && number == ENOENT;
+    end->exit_code = end->no_room ? EXIT_CANNOT_EXECUTE : subprocess->exit_code;
+    end->signal = subprocess->signal;
+    end->limit_hit = program_limit_of(subprocess->end_reason);
+    end->cancelled = subprocess->end_reason == END_KILLED;
+    end->usage = program_usage(&subprocess->usage);
+    end->reached_limits = (unsigned)subprocess->usage.reached_limits;
     return true;
 }

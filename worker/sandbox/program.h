@@ -3,12 +3,13 @@
 
 #include "worker/sandbox/request.h"
 
-/* For struct task_spec. The caller releases it. */
+/* For struct subprocess_spec. The caller releases it. */
 struct buffer program_environment(const struct sandbox *sandbox, const char *const *chosen, bool uses_proxy);
 
-struct usage program_usage(const struct task_usage *usage);
-enum limit program_limit_of(enum task_verdict verdict);
+struct usage program_usage(const struct subprocess_usage *usage);
+enum limit program_limit_of(enum end_reason end_reason);
 
 /* Fills in all but the output, and may point at `failure`. False, with `failure`, if the agent is of no use.
  */
-bool program_take_end(struct program_end *end, const struct task_end *task, struct error *failure);
+bool program_take_end(struct program_end *end, const struct subprocess_end *subprocess,
+                      struct error *failure);

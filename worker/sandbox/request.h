@@ -4,18 +4,19 @@
  */
 #pragma once
 
-#include "common/base/string_list.h"
-#include "worker/channel/channel.h"
-#include "worker/channel/messages.h"
-#include "worker/network/proxy.h"
-#include "worker/runtime/driver.h"
+#include "common/alloc/string_list.h"
+#include "worker/guest/channel/channel.h"
+#include "worker/guest/channel/messages.h"
+#include "worker/runtime/driver/driver.h"
 #include "worker/sandbox/input.h"
+#include "worker/sandbox/proxy_driver.h"
 #include "worker/sandbox/sandbox.h"
 
 #include <sys/queue.h>
 
 enum {
-    /* Beyond a request's own time: for starting the sandbox and killing a task on an overloaded machine. */
+    /* Beyond a request's own time: for starting the sandbox and killing a subprocess on an overloaded
+     * machine. */
     AGENT_GRACE_MS = 60000,
 };
 
@@ -37,7 +38,7 @@ struct request {
     struct sandbox *sandbox;
     uint32_t stream;
     void *context;
-    struct input input; /* of its task */
+    struct input input; /* of its subprocess */
     bool uses_proxy;
 };
 
@@ -58,8 +59,9 @@ struct sandbox {
     bool ready, lost;
     char *refusal;
 
+    const struct proxy_driver *proxy_driver;
     struct network *network;
-    struct grant grant;
+    const struct grant *grant;
     struct proxy *proxy; /* while a program or a process runs that may reach anything */
     uint32_t proxies_started;
     struct ports *ports;       /* NULL until the first link */
@@ -70,27 +72,28 @@ struct sandbox {
     bool destroyed;
 };
 
-struct task_spec {
-    struct task_start start; /* `argument_count` is filled in */
+struct subprocess_spec {
+    struct subprocess_start start; /* `argument_count` is filled in */
     const char *cwd;
     const char *const *arguments;
-    struct slice environment; /* from environment_append() */
+    struct slice environment; /* from variables_append() */
     const char *code_name;
     struct slice code;
     struct slice input;
-    const struct input_file *input_file; /* NULL, or what follows `input`. If it fails, the task is killed */
-    bool pauses_input;                   /* until the request calls input_resume() */
-    int64_t loading_ms;                  /* the longest that its input may take before its start */
+    const struct input_file
+        *input_file;    /* NULL, or what follows `input`. If it fails, the subprocess is killed */
+    bool pauses_input;  /* until the request calls input_resume() */
+    int64_t loading_ms; /* the longest that its input may take before its start */
 };
 
-/* Before a task is queued: opens a way out, unless it is open. */
+/* Before a subprocess is queued: opens a way out, unless it is open. */
 void sandbox_open_proxy(struct sandbox *sandbox);
 
 /* Closes it, unless the request or a process may use it. */
 void sandbox_close_unused_proxy(struct sandbox *sandbox);
 
-/* Queues a task's frames up to its START, and returns its stream. */
-uint32_t sandbox_queue_task(struct sandbox *sandbox, const struct task_spec *task);
+/* Queues a subprocess's frames up to its START, and returns its stream. */
+uint32_t sandbox_queue_subprocess(struct sandbox *sandbox, const struct subprocess_spec *subprocess);
 
 /* The processes' part in the sandbox's life. The first is false for a frame that makes no sense. */
 bool processes_take_frame(struct sandbox *sandbox, const struct frame *frame);
@@ -99,8 +102,9 @@ void processes_abandon(struct sandbox *sandbox);
 /* Takes `request`, sends what is queued, and loses the sandbox if the answer is long overdue. */
 void request_begin(struct sandbox *sandbox, struct request *request, int64_t expected_ms);
 
-/* The same, for a request that is one task. */
-void request_begin_task(struct sandbox *sandbox, struct request *request, const struct task_spec *task);
+/* The same, for a request that is one subprocess. */
+void request_begin_subprocess(struct sandbox *sandbox, struct request *request,
+                              const struct subprocess_spec *subprocess);
 
 /* False for a frame that makes no sense. */
 bool request_receive(struct request *request, const struct frame *frame);
@@ -111,10 +115,10 @@ void request_send(struct request *request, enum frame_type type, const void *pay
 void request_end(struct request *request);
 void request_free(struct request *request);
 
-bool request_usage_is_sane(const struct task_usage *usage);
+bool request_usage_is_sane(const struct subprocess_usage *usage);
 
 /* Reads a FRAME_ENDED. False if it is any other, or holds what no agent sends. */
-bool request_read_end(const struct frame *frame, struct task_end *end);
+bool request_read_end(const struct frame *frame, struct subprocess_end *end);
 
 /* Sends what has been queued on the channel. It never calls back. */
 void sandbox_flush(struct sandbox *sandbox);

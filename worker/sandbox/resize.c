@@ -7,8 +7,8 @@
  */
 #include "worker/sandbox/request.h"
 
-#include "common/base/alloc.h"
-#include "worker/runtime/capacity.h"
+#include "common/alloc/alloc.h"
+#include "worker/runtime/driver/kernel_limits.h"
 
 enum resize_step {
     RESIZE_WAITING,
@@ -42,7 +42,7 @@ static void finish(struct resize *resize, const struct error *failure)
 
 static void ask_for_disk(struct resize *resize, enum resize_step step, const struct limits *limits)
 {
-    const struct disk_size size = capacity_disk(limits);
+    const struct disk_size size = kernel_limit_disk(limits);
     resize->step = step;
     request_send(&resize->request, FRAME_RESIZE_DISK, &size, sizeof size);
 }

@@ -1,7 +1,7 @@
 /* sandbox_run(). */
 #include "worker/sandbox/request.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "worker/sandbox/program.h"
 
 #include <sys/param.h>
@@ -25,13 +25,13 @@ struct run {
     int64_t input_bytes;
     bool is_reserving; /* the runtime is making room for the input */
     bool has_early_end;
-    struct task_end early_end; /* of a task that was cancelled meanwhile */
+    struct subprocess_end early_end; /* of a subprocess that was cancelled meanwhile */
 };
 
-static void finish(struct run *run, const struct task_end *task)
+static void finish(struct run *run, const struct subprocess_end *subprocess)
 {
     struct error failure;
-    if (!program_take_end(&run->end, task, &failure)) {
+    if (!program_take_end(&run->end, subprocess, &failure)) {
         sandbox_lose(run->request.sandbox, SANDBOX_DIED, failure.message);
         return;
     }
@@ -104,7 +104,7 @@ static bool receive(struct request *request, const struct frame *frame)
     if (frame->type == FRAME_SKIPPED)
         return skip_output(run, frame);
 
-    struct task_end end;
+    struct subprocess_end end;
     if (!request_read_end(frame, &end))
         return false;
     /* The runtime's answer must not find the request gone, or cross the next request's change of limits. */
@@ -133,11 +133,11 @@ static int64_t whole_output_bytes(const struct program_spec *program)
 }
 
 static void begin_with_open_input(struct sandbox *sandbox, struct request *request,
-                                  const struct task_spec *task)
+                                  const struct subprocess_spec *subprocess)
 {
-    request->stream = sandbox_queue_task(sandbox, task);
+    request->stream = sandbox_queue_subprocess(sandbox, subprocess);
     request->input = input_of(&sandbox->channel, FRAME_INPUT, request->stream);
-    request_begin(sandbox, request, task->start.timeout_ms);
+    request_begin(sandbox, request, subprocess->start.timeout_ms);
 }
 
 size_t sandbox_write_input(struct sandbox *sandbox, struct slice bytes, bool closes)
@@ -154,7 +154,7 @@ void sandbox_run(struct sandbox *sandbox, const struct program_spec *program, sa
                  void *context)
 {
     const int64_t *limit = program->limits.of;
-    bool uses_proxy = (program->grant ? program->grant : &sandbox->grant)->kind != GRANT_NONE;
+    bool uses_proxy = program->grant || sandbox->grant;
 
     struct run *run = NEW(struct run);
     run->request = (struct request){.kind = &run_kind, .context = context, .uses_proxy = uses_proxy};
@@ -167,11 +167,11 @@ void sandbox_run(struct sandbox *sandbox, const struct program_spec *program, sa
         sandbox_open_proxy(sandbox);
 
     AUTO_BUFFER struct buffer environment = program_environment(sandbox, program->env, uses_proxy);
-    const struct task_spec task = {
-        .start.kind = TASK_PROGRAM,
-        .start.flags = (program->streams_input ? 0 : TASK_HAS_STDIN_FILE) |
-                       (program->on_output ? TASK_IS_PACED : 0) | (program->grant ? TASK_OWNS_TUNNELS : 0) |
-                       program->startup,
+    const struct subprocess_spec subprocess = {
+        .start.kind = SUBPROCESS_PROGRAM,
+        .start.flags = (program->streams_input ? 0 : SUBPROCESS_HAS_STDIN_FILE) |
+                       (program->on_output ? SUBPROCESS_IS_PACED : 0) |
+                       (program->grant ? SUBPROCESS_OWNS_TUNNELS : 0) | program->startup,
         .start.timeout_ms = limit[LIMIT_TIMEOUT_MS],
         .start.cpu_ms = limit[LIMIT_CPU_MS],
         .start.memory_bytes = sandbox->limits.of[LIMIT_MEMORY_MIB] << 20,
@@ -187,7 +187,8 @@ void sandbox_run(struct sandbox *sandbox, const struct program_spec *program, sa
                         sandbox->container->runtime->driver->reserve_input,
         .loading_ms = run->input_bytes / SLOWEST_INPUT_BYTES_PER_MS,
     };
-    (program->streams_input ? begin_with_open_input : request_begin_task)(sandbox, &run->request, &task);
+    (program->streams_input ? begin_with_open_input : request_begin_subprocess)(sandbox, &run->request,
+                                                                                &subprocess);
     if (program->grant && sandbox->proxy)
-        proxy_lend(sandbox->proxy, program->grant, run->request.stream);
+        sandbox->proxy_driver->override_grant(sandbox->proxy, program->grant, run->request.stream);
 }

@@ -1,7 +1,7 @@
 /* A sandbox's life and its channel. Whatever comes from the agent is as untrusted as the job beside it. */
 #include "worker/sandbox/request.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/clock.h"
 #include "worker/sandbox/ports.h"
 
@@ -22,7 +22,6 @@ static void let_go(struct sandbox *sandbox)
         return;
     request_free(sandbox->request);
     channel_release(&sandbox->channel);
-    grant_release(&sandbox->grant);
     buffer_release(&sandbox->path_prefix);
     string_list_release(&sandbox->variables);
     free(sandbox->refusal);
@@ -35,7 +34,8 @@ static void stop_events(struct sandbox *sandbox)
     for (size_t i = 0; i < LENGTH_OF(events); i++)
         if (*events[i])
             event_free(TAKE_PTR(*events[i]));
-    proxy_stop(TAKE_PTR(sandbox->proxy));
+    if (sandbox->proxy)
+        sandbox->proxy_driver->stop(TAKE_PTR(sandbox->proxy));
     ports_stop(TAKE_PTR(sandbox->ports));
     processes_abandon(sandbox);
     sandbox->lost = true;
@@ -104,7 +104,8 @@ static bool take_frame(struct sandbox *sandbox, const struct frame *frame)
     if (frame_is_inbound(frame->type, frame->stream))
         return ports_take_frame(sandbox->ports, frame);
     if (frame_is_for_tunnels(frame->type))
-        return sandbox->proxy ? proxy_receive(sandbox->proxy, frame) : sandbox->proxies_started > 0;
+        return sandbox->proxy ? sandbox->proxy_driver->receive(sandbox->proxy, frame)
+                              : sandbox->proxies_started > 0;
     struct request *request = sandbox->request;
     if (request && frame->stream == request->stream)
         return request_receive(request, frame);
@@ -162,12 +163,6 @@ struct sandbox *sandbox_new(struct runtime *runtime, const struct sandbox_spec *
     sandbox->context = context;
     sandbox->prompt = alloc_checked(event_new(runtime->base, -1, 0, on_prompt, sandbox));
     sandbox->watchdog = alloc_checked(evtimer_new(runtime->base, on_watchdog, sandbox));
-
-    /* It was checked when it was permitted, and on failure it grants nothing. */
-    AUTO_PROBLEM struct problem unused = {0};
-    sandbox->network = spec->network;
-    if (spec->network)
-        grant_parse(spec->network_grant, &sandbox->grant, &unused);
 
     struct error error;
     struct sandbox_spec whole = *spec;
@@ -241,7 +236,7 @@ void request_end(struct request *request)
     request->sandbox->request = NULL;
     evtimer_del(request->sandbox->watchdog);
     if (request->sandbox->proxy)
-        proxy_recall(request->sandbox->proxy);
+        request->sandbox->proxy_driver->end_override(request->sandbox->proxy);
     sandbox_close_unused_proxy(request->sandbox);
 }
 

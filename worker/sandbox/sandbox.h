@@ -11,8 +11,8 @@
 #include "common/protocol/limits.h"
 #include "common/protocol/output.h"
 #include "common/protocol/usage.h"
+#include "worker/runtime/driver/spec.h"
 #include "worker/runtime/runtime.h"
-#include "worker/runtime/spec.h"
 
 #include <sys/types.h>
 
@@ -20,6 +20,8 @@
 #define SANDBOX_CODE_DIR "/run/sandq" /* the agent's AGENT_CODE_DIR */
 
 struct grant;
+struct network;
+struct proxy_driver;
 struct sandbox;
 
 enum sandbox_loss {
@@ -41,6 +43,13 @@ struct sandbox *sandbox_new(struct runtime *runtime, const struct sandbox_spec *
 
 /* Returns at once; the runtime kills and clears up in the background. Accepts NULL. */
 void sandbox_destroy(struct sandbox *sandbox);
+
+/*
+ * Gives a new sandbox a proxy, before its first request. `grant` is what its programs may reach, or NULL for
+ * nothing. It is borrowed until the sandbox is destroyed.
+ */
+void sandbox_set_network(struct sandbox *sandbox, const struct proxy_driver *driver, struct network *network,
+                         const struct grant *grant);
 
 /* Its name in the runtime. */
 const char *sandbox_name(const struct sandbox *sandbox);
@@ -91,7 +100,7 @@ struct program_spec {
     int64_t enough_output; /* 0, or all that `on_output` needs of a stream, which then comes at full speed */
     const char *code_name; /* NULL, or the file in SANDBOX_CODE_DIR that holds `code` */
     struct slice code;
-    uint32_t startup;          /* 0, TASK_STARTS_PYTHON or TASK_STARTS_BASH */
+    uint32_t startup;          /* 0, SUBPROCESS_STARTS_PYTHON or SUBPROCESS_STARTS_BASH */
     struct limits limits;      /* time, CPU time and output */
     const struct grant *grant; /* NULL, or what it reaches instead of the sandbox's network; not copied */
 };
@@ -103,8 +112,8 @@ struct program_end {
     bool not_found; /* argv[0] is not there, and `exit_code` is 127 */
     int exit_code;  /* -1 if a signal ended it */
     int signal;
-    enum limit limit_hit; /* LIMIT_TIMEOUT_MS, LIMIT_CPU_MS, LIMIT_MEMORY_MIB or LIMIT_NONE */
-    unsigned refusals;    /* for program_limits_reached() */
+    enum limit limit_hit;    /* LIMIT_TIMEOUT_MS, LIMIT_CPU_MS, LIMIT_MEMORY_MIB or LIMIT_NONE */
+    unsigned reached_limits; /* for program_limits_reached() */
     bool cancelled;
     struct output out, err; /* the callback may take them, leaving them zeroed */
     struct usage usage;

@@ -1,7 +1,8 @@
 /*
  * usage: libsandq_user (kafka | WORKER_PATH)
  *
- * Uses libsandq as any program would. It needs a cluster or a worker, so tests/e2e/clients/test_libsandq.py runs it.
+ * Uses libsandq as any program would. It needs a cluster or a worker, so tests/e2e/clients/test_libsandq.py
+ * runs it.
  */
 #include <sandq/sandq.h>
 

@@ -1,6 +1,6 @@
 #include "client/cli/printer.h"
 
-#include "tests/unit/common/unit.h"
+#include "tests/unit/unit.h"
 
 enum {
     PLACES = 6,

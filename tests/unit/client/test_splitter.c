@@ -2,7 +2,7 @@
 
 #include "common/base/utf8.h"
 
-#include "tests/unit/common/unit.h"
+#include "tests/unit/unit.h"
 #include <inttypes.h>
 
 static void describe(struct buffer *pieces, const struct piece *piece)

@@ -1,5 +1,6 @@
 /* Prints the validator's verdict on each line of stdin, for the test that compares it with the schema's. */
 #include "common/protocol/job.h"
+#include "common/protocol/validation/parse.h"
 
 int main(void)
 {

@@ -3,7 +3,7 @@
 #include "common/base/map.h"
 #include "common/base/nearest.h"
 #include "common/base/utf8.h"
-#include "tests/unit/common/unit.h"
+#include "tests/unit/unit.h"
 
 TEST(an_error_gains_context_and_keeps_its_number)
 {

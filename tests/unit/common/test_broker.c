@@ -1,7 +1,7 @@
 /* librdkafka's mock cluster stands in for Kafka here, as no real broker can be told to fail in this way. */
 #include "common/base/clock.h"
-#include "common/kafka/broker.h"
-#include "tests/unit/common/unit.h"
+#include "common/member/broker.h"
+#include "tests/unit/unit.h"
 
 #include <librdkafka/rdkafka_mock.h>
 

@@ -2,7 +2,7 @@
 
 #include "common/base/utf8.h"
 
-#include "tests/unit/common/unit.h"
+#include "tests/unit/unit.h"
 #include <sys/param.h>
 
 /* Returns the size of the largest part that came out, or the failure. */

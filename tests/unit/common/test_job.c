@@ -1,8 +1,9 @@
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 #include "common/protocol/needs.h"
+#include "common/protocol/refusal.h"
 #include "common/protocol/session_key.h"
-#include "common/protocol/verdict.h"
-#include "tests/unit/common/unit.h"
+#include "common/protocol/validation/parse.h"
+#include "tests/unit/unit.h"
 
 static struct source source = {
     .topic = "sandq.jobs", .partition = 3, .offset = 17, .timestamp = 1767323045660};
@@ -137,14 +138,14 @@ TEST(a_sandboxs_needs_do_not_depend_on_how_they_were_written)
 TEST(only_session_create_starts_an_ended_session_afresh)
 {
     assert_true(parse("{\"code\":\"\",\"session\":\"a\"}"));
-    assert_int_equal(verdict_without_session(&job, VERDICT_NONE), VERDICT_NONE);
-    assert_int_equal(verdict_without_session(&job, VERDICT_SESSION_LOST), VERDICT_SESSION_LOST);
+    assert_int_equal(refusal_without_session(&job, REFUSAL_NONE), REFUSAL_NONE);
+    assert_int_equal(refusal_without_session(&job, REFUSAL_SESSION_LOST), REFUSAL_SESSION_LOST);
     assert_true(parse("{\"code\":\"\",\"session\":\"a\",\"create\":false}"));
-    assert_int_equal(verdict_without_session(&job, VERDICT_NONE), VERDICT_NOT_FOUND);
+    assert_int_equal(refusal_without_session(&job, REFUSAL_NONE), REFUSAL_NOT_FOUND);
     assert_true(parse("{\"op\":\"session.create\",\"session\":\"a\"}"));
-    assert_int_equal(verdict_without_session(&job, VERDICT_SESSION_LOST), VERDICT_NONE);
+    assert_int_equal(refusal_without_session(&job, REFUSAL_SESSION_LOST), REFUSAL_NONE);
     assert_true(parse("{\"op\":\"session.kill\",\"session\":\"a\"}"));
-    assert_int_equal(verdict_without_session(&job, VERDICT_SESSION_LOST), VERDICT_ALREADY_GONE);
+    assert_int_equal(refusal_without_session(&job, REFUSAL_SESSION_LOST), REFUSAL_ALREADY_GONE);
 }
 
 int main(void)

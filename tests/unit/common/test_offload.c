@@ -1,5 +1,5 @@
 #include "common/loop/offload.h"
-#include "tests/unit/common/unit.h"
+#include "tests/unit/unit.h"
 
 #include <semaphore.h>
 

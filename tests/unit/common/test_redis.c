@@ -1,7 +1,7 @@
 #include "common/redis/address.h"
 #include "common/redis/command.h"
 #include "common/redis/stored.h"
-#include "tests/unit/common/unit.h"
+#include "tests/unit/unit.h"
 
 /* As the first release wrote them. Every later one must read these. */
 #define RECORD_V1      \

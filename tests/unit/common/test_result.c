@@ -1,7 +1,8 @@
 #include "common/base/base64.h"
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 #include "common/protocol/result.h"
-#include "tests/unit/common/unit.h"
+#include "common/protocol/validation/parse.h"
+#include "tests/unit/unit.h"
 
 enum {
     ROOM = 250000,

@@ -1,9 +1,10 @@
 /* Whatever a program printed and left behind, its result fits, and says truly what was cut. */
 #include "common/base/base64.h"
 #include "common/base/utf8.h"
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 #include "common/protocol/result.h"
-#include "tests/unit/common/chance.h"
+#include "common/protocol/validation/parse.h"
+#include "tests/unit/chance.h"
 
 #include <sys/param.h>
 

@@ -1,7 +1,7 @@
 #include "common/base/buffer.h"
 #include "common/config/file.h"
 #include "common/config/table.h"
-#include "tests/unit/common/unit.h"
+#include "tests/unit/unit.h"
 
 #include <sys/mman.h>
 

@@ -1,3 +1,1 @@
-foreach(name offsets offsets_model overview scout screening vouching)
-  sandq_unit_test(${name} LINKS sandq_dispatch SEES dispatcher)
-endforeach()
+sandq_unit_tests(USES dispatcher)

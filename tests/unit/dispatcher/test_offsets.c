@@ -1,5 +1,5 @@
 #include "dispatcher/offsets.h"
-#include "tests/unit/common/unit.h"
+#include "tests/unit/unit.h"
 
 static const struct commit none = {.offset = NO_OFFSET};
 

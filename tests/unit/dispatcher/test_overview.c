@@ -1,7 +1,7 @@
+#include "common/json/text.h"
 #include "common/metrics/activity.h"
-#include "common/protocol/json_text.h"
 #include "dispatcher/overview.h"
-#include "tests/unit/common/unit.h"
+#include "tests/unit/unit.h"
 
 #include <math.h>
 

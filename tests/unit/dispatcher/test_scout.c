@@ -1,5 +1,5 @@
 #include "dispatcher/scout.h"
-#include "tests/unit/common/unit.h"
+#include "tests/unit/unit.h"
 
 #define AUTO_SCOUT CLEANUP(scout_release)
 

@@ -1,5 +1,5 @@
 #include "dispatcher/screening.h"
-#include "tests/unit/common/unit.h"
+#include "tests/unit/unit.h"
 
 TEST(by_default_replies_go_beneath_the_result_topic_only)
 {

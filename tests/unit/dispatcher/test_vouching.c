@@ -1,5 +1,5 @@
 #include "dispatcher/vouching.h"
-#include "tests/unit/common/unit.h"
+#include "tests/unit/unit.h"
 
 static double read_record(struct pace *pace, struct fetch_times *times, size_t queued, double now_ms)
 {

@@ -1,10 +1,10 @@
-#include "worker/runtime/native/cgroup_place.h"
+#include "worker/runtime/native/cgroups/place.h"
 
 #include "common/base/cleanup.h"
 
 #include <string.h>
 
-#include "tests/unit/common/unit.h"
+#include "tests/unit/unit.h"
 
 static const char hybrid_mounts[] =
     "25 1 8:1 / / rw shared:1 - ext4 /dev/sda1 rw\n"

@@ -1,12 +1,12 @@
-#include "worker/sandbox/environment.h"
+#include "worker/runtime/driver/variables.h"
 
-#include "tests/unit/common/unit.h"
+#include "tests/unit/unit.h"
 
 /* How many variables start with `prefix`. */
-static int count_from(const struct environment_sources *sources, const char *prefix)
+static int count_from(const struct variable_sources *sources, const char *prefix)
 {
     AUTO_BUFFER struct buffer strings = {0};
-    environment_append(&strings, sources);
+    variables_append(&strings, sources);
     int found = 0;
     for (size_t at = 0; at < strings.size; at += strlen(strings.data + at) + 1)
         found += strncmp(strings.data + at, prefix, strlen(prefix)) == 0;
@@ -15,13 +15,13 @@ static int count_from(const struct environment_sources *sources, const char *pre
 
 static int count(const char *const *chosen, int64_t cpus, const char *prefix)
 {
-    return count_from(&(struct environment_sources){.cpus = cpus, .chosen = chosen}, prefix);
+    return count_from(&(struct variable_sources){.cpus = cpus, .chosen = chosen}, prefix);
 }
 
 TEST(a_prefix_goes_before_the_images_path_but_not_the_jobs)
 {
     const char *const image[] = {"PATH=/image", NULL}, *const chosen[] = {"PATH=/job", NULL};
-    struct environment_sources sources = {.cpus = 1000, .image = image, .path_prefix = "/first:"};
+    struct variable_sources sources = {.cpus = 1000, .image = image, .path_prefix = "/first:"};
     assert_int_equal(count_from(&sources, "PATH=/first:/image"), 1);
     sources.chosen = chosen;
     assert_int_equal(count_from(&sources, "PATH="), 1);

@@ -1,3 +1,6 @@
-sandq_add_folder(sandq_sandbox)
-target_link_libraries(sandq_sandbox PRIVATE PkgConfig::ARCHIVE PkgConfig::CURL)
-sandq_embed(sandq_sandbox engine_blueprint blueprint.json)
+# Docker and Podman.
+sandq_add_folders(api)
+sandq_library(
+  USES worker/runtime/driver worker/runtime/engine/api
+  LINKS PkgConfig::ARCHIVE
+  EMBEDS engine_blueprint blueprint.json)

@@ -5,12 +5,12 @@
  */
 #include "worker/runtime/engine/blueprint.h"
 
-#include "common/base/alloc.h"
-#include "common/base/path.h"
-#include "worker/channel/launch.h"
-#include "worker/runtime/capacity.h"
+#include "common/alloc/alloc.h"
+#include "common/linux/path.h"
+#include "worker/guest/channel/launch.h"
+#include "worker/runtime/driver/kernel_limits.h"
+#include "worker/runtime/engine/agent_archive.h"
 #include "worker/runtime/engine/floor_plan.h"
-#include "worker/runtime/engine/kit_archive.h"
 
 #include <inttypes.h>
 
@@ -100,7 +100,7 @@ static void add_disk(json_t *blueprint, const struct sandbox_spec *spec, const s
 {
     const char *const places[] = {"/dev/shm", AGENT_DISK_DIR, SANDBOX_HOME,
                                   floor_plan_workdir_is_apart(spec) ? spec->workdir : NULL};
-    struct disk_size size = capacity_disk(&spec->limits);
+    struct disk_size size = kernel_limit_disk(&spec->limits);
     struct disk_size shm = {spec->shm_mib > 0 ? spec->shm_mib << 20 : size.bytes, size.inodes};
     for (size_t i = 0; i < LENGTH_OF(places); i++) {
         if (!places[i])
@@ -122,7 +122,7 @@ static void add_kit_files(json_t *blueprint, const struct sandbox_spec *spec)
         add_bind(blueprint, "group", "/etc/group", true);
     }
     add_bind(blueprint, "hosts", "/etc/hosts", true);
-    int cores = capacity_cores(spec->limits.of[LIMIT_CPUS]);
+    int cores = kernel_limit_cores(spec->limits.of[LIMIT_CPUS]);
     AUTO_FREE char *cpus = alloc_printf(KIT_CPUS_FILE, cores);
     if (cores <= KIT_MAX_CPUS)
         add_bind(blueprint, cpus, AGENT_CPUS_FILE, true);
@@ -153,7 +153,7 @@ static void add_gpus(json_t *blueprint, const char *const *gpus, const struct en
 
 /*
  * gVisor copies the interfaces that are up in its network namespace, so Docker must bring loopback up there.
- * worker/agent/gvisor.c says what the agent reads in the host's cgroups.
+ * worker/guest/agent/usage/gvisor.c says what the agent reads in the host's cgroups.
  */
 static void adapt_to_gvisor(json_t *blueprint, const struct engine_traits *traits)
 {
@@ -189,7 +189,7 @@ json_t *blueprint_for_sandbox(const struct sandbox_spec *spec, const struct engi
         add_argument(blueprint, AGENT_ARG_PODMAN, "yes");
     add_argument(blueprint, AGENT_ARG_WORKDIR, spec->workdir);
     add_argument(blueprint, AGENT_ARG_FILTER,
-                 floor_plan_has_writable_mount(spec) ? KIT_VOLUME_TASK_FILTER : KIT_TASK_FILTER);
+                 floor_plan_has_writable_mount(spec) ? KIT_VOLUME_SUBPROCESS_FILTER : KIT_SUBPROCESS_FILTER);
     add_disk(blueprint, spec, traits);
     add_kit_files(blueprint, spec);
     add_volumes(blueprint, spec, false);
@@ -199,7 +199,7 @@ json_t *blueprint_for_sandbox(const struct sandbox_spec *spec, const struct engi
 
 json_t *blueprint_for_scout(const struct sandbox_spec *spec, const struct engine_traits *traits)
 {
-    json_t *blueprint = new_blueprint(spec, traits, AGENT_MODE_SCOUT);
+    json_t *blueprint = new_blueprint(spec, traits, AGENT_MODE_CHECK);
     add_volumes(blueprint, spec, true);
     if (floor_plan_workdir_is_apart(spec))
         add_argument(blueprint, AGENT_ARG_MOUNT, spec->workdir);
@@ -271,9 +271,10 @@ static void place_kit(json_t *config, const struct kit_place *kit)
 {
     add_argument(config, AGENT_ARG_OWN, kit->own_dir);
     json_object_set_new(config, "Entrypoint",
-                        json_pack("[s+]", kit->own_dir, "/" AGENT_OWN_KIT "/" AGENT_KIT_PROGRAM));
-    set_host_config(config, "Binds",
-                    json_pack("[o]", json_sprintf("%s:%s/" AGENT_OWN_KIT ":ro", kit->volume, kit->own_dir)));
+                        json_pack("[s+]", kit->own_dir, "/" AGENT_OWN_FILES "/" AGENT_PROGRAM_FILE));
+    set_host_config(
+        config, "Binds",
+        json_pack("[o]", json_sprintf("%s:%s/" AGENT_OWN_FILES ":ro", kit->volume, kit->own_dir)));
     add_private_folder(config, AGENT_ARG_SUBPATH, kit->own_dir, AGENT_OWN_VOLUMES);
     add_private_folder(config, AGENT_ARG_GVISOR, kit->own_dir, AGENT_OWN_CGROUPS);
     for (size_t i = 0; i < json_array_size(host_config(config, "Mounts")); i++) {

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "common/protocol/json_text.h"
-#include "worker/runtime/spec.h"
+#include "common/json/text.h"
+#include "worker/runtime/driver/spec.h"
 
 struct engine_traits {
     bool is_podman;

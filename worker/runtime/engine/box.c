@@ -1,8 +1,8 @@
 #include "worker/runtime/engine/box.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/log/log.h"
-#include "worker/channel/frame.h"
+#include "worker/guest/channel/frame.h"
 #include "worker/runtime/engine/engine_info.h"
 
 enum {

@@ -1,15 +1,15 @@
 /* One container with the agent in it, from finding its image to its removal. */
 #pragma once
 
-#include "common/base/string_list.h"
-#include "worker/channel/messages.h"
-#include "worker/runtime/engine/attachment.h"
+#include "common/alloc/string_list.h"
+#include "worker/guest/channel/messages.h"
+#include "worker/runtime/driver/spares.h"
+#include "worker/runtime/engine/agent_volume.h"
+#include "worker/runtime/engine/api/attachment.h"
 #include "worker/runtime/engine/blueprint.h"
-#include "worker/runtime/engine/kit.h"
 #include "worker/runtime/engine/monitor.h"
 #include "worker/runtime/engine/pulls.h"
 #include "worker/runtime/engine/resources.h"
-#include "worker/runtime/spares.h"
 
 /* What all the boxes of one engine share. */
 struct yard {

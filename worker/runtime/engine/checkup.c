@@ -1,6 +1,6 @@
 #include "worker/runtime/engine/checkup.h"
 
-#include "worker/runtime/engine/registry.h"
+#include "worker/runtime/engine/api/registry.h"
 
 #define LINE "%-13s "
 

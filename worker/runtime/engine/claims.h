@@ -7,7 +7,7 @@
 #include "common/base/digest.h"
 #include "common/base/map.h"
 #include "common/config/settings.h"
-#include "worker/runtime/engine/api.h"
+#include "worker/runtime/engine/api/api.h"
 
 #define LABEL_WORKER "sandq.worker"
 

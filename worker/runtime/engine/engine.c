@@ -6,11 +6,11 @@
  */
 #include "worker/runtime/engine/engine.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/clock.h"
 #include "common/log/log.h"
+#include "worker/runtime/engine/api/registry.h"
 #include "worker/runtime/engine/checkup.h"
-#include "worker/runtime/engine/registry.h"
 #include "worker/runtime/engine/tenancy.h"
 
 #define DEFAULT_IMAGE "localhost/sandq/default"

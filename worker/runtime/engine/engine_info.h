@@ -1,7 +1,7 @@
 /* What the runtime makes of an engine's description of itself. */
 #pragma once
 
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 
 /* The LIMIT_BIT of each limit that the engine lacks a cgroup controller for, from Docker's /info. */
 unsigned engine_info_unenforced(const json_t *info);

@@ -1,8 +1,8 @@
 #include "worker/runtime/engine/floor_plan.h"
 
 #include "common/base/cleanup.h"
-#include "common/base/path.h"
-#include "worker/channel/launch.h"
+#include "common/linux/path.h"
+#include "worker/guest/channel/launch.h"
 
 #include <limits.h>
 #include <string.h>

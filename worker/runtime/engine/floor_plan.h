@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/error.h"
-#include "worker/runtime/spec.h"
+#include "worker/runtime/driver/spec.h"
 
 int floor_plan_check_workdir(const struct sandbox_spec *spec, struct error *error);
 int floor_plan_check_mounts(const struct sandbox_spec *spec, struct error *error);

@@ -1,6 +1,6 @@
 #include "worker/runtime/engine/libpod.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 
 #include <signal.h>
 

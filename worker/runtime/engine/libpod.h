@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/protocol/json_text.h"
+#include "common/json/text.h"
 
 #define LIBPOD_PATH "/v4.3.0/libpod"
 

@@ -1,8 +1,8 @@
 #include "worker/runtime/engine/pulls.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/log/log.h"
-#include "worker/runtime/engine/registry.h"
+#include "worker/runtime/engine/api/registry.h"
 
 struct pull {
     struct pulls *pulls;

@@ -3,7 +3,7 @@
 
 #include "common/base/map.h"
 #include "common/config/settings.h"
-#include "worker/runtime/engine/api.h"
+#include "worker/runtime/engine/api/api.h"
 #include "worker/runtime/engine/waiters.h"
 
 struct pulls {

@@ -1,8 +1,8 @@
 #include "worker/runtime/engine/resources.h"
 
-#include "common/base/alloc.h"
-#include "worker/channel/launch.h"
-#include "worker/runtime/capacity.h"
+#include "common/alloc/alloc.h"
+#include "worker/guest/channel/launch.h"
+#include "worker/runtime/driver/kernel_limits.h"
 
 #include <sys/param.h>
 
@@ -22,10 +22,10 @@ enum {
 
 struct resources resources_of(const struct limits *limits, bool has_bundles)
 {
-    struct disk_size disk = capacity_disk(limits);
-    struct cpu_quota cpu = capacity_cpu_quota(limits->of[LIMIT_CPUS]);
+    struct disk_size disk = kernel_limit_disk(limits);
+    struct cpu_quota cpu = kernel_limit_cpu_quota(limits->of[LIMIT_CPUS]);
     return (struct resources){
-        .memory_bytes = capacity_memory_bytes(limits) +
+        .memory_bytes = kernel_limit_memory_bytes(limits) +
                         (FURTHER_DISKS + has_bundles) * (disk.bytes + disk.inodes * DISK_INODE_BYTES),
         .cpu_quota_us = cpu.quota_us,
         .cpu_period_us = cpu.period_us,

@@ -4,12 +4,12 @@
  */
 #include "worker/runtime/engine/tenancy.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/log/log.h"
-#include "worker/channel/frame.h"
+#include "worker/guest/channel/frame.h"
+#include "worker/runtime/engine/api/registry.h"
 #include "worker/runtime/engine/floor_plan.h"
 #include "worker/runtime/engine/libpod.h"
-#include "worker/runtime/engine/registry.h"
 
 #include <sys/param.h>
 #include <sys/socket.h>

@@ -1,7 +1,7 @@
 /* A sandbox's hold on a box: the `struct container` of an engine. The functions are those of driver.h. */
 #pragma once
 
-#include "worker/runtime/driver.h"
+#include "worker/runtime/driver/driver.h"
 #include "worker/runtime/engine/box.h"
 
 int tenancy_create(struct runtime *runtime, struct yard *yard, const struct sandbox_spec *spec,

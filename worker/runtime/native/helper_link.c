@@ -1,8 +1,8 @@
 #include "worker/runtime/native/helper_link.h"
 
-#include "common/base/alloc.h"
+#include "common/alloc/alloc.h"
 #include "common/base/clock.h"
-#include "worker/runtime/native/helper.h"
+#include "worker/runtime/native/helper_start.h"
 
 #include <sys/queue.h>
 #include <sys/socket.h>

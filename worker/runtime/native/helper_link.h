@@ -2,8 +2,8 @@
 #pragma once
 
 #include "common/config/settings.h"
-#include "worker/runtime/native/cgroup_tree.h"
-#include "worker/runtime/native/orders.h"
+#include "worker/runtime/native/cgroups/tree.h"
+#include "worker/runtime/native/helper/orders.h"
 
 #include <event2/event.h>
 

@@ -1,14 +1,14 @@
 #include "worker/runtime/native/native.h"
 
-#include "common/base/alloc.h"
-#include "worker/channel/channel.h"
-#include "worker/channel/messages.h"
+#include "common/alloc/alloc.h"
+#include "worker/guest/channel/channel.h"
+#include "worker/guest/channel/messages.h"
 #include "worker/images/store.h"
-#include "worker/runtime/native/diagnosis.h"
+#include "worker/runtime/driver/spares.h"
+#include "worker/runtime/native/cgroups/diagnosis.h"
+#include "worker/runtime/native/helper/sandbox_setup.h"
 #include "worker/runtime/native/helper_link.h"
-#include "worker/runtime/native/host_image.h"
-#include "worker/runtime/native/interior.h"
-#include "worker/runtime/spares.h"
+#include "worker/runtime/native/rootfs/host_image.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

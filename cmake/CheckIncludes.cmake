@@ -1,0 +1,10 @@
+# Fails unless every include in the files of LIST names a header by its path from the root.
+file(READ ${LIST} sources)
+foreach(source IN LISTS sources)
+  file(STRINGS ${source} includes REGEX "^[ \t]*#[ \t]*include")
+  foreach(include IN LISTS includes)
+    if(include MATCHES "\\.\\./" OR NOT include MATCHES "<[^/]|\"(client|common|dispatcher|generated|sandq|worker)/")
+      message(FATAL_ERROR "${source}: `${include}` must give the header's path from the root.")
+    endif()
+  endforeach()
+endforeach()

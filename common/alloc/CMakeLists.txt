@@ -1,0 +1,2 @@
+# Allocation that ends the process when memory runs out.
+sandq_library(GUEST USES common/base)

@@ -1,0 +1,2 @@
+# Errors, buffers, text, time and digests.
+sandq_library(GUEST LINKS PkgConfig::CRYPTO PkgConfig::ZLIB)

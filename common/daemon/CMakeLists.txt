@@ -1,0 +1,2 @@
+# How a daemon starts.
+sandq_library(USES common/alloc common/log)

@@ -1,0 +1,69 @@
+/* The lines of an HTTP/1.x head, for the proxy and for endpoints. Pure; every slice borrows from the input.
+ */
+#pragma once
+
+#include "common/base/slice.h"
+
+#include <stdbool.h>
+
+enum {
+    HTTP_MAX_HEAD_BYTES = 32768,
+    HTTP_SWITCHING_PROTOCOLS = 101,
+    HTTP_FIRST_FINAL_STATUS = 200,
+};
+
+enum parse_result {
+    PARSE_INCOMPLETE,
+    PARSE_DONE,
+    PARSE_BAD,
+};
+
+struct http_head {
+    size_t size;
+    struct slice first_line; /* with its end */
+    struct slice fields;     /* whole lines, without the empty one */
+};
+
+/* PARSE_BAD if it is longer than HTTP_MAX_HEAD_BYTES. */
+enum parse_result http_head_find(struct slice bytes, struct http_head *head);
+
+struct http_request_line {
+    struct slice method, target, version;
+};
+
+/* Returns the fault, which is never the client's own text, or NULL. */
+const char *http_head_read_request_line(const struct http_head *head, struct http_request_line *line);
+
+/* The status and its phrase, or -1 if the first line is no response's. */
+int http_head_read_status(const struct http_head *head, struct slice *phrase);
+
+/* The next hop might find a field that this one did not in a folded line, or behind a bare CR. */
+bool http_fields_are_plain(struct slice fields);
+
+struct http_field {
+    struct slice line; /* with its end */
+    struct slice name, value;
+};
+
+/* False once none is left. */
+bool http_take_field(struct slice *fields, struct http_field *field);
+
+/* The value of the first field of that name, or absent. */
+struct slice http_find_field(struct slice fields, const char *name);
+
+/* Takes one item of a list and its separator. The item is trimmed. */
+struct slice http_take_item(struct slice *list, const char *separator);
+
+/* Takes what comes before the first of `stops`, which stays. */
+struct slice http_take_until(struct slice *text, const char *stops);
+
+/* These two ignore case. */
+bool http_text_is(struct slice text, const char *word);
+bool http_starts_with(struct slice text, const char *start);
+
+bool http_has_control_character(struct slice text);
+
+static inline struct slice http_after(struct slice text, size_t size)
+{
+    return (struct slice){text.data + size, text.size - size};
+}

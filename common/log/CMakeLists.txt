@@ -1,0 +1,2 @@
+# The programs' log.
+sandq_library(USES common/protocol)

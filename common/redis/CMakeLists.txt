@@ -1,0 +1,11 @@
+# The connection to Redis, and the Lua scripts as typed calls.
+sandq_library(USES common/log common/loop common/protocol/validation LINKS PkgConfig::HIREDIS)
+if(HIREDIS_SSL_FOUND)
+  target_link_libraries(${library} PUBLIC PkgConfig::HIREDIS_SSL)
+  target_compile_definitions(${library} PRIVATE SANDQ_REDIS_TLS)
+endif()
+file(GLOB_RECURSE scripts CONFIGURE_DEPENDS lua/*.lua)
+foreach(script IN LISTS scripts)
+  get_filename_component(name ${script} NAME_WE)
+  sandq_embed(${library} lua_${name} ${script})
+endforeach()

@@ -1,0 +1,1 @@
+sandq_unit_tests(USES worker/executor)

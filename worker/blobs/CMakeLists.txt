@@ -1,1 +1,0 @@
-sandq_add_folder(sandq_executor)

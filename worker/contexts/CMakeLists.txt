@@ -1,6 +1,0 @@
-sandq_add_folder(sandq_executor)
-sandq_embed(sandq_executor python_context_driver drivers/context.py)
-sandq_embed(sandq_executor node_context_driver drivers/context.cjs)
-sandq_embed(sandq_executor node_context_errors drivers/context_errors.cjs)
-sandq_embed(sandq_executor node_context_rewrite drivers/context_rewrite.cjs)
-sandq_embed(sandq_executor bash_context_driver drivers/context.sh)

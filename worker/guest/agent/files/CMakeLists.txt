@@ -1,0 +1,2 @@
+# The agent's file operations.
+sandq_library(GUEST USES worker/guest/confine)

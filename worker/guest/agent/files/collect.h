@@ -1,0 +1,7 @@
+/* SUBPROCESS_COLLECT: writes each matching file once to standard output, as frames. The worker says when to
+ * stop.
+ */
+#pragma once
+
+/* Returns 0 or an errno. */
+int collect_main(char **globs);

@@ -1,0 +1,5 @@
+/* SUBPROCESS_FILE_OP (see file_ops.h). */
+#pragma once
+
+/* Returns 0 or an errno. */
+int file_op_main(char **arguments);

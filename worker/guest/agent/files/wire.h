@@ -1,0 +1,24 @@
+/* A file operation's arguments and its answer (see file_ops.h). */
+#pragma once
+
+#include "worker/guest/channel/file_ops.h"
+
+#include <stddef.h>
+#include <sys/stat.h>
+
+struct file_verb {
+    const char *name;
+    size_t argument_count;
+    int (*run)(char **arguments); /* those after the verb; returns 0 or an errno */
+};
+
+/* Runs the one of `verbs`, which end with a zeroed one, that the arguments name. */
+int file_wire_dispatch(const struct file_verb *verbs, char **arguments);
+
+int64_t file_wire_number(const char *argument, int64_t otherwise);
+
+struct file_facts file_wire_facts(const struct stat *status);
+
+/* These end the process if the worker cannot be told. */
+void file_wire_send(const void *data, size_t size);
+void file_wire_send_entry(int folder, const char *name, const struct stat *status);

@@ -1,0 +1,43 @@
+/* Carries one of a subprocess's output pipes to the worker: its start as it comes, then only its size and
+ * tail. */
+#pragma once
+
+#include "worker/guest/channel/channel.h"
+#include "worker/guest/channel/messages.h"
+#include "worker/guest/channel/output_ring.h"
+
+enum {
+    LARGEST_PIPE_BYTES = 1 << 20,
+};
+
+struct relay {
+    struct channel *channel;
+    int fd; /* owned; -1 once the pipe has ended */
+    struct ring_reader ring;
+    uint32_t type, stream;
+    bool paced, bounded;
+    int64_t credit;  /* it is not read while this is used up */
+    uint64_t room;   /* what may still be sent as it comes */
+    uint64_t excess; /* what came after that */
+    size_t tail_size;
+    char tail[CHANNEL_TAIL_BYTES];
+};
+
+/* `relay` is zeroed, and `fd` may be -1. */
+void relay_start(struct relay *relay, struct channel *channel, uint32_t stream, int fd, uint32_t type,
+                 const struct subprocess_start *start);
+
+/* The descriptor to wait for, or -1. Brings `*due_us` forward if it is to be asked again by then. */
+int relay_prepare_poll(const struct relay *relay, int64_t *due_us);
+
+/* Sends what is in the ring. Nothing wakes the agent for that, so it is done at every turn. */
+void relay_pump_ring(struct relay *relay);
+
+/* Does that, and then reads the pipe once, for at most `most` bytes. Returns how many. */
+size_t relay_pump(struct relay *relay, size_t most);
+
+/* Sends all that has been written so far. */
+void relay_drain(struct relay *relay);
+
+/* Sends what is left, and closes the pipe. */
+void relay_finish(struct relay *relay);

@@ -1,0 +1,149 @@
+#include "worker/guest/agent/processes/spawn.h"
+
+#include "common/base/cleanup.h"
+#include "worker/guest/agent/files/bundle.h"
+#include "worker/guest/agent/files/collect.h"
+#include "worker/guest/agent/files/operations.h"
+#include "worker/guest/agent/files/stdin_file.h"
+#include "worker/guest/agent/processes/static_data.h"
+#include "worker/guest/agent/processes/terminal.h"
+#include "worker/guest/agent/processes/warm_start.h"
+#include "worker/guest/agent/usage/gvisor.h"
+#include "worker/guest/agent/usage/trees.h"
+#include "worker/guest/channel/output_ring.h"
+#include "worker/guest/confine/child.h"
+#include "worker/guest/confine/confine.h"
+
+#include <fcntl.h>
+#include <stdbool.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+struct pipes {
+    int ours[CHILD_FD_COUNT];
+    int theirs[CHILD_FD_COUNT];
+};
+
+/* Each returns the exit code. */
+static int (*const subprocess_mains[SUBPROCESS_KIND_COUNT])(char **arguments) = {
+    [SUBPROCESS_PROGRAM] = child_execute,
+    [SUBPROCESS_FILE_OP] = file_op_main,
+    [SUBPROCESS_COLLECT] = collect_main,
+    [SUBPROCESS_BUNDLE] = bundle_main,
+};
+
+static void pipes_close(struct pipes *pipes)
+{
+    for (int i = 0; i < CHILD_FD_COUNT; i++) {
+        close_at(&pipes->ours[i]);
+        close_at(&pipes->theirs[i]);
+    }
+}
+
+/* Opening /dev/stdout opens the pipe anew, with the rights of the subprocess's user. gVisor has no chmod for
+ * it. */
+static int make_pipe(int ends[2])
+{
+    if (!gvisor_is_in_use())
+        return pipe2(ends, O_CLOEXEC) < 0 ? -1 : fchmod(ends[0], 0666);
+    confine_borrow_user();
+    int result = pipe2(ends, O_CLOEXEC);
+    confine_return_user();
+    return result;
+}
+
+static int open_pipe(struct pipes *pipes, int number)
+{
+    int ends[2] = {-1, -1};
+    int result = make_pipe(ends);
+    pipes->ours[number] = ends[number == STDIN_FILENO];
+    pipes->theirs[number] = ends[number != STDIN_FILENO];
+    return result < 0 ? -1 : fcntl(pipes->ours[number], F_SETFL, O_NONBLOCK);
+}
+
+static int open_terminal(struct pipes *pipes, struct window_size size)
+{
+    if (terminal_open(size, &pipes->ours[STDOUT_FILENO], &pipes->theirs[STDOUT_FILENO]) < 0)
+        return -1;
+    pipes->ours[STDIN_FILENO] = fcntl(pipes->ours[STDOUT_FILENO], F_DUPFD_CLOEXEC, CHILD_FD_COUNT);
+    pipes->theirs[STDIN_FILENO] = fcntl(pipes->theirs[STDOUT_FILENO], F_DUPFD_CLOEXEC, CHILD_FD_COUNT);
+    pipes->theirs[STDERR_FILENO] = fcntl(pipes->theirs[STDOUT_FILENO], F_DUPFD_CLOEXEC, CHILD_FD_COUNT);
+    return pipes->ours[STDIN_FILENO] < 0 || pipes->theirs[STDERR_FILENO] < 0 ? -1 : 0;
+}
+
+static int open_control(struct pipes *pipes)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return -1;
+    pipes->ours[SUBPROCESS_CONTROL_FD] = ends[0];
+    pipes->theirs[SUBPROCESS_CONTROL_FD] = ends[1];
+    return fcntl(ends[0], F_SETFL, O_NONBLOCK);
+}
+
+/* In the order of their numbers, so that none is opened where child_keep_only() puts an earlier one. */
+static int pipes_open(struct pipes *pipes, const struct subprocess_start *start)
+{
+    if (start->terminal.columns > 0 && open_terminal(pipes, start->terminal) < 0)
+        return -1;
+    if ((start->flags & SUBPROCESS_HAS_STDIN_FILE) && (pipes->theirs[STDIN_FILENO] = stdin_file_open()) < 0)
+        return -1;
+    for (int i = STDIN_FILENO; i <= STDERR_FILENO; i++)
+        if (pipes->theirs[i] < 0 && open_pipe(pipes, i) < 0)
+            return -1;
+    if ((start->flags & SUBPROCESS_HAS_CONTROL) && open_control(pipes) < 0)
+        return -1;
+    if ((start->flags & SUBPROCESS_STARTS_PYTHON) &&
+        (pipes->theirs[OUTPUT_RING_FD] = output_ring_create()) < 0)
+        return -1;
+    return open_pipe(pipes, FAILURE_FD);
+}
+
+static int confine(const struct spawn_request *request)
+{
+    if (tree_mark_self(request->tree) < 0 || gvisor_limit_processes(request->start->pids) < 0)
+        return -1;
+    return request->start->kind == SUBPROCESS_BUNDLE ? confine_join()
+                                                     : confine_self(request->start->memory_bytes);
+}
+
+static _Noreturn void run_child(const struct spawn_request *request, const struct pipes *pipes)
+{
+    if (confine(request) < 0 || child_keep_only(pipes->theirs) < 0)
+        child_give_up(pipes->theirs[FAILURE_FD], END_NOT_STARTED);
+    if (request->start->terminal.columns > 0 && terminal_take_control(STDIN_FILENO) < 0)
+        child_give_up(FAILURE_FD, END_NOT_STARTED);
+    if (*request->cwd && chdir(request->cwd) < 0)
+        child_give_up(FAILURE_FD, END_BAD_CWD);
+    if (request->start->kind == SUBPROCESS_PROGRAM && request->tree == FOREGROUND &&
+        static_data_is_refused(request->arguments[0]))
+        child_give_up(FAILURE_FD, END_MEMORY);
+    environ = request->environment;
+    _exit(subprocess_mains[request->start->kind](request->arguments));
+}
+
+int spawn(const struct spawn_request *request, struct spawned *spawned)
+{
+    CLEANUP(pipes_close) struct pipes pipes = {{-1, -1, -1, -1, -1}, {-1, -1, -1, -1, -1}};
+    if (pipes_open(&pipes, request->start) < 0)
+        return -errno;
+    spawned->inherited_bytes = spawned->waited_us = 0;
+    pid_t pid = warm_start(request, pipes.theirs, pipes.ours[STDERR_FILENO], spawned);
+    if (pid < 0)
+        pid = confine_fork();
+    if (pid < 0)
+        return -errno;
+    if (pid == 0)
+        run_child(request, &pipes);
+
+    spawned->pid = pid;
+    spawned->input_fd = TAKE_FD(pipes.ours[STDIN_FILENO]);
+    spawned->out_fd = TAKE_FD(pipes.ours[STDOUT_FILENO]);
+    spawned->err_fd = TAKE_FD(pipes.ours[STDERR_FILENO]);
+    spawned->control_fd = TAKE_FD(pipes.ours[SUBPROCESS_CONTROL_FD]);
+    spawned->ring_fd =
+        request->start->flags & SUBPROCESS_STARTS_PYTHON ? TAKE_FD(pipes.theirs[OUTPUT_RING_FD]) : -1;
+    spawned->failure_fd = TAKE_FD(pipes.ours[FAILURE_FD]);
+    spawned->terminal_fd = request->start->terminal.columns > 0 ? TAKE_FD(pipes.theirs[STDIN_FILENO]) : -1;
+    return 0;
+}

@@ -1,0 +1,257 @@
+#include "worker/guest/agent/processes/subprocess.h"
+
+#include "worker/guest/agent/files/stdin_file.h"
+#include "worker/guest/agent/processes/code_file.h"
+#include "worker/guest/agent/processes/spawn.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <sys/wait.h>
+
+enum {
+    POLL_START,
+    POLL_INPUT,
+    POLL_CONTROL_IN,
+    POLL_STDOUT,
+    POLL_STDERR,
+    POLL_CONTROL_OUT,
+};
+
+static void subprocess_free(struct subprocess *subprocess)
+{
+    if (subprocess->code_name)
+        code_file_remove(subprocess->code_name, subprocess->flags);
+    free(subprocess->code_name);
+    if (subprocess->flags & SUBPROCESS_HAS_STDIN_FILE)
+        stdin_file_remove();
+    pids_release(&subprocess->veterans);
+    free(subprocess);
+}
+
+static void connect_streams(struct subprocess *subprocess, const struct spawned *spawned,
+                            const struct subprocess_start *start)
+{
+    bool has_control = spawned->control_fd >= 0;
+    subprocess->failure_fd = spawned->failure_fd;
+    subprocess->terminal_fd = spawned->terminal_fd;
+    subprocess->input =
+        (struct inlet){subprocess->channel, FRAME_INPUT_CREDIT, subprocess->stream, .fd = spawned->input_fd};
+    subprocess->control_in =
+        (struct inlet){subprocess->channel, FRAME_CONTROL_CREDIT, subprocess->stream,
+                       .fd = has_control ? fcntl(spawned->control_fd, F_DUPFD_CLOEXEC, 0) : -1};
+    subprocess->input_reader_fd = has_control ? inlet_open_pipe(spawned->input_fd, O_RDONLY) : -1;
+    if (has_control)
+        inlet_close(&subprocess->input);
+
+    relay_start(&subprocess->out, subprocess->channel, subprocess->stream, spawned->out_fd, FRAME_STDOUT,
+                start);
+    subprocess->out.ring.fd = spawned->ring_fd;
+    relay_start(&subprocess->err, subprocess->channel, subprocess->stream, spawned->err_fd, FRAME_STDERR,
+                start);
+    relay_start(&subprocess->control_out, subprocess->channel, subprocess->stream, spawned->control_fd,
+                FRAME_CONTROL, start);
+}
+
+static int write_code(struct subprocess *subprocess, const char *name, struct slice code)
+{
+    if (!*name)
+        return 0;
+    subprocess->code_name = strdup(name);
+    return subprocess->code_name ? code_file_write(name, code, subprocess->flags) : -ENOMEM;
+}
+
+static int start_process(struct subprocess *subprocess, struct channel *channel,
+                         const struct subprocess_order *order)
+{
+    const struct subprocess_start *start = &order->start;
+    subprocess->flags = start->flags;
+    int result = write_code(subprocess, order->strings[1], order->code);
+    if (result < 0)
+        return result;
+    subprocess->channel = channel;
+    subprocess->stream = order->stream;
+    subprocess->tree = order->tree;
+    subprocess->metered = subprocess->tree == FOREGROUND;
+    subprocess->state = subprocess->metered ? SUBPROCESS_RUNNING : SUBPROCESS_STARTING;
+    if (subprocess->metered)
+        meter_start(&subprocess->meter, FOREGROUND,
+                    (struct subprocess_limits){start->timeout_ms, start->cpu_ms, start->memory_bytes});
+    else
+        subprocess->oom_kills_at_start = counters_oom_kills();
+
+    char **arguments = order->strings + 2;
+    const struct spawn_request request = {start, subprocess->tree, order->strings[0], arguments,
+                                          arguments + start->argument_count + 1};
+    struct spawned spawned;
+    result = spawn(&request, &spawned);
+    if (result < 0)
+        return result;
+    subprocess->main_pid = spawned.pid;
+    subprocess->meter.inherited_bytes = spawned.inherited_bytes;
+    subprocess->meter.started_us += spawned.waited_us;
+    tree_open(subprocess->tree, spawned.pid);
+    connect_streams(subprocess, &spawned, start);
+    return 0;
+}
+
+int subprocess_launch(struct channel *channel, const struct subprocess_order *order,
+                      struct subprocess **subprocess)
+{
+    struct subprocess *made = calloc(1, sizeof *made);
+    if (!made)
+        return -ENOMEM;
+    int result = start_process(made, channel, order);
+    if (result < 0)
+        subprocess_free(made);
+    else
+        *subprocess = made;
+    return result;
+}
+
+/* The pipe closes when the program runs, and before that holds why it will not. */
+static void learn_of_start(struct subprocess *subprocess)
+{
+    if (subprocess->failure_fd < 0)
+        return;
+    struct spawn_failure failure = {END_EXITED, 0};
+    if (read(subprocess->failure_fd, &failure, sizeof failure) == sizeof failure) {
+        subprocess->end.end_reason = failure.end_reason;
+        subprocess->end.error_number = failure.error_number;
+    }
+    close_at(&subprocess->failure_fd);
+    if (subprocess->tree != FOREGROUND && failure.end_reason == END_EXITED)
+        channel_queue(subprocess->channel, FRAME_STARTED, subprocess->stream,
+                      &(int32_t){subprocess->main_pid}, sizeof(int32_t));
+    if (subprocess->state == SUBPROCESS_STARTING)
+        subprocess->state = failure.end_reason == END_EXITED ? SUBPROCESS_RUNNING : SUBPROCESS_DYING;
+}
+
+void subprocess_kill(struct subprocess *subprocess, enum end_reason end_reason)
+{
+    if (subprocess->state == SUBPROCESS_DYING)
+        return;
+    subprocess->state = SUBPROCESS_DYING;
+    subprocess->end.end_reason = end_reason;
+    meter_stop_clock(&subprocess->meter);
+    if (trees_have_background())
+        tree_kill(subprocess->tree);
+    else
+        kill(-1, SIGKILL);
+}
+
+static struct pollfd wait_to_feed(const struct inlet *inlet)
+{
+    return (struct pollfd){.fd = inlet->pending.size > 0 ? inlet->fd : -1, .events = POLLOUT};
+}
+
+static struct pollfd wait_to_relay(const struct subprocess *subprocess, const struct relay *relay,
+                                   int64_t *due_us)
+{
+    return (struct pollfd){.fd = subprocess->state == SUBPROCESS_RUNNING ? relay_prepare_poll(relay, due_us)
+                                                                         : -1,
+                           .events = POLLIN};
+}
+
+void subprocess_prepare_poll(struct subprocess *subprocess, struct pollfd fds[SUBPROCESS_POLL_COUNT],
+                             int64_t *due_us)
+{
+    fds[POLL_START] = (struct pollfd){
+        .fd = subprocess->state == SUBPROCESS_STARTING ? subprocess->failure_fd : -1, .events = POLLIN};
+    fds[POLL_INPUT] = wait_to_feed(&subprocess->input);
+    fds[POLL_CONTROL_IN] = wait_to_feed(&subprocess->control_in);
+    fds[POLL_STDOUT] = wait_to_relay(subprocess, &subprocess->out, due_us);
+    fds[POLL_STDERR] = wait_to_relay(subprocess, &subprocess->err, due_us);
+    fds[POLL_CONTROL_OUT] = wait_to_relay(subprocess, &subprocess->control_out, due_us);
+    subprocess->polled = fds;
+    if (subprocess->metered && subprocess->state != SUBPROCESS_DYING)
+        *due_us = MIN(*due_us, meter_due_us(&subprocess->meter));
+}
+
+/* A job is killed for a limit. What to do about a watch's is for the worker to say. */
+static void check_limits(struct subprocess *subprocess)
+{
+    const uint32_t end_reason = meter_check(&subprocess->meter);
+    if (end_reason == END_EXITED)
+        return;
+    if (subprocess->tree == FOREGROUND) {
+        subprocess_kill(subprocess, end_reason);
+        return;
+    }
+    subprocess->meter.limits.timeout_ms = subprocess->meter.limits.cpu_ms = CHANNEL_NO_VALUE;
+    channel_queue(subprocess->channel, FRAME_ALARM, subprocess->stream, &end_reason, sizeof end_reason);
+}
+
+/* Output that was written before these bytes must be sent before them, however late it came. */
+static void relay_control(struct subprocess *subprocess)
+{
+    int waiting = 0;
+    ioctl(subprocess->control_out.fd, FIONREAD, &waiting);
+    relay_drain(&subprocess->out);
+    relay_drain(&subprocess->err);
+    relay_pump(&subprocess->control_out, waiting > 0 ? (size_t)waiting : FRAME_MAX_PAYLOAD);
+}
+
+void subprocess_after_poll(struct subprocess *subprocess)
+{
+    const struct pollfd *fds = TAKE_PTR(subprocess->polled);
+    if (!fds)
+        return;
+    if (fds[POLL_START].revents)
+        learn_of_start(subprocess);
+    if (fds[POLL_INPUT].revents)
+        inlet_feed(&subprocess->input);
+    if (fds[POLL_CONTROL_IN].revents)
+        inlet_feed(&subprocess->control_in);
+    if (fds[POLL_STDOUT].revents)
+        relay_pump(&subprocess->out, FRAME_MAX_PAYLOAD);
+    else if (fds[POLL_STDOUT].fd >= 0)
+        relay_pump_ring(&subprocess->out);
+    if (fds[POLL_STDERR].revents)
+        relay_pump(&subprocess->err, FRAME_MAX_PAYLOAD);
+    if (fds[POLL_CONTROL_OUT].revents)
+        relay_control(subprocess);
+    if (subprocess->metered && subprocess->state != SUBPROCESS_DYING)
+        check_limits(subprocess);
+}
+
+void subprocess_add_reaped(struct subprocess *subprocess, pid_t pid, int status, const struct rusage *usage)
+{
+    meter_add_reaped(&subprocess->meter, usage);
+    if (pid != subprocess->main_pid || subprocess->main_ended)
+        return;
+    subprocess->main_ended = true;
+    subprocess->end.exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+    subprocess->end.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    meter_stop_clock(&subprocess->meter);
+}
+
+static enum end_reason late_verdict(struct subprocess *subprocess)
+{
+    if (subprocess->metered)
+        return meter_finish(&subprocess->meter, &subprocess->end);
+    bool starved = !subprocess->sent_sigkill && meter_suspects_oom_killer(&subprocess->end) &&
+                   counters_oom_kills() > subprocess->oom_kills_at_start;
+    return starved ? END_MEMORY : END_EXITED;
+}
+
+void subprocess_finish(struct subprocess *subprocess)
+{
+    enum end_reason late = late_verdict(subprocess);
+    learn_of_start(subprocess);
+    if (subprocess->end.end_reason == END_EXITED && !subprocess->end.error_number)
+        subprocess->end.end_reason = late;
+
+    relay_finish(&subprocess->out);
+    relay_finish(&subprocess->err);
+    relay_finish(&subprocess->control_out);
+    inlet_close(&subprocess->input);
+    inlet_close(&subprocess->control_in);
+    close_at(&subprocess->input_reader_fd);
+    close_at(&subprocess->terminal_fd);
+    channel_queue(subprocess->channel, FRAME_ENDED, subprocess->stream, &subprocess->end,
+                  sizeof subprocess->end);
+    tree_close(subprocess->tree);
+    subprocess_free(subprocess);
+}

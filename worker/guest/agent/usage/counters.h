@@ -1,0 +1,36 @@
+/* Reads the cgroups' counters, v1 or v2. Whatever this machine does not count is CHANNEL_NO_VALUE. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct cpu_split {
+    int64_t user, system; /* in some unit: only their ratio means anything */
+};
+
+struct memory_counters {
+    int64_t anonymous;
+    int64_t cache;  /* every file's pages, `shared` included */
+    int64_t shared; /* tmpfs, memfd, System V and shared anonymous mappings */
+};
+
+/* On an engine: reads those of the cgroup that the agent is in, with its subprocesses. False if any limit
+ * lacks one.
+ */
+bool counters_use_own_cgroup(void);
+
+/* Whether that has been called. */
+bool counters_include_agent(void);
+
+/* Leaves out the agent's own time. Only differences mean anything. */
+int64_t counters_cpu_us(void);
+struct cpu_split counters_cpu_split(void);
+struct memory_counters counters_memory(void);
+int64_t counters_oom_kills(void);
+int64_t counters_refused_forks(void);
+
+/* Of everything that the cgroup is charged for, page cache too. */
+int64_t counters_peak(void);
+
+/* Does nothing on cgroups v2 before Linux 6.12. */
+void counters_reset_peak(void);

@@ -1,0 +1,24 @@
+/* The counters and the limit on processes under gVisor, whose kernel is a process in the container's cgroup.
+ */
+#pragma once
+
+#include "common/base/error.h"
+#include "worker/guest/agent/usage/counters.h"
+
+/* `host_cgroups` is the folder AGENT_OWN_CGROUPS. It follows every grants_open(). */
+int gvisor_set_up(const char *host_cgroups, struct error *error);
+
+bool gvisor_is_in_use(void);
+
+/* False if gVisor has no cgroup on the host, so that nothing there limits it. */
+bool gvisor_has_host_cgroup(void);
+
+/* Turns gVisor's count of the subprocesses' CPU time into what the host gave them. Only differences mean
+ * anything.
+ */
+int64_t gvisor_cpu_us(int64_t counted_us);
+
+struct memory_counters gvisor_memory(void);
+
+/* In a subprocess's first process. It does nothing on another kernel, and fails as system calls do. */
+int gvisor_limit_processes(int64_t count);

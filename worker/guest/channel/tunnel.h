@@ -1,0 +1,51 @@
+/*
+ * One end of a tunnel (see messages.h): joins a socket that never blocks to a stream of the channel. The
+ * agent and the worker both use it, and each does its own waiting.
+ */
+#pragma once
+
+#include "worker/guest/channel/channel.h"
+#include "worker/guest/channel/messages.h"
+
+struct tunnel {
+    struct channel *channel;
+    uint32_t stream;
+    int fd; /* owned, or -1 */
+
+    struct buffer pending; /* from the channel, for the socket */
+    size_t owed;           /* received, and not yet given credit for */
+    bool peer_ended;
+    bool shut; /* the socket takes no more, so whatever still comes is dropped */
+
+    size_t credit; /* what may still be sent */
+    bool ended;
+};
+
+struct tunnel tunnel_of(struct channel *channel, uint32_t stream, int fd);
+void tunnel_release(struct tunnel *tunnel);
+
+/* Takes DATA, CREDIT or END. False for any other frame, and for one that breaks the window. */
+bool tunnel_receive(struct tunnel *tunnel, const struct frame *frame);
+
+/* Bytes that do not come straight from the socket. They must be within `credit`. */
+void tunnel_send(struct tunnel *tunnel, struct slice bytes);
+void tunnel_end(struct tunnel *tunnel);
+
+/* For bytes that were taken from `pending` by other means than tunnel_write(). */
+void tunnel_give_credit(struct tunnel *tunnel);
+
+static inline bool tunnel_wants_to_read(const struct tunnel *tunnel)
+{
+    return !tunnel->ended && tunnel->credit > 0;
+}
+
+static inline bool tunnel_wants_to_write(const struct tunnel *tunnel)
+{
+    return tunnel->pending.size > 0;
+}
+
+/* From the socket to the channel, once. False if the socket has failed. */
+bool tunnel_read(struct tunnel *tunnel);
+
+/* Passes on what is pending, and then the peer's end. False if the socket has failed, which shuts it. */
+bool tunnel_write(struct tunnel *tunnel);

@@ -1,0 +1,27 @@
+/* Turns a child of the agent into a process of the sandbox's user. All fail as system calls do. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+/* fork(), straight into the subprocesses' cgroup on v2. */
+pid_t confine_fork(void);
+pid_t confine_fork_into(int cgroup_fd); /* -1 for none */
+
+/* The rest, in the child. */
+int confine_self(int64_t memory_bytes);
+
+/* Or, for a child that keeps the agent's rights, only its cgroups and a session of its own. */
+int confine_join(void);
+
+/* Changes whose rights apply to files. The agent overrides none, so what root may not do it tries as the
+ * user. */
+void confine_act_as(uid_t id);
+
+/* In between, the agent opens files as the user: so it can look at the user's processes, or make it a
+ * terminal. */
+void confine_borrow_user(void);
+void confine_return_user(void);
+
+/* Binds the calling process to the seccomp program in the file. */
+int confine_load_filter(int fd);

@@ -1,0 +1,88 @@
+/*
+ * The library that turns `python3 /run/sandq/main.py` into the template. CPython starts as it always does, up
+ * to where it opens the script. There the process serves forks for ever, and each of those opens its own.
+ */
+#include "common/base/cleanup.h"
+#include "worker/guest/channel/template_launch.h"
+#include "worker/guest/warm/arrival.h"
+#include "worker/guest/warm/identity.h"
+#include "worker/guest/warm/interpreter.h"
+#include "worker/guest/warm/server.h"
+#include "worker/guest/warm/trial.h"
+
+#include <dlfcn.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+
+typedef FILE *open_fn(const char *path, const char *mode);
+
+static char *modules;
+
+static _Noreturn void refuse(const char *reason)
+{
+    if (reason)
+        dprintf(STDERR_FILENO, "\n%s\n", reason);
+    _exit(EXIT_FAILURE);
+}
+
+/* Before Python reads the environment. */
+__attribute__((constructor)) static void hide_own_variables(void)
+{
+    const char *list = getenv(TEMPLATE_VARIABLE_MODULES);
+    modules = list ? strdup(list) : NULL;
+    for (char **variable = environ; *variable; variable++)
+        if (strcmp(*variable, TEMPLATE_VARIABLE_LIBRARY) == 0)
+            *variable = NULL;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+}
+
+static bool has_printed(void)
+{
+    int waiting = 0;
+    return ioctl(STDOUT_FILENO, FIONREAD, &waiting) < 0 || waiting > 0;
+}
+
+static void prepare(void)
+{
+    if (identity_learn() < 0)
+        refuse("the kernel lacks CONFIG_CHECKPOINT_RESTORE");
+    if (!interpreter_prepare(modules))
+        refuse(NULL);
+    if (has_printed())
+        refuse("Python prints as it starts or as it preloads, and a job would miss that");
+    if (server_has_threads())
+        refuse("a preloaded module has started a thread, which a fork would lose");
+    const char *failure = trial_fork(modules);
+    if (failure)
+        refuse(failure);
+}
+
+static _Noreturn void serve(open_fn *open_file)
+{
+    /* It lasts, as this never returns, and /proc reads a command line only from memory like the stack. */
+    struct arrival arrival;
+    prepare();
+    arrival_settle(&arrival, server_run());
+    FILE *script = interpreter_resume(arrival.arguments) ? open_file(WARM_SCRIPT, "rbe") : NULL;
+    /* However a fork ends before it commits, the agent starts the job cold. */
+    if (!script || !arrival_commit())
+        _exit(EXIT_FAILURE);
+    interpreter_run(script, WARM_SCRIPT);
+}
+
+__attribute__((visibility("default"))) FILE *fopen64(const char *restrict filename,
+                                                     const char *restrict modes)
+{
+    static open_fn *open_file;
+    static bool has_begun;
+    if (!open_file)
+        open_file = (open_fn *)dlsym(RTLD_NEXT, "fopen64");
+    if (modules && !has_begun && filename && strcmp(filename, WARM_SCRIPT) == 0) {
+        has_begun = true;
+        serve(open_file);
+    }
+    return open_file(filename, modes);
+}

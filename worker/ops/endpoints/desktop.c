@@ -1,0 +1,140 @@
+#include "worker/ops/endpoints/desktop.h"
+
+#include "common/alloc/alloc.h"
+#include "common/base/clock.h"
+#include "common/json/text.h"
+#include "worker/ops/endpoints/endpoints.h"
+#include "worker/ops/steps/program.h"
+#include "worker/sandbox/process.h"
+
+#define SCRIPT_NAME "sandq-desktop.py"
+#define DEFAULT_SCREEN "1280x800"
+
+extern const char desktop_script[], desktop_page[];
+
+enum {
+    DESKTOP_PORT = PROXY_PORT + 1,
+    START_TIMEOUT_MS = 60000,
+    RECHECK_MS = 20,
+    MAX_COMPLAINT_BYTES = 300,
+    EXIT_BAD_SIZE = 64,
+    EXIT_MISSING = 127, /* the script's, and the agent's where there is no Python */
+};
+
+/* A session's part. */
+struct desktop {
+    struct process *process;
+    bool is_ready;
+    double started_at_ms;
+    struct buffer complaint; /* the end of its standard error */
+    struct problem failure;  /* of a start, until a job has reported it */
+};
+
+static void stop(struct desktop *desktop)
+{
+    process_release(TAKE_PTR(desktop->process));
+    buffer_release(&desktop->complaint);
+    desktop->is_ready = false;
+}
+
+static void release(void *part)
+{
+    stop(part);
+}
+
+static const struct part_kind desktop_kind = {sizeof(struct desktop), release};
+
+static void on_output(void *context, enum process_stream stream, struct slice bytes)
+{
+    struct desktop *desktop = context;
+    desktop->is_ready |= stream == PROCESS_STDOUT;
+    if (desktop->is_ready)
+        return;
+    buffer_append(&desktop->complaint, bytes.data, bytes.size);
+    if (desktop->complaint.size > MAX_COMPLAINT_BYTES)
+        buffer_drop_front(&desktop->complaint, desktop->complaint.size - MAX_COMPLAINT_BYTES);
+}
+
+static void explain(const struct program_end *end, struct slice complaint, struct problem *failure)
+{
+    int size = (int)complaint.size - (complaint.size > 0 && complaint.data[complaint.size - 1] == '\n');
+    if (end->exit_code == EXIT_MISSING)
+        problem_set(failure, PROBLEM_LANGUAGE_UNAVAILABLE, "language",
+                    "the session's image lacks what a desktop needs (compose/images/vnc has it all): %.*s",
+                    size, complaint.data);
+    else if (end->exit_code == EXIT_BAD_SIZE)
+        problem_set(failure, PROBLEM_INVALID_JOB, "env.SANDQ_SCREEN",
+                    "SANDQ_SCREEN must be WIDTHxHEIGHT, each from 100 to 9999");
+    else if (end->no_room || end->limit_hit != LIMIT_NONE)
+        problem_set(failure, PROBLEM_LIMIT_EXCEEDED, "limits",
+                    "the session has too little memory or too many processes to start a desktop");
+    else
+        problem_set(failure, PROBLEM_RUNTIME_FAILURE, NULL, "the desktop did not start: %.*s", size,
+                    complaint.data);
+}
+
+static void on_ended(void *context, struct program_end *end)
+{
+    struct desktop *desktop = context;
+    if (!desktop->is_ready)
+        explain(end, buffer_slice(&desktop->complaint), &desktop->failure);
+    stop(desktop);
+}
+
+static void start(struct desktop *desktop, const struct task *task)
+{
+    static const struct process_hooks hooks = {.output = on_output, .ended = on_ended};
+    AUTO_JSON json_t *variables = task_variables(task);
+    const char *screen = json_string_value(json_member(variables, "SANDQ_SCREEN"));
+    AUTO_FREE char *port = alloc_printf("%d", DESKTOP_PORT);
+    const char *script = SANDBOX_CODE_DIR "/" SCRIPT_NAME;
+    const struct process_spec spec = {
+        .argv = (const char *const[]){"python3", "-I", script, port, screen ? screen : DEFAULT_SCREEN, NULL},
+        .cwd = "/",
+        .code_name = SCRIPT_NAME,
+        .code = slice_of(desktop_script),
+    };
+    desktop->process = process_start(task->sandbox, &spec, &hooks, desktop);
+    desktop->started_at_ms = clock_monotonic_ms();
+    process_write(desktop->process, slice_of(desktop_page));
+    process_close_input(desktop->process);
+}
+
+enum step_result step_check_desktop(struct task *task)
+{
+    if (!task->language->needs_display)
+        return STEP_DONE;
+    if (!job_is_in_session(&task->job))
+        problem_set(&task->result.problem, PROBLEM_INVALID_JOB, "session",
+                    "%s needs a session, since its desktop would end with the job", task->language->name);
+    else
+        endpoints_check_served(task->executor->services.endpoints, &task->result.problem);
+    return STEP_DONE;
+}
+
+enum step_result step_start_desktop(struct task *task)
+{
+    if (!task->language->needs_display)
+        return STEP_DONE;
+    struct desktop *desktop = parts_get(&task->session->parts, &desktop_kind);
+    if (desktop->process && !desktop->is_ready &&
+        clock_monotonic_ms() > desktop->started_at_ms + START_TIMEOUT_MS) {
+        stop(desktop);
+        problem_set(&desktop->failure, PROBLEM_RUNTIME_FAILURE, NULL,
+                    "the desktop took over a minute to start");
+    }
+    if (desktop->failure.code != PROBLEM_NONE) {
+        task->result.problem = TAKE_AND_LEAVE(desktop->failure, (struct problem){0});
+        return STEP_DONE;
+    }
+    if (!desktop->process)
+        start(desktop, task);
+    if (!desktop->is_ready)
+        return task_retry_after(task, RECHECK_MS);
+
+    sandbox_add_variable(task->sandbox, "DISPLAY=:0");
+    json_t *url = endpoint_open(session_endpoints(task->session), DESKTOP_PORT, &task->result.problem);
+    if (url)
+        result_add_extra(&task->result, "vnc_url", url);
+    return STEP_DONE;
+}

@@ -1,0 +1,2 @@
+# file.*, mount.* and blob.*.
+sandq_library(USES worker/ops/steps)

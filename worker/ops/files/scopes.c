@@ -1,0 +1,153 @@
+#include "worker/ops/files/scopes.h"
+
+#include "common/alloc/alloc.h"
+#include "common/base/utf8.h"
+#include "common/json/text.h"
+#include "worker/ops/steps/file_work.h"
+#include "worker/sandbox/file_reading.h"
+
+#include <inttypes.h>
+
+enum {
+    MAX_RECORDS = 65536, /* a few hundred bytes each */
+    WARNED_PATH_BYTES = 200,
+};
+
+static void release(void *part)
+{
+    struct scopes *scopes = part;
+    json_decref(scopes->records);
+    json_decref(scopes->unconfirmed);
+    json_decref(scopes->leavers);
+    buffer_release(&scopes->warning);
+}
+
+struct scopes *scopes_of(struct session *session)
+{
+    static const struct part_kind kind = {sizeof(struct scopes), release};
+    struct scopes *scopes = parts_get(&session->parts, &kind);
+    if (!scopes->records)
+        scopes->records = alloc_checked(json_object());
+    return scopes;
+}
+
+void scopes_key(const struct job *job, enum scope_record kind, struct slice subject,
+                char key[SHA256_TEXT_SIZE])
+{
+    struct slice scope = json_slice(job_field(job, "scope"));
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_printf(&text, "%d %zu ", kind, scope.size);
+    buffer_append(&text, scope.data, scope.size);
+    buffer_append(&text, subject.data, subject.size);
+    alloc_require(!text.failed);
+    sha256_text(buffer_slice(&text), key);
+}
+
+bool scopes_refuse(struct task *task, const char *field, const char *limit_type, int64_t limit,
+                   int64_t actual, int64_t remaining, const char *path)
+{
+    struct problem *problem = &task->result.problem;
+    problem_add_detail(problem, "limit_type", json_string(limit_type));
+    problem_add_detail(problem, "limit", json_integer(limit));
+    problem_add_detail(problem, "actual", json_integer(actual));
+    problem_add_detail(problem, "remaining", json_integer(remaining));
+    problem_add_detail(problem, "path", path ? json_string(path) : json_null());
+    return problem_set(problem, PROBLEM_LIMIT_EXCEEDED, field,
+                       "%s would bring %s to %" PRId64 ", and the limit is %" PRId64, field, limit_type,
+                       actual, limit);
+}
+
+bool scopes_have_room(struct task *task, size_t more)
+{
+    int64_t count = (int64_t)json_object_size(scopes_of(task->session)->records);
+    return count + (int64_t)more <= MAX_RECORDS ||
+           scopes_refuse(task, "scope", "session_records", MAX_RECORDS, count + (int64_t)more,
+                         MAX_RECORDS - count, NULL);
+}
+
+void scopes_warn(struct buffer *warning, const char *path, const char *reason)
+{
+    if (warning->size < SCOPE_WARNING_BYTES)
+        buffer_printf(warning, "%s%s was not removed: %s.", warning->size ? " " : "",
+                      utf8_tail(slice_of(path), WARNED_PATH_BYTES).data, reason);
+}
+
+static const char *leavers_text(const struct scopes *scopes, const char *name)
+{
+    return json_string_value(json_member(json_array_get(scopes->leavers, 0), name));
+}
+
+static void remove_next(struct session *session);
+
+static void leave(struct session *session, int number)
+{
+    struct scopes *scopes = scopes_of(session);
+    bool has_changed = number == ERRNO_CHANGED || number == ERRNO_NOT_A_FILE || number == EFBIG;
+    if (number != 0 && number != ENOENT)
+        scopes_warn(&scopes->warning, leavers_text(scopes, "path"),
+                    has_changed ? "it changed after it was exported" : file_reason(number));
+    json_array_remove(scopes->leavers, 0);
+    remove_next(session);
+}
+
+static void on_retired(void *context, const struct file_answer *answer)
+{
+    leave(context, answer->number);
+}
+
+/* Times alone would miss a write within one tick of the clock, or through a mapping. */
+static void on_read_again(void *context, const struct file_reading *reading)
+{
+    struct session *session = context;
+    const struct scopes *scopes = scopes_of(session);
+    if (reading->number || strcmp(reading->sha256, leavers_text(scopes, "sha256")) != 0) {
+        leave(session, reading->number ? reading->number : ERRNO_CHANGED);
+        return;
+    }
+    const struct file_request request = {
+        .arguments =
+            FILE_ARGUMENTS(FILE_RETIRE, leavers_text(scopes, "path"), FILE_NUMBER(reading->facts.inode),
+                           FILE_NUMBER(reading->facts.size), FILE_NUMBER(reading->facts.changed_ns)),
+        .must_finish = true,
+    };
+    sandbox_file_request(session->allocation->sandbox, &request, on_retired, session);
+}
+
+static void remove_next(struct session *session)
+{
+    struct scopes *scopes = scopes_of(session);
+    if (json_array_size(scopes->leavers) == 0) {
+        json_decref(TAKE_PTR(scopes->leavers));
+        session_settled(session);
+        return;
+    }
+    const struct file_reading_spec spec = {
+        .path = leavers_text(scopes, "path"),
+        .length = FILE_ABSENT,
+        .most = SCOPE_MAX_FILE_BYTES,
+        .refuses_link = true,
+        .wants_digest = true,
+        .must_finish = true,
+    };
+    sandbox_read_file(session->allocation->sandbox, &spec, on_read_again, session);
+}
+
+static void on_delivery(struct session *session, bool delivered)
+{
+    struct scopes *scopes = scopes_of(session);
+    AUTO_JSON json_t *records = TAKE_PTR(scopes->unconfirmed);
+    if (delivered)
+        json_object_update(scopes->records, records);
+    for (; !delivered && json_array_size(scopes->leavers) > 0; json_array_remove(scopes->leavers, 0))
+        scopes_warn(&scopes->warning, leavers_text(scopes, "path"),
+                    "the result of its export was not delivered");
+    remove_next(session);
+}
+
+void scopes_await_delivery(struct session *session, json_t *records, json_t *leavers)
+{
+    struct scopes *scopes = scopes_of(session);
+    scopes->unconfirmed = json_incref(records);
+    scopes->leavers = json_incref(leavers);
+    session_await_delivery(session, on_delivery);
+}

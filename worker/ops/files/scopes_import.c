@@ -1,0 +1,191 @@
+/* file.import. An attachment is remembered only once all of its job's are there. */
+#include "common/alloc/alloc.h"
+#include "common/json/text.h"
+#include "worker/ops/files/scopes.h"
+#include "worker/ops/files/scopes_names.h"
+#include "worker/ops/steps/file_write.h"
+#include "worker/ops/steps/steps.h"
+
+enum {
+    SIZE_BYTES = 20, /* an item's size is known only later */
+};
+
+struct import {
+    char *inbox, *outbox;
+    json_t *items;   /* of the result */
+    json_t *records; /* the new ones */
+    struct string_list made;
+};
+
+static void release(void *state)
+{
+    struct import *import = state;
+    free(import->inbox);
+    free(import->outbox);
+    json_decref(import->items);
+    json_decref(import->records);
+    string_list_release(&import->made);
+}
+
+static struct import *import_of(struct task *task)
+{
+    static const struct part_kind kind = {sizeof(struct import), release};
+    return parts_get(&task->parts, &kind);
+}
+
+static json_t *attachment_at(const struct task *task, size_t index)
+{
+    return json_array_get(job_field(&task->job, "attachments"), index);
+}
+
+/* 7 and "7" are one id. */
+static void append_id(struct buffer *text, const json_t *attachment)
+{
+    const json_t *id = json_member(attachment, "id");
+    if (json_is_string(id))
+        buffer_append(text, json_string_value(id), json_string_length(id));
+    else if (json_is_integer(id))
+        buffer_printf(text, "%" JSON_INTEGER_FORMAT, json_integer_value(id));
+    else
+        buffer_printf(text, "%.0f", json_number_value(id));
+}
+
+/* NULL, with `key` filled in, if it is new. */
+static json_t *record_of(struct task *task, const json_t *attachment, char key[SHA256_TEXT_SIZE])
+{
+    const struct import *import = import_of(task);
+    AUTO_BUFFER struct buffer id = {0};
+    append_id(&id, attachment);
+    scopes_key(&task->job, RECORD_IMPORT, buffer_slice(&id), key);
+    json_t *known = json_object_get(scopes_of(task->session)->records, key);
+    return known ? known : json_object_get(import->records, key);
+}
+
+static char *folder_of(const struct import *import, const json_t *attachment)
+{
+    AUTO_BUFFER struct buffer id = {0};
+    append_id(&id, attachment);
+    AUTO_FREE char *name = scope_folder_name(buffer_slice(&id));
+    return alloc_printf("%s/%s", import->inbox, name);
+}
+
+/* A new record has no size until its file is written. */
+static void plan_item(struct task *task, const json_t *attachment)
+{
+    struct import *import = import_of(task);
+    char key[SHA256_TEXT_SIZE];
+    json_t *record = record_of(task, attachment, key);
+    if (!record) {
+        AUTO_FREE char *name = scope_file_name(json_slice(json_member(attachment, "name")));
+        json_object_set_new(import->records, key, record = json_pack("{ss}", "name", name));
+    }
+    AUTO_FREE char *folder = folder_of(import, attachment);
+    json_array_append_new(
+        import->items,
+        json_pack("{sO so si}", "id", json_member(attachment, "id"), "path",
+                  json_sprintf("%s/%s", folder, json_string_value(json_member(record, "name"))), "size", 0));
+}
+
+static enum step_result step_plan(struct task *task)
+{
+    const char *workdir = task->allocation->environment.workdir;
+    AUTO_FREE char *scope = scope_folder_name(json_slice(job_field(&task->job, "scope")));
+    struct import *import = import_of(task);
+    *import = (struct import){alloc_printf("%s/inbox/%s", workdir, scope),
+                              alloc_printf("%s/outbox/%s", workdir, scope),
+                              json_array(),
+                              json_object(),
+                              {0}};
+    size_t count = 0;
+    while (attachment_at(task, count))
+        plan_item(task, attachment_at(task, count++));
+
+    size_t size = json_text_size(import->items) + count * SIZE_BYTES + strlen(import->outbox);
+    if (scopes_have_room(task, json_object_size(import->records)) && size > file_data_room(task))
+        problem_set(&task->result.problem, PROBLEM_TOO_LARGE, "attachments",
+                    "the list of these attachments would not fit a record; import fewer at a time");
+    return STEP_DONE;
+}
+
+static void on_outbox_made(void *context, const struct file_answer *answer)
+{
+    struct task *task = context;
+    file_accept(task, answer->number, "scope", import_of(task)->outbox);
+    task_resume(task);
+}
+
+static enum step_result step_make_outbox(struct task *task)
+{
+    const struct import *import = import_of(task);
+    const struct file_request request = {
+        .arguments = FILE_ARGUMENTS(FILE_MKDIR, import->outbox, FILE_FLAG(true), FILE_FLAG(true), "")};
+    sandbox_file_request(task->sandbox, &request, on_outbox_made, task);
+    return STEP_WAITING;
+}
+
+static enum step_result undo(struct task *task);
+
+static void on_undone(void *context, UNUSED const struct file_answer *answer)
+{
+    if (undo(context) == STEP_DONE)
+        task_resume(context);
+}
+
+static enum step_result undo(struct task *task)
+{
+    struct string_list *made = &import_of(task)->made;
+    if (made->count == 0)
+        return STEP_DONE;
+    made->count--;
+    AUTO_FREE char *folder = TAKE_PTR(made->items[made->count]);
+    const struct file_request request = {.arguments = FILE_ARGUMENTS(FILE_REMOVE, folder, FILE_FLAG(true)),
+                                         .must_finish = true};
+    sandbox_file_request(task->sandbox, &request, on_undone, task);
+    return STEP_WAITING;
+}
+
+static void on_written(struct task *task, int64_t size)
+{
+    const json_t *attachment = attachment_at(task, file_work_of(task)->written);
+    json_object_set_new(record_of(task, attachment, (char[SHA256_TEXT_SIZE]){0}), "size", json_integer(size));
+    if (file_accept_content(task))
+        task_repeat_step(task);
+    else if (undo(task) == STEP_DONE)
+        task_resume(task);
+}
+
+static enum step_result write_attachment(struct task *task, size_t index)
+{
+    struct import *import = import_of(task);
+    const json_t *attachment = attachment_at(task, index);
+    const char *path = json_string_value(json_member(json_array_get(import->items, index), "path"));
+    AUTO_FREE char *at = alloc_printf("attachments.%zu", index);
+    string_list_take(&import->made, folder_of(import, attachment));
+    const struct file_write write = {attachment, at, "name", .before = FILE_ARGUMENTS(FILE_REPLACE, path)};
+    return file_write(task, &write, on_written) == STEP_WAITING ? STEP_WAITING : undo(task);
+}
+
+static enum step_result step_write_attachments(struct task *task)
+{
+    struct import *import = import_of(task);
+    size_t *index = &file_work_of(task)->written;
+    for (const json_t *attachment; (attachment = attachment_at(task, *index)); ++*index) {
+        json_t *size = json_member(record_of(task, attachment, (char[SHA256_TEXT_SIZE]){0}), "size");
+        if (!size)
+            return write_attachment(task, *index);
+        json_object_set(json_array_get(import->items, *index), "size", size);
+    }
+    json_object_update(scopes_of(task->session)->records, import->records);
+    task->result.data = json_pack("{sO ss}", "items", import->items, "outbox", import->outbox);
+    return STEP_DONE;
+}
+
+step_fn *const file_import_handler[] = {
+    step_check_limits,
+    step_open_sandbox,
+    step_apply_limits,
+    step_plan,
+    step_make_outbox,
+    step_write_attachments,
+    NULL,
+};

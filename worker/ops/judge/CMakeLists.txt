@@ -1,0 +1,2 @@
+# A run that has cases.
+sandq_library(USES worker/ops/steps)

@@ -1,0 +1,205 @@
+/* Builds the program once, and runs it for each case. */
+#include "worker/ops/judge/judge.h"
+
+#include "common/alloc/alloc.h"
+#include "common/json/text.h"
+#include "common/protocol/result_cases.h"
+#include "worker/ops/judge/checker.h"
+#include "worker/ops/judge/trial.h"
+#include "worker/ops/steps/build.h"
+#include "worker/ops/steps/code_end.h"
+#include "worker/ops/steps/program.h"
+#include "worker/services/languages/crash_reports.h"
+
+static const json_t *case_of(const struct task *task)
+{
+    return json_array_get(job_field(&task->job, "cases"), trial_of(task)->index);
+}
+
+static void release_trial(void *state)
+{
+    struct trial *trial = state;
+    struct task *task = trial->task;
+    /* A task that has run something and is cancelled between steps would keep its status. */
+    if (task->cancelled && !trial->is_over)
+        task->result.status = STATUS_CANCELLED;
+    if (trial->checker)
+        task_destroy(trial->checker);
+    arena_release(&trial->arena);
+    content_release(&trial->expected);
+    content_release(&trial->output);
+}
+
+const struct part_kind trial_kind = {sizeof(struct trial), release_trial};
+
+static enum step_result step_begin(struct task *task)
+{
+    struct result *result = &task->result;
+    if (task->language->needs_display) {
+        problem_set(&result->problem, PROBLEM_INVALID_JOB, "cases",
+                    "%s runs on its session's desktop, so it cannot have cases", task->language->name);
+        return STEP_DONE;
+    }
+    struct trial *trial = parts_get(&task->parts, &trial_kind);
+    trial->task = task;
+    result->case_count = json_array_size(job_field(&task->job, "cases"));
+    result->cases = alloc_zeroed(result->case_count, sizeof *result->cases);
+    for (size_t i = 0; i < result->case_count; i++)
+        result->cases[i].status = STATUS_SKIPPED;
+    return STEP_DONE;
+}
+
+static enum step_result load(struct task *task, enum content_form form, struct content *content)
+{
+    AUTO_FREE char *path = alloc_printf("cases.%zu", trial_of(task)->index);
+    return content_load(task, case_of(task), form, path, content, task_resume);
+}
+
+static enum step_result step_load_case_input(struct task *task)
+{
+    struct content *input = &job_input_of(task)->content;
+    if (content_is_given(case_of(task), CONTENT_OF_STDIN))
+        return load(task, CONTENT_OF_STDIN, input);
+    return content_load(task, task->job.document, CONTENT_OF_STDIN, "", input, task_resume);
+}
+
+static enum step_result step_load_expected(struct task *task)
+{
+    struct trial *trial = trial_of(task);
+    trial->has_expected = content_is_given(case_of(task), CONTENT_OF_EXPECTED);
+    return load(task, CONTENT_OF_EXPECTED, &trial->expected);
+}
+
+static struct slice read_expected(void *context, uint64_t offset)
+{
+    struct trial *trial = context;
+    const struct content *expected = &trial->expected;
+    if (offset >= (uint64_t)expected->size)
+        return (struct slice){0};
+    if (!expected->is_file)
+        return (struct slice){expected->bytes.data + offset, expected->bytes.size - offset};
+    ssize_t got = pread(expected->fd, trial->window, sizeof trial->window, (off_t)offset);
+    if (got > 0)
+        return (struct slice){trial->window, (size_t)got};
+    problem_set(&trial->task->result.problem, PROBLEM_RUNTIME_FAILURE, NULL,
+                "cannot read the expected output of case %zu", trial->index);
+    return (struct slice){0};
+}
+
+static struct comparer comparer_for(struct trial *trial)
+{
+    const json_t *compare = job_field(&trial->task->job, "compare"),
+                 *tolerance = json_member(compare, "float");
+    return (struct comparer){
+        .mode = tolerance                                 ? COMPARE_FLOAT
+                : slice_is(json_slice(compare), "exact")  ? COMPARE_EXACT
+                : slice_is(json_slice(compare), "tokens") ? COMPARE_TOKENS
+                                                          : COMPARE_TRIM,
+        .tolerance = json_number_value(tolerance),
+        .expected = read_expected,
+        .context = trial,
+    };
+}
+
+static void on_output(void *context, bool is_stderr, struct slice bytes)
+{
+    struct task *task = context;
+    struct trial *trial = trial_of(task);
+    if (events_of_task(task))
+        task_show_output(task, is_stderr, bytes);
+    if (is_stderr)
+        return;
+    if (trial->checker)
+        checker_keep_output(trial, bytes);
+    else if (trial->has_expected)
+        comparer_feed(&trial->comparer, bytes);
+}
+
+/* The job has the ending of its first case that is not ok, else of its last, and the usage of them all. */
+static void show_in_job(struct result *job, const struct result *one)
+{
+    if (job->ran)
+        usage_add(&job->usage, &one->usage);
+    else
+        job->usage = one->usage;
+    job->ran = true;
+    job->limits_reached |= one->limits_reached;
+    if (job->status != STATUS_OK)
+        return;
+    job->exit_code = one->exit_code;
+    job->signal = one->signal;
+    job->limit_hit = one->limit_hit;
+    output_release(&job->out);
+    output_release(&job->err);
+    job->out = output_copy(&one->out);
+    job->err = output_copy(&one->err);
+}
+
+static void on_case_end(void *context, struct program_end *end)
+{
+    struct task *task = context;
+    struct trial *trial = trial_of(task);
+    struct result *one = trial_case(trial);
+    if (task_take_code_end(task, task->language->run, end, one))
+        show_in_job(&task->result, one);
+    if (one->status == STATUS_OK && !trial->checker && trial->has_expected &&
+        !comparer_accepts(&trial->comparer))
+        one->status = STATUS_WRONG_ANSWER;
+    /* It has no verdict yet, and may never get one. */
+    if (one->status == STATUS_OK && (trial->checker || task->result.problem.code != PROBLEM_NONE))
+        one->status = task->result.problem.code != PROBLEM_NONE ? STATUS_ERROR : STATUS_CANCELLED;
+    task_resume(task);
+}
+
+static enum step_result step_run_case(struct task *task)
+{
+    struct trial *trial = trial_of(task);
+    trial->comparer = comparer_for(trial);
+    content_release(&trial->output);
+    trial->has_too_much_output = false;
+    const json_t *args = json_member(case_of(task), "args");
+    return task_run_code(task, args ? args : job_field(&task->job, "args"),
+                         trial->checker || trial->has_expected ? on_output : NULL, on_case_end);
+}
+
+/* Java exits with 0 after a thread has died, and contestants start one to get a larger stack. */
+static enum step_result step_explain_wrong_answer(struct task *task)
+{
+    struct result *one = trial_case(trial_of(task));
+    if (one->status != STATUS_WRONG_ANSWER || crash_cause_of(task->language->crash_rules, one->exit_code,
+                                                             one->signal, &one->err) != CRASH_OUT_OF_MEMORY)
+        return STEP_DONE;
+    one->status = STATUS_OUT_OF_MEMORY;
+    one->limit_hit = LIMIT_MEMORY_MIB;
+    if (task->result.status == STATUS_OK)
+        task->result.limit_hit = LIMIT_MEMORY_MIB;
+    return STEP_DONE;
+}
+
+static step_fn step_end_case;
+
+static step_fn *const case_steps[] = {
+    step_renew_arena, step_load_case_input,      step_load_expected, step_run_case,
+    step_ask_checker, step_explain_wrong_answer, step_end_case,      NULL,
+};
+
+static enum step_result step_end_case(struct task *task)
+{
+    struct trial *trial = trial_of(task);
+    struct result *result = &task->result;
+    if (result->status == STATUS_OK)
+        result->status = trial_case(trial)->status;
+    result_shed_cases(result, (size_t)task->executor->settings->max_record_bytes);
+    trial->is_over = ++trial->index == result->case_count ||
+                     (result->status != STATUS_OK && json_is_true(job_field(&task->job, "stop_on_failure")));
+    return trial->is_over ? STEP_DONE : task_call_steps(task, case_steps);
+}
+
+static enum step_result step_run_cases(struct task *task)
+{
+    return task_call_steps(task, case_steps);
+}
+
+/* No other sandbox is there while a session's has a request, so none can end the task under it. */
+step_fn *const judge_steps[] = {
+    step_begin, step_build, step_open_arena, step_start_checker, step_run_cases, step_collect_files, NULL};

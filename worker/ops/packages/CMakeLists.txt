@@ -1,0 +1,2 @@
+# install, and a job's `packages`.
+sandq_library(USES worker/ops/steps)

@@ -1,0 +1,256 @@
+/*
+ * install, and the `packages` of a run. The language's own tool does the work, in the sandbox and as its
+ * user, and reaches the mirror for as long as it runs. A separate program then removes the scratch folder and
+ * undoes a failed install, so that one which is killed leaves nothing behind either.
+ */
+#include "worker/ops/packages/install.h"
+#include "common/alloc/alloc.h"
+#include "common/json/text.h"
+#include "worker/executor/events.h"
+#include "worker/guest/channel/launch.h"
+#include "worker/ops/steps/program.h"
+#include "worker/services/mirror/mirror.h"
+#include "worker/services/packages/installer.h"
+
+#include <sys/param.h>
+
+enum {
+    INSTALL_TIMEOUT_MS = 300000,
+    CLEAN_UP_TIMEOUT_MS = 30000,
+    DRIVER_MODE = 0444,
+};
+
+#define TRANSACTION_SCRIPT INSTALL_SCRATCH_DIR "/transaction.sh"
+#define TOOL_IS_MISSING "sandq: the tool is missing\n" /* as the drivers say it */
+
+extern const char install_transaction_driver[];
+
+/* The part of a task that an install keeps. */
+struct install {
+    const struct driver_file *next_file;
+    struct mirror_client mirror;
+    struct grant grant;
+};
+
+static struct install *install_of(struct task *task)
+{
+    static const struct part_kind kind = {sizeof(struct install), NULL};
+    return parts_get(&task->parts, &kind);
+}
+
+static const json_t *packages_of(const struct task *task)
+{
+    return job_field(&task->job, "packages");
+}
+
+static const struct recipe *recipe_of(const struct task *task)
+{
+    return packages_find_recipe(task->executor->services.packages, task->language->installer);
+}
+
+/* Rather than a run, whose result and time limits are its code's. */
+static bool is_install_job(const struct task *task)
+{
+    return !job_field(&task->job, "code");
+}
+
+static enum step_result step_check_installer(struct task *task)
+{
+    struct problem *problem = &task->result.problem;
+    const struct recipe *recipe = recipe_of(task);
+    if (!recipe)
+        problem_set(problem, PROBLEM_INVALID_JOB, "packages", "there is no installer for %s packages",
+                    task->language->name);
+    else if (!task->executor->settings->allow_install)
+        problem_set(problem, PROBLEM_NOT_ALLOWED, "packages",
+                    "the operator does not let jobs install packages (--no-allow-install)");
+    else if (recipe->is_broken)
+        problem_set(problem, PROBLEM_NOT_ALLOWED, "packages",
+                    "the worker's own settings for %s are unusable; its log says why",
+                    recipe->installer->name);
+    return STEP_DONE;
+}
+
+/* Only the last install counts, since any may have replaced what an earlier one put there. */
+static bool is_installed(const struct task *task)
+{
+    const json_t *names = json_member(task->allocation->installed, task->language->installer);
+    for (size_t i = 0; i < json_array_size(packages_of(task)); i++)
+        if (!json_member(names, json_string_value(json_array_get(packages_of(task), i))))
+            return false;
+    return true;
+}
+
+static void record_install(struct task *task, bool succeeded)
+{
+    json_t *names = json_object();
+    for (size_t i = 0; succeeded && i < json_array_size(packages_of(task)); i++)
+        json_object_set_new(names, json_string_value(json_array_get(packages_of(task), i)), json_true());
+    if (!task->allocation->installed)
+        task->allocation->installed = json_object();
+    json_object_set_new(task->allocation->installed, task->language->installer, names);
+}
+
+static void clean_up(struct task *task);
+
+static void on_cleaned_up(void *task, struct program_end *end)
+{
+    /* A cancel must not leave the session's packages half restored. */
+    if (end->cancelled)
+        clean_up(task);
+    else
+        task_resume(task);
+}
+
+/* The script is an argument here, since the disk may have had no room for it. */
+static void clean_up(struct task *task)
+{
+    static const char *const argv[] = {"/bin/sh", "-c", install_transaction_driver, "sh", "finish", NULL};
+    struct program_spec program = {
+        .argv = argv,
+        .env = string_list_items(&recipe_of(task)->env),
+        .cwd = SANDBOX_HOME,
+        .limits = task->limits,
+    };
+    program.limits.of[LIMIT_TIMEOUT_MS] = CLEAN_UP_TIMEOUT_MS;
+    program.limits.of[LIMIT_CPU_MS] = LIMIT_UNSET;
+    sandbox_run(task->sandbox, &program, on_cleaned_up, task);
+}
+
+static bool stderr_ends_with(const struct program_end *end, const char *text)
+{
+    struct slice err = buffer_slice(&end->err.head), last = slice_of(text);
+    return text && err.size >= last.size &&
+           slice_equal((struct slice){err.data + err.size - last.size, last.size}, last);
+}
+
+static bool lacks_tool(const struct installer *installer, const struct program_end *end)
+{
+    return end->not_found ||
+           (end->exit_code > 0 && end->out.total == 0 &&
+            (stderr_ends_with(end, TOOL_IS_MISSING) || stderr_ends_with(end, installer->missing)));
+}
+
+static bool shows_output(struct task *task)
+{
+    return is_install_job(task) && events_of_task(task);
+}
+
+/* pip reports an index that it cannot read as one that lacks the package. */
+static void add_mirror_failure(struct task *task, struct program_end *end)
+{
+    const struct install *install = install_of(task);
+    if (!*install->mirror.failure.reason)
+        return;
+    AUTO_FREE char *line = alloc_printf("sandq: %s\n", install->mirror.failure.reason);
+    output_append(&end->err, line, strlen(line));
+    if (shows_output(task))
+        task_show_output(task, true, slice_of(line));
+}
+
+static void on_tool_ended(void *context, struct program_end *end)
+{
+    struct task *task = context;
+    const struct installer *installer = recipe_of(task)->installer;
+    bool succeeded = end->exit_code == 0 && end->limit_hit == LIMIT_NONE && !end->cancelled;
+    record_install(task, succeeded);
+    if (succeeded)
+        sandbox_add_to_path(task->sandbox, installer->program_dir);
+    else
+        add_mirror_failure(task, end);
+
+    if (end->bad_cwd)
+        problem_set(&task->result.problem, PROBLEM_NOT_ALLOWED, "packages", SANDBOX_HOME ": %s",
+                    end->bad_cwd->message);
+    else if (lacks_tool(installer, end))
+        problem_set(&task->result.problem, PROBLEM_LANGUAGE_UNAVAILABLE, "packages",
+                    "the sandbox's image has no %s, so it cannot install packages", installer->name);
+    else if (!succeeded || is_install_job(task))
+        result_take_end(&task->result, end);
+    else if (task->session)
+        usage_add(&task->session->usage, &end->usage);
+    if (!succeeded)
+        task_stop(task);
+    clean_up(task);
+}
+
+static struct limits limits_of(const struct task *task)
+{
+    struct limits limits = task->limits;
+    if (!is_install_job(task) || task->job.limits.of[LIMIT_TIMEOUT_MS] == LIMIT_UNSET)
+        limits.of[LIMIT_TIMEOUT_MS] = MIN(INSTALL_TIMEOUT_MS, task->executor->ceilings.of[LIMIT_TIMEOUT_MS]);
+    if (!is_install_job(task) || task->job.limits.of[LIMIT_CPU_MS] == LIMIT_UNSET)
+        limits.of[LIMIT_CPU_MS] = LIMIT_UNSET;
+    return limits;
+}
+
+static void run_tool(struct task *task)
+{
+    const struct recipe *recipe = recipe_of(task);
+    const struct install *install = install_of(task);
+    AUTO_STRING_LIST struct string_list argv = {0};
+    recipe_add_words(&argv, (const char *const[]){"/bin/sh", (TRANSACTION_SCRIPT), "run",
+                                                  recipe->installer->saved_paths, NULL});
+    recipe_add_words(&argv, string_list_items(&recipe->command));
+    string_list_add(&argv, "--");
+    for (size_t i = 0; i < json_array_size(packages_of(task)); i++)
+        string_list_add(&argv, json_string_value(json_array_get(packages_of(task), i)));
+
+    const struct program_spec program = {
+        .argv = string_list_items(&argv),
+        .env = string_list_items(&recipe->env),
+        .cwd = SANDBOX_HOME,
+        .limits = limits_of(task),
+        .grant = &install->grant,
+        .on_output = shows_output(task) ? task_show_output : NULL,
+    };
+    sandbox_run(task->sandbox, &program, on_tool_ended, task);
+}
+
+static void on_file_written(void *context, const struct error *failure)
+{
+    struct task *task = context;
+    struct install *install = install_of(task);
+    const struct driver_file *next = install->next_file++;
+    if (failure) {
+        bool is_full = failure->number == ENOSPC || failure->number == ENOMEM;
+        problem_set(&task->result.problem, is_full ? PROBLEM_NO_SPACE : PROBLEM_NOT_ALLOWED, "packages",
+                    "an install needs " INSTALL_SCRATCH_DIR ": %s", failure->message);
+    }
+    /* Resuming with no step left would call a cancelled job done. */
+    if (task->cancelled)
+        task->result.status = STATUS_CANCELLED;
+    if (failure || task->cancelled)
+        clean_up(task);
+    else if (next->path)
+        sandbox_write_file(task->sandbox, next->path, DRIVER_MODE, slice_of(next->text), on_file_written,
+                           task);
+    else
+        run_tool(task);
+}
+
+enum step_result step_install_packages(struct task *task)
+{
+    if (json_array_size(packages_of(task)) == 0)
+        return STEP_DONE;
+    step_check_installer(task);
+    if (task->result.problem.code != PROBLEM_NONE || (!is_install_job(task) && is_installed(task)))
+        return STEP_DONE;
+    struct install *install = install_of(task);
+    install->next_file = recipe_of(task)->installer->files;
+    install->mirror = mirror_client_of(packages_mirror(task->executor->services.packages));
+    install->grant = (struct grant){.kind = GRANT_MIRROR, .mirror = &install->mirror.server};
+    sandbox_write_file(task->sandbox, TRANSACTION_SCRIPT, DRIVER_MODE, slice_of(install_transaction_driver),
+                       on_file_written, task);
+    return STEP_WAITING;
+}
+
+step_fn *const install_handler[] = {
+    step_check_limits,
+    step_choose_language,
+    step_check_installer,
+    step_open_sandbox,
+    step_apply_limits,
+    step_install_packages,
+    NULL,
+};

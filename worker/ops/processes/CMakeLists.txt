@@ -1,0 +1,2 @@
+# process.*.
+sandq_library(USES worker/ops/steps)

@@ -1,0 +1,2 @@
+# session.* and cluster.status.
+sandq_library(USES worker/ops/steps)

@@ -1,0 +1,2 @@
+# The steps that several operations share.
+sandq_library(USES worker/executor)

@@ -1,0 +1,12 @@
+/* Building a task's `code`, and running what was built. */
+#pragma once
+
+#include "worker/ops/steps/steps.h"
+
+/* Prepares the build folder, and compiles or takes the program from the cache. A compile error stops the
+ * task. */
+step_fn step_build;
+
+/* `args` and `on_output` may be NULL. */
+enum step_result task_run_code(struct task *task, const json_t *args, sandbox_output_fn *on_output,
+                               sandbox_ended_fn *ended);

@@ -1,0 +1,249 @@
+#include "worker/ops/steps/content.h"
+
+#include "common/alloc/alloc.h"
+#include "common/base/base64.h"
+#include "common/json/text.h"
+#include "worker/ops/steps/background.h"
+#include "worker/services/blobs/fetch.h"
+
+enum {
+    MAX_GROWN_IN_MEMORY_BYTES = 4 << 20,
+};
+
+static const struct {
+    const char *text, *base64, *blob, *url;
+} members[] = {
+    [CONTENT_OF_FILE] = {"content", "content_base64", "blob", "url"},
+    [CONTENT_OF_STDIN] = {"stdin", "stdin_base64", "stdin_blob", NULL},
+    [CONTENT_OF_EXPECTED] = {"expected_stdout", "expected_base64", "expected_blob", NULL},
+};
+
+/* Who waits for the task's background_op. */
+struct content_wait {
+    char field[64];
+    struct content *content;
+    content_done_fn *loaded;
+    content_stored_fn *stored;
+};
+
+/* A blob on its way out of the store, or into it. */
+struct carriage {
+    struct background_op background_op;
+    struct tenant_blobs tenant_blobs;
+    struct sha256_hex digest;
+    struct blob_file file;
+};
+
+void content_release(struct content *content)
+{
+    if (content->is_file)
+        blob_file_close(&(struct blob_file){content->fd, content->size, content->spool});
+    buffer_release(&content->decoded);
+    *content = (struct content){0};
+}
+
+static void release_input(void *part)
+{
+    content_release(&((struct job_input *)part)->content);
+}
+
+struct job_input *job_input_of(struct task *task)
+{
+    static const struct part_kind kind = {sizeof(struct job_input), release_input};
+    return parts_get(&task->parts, &kind);
+}
+
+static struct content_wait *wait_of(struct task *task)
+{
+    static const struct part_kind kind = {sizeof(struct content_wait), NULL};
+    return parts_get(&task->parts, &kind);
+}
+
+static void release_carriage(struct background_op *background_op)
+{
+    blob_file_close(&((struct carriage *)background_op)->file);
+}
+
+static struct carriage *carriage_new(const struct task *task, const struct background_op_kind *kind)
+{
+    struct carriage *carriage = background_op_new(&task->executor->services.blobs->background_ops, kind);
+    carriage->tenant_blobs = task_tenant_blobs(task, &carriage->background_op);
+    carriage->file.fd = -1;
+    return carriage;
+}
+
+static void take_file(struct content *content, struct blob_file file)
+{
+    *content = (struct content){.is_file = true, .fd = file.fd, .size = file.size, .spool = file.spool};
+}
+
+static void open_blob(struct background_op *background_op)
+{
+    struct carriage *carriage = (struct carriage *)background_op;
+    struct error error;
+    if (tenant_blobs_open(&carriage->tenant_blobs, &carriage->digest, &carriage->file, &error) < 0)
+        blobs_explain(&error, &background_op->problem);
+}
+
+static void on_blob_open(void *context)
+{
+    struct task *task = context;
+    const struct content_wait *wait = wait_of(task);
+    CLEANUP(background_op_destroy_at)
+    struct background_op *background_op = task_end_background_op(task, wait->field);
+    if (background_op)
+        take_file(wait->content,
+                  TAKE_AND_LEAVE(((struct carriage *)background_op)->file, (struct blob_file){.fd = -1}));
+    wait->loaded(task);
+}
+
+static enum step_result load_blob(struct task *task, struct slice name)
+{
+    static const struct background_op_kind kind = {sizeof(struct carriage), open_blob, NULL,
+                                                   release_carriage};
+    if (!task_has_store(task, wait_of(task)->field))
+        return STEP_DONE;
+    struct carriage *carriage = carriage_new(task, &kind);
+    carriage->digest = blob_name_digest(name);
+    background_op_run(&carriage->background_op);
+    return task_await_background_op(task, &carriage->background_op, on_blob_open);
+}
+
+static void on_fetched(void *context)
+{
+    struct task *task = context;
+    const struct content_wait *wait = wait_of(task);
+    CLEANUP(background_op_destroy_at)
+    struct background_op *background_op = task_end_background_op(task, wait->field);
+    if (background_op)
+        take_file(wait->content, blob_file_of_spool(fetch_take_spool(background_op)));
+    wait->loaded(task);
+}
+
+static void load_inline(const json_t *object, enum content_form form, struct content *content)
+{
+    struct slice encoded = json_slice(json_member(object, members[form].base64));
+    /* The job was validated, so only memory can be lacking. */
+    if (encoded.data)
+        alloc_require(base64_decode(&content->decoded, encoded));
+    content->bytes =
+        encoded.data ? buffer_slice(&content->decoded) : json_slice(json_member(object, members[form].text));
+    content->size = (int64_t)content->bytes.size;
+}
+
+enum step_result content_load(struct task *task, const json_t *object, enum content_form form,
+                              const char *path, struct content *content, content_done_fn *done)
+{
+    content_release(content);
+    const json_t *blob = json_member(object, members[form].blob);
+    const json_t *url = members[form].url ? json_member(object, members[form].url) : NULL;
+    if (!blob && !url) {
+        load_inline(object, form, content);
+        return STEP_DONE;
+    }
+
+    struct content_wait *wait = wait_of(task);
+    *wait = (struct content_wait){.content = content, .loaded = done};
+    snprintf(wait->field, sizeof wait->field, "%s%s%s", path, *path ? "." : "",
+             blob ? members[form].blob : members[form].url);
+    if (blob)
+        return load_blob(task, json_slice(blob));
+    const struct executor *executor = task->executor;
+    return task_await_background_op(task,
+                                    fetch_start(executor->services.blobs,
+                                                network_resolver(executor->services.network),
+                                                json_string_value(url)),
+                                    on_fetched);
+}
+
+bool content_is_given(const json_t *object, enum content_form form)
+{
+    return json_member(object, members[form].text) || json_member(object, members[form].base64) ||
+           json_member(object, members[form].blob) ||
+           (members[form].url && json_member(object, members[form].url));
+}
+
+bool content_grow(struct task *task, struct content *content, struct slice bytes)
+{
+    if (!content->is_file && content->decoded.size + bytes.size <= MAX_GROWN_IN_MEMORY_BYTES) {
+        buffer_append(&content->decoded, bytes.data, bytes.size);
+        alloc_require(!content->decoded.failed);
+        content->bytes = buffer_slice(&content->decoded);
+        content->size = (int64_t)content->bytes.size;
+        return true;
+    }
+    AUTO_BUFFER struct buffer earlier = buffer_take(&content->decoded);
+    struct spool *spool = content->is_file ? content->spool : content_new_spool(task);
+    bool has_grown =
+        content_append(task, spool, buffer_slice(&earlier)) && content_append(task, spool, bytes);
+    take_file(content, blob_file_of_spool(spool));
+    return has_grown;
+}
+
+void content_send(const struct content *content, struct sandbox *sandbox, struct file_request request,
+                  file_answered_fn *answered, void *context)
+{
+    const struct input_file file = {content->fd, (uint64_t)content->size};
+    request.input = content->is_file ? (struct slice){0} : content->bytes;
+    request.input_file = content->is_file ? &file : NULL;
+    request.moved_bytes = content->size;
+    sandbox_file_request(sandbox, &request, answered, context);
+}
+
+enum step_result step_load_input(struct task *task)
+{
+    const struct job *job = &task->job;
+    struct job_input *input = job_input_of(task);
+    input->is_streamed = job_field(job, "stdin_process") != NULL;
+    return content_load(task, job->document, CONTENT_OF_STDIN, "", &input->content, task_resume);
+}
+
+int64_t content_max_blob_bytes(const struct task *task)
+{
+    const struct blobs *blobs = task->executor->services.blobs;
+    return blobs_has_store(blobs) ? blobs->max_blob_bytes : 0;
+}
+
+struct spool *content_new_spool(const struct task *task)
+{
+    return spool_new(&task->executor->services.blobs->spool_room);
+}
+
+bool content_append(struct task *task, struct spool *spool, struct slice bytes)
+{
+    struct error error;
+    return spool_append(spool, bytes, &error) == 0 || blobs_explain(&error, &task->result.problem);
+}
+
+static void store_spool(struct background_op *background_op)
+{
+    struct carriage *carriage = (struct carriage *)background_op;
+    struct error error;
+    if (tenant_blobs_put(&carriage->tenant_blobs, spool_payload(carriage->file.spool),
+                         &(struct sha256_hex){0}, &carriage->digest, &error) < 0)
+        blobs_explain(&error, &background_op->problem);
+    blob_file_close(&carriage->file); /* freeing a large file takes a while too */
+}
+
+static void on_stored(void *context)
+{
+    struct task *task = context;
+    const struct content_wait *wait = wait_of(task);
+    CLEANUP(background_op_destroy_at)
+    struct background_op *background_op = task_end_background_op(task, NULL);
+    char name[BLOB_NAME_SIZE];
+    if (background_op)
+        blob_name_format(&((struct carriage *)background_op)->digest, name);
+    wait->stored(task, background_op ? name : NULL);
+}
+
+enum step_result content_store(struct task *task, struct spool *spool, content_stored_fn *stored)
+{
+    static const struct background_op_kind kind = {sizeof(struct carriage), store_spool, NULL,
+                                                   release_carriage};
+    struct carriage *carriage = carriage_new(task, &kind);
+    carriage->file = blob_file_of_spool(spool);
+    wait_of(task)->stored = stored;
+    background_op_run(&carriage->background_op);
+    return task_await_background_op(task, &carriage->background_op, on_stored);
+}

@@ -1,2 +1,0 @@
-sandq_add_folder(sandq_executor)
-target_link_libraries(sandq_executor PUBLIC PkgConfig::XML)

@@ -1,0 +1,2 @@
+# A client of the Engine API.
+sandq_library(USES common/http)

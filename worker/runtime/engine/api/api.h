@@ -1,0 +1,62 @@
+/* Calls to the Engine API. */
+#pragma once
+
+#include "common/http/curl_multi.h"
+#include "common/json/text.h"
+#include "worker/runtime/engine/api/url.h"
+
+enum {
+    HTTP_NOT_FOUND = 404,
+};
+
+struct api {
+    struct engine_url address;
+    struct transfers *transfers;
+    int minor_version; /* of 1.x; the rest is known after the first ping */
+    bool is_podman;
+};
+
+struct reply {
+    const struct error *failure; /* NULL for a status below 400; else the engine's own words, if it had any */
+    long status;                 /* 0 if no answer came */
+    struct slice body;           /* of a very long one, only the end */
+    json_t *json;                /* NULL unless the body is JSON */
+};
+
+struct call_spec {
+    const char *method;
+    const json_t *json;
+    struct slice tar;
+    const char *header;
+    int64_t timeout_ms; /* 0 for the usual */
+    bool is_unversioned;
+};
+
+struct call;
+
+typedef void reply_fn(void *context, const struct reply *reply);
+
+/* Follows engine_url_parse() into `api->address`. */
+void api_open(struct api *api, struct event_base *base);
+
+/* No call is under way. */
+void api_close(struct api *api);
+
+/*
+ * `*slot` is the call until just before `replied` runs, from the loop; then it is NULL. The arguments are
+ * copied.
+ */
+void api_call(struct api *api, struct call **slot, const struct call_spec *spec, reply_fn *replied,
+              void *context, const char *path_format, ...) PRINTF_LIKE(6, 7);
+
+/* Does nothing for an empty slot. The engine may still carry the call out. */
+void api_cancel(struct call **slot);
+
+/* The minor version to speak with an engine whose newest is `offered`, such as "1.41". */
+int api_negotiate(const char *offered, struct error *error);
+
+/* Asks whether the engine is there, and learns its kind and version from the answer. */
+void api_ping(struct api *api, struct call **slot, int64_t timeout_ms, reply_fn *replied, void *context);
+
+/* For a query's value. The caller frees it. */
+char *api_escape(const char *text);

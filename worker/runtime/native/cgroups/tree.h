@@ -1,0 +1,28 @@
+/* A worker's homes in every hierarchy that it needs: v1, v2 or some of each. */
+#pragma once
+
+#include "common/protocol/limits.h"
+#include "worker/runtime/native/cgroups/home.h"
+
+struct cgroup_tree {
+    struct cgroup_home homes[CONTROLLER_COUNT];
+    size_t count;
+    struct error missing[CONTROLLER_COUNT]; /* why, for each controller that no home has */
+};
+
+/* Takes what it can get, which may be nothing. */
+void cgroup_tree_open(struct cgroup_tree *tree);
+
+/* Safe to repeat, also from a child. */
+void cgroup_tree_remove(const struct cgroup_tree *tree);
+
+void cgroup_tree_release(struct cgroup_tree *tree);
+
+/* The home that has it, or NULL. */
+const struct cgroup_home *cgroup_tree_home_of(const struct cgroup_tree *tree, enum controller controller);
+
+/* The v2 home, or NULL. */
+const struct cgroup_home *cgroup_tree_unified(const struct cgroup_tree *tree);
+
+/* The limit that depends on it. */
+enum limit controller_limit(enum controller controller);

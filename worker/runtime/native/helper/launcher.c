@@ -1,0 +1,121 @@
+#include "worker/runtime/native/helper/launcher.h"
+
+#include "common/base/cleanup.h"
+#include "worker/runtime/driver/seccomp.h"
+#include "worker/runtime/native/cgroups/cgroup.h"
+#include "worker/runtime/native/helper/sandbox_setup.h"
+
+#include <fcntl.h>
+#include <linux/sched.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+int launcher_prepare(struct launcher *launcher, const struct cgroup_tree *cgroups,
+                     const struct settings *settings, struct error *error)
+{
+    *launcher = (struct launcher){.cgroups = cgroups, .agents_cgroup_fd = -1};
+    const struct cgroup_home *unified = cgroup_tree_unified(cgroups);
+    if (unified) {
+        launcher->agents_cgroup_fd = openat(unified->fd, CGROUP_AGENTS, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if (launcher->agents_cgroup_fd < 0)
+            return error_errno(error, "cannot open the agents' cgroup");
+    }
+
+    umask(0);
+    if (cgroup_prepare(cgroups, error) < 0 ||
+        identity_claim(settings->first_uid, &launcher->identity, error) < 0 ||
+        identity_take_rights(&launcher->identity, error) < 0 ||
+        supplier_open(&launcher->supplier, &launcher->identity, settings, error) < 0 ||
+        stage_enter(&launcher->stage, error) < 0 ||
+        filter_export_for_subprocesses(&launcher->filter_fd, error) < 0 ||
+        filter_export_for_volume_subprocesses(&launcher->volume_filter_fd, error) < 0 ||
+        filter_load_allow_list(error) < 0)
+        return -error->number;
+    keeper_start(&launcher->keeper, settings, &launcher->stage, &launcher->identity,
+                 launcher->agents_cgroup_fd);
+    return 0;
+}
+
+/* Like fork(). Only v2 needs clone3, which some outer sandboxes refuse. */
+static pid_t clone_first_process(int cgroup_fd)
+{
+    const uint64_t namespaces = CLONE_NEWUSER | CLONE_NEWPID;
+    if (cgroup_fd < 0)
+        return (pid_t)syscall(SYS_clone, namespaces | SIGCHLD, 0, 0, 0, 0);
+    struct clone_args arguments = {
+        .flags = namespaces | CLONE_INTO_CGROUP,
+        .exit_signal = SIGCHLD,
+        .cgroup = (uint64_t)cgroup_fd,
+    };
+    return (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
+}
+
+/*
+ * What a user namespace uses of the per-user quotas, such as inotify instances, is charged to the user who
+ * made it. That must be the sandbox's own, or one job could use up root's for the whole machine.
+ */
+static pid_t clone_as(const struct launcher *launcher, uid_t owner)
+{
+    if (launcher->identity.rootless)
+        return clone_first_process(launcher->agents_cgroup_fd);
+    if (seteuid(owner) < 0)
+        return -1;
+    pid_t pid = clone_first_process(launcher->agents_cgroup_fd);
+    if (pid != 0 && seteuid(0) < 0)
+        abort();
+    return pid;
+}
+
+static void close_grants(struct interior *interior)
+{
+    for (int i = AGENT_FD_CGROUP; i < AGENT_FD_END; i++)
+        close_at(&interior->fds[i]);
+    close_at(&interior->mapped_fd);
+    close_at(&interior->blueprint.lower_fd);
+    grafts_release(&interior->blueprint.grafts);
+}
+
+int launcher_start(struct launcher *launcher, const struct launch *launch, pid_t *pid, enum frame_type *blame,
+                   struct error *error)
+{
+    const struct identity *identity = &launcher->identity;
+    CLEANUP(close_grants)
+    struct interior interior = {
+        .blueprint = {.stage = &launcher->stage, .spec = launch->spec, .lower_fd = -1, .host_layer_fd = -1},
+        .rootless = identity->rootless,
+        .mapped_fd = -1,
+        .channel_fd = launch->channel_fd,
+        .fds = {[0 ... AGENT_FD_END - 1] = -1},
+    };
+    if (supplier_fill(&launcher->supplier, &interior.blueprint, launch->job_uid, blame, error) < 0)
+        return -error->number;
+    interior.fds[AGENT_FD_FILTER] = grafts_have(&interior.blueprint.grafts, GRAFT_WRITABLE)
+                                        ? launcher->volume_filter_fd
+                                        : launcher->filter_fd;
+    interior.fds[AGENT_FD_WARM] = keeper_door_for(&launcher->keeper, &interior.blueprint);
+    if (cgroup_create(launcher->cgroups, launch->name, launch->reused, &launch->spec->limits,
+                      identity->agent_uid, interior.fds, error) < 0)
+        return -error->number;
+
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_errno(error, "cannot make a pipe");
+    interior.mapped_fd = ends[0];
+    AUTO_CLOSE int announce_fd = ends[1];
+
+    pid_t child = clone_as(launcher, launch->job_uid);
+    if (child < 0)
+        return error_errno(error, "cannot make a user and a PID namespace");
+    if (child == 0) {
+        close(announce_fd);
+        interior_main(&interior);
+    }
+
+    *pid = child;
+    if (identity_map(identity, child, launch->job_uid, error) < 0) {
+        kill(child, SIGKILL);
+        return -error->number;
+    }
+    return write(announce_fd, "", 1) < 0 ? error_errno(error, "cannot write to a pipe") : 0;
+}

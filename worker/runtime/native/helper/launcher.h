@@ -1,0 +1,37 @@
+/* Starts sandboxes, in the helper. */
+#pragma once
+
+#include "worker/runtime/native/cgroups/tree.h"
+#include "worker/runtime/native/rootfs/identity.h"
+#include "worker/runtime/native/rootfs/supplier.h"
+#include "worker/runtime/native/warm/supervisor.h"
+
+struct launcher {
+    const struct cgroup_tree *cgroups;
+    struct identity identity;
+    struct stage stage;
+    struct supplier supplier;
+    struct keeper keeper;
+    int filter_fd;
+    int volume_filter_fd; /* in its place, where a job can write to the host */
+    int agents_cgroup_fd; /* v2 only */
+};
+
+struct launch {
+    const char *name;   /* of its cgroups */
+    const char *reused; /* see cgroup_create() */
+    const struct sandbox_spec *spec;
+    uid_t job_uid;
+    int channel_fd;
+};
+
+/* Does all that need be done only once, and confines the calling process for good. */
+int launcher_prepare(struct launcher *launcher, const struct cgroup_tree *cgroups,
+                     const struct settings *settings, struct error *error);
+
+/*
+ * Does not wait for the agent. Even on failure the caller removes the cgroups, and reaps `*pid` if set. Where
+ * the failure is not ours, `*blame` becomes the frame that reports it.
+ */
+int launcher_start(struct launcher *launcher, const struct launch *launch, pid_t *pid, enum frame_type *blame,
+                   struct error *error);

@@ -1,0 +1,15 @@
+/* The `host` image: the machine's /usr, the few parts of its /etc that toolchains need, and a /dev. */
+#pragma once
+
+#include "common/base/error.h"
+#include "worker/guest/channel/launch.h"
+
+#include <stdbool.h>
+
+/* Fills the current directory, which is empty. Nothing is read-only yet. */
+int host_image_build(struct error *error);
+
+/* Whether the image shows this folder, given without its first slash, as empty. */
+bool host_image_hides(const char *path);
+
+bool host_image_has_program(const char *program);

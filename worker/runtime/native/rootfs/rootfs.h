@@ -1,0 +1,12 @@
+/* A sandbox's file system, built by its first process from the stage. */
+#pragma once
+
+#include "worker/guest/channel/messages.h"
+#include "worker/runtime/native/rootfs/blueprint.h"
+
+/*
+ * Leaves the caller in the working directory of its new root. `code_dir_fd` is for AGENT_FD_CODE_DIR. Where a
+ * failure is the job's, `*blame` becomes the frame that reports it.
+ */
+int rootfs_enter(const struct blueprint *blueprint, int *code_dir_fd, enum frame_type *blame,
+                 struct error *error);

@@ -1,0 +1,41 @@
+/*
+ * The keeper: a child of the native runtime's helper, which starts and stops the templates (template_pool.h).
+ * Forks of one template share its hash seed, address layout and stack guard, so each tenant has a door, and
+ * thus a template, of its own. Without the keeper, or while a door has no template, jobs start cold.
+ */
+#pragma once
+
+#include "common/base/digest.h"
+#include "common/config/settings.h"
+#include "worker/runtime/native/rootfs/blueprint.h"
+#include "worker/runtime/native/rootfs/identity.h"
+
+enum {
+    KEEPER_MAX_TENANTS = 64,
+};
+
+struct tenant_door {
+    char tenant[SHA256_TEXT_SIZE]; /* empty until a tenant takes it */
+    int fd;                        /* the agents' side */
+};
+
+struct keeper {
+    pid_t pid; /* 0 if there is none */
+    int socket;
+    /* The one that was handed out last is first. Sandboxes keep a door that drops off the end. */
+    struct tenant_door doors[KEEPER_MAX_TENANTS];
+    size_t door_count;
+};
+
+/*
+ * The helper is on its stage, and has the modules to preload as one item. `cgroup_fd` is the agents' cgroup
+ * on v2, else -1. A failure is only logged.
+ */
+void keeper_start(struct keeper *keeper, const struct settings *settings, const struct stage *stage,
+                  const struct identity *identity, int cgroup_fd);
+
+/* What such a sandbox gets as AGENT_FD_WARM: its tenant's door if it has the host's Python, else -1. */
+int keeper_door_for(struct keeper *keeper, const struct blueprint *blueprint);
+
+/* Kills it and the templates, which the caller then reaps as its children. */
+void keeper_stop(struct keeper *keeper);

@@ -1,0 +1,202 @@
+#include "worker/runtime/native/warm/template_pool.h"
+
+#include "common/base/clock.h"
+#include "common/log/log.h"
+#include "worker/guest/channel/template_socket.h"
+#include "worker/runtime/native/warm/template_process.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+
+enum {
+    MAX_DOORS = 4096,
+    /* A start costs as much as several cold jobs, so more tenants than templates must not take turns. */
+    LEAST_IDLE_MS = 5000,
+    QUICK_START_MS = 300, /* within an agent's wait */
+    RESTART_PAUSE_MS = 1000,
+    LONGEST_FAILURE_PAUSE_MS = 3600 * 1000,
+};
+
+struct door {
+    int fd;
+    struct template_process template;
+    bool is_served;
+    double paused_until_ms;
+};
+
+struct pool {
+    const struct settings *settings;
+    struct door doors[MAX_DOORS];
+    size_t door_count;
+    int64_t template_count;
+    int64_t template_bytes; /* of the last one that started; all load the same modules */
+    bool is_starting;       /* they start one at a time, so that each one's size is known before the next */
+    bool starts_quickly;    /* the last one did */
+    double started_ms, paused_until_ms, failure_pause_ms;
+};
+
+/* The cause is likely to last, so each attempt waits twice as long as the one before. */
+static void pause_after_failure(struct pool *pool, const char *reason)
+{
+    log_warning(PYTHON_STAYS_COLD "%s", reason);
+    pool->failure_pause_ms = MIN(MAX(2 * pool->failure_pause_ms, LEAST_IDLE_MS), LONGEST_FAILURE_PAUSE_MS);
+    pool->paused_until_ms = clock_monotonic_ms() + pool->failure_pause_ms;
+}
+
+static void stop_template(struct pool *pool, struct door *door)
+{
+    struct error failure;
+    if (template_process_stop(&door->template, &failure) && !door->is_served)
+        pause_after_failure(pool, failure.message);
+    if (!door->is_served)
+        pool->is_starting = false;
+    pool->template_count--;
+    door->is_served = false;
+    door->paused_until_ms = clock_monotonic_ms() + RESTART_PAUSE_MS;
+}
+
+static bool has_room(const struct pool *pool, int64_t count)
+{
+    return count <= pool->settings->warm_templates && count * pool->template_bytes <= pool->settings->warm_mib
+                                                                                          << 20;
+}
+
+static struct door *find_longest_idle(struct pool *pool)
+{
+    struct door *found = NULL;
+    int64_t longest_ms = LEAST_IDLE_MS;
+    for (struct door *door = pool->doors; door < pool->doors + pool->door_count; door++) {
+        const int64_t idle_ms = door->is_served ? template_process_idle_ms(&door->template) : 0;
+        if (idle_ms > longest_ms) {
+            longest_ms = idle_ms;
+            found = door;
+        }
+    }
+    return found;
+}
+
+static void try_to_start_template(struct pool *pool, struct door *door)
+{
+    if (pool->is_starting || clock_monotonic_ms() < MAX(pool->paused_until_ms, door->paused_until_ms))
+        return;
+    while (pool->template_count > 0 && !has_room(pool, pool->template_count + 1)) {
+        struct door *idle = find_longest_idle(pool);
+        if (!idle)
+            return;
+        stop_template(pool, idle);
+    }
+    const struct setting_list *preload = &pool->settings->preload;
+    if (template_process_start(&door->template, door->fd, preload->count ? preload->items[0] : "") == 0) {
+        pool->is_starting = true;
+        pool->started_ms = clock_monotonic_ms();
+        pool->template_count++;
+    }
+}
+
+static void read_status(struct pool *pool, struct door *door)
+{
+    char ready;
+    if (read(door->template.status_fd, &ready, 1) != 1) {
+        stop_template(pool, door);
+        return;
+    }
+    door->is_served = true;
+    pool->is_starting = false;
+    pool->starts_quickly = clock_monotonic_ms() - pool->started_ms < QUICK_START_MS;
+    pool->template_bytes = template_process_memory_bytes(&door->template);
+    if (has_room(pool, pool->template_count)) {
+        pool->failure_pause_ms = 0;
+        return;
+    }
+    stop_template(pool, door);
+    if (!has_room(pool, 1)) {
+        struct error failure;
+        error_set(&failure, ENOMEM, "a template takes %" PRId64 " MiB, which is more than --warm-mib",
+                  howmany(pool->template_bytes, 1 << 20));
+        pause_after_failure(pool, failure.message);
+    }
+}
+
+/* Dropping a request closes its line, upon which that agent starts its job cold. */
+static void drop_requests(const struct door *door)
+{
+    char request;
+    while (recv(door->fd, &request, 1, MSG_DONTWAIT) > 0)
+        continue;
+}
+
+/* Cold jobs would take more CPU than the template's start, and delay it, so they wait if that is short. */
+static bool leaves_requests(const struct pool *pool, const struct door *door)
+{
+    return door->is_served || (door->template.pid && pool->starts_quickly);
+}
+
+/* It hangs up once neither the helper nor any sandbox has its other side. */
+static void close_door(struct pool *pool, struct door *door)
+{
+    if (door->template.pid)
+        stop_template(pool, door);
+    close(door->fd);
+    *door = pool->doors[--pool->door_count];
+}
+
+/* Any of these can stop a template or move a door, so the caller polls again after each. */
+static void handle_event(struct pool *pool, struct door *door, const struct pollfd *polled)
+{
+    if (polled->fd != door->fd) {
+        read_status(pool, door);
+    } else if (polled->revents & (POLLHUP | POLLERR)) {
+        close_door(pool, door);
+    } else {
+        drop_requests(door);
+        try_to_start_template(pool, door);
+    }
+}
+
+static bool accept_door(struct pool *pool, int helper_fd)
+{
+    CLEANUP(fd_list_close) struct fd_list fds = {0};
+    bool starts_at_once;
+    if (packet_receive(helper_fd, &starts_at_once, sizeof starts_at_once, &fds) <= 0)
+        return false;
+    if (fds.count == 0 || pool->door_count == MAX_DOORS)
+        return true;
+    struct door *door = &pool->doors[pool->door_count++];
+    *door = (struct door){.fd = TAKE_FD(fds.items[0])};
+    if (starts_at_once)
+        try_to_start_template(pool, door);
+    return true;
+}
+
+void template_pool_run(int helper_fd, const struct settings *settings)
+{
+    static struct pool pool;
+    static struct pollfd fds[1 + 2 * MAX_DOORS];
+    static struct door *owners[LENGTH_OF(fds)];
+    pool.settings = settings;
+    for (size_t turn = 0;; turn++) {
+        size_t count = 0;
+        fds[count++] = (struct pollfd){.fd = helper_fd, .events = POLLIN};
+        for (struct door *door = pool.doors; door < pool.doors + pool.door_count; door++) {
+            owners[count] = door;
+            fds[count++] =
+                (struct pollfd){.fd = door->fd, .events = leaves_requests(&pool, door) ? 0 : POLLIN};
+            if (door->template.pid) {
+                owners[count] = door;
+                fds[count++] = (struct pollfd){.fd = door->template.status_fd, .events = POLLIN};
+            }
+        }
+        if (poll(fds, count, -1) <= 0)
+            continue;
+        /* The search starts at another place each time, so that no busy door keeps the others waiting. */
+        size_t at = turn % count;
+        while (!fds[at].revents)
+            at = (at + 1) % count;
+        if (at > 0)
+            handle_event(&pool, owners[at], &fds[at]);
+        else if (!accept_door(&pool, helper_fd))
+            return;
+    }
+}

@@ -1,0 +1,112 @@
+#include "worker/services/blobs/blobs.h"
+
+#include "common/alloc/alloc.h"
+#include "common/base/variable.h"
+#include "worker/services/blobs/fetch_rules.h"
+#include "worker/services/blobs/folder_store.h"
+#include "worker/services/blobs/s3_store.h"
+#include "worker/services/blobs/sweeper.h"
+
+#include <curl/curl.h>
+#include <sys/param.h>
+
+#define FOLDER_SCHEME "file://"
+
+DEFINE_CLEANUP(struct blobs *, blobs_close)
+
+/* NULL if the user has no home. */
+static struct store *own_store(const struct settings *settings)
+{
+    const char *caches = variable_value("XDG_CACHE_HOME"), *home = variable_value("HOME");
+    AUTO_FREE char *path = caches ? alloc_printf("%s/sandq/blobs", caches)
+                           : home ? alloc_printf("%s/.cache/sandq/blobs", home)
+                                  : NULL;
+    return path ? folder_store_new(path, settings->blob_ttl_ms) : NULL;
+}
+
+static int open_store(const struct settings *settings, struct store **store, struct error *error)
+{
+    const char *url = settings->blobs;
+    if (!url || strcmp(url, "none") == 0) {
+        *store = !url && settings->own_blobs ? own_store(settings) : NULL;
+        return 0;
+    }
+    if (strncmp(url, S3_SCHEME, strlen(S3_SCHEME)) == 0)
+        return s3_store_open(settings, store, error);
+    if (strncmp(url, FOLDER_SCHEME, strlen(FOLDER_SCHEME)) != 0 || !url[strlen(FOLDER_SCHEME)])
+        return error_set(error, EINVAL, "'%s' is not file://DIR, s3://BUCKET[/PREFIX] or none", url);
+    const char *path = url + strlen(FOLDER_SCHEME);
+    if (folder_store_check(path, error) < 0)
+        return -error->number;
+    *store = folder_store_new(path, settings->blob_ttl_ms);
+    return 0;
+}
+
+int blobs_open(struct event_base *base, const struct settings *settings, struct blobs **blobs,
+               struct error *error)
+{
+    CLEANUP(blobs_close_at) struct blobs *made = NEW(struct blobs);
+    made->settings = settings;
+    background_ops_init(&made->background_ops, base);
+    /* Not /tmp, which is often memory. */
+    made->spool_room.folder = settings->spool_dir ?: settings->state_dir ?: variable_value("TMPDIR") ?: "/var/tmp";
+    made->spool_room.max_bytes = settings->max_spool_mib << 20;
+    made->max_blob_bytes = MIN(settings->max_blob_mib, settings->max_spool_mib) << 20;
+    /* It must come before any background_op, and costs a few milliseconds that a plain local worker is
+     * spared. */
+    made->uses_curl = settings->blobs || settings->fetch_host.count > 0;
+    if (made->uses_curl)
+        alloc_require(curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK);
+    if (fetch_rules_parse(settings, &made->fetch_rules, error) < 0)
+        return -error->number;
+    if (open_store(settings, &made->store, error) < 0)
+        return error_wrap(error, "--blobs");
+    if (made->store)
+        made->sweeper = sweeper_new(&made->background_ops, made->store);
+    *blobs = TAKE_PTR(made);
+    return 0;
+}
+
+void blobs_close(struct blobs *blobs)
+{
+    if (!blobs)
+        return;
+    sweeper_destroy(blobs->sweeper);
+    background_ops_release(&blobs->background_ops);
+    if (blobs->store)
+        blobs->store->driver->close(blobs->store);
+    rules_release(&blobs->fetch_rules);
+    if (blobs->uses_curl)
+        curl_global_cleanup();
+    free(blobs);
+}
+
+bool blobs_has_store(const struct blobs *blobs)
+{
+    return blobs->store != NULL;
+}
+
+static enum problem_code code_of(int number)
+{
+    switch (number) {
+    case ENOENT:
+        return PROBLEM_NOT_FOUND;
+    case EINVAL:
+        return PROBLEM_INVALID_JOB;
+    case EFBIG:
+        return PROBLEM_TOO_LARGE;
+    case ENOSPC:
+        return PROBLEM_NO_SPACE;
+    case ENOBUFS:
+        return PROBLEM_NO_CAPACITY;
+    case EBADMSG:
+        return PROBLEM_INTERNAL;
+    default:
+        return PROBLEM_RUNTIME_FAILURE;
+    }
+}
+
+bool blobs_explain(const struct error *error, struct problem *problem)
+{
+    return problem_set(problem, code_of(error->number), NULL, "%s", error->message);
+}

@@ -1,0 +1,31 @@
+/* What a worker has for content that no record can carry: a store, a spool and leave to download. */
+#pragma once
+
+#include "common/config/settings.h"
+#include "worker/services/blobs/background_op.h"
+#include "worker/services/blobs/spool.h"
+#include "worker/services/network/rules.h"
+
+struct blobs {
+    const struct settings *settings;
+    struct background_ops background_ops;
+    struct spool_room spool_room;
+    struct store *store; /* NULL if there is none */
+    struct sweeper *sweeper;
+    int64_t max_blob_bytes;
+    struct rules fetch_rules;
+    size_t uploads_without_slot;
+    bool uses_curl;
+};
+
+/* It starts no thread before the loop runs. */
+int blobs_open(struct event_base *base, const struct settings *settings, struct blobs **blobs,
+               struct error *error);
+
+/* Every task has been destroyed by now. Accepts NULL. */
+void blobs_close(struct blobs *blobs);
+
+bool blobs_has_store(const struct blobs *blobs);
+
+/* Says in a job's terms why a store or a spool failed. Returns false. */
+bool blobs_explain(const struct error *error, struct problem *problem);

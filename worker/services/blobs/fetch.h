@@ -1,0 +1,11 @@
+/* Downloads a URL into a spool. */
+#pragma once
+
+#include "worker/services/blobs/blobs.h"
+#include "worker/services/network/resolver.h"
+
+/* The background_op is under way. */
+struct background_op *fetch_start(struct blobs *blobs, struct resolver *resolver, const char *url);
+
+/* From one that has ended with no problem. */
+struct spool *fetch_take_spool(struct background_op *background_op);

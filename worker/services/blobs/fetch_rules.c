@@ -1,0 +1,69 @@
+#include "worker/services/blobs/fetch_rules.h"
+
+#include "common/alloc/alloc.h"
+
+#include <strings.h>
+
+int fetch_rules_parse(const struct settings *settings, struct rules *rules, struct error *error)
+{
+    if (rules_parse_lists("fetch", &settings->fetch_host, &settings->fetch_private, rules, error) < 0)
+        return -error->number;
+    rules->private_ranges = alloc_checked(reallocarray(
+        rules->private_ranges, rules->private_count + rules->hosts.count + 1, sizeof *rules->private_ranges));
+    for (size_t i = 0; i < rules->hosts.count; i++) {
+        const struct destination *host = &rules->hosts.items[i].base;
+        struct private_range opened = {.port = host->port};
+        if (host->is_address && address_range_parse(host->host, &opened.range))
+            rules->private_ranges[rules->private_count++] = opened;
+    }
+    return 0;
+}
+
+static bool has_scheme(const char *url, const char *scheme)
+{
+    return strncasecmp(url, scheme, strlen(scheme)) == 0;
+}
+
+bool fetch_rules_read_url(const char *url, struct destination *destination, struct problem *problem)
+{
+    if (!has_scheme(url, "http://") && !has_scheme(url, "https://"))
+        return problem_set(problem, PROBLEM_NOT_ALLOWED, NULL, "only http:// and https:// URLs are fetched");
+    if (strlen(url) > MAX_URL_BYTES)
+        return problem_set(problem, PROBLEM_INVALID_JOB, NULL, "a URL has at most %d bytes", MAX_URL_BYTES);
+    if (!destination_of_url(url, destination) || destination->port == ANY_PORT)
+        return problem_set(problem, PROBLEM_INVALID_JOB, NULL, "it is not a well-formed URL");
+    return true;
+}
+
+bool fetch_rules_permit(const struct rules *rules, const char *url, struct destination *destination,
+                        struct problem *problem)
+{
+    if (!fetch_rules_read_url(url, destination, problem))
+        return false;
+    if (host_list_matches(&rules->hosts, destination))
+        return true;
+    char text[DESTINATION_TEXT_SIZE];
+    destination_format(destination, text);
+    return problem_set(problem, PROBLEM_NOT_ALLOWED, NULL,
+                       "the operator does not allow downloads from %s (--fetch-host)", text);
+}
+
+const char *fetch_rules_list_addresses(const struct rules *rules, const struct resolver *resolver,
+                                       const struct answer *answer, uint16_t port, struct buffer *addresses)
+{
+    const char *refused = NULL;
+    for (size_t i = 0; i < answer->count; i++) {
+        const struct address *address = &answer->addresses[i];
+        const char *kind =
+            rules ? rules_refuse_address(rules, resolver_landmarks(resolver), address, port) : NULL;
+        char text[INET6_ADDRSTRLEN];
+        address_format(address, text);
+        if (kind)
+            refused = kind;
+        else
+            buffer_printf(addresses, strchr(text, ':') ? "%s[%s]" : "%s%s", addresses->size > 0 ? "," : "",
+                          text);
+    }
+    alloc_require(!addresses->failed);
+    return refused;
+}

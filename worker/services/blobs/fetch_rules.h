@@ -1,0 +1,26 @@
+/* Which URLs a worker may download. */
+#pragma once
+
+#include "common/base/buffer.h"
+#include "worker/services/network/resolver.h"
+
+enum {
+    MAX_URL_BYTES = 8192,
+};
+
+/* A host that the operator has listed by its address needs no --fetch-private as well. */
+int fetch_rules_parse(const struct settings *settings, struct rules *rules, struct error *error);
+
+/* Gives where the URL leads, or the problem. That never quotes the URL, which may hold a secret. */
+bool fetch_rules_read_url(const char *url, struct destination *destination, struct problem *problem);
+
+/* Likewise, and also checks its host. */
+bool fetch_rules_permit(const struct rules *rules, const char *url, struct destination *destination,
+                        struct problem *problem);
+
+/*
+ * Appends the addresses of `answer` that may be reached, as CURLOPT_RESOLVE takes them; with NULL `rules`,
+ * all of them. Returns what the last one that was left out is, or NULL.
+ */
+const char *fetch_rules_list_addresses(const struct rules *rules, const struct resolver *resolver,
+                                       const struct answer *answer, uint16_t port, struct buffer *addresses);

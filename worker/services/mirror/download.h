@@ -1,0 +1,71 @@
+/* The only place where the mirror connects to a server, and so where its rules and logins are applied. */
+#pragma once
+
+#include "worker/services/mirror/index.h"
+#include "worker/services/network/network.h"
+#include "worker/services/network/rules.h"
+
+enum mirror_status {
+    MIRROR_FORBIDDEN = 403,
+    MIRROR_NOT_FOUND = 404,
+    MIRROR_BAD_METHOD = 405,
+    MIRROR_BAD_GATEWAY = 502,
+    MIRROR_UNAVAILABLE = 503, /* pip and npm try again */
+};
+
+struct mirror_failure {
+    enum mirror_status status;
+    char reason[512]; /* one line for the sandbox, with a host but never the rest of a URL */
+};
+
+/* What all downloads share. */
+struct downloader;
+
+/* Its arguments must outlive it. */
+int downloader_open(struct event_base *base, const struct settings *settings, struct network *network,
+                    const struct index_list *indexes, struct downloader **downloader, struct error *error);
+
+/* Every download has been destroyed by now. Accepts NULL. */
+void downloader_close(struct downloader *downloader);
+
+struct download_head {
+    const char *url; /* after any redirect; valid until the download is destroyed */
+    const char *content_type;
+    int64_t size; /* -1 if it is not known */
+};
+
+/* The callbacks run from the event loop. Only `on_end` may destroy the download. */
+struct download_handler {
+    /* Once, for an answer of 200. */
+    void (*on_head)(void *context, const struct download_head *head);
+
+    /* Whether it can take bytes now. If not, the download waits for download_resume(). */
+    bool (*has_room)(void *context);
+
+    /* False if they make no sense, which ends the download. */
+    bool (*on_bytes)(void *context, struct slice bytes);
+
+    /* `failure` is NULL on success. */
+    void (*on_end)(void *context, const struct mirror_failure *failure);
+};
+
+struct download_spec {
+    const struct index *index; /* the one that has the page, or links to the file */
+    const char *url;           /* copied */
+    const char *accept;        /* a constant for a page, which may then come compressed; NULL for a file */
+    bool is_head;
+    int64_t max_bytes;
+    const void *asker; /* as for lookup_start() */
+    const struct download_handler *handler;
+    void *context;
+};
+
+struct download;
+
+struct download *download_start(struct downloader *downloader, const struct download_spec *spec);
+
+/* Goes on soon, if it was waiting for room. */
+void download_resume(struct download *download);
+
+/* Accepts NULL. */
+void download_destroy(struct download *download);

@@ -1,0 +1,197 @@
+/*
+ * A page may have a hundred megabytes, which jansson could only parse whole. So this finds where each member
+ * of the page and each entry of its list ends, and holds one of those at a time.
+ */
+#include "worker/services/mirror/page.h"
+
+#include "common/alloc/alloc.h"
+#include "common/http/url.h"
+#include "common/json/text.h"
+
+#include <ctype.h>
+
+enum {
+    PAGE_DEPTH = 1,
+    LIST_DEPTH = 2,
+};
+
+enum state {
+    BEFORE_PAGE,
+    IN_NAME,
+    IN_KEPT_MEMBER,
+    IN_SKIPPED_MEMBER,
+    BEFORE_LIST,
+    IN_ENTRY,
+    AFTER_PAGE,
+};
+
+struct json_page {
+    struct page_reader reader;
+    const struct page *page;
+    const struct json_layout *layout;
+
+    enum state state;
+    size_t depth;
+    bool in_string, is_escaped;
+    struct buffer part; /* the name, member or entry so far */
+    size_t key_size;    /* of an entry's "KEY", or 0 */
+
+    bool has_list, has_entries;
+    struct buffer members; /* they follow the list, so that a document without one gives no output */
+};
+
+static char *parse_string(struct slice text)
+{
+    struct error ignored;
+    AUTO_JSON json_t *value = text.data ? json_text_parse(text, &ignored) : NULL;
+    return json_is_string(value) ? alloc_string(json_string_value(value)) : NULL;
+}
+
+char *json_page_resolve(const struct page *page, struct slice link)
+{
+    AUTO_FREE char *reference = parse_string(link);
+    return url_resolve(page->url, reference);
+}
+
+static enum state state_of_member(const struct json_page *json)
+{
+    AUTO_FREE char *name = parse_string(buffer_slice(&json->part));
+    if (name && !json->has_list && strcmp(name, json->layout->list) == 0)
+        return BEFORE_LIST;
+    for (const char *const *kept = json->layout->other_members; name && *kept; kept++)
+        if (strcmp(name, *kept) == 0)
+            return IN_KEPT_MEMBER;
+    return IN_SKIPPED_MEMBER;
+}
+
+static void append_entry(struct json_page *json)
+{
+    struct slice whole = buffer_slice(&json->part), old_link;
+    size_t start = json->key_size > 0 ? json->key_size + strlen(":") : 0;
+    AUTO_FREE char *key = start > 0 ? parse_string((struct slice){whole.data, json->key_size}) : NULL;
+    AUTO_FREE char *url = json->layout->rewrite(
+        json->page, key, (struct slice){whole.data + start, whole.size - start}, &old_link);
+    AUTO_JSON json_t *link = url ? json_string(url) : NULL;
+    if (!link)
+        return;
+    struct buffer *output = json->page->output;
+    size_t before = (size_t)(old_link.data - whole.data);
+    buffer_append_text(output, TAKE_AND_LEAVE(json->has_entries, true) ? "," : "");
+    buffer_append(output, whole.data, before);
+    json_text_append(output, link);
+    buffer_append(output, old_link.data + old_link.size, whole.size - before - old_link.size);
+}
+
+static void start_part(struct json_page *json, enum state state)
+{
+    json->state = state;
+    json->key_size = 0;
+    buffer_release(&json->part);
+}
+
+static void end_member(struct json_page *json, bool is_last)
+{
+    if (json->state == IN_KEPT_MEMBER) {
+        buffer_append_text(&json->members, ",");
+        buffer_append(&json->members, json->part.data, json->part.size);
+    }
+    start_part(json, is_last ? AFTER_PAGE : IN_NAME);
+}
+
+static void end_entry(struct json_page *json, char mark)
+{
+    append_entry(json);
+    if (mark != ',')
+        buffer_append(json->page->output, &mark, 1);
+    start_part(json, mark == ',' ? IN_ENTRY : IN_SKIPPED_MEMBER);
+}
+
+static void keep(struct json_page *json, const char *bytes, size_t size)
+{
+    if (json->state != IN_SKIPPED_MEMBER)
+        buffer_append(&json->part, bytes, size);
+}
+
+/* For a character outside any string. False where it cannot stand. */
+static bool take_mark(struct json_page *json, char mark)
+{
+    bool opens = mark == '{' || mark == '[', closes = mark == '}' || mark == ']';
+    if (json->state == AFTER_PAGE || (json->state == BEFORE_PAGE && mark != '{') ||
+        (json->state == BEFORE_LIST && !opens))
+        return false;
+
+    if (json->state == BEFORE_PAGE) {
+        start_part(json, IN_NAME);
+    } else if (json->state == BEFORE_LIST) {
+        json->has_list = true;
+        buffer_printf(json->page->output, "{\"%s\":%c", json->layout->list, mark);
+        start_part(json, IN_ENTRY);
+    } else if (json->depth == PAGE_DEPTH && (closes || mark == ',')) {
+        end_member(json, closes);
+    } else if (json->depth == LIST_DEPTH && json->state == IN_ENTRY && (closes || mark == ',')) {
+        end_entry(json, mark);
+    } else {
+        if (mark == ':' && json->state == IN_NAME)
+            json->state = state_of_member(json);
+        else if (mark == ':' && json->depth == LIST_DEPTH)
+            json->key_size = json->part.size;
+        json->in_string = mark == '"';
+        keep(json, &mark, 1);
+    }
+    json->depth = json->depth + opens - closes;
+    return true;
+}
+
+/* Returns how many of the bytes belong to the string that is open, its closing quote included. */
+static size_t take_string(struct json_page *json, struct slice bytes)
+{
+    size_t size = 0;
+    while (json->in_string && size < bytes.size) {
+        char next = bytes.data[size++];
+        json->in_string = json->is_escaped || next != '"';
+        json->is_escaped = !json->is_escaped && next == '\\';
+    }
+    keep(json, bytes.data, size);
+    return size;
+}
+
+static bool feed(struct page_reader *reader, struct slice bytes)
+{
+    struct json_page *json = (struct json_page *)reader;
+    for (size_t at = 0; at < bytes.size;) {
+        if (json->in_string) {
+            at += take_string(json, (struct slice){bytes.data + at, bytes.size - at});
+            continue;
+        }
+        char mark = bytes.data[at++];
+        if (!isspace((unsigned char)mark) && !take_mark(json, mark))
+            return false;
+    }
+    alloc_require(!json->part.failed && !json->members.failed);
+    return json->part.size <= PAGE_MAX_ENTRY_BYTES && json->members.size <= PAGE_MAX_ENTRY_BYTES;
+}
+
+static bool finish(struct page_reader *reader)
+{
+    struct json_page *json = (struct json_page *)reader;
+    if (json->state != AFTER_PAGE || !json->has_list)
+        return false;
+    buffer_append(json->page->output, buffer_slice(&json->members).data, json->members.size);
+    buffer_append_text(json->page->output, "}");
+    return true;
+}
+
+static void destroy(struct page_reader *reader)
+{
+    struct json_page *json = (struct json_page *)reader;
+    buffer_release(&json->part);
+    buffer_release(&json->members);
+    free(json);
+}
+
+struct page_reader *json_page_read(const struct page *page, const struct json_layout *layout)
+{
+    struct json_page *json = NEW(struct json_page);
+    *json = (struct json_page){{layout->content_type, feed, finish, destroy}, page, .layout = layout};
+    return &json->reader;
+}

@@ -1,0 +1,87 @@
+#include "worker/services/network/internal.h"
+
+#include "common/alloc/alloc.h"
+#include "common/log/log.h"
+
+enum {
+    KAFKA_PORT = 9092,
+    REDIS_PORT = 6379,
+    ENGINE_PORT = 2375,
+    ENGINE_TLS_PORT = 2376,
+};
+
+DEFINE_CLEANUP(struct network *, network_close)
+
+/* What has no host, such as a Unix socket, is out of the proxy's reach anyway. */
+static void add_server(struct host_list *servers, const char *address, uint16_t usual_port)
+{
+    struct host_pattern server = {0};
+    if (!address || !(strstr(address, "://") ? destination_of_url(address, &server.base)
+                                             : destination_parse(slice_of(address), ANY_PORT, &server.base)))
+        return;
+    if (server.base.port == ANY_PORT)
+        server.base.port = usual_port;
+    host_list_add(servers, &server);
+}
+
+static void list_servers(const struct settings *settings, struct host_list *servers)
+{
+    AUTO_FREE char *brokers = alloc_string(settings->kafka ? settings->kafka : "");
+    for (char *rest = brokers, *broker; (broker = strsep(&rest, ", "));)
+        add_server(servers, broker, KAFKA_PORT);
+    add_server(servers, settings->redis, REDIS_PORT);
+    add_server(servers, settings->engine, settings->engine_tls_dir ? ENGINE_TLS_PORT : ENGINE_PORT);
+}
+
+static const char *either_variable(const char *first, const char *second)
+{
+    const char *value = getenv(first);
+    return value && *value ? value : getenv(second);
+}
+
+int network_open(struct event_base *base, const struct settings *settings, struct network **network,
+                 struct error *error)
+{
+    CLEANUP(network_close_at) struct network *made = NEW(struct network);
+    made->base = base;
+    if (rules_parse(settings, &made->rules, error) < 0)
+        return -error->number;
+
+    /* The variable may be meant for other programs, so it does not keep a worker from starting. */
+    struct error unusable;
+    if (gateway_parse(either_variable("https_proxy", "HTTPS_PROXY"), either_variable("no_proxy", "NO_PROXY"),
+                      &made->gateway, &unusable) < 0)
+        log_warning("sandboxes' traffic does not use https_proxy: %s", unusable.message);
+
+    list_servers(settings, &made->servers);
+    made->resolver = resolver_new(base, &made->servers);
+    *network = TAKE_PTR(made);
+    return 0;
+}
+
+void network_close(struct network *network)
+{
+    if (!network)
+        return;
+    resolver_destroy(network->resolver);
+    gateway_release(&network->gateway);
+    host_list_release(&network->servers);
+    rules_release(&network->rules);
+    free(network);
+}
+
+struct resolver *network_resolver(const struct network *network)
+{
+    return network->resolver;
+}
+
+const struct gateway *network_gateway(const struct network *network)
+{
+    return &network->gateway;
+}
+
+bool network_permits(const struct network *network, const json_t *wanted, struct problem *problem)
+{
+    CLEANUP(grant_release) struct grant grant = {0};
+    return grant_parse(wanted, &grant, problem) && rules_permit(&network->rules, &grant, problem);
+}

@@ -1,0 +1,41 @@
+/*
+ * Looks names up as any program on the worker's machine would. The system's resolver blocks, so each lookup
+ * has a thread. Now and then a lookup also brings the landmarks up to date, before its answer is judged.
+ */
+#pragma once
+
+#include "common/loop/loop.h"
+#include "worker/services/network/rules.h"
+
+enum {
+    MAX_ADDRESSES = 16, /* of one name; the rest are not tried */
+};
+
+struct answer {
+    const char *failure; /* NULL if there are addresses */
+    size_t count;
+    struct address addresses[MAX_ADDRESSES];
+};
+
+struct resolver;
+struct lookup;
+
+typedef void lookup_done_fn(void *context, const struct answer *answer);
+
+/* `servers` are the cluster's own, and are borrowed for as long as the resolver lives. */
+struct resolver *resolver_new(struct event_base *base, const struct host_list *servers);
+
+/* Waits for lookups under way. Accepts NULL. */
+void resolver_destroy(struct resolver *resolver);
+
+const struct landmarks *resolver_landmarks(const struct resolver *resolver);
+
+/*
+ * `done` runs once, from the event loop, and the lookup is then gone. Lookups with the same `asker`, which is
+ * only compared, share a few threads, so that one sandbox's slow names do not hold up another's.
+ */
+struct lookup *lookup_start(struct resolver *resolver, const char *host, const void *asker,
+                            lookup_done_fn *done, void *context);
+
+/* Accepts NULL. */
+void lookup_cancel(struct lookup *lookup);

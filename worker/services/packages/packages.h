@@ -1,0 +1,18 @@
+/* Where this worker's sandboxes get packages from. */
+#pragma once
+
+#include "worker/services/network/network.h"
+
+struct packages;
+
+/* Reads the settings, and the configuration of the worker's own pip and npm. */
+int packages_open(struct event_base *base, const struct settings *settings, struct network *network,
+                  struct packages **packages, struct error *error);
+
+/* Accepts NULL. */
+void packages_close(struct packages *packages);
+
+/* By the installer's name. NULL if that is NULL or unknown. */
+const struct recipe *packages_find_recipe(const struct packages *packages, const char *installer);
+
+struct mirror *packages_mirror(struct packages *packages);

@@ -1,8 +1,0 @@
-/* The front end with no servers: a job on each line of stdin, a result on each line of stdout. */
-#pragma once
-
-#include "worker/executor/executor.h"
-
-/* Runs the loop until the input has ended and every job is answered, or nobody reads the results. */
-int stdio_front_run(struct event_base *base, const struct settings *settings, struct executor *executor,
-                    struct error *error);
