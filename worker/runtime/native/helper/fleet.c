@@ -176,7 +176,7 @@ void fleet_end(struct fleet *fleet)
     const struct member *member;
     LIST_FOREACH (member, &fleet->living, link)
         kill(member->pid, SIGKILL);
-    keeper_stop(&fleet->launcher.keeper);
+    template_supervisor_stop(&fleet->launcher.supervisor);
     reap(fleet, 0);
     fleet_clear_dead(fleet);
     fleet_clear_retired(fleet);

@@ -32,8 +32,8 @@ int launcher_prepare(struct launcher *launcher, const struct cgroup_tree *cgroup
         filter_export_for_volume_subprocesses(&launcher->volume_filter_fd, error) < 0 ||
         filter_load_allow_list(error) < 0)
         return -error->number;
-    keeper_start(&launcher->keeper, settings, &launcher->stage, &launcher->identity,
-                 launcher->agents_cgroup_fd);
+    template_supervisor_start(&launcher->supervisor, settings, &launcher->stage, &launcher->identity,
+                              launcher->agents_cgroup_fd);
     return 0;
 }
 
@@ -93,7 +93,7 @@ int launcher_start(struct launcher *launcher, const struct launch *launch, pid_t
     interior.fds[AGENT_FD_FILTER] = grafts_have(&interior.blueprint.grafts, GRAFT_WRITABLE)
                                         ? launcher->volume_filter_fd
                                         : launcher->filter_fd;
-    interior.fds[AGENT_FD_WARM] = keeper_door_for(&launcher->keeper, &interior.blueprint);
+    interior.fds[AGENT_FD_WARM] = template_supervisor_socket_for(&launcher->supervisor, &interior.blueprint);
     if (cgroup_create(launcher->cgroups, launch->name, launch->reused, &launch->spec->limits,
                       identity->agent_uid, interior.fds, error) < 0)
         return -error->number;

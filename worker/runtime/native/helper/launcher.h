@@ -11,7 +11,7 @@ struct launcher {
     struct identity identity;
     struct stage stage;
     struct supplier supplier;
-    struct keeper keeper;
+    struct template_supervisor supervisor;
     int filter_fd;
     int volume_filter_fd; /* in its place, where a job can write to the host */
     int agents_cgroup_fd; /* v2 only */

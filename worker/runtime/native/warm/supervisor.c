@@ -15,7 +15,7 @@
 #include <sys/wait.h>
 
 enum {
-    HELPER_FD = STDERR_FILENO + 1, /* in the keeper */
+    HELPER_FD = STDERR_FILENO + 1, /* in the supervisor */
 };
 
 static int keep_only_socket(int socket)
@@ -41,10 +41,10 @@ static void keep(const struct settings *settings, const struct stage *stage, con
 }
 
 /* Adds a door that no tenant has yet, at the end. False if there can be none. */
-static bool add_door(struct keeper *keeper, bool starts_at_once)
+static bool add_door(struct template_supervisor *supervisor, bool starts_at_once)
 {
-    if (keeper->door_count == KEEPER_MAX_TENANTS)
-        close(keeper->doors[--keeper->door_count].fd);
+    if (supervisor->door_count == SUPERVISOR_MAX_TENANTS)
+        close(supervisor->doors[--supervisor->door_count].fd);
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return false;
@@ -53,22 +53,22 @@ static bool add_door(struct keeper *keeper, bool starts_at_once)
     template_append_environment(&sign);
     const struct fd_list passed = {{templates_side}, 1};
     if (sign.failed || send(templates_side, sign.data, sign.size, MSG_NOSIGNAL) < 0 ||
-        packet_send(keeper->socket, &starts_at_once, sizeof starts_at_once, &passed) < 0)
+        packet_send(supervisor->socket, &starts_at_once, sizeof starts_at_once, &passed) < 0)
         return false;
-    keeper->doors[keeper->door_count++] = (struct tenant_door){.fd = TAKE_FD(agents_side)};
+    supervisor->doors[supervisor->door_count++] = (struct tenant_door){.fd = TAKE_FD(agents_side)};
     return true;
 }
 
-static int take_door(struct keeper *keeper, const char *tenant)
+static int take_door(struct template_supervisor *supervisor, const char *tenant)
 {
-    struct tenant_door *doors = keeper->doors;
+    struct tenant_door *doors = supervisor->doors;
     size_t at = 0;
-    while (at < keeper->door_count && *doors[at].tenant && strcmp(doors[at].tenant, tenant) != 0)
+    while (at < supervisor->door_count && *doors[at].tenant && strcmp(doors[at].tenant, tenant) != 0)
         at++;
-    if (at == keeper->door_count) {
-        if (!add_door(keeper, false))
+    if (at == supervisor->door_count) {
+        if (!add_door(supervisor, false))
             return -1;
-        at = keeper->door_count - 1;
+        at = supervisor->door_count - 1;
     }
     const int fd = doors[at].fd;
     memmove(doors + 1, doors, at * sizeof *doors);
@@ -77,10 +77,10 @@ static int take_door(struct keeper *keeper, const char *tenant)
     return fd;
 }
 
-void keeper_start(struct keeper *keeper, const struct settings *settings, const struct stage *stage,
-                  const struct identity *identity, int cgroup_fd)
+void template_supervisor_start(struct template_supervisor *supervisor, const struct settings *settings,
+                               const struct stage *stage, const struct identity *identity, int cgroup_fd)
 {
-    *keeper = (struct keeper){.socket = -1};
+    *supervisor = (struct template_supervisor){.socket = -1};
     int ends[2] = {-1, -1};
     if (settings->warm_templates == 0)
         return;
@@ -99,11 +99,11 @@ void keeper_start(struct keeper *keeper, const struct settings *settings, const 
         return;
     }
     setpgid(pid, pid);
-    keeper->pid = pid;
-    keeper->socket = TAKE_FD(helpers_side);
+    supervisor->pid = pid;
+    supervisor->socket = TAKE_FD(helpers_side);
     /* A fault in the operator's list should show at the start. The first tenant gets this template. */
     if (settings->preload.count > 0)
-        add_door(keeper, true);
+        add_door(supervisor, true);
 }
 
 static bool changes_image(const struct stage *stage, const char *path)
@@ -114,24 +114,25 @@ static bool changes_image(const struct stage *stage, const char *path)
     return false;
 }
 
-int keeper_door_for(struct keeper *keeper, const struct blueprint *blueprint)
+int template_supervisor_socket_for(struct template_supervisor *supervisor, const struct blueprint *blueprint)
 {
     const struct sandbox_spec *spec = blueprint->spec;
     for (size_t i = 0; i < blueprint->grafts.count; i++)
         if (changes_image(blueprint->stage, blueprint->grafts.items[i].path))
             return -1;
     bool has_host_python = !spec->image && !spec->writable_root && blueprint->lower_fd < 0;
-    if (keeper->pid == 0 || !spec->tenant || !has_host_python || strcmp(spec->workdir, WARM_WORKDIR) != 0)
+    if (supervisor->pid == 0 || !spec->tenant || !has_host_python || strcmp(spec->workdir, WARM_WORKDIR) != 0)
         return -1;
-    return take_door(keeper, spec->tenant);
+    return take_door(supervisor, spec->tenant);
 }
 
-void keeper_stop(struct keeper *keeper)
+void template_supervisor_stop(struct template_supervisor *supervisor)
 {
     /* If it has been reaped, its number may be another's. */
     siginfo_t ignored;
-    if (keeper->pid > 0 && waitid(P_PGID, (id_t)keeper->pid, &ignored, WEXITED | WNOHANG | WNOWAIT) == 0) {
+    if (supervisor->pid > 0 &&
+        waitid(P_PGID, (id_t)supervisor->pid, &ignored, WEXITED | WNOHANG | WNOWAIT) == 0) {
         prctl(PR_SET_CHILD_SUBREAPER, 1);
-        kill(-keeper->pid, SIGKILL);
+        kill(-supervisor->pid, SIGKILL);
     }
 }

@@ -1,7 +1,8 @@
 /*
- * The keeper: a child of the native runtime's helper, which starts and stops the templates (template_pool.h).
- * Forks of one template share its hash seed, address layout and stack guard, so each tenant has a door, and
- * thus a template, of its own. Without the keeper, or while a door has no template, jobs start cold.
+ * The supervisor: a child of the native runtime's helper, which starts and stops the templates
+ * (template_pool.h). Forks of one template share its hash seed, address layout and stack guard, so each
+ * tenant has a door, and thus a template, of its own. Without the supervisor, or while a door has no
+ * template, jobs start cold.
  */
 #pragma once
 
@@ -11,7 +12,7 @@
 #include "worker/runtime/native/rootfs/identity.h"
 
 enum {
-    KEEPER_MAX_TENANTS = 64,
+    SUPERVISOR_MAX_TENANTS = 64,
 };
 
 struct tenant_door {
@@ -19,11 +20,11 @@ struct tenant_door {
     int fd;                        /* the agents' side */
 };
 
-struct keeper {
+struct template_supervisor {
     pid_t pid; /* 0 if there is none */
     int socket;
     /* The one that was handed out last is first. Sandboxes keep a door that drops off the end. */
-    struct tenant_door doors[KEEPER_MAX_TENANTS];
+    struct tenant_door doors[SUPERVISOR_MAX_TENANTS];
     size_t door_count;
 };
 
@@ -31,11 +32,11 @@ struct keeper {
  * The helper is on its stage, and has the modules to preload as one item. `cgroup_fd` is the agents' cgroup
  * on v2, else -1. A failure is only logged.
  */
-void keeper_start(struct keeper *keeper, const struct settings *settings, const struct stage *stage,
-                  const struct identity *identity, int cgroup_fd);
+void template_supervisor_start(struct template_supervisor *supervisor, const struct settings *settings,
+                               const struct stage *stage, const struct identity *identity, int cgroup_fd);
 
 /* What such a sandbox gets as AGENT_FD_WARM: its tenant's door if it has the host's Python, else -1. */
-int keeper_door_for(struct keeper *keeper, const struct blueprint *blueprint);
+int template_supervisor_socket_for(struct template_supervisor *supervisor, const struct blueprint *blueprint);
 
 /* Kills it and the templates, which the caller then reaps as its children. */
-void keeper_stop(struct keeper *keeper);
+void template_supervisor_stop(struct template_supervisor *supervisor);

@@ -1,6 +1,6 @@
 /*
- * The keeper's loop. The helper sends it the templates' side of each tenant's door. A request at a door that
- * has no template starts one, if the bounds on their number and memory leave room.
+ * The supervisor's loop. The helper sends it the templates' side of each tenant's door. A request at a door
+ * that has no template starts one, if the bounds on their number and memory leave room.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* One template, as the keeper sees it. template/launch.h says what the two expect of each other. */
+/* One template, as the supervisor sees it. template/launch.h says what the two expect of each other. */
 #pragma once
 
 #include "common/base/buffer.h"
