@@ -1,10 +1,8 @@
 /* sandbox_write_file(), sandbox_reset_folder() and sandbox_collect(). */
-#include "worker/sandbox/request.h"
-
 #include "common/alloc/alloc.h"
 #include "worker/sandbox/collection.h"
 #include "worker/sandbox/file_request.h"
-#include "worker/sandbox/folder.h"
+#include "worker/sandbox/request.h"
 
 struct change {
     sandbox_done_fn *done;

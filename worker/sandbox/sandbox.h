@@ -80,6 +80,9 @@ void sandbox_set_limits(struct sandbox *sandbox, const struct limits *limits, sa
 void sandbox_write_file(struct sandbox *sandbox, const char *path, mode_t mode, struct slice content,
                         sandbox_done_fn *done, void *context);
 
+/* As the sandbox's user: removes whatever has that path, and makes an empty folder there. */
+void sandbox_reset_folder(struct sandbox *sandbox, const char *path, sandbox_done_fn *done, void *context);
+
 /* The first `size` bytes of a local file, which are read only as fast as the sandbox takes them. */
 struct input_file {
     int fd; /* duplicated, and read with pread() */

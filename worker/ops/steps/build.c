@@ -7,7 +7,7 @@
 #include "worker/ops/steps/build_reuse.h"
 #include "worker/ops/steps/code_end.h"
 #include "worker/ops/steps/program.h"
-#include "worker/sandbox/folder.h"
+#include "worker/sandbox/sandbox.h"
 #include "worker/services/languages/invocation.h"
 
 #include <sys/param.h>

@@ -145,9 +145,9 @@ static bool try_memory(struct subprocesses *subprocesses, const struct frame *fr
 
 static struct subprocess *find_subprocess(const struct subprocesses *subprocesses, uint32_t stream)
 {
-    FOR_EACH_SUBPROCESS(subprocess, subprocesses)
-    if (subprocess->stream == stream)
-        return subprocess;
+    FOR_EACH_SUBPROCESS (subprocess, subprocesses)
+        if (subprocess->stream == stream)
+            return subprocess;
     return NULL;
 }
 
@@ -180,9 +180,9 @@ static bool needs_guard(const struct subprocesses *subprocesses)
 /* What a kill frees does not show until it is over. */
 static bool awaits_a_kill(const struct subprocesses *subprocesses)
 {
-    FOR_EACH_SUBPROCESS(subprocess, subprocesses)
-    if (subprocess->state == SUBPROCESS_DYING)
-        return true;
+    FOR_EACH_SUBPROCESS (subprocess, subprocesses)
+        if (subprocess->state == SUBPROCESS_DYING)
+            return true;
     return false;
 }
 
@@ -192,8 +192,7 @@ size_t subprocesses_prepare_poll(struct subprocesses *subprocesses,
     int64_t due_us =
         needs_guard(subprocesses) && !awaits_a_kill(subprocesses) ? subprocesses->guard.due_us : NEVER;
     size_t count = 0;
-    FOR_EACH_SUBPROCESS(subprocess, subprocesses)
-    {
+    FOR_EACH_SUBPROCESS (subprocess, subprocesses) {
         subprocess_prepare_poll(subprocess, fds + count, &due_us);
         count += SUBPROCESS_POLL_COUNT;
     }
@@ -203,9 +202,9 @@ size_t subprocesses_prepare_poll(struct subprocesses *subprocesses,
 
 static struct subprocess *find_metered(const struct subprocesses *subprocesses)
 {
-    FOR_EACH_SUBPROCESS(subprocess, subprocesses)
-    if (subprocess->metered)
-        return subprocess;
+    FOR_EACH_SUBPROCESS (subprocess, subprocesses)
+        if (subprocess->metered)
+            return subprocess;
     return NULL;
 }
 
@@ -217,16 +216,16 @@ static struct subprocess *choose_victim(const struct subprocesses *subprocesses)
         return metered;
     int64_t memory[TREE_COUNT];
     census_memory(memory);
-    FOR_EACH_SUBPROCESS(subprocess, subprocesses)
-    if (subprocess != metered && (!largest || memory[subprocess->tree] > memory[largest->tree]))
-        largest = subprocess;
+    FOR_EACH_SUBPROCESS (subprocess, subprocesses)
+        if (subprocess != metered && (!largest || memory[subprocess->tree] > memory[largest->tree]))
+            largest = subprocess;
     return largest ? largest : metered;
 }
 
 void subprocesses_after_poll(struct subprocesses *subprocesses, bool stirred)
 {
-    FOR_EACH_SUBPROCESS(subprocess, subprocesses)
-    subprocess_after_poll(subprocess);
+    FOR_EACH_SUBPROCESS (subprocess, subprocesses)
+        subprocess_after_poll(subprocess);
     if (!needs_guard(subprocesses) || awaits_a_kill(subprocesses))
         return;
     if (stirred)
@@ -270,9 +269,9 @@ bool subprocesses_reap(struct subprocesses *subprocesses)
     pid_t pid;
     for (int count = 0; (pid = reap_one(subprocesses)) > 0 && count < MAX_REAPED_AT_ONCE;)
         count++;
-    FOR_EACH_SUBPROCESS(subprocess, subprocesses)
-    if (is_over(subprocess, pid >= 0))
-        subprocess_finish(TAKE_PTR(subprocesses->of_tree[subprocess->tree]));
+    FOR_EACH_SUBPROCESS (subprocess, subprocesses)
+        if (is_over(subprocess, pid >= 0))
+            subprocess_finish(TAKE_PTR(subprocesses->of_tree[subprocess->tree]));
     return pid <= 0;
 }
 
