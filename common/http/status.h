@@ -1,0 +1,30 @@
+/* The status codes of HTTP that sandq sends or looks for. */
+#pragma once
+
+/* This one is a macro because libevent defines the same macro. */
+#define HTTP_OK 200
+
+enum http_status {
+    HTTP_CONTINUE = 100,
+    HTTP_SWITCHING_PROTOCOLS = 101,
+    HTTP_NO_CONTENT = 204,
+    HTTP_PARTIAL_CONTENT = 206,
+    HTTP_FIRST_REDIRECT = 300,
+    HTTP_NOT_MODIFIED = 304,
+    HTTP_TEMPORARY_REDIRECT = 307,
+    HTTP_BAD_REQUEST = 400,
+    HTTP_UNAUTHORIZED = 401,
+    HTTP_FORBIDDEN = 403,
+    HTTP_NOT_FOUND = 404,
+    HTTP_BAD_METHOD = 405,
+    HTTP_REQUEST_TIMEOUT = 408,
+    HTTP_GONE = 410,
+    HTTP_BAD_RANGE = 416,
+    HTTP_TOO_MANY_REQUESTS = 429,
+    HTTP_HEAD_TOO_LARGE = 431,
+    HTTP_SERVER_ERROR = 500,
+    HTTP_BAD_GATEWAY = 502,
+    HTTP_UNAVAILABLE = 503,
+    HTTP_GATEWAY_TIMEOUT = 504,
+    HTTP_NO_STORAGE = 507,
+};
