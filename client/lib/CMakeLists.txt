@@ -37,7 +37,7 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/sandq TYPE INCLUDE)
 
 # How other builds find it. `needed` is what a user of the archive must link too.
 set(needed ${RDKAFKA_LIBRARIES} ${JANSSON_LIBRARIES} ${UUID_LIBRARIES} ${CRYPTO_LIBRARIES} ${ZLIB_LIBRARIES}
-  pthread m)
+  ${ICU_LIBRARIES} pthread m)
 list(JOIN needed " -l" needed_flags)
 string(PREPEND needed_flags -l)
 file(RELATIVE_PATH libdir ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_LIBDIR})

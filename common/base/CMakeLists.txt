@@ -1,2 +1,2 @@
 # Errors, buffers, text, time and digests.
-sandq_library(GUEST LINKS PkgConfig::CRYPTO PkgConfig::ZLIB)
+sandq_library(GUEST LINKS PkgConfig::CRYPTO PkgConfig::ICU PkgConfig::ZLIB)

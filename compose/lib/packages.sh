@@ -2,8 +2,8 @@
 # The Debian and Ubuntu packages that sandq needs. Uses shell.sh.
 
 build_packages=(gcc libc6-dev cmake ninja-build pkg-config libarchive-dev libcurl4-openssl-dev
-    libevent-dev libhiredis-dev libjansson-dev librdkafka-dev libseccomp-dev libssl-dev libxml2-dev uuid-dev
-    zlib1g-dev python3-pip npm) # The build asks pip and npm for their default indexes.
+    libevent-dev libhiredis-dev libicu-dev libjansson-dev librdkafka-dev libseccomp-dev libssl-dev libxml2-dev
+    uuid-dev zlib1g-dev python3-pip npm) # The build asks pip and npm for their default indexes.
 stack_packages=(default-jre-headless maven ca-certificates redis-server redis-tools kcat curl jq util-linux)
 
 # image_packages NAME...

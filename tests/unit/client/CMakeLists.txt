@@ -8,5 +8,6 @@ foreach(linkage shared static)
 endforeach()
 target_link_libraries(libsandq_user_shared PRIVATE sandq_shared)
 target_link_libraries(libsandq_user_static PRIVATE ${PROJECT_BINARY_DIR}/lib/libsandq.a
-  PkgConfig::RDKAFKA PkgConfig::JANSSON PkgConfig::UUID PkgConfig::CRYPTO PkgConfig::ZLIB Threads::Threads m)
+  PkgConfig::RDKAFKA PkgConfig::JANSSON PkgConfig::UUID PkgConfig::CRYPTO PkgConfig::ICU PkgConfig::ZLIB
+  Threads::Threads m)
 add_dependencies(libsandq_user_static sandq_static)
