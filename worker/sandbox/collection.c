@@ -1,13 +1,13 @@
-#include "worker/sandbox/collection.h"
-
 #include "common/alloc/alloc.h"
-#include "worker/guest/channel/frame.h"
-#include "worker/guest/channel/messages.h"
+#include "worker/sandbox/file_request.h"
+#include "worker/sandbox/request.h"
 
 #include <limits.h>
 #include <openssl/evp.h>
 
 struct collection {
+    struct request request;
+    sandbox_collected_fn *collected;
     struct frame_reader reader;
     size_t max_files;
     size_t room;
@@ -23,19 +23,9 @@ struct collection {
     EVP_MD_CTX *digest;
 };
 
-struct collection *collection_new(const struct collect_spec *spec)
+static void release(struct request *request)
 {
-    struct collection *collection = NEW(struct collection);
-    collection->max_files = spec->max_files;
-    collection->room = spec->max_content_bytes;
-    collection->digest = alloc_checked(EVP_MD_CTX_new());
-    return collection;
-}
-
-void collection_destroy(struct collection *collection)
-{
-    if (!collection)
-        return;
+    struct collection *collection = (struct collection *)request;
     for (size_t i = 0; i < collection->count; i++) {
         free((char *)collection->files[i].path.data);
         free((char *)collection->files[i].content.data);
@@ -45,7 +35,6 @@ void collection_destroy(struct collection *collection)
     buffer_release(&collection->content);
     frame_reader_release(&collection->reader);
     EVP_MD_CTX_free(collection->digest);
-    free(collection);
 }
 
 static bool begin_file(struct collection *collection, struct slice path)
@@ -102,10 +91,11 @@ static bool take_frame(struct collection *collection, const struct frame *frame)
     }
 }
 
-bool collection_feed(struct collection *collection, struct slice bytes)
+static bool take_output(struct collection *collection, struct slice bytes)
 {
-    if (!collection->overflowed)
-        buffer_append(&collection->reader.bytes, bytes.data, bytes.size);
+    if (collection->overflowed)
+        return true;
+    buffer_append(&collection->reader.bytes, bytes.data, bytes.size);
     while (!collection->overflowed) {
         struct frame frame;
         int found = frame_reader_next(&collection->reader, &frame);
@@ -114,12 +104,8 @@ bool collection_feed(struct collection *collection, struct slice bytes)
         if (!take_frame(collection, &frame))
             return false;
     }
+    request_send(&collection->request, FRAME_KILL, NULL, 0);
     return true;
-}
-
-bool collection_overflowed(const struct collection *collection)
-{
-    return collection->overflowed;
 }
 
 static int by_path(const void *a, const void *b)
@@ -128,10 +114,42 @@ static int by_path(const void *a, const void *b)
                   ((const struct collected_file *)b)->path.data);
 }
 
-const struct collected_file *collection_finish(struct collection *collection, size_t *count)
+static bool receive(struct request *request, const struct frame *frame)
 {
+    struct collection *collection = (struct collection *)request;
+    if (frame->type == FRAME_STDOUT)
+        return take_output(collection, frame->payload);
+
+    struct subprocess_end end;
+    if (!request_read_end(frame, &end))
+        return false;
     if (collection->count > 0)
         qsort(collection->files, collection->count, sizeof *collection->files, by_path);
-    *count = collection->count;
-    return collection->files;
+    request_end(request);
+    collection->collected(request->context, collection->files, collection->count,
+                          collection->overflowed || file_subprocess_errno(&end) != 0);
+    request_free(request);
+    return true;
+}
+
+void sandbox_collect(struct sandbox *sandbox, const struct collect_spec *spec,
+                     sandbox_collected_fn *collected, void *context)
+{
+    static const struct request_kind kind = {.receive = receive, .release = release};
+    struct collection *collection = NEW(struct collection);
+    *collection = (struct collection){
+        .request = {.kind = &kind, .context = context},
+        .collected = collected,
+        .max_files = spec->max_files,
+        .room = spec->max_content_bytes,
+        .digest = alloc_checked(EVP_MD_CTX_new()),
+    };
+
+    /* A subprocess has at least one argument, and the empty glob matches nothing. */
+    static const char *const nothing[] = {"", NULL};
+    const struct subprocess_spec subprocess = {
+        .start = file_subprocess_start(SUBPROCESS_COLLECT, spec->timeout_ms),
+        .arguments = spec->globs[0] ? spec->globs : nothing,
+    };
+    request_begin_subprocess(sandbox, &collection->request, &subprocess);
 }

@@ -142,3 +142,44 @@ const char *file_format_number(int64_t number, char text[FILE_NUMBER_SIZE])
     snprintf(text, FILE_NUMBER_SIZE, "%" PRId64, number);
     return number == FILE_ABSENT ? "" : text;
 }
+
+struct change {
+    sandbox_done_fn *done;
+    void *context;
+};
+
+static void on_changed(void *context, const struct file_answer *answer)
+{
+    const struct change *change = context;
+    struct error failure;
+    error_set(&failure, answer->number, "%s", strerror(answer->number));
+    change->done(change->context, answer->number ? &failure : NULL);
+}
+
+static void make_change(struct sandbox *sandbox, const char *const *arguments, struct slice input,
+                        sandbox_done_fn *done, void *context)
+{
+    struct change *change = NEW(struct change);
+    *change = (struct change){done, context};
+    const struct file_request request = {
+        .arguments = arguments,
+        .must_finish = true,
+        .input = input,
+        .max_answer = sizeof(struct file_facts),
+        .release = free,
+    };
+    sandbox_file_request(sandbox, &request, on_changed, change);
+}
+
+void sandbox_write_file(struct sandbox *sandbox, const char *path, mode_t mode, struct slice content,
+                        sandbox_done_fn *done, void *context)
+{
+    make_change(sandbox,
+                FILE_ARGUMENTS(FILE_REPLACE, path, FILE_NUMBER(mode), FILE_NUMBER((int64_t)content.size)),
+                content, done, context);
+}
+
+void sandbox_reset_folder(struct sandbox *sandbox, const char *path, sandbox_done_fn *done, void *context)
+{
+    make_change(sandbox, FILE_ARGUMENTS(FILE_RESET, path), (struct slice){0}, done, context);
+}

@@ -27,34 +27,6 @@ void sandbox_add_variable(struct sandbox *sandbox, const char *variable)
     string_list_add(&sandbox->variables, variable);
 }
 
-static void flush_for_proxy(void *sandbox)
-{
-    sandbox_flush(sandbox);
-}
-
-void sandbox_set_network(struct sandbox *sandbox, const struct proxy_driver *driver, struct network *network,
-                         const struct grant *grant)
-{
-    sandbox->proxy_driver = driver;
-    sandbox->network = network;
-    sandbox->grant = grant;
-}
-
-void sandbox_open_proxy(struct sandbox *sandbox)
-{
-    const struct proxy_setup setup = {sandbox->network, sandbox->grant, &sandbox->channel, flush_for_proxy,
-                                      sandbox};
-    if (!sandbox->proxy && !sandbox->lost)
-        sandbox->proxy = sandbox->proxy_driver->start(&setup, sandbox->proxies_started++);
-}
-
-void sandbox_close_unused_proxy(struct sandbox *sandbox)
-{
-    bool serves_processes = sandbox->grant && !LIST_EMPTY(&sandbox->processes);
-    if (sandbox->proxy && !serves_processes && !(sandbox->request && sandbox->request->uses_proxy))
-        sandbox->proxy_driver->stop(TAKE_PTR(sandbox->proxy));
-}
-
 struct buffer program_environment(const struct sandbox *sandbox, const char *const *chosen, bool uses_proxy)
 {
     const struct variable_sources sources = {

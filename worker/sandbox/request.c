@@ -1,13 +1,58 @@
 #include "worker/sandbox/request.h"
 
+#include "common/alloc/alloc.h"
+#include "common/base/clock.h"
+
 #include <signal.h>
 
 enum {
     MAX_ERRNO = 4095,
+    /* A proxy answers the agent's frames, so beyond this an agent that does not read is not read either. */
+    MAX_PROXY_BACKLOG = 1 << 20,
 };
 
 /* Low enough that a session's sums cannot overflow. */
 #define MAX_MEASURE (INT64_C(1) << 50)
+
+void sandbox_flush(struct sandbox *sandbox)
+{
+    if (sandbox->lost || sandbox->refusal)
+        return;
+    int result = channel_flush(&sandbox->channel);
+    bool must_wait = result == 0 && sandbox->proxy && channel_backlog(&sandbox->channel) > MAX_PROXY_BACKLOG;
+    if (must_wait && sandbox->ready)
+        event_del(sandbox->readable);
+    else
+        event_add(sandbox->readable, NULL);
+
+    /* When the other end has closed, reading finds that out, after whatever reason it left. */
+    if (result == 0 && channel_backlog(&sandbox->channel) > 0) {
+        event_add(sandbox->writable, NULL);
+    } else if (result < 0 && result != -EPIPE && result != -ECONNRESET) {
+        sandbox->refusal = alloc_printf("cannot write to the sandbox: %s", strerror(-result));
+        event_active(sandbox->prompt, 0, 0);
+    }
+}
+
+static void flush_for_proxy(void *sandbox)
+{
+    sandbox_flush(sandbox);
+}
+
+void sandbox_open_proxy(struct sandbox *sandbox)
+{
+    const struct proxy_setup setup = {sandbox->network, sandbox->grant, &sandbox->channel, flush_for_proxy,
+                                      sandbox};
+    if (!sandbox->proxy && !sandbox->lost)
+        sandbox->proxy = sandbox->proxy_driver->start(&setup, sandbox->proxies_started++);
+}
+
+void sandbox_close_unused_proxy(struct sandbox *sandbox)
+{
+    bool serves_processes = sandbox->grant && !LIST_EMPTY(&sandbox->processes);
+    if (sandbox->proxy && !serves_processes && !(sandbox->request && sandbox->request->uses_proxy))
+        sandbox->proxy_driver->stop(TAKE_PTR(sandbox->proxy));
+}
 
 static void append_string(struct buffer *strings, const char *text)
 {
@@ -50,6 +95,37 @@ void request_begin_subprocess(struct sandbox *sandbox, struct request *request,
     int64_t timeout_ms = subprocess->start.timeout_ms;
     request_begin(sandbox, request,
                   timeout_ms == CHANNEL_NO_VALUE ? timeout_ms : timeout_ms + subprocess->loading_ms);
+}
+
+void request_begin(struct sandbox *sandbox, struct request *request, int64_t expected_ms)
+{
+    request->sandbox = sandbox;
+    sandbox->request = request;
+    if (sandbox->lost)
+        return;
+    if (expected_ms != CHANNEL_NO_VALUE) {
+        int64_t start_ms = sandbox->container && !sandbox->ready ? sandbox->container->start_ms : 0;
+        const struct timeval patience = clock_interval(start_ms + expected_ms + AGENT_GRACE_MS);
+        evtimer_add(sandbox->watchdog, &patience);
+    }
+    if (sandbox->ready && request->kind->proceed)
+        event_active(sandbox->prompt, 0, 0);
+    sandbox_flush(sandbox);
+}
+
+void request_send(struct request *request, enum frame_type type, const void *payload, size_t size)
+{
+    channel_queue(&request->sandbox->channel, type, request->stream, payload, size);
+    sandbox_flush(request->sandbox);
+}
+
+void request_end(struct request *request)
+{
+    request->sandbox->request = NULL;
+    evtimer_del(request->sandbox->watchdog);
+    if (request->sandbox->proxy)
+        request->sandbox->proxy_driver->end_override(request->sandbox->proxy);
+    sandbox_close_unused_proxy(request->sandbox);
 }
 
 bool request_receive(struct request *request, const struct frame *frame)

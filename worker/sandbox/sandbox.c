@@ -1,14 +1,10 @@
 /* A sandbox's life and its channel. Whatever comes from the agent is as untrusted as the job beside it. */
-#include "worker/sandbox/request.h"
-
 #include "common/alloc/alloc.h"
-#include "common/base/clock.h"
 #include "worker/sandbox/ports.h"
+#include "worker/sandbox/request.h"
 
 enum {
     MAX_REASON_BYTES = 400,
-    /* A proxy answers the agent's frames, so beyond this an agent that does not read is not read either. */
-    MAX_PROXY_BACKLOG = 1 << 20,
 };
 
 static void hold(struct sandbox *sandbox)
@@ -52,26 +48,6 @@ void sandbox_lose(struct sandbox *sandbox, enum sandbox_loss loss, const char *r
 static void lose_contact(struct sandbox *sandbox, const char *reason)
 {
     sandbox_lose(sandbox, sandbox->ready ? SANDBOX_DIED : SANDBOX_NOT_STARTED, reason);
-}
-
-void sandbox_flush(struct sandbox *sandbox)
-{
-    if (sandbox->lost || sandbox->refusal)
-        return;
-    int result = channel_flush(&sandbox->channel);
-    bool must_wait = result == 0 && sandbox->proxy && channel_backlog(&sandbox->channel) > MAX_PROXY_BACKLOG;
-    if (must_wait && sandbox->ready)
-        event_del(sandbox->readable);
-    else
-        event_add(sandbox->readable, NULL);
-
-    /* When the other end has closed, reading finds that out, after whatever reason it left. */
-    if (result == 0 && channel_backlog(&sandbox->channel) > 0) {
-        event_add(sandbox->writable, NULL);
-    } else if (result < 0 && result != -EPIPE && result != -ECONNRESET) {
-        sandbox->refusal = alloc_printf("cannot write to the sandbox: %s", strerror(-result));
-        event_active(sandbox->prompt, 0, 0);
-    }
 }
 
 static bool take_first_frame(struct sandbox *sandbox, const struct frame *frame)
@@ -209,39 +185,16 @@ const char *const *sandbox_image_env(const struct sandbox *sandbox)
     return sandbox->container ? sandbox->container->image_env : NULL;
 }
 
-void request_begin(struct sandbox *sandbox, struct request *request, int64_t expected_ms)
-{
-    request->sandbox = sandbox;
-    sandbox->request = request;
-    if (sandbox->lost)
-        return;
-    if (expected_ms != CHANNEL_NO_VALUE) {
-        int64_t start_ms = sandbox->container && !sandbox->ready ? sandbox->container->start_ms : 0;
-        const struct timeval patience = clock_interval(start_ms + expected_ms + AGENT_GRACE_MS);
-        evtimer_add(sandbox->watchdog, &patience);
-    }
-    if (sandbox->ready && request->kind->proceed)
-        event_active(sandbox->prompt, 0, 0);
-    sandbox_flush(sandbox);
-}
-
-void request_send(struct request *request, enum frame_type type, const void *payload, size_t size)
-{
-    channel_queue(&request->sandbox->channel, type, request->stream, payload, size);
-    sandbox_flush(request->sandbox);
-}
-
-void request_end(struct request *request)
-{
-    request->sandbox->request = NULL;
-    evtimer_del(request->sandbox->watchdog);
-    if (request->sandbox->proxy)
-        request->sandbox->proxy_driver->end_override(request->sandbox->proxy);
-    sandbox_close_unused_proxy(request->sandbox);
-}
-
 void sandbox_cancel(struct sandbox *sandbox)
 {
     if (sandbox->request && sandbox->request->kind->cancellable)
         request_send(sandbox->request, FRAME_KILL, NULL, 0);
+}
+
+void sandbox_set_network(struct sandbox *sandbox, const struct proxy_driver *driver, struct network *network,
+                         const struct grant *grant)
+{
+    sandbox->proxy_driver = driver;
+    sandbox->network = network;
+    sandbox->grant = grant;
 }

@@ -8,14 +8,16 @@
 #include "worker/guest/warm/identity.h"
 #include "worker/guest/warm/interpreter.h"
 #include "worker/guest/warm/server.h"
-#include "worker/guest/warm/trial.h"
 
 #include <dlfcn.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 
 typedef FILE *open_fn(const char *path, const char *mode);
 
@@ -45,6 +47,47 @@ static bool has_printed(void)
     return ioctl(STDOUT_FILENO, FIONREAD, &waiting) < 0 || waiting > 0;
 }
 
+enum {
+    TRIAL_TIMEOUT_S = 60,
+};
+
+extern const char warm_trial[];
+
+static _Noreturn void run_trial_script(void)
+{
+    alarm(TRIAL_TIMEOUT_S);
+    close_range(TEMPLATE_DOOR_FD, ~0U, 0);
+    identity_adopt_thread();
+    char *arguments;
+    const int size = asprintf(&arguments, WARM_PROGRAM "%c" WARM_SCRIPT "%c%s", '\0', '\0', modules);
+    if (size < 0 || !interpreter_resume((struct slice){arguments, (size_t)size + 1}))
+        _exit(EXIT_FAILURE);
+    FILE *script = fdopen(memfd_create("trial", MFD_CLOEXEC), "w+");
+    if (!script || fputs(warm_trial, script) < 0 || fseek(script, 0, SEEK_SET) < 0)
+        _exit(EXIT_FAILURE);
+    interpreter_run(script, WARM_SCRIPT);
+}
+
+static const char *trial_fork(void)
+{
+    static char reason[100];
+    interpreter_before_fork();
+    /* On cgroup v2 a job's fork goes around libc too. */
+    const pid_t pid = (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+    if (pid == 0)
+        run_trial_script();
+    interpreter_after_fork();
+
+    int status;
+    if (pid < 0 || waitpid(pid, &status, 0) < 0)
+        snprintf(reason, sizeof reason, "cannot make a trial fork: %s", strerror(errno));
+    else if (WIFSIGNALED(status))
+        snprintf(reason, sizeof reason, "a trial fork was killed: %s", strsignal(WTERMSIG(status)));
+    else if (WEXITSTATUS(status) != 0)
+        snprintf(reason, sizeof reason, "a trial fork exited with %d", WEXITSTATUS(status));
+    return *reason ? reason : NULL;
+}
+
 static void prepare(void)
 {
     if (identity_learn() < 0)
@@ -55,7 +98,7 @@ static void prepare(void)
         refuse("Python prints as it starts or as it preloads, and a job would miss that");
     if (server_has_threads())
         refuse("a preloaded module has started a thread, which a fork would lose");
-    const char *failure = trial_fork(modules);
+    const char *failure = trial_fork();
     if (failure)
         refuse(failure);
 }

@@ -4,7 +4,6 @@
 #include "worker/guest/agent/files/archive.h"
 #include "worker/guest/agent/files/bundle.h"
 #include "worker/guest/agent/files/erase.h"
-#include "worker/guest/agent/files/list.h"
 #include "worker/guest/agent/files/path.h"
 #include "worker/guest/agent/files/read.h"
 #include "worker/guest/agent/files/wire.h"

@@ -7,3 +7,4 @@
 int file_read_open(const char *path, bool follow);
 
 int file_read_main(char **arguments);
+int file_list_main(char **arguments);

@@ -1,6 +1,5 @@
 #include "worker/guest/agent/ports/outbound.h"
 
-#include "worker/guest/agent/processes/descriptors.h"
 #include "worker/guest/agent/processes/subprocesses.h"
 
 #include <netinet/in.h>

@@ -2,30 +2,7 @@
  * agent's. */
 #pragma once
 
-#include "worker/guest/channel/messages.h"
-#include "worker/guest/confine/child.h"
-
-#include <sys/types.h>
-
-struct spawn_request {
-    const struct subprocess_start *start;
-    int tree;
-    const char *cwd;
-    char **arguments;   /* NULL-terminated */
-    char **environment; /* likewise */
-};
-
-/* The descriptors are the agent's ends, or -1. They never block, and the caller closes them. */
-struct spawned {
-    pid_t pid;
-    int64_t inherited_bytes; /* of a template's memory */
-    int64_t waited_us;       /* for a template, which is not the subprocess's time */
-    int input_fd, out_fd, err_fd, control_fd;
-    int ring_fd;     /* see output_ring.h */
-    int terminal_fd; /* the subprocess's own end, which keeps the terminal up while the subprocess has it
-                        closed */
-    int failure_fd;  /* holds a struct spawn_failure, or nothing, once the process has ended */
-};
+#include "worker/guest/agent/processes/spawn_request.h"
 
 /* Returns 0 or a negative errno. */
 int spawn(const struct spawn_request *request, struct spawned *spawned);

@@ -3,6 +3,7 @@
 
 #include "worker/guest/agent/processes/input_pipe.h"
 #include "worker/guest/agent/processes/output_pipe.h"
+#include "worker/guest/agent/usage/memory_guard.h"
 #include "worker/guest/agent/usage/meter.h"
 
 #include <poll.h>
@@ -57,6 +58,9 @@ int subprocess_launch(struct channel *channel, const struct subprocess_order *or
 void subprocess_prepare_poll(struct subprocess *subprocess, struct pollfd fds[SUBPROCESS_POLL_COUNT],
                              int64_t *due_us);
 void subprocess_after_poll(struct subprocess *subprocess);
+
+/* Takes a frame of its stream, and is false for an invalid one. `subprocess` is NULL if it has ended. */
+bool command_obey(struct subprocess *subprocess, const struct frame *frame, struct guard *guard);
 
 /* The first end_reason holds. */
 void subprocess_kill(struct subprocess *subprocess, enum end_reason end_reason);

@@ -5,9 +5,8 @@
  */
 #include "worker/guest/agent/processes/subprocesses.h"
 
+#include "common/linux/descriptor_count.h"
 #include "worker/guest/agent/files/stdin_file.h"
-#include "worker/guest/agent/processes/commands.h"
-#include "worker/guest/agent/processes/descriptors.h"
 #include "worker/guest/agent/processes/peer.h"
 #include "worker/guest/agent/usage/clock.h"
 
@@ -18,12 +17,18 @@
 enum {
     LEADING_STRINGS = 2,      /* the folder and the code's name */
     MAX_REAPED_AT_ONCE = 256, /* so that a stream of orphans cannot keep the agent from its other work */
+    AMPLE_LIMIT = 1024,       /* all the processes and connections that a sandbox may have take fewer */
 };
 
 #define FOR_EACH_SUBPROCESS(subprocess, subprocesses)                                \
     for (struct subprocess * (subprocess), *const *place_ = (subprocesses)->of_tree; \
          place_ < (subprocesses)->of_tree + TREE_COUNT; place_++)                    \
         if (((subprocess) = *place_))
+
+bool descriptors_have_room(enum descriptor_reserve reserve)
+{
+    return descriptor_limit() >= AMPLE_LIMIT || descriptor_count_free(reserve) == reserve;
+}
 
 /* The leading strings, the arguments, NULL, the variables, NULL. */
 static char **split_strings(const struct buffer *strings, size_t argument_count)

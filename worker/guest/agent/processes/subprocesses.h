@@ -40,3 +40,11 @@ bool subprocesses_reap(struct subprocesses *subprocesses);
 
 /* The stream of the subprocess that is to be named as the maker of this connection to the agent, or 0. */
 uint32_t subprocesses_owner_of_connection(const struct subprocesses *subprocesses, int fd);
+
+/* How many a use leaves free, so that the session's next job, and then its connections, still get theirs. */
+enum descriptor_reserve {
+    RESERVE_AFTER_CONNECTION = 24,
+    RESERVE_AFTER_PROCESS = 64,
+};
+
+bool descriptors_have_room(enum descriptor_reserve reserve);

@@ -2,8 +2,7 @@
  * worker/guest/channel/template_socket.h). */
 #pragma once
 
-#include "worker/guest/agent/processes/spawn.h"
-#include "worker/guest/confine/child.h"
+#include "worker/guest/agent/processes/spawn_request.h"
 
 /*
  * The pid of a new child that runs the job. Or -1, and then it has not run, and is to start cold. `err_fd` is

@@ -1,7 +1,7 @@
 #include "worker/guest/agent/setup/folders.h"
 
 #include "common/base/cleanup.h"
-#include "worker/guest/agent/usage/disk.h"
+#include "worker/guest/agent/usage/footprint.h"
 #include "worker/guest/agent/usage/gvisor.h"
 #include "worker/guest/channel/launch.h"
 #include "worker/guest/confine/confine.h"

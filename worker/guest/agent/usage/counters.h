@@ -1,17 +1,12 @@
 /* Reads the cgroups' counters, v1 or v2. Whatever this machine does not count is CHANNEL_NO_VALUE. */
 #pragma once
 
+#include "worker/guest/agent/usage/memory_counters.h"
+
 #include <stdbool.h>
-#include <stdint.h>
 
 struct cpu_split {
     int64_t user, system; /* in some unit: only their ratio means anything */
-};
-
-struct memory_counters {
-    int64_t anonymous;
-    int64_t cache;  /* every file's pages, `shared` included */
-    int64_t shared; /* tmpfs, memfd, System V and shared anonymous mappings */
 };
 
 /* On an engine: reads those of the cgroup that the agent is in, with its subprocesses. False if any limit

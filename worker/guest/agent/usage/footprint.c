@@ -2,11 +2,50 @@
 
 #include "worker/guest/agent/files/stdin_file.h"
 #include "worker/guest/agent/usage/counters.h"
-#include "worker/guest/agent/usage/disk.h"
 #include "worker/guest/channel/launch.h"
 #include "worker/guest/channel/messages.h"
 
+#include <stddef.h>
 #include <sys/param.h>
+#include <sys/statfs.h>
+
+enum {
+    MAX_PARTS = 8,
+};
+
+static int parts[MAX_PARTS];
+static size_t part_count;
+
+bool disk_add_part(int fd)
+{
+    if (part_count == MAX_PARTS)
+        return false;
+    parts[part_count++] = fd;
+    return true;
+}
+
+static void add_use(struct disk_use *use, const struct statfs *part)
+{
+    use->bytes += (int64_t)(part->f_blocks - part->f_bfree) * part->f_bsize;
+    use->inodes += (int64_t)(part->f_files - part->f_ffree);
+    /* A file system reports a total of 0 for what it does not bound. */
+    if (part->f_files > 0 && part->f_ffree == 0)
+        use->free_bytes = 0;
+    else if (part->f_blocks > 0)
+        use->free_bytes = MIN(use->free_bytes, (int64_t)part->f_bavail * part->f_bsize);
+}
+
+struct disk_use disk_measure(void)
+{
+    struct disk_use use = {.free_bytes = INT64_MAX};
+    struct statfs part;
+    if (part_count == 0 && statfs(AGENT_DISK_DIR, &part) == 0)
+        add_use(&use, &part);
+    for (size_t i = 0; i < part_count; i++)
+        if (fstatfs(parts[i], &part) == 0)
+            add_use(&use, &part);
+    return use;
+}
 
 struct footprint footprint_take(int64_t last_disk_bytes)
 {

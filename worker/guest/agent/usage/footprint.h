@@ -1,7 +1,13 @@
 /* One sample of the whole sandbox's memory and disk. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
+
+struct disk_use {
+    int64_t bytes, inodes;
+    int64_t free_bytes; /* of the fullest part; 0 also if that can take no more files */
+};
 
 struct footprint {
     int64_t memory;   /* what memory_mib counts, or CHANNEL_NO_VALUE */
@@ -12,3 +18,9 @@ struct footprint {
 
 /* `last_disk_bytes` is the sample before's. */
 struct footprint footprint_take(int64_t last_disk_bytes);
+
+/* The disk is the tmpfs at AGENT_DISK_DIR, or on an engine the ones added here. False if there are too many.
+ */
+bool disk_add_part(int fd);
+
+struct disk_use disk_measure(void);

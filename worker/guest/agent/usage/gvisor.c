@@ -13,8 +13,6 @@
 
 #include "common/base/cleanup.h"
 #include "common/linux/proc_file.h"
-#include "worker/guest/agent/usage/trees.h"
-#include "worker/guest/channel/launch.h"
 #include "worker/guest/confine/inherited_fds.h"
 
 #include <fcntl.h>
@@ -23,7 +21,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #define ANY_FOLDERS "/*/*/*/*/*/*/*/*" /* as deep as a container's cgroup is looked for */
@@ -133,11 +130,4 @@ struct memory_counters gvisor_memory(void)
         .cache = proc_file_number(text, "Cached:") * 1024,
         .shared = shared,
     };
-}
-
-int gvisor_limit_processes(int64_t count)
-{
-    /* The agent forks each subprocess's first process, so gVisor counts that one for root. */
-    const rlim_t others = (rlim_t)MAX(count - 1 - trees_count_background(), 0);
-    return gvisor_is_in_use() ? setrlimit(RLIMIT_NPROC, &(struct rlimit){others, others}) : 0;
 }

@@ -3,7 +3,9 @@
 #pragma once
 
 #include "common/base/error.h"
-#include "worker/guest/agent/usage/counters.h"
+#include "worker/guest/agent/usage/memory_counters.h"
+
+#include <stdbool.h>
 
 /* `host_cgroups` is the folder AGENT_OWN_CGROUPS. It follows every grants_open(). */
 int gvisor_set_up(const char *host_cgroups, struct error *error);
@@ -19,6 +21,3 @@ bool gvisor_has_host_cgroup(void);
 int64_t gvisor_cpu_us(int64_t counted_us);
 
 struct memory_counters gvisor_memory(void);
-
-/* In a subprocess's first process. It does nothing on another kernel, and fails as system calls do. */
-int gvisor_limit_processes(int64_t count);

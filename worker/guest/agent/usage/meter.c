@@ -16,7 +16,6 @@
 
 #include "worker/guest/agent/files/stdin_file.h"
 #include "worker/guest/agent/usage/clock.h"
-#include "worker/guest/agent/usage/disk.h"
 #include "worker/guest/agent/usage/gvisor.h"
 
 #include <signal.h>

@@ -14,6 +14,7 @@
 
 #include <dirent.h>
 #include <signal.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 
 enum {
@@ -58,6 +59,13 @@ int tree_mark_self(int tree)
     return tree == FOREGROUND ? 0 : setrlimit(mark_limit().resource, &(struct rlimit){mark, mark});
 }
 
+int tree_limit_processes(int64_t count)
+{
+    /* The agent forks each subprocess's first process, so gVisor counts that one for root. */
+    const rlim_t others = (rlim_t)MAX(count - 1 - background_count, 0);
+    return gvisor_is_in_use() ? setrlimit(RLIMIT_NPROC, &(struct rlimit){others, others}) : 0;
+}
+
 void tree_open(int tree, pid_t leader)
 {
     leaders[tree] = leader;
@@ -73,11 +81,6 @@ void tree_close(int tree)
 bool trees_have_background(void)
 {
     return background_count > 0;
-}
-
-int trees_count_background(void)
-{
-    return background_count;
 }
 
 static int marked_tree(pid_t pid)

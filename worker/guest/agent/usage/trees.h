@@ -33,13 +33,15 @@ void pids_release(struct pids *pids);
 /* In a subprocess's first process, before it runs anything. Fails as system calls do. */
 int tree_mark_self(int tree);
 
+/* Under gVisor, sets the limit on processes in the same place. Does nothing on Linux. */
+int tree_limit_processes(int64_t count);
+
 void tree_open(int tree, pid_t leader);
 
 /* Once it is empty. */
 void tree_close(int tree);
 
 bool trees_have_background(void);
-int trees_count_background(void);
 
 /* Also of a process that has ended and is yet to be reaped. */
 int tree_of(pid_t pid);

@@ -12,3 +12,9 @@ PyObject *before_first_line(PyObject *module, PyObject *arguments);
 
 /* Call it first. Returns 0, or -1 with an exception. */
 int first_line_prepare(void);
+
+/*
+ * wrap_reader(function, paths) wraps a built-in such as open(). If the first argument is paths[1] and no such
+ * file exists, the wrapper tries paths[0]. It is written in C so that no traceback shows it.
+ */
+PyObject *wrap_reader(PyObject *module, PyObject *arguments);

@@ -4,7 +4,6 @@
  * import of source code costs an interpreter milliseconds. A Python that cannot load it runs the job without.
  */
 #include "worker/guest/startup/python/first_line.h"
-#include "worker/guest/startup/python/readers.h"
 #include "worker/guest/startup/python/stdout.h"
 
 #include <stdbool.h>

@@ -1,4 +1,0 @@
-/* FILE_LIST. */
-#pragma once
-
-int file_list_main(char **arguments);
