@@ -9,6 +9,7 @@
 #include "worker/guest/agent/ports/outbound.h"
 #include "worker/guest/agent/processes/subprocesses.h"
 #include "worker/guest/agent/setup/setup.h"
+#include "worker/guest/confine/confine.h"
 #include "worker/guest/confine/inherited_fds.h"
 
 #include <fcntl.h>
@@ -19,7 +20,6 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 enum {
     POLL_CHANNEL_IN,
@@ -37,15 +37,6 @@ struct agent {
     int children_fd;
     bool has_more_to_reap;
 };
-
-/* Ignored signals are inherited through exec. glibc's sigaction() refuses the two that it keeps for itself.
- */
-static void reset_signals(void)
-{
-    const uint64_t default_action[4] = {0};
-    for (int number = 1; number < NSIG; number++)
-        syscall(SYS_rt_sigaction, number, default_action, NULL, sizeof(uint64_t));
-}
 
 static int watch_children(void)
 {
@@ -161,7 +152,7 @@ int main(UNUSED int argc, char **argv)
         return EXIT_FAILURE;
     }
     grants_take_stock();
-    reset_signals();
+    confine_reset_signals();
     umask(022);
 
     struct channel channel = {.read_fd = STDIN_FILENO, .write_fd = STDOUT_FILENO};

@@ -1,10 +1,27 @@
 #include "worker/guest/channel/tunnel.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 enum {
     LEAST_CREDIT = TUNNEL_WINDOW_BYTES / 4, /* less is not worth a frame */
 };
+
+static int set_option(int fd, int level, int name, int value)
+{
+    return setsockopt(fd, level, name, &value, sizeof value);
+}
+
+int tunnel_new_socket(int family, int buffer_bytes)
+{
+    AUTO_CLOSE int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || set_option(fd, SOL_SOCKET, SO_RCVBUF, buffer_bytes) < 0 ||
+        set_option(fd, SOL_SOCKET, SO_SNDBUF, buffer_bytes) < 0 ||
+        set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) < 0)
+        return -1;
+    return TAKE_FD(fd);
+}
 
 struct tunnel tunnel_of(struct channel *channel, uint32_t stream, int fd)
 {

@@ -7,6 +7,12 @@
 #include "worker/guest/channel/channel.h"
 #include "worker/guest/channel/messages.h"
 
+enum {
+    /* The agent reads no socket past this backlog. It is below the bound for output, so traffic yields first.
+     */
+    TUNNEL_MAX_BACKLOG = 2 * FRAME_MAX_PAYLOAD,
+};
+
 struct tunnel {
     struct channel *channel;
     uint32_t stream;
@@ -20,6 +26,9 @@ struct tunnel {
     size_t credit; /* what may still be sent */
     bool ended;
 };
+
+/* A TCP socket with fixed buffers. The kernel would let them grow to megabytes, at the agent's cost. */
+int tunnel_new_socket(int family, int buffer_bytes);
 
 struct tunnel tunnel_of(struct channel *channel, uint32_t stream, int fd);
 void tunnel_release(struct tunnel *tunnel);

@@ -58,14 +58,33 @@ static int volunteer_for_oom_killer(void)
     return prctl(PR_SET_DUMPABLE, 0);
 }
 
+/* Ignored signals are inherited through exec. glibc's sigaction() refuses the two that it keeps for itself.
+ */
+void confine_reset_signals(void)
+{
+    const uint64_t default_action[4] = {0};
+    for (int number = 1; number < NSIG; number++)
+        syscall(SYS_rt_sigaction, number, default_action, NULL, sizeof(uint64_t));
+}
+
+int confine_set_capabilities(uint32_t mask, uint32_t inheritable)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {{mask, mask, inheritable}};
+    return (int)syscall(SYS_capset, &header, sets);
+}
+
+int confine_drop_bounding_set(void)
+{
+    for (int capability = 0; prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0; capability++)
+        continue;
+    return errno == EINVAL ? 0 : -1;
+}
+
 static int become_user(void)
 {
     if (setresgid(SANDBOX_UID, SANDBOX_UID, SANDBOX_UID) < 0 ||
-        setresuid(SANDBOX_UID, SANDBOX_UID, SANDBOX_UID) < 0)
-        return -1;
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-    if (syscall(SYS_capset, &header, none) < 0)
+        setresuid(SANDBOX_UID, SANDBOX_UID, SANDBOX_UID) < 0 || confine_set_capabilities(0, 0) < 0)
         return -1;
     return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
 }

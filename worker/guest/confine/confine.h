@@ -25,3 +25,9 @@ void confine_return_user(void);
 
 /* Binds the calling process to the seccomp program in the file. */
 int confine_load_filter(int fd);
+
+/* Both are made of CAP_TO_MASK() bits. `mask` becomes the permitted and the effective set. */
+int confine_set_capabilities(uint32_t mask, uint32_t inheritable);
+int confine_drop_bounding_set(void);
+
+void confine_reset_signals(void);

@@ -46,9 +46,7 @@ static int take_agents_limits(const struct warm_order *order)
     for (int resource = 0; resource < RLIMIT_NLIMITS; resource++)
         if (setrlimit(resource, &order->limits[resource]) < 0)
             return -1;
-    for (int capability = 0; prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0; capability++)
-        continue;
-    return errno == EINVAL ? 0 : -1;
+    return confine_drop_bounding_set();
 }
 
 /* An exec leaves room for the limit of that moment, and libc then takes the same for each thread's stack. */

@@ -20,7 +20,6 @@
 #include <sys/xattr.h>
 
 enum {
-    STEP_BYTES = 65536,
     WALK_DESCRIPTORS = 16,
     ONE_SMALLEST_QUEUE_BYTES = 150, /* the kernel counts 97 for it */
 };
@@ -116,9 +115,9 @@ static int pack_file(const char *path, const struct stat *status)
     if (fd < 0)
         return errno == ENOENT ? 0 : errno;
     send_head(path, status, status->st_size);
-    char bytes[STEP_BYTES];
+    char bytes[FILE_CHUNK_BYTES];
     for (ssize_t left = status->st_size, got; left > 0; left -= got) {
-        ssize_t wanted = MIN(left, STEP_BYTES);
+        ssize_t wanted = MIN(left, FILE_CHUNK_BYTES);
         if ((got = read(fd, bytes, (size_t)wanted)) < 0)
             return errno;
         if (got == 0)

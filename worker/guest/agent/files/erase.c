@@ -29,7 +29,7 @@ static int open_folder(int parent, const char *name)
     struct stat status;
     int fd = openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd >= 0 && fstat(fd, &status) == 0 && (status.st_mode & S_IRWXU) != S_IRWXU)
-        chmod(file_path_of_fd(fd, (char[FD_PATH_SIZE]){0}), S_IRWXU);
+        chmod(FD_PATH(fd), S_IRWXU);
     return fd;
 }
 

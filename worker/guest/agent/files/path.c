@@ -53,7 +53,7 @@ int file_path_open_regular(const char *path, int flags, bool follow)
         return -1;
     }
     /* A lease on the file would block the call too. */
-    return open(file_path_of_fd(found, (char[FD_PATH_SIZE]){0}), flags | O_NONBLOCK | O_CLOEXEC);
+    return open(FD_PATH(found), flags | O_NONBLOCK | O_CLOEXEC);
 }
 
 bool file_path_is_dots(const char *name)

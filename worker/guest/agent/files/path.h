@@ -16,6 +16,7 @@ int file_path_open_parent(char *path, const char **name);
 
 /* The path that leads to the very file which `fd` stands for, whatever has been renamed since. */
 const char *file_path_of_fd(int fd, char path[FD_PATH_SIZE]);
+#define FD_PATH(fd) file_path_of_fd(fd, (char[FD_PATH_SIZE]){0})
 
 /* Opens a regular file. Anything else is never opened, since that alone can block or have an effect. */
 int file_path_open_regular(const char *path, int flags, bool follow);

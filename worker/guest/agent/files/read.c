@@ -12,10 +12,6 @@
 #include <sys/param.h>
 #include <sys/statfs.h>
 
-enum {
-    STEP_BYTES = 65536,
-};
-
 /* This process is a copy of the agent, so /proc/self has the agent's program and the map of its memory. */
 static bool tells_of_the_agent(int fd)
 {
@@ -26,8 +22,8 @@ static bool tells_of_the_agent(int fd)
     struct statfs system;
     char path[64] = "";
     return fstatfs(fd, &system) == 0 && system.f_type == PROC_SUPER_MAGIC &&
-           readlink(file_path_of_fd(fd, (char[FD_PATH_SIZE]){0}), path, sizeof path - 1) > 0 &&
-           fnmatch("*maps*", path, 0) == 0 && strtol(path + sizeof "/proc", NULL, 10) == getpid();
+           readlink(FD_PATH(fd), path, sizeof path - 1) > 0 && fnmatch("*maps*", path, 0) == 0 &&
+           strtol(path + sizeof "/proc", NULL, 10) == getpid();
 }
 
 int file_read_open(const char *path, bool follow)
@@ -49,9 +45,9 @@ static bool is_removable(char *path)
 /* The size is no guide: a file in /proc has none, and any may grow. */
 static int send_range(int fd, int64_t offset, int64_t length)
 {
-    char bytes[STEP_BYTES];
+    char bytes[FILE_CHUNK_BYTES];
     for (length = MIN(length, INT64_MAX - offset); length > 0;) {
-        ssize_t got = pread(fd, bytes, (size_t)MIN(length, STEP_BYTES), offset);
+        ssize_t got = pread(fd, bytes, (size_t)MIN(length, FILE_CHUNK_BYTES), offset);
         if (got <= 0)
             return got < 0 ? errno : 0;
         file_wire_send(bytes, (size_t)got);

@@ -6,9 +6,9 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/temp_file.h"
+#include "worker/guest/agent/files/path.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -30,9 +30,7 @@ int stdin_file_append(struct slice bytes)
 
 int stdin_file_open(void)
 {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", file_fd);
-    return open(path, O_RDONLY | O_CLOEXEC);
+    return open(FD_PATH(file_fd), O_RDONLY | O_CLOEXEC);
 }
 
 void stdin_file_remove(void)

@@ -1,5 +1,7 @@
 #include "worker/guest/agent/files/wire.h"
 
+#include "common/base/temp_file.h"
+
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -36,12 +38,8 @@ struct file_facts file_wire_facts(const struct stat *status)
 
 void file_wire_send(const void *data, size_t size)
 {
-    for (size_t sent = 0; sent < size;) {
-        ssize_t written = write(STDOUT_FILENO, (const char *)data + sent, size - sent);
-        if (written < 0)
-            _exit(EIO);
-        sent += (size_t)written;
-    }
+    if (temp_file_write(STDOUT_FILENO, (struct slice){data, size}) < 0)
+        _exit(EIO);
 }
 
 void file_wire_send_entry(int folder, const char *name, const struct stat *status)

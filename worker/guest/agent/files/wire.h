@@ -6,6 +6,10 @@
 #include <stddef.h>
 #include <sys/stat.h>
 
+enum {
+    FILE_CHUNK_BYTES = 65536,
+};
+
 struct file_verb {
     const char *name;
     size_t argument_count;

@@ -1,6 +1,7 @@
 #include "worker/guest/agent/files/write.h"
 
 #include "common/base/cleanup.h"
+#include "common/base/temp_file.h"
 #include "worker/guest/agent/files/path.h"
 #include "worker/guest/agent/files/wire.h"
 
@@ -9,22 +10,17 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum {
-    STEP_BYTES = 65536,
-};
-
 /* Input that ends early was cut short, and must not pass for the file. */
 static int fill(int fd, int64_t size)
 {
-    char bytes[STEP_BYTES];
+    char bytes[FILE_CHUNK_BYTES];
     while (size > 0) {
-        ssize_t got = read(STDIN_FILENO, bytes, (size_t)MIN(size, STEP_BYTES));
+        ssize_t got = read(STDIN_FILENO, bytes, (size_t)MIN(size, FILE_CHUNK_BYTES));
         if (got <= 0)
             return EIO;
         size -= got;
-        for (ssize_t done = 0, written; done < got; done += written)
-            if ((written = write(fd, bytes + done, (size_t)(got - done))) < 0)
-                return errno;
+        if (temp_file_write(fd, (struct slice){bytes, (size_t)got}) < 0)
+            return errno;
     }
     return 0;
 }
@@ -44,7 +40,7 @@ static int write_draft(int folder, const char *draft, int64_t mode, int64_t size
         return fd < 0 ? errno : finish_draft(fd, mode, size);
     }
     int failure = finish_draft(fd, mode, size);
-    const char *nameless = file_path_of_fd(fd, (char[FD_PATH_SIZE]){0});
+    const char *nameless = FD_PATH(fd);
     return failure || linkat(AT_FDCWD, nameless, folder, draft, AT_SYMLINK_FOLLOW) == 0 ? failure : errno;
 }
 

@@ -1,15 +1,6 @@
 #include "worker/guest/agent/ports/inbound.h"
 
 #include <netinet/in.h>
-#include <netinet/tcp.h>
-
-enum {
-    /* Below a subprocess's own bound, so that a flood of traffic stops before the subprocess's output does.
-     */
-    MAX_BACKLOG = 2 * FRAME_MAX_PAYLOAD,
-    /* The kernel would let each buffer grow to megabytes, and charge that to the agent. */
-    SOCKET_BUFFER_BYTES = TUNNEL_WINDOW_BYTES,
-};
 
 enum inbound_state {
     INBOUND_TRYING_IPV4,
@@ -24,18 +15,10 @@ struct inbound {
     struct tunnel tunnel;
 };
 
-static int set_option(int fd, int level, int name, int value)
-{
-    return setsockopt(fd, level, name, &value, sizeof value);
-}
-
 static int start_connecting(const struct sockaddr *address, socklen_t size)
 {
-    AUTO_CLOSE int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || set_option(fd, SOL_SOCKET, SO_RCVBUF, SOCKET_BUFFER_BYTES) < 0 ||
-        set_option(fd, SOL_SOCKET, SO_SNDBUF, SOCKET_BUFFER_BYTES) < 0 ||
-        set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) < 0 ||
-        (connect(fd, address, size) < 0 && errno != EINPROGRESS))
+    AUTO_CLOSE int fd = tunnel_new_socket(address->sa_family, TUNNEL_WINDOW_BYTES);
+    if (fd < 0 || (connect(fd, address, size) < 0 && errno != EINPROGRESS))
         return -1;
     return TAKE_FD(fd);
 }
@@ -117,7 +100,7 @@ bool ports_receive(struct ports *ports, const struct frame *frame)
 
 size_t ports_prepare_poll(const struct ports *ports, struct pollfd *fds)
 {
-    bool has_room = channel_backlog(ports->channel) < MAX_BACKLOG;
+    bool has_room = channel_backlog(ports->channel) < TUNNEL_MAX_BACKLOG;
     for (size_t i = 0; i < ports->count; i++) {
         const struct tunnel *tunnel = &ports->inbounds[i].tunnel;
         bool is_open = ports->inbounds[i].state == INBOUND_OPEN;

@@ -3,15 +3,9 @@
 #include "worker/guest/agent/processes/subprocesses.h"
 
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 
 enum {
-    /* Below a subprocess's own bound, so that a flood of traffic stops before the subprocess's output does.
-     */
-    MAX_BACKLOG = 2 * FRAME_MAX_PAYLOAD,
     MAX_WAITING_CONNECTIONS = 1024,
-    /* The kernel would let each buffer grow to megabytes, and charge that to the agent. */
-    SOCKET_BUFFER_BYTES = 2 * TUNNEL_WINDOW_BYTES,
 };
 
 enum slot_state {
@@ -32,21 +26,14 @@ struct listener {
     struct slot slots[TUNNEL_MAX_COUNT];
 };
 
-static int set_option(int fd, int level, int name, int value)
-{
-    return setsockopt(fd, level, name, &value, sizeof value);
-}
-
 /* Accepted sockets inherit the options. */
 static int open_port(void)
 {
     const struct sockaddr_in address = {
         .sin_family = AF_INET, .sin_port = htons(PROXY_PORT), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) < 0 ||
-        set_option(fd, SOL_SOCKET, SO_RCVBUF, SOCKET_BUFFER_BYTES) < 0 ||
-        set_option(fd, SOL_SOCKET, SO_SNDBUF, SOCKET_BUFFER_BYTES) < 0 ||
-        set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) < 0 ||
+    AUTO_CLOSE int fd = tunnel_new_socket(AF_INET, 2 * TUNNEL_WINDOW_BYTES);
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
+
         bind(fd, (const struct sockaddr *)&address, sizeof address) < 0 ||
         listen(fd, MAX_WAITING_CONNECTIONS) < 0)
         return -1;
@@ -131,7 +118,7 @@ bool tunnels_receive(struct tunnels *tunnels, const struct frame *frame)
 
 static bool has_room(const struct tunnels *tunnels)
 {
-    return channel_backlog(tunnels->channel) < MAX_BACKLOG;
+    return channel_backlog(tunnels->channel) < TUNNEL_MAX_BACKLOG;
 }
 
 static struct slot *find_free_slot(struct listener *listener)

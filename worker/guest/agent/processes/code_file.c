@@ -1,6 +1,7 @@
 #include "worker/guest/agent/processes/code_file.h"
 
 #include "common/base/cleanup.h"
+#include "common/base/temp_file.h"
 #include "worker/guest/confine/inherited_fds.h"
 #include "worker/guest/startup/files.h"
 
@@ -16,10 +17,7 @@ static int open_folder(void)
 static int write_file(int folder, const char *name, struct slice bytes)
 {
     AUTO_CLOSE int fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
-    ssize_t written = fd < 0 ? -1 : write(fd, bytes.data, bytes.size);
-    if (written < 0)
-        return -errno;
-    return (size_t)written == bytes.size ? 0 : -ENOSPC;
+    return fd < 0 || temp_file_write(fd, bytes) < 0 ? -errno : 0;
 }
 
 int code_file_write(const char *name, struct slice code, uint32_t flags)

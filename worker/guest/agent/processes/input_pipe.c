@@ -1,11 +1,11 @@
 #include "worker/guest/agent/processes/input_pipe.h"
 
+#include "worker/guest/agent/files/path.h"
 #include "worker/guest/agent/usage/gvisor.h"
 #include "worker/guest/channel/messages.h"
 #include "worker/guest/confine/confine.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 
 enum {
     LEAST_CREDIT = INPUT_WINDOW_BYTES / 4, /* so that a small input costs no frame */
@@ -65,8 +65,7 @@ void inlet_end(struct inlet *inlet)
 
 int inlet_open_pipe(int fd, int access)
 {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    const char *path = FD_PATH(fd);
     if (!gvisor_is_in_use())
         return open(path, access | O_NONBLOCK | O_CLOEXEC);
     confine_borrow_user(); /* there, the pipe is the user's alone */

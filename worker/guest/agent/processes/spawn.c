@@ -175,13 +175,10 @@ int spawn(const struct spawn_request *request, struct spawned *spawned)
         run_child(request, &pipes);
 
     spawned->pid = pid;
-    spawned->input_fd = TAKE_FD(pipes.ours[STDIN_FILENO]);
-    spawned->out_fd = TAKE_FD(pipes.ours[STDOUT_FILENO]);
-    spawned->err_fd = TAKE_FD(pipes.ours[STDERR_FILENO]);
-    spawned->control_fd = TAKE_FD(pipes.ours[SUBPROCESS_CONTROL_FD]);
+    for (int i = 0; i < CHILD_FD_COUNT; i++)
+        spawned->fds[i] = TAKE_FD(pipes.ours[i]);
     spawned->ring_fd =
         request->start->flags & SUBPROCESS_STARTS_PYTHON ? TAKE_FD(pipes.theirs[OUTPUT_RING_FD]) : -1;
-    spawned->failure_fd = TAKE_FD(pipes.ours[FAILURE_FD]);
     spawned->terminal_fd = request->start->terminal.columns > 0 ? TAKE_FD(pipes.theirs[STDIN_FILENO]) : -1;
     return 0;
 }

@@ -18,9 +18,8 @@ struct spawned {
     pid_t pid;
     int64_t inherited_bytes; /* of a template's memory */
     int64_t waited_us;       /* for a template, which is not the subprocess's time */
-    int input_fd, out_fd, err_fd, control_fd;
-    int ring_fd;     /* see output_ring.h */
+    int fds[CHILD_FD_COUNT]; /* by the child's numbers. FAILURE_FD may hold a struct spawn_failure */
+    int ring_fd;             /* see output_ring.h */
     int terminal_fd; /* the subprocess's own end, which keeps the terminal up while the subprocess has it
                         closed */
-    int failure_fd;  /* holds a struct spawn_failure, or nothing, once the process has ended */
 };

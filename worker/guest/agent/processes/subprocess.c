@@ -34,25 +34,23 @@ static void subprocess_free(struct subprocess *subprocess)
 static void connect_streams(struct subprocess *subprocess, const struct spawned *spawned,
                             const struct subprocess_start *start)
 {
-    bool has_control = spawned->control_fd >= 0;
-    subprocess->failure_fd = spawned->failure_fd;
+    struct channel *channel = subprocess->channel;
+    const uint32_t stream = subprocess->stream;
+    const int *fds = spawned->fds, control = fds[SUBPROCESS_CONTROL_FD];
+    subprocess->failure_fd = fds[FAILURE_FD];
     subprocess->terminal_fd = spawned->terminal_fd;
-    subprocess->input =
-        (struct inlet){subprocess->channel, FRAME_INPUT_CREDIT, subprocess->stream, .fd = spawned->input_fd};
-    subprocess->control_in =
-        (struct inlet){subprocess->channel, FRAME_CONTROL_CREDIT, subprocess->stream,
-                       .fd = has_control ? fcntl(spawned->control_fd, F_DUPFD_CLOEXEC, 0) : -1};
-    subprocess->input_reader_fd = has_control ? inlet_open_pipe(spawned->input_fd, O_RDONLY) : -1;
-    if (has_control)
+    subprocess->input = (struct inlet){channel, FRAME_INPUT_CREDIT, stream, .fd = fds[STDIN_FILENO]};
+    subprocess->control_in = (struct inlet){channel, FRAME_CONTROL_CREDIT, stream, .fd = -1};
+    subprocess->input_reader_fd = -1;
+    if (control >= 0) {
+        subprocess->control_in.fd = fcntl(control, F_DUPFD_CLOEXEC, 0);
+        subprocess->input_reader_fd = inlet_open_pipe(fds[STDIN_FILENO], O_RDONLY);
         inlet_close(&subprocess->input);
-
-    relay_start(&subprocess->out, subprocess->channel, subprocess->stream, spawned->out_fd, FRAME_STDOUT,
-                start);
+    }
+    relay_start(&subprocess->out, channel, stream, fds[STDOUT_FILENO], FRAME_STDOUT, start);
     subprocess->out.ring.fd = spawned->ring_fd;
-    relay_start(&subprocess->err, subprocess->channel, subprocess->stream, spawned->err_fd, FRAME_STDERR,
-                start);
-    relay_start(&subprocess->control_out, subprocess->channel, subprocess->stream, spawned->control_fd,
-                FRAME_CONTROL, start);
+    relay_start(&subprocess->err, channel, stream, fds[STDERR_FILENO], FRAME_STDERR, start);
+    relay_start(&subprocess->control_out, channel, stream, control, FRAME_CONTROL, start);
 }
 
 static int write_code(struct subprocess *subprocess, const char *name, struct slice code)

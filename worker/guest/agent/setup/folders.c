@@ -134,14 +134,6 @@ void folders_give_parents(const char *disk, const char *mount)
     }
 }
 
-static int enter(const char *path)
-{
-    confine_act_as(SANDBOX_UID);
-    int entered = chdir(path);
-    confine_act_as(0);
-    return entered;
-}
-
 /* The user makes what is missing, so no link in a volume leads anywhere that a job could not write. */
 int folders_enter(const char *workdir, struct error *error)
 {
@@ -156,7 +148,10 @@ int folders_enter(const char *workdir, struct error *error)
         if (made < 0 && errno != EEXIST)
             return error_errno(error, "cannot make %s", prefix);
     }
-    return enter(workdir) < 0 ? error_errno(error, "user %d cannot enter %s", SANDBOX_UID, workdir) : 0;
+    confine_act_as(SANDBOX_UID);
+    int entered = chdir(workdir);
+    confine_act_as(0);
+    return entered < 0 ? error_errno(error, "user %d cannot enter %s", SANDBOX_UID, workdir) : 0;
 }
 
 int folders_replace_file(const char *path, const char *source, struct error *error)
@@ -170,7 +165,7 @@ int folders_replace_file(const char *path, const char *source, struct error *err
     return 0;
 }
 
-static bool is_among(const char *path, char *const *paths)
+bool is_among(const char *path, char *const *paths)
 {
     for (; *paths; paths++)
         if (strcmp(path, *paths) == 0)

@@ -25,3 +25,6 @@ int folders_replace_file(const char *path, const char *source, struct error *err
 /* Gives the user the image's folders and the files right in /etc, but nothing at the NULL-terminated `spared`
  * paths. */
 int folders_give_root(char *const *spared, struct error *error);
+
+/* `paths` ends with NULL. */
+bool is_among(const char *path, char *const *paths);

@@ -7,6 +7,7 @@
 
 #include "common/base/cleanup.h"
 #include "common/linux/mountinfo.h"
+#include "worker/guest/agent/setup/folders.h"
 #include "worker/guest/agent/usage/gvisor.h"
 #include "worker/guest/channel/launch.h"
 
@@ -30,13 +31,6 @@ static char *const usual_points[] = {"/",
                                      "/etc/group",
                                      AGENT_CPUS_FILE,
                                      NULL};
-
-static bool is_among(const char *path, char *const *paths)
-{
-    while (*paths && strcmp(path, *paths) != 0)
-        paths++;
-    return *paths;
-}
 
 /* NULL unless it is a copy that mounts.conf asked for. */
 static const char *destination_of_copy(const struct mount_entry *mount)

@@ -23,7 +23,6 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 enum {
     USUAL_FILES = 4096,
@@ -198,13 +197,8 @@ static int limit_resources(UNUSED char **arguments, struct error *error)
 /* What stays is enough to start a subprocess as the user, and to kill it. */
 static int drop_privileges(char **arguments, struct error *error)
 {
-    for (int capability = 0; prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0; capability++)
-        continue;
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
-    sets[0].permitted = sets[0].effective =
-        CAP_TO_MASK(CAP_SETUID) | CAP_TO_MASK(CAP_SETGID) | CAP_TO_MASK(CAP_KILL);
-    if (errno != EINVAL || setgroups(0, NULL) < 0 || syscall(SYS_capset, &header, sets) < 0)
+    const uint32_t kept = CAP_TO_MASK(CAP_SETUID) | CAP_TO_MASK(CAP_SETGID) | CAP_TO_MASK(CAP_KILL);
+    if (confine_drop_bounding_set() < 0 || setgroups(0, NULL) < 0 || confine_set_capabilities(kept, 0) < 0)
         return error_errno(error, "cannot drop the agent's privileges");
 
     char path[PATH_MAX];

@@ -11,10 +11,6 @@
 #include <time.h>
 #include <unistd.h>
 
-enum {
-    TEXT_SIZE = 2048, /* every key that is read comes well before this */
-};
-
 #define CGROUPS "/sys/fs/cgroup/"
 
 /* Where engines show a container its own cgroup. */
@@ -60,16 +56,14 @@ static int64_t find_either(const char *text, const char *v2_key, const char *v1_
     return value != CHANNEL_NO_VALUE ? value : counter_find(text, v1_key);
 }
 
-static const char *read_text(enum agent_fd fd, char text[TEXT_SIZE])
+static const char *read_text(enum agent_fd fd, char text[PROC_FILE_SIZE])
 {
-    ssize_t got = granted(fd) ? pread(fd, text, TEXT_SIZE - 1, 0) : 0;
-    text[got > 0 ? got : 0] = '\0';
-    return text;
+    return proc_file_reread(granted(fd) ? (int)fd : -1, text);
 }
 
 static int64_t read_number(enum agent_fd fd)
 {
-    char text[TEXT_SIZE];
+    char text[PROC_FILE_SIZE];
     return *read_text(fd, text) ? strtoll(text, NULL, 10) : CHANNEL_NO_VALUE;
 }
 
@@ -77,7 +71,7 @@ static int64_t cgroup_cpu_us(void)
 {
     if (granted(AGENT_FD_CPU_USAGE))
         return read_number(AGENT_FD_CPU_USAGE) / 1000;
-    char text[TEXT_SIZE];
+    char text[PROC_FILE_SIZE];
     return counter_find(read_text(AGENT_FD_CPU_STAT, text), "usage_usec ");
 }
 
@@ -96,7 +90,7 @@ int64_t counters_cpu_us(void)
 
 struct cpu_split counters_cpu_split(void)
 {
-    char text[TEXT_SIZE];
+    char text[PROC_FILE_SIZE];
     read_text(AGENT_FD_CPU_STAT, text);
     return (struct cpu_split){find_either(text, "user_usec ", "user "),
                               find_either(text, "system_usec ", "system ")};
@@ -106,7 +100,7 @@ struct memory_counters counters_memory(void)
 {
     if (gvisor_is_in_use())
         return gvisor_memory();
-    char text[TEXT_SIZE];
+    char text[PROC_FILE_SIZE];
     read_text(AGENT_FD_MEMORY_STAT, text);
     return (struct memory_counters){
         .anonymous = find_either(text, "anon ", "rss "),
@@ -117,13 +111,13 @@ struct memory_counters counters_memory(void)
 
 int64_t counters_oom_kills(void)
 {
-    char text[TEXT_SIZE];
+    char text[PROC_FILE_SIZE];
     return counter_find(read_text(AGENT_FD_MEMORY_EVENTS, text), "oom_kill ");
 }
 
 int64_t counters_refused_forks(void)
 {
-    char text[TEXT_SIZE];
+    char text[PROC_FILE_SIZE];
     return counter_find(read_text(AGENT_FD_PIDS_EVENTS, text), "max ");
 }
 

@@ -5,6 +5,7 @@
 #include "common/linux/mounts.h"
 #include "worker/guest/channel/template_launch.h"
 #include "worker/guest/channel/template_socket.h"
+#include "worker/guest/confine/confine.h"
 #include "worker/guest/startup/files.h"
 #include "worker/runtime/native/rootfs/host_image.h"
 
@@ -15,7 +16,6 @@
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 /* An exec keeps this much free beneath the stack. A job with a higher memory limit starts cold. */
 #define STACK_ROOM ((rlim_t)64 << 30)
@@ -81,27 +81,15 @@ static int become_agents_user(const struct identity *identity)
     const gid_t gid = identity->agent_gid;
     if (!identity->rootless && (setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0))
         return -1;
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    uint32_t mask = 0;
     for (size_t i = 0; i < LENGTH_OF(capabilities); i++)
-        sets[0].permitted = sets[0].effective = sets[0].inheritable |= CAP_TO_MASK(capabilities[i]);
-    if (syscall(SYS_capset, &header, sets) < 0)
+        mask |= CAP_TO_MASK(capabilities[i]);
+    if (confine_set_capabilities(mask, mask) < 0)
         return -1;
     for (size_t i = 0; i < LENGTH_OF(capabilities); i++)
         if (prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capabilities[i], 0, 0) < 0)
             return -1;
     return 0;
-}
-
-/* As the agent does for a cold job. glibc's sigaction() refuses the two that it keeps for itself. */
-static void reset_signals(void)
-{
-    const uint64_t default_action[4] = {0};
-    for (int number = 1; number < NSIG; number++)
-        syscall(SYS_rt_sigaction, number, default_action, NULL, sizeof(uint64_t));
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
 static int make_room_for_stack(void)
@@ -116,7 +104,10 @@ static int make_room_for_stack(void)
 int quarters_enter(const struct stage *stage, const struct identity *identity, struct error *error)
 {
     umask(022);
-    reset_signals();
+    confine_reset_signals();
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
     if (enter_root(stage, error) < 0)
         return -error->number;
     if (make_room_for_stack() < 0 || become_agents_user(identity) < 0)
