@@ -30,7 +30,7 @@ static struct world {
     int agent_fd;
     struct sandbox *sandbox;
     struct process *process;
-    struct port_link *link;
+    struct port_link *connection;
     bool has_answer, process_has_ended;
 } world;
 
@@ -99,10 +99,10 @@ static void on_process_ended(UNUSED void *context, UNUSED struct program_end *en
     REQUIRE(world.sandbox && !TAKE_AND_LEAVE(world.process_has_ended, true));
 }
 
-static void on_link_changed(UNUSED void *context)
+static void on_port_changed(UNUSED void *context)
 {
-    REQUIRE(port_link_received(world.link).size <= TUNNEL_WINDOW_BYTES);
-    port_link_consume(world.link, port_link_received(world.link).size);
+    REQUIRE(port_link_received(world.connection).size <= TUNNEL_WINDOW_BYTES);
+    port_link_consume(world.connection, port_link_received(world.connection).size);
 }
 
 static void ask(uint8_t choice)
@@ -154,7 +154,7 @@ void fuzz_one(struct slice input)
     world = (struct world){.runtime = {.driver = &driver, .base = alloc_checked(event_base_new())}};
     world.sandbox =
         sandbox_new(&world.runtime, &(struct sandbox_spec){.limits = limits, .workdir = "/w"}, on_lost, NULL);
-    struct trigger *link_changed = trigger_new(world.runtime.base, on_link_changed, NULL);
+    struct trigger *port_changed = trigger_new(world.runtime.base, on_port_changed, NULL);
 
     uint8_t choice = take_byte(&input);
     ask(choice);
@@ -168,7 +168,7 @@ void fuzz_one(struct slice input)
         process_unwatch(world.process);
     }
     if (choice & ALSO_A_PORT)
-        world.link = port_link_open(world.sandbox, 1, link_changed);
+        world.connection = port_link_open(world.sandbox, 1, port_changed);
 
     while (world.sandbox && input.size > 0) {
         uint8_t type = take_byte(&input), stream = take_byte(&input), size = take_byte(&input);
@@ -177,8 +177,8 @@ void fuzz_one(struct slice input)
 
     sandbox_destroy(TAKE_PTR(world.sandbox));
     process_release(world.process);
-    port_link_close(world.link);
-    trigger_destroy(link_changed);
+    port_link_close(world.connection);
+    trigger_destroy(port_changed);
     close(world.agent_fd);
     event_base_free(world.runtime.base);
 }

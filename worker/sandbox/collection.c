@@ -6,7 +6,7 @@
 #include <openssl/evp.h>
 
 struct collection {
-    struct request request;
+    struct sandbox_request request;
     sandbox_collected_fn *collected;
     struct frame_reader reader;
     size_t max_files;
@@ -23,7 +23,7 @@ struct collection {
     EVP_MD_CTX *digest;
 };
 
-static void release(struct request *request)
+static void release(struct sandbox_request *request)
 {
     struct collection *collection = (struct collection *)request;
     for (size_t i = 0; i < collection->count; i++) {
@@ -114,7 +114,7 @@ static int by_path(const void *a, const void *b)
                   ((const struct collected_file *)b)->path.data);
 }
 
-static bool receive(struct request *request, const struct frame *frame)
+static bool receive(struct sandbox_request *request, const struct frame *frame)
 {
     struct collection *collection = (struct collection *)request;
     if (frame->type == FRAME_STDOUT)

@@ -5,7 +5,7 @@
 #include <openssl/evp.h>
 #include <sys/param.h>
 
-struct reader {
+struct file_reader {
     struct file_reading_spec spec; /* but for its path */
     file_read_fn *done;
     void *context;
@@ -16,7 +16,7 @@ struct reader {
 
 static bool take_bytes(void *context, struct slice bytes)
 {
-    struct reader *reader = context;
+    struct file_reader *reader = context;
     const struct file_reading_spec *spec = &reader->spec;
     reader->size += (int64_t)bytes.size;
     if (reader->size > spec->most)
@@ -34,7 +34,7 @@ static bool take_bytes(void *context, struct slice bytes)
 
 static void on_answer(void *context, const struct file_answer *answer)
 {
-    struct reader *reader = context;
+    struct file_reader *reader = context;
     struct file_reading reading = {.number = reader->size > reader->spec.most ? EFBIG : answer->number,
                                    .size = reader->size};
     struct slice facts = answer->bytes;
@@ -54,7 +54,7 @@ static void on_answer(void *context, const struct file_answer *answer)
 
 static void release(void *context)
 {
-    struct reader *reader = context;
+    struct file_reader *reader = context;
     buffer_release(&reader->kept);
     EVP_MD_CTX_free(reader->digest);
     free(reader);
@@ -63,8 +63,8 @@ static void release(void *context)
 void sandbox_read_file(struct sandbox *sandbox, const struct file_reading_spec *spec, file_read_fn *done,
                        void *context)
 {
-    struct reader *reader = NEW(struct reader);
-    *reader = (struct reader){.spec = *spec, .done = done, .context = context};
+    struct file_reader *reader = NEW(struct file_reader);
+    *reader = (struct file_reader){.spec = *spec, .done = done, .context = context};
     if (spec->wants_digest) {
         reader->digest = alloc_checked(EVP_MD_CTX_new());
         alloc_require(EVP_DigestInit_ex(reader->digest, EVP_sha256(), NULL));

@@ -11,8 +11,8 @@ enum {
     SLOWEST_BYTES_PER_MS = 4096,
 };
 
-struct operation {
-    struct request request;
+struct file_operation {
+    struct sandbox_request request;
     file_answered_fn *answered;
     bool (*overflow)(void *context, struct slice bytes);
     void (*release)(void *context);
@@ -46,7 +46,7 @@ int file_subprocess_errno(const struct subprocess_end *end)
     }
 }
 
-static void take_output(struct operation *operation, struct slice bytes)
+static void take_output(struct file_operation *operation, struct slice bytes)
 {
     size_t kept = MIN(bytes.size, operation->max_answer - operation->answer.size);
     buffer_append(&operation->answer, bytes.data, kept);
@@ -59,9 +59,9 @@ static void take_output(struct operation *operation, struct slice bytes)
         request_send(&operation->request, FRAME_KILL, NULL, 0);
 }
 
-static bool receive(struct request *request, const struct frame *frame)
+static bool receive(struct sandbox_request *request, const struct frame *frame)
 {
-    struct operation *operation = (struct operation *)request;
+    struct file_operation *operation = (struct file_operation *)request;
     if (frame->type == FRAME_STDOUT) {
         take_output(operation, frame->payload);
         return true;
@@ -77,9 +77,9 @@ static bool receive(struct request *request, const struct frame *frame)
     return true;
 }
 
-static void release(struct request *request)
+static void release(struct sandbox_request *request)
 {
-    struct operation *operation = (struct operation *)request;
+    struct file_operation *operation = (struct file_operation *)request;
     buffer_release(&operation->answer);
     if (operation->release)
         operation->release(request->context);
@@ -88,11 +88,12 @@ static void release(struct request *request)
 void sandbox_file_request(struct sandbox *sandbox, const struct file_request *request,
                           file_answered_fn *answered, void *context)
 {
-    static const struct request_kind firm = {.receive = receive, .release = release};
-    static const struct request_kind yielding = {.receive = receive, .release = release, .cancellable = true};
-    struct operation *operation = NEW(struct operation);
-    *operation = (struct operation){
-        .request = {.kind = request->must_finish ? &firm : &yielding, .context = context},
+    static const struct request_kind uncancellable = {.receive = receive, .release = release};
+    static const struct request_kind cancellable_kind = {
+        .receive = receive, .release = release, .cancellable = true};
+    struct file_operation *operation = NEW(struct file_operation);
+    *operation = (struct file_operation){
+        .request = {.kind = request->must_finish ? &uncancellable : &cancellable_kind, .context = context},
         .answered = answered,
         .overflow = request->overflow,
         .release = request->release,
@@ -143,14 +144,14 @@ const char *file_format_number(int64_t number, char text[FILE_NUMBER_SIZE])
     return number == FILE_ABSENT ? "" : text;
 }
 
-struct change {
+struct file_change {
     sandbox_done_fn *done;
     void *context;
 };
 
 static void on_changed(void *context, const struct file_answer *answer)
 {
-    const struct change *change = context;
+    const struct file_change *change = context;
     struct error failure;
     error_set(&failure, answer->number, "%s", strerror(answer->number));
     change->done(change->context, answer->number ? &failure : NULL);
@@ -159,8 +160,8 @@ static void on_changed(void *context, const struct file_answer *answer)
 static void make_change(struct sandbox *sandbox, const char *const *arguments, struct slice input,
                         sandbox_done_fn *done, void *context)
 {
-    struct change *change = NEW(struct change);
-    *change = (struct change){done, context};
+    struct file_change *change = NEW(struct file_change);
+    *change = (struct file_change){done, context};
     const struct file_request request = {
         .arguments = arguments,
         .must_finish = true,

@@ -8,7 +8,7 @@
 #include "worker/guest/channel/frame.h"
 
 struct port_link;
-struct ports;
+struct port_table;
 struct sandbox;
 
 enum port_link_state {
@@ -36,5 +36,5 @@ size_t port_link_send(struct port_link *link, struct slice bytes);
 void port_link_end(struct port_link *link);
 
 /* For sandbox.c. Both accept NULL. False for a frame that makes no sense. */
-bool ports_take_frame(struct ports *ports, const struct frame *frame);
-void ports_stop(struct ports *ports);
+bool ports_take_frame(struct port_table *ports, const struct frame *frame);
+void ports_stop(struct port_table *ports);

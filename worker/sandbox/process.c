@@ -24,7 +24,7 @@ struct process {
     bool started, released;
     bool has_terminal, line_is_open;
     enum watch_state watch;
-    struct input input, control;
+    struct input_sender input, control;
 };
 
 static const struct process_hooks no_hooks;
@@ -85,14 +85,14 @@ struct process *process_start(struct sandbox *sandbox, const struct process_spec
     process->stream = sandbox_queue_subprocess(sandbox, &subprocess);
     process->input = input_of(&sandbox->channel, FRAME_INPUT, process->stream);
     process->control = input_of(&sandbox->channel, FRAME_CONTROL, process->stream);
-    process->watchdog = trigger_new(event_get_base(sandbox->prompt), on_watchdog, process);
+    process->watchdog = trigger_new(event_get_base(sandbox->deferred), on_watchdog, process);
     trigger_after(process->watchdog, AGENT_GRACE_MS);
     LIST_INSERT_HEAD(&sandbox->processes, process, link);
     sandbox_flush(sandbox);
     return process;
 }
 
-static void tell(struct process *process, enum frame_type type, const void *payload, size_t size)
+static void send_frame(struct process *process, enum frame_type type, const void *payload, size_t size)
 {
     if (!process->sandbox)
         return;
@@ -110,7 +110,7 @@ void process_release(struct process *process)
     process->hooks = &no_hooks;
     input_release(&process->input);
     input_release(&process->control);
-    tell(process, FRAME_KILL, NULL, 0);
+    send_frame(process, FRAME_KILL, NULL, 0);
 }
 
 void process_write(struct process *process, struct slice bytes)
@@ -156,18 +156,18 @@ void process_write_control(struct process *process, struct slice bytes)
 void process_allow_output(struct process *process, enum process_stream stream, size_t more)
 {
     const struct output_span span = {stream == PROCESS_STDOUT ? FRAME_STDOUT : FRAME_STDERR, more};
-    tell(process, FRAME_OUTPUT_CREDIT, &span, sizeof span);
+    send_frame(process, FRAME_OUTPUT_CREDIT, &span, sizeof span);
 }
 
 void process_resize(struct process *process, struct window_size size)
 {
-    tell(process, FRAME_WINDOW, &size, sizeof size);
+    send_frame(process, FRAME_WINDOW, &size, sizeof size);
 }
 
 void process_signal(struct process *process, int signal, enum signal_reach reach)
 {
     const struct subprocess_signal order = {signal, reach};
-    tell(process, FRAME_SIGNAL, &order, sizeof order);
+    send_frame(process, FRAME_SIGNAL, &order, sizeof order);
 }
 
 void process_watch(struct process *process, const struct limits *limits)
@@ -179,7 +179,7 @@ void process_watch(struct process *process, const struct limits *limits)
     process->watch = WATCH_OPEN;
     if (watch.timeout_ms != CHANNEL_NO_VALUE)
         trigger_after(process->watchdog, watch.timeout_ms + AGENT_GRACE_MS);
-    tell(process, FRAME_WATCH, &watch, sizeof watch);
+    send_frame(process, FRAME_WATCH, &watch, sizeof watch);
 }
 
 void process_unwatch(struct process *process)
@@ -189,7 +189,7 @@ void process_unwatch(struct process *process)
     process->watch = WATCH_CLOSING;
     input_release(&process->input);
     trigger_after(process->watchdog, AGENT_GRACE_MS);
-    tell(process, FRAME_UNWATCH, NULL, 0);
+    send_frame(process, FRAME_UNWATCH, NULL, 0);
 }
 
 static bool take_start(struct process *process, const struct frame *frame)

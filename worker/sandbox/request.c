@@ -16,7 +16,7 @@ enum {
 
 void sandbox_flush(struct sandbox *sandbox)
 {
-    if (sandbox->lost || sandbox->refusal)
+    if (sandbox->lost || sandbox->failure_reason)
         return;
     int result = channel_flush(&sandbox->channel);
     bool must_wait = result == 0 && sandbox->proxy && channel_backlog(&sandbox->channel) > MAX_PROXY_BACKLOG;
@@ -29,8 +29,8 @@ void sandbox_flush(struct sandbox *sandbox)
     if (result == 0 && channel_backlog(&sandbox->channel) > 0) {
         event_add(sandbox->writable, NULL);
     } else if (result < 0 && result != -EPIPE && result != -ECONNRESET) {
-        sandbox->refusal = alloc_printf("cannot write to the sandbox: %s", strerror(-result));
-        event_active(sandbox->prompt, 0, 0);
+        sandbox->failure_reason = alloc_printf("cannot write to the sandbox: %s", strerror(-result));
+        event_active(sandbox->deferred, 0, 0);
     }
 }
 
@@ -82,7 +82,7 @@ uint32_t sandbox_queue_subprocess(struct sandbox *sandbox, const struct subproce
     return stream;
 }
 
-void request_begin_subprocess(struct sandbox *sandbox, struct request *request,
+void request_begin_subprocess(struct sandbox *sandbox, struct sandbox_request *request,
                               const struct subprocess_spec *subprocess)
 {
     request->stream = sandbox_queue_subprocess(sandbox, subprocess);
@@ -97,7 +97,7 @@ void request_begin_subprocess(struct sandbox *sandbox, struct request *request,
                   timeout_ms == CHANNEL_NO_VALUE ? timeout_ms : timeout_ms + subprocess->loading_ms);
 }
 
-void request_begin(struct sandbox *sandbox, struct request *request, int64_t expected_ms)
+void request_begin(struct sandbox *sandbox, struct sandbox_request *request, int64_t expected_ms)
 {
     request->sandbox = sandbox;
     sandbox->request = request;
@@ -105,21 +105,21 @@ void request_begin(struct sandbox *sandbox, struct request *request, int64_t exp
         return;
     if (expected_ms != CHANNEL_NO_VALUE) {
         int64_t start_ms = sandbox->container && !sandbox->ready ? sandbox->container->start_ms : 0;
-        const struct timeval patience = clock_interval(start_ms + expected_ms + AGENT_GRACE_MS);
-        evtimer_add(sandbox->watchdog, &patience);
+        const struct timeval timeout = clock_interval(start_ms + expected_ms + AGENT_GRACE_MS);
+        evtimer_add(sandbox->watchdog, &timeout);
     }
     if (sandbox->ready && request->kind->proceed)
-        event_active(sandbox->prompt, 0, 0);
+        event_active(sandbox->deferred, 0, 0);
     sandbox_flush(sandbox);
 }
 
-void request_send(struct request *request, enum frame_type type, const void *payload, size_t size)
+void request_send(struct sandbox_request *request, enum frame_type type, const void *payload, size_t size)
 {
     channel_queue(&request->sandbox->channel, type, request->stream, payload, size);
     sandbox_flush(request->sandbox);
 }
 
-void request_end(struct request *request)
+void request_end(struct sandbox_request *request)
 {
     request->sandbox->request = NULL;
     evtimer_del(request->sandbox->watchdog);
@@ -128,14 +128,14 @@ void request_end(struct request *request)
     sandbox_close_unused_proxy(request->sandbox);
 }
 
-bool request_receive(struct request *request, const struct frame *frame)
+bool request_receive(struct sandbox_request *request, const struct frame *frame)
 {
     if (frame->type == FRAME_INPUT_CREDIT)
         return input_take_credit(&request->input, frame);
     return request->kind->receive && request->kind->receive(request, frame);
 }
 
-void request_free(struct request *request)
+void request_free(struct sandbox_request *request)
 {
     if (!request)
         return;

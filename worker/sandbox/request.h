@@ -20,25 +20,25 @@ enum {
     AGENT_GRACE_MS = 60000,
 };
 
-struct request;
+struct sandbox_request;
 
 struct request_kind {
     /* False for a frame that makes no sense, which loses the sandbox. */
-    bool (*receive)(struct request *request, const struct frame *frame);
+    bool (*receive)(struct sandbox_request *request, const struct frame *frame);
     /* Optional. Runs from the event loop, once the sandbox is up. */
-    void (*proceed)(struct request *request);
+    void (*proceed)(struct sandbox_request *request);
     /* Optional. Frees what the request holds, but not the request. */
-    void (*release)(struct request *request);
+    void (*release)(struct sandbox_request *request);
     bool cancellable;
 };
 
 /* The first member of each kind's own struct. */
-struct request {
+struct sandbox_request {
     const struct request_kind *kind;
     struct sandbox *sandbox;
     uint32_t stream;
     void *context;
-    struct input input; /* of its subprocess */
+    struct input_sender input; /* of its subprocess */
     bool uses_proxy;
 };
 
@@ -50,21 +50,21 @@ struct sandbox {
 
     struct channel channel;
     struct event *readable, *writable;
-    struct event *prompt;   /* runs what must not happen within a call */
+    struct event *deferred; /* runs what must not happen within a call */
     struct event *watchdog; /* for an agent that does not answer */
 
-    struct request *request;
+    struct sandbox_request *request;
     LIST_HEAD(, process) processes; /* those that the agent has yet to report the end of */
     uint32_t last_stream;
     bool ready, lost;
-    char *refusal;
+    char *failure_reason;
 
     const struct proxy_driver *proxy_driver;
     struct network *network;
     const struct grant *grant;
     struct proxy *proxy; /* while a program or a process runs that may reach anything */
     uint32_t proxies_started;
-    struct ports *ports;       /* NULL until the first link */
+    struct port_table *ports;  /* NULL until the first link */
     struct buffer path_prefix; /* folders, each followed by a colon */
     struct string_list variables;
 
@@ -100,20 +100,20 @@ bool processes_take_frame(struct sandbox *sandbox, const struct frame *frame);
 void processes_abandon(struct sandbox *sandbox);
 
 /* Takes `request`, sends what is queued, and loses the sandbox if the answer is long overdue. */
-void request_begin(struct sandbox *sandbox, struct request *request, int64_t expected_ms);
+void request_begin(struct sandbox *sandbox, struct sandbox_request *request, int64_t expected_ms);
 
 /* The same, for a request that is one subprocess. */
-void request_begin_subprocess(struct sandbox *sandbox, struct request *request,
+void request_begin_subprocess(struct sandbox *sandbox, struct sandbox_request *request,
                               const struct subprocess_spec *subprocess);
 
 /* False for a frame that makes no sense. */
-bool request_receive(struct request *request, const struct frame *frame);
+bool request_receive(struct sandbox_request *request, const struct frame *frame);
 
-void request_send(struct request *request, enum frame_type type, const void *payload, size_t size);
+void request_send(struct sandbox_request *request, enum frame_type type, const void *payload, size_t size);
 
 /* Lets the sandbox take another request. The caller then runs its callback, and then request_free(). */
-void request_end(struct request *request);
-void request_free(struct request *request);
+void request_end(struct sandbox_request *request);
+void request_free(struct sandbox_request *request);
 
 bool request_usage_is_sane(const struct subprocess_usage *usage);
 

@@ -18,20 +18,20 @@ enum resize_step {
     RESIZE_DISK_BACK,
 };
 
-struct resize {
-    struct request request;
+struct resize_request {
+    struct sandbox_request request;
     sandbox_done_fn *done;
     enum resize_step step;
     struct limits wanted;
     struct error failure;
 };
 
-static bool changes(const struct resize *resize, enum limit limit)
+static bool changes(const struct resize_request *resize, enum limit limit)
 {
     return resize->wanted.of[limit] != resize->request.sandbox->limits.of[limit];
 }
 
-static void finish(struct resize *resize, const struct error *failure)
+static void finish(struct resize_request *resize, const struct error *failure)
 {
     if (!failure)
         resize->request.sandbox->limits = resize->wanted;
@@ -40,7 +40,7 @@ static void finish(struct resize *resize, const struct error *failure)
     request_free(&resize->request);
 }
 
-static void ask_for_disk(struct resize *resize, enum resize_step step, const struct limits *limits)
+static void ask_for_disk(struct resize_request *resize, enum resize_step step, const struct limits *limits)
 {
     const struct disk_size size = kernel_limit_disk(limits);
     resize->step = step;
@@ -49,7 +49,7 @@ static void ask_for_disk(struct resize *resize, enum resize_step step, const str
 
 static void on_container_updated(void *context, const struct error *failure)
 {
-    struct resize *resize = context;
+    struct resize_request *resize = context;
     if (resize->request.sandbox->lost)
         return;
     if (failure && changes(resize, LIMIT_DISK_MIB)) {
@@ -60,14 +60,14 @@ static void on_container_updated(void *context, const struct error *failure)
     }
 }
 
-static void update_container(struct resize *resize)
+static void update_container(struct resize_request *resize)
 {
     struct container *container = resize->request.sandbox->container;
     resize->step = RESIZE_CONTAINER;
     container->runtime->driver->update(container, &resize->wanted, on_container_updated, resize);
 }
 
-static void change(struct resize *resize)
+static void change(struct resize_request *resize)
 {
     if (changes(resize, LIMIT_DISK_MIB))
         ask_for_disk(resize, RESIZE_DISK, &resize->wanted);
@@ -77,9 +77,9 @@ static void change(struct resize *resize)
         finish(resize, NULL);
 }
 
-static void proceed(struct request *request)
+static void proceed(struct sandbox_request *request)
 {
-    struct resize *resize = (struct resize *)request;
+    struct resize_request *resize = (struct resize_request *)request;
     if (resize->step != RESIZE_WAITING)
         return;
     int64_t memory_mib = resize->wanted.of[LIMIT_MEMORY_MIB];
@@ -92,9 +92,9 @@ static void proceed(struct request *request)
     request_send(request, FRAME_TRY_MEMORY, &(int64_t){memory_mib << 20}, sizeof(int64_t));
 }
 
-static bool receive(struct request *request, const struct frame *frame)
+static bool receive(struct sandbox_request *request, const struct frame *frame)
 {
-    struct resize *resize = (struct resize *)request;
+    struct resize_request *resize = (struct resize_request *)request;
     int32_t number;
     if (frame->type != FRAME_RESIZED || !frame_unpack(frame, &number, sizeof number) ||
         resize->step == RESIZE_WAITING || resize->step == RESIZE_CONTAINER)
@@ -125,8 +125,9 @@ static const struct request_kind resize_kind = {.receive = receive, .proceed = p
 void sandbox_set_limits(struct sandbox *sandbox, const struct limits *limits, sandbox_done_fn *done,
                         void *context)
 {
-    struct resize *resize = NEW(struct resize);
-    resize->request = (struct request){.kind = &resize_kind, .stream = STREAM_SANDBOX, .context = context};
+    struct resize_request *resize = NEW(struct resize_request);
+    resize->request =
+        (struct sandbox_request){.kind = &resize_kind, .stream = STREAM_SANDBOX, .context = context};
     resize->done = done;
     resize->wanted = *limits;
     request_begin(sandbox, &resize->request, 0);

@@ -16,8 +16,8 @@ enum {
     SLOWEST_INPUT_BYTES_PER_MS = 4000,
 };
 
-struct run {
-    struct request request;
+struct program_run {
+    struct sandbox_request request;
     sandbox_ended_fn *ended;
     sandbox_output_fn *on_output;
     struct program_end end;
@@ -28,7 +28,7 @@ struct run {
     struct subprocess_end early_end; /* of a subprocess that was cancelled meanwhile */
 };
 
-static void finish(struct run *run, const struct subprocess_end *subprocess)
+static void finish(struct program_run *run, const struct subprocess_end *subprocess)
 {
     struct error failure;
     if (!program_take_end(&run->end, subprocess, &failure)) {
@@ -42,7 +42,7 @@ static void finish(struct run *run, const struct subprocess_end *subprocess)
 
 static void on_reserved(void *context, const struct error *failure)
 {
-    struct run *run = context;
+    struct program_run *run = context;
     struct sandbox *sandbox = run->request.sandbox;
     run->is_reserving = false;
     if (sandbox->lost)
@@ -57,9 +57,9 @@ static void on_reserved(void *context, const struct error *failure)
     }
 }
 
-static void reserve_input(struct request *request)
+static void reserve_input(struct sandbox_request *request)
 {
-    struct run *run = (struct run *)request;
+    struct program_run *run = (struct program_run *)request;
     struct container *container = request->sandbox->container;
     if (!request->input.is_paused || run->is_reserving)
         return;
@@ -74,12 +74,12 @@ static bool is_output(uint64_t type)
     return type == FRAME_STDOUT || type == FRAME_STDERR;
 }
 
-static struct output *output_of(struct run *run, uint64_t type)
+static struct output *output_of(struct program_run *run, uint64_t type)
 {
     return type == FRAME_STDOUT ? &run->end.out : &run->end.err;
 }
 
-static bool skip_output(struct run *run, const struct frame *frame)
+static bool skip_output(struct program_run *run, const struct frame *frame)
 {
     struct output_span gap;
     if (!frame_unpack(frame, &gap, sizeof gap) || !is_output(gap.type))
@@ -92,9 +92,9 @@ static bool skip_output(struct run *run, const struct frame *frame)
     return true;
 }
 
-static bool receive(struct request *request, const struct frame *frame)
+static bool receive(struct sandbox_request *request, const struct frame *frame)
 {
-    struct run *run = (struct run *)request;
+    struct program_run *run = (struct program_run *)request;
     if (is_output(frame->type)) {
         output_append(output_of(run, frame->type), frame->payload.data, frame->payload.size);
         if (run->on_output)
@@ -115,9 +115,9 @@ static bool receive(struct request *request, const struct frame *frame)
     return true;
 }
 
-static void release(struct request *request)
+static void release(struct sandbox_request *request)
 {
-    struct run *run = (struct run *)request;
+    struct program_run *run = (struct program_run *)request;
     output_release(&run->end.out);
     output_release(&run->end.err);
 }
@@ -132,7 +132,7 @@ static int64_t whole_output_bytes(const struct program_spec *program)
     return MAX(program->enough_output, program->limits.of[LIMIT_OUTPUT_BYTES]);
 }
 
-static void begin_with_open_input(struct sandbox *sandbox, struct request *request,
+static void begin_with_open_input(struct sandbox *sandbox, struct sandbox_request *request,
                                   const struct subprocess_spec *subprocess)
 {
     request->stream = sandbox_queue_subprocess(sandbox, subprocess);
@@ -142,7 +142,7 @@ static void begin_with_open_input(struct sandbox *sandbox, struct request *reque
 
 size_t sandbox_write_input(struct sandbox *sandbox, struct slice bytes, bool closes)
 {
-    struct input *input = &sandbox->request->input;
+    struct input_sender *input = &sandbox->request->input;
     input_add(input, bytes);
     if (closes)
         input_close(input);
@@ -156,8 +156,8 @@ void sandbox_run(struct sandbox *sandbox, const struct program_spec *program, sa
     const int64_t *limit = program->limits.of;
     bool uses_proxy = program->grant || sandbox->grant;
 
-    struct run *run = NEW(struct run);
-    run->request = (struct request){.kind = &run_kind, .context = context, .uses_proxy = uses_proxy};
+    struct program_run *run = NEW(struct program_run);
+    run->request = (struct sandbox_request){.kind = &run_kind, .context = context, .uses_proxy = uses_proxy};
     run->ended = ended;
     run->on_output = program->on_output;
     run->whole_output_bytes = whole_output_bytes(program);

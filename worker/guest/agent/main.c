@@ -7,7 +7,7 @@
  */
 #include "worker/guest/agent/ports/inbound.h"
 #include "worker/guest/agent/ports/outbound.h"
-#include "worker/guest/agent/processes/subprocesses.h"
+#include "worker/guest/agent/processes/subprocess_table.h"
 #include "worker/guest/agent/setup/setup.h"
 #include "worker/guest/confine/confine.h"
 #include "worker/guest/confine/inherited_fds.h"
@@ -25,15 +25,15 @@ enum {
     POLL_CHANNEL_IN,
     POLL_CHANNEL_OUT,
     POLL_CHILDREN,
-    POLL_TUNNELS,
-    POLL_COUNT = POLL_TUNNELS + TUNNELS_POLL_COUNT + PORTS_POLL_COUNT + SUBPROCESSES_POLL_COUNT,
+    POLL_OUTBOUND,
+    POLL_COUNT = POLL_OUTBOUND + OUTBOUND_POLL_COUNT + INBOUND_POLL_COUNT + SUBPROCESS_TABLE_POLL_COUNT,
 };
 
 struct agent {
     struct channel *channel;
-    struct subprocesses subprocesses;
-    struct tunnels tunnels;
-    struct ports ports;
+    struct subprocess_table subprocesses;
+    struct outbound_tunnels outbound;
+    struct inbound_tunnels inbound;
     int children_fd;
     bool has_more_to_reap;
 };
@@ -66,12 +66,12 @@ static bool resize_disk(struct channel *channel, const struct frame *frame)
 static bool take_frame(struct agent *agent, const struct frame *frame)
 {
     if (frame_is_inbound(frame->type, frame->stream))
-        return ports_receive(&agent->ports, frame);
+        return inbound_receive(&agent->inbound, frame);
     if (frame_is_for_tunnels(frame->type))
-        return tunnels_receive(&agent->tunnels, frame);
+        return outbound_receive(&agent->outbound, frame);
     if (frame->type == FRAME_RESIZE_DISK)
         return resize_disk(agent->channel, frame);
-    return subprocesses_receive(&agent->subprocesses, frame);
+    return subprocess_table_receive(&agent->subprocesses, frame);
 }
 
 static bool receive(struct agent *agent)
@@ -102,7 +102,7 @@ static int poll_used(struct pollfd fds[POLL_COUNT], size_t count, int wait_ms)
 }
 
 /* Waits once, and does what there is to do. False when the agent is to exit. */
-static bool take_turn(struct agent *agent)
+static bool poll_once(struct agent *agent)
 {
     const struct channel *channel = agent->channel;
     struct pollfd fds[POLL_COUNT];
@@ -111,10 +111,10 @@ static bool take_turn(struct agent *agent)
         (struct pollfd){.fd = channel_backlog(channel) ? channel->write_fd : -1, .events = POLLOUT};
     fds[POLL_CHILDREN] = (struct pollfd){.fd = agent->children_fd, .events = POLLIN};
     int wait_ms;
-    size_t ports_at = POLL_TUNNELS + tunnels_prepare_poll(&agent->tunnels, fds + POLL_TUNNELS);
-    size_t subprocesses_at = ports_at + ports_prepare_poll(&agent->ports, fds + ports_at);
-    size_t count =
-        subprocesses_at + subprocesses_prepare_poll(&agent->subprocesses, fds + subprocesses_at, &wait_ms);
+    size_t inbound_at = POLL_OUTBOUND + outbound_prepare_poll(&agent->outbound, fds + POLL_OUTBOUND);
+    size_t subprocesses_at = inbound_at + inbound_prepare_poll(&agent->inbound, fds + inbound_at);
+    size_t count = subprocesses_at +
+                   subprocess_table_prepare_poll(&agent->subprocesses, fds + subprocesses_at, &wait_ms);
     int ready = poll_used(fds, count, agent->has_more_to_reap ? 0 : wait_ms);
     if (ready < 0 && errno != EINTR)
         return false;
@@ -123,10 +123,10 @@ static bool take_turn(struct agent *agent)
     struct signalfd_siginfo signal;
     if (agent->has_more_to_reap ||
         (fds[POLL_CHILDREN].revents && read(agent->children_fd, &signal, sizeof signal) > 0))
-        agent->has_more_to_reap = !subprocesses_reap(&agent->subprocesses);
-    subprocesses_after_poll(&agent->subprocesses, ready > 0);
-    tunnels_after_poll(&agent->tunnels, fds + POLL_TUNNELS);
-    ports_after_poll(&agent->ports, fds + ports_at);
+        agent->has_more_to_reap = !subprocess_table_reap(&agent->subprocesses);
+    subprocess_table_after_poll(&agent->subprocesses, ready > 0);
+    outbound_after_poll(&agent->outbound, fds + POLL_OUTBOUND);
+    inbound_after_poll(&agent->inbound, fds + inbound_at);
     return !fds[POLL_CHANNEL_IN].revents || receive(agent);
 }
 
@@ -135,12 +135,12 @@ static void serve(struct channel *channel, int children_fd)
     struct agent agent = {
         .channel = channel,
         .subprocesses = {.channel = channel},
-        .tunnels = {.channel = channel, .subprocesses = &agent.subprocesses},
-        .ports = {.channel = channel},
+        .outbound = {.channel = channel, .subprocesses = &agent.subprocesses},
+        .inbound = {.channel = channel},
         .children_fd = children_fd,
     };
     channel_queue(channel, FRAME_READY, STREAM_SANDBOX, NULL, 0);
-    while (channel_flush(channel) == 0 && take_turn(&agent))
+    while (channel_flush(channel) == 0 && poll_once(&agent))
         continue;
 }
 
@@ -151,12 +151,12 @@ int main(UNUSED int argc, char **argv)
         fputs("sandq-agent runs only as the first process of a sandbox\n", stderr);
         return EXIT_FAILURE;
     }
-    grants_take_stock();
+    inherited_fds_scan();
     confine_reset_signals();
     umask(022);
 
     struct channel channel = {.read_fd = STDIN_FILENO, .write_fd = STDOUT_FILENO};
-    if (!prepare_sandbox(argv + 1, &channel)) {
+    if (!setup_sandbox(argv + 1, &channel)) {
         channel_flush(&channel);
         return EXIT_FAILURE;
     }

@@ -15,7 +15,7 @@
 #define TEMPLATE_VARIABLE_MODULES "SANDQ_PRELOAD" /* with commas between them */
 
 enum {
-    TEMPLATE_DOOR_FD = 3,
+    TEMPLATE_SOCKET_FD = 3,
     TEMPLATE_STATUS_FD,
     TEMPLATE_FD_COUNT,
 };

@@ -5,9 +5,9 @@
  * which is the template's environment. While no template serves there, the keeper drops each knock, and
  * starts one.
  *
- *   agent, at the door:     a knock, with the descriptors of enum knock_fd
+ *   agent, at the door:     a knock, with the descriptors of enum fork_request_fd
  *   template, on the line:  a pid_t, of a new child of the agent
- *   agent, on the line:     struct warm_order
+ *   agent, on the line:     struct warm_job_spec
  *   the child, on the line: one byte, just before it runs the job's code
  *
  * Only that child reads the line, so the template never sees anything of a job.
@@ -26,23 +26,23 @@
 #define WARM_WORKDIR "/workspace"
 
 enum {
-    WARM_MAX_SIGN_BYTES = 1024,
+    WARM_MAX_ENV_BYTES = 1024,
     WARM_MAX_ARGUMENT_BYTES = 16384,
     WARM_MAX_FDS = 16,
 };
 
-enum knock_fd {
-    KNOCK_FD_LINE,
-    KNOCK_FD_AGENT,  /* a pidfd */
-    KNOCK_FD_CGROUP, /* v2 only */
-    KNOCK_FD_COUNT,
+enum fork_request_fd {
+    FORK_FD_REPLY,
+    FORK_FD_AGENT,  /* a pidfd */
+    FORK_FD_CGROUP, /* v2 only */
+    FORK_FD_COUNT,
 };
 
 /* Its descriptors are standard input, output and error, the output ring, and then the grants. */
-struct warm_order {
+struct warm_job_spec {
     int64_t memory_bytes;
     struct rlimit limits[RLIMIT_NLIMITS];
-    uint32_t grants;                         /* a bit for each enum agent_fd that comes with it */
+    uint32_t inherited_fds;                  /* a bit for each enum agent_fd that comes with it */
     char arguments[WARM_MAX_ARGUMENT_BYTES]; /* each with its NUL; the packet ends where they do */
 };
 

@@ -12,7 +12,7 @@ enum {
     EXIT_NOT_FOUND = 127,
 };
 
-void child_give_up(int failure_fd, enum end_reason end_reason)
+void child_fail(int failure_fd, enum end_reason end_reason)
 {
     const struct spawn_failure failure = {end_reason, errno};
     (void)!write(failure_fd, &failure, sizeof failure);

@@ -16,7 +16,7 @@ struct spawn_failure {
 };
 
 /* Reports errno, and exits. */
-_Noreturn void child_give_up(int failure_fd, enum end_reason end_reason);
+_Noreturn void child_fail(int failure_fd, enum end_reason end_reason);
 
 /* Moves each to its number, and closes all others. None may be where an earlier one goes. */
 int child_keep_only(const int fds[CHILD_FD_COUNT]);

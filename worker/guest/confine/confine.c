@@ -34,13 +34,13 @@ pid_t confine_fork_into(int cgroup_fd)
 
 pid_t confine_fork(void)
 {
-    return confine_fork_into(granted(AGENT_FD_CGROUP) ? AGENT_FD_CGROUP : -1);
+    return confine_fork_into(inherited_has(AGENT_FD_CGROUP) ? AGENT_FD_CGROUP : -1);
 }
 
 static int join_cgroups(void)
 {
     for (int fd = AGENT_FD_JOIN; fd < AGENT_FD_JOIN + AGENT_MAX_JOIN_FDS; fd++)
-        if (granted(fd) && write(fd, "0", 1) < 0)
+        if (inherited_has(fd) && write(fd, "0", 1) < 0)
             return -1;
     /* Only now, so that the namespace's root is the cgroup just joined. An engine has made one itself. */
     return unshare(CLONE_NEWCGROUP) < 0 && errno != EPERM ? -1 : 0;
@@ -133,12 +133,12 @@ void confine_act_as(uid_t id)
     errno = saved;
 }
 
-void confine_borrow_user(void)
+void confine_begin_as_user(void)
 {
     confine_act_as(SANDBOX_UID);
 }
 
-void confine_return_user(void)
+void confine_end_as_user(void)
 {
     int saved = errno;
     confine_act_as(getuid());
@@ -160,5 +160,5 @@ int confine_self(int64_t memory_bytes)
         return -1;
     if (let_stack_grow(memory_bytes) < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
         return -1;
-    return granted(AGENT_FD_FILTER) ? confine_load_filter(AGENT_FD_FILTER) : 0;
+    return inherited_has(AGENT_FD_FILTER) ? confine_load_filter(AGENT_FD_FILTER) : 0;
 }

@@ -20,8 +20,8 @@ void confine_act_as(uid_t id);
 
 /* In between, the agent opens files as the user: so it can look at the user's processes, or make it a
  * terminal. */
-void confine_borrow_user(void);
-void confine_return_user(void);
+void confine_begin_as_user(void);
+void confine_end_as_user(void);
 
 /* Binds the calling process to the seccomp program in the file. */
 int confine_load_filter(int fd);

@@ -5,13 +5,13 @@
 
 static bool is_open[AGENT_FD_END];
 
-void grants_take_stock(void)
+void inherited_fds_scan(void)
 {
     for (int fd = AGENT_FD_CODE_DIR; fd < AGENT_FD_END; fd++)
         is_open[fd] = fcntl(fd, F_SETFD, FD_CLOEXEC) == 0;
 }
 
-int grants_open(enum agent_fd fd, const char *path, int flags)
+int inherited_fd_open(enum agent_fd fd, const char *path, int flags)
 {
     int opened = open(path, flags | O_CLOEXEC);
     if (opened < 0)
@@ -22,7 +22,7 @@ int grants_open(enum agent_fd fd, const char *path, int flags)
     return is_open[fd] ? 0 : -1;
 }
 
-bool granted(enum agent_fd fd)
+bool inherited_has(enum agent_fd fd)
 {
     return is_open[fd];
 }

@@ -6,9 +6,9 @@
 #include <stdbool.h>
 
 /* Comes before the agent opens anything, while a descriptor's number still tells what it is. */
-void grants_take_stock(void);
+void inherited_fds_scan(void);
 
 /* Opens a file as if the runtime had handed it over. Fails as system calls do. */
-int grants_open(enum agent_fd fd, const char *path, int flags);
+int inherited_fd_open(enum agent_fd fd, const char *path, int flags);
 
-bool granted(enum agent_fd fd);
+bool inherited_has(enum agent_fd fd);

@@ -37,7 +37,7 @@ enum {
     SIZE_CLASS_BYTES = 16, /* of Python's allocator */
     LARGEST_SIZE_CLASS = 512,
     PAGE_BYTES = 4096,
-    MAX_PLUGS = 1 << 16,
+    MAX_FILLED_BLOCKS = 1 << 16,
 };
 
 /* Under this name, tracebacks and warnings pass over its frames as they do over the import system's. */
@@ -47,7 +47,7 @@ static PyObject *is_outdated, *resume, *leaves_nothing_to_finalize, *tracers[2];
 static bool has_only_common_modules;
 
 /* `argument` may be NULL. What it raises stays set. */
-static bool ask(PyObject *function, PyObject *argument)
+static bool call_is_true(PyObject *function, PyObject *argument)
 {
     PyObject *answer = PyObject_CallFunctionObjArgs(function, argument, NULL);
     return answer && PyObject_IsTrue(answer) == 1;
@@ -59,10 +59,10 @@ static PyObject *bytes_of(struct slice text)
 }
 
 /* Takes the free blocks of one size, until a page's worth come in a row. */
-static void plug_holes(void *(*allocate)(size_t), size_t size, size_t stride)
+static void fill_holes(void *(*allocate)(size_t), size_t size, size_t stride)
 {
     uintptr_t last = 0;
-    for (size_t count = 0, run = 0; run < PAGE_BYTES && count < MAX_PLUGS; count++) {
+    for (size_t count = 0, run = 0; run < PAGE_BYTES && count < MAX_FILLED_BLOCKS; count++) {
         const uintptr_t block = (uintptr_t)allocate(size);
         run = block == last + stride ? run + stride : 0;
         last = block;
@@ -70,11 +70,11 @@ static void plug_holes(void *(*allocate)(size_t), size_t size, size_t stride)
 }
 
 /* A fork would otherwise scatter its new objects over the template's pages, and copy each of those. */
-static void plug_heaps(void)
+static void fill_heaps(void)
 {
     for (size_t size = SIZE_CLASS_BYTES; size <= LARGEST_SIZE_CLASS; size += SIZE_CLASS_BYTES)
-        plug_holes(PyObject_Malloc, size, size);
-    plug_holes(malloc, LARGEST_SIZE_CLASS, LARGEST_SIZE_CLASS + SIZE_CLASS_BYTES);
+        fill_holes(PyObject_Malloc, size, size);
+    fill_holes(malloc, LARGEST_SIZE_CLASS, LARGEST_SIZE_CLASS + SIZE_CLASS_BYTES);
 }
 
 bool interpreter_prepare(const char *modules)
@@ -83,7 +83,7 @@ bool interpreter_prepare(const char *modules)
     PyObject *globals = PyDict_New(), *code = Py_CompileString(warm_template, TEMPLATE_PATH, FILE_INPUT);
     if (!globals || !code || PyDict_SetItemString(globals, "__builtins__", PyEval_GetBuiltins()) < 0 ||
         !PyEval_EvalCode(code, globals, globals) ||
-        !ask(PyDict_GetItemString(globals, "prepare"), bytes_of(slice_of(modules)))) {
+        !call_is_true(PyDict_GetItemString(globals, "prepare"), bytes_of(slice_of(modules)))) {
         PyErr_Print();
         return false;
     }
@@ -93,13 +93,13 @@ bool interpreter_prepare(const char *modules)
     tracers[0] = PyDict_GetItemString(globals, "gettrace");
     tracers[1] = PyDict_GetItemString(globals, "getprofile");
     has_only_common_modules = !*modules;
-    plug_heaps();
+    fill_heaps();
     return true;
 }
 
 bool interpreter_is_outdated(void)
 {
-    return ask(is_outdated, NULL);
+    return call_is_true(is_outdated, NULL);
 }
 
 void interpreter_before_fork(void)
@@ -115,13 +115,14 @@ void interpreter_after_fork(void)
 bool interpreter_resume(struct slice arguments)
 {
     PyOS_AfterFork_Child();
-    return ask(resume, bytes_of(arguments));
+    return call_is_true(resume, bytes_of(arguments));
 }
 
 /* Freeing every object would copy most of the template's pages, and cost more than a short job does. */
 static bool may_skip_finalizing(void)
 {
-    bool may = !ask(tracers[0], NULL) && !ask(tracers[1], NULL) && ask(leaves_nothing_to_finalize, NULL);
+    bool may = !call_is_true(tracers[0], NULL) && !call_is_true(tracers[1], NULL) &&
+               call_is_true(leaves_nothing_to_finalize, NULL);
     PyErr_Clear();
     return may;
 }

@@ -4,10 +4,10 @@
  */
 #include "common/base/cleanup.h"
 #include "worker/guest/channel/template_launch.h"
-#include "worker/guest/warm/arrival.h"
-#include "worker/guest/warm/identity.h"
+#include "worker/guest/warm/exec_state.h"
+#include "worker/guest/warm/fork_server.h"
 #include "worker/guest/warm/interpreter.h"
-#include "worker/guest/warm/server.h"
+#include "worker/guest/warm/warm_job.h"
 
 #include <dlfcn.h>
 #include <signal.h>
@@ -56,8 +56,8 @@ extern const char warm_trial[];
 static _Noreturn void run_trial_script(void)
 {
     alarm(TRIAL_TIMEOUT_S);
-    close_range(TEMPLATE_DOOR_FD, ~0U, 0);
-    identity_adopt_thread();
+    close_range(TEMPLATE_SOCKET_FD, ~0U, 0);
+    exec_state_adopt_thread();
     char *arguments;
     const int size = asprintf(&arguments, WARM_PROGRAM "%c" WARM_SCRIPT "%c%s", '\0', '\0', modules);
     if (size < 0 || !interpreter_resume((struct slice){arguments, (size_t)size + 1}))
@@ -90,13 +90,13 @@ static const char *trial_fork(void)
 
 static void prepare(void)
 {
-    if (identity_learn() < 0)
+    if (exec_state_save() < 0)
         refuse("the kernel lacks CONFIG_CHECKPOINT_RESTORE");
     if (!interpreter_prepare(modules))
         refuse(NULL);
     if (has_printed())
         refuse("Python prints as it starts or as it preloads, and a job would miss that");
-    if (server_has_threads())
+    if (fork_server_has_threads())
         refuse("a preloaded module has started a thread, which a fork would lose");
     const char *failure = trial_fork();
     if (failure)
@@ -106,12 +106,12 @@ static void prepare(void)
 static _Noreturn void serve(open_fn *open_file)
 {
     /* It lasts, as this never returns, and /proc reads a command line only from memory like the stack. */
-    struct arrival arrival;
+    struct warm_job job;
     prepare();
-    arrival_settle(&arrival, server_run());
-    FILE *script = interpreter_resume(arrival.arguments) ? open_file(WARM_SCRIPT, "rbe") : NULL;
+    warm_job_set_up(&job, fork_server_run());
+    FILE *script = interpreter_resume(job.arguments) ? open_file(WARM_SCRIPT, "rbe") : NULL;
     /* However a fork ends before it commits, the agent starts the job cold. */
-    if (!script || !arrival_commit())
+    if (!script || !warm_job_commit())
         _exit(EXIT_FAILURE);
     interpreter_run(script, WARM_SCRIPT);
 }

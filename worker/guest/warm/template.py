@@ -1,4 +1,4 @@
-"""The Python half of the template (docs/warm.md). interpreter.c calls the functions at the end.
+"""The Python half of the template (docs/internals/sandboxes.md). interpreter.c calls the functions at the end.
 
 It imports only what every interpreter has loaded already, and is itself in no sys.modules.
 """
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 VERSIONS = (3, 9), (3, 14)
 COMMON = "typing re collections.abc itertools functools operator math string random copy heapq bisect json"
-SOUGHT_AT_START = {"sitecustomize", "usercustomize", "apport_python_hook"}
+TRIED_AT_START = {"sitecustomize", "usercustomize", "apport_python_hook"}
 CODE_SUFFIXES = "", "py", "pyc", "so"
 ABSENT = object()
 NO_ARGUMENTS = b"python3\0/run/sandq/main.py\0"
@@ -44,7 +44,7 @@ def may_hold(folder: str, names: "set[str]") -> bool:
 
 
 def record_imports(names: "list[str]") -> "dict[str, set[str]]":
-    """Imports them. Returns what each module that this loaded has asked for, with or without success."""
+    """Imports `names`. Returns what each newly loaded module has tried to import, with or without success."""
     asked: dict[str, set[str]] = {}
     loading: list[set[str]] = [set()]
     real_load, real_import = bootstrap._find_and_load, builtins.__import__
@@ -58,7 +58,7 @@ def record_imports(names: "list[str]") -> "dict[str, set[str]]":
         try:
             return real_load(name, importer)
         finally:
-            # Those that it put there by hand.
+            # These are the modules that the import put in sys.modules by hand.
             for other in sys.modules.keys() - before - asked.keys():
                 asked[other] = {name}
                 asked[name].add(other)
@@ -106,7 +106,7 @@ def reach(name: str, asked: "dict[str, set[str]]") -> "set[str]":
     return found
 
 
-class Stash:
+class Preloaded:
     """The preloaded modules. Each stays out of sys.modules until a job imports it, and this is its loader."""
 
     def __init__(self, names: "list[str]") -> None:
@@ -129,7 +129,7 @@ class Stash:
             name: sorted(reach(name, asked) & order.keys(), key=order.__getitem__) for name in self.waiting
         }
         self.specs = {name: getattr(self.modules[name], "__spec__", None) for name in self.waiting}
-        self.names = {top(name) for name in order} - {"__main__"} | SOUGHT_AT_START
+        self.names = {top(name) for name in order} - {"__main__"} | TRIED_AT_START
         self.path, self.meta_path, self.importer = sys.path[2:], sys.meta_path[:], builtins.__import__
         self.unbound = {name for name in self.waiting if self.unbind(name)}
         for name in self.waiting:
@@ -138,7 +138,7 @@ class Stash:
             del sys.path_importer_cache[folder]
 
     def unbind(self, name: str) -> bool:
-        """Takes a module from its package, if importing only that would not have brought it."""
+        """Takes a module from its package, if importing only the package would not have loaded it."""
         parent, _, child = name.rpartition(".")
         if name in self.needs.get(parent, ()) or parent not in self.modules:
             return False
@@ -146,7 +146,7 @@ class Stash:
         return members.get(child) is self.modules[name] and members.pop(child) is not None
 
     def can_give(self, name: str) -> bool:
-        """Whether importing it now would find the very modules that it found in the template."""
+        """Whether importing `name` now would find the very modules that it found in the template."""
         missing = set()
         for other in self.needs[name]:
             ours = self.modules.get(other, ABSENT)
@@ -195,12 +195,12 @@ class Stash:
             module.main_thread()._set_native_id()
 
 
-def find_stashed_spec(name: str, path: "Any", target: "Any" = None) -> "Any":
-    stash = find_stash()
-    if stash and sys._getframe(1).f_code is LOADING_CODE:
-        if name in stash.waiting and stash.specs[name] and stash.can_give(name):
-            return bootstrap.ModuleSpec(name, stash)
-        stash.waiting.discard(name)
+def find_preloaded_spec(name: str, path: "Any", target: "Any" = None) -> "Any":
+    preloaded = find_preloaded()
+    if preloaded and sys._getframe(1).f_code is LOADING_CODE:
+        if name in preloaded.waiting and preloaded.specs[name] and preloaded.can_give(name):
+            return bootstrap.ModuleSpec(name, preloaded)
+        preloaded.waiting.discard(name)
         loaded.append(name)
     return find_spec(name, path, target)
 
@@ -222,7 +222,7 @@ def shares_with_forks() -> "tuple[object, ...]":
 
 
 def prepare(modules: bytes) -> bool:
-    global find_stash, loaded, watched, marks, streams, gc, atexit, collections  # noqa: PLW0603
+    global find_preloaded, loaded, watched, marks, streams, gc, atexit, collections  # noqa: PLW0603
     if not VERSIONS[0] <= sys.version_info[:2] <= VERSIONS[1]:
         raise SystemExit("its version is not from {}.{} to {}.{}".format(*VERSIONS[0], *VERSIONS[1]))
     if "t" in sys.abiflags:
@@ -238,17 +238,17 @@ def prepare(modules: bytes) -> bool:
     shared = shares_with_forks()
     # By default a thread would get as much as the main stack has room for.
     _thread.stack_size(1 << 23)
-    stash = Stash([*COMMON.split(), *filter(None, modules.decode().split(","))])
+    preloaded = Preloaded([*COMMON.split(), *filter(None, modules.decode().split(","))])
     _thread.stack_size(0)
     if shares_with_forks() != shared:
         raise SystemExit("a preloaded module keeps a descriptor or shared memory, which jobs must not share")
 
-    # It goes when sys.modules does, so finalizing finds nothing alive that would not be alive anyway.
-    vars(sys.modules["site"].__spec__)["stash"] = stash
-    find_stash = _weakref.ref(stash)
-    bootstrap._find_spec = find_stashed_spec
+    # The object goes when sys.modules does, so finalizing finds nothing alive that would not be alive anyway.
+    vars(sys.modules["site"].__spec__)["stash"] = preloaded
+    find_preloaded = _weakref.ref(preloaded)
+    bootstrap._find_spec = find_preloaded_spec
     loaded, streams = [], (sys.stdout, sys.stderr)
-    gc, atexit = stash.modules["gc"], stash.modules["atexit"]
+    gc, atexit = preloaded.modules["gc"], preloaded.modules["atexit"]
     gc.collect()
     collections = gc.get_stats()[1:]
     return True
@@ -265,8 +265,8 @@ def resume(arguments: bytes) -> bool:
     # A global would keep that module, and through it `os`, alive while Python finalizes.
     startup, place_script = sys.modules["_sandq"], None
     if posix.listdir():
-        stash = find_stash()
-        if not stash or may_hold(sys.path[1], stash.names):
+        preloaded = find_preloaded()
+        if not preloaded or may_hold(sys.path[1], preloaded.names):
             return False
         place_script = startup.place_script
     if arguments != NO_ARGUMENTS:
@@ -308,8 +308,8 @@ def leaves_nothing_to_finalize() -> bool:
     return True
 
 
-find_stash: "_weakref.ReferenceType[Stash]"
-loaded: "list[str]"  # what a job has imported that the stash did not have
+find_preloaded: "_weakref.ReferenceType[Preloaded]"
+loaded: "list[str]"  # what a job has imported that was not preloaded
 watched: "list[str]"
 marks: "list[object]"
 streams: "tuple[Any, Any]"

@@ -1,10 +1,11 @@
-/* An archive is a run of members, parents first: a struct member, an absolute path, and the content. */
+/* An archive is a run of members, parents first: a struct archive_member, an absolute path, and the content.
+ */
 #include "worker/guest/agent/files/archive.h"
 
 #include "common/base/cleanup.h"
 #include "worker/guest/agent/files/erase.h"
+#include "worker/guest/agent/files/op_io.h"
 #include "worker/guest/agent/files/path.h"
-#include "worker/guest/agent/files/wire.h"
 #include "worker/guest/agent/files/write.h"
 
 #include <fcntl.h>
@@ -24,13 +25,13 @@ enum {
     ONE_SMALLEST_QUEUE_BYTES = 150, /* the kernel counts 97 for it */
 };
 
-struct member {
+struct archive_member {
     uint32_t mode, path_size;
     int64_t size;             /* of a file's content or a link's target */
     struct timespec modified; /* Python's compiled modules go by it */
 };
 
-static const char *const wipe_places[] = {FILE_PLACES, NULL};
+static const char *const writable_folders[] = {FILE_PLACES, NULL};
 
 static bool has_system_v_objects(void)
 {
@@ -55,7 +56,7 @@ static bool has_message_queues(void)
 }
 
 /* A closed connection holds its port for a minute. */
-static bool has_waiting_ports(void)
+static bool has_time_wait_sockets(void)
 {
     char text[512] = "";
     AUTO_CLOSE int fd = open("/proc/net/sockstat", O_RDONLY | O_CLOEXEC);
@@ -73,18 +74,18 @@ static bool has_attributes(const char *path)
     return size < 0 && errno != ENOTSUP;
 }
 
-static int wipe_place(const char *path)
+static int wipe_folder(const char *path)
 {
     return has_attributes(path) ? ERRNO_CHANGED : file_erase_contents(AT_FDCWD, path);
 }
 
 static int wipe_sandbox(void)
 {
-    if (has_system_v_objects() || has_message_queues() || has_waiting_ports())
+    if (has_system_v_objects() || has_message_queues() || has_time_wait_sockets())
         return ERRNO_CHANGED;
-    int failure = wipe_place(".");
-    for (const char *const *place = wipe_places; *place && !failure; place++)
-        failure = wipe_place(*place);
+    int failure = wipe_folder(".");
+    for (const char *const *path = writable_folders; *path && !failure; path++)
+        failure = wipe_folder(*path);
 
     /* The working directory may have been within a place. */
     struct stat workdir;
@@ -93,9 +94,9 @@ static int wipe_sandbox(void)
 
 static void send_head(const char *path, const struct stat *status, int64_t size)
 {
-    const struct member member = {status->st_mode, (uint32_t)strlen(path), size, status->st_mtim};
-    file_wire_send(&member, sizeof member);
-    file_wire_send(path, member.path_size);
+    const struct archive_member member = {status->st_mode, (uint32_t)strlen(path), size, status->st_mtim};
+    file_op_send(&member, sizeof member);
+    file_op_send(path, member.path_size);
 }
 
 /* Its owner may have been given no right to read it. */
@@ -122,7 +123,7 @@ static int pack_file(const char *path, const struct stat *status)
             return errno;
         if (got == 0)
             memset(bytes, 0, (size_t)(got = wanted));
-        file_wire_send(bytes, (size_t)got);
+        file_op_send(bytes, (size_t)got);
     }
     return 0;
 }
@@ -135,7 +136,7 @@ static int pack_entry(const char *path, const struct stat *status, int kind, UNU
         return pack_file(path, status);
     if (kind == FTW_D || size > 0) {
         send_head(path, status, size);
-        file_wire_send(target, (size_t)size);
+        file_op_send(target, (size_t)size);
     }
     return 0;
 }
@@ -152,12 +153,12 @@ int archive_pack_main(char **arguments)
         return pack(arguments[0]);
     char workdir[PATH_MAX];
     int failure = getcwd(workdir, sizeof workdir) ? pack(workdir) : errno;
-    for (const char *const *place = wipe_places; *place && !failure; place++)
-        failure = pack(*place);
+    for (const char *const *path = writable_folders; *path && !failure; path++)
+        failure = pack(*path);
     return failure;
 }
 
-static bool take(void *into, size_t size)
+static bool read_exactly(void *into, size_t size)
 {
     for (ssize_t done = 0, got; (size_t)done < size; done += got)
         if ((got = read(STDIN_FILENO, (char *)into + done, size - (size_t)done)) <= 0)
@@ -165,9 +166,9 @@ static bool take(void *into, size_t size)
     return true;
 }
 
-static bool take_path(char path[PATH_MAX], uint64_t size)
+static bool read_path(char path[PATH_MAX], uint64_t size)
 {
-    if (size >= PATH_MAX || !take(path, size))
+    if (size >= PATH_MAX || !read_exactly(path, size))
         return false;
     path[size] = '\0';
     return true;
@@ -186,10 +187,10 @@ static int unpack_file(char *path, mode_t mode, int64_t size)
 {
     const char *name;
     AUTO_CLOSE int parent = file_path_open_parent(path, &name);
-    return parent < 0 ? errno : file_store_replace(parent, name, mode, size);
+    return parent < 0 ? errno : file_write_replace(parent, name, mode, size);
 }
 
-static int unpack_member(const struct member *member, char *path)
+static int unpack_member(const struct archive_member *member, char *path)
 {
     mode_t mode = member->mode & (ACCESSPERMS | S_ISVTX);
     if (S_ISDIR(member->mode))
@@ -197,7 +198,7 @@ static int unpack_member(const struct member *member, char *path)
     if (S_ISREG(member->mode))
         return unpack_file(path, mode, member->size);
     char target[PATH_MAX];
-    if (!take_path(target, (uint64_t)member->size))
+    if (!read_path(target, (uint64_t)member->size))
         return EIO;
     return symlink(target, path) < 0 && errno != EEXIST ? errno : 0;
 }
@@ -205,10 +206,10 @@ static int unpack_member(const struct member *member, char *path)
 int archive_unpack_main(char **arguments)
 {
     int failure = *arguments[1] ? wipe_sandbox() : 0;
-    for (int64_t left = file_wire_number(arguments[0], 0); left > 0 && !failure;) {
-        struct member member;
+    for (int64_t left = file_op_number(arguments[0], 0); left > 0 && !failure;) {
+        struct archive_member member;
         char path[PATH_MAX];
-        if (!take(&member, sizeof member) || !take_path(path, member.path_size))
+        if (!read_exactly(&member, sizeof member) || !read_path(path, member.path_size))
             return EIO;
         if (!(failure = unpack_member(&member, path)))
             utimensat(AT_FDCWD, path, (struct timespec[]){member.modified, member.modified},

@@ -13,8 +13,8 @@
 
 #include "common/base/cleanup.h"
 #include "worker/guest/agent/files/erase.h"
+#include "worker/guest/agent/files/op_io.h"
 #include "worker/guest/agent/files/path.h"
-#include "worker/guest/agent/files/wire.h"
 #include "worker/guest/agent/files/write.h"
 #include "worker/guest/channel/launch.h"
 #include "worker/guest/confine/confine.h"
@@ -36,9 +36,9 @@ static struct {
     int fd; /* writable */
     dev_t device;
     bool is_mounted_read_only;
-} shelf;
+} bundle_root;
 
-static int open_shelf(void)
+static int open_bundle_root(void)
 {
     struct statfs system;
     struct stat status;
@@ -46,16 +46,18 @@ static int open_shelf(void)
     if (fd < 0 || fstatfs(fd, &system) < 0 || fstat(fd, &status) < 0 || system.f_type != TMPFS_MAGIC ||
         status.st_uid != getuid())
         return ERRNO_NO_BUNDLES;
-    shelf.device = status.st_dev;
-    shelf.is_mounted_read_only = system.f_flags & ST_RDONLY;
-    if (!shelf.is_mounted_read_only) {
-        shelf.fd = TAKE_FD(fd);
+    bundle_root.device = status.st_dev;
+    bundle_root.is_mounted_read_only = system.f_flags & ST_RDONLY;
+    if (!bundle_root.is_mounted_read_only) {
+        bundle_root.fd = TAKE_FD(fd);
         return 0;
     }
     struct mount_attr writable = {.attr_clr = MOUNT_ATTR_RDONLY};
-    shelf.fd = open_tree(fd, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
-    return shelf.fd < 0 || mount_setattr(shelf.fd, "", AT_EMPTY_PATH, &writable, sizeof writable) < 0 ? errno
-                                                                                                      : 0;
+    bundle_root.fd = open_tree(fd, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    return bundle_root.fd < 0 ||
+                   mount_setattr(bundle_root.fd, "", AT_EMPTY_PATH, &writable, sizeof writable) < 0
+               ? errno
+               : 0;
 }
 
 static int enter_folder(int parent, const char *name)
@@ -66,7 +68,7 @@ static int enter_folder(int parent, const char *name)
     AUTO_CLOSE int fd = openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0 || fstat(fd, &status) < 0)
         return -1;
-    if (S_ISDIR(status.st_mode) && status.st_dev == shelf.device)
+    if (S_ISDIR(status.st_mode) && status.st_dev == bundle_root.device)
         return TAKE_FD(fd);
     errno = S_ISDIR(status.st_mode) ? EBUSY : ERRNO_NOT_A_FOLDER;
     return -1;
@@ -86,34 +88,34 @@ static int open_parent(int top, char *path, const char **name)
     return folder;
 }
 
-static const char *place_of(const char *bundle, char place[PATH_MAX])
+static const char *mount_point_of(const char *bundle, char path[PATH_MAX])
 {
-    snprintf(place, PATH_MAX, AGENT_BUNDLE_DIR "/%s", bundle);
-    return place;
+    snprintf(path, PATH_MAX, AGENT_BUNDLE_DIR "/%s", bundle);
+    return path;
 }
 
 static int mount_writable(const char *bundle)
 {
-    const char *place = place_of(bundle, (char[PATH_MAX]){0});
-    if (!shelf.is_mounted_read_only)
+    const char *path = mount_point_of(bundle, (char[PATH_MAX]){0});
+    if (!bundle_root.is_mounted_read_only)
         return 0;
-    if (mount(place, place, NULL, MS_BIND, NULL) < 0)
+    if (mount(path, path, NULL, MS_BIND, NULL) < 0)
         return errno;
-    return mount(NULL, place, NULL, MS_REMOUNT | MS_BIND | MS_NOSUID | MS_NODEV, NULL) < 0 ? errno : 0;
+    return mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | MS_NOSUID | MS_NODEV, NULL) < 0 ? errno : 0;
 }
 
 static void remove_empty_parents(char *bundle)
 {
     for (char *slash; (slash = strrchr(bundle, '/'));) {
         *slash = '\0';
-        unlinkat(shelf.fd, bundle, AT_REMOVEDIR);
+        unlinkat(bundle_root.fd, bundle, AT_REMOVEDIR);
     }
 }
 
 static int add_main(char **arguments)
 {
     const char *name;
-    AUTO_CLOSE int parent = open_parent(shelf.fd, arguments[0], &name);
+    AUTO_CLOSE int parent = open_parent(bundle_root.fd, arguments[0], &name);
     int failure = parent < 0 || mkdirat(parent, name, 0755) < 0 ? errno : 0;
     if (!failure && *arguments[1]) {
         /* The agent cannot give a folder away. */
@@ -127,17 +129,17 @@ static int add_main(char **arguments)
 }
 
 /* The user is not the owner, so everyone gets what the owner would have, but for writing. */
-static int64_t sealed_mode(int64_t mode)
+static int64_t read_only_mode(int64_t mode)
 {
     int64_t owners = (mode & S_IRWXU) | S_IRUSR, shared = owners & ~S_IWUSR;
-    return mode == FILE_MODE_AS_IT_IS ? mode : owners | shared >> 3 | shared >> 6;
+    return mode == FILE_MODE_KEEP ? mode : owners | shared >> 3 | shared >> 6;
 }
 
 static int put_main(char **arguments)
 {
     bool is_writable = *arguments[1];
-    int64_t mode = file_wire_number(arguments[3], FILE_MODE_AS_IT_IS);
-    AUTO_CLOSE int bundle = openat(shelf.fd, arguments[0], O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int64_t mode = file_op_number(arguments[3], FILE_MODE_KEEP);
+    AUTO_CLOSE int bundle = openat(bundle_root.fd, arguments[0], O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (bundle < 0)
         return errno;
     if (is_writable)
@@ -146,24 +148,24 @@ static int put_main(char **arguments)
     AUTO_CLOSE int parent = open_parent(bundle, arguments[2], &name);
     if (parent < 0)
         return errno;
-    return file_store_replace(parent, name, is_writable ? mode : sealed_mode(mode),
-                              file_wire_number(arguments[4], 0));
+    return file_write_replace(parent, name, is_writable ? mode : read_only_mode(mode),
+                              file_op_number(arguments[4], 0));
 }
 
 static int erase_bundle(const char *bundle, bool is_writable)
 {
     confine_act_as(is_writable ? SANDBOX_UID : getuid());
-    int failure = file_erase_contents(shelf.fd, bundle);
+    int failure = file_erase_contents(bundle_root.fd, bundle);
     confine_act_as(getuid());
-    return failure || unlinkat(shelf.fd, bundle, AT_REMOVEDIR) == 0 ? failure : errno;
+    return failure || unlinkat(bundle_root.fd, bundle, AT_REMOVEDIR) == 0 ? failure : errno;
 }
 
 static int remove_main(char **arguments)
 {
     char *bundle = arguments[0];
     bool is_writable = *arguments[1];
-    if (is_writable && shelf.is_mounted_read_only)
-        umount2(place_of(bundle, (char[PATH_MAX]){0}), MNT_DETACH);
+    if (is_writable && bundle_root.is_mounted_read_only)
+        umount2(mount_point_of(bundle, (char[PATH_MAX]){0}), MNT_DETACH);
 
     int failure = ENOTEMPTY;
     for (int tries = 0; failure && failure != ENOENT && tries < MAX_REMOVAL_TRIES; tries++)
@@ -185,11 +187,11 @@ int bundle_main(char **arguments)
         {BUNDLE_REMOVE, 2, remove_main},
         {0},
     };
-    int failure = open_shelf();
-    return failure ? failure : file_wire_dispatch(verbs, arguments);
+    int failure = open_bundle_root();
+    return failure ? failure : file_op_dispatch(verbs, arguments);
 }
 
-static bool is_sealed(const struct stat *status)
+static bool is_agents(const struct stat *status)
 {
     struct stat top;
     struct statfs system;
@@ -198,15 +200,15 @@ static bool is_sealed(const struct stat *status)
            system.f_type == TMPFS_MAGIC;
 }
 
-bool bundle_seals(char *path)
+bool bundle_is_read_only(char *path)
 {
     struct stat status;
-    if (stat(path, &status) == 0 && is_sealed(&status))
+    if (stat(path, &status) == 0 && is_agents(&status))
         return true;
     for (char *slash; (slash = strrchr(path, '/'));) {
         *slash = '\0';
         if (stat(path, &status) == 0)
-            return is_sealed(&status);
+            return is_agents(&status);
     }
     return false;
 }

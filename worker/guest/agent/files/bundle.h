@@ -7,4 +7,4 @@
 int bundle_main(char **arguments);
 
 /* Whether it is the owner of the bundles that keeps the user from changing `path`, which it cuts up. */
-bool bundle_seals(char *path);
+bool bundle_is_read_only(char *path);

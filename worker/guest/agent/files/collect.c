@@ -21,7 +21,7 @@ static int compare_paths(const void *a, const void *b)
     return strcmp(a, b);
 }
 
-static bool first_sight(void **seen, const char *path)
+static bool is_first_match(void **seen, const char *path)
 {
     if (tfind(path, seen, compare_paths))
         return false;
@@ -33,7 +33,7 @@ static bool first_sight(void **seen, const char *path)
 
 static void send_file(void *seen, const char *path)
 {
-    if (!first_sight(seen, path))
+    if (!is_first_match(seen, path))
         return;
     AUTO_CLOSE int fd = file_read_open(path, true);
     if (fd < 0)

@@ -18,7 +18,7 @@ enum {
 
 DEFINE_CLEANUP(DIR *, closedir)
 
-struct pass {
+struct erase_pass {
     int top;
     bool has_moved_up;
 };
@@ -41,9 +41,9 @@ static int remove_leaf(int parent, const char *name)
     return errno == EEXIST ? ENOTEMPTY : errno;
 }
 
-static int empty(struct pass *pass, int folder, int depth);
+static int empty(struct erase_pass *pass, int folder, int depth);
 
-static int remove_entry(struct pass *pass, int parent, const char *name, int depth)
+static int remove_entry(struct erase_pass *pass, int parent, const char *name, int depth)
 {
     int failure = remove_leaf(parent, name);
     if (failure != ENOTEMPTY)
@@ -55,11 +55,11 @@ static int remove_entry(struct pass *pass, int parent, const char *name, int dep
         return (failure = empty(pass, folder, depth + 1)) ? failure : remove_leaf(parent, name);
 
     pass->has_moved_up = true;
-    char spare[FILE_SPARE_NAME_SIZE];
-    return renameat(parent, name, pass->top, file_path_spare_name(spare)) < 0 ? errno : 0;
+    char name_at_top[FILE_TEMP_NAME_SIZE];
+    return renameat(parent, name, pass->top, file_path_temp_name(name_at_top)) < 0 ? errno : 0;
 }
 
-static int empty(struct pass *pass, int folder, int depth)
+static int empty(struct erase_pass *pass, int folder, int depth)
 {
     AUTO_CLOSE int fd = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     CLEANUP(closedir_at) DIR *entries = fd < 0 ? NULL : fdopendir(fd);
@@ -80,7 +80,7 @@ int file_erase_contents(int parent, const char *name)
     if (top < 0)
         return errno;
     for (;;) {
-        struct pass pass = {.top = top};
+        struct erase_pass pass = {.top = top};
         int failure = empty(&pass, top, 0);
         if (failure || !pass.has_moved_up)
             return failure;

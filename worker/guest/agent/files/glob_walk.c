@@ -9,16 +9,16 @@
 #include <string.h>
 #include <sys/stat.h>
 
-struct walk {
+struct glob_state {
     glob_found_fn *found;
     void *context;
     char path[PATH_MAX]; /* which also bounds the recursion */
     size_t length;
 };
 
-static void match(struct walk *walk, const char *glob);
+static void match(struct glob_state *walk, const char *glob);
 
-static bool push(struct walk *walk, const char *name)
+static bool push(struct glob_state *walk, const char *name)
 {
     size_t at = walk->length;
     if (at + 1 + strlen(name) >= sizeof walk->path)
@@ -29,7 +29,7 @@ static bool push(struct walk *walk, const char *name)
     return true;
 }
 
-static void match_beneath(struct walk *walk, const char *name, const char *glob, bool real_folders_only)
+static void match_beneath(struct glob_state *walk, const char *name, const char *glob, bool real_folders_only)
 {
     size_t length = walk->length;
     struct stat status;
@@ -40,7 +40,8 @@ static void match_beneath(struct walk *walk, const char *name, const char *glob,
     walk->path[length] = '\0';
 }
 
-static void match_entries(struct walk *walk, const char *pattern, const char *glob, bool real_folders_only)
+static void match_entries(struct glob_state *walk, const char *pattern, const char *glob,
+                          bool real_folders_only)
 {
     AUTO_FREE struct dirent **entries = NULL;
     int count = scandir(walk->length ? walk->path : ".", &entries, NULL, alphasort);
@@ -64,7 +65,7 @@ static bool starts_with_globstar(const char *glob)
     return strncmp(glob, "**", 2) == 0 && (glob[2] == '/' || glob[2] == '\0');
 }
 
-static void match(struct walk *walk, const char *glob)
+static void match(struct glob_state *walk, const char *glob)
 {
     glob = skip_separators(glob);
     if (!*glob) {
@@ -93,7 +94,7 @@ static void match(struct walk *walk, const char *glob)
 
 void glob_walk(const char *glob, glob_found_fn *found, void *context)
 {
-    struct walk walk = {.found = found, .context = context};
+    struct glob_state walk = {.found = found, .context = context};
     if (glob[0] == '/')
         walk.path[walk.length++] = '/';
     match(&walk, glob);

@@ -61,10 +61,10 @@ bool file_path_is_dots(const char *name)
     return strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
 }
 
-const char *file_path_spare_name(char name[FILE_SPARE_NAME_SIZE])
+const char *file_path_temp_name(char name[FILE_TEMP_NAME_SIZE])
 {
     unsigned long long number = 0;
     (void)!getrandom(&number, sizeof number, 0);
-    snprintf(name, FILE_SPARE_NAME_SIZE, ".sandq-%016llx", number);
+    snprintf(name, FILE_TEMP_NAME_SIZE, ".sandq-%016llx", number);
     return name;
 }

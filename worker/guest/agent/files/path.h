@@ -5,7 +5,7 @@
 
 enum {
     FD_PATH_SIZE = 32,
-    FILE_SPARE_NAME_SIZE = 32,
+    FILE_TEMP_NAME_SIZE = 32,
 };
 
 /* Makes the folders on the way to `path`, but not `path` itself. */
@@ -22,6 +22,6 @@ const char *file_path_of_fd(int fd, char path[FD_PATH_SIZE]);
 int file_path_open_regular(const char *path, int flags, bool follow);
 
 /* A hidden name that nothing has. */
-const char *file_path_spare_name(char name[FILE_SPARE_NAME_SIZE]);
+const char *file_path_temp_name(char name[FILE_TEMP_NAME_SIZE]);
 
 bool file_path_is_dots(const char *name);

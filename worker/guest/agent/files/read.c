@@ -1,8 +1,8 @@
 #include "worker/guest/agent/files/read.h"
 
 #include "common/base/cleanup.h"
+#include "worker/guest/agent/files/op_io.h"
 #include "worker/guest/agent/files/path.h"
-#include "worker/guest/agent/files/wire.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -13,7 +13,7 @@
 #include <sys/statfs.h>
 
 /* This process is a copy of the agent, so /proc/self has the agent's program and the map of its memory. */
-static bool tells_of_the_agent(int fd)
+static bool exposes_agent(int fd)
 {
     struct stat file, program;
     if (fstat(fd, &file) == 0 && stat("/proc/self/exe", &program) == 0 && file.st_dev == program.st_dev &&
@@ -29,7 +29,7 @@ static bool tells_of_the_agent(int fd)
 int file_read_open(const char *path, bool follow)
 {
     AUTO_CLOSE int fd = file_path_open_regular(path, O_RDONLY, follow);
-    if (fd < 0 || !tells_of_the_agent(fd))
+    if (fd < 0 || !exposes_agent(fd))
         return TAKE_FD(fd);
     errno = EACCES;
     return -1;
@@ -50,7 +50,7 @@ static int send_range(int fd, int64_t offset, int64_t length)
         ssize_t got = pread(fd, bytes, (size_t)MIN(length, FILE_CHUNK_BYTES), offset);
         if (got <= 0)
             return got < 0 ? errno : 0;
-        file_wire_send(bytes, (size_t)got);
+        file_op_send(bytes, (size_t)got);
         offset += got;
         length -= got;
     }
@@ -59,51 +59,51 @@ static int send_range(int fd, int64_t offset, int64_t length)
 
 int file_read_main(char **arguments)
 {
-    int64_t offset = file_wire_number(arguments[1], 0), length = file_wire_number(arguments[2], INT64_MAX);
-    int64_t most = file_wire_number(arguments[3], 0);
+    int64_t offset = file_op_number(arguments[1], 0), length = file_op_number(arguments[2], INT64_MAX);
+    int64_t most = file_op_number(arguments[3], 0);
     bool is_exact = *arguments[4];
 
     struct stat status;
     AUTO_CLOSE int fd = file_read_open(arguments[0], !is_exact);
     if (fd < 0 || fstat(fd, &status) < 0)
         return errno;
-    struct file_facts facts = file_wire_facts(&status);
-    facts.is_removable = is_exact && is_removable(arguments[0]);
-    file_wire_send(&facts, sizeof facts);
-    return MIN(facts.size - offset, length) > most ? EFBIG : send_range(fd, offset, MIN(length, most + 1));
+    struct file_facts metadata = file_op_metadata(&status);
+    metadata.is_removable = is_exact && is_removable(arguments[0]);
+    file_op_send(&metadata, sizeof metadata);
+    return MIN(metadata.size - offset, length) > most ? EFBIG : send_range(fd, offset, MIN(length, most + 1));
 }
 
 DEFINE_CLEANUP(DIR *, closedir)
 
-struct candidate {
+struct listed_name {
     char *name;
     unsigned char type;
 };
 
-struct page {
-    struct candidate *items; /* room for twice `wanted` */
+struct listing_page {
+    struct listed_name *items; /* room for twice `wanted` */
     size_t count, wanted;
     const char *last; /* once it has been full: no later name can be on it */
 };
 
 static int by_name(const void *a, const void *b)
 {
-    return strcmp(((const struct candidate *)a)->name, ((const struct candidate *)b)->name);
+    return strcmp(((const struct listed_name *)a)->name, ((const struct listed_name *)b)->name);
 }
 
-static void keep_first(struct page *page, size_t count)
+static void keep_first(struct listing_page *page, size_t count)
 {
     while (page->count > count)
         free(page->items[--page->count].name);
 }
 
-static void page_release(struct page *page)
+static void page_release(struct listing_page *page)
 {
     keep_first(page, 0);
     free(page->items);
 }
 
-static void trim(struct page *page)
+static void trim(struct listing_page *page)
 {
     qsort(page->items, page->count, sizeof *page->items, by_name);
     keep_first(page, page->wanted);
@@ -111,7 +111,7 @@ static void trim(struct page *page)
         page->last = page->items[page->count - 1].name;
 }
 
-static int gather(struct page *page, DIR *folder, const char *after)
+static int gather(struct listing_page *page, DIR *folder, const char *after)
 {
     for (const struct dirent *entry; errno = 0, (entry = readdir(folder));) {
         const char *name = entry->d_name;
@@ -121,7 +121,7 @@ static int gather(struct page *page, DIR *folder, const char *after)
         char *copy = strdup(name);
         if (!copy)
             return ENOMEM;
-        page->items[page->count++] = (struct candidate){copy, entry->d_type};
+        page->items[page->count++] = (struct listed_name){copy, entry->d_type};
         if (page->count == 2 * page->wanted)
             trim(page);
     }
@@ -129,14 +129,14 @@ static int gather(struct page *page, DIR *folder, const char *after)
 }
 
 /* A folder that may be read but not entered gives only names and types. */
-static void send_entry(int folder, const struct candidate *candidate)
+static void send_entry(int folder, const struct listed_name *candidate)
 {
     struct stat status;
     if (fstatat(folder, candidate->name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
         mode_t type = candidate->type == DT_UNKNOWN ? S_IFMT : DTTOIF(candidate->type);
         status = (struct stat){.st_mode = errno == ENOENT ? 0 : type};
     }
-    file_wire_send_entry(folder, candidate->name, &status);
+    file_op_send_entry(folder, candidate->name, &status);
 }
 
 int file_list_main(char **arguments)
@@ -144,7 +144,7 @@ int file_list_main(char **arguments)
     CLEANUP(closedir_at) DIR *folder = opendir(arguments[0]);
     if (!folder)
         return errno == ENOTDIR && access(arguments[0], F_OK) == 0 ? ERRNO_NOT_A_FOLDER : errno;
-    struct page page = {.wanted = (size_t)file_wire_number(arguments[2], 1)};
+    struct listing_page page = {.wanted = (size_t)file_op_number(arguments[2], 1)};
     page.items = calloc(2 * page.wanted, sizeof *page.items);
     int failure = page.items ? gather(&page, folder, arguments[1]) : ENOMEM;
     if (!failure)

@@ -2,8 +2,8 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/temp_file.h"
+#include "worker/guest/agent/files/op_io.h"
 #include "worker/guest/agent/files/path.h"
-#include "worker/guest/agent/files/wire.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -25,45 +25,45 @@ static int fill(int fd, int64_t size)
     return 0;
 }
 
-static int finish_draft(int fd, int64_t mode, int64_t size)
+static int fill_temporary(int fd, int64_t mode, int64_t size)
 {
     int failure = fill(fd, size);
     return failure || fchmod(fd, (mode_t)mode) == 0 ? failure : errno;
 }
 
 /* Where the file system can, the draft has no name until it is whole, so being killed leaves nothing. */
-static int write_draft(int folder, const char *draft, int64_t mode, int64_t size)
+static int write_temporary(int folder, const char *temporary, int64_t mode, int64_t size)
 {
     AUTO_CLOSE int fd = openat(folder, ".", O_WRONLY | O_TMPFILE | O_CLOEXEC, 0600);
     if (fd < 0) {
-        fd = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-        return fd < 0 ? errno : finish_draft(fd, mode, size);
+        fd = openat(folder, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        return fd < 0 ? errno : fill_temporary(fd, mode, size);
     }
-    int failure = finish_draft(fd, mode, size);
+    int failure = fill_temporary(fd, mode, size);
     const char *nameless = FD_PATH(fd);
-    return failure || linkat(AT_FDCWD, nameless, folder, draft, AT_SYMLINK_FOLLOW) == 0 ? failure : errno;
+    return failure || linkat(AT_FDCWD, nameless, folder, temporary, AT_SYMLINK_FOLLOW) == 0 ? failure : errno;
 }
 
-int file_store_replace(int folder, const char *name, int64_t mode, int64_t size)
+int file_write_replace(int folder, const char *name, int64_t mode, int64_t size)
 {
     struct stat old = {0};
     if (fstatat(folder, name, &old, AT_SYMLINK_NOFOLLOW) < 0 && errno != ENOENT)
         return errno;
     if (S_ISDIR(old.st_mode))
         return EISDIR;
-    if (mode == FILE_MODE_AS_IT_IS)
+    if (mode == FILE_MODE_KEEP)
         mode = S_ISREG(old.st_mode) ? old.st_mode & ACCESSPERMS : FILE_DEFAULT_MODE;
 
-    char draft[FILE_SPARE_NAME_SIZE];
-    int failure = write_draft(folder, file_path_spare_name(draft), mode, size);
-    if (!failure && renameat(folder, draft, folder, name) < 0)
+    char temporary[FILE_TEMP_NAME_SIZE];
+    int failure = write_temporary(folder, file_path_temp_name(temporary), mode, size);
+    if (!failure && renameat(folder, temporary, folder, name) < 0)
         failure = errno;
     if (failure)
-        unlinkat(folder, draft, 0);
+        unlinkat(folder, temporary, 0);
     return failure;
 }
 
-static int make_way(char *path)
+static int make_parents(char *path)
 {
     if (!*basename(path))
         return EISDIR;
@@ -72,20 +72,20 @@ static int make_way(char *path)
 
 static void send_size(int64_t size)
 {
-    file_wire_send(&(struct file_facts){.size = size}, sizeof(struct file_facts));
+    file_op_send(&(struct file_facts){.size = size}, sizeof(struct file_facts));
 }
 
-int file_store_replace_main(char **arguments)
+int file_write_replace_main(char **arguments)
 {
-    int failure = make_way(arguments[0]);
+    int failure = make_parents(arguments[0]);
     if (failure)
         return failure;
     const char *name;
-    int64_t size = file_wire_number(arguments[2], 0);
+    int64_t size = file_op_number(arguments[2], 0);
     AUTO_CLOSE int folder = file_path_open_parent(arguments[0], &name);
     if (folder < 0)
         return errno;
-    failure = file_store_replace(folder, name, file_wire_number(arguments[1], FILE_MODE_AS_IT_IS), size);
+    failure = file_write_replace(folder, name, file_op_number(arguments[1], FILE_MODE_KEEP), size);
     if (!failure)
         send_size(size);
     return failure;
@@ -99,7 +99,7 @@ static int patch(int fd, int64_t mode, int64_t size, int64_t offset)
     if (offset > INT64_MAX - size || (offset >= 0 && lseek(fd, offset, SEEK_SET) < 0))
         return EFBIG;
     int failure = fill(fd, size);
-    if (!failure && ((mode != FILE_MODE_AS_IT_IS && fchmod(fd, (mode_t)mode) < 0) || fstat(fd, &after) < 0))
+    if (!failure && ((mode != FILE_MODE_KEEP && fchmod(fd, (mode_t)mode) < 0) || fstat(fd, &after) < 0))
         failure = errno;
     if (failure) /* so that the same append can be sent again */
         (void)!ftruncate(fd, before.st_size);
@@ -108,21 +108,21 @@ static int patch(int fd, int64_t mode, int64_t size, int64_t offset)
     return failure;
 }
 
-int file_store_patch_main(char **arguments)
+int file_write_patch_main(char **arguments)
 {
     char *path = arguments[0];
-    int failure = make_way(path);
+    int failure = make_parents(path);
     if (failure)
         return failure;
-    int64_t offset = file_wire_number(arguments[3], -1);
+    int64_t offset = file_op_number(arguments[3], -1);
     int flags = O_WRONLY | (offset < 0 ? O_APPEND : 0);
     AUTO_CLOSE int fd = open(path, flags | O_CREAT | O_EXCL | O_CLOEXEC, FILE_DEFAULT_MODE);
     bool is_new = fd >= 0;
     if (!is_new && (errno != EEXIST || (fd = file_path_open_regular(path, flags, true)) < 0))
         return errno;
 
-    failure = patch(fd, file_wire_number(arguments[1], FILE_MODE_AS_IT_IS), file_wire_number(arguments[2], 0),
-                    offset);
+    failure =
+        patch(fd, file_op_number(arguments[1], FILE_MODE_KEEP), file_op_number(arguments[2], 0), offset);
     if (failure && is_new)
         unlink(path);
     return failure;

@@ -9,7 +9,7 @@ enum inbound_state {
     INBOUND_FAILED, /* the worker has yet to close it */
 };
 
-struct inbound {
+struct inbound_tunnel {
     enum inbound_state state;
     uint16_t port;
     struct tunnel tunnel;
@@ -23,7 +23,7 @@ static int start_connecting(const struct sockaddr *address, socklen_t size)
     return TAKE_FD(fd);
 }
 
-static void try_next_address(struct inbound *inbound)
+static void try_next_address(struct inbound_tunnel *inbound)
 {
     struct tunnel *tunnel = &inbound->tunnel;
     const struct sockaddr_in6 address = {
@@ -38,31 +38,31 @@ static void try_next_address(struct inbound *inbound)
     }
 }
 
-static bool open_inbound(struct ports *ports, const struct frame *frame)
+static bool open_inbound(struct inbound_tunnels *tunnels, const struct frame *frame)
 {
     uint32_t port;
-    if (!frame_unpack(frame, &port, sizeof port) || ports->count == INBOUND_MAX_COUNT)
+    if (!frame_unpack(frame, &port, sizeof port) || tunnels->count == INBOUND_MAX_COUNT)
         return false;
-    if (!ports->inbounds && !(ports->inbounds = calloc(INBOUND_MAX_COUNT, sizeof *ports->inbounds)))
+    if (!tunnels->items && !(tunnels->items = calloc(INBOUND_MAX_COUNT, sizeof *tunnels->items)))
         return false;
 
     const struct sockaddr_in address = {
         .sin_family = AF_INET, .sin_port = htons((uint16_t)port), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     int fd = start_connecting((const struct sockaddr *)&address, sizeof address);
-    struct inbound *inbound = &ports->inbounds[ports->count++];
-    *inbound =
-        (struct inbound){INBOUND_TRYING_IPV4, (uint16_t)port, tunnel_of(ports->channel, frame->stream, fd)};
+    struct inbound_tunnel *inbound = &tunnels->items[tunnels->count++];
+    *inbound = (struct inbound_tunnel){INBOUND_TRYING_IPV4, (uint16_t)port,
+                                       tunnel_of(tunnels->channel, frame->stream, fd)};
     if (fd < 0)
         try_next_address(inbound);
     return true;
 }
 
-static void close_inbound(struct ports *ports, struct inbound *inbound)
+static void close_inbound(struct inbound_tunnels *tunnels, struct inbound_tunnel *inbound)
 {
     tunnel_release(&inbound->tunnel);
-    *inbound = ports->inbounds[--ports->count];
-    if (ports->count == 0)
-        free(TAKE_PTR(ports->inbounds));
+    *inbound = tunnels->items[--tunnels->count];
+    if (tunnels->count == 0)
+        free(TAKE_PTR(tunnels->items));
 }
 
 /* A server that takes no more may still have an answer, so a failed write ends nothing. */
@@ -73,24 +73,24 @@ static void move_bytes(struct tunnel *tunnel, bool readable)
         tunnel_end(tunnel);
 }
 
-static struct inbound *find_inbound(const struct ports *ports, uint32_t stream)
+static struct inbound_tunnel *find_inbound(const struct inbound_tunnels *tunnels, uint32_t stream)
 {
-    for (size_t i = 0; i < ports->count; i++)
-        if (ports->inbounds[i].tunnel.stream == stream)
-            return &ports->inbounds[i];
+    for (size_t i = 0; i < tunnels->count; i++)
+        if (tunnels->items[i].tunnel.stream == stream)
+            return &tunnels->items[i];
     return NULL;
 }
 
-bool ports_receive(struct ports *ports, const struct frame *frame)
+bool inbound_receive(struct inbound_tunnels *tunnels, const struct frame *frame)
 {
     if (frame->type == FRAME_TUNNEL_CONNECT)
-        return open_inbound(ports, frame);
-    struct inbound *inbound = find_inbound(ports, frame->stream);
+        return open_inbound(tunnels, frame);
+    struct inbound_tunnel *inbound = find_inbound(tunnels, frame->stream);
     if (!inbound)
         return false;
 
     if (frame->type == FRAME_TUNNEL_CLOSE)
-        close_inbound(ports, inbound);
+        close_inbound(tunnels, inbound);
     else if (inbound->state != INBOUND_FAILED && !tunnel_receive(&inbound->tunnel, frame))
         return false;
     else if (inbound->state == INBOUND_OPEN)
@@ -98,20 +98,20 @@ bool ports_receive(struct ports *ports, const struct frame *frame)
     return true;
 }
 
-size_t ports_prepare_poll(const struct ports *ports, struct pollfd *fds)
+size_t inbound_prepare_poll(const struct inbound_tunnels *tunnels, struct pollfd *fds)
 {
-    bool has_room = channel_backlog(ports->channel) < TUNNEL_MAX_BACKLOG;
-    for (size_t i = 0; i < ports->count; i++) {
-        const struct tunnel *tunnel = &ports->inbounds[i].tunnel;
-        bool is_open = ports->inbounds[i].state == INBOUND_OPEN;
+    bool has_room = channel_backlog(tunnels->channel) < TUNNEL_MAX_BACKLOG;
+    for (size_t i = 0; i < tunnels->count; i++) {
+        const struct tunnel *tunnel = &tunnels->items[i].tunnel;
+        bool is_open = tunnels->items[i].state == INBOUND_OPEN;
         int events = (is_open && has_room && tunnel_wants_to_read(tunnel) ? POLLIN : 0) |
                      (!is_open || tunnel_wants_to_write(tunnel) ? POLLOUT : 0);
         fds[i] = (struct pollfd){.fd = events ? tunnel->fd : -1, .events = (short)events};
     }
-    return ports->count;
+    return tunnels->count;
 }
 
-static void finish_connecting(struct inbound *inbound)
+static void finish_connecting(struct inbound_tunnel *inbound)
 {
     int failure = 0;
     socklen_t size = sizeof failure;
@@ -124,10 +124,10 @@ static void finish_connecting(struct inbound *inbound)
 }
 
 /* Every ready socket has its turn, even past the backlog's bound: the windows limit what that adds. */
-void ports_after_poll(struct ports *ports, const struct pollfd *fds)
+void inbound_after_poll(struct inbound_tunnels *tunnels, const struct pollfd *fds)
 {
-    for (size_t i = 0; i < ports->count; i++) {
-        struct inbound *inbound = &ports->inbounds[i];
+    for (size_t i = 0; i < tunnels->count; i++) {
+        struct inbound_tunnel *inbound = &tunnels->items[i];
         if (fds[i].revents && inbound->state == INBOUND_OPEN)
             move_bytes(&inbound->tunnel, fds[i].events & POLLIN);
         else if (fds[i].revents)

@@ -6,21 +6,21 @@
 #include <poll.h>
 
 enum {
-    PORTS_POLL_COUNT = INBOUND_MAX_COUNT,
+    INBOUND_POLL_COUNT = INBOUND_MAX_COUNT,
 };
 
 /* Start with {.channel = ...}. */
-struct ports {
+struct inbound_tunnels {
     struct channel *channel;
-    struct inbound *inbounds; /* NULL while there are none */
+    struct inbound_tunnel *items; /* NULL while there are none */
     size_t count;
 };
 
 /* False for a frame that makes no sense. */
-bool ports_receive(struct ports *ports, const struct frame *frame);
+bool inbound_receive(struct inbound_tunnels *tunnels, const struct frame *frame);
 
 /* Fills in what to wait for, and returns how many entries that took. */
-size_t ports_prepare_poll(const struct ports *ports, struct pollfd *fds);
+size_t inbound_prepare_poll(const struct inbound_tunnels *tunnels, struct pollfd *fds);
 
 /* Before any further frame is received. */
-void ports_after_poll(struct ports *ports, const struct pollfd *fds);
+void inbound_after_poll(struct inbound_tunnels *tunnels, const struct pollfd *fds);

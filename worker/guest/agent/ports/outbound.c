@@ -1,6 +1,6 @@
 #include "worker/guest/agent/ports/outbound.h"
 
-#include "worker/guest/agent/processes/subprocesses.h"
+#include "worker/guest/agent/processes/subprocess_table.h"
 
 #include <netinet/in.h>
 
@@ -15,15 +15,15 @@ enum slot_state {
     SLOT_FLUSHING, /* the worker has closed the tunnel, and the socket has yet to take the rest */
 };
 
-struct slot {
+struct outbound_slot {
     enum slot_state state;
     struct tunnel tunnel;
 };
 
-struct listener {
+struct proxy_listener {
     int fd;
     uint32_t first_stream;
-    struct slot slots[TUNNEL_MAX_COUNT];
+    struct outbound_slot slots[TUNNEL_MAX_COUNT];
 };
 
 /* Accepted sockets inherit the options. */
@@ -40,7 +40,7 @@ static int open_port(void)
     return TAKE_FD(fd);
 }
 
-static void start_listening(struct tunnels *tunnels, uint32_t first_stream)
+static void start_listening(struct outbound_tunnels *tunnels, uint32_t first_stream)
 {
     AUTO_CLOSE int fd = open_port();
     if (fd < 0 || !(tunnels->listener = calloc(1, sizeof *tunnels->listener))) {
@@ -52,14 +52,14 @@ static void start_listening(struct tunnels *tunnels, uint32_t first_stream)
     tunnels->listener->first_stream = first_stream;
 }
 
-static void free_slot(struct slot *slot)
+static void free_slot(struct outbound_slot *slot)
 {
     if (slot->state != SLOT_FREE)
         tunnel_release(&slot->tunnel);
     slot->state = SLOT_FREE;
 }
 
-static void stop_listening(struct listener *listener)
+static void stop_listening(struct proxy_listener *listener)
 {
     if (!listener)
         return;
@@ -69,7 +69,7 @@ static void stop_listening(struct listener *listener)
     free(listener);
 }
 
-static void move_bytes(struct slot *slot, bool readable)
+static void move_bytes(struct outbound_slot *slot, bool readable)
 {
     struct tunnel *tunnel = &slot->tunnel;
     bool works = tunnel_write(tunnel) && (!readable || tunnel_read(tunnel));
@@ -82,7 +82,7 @@ static void move_bytes(struct slot *slot, bool readable)
     }
 }
 
-static bool receive_for_slot(struct slot *slot, const struct frame *frame)
+static bool receive_for_slot(struct outbound_slot *slot, const struct frame *frame)
 {
     if (slot->state == SLOT_RESET) {
         if (frame->type == FRAME_TUNNEL_CLOSE)
@@ -102,7 +102,7 @@ static bool receive_for_slot(struct slot *slot, const struct frame *frame)
     return true;
 }
 
-bool tunnels_receive(struct tunnels *tunnels, const struct frame *frame)
+bool outbound_receive(struct outbound_tunnels *tunnels, const struct frame *frame)
 {
     if (frame->type == FRAME_LISTEN || frame->type == FRAME_UNLISTEN) {
         stop_listening(TAKE_PTR(tunnels->listener));
@@ -116,12 +116,12 @@ bool tunnels_receive(struct tunnels *tunnels, const struct frame *frame)
     return index < TUNNEL_MAX_COUNT && receive_for_slot(&tunnels->listener->slots[index], frame);
 }
 
-static bool has_room(const struct tunnels *tunnels)
+static bool has_room(const struct outbound_tunnels *tunnels)
 {
     return channel_backlog(tunnels->channel) < TUNNEL_MAX_BACKLOG;
 }
 
-static struct slot *find_free_slot(struct listener *listener)
+static struct outbound_slot *find_free_slot(struct proxy_listener *listener)
 {
     for (size_t i = 0; i < TUNNEL_MAX_COUNT; i++)
         if (listener->slots[i].state == SLOT_FREE)
@@ -135,13 +135,13 @@ static struct pollfd wait_for(int fd, bool reading, bool writing)
                            .events = (short)((reading ? POLLIN : 0) | (writing ? POLLOUT : 0))};
 }
 
-size_t tunnels_prepare_poll(const struct tunnels *tunnels, struct pollfd fds[TUNNELS_POLL_COUNT])
+size_t outbound_prepare_poll(const struct outbound_tunnels *tunnels, struct pollfd fds[OUTBOUND_POLL_COUNT])
 {
-    struct listener *listener = tunnels->listener;
+    struct proxy_listener *listener = tunnels->listener;
     if (!listener)
         return 0;
     for (size_t i = 0; i < TUNNEL_MAX_COUNT; i++) {
-        const struct slot *slot = &listener->slots[i];
+        const struct outbound_slot *slot = &listener->slots[i];
         bool reading = slot->state == SLOT_OPEN && has_room(tunnels) && tunnel_wants_to_read(&slot->tunnel);
         fds[i] = wait_for(slot->tunnel.fd, reading, tunnel_wants_to_write(&slot->tunnel));
     }
@@ -149,25 +149,25 @@ size_t tunnels_prepare_poll(const struct tunnels *tunnels, struct pollfd fds[TUN
     bool accepts =
         has_room(tunnels) && find_free_slot(listener) && descriptors_have_room(RESERVE_AFTER_CONNECTION);
     fds[TUNNEL_MAX_COUNT] = wait_for(listener->fd, accepts, false);
-    return TUNNELS_POLL_COUNT;
+    return OUTBOUND_POLL_COUNT;
 }
 
-static void accept_one(struct listener *listener, struct channel *channel,
-                       const struct subprocesses *subprocesses)
+static void accept_one(struct proxy_listener *listener, struct channel *channel,
+                       const struct subprocess_table *subprocesses)
 {
-    struct slot *slot = find_free_slot(listener);
+    struct outbound_slot *slot = find_free_slot(listener);
     int fd = slot ? accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC) : -1;
     if (fd < 0)
         return;
     uint32_t stream = listener->first_stream + (uint32_t)(slot - listener->slots);
-    *slot = (struct slot){SLOT_OPEN, tunnel_of(channel, stream, fd)};
-    const uint32_t owner = subprocesses_owner_of_connection(subprocesses, fd);
+    *slot = (struct outbound_slot){SLOT_OPEN, tunnel_of(channel, stream, fd)};
+    const uint32_t owner = subprocess_table_find_owner(subprocesses, fd);
     channel_queue(channel, FRAME_TUNNEL_OPEN, stream, &owner, owner ? sizeof owner : 0);
 }
 
-void tunnels_after_poll(struct tunnels *tunnels, const struct pollfd fds[TUNNELS_POLL_COUNT])
+void outbound_after_poll(struct outbound_tunnels *tunnels, const struct pollfd fds[OUTBOUND_POLL_COUNT])
 {
-    struct listener *listener = tunnels->listener;
+    struct proxy_listener *listener = tunnels->listener;
     if (!listener)
         return;
     /* Every ready socket has its turn, even past the backlog's bound: the windows limit what that adds. */

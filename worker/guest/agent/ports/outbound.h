@@ -6,21 +6,21 @@
 #include <poll.h>
 
 enum {
-    TUNNELS_POLL_COUNT = 1 + TUNNEL_MAX_COUNT,
+    OUTBOUND_POLL_COUNT = 1 + TUNNEL_MAX_COUNT,
 };
 
 /* Start with {.channel = ..., .subprocesses = ...}. */
-struct tunnels {
+struct outbound_tunnels {
     struct channel *channel;
-    const struct subprocesses *subprocesses;
-    struct listener *listener; /* NULL unless the worker has asked for one */
+    const struct subprocess_table *subprocesses;
+    struct proxy_listener *listener; /* NULL unless the worker has asked for one */
 };
 
 /* False for a frame that makes no sense. */
-bool tunnels_receive(struct tunnels *tunnels, const struct frame *frame);
+bool outbound_receive(struct outbound_tunnels *tunnels, const struct frame *frame);
 
 /* Fills in what to wait for, and returns how many entries that took. */
-size_t tunnels_prepare_poll(const struct tunnels *tunnels, struct pollfd fds[TUNNELS_POLL_COUNT]);
+size_t outbound_prepare_poll(const struct outbound_tunnels *tunnels, struct pollfd fds[OUTBOUND_POLL_COUNT]);
 
 /* Before any further frame is received. */
-void tunnels_after_poll(struct tunnels *tunnels, const struct pollfd fds[TUNNELS_POLL_COUNT]);
+void outbound_after_poll(struct outbound_tunnels *tunnels, const struct pollfd fds[OUTBOUND_POLL_COUNT]);

@@ -11,72 +11,72 @@ enum {
     LEAST_CREDIT = INPUT_WINDOW_BYTES / 4, /* so that a small input costs no frame */
 };
 
-void inlet_give_credit(struct inlet *inlet, size_t size)
+void input_pipe_give_credit(struct input_pipe *input, size_t size)
 {
-    inlet->owed += size;
-    if (inlet->owed < LEAST_CREDIT)
+    input->owed += size;
+    if (input->owed < LEAST_CREDIT)
         return;
-    const uint32_t credit = (uint32_t)TAKE_AND_LEAVE(inlet->owed, 0);
-    channel_queue(inlet->channel, inlet->credit_type, inlet->stream, &credit, sizeof credit);
+    const uint32_t credit = (uint32_t)TAKE_AND_LEAVE(input->owed, 0);
+    channel_queue(input->channel, input->credit_type, input->stream, &credit, sizeof credit);
 }
 
-void inlet_close(struct inlet *inlet)
+void input_pipe_close(struct input_pipe *input)
 {
-    inlet_give_credit(inlet, inlet->pending.size - inlet->written);
-    buffer_release(&inlet->pending);
-    inlet->written = 0;
-    close_at(&inlet->fd);
+    input_pipe_give_credit(input, input->pending.size - input->written);
+    buffer_release(&input->pending);
+    input->written = 0;
+    close_at(&input->fd);
 }
 
-void inlet_feed(struct inlet *inlet)
+void input_pipe_feed(struct input_pipe *input)
 {
-    size_t left = inlet->pending.size - inlet->written;
-    ssize_t written = left ? write(inlet->fd, inlet->pending.data + inlet->written, left) : 0;
+    size_t left = input->pending.size - input->written;
+    ssize_t written = left ? write(input->fd, input->pending.data + input->written, left) : 0;
     if (written > 0) {
-        inlet->written += (size_t)written;
+        input->written += (size_t)written;
         left -= (size_t)written;
-        inlet_give_credit(inlet, (size_t)written);
+        input_pipe_give_credit(input, (size_t)written);
     }
-    if ((written < 0 && errno != EAGAIN) || (left == 0 && inlet->ended))
-        inlet_close(inlet);
-    else if (inlet->written > left)
-        buffer_drop_front(&inlet->pending, TAKE_AND_LEAVE(inlet->written, 0));
-    if (inlet->pending.size == 0)
-        buffer_release(&inlet->pending);
+    if ((written < 0 && errno != EAGAIN) || (left == 0 && input->ended))
+        input_pipe_close(input);
+    else if (input->written > left)
+        buffer_drop_front(&input->pending, TAKE_AND_LEAVE(input->written, 0));
+    if (input->pending.size == 0)
+        buffer_release(&input->pending);
 }
 
-bool inlet_receive(struct inlet *inlet, struct slice bytes)
+bool input_pipe_receive(struct input_pipe *input, struct slice bytes)
 {
-    buffer_append(&inlet->pending, bytes.data, bytes.size);
-    if (inlet->pending.failed)
+    buffer_append(&input->pending, bytes.data, bytes.size);
+    if (input->pending.failed)
         return false;
-    if (inlet->fd < 0)
-        inlet_close(inlet);
+    if (input->fd < 0)
+        input_pipe_close(input);
     else
-        inlet_feed(inlet);
+        input_pipe_feed(input);
     return true;
 }
 
-void inlet_end(struct inlet *inlet)
+void input_pipe_end(struct input_pipe *input)
 {
-    inlet->ended = true;
-    inlet_feed(inlet);
+    input->ended = true;
+    input_pipe_feed(input);
 }
 
-int inlet_open_pipe(int fd, int access)
+int input_pipe_open_again(int fd, int access)
 {
     const char *path = FD_PATH(fd);
     if (!gvisor_is_in_use())
         return open(path, access | O_NONBLOCK | O_CLOEXEC);
-    confine_borrow_user(); /* there, the pipe is the user's alone */
+    confine_begin_as_user(); /* there, the pipe is the user's alone */
     int opened = open(path, access | O_NONBLOCK | O_CLOEXEC);
-    confine_return_user();
+    confine_end_as_user();
     return opened;
 }
 
-void inlet_reopen(struct inlet *inlet, int reader_fd)
+void input_pipe_reopen(struct input_pipe *input, int reader_fd)
 {
-    inlet_close(inlet);
-    inlet->fd = inlet_open_pipe(reader_fd, O_WRONLY);
-    inlet->ended = false;
+    input_pipe_close(input);
+    input->fd = input_pipe_open_again(reader_fd, O_WRONLY);
+    input->ended = false;
 }

@@ -3,7 +3,7 @@
 
 #include "worker/guest/channel/channel.h"
 
-struct inlet {
+struct input_pipe {
     struct channel *channel;
     uint32_t credit_type, stream;
     int fd; /* owned; while it is -1, input is dropped */
@@ -14,22 +14,22 @@ struct inlet {
 };
 
 /* False for want of memory. */
-bool inlet_receive(struct inlet *inlet, struct slice bytes);
+bool input_pipe_receive(struct input_pipe *input, struct slice bytes);
 
 /* For bytes that have been taken some other way. */
-void inlet_give_credit(struct inlet *inlet, size_t size);
+void input_pipe_give_credit(struct input_pipe *input, size_t size);
 
 /* Closes the descriptor once all is written. */
-void inlet_end(struct inlet *inlet);
+void input_pipe_end(struct input_pipe *input);
 
 /* Writes once. */
-void inlet_feed(struct inlet *inlet);
+void input_pipe_feed(struct input_pipe *input);
 
 /* Drops what is pending, and closes the descriptor now. */
-void inlet_close(struct inlet *inlet);
+void input_pipe_close(struct input_pipe *input);
 
 /* Gives the pipe that `reader_fd` reads a new writer, whose end is a new end of file. */
-void inlet_reopen(struct inlet *inlet, int reader_fd);
+void input_pipe_reopen(struct input_pipe *input, int reader_fd);
 
 /* Another opening of the same pipe, which never blocks. */
-int inlet_open_pipe(int fd, int access);
+int input_pipe_open_again(int fd, int access);

@@ -10,7 +10,7 @@ enum {
     LARGEST_PIPE_BYTES = 1 << 20,
 };
 
-struct relay {
+struct output_pipe {
     struct channel *channel;
     int fd; /* owned; -1 once the pipe has ended */
     struct ring_reader ring;
@@ -24,20 +24,20 @@ struct relay {
 };
 
 /* `relay` is zeroed, and `fd` may be -1. */
-void relay_start(struct relay *relay, struct channel *channel, uint32_t stream, int fd, uint32_t type,
-                 const struct subprocess_start *start);
+void output_pipe_start(struct output_pipe *output, struct channel *channel, uint32_t stream, int fd,
+                       uint32_t type, const struct subprocess_start *start);
 
 /* The descriptor to wait for, or -1. Brings `*due_us` forward if it is to be asked again by then. */
-int relay_prepare_poll(const struct relay *relay, int64_t *due_us);
+int output_pipe_prepare_poll(const struct output_pipe *output, int64_t *due_us);
 
 /* Sends what is in the ring. Nothing wakes the agent for that, so it is done at every turn. */
-void relay_pump_ring(struct relay *relay);
+void output_pipe_read_ring(struct output_pipe *output);
 
 /* Does that, and then reads the pipe once, for at most `most` bytes. Returns how many. */
-size_t relay_pump(struct relay *relay, size_t most);
+size_t output_pipe_read(struct output_pipe *output, size_t most);
 
 /* Sends all that has been written so far. */
-void relay_drain(struct relay *relay);
+void output_pipe_drain(struct output_pipe *output);
 
 /* Sends what is left, and closes the pipe. */
-void relay_finish(struct relay *relay);
+void output_pipe_finish(struct output_pipe *output);

@@ -60,9 +60,9 @@ bool peer_is_in_tree(int fd, int tree)
     CLEANUP(pids_release) struct pids members = {0};
     tree_list(tree, &members);
     bool found = false;
-    confine_borrow_user();
+    confine_begin_as_user();
     FOR_EACH_PID (pid, &members)
         found = found || holds(*pid, name);
-    confine_return_user();
+    confine_end_as_user();
     return found;
 }

@@ -47,9 +47,9 @@ static int make_pipe(int ends[2])
 {
     if (!gvisor_is_in_use())
         return pipe2(ends, O_CLOEXEC) < 0 ? -1 : fchmod(ends[0], 0666);
-    confine_borrow_user();
+    confine_begin_as_user();
     int result = pipe2(ends, O_CLOEXEC);
-    confine_return_user();
+    confine_end_as_user();
     return result;
 }
 
@@ -148,14 +148,14 @@ static int confine(const struct spawn_request *request)
 static _Noreturn void run_child(const struct spawn_request *request, const struct pipes *pipes)
 {
     if (confine(request) < 0 || child_keep_only(pipes->theirs) < 0)
-        child_give_up(pipes->theirs[FAILURE_FD], END_NOT_STARTED);
+        child_fail(pipes->theirs[FAILURE_FD], END_NOT_STARTED);
     if (request->start->terminal.columns > 0 && terminal_take_control(STDIN_FILENO) < 0)
-        child_give_up(FAILURE_FD, END_NOT_STARTED);
+        child_fail(FAILURE_FD, END_NOT_STARTED);
     if (*request->cwd && chdir(request->cwd) < 0)
-        child_give_up(FAILURE_FD, END_BAD_CWD);
+        child_fail(FAILURE_FD, END_BAD_CWD);
     if (request->start->kind == SUBPROCESS_PROGRAM && request->tree == FOREGROUND &&
         static_data_is_refused(request->arguments[0]))
-        child_give_up(FAILURE_FD, END_MEMORY);
+        child_fail(FAILURE_FD, END_MEMORY);
     environ = request->environment;
     _exit(subprocess_mains[request->start->kind](request->arguments));
 }

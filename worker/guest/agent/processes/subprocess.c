@@ -27,7 +27,7 @@ static void subprocess_free(struct subprocess *subprocess)
     free(subprocess->code_name);
     if (subprocess->flags & SUBPROCESS_HAS_STDIN_FILE)
         stdin_file_remove();
-    pids_release(&subprocess->veterans);
+    pids_release(&subprocess->pids_before_watch);
     free(subprocess);
 }
 
@@ -39,18 +39,18 @@ static void connect_streams(struct subprocess *subprocess, const struct spawned 
     const int *fds = spawned->fds, control = fds[SUBPROCESS_CONTROL_FD];
     subprocess->failure_fd = fds[FAILURE_FD];
     subprocess->terminal_fd = spawned->terminal_fd;
-    subprocess->input = (struct inlet){channel, FRAME_INPUT_CREDIT, stream, .fd = fds[STDIN_FILENO]};
-    subprocess->control_in = (struct inlet){channel, FRAME_CONTROL_CREDIT, stream, .fd = -1};
+    subprocess->input = (struct input_pipe){channel, FRAME_INPUT_CREDIT, stream, .fd = fds[STDIN_FILENO]};
+    subprocess->control_in = (struct input_pipe){channel, FRAME_CONTROL_CREDIT, stream, .fd = -1};
     subprocess->input_reader_fd = -1;
     if (control >= 0) {
         subprocess->control_in.fd = fcntl(control, F_DUPFD_CLOEXEC, 0);
-        subprocess->input_reader_fd = inlet_open_pipe(fds[STDIN_FILENO], O_RDONLY);
-        inlet_close(&subprocess->input);
+        subprocess->input_reader_fd = input_pipe_open_again(fds[STDIN_FILENO], O_RDONLY);
+        input_pipe_close(&subprocess->input);
     }
-    relay_start(&subprocess->out, channel, stream, fds[STDOUT_FILENO], FRAME_STDOUT, start);
+    output_pipe_start(&subprocess->out, channel, stream, fds[STDOUT_FILENO], FRAME_STDOUT, start);
     subprocess->out.ring.fd = spawned->ring_fd;
-    relay_start(&subprocess->err, channel, stream, fds[STDERR_FILENO], FRAME_STDERR, start);
-    relay_start(&subprocess->control_out, channel, stream, control, FRAME_CONTROL, start);
+    output_pipe_start(&subprocess->err, channel, stream, fds[STDERR_FILENO], FRAME_STDERR, start);
+    output_pipe_start(&subprocess->control_out, channel, stream, control, FRAME_CONTROL, start);
 }
 
 static int write_code(struct subprocess *subprocess, const char *name, struct slice code)
@@ -62,16 +62,16 @@ static int write_code(struct subprocess *subprocess, const char *name, struct sl
 }
 
 static int start_process(struct subprocess *subprocess, struct channel *channel,
-                         const struct subprocess_order *order)
+                         const struct subprocess_request *request)
 {
-    const struct subprocess_start *start = &order->start;
+    const struct subprocess_start *start = &request->start;
     subprocess->flags = start->flags;
-    int result = write_code(subprocess, order->strings[1], order->code);
+    int result = write_code(subprocess, request->strings[1], request->code);
     if (result < 0)
         return result;
     subprocess->channel = channel;
-    subprocess->stream = order->stream;
-    subprocess->tree = order->tree;
+    subprocess->stream = request->stream;
+    subprocess->tree = request->tree;
     subprocess->metered = subprocess->tree == FOREGROUND;
     subprocess->state = subprocess->metered ? SUBPROCESS_RUNNING : SUBPROCESS_STARTING;
     if (subprocess->metered)
@@ -80,11 +80,11 @@ static int start_process(struct subprocess *subprocess, struct channel *channel,
     else
         subprocess->oom_kills_at_start = counters_oom_kills();
 
-    char **arguments = order->strings + 2;
-    const struct spawn_request request = {start, subprocess->tree, order->strings[0], arguments,
+    char **arguments = request->strings + 2;
+    const struct spawn_request child = {start, subprocess->tree, request->strings[0], arguments,
                                           arguments + start->argument_count + 1};
     struct spawned spawned;
-    result = spawn(&request, &spawned);
+    result = spawn(&child, &spawned);
     if (result < 0)
         return result;
     subprocess->main_pid = spawned.pid;
@@ -95,13 +95,13 @@ static int start_process(struct subprocess *subprocess, struct channel *channel,
     return 0;
 }
 
-int subprocess_launch(struct channel *channel, const struct subprocess_order *order,
+int subprocess_launch(struct channel *channel, const struct subprocess_request *request,
                       struct subprocess **subprocess)
 {
     struct subprocess *made = calloc(1, sizeof *made);
     if (!made)
         return -ENOMEM;
-    int result = start_process(made, channel, order);
+    int result = start_process(made, channel, request);
     if (result < 0)
         subprocess_free(made);
     else
@@ -110,7 +110,7 @@ int subprocess_launch(struct channel *channel, const struct subprocess_order *or
 }
 
 /* The pipe closes when the program runs, and before that holds why it will not. */
-static void learn_of_start(struct subprocess *subprocess)
+static void read_start_outcome(struct subprocess *subprocess)
 {
     if (subprocess->failure_fd < 0)
         return;
@@ -140,17 +140,17 @@ void subprocess_kill(struct subprocess *subprocess, enum end_reason end_reason)
         kill(-1, SIGKILL);
 }
 
-static struct pollfd wait_to_feed(const struct inlet *inlet)
+static struct pollfd poll_input(const struct input_pipe *input)
 {
-    return (struct pollfd){.fd = inlet->pending.size > 0 ? inlet->fd : -1, .events = POLLOUT};
+    return (struct pollfd){.fd = input->pending.size > 0 ? input->fd : -1, .events = POLLOUT};
 }
 
-static struct pollfd wait_to_relay(const struct subprocess *subprocess, const struct relay *relay,
-                                   int64_t *due_us)
+static struct pollfd poll_output(const struct subprocess *subprocess, const struct output_pipe *output,
+                                 int64_t *due_us)
 {
-    return (struct pollfd){.fd = subprocess->state == SUBPROCESS_RUNNING ? relay_prepare_poll(relay, due_us)
-                                                                         : -1,
-                           .events = POLLIN};
+    return (struct pollfd){
+        .fd = subprocess->state == SUBPROCESS_RUNNING ? output_pipe_prepare_poll(output, due_us) : -1,
+        .events = POLLIN};
 }
 
 void subprocess_prepare_poll(struct subprocess *subprocess, struct pollfd fds[SUBPROCESS_POLL_COUNT],
@@ -158,11 +158,11 @@ void subprocess_prepare_poll(struct subprocess *subprocess, struct pollfd fds[SU
 {
     fds[POLL_START] = (struct pollfd){
         .fd = subprocess->state == SUBPROCESS_STARTING ? subprocess->failure_fd : -1, .events = POLLIN};
-    fds[POLL_INPUT] = wait_to_feed(&subprocess->input);
-    fds[POLL_CONTROL_IN] = wait_to_feed(&subprocess->control_in);
-    fds[POLL_STDOUT] = wait_to_relay(subprocess, &subprocess->out, due_us);
-    fds[POLL_STDERR] = wait_to_relay(subprocess, &subprocess->err, due_us);
-    fds[POLL_CONTROL_OUT] = wait_to_relay(subprocess, &subprocess->control_out, due_us);
+    fds[POLL_INPUT] = poll_input(&subprocess->input);
+    fds[POLL_CONTROL_IN] = poll_input(&subprocess->control_in);
+    fds[POLL_STDOUT] = poll_output(subprocess, &subprocess->out, due_us);
+    fds[POLL_STDERR] = poll_output(subprocess, &subprocess->err, due_us);
+    fds[POLL_CONTROL_OUT] = poll_output(subprocess, &subprocess->control_out, due_us);
     subprocess->polled = fds;
     if (subprocess->metered && subprocess->state != SUBPROCESS_DYING)
         *due_us = MIN(*due_us, meter_due_us(&subprocess->meter));
@@ -183,13 +183,13 @@ static void check_limits(struct subprocess *subprocess)
 }
 
 /* Output that was written before these bytes must be sent before them, however late it came. */
-static void relay_control(struct subprocess *subprocess)
+static void forward_control(struct subprocess *subprocess)
 {
     int waiting = 0;
     ioctl(subprocess->control_out.fd, FIONREAD, &waiting);
-    relay_drain(&subprocess->out);
-    relay_drain(&subprocess->err);
-    relay_pump(&subprocess->control_out, waiting > 0 ? (size_t)waiting : FRAME_MAX_PAYLOAD);
+    output_pipe_drain(&subprocess->out);
+    output_pipe_drain(&subprocess->err);
+    output_pipe_read(&subprocess->control_out, waiting > 0 ? (size_t)waiting : FRAME_MAX_PAYLOAD);
 }
 
 void subprocess_after_poll(struct subprocess *subprocess)
@@ -198,19 +198,19 @@ void subprocess_after_poll(struct subprocess *subprocess)
     if (!fds)
         return;
     if (fds[POLL_START].revents)
-        learn_of_start(subprocess);
+        read_start_outcome(subprocess);
     if (fds[POLL_INPUT].revents)
-        inlet_feed(&subprocess->input);
+        input_pipe_feed(&subprocess->input);
     if (fds[POLL_CONTROL_IN].revents)
-        inlet_feed(&subprocess->control_in);
+        input_pipe_feed(&subprocess->control_in);
     if (fds[POLL_STDOUT].revents)
-        relay_pump(&subprocess->out, FRAME_MAX_PAYLOAD);
+        output_pipe_read(&subprocess->out, FRAME_MAX_PAYLOAD);
     else if (fds[POLL_STDOUT].fd >= 0)
-        relay_pump_ring(&subprocess->out);
+        output_pipe_read_ring(&subprocess->out);
     if (fds[POLL_STDERR].revents)
-        relay_pump(&subprocess->err, FRAME_MAX_PAYLOAD);
+        output_pipe_read(&subprocess->err, FRAME_MAX_PAYLOAD);
     if (fds[POLL_CONTROL_OUT].revents)
-        relay_control(subprocess);
+        forward_control(subprocess);
     if (subprocess->metered && subprocess->state != SUBPROCESS_DYING)
         check_limits(subprocess);
 }
@@ -226,27 +226,27 @@ void subprocess_add_reaped(struct subprocess *subprocess, pid_t pid, int status,
     meter_stop_clock(&subprocess->meter);
 }
 
-static enum end_reason late_verdict(struct subprocess *subprocess)
+static enum end_reason late_end_reason(struct subprocess *subprocess)
 {
     if (subprocess->metered)
         return meter_finish(&subprocess->meter, &subprocess->end);
-    bool starved = !subprocess->sent_sigkill && meter_suspects_oom_killer(&subprocess->end) &&
-                   counters_oom_kills() > subprocess->oom_kills_at_start;
-    return starved ? END_MEMORY : END_EXITED;
+    bool was_oom_killed = !subprocess->sent_sigkill && meter_suspects_oom_killer(&subprocess->end) &&
+                          counters_oom_kills() > subprocess->oom_kills_at_start;
+    return was_oom_killed ? END_MEMORY : END_EXITED;
 }
 
 void subprocess_finish(struct subprocess *subprocess)
 {
-    enum end_reason late = late_verdict(subprocess);
-    learn_of_start(subprocess);
+    enum end_reason late = late_end_reason(subprocess);
+    read_start_outcome(subprocess);
     if (subprocess->end.end_reason == END_EXITED && !subprocess->end.error_number)
         subprocess->end.end_reason = late;
 
-    relay_finish(&subprocess->out);
-    relay_finish(&subprocess->err);
-    relay_finish(&subprocess->control_out);
-    inlet_close(&subprocess->input);
-    inlet_close(&subprocess->control_in);
+    output_pipe_finish(&subprocess->out);
+    output_pipe_finish(&subprocess->err);
+    output_pipe_finish(&subprocess->control_out);
+    input_pipe_close(&subprocess->input);
+    input_pipe_close(&subprocess->control_in);
     close_at(&subprocess->input_reader_fd);
     close_at(&subprocess->terminal_fd);
     channel_queue(subprocess->channel, FRAME_ENDED, subprocess->stream, &subprocess->end,
@@ -267,7 +267,7 @@ static bool send_signal(struct subprocess *subprocess, const struct frame *frame
         subprocess_kill(subprocess, END_EXITED);
     else
         tree_signal(subprocess->tree, signal.number,
-                    signal.reach == REACH_NEWCOMERS ? &subprocess->veterans : NULL);
+                    signal.reach == REACH_NEWCOMERS ? &subprocess->pids_before_watch : NULL);
     return true;
 }
 
@@ -289,14 +289,14 @@ static bool add_credit(struct subprocess *subprocess, const struct frame *frame)
     return true;
 }
 
-static bool watch(struct subprocess *subprocess, const struct frame *frame, struct guard *guard)
+static bool watch(struct subprocess *subprocess, const struct frame *frame, struct memory_guard *guard)
 {
     struct subprocess_limits limits;
     if (subprocess->metered || !frame_unpack(frame, &limits, sizeof limits))
         return false;
     if (subprocess->input_reader_fd >= 0)
-        inlet_reopen(&subprocess->input, subprocess->input_reader_fd);
-    tree_list(subprocess->tree, &subprocess->veterans);
+        input_pipe_reopen(&subprocess->input, subprocess->input_reader_fd);
+    tree_list(subprocess->tree, &subprocess->pids_before_watch);
     guard->limit_bytes = limits.memory_bytes;
     meter_start(&subprocess->meter, subprocess->tree, limits);
     subprocess->metered = true;
@@ -305,7 +305,7 @@ static bool watch(struct subprocess *subprocess, const struct frame *frame, stru
 
 static void drop_unread_input(struct subprocess *subprocess)
 {
-    inlet_close(&subprocess->input);
+    input_pipe_close(&subprocess->input);
     char unread[FRAME_MAX_PAYLOAD];
     for (int i = 0; i < LARGEST_PIPE_BYTES / FRAME_MAX_PAYLOAD; i++)
         if (read(subprocess->input_reader_fd, unread, sizeof unread) <= 0)
@@ -316,34 +316,34 @@ static bool unwatch(struct subprocess *subprocess)
 {
     if (!subprocess->metered)
         return false;
-    struct subprocess_end stretch = {0};
+    struct subprocess_end measured = {0};
     meter_stop_clock(&subprocess->meter);
-    if (meter_finish(&subprocess->meter, &stretch) == END_MEMORY) {
+    if (meter_finish(&subprocess->meter, &measured) == END_MEMORY) {
         subprocess_kill(subprocess, END_MEMORY);
         return true;
     }
     subprocess->metered = false;
     if (subprocess->input_reader_fd >= 0)
         drop_unread_input(subprocess);
-    relay_drain(&subprocess->out);
-    relay_drain(&subprocess->err);
-    channel_queue(subprocess->channel, FRAME_MEASURED, subprocess->stream, &stretch.usage,
-                  sizeof stretch.usage);
+    output_pipe_drain(&subprocess->out);
+    output_pipe_drain(&subprocess->err);
+    channel_queue(subprocess->channel, FRAME_MEASURED, subprocess->stream, &measured.usage,
+                  sizeof measured.usage);
     return true;
 }
 
-bool command_obey(struct subprocess *subprocess, const struct frame *frame, struct guard *guard)
+bool subprocess_receive(struct subprocess *subprocess, const struct frame *frame, struct memory_guard *guard)
 {
     if (!subprocess || subprocess->state == SUBPROCESS_DYING)
         return frame->type < FRAME_READY;
     switch (frame->type) {
     case FRAME_INPUT:
-        return inlet_receive(&subprocess->input, frame->payload);
+        return input_pipe_receive(&subprocess->input, frame->payload);
     case FRAME_INPUT_END:
-        inlet_end(&subprocess->input);
+        input_pipe_end(&subprocess->input);
         return true;
     case FRAME_CONTROL:
-        return inlet_receive(&subprocess->control_in, frame->payload);
+        return input_pipe_receive(&subprocess->control_in, frame->payload);
     case FRAME_KILL:
         subprocess_kill(subprocess, END_KILLED);
         return true;

@@ -30,19 +30,19 @@ struct subprocess {
     bool main_ended;
     int failure_fd, terminal_fd;
     int input_reader_fd; /* with a control socket: keeps the input's pipe between watches */
-    struct inlet input, control_in;
-    struct relay out, err, control_out;
+    struct input_pipe input, control_in;
+    struct output_pipe out, err, control_out;
     const struct pollfd *polled; /* NULL unless it took part in the last poll */
 
     bool metered; /* always in the foreground, and in the background during a watch */
     struct meter meter;
-    struct pids veterans; /* its processes when the last watch began */
+    struct pids pids_before_watch; /* its processes when the last watch began */
     int64_t oom_kills_at_start;
     bool sent_sigkill;
     struct subprocess_end end;
 };
 
-struct subprocess_order {
+struct subprocess_request {
     struct subprocess_start start;
     uint32_t stream;
     int tree;
@@ -51,7 +51,7 @@ struct subprocess_order {
 };
 
 /* Returns 0 or a negative errno. */
-int subprocess_launch(struct channel *channel, const struct subprocess_order *order,
+int subprocess_launch(struct channel *channel, const struct subprocess_request *request,
                       struct subprocess **subprocess);
 
 /* Fills in what to wait for, and brings `*due_us` forward to when it needs a look anyway. */
@@ -60,7 +60,7 @@ void subprocess_prepare_poll(struct subprocess *subprocess, struct pollfd fds[SU
 void subprocess_after_poll(struct subprocess *subprocess);
 
 /* Takes a frame of its stream, and is false for an invalid one. `subprocess` is NULL if it has ended. */
-bool command_obey(struct subprocess *subprocess, const struct frame *frame, struct guard *guard);
+bool subprocess_receive(struct subprocess *subprocess, const struct frame *frame, struct memory_guard *guard);
 
 /* The first end_reason holds. */
 void subprocess_kill(struct subprocess *subprocess, enum end_reason end_reason);

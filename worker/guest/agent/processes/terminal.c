@@ -25,17 +25,17 @@ static int open_slave(int master)
     if (!gvisor_is_in_use())
         return ioctl(master, TIOCGPTPEER, flags);
     const char *name = ptsname(master);
-    confine_borrow_user();
+    confine_begin_as_user();
     int fd = name ? open(name, flags) : -1;
-    confine_return_user();
+    confine_end_as_user();
     return fd;
 }
 
 int terminal_open(struct window_size size, int *ours, int *theirs)
 {
-    confine_borrow_user();
+    confine_begin_as_user();
     *ours = posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
-    confine_return_user();
+    confine_end_as_user();
     if (*ours < 0 || unlockpt(*ours) < 0)
         return -1;
     *theirs = open_slave(*ours);

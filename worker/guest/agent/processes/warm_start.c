@@ -19,7 +19,7 @@
 
 enum {
     MOST_WAIT_MS = 500,
-    WAIT_SHARE = 16, /* of the job's time */
+    WAIT_DIVISOR = 16, /* of the job's time */
     /* A fork is not charged for what it shares, which would matter under a tighter limit. */
     LEAST_MEMORY_BYTES = 32 << 20,
 };
@@ -44,9 +44,9 @@ static bool starts_in_workdir(const struct spawn_request *request)
 }
 
 /* No code of the user's may be running: for a moment, a process here shares the template's memory. */
-static bool suits(const struct spawn_request *request)
+static bool can_start_warm(const struct spawn_request *request)
 {
-    return granted(AGENT_FD_WARM) && request->tree == FOREGROUND && !trees_have_background() &&
+    return inherited_has(AGENT_FD_WARM) && request->tree == FOREGROUND && !trees_have_background() &&
            is_the_templates_command(request) && request->start->memory_bytes >= LEAST_MEMORY_BYTES &&
            starts_in_workdir(request);
 }
@@ -66,49 +66,50 @@ static ssize_t pack(char *const *strings, char *room, size_t room_size)
 }
 
 /* Any variable may change how an interpreter starts, or how a module loads. */
-static bool serves_with(char *const *environment)
+static bool has_template_environment(char *const *environment)
 {
-    char sign[WARM_MAX_SIGN_BYTES], wanted[WARM_MAX_SIGN_BYTES];
-    ssize_t size = recv(AGENT_FD_WARM, sign, sizeof sign, MSG_PEEK | MSG_DONTWAIT);
+    char theirs[WARM_MAX_ENV_BYTES], wanted[WARM_MAX_ENV_BYTES];
+    ssize_t size = recv(AGENT_FD_WARM, theirs, sizeof theirs, MSG_PEEK | MSG_DONTWAIT);
     return size > 0 && pack(environment, wanted, sizeof wanted) == size &&
-           memcmp(sign, wanted, (size_t)size) == 0;
+           memcmp(theirs, wanted, (size_t)size) == 0;
 }
 
 /* Returns the agent's end of the line. */
-static int knock(void)
+static int send_fork_request(void)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return -1;
     AUTO_CLOSE int ours = ends[0], theirs = ends[1], self = (int)syscall(SYS_pidfd_open, getpid(), 0);
     const struct fd_list fds = {
-        {[KNOCK_FD_LINE] = theirs, [KNOCK_FD_AGENT] = self, [KNOCK_FD_CGROUP] = AGENT_FD_CGROUP},
-        granted(AGENT_FD_CGROUP) ? KNOCK_FD_COUNT : KNOCK_FD_CGROUP,
+        {[FORK_FD_REPLY] = theirs, [FORK_FD_AGENT] = self, [FORK_FD_CGROUP] = AGENT_FD_CGROUP},
+        inherited_has(AGENT_FD_CGROUP) ? FORK_FD_COUNT : FORK_FD_CGROUP,
     };
     return self < 0 || packet_send(AGENT_FD_WARM, "", 1, &fds) < 0 ? -1 : TAKE_FD(ours);
 }
 
-static bool await_packet(int line, int64_t timeout_ms)
+static bool await_packet(int reply_fd, int64_t timeout_ms)
 {
     int wait_ms =
-        timeout_ms == CHANNEL_NO_VALUE ? MOST_WAIT_MS : (int)MIN(MOST_WAIT_MS, timeout_ms / WAIT_SHARE);
-    return poll(&(struct pollfd){.fd = line, .events = POLLIN}, 1, wait_ms) > 0;
+        timeout_ms == CHANNEL_NO_VALUE ? MOST_WAIT_MS : (int)MIN(MOST_WAIT_MS, timeout_ms / WAIT_DIVISOR);
+    return poll(&(struct pollfd){.fd = reply_fd, .events = POLLIN}, 1, wait_ms) > 0;
 }
 
-static pid_t await_child(int line, int64_t timeout_ms)
+static pid_t await_child(int reply_fd, int64_t timeout_ms)
 {
     pid_t pid;
-    return await_packet(line, timeout_ms) && recv(line, &pid, sizeof pid, MSG_DONTWAIT) == sizeof pid ? pid
-                                                                                                      : -1;
+    return await_packet(reply_fd, timeout_ms) && recv(reply_fd, &pid, sizeof pid, MSG_DONTWAIT) == sizeof pid
+               ? pid
+               : -1;
 }
 
 /* After the shutdown the child cannot commit any more, so the job never runs both warm and cold. */
-static bool await_commit(int line, int64_t timeout_ms)
+static bool await_commit(int reply_fd, int64_t timeout_ms)
 {
-    if (!await_packet(line, timeout_ms))
-        shutdown(line, SHUT_RD);
+    if (!await_packet(reply_fd, timeout_ms))
+        shutdown(reply_fd, SHUT_RD);
     char byte;
-    return recv(line, &byte, 1, MSG_DONTWAIT) == 1;
+    return recv(reply_fd, &byte, 1, MSG_DONTWAIT) == 1;
 }
 
 /* What it printed as it failed is none of the job's output. */
@@ -121,10 +122,10 @@ static void discard_child(pid_t pid, int err_fd)
         continue;
 }
 
-static void add_grant(struct warm_order *order, struct fd_list *fds, enum agent_fd fd)
+static void add_inherited_fd(struct warm_job_spec *spec, struct fd_list *fds, enum agent_fd fd)
 {
-    if (granted(fd)) {
-        order->grants |= 1U << fd;
+    if (inherited_has(fd)) {
+        spec->inherited_fds |= 1U << fd;
         fds->items[fds->count++] = (int)fd;
     }
 }
@@ -132,34 +133,35 @@ static void add_grant(struct warm_order *order, struct fd_list *fds, enum agent_
 pid_t warm_start(const struct spawn_request *request, const int fds[CHILD_FD_COUNT], int err_fd,
                  struct spawned *spawned)
 {
-    if (!suits(request) || !serves_with(request->environment))
+    if (!can_start_warm(request) || !has_template_environment(request->environment))
         return -1;
-    struct warm_order order;
-    memset(&order, 0, offsetof(struct warm_order, arguments));
-    ssize_t size = pack(request->arguments, order.arguments, sizeof order.arguments);
-    AUTO_CLOSE int line = size < 0 ? -1 : knock();
-    if (line < 0)
+    struct warm_job_spec spec;
+    memset(&spec, 0, offsetof(struct warm_job_spec, arguments));
+    ssize_t size = pack(request->arguments, spec.arguments, sizeof spec.arguments);
+    AUTO_CLOSE int reply_fd = size < 0 ? -1 : send_fork_request();
+    if (reply_fd < 0)
         return -1;
 
     struct fd_list passed = {{fds[STDIN_FILENO], fds[STDOUT_FILENO], fds[STDERR_FILENO], fds[OUTPUT_RING_FD]},
                              4};
     for (int fd = 0; fd < AGENT_FD_END; fd++)
         if (fd == AGENT_FD_FILTER || (fd >= AGENT_FD_JOIN && fd < AGENT_FD_JOIN + AGENT_MAX_JOIN_FDS))
-            add_grant(&order, &passed, fd);
-    order.memory_bytes = request->start->memory_bytes;
+            add_inherited_fd(&spec, &passed, fd);
+    spec.memory_bytes = request->start->memory_bytes;
     for (int resource = 0; resource < RLIMIT_NLIMITS; resource++)
-        getrlimit(resource, &order.limits[resource]);
+        getrlimit(resource, &spec.limits[resource]);
 
     /* A child that comes too late finds the line closed, and exits. */
-    const int64_t asked_us = moment_now();
-    pid_t pid = await_child(line, request->start->timeout_ms);
-    spawned->waited_us = moment_now() - asked_us;
+    const int64_t asked_us = clock_now_us();
+    pid_t pid = await_child(reply_fd, request->start->timeout_ms);
+    spawned->waited_us = clock_now_us() - asked_us;
     if (pid <= 0)
         return -1;
     char status[PROC_FILE_SIZE];
     int64_t anonymous_kib = proc_file_number(proc_file_read(pid, "status", status), "RssAnon:");
-    if (packet_send(line, &order, offsetof(struct warm_order, arguments) + (size_t)size, &passed) != 0 ||
-        !await_commit(line, request->start->timeout_ms)) {
+    if (packet_send(reply_fd, &spec, offsetof(struct warm_job_spec, arguments) + (size_t)size, &passed) !=
+            0 ||
+        !await_commit(reply_fd, request->start->timeout_ms)) {
         discard_child(pid, err_fd);
         return -1;
     }

@@ -1,8 +1,8 @@
 #include "worker/guest/agent/setup/folders.h"
 
 #include "common/base/cleanup.h"
-#include "worker/guest/agent/usage/footprint.h"
 #include "worker/guest/agent/usage/gvisor.h"
+#include "worker/guest/agent/usage/usage_sample.h"
 #include "worker/guest/channel/launch.h"
 #include "worker/guest/confine/confine.h"
 
@@ -27,7 +27,7 @@ static int copy_prefix(char prefix[PATH_MAX], const char *path, const char *end,
     return 0;
 }
 
-static int look_at(const char *path, struct stat *found)
+static int lstat_as_either(const char *path, struct stat *found)
 {
     int result = lstat(path, found);
     if (result == 0 || errno != EACCES)
@@ -38,7 +38,7 @@ static int look_at(const char *path, struct stat *found)
     return result;
 }
 
-int folders_require_direct(const char *path, struct error *error)
+int folders_refuse_links(const char *path, struct error *error)
 {
     for (const char *end = path; *end;) {
         char prefix[PATH_MAX];
@@ -46,7 +46,7 @@ int folders_require_direct(const char *path, struct error *error)
         if (copy_prefix(prefix, path, end, error) < 0)
             return -error->number;
         struct stat found;
-        if (look_at(prefix, &found) < 0)
+        if (lstat_as_either(prefix, &found) < 0)
             return errno == ENOENT ? 0 : error_errno(error, "cannot look at %s", prefix);
         if (S_ISLNK(found.st_mode))
             return error_set(error, ELOOP, "%s is a symbolic link", prefix);
@@ -120,7 +120,7 @@ int folders_adopt_tmpfs(const char *path, bool for_user, struct error *error)
     return 0;
 }
 
-void folders_give_parents(const char *disk, const char *mount)
+void folders_chown_parents(const char *disk, const char *mount)
 {
     struct stat top, parent;
     size_t size = strlen(disk);
@@ -156,7 +156,7 @@ int folders_enter(const char *workdir, struct error *error)
 
 int folders_replace_file(const char *path, const char *source, struct error *error)
 {
-    if (folders_require_direct(path, error) < 0)
+    if (folders_refuse_links(path, error) < 0)
         return -error->number;
     AUTO_CLOSE int from = open(source, O_RDONLY | O_CLOEXEC);
     AUTO_CLOSE int to = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
@@ -165,7 +165,7 @@ int folders_replace_file(const char *path, const char *source, struct error *err
     return 0;
 }
 
-bool is_among(const char *path, char *const *paths)
+bool folders_is_among(const char *path, char *const *paths)
 {
     for (; *paths; paths++)
         if (strcmp(path, *paths) == 0)
@@ -173,7 +173,7 @@ bool is_among(const char *path, char *const *paths)
     return false;
 }
 
-static void give_folder(const char *path, dev_t image)
+static void chown_folder(const char *path, dev_t image)
 {
     struct stat folder;
     if (lstat(path, &folder) < 0 || folder.st_dev != image)
@@ -185,7 +185,7 @@ static void give_folder(const char *path, dev_t image)
 
 /* Changing a file's owner copies it into the container's layer and waits for the disk, so few files get one.
  */
-int folders_give_root(char *const *spared, struct error *error)
+int folders_chown_root(char *const *spared, struct error *error)
 {
     struct stat root;
     /* FTS_NOSTAT trusts a folder's count of links, which is wrong on gVisor's overlay. */
@@ -197,10 +197,10 @@ int folders_give_root(char *const *spared, struct error *error)
     for (FTSENT *entry; (entry = fts_read(walk));) {
         const char *path = entry->fts_path;
         bool is_in_etc = entry->fts_level == 2 && strcmp(entry->fts_parent->fts_name, "etc") == 0;
-        if (strcmp(path, AGENT_CODE_DIR) == 0 || is_among(path, spared))
+        if (strcmp(path, AGENT_CODE_DIR) == 0 || folders_is_among(path, spared))
             fts_set(walk, entry, FTS_SKIP);
         else if (entry->fts_info == FTS_DP) /* on the way out, since the agent may then no longer enter it */
-            give_folder(path, root.st_dev);
+            chown_folder(path, root.st_dev);
         else if (entry->fts_info != FTS_D && is_in_etc)
             (void)!lchown(path, SANDBOX_UID, SANDBOX_UID); /* what the engine has mounted refuses */
     }

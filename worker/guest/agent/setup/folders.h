@@ -7,7 +7,7 @@
 #include <sys/types.h>
 
 /* Fails if a symbolic link is on the way to `path`, as far as that exists. */
-int folders_require_direct(const char *path, struct error *error);
+int folders_refuse_links(const char *path, struct error *error);
 
 /* Opens a folder that is beneath `root` whatever links there are, and makes what is missing for the user. */
 int folders_open_beneath(int root, const char *relative, struct error *error);
@@ -16,7 +16,7 @@ int folders_open_beneath(int root, const char *relative, struct error *error);
 int folders_adopt_tmpfs(const char *path, bool for_user, struct error *error);
 
 /* If `mount` is beneath the tmpfs `disk`, gives the user the folders that the engine made on the way. */
-void folders_give_parents(const char *disk, const char *mount);
+void folders_chown_parents(const char *disk, const char *mount);
 
 int folders_enter(const char *workdir, struct error *error);
 
@@ -24,7 +24,7 @@ int folders_replace_file(const char *path, const char *source, struct error *err
 
 /* Gives the user the image's folders and the files right in /etc, but nothing at the NULL-terminated `spared`
  * paths. */
-int folders_give_root(char *const *spared, struct error *error);
+int folders_chown_root(char *const *spared, struct error *error);
 
 /* `paths` ends with NULL. */
-bool is_among(const char *path, char *const *paths);
+bool folders_is_among(const char *path, char *const *paths);

@@ -38,7 +38,7 @@ static const char *destination_of_copy(const struct mount_entry *mount)
     const char *container = strstr(mount->root, "-containers/");
     const char *folder = container ? strstr(container, "/userdata/") : NULL;
     const char *path = folder ? folder + strlen("/userdata") : NULL;
-    return path && !is_among(path, usual_copies) ? path : NULL;
+    return path && !folders_is_among(path, usual_copies) ? path : NULL;
 }
 
 static void append_path(struct buffer *paths, const char *path, bool is_folder)
@@ -66,9 +66,10 @@ int host_mounts_list(char *const *expected, const char *own_dir, struct buffer *
     struct mount_entry mount;
     for (char *rest = text; !points.failed && mountinfo_next(&rest, &mount);) {
         /* A link in the image can lead a mount on top of an expected one. */
-        bool is_expected = strncmp(mount.point, own_dir, strlen(own_dir)) == 0 ||
-                           ((is_among(mount.point, expected) || is_among(mount.point, usual_points)) &&
-                            !holds_path(&points, mount.point));
+        bool is_expected =
+            strncmp(mount.point, own_dir, strlen(own_dir)) == 0 ||
+            ((folders_is_among(mount.point, expected) || folders_is_among(mount.point, usual_points)) &&
+             !holds_path(&points, mount.point));
         append_path(&points, mount.point, false);
         const char *path = gvisor_is_in_use() ? NULL : destination_of_copy(&mount);
         if (gvisor_is_in_use() && strcmp(mount.type, "9p") == 0 && !is_expected)

@@ -42,7 +42,7 @@ static const char *value_of(char **arguments, const char *word)
     return "";
 }
 
-static bool is_scout(char **arguments)
+static bool is_check_only(char **arguments)
 {
     return is(value_of(arguments, AGENT_ARG_MODE), AGENT_MODE_CHECK);
 }
@@ -54,29 +54,30 @@ static const char *in_own_folder(char **arguments, const char *folder, const cha
 }
 
 /* First of all, while these descriptors' numbers are free. */
-static int open_grants(char **arguments, struct error *error)
+static int open_agent_files(char **arguments, struct error *error)
 {
     char filter[PATH_MAX];
     in_own_folder(arguments, AGENT_OWN_FILES, value_of(arguments, AGENT_ARG_FILTER), filter);
-    if (grants_open(AGENT_FD_CODE_DIR, AGENT_CODE_DIR, O_PATH | O_DIRECTORY) < 0 ||
-        grants_open(AGENT_FD_FILTER, filter, O_RDONLY) < 0)
+    if (inherited_fd_open(AGENT_FD_CODE_DIR, AGENT_CODE_DIR, O_PATH | O_DIRECTORY) < 0 ||
+        inherited_fd_open(AGENT_FD_FILTER, filter, O_RDONLY) < 0)
         return error_errno(error, "cannot open the agent's files");
     return 0;
 }
 
 static int open_counters(char **arguments, struct error *error)
 {
-    const char *lack =
+    const char *missing =
         counters_use_own_cgroup() ? NULL : "the container cannot read its cgroup's counters, so cpu_ms";
     if (*value_of(arguments, AGENT_ARG_GVISOR)) {
         char path[PATH_MAX];
         if (gvisor_set_up(in_own_folder(arguments, AGENT_OWN_CGROUPS, "", path), error) < 0)
             return -error->number;
-        lack = gvisor_has_host_cgroup() ? NULL : "gVisor has no cgroup on the host, so cpus, cpu_ms";
+        missing = gvisor_has_host_cgroup() ? NULL : "gVisor has no cgroup on the host, so cpus, cpu_ms";
     }
-    if (lack && !*value_of(arguments, AGENT_ARG_UNMETERED))
+    if (missing && !*value_of(arguments, AGENT_ARG_UNMETERED))
         return error_set(error, ENOTSUP,
-                         "%s and memory_mib would not be enforced; pass --allow-unenforced to go on", lack);
+                         "%s and memory_mib would not be enforced; pass --allow-unenforced to go on",
+                         missing);
     return 0;
 }
 
@@ -108,8 +109,8 @@ static int check_mounts(char **arguments, struct error *error)
     int subpaths = 0;
     for (char **pair = arguments; pair[0] && pair[1]; pair += 2) {
         if (is(pair[0], AGENT_ARG_MOUNT)) {
-            mounted = is_scout(arguments) ? NULL : pair[1];
-            if (folders_require_direct(pair[1], error) < 0)
+            mounted = is_check_only(arguments) ? NULL : pair[1];
+            if (folders_refuse_links(pair[1], error) < 0)
                 return -error->number;
         } else if (is(pair[0], AGENT_ARG_SUBPATH) &&
                    check_subpath(arguments, subpaths++, pair[1], mounted, error) < 0) {
@@ -122,17 +123,17 @@ static int check_mounts(char **arguments, struct error *error)
 /* Through a link of the image's, one mount could end up in another. */
 static int check_image(UNUSED char **arguments, struct error *error)
 {
-    static const char *const places[] = {AGENT_CODE_DIR, AGENT_DISK_DIR, AGENT_BUNDLE_DIR, SANDBOX_HOME,
-                                         "/etc/passwd",  "/etc/group",   "/etc/hosts"};
-    for (size_t i = 0; i < LENGTH_OF(places); i++)
-        if (folders_require_direct(places[i], error) < 0)
+    static const char *const folders[] = {AGENT_CODE_DIR, AGENT_DISK_DIR, AGENT_BUNDLE_DIR, SANDBOX_HOME,
+                                          "/etc/passwd",  "/etc/group",   "/etc/hosts"};
+    for (size_t i = 0; i < LENGTH_OF(folders); i++)
+        if (folders_refuse_links(folders[i], error) < 0)
             return error_wrap(error, "in this image");
     return 0;
 }
 
 static int check_workdir(char **arguments, struct error *error)
 {
-    return folders_require_direct(value_of(arguments, AGENT_ARG_WORKDIR), error);
+    return folders_refuse_links(value_of(arguments, AGENT_ARG_WORKDIR), error);
 }
 
 static int adopt_disk(char **arguments, struct error *error)
@@ -144,11 +145,11 @@ static int adopt_disk(char **arguments, struct error *error)
             return -error->number;
         for (char **mount = arguments; mount[0] && mount[1]; mount += 2)
             if (is(mount[0], AGENT_ARG_MOUNT))
-                folders_give_parents(disk[1], mount[1]);
+                folders_chown_parents(disk[1], mount[1]);
     }
     /* Where the image has a link there, the session goes without bundles. */
     const char *bundles = value_of(arguments, AGENT_ARG_BUNDLES);
-    if (*bundles && folders_require_direct(bundles, error) == 0 &&
+    if (*bundles && folders_refuse_links(bundles, error) == 0 &&
         folders_adopt_tmpfs(bundles, false, error) < 0)
         return -error->number;
     return folders_adopt_tmpfs(AGENT_CODE_DIR, false, error);
@@ -165,7 +166,7 @@ static int adopt_root(char **arguments, struct error *error)
         folders_replace_file("/etc/group", in_own_folder(arguments, AGENT_OWN_FILES, "group", path), error) <
             0)
         return -error->number;
-    return folders_give_root(arguments, error); /* they name every mount */
+    return folders_chown_root(arguments, error); /* they name every mount */
 }
 
 static int enter_workdir(char **arguments, struct error *error)
@@ -209,20 +210,20 @@ static int drop_privileges(char **arguments, struct error *error)
     return 0;
 }
 
-struct step {
+struct setup_step {
     int (*run)(char **arguments, struct error *error);
     enum frame_type refusal;
 };
 
-static const struct step scout_steps[] = {
+static const struct setup_step check_only_steps[] = {
     {check_image, FRAME_BAD_VOLUME},
     {check_mounts, FRAME_BAD_VOLUME},
     {0},
 };
 
 /* The checks come before the first change of owner, which must never reach a folder of the host's. */
-static const struct step sandbox_steps[] = {
-    {open_grants, FRAME_FATAL},         {open_counters, FRAME_FATAL},
+static const struct setup_step sandbox_steps[] = {
+    {open_agent_files, FRAME_FATAL},    {open_counters, FRAME_FATAL},
     {check_mounts, FRAME_BAD_VOLUME},   {check_workdir, FRAME_BAD_WORKDIR},
     {adopt_disk, FRAME_FATAL},          {adopt_root, FRAME_FATAL},
     {enter_workdir, FRAME_BAD_WORKDIR}, {limit_resources, FRAME_FATAL},
@@ -244,11 +245,12 @@ static bool refuse_host_mounts(char **arguments, struct channel *channel)
     return true;
 }
 
-bool prepare_sandbox(char **arguments, struct channel *channel)
+bool setup_sandbox(char **arguments, struct channel *channel)
 {
     if (!*value_of(arguments, AGENT_ARG_MODE))
         return true;
-    for (const struct step *step = is_scout(arguments) ? scout_steps : sandbox_steps; step->run; step++) {
+    for (const struct setup_step *step = is_check_only(arguments) ? check_only_steps : sandbox_steps;
+         step->run; step++) {
         struct error error;
         if (step->run(arguments, &error) < 0) {
             channel_queue(channel, step->refusal, STREAM_SANDBOX, error.message, strlen(error.message));

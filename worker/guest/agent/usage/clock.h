@@ -7,7 +7,7 @@
 
 #define NEVER INT64_MAX
 
-static inline int64_t moment_now(void)
+static inline int64_t clock_now_us(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -15,10 +15,10 @@ static inline int64_t moment_now(void)
 }
 
 /* As poll() takes it. */
-static inline int moment_wait_ms(int64_t due)
+static inline int clock_poll_ms(int64_t due)
 {
     if (due == NEVER)
         return -1;
-    int64_t wait_ms = (due - moment_now() + 999) / 1000;
+    int64_t wait_ms = (due - clock_now_us() + 999) / 1000;
     return wait_ms < 0 ? 0 : wait_ms > INT_MAX ? INT_MAX : (int)wait_ms;
 }

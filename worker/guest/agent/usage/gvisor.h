@@ -7,7 +7,7 @@
 
 #include <stdbool.h>
 
-/* `host_cgroups` is the folder AGENT_OWN_CGROUPS. It follows every grants_open(). */
+/* `host_cgroups` is the folder AGENT_OWN_CGROUPS. It follows every inherited_fd_open(). */
 int gvisor_set_up(const char *host_cgroups, struct error *error);
 
 bool gvisor_is_in_use(void);

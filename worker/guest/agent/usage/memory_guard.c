@@ -11,38 +11,39 @@
 
 enum {
     SHORTEST_US = 10000,
-    LONGEST_ATTENTIVE_US = 80000,
-    CPU_BETWEEN_LOOKS_US = 2000,
+    LONGEST_METERING_US = 80000,
+    CPU_BETWEEN_CHECKS_US = 2000,
 };
 
-void guard_rouse(struct guard *guard)
+void memory_guard_wake(struct memory_guard *guard)
 {
     guard->interval_us = SHORTEST_US;
-    guard->due_us = MIN(guard->due_us, moment_now() + SHORTEST_US);
+    guard->due_us = MIN(guard->due_us, clock_now_us() + SHORTEST_US);
 }
 
-static void plan_next_look(struct guard *guard, bool attentive)
+static void schedule_check(struct memory_guard *guard, bool is_metering)
 {
     int64_t used_us = -guard->cpu_us;
     guard->cpu_us = counters_cpu_us();
     used_us += guard->cpu_us;
-    int64_t interval_us = guard->interval_us * CPU_BETWEEN_LOOKS_US / MAX(used_us, CPU_BETWEEN_LOOKS_US / 2);
-    guard->interval_us = MAX(attentive ? MIN(interval_us, LONGEST_ATTENTIVE_US) : interval_us, SHORTEST_US);
-    guard->due_us = moment_now() + guard->interval_us;
+    int64_t interval_us =
+        guard->interval_us * CPU_BETWEEN_CHECKS_US / MAX(used_us, CPU_BETWEEN_CHECKS_US / 2);
+    guard->interval_us = MAX(is_metering ? MIN(interval_us, LONGEST_METERING_US) : interval_us, SHORTEST_US);
+    guard->due_us = clock_now_us() + guard->interval_us;
 }
 
-bool guard_check(struct guard *guard, bool attentive)
+bool memory_guard_check(struct memory_guard *guard, bool is_metering)
 {
-    if (moment_now() < guard->due_us)
+    if (clock_now_us() < guard->due_us)
         return false;
-    plan_next_look(guard, attentive);
-    const struct footprint now = guard->last = footprint_take(guard->last.disk_bytes);
+    schedule_check(guard, is_metering);
+    const struct usage_sample now = guard->last = usage_sample_take(guard->last.disk_bytes);
 
     /* Otherwise a full /dev/shm would cost every subprocess its life, one after the other. */
     if (now.memory <= guard->limit_bytes)
-        guard->excused_bytes = 0;
+        guard->exempt_bytes = 0;
     else
-        guard->excused_bytes = guard->has_killed ? now.off_disk : MIN(guard->excused_bytes, now.off_disk);
-    guard->has_killed = now.memory - guard->excused_bytes > guard->limit_bytes;
+        guard->exempt_bytes = guard->has_killed ? now.off_disk : MIN(guard->exempt_bytes, now.off_disk);
+    guard->has_killed = now.memory - guard->exempt_bytes > guard->limit_bytes;
     return guard->has_killed;
 }

@@ -1,22 +1,22 @@
 /* Holds the whole sandbox to its memory limit while it has background subprocesses, with or without a job. */
 #pragma once
 
-#include "worker/guest/agent/usage/footprint.h"
+#include "worker/guest/agent/usage/usage_sample.h"
 
 #include <stdbool.h>
 
 /* Zeroed is ready. */
-struct guard {
+struct memory_guard {
     int64_t limit_bytes;
     int64_t due_us, interval_us;
     int64_t cpu_us;
-    struct footprint last;
+    struct usage_sample last;
     bool has_killed;
-    int64_t excused_bytes; /* shared memory that a kill did not free */
+    int64_t exempt_bytes; /* shared memory that a kill did not free */
 };
 
 /* Something happened that may wake a sleeping process. */
-void guard_rouse(struct guard *guard);
+void memory_guard_wake(struct memory_guard *guard);
 
 /* Looks, if that is due. True if a subprocess must be killed. `attentive` keeps the looks close together. */
-bool guard_check(struct guard *guard, bool attentive);
+bool memory_guard_check(struct memory_guard *guard, bool is_metering);

@@ -23,9 +23,9 @@
 
 enum {
     BUSY_INTERVAL_US = 10000,
-    IDLE_INTERVAL_US = 80000,  /* a subprocess that uses no CPU cannot grow */
-    IDLE_CPU_US = 50,          /* where the agent shares the cgroup, its own time cancels out only nearly */
-    REST_FOR_EACH_CENSUS = 10, /* in times its own length */
+    IDLE_INTERVAL_US = 80000, /* a subprocess that uses no CPU cannot grow */
+    IDLE_CPU_US = 50,         /* where the agent shares the cgroup, its own time cancels out only nearly */
+    REST_PER_PROC_SCAN = 10,  /* in times its own length */
     RUSAGE_BLOCK_BYTES = 512,
     EXIT_OF_A_KILLED_CHILD = 128 + SIGKILL, /* as shells have it */
 };
@@ -52,11 +52,11 @@ void meter_start(struct meter *meter, int tree, struct subprocess_limits limits)
                      {.disk_bytes = disk.bytes, .disk_free_bytes = disk.free_bytes}},
     };
     if (meter->shared) {
-        meter->at_start.footprint = footprint_take(0);
-        meter->at_start.census = meter->last_sample.census = census_take(tree, true);
+        meter->at_start.sample = usage_sample_take(0);
+        meter->at_start.procs = meter->last_sample.procs = proc_usage_read(tree, true);
     }
-    meter->last_sample.disk_bytes = meter->most.disk_bytes = meter->at_start.footprint.disk_bytes;
-    meter->started_us = moment_now();
+    meter->last_sample.disk_bytes = meter->most.disk_bytes = meter->at_start.sample.disk_bytes;
+    meter->started_us = clock_now_us();
     meter->next_sample_us = meter->started_us + BUSY_INTERVAL_US;
 }
 
@@ -79,7 +79,7 @@ static int64_t counted_cpu_us(const struct meter *meter)
 
 static int64_t own_cpu_us(const struct meter *meter, int64_t counted_us)
 {
-    const struct census *first = &meter->at_start.census, *last = &meter->last_sample.census;
+    const struct proc_usage *first = &meter->at_start.procs, *last = &meter->last_sample.procs;
     int64_t own_us =
         last->own.cpu_us - first->own.cpu_us + meter->reaped.cpu_user_us + meter->reaped.cpu_system_us;
     /* gVisor's clocks of single processes also run while those wait for a CPU. */
@@ -89,25 +89,25 @@ static int64_t own_cpu_us(const struct meter *meter, int64_t counted_us)
     return last->others.cpu_us == first->others.cpu_us ? MAX(own_us, counted_us) : own_us;
 }
 
-static void sample(struct meter *meter, int64_t counted_us, bool is_last)
+static void take_sample(struct meter *meter, int64_t counted_us, bool is_last)
 {
-    struct footprint now = footprint_take(meter->last_sample.disk_bytes);
+    struct usage_sample now = usage_sample_take(meter->last_sample.disk_bytes);
     meter->last_sample.disk_bytes = now.disk_bytes;
     meter->most.disk_bytes = MAX(meter->most.disk_bytes, now.disk_bytes);
     meter->most.files = MAX(meter->most.files, now.files);
     meter->saw_full_disk |= now.disk_free_bytes == 0;
     if (meter->shared) {
-        meter->last_sample.census = census_take(meter->tree, is_last);
-        const struct share *own = &meter->last_sample.census.own;
+        meter->last_sample.procs = proc_usage_read(meter->tree, is_last);
+        const struct tree_usage *own = &meter->last_sample.procs.own;
         now.memory = now.memory == CHANNEL_NO_VALUE ? own->memory : MIN(now.memory, own->memory);
-        if (own->most_resident > meter->at_start.census.own.most_resident)
+        if (own->most_resident > meter->at_start.procs.own.most_resident)
             meter->most.resident = MAX(meter->most.resident, own->most_own);
     }
     meter->most.memory = MAX(meter->most.memory, now.memory);
     meter->most.cpu_us = MAX(meter->most.cpu_us, own_cpu_us(meter, counted_us));
 }
 
-static enum end_reason judge(const struct meter *meter)
+static enum end_reason passed_limit(const struct meter *meter)
 {
     if (!meter->shared && exceeds(meter->most.memory, meter->limits.memory_bytes))
         return END_MEMORY;
@@ -118,7 +118,7 @@ static enum end_reason judge(const struct meter *meter)
 
 enum end_reason meter_check(struct meter *meter)
 {
-    int64_t now = moment_now();
+    int64_t now = clock_now_us();
     if (now >= deadline_us(meter))
         return END_TIMEOUT;
     if (now < meter->next_sample_us)
@@ -129,17 +129,17 @@ enum end_reason meter_check(struct meter *meter)
     meter->last_sample.cpu_us = cpu_us;
     meter->sample_interval_us =
         idle ? MIN(2 * meter->sample_interval_us, IDLE_INTERVAL_US) : BUSY_INTERVAL_US;
-    sample(meter, cpu_us, false);
-    int64_t rest_us = meter->shared ? MIN((moment_now() - now) * REST_FOR_EACH_CENSUS, IDLE_INTERVAL_US) : 0;
+    take_sample(meter, cpu_us, false);
+    int64_t rest_us = meter->shared ? MIN((clock_now_us() - now) * REST_PER_PROC_SCAN, IDLE_INTERVAL_US) : 0;
     meter->next_sample_us = now + MAX(meter->sample_interval_us, rest_us);
-    return judge(meter);
+    return passed_limit(meter);
 }
 
 bool meter_is_to_blame(const struct meter *meter, int64_t memory)
 {
     int64_t others_gain =
-        census_take(meter->tree, false).others.memory - meter->at_start.census.others.memory;
-    return 2 * others_gain <= memory - meter->at_start.footprint.memory;
+        proc_usage_read(meter->tree, false).others.memory - meter->at_start.procs.others.memory;
+    return 2 * others_gain <= memory - meter->at_start.sample.memory;
 }
 
 void meter_add_reaped(struct meter *meter, const struct rusage *usage)
@@ -154,7 +154,7 @@ void meter_add_reaped(struct meter *meter, const struct rusage *usage)
 void meter_stop_clock(struct meter *meter)
 {
     if (!meter->stopped_us)
-        meter->stopped_us = moment_now();
+        meter->stopped_us = clock_now_us();
 }
 
 static void add_cpu(struct subprocess_usage *usage, int64_t us, struct cpu_split before,
@@ -169,7 +169,7 @@ static void add_cpu(struct subprocess_usage *usage, int64_t us, struct cpu_split
 /* A child whose parent ignores SIGCHLD is never waited for, and nor is a process that lives on. */
 static void add_unreaped_cpu(const struct meter *meter, struct subprocess_usage *usage)
 {
-    const struct share *first = &meter->at_start.census.own, *last = &meter->last_sample.census.own;
+    const struct tree_usage *first = &meter->at_start.procs.own, *last = &meter->last_sample.procs.own;
     /* What was reaped may have run since before the start, and gVisor counts too much for it. */
     if ((first->cpu_us > 0 || gvisor_is_in_use()) &&
         meter->most.cpu_us < usage->cpu_user_us + usage->cpu_system_us) {
@@ -187,25 +187,25 @@ static void add_unreaped_cpu(const struct meter *meter, struct subprocess_usage 
 /* Nothing tells whose files made the disk grow, so whatever the others wrote is taken off. */
 static void add_bytes(const struct meter *meter, struct subprocess_usage *usage)
 {
-    const struct census *first = &meter->at_start.census, *last = &meter->last_sample.census;
-    int64_t growth = meter->most.disk_bytes - meter->at_start.footprint.disk_bytes;
+    const struct proc_usage *first = &meter->at_start.procs, *last = &meter->last_sample.procs;
+    int64_t growth = meter->most.disk_bytes - meter->at_start.sample.disk_bytes;
     usage->write_bytes += MAX(growth - MAX(last->others.written_bytes - first->others.written_bytes, 0), 0);
     usage->read_bytes = MAX(usage->read_bytes + last->own.read_bytes - first->own.read_bytes, 0);
 }
 
 static int64_t others_least_memory(const struct meter *meter)
 {
-    const struct census *first = &meter->at_start.census, *last = &meter->last_sample.census;
-    int64_t counted = MAX(meter->at_start.footprint.memory - first->own.memory, 0);
+    const struct proc_usage *first = &meter->at_start.procs, *last = &meter->last_sample.procs;
+    int64_t counted = MAX(meter->at_start.sample.memory - first->own.memory, 0);
     return MIN(counted, MIN(first->others.memory, last->others.memory));
 }
 
 /* The kernel does not count a tmpfs's reached_limits. But files are charged to the cgroup, so its peak bounds
  * them.
  */
-static unsigned disk_refusal(const struct meter *meter, int64_t peak)
+static unsigned reached_disk_limit(const struct meter *meter, int64_t peak)
 {
-    const int64_t free_bytes = meter->at_start.footprint.disk_free_bytes;
+    const int64_t free_bytes = meter->at_start.sample.disk_free_bytes;
     if (meter->saw_full_disk && free_bytes > 0)
         return REACHED_DISK;
     return peak == CHANNEL_NO_VALUE || peak >= free_bytes ? REACHED_DISK_PERHAPS : 0;
@@ -218,7 +218,7 @@ bool meter_suspects_oom_killer(const struct subprocess_end *end)
 
 enum end_reason meter_finish(struct meter *meter, struct subprocess_end *end)
 {
-    sample(meter, counted_cpu_us(meter), true);
+    take_sample(meter, counted_cpu_us(meter), true);
     int64_t peak = counters_peak();
     int64_t spike = meter->most.resident;
     /* Without a peak of the subprocess's own, nothing else keeps a mapped stdin out of the resident set. */
@@ -234,7 +234,7 @@ enum end_reason meter_finish(struct meter *meter, struct subprocess_end *end)
     add_bytes(meter, usage);
     add_unreaped_cpu(meter, usage);
 
-    usage->reached_limits = disk_refusal(meter, peak);
+    usage->reached_limits = reached_disk_limit(meter, peak);
     if (counters_refused_forks() > meter->at_start.refused_forks)
         usage->reached_limits |= REACHED_PIDS;
 
@@ -244,5 +244,5 @@ enum end_reason meter_finish(struct meter *meter, struct subprocess_end *end)
     /* A peak that did not rise is an earlier subprocess's, and too loose a cap to condemn this one. */
     if (peak > meter->at_start.peak && exceeds(spike, meter->limits.memory_bytes))
         return END_MEMORY;
-    return judge(meter);
+    return passed_limit(meter);
 }

@@ -1,8 +1,8 @@
 /* Measures one subprocess over a stretch of time, and tells when it has passed its time or its memory. */
 #pragma once
 
-#include "worker/guest/agent/usage/footprint.h"
 #include "worker/guest/agent/usage/proc_usage.h"
+#include "worker/guest/agent/usage/usage_sample.h"
 
 #include <sys/resource.h>
 
@@ -18,14 +18,14 @@ struct meter {
         struct cpu_split cpu_split;
         int64_t oom_kills, refused_forks;
         int64_t peak;
-        struct footprint footprint;
-        struct census census;
+        struct usage_sample sample;
+        struct proc_usage procs;
     } at_start;
 
     struct {
         int64_t cpu_us;
         int64_t disk_bytes;
-        struct census census;
+        struct proc_usage procs;
     } last_sample;
 
     struct {

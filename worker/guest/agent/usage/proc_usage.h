@@ -6,7 +6,7 @@
 #include "worker/guest/agent/usage/trees.h"
 
 /* Of the processes that are there, with the children that they have reaped. */
-struct share {
+struct tree_usage {
     int64_t cpu_us;
     struct cpu_split cpu_split;
     int64_t memory;        /* resident, less mapped files. What processes share counts for each of them */
@@ -16,11 +16,11 @@ struct share {
     int64_t written_bytes; /* to anything */
 };
 
-struct census {
-    struct share own, others;
+struct proc_usage {
+    struct tree_usage own, others;
 };
 
 /* The two counts of bytes are 0 unless `with_io`. */
-struct census census_take(int tree, bool with_io);
+struct proc_usage proc_usage_read(int tree, bool with_io);
 
-void census_memory(int64_t memory[TREE_COUNT]);
+void proc_usage_memory(int64_t memory[TREE_COUNT]);

@@ -5,4 +5,4 @@ import sys
 sys.path.remove("/run/sandq")
 sys.path_importer_cache.pop("/run/sandq", None)
 __import__("sitecustomize")
-raise ImportError(name="sitecustomize")  # `site` passes over this one, and it keeps the other in sys.modules.
+raise ImportError(name="sitecustomize")  # `site` ignores this error, and the other module stays loaded.

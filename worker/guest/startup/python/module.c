@@ -3,7 +3,7 @@
  * module `_sandq`, whose body is module.py, and then steps aside. It is no Python file because the first
  * import of source code costs an interpreter milliseconds. A Python that cannot load it runs the job without.
  */
-#include "worker/guest/startup/python/first_line.h"
+#include "worker/guest/startup/python/script_path.h"
 #include "worker/guest/startup/python/stdout.h"
 
 #include <stdbool.h>
@@ -42,7 +42,7 @@ static int make_module(void)
         {0},
     };
     PyObject *module = PyImport_AddModule("_sandq");
-    if (!module || PyModule_AddFunctions(module, methods) < 0 || first_line_prepare() < 0)
+    if (!module || PyModule_AddFunctions(module, methods) < 0 || script_path_prepare() < 0)
         return -1;
     return run(module_body, PyModule_GetDict(module));
 }

@@ -1,4 +1,4 @@
-"""Makes a job's code seem to be a file in the folder that it starts in (docs/languages.md).
+"""Makes a job's code seem to be a file in the folder that it starts in (docs/reference/languages.md).
 
 This is the Python half of the module `_sandq`. It runs in the job's own Python and in each that the job
 starts. Every cold start compiles it, so it is kept short. PYTEST_DONT_REWRITE

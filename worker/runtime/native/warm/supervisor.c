@@ -18,19 +18,19 @@ enum {
     HELPER_FD = STDERR_FILENO + 1, /* in the supervisor */
 };
 
-static int keep_only_socket(int socket)
+static int keep_only_socket(int helper_socket)
 {
-    if (dup2(socket, HELPER_FD) < 0 || dup2(STDERR_FILENO, STDIN_FILENO) < 0 ||
+    if (dup2(helper_socket, HELPER_FD) < 0 || dup2(STDERR_FILENO, STDIN_FILENO) < 0 ||
         dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
         return -1;
     return close_range(HELPER_FD + 1, ~0U, 0);
 }
 
-static void keep(const struct settings *settings, const struct stage *stage, const struct identity *identity,
-                 pid_t helper)
+static void supervise(const struct settings *settings, const struct stage *stage,
+                      const struct identity *identity, pid_t helper)
 {
     struct error error;
-    if (quarters_enter(stage, identity, &error) < 0) {
+    if (template_root_enter(stage, identity, &error) < 0) {
         log_warning(PYTHON_STAYS_COLD "%s", error.message);
         return;
     }
@@ -41,46 +41,46 @@ static void keep(const struct settings *settings, const struct stage *stage, con
 }
 
 /* Adds a door that no tenant has yet, at the end. False if there can be none. */
-static bool add_door(struct template_supervisor *supervisor, bool starts_at_once)
+static bool add_socket(struct template_supervisor *supervisor, bool starts_at_once)
 {
-    if (supervisor->door_count == SUPERVISOR_MAX_TENANTS)
-        close(supervisor->doors[--supervisor->door_count].fd);
+    if (supervisor->socket_count == SUPERVISOR_MAX_TENANTS)
+        close(supervisor->sockets[--supervisor->socket_count].fd);
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return false;
     AUTO_CLOSE int agents_side = ends[0], templates_side = ends[1];
-    AUTO_BUFFER struct buffer sign = {0};
-    template_append_environment(&sign);
+    AUTO_BUFFER struct buffer environment = {0};
+    template_append_environment(&environment);
     const struct fd_list passed = {{templates_side}, 1};
-    if (sign.failed || send(templates_side, sign.data, sign.size, MSG_NOSIGNAL) < 0 ||
-        packet_send(supervisor->socket, &starts_at_once, sizeof starts_at_once, &passed) < 0)
+    if (environment.failed || send(templates_side, environment.data, environment.size, MSG_NOSIGNAL) < 0 ||
+        packet_send(supervisor->helper_socket, &starts_at_once, sizeof starts_at_once, &passed) < 0)
         return false;
-    supervisor->doors[supervisor->door_count++] = (struct tenant_door){.fd = TAKE_FD(agents_side)};
+    supervisor->sockets[supervisor->socket_count++] = (struct tenant_socket){.fd = TAKE_FD(agents_side)};
     return true;
 }
 
-static int take_door(struct template_supervisor *supervisor, const char *tenant)
+static int take_socket(struct template_supervisor *supervisor, const char *tenant)
 {
-    struct tenant_door *doors = supervisor->doors;
+    struct tenant_socket *sockets = supervisor->sockets;
     size_t at = 0;
-    while (at < supervisor->door_count && *doors[at].tenant && strcmp(doors[at].tenant, tenant) != 0)
+    while (at < supervisor->socket_count && *sockets[at].tenant && strcmp(sockets[at].tenant, tenant) != 0)
         at++;
-    if (at == supervisor->door_count) {
-        if (!add_door(supervisor, false))
+    if (at == supervisor->socket_count) {
+        if (!add_socket(supervisor, false))
             return -1;
-        at = supervisor->door_count - 1;
+        at = supervisor->socket_count - 1;
     }
-    const int fd = doors[at].fd;
-    memmove(doors + 1, doors, at * sizeof *doors);
-    doors[0].fd = fd;
-    snprintf(doors[0].tenant, sizeof doors[0].tenant, "%s", tenant);
+    const int fd = sockets[at].fd;
+    memmove(sockets + 1, sockets, at * sizeof *sockets);
+    sockets[0].fd = fd;
+    snprintf(sockets[0].tenant, sizeof sockets[0].tenant, "%s", tenant);
     return fd;
 }
 
 void template_supervisor_start(struct template_supervisor *supervisor, const struct settings *settings,
                                const struct stage *stage, const struct identity *identity, int cgroup_fd)
 {
-    *supervisor = (struct template_supervisor){.socket = -1};
+    *supervisor = (struct template_supervisor){.helper_socket = -1};
     int ends[2] = {-1, -1};
     if (settings->warm_templates == 0)
         return;
@@ -89,7 +89,7 @@ void template_supervisor_start(struct template_supervisor *supervisor, const str
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : confine_fork_into(cgroup_fd);
     if (pid == 0) {
         if (setpgid(0, 0) == 0 && keep_only_socket(ends[0]) == 0)
-            keep(settings, stage, identity, helper);
+            supervise(settings, stage, identity, helper);
         _exit(EXIT_FAILURE);
     }
     close_at(&ends[0]);
@@ -100,10 +100,10 @@ void template_supervisor_start(struct template_supervisor *supervisor, const str
     }
     setpgid(pid, pid);
     supervisor->pid = pid;
-    supervisor->socket = TAKE_FD(helpers_side);
+    supervisor->helper_socket = TAKE_FD(helpers_side);
     /* A fault in the operator's list should show at the start. The first tenant gets this template. */
     if (settings->preload.count > 0)
-        add_door(supervisor, true);
+        add_socket(supervisor, true);
 }
 
 static bool changes_image(const struct stage *stage, const char *path)
@@ -123,7 +123,7 @@ int template_supervisor_socket_for(struct template_supervisor *supervisor, const
     bool has_host_python = !spec->image && !spec->writable_root && blueprint->lower_fd < 0;
     if (supervisor->pid == 0 || !spec->tenant || !has_host_python || strcmp(spec->workdir, WARM_WORKDIR) != 0)
         return -1;
-    return take_door(supervisor, spec->tenant);
+    return take_socket(supervisor, spec->tenant);
 }
 
 void template_supervisor_stop(struct template_supervisor *supervisor)

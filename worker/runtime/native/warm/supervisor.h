@@ -15,17 +15,17 @@ enum {
     SUPERVISOR_MAX_TENANTS = 64,
 };
 
-struct tenant_door {
+struct tenant_socket {
     char tenant[SHA256_TEXT_SIZE]; /* empty until a tenant takes it */
     int fd;                        /* the agents' side */
 };
 
 struct template_supervisor {
     pid_t pid; /* 0 if there is none */
-    int socket;
+    int helper_socket;
     /* The one that was handed out last is first. Sandboxes keep a door that drops off the end. */
-    struct tenant_door doors[SUPERVISOR_MAX_TENANTS];
-    size_t door_count;
+    struct tenant_socket sockets[SUPERVISOR_MAX_TENANTS];
+    size_t socket_count;
 };
 
 /*

@@ -11,7 +11,7 @@
 #include <sys/socket.h>
 
 enum {
-    MAX_DOORS = 4096,
+    MAX_SLOTS = 4096,
     /* A start costs as much as several cold jobs, so more tenants than templates must not take turns. */
     LEAST_IDLE_MS = 5000,
     QUICK_START_MS = 300, /* within an agent's wait */
@@ -19,17 +19,17 @@ enum {
     LONGEST_FAILURE_PAUSE_MS = 3600 * 1000,
 };
 
-struct door {
+struct template_slot {
     int fd;
     struct template_process template;
     bool is_served;
     double paused_until_ms;
 };
 
-struct pool {
+struct template_pool {
     const struct settings *settings;
-    struct door doors[MAX_DOORS];
-    size_t door_count;
+    struct template_slot slots[MAX_SLOTS];
+    size_t slot_count;
     int64_t template_count;
     int64_t template_bytes; /* of the last one that started; all load the same modules */
     bool is_starting;       /* they start one at a time, so that each one's size is known before the next */
@@ -38,79 +38,79 @@ struct pool {
 };
 
 /* The cause is likely to last, so each attempt waits twice as long as the one before. */
-static void pause_after_failure(struct pool *pool, const char *reason)
+static void pause_after_failure(struct template_pool *pool, const char *reason)
 {
     log_warning(PYTHON_STAYS_COLD "%s", reason);
     pool->failure_pause_ms = MIN(MAX(2 * pool->failure_pause_ms, LEAST_IDLE_MS), LONGEST_FAILURE_PAUSE_MS);
     pool->paused_until_ms = clock_monotonic_ms() + pool->failure_pause_ms;
 }
 
-static void stop_template(struct pool *pool, struct door *door)
+static void stop_template(struct template_pool *pool, struct template_slot *slot)
 {
     struct error failure;
-    if (template_process_stop(&door->template, &failure) && !door->is_served)
+    if (template_process_stop(&slot->template, &failure) && !slot->is_served)
         pause_after_failure(pool, failure.message);
-    if (!door->is_served)
+    if (!slot->is_served)
         pool->is_starting = false;
     pool->template_count--;
-    door->is_served = false;
-    door->paused_until_ms = clock_monotonic_ms() + RESTART_PAUSE_MS;
+    slot->is_served = false;
+    slot->paused_until_ms = clock_monotonic_ms() + RESTART_PAUSE_MS;
 }
 
-static bool has_room(const struct pool *pool, int64_t count)
+static bool has_room(const struct template_pool *pool, int64_t count)
 {
     return count <= pool->settings->warm_templates && count * pool->template_bytes <= pool->settings->warm_mib
                                                                                           << 20;
 }
 
-static struct door *find_longest_idle(struct pool *pool)
+static struct template_slot *find_longest_idle(struct template_pool *pool)
 {
-    struct door *found = NULL;
+    struct template_slot *found = NULL;
     int64_t longest_ms = LEAST_IDLE_MS;
-    for (struct door *door = pool->doors; door < pool->doors + pool->door_count; door++) {
-        const int64_t idle_ms = door->is_served ? template_process_idle_ms(&door->template) : 0;
+    for (struct template_slot *slot = pool->slots; slot < pool->slots + pool->slot_count; slot++) {
+        const int64_t idle_ms = slot->is_served ? template_process_idle_ms(&slot->template) : 0;
         if (idle_ms > longest_ms) {
             longest_ms = idle_ms;
-            found = door;
+            found = slot;
         }
     }
     return found;
 }
 
-static void try_to_start_template(struct pool *pool, struct door *door)
+static void try_to_start_template(struct template_pool *pool, struct template_slot *slot)
 {
-    if (pool->is_starting || clock_monotonic_ms() < MAX(pool->paused_until_ms, door->paused_until_ms))
+    if (pool->is_starting || clock_monotonic_ms() < MAX(pool->paused_until_ms, slot->paused_until_ms))
         return;
     while (pool->template_count > 0 && !has_room(pool, pool->template_count + 1)) {
-        struct door *idle = find_longest_idle(pool);
+        struct template_slot *idle = find_longest_idle(pool);
         if (!idle)
             return;
         stop_template(pool, idle);
     }
     const struct setting_list *preload = &pool->settings->preload;
-    if (template_process_start(&door->template, door->fd, preload->count ? preload->items[0] : "") == 0) {
+    if (template_process_start(&slot->template, slot->fd, preload->count ? preload->items[0] : "") == 0) {
         pool->is_starting = true;
         pool->started_ms = clock_monotonic_ms();
         pool->template_count++;
     }
 }
 
-static void read_status(struct pool *pool, struct door *door)
+static void read_status(struct template_pool *pool, struct template_slot *slot)
 {
     char ready;
-    if (read(door->template.status_fd, &ready, 1) != 1) {
-        stop_template(pool, door);
+    if (read(slot->template.status_fd, &ready, 1) != 1) {
+        stop_template(pool, slot);
         return;
     }
-    door->is_served = true;
+    slot->is_served = true;
     pool->is_starting = false;
     pool->starts_quickly = clock_monotonic_ms() - pool->started_ms < QUICK_START_MS;
-    pool->template_bytes = template_process_memory_bytes(&door->template);
+    pool->template_bytes = template_process_memory_bytes(&slot->template);
     if (has_room(pool, pool->template_count)) {
         pool->failure_pause_ms = 0;
         return;
     }
-    stop_template(pool, door);
+    stop_template(pool, slot);
     if (!has_room(pool, 1)) {
         struct error failure;
         error_set(&failure, ENOMEM, "a template takes %" PRId64 " MiB, which is more than --warm-mib",
@@ -120,72 +120,72 @@ static void read_status(struct pool *pool, struct door *door)
 }
 
 /* Dropping a request closes its line, upon which that agent starts its job cold. */
-static void drop_requests(const struct door *door)
+static void drop_requests(const struct template_slot *slot)
 {
     char request;
-    while (recv(door->fd, &request, 1, MSG_DONTWAIT) > 0)
+    while (recv(slot->fd, &request, 1, MSG_DONTWAIT) > 0)
         continue;
 }
 
 /* Cold jobs would take more CPU than the template's start, and delay it, so they wait if that is short. */
-static bool leaves_requests(const struct pool *pool, const struct door *door)
+static bool leaves_requests(const struct template_pool *pool, const struct template_slot *slot)
 {
-    return door->is_served || (door->template.pid && pool->starts_quickly);
+    return slot->is_served || (slot->template.pid && pool->starts_quickly);
 }
 
 /* It hangs up once neither the helper nor any sandbox has its other side. */
-static void close_door(struct pool *pool, struct door *door)
+static void close_slot(struct template_pool *pool, struct template_slot *slot)
 {
-    if (door->template.pid)
-        stop_template(pool, door);
-    close(door->fd);
-    *door = pool->doors[--pool->door_count];
+    if (slot->template.pid)
+        stop_template(pool, slot);
+    close(slot->fd);
+    *slot = pool->slots[--pool->slot_count];
 }
 
 /* Any of these can stop a template or move a door, so the caller polls again after each. */
-static void handle_event(struct pool *pool, struct door *door, const struct pollfd *polled)
+static void handle_event(struct template_pool *pool, struct template_slot *slot, const struct pollfd *polled)
 {
-    if (polled->fd != door->fd) {
-        read_status(pool, door);
+    if (polled->fd != slot->fd) {
+        read_status(pool, slot);
     } else if (polled->revents & (POLLHUP | POLLERR)) {
-        close_door(pool, door);
+        close_slot(pool, slot);
     } else {
-        drop_requests(door);
-        try_to_start_template(pool, door);
+        drop_requests(slot);
+        try_to_start_template(pool, slot);
     }
 }
 
-static bool accept_door(struct pool *pool, int helper_fd)
+static bool accept_socket(struct template_pool *pool, int helper_fd)
 {
     CLEANUP(fd_list_close) struct fd_list fds = {0};
     bool starts_at_once;
     if (packet_receive(helper_fd, &starts_at_once, sizeof starts_at_once, &fds) <= 0)
         return false;
-    if (fds.count == 0 || pool->door_count == MAX_DOORS)
+    if (fds.count == 0 || pool->slot_count == MAX_SLOTS)
         return true;
-    struct door *door = &pool->doors[pool->door_count++];
-    *door = (struct door){.fd = TAKE_FD(fds.items[0])};
+    struct template_slot *slot = &pool->slots[pool->slot_count++];
+    *slot = (struct template_slot){.fd = TAKE_FD(fds.items[0])};
     if (starts_at_once)
-        try_to_start_template(pool, door);
+        try_to_start_template(pool, slot);
     return true;
 }
 
 void template_pool_run(int helper_fd, const struct settings *settings)
 {
-    static struct pool pool;
-    static struct pollfd fds[1 + 2 * MAX_DOORS];
-    static struct door *owners[LENGTH_OF(fds)];
+    static struct template_pool pool;
+    static struct pollfd fds[1 + 2 * MAX_SLOTS];
+    static struct template_slot *owners[LENGTH_OF(fds)];
     pool.settings = settings;
     for (size_t turn = 0;; turn++) {
         size_t count = 0;
         fds[count++] = (struct pollfd){.fd = helper_fd, .events = POLLIN};
-        for (struct door *door = pool.doors; door < pool.doors + pool.door_count; door++) {
-            owners[count] = door;
+        for (struct template_slot *slot = pool.slots; slot < pool.slots + pool.slot_count; slot++) {
+            owners[count] = slot;
             fds[count++] =
-                (struct pollfd){.fd = door->fd, .events = leaves_requests(&pool, door) ? 0 : POLLIN};
-            if (door->template.pid) {
-                owners[count] = door;
-                fds[count++] = (struct pollfd){.fd = door->template.status_fd, .events = POLLIN};
+                (struct pollfd){.fd = slot->fd, .events = leaves_requests(&pool, slot) ? 0 : POLLIN};
+            if (slot->template.pid) {
+                owners[count] = slot;
+                fds[count++] = (struct pollfd){.fd = slot->template.status_fd, .events = POLLIN};
             }
         }
         if (poll(fds, count, -1) <= 0)
@@ -196,7 +196,7 @@ void template_pool_run(int helper_fd, const struct settings *settings)
             at = (at + 1) % count;
         if (at > 0)
             handle_event(&pool, owners[at], &fds[at]);
-        else if (!accept_door(&pool, helper_fd))
+        else if (!accept_socket(&pool, helper_fd))
             return;
     }
 }

@@ -51,12 +51,12 @@ static int place_descriptors(int fds[TEMPLATE_FD_COUNT])
 
 /* Its stdin is a file and its outputs are pipes, as a job's are, since Python sets itself up by their kind.
  */
-static _Noreturn void become_template(const char *modules, int output, int door, int status)
+static _Noreturn void become_template(const char *modules, int output, int socket_fd, int status)
 {
     int fds[TEMPLATE_FD_COUNT] = {[STDIN_FILENO] = memfd_create("stdin", 0),
                                   [STDOUT_FILENO] = output,
                                   [STDERR_FILENO] = output,
-                                  [TEMPLATE_DOOR_FD] = door,
+                                  [TEMPLATE_SOCKET_FD] = socket_fd,
                                   [TEMPLATE_STATUS_FD] = status};
     struct string_list variables = {0};
     list_variables(modules, &variables);
@@ -69,12 +69,12 @@ static _Noreturn void become_template(const char *modules, int output, int door,
     _exit(EXIT_FAILURE);
 }
 
-int template_process_start(struct template_process *process, int door_fd, const char *modules)
+int template_process_start(struct template_process *process, int socket_fd, const char *modules)
 {
     int output[2] = {-1, -1}, status[2] = {-1, -1};
     const pid_t pid = pipe2(output, O_CLOEXEC) < 0 || pipe2(status, O_CLOEXEC) < 0 ? -1 : fork();
     if (pid == 0)
-        become_template(modules, output[1], door_fd, status[1]);
+        become_template(modules, output[1], socket_fd, status[1]);
     close_at(&output[1]);
     close_at(&status[1]);
     AUTO_CLOSE int output_fd = output[0], status_fd = status[0];

@@ -16,7 +16,7 @@ struct template_process {
 void template_append_environment(struct buffer *environment);
 
 /* `modules` has commas between them. Fails as system calls do. */
-int template_process_start(struct template_process *process, int door_fd, const char *modules);
+int template_process_start(struct template_process *process, int socket_fd, const char *modules);
 
 /* What it holds of its own. The pages of Python's files are shared with every other template. */
 int64_t template_process_memory_bytes(const struct template_process *process);

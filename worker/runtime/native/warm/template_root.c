@@ -101,7 +101,7 @@ static int make_room_for_stack(void)
     return setrlimit(RLIMIT_STACK, &limit);
 }
 
-int quarters_enter(const struct stage *stage, const struct identity *identity, struct error *error)
+int template_root_enter(const struct stage *stage, const struct identity *identity, struct error *error)
 {
     umask(022);
     confine_reset_signals();

@@ -5,4 +5,4 @@
 #include "worker/runtime/native/rootfs/stage.h"
 
 /* Moves the caller there from the stage, for good. Its rights outlast an exec. */
-int quarters_enter(const struct stage *stage, const struct identity *identity, struct error *error);
+int template_root_enter(const struct stage *stage, const struct identity *identity, struct error *error);

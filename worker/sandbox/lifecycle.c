@@ -7,12 +7,12 @@ enum {
     MAX_REASON_BYTES = 400,
 };
 
-static void hold(struct sandbox *sandbox)
+static void retain(struct sandbox *sandbox)
 {
     sandbox->callers++;
 }
 
-static void let_go(struct sandbox *sandbox)
+static void release_retained(struct sandbox *sandbox)
 {
     if (--sandbox->callers > 0 || !sandbox->destroyed)
         return;
@@ -20,13 +20,14 @@ static void let_go(struct sandbox *sandbox)
     channel_release(&sandbox->channel);
     buffer_release(&sandbox->path_prefix);
     string_list_release(&sandbox->variables);
-    free(sandbox->refusal);
+    free(sandbox->failure_reason);
     free(sandbox);
 }
 
 static void stop_events(struct sandbox *sandbox)
 {
-    struct event **events[] = {&sandbox->readable, &sandbox->writable, &sandbox->prompt, &sandbox->watchdog};
+    struct event **events[] = {&sandbox->readable, &sandbox->writable, &sandbox->deferred,
+                               &sandbox->watchdog};
     for (size_t i = 0; i < LENGTH_OF(events); i++)
         if (*events[i])
             event_free(TAKE_PTR(*events[i]));
@@ -55,7 +56,7 @@ static bool take_first_frame(struct sandbox *sandbox, const struct frame *frame)
     if (frame->type == FRAME_READY) {
         sandbox->ready = true;
         if (sandbox->request && sandbox->request->kind->proceed)
-            event_active(sandbox->prompt, 0, 0);
+            event_active(sandbox->deferred, 0, 0);
         return true;
     }
     static const enum sandbox_loss losses[] = {
@@ -82,7 +83,7 @@ static bool take_frame(struct sandbox *sandbox, const struct frame *frame)
     if (frame_is_for_tunnels(frame->type))
         return sandbox->proxy ? sandbox->proxy_driver->receive(sandbox->proxy, frame)
                               : sandbox->proxies_started > 0;
-    struct request *request = sandbox->request;
+    struct sandbox_request *request = sandbox->request;
     if (request && frame->stream == request->stream)
         return request_receive(request, frame);
     return processes_take_frame(sandbox, frame);
@@ -95,7 +96,7 @@ static void on_readable(UNUSED evutil_socket_t fd, UNUSED short what, void *cont
         lose_contact(sandbox, "the sandbox's agent has gone");
         return;
     }
-    hold(sandbox);
+    retain(sandbox);
     while (!sandbox->lost) {
         struct frame frame;
         int found = frame_reader_next(&sandbox->channel.incoming, &frame);
@@ -106,7 +107,7 @@ static void on_readable(UNUSED evutil_socket_t fd, UNUSED short what, void *cont
     }
     if (channel_backlog(&sandbox->channel) > 0)
         sandbox_flush(sandbox);
-    let_go(sandbox);
+    release_retained(sandbox);
 }
 
 static void on_writable(UNUSED evutil_socket_t fd, UNUSED short what, void *sandbox)
@@ -114,15 +115,15 @@ static void on_writable(UNUSED evutil_socket_t fd, UNUSED short what, void *sand
     sandbox_flush(sandbox);
 }
 
-static void on_prompt(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
+static void on_deferred(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
 {
     struct sandbox *sandbox = context;
-    hold(sandbox);
-    if (sandbox->refusal)
-        lose_contact(sandbox, sandbox->refusal);
+    retain(sandbox);
+    if (sandbox->failure_reason)
+        lose_contact(sandbox, sandbox->failure_reason);
     else if (sandbox->request && sandbox->request->kind->proceed)
         sandbox->request->kind->proceed(sandbox->request);
-    let_go(sandbox);
+    release_retained(sandbox);
 }
 
 static void on_watchdog(UNUSED evutil_socket_t fd, UNUSED short what, void *sandbox)
@@ -137,15 +138,15 @@ struct sandbox *sandbox_new(struct runtime *runtime, const struct sandbox_spec *
     sandbox->limits = spec->limits;
     sandbox->on_lost = lost;
     sandbox->context = context;
-    sandbox->prompt = alloc_checked(event_new(runtime->base, -1, 0, on_prompt, sandbox));
+    sandbox->deferred = alloc_checked(event_new(runtime->base, -1, 0, on_deferred, sandbox));
     sandbox->watchdog = alloc_checked(evtimer_new(runtime->base, on_watchdog, sandbox));
 
     struct error error;
     struct sandbox_spec whole = *spec;
     whole.image = spec->image ? spec->image : runtime->default_image;
     if (runtime->driver->create(runtime, &whole, &sandbox->container, &error) < 0) {
-        sandbox->refusal = alloc_string(error.message);
-        event_active(sandbox->prompt, 0, 0);
+        sandbox->failure_reason = alloc_string(error.message);
+        event_active(sandbox->deferred, 0, 0);
         return sandbox;
     }
 
@@ -161,13 +162,13 @@ void sandbox_destroy(struct sandbox *sandbox)
 {
     if (!sandbox)
         return;
-    hold(sandbox);
+    retain(sandbox);
     stop_events(sandbox);
     struct container *container = TAKE_PTR(sandbox->container);
     if (container)
         container->runtime->driver->destroy(container);
     sandbox->destroyed = true;
-    let_go(sandbox);
+    release_retained(sandbox);
 }
 
 const char *sandbox_name(const struct sandbox *sandbox)

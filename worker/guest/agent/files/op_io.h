@@ -17,12 +17,12 @@ struct file_verb {
 };
 
 /* Runs the one of `verbs`, which end with a zeroed one, that the arguments name. */
-int file_wire_dispatch(const struct file_verb *verbs, char **arguments);
+int file_op_dispatch(const struct file_verb *verbs, char **arguments);
 
-int64_t file_wire_number(const char *argument, int64_t otherwise);
+int64_t file_op_number(const char *argument, int64_t otherwise);
 
-struct file_facts file_wire_facts(const struct stat *status);
+struct file_facts file_op_metadata(const struct stat *status);
 
 /* These end the process if the worker cannot be told. */
-void file_wire_send(const void *data, size_t size);
-void file_wire_send_entry(int folder, const char *name, const struct stat *status);
+void file_op_send(const void *data, size_t size);
+void file_op_send_entry(int folder, const char *name, const struct stat *status);

@@ -9,7 +9,7 @@ struct disk_use {
     int64_t free_bytes; /* of the fullest part; 0 also if that can take no more files */
 };
 
-struct footprint {
+struct usage_sample {
     int64_t memory;   /* what memory_mib counts, or CHANNEL_NO_VALUE */
     int64_t off_disk; /* the part of it that is shared memory, which can outlive every process */
     int64_t files;    /* page cache and inodes */
@@ -17,7 +17,7 @@ struct footprint {
 };
 
 /* `last_disk_bytes` is the sample before's. */
-struct footprint footprint_take(int64_t last_disk_bytes);
+struct usage_sample usage_sample_take(int64_t last_disk_bytes);
 
 /* The disk is the tmpfs at AGENT_DISK_DIR, or on an engine the ones added here. False if there are too many.
  */

@@ -11,7 +11,7 @@
 PyObject *before_first_line(PyObject *module, PyObject *arguments);
 
 /* Call it first. Returns 0, or -1 with an exception. */
-int first_line_prepare(void);
+int script_path_prepare(void);
 
 /*
  * wrap_reader(function, paths) wraps a built-in such as open(). If the first argument is paths[1] and no such

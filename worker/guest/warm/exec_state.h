@@ -4,10 +4,10 @@
 #include "common/base/slice.h"
 
 /* In the template. All fail as system calls do. */
-int identity_learn(void);
+int exec_state_save(void);
 
 /* In a fork: tells libc which thread it is, and the kernel where libc keeps that thread's state. */
-void identity_adopt_thread(void);
+void exec_state_adopt_thread(void);
 
 /* Sets what /proc shows as its command line. The bytes must stay. */
-int identity_set_arguments(struct slice arguments);
+int exec_state_set_arguments(struct slice arguments);

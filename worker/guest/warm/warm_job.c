@@ -1,11 +1,11 @@
-#include "worker/guest/warm/arrival.h"
+#include "worker/guest/warm/warm_job.h"
 
 #include "common/base/cleanup.h"
 #include "worker/guest/channel/output_ring.h"
 #include "worker/guest/confine/child.h"
 #include "worker/guest/confine/confine.h"
 #include "worker/guest/confine/inherited_fds.h"
-#include "worker/guest/warm/identity.h"
+#include "worker/guest/warm/exec_state.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -15,12 +15,12 @@
 #include <sys/socket.h>
 
 enum {
-    PASSED_FIRST_GRANT = OUTPUT_RING_FD + 1, /* in an order */
-    LINE_FD = FAILURE_FD,                    /* which only an exec has a use for */
+    FIRST_INHERITED = OUTPUT_RING_FD + 1, /* in an order */
+    REPLY_FD = FAILURE_FD,                /* which only an exec has a use for */
 };
 
 /* Out of the way of every number that has a meaning. */
-static int lift(struct fd_list *fds)
+static int move_up(struct fd_list *fds)
 {
     for (size_t i = 0; i < fds->count; i++) {
         fds->items[i] = fcntl(fds->items[i], F_DUPFD_CLOEXEC, AGENT_FD_END + WARM_MAX_FDS);
@@ -30,21 +30,21 @@ static int lift(struct fd_list *fds)
     return close_range(0, AGENT_FD_END + WARM_MAX_FDS - 1, 0);
 }
 
-static int place_grants(uint32_t grants, const struct fd_list *fds)
+static int place_inherited_fds(uint32_t inherited_fds, const struct fd_list *fds)
 {
-    size_t next = PASSED_FIRST_GRANT;
+    size_t next = FIRST_INHERITED;
     for (int fd = 0; fd < AGENT_FD_END; fd++)
-        if ((grants & 1U << fd) && (next == fds->count || dup2(fds->items[next++], fd) < 0))
+        if ((inherited_fds & 1U << fd) && (next == fds->count || dup2(fds->items[next++], fd) < 0))
             return -1;
-    grants_take_stock();
+    inherited_fds_scan();
     return 0;
 }
 
 /* A cold job inherits these from the agent. Entering a user namespace has filled the bounding set. */
-static int take_agents_limits(const struct warm_order *order)
+static int take_agents_limits(const struct warm_job_spec *spec)
 {
     for (int resource = 0; resource < RLIMIT_NLIMITS; resource++)
-        if (setrlimit(resource, &order->limits[resource]) < 0)
+        if (setrlimit(resource, &spec->limits[resource]) < 0)
             return -1;
     return confine_drop_bounding_set();
 }
@@ -60,32 +60,33 @@ static bool fit_stack(rlim_t room)
            pthread_setattr_default_np(&attributes) == 0;
 }
 
-void arrival_settle(struct arrival *arrival, int line)
+void warm_job_set_up(struct warm_job *job, int reply_fd)
 {
-    identity_adopt_thread();
-    struct warm_order *order = &arrival->order;
+    exec_state_adopt_thread();
+    struct warm_job_spec *spec = &job->spec;
     struct fd_list fds;
     struct rlimit stack;
-    ssize_t size =
-        packet_receive(line, order, sizeof *order, &fds) - (ssize_t)offsetof(struct warm_order, arguments);
-    if (size <= 0 || order->arguments[size - 1] != '\0' || fds.count < PASSED_FIRST_GRANT ||
+    ssize_t size = packet_receive(reply_fd, spec, sizeof *spec, &fds) -
+                   (ssize_t)offsetof(struct warm_job_spec, arguments);
+    if (size <= 0 || spec->arguments[size - 1] != '\0' || fds.count < FIRST_INHERITED ||
         fds.count == WARM_MAX_FDS)
         _exit(EXIT_FAILURE);
-    arrival->arguments = (struct slice){order->arguments, (size_t)size};
+    job->arguments = (struct slice){spec->arguments, (size_t)size};
 
-    fds.items[fds.count++] = line;
-    if (lift(&fds) < 0 || place_grants(order->grants, &fds) < 0 || getrlimit(RLIMIT_STACK, &stack) < 0 ||
-        take_agents_limits(order) < 0 || confine_self(order->memory_bytes) < 0)
+    fds.items[fds.count++] = reply_fd;
+    if (move_up(&fds) < 0 || place_inherited_fds(spec->inherited_fds, &fds) < 0 ||
+        getrlimit(RLIMIT_STACK, &stack) < 0 || take_agents_limits(spec) < 0 ||
+        confine_self(spec->memory_bytes) < 0)
         _exit(EXIT_FAILURE);
     const int kept[CHILD_FD_COUNT] = {fds.items[STDIN_FILENO], fds.items[STDOUT_FILENO],
                                       fds.items[STDERR_FILENO],
-                                      fds.items[OUTPUT_RING_FD], [LINE_FD] = fds.items[fds.count - 1]};
+                                      fds.items[OUTPUT_RING_FD], [REPLY_FD] = fds.items[fds.count - 1]};
     if (child_keep_only(kept) < 0 || chdir(WARM_WORKDIR) < 0 || prctl(PR_SET_DUMPABLE, 1) < 0 ||
-        identity_set_arguments(arrival->arguments) < 0 || !fit_stack(stack.rlim_cur))
+        exec_state_set_arguments(job->arguments) < 0 || !fit_stack(stack.rlim_cur))
         _exit(EXIT_FAILURE);
 }
 
-bool arrival_commit(void)
+bool warm_job_commit(void)
 {
-    return send(LINE_FD, "", 1, MSG_NOSIGNAL) == 1 && close(LINE_FD) == 0;
+    return send(REPLY_FD, "", 1, MSG_NOSIGNAL) == 1 && close(REPLY_FD) == 0;
 }

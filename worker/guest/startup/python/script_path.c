@@ -1,4 +1,4 @@
-#include "worker/guest/startup/python/first_line.h"
+#include "worker/guest/startup/python/script_path.h"
 
 #include "worker/guest/startup/python/ring_writer.h"
 
@@ -8,7 +8,7 @@
 /* Looked up beforehand, so that a warm job need not do it. */
 static PyObject *main_globals, *rename_code, *file_name, *code_name;
 
-int first_line_prepare(void)
+int script_path_prepare(void)
 {
     PyObject *main = PyImport_AddModule("__main__"), *imp = PyImport_AddModule("_imp");
     if (!main || !imp)
@@ -51,13 +51,13 @@ enum {
 };
 
 /* The state of the wrapper's `self`. Only where that is a module does a wrapper pickle as a function. */
-struct reader {
+struct wrapped_reader {
     PyMethodDef definition;
     PyObject *real, *paths;
 };
 
 /* Keeps the exception that is set. */
-static bool has_apparent_path(const struct reader *reader, PyObject *arguments)
+static bool has_apparent_path(const struct wrapped_reader *reader, PyObject *arguments)
 {
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
@@ -70,7 +70,7 @@ static bool has_apparent_path(const struct reader *reader, PyObject *arguments)
 
 static PyObject *call_reader(PyObject *self, PyObject *arguments, PyObject *keywords)
 {
-    const struct reader *reader = PyModule_GetState(self);
+    const struct wrapped_reader *reader = PyModule_GetState(self);
     PyObject *result = PyObject_Call(reader->real, arguments, keywords);
     const ssize_t count = PyTuple_Size(arguments);
     if (result || count == 0 || !PyErr_ExceptionMatches(PyExc_FileNotFoundError) ||
@@ -85,7 +85,8 @@ static PyObject *call_reader(PyObject *self, PyObject *arguments, PyObject *keyw
 
 PyObject *wrap_reader(UNUSED PyObject *module, PyObject *arguments)
 {
-    static PyModuleDef holder = {.head.reference_count = 1, .name = "reader", .size = sizeof(struct reader)};
+    static PyModuleDef holder = {
+        .head.reference_count = 1, .name = "reader", .size = sizeof(struct wrapped_reader)};
     PyObject *real, *paths;
     if (!PyArg_ParseTuple(arguments, "OO", &real, &paths))
         return NULL;
@@ -96,8 +97,8 @@ PyObject *wrap_reader(UNUSED PyObject *module, PyObject *arguments)
         return NULL;
 
     const PyMethodDef *original = ((PyCFunctionObject *)real)->definition;
-    struct reader *reader = PyModule_GetState(self);
-    *reader = (struct reader){
+    struct wrapped_reader *reader = PyModule_GetState(self);
+    *reader = (struct wrapped_reader){
         {original->name, call_reader, METH_VARARGS | METH_KEYWORDS, original->doc}, real, paths};
     Py_IncRef(real);
     Py_IncRef(paths);

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-bool server_has_threads(void);
+bool fork_server_has_threads(void);
 
 /* Returns only in a fork, with its line. That is in all of the agent's namespaces, with every capability. */
-int server_run(void);
+int fork_server_run(void);

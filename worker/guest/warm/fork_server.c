@@ -3,7 +3,7 @@
  * a go-between is born in the sandbox, forks, and exits. It borrows the template's memory, as by vfork(),
  * so that only one copy is made.
  */
-#include "worker/guest/warm/server.h"
+#include "worker/guest/warm/fork_server.h"
 
 #include "common/base/cleanup.h"
 #include "worker/guest/channel/template_launch.h"
@@ -26,7 +26,7 @@ enum {
     CORES_PER_SERVER = 4, /* a fork is at most a quarter of the shortest job */
 };
 
-bool server_has_threads(void)
+bool fork_server_has_threads(void)
 {
     return unshare(CLONE_THREAD) < 0;
 }
@@ -52,9 +52,9 @@ static bool is_outdated(void)
     return TAKE_AND_LEAVE(checked_at, now) != now && interpreter_is_outdated();
 }
 
-static bool has_hung_up(int line)
+static bool has_hung_up(int reply_fd)
 {
-    return poll(&(struct pollfd){.fd = line}, 1, 0) != 0;
+    return poll(&(struct pollfd){.fd = reply_fd}, 1, 0) != 0;
 }
 
 /* As fork(), but the pid is the one in the sandbox. */
@@ -66,8 +66,8 @@ static pid_t fork_into(int agent, int cgroup)
         return -1;
     /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork,bugprone-unsafe-functions,cert-*)
      */
-    const pid_t go_between = vfork();
-    if (go_between == 0) {
+    const pid_t intermediate = vfork();
+    if (intermediate == 0) {
         const pid_t pid = setns(agent, OTHER_NAMESPACES) < 0 ? -1 : confine_fork_into(cgroup);
         if (pid == 0)
             return 0;
@@ -76,33 +76,33 @@ static pid_t fork_into(int agent, int cgroup)
     }
     /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork,bugprone-unsafe-functions,cert-*)
      */
-    if (go_between > 0)
-        waitpid(go_between, NULL, 0);
+    if (intermediate > 0)
+        waitpid(intermediate, NULL, 0);
     return child;
 }
 
-int server_run(void)
+int fork_server_run(void)
 {
     prctl(PR_SET_DUMPABLE, 0);
     start_more_servers();
     for (;;) {
         CLEANUP(fd_list_close) struct fd_list fds = {0};
-        char knock;
+        char request;
         /* The keeper starts another. */
-        if (packet_receive(TEMPLATE_DOOR_FD, &knock, 1, &fds) <= 0 || is_outdated())
+        if (packet_receive(TEMPLATE_SOCKET_FD, &request, 1, &fds) <= 0 || is_outdated())
             _exit(EXIT_SUCCESS);
-        if (fds.count <= KNOCK_FD_AGENT || has_hung_up(fds.items[KNOCK_FD_LINE]))
+        if (fds.count <= FORK_FD_AGENT || has_hung_up(fds.items[FORK_FD_REPLY]))
             continue;
         interpreter_before_fork();
-        const pid_t pid = fork_into(fds.items[KNOCK_FD_AGENT],
-                                    fds.count > KNOCK_FD_CGROUP ? fds.items[KNOCK_FD_CGROUP] : -1);
+        const pid_t pid =
+            fork_into(fds.items[FORK_FD_AGENT], fds.count > FORK_FD_CGROUP ? fds.items[FORK_FD_CGROUP] : -1);
         if (pid == 0) {
-            close_range(TEMPLATE_DOOR_FD, TEMPLATE_STATUS_FD, 0);
-            return TAKE_FD(fds.items[KNOCK_FD_LINE]);
+            close_range(TEMPLATE_SOCKET_FD, TEMPLATE_STATUS_FD, 0);
+            return TAKE_FD(fds.items[FORK_FD_REPLY]);
         }
         /* Only now that the go-between is gone, since the job may start upon it. */
         if (pid > 0)
-            send(fds.items[KNOCK_FD_LINE], &pid, sizeof pid, MSG_DONTWAIT | MSG_NOSIGNAL);
+            send(fds.items[FORK_FD_REPLY], &pid, sizeof pid, MSG_DONTWAIT | MSG_NOSIGNAL);
         interpreter_after_fork();
         futimens(TEMPLATE_STATUS_FD, NULL);
     }

@@ -1,4 +1,4 @@
-#include "worker/guest/agent/files/wire.h"
+#include "worker/guest/agent/files/op_io.h"
 
 #include "common/base/temp_file.h"
 
@@ -8,7 +8,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-int file_wire_dispatch(const struct file_verb *verbs, char **arguments)
+int file_op_dispatch(const struct file_verb *verbs, char **arguments)
 {
     size_t count = 0;
     while (arguments[count + 1])
@@ -19,12 +19,12 @@ int file_wire_dispatch(const struct file_verb *verbs, char **arguments)
     return ENOSYS;
 }
 
-int64_t file_wire_number(const char *argument, int64_t otherwise)
+int64_t file_op_number(const char *argument, int64_t otherwise)
 {
     return *argument ? strtoll(argument, NULL, 10) : otherwise;
 }
 
-struct file_facts file_wire_facts(const struct stat *status)
+struct file_facts file_op_metadata(const struct stat *status)
 {
     int64_t second = MAX(0, MIN(status->st_mtim.tv_sec, FILE_LAST_MS / 1000));
     return (struct file_facts){
@@ -36,23 +36,23 @@ struct file_facts file_wire_facts(const struct stat *status)
     };
 }
 
-void file_wire_send(const void *data, size_t size)
+void file_op_send(const void *data, size_t size)
 {
     if (temp_file_write(STDOUT_FILENO, (struct slice){data, size}) < 0)
         _exit(EIO);
 }
 
-void file_wire_send_entry(int folder, const char *name, const struct stat *status)
+void file_op_send_entry(int folder, const char *name, const struct stat *status)
 {
     struct {
-        struct file_facts facts;
+        struct file_facts metadata;
         char strings[2 * PATH_MAX];
     } entry;
-    entry.facts = file_wire_facts(status);
+    entry.metadata = file_op_metadata(status);
     char *target = mempcpy(entry.strings, name, strnlen(name, PATH_MAX - 1));
     *target++ = '\0';
     ssize_t size = S_ISLNK(status->st_mode) ? readlinkat(folder, name, target, PATH_MAX - 1) : 0;
     char *end = target + MAX(size, 0);
     *end++ = '\0';
-    file_wire_send(&entry, (size_t)(end - (char *)&entry));
+    file_op_send(&entry, (size_t)(end - (char *)&entry));
 }

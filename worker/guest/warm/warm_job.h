@@ -6,13 +6,13 @@
 
 #include <stdbool.h>
 
-struct arrival {
-    struct warm_order order;
+struct warm_job {
+    struct warm_job_spec spec;
     struct slice arguments; /* within the order */
 };
 
 /* Waits for the agent's order. Exits if none comes, or if any step fails. The line stays open. */
-void arrival_settle(struct arrival *arrival, int line);
+void warm_job_set_up(struct warm_job *job, int reply_fd);
 
 /* Tells the agent that the job's code is about to run. False if the agent has stopped waiting for that. */
-bool arrival_commit(void);
+bool warm_job_commit(void);

@@ -1,4 +1,4 @@
-#include "worker/guest/warm/identity.h"
+#include "worker/guest/warm/exec_state.h"
 
 #include "common/base/cleanup.h"
 
@@ -75,7 +75,7 @@ static int apply_layout(void)
     return prctl(PR_SET_MM, PR_SET_MM_MAP, &layout, sizeof layout, 0);
 }
 
-int identity_learn(void)
+int exec_state_save(void)
 {
     if (prctl(PR_GET_TID_ADDRESS, &thread_id) < 0 ||
         syscall(SYS_get_robust_list, 0, &robust_list, &robust_list_size) < 0)
@@ -83,7 +83,7 @@ int identity_learn(void)
     return read_layout() < 0 ? -1 : apply_layout();
 }
 
-void identity_adopt_thread(void)
+void exec_state_adopt_thread(void)
 {
     *thread_id = (pid_t)syscall(SYS_set_tid_address, thread_id);
     syscall(SYS_set_robust_list, robust_list, robust_list_size);
@@ -94,7 +94,7 @@ void identity_adopt_thread(void)
 #endif
 }
 
-int identity_set_arguments(struct slice arguments)
+int exec_state_set_arguments(struct slice arguments)
 {
     /* They begin with the template's own, so the same size means the same arguments. */
     if (arguments.size == layout.arg_end - layout.arg_start)
