@@ -1,3 +1,4 @@
+/* sandbox_collect(): gathers the files that a SUBPROCESS_COLLECT sends, within the spec's bounds. */
 #include "common/alloc/alloc.h"
 #include "worker/sandbox/file_request.h"
 #include "worker/sandbox/request.h"

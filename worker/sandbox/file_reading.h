@@ -13,8 +13,7 @@ struct file_reading_spec {
     bool must_finish;
 
     size_t kept_bytes;
-    /* Optional. If more than `kept_bytes` come, it gets them all, and stops the reading by returning false.
-     */
+    /* Optional. Gets all the bytes if more than `kept_bytes` come. It returns false to stop the reading. */
     bool (*spill)(void *context, struct slice bytes);
 };
 

@@ -11,7 +11,7 @@ struct file_request {
     bool must_finish; /* sandbox_cancel() leaves it alone */
     struct slice input;
     const struct input_file *input_file;
-    int64_t moved_bytes; /* about how many it reads or writes, which gives it more time */
+    int64_t moved_bytes; /* about how many it reads or writes, which extends its timeout */
 
     size_t max_answer;
     /* Gets what comes after `max_answer`. Without it, or once it returns false, the operation is stopped. */
@@ -22,7 +22,7 @@ struct file_request {
 
 struct file_answer {
     int number;         /* 0 or an errno, which is ECANCELED if it was stopped */
-    bool is_cut;        /* it was stopped for saying too much */
+    bool is_cut;        /* it was stopped for too long an answer */
     struct slice bytes; /* borrowed, and not to be trusted */
 };
 
@@ -47,7 +47,7 @@ enum {
 
 const char *file_format_number(int64_t number, char text[FILE_NUMBER_SIZE]);
 
-/* As an argument, which lasts to the end of the block. */
+/* Formats an argument, which lasts to the end of the enclosing block. */
 #define FILE_NUMBER(number) file_format_number(number, (char[FILE_NUMBER_SIZE]){0})
 #define FILE_ARGUMENTS(...) ((const char *const[]){__VA_ARGS__, NULL})
 

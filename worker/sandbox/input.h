@@ -1,11 +1,10 @@
-/* Input on its way to a subprocess, no faster than the agent gives credit. It only queues frames: its owner
- * flushes. */
+/* Sends a subprocess's input, no faster than the agent gives credit. Its owner flushes the channel. */
 #pragma once
 
 #include "worker/guest/channel/channel.h"
 #include "worker/sandbox/sandbox.h"
 
-/* Zeroed can only be released. */
+/* A zeroed struct can only be released. */
 struct input_sender {
     struct channel *channel;
     uint32_t type, stream;
@@ -21,16 +20,17 @@ struct input_sender {
 /* `type` is FRAME_INPUT or FRAME_CONTROL. */
 struct input_sender input_of(struct channel *channel, uint32_t type, uint32_t stream);
 
-/* Drops what has not been sent. It can be used again. */
+/* Drops what has not been sent. The sender can then be used again. */
 void input_release(struct input_sender *input);
 
 void input_add(struct input_sender *input, struct slice bytes);
 
-/* Nothing else may follow it. A file that cannot be read has the subprocess killed, which must not take it
- * for whole. */
+/*
+ * No input may follow the file. If reading fails, the subprocess is killed, so that it sees no short input.
+ */
 void input_add_file(struct input_sender *input, const struct input_file *file);
 
-/* Once all is sent. */
+/* Sends INPUT_END once everything else is sent. */
 void input_close(struct input_sender *input);
 
 void input_resume(struct input_sender *input);

@@ -1,4 +1,4 @@
-/* A sandbox's life and its channel. Whatever comes from the agent is as untrusted as the job beside it. */
+/* Makes and destroys a sandbox, and reads its channel. The agent is as untrusted as the job beside it. */
 #include "common/alloc/alloc.h"
 #include "worker/sandbox/ports.h"
 #include "worker/sandbox/request.h"

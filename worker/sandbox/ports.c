@@ -155,7 +155,7 @@ bool ports_take_frame(struct port_table *ports, const struct frame *frame)
             return !TAKE_AND_LEAVE(connection->is_refused, true);
         return tunnel_receive(&connection->tunnel, frame);
     }
-    return true; /* it crossed that tunnel's CLOSE */
+    return true; /* the frame crossed that tunnel's CLOSE */
 }
 
 static void detach_all(struct connection_list *list)

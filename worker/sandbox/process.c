@@ -15,7 +15,7 @@ enum watch_state {
 
 struct process {
     struct sandbox *sandbox; /* NULL once it has ended, or the sandbox has */
-    LIST_ENTRY(process) link;
+    LIST_ENTRY(process) entry;
     uint32_t stream;
     const struct process_hooks *hooks;
     void *context;
@@ -29,9 +29,10 @@ struct process {
 
 static const struct process_hooks no_hooks;
 
+/* Takes the process out of its sandbox, and frees it if it has been released. */
 static void process_detach(struct process *process)
 {
-    LIST_REMOVE(process, link);
+    LIST_REMOVE(process, entry);
     process->sandbox = NULL;
     trigger_destroy(TAKE_PTR(process->watchdog));
     input_release(&process->input);
@@ -43,7 +44,7 @@ static void process_detach(struct process *process)
 void processes_abandon(struct sandbox *sandbox)
 {
     for (struct process *process = LIST_FIRST(&sandbox->processes), *next; process; process = next) {
-        next = LIST_NEXT(process, link);
+        next = LIST_NEXT(process, entry);
         process_detach(process);
     }
 }
@@ -87,7 +88,7 @@ struct process *process_start(struct sandbox *sandbox, const struct process_spec
     process->control = input_of(&sandbox->channel, FRAME_CONTROL, process->stream);
     process->watchdog = trigger_new(event_get_base(sandbox->deferred), on_watchdog, process);
     trigger_after(process->watchdog, AGENT_GRACE_MS);
-    LIST_INSERT_HEAD(&sandbox->processes, process, link);
+    LIST_INSERT_HEAD(&sandbox->processes, process, entry);
     sandbox_flush(sandbox);
     return process;
 }
@@ -136,7 +137,7 @@ size_t process_pending_input(const struct process *process)
 
 void process_close_input(struct process *process)
 {
-    /* Within a line, the first only hands over what has been typed. */
+    /* In the middle of a line, the first EOF character only hands over what has been typed. */
     if (process->has_terminal)
         process_write(process, (struct slice){(const char[]){CEOF, CEOF}, process->line_is_open ? 2 : 1});
     if (!process->sandbox || process->has_terminal)
@@ -166,8 +167,8 @@ void process_resize(struct process *process, struct window_size size)
 
 void process_signal(struct process *process, int signal, enum signal_reach reach)
 {
-    const struct subprocess_signal order = {signal, reach};
-    send_frame(process, FRAME_SIGNAL, &order, sizeof order);
+    const struct subprocess_signal message = {signal, reach};
+    send_frame(process, FRAME_SIGNAL, &message, sizeof message);
 }
 
 void process_watch(struct process *process, const struct limits *limits)
@@ -192,6 +193,7 @@ void process_unwatch(struct process *process)
     send_frame(process, FRAME_UNWATCH, NULL, 0);
 }
 
+/* The frames from the agent. Each function calls its hook last, since a hook may free the process. */
 static bool take_start(struct process *process, const struct frame *frame)
 {
     int32_t pid;
@@ -229,7 +231,7 @@ static bool take_alarm(struct process *process, const struct frame *frame)
     if (!frame_unpack(frame, &end_reason, sizeof end_reason) ||
         (end_reason != END_TIMEOUT && end_reason != END_CPU_TIME))
         return false;
-    /* It may have crossed the watch's end. */
+    /* The alarm may have crossed UNWATCH. */
     if (process->watch != WATCH_OPEN)
         return process->watch == WATCH_CLOSING;
     process->watch = WATCH_ALARMED;
@@ -280,7 +282,7 @@ bool processes_take_frame(struct sandbox *sandbox, const struct frame *frame)
 {
     struct process *process = LIST_FIRST(&sandbox->processes);
     while (process && process->stream != frame->stream)
-        process = LIST_NEXT(process, link);
+        process = LIST_NEXT(process, entry);
     if (!process)
         return false;
     switch (frame->type) {

@@ -51,18 +51,17 @@ struct process_hooks {
 struct process *process_start(struct sandbox *sandbox, const struct process_spec *spec,
                               const struct process_hooks *hooks, void *context);
 
-/* Kills it if it still runs. No hook follows. Accepts NULL. */
+/* Kills the process if it still runs. No hook follows. Accepts NULL. */
 void process_release(struct process *process);
 
-/* Queues all of it, so the caller bounds process_pending_input(). What nothing can read any more is dropped.
- */
+/* Queues all bytes, so the caller bounds process_pending_input(). Input that nobody can read is dropped. */
 void process_write(struct process *process, struct slice bytes);
 size_t process_pending_input(const struct process *process);
 
-/* After what is queued, and as the last before process_close_input(). If it fails, the process is killed. */
+/* The file is the last input before process_close_input(). If it cannot be read, the process is killed. */
 void process_write_file(struct process *process, const struct input_file *file);
 
-/* After what is queued. A terminal gets its end-of-file character, and stays open. */
+/* Ends the input after what is queued. A terminal gets its end-of-file character, and stays open. */
 void process_close_input(struct process *process);
 
 void process_write_control(struct process *process, struct slice bytes);
@@ -72,8 +71,9 @@ void process_resize(struct process *process, struct window_size size);
 void process_signal(struct process *process, int signal, enum signal_reach reach);
 
 /*
- * Measures its tree from now on, as a job's, against the time and the CPU time in `limits`. It takes effect
- * before anything that is written later. One watch at a time: the next may follow `measured`.
+ * Starts a watch, which measures the process's tree like a job's, against the time and the CPU time in
+ * `limits`. It takes effect before anything that is written later. One watch at a time: the next may follow
+ * `measured`.
  *
  * With `has_control`, each watch has a standard input of its own on the same descriptor: it is open from here
  * until process_close_input(), and process_unwatch() drops what was not read. Between watches it is at its

@@ -34,6 +34,6 @@ struct proxy_driver {
     /* Closes those connections. The caller flushes the channel. */
     void (*end_override)(struct proxy *proxy);
 
-    /* False for a frame that makes no sense. The caller flushes the channel. */
+    /* False for an invalid frame. The caller flushes the channel. */
     bool (*receive)(struct proxy *proxy, const struct frame *frame);
 };

@@ -7,11 +7,11 @@
 
 enum {
     MAX_ERRNO = 4095,
-    /* A proxy answers the agent's frames, so beyond this an agent that does not read is not read either. */
+    /* The proxy answers the agent's frames. So past this backlog, the worker stops reading the agent. */
     MAX_PROXY_BACKLOG = 1 << 20,
 };
 
-/* Low enough that a session's sums cannot overflow. */
+/* This bound keeps a session's sums from overflowing. */
 #define MAX_MEASURE (INT64_C(1) << 50)
 
 void sandbox_flush(struct sandbox *sandbox)
@@ -25,7 +25,7 @@ void sandbox_flush(struct sandbox *sandbox)
     else
         event_add(sandbox->readable, NULL);
 
-    /* When the other end has closed, reading finds that out, after whatever reason it left. */
+    /* If the agent has closed its end, the reader finds that out, after any reason that the agent sent. */
     if (result == 0 && channel_backlog(&sandbox->channel) > 0) {
         event_add(sandbox->writable, NULL);
     } else if (result < 0 && result != -EPIPE && result != -ECONNRESET) {

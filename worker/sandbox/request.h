@@ -1,6 +1,6 @@
 /*
- * Between sandbox.c, which owns the channel, and each kind of request. A request queues its frames, calls
- * request_begin(), and is handed the agent's frames until it calls request_end().
+ * What the files of this folder share. A request queues its frames, calls request_begin(), and is given the
+ * agent's frames until it calls request_end().
  */
 #pragma once
 
@@ -15,15 +15,14 @@
 #include <sys/queue.h>
 
 enum {
-    /* Beyond a request's own time: for starting the sandbox and killing a subprocess on an overloaded
-     * machine. */
+    /* Added to a request's own time, for starting and killing on an overloaded machine. */
     AGENT_GRACE_MS = 60000,
 };
 
 struct sandbox_request;
 
 struct request_kind {
-    /* False for a frame that makes no sense, which loses the sandbox. */
+    /* False for an invalid frame, which loses the sandbox. */
     bool (*receive)(struct sandbox_request *request, const struct frame *frame);
     /* Optional. Runs from the event loop, once the sandbox is up. */
     void (*proceed)(struct sandbox_request *request);
@@ -64,7 +63,7 @@ struct sandbox {
     const struct grant *grant;
     struct proxy *proxy; /* while a program or a process runs that may reach anything */
     uint32_t proxies_started;
-    struct port_table *ports;  /* NULL until the first link */
+    struct port_table *ports;  /* NULL until the first connection */
     struct buffer path_prefix; /* folders, each followed by a colon */
     struct string_list variables;
 
@@ -80,33 +79,32 @@ struct subprocess_spec {
     const char *code_name;
     struct slice code;
     struct slice input;
-    const struct input_file
-        *input_file;    /* NULL, or what follows `input`. If it fails, the subprocess is killed */
-    bool pauses_input;  /* until the request calls input_resume() */
-    int64_t loading_ms; /* the longest that its input may take before its start */
+    const struct input_file *input_file; /* NULL, or what follows `input` */
+    bool pauses_input;                   /* until the request calls input_resume() */
+    int64_t loading_ms;                  /* the longest that its input may take before its start */
 };
 
-/* Before a subprocess is queued: opens a way out, unless it is open. */
+/* Starts the proxy, unless it runs. Call it before the subprocess is queued. */
 void sandbox_open_proxy(struct sandbox *sandbox);
 
-/* Closes it, unless the request or a process may use it. */
+/* Stops the proxy, unless the request or a process may use it. */
 void sandbox_close_unused_proxy(struct sandbox *sandbox);
 
 /* Queues a subprocess's frames up to its START, and returns its stream. */
 uint32_t sandbox_queue_subprocess(struct sandbox *sandbox, const struct subprocess_spec *subprocess);
 
-/* The processes' part in the sandbox's life. The first is false for a frame that makes no sense. */
+/* From process.c, for lifecycle.c. The first returns false for an invalid frame. */
 bool processes_take_frame(struct sandbox *sandbox, const struct frame *frame);
 void processes_abandon(struct sandbox *sandbox);
 
 /* Takes `request`, sends what is queued, and loses the sandbox if the answer is long overdue. */
 void request_begin(struct sandbox *sandbox, struct sandbox_request *request, int64_t expected_ms);
 
-/* The same, for a request that is one subprocess. */
+/* As request_begin(), for a request that is one subprocess. */
 void request_begin_subprocess(struct sandbox *sandbox, struct sandbox_request *request,
                               const struct subprocess_spec *subprocess);
 
-/* False for a frame that makes no sense. */
+/* False for an invalid frame. */
 bool request_receive(struct sandbox_request *request, const struct frame *frame);
 
 void request_send(struct sandbox_request *request, enum frame_type type, const void *payload, size_t size);

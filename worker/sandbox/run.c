@@ -1,4 +1,4 @@
-/* sandbox_run(). */
+/* sandbox_run(): runs a job's program in the foreground. */
 #include "worker/sandbox/request.h"
 
 #include "common/alloc/alloc.h"

@@ -51,7 +51,7 @@ void sandbox_destroy(struct sandbox *sandbox);
 void sandbox_set_network(struct sandbox *sandbox, const struct proxy_driver *driver, struct network *network,
                          const struct grant *grant);
 
-/* Its name in the runtime. */
+/* The sandbox's name in its runtime. */
 const char *sandbox_name(const struct sandbox *sandbox);
 
 /* LIMIT_BIT of each limit that does not hold in this sandbox, beyond those of its runtime. */
@@ -63,7 +63,7 @@ const char *const *sandbox_image_env(const struct sandbox *sandbox);
 /* Later programs have `folder` at the start of their PATH, unless they are given a PATH of their own. */
 void sandbox_add_to_path(struct sandbox *sandbox, const char *folder);
 
-/* Those folders, each followed by a colon. */
+/* The folders that were added, each followed by a colon. */
 const char *sandbox_path_prefix(const struct sandbox *sandbox);
 
 /* Later programs have this NAME=value, unless they are given their own. */
@@ -93,9 +93,8 @@ typedef void sandbox_output_fn(void *context, bool is_stderr, struct slice bytes
 
 struct program_spec {
     const char *const *argv; /* NULL-terminated; argv[0] is looked for on the PATH of `env` */
-    const char *const
-        *env;        /* NAME=value, NULL-terminated; added to the sandbox's own, the last one winning */
-    const char *cwd; /* NULL for the working directory, where a relative one starts */
+    const char *const *env;  /* NAME=value, NULL-terminated; overrides the sandbox's own */
+    const char *cwd;         /* NULL for the working directory, where a relative one starts */
     struct slice input;
     const struct input_file *input_file; /* NULL, or what follows `input` */
     bool streams_input;           /* in place of those two: its stdin is a pipe, for sandbox_write_input() */
@@ -131,15 +130,14 @@ typedef void sandbox_ended_fn(void *context, struct program_end *end);
 void sandbox_run(struct sandbox *sandbox, const struct program_spec *program, sandbox_ended_fn *ended,
                  void *context);
 
-/* For the running program, which `streams_input`. Queues all of it, and returns how many bytes now wait. */
+/* For the running program, which `streams_input`. Queues all bytes, and returns how many bytes now wait. */
 size_t sandbox_write_input(struct sandbox *sandbox, struct slice bytes, bool closes);
 
 /* Kills the program that sandbox_run() started, if any; its callback follows, with the output so far. */
 void sandbox_cancel(struct sandbox *sandbox);
 
 struct collected_file {
-    struct slice
-        path; /* as the glob matched it, so relative to the working directory unless that is absolute */
+    struct slice path; /* as the glob matched it, so it may be relative */
     uint64_t size;
     char sha256[SHA256_TEXT_SIZE];
     struct slice content; /* absent if it did not fit */

@@ -2,8 +2,9 @@
  * The agent: PID 1 of every sandbox. It runs subprocesses for the worker, and exits when the channel closes,
  * upon which the kernel kills everything else in the sandbox. Its working directory is the sandbox's.
  *
- * Jobs cannot reach it even where they share its uid. A namespace's PID 1 gets no signal from within that it
- * has no handler for, and nobody traces or reschedules a process that has capabilities which they lack.
+ * Jobs cannot reach the agent even where they share its uid. A namespace's PID 1 gets no signal from within
+ * that it has no handler for, and nobody traces or reschedules a process that has capabilities which they
+ * lack.
  */
 #include "worker/guest/agent/ports/inbound.h"
 #include "worker/guest/agent/ports/outbound.h"
@@ -45,8 +46,7 @@ static int watch_children(void)
     sigaddset(&signals, SIGCHLD);
     if (sigprocmask(SIG_SETMASK, &signals, NULL) < 0)
         return -1;
-    /* It also fills descriptor 3 if that is free, so that spawn() never opens a pipe where it will put one.
-     */
+    /* This also fills descriptor 3 if that is free, so that spawn() opens no pipe there. */
     return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
@@ -101,7 +101,7 @@ static int poll_used(struct pollfd fds[POLL_COUNT], size_t count, int wait_ms)
     return ready;
 }
 
-/* Waits once, and does what there is to do. False when the agent is to exit. */
+/* Waits once, and handles what is ready. Returns false when the agent must exit. */
 static bool poll_once(struct agent *agent)
 {
     const struct channel *channel = agent->channel;
@@ -146,7 +146,7 @@ static void serve(struct channel *channel, int children_fd)
 
 int main(UNUSED int argc, char **argv)
 {
-    /* Anywhere else, its kill(-1) would end processes that are not its own. */
+    /* Anywhere else, the agent's kill(-1) would end processes that are not its own. */
     if (getpid() != 1) {
         fputs("sandq-agent runs only as the first process of a sandbox\n", stderr);
         return EXIT_FAILURE;

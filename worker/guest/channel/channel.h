@@ -1,4 +1,4 @@
-/* One end of the channel: frames over descriptors that never block. The owner does the waiting. */
+/* One end of the channel: frames over descriptors that never block. Its owner polls them. */
 #pragma once
 
 #include "worker/guest/channel/frame.h"

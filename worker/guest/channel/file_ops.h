@@ -12,9 +12,9 @@
 #include <stdint.h>
 
 /* SUBPROCESS_FILE_OP                   arguments                      answer */
-#define FILE_REPLACE "replace" /* path mode size                 facts; the input is the content */
-#define FILE_PATCH "patch"     /* path mode size offset          likewise; it appends if there is no offset */
-#define FILE_READ "read"       /* path offset length most flag   facts, bytes; see below */
+#define FILE_REPLACE "replace" /* path mode size                 metadata; the input is the content */
+#define FILE_PATCH "patch"     /* path mode size offset          likewise; with no offset, it appends */
+#define FILE_READ "read"       /* path offset length most flag   metadata, bytes; see below */
 #define FILE_STAT "stat"       /* path flag                      an entry; the flag follows a link */
 #define FILE_LIST "list"       /* path after count               entries, by name */
 #define FILE_MKDIR "mkdir"     /* path flag flag mode            the flags: parents, and it may exist */
@@ -25,14 +25,14 @@
 #define FILE_RESET "reset"     /* path                           leaves an empty folder there */
 #define FILE_RETIRE "retire"   /* path inode size changed_ns     removes a file only if it still has those */
 #define FILE_PACK "pack"       /* path                           an archive of that folder; see below */
-#define FILE_UNPACK "unpack"   /* size flag                      the input is one; the flag wipes first */
+#define FILE_UNPACK "unpack"   /* size flag                      the input is an archive; the flag wipes first */
 
 /* With no path, FILE_PACK takes these and the working directory. They are also what is wiped. */
 #define FILE_PLACES AGENT_DISK_DIR, SANDBOX_HOME, "/dev/shm"
 
 /*
- * FILE_READ ends with EFBIG, after the facts, if more than `most` bytes of the file are asked for, and sends
- * one byte more than that of a file which has grown meanwhile. Its flag refuses a link.
+ * FILE_READ ends with EFBIG, after the metadata, if more than `most` bytes of the file are asked for, and
+ * sends one byte more than that of a file which has grown meanwhile. Its flag refuses a link.
  */
 
 /* SUBPROCESS_BUNDLE. Each takes a path relative to AGENT_BUNDLE_DIR, and a flag for a writable bundle. */

@@ -18,7 +18,7 @@
 #define AGENT_ARG_MOUNT "--mount"         /* where a volume is */
 #define AGENT_ARG_SUBPATH "--subpath"     /* the part of a volume that the mount before it must be */
 #define AGENT_ARG_OWN "--own"             /* the folder described below */
-#define AGENT_ARG_FILTER "--filter"       /* the kit's file for AGENT_FD_FILTER */
+#define AGENT_ARG_FILTER "--filter"       /* the agent volume's file for AGENT_FD_FILTER */
 #define AGENT_ARG_UNMETERED "--unmetered" /* any value: go on without the cgroup's counters */
 #define AGENT_ARG_GVISOR "--gvisor"       /* any value: the kernel is gVisor's */
 #define AGENT_ARG_PODMAN "--podman"       /* any value: look for what mounts.conf has added */
@@ -27,9 +27,7 @@
 #define AGENT_ARG_MODE "--mode" /* one of these: */
 #define AGENT_MODE_READ_ONLY "read-only"
 #define AGENT_MODE_WRITABLE "writable"
-#define AGENT_MODE_CHECK                                                               \
-    "scout" /* nothing is at the mounts' places yet: check them, and make the subpaths \
-             */
+#define AGENT_MODE_CHECK "scout" /* nothing is mounted yet: only check the paths, and make the subpaths */
 
 /*
  * The agent's own folder has a random name. An engine follows links on the way to a mount point, so one in an
@@ -61,15 +59,15 @@ enum {
     AGENT_MAX_JOIN_FDS = 4,
 };
 
-/* What else a runtime may leave open for the agent, which does without any that is closed. */
+/* The descriptors that the agent may inherit from its runtime. It does without any that is closed. */
 enum agent_fd {
     AGENT_FD_CODE_DIR = 3, /* a writable way into AGENT_CODE_DIR, which subprocesses see read-only */
     AGENT_FD_FILTER,       /* a seccomp program for every subprocess */
-    AGENT_FD_WARM, /* the door to the template of Python jobs (worker/guest/channel/template_socket.h) */
+    AGENT_FD_WARM,         /* the template socket (see template_socket.h) */
 
     /* The cgroups that subprocesses run in. The agent stays outside them, except on an engine. */
     AGENT_FD_CGROUP,                                         /* v2: the folder */
-    AGENT_FD_JOIN,                                           /* v1: `subprocesses` of each hierarchy */
+    AGENT_FD_JOIN,                                           /* v1: the `tasks` file of each hierarchy */
     AGENT_FD_CPU_USAGE = AGENT_FD_JOIN + AGENT_MAX_JOIN_FDS, /* v1: cpuacct.usage */
     AGENT_FD_CPU_STAT,                                       /* cpu.stat or cpuacct.stat */
     AGENT_FD_MEMORY_STAT,

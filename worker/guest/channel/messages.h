@@ -14,6 +14,8 @@
  *   worker:           CONTROL...  SIGNAL...  WINDOW...  WATCH           UNWATCH
  *   agent:   STARTED  CONTROL...  CONTROL_CREDIT...            (ALARM)           MEASURED
  *
+ * A watch measures a background subprocess, from WATCH to UNWATCH, as a job is measured.
+ *
  * The agent ignores frames for a stream that has ended, since they may have crossed its ENDED.
  *
  * A tunnel is one TCP connection that a subprocess made to the proxy's port. Tunnels have frame types and
@@ -23,7 +25,7 @@
  *   agent:           OPEN  DATA... CREDIT... END  (RESET)
  *
  * Each side may send TUNNEL_WINDOW_BYTES, and then as much as it is given CREDIT for. CLOSE is always a
- * tunnel's last word, after which its number is free again; frames that crossed it are ignored.
+ * tunnel's last frame, after which its number is free again; frames that crossed it are ignored.
  *
  * An inbound tunnel is a connection that the worker asks for, to a port of the sandbox. Its stream has
  * INBOUND_STREAM_BIT. RESET says that nothing listens there, and CLOSE drops what the socket has not taken.
@@ -143,20 +145,17 @@ struct subprocess_signal {
 struct subprocess_limits {
     int64_t timeout_ms;
     int64_t cpu_ms;
-    int64_t
-        memory_bytes; /* of the whole sandbox. Background subprocesses are held to the last that was named */
+    int64_t memory_bytes; /* of the whole sandbox; the last value holds for the background */
 };
 
 enum subprocess_flag {
     SUBPROCESS_IN_BACKGROUND = 1 << 0,
     SUBPROCESS_HAS_CONTROL = 1 << 1,
-    SUBPROCESS_IS_PACED = 1 << 2, /* its output is read no faster than a worker can afford */
-    SUBPROCESS_OWNS_TUNNELS =
-        1 << 3, /* the OPEN of each connection that it makes holds its stream, a uint32_t */
-    SUBPROCESS_HAS_STDIN_FILE =
-        1 << 4, /* in the foreground: it starts at INPUT_END, with its input as a file */
-    SUBPROCESS_STARTS_PYTHON = 1 << 5, /* it gets Python's startup file, and an output ring */
-    SUBPROCESS_STARTS_BASH = 1 << 6,   /* it gets Bash's startup file */
+    SUBPROCESS_IS_PACED = 1 << 2,       /* its output is read no faster than a worker can afford */
+    SUBPROCESS_OWNS_TUNNELS = 1 << 3,   /* each OPEN of its connections holds its stream, a uint32_t */
+    SUBPROCESS_HAS_STDIN_FILE = 1 << 4, /* foreground only: starts at INPUT_END, from a file */
+    SUBPROCESS_STARTS_PYTHON = 1 << 5,  /* it gets Python's startup file, and an output ring */
+    SUBPROCESS_STARTS_BASH = 1 << 6,    /* it gets Bash's startup file */
 };
 
 struct subprocess_start {
@@ -183,7 +182,7 @@ enum end_reason {
     END_REASON_COUNT,
 };
 
-/* What the sandbox's limits refused a subprocess while it was measured. */
+/* The limits that refused a subprocess something while it was measured. */
 enum reached_limit {
     REACHED_PIDS = 1 << 0,
     REACHED_DISK = 1 << 1,

@@ -19,7 +19,7 @@ int output_ring_create(void)
     return TAKE_FD(fd);
 }
 
-/* If this fails, the job never learns the pipe's inode, and keeps writing to the pipe. */
+/* If mapping fails, the job never learns the pipe's inode, and keeps writing to the pipe. */
 static void map_ring(struct ring_reader *reader, int pipe_fd)
 {
     AUTO_CLOSE int fd = TAKE_FD(reader->fd);

@@ -37,7 +37,7 @@ struct ring_reader {
 /* Returns a descriptor of a new ring, or -1 with errno. */
 int output_ring_create(void);
 
-/* After each read from the pipe. The first maps the ring, so a job that prints nothing costs no mapping. */
+/* Call it after each read from the pipe. The first call maps the ring, so a silent job costs no mapping. */
 void ring_reader_count_piped(struct ring_reader *reader, int pipe_fd, size_t size);
 
 /* Hands what the job has appended to `take`, in up to two parts. */

@@ -1,8 +1,8 @@
 /*
- * How the keeper starts the template: as a job's Python would be started, but with TEMPLATE_LIBRARY loaded
- * into it. Its standard output and error are one pipe, whose last line says why it has exited.
+ * How the supervisor starts the template: as a job's Python would be started, but with TEMPLATE_LIBRARY
+ * loaded into it. Its standard output and error are one pipe, whose last line says why it has exited.
  *
- * Once it serves, it writes one byte to TEMPLATE_STATUS_FD, a pipe, and updates that pipe's time of
+ * When it is ready, it writes one byte to TEMPLATE_STATUS_FD, a pipe, and updates that pipe's time of
  * modification at each fork.
  */
 #pragma once

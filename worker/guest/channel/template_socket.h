@@ -1,16 +1,15 @@
 /*
- * How an agent gets a process from the template (docs/warm.md).
+ * How an agent gets a process from the template (docs/internals/sandboxes.md).
  *
- * The door is a socket that the agents of one tenant share. One packet lies unread on their side: the sign,
- * which is the template's environment. While no template serves there, the keeper drops each knock, and
- * starts one.
+ * The agents of one tenant share a template socket. One packet stays unread on their side: the template's
+ * environment. While the socket has no template, the supervisor drops each fork request, and starts one.
  *
- *   agent, at the door:     a knock, with the descriptors of enum fork_request_fd
- *   template, on the line:  a pid_t, of a new child of the agent
- *   agent, on the line:     struct warm_job_spec
- *   the child, on the line: one byte, just before it runs the job's code
+ *   agent, on the template socket:  a fork request, with the descriptors of enum fork_request_fd
+ *   template, on the reply socket:  a pid_t, of a new child of the agent
+ *   agent, on the reply socket:     struct warm_job_spec
+ *   child, on the reply socket:     one byte, just before it runs the job's code
  *
- * Only that child reads the line, so the template never sees anything of a job.
+ * Only the child reads the reply socket, so the template never sees anything of a job.
  */
 #pragma once
 
@@ -20,7 +19,7 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
-/* What the template was started as, and so what a job must be. */
+/* The template's command and working directory, which a job must match. */
 #define WARM_PROGRAM "python3"
 #define WARM_SCRIPT AGENT_CODE_DIR "/main.py"
 #define WARM_WORKDIR "/workspace"
@@ -38,7 +37,7 @@ enum fork_request_fd {
     FORK_FD_COUNT,
 };
 
-/* Its descriptors are standard input, output and error, the output ring, and then the grants. */
+/* It comes with standard input, output and error, the output ring, and then the inherited descriptors. */
 struct warm_job_spec {
     int64_t memory_bytes;
     struct rlimit limits[RLIMIT_NLIMITS];
@@ -53,6 +52,6 @@ struct fd_list {
 
 void fd_list_close(struct fd_list *fds);
 
-/* Never blocks. Both fail as system calls do. */
+/* packet_send() never blocks. Both fail as system calls do. */
 int packet_send(int socket, const void *data, size_t size, const struct fd_list *fds);
 ssize_t packet_receive(int socket, void *data, size_t size, struct fd_list *fds);

@@ -8,8 +8,7 @@
 #include "worker/guest/channel/messages.h"
 
 enum {
-    /* The agent reads no socket past this backlog. It is below the bound for output, so traffic yields first.
-     */
+    /* The agent reads no socket past this backlog. Output has a higher bound, so traffic stops first. */
     TUNNEL_MAX_BACKLOG = 2 * FRAME_MAX_PAYLOAD,
 };
 
@@ -36,11 +35,11 @@ void tunnel_release(struct tunnel *tunnel);
 /* Takes DATA, CREDIT or END. False for any other frame, and for one that breaks the window. */
 bool tunnel_receive(struct tunnel *tunnel, const struct frame *frame);
 
-/* Bytes that do not come straight from the socket. They must be within `credit`. */
+/* Sends bytes that do not come straight from the socket. They must fit in `credit`. */
 void tunnel_send(struct tunnel *tunnel, struct slice bytes);
 void tunnel_end(struct tunnel *tunnel);
 
-/* For bytes that were taken from `pending` by other means than tunnel_write(). */
+/* Gives credit for bytes that the caller has taken from `pending` itself. */
 void tunnel_give_credit(struct tunnel *tunnel);
 
 static inline bool tunnel_wants_to_read(const struct tunnel *tunnel)
@@ -53,7 +52,7 @@ static inline bool tunnel_wants_to_write(const struct tunnel *tunnel)
     return tunnel->pending.size > 0;
 }
 
-/* From the socket to the channel, once. False if the socket has failed. */
+/* Reads the socket once, into the channel. False if the socket has failed. */
 bool tunnel_read(struct tunnel *tunnel);
 
 /* Passes on what is pending, and then the peer's end. False if the socket has failed, which shuts it. */

@@ -19,7 +19,7 @@ void child_fail(int failure_fd, enum end_reason end_reason)
     _exit(EXIT_CANNOT_EXECUTE);
 }
 
-/* Closes the rest now, since a file operation or a warm job never reaches an exec that would. */
+/* The other descriptors are closed now, since a file operation or a warm job never calls exec. */
 int child_keep_only(const int fds[CHILD_FD_COUNT])
 {
     for (int i = 0; i < CHILD_FD_COUNT; i++) {
@@ -37,7 +37,7 @@ int child_execute(char **arguments)
     int number = errno;
     bool missing = number == ENOENT || number == ENOTDIR;
     dprintf(STDERR_FILENO, "%s: %s\n", arguments[0], missing ? "not found" : strerror(number));
-    /* So that the worker can tell a missing toolchain from a program that exits with 127. */
+    /* This lets the worker tell a missing toolchain from a program that exits with 127. */
     if (missing)
         (void)!write(FAILURE_FD, &(struct spawn_failure){END_EXITED, ENOENT}, sizeof(struct spawn_failure));
     return missing ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;

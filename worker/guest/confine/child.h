@@ -3,7 +3,7 @@
 
 #include "worker/guest/channel/messages.h"
 
-/* Its descriptors, by number. */
+/* The child's descriptors after the standard ones and the control socket. */
 enum {
     FAILURE_FD = SUBPROCESS_CONTROL_FD + 1,
     CHILD_FD_COUNT,
@@ -18,7 +18,7 @@ struct spawn_failure {
 /* Reports errno, and exits. */
 _Noreturn void child_fail(int failure_fd, enum end_reason end_reason);
 
-/* Moves each to its number, and closes all others. None may be where an earlier one goes. */
+/* Moves fds[i] to descriptor i, and closes all others. None may be where an earlier one goes. */
 int child_keep_only(const int fds[CHILD_FD_COUNT]);
 
 /* Returns, with the exit code, only if the program cannot run. */

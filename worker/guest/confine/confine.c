@@ -42,14 +42,16 @@ static int join_cgroups(void)
     for (int fd = AGENT_FD_JOIN; fd < AGENT_FD_JOIN + AGENT_MAX_JOIN_FDS; fd++)
         if (inherited_has(fd) && write(fd, "0", 1) < 0)
             return -1;
-    /* Only now, so that the namespace's root is the cgroup just joined. An engine has made one itself. */
+    /* This comes last, so that the namespace's root is the new cgroup. An engine has made one itself. */
     return unshare(CLONE_NEWCGROUP) < 0 && errno != EPERM ? -1 : 0;
 }
 
-/* When the whole machine runs out of memory, jobs go before agents and workers. */
+/* When the whole machine runs out of memory, jobs are killed before agents and workers. */
 static int volunteer_for_oom_killer(void)
 {
-    /* A process that is not dumpable does not own its files in /proc. Its capabilities guard it meanwhile. */
+    /*
+     * A process that is not dumpable does not own its files in /proc. Its capabilities protect it meanwhile.
+     */
     if (prctl(PR_SET_DUMPABLE, 1) < 0)
         return -1;
     AUTO_CLOSE int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
@@ -58,8 +60,7 @@ static int volunteer_for_oom_killer(void)
     return prctl(PR_SET_DUMPABLE, 0);
 }
 
-/* Ignored signals are inherited through exec. glibc's sigaction() refuses the two that it keeps for itself.
- */
+/* Ignored signals outlast an exec. glibc's sigaction() refuses the two that it keeps for itself. */
 void confine_reset_signals(void)
 {
     const uint64_t default_action[4] = {0};
@@ -142,7 +143,7 @@ void confine_end_as_user(void)
 {
     int saved = errno;
     confine_act_as(getuid());
-    /* A change of user sets this to the machine's default. */
+    /* A change of user resets the dumpable flag to the machine's default. */
     prctl(PR_SET_DUMPABLE, 0);
     errno = saved;
 }

@@ -8,18 +8,18 @@
 pid_t confine_fork(void);
 pid_t confine_fork_into(int cgroup_fd); /* -1 for none */
 
-/* The rest, in the child. */
+/* Gives the calling child the user's cgroups, ids, limits and seccomp filter. */
 int confine_self(int64_t memory_bytes);
 
-/* Or, for a child that keeps the agent's rights, only its cgroups and a session of its own. */
+/* For a child that keeps the agent's rights: only joins the cgroups, and starts a session. */
 int confine_join(void);
 
-/* Changes whose rights apply to files. The agent overrides none, so what root may not do it tries as the
- * user. */
+/*
+ * Changes whose rights apply to files. The agent overrides no permissions, so at times it needs the user's.
+ */
 void confine_act_as(uid_t id);
 
-/* In between, the agent opens files as the user: so it can look at the user's processes, or make it a
- * terminal. */
+/* Between these calls the agent opens files as the user, such as its entries in /proc, or a terminal. */
 void confine_begin_as_user(void);
 void confine_end_as_user(void);
 

@@ -1,11 +1,11 @@
-/* What the runtime handed the agent (see launch.h). */
+/* Which descriptors of enum agent_fd the agent has inherited from its runtime (see launch.h). */
 #pragma once
 
 #include "worker/guest/channel/launch.h"
 
 #include <stdbool.h>
 
-/* Comes before the agent opens anything, while a descriptor's number still tells what it is. */
+/* Call it before opening anything, while a descriptor's number still tells what it is. */
 void inherited_fds_scan(void);
 
 /* Opens a file as if the runtime had handed it over. Fails as system calls do. */

@@ -1,4 +1,4 @@
-/* The files of worker/startup. They lie beside a job's code, and its interpreter reads them first. */
+/* The files that are written beside a job's code, and that its interpreter reads first. */
 #pragma once
 
 #include "common/base/slice.h"

@@ -96,7 +96,7 @@ void exec_state_adopt_thread(void)
 
 int exec_state_set_arguments(struct slice arguments)
 {
-    /* They begin with the template's own, so the same size means the same arguments. */
+    /* A job's arguments begin with the template's, so the same size means the same arguments. */
     if (arguments.size == layout.arg_end - layout.arg_start)
         return 0;
     layout.arg_start = (uintptr_t)arguments.data;

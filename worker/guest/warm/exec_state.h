@@ -3,11 +3,11 @@
 
 #include "common/base/slice.h"
 
-/* In the template. All fail as system calls do. */
+/* Called once, in the template. The functions here fail as system calls do. */
 int exec_state_save(void);
 
-/* In a fork: tells libc which thread it is, and the kernel where libc keeps that thread's state. */
+/* Called in a fork. Tells libc which thread it is, and the kernel where libc keeps that thread's state. */
 void exec_state_adopt_thread(void);
 
-/* Sets what /proc shows as its command line. The bytes must stay. */
+/* Sets the command line that /proc shows. The bytes must stay valid. */
 int exec_state_set_arguments(struct slice arguments);

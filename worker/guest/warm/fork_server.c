@@ -1,7 +1,7 @@
 /*
  * A job must be the agent's child, and an orphan goes to the first process of its parent's PID namespace. So
- * a go-between is born in the sandbox, forks, and exits. It borrows the template's memory, as by vfork(),
- * so that only one copy is made.
+ * an intermediate process starts in the sandbox, forks, and exits. It borrows the template's memory, as by
+ * vfork(), so that only one copy is made.
  */
 #include "worker/guest/warm/fork_server.h"
 
@@ -88,7 +88,7 @@ int fork_server_run(void)
     for (;;) {
         CLEANUP(fd_list_close) struct fd_list fds = {0};
         char request;
-        /* The keeper starts another. */
+        /* The supervisor will start another template. */
         if (packet_receive(TEMPLATE_SOCKET_FD, &request, 1, &fds) <= 0 || is_outdated())
             _exit(EXIT_SUCCESS);
         if (fds.count <= FORK_FD_AGENT || has_hung_up(fds.items[FORK_FD_REPLY]))
@@ -100,7 +100,7 @@ int fork_server_run(void)
             close_range(TEMPLATE_SOCKET_FD, TEMPLATE_STATUS_FD, 0);
             return TAKE_FD(fds.items[FORK_FD_REPLY]);
         }
-        /* Only now that the go-between is gone, since the job may start upon it. */
+        /* The pid is sent only once the intermediate process has gone, since the job may start at once. */
         if (pid > 0)
             send(fds.items[FORK_FD_REPLY], &pid, sizeof pid, MSG_DONTWAIT | MSG_NOSIGNAL);
         interpreter_after_fork();

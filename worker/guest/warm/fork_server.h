@@ -1,9 +1,9 @@
-/* The template's life: it answers each knock with a fork in that agent's sandbox (see door.h). */
+/* The template's loop: it answers each fork request with a child in that sandbox (see template_socket.h). */
 #pragma once
 
 #include <stdbool.h>
 
 bool fork_server_has_threads(void);
 
-/* Returns only in a fork, with its line. That is in all of the agent's namespaces, with every capability. */
+/* Returns the reply socket, only in a fork. The fork is in the agent's namespaces, with every capability. */
 int fork_server_run(void);

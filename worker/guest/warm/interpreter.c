@@ -40,13 +40,13 @@ enum {
     MAX_FILLED_BLOCKS = 1 << 16,
 };
 
-/* Under this name, tracebacks and warnings pass over its frames as they do over the import system's. */
+/* Under this name, tracebacks and warnings skip template.py's frames, like the import system's. */
 #define TEMPLATE_PATH "<frozen importlib._bootstrap>"
 
 static PyObject *is_outdated, *resume, *leaves_nothing_to_finalize, *tracers[2];
 static bool has_only_common_modules;
 
-/* `argument` may be NULL. What it raises stays set. */
+/* `argument` may be NULL. An exception stays set. */
 static bool call_is_true(PyObject *function, PyObject *argument)
 {
     PyObject *answer = PyObject_CallFunctionObjArgs(function, argument, NULL);
@@ -129,7 +129,7 @@ static bool may_skip_finalizing(void)
 
 void interpreter_run(FILE *script, const char *path)
 {
-    /* On SystemExit it finalizes and exits by itself. */
+    /* On SystemExit, this call finalizes and exits by itself. */
     int code = PyRun_SimpleFileExFlags(script, path, true, NULL) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
     bool was_interrupted = code != EXIT_SUCCESS && PySys_GetObject("last_type") == PyExc_KeyboardInterrupt;
     const bool skips = may_skip_finalizing();
@@ -140,7 +140,7 @@ void interpreter_run(FILE *script, const char *path)
         kill(getpid(), SIGINT);
         code = 128 + SIGINT;
     }
-    /* Their libraries have nothing to do at exit either. */
+    /* The common modules' C libraries have nothing to do at exit either. */
     if (skips && has_only_common_modules)
         _exit(code);
     exit(code);

@@ -1,4 +1,4 @@
-/* The library's dealings with CPython, and with its own Python half (template.py). */
+/* The template's calls into CPython, and into its own Python half (template.py). */
 #pragma once
 
 #include "common/base/slice.h"
@@ -6,19 +6,18 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-/* In the template: takes the interpreter's lock, and preloads. If that fails, it has printed why. */
+/* Takes the GIL, and preloads the modules. On failure it prints the reason. */
 bool interpreter_prepare(const char *modules);
 
-/* Whether Python or its packages have changed on the host since. */
+/* Whether Python or its packages have changed on the host since interpreter_prepare(). */
 bool interpreter_is_outdated(void);
 
-/* In the template, around each fork. The first takes locks that interpreter_resume() releases in the child.
- */
+/* The template calls these around a fork. In the child, interpreter_resume() releases the locks. */
 void interpreter_before_fork(void);
 void interpreter_after_fork(void);
 
-/* In a fork, with its arguments, each with its NUL. False if a start here would have gone otherwise. */
+/* Called in a fork. Each argument ends in a NUL. False if a cold start would have behaved differently. */
 bool interpreter_resume(struct slice arguments);
 
-/* What is left of CPython's main(). */
+/* Does the rest of CPython's main(). */
 _Noreturn void interpreter_run(FILE *script, const char *path);

@@ -30,7 +30,7 @@ static _Noreturn void refuse(const char *reason)
     _exit(EXIT_FAILURE);
 }
 
-/* Before Python reads the environment. */
+/* This runs before Python reads the environment. */
 __attribute__((constructor)) static void hide_own_variables(void)
 {
     const char *list = getenv(TEMPLATE_VARIABLE_MODULES);
@@ -68,6 +68,7 @@ static _Noreturn void run_trial_script(void)
     interpreter_run(script, WARM_SCRIPT);
 }
 
+/* Proves once that a fork can run a script. Returns NULL, or the reason why it cannot. */
 static const char *trial_fork(void)
 {
     static char reason[100];
@@ -105,7 +106,7 @@ static void prepare(void)
 
 static _Noreturn void serve(open_fn *open_file)
 {
-    /* It lasts, as this never returns, and /proc reads a command line only from memory like the stack. */
+    /* /proc reads a command line only from memory like the stack. This never returns, so `job` lasts. */
     struct warm_job job;
     prepare();
     warm_job_set_up(&job, fork_server_run());

@@ -15,11 +15,11 @@
 #include <sys/socket.h>
 
 enum {
-    FIRST_INHERITED = OUTPUT_RING_FD + 1, /* in an order */
-    REPLY_FD = FAILURE_FD,                /* which only an exec has a use for */
+    FIRST_INHERITED = OUTPUT_RING_FD + 1, /* among the spec's descriptors */
+    REPLY_FD = FAILURE_FD,                /* which only an exec needs */
 };
 
-/* Out of the way of every number that has a meaning. */
+/* Moves the descriptors above every number that has a meaning. */
 static int move_up(struct fd_list *fds)
 {
     for (size_t i = 0; i < fds->count; i++) {
@@ -40,7 +40,7 @@ static int place_inherited_fds(uint32_t inherited_fds, const struct fd_list *fds
     return 0;
 }
 
-/* A cold job inherits these from the agent. Entering a user namespace has filled the bounding set. */
+/* A cold job inherits the agent's limits and empty bounding set. Entering a user namespace fills that set. */
 static int take_agents_limits(const struct warm_job_spec *spec)
 {
     for (int resource = 0; resource < RLIMIT_NLIMITS; resource++)
@@ -49,7 +49,7 @@ static int take_agents_limits(const struct warm_job_spec *spec)
     return confine_drop_bounding_set();
 }
 
-/* An exec leaves room for the limit of that moment, and libc then takes the same for each thread's stack. */
+/* An exec leaves stack room for the limit that it finds, and libc gives each thread a stack of that size. */
 static bool fit_stack(rlim_t room)
 {
     struct rlimit limit;

@@ -1,4 +1,4 @@
-/* Turns a fork of the template into what a subprocess's first process is just before its exec. */
+/* Turns a fork of the template into a job's first process, as that would be just before its exec. */
 #pragma once
 
 #include "common/base/slice.h"
@@ -8,10 +8,10 @@
 
 struct warm_job {
     struct warm_job_spec spec;
-    struct slice arguments; /* within the order */
+    struct slice arguments; /* points into `spec` */
 };
 
-/* Waits for the agent's order. Exits if none comes, or if any step fails. The line stays open. */
+/* Waits for the job's spec, and applies it. Exits on any failure. The reply socket stays open. */
 void warm_job_set_up(struct warm_job *job, int reply_fd);
 
 /* Tells the agent that the job's code is about to run. False if the agent has stopped waiting for that. */

@@ -1,5 +1,4 @@
-/* An archive is a run of members, parents first: a struct archive_member, an absolute path, and the content.
- */
+/* An archive is a list of members, parents first: a struct archive_member, an absolute path, the content. */
 #include "worker/guest/agent/files/archive.h"
 
 #include "common/base/cleanup.h"
@@ -22,15 +21,16 @@
 
 enum {
     WALK_DESCRIPTORS = 16,
-    ONE_SMALLEST_QUEUE_BYTES = 150, /* the kernel counts 97 for it */
+    ONE_SMALLEST_QUEUE_BYTES = 150, /* the kernel counts 97 bytes for such a queue */
 };
 
 struct archive_member {
     uint32_t mode, path_size;
     int64_t size;             /* of a file's content or a link's target */
-    struct timespec modified; /* Python's compiled modules go by it */
+    struct timespec modified; /* Python checks its compiled modules against this */
 };
 
+/* Where the user can write, beside the working directory. No volume may hold one of them. */
 static const char *const writable_folders[] = {FILE_PLACES, NULL};
 
 static bool has_system_v_objects(void)
@@ -44,7 +44,7 @@ static bool has_system_v_objects(void)
     return segments.used_ids > 0 || queues.msgpool > 0 || semaphores.semusz > 0;
 }
 
-/* Nothing lists them, but each counts toward the user's limit, so this leaves room for just one. */
+/* Message queues cannot be listed, but they count toward a limit, so this probes with room for just one. */
 static bool has_message_queues(void)
 {
     static const char name[] = "/sandq-probe";
@@ -63,7 +63,7 @@ static bool has_time_wait_sockets(void)
     return fd >= 0 && read(fd, text, sizeof text - 1) > 0 && !strstr(text, " tw 0 ");
 }
 
-/* Labels are the system's. */
+/* Security labels are set by the system, and not by a job. */
 static bool has_attributes(const char *path)
 {
     char names[1024];
@@ -79,6 +79,10 @@ static int wipe_folder(const char *path)
     return has_attributes(path) ? ERRNO_CHANGED : file_erase_contents(AT_FDCWD, path);
 }
 
+/*
+ * Removes the files that programs have left under a read-only root, and enters no mount. Rarer leftovers only
+ * make it fail, and the worker then takes a new sandbox.
+ */
 static int wipe_sandbox(void)
 {
     if (has_system_v_objects() || has_message_queues() || has_time_wait_sockets())
@@ -87,7 +91,7 @@ static int wipe_sandbox(void)
     for (const char *const *path = writable_folders; *path && !failure; path++)
         failure = wipe_folder(*path);
 
-    /* The working directory may have been within a place. */
+    /* The working directory may have been inside a folder that was wiped. */
     struct stat workdir;
     return failure || (stat(".", &workdir) == 0 && workdir.st_nlink > 0) ? failure : ERRNO_CHANGED;
 }
@@ -99,7 +103,7 @@ static void send_head(const char *path, const struct stat *status, int64_t size)
     file_op_send(path, member.path_size);
 }
 
-/* Its owner may have been given no right to read it. */
+/* The file's owner may lack the right to read it. */
 static int open_to_read(const char *path, mode_t mode)
 {
     bool is_closed = !(mode & S_IRUSR) && chmod(path, mode | S_IRUSR) == 0;
@@ -109,7 +113,7 @@ static int open_to_read(const char *path, mode_t mode)
     return fd;
 }
 
-/* A background process may remove or shorten it meanwhile. */
+/* A background process may remove or shorten the file meanwhile. */
 static int pack_file(const char *path, const struct stat *status)
 {
     AUTO_CLOSE int fd = open_to_read(path, status->st_mode & ALLPERMS);
@@ -174,7 +178,7 @@ static bool read_path(char path[PATH_MAX], uint64_t size)
     return true;
 }
 
-/* The user must be able to fill it. Not every place is the user's to change. */
+/* The user must be able to fill the folder. chmod() may fail, since the user does not own every folder. */
 static int unpack_folder(const char *path, mode_t mode)
 {
     if (mkdir(path, S_IRWXU) < 0 && errno != EEXIST)

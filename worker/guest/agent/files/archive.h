@@ -1,4 +1,4 @@
-/* FILE_PACK and FILE_UNPACK. Only the agent reads the format, and never that of another worker's. */
+/* FILE_PACK and FILE_UNPACK. Only this worker's agents read the format, so it has no version. */
 #pragma once
 
 int archive_pack_main(char **arguments);

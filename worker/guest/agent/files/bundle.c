@@ -1,8 +1,8 @@
 /*
- * A session's AGENT_BUNDLE_DIR, the shelf, is a mount that only the agent can change, from before the first
+ * A session's AGENT_BUNDLE_DIR is a mount that only the agent can change, from before the first
  * job. So nothing on the way to a bundle can be renamed or be a link.
  *
- * On `native` the shelf is mounted read-only, since a rootless agent shares the job's uid. This process
+ * On `native` that folder is mounted read-only, since a rootless agent shares the job's uid. This process
  * writes through a copy of the mount that it alone has, and a writable bundle gets a mount of its own.
  * On an engine the agent cannot mount, but is root: what it owns is read-only to the job.
  *

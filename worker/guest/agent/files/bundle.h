@@ -1,4 +1,4 @@
-/* SUBPROCESS_BUNDLE (see file_ops.h). */
+/* SUBPROCESS_BUNDLE: adds, fills and removes a session's bundles (see file_ops.h). */
 #pragma once
 
 #include <stdbool.h>
@@ -6,5 +6,5 @@
 /* Needs the agent's rights. Returns 0 or an errno. */
 int bundle_main(char **arguments);
 
-/* Whether it is the owner of the bundles that keeps the user from changing `path`, which it cuts up. */
+/* Whether the user cannot change `path` because it is in a read-only bundle. It overwrites `path`. */
 bool bundle_is_read_only(char *path);

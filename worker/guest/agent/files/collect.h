@@ -1,6 +1,4 @@
-/* SUBPROCESS_COLLECT: writes each matching file once to standard output, as frames. The worker says when to
- * stop.
- */
+/* SUBPROCESS_COLLECT: writes each matching file once to standard output, as frames. */
 #pragma once
 
 /* Returns 0 or an errno. */

@@ -1,6 +1,6 @@
 /*
- * Each level holds a descriptor. A folder that is too deep for that is moved up to the top and taken in a
- * later pass. Climbing back by ".." instead would let a process that moves folders meanwhile lead it astray.
+ * Each level holds a descriptor. A folder that is too deep is moved up to the top, and removed in a later
+ * pass. Climbing back by ".." instead would let a process that moves folders meanwhile lead out of the tree.
  */
 #include "worker/guest/agent/files/erase.h"
 
@@ -23,7 +23,7 @@ struct erase_pass {
     bool has_moved_up;
 };
 
-/* Its owner may have taken away its own rights. */
+/* The folder's owner may have taken away its own rights. */
 static int open_folder(int parent, const char *name)
 {
     struct stat status;

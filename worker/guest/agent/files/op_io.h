@@ -1,4 +1,4 @@
-/* A file operation's arguments and its answer (see file_ops.h). */
+/* Reads a file operation's arguments, and writes its answer (see file_ops.h). */
 #pragma once
 
 #include "worker/guest/channel/file_ops.h"
@@ -16,13 +16,13 @@ struct file_verb {
     int (*run)(char **arguments); /* those after the verb; returns 0 or an errno */
 };
 
-/* Runs the one of `verbs`, which end with a zeroed one, that the arguments name. */
+/* Runs the verb that the first argument names, or returns ENOSYS. `verbs` ends with a zeroed entry. */
 int file_op_dispatch(const struct file_verb *verbs, char **arguments);
 
 int64_t file_op_number(const char *argument, int64_t otherwise);
 
 struct file_facts file_op_metadata(const struct stat *status);
 
-/* These end the process if the worker cannot be told. */
+/* These exit if standard output cannot be written. */
 void file_op_send(const void *data, size_t size);
 void file_op_send_entry(int folder, const char *name, const struct stat *status);

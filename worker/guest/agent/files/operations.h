@@ -1,4 +1,4 @@
-/* SUBPROCESS_FILE_OP (see file_ops.h). */
+/* SUBPROCESS_FILE_OP: runs one of the file operations of file_ops.h. */
 #pragma once
 
 /* Returns 0 or an errno. */

@@ -42,7 +42,7 @@ static bool is_removable(char *path)
     return folder >= 0 && faccessat(folder, ".", W_OK, 0) == 0;
 }
 
-/* The size is no guide: a file in /proc has none, and any may grow. */
+/* This ignores the file's size: a file in /proc has none, and any file may grow. */
 static int send_range(int fd, int64_t offset, int64_t length)
 {
     char bytes[FILE_CHUNK_BYTES];
@@ -83,7 +83,7 @@ struct listed_name {
 struct listing_page {
     struct listed_name *items; /* room for twice `wanted` */
     size_t count, wanted;
-    const char *last; /* once it has been full: no later name can be on it */
+    const char *last; /* set once the page is full: no later name can be on it */
 };
 
 static int by_name(const void *a, const void *b)
@@ -139,6 +139,7 @@ static void send_entry(int folder, const struct listed_name *candidate)
     file_op_send_entry(folder, candidate->name, &status);
 }
 
+/* One pass over the folder keeps the first names after the cursor, so memory grows only with the page. */
 int file_list_main(char **arguments)
 {
     CLEANUP(closedir_at) DIR *folder = opendir(arguments[0]);

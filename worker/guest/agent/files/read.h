@@ -1,9 +1,9 @@
-/* FILE_READ. */
+/* FILE_READ and FILE_LIST. */
 #pragma once
 
 #include <stdbool.h>
 
-/* Opens a regular file to read, unless it tells of the agent. Fails as system calls do. */
+/* Opens a regular file, unless it would expose the agent's program or memory. Fails as system calls do. */
 int file_read_open(const char *path, bool follow);
 
 int file_read_main(char **arguments);

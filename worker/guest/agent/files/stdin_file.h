@@ -8,15 +8,15 @@
 
 #include <stdint.h>
 
-/* Makes an empty one. These two return 0 or a negative errno. */
+/* These two return 0 or a negative errno. */
 int stdin_file_create(void);
 int stdin_file_append(struct slice bytes);
 
 /* Returns a new read-only descriptor, at the file's start, or -1 with errno. */
 int stdin_file_open(void);
 
-/* Frees its memory, even if another process has kept it open. Does nothing if there is none. */
+/* Frees the file's memory, even if another process keeps it open. Does nothing if there is no file. */
 void stdin_file_remove(void);
 
-/* 0 if there is none. */
+/* 0 if there is no file. */
 int64_t stdin_file_bytes(void);

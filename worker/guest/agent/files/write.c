@@ -31,7 +31,7 @@ static int fill_temporary(int fd, int64_t mode, int64_t size)
     return failure || fchmod(fd, (mode_t)mode) == 0 ? failure : errno;
 }
 
-/* Where the file system can, the draft has no name until it is whole, so being killed leaves nothing. */
+/* With O_TMPFILE the file has no name until it is whole, so a kill leaves nothing behind. */
 static int write_temporary(int folder, const char *temporary, int64_t mode, int64_t size)
 {
     AUTO_CLOSE int fd = openat(folder, ".", O_WRONLY | O_TMPFILE | O_CLOEXEC, 0600);

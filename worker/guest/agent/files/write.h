@@ -1,4 +1,4 @@
-/* Standard input into files. Each function returns 0 or an errno. */
+/* FILE_REPLACE and FILE_PATCH copy standard input to a file. Each function returns 0 or an errno. */
 #pragma once
 
 #include <stdint.h>
@@ -8,8 +8,7 @@ enum {
     FILE_DEFAULT_MODE = 0644,
 };
 
-/* Puts a file of `size` bytes in the place of whatever has that name, but for a folder: whole, or not at all.
- */
+/* Atomically replaces whatever has that name, unless it is a folder, with `size` bytes of input. */
 int file_write_replace(int folder, const char *name, int64_t mode, int64_t size);
 
 int file_write_replace_main(char **arguments);

@@ -65,7 +65,7 @@ static void close_inbound(struct inbound_tunnels *tunnels, struct inbound_tunnel
         free(TAKE_PTR(tunnels->items));
 }
 
-/* A server that takes no more may still have an answer, so a failed write ends nothing. */
+/* A server that has stopped reading may still answer, so a failed write ends nothing. */
 static void move_bytes(struct tunnel *tunnel, bool readable)
 {
     tunnel_write(tunnel);
@@ -123,7 +123,7 @@ static void finish_connecting(struct inbound_tunnel *inbound)
     move_bytes(&inbound->tunnel, false);
 }
 
-/* Every ready socket has its turn, even past the backlog's bound: the windows limit what that adds. */
+/* Every ready socket is served, even past TUNNEL_MAX_BACKLOG: the windows limit what that adds. */
 void inbound_after_poll(struct inbound_tunnels *tunnels, const struct pollfd *fds)
 {
     for (size_t i = 0; i < tunnels->count; i++) {

@@ -1,4 +1,4 @@
-/* Inbound tunnels: connections to the sandbox's own ports, made for the worker and carried to it unread. */
+/* Inbound tunnels: connections that the agent makes to the sandbox's own ports, for the worker. */
 #pragma once
 
 #include "worker/guest/channel/tunnel.h"
@@ -16,11 +16,11 @@ struct inbound_tunnels {
     size_t count;
 };
 
-/* False for a frame that makes no sense. */
+/* False for an invalid frame. */
 bool inbound_receive(struct inbound_tunnels *tunnels, const struct frame *frame);
 
 /* Fills in what to wait for, and returns how many entries that took. */
 size_t inbound_prepare_poll(const struct inbound_tunnels *tunnels, struct pollfd *fds);
 
-/* Before any further frame is received. */
+/* Call it before any further frame is received. */
 void inbound_after_poll(struct inbound_tunnels *tunnels, const struct pollfd *fds);

@@ -170,7 +170,7 @@ void outbound_after_poll(struct outbound_tunnels *tunnels, const struct pollfd f
     struct proxy_listener *listener = tunnels->listener;
     if (!listener)
         return;
-    /* Every ready socket has its turn, even past the backlog's bound: the windows limit what that adds. */
+    /* Every ready socket is served, even past TUNNEL_MAX_BACKLOG: the windows limit what that adds. */
     for (size_t i = 0; i < TUNNEL_MAX_COUNT; i++)
         if (fds[i].revents)
             move_bytes(&listener->slots[i], fds[i].events & POLLIN);

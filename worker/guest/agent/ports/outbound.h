@@ -1,4 +1,4 @@
-/* The proxy's port in the sandbox. Each connection to it is carried to the worker, unread. */
+/* Outbound tunnels: the agent listens on the proxy's port, and carries each connection to the worker. */
 #pragma once
 
 #include "worker/guest/channel/tunnel.h"
@@ -13,14 +13,14 @@ enum {
 struct outbound_tunnels {
     struct channel *channel;
     const struct subprocess_table *subprocesses;
-    struct proxy_listener *listener; /* NULL unless the worker has asked for one */
+    struct proxy_listener *listener; /* NULL until FRAME_LISTEN */
 };
 
-/* False for a frame that makes no sense. */
+/* False for an invalid frame. */
 bool outbound_receive(struct outbound_tunnels *tunnels, const struct frame *frame);
 
 /* Fills in what to wait for, and returns how many entries that took. */
 size_t outbound_prepare_poll(const struct outbound_tunnels *tunnels, struct pollfd fds[OUTBOUND_POLL_COUNT]);
 
-/* Before any further frame is received. */
+/* Call it before any further frame is received. */
 void outbound_after_poll(struct outbound_tunnels *tunnels, const struct pollfd fds[OUTBOUND_POLL_COUNT]);

@@ -68,7 +68,7 @@ int input_pipe_open_again(int fd, int access)
     const char *path = FD_PATH(fd);
     if (!gvisor_is_in_use())
         return open(path, access | O_NONBLOCK | O_CLOEXEC);
-    confine_begin_as_user(); /* there, the pipe is the user's alone */
+    confine_begin_as_user(); /* under gVisor, only the user may open the pipe */
     int opened = open(path, access | O_NONBLOCK | O_CLOEXEC);
     confine_end_as_user();
     return opened;

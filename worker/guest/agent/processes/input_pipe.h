@@ -13,23 +13,23 @@ struct input_pipe {
     bool ended;
 };
 
-/* False for want of memory. */
+/* False if memory has run out. */
 bool input_pipe_receive(struct input_pipe *input, struct slice bytes);
 
-/* For bytes that have been taken some other way. */
+/* Gives credit for bytes that did not go through the pipe. */
 void input_pipe_give_credit(struct input_pipe *input, size_t size);
 
 /* Closes the descriptor once all is written. */
 void input_pipe_end(struct input_pipe *input);
 
-/* Writes once. */
+/* Makes one write(). */
 void input_pipe_feed(struct input_pipe *input);
 
 /* Drops what is pending, and closes the descriptor now. */
 void input_pipe_close(struct input_pipe *input);
 
-/* Gives the pipe that `reader_fd` reads a new writer, whose end is a new end of file. */
+/* Opens a new writer for the pipe of `reader_fd`, so that the reader can get another end of file. */
 void input_pipe_reopen(struct input_pipe *input, int reader_fd);
 
-/* Another opening of the same pipe, which never blocks. */
+/* Opens the pipe of `fd` again, in non-blocking mode. */
 int input_pipe_open_again(int fd, int access);

@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 enum {
-    MAX_BACKLOG = 4 * FRAME_MAX_PAYLOAD, /* beyond it, a slow worker slows the subprocess down */
+    MAX_BACKLOG = 4 * FRAME_MAX_PAYLOAD, /* past this, a slow worker slows the subprocess down */
 
     /* Output without a limit would otherwise take a whole core of the worker's. */
     PACE_BYTES_PER_US = 64,
@@ -14,7 +14,7 @@ enum {
     PACE_BURST_US = 20000,
 };
 
-/* Of all paced relays together. */
+/* All paced pipes share one rate. */
 static int64_t next_paced_read_us;
 
 void output_pipe_start(struct output_pipe *output, struct channel *channel, uint32_t stream, int fd,
@@ -81,7 +81,7 @@ void output_pipe_read_ring(struct output_pipe *output)
 
 size_t output_pipe_read(struct output_pipe *output, size_t most)
 {
-    /* What enters the pipe from here on may be later than what enters the ring, so it waits for its turn. */
+    /* What enters the pipe from here on may be later than what enters the ring, so it must wait. */
     int waiting;
     if (output->ring.mapped && ioctl(output->fd, FIONREAD, &waiting) == 0 && waiting > 0)
         most = MIN(most, (size_t)waiting);
@@ -99,7 +99,7 @@ size_t output_pipe_read(struct output_pipe *output, size_t most)
     return (size_t)got;
 }
 
-/* Bounded, since some process may still be writing. */
+/* The loop has a bound, since some process may still be writing. */
 void output_pipe_drain(struct output_pipe *output)
 {
     for (size_t total = 0, got; total < LARGEST_PIPE_BYTES && (got = output_pipe_read(output, SIZE_MAX)) > 0;)

@@ -11,7 +11,7 @@ enum {
     FIELDS_BEFORE_INODE = 9, /* in /proc/net/tcp */
 };
 
-/* Writes what a descriptor of the peer's socket is a link to. */
+/* Finds the peer socket's name, as a link in /proc/PID/fd shows it. */
 static bool name_peer(int fd, char *name, size_t size)
 {
     struct sockaddr_in ours = {0}, theirs = {0};

@@ -41,8 +41,7 @@ static void pipes_close(struct pipes *pipes)
     }
 }
 
-/* Opening /dev/stdout opens the pipe anew, with the rights of the subprocess's user. gVisor has no chmod for
- * it. */
+/* The user must be able to reopen the pipe as /dev/stdout. gVisor cannot chmod a pipe. */
 static int make_pipe(int ends[2])
 {
     if (!gvisor_is_in_use())
@@ -82,7 +81,7 @@ static int open_control(struct pipes *pipes)
     return fcntl(ends[0], F_SETFL, O_NONBLOCK);
 }
 
-/* In the order of their numbers, so that none is opened where child_keep_only() puts an earlier one. */
+/* The pipes are opened in order, so that none is where child_keep_only() puts an earlier one. */
 static int pipes_open(struct pipes *pipes, const struct subprocess_start *start)
 {
     if (start->terminal.columns > 0 && open_terminal(pipes, start->terminal) < 0)
@@ -114,6 +113,7 @@ static bool can_allocate(size_t size)
     return true;
 }
 
+/* The kernel kills a program whose static data it cannot allocate with SIGSEGV, which looks like a bug. */
 static bool static_data_is_refused(const char *path)
 {
     /* A name without a slash is one of the image's tools, to be found on the PATH. */

@@ -1,5 +1,4 @@
-/* Starts a subprocess's first process, with the rights and limits of the sandbox's user and none of the
- * agent's. */
+/* Starts a subprocess's first process, with the rights and limits of the sandbox's user. */
 #pragma once
 
 #include "worker/guest/agent/processes/spawn_request.h"

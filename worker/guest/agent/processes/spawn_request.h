@@ -20,6 +20,5 @@ struct spawned {
     int64_t waited_us;       /* for a template, which is not the subprocess's time */
     int fds[CHILD_FD_COUNT]; /* by the child's numbers. FAILURE_FD may hold a struct spawn_failure */
     int ring_fd;             /* see output_ring.h */
-    int terminal_fd; /* the subprocess's own end, which keeps the terminal up while the subprocess has it
-                        closed */
+    int terminal_fd;         /* the child's end, which keeps the terminal up if the child closes it */
 };

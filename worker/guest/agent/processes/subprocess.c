@@ -82,7 +82,7 @@ static int start_process(struct subprocess *subprocess, struct channel *channel,
 
     char **arguments = request->strings + 2;
     const struct spawn_request child = {start, subprocess->tree, request->strings[0], arguments,
-                                          arguments + start->argument_count + 1};
+                                        arguments + start->argument_count + 1};
     struct spawned spawned;
     result = spawn(&child, &spawned);
     if (result < 0)
@@ -109,7 +109,7 @@ int subprocess_launch(struct channel *channel, const struct subprocess_request *
     return result;
 }
 
-/* The pipe closes when the program runs, and before that holds why it will not. */
+/* The failure pipe closes at the exec, or holds the reason why there was none. */
 static void read_start_outcome(struct subprocess *subprocess)
 {
     if (subprocess->failure_fd < 0)
@@ -168,7 +168,7 @@ void subprocess_prepare_poll(struct subprocess *subprocess, struct pollfd fds[SU
         *due_us = MIN(*due_us, meter_due_us(&subprocess->meter));
 }
 
-/* A job is killed for a limit. What to do about a watch's is for the worker to say. */
+/* A job that passes a limit is killed. In a watch, the worker decides what happens. */
 static void check_limits(struct subprocess *subprocess)
 {
     const uint32_t end_reason = meter_check(&subprocess->meter);
@@ -182,7 +182,7 @@ static void check_limits(struct subprocess *subprocess)
     channel_queue(subprocess->channel, FRAME_ALARM, subprocess->stream, &end_reason, sizeof end_reason);
 }
 
-/* Output that was written before these bytes must be sent before them, however late it came. */
+/* Output that was written before the control bytes must be sent before them. */
 static void forward_control(struct subprocess *subprocess)
 {
     int waiting = 0;

@@ -54,18 +54,18 @@ struct subprocess_request {
 int subprocess_launch(struct channel *channel, const struct subprocess_request *request,
                       struct subprocess **subprocess);
 
-/* Fills in what to wait for, and brings `*due_us` forward to when it needs a look anyway. */
+/* Fills in what to poll, and lowers `*due_us` to when the subprocess next needs attention. */
 void subprocess_prepare_poll(struct subprocess *subprocess, struct pollfd fds[SUBPROCESS_POLL_COUNT],
                              int64_t *due_us);
 void subprocess_after_poll(struct subprocess *subprocess);
 
-/* Takes a frame of its stream, and is false for an invalid one. `subprocess` is NULL if it has ended. */
+/* False for an invalid frame. `subprocess` is NULL if it has ended, since a frame may cross its ENDED. */
 bool subprocess_receive(struct subprocess *subprocess, const struct frame *frame, struct memory_guard *guard);
 
-/* The first end_reason holds. */
+/* Only the first call sets the reason. */
 void subprocess_kill(struct subprocess *subprocess, enum end_reason end_reason);
 
 void subprocess_add_reaped(struct subprocess *subprocess, pid_t pid, int status, const struct rusage *usage);
 
-/* Every process has been reaped: reports its end, and frees it. */
+/* Call it once every process has been reaped. It sends ENDED, and frees the subprocess. */
 void subprocess_finish(struct subprocess *subprocess);

@@ -182,7 +182,7 @@ static bool needs_guard(const struct subprocess_table *table)
            (table->of_tree[FOREGROUND] && table->of_tree[FOREGROUND]->meter.shared);
 }
 
-/* What a kill frees does not show until it is over. */
+/* The memory that a kill frees does not show until every process has gone. */
 static bool awaits_a_kill(const struct subprocess_table *table)
 {
     FOR_EACH_SUBPROCESS (subprocess, table)
@@ -212,7 +212,7 @@ static struct subprocess *find_metered(const struct subprocess_table *table)
     return NULL;
 }
 
-/* The job or the cell that is running, if the growth is its own. Otherwise the largest of the others. */
+/* Picks the running job or cell if it caused the growth, and otherwise the largest other subprocess. */
 static struct subprocess *choose_victim(const struct subprocess_table *table)
 {
     struct subprocess *metered = find_metered(table), *largest = NULL;
@@ -238,10 +238,10 @@ void subprocess_table_after_poll(struct subprocess_table *table, bool had_events
         subprocess_kill(choose_victim(table), END_MEMORY);
 }
 
-/* Its pid, 0 if none has ended, or -1 if there are no children. */
+/* Returns the child's pid, 0 if none has ended, or -1 if there are no children. */
 static pid_t reap_one(struct subprocess_table *table)
 {
-    /* Its tree can be told only while it is there. */
+    /* A child's tree can be looked up only before it is reaped. */
     siginfo_t next = {.si_pid = -1};
     if (trees_have_background() && waitid(P_ALL, 0, &next, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0)
         return -1;

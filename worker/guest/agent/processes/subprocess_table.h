@@ -8,7 +8,7 @@ enum {
     SUBPROCESS_TABLE_POLL_COUNT = TREE_COUNT * SUBPROCESS_POLL_COUNT,
 };
 
-/* A subprocess that has been ordered, and not started. Zeroed is none. */
+/* A subprocess whose START has come, but which has not started. Zeroed is none. */
 struct pending_subprocess {
     uint32_t stream;
     struct subprocess_start start;
@@ -19,29 +19,32 @@ struct pending_subprocess {
 /* Start with {.channel = ...}. */
 struct subprocess_table {
     struct channel *channel;
-    struct buffer strings, code;       /* of the next one */
+    struct buffer strings, code;       /* for the next START */
     struct pending_subprocess loading; /* the foreground subprocess, while its stdin file is filled */
     struct subprocess *of_tree[TREE_COUNT];
     struct memory_guard guard;
 };
 
-/* False for a frame that makes no sense. */
+/* False for an invalid frame. */
 bool subprocess_table_receive(struct subprocess_table *table, const struct frame *frame);
 
 /* Fills in what to wait for and for how long, and returns how many entries that took. */
 size_t subprocess_table_prepare_poll(struct subprocess_table *table,
                                      struct pollfd fds[SUBPROCESS_TABLE_POLL_COUNT], int *wait_ms);
 
-/* `stirred` says that the poll did not just run out of time. */
+/* `had_events` is false if the poll only timed out. */
 void subprocess_table_after_poll(struct subprocess_table *table, bool had_events);
 
-/* Call on SIGCHLD. False if it has left some for another call. */
+/* Call it on SIGCHLD. Returns false if it has left children for another call. */
 bool subprocess_table_reap(struct subprocess_table *table);
 
-/* The stream of the subprocess that is to be named as the maker of this connection to the agent, or 0. */
+/* The foreground's stream, if that has SUBPROCESS_OWNS_TUNNELS and made the connection `fd`. Otherwise 0. */
 uint32_t subprocess_table_find_owner(const struct subprocess_table *table, int fd);
 
-/* How many a use leaves free, so that the session's next job, and then its connections, still get theirs. */
+/*
+ * A sandbox may have few descriptors: no more than the worker's hard limit. So a new process or connection
+ * leaves this many free, for the session's next job and its connections.
+ */
 enum descriptor_reserve {
     RESERVE_AFTER_CONNECTION = 24,
     RESERVE_AFTER_PROCESS = 64,

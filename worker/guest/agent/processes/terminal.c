@@ -8,7 +8,7 @@
 #include <sys/ioctl.h>
 #include <termios.h>
 
-/* So that a backspace takes back a whole character. */
+/* With IUTF8, a backspace erases a whole character. */
 static int expect_utf8(int fd)
 {
     struct termios modes;
@@ -18,7 +18,7 @@ static int expect_utf8(int fd)
     return tcsetattr(fd, TCSANOW, &modes);
 }
 
-/* gVisor cannot open it through the master. */
+/* gVisor cannot open the slave through the master. */
 static int open_slave(int master)
 {
     const int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;

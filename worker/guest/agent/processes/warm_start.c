@@ -19,7 +19,7 @@
 
 enum {
     MOST_WAIT_MS = 500,
-    WAIT_DIVISOR = 16, /* of the job's time */
+    WAIT_DIVISOR = 16, /* of the job's timeout */
     /* A fork is not charged for what it shares, which would matter under a tighter limit. */
     LEAST_MEMORY_BYTES = 32 << 20,
 };
@@ -51,7 +51,7 @@ static bool can_start_warm(const struct spawn_request *request)
            starts_in_workdir(request);
 }
 
-/* Their size, or -1 if they do not fit. */
+/* Returns the size of the packed strings, or -1 if they do not fit. */
 static ssize_t pack(char *const *strings, char *room, size_t room_size)
 {
     size_t used = 0;
@@ -74,7 +74,7 @@ static bool has_template_environment(char *const *environment)
            memcmp(theirs, wanted, (size_t)size) == 0;
 }
 
-/* Returns the agent's end of the line. */
+/* Returns the agent's end of the reply socket. */
 static int send_fork_request(void)
 {
     int ends[2];
@@ -112,7 +112,7 @@ static bool await_commit(int reply_fd, int64_t timeout_ms)
     return recv(reply_fd, &byte, 1, MSG_DONTWAIT) == 1;
 }
 
-/* What it printed as it failed is none of the job's output. */
+/* What the child printed as it failed must not become the job's output. */
 static void discard_child(pid_t pid, int err_fd)
 {
     kill(pid, SIGKILL);
@@ -151,7 +151,7 @@ pid_t warm_start(const struct spawn_request *request, const int fds[CHILD_FD_COU
     for (int resource = 0; resource < RLIMIT_NLIMITS; resource++)
         getrlimit(resource, &spec.limits[resource]);
 
-    /* A child that comes too late finds the line closed, and exits. */
+    /* A child that comes too late finds the reply socket closed, and exits. */
     const int64_t asked_us = clock_now_us();
     pid_t pid = await_child(reply_fd, request->start->timeout_ms);
     spawned->waited_us = clock_now_us() - asked_us;

@@ -183,8 +183,7 @@ static void chown_folder(const char *path, dev_t image)
     (void)!lchown(path, SANDBOX_UID, SANDBOX_UID);
 }
 
-/* Changing a file's owner copies it into the container's layer and waits for the disk, so few files get one.
- */
+/* A chown copies a file into the container's layer and waits for the disk, so most files are left alone. */
 int folders_chown_root(char *const *spared, struct error *error)
 {
     struct stat root;

@@ -1,4 +1,4 @@
-/* The folders of a sandbox that an engine made. No subprocess has run yet, and the agent may still chown. */
+/* Prepares the folders of an engine's container, before any subprocess runs and while the agent may chown. */
 #pragma once
 
 #include "common/base/error.h"
@@ -9,7 +9,7 @@
 /* Fails if a symbolic link is on the way to `path`, as far as that exists. */
 int folders_refuse_links(const char *path, struct error *error);
 
-/* Opens a folder that is beneath `root` whatever links there are, and makes what is missing for the user. */
+/* Opens a folder, which no link may lead out of `root`. Missing folders are made for the user. */
 int folders_open_beneath(int root, const char *relative, struct error *error);
 
 /* Makes a tmpfs either the user's or read-only to it. Any but /dev/shm becomes part of the disk. */
@@ -22,8 +22,7 @@ int folders_enter(const char *workdir, struct error *error);
 
 int folders_replace_file(const char *path, const char *source, struct error *error);
 
-/* Gives the user the image's folders and the files right in /etc, but nothing at the NULL-terminated `spared`
- * paths. */
+/* Gives the user the image's folders and the files directly in /etc, except for the `spared` paths. */
 int folders_chown_root(char *const *spared, struct error *error);
 
 /* `paths` ends with NULL. */

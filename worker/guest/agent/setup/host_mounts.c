@@ -32,7 +32,7 @@ static char *const usual_points[] = {"/",
                                      AGENT_CPUS_FILE,
                                      NULL};
 
-/* NULL unless it is a copy that mounts.conf asked for. */
+/* NULL unless the mount is a copy that mounts.conf asked for. */
 static const char *destination_of_copy(const struct mount_entry *mount)
 {
     const char *container = strstr(mount->root, "-containers/");

@@ -53,7 +53,7 @@ static const char *in_own_folder(char **arguments, const char *folder, const cha
     return path;
 }
 
-/* First of all, while these descriptors' numbers are free. */
+/* This step comes first, while the descriptors' numbers are free. */
 static int open_agent_files(char **arguments, struct error *error)
 {
     char filter[PATH_MAX];
@@ -81,7 +81,7 @@ static int open_counters(char **arguments, struct error *error)
     return 0;
 }
 
-/* `mounted` is NULL for a scout. */
+/* `mounted` is NULL in AGENT_MODE_CHECK. */
 static int check_subpath(char **arguments, int number, const char *subpath, const char *mounted,
                          struct error *error)
 {
@@ -155,7 +155,7 @@ static int adopt_disk(char **arguments, struct error *error)
     return folders_adopt_tmpfs(AGENT_CODE_DIR, false, error);
 }
 
-/* A read-only root has the kit's users mounted over its own. A writable one gets copies that can change. */
+/* A read-only root has the agent volume's passwd and group mounted on it. A writable root gets copies. */
 static int adopt_root(char **arguments, struct error *error)
 {
     char path[PATH_MAX];
@@ -166,7 +166,7 @@ static int adopt_root(char **arguments, struct error *error)
         folders_replace_file("/etc/group", in_own_folder(arguments, AGENT_OWN_FILES, "group", path), error) <
             0)
         return -error->number;
-    return folders_chown_root(arguments, error); /* they name every mount */
+    return folders_chown_root(arguments, error); /* the arguments name every mount */
 }
 
 static int enter_workdir(char **arguments, struct error *error)
@@ -195,7 +195,7 @@ static int limit_resources(UNUSED char **arguments, struct error *error)
     return 0;
 }
 
-/* What stays is enough to start a subprocess as the user, and to kill it. */
+/* The agent keeps only what it needs to start a subprocess as the user, and to kill it. */
 static int drop_privileges(char **arguments, struct error *error)
 {
     const uint32_t kept = CAP_TO_MASK(CAP_SETUID) | CAP_TO_MASK(CAP_SETGID) | CAP_TO_MASK(CAP_KILL);

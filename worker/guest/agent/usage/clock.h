@@ -14,7 +14,7 @@ static inline int64_t clock_now_us(void)
     return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
-/* As poll() takes it. */
+/* The time until `due`, as a timeout for poll(). */
 static inline int clock_poll_ms(int64_t due)
 {
     if (due == NEVER)

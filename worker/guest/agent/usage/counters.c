@@ -43,7 +43,7 @@ bool counters_include_agent(void)
     return counts_the_agent;
 }
 
-/* The number after `key` in lines of "key number". Each key has its space. */
+/* The number after `key` in lines of "key number". `key` includes the space. */
 static int64_t counter_find(const char *text, const char *key)
 {
     const char *value = proc_file_after(text, key);
@@ -77,7 +77,7 @@ static int64_t cgroup_cpu_us(void)
 
 int64_t counters_cpu_us(void)
 {
-    /* First, since reading this clock is what brings the cgroup's count of the agent's time up to date. */
+    /* This comes first, since reading the clock updates the cgroup's count of the agent's time. */
     struct timespec own = {0};
     if (counts_the_agent)
         clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &own);

@@ -9,12 +9,10 @@ struct cpu_split {
     int64_t user, system; /* in some unit: only their ratio means anything */
 };
 
-/* On an engine: reads those of the cgroup that the agent is in, with its subprocesses. False if any limit
- * lacks one.
- */
+/* On an engine, opens the counters of the agent's own cgroup. False if a limit lacks its counter. */
 bool counters_use_own_cgroup(void);
 
-/* Whether that has been called. */
+/* True after counters_use_own_cgroup(). */
 bool counters_include_agent(void);
 
 /* Leaves out the agent's own time. Only differences mean anything. */
@@ -24,7 +22,7 @@ struct memory_counters counters_memory(void);
 int64_t counters_oom_kills(void);
 int64_t counters_refused_forks(void);
 
-/* Of everything that the cgroup is charged for, page cache too. */
+/* The peak of all that the cgroup is charged for, page cache included. */
 int64_t counters_peak(void);
 
 /* Does nothing on cgroups v2 before Linux 6.12. */

@@ -95,7 +95,7 @@ bool gvisor_has_host_cgroup(void)
     return host_cpu_fd >= 0 && host_memory_fd >= 0;
 }
 
-/* Version 2 has a line for it, and version 1 a file of nanoseconds. */
+/* cgroup v2 has a line in microseconds, and v1 a whole file in nanoseconds. */
 static int64_t host_cpu_us(void)
 {
     char text[PROC_FILE_SIZE];

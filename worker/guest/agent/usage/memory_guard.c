@@ -1,6 +1,6 @@
 /*
- * Memory grows only with CPU time. So the guard spaces its looks by that, and while everything sleeps each
- * wait is twice the last: an idle hour has 19 looks. The cgroup's own limit holds in between.
+ * Memory grows only with CPU time, so the checks are spaced by CPU time. While everything sleeps, each wait
+ * is twice the last: an idle hour has 19 checks. The cgroup's own limit holds in between.
  */
 #include "worker/guest/agent/usage/memory_guard.h"
 
@@ -39,7 +39,7 @@ bool memory_guard_check(struct memory_guard *guard, bool is_metering)
     schedule_check(guard, is_metering);
     const struct usage_sample now = guard->last = usage_sample_take(guard->last.disk_bytes);
 
-    /* Otherwise a full /dev/shm would cost every subprocess its life, one after the other. */
+    /* Without this exemption, a full /dev/shm would get every subprocess killed, one after another. */
     if (now.memory <= guard->limit_bytes)
         guard->exempt_bytes = 0;
     else

@@ -15,8 +15,8 @@ struct memory_guard {
     int64_t exempt_bytes; /* shared memory that a kill did not free */
 };
 
-/* Something happened that may wake a sleeping process. */
+/* Brings the next check forward, after an event that may have woken a process. */
 void memory_guard_wake(struct memory_guard *guard);
 
-/* Looks, if that is due. True if a subprocess must be killed. `attentive` keeps the looks close together. */
+/* Returns true if a subprocess must be killed. `is_metering` keeps the checks close together. */
 bool memory_guard_check(struct memory_guard *guard, bool is_metering);

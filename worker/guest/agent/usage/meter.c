@@ -10,7 +10,7 @@
  * The peak is the greater of the two, and a subprocess that takes either past its limit is out of memory.
  *
  * Beside background subprocesses the cgroup's counters are everybody's, so the subprocess's part comes from a
- * census.
+ * scan of /proc.
  */
 #include "worker/guest/agent/usage/meter.h"
 
@@ -25,7 +25,7 @@ enum {
     BUSY_INTERVAL_US = 10000,
     IDLE_INTERVAL_US = 80000, /* a subprocess that uses no CPU cannot grow */
     IDLE_CPU_US = 50,         /* where the agent shares the cgroup, its own time cancels out only nearly */
-    REST_PER_PROC_SCAN = 10,  /* in times its own length */
+    REST_PER_PROC_SCAN = 10,  /* in multiples of the scan's duration */
     RUSAGE_BLOCK_BYTES = 512,
     EXIT_OF_A_KILLED_CHILD = 128 + SIGKILL, /* as shells have it */
 };
@@ -200,9 +200,7 @@ static int64_t others_least_memory(const struct meter *meter)
     return MIN(counted, MIN(first->others.memory, last->others.memory));
 }
 
-/* The kernel does not count a tmpfs's reached_limits. But files are charged to the cgroup, so its peak bounds
- * them.
- */
+/* The kernel does not count a tmpfs's refused writes. But the cgroup's peak bounds the size of its files. */
 static unsigned reached_disk_limit(const struct meter *meter, int64_t peak)
 {
     const int64_t free_bytes = meter->at_start.sample.disk_free_bytes;
@@ -241,7 +239,7 @@ enum end_reason meter_finish(struct meter *meter, struct subprocess_end *end)
     bool failed = meter->shared ? meter_suspects_oom_killer(end) : end->exit_code != 0;
     if (failed && counters_oom_kills() > meter->at_start.oom_kills)
         return END_MEMORY;
-    /* A peak that did not rise is an earlier subprocess's, and too loose a cap to condemn this one. */
+    /* A peak that did not rise is an earlier subprocess's, and too loose a cap to fail this one. */
     if (peak > meter->at_start.peak && exceeds(spike, meter->limits.memory_bytes))
         return END_MEMORY;
     return passed_limit(meter);

@@ -1,4 +1,4 @@
-/* Measures one subprocess over a stretch of time, and tells when it has passed its time or its memory. */
+/* Measures a job, or a background subprocess during a watch, and tells when it has passed a limit. */
 #pragma once
 
 #include "worker/guest/agent/usage/proc_usage.h"
@@ -8,7 +8,7 @@
 
 struct meter {
     int tree;
-    bool shared; /* the cgroup counts more than this subprocess's stretch */
+    bool shared; /* the cgroup also counts background subprocesses */
     struct subprocess_limits limits;
     int64_t started_us, stopped_us;
     int64_t next_sample_us, sample_interval_us;
@@ -37,7 +37,7 @@ struct meter {
     } most;
 
     bool saw_full_disk;
-    int64_t inherited_bytes; /* in no cgroup of the subprocess's, but a cold start would have taken as much */
+    int64_t inherited_bytes; /* the template's memory, which a cold start would have been charged for */
     struct subprocess_usage reaped;
 };
 
@@ -49,16 +49,15 @@ int64_t meter_due_us(const struct meter *meter);
 /* The limit that the subprocess has passed, or END_EXITED for none. */
 enum end_reason meter_check(struct meter *meter);
 
-/* Whether this subprocess, rather than the others, took most of what the sandbox has gained to reach
- * `memory`. */
+/* Whether this subprocess caused most of the sandbox's growth to `memory`. */
 bool meter_is_to_blame(const struct meter *meter, int64_t memory);
 
 void meter_add_reaped(struct meter *meter, const struct rusage *usage);
 
-/* The main process has ended, or the watch has. Only the first call counts. */
+/* Call it when the main process or the watch ends. Only the first call counts. */
 void meter_stop_clock(struct meter *meter);
 
-/* Whether it ended as the kernel's out-of-memory killer would end it. */
+/* Whether the subprocess ended as the out-of-memory killer would end it. */
 bool meter_suspects_oom_killer(const struct subprocess_end *end);
 
 /* Like meter_check(), for what happened since the last one. Fills in `end->usage`. */

@@ -1,17 +1,16 @@
-/* What each tree uses, added up from /proc, for when the cgroup's counters hold several subprocesses
- * together. */
+/* Adds up each tree's usage from /proc, for when the cgroup's counters hold several subprocesses. */
 #pragma once
 
 #include "worker/guest/agent/usage/counters.h"
 #include "worker/guest/agent/usage/trees.h"
 
-/* Of the processes that are there, with the children that they have reaped. */
+/* The usage of existing processes, and of the children that they have reaped. */
 struct tree_usage {
     int64_t cpu_us;
     struct cpu_split cpu_split;
     int64_t memory;        /* resident, less mapped files. What processes share counts for each of them */
-    int64_t most_resident; /* the most that any one has ever had, */
-    int64_t most_own;      /* and that without its mapped files */
+    int64_t most_resident; /* the highest peak of any one process */
+    int64_t most_own;      /* that peak without mapped files */
     int64_t read_bytes;    /* from block devices */
     int64_t written_bytes; /* to anything */
 };

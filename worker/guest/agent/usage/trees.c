@@ -35,7 +35,7 @@ void pids_release(struct pids *pids)
     buffer_release(&pids->bytes);
 }
 
-/* /proc lists them in order. */
+/* Lists of pids are sorted, since /proc lists them in order. */
 static int compare_pids(const void *a, const void *b)
 {
     return *(const pid_t *)a - *(const pid_t *)b;
@@ -96,7 +96,7 @@ int tree_of(pid_t pid)
 {
     if (!trees_have_background())
         return FOREGROUND;
-    /* Most never leave their session, which is cheaper to ask for. A leader may not have its mark yet. */
+    /* Most processes stay in their session, which is cheaper to look up. A leader may have no mark yet. */
     pid_t session = getsid(pid);
     for (int tree = 0; tree < TREE_COUNT; tree++)
         if (leaders[tree] && (leaders[tree] == pid || leaders[tree] == session))
@@ -112,7 +112,7 @@ void tree_list(int tree, struct pids *pids)
         return;
     for (const struct dirent *entry; (entry = readdir(folder));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        /* One that its parent has reaped meanwhile has no mark to read, and is nobody's. */
+        /* A process that its parent has reaped meanwhile has no mark, and is in no tree. */
         if (pid > 1 && (tree == EVERY_TREE || (tree_of(pid) == tree && getsid(pid) >= 0)))
             buffer_append(&pids->bytes, &pid, sizeof pid);
     }

@@ -1,6 +1,6 @@
 /*
- * Tells whose tree each process of the sandbox is in. Trees are numbered: FOREGROUND has every process that
- * no background subprocess has.
+ * Finds the process tree that a process is in. Trees are numbered: FOREGROUND has every process that no
+ * background subprocess has.
  */
 #pragma once
 
@@ -30,27 +30,27 @@ static inline const pid_t *pids_at(const struct pids *pids, size_t byte)
 
 void pids_release(struct pids *pids);
 
-/* In a subprocess's first process, before it runs anything. Fails as system calls do. */
+/* Called in a subprocess's first process, before it runs anything. Fails as system calls do. */
 int tree_mark_self(int tree);
 
-/* Under gVisor, sets the limit on processes in the same place. Does nothing on Linux. */
+/* Called after tree_mark_self(). Sets the limit on processes under gVisor, and does nothing on Linux. */
 int tree_limit_processes(int64_t count);
 
 void tree_open(int tree, pid_t leader);
 
-/* Once it is empty. */
+/* The tree must be empty. */
 void tree_close(int tree);
 
 bool trees_have_background(void);
 
-/* Also of a process that has ended and is yet to be reaped. */
+/* Works also for a process that has ended and is not yet reaped. */
 int tree_of(pid_t pid);
 
 /* Replaces `pids`. */
 void tree_list(int tree, struct pids *pids);
 
-/* To each process once, but for those in `spared`, which may be NULL. */
+/* Signals each process once, except those in `spared`, which may be NULL. */
 void tree_signal(int tree, int signal, const struct pids *spared);
 
-/* False if it is empty: all have been reaped. */
+/* False if the tree is empty: all of its processes have been reaped. */
 bool tree_kill(int tree);

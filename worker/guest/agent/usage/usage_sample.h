@@ -11,16 +11,15 @@ struct disk_use {
 
 struct usage_sample {
     int64_t memory;   /* what memory_mib counts, or CHANNEL_NO_VALUE */
-    int64_t off_disk; /* the part of it that is shared memory, which can outlive every process */
+    int64_t off_disk; /* the part of `memory` that is shared, which can outlive every process */
     int64_t files;    /* page cache and inodes */
     int64_t disk_bytes, disk_free_bytes;
 };
 
-/* `last_disk_bytes` is the sample before's. */
+/* `last_disk_bytes` comes from the previous sample. */
 struct usage_sample usage_sample_take(int64_t last_disk_bytes);
 
-/* The disk is the tmpfs at AGENT_DISK_DIR, or on an engine the ones added here. False if there are too many.
- */
+/* The disk is the tmpfs at AGENT_DISK_DIR, or on an engine those added here. False for too many. */
 bool disk_add_part(int fd);
 
 struct disk_use disk_measure(void);

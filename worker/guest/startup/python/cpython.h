@@ -99,8 +99,7 @@ int PyUnicode_CompareWithASCIIString(PyObject *text, const char *other);
 ssize_t PyUnicode_GetLength(PyObject *text);
 PyObject *PyUnicode_InternFromString(const char *text);
 
-/* These two are outside the stable ABI, but the same from 3.8 to 3.14. Only the structure's start is given.
- */
+/* These two are outside the stable ABI, but the same from 3.8 to 3.14. The structure is only the start. */
 void PyEval_SetProfile(int (*function)(PyObject *, PyObject *, int, PyObject *), PyObject *context);
 
 typedef struct {

@@ -1,7 +1,8 @@
 /*
  * Each Python of a job imports this library as `sitecustomize`, since it is first on PYTHONPATH. It makes the
- * module `_sandq`, whose body is module.py, and then steps aside. It is no Python file because the first
- * import of source code costs an interpreter milliseconds. A Python that cannot load it runs the job without.
+ * module `_sandq`, whose body is module.py, and then imports any other `sitecustomize`. It is in C because
+ * the first import of source code costs an interpreter milliseconds. A Python that cannot load it runs the
+ * job without.
  */
 #include "worker/guest/startup/python/script_path.h"
 #include "worker/guest/startup/python/stdout.h"

@@ -35,7 +35,7 @@ static struct output_ring *ring;
 static int direct_writes_left = DIRECT_WRITES;
 static bool must_check, has_live_input;
 static int64_t last_append_ns;
-static uint32_t own_bytes, others_bytes; /* that have gone into the pipe */
+static uint32_t own_bytes, others_bytes; /* written to the pipe by this process, and by others */
 
 void ring_writer_open(void)
 {

@@ -10,7 +10,7 @@ void ring_writer_open(void);
 /* False if the caller must write these bytes to descriptor 1 instead. Other threads may run meanwhile. */
 bool ring_writer_append(const char *bytes, size_t size);
 
-/* After each such direct write, with the bytes that it wrote. */
+/* Call it after each direct write, with the number of bytes written. */
 void ring_writer_count_direct(size_t size);
 
 void ring_writer_flush(void);

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* Looked up beforehand, so that a warm job need not do it. */
+/* These are looked up beforehand, so that a warm job need not do it. */
 static PyObject *main_globals, *rename_code, *file_name, *code_name;
 
 int script_path_prepare(void)
@@ -91,7 +91,7 @@ PyObject *wrap_reader(UNUSED PyObject *module, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "OO", &real, &paths))
         return NULL;
     AUTO_OBJECT PyObject *module_name = PyObject_GetAttrString(real, "__module__");
-    /* It is never freed, since the wrapper reads its definition until the wrapper itself is gone. */
+    /* `self` is never freed, since the wrapper reads its definition until the wrapper is gone. */
     PyObject *self = module_name ? PyModule_Create2(&holder, STABLE_ABI_VERSION) : NULL;
     if (!self)
         return NULL;

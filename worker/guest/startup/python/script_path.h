@@ -1,12 +1,12 @@
-/* Steps in between the compiling of the job's code and its first line, as a profile function that runs once.
- */
+/* Makes a job's code seem to be at paths[1], in its working directory, although it is at paths[0]. */
 #pragma once
 
 #include "worker/guest/startup/python/cpython.h"
 
 /*
- * before_first_line(paths, callback). When that moment comes, this takes the output ring, calls `callback`
- * unless it is None, and gives the code paths[1] as its `__file__` and as its name in tracebacks.
+ * before_first_line(paths, callback) sets a profile function that runs once, before the code's first line. It
+ * opens the output ring, calls `callback` unless that is None, and makes paths[1] the code's `__file__` and
+ * its name in tracebacks.
  */
 PyObject *before_first_line(PyObject *module, PyObject *arguments);
 

@@ -60,7 +60,7 @@ static PyObject *write_text(UNUSED PyObject *self, PyObject *text)
         ssize_t size;
         const char *bytes = PyUnicode_AsUTF8AndSize(text, &size);
         if (!bytes)
-            PyErr_Clear(); /* What becomes of a lone surrogate is for the stream to say. */
+            PyErr_Clear(); /* The stream decides what becomes of a lone surrogate. */
         else if (ring_writer_append(bytes, (size_t)size))
             return PyLong_FromSsize_t(PyUnicode_GetLength(text));
     }

@@ -40,7 +40,7 @@ static void supervise(const struct settings *settings, const struct stage *stage
     template_pool_run(HELPER_FD, settings);
 }
 
-/* Adds a door that no tenant has yet, at the end. False if there can be none. */
+/* Appends a template socket that no tenant has yet. Returns false on failure. */
 static bool add_socket(struct template_supervisor *supervisor, bool starts_at_once)
 {
     if (supervisor->socket_count == SUPERVISOR_MAX_TENANTS)
@@ -128,7 +128,7 @@ int template_supervisor_socket_for(struct template_supervisor *supervisor, const
 
 void template_supervisor_stop(struct template_supervisor *supervisor)
 {
-    /* If it has been reaped, its number may be another's. */
+    /* If the supervisor has been reaped, its pid may be another process's. */
     siginfo_t ignored;
     if (supervisor->pid > 0 &&
         waitid(P_PGID, (id_t)supervisor->pid, &ignored, WEXITED | WNOHANG | WNOWAIT) == 0) {

@@ -1,8 +1,7 @@
 /*
- * The supervisor: a child of the native runtime's helper, which starts and stops the templates
- * (template_pool.h). Forks of one template share its hash seed, address layout and stack guard, so each
- * tenant has a door, and thus a template, of its own. Without the supervisor, or while a door has no
- * template, jobs start cold.
+ * The template supervisor: a child of the native runtime's helper, which starts and stops the templates.
+ * Forks of one template share its hash seed, address layout and stack canary, so each tenant has its own
+ * template socket and template. While there is no supervisor or no template, jobs start cold.
  */
 #pragma once
 
@@ -23,20 +22,20 @@ struct tenant_socket {
 struct template_supervisor {
     pid_t pid; /* 0 if there is none */
     int helper_socket;
-    /* The one that was handed out last is first. Sandboxes keep a door that drops off the end. */
+    /* The most recently used is first. A sandbox keeps its socket even if that drops off the end. */
     struct tenant_socket sockets[SUPERVISOR_MAX_TENANTS];
     size_t socket_count;
 };
 
 /*
- * The helper is on its stage, and has the modules to preload as one item. `cgroup_fd` is the agents' cgroup
- * on v2, else -1. A failure is only logged.
+ * The helper must have entered `stage`, and have the modules to preload as one item. `cgroup_fd` is the
+ * agents' cgroup on v2, else -1. A failure is only logged.
  */
 void template_supervisor_start(struct template_supervisor *supervisor, const struct settings *settings,
                                const struct stage *stage, const struct identity *identity, int cgroup_fd);
 
-/* What such a sandbox gets as AGENT_FD_WARM: its tenant's door if it has the host's Python, else -1. */
+/* The sandbox's AGENT_FD_WARM: its tenant's template socket if it has the host's Python, else -1. */
 int template_supervisor_socket_for(struct template_supervisor *supervisor, const struct blueprint *blueprint);
 
-/* Kills it and the templates, which the caller then reaps as its children. */
+/* Kills the supervisor and the templates, which the caller then reaps as its children. */
 void template_supervisor_stop(struct template_supervisor *supervisor);

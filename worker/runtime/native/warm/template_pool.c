@@ -31,9 +31,9 @@ struct template_pool {
     struct template_slot slots[MAX_SLOTS];
     size_t slot_count;
     int64_t template_count;
-    int64_t template_bytes; /* of the last one that started; all load the same modules */
-    bool is_starting;       /* they start one at a time, so that each one's size is known before the next */
-    bool starts_quickly;    /* the last one did */
+    int64_t template_bytes; /* of the last template; all load the same modules */
+    bool is_starting;       /* one starts at a time, so that its size is known before the next */
+    bool starts_quickly;    /* the last start took under QUICK_START_MS */
     double started_ms, paused_until_ms, failure_pause_ms;
 };
 
@@ -119,7 +119,7 @@ static void read_status(struct template_pool *pool, struct template_slot *slot)
     }
 }
 
-/* Dropping a request closes its line, upon which that agent starts its job cold. */
+/* Dropping a request closes its reply socket, so that agent starts its job cold. */
 static void drop_requests(const struct template_slot *slot)
 {
     char request;
@@ -127,13 +127,15 @@ static void drop_requests(const struct template_slot *slot)
         continue;
 }
 
-/* Cold jobs would take more CPU than the template's start, and delay it, so they wait if that is short. */
+/*
+ * Cold jobs would take more CPU than the template's start, and delay it. So requests wait for a quick start.
+ */
 static bool leaves_requests(const struct template_pool *pool, const struct template_slot *slot)
 {
     return slot->is_served || (slot->template.pid && pool->starts_quickly);
 }
 
-/* It hangs up once neither the helper nor any sandbox has its other side. */
+/* A template socket hangs up once neither the helper nor any sandbox has its other end. */
 static void close_slot(struct template_pool *pool, struct template_slot *slot)
 {
     if (slot->template.pid)
@@ -142,7 +144,7 @@ static void close_slot(struct template_pool *pool, struct template_slot *slot)
     *slot = pool->slots[--pool->slot_count];
 }
 
-/* Any of these can stop a template or move a door, so the caller polls again after each. */
+/* An event can stop a template or move a slot, so the caller polls again after each. */
 static void handle_event(struct template_pool *pool, struct template_slot *slot, const struct pollfd *polled)
 {
     if (polled->fd != slot->fd) {
@@ -190,7 +192,7 @@ void template_pool_run(int helper_fd, const struct settings *settings)
         }
         if (poll(fds, count, -1) <= 0)
             continue;
-        /* The search starts at another place each time, so that no busy door keeps the others waiting. */
+        /* The search starts at another place each time, so that no busy socket keeps the others waiting. */
         size_t at = turn % count;
         while (!fds[at].revents)
             at = (at + 1) % count;

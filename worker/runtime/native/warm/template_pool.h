@@ -1,6 +1,6 @@
 /*
- * The supervisor's loop. The helper sends it the templates' side of each tenant's door. A request at a door
- * that has no template starts one, if the bounds on their number and memory leave room.
+ * The template supervisor's loop. The helper sends it one end of each template socket. A fork request on a
+ * socket that has no template starts one, if the bounds on their number and memory leave room.
  */
 #pragma once
 

@@ -37,7 +37,7 @@ static void list_variables(const char *modules, struct string_list *variables)
     string_list_take(variables, alloc_printf(TEMPLATE_VARIABLE_MODULES "=%s", modules));
 }
 
-/* Each is first moved out of the way, so that none overwrites another. */
+/* Each descriptor is first moved out of the way, so that none overwrites another. */
 static int place_descriptors(int fds[TEMPLATE_FD_COUNT])
 {
     for (int i = 0; i < TEMPLATE_FD_COUNT; i++)
@@ -49,8 +49,7 @@ static int place_descriptors(int fds[TEMPLATE_FD_COUNT])
     return close_range(TEMPLATE_FD_COUNT, ~0U, 0);
 }
 
-/* Its stdin is a file and its outputs are pipes, as a job's are, since Python sets itself up by their kind.
- */
+/* Python sets its streams up by their kind, so stdin is a file and the outputs are pipes, as in a job. */
 static _Noreturn void become_template(const char *modules, int output, int socket_fd, int status)
 {
     int fds[TEMPLATE_FD_COUNT] = {[STDIN_FILENO] = memfd_create("stdin", 0),

@@ -1,4 +1,4 @@
-/* One template, as the supervisor sees it. template/launch.h says what the two expect of each other. */
+/* One template, as the supervisor sees it. template_launch.h says what the two expect of each other. */
 #pragma once
 
 #include "common/base/buffer.h"
@@ -18,11 +18,11 @@ void template_append_environment(struct buffer *environment);
 /* `modules` has commas between them. Fails as system calls do. */
 int template_process_start(struct template_process *process, int socket_fd, const char *modules);
 
-/* What it holds of its own. The pages of Python's files are shared with every other template. */
+/* The template's anonymous memory. The pages of Python's files are shared with every other template. */
 int64_t template_process_memory_bytes(const struct template_process *process);
 
-/* The time since it began to serve, or since it last forked a job. */
+/* The time since the template became ready, or last forked a job. */
 int64_t template_process_idle_ms(const struct template_process *process);
 
-/* Kills and reaps it. Returns true, with the last line that it printed, if it had failed by itself. */
+/* Kills and reaps the template. Returns true, with its last line of output, if it had failed by itself. */
 bool template_process_stop(struct template_process *process, struct error *failure);

@@ -23,7 +23,7 @@
 extern const char warm_library[];
 extern const size_t warm_library_size;
 
-/* What setns() asks for. */
+/* setns() needs these. */
 static const int capabilities[] = {CAP_SYS_ADMIN, CAP_SYS_CHROOT, CAP_SYS_PTRACE};
 
 static int add_image(const struct stage *stage, struct error *error)

@@ -1,8 +1,8 @@
-/* Where the template lives, and as whom: in what an empty sandbox of the host image looks like. */
+/* The root file system and the rights of the templates. The root looks like an empty sandbox's. */
 #pragma once
 
 #include "worker/runtime/native/rootfs/identity.h"
 #include "worker/runtime/native/rootfs/stage.h"
 
-/* Moves the caller there from the stage, for good. Its rights outlast an exec. */
+/* Moves the caller from `stage` into that root, for good. Its capabilities outlast an exec. */
 int template_root_enter(const struct stage *stage, const struct identity *identity, struct error *error);
