@@ -26,11 +26,12 @@ static void release_retained(struct sandbox *sandbox)
 
 static void stop_events(struct sandbox *sandbox)
 {
-    struct event **events[] = {&sandbox->readable, &sandbox->writable, &sandbox->deferred,
-                               &sandbox->watchdog};
-    for (size_t i = 0; i < LENGTH_OF(events); i++)
-        if (*events[i])
-            event_free(TAKE_PTR(*events[i]));
+    if (sandbox->readable) {
+        event_free(TAKE_PTR(sandbox->readable));
+        event_free(TAKE_PTR(sandbox->writable));
+    }
+    trigger_destroy(TAKE_PTR(sandbox->deferred));
+    trigger_destroy(TAKE_PTR(sandbox->watchdog));
     if (sandbox->proxy)
         sandbox->proxy_driver->stop(TAKE_PTR(sandbox->proxy));
     ports_stop(TAKE_PTR(sandbox->ports));
@@ -56,7 +57,7 @@ static bool take_first_frame(struct sandbox *sandbox, const struct frame *frame)
     if (frame->type == FRAME_READY) {
         sandbox->ready = true;
         if (sandbox->request && sandbox->request->kind->proceed)
-            event_active(sandbox->deferred, 0, 0);
+            trigger_soon(sandbox->deferred);
         return true;
     }
     static const enum sandbox_loss losses[] = {
@@ -115,7 +116,7 @@ static void on_writable(UNUSED evutil_socket_t fd, UNUSED short what, void *sand
     sandbox_flush(sandbox);
 }
 
-static void on_deferred(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
+static void on_deferred(void *context)
 {
     struct sandbox *sandbox = context;
     retain(sandbox);
@@ -126,7 +127,7 @@ static void on_deferred(UNUSED evutil_socket_t fd, UNUSED short what, void *cont
     release_retained(sandbox);
 }
 
-static void on_watchdog(UNUSED evutil_socket_t fd, UNUSED short what, void *sandbox)
+static void on_watchdog(void *sandbox)
 {
     lose_contact(sandbox, "the sandbox's agent does not answer");
 }
@@ -135,18 +136,19 @@ struct sandbox *sandbox_new(struct runtime *runtime, const struct sandbox_spec *
                             void *context)
 {
     struct sandbox *sandbox = NEW(struct sandbox);
+    sandbox->base = runtime->base;
     sandbox->limits = spec->limits;
     sandbox->on_lost = lost;
     sandbox->context = context;
-    sandbox->deferred = alloc_checked(event_new(runtime->base, -1, 0, on_deferred, sandbox));
-    sandbox->watchdog = alloc_checked(evtimer_new(runtime->base, on_watchdog, sandbox));
+    sandbox->deferred = trigger_new(runtime->base, on_deferred, sandbox);
+    sandbox->watchdog = trigger_new(runtime->base, on_watchdog, sandbox);
 
     struct error error;
     struct sandbox_spec whole = *spec;
     whole.image = spec->image ? spec->image : runtime->default_image;
     if (runtime->driver->create(runtime, &whole, &sandbox->container, &error) < 0) {
         sandbox->failure_reason = alloc_string(error.message);
-        event_active(sandbox->deferred, 0, 0);
+        trigger_soon(sandbox->deferred);
         return sandbox;
     }
 

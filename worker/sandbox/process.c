@@ -86,7 +86,7 @@ struct process *process_start(struct sandbox *sandbox, const struct process_spec
     process->stream = sandbox_queue_subprocess(sandbox, &subprocess);
     process->input = input_of(&sandbox->channel, FRAME_INPUT, process->stream);
     process->control = input_of(&sandbox->channel, FRAME_CONTROL, process->stream);
-    process->watchdog = trigger_new(event_get_base(sandbox->deferred), on_watchdog, process);
+    process->watchdog = trigger_new(sandbox->base, on_watchdog, process);
     trigger_after(process->watchdog, AGENT_GRACE_MS);
     LIST_INSERT_HEAD(&sandbox->processes, process, entry);
     sandbox_flush(sandbox);

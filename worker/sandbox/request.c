@@ -1,7 +1,6 @@
 #include "worker/sandbox/request.h"
 
 #include "common/alloc/alloc.h"
-#include "common/base/clock.h"
 
 #include <signal.h>
 
@@ -30,7 +29,7 @@ void sandbox_flush(struct sandbox *sandbox)
         event_add(sandbox->writable, NULL);
     } else if (result < 0 && result != -EPIPE && result != -ECONNRESET) {
         sandbox->failure_reason = alloc_printf("cannot write to the sandbox: %s", strerror(-result));
-        event_active(sandbox->deferred, 0, 0);
+        trigger_soon(sandbox->deferred);
     }
 }
 
@@ -105,11 +104,10 @@ void request_begin(struct sandbox *sandbox, struct sandbox_request *request, int
         return;
     if (expected_ms != CHANNEL_NO_VALUE) {
         int64_t start_ms = sandbox->container && !sandbox->ready ? sandbox->container->start_ms : 0;
-        const struct timeval timeout = clock_interval(start_ms + expected_ms + AGENT_GRACE_MS);
-        evtimer_add(sandbox->watchdog, &timeout);
+        trigger_after(sandbox->watchdog, start_ms + expected_ms + AGENT_GRACE_MS);
     }
     if (sandbox->ready && request->kind->proceed)
-        event_active(sandbox->deferred, 0, 0);
+        trigger_soon(sandbox->deferred);
     sandbox_flush(sandbox);
 }
 
@@ -122,7 +120,7 @@ void request_send(struct sandbox_request *request, enum frame_type type, const v
 void request_end(struct sandbox_request *request)
 {
     request->sandbox->request = NULL;
-    evtimer_del(request->sandbox->watchdog);
+    trigger_cancel(request->sandbox->watchdog);
     if (request->sandbox->proxy)
         request->sandbox->proxy_driver->end_override(request->sandbox->proxy);
     sandbox_close_unused_proxy(request->sandbox);

@@ -48,9 +48,10 @@ struct sandbox {
     void *context;
 
     struct channel channel;
+    struct event_base *base;
     struct event *readable, *writable;
-    struct event *deferred; /* runs what must not happen within a call */
-    struct event *watchdog; /* for an agent that does not answer */
+    struct trigger *deferred; /* runs what must not happen within a call */
+    struct trigger *watchdog; /* for an agent that does not answer */
 
     struct sandbox_request *request;
     LIST_HEAD(, process) processes; /* those that the agent has yet to report the end of */

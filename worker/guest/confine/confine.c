@@ -32,15 +32,10 @@ pid_t confine_fork_into(int cgroup_fd)
     return (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
 }
 
-pid_t confine_fork(void)
-{
-    return confine_fork_into(inherited_has(AGENT_FD_CGROUP) ? AGENT_FD_CGROUP : -1);
-}
-
 static int join_cgroups(void)
 {
     for (int fd = AGENT_FD_JOIN; fd < AGENT_FD_JOIN + AGENT_MAX_JOIN_FDS; fd++)
-        if (inherited_has(fd) && write(fd, "0", 1) < 0)
+        if (inherited_fd_exists(fd) && write(fd, "0", 1) < 0)
             return -1;
     /* This comes last, so that the namespace's root is the new cgroup. An engine has made one itself. */
     return unshare(CLONE_NEWCGROUP) < 0 && errno != EPERM ? -1 : 0;
@@ -161,5 +156,5 @@ int confine_self(int64_t memory_bytes)
         return -1;
     if (let_stack_grow(memory_bytes) < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
         return -1;
-    return inherited_has(AGENT_FD_FILTER) ? confine_load_filter(AGENT_FD_FILTER) : 0;
+    return inherited_fd_exists(AGENT_FD_FILTER) ? confine_load_filter(AGENT_FD_FILTER) : 0;
 }

@@ -4,9 +4,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* fork(), straight into the subprocesses' cgroup on v2. */
-pid_t confine_fork(void);
-pid_t confine_fork_into(int cgroup_fd); /* -1 for none */
+/* fork(), straight into a v2 cgroup unless `cgroup_fd` is -1. */
+pid_t confine_fork_into(int cgroup_fd);
 
 /* Gives the calling child the user's cgroups, ids, limits and seccomp filter. */
 int confine_self(int64_t memory_bytes);

@@ -22,7 +22,7 @@ int inherited_fd_open(enum agent_fd fd, const char *path, int flags)
     return is_open[fd] ? 0 : -1;
 }
 
-bool inherited_has(enum agent_fd fd)
+bool inherited_fd_exists(enum agent_fd fd)
 {
     return is_open[fd];
 }

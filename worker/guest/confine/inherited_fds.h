@@ -11,4 +11,4 @@ void inherited_fds_scan(void);
 /* Opens a file as if the runtime had handed it over. Fails as system calls do. */
 int inherited_fd_open(enum agent_fd fd, const char *path, int flags);
 
-bool inherited_has(enum agent_fd fd);
+bool inherited_fd_exists(enum agent_fd fd);

@@ -1,6 +1,6 @@
 /*
- * A session's AGENT_BUNDLE_DIR is a mount that only the agent can change, from before the first
- * job. So nothing on the way to a bundle can be renamed or be a link.
+ * A session's AGENT_BUNDLE_DIR is a mount that only the agent can change, from before the first job. So
+ * nothing on the way to a bundle can be renamed or be a link.
  *
  * On `native` that folder is mounted read-only, since a rootless agent shares the job's uid. This process
  * writes through a copy of the mount that it alone has, and a writable bundle gets a mount of its own.
@@ -14,7 +14,6 @@
 #include "common/base/cleanup.h"
 #include "worker/guest/agent/files/erase.h"
 #include "worker/guest/agent/files/op_io.h"
-#include "worker/guest/agent/files/path.h"
 #include "worker/guest/agent/files/write.h"
 #include "worker/guest/channel/launch.h"
 #include "worker/guest/confine/confine.h"
@@ -54,10 +53,9 @@ static int open_bundle_root(void)
     }
     struct mount_attr writable = {.attr_clr = MOUNT_ATTR_RDONLY};
     bundle_root.fd = open_tree(fd, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
-    return bundle_root.fd < 0 ||
-                   mount_setattr(bundle_root.fd, "", AT_EMPTY_PATH, &writable, sizeof writable) < 0
-               ? errno
-               : 0;
+    if (bundle_root.fd < 0)
+        return errno;
+    return mount_setattr(bundle_root.fd, "", AT_EMPTY_PATH, &writable, sizeof writable) < 0 ? errno : 0;
 }
 
 static int enter_folder(int parent, const char *name)
@@ -191,7 +189,7 @@ int bundle_main(char **arguments)
     return failure ? failure : file_op_dispatch(verbs, arguments);
 }
 
-static bool is_agents(const struct stat *status)
+static bool is_owned_by_agent(const struct stat *status)
 {
     struct stat top;
     struct statfs system;
@@ -203,12 +201,12 @@ static bool is_agents(const struct stat *status)
 bool bundle_is_read_only(char *path)
 {
     struct stat status;
-    if (stat(path, &status) == 0 && is_agents(&status))
+    if (stat(path, &status) == 0 && is_owned_by_agent(&status))
         return true;
     for (char *slash; (slash = strrchr(path, '/'));) {
         *slash = '\0';
         if (stat(path, &status) == 0)
-            return is_agents(&status);
+            return is_owned_by_agent(&status);
     }
     return false;
 }

@@ -9,7 +9,7 @@
 
 static int open_folder(void)
 {
-    if (inherited_has(AGENT_FD_CODE_DIR))
+    if (inherited_fd_exists(AGENT_FD_CODE_DIR))
         return fcntl(AGENT_FD_CODE_DIR, F_DUPFD_CLOEXEC, 0);
     return open(AGENT_CODE_DIR, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }

@@ -7,10 +7,6 @@
 #include <netinet/in.h>
 #include <stdio.h>
 
-enum {
-    FIELDS_BEFORE_INODE = 9, /* in /proc/net/tcp */
-};
-
 /* Finds the peer socket's name, as a link in /proc/PID/fd shows it. */
 static bool name_peer(int fd, char *name, size_t size)
 {
@@ -30,10 +26,9 @@ static bool name_peer(int fd, char *name, size_t size)
         found = strstr(line, ends);
     fclose(table);
 
-    char *rest, *field = found ? strtok_r(line, " ", &rest) : NULL;
-    for (int i = 0; field && i < FIELDS_BEFORE_INODE; i++)
-        field = strtok_r(NULL, " ", &rest);
-    return field && snprintf(name, size, "socket:[%s]", field) > 0;
+    char inode[24]; /* the tenth field */
+    return found && sscanf(line, "%*s %*s %*s %*s %*s %*s %*s %*s %*s %23s", inode) == 1 &&
+           snprintf(name, size, "socket:[%s]", inode) > 0;
 }
 
 static bool holds(pid_t pid, const char *name)

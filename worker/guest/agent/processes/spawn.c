@@ -11,6 +11,7 @@
 #include "worker/guest/agent/usage/trees.h"
 #include "worker/guest/channel/output_ring.h"
 #include "worker/guest/confine/confine.h"
+#include "worker/guest/confine/inherited_fds.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -168,7 +169,7 @@ int spawn(const struct spawn_request *request, struct spawned *spawned)
     spawned->inherited_bytes = spawned->waited_us = 0;
     pid_t pid = warm_start(request, pipes.theirs, pipes.ours[STDERR_FILENO], spawned);
     if (pid < 0)
-        pid = confine_fork();
+        pid = confine_fork_into(inherited_fd_exists(AGENT_FD_CGROUP) ? AGENT_FD_CGROUP : -1);
     if (pid < 0)
         return -errno;
     if (pid == 0)

@@ -46,7 +46,7 @@ static bool starts_in_workdir(const struct spawn_request *request)
 /* No code of the user's may be running: for a moment, a process here shares the template's memory. */
 static bool can_start_warm(const struct spawn_request *request)
 {
-    return inherited_has(AGENT_FD_WARM) && request->tree == FOREGROUND && !trees_have_background() &&
+    return inherited_fd_exists(AGENT_FD_WARM) && request->tree == FOREGROUND && !trees_have_background() &&
            is_the_templates_command(request) && request->start->memory_bytes >= LEAST_MEMORY_BYTES &&
            starts_in_workdir(request);
 }
@@ -83,7 +83,7 @@ static int send_fork_request(void)
     AUTO_CLOSE int ours = ends[0], theirs = ends[1], self = (int)syscall(SYS_pidfd_open, getpid(), 0);
     const struct fd_list fds = {
         {[FORK_FD_REPLY] = theirs, [FORK_FD_AGENT] = self, [FORK_FD_CGROUP] = AGENT_FD_CGROUP},
-        inherited_has(AGENT_FD_CGROUP) ? FORK_FD_COUNT : FORK_FD_CGROUP,
+        inherited_fd_exists(AGENT_FD_CGROUP) ? FORK_FD_COUNT : FORK_FD_CGROUP,
     };
     return self < 0 || packet_send(AGENT_FD_WARM, "", 1, &fds) < 0 ? -1 : TAKE_FD(ours);
 }
@@ -124,7 +124,7 @@ static void discard_child(pid_t pid, int err_fd)
 
 static void add_inherited_fd(struct warm_job_spec *spec, struct fd_list *fds, enum agent_fd fd)
 {
-    if (inherited_has(fd)) {
+    if (inherited_fd_exists(fd)) {
         spec->inherited_fds |= 1U << fd;
         fds->items[fds->count++] = (int)fd;
     }

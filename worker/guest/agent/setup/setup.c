@@ -29,52 +29,54 @@ enum {
     MOST_FILES = 16384,
 };
 
+static char **arguments; /* the agent's: pairs of a word and a value */
+
 static bool is(const char *argument, const char *word)
 {
     return strcmp(argument, word) == 0;
 }
 
-static const char *value_of(char **arguments, const char *word)
+static const char *value_of(const char *word)
 {
-    for (; arguments[0] && arguments[1]; arguments += 2)
-        if (is(arguments[0], word))
-            return arguments[1];
+    for (char **pair = arguments; pair[0] && pair[1]; pair += 2)
+        if (is(pair[0], word))
+            return pair[1];
     return "";
 }
 
-static bool is_check_only(char **arguments)
+static bool is_check_only(void)
 {
-    return is(value_of(arguments, AGENT_ARG_MODE), AGENT_MODE_CHECK);
+    return is(value_of(AGENT_ARG_MODE), AGENT_MODE_CHECK);
 }
 
-static const char *in_own_folder(char **arguments, const char *folder, const char *name, char path[PATH_MAX])
+static const char *in_own_folder(const char *folder, const char *name, char path[PATH_MAX])
 {
-    snprintf(path, PATH_MAX, "%s/%s/%s", value_of(arguments, AGENT_ARG_OWN), folder, name);
+    snprintf(path, PATH_MAX, "%s/%s/%s", value_of(AGENT_ARG_OWN), folder, name);
     return path;
 }
 
 /* This step comes first, while the descriptors' numbers are free. */
-static int open_agent_files(char **arguments, struct error *error)
+static int open_agent_files(struct error *error)
 {
     char filter[PATH_MAX];
-    in_own_folder(arguments, AGENT_OWN_FILES, value_of(arguments, AGENT_ARG_FILTER), filter);
+    in_own_folder(AGENT_OWN_FILES, value_of(AGENT_ARG_FILTER), filter);
     if (inherited_fd_open(AGENT_FD_CODE_DIR, AGENT_CODE_DIR, O_PATH | O_DIRECTORY) < 0 ||
         inherited_fd_open(AGENT_FD_FILTER, filter, O_RDONLY) < 0)
         return error_errno(error, "cannot open the agent's files");
     return 0;
 }
 
-static int open_counters(char **arguments, struct error *error)
+static int open_counters(struct error *error)
 {
     const char *missing =
         counters_use_own_cgroup() ? NULL : "the container cannot read its cgroup's counters, so cpu_ms";
-    if (*value_of(arguments, AGENT_ARG_GVISOR)) {
+    if (*value_of(AGENT_ARG_GVISOR)) {
         char path[PATH_MAX];
-        if (gvisor_set_up(in_own_folder(arguments, AGENT_OWN_CGROUPS, "", path), error) < 0)
+        if (gvisor_set_up(in_own_folder(AGENT_OWN_CGROUPS, "", path), error) < 0)
             return -error->number;
         missing = gvisor_has_host_cgroup() ? NULL : "gVisor has no cgroup on the host, so cpus, cpu_ms";
     }
-    if (missing && !*value_of(arguments, AGENT_ARG_UNMETERED))
+    if (missing && !*value_of(AGENT_ARG_UNMETERED))
         return error_set(error, ENOTSUP,
                          "%s and memory_mib would not be enforced; pass --allow-unenforced to go on",
                          missing);
@@ -82,14 +84,13 @@ static int open_counters(char **arguments, struct error *error)
 }
 
 /* `mounted` is NULL in AGENT_MODE_CHECK. */
-static int check_subpath(char **arguments, int number, const char *subpath, const char *mounted,
-                         struct error *error)
+static int check_subpath(int number, const char *subpath, const char *mounted, struct error *error)
 {
     char name[16], path[PATH_MAX];
     snprintf(name, sizeof name, "%d", number);
     AUTO_CLOSE int volume =
-        open(in_own_folder(arguments, AGENT_OWN_VOLUMES, name, path), O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (volume < 0 || chmod(in_own_folder(arguments, AGENT_OWN_VOLUMES, "", path), 0700) < 0)
+        open(in_own_folder(AGENT_OWN_VOLUMES, name, path), O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (volume < 0 || chmod(in_own_folder(AGENT_OWN_VOLUMES, "", path), 0700) < 0)
         return error_errno(error, "cannot open the volume");
     AUTO_CLOSE int folder = folders_open_beneath(volume, subpath, error);
     if (folder < 0 || !mounted)
@@ -103,17 +104,16 @@ static int check_subpath(char **arguments, int number, const char *subpath, cons
     return 0;
 }
 
-static int check_mounts(char **arguments, struct error *error)
+static int check_mounts(struct error *error)
 {
     const char *mounted = NULL;
     int subpaths = 0;
     for (char **pair = arguments; pair[0] && pair[1]; pair += 2) {
         if (is(pair[0], AGENT_ARG_MOUNT)) {
-            mounted = is_check_only(arguments) ? NULL : pair[1];
+            mounted = is_check_only() ? NULL : pair[1];
             if (folders_refuse_links(pair[1], error) < 0)
                 return -error->number;
-        } else if (is(pair[0], AGENT_ARG_SUBPATH) &&
-                   check_subpath(arguments, subpaths++, pair[1], mounted, error) < 0) {
+        } else if (is(pair[0], AGENT_ARG_SUBPATH) && check_subpath(subpaths++, pair[1], mounted, error) < 0) {
             return -error->number;
         }
     }
@@ -121,7 +121,7 @@ static int check_mounts(char **arguments, struct error *error)
 }
 
 /* Through a link of the image's, one mount could end up in another. */
-static int check_image(UNUSED char **arguments, struct error *error)
+static int check_image(struct error *error)
 {
     static const char *const folders[] = {AGENT_CODE_DIR, AGENT_DISK_DIR, AGENT_BUNDLE_DIR, SANDBOX_HOME,
                                           "/etc/passwd",  "/etc/group",   "/etc/hosts"};
@@ -131,12 +131,12 @@ static int check_image(UNUSED char **arguments, struct error *error)
     return 0;
 }
 
-static int check_workdir(char **arguments, struct error *error)
+static int check_workdir(struct error *error)
 {
-    return folders_refuse_links(value_of(arguments, AGENT_ARG_WORKDIR), error);
+    return folders_refuse_links(value_of(AGENT_ARG_WORKDIR), error);
 }
 
-static int adopt_disk(char **arguments, struct error *error)
+static int adopt_disk(struct error *error)
 {
     for (char **disk = arguments; disk[0] && disk[1]; disk += 2) {
         if (!is(disk[0], AGENT_ARG_DISK))
@@ -148,7 +148,7 @@ static int adopt_disk(char **arguments, struct error *error)
                 folders_chown_parents(disk[1], mount[1]);
     }
     /* Where the image has a link there, the session goes without bundles. */
-    const char *bundles = value_of(arguments, AGENT_ARG_BUNDLES);
+    const char *bundles = value_of(AGENT_ARG_BUNDLES);
     if (*bundles && folders_refuse_links(bundles, error) == 0 &&
         folders_adopt_tmpfs(bundles, false, error) < 0)
         return -error->number;
@@ -156,22 +156,20 @@ static int adopt_disk(char **arguments, struct error *error)
 }
 
 /* A read-only root has the agent volume's passwd and group mounted on it. A writable root gets copies. */
-static int adopt_root(char **arguments, struct error *error)
+static int adopt_root(struct error *error)
 {
     char path[PATH_MAX];
-    if (!is(value_of(arguments, AGENT_ARG_MODE), AGENT_MODE_WRITABLE))
+    if (!is(value_of(AGENT_ARG_MODE), AGENT_MODE_WRITABLE))
         return 0;
-    if (folders_replace_file("/etc/passwd", in_own_folder(arguments, AGENT_OWN_FILES, "passwd", path),
-                             error) < 0 ||
-        folders_replace_file("/etc/group", in_own_folder(arguments, AGENT_OWN_FILES, "group", path), error) <
-            0)
+    if (folders_replace_file("/etc/passwd", in_own_folder(AGENT_OWN_FILES, "passwd", path), error) < 0 ||
+        folders_replace_file("/etc/group", in_own_folder(AGENT_OWN_FILES, "group", path), error) < 0)
         return -error->number;
     return folders_chown_root(arguments, error); /* the arguments name every mount */
 }
 
-static int enter_workdir(char **arguments, struct error *error)
+static int enter_workdir(struct error *error)
 {
-    return folders_enter(value_of(arguments, AGENT_ARG_WORKDIR), error);
+    return folders_enter(value_of(AGENT_ARG_WORKDIR), error);
 }
 
 /* gVisor refuses to set the limits on priorities, and starts with them at 0. */
@@ -183,7 +181,7 @@ static int set_to_zero(int resource)
                : setrlimit(resource, &(struct rlimit){0, 0});
 }
 
-static int limit_resources(UNUSED char **arguments, struct error *error)
+static int limit_resources(struct error *error)
 {
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) < 0)
@@ -196,7 +194,7 @@ static int limit_resources(UNUSED char **arguments, struct error *error)
 }
 
 /* The agent keeps only what it needs to start a subprocess as the user, and to kill it. */
-static int drop_privileges(char **arguments, struct error *error)
+static int drop_privileges(struct error *error)
 {
     const uint32_t kept = CAP_TO_MASK(CAP_SETUID) | CAP_TO_MASK(CAP_SETGID) | CAP_TO_MASK(CAP_KILL);
     if (confine_drop_bounding_set() < 0 || setgroups(0, NULL) < 0 || confine_set_capabilities(kept, 0) < 0)
@@ -204,14 +202,14 @@ static int drop_privileges(char **arguments, struct error *error)
 
     char path[PATH_MAX];
     AUTO_CLOSE int filter =
-        open(in_own_folder(arguments, AGENT_OWN_FILES, AGENT_ALLOW_LIST_FILE, path), O_RDONLY | O_CLOEXEC);
+        open(in_own_folder(AGENT_OWN_FILES, AGENT_ALLOW_LIST_FILE, path), O_RDONLY | O_CLOEXEC);
     if (filter < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || confine_load_filter(filter) < 0)
         return error_errno(error, "cannot load the seccomp filter");
     return 0;
 }
 
 struct setup_step {
-    int (*run)(char **arguments, struct error *error);
+    int (*run)(struct error *error);
     enum frame_type refusal;
 };
 
@@ -230,13 +228,13 @@ static const struct setup_step sandbox_steps[] = {
     {drop_privileges, FRAME_FATAL},     {0},
 };
 
-static bool refuse_host_mounts(char **arguments, struct channel *channel)
+static bool refuse_host_mounts(struct channel *channel)
 {
-    if (!*value_of(arguments, AGENT_ARG_PODMAN))
+    if (!*value_of(AGENT_ARG_PODMAN))
         return false;
     AUTO_BUFFER struct buffer paths = {0};
     static const char failure[] = "cannot list the container's mounts";
-    if (host_mounts_list(arguments, value_of(arguments, AGENT_ARG_OWN), &paths) < 0)
+    if (host_mounts_list(arguments, value_of(AGENT_ARG_OWN), &paths) < 0)
         channel_queue(channel, FRAME_FATAL, STREAM_SANDBOX, failure, strlen(failure));
     else if (paths.size > 0)
         channel_queue(channel, FRAME_HOST_MOUNTS, STREAM_SANDBOX, paths.data, paths.size);
@@ -245,17 +243,18 @@ static bool refuse_host_mounts(char **arguments, struct channel *channel)
     return true;
 }
 
-bool setup_sandbox(char **arguments, struct channel *channel)
+bool setup_sandbox(char **argv, struct channel *channel)
 {
-    if (!*value_of(arguments, AGENT_ARG_MODE))
+    arguments = argv;
+    if (!*value_of(AGENT_ARG_MODE))
         return true;
-    for (const struct setup_step *step = is_check_only(arguments) ? check_only_steps : sandbox_steps;
-         step->run; step++) {
+    for (const struct setup_step *step = is_check_only() ? check_only_steps : sandbox_steps; step->run;
+         step++) {
         struct error error;
-        if (step->run(arguments, &error) < 0) {
+        if (step->run(&error) < 0) {
             channel_queue(channel, step->refusal, STREAM_SANDBOX, error.message, strlen(error.message));
             return false;
         }
     }
-    return !refuse_host_mounts(arguments, channel);
+    return !refuse_host_mounts(channel);
 }

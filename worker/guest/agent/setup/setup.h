@@ -4,4 +4,4 @@
 #include "worker/guest/channel/channel.h"
 
 /* False if the sandbox cannot be used; the reason is then queued on the channel. */
-bool setup_sandbox(char **arguments, struct channel *channel);
+bool setup_sandbox(char **argv, struct channel *channel);

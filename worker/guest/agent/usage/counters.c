@@ -34,7 +34,7 @@ bool counters_use_own_cgroup(void)
     for (size_t i = 0; i < LENGTH_OF(own_files); i++)
         if (inherited_fd_open(own_files[i].fd, own_files[i].v1_path, O_RDONLY) < 0 && own_files[i].v2_path)
             inherited_fd_open(own_files[i].fd, own_files[i].v2_path, O_RDONLY);
-    return (inherited_has(AGENT_FD_CPU_USAGE) || inherited_has(AGENT_FD_CPU_STAT)) &&
+    return (inherited_fd_exists(AGENT_FD_CPU_USAGE) || inherited_fd_exists(AGENT_FD_CPU_STAT)) &&
            counters_memory().anonymous != CHANNEL_NO_VALUE;
 }
 
@@ -58,7 +58,7 @@ static int64_t find_either(const char *text, const char *v2_key, const char *v1_
 
 static const char *read_text(enum agent_fd fd, char text[PROC_FILE_SIZE])
 {
-    return proc_file_reread(inherited_has(fd) ? (int)fd : -1, text);
+    return proc_file_reread(inherited_fd_exists(fd) ? (int)fd : -1, text);
 }
 
 static int64_t read_number(enum agent_fd fd)
@@ -69,7 +69,7 @@ static int64_t read_number(enum agent_fd fd)
 
 static int64_t cgroup_cpu_us(void)
 {
-    if (inherited_has(AGENT_FD_CPU_USAGE))
+    if (inherited_fd_exists(AGENT_FD_CPU_USAGE))
         return read_number(AGENT_FD_CPU_USAGE) / 1000;
     char text[PROC_FILE_SIZE];
     return counter_find(read_text(AGENT_FD_CPU_STAT, text), "usage_usec ");
@@ -128,6 +128,6 @@ int64_t counters_peak(void)
 
 void counters_reset_peak(void)
 {
-    if (inherited_has(AGENT_FD_MEMORY_PEAK))
+    if (inherited_fd_exists(AGENT_FD_MEMORY_PEAK))
         (void)!pwrite(AGENT_FD_MEMORY_PEAK, "0", 1, 0);
 }

@@ -79,7 +79,7 @@ int gvisor_set_up(const char *host_cgroups, struct error *error)
     if (chmod(host_cgroups, 0700) < 0)
         return error_errno(error, "cannot close the host's cgroups to jobs");
     meminfo_fd = open("/proc/meminfo", O_RDONLY | O_CLOEXEC);
-    if (meminfo_fd < 0 || !inherited_has(AGENT_FD_CPU_USAGE))
+    if (meminfo_fd < 0 || !inherited_fd_exists(AGENT_FD_CPU_USAGE))
         return error_set(error, ENOTSUP, "this gVisor does not show its own counters; it may be too old");
     open_host_counters(host_cgroups);
     return 0;
