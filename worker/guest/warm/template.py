@@ -1,6 +1,7 @@
-"""The Python half of the template (docs/internals/sandboxes.md). interpreter.c calls the functions at the end.
+"""The Python half of the template (docs/internals/sandboxes.md).
 
-It imports only what every interpreter has loaded already, and is itself in no sys.modules.
+interpreter.c calls the functions at the end. This file imports only what every interpreter has loaded
+already, and is itself in no sys.modules.
 """
 
 import _thread

@@ -44,12 +44,9 @@ void meter_start(struct meter *meter, int tree, struct subprocess_limits limits)
         .shared = trees_have_background(),
         .limits = limits,
         .sample_interval_us = BUSY_INTERVAL_US,
-        .at_start = {counters_cpu_us(),
-                     counters_cpu_split(),
-                     counters_oom_kills(),
-                     counters_refused_forks(),
+        .at_start = {counters_cpu_us(), counters_cpu_split(), counters_oom_kills(), counters_refused_forks(),
                      counters_peak(),
-                     {.disk_bytes = disk.bytes, .disk_free_bytes = disk.free_bytes}},
+                     .sample = {.disk_bytes = disk.bytes, .disk_free_bytes = disk.free_bytes}},
     };
     if (meter->shared) {
         meter->at_start.sample = usage_sample_take(0);
