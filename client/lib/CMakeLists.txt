@@ -1,6 +1,10 @@
 # libsandq, as a shared library and as an archive.
-sandq_library(USES common/kafka common/protocol/validation LINKS Threads::Threads)
-target_include_directories(${library} PUBLIC ${PROJECT_SOURCE_DIR}/include)
+set(parts kafka transport batches jobs)
+sandq_add_folders(${parts})
+sandq_library(USES client/lib/jobs)
+list(TRANSFORM parts PREPEND ${library}_)
+list(APPEND parts ${library})
+list(TRANSFORM parts REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
 
 # For the project's own programs, which see the public header alone.
 add_library(sandq_api INTERFACE)
@@ -10,7 +14,7 @@ target_link_libraries(sandq_api INTERFACE $<LINK_ONLY:${library}>)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set(soversion 0)
 
-add_library(sandq_shared SHARED $<TARGET_OBJECTS:${library}>)
+add_library(sandq_shared SHARED ${objects})
 sandq_compile(sandq_shared)
 target_link_libraries(sandq_shared PRIVATE ${library})
 target_link_options(sandq_shared PRIVATE LINKER:--version-script=${exports} LINKER:--as-needed)
@@ -24,10 +28,10 @@ set(common_parts sandq_common_kafka sandq_common_protocol_validation sandq_commo
   sandq_common_config sandq_common_base)
 list(TRANSFORM common_parts REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE common_archives)
 add_custom_command(OUTPUT ${archive}
-  COMMAND ${CMAKE_LINKER} -r -o sandq.o $<TARGET_OBJECTS:${library}> ${common_archives}
+  COMMAND ${CMAKE_LINKER} -r -o sandq.o ${objects} ${common_archives}
   COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=sandq_* sandq.o
   COMMAND ${CMAKE_AR} rcs ${archive} sandq.o
-  DEPENDS ${library} $<TARGET_OBJECTS:${library}> ${common_parts}
+  DEPENDS ${parts} ${objects} ${common_parts}
   COMMAND_EXPAND_LISTS VERBATIM)
 add_custom_target(sandq_static ALL DEPENDS ${archive})
 

@@ -1,22 +1,59 @@
-/* Reads a batch's results, whoever sent it. Until its size is known, its record may still change. */
-#include "client/lib/client.h"
-#include "client/lib/job_offsets.h"
-#include "client/lib/loss_check.h"
-#include "client/lib/records.h"
-#include "client/lib/registry.h"
-#include "client/lib/result.h"
-#include "client/lib/source_set.h"
+/* The API for reading a batch's results. The batch's record may change until it has a size. */
+#include "client/lib/jobs/client.h"
+#include "client/lib/jobs/result.h"
+#include "client/lib/kafka/job_offsets.h"
+#include "client/lib/transport/loss_check.h"
 #include "common/base/clock.h"
 
-#include <inttypes.h>
+#include <limits.h>
 #include <sys/param.h>
 
 enum {
     REFRESH_MS = 250,
+    PAGE_OFFSETS = 4096,
 };
 
-/* How sure it is that the results that are missing will not come. */
-enum loss {
+/* A page of the set of jobs whose results were seen, with one bit for each offset. */
+struct offset_page {
+    struct map_entry in_pages;
+    unsigned char bits[PAGE_OFFSETS / CHAR_BIT];
+    char key[];
+};
+
+static void release_seen(struct map *pages)
+{
+    for (struct offset_page *page; (page = map_any(pages)); free(page))
+        map_remove(pages, &page->in_pages);
+}
+
+static struct offset_page *page_of(struct map *pages, const struct source *source)
+{
+    char key[TOPIC_NAME_SIZE + 40];
+    size_t size = 1 + (size_t)snprintf(key, sizeof key, "%" PRId32 "/%" PRId64 "/%s", source->partition,
+                                       source->offset / PAGE_OFFSETS, source->topic);
+    struct offset_page *found = map_find(pages, key);
+    if (found)
+        return found;
+    AUTO_FREE struct offset_page *page = calloc(1, sizeof *page + size);
+    return page && map_insert(pages, &page->in_pages, memcpy(page->key, key, size), page) ? TAKE_PTR(page)
+                                                                                          : NULL;
+}
+
+/* Returns 1 if the source was not seen before. */
+static int mark_seen(struct map *pages, const struct source *source, struct error *error)
+{
+    struct offset_page *page = page_of(pages, source);
+    if (!page)
+        return error_no_memory(error);
+    unsigned char *byte = &page->bits[source->offset % PAGE_OFFSETS / CHAR_BIT];
+    unsigned char bit = (unsigned char)(1U << (source->offset % CHAR_BIT));
+    bool is_new = !(*byte & bit);
+    *byte |= bit;
+    return is_new;
+}
+
+/* How certain the reader is that the missing results will not come. */
+enum batch_loss {
     LOSS_UNKNOWN,
     LOSS_SUSPECTED, /* the dispatchers have passed every job */
     LOSS_REREADING, /* the results are read once more, in case their topic was re-created under the reader */
@@ -26,15 +63,15 @@ struct sandq_batch {
     struct error *error; /* the client's */
     struct batch_key key;
     bool follows;
-    struct registry registry;
+    struct batch_topic batch_topic;
     struct replay replay;
     json_t *record; /* NULL for a batch that is read from a time */
-    struct registry_entry stored;
+    struct stored_batch stored;
     double refreshed_ms;
-    struct source_set seen;
+    struct map seen; /* of offset_page */
     int64_t counted;
     bool has_skipped_unmarked, must_read_again;
-    enum loss loss;
+    enum batch_loss loss;
     bool has_checked_loss;
     double loss_check_due_ms, loss_check_pause_ms;
 };
@@ -44,10 +81,10 @@ void sandq_batch_close(sandq_batch *batch)
     if (!batch)
         return;
     replay_close(&batch->replay);
-    registry_close(&batch->registry);
+    sync_kafka_close(&batch->batch_topic.kafka);
     json_decref(batch->record);
-    registry_entry_release(&batch->stored);
-    source_set_release(&batch->seen);
+    stored_batch_release(&batch->stored);
+    release_seen(&batch->seen);
     free(batch);
 }
 
@@ -56,7 +93,7 @@ DEFINE_CLEANUP(sandq_batch *, sandq_batch_close)
 static int read_since(sandq_batch *batch, const char *topic, int64_t since_ms)
 {
     AUTO_JSON json_t *starts = NULL;
-    int status = survey_offsets(&batch->registry.survey, topic, since_ms, &starts, batch->error);
+    int status = sync_kafka_offsets(&batch->batch_topic.kafka, topic, since_ms, &starts, batch->error);
     return status < 0 ? status : replay_add(&batch->replay, topic, starts, batch->error);
 }
 
@@ -64,10 +101,10 @@ static int start(sandq_batch *batch, const struct settings *settings, struct bat
                  int64_t since_ms)
 {
     struct error *error = batch->error;
-    batch->replay.survey = &batch->registry.survey;
-    if (registry_open(&batch->registry, settings, error) < 0)
+    batch->replay.kafka = &batch->batch_topic.kafka;
+    if (batch_topic_open(&batch->batch_topic, settings, error) < 0)
         return -error->number;
-    int status = registry_refresh(&batch->registry, &batch->key, &batch->stored, error);
+    int status = batch_topic_refresh(&batch->batch_topic, &batch->key, &batch->stored, error);
     batch->record = json_incref(batch->stored.record);
     batch->loss_check_pause_ms = FIRST_LOSS_CHECK_MS;
     batch->loss_check_due_ms = clock_monotonic_ms() + FIRST_LOSS_CHECK_MS;
@@ -79,7 +116,7 @@ static int start(sandq_batch *batch, const struct settings *settings, struct bat
     topic_names_init(&topics, settings->namespace);
     if (since_ms >= 0)
         return read_since(batch, topics.of[TOPIC_RESULTS], since_ms);
-    return error_set(error, ENOENT, "%s has no batch '%s' of the tenant '%s'", batch->registry.topic,
+    return error_set(error, ENOENT, "%s has no batch '%s' of the tenant '%s'", batch->batch_topic.name,
                      name.label.data, name.tenant.data);
 }
 
@@ -122,14 +159,14 @@ int sandq_batch_ended(const sandq_batch *batch)
     return is_complete(batch) || (!batch->follows && batch->replay.behind == 0 && !is_unsure);
 }
 
-/* The results that were given already are not given again. */
+/* `seen` keeps results from being given twice. */
 static int read_from_start(sandq_batch *batch)
 {
     replay_close(&batch->replay);
     return replay_add_all(&batch->replay, json_member(batch->record, "results"), batch->error);
 }
 
-/* The record's offsets say nothing of a result topic that was re-created, but its time does. */
+/* A record's offsets mean nothing in a re-created result topic, but its start time still holds. */
 static int read_from_start_time(sandq_batch *batch)
 {
     const char *topic, *started_at = json_string_value(json_member(batch->record, "started_at"));
@@ -149,7 +186,7 @@ static int refresh(sandq_batch *batch)
     if (!batch->record || sandq_batch_size(batch) >= 0)
         return 0;
     batch->refreshed_ms = clock_monotonic_ms();
-    int status = registry_refresh(&batch->registry, &batch->key, &batch->stored, batch->error);
+    int status = batch_topic_refresh(&batch->batch_topic, &batch->key, &batch->stored, batch->error);
     json_t *latest = batch->stored.record;
     if (status < 0 || latest == batch->record)
         return status;
@@ -165,7 +202,7 @@ static int refresh(sandq_batch *batch)
     return replay_add_all(&batch->replay, json_member(latest, "results"), batch->error);
 }
 
-/* Returns 1 if it has. A result may overtake the news that the batch now uses its job's topic. */
+/* Returns 1 if the job is the batch's. A result may arrive before the record that adds its job's topic. */
 static int has_job(sandq_batch *batch, const struct source *source, const struct sender *sender)
 {
     if (!batch->record)
@@ -176,30 +213,30 @@ static int has_job(sandq_batch *batch, const struct source *source, const struct
     return status < 0 ? status : has;
 }
 
-/* False too if Kafka does not answer, which the replay notices and reports. */
+/* Also false if Kafka does not answer, which the replay reports. */
 static bool have_dispatchers_passed(const sandq_batch *batch)
 {
-    const struct survey *own = &batch->registry.survey;
-    CLEANUP(survey_close) struct survey survey = {0};
+    const struct sync_kafka *own = &batch->batch_topic.kafka;
+    CLEANUP(sync_kafka_close) struct sync_kafka kafka = {0};
     AUTO_JSON json_t *job_offsets = json_object();
     struct error ignored;
-    if (job_offsets_open(&survey, own->settings, own->timeout_ms, &ignored) < 0)
+    if (job_offsets_open(&kafka, own->settings, own->timeout_ms, &ignored) < 0)
         return false;
     const char *topic;
     json_t *starts;
     json_object_foreach (json_member(batch->record, "jobs"), topic, starts) {
         const json_t *ends = json_member(json_member(batch->record, "job_ends"), topic);
-        if (!ends || job_offsets_read(&survey, topic, job_offsets, &ignored) < 0)
+        if (!ends || job_offsets_read(&kafka, topic, job_offsets, &ignored) < 0)
             return false;
         for (int32_t i = 0; (size_t)i < json_array_size(ends); i++)
             if (offset_in(ends, i) > offset_in(starts, i) &&
-                job_offsets_judge(job_offsets, topic, i, offset_in(ends, i) - 1) == JOB_UNFINISHED)
+                job_offsets_state(job_offsets, topic, i, offset_in(ends, i) - 1) == JOB_UNFINISHED)
                 return false;
     }
     return true;
 }
 
-/* For a reader that has caught up, while the batch lacks results. */
+/* Called when the reader has caught up and the batch still lacks results. */
 static int check_for_loss(sandq_batch *batch)
 {
     if (batch->loss == LOSS_REREADING)
@@ -228,15 +265,14 @@ static int take(sandq_batch *batch, const rd_kafka_message_t *record, sandq_resu
 {
     if (!is_labelled_result(record))
         return 0;
-    struct slice payload = {record->payload, record->len};
-    struct batch_key key = batch_key_in(payload);
+    struct slice payload = value_of(record);
     struct source source;
-    if (!slice_equal(batch_key_slice(&key), batch_key_slice(&batch->key)) || !source_in(payload, &source))
+    if (!batch_key_matches(&batch->key, payload) || !source_in(payload, &source))
         return 0;
     struct sender sender = sender_of(record);
     int status = is_superseded_result(payload) ? 0 : has_job(batch, &source, &sender);
     if (status > 0)
-        status = source_set_add(&batch->seen, &source, batch->error);
+        status = mark_seen(&batch->seen, &source, batch->error);
     if (status <= 0)
         return status;
     batch->counted++;

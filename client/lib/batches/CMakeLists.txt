@@ -1,0 +1,2 @@
+# Recording batches in NS.batches, and resuming them.
+sandq_library(USES client/lib/transport common/protocol/validation)

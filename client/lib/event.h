@@ -1,8 +1,0 @@
-/* Makes the events that libsandq hands out. */
-#pragma once
-
-#include "common/base/slice.h"
-#include "sandq/sandq.h"
-
-/* Calls `function`, unless `text` is no event. */
-void event_announce(struct slice text, void *user_data, sandq_event_function *function, void *context);
