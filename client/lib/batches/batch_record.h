@@ -43,7 +43,7 @@ json_t *batch_record_parse(struct slice text, struct error *error);
 /* Whether the records describe one batch, rather than two uses of a label. */
 bool batch_record_is_same(const json_t *record, const json_t *other);
 
-/* Negative while it is not known. */
+/* How many jobs the batch has. Negative while that is not known. */
 int64_t batch_record_size(const json_t *record);
 
 /* Whether `record` replaces `current`, which may be NULL. Of two senders' equal revisions, the first wins. */

@@ -226,7 +226,7 @@ static int note_result(void *context, const rd_kafka_message_t *record, struct e
 int resumption_find_results(struct batch_recording *recording, struct recorded_batch *batch, bool keeps,
                             struct error *error)
 {
-    /* The transport starts first, so that no result falls between the two. */
+    /* The transport follows the topics before the replay starts, so that no result is missed by both. */
     json_t *starts_by_topic = json_member(batch->record, "results"), *starts;
     const char *topic;
     json_object_foreach (starts_by_topic, topic, starts)

@@ -3,7 +3,7 @@
 
 #include "client/lib/jobs/pending_job.h"
 
-/* Keeps the fields of the job that such a result repeats. */
+/* Keeps the job's fields that a `record_deleted` result would repeat. */
 int lost_jobs_keep_fields(struct pending_job *pending, const struct outgoing_job *job, struct error *error);
 
 /* These are callbacks of the transport's listener. */

@@ -16,7 +16,7 @@ struct pending_job {
     bool is_detached;                   /* from sandq_send(): it ends once Kafka has taken it */
     struct recorded_batch *batch;       /* while the job of a recorded batch is in flight */
     bool was_seen_waiting, is_selected; /* by the loss check */
-    double lost_at_ms;                  /* 0 unless that check has found its topic re-created */
+    double lost_at_ms;                  /* 0 unless the job's topic was re-created */
     int64_t sent_wall_ms;
     char *echoed; /* the job's fields that a result repeats, as JSON */
     SLIST_ENTRY(pending_job) in_lost;
@@ -36,7 +36,7 @@ void pending_job_drop_cancel(sandq_client *client, struct pending_job *pending);
 /* Takes the contents of `text` as the job's result. */
 int pending_job_answer(sandq_client *client, struct pending_job *pending, struct buffer *text);
 
-/* Frees a detached job. */
+/* Notes that Kafka has the job. A detached job is freed. */
 void pending_job_note_taken(sandq_client *client, struct pending_job *pending, struct job_position position);
 
 /* Gives the job a result that the library makes itself, with the topic "client" in its `source`. */

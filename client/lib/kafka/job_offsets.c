@@ -71,7 +71,7 @@ static int read_commits(const struct sync_kafka *kafka, const char *topic, int c
 
 int job_offsets_read(const struct sync_kafka *kafka, const char *topic, json_t *by_topic, struct error *error)
 {
-    /* The commits are read after the starts, so a job that was admitted and then deleted has one. */
+    /* The commits are read after the starts, so that they cover a job that was admitted and then deleted. */
     AUTO_JSON json_t *starts = NULL;
     AUTO_JSON json_t *ends = NULL;
     AUTO_JSON json_t *commits = json_array();

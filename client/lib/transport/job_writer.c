@@ -5,7 +5,7 @@
 
 enum {
     MIN_QUEUE_KIB = 16384,
-    BATCH_BYTES = 65536, /* a batch is refused whole, so a job that may be too large must travel alone */
+    BATCH_BYTES = 65536, /* Kafka refuses a record batch whole, so a large job must travel alone */
 };
 
 int job_writer_open(struct job_writer *writer, const struct settings *settings,

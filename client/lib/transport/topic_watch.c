@@ -51,7 +51,7 @@ static bool refresh_topics(struct topic_watch *watch)
     return answered > 0;
 }
 
-/* False when it is time to stop. */
+/* Returns false when the thread must stop. */
 static bool pause_between_rounds(struct topic_watch *watch)
 {
     struct timeval until = clock_interval((int64_t)clock_monotonic_ms() + watch->pause_ms);

@@ -1,4 +1,4 @@
-/* How jobs reach a worker and results come back: through Kafka, or through a local worker's pipes. */
+/* The interface of a transport, which carries jobs to a worker and brings their results back. */
 #pragma once
 
 #include "client/lib/transport/poll_set.h"

@@ -21,12 +21,12 @@
 #include <cmocka.h>
 
 enum {
-    PATIENCE_MS = 60000,
+    TIMEOUT_MS = 60000,
 };
 
 static const char *target;
 
-/* A name that the library has inside it too, which must not clash when it is linked statically. */
+/* The library has an internal function of this name, which must not clash in a static link. */
 int buffer_append(void);
 int buffer_append(void)
 {
@@ -53,7 +53,7 @@ static int destroy_client(void **state)
 static sandq_result *call(sandq_client *client, const char *job)
 {
     sandq_result *result = NULL;
-    assert_int_equal(sandq_call(client, SANDQ_QUEUE_INTERACTIVE, job, strlen(job), PATIENCE_MS, &result), 0);
+    assert_int_equal(sandq_call(client, SANDQ_QUEUE_INTERACTIVE, job, strlen(job), TIMEOUT_MS, &result), 0);
     return result;
 }
 
@@ -64,7 +64,7 @@ static int submit(sandq_client *client, const char *job, void *user_data)
 
 static bool becomes_readable(const sandq_client *client)
 {
-    return poll(&(struct pollfd){.fd = sandq_fd(client), .events = POLLIN}, 1, PATIENCE_MS) == 1;
+    return poll(&(struct pollfd){.fd = sandq_fd(client), .events = POLLIN}, 1, TIMEOUT_MS) == 1;
 }
 
 static void a_result_has_the_exact_output(void **state)
@@ -158,63 +158,63 @@ static void the_result_of_a_call_that_timed_out_is_dropped(void **state)
 
 static void only_the_job_that_was_meant_is_cancelled(void **state)
 {
-    int doomed, spared;
+    int first, second;
     const char *job =
         "{\"id\":1,\"tenant\":\"c\",\"command\":\"sleep 600\",\"limits\":{\"timeout_ms\":600000}}";
-    assert_int_equal(submit(*state, job, &spared), 0);
-    assert_int_equal(submit(*state, job, &doomed), 0);
-    for (int *meant = &doomed; meant; meant = meant == &doomed ? &spared : NULL) {
+    assert_int_equal(submit(*state, job, &second), 0);
+    assert_int_equal(submit(*state, job, &first), 0);
+    for (int *target_job = &first; target_job; target_job = target_job == &first ? &second : NULL) {
         sandq_result *result = NULL;
-        assert_int_equal(sandq_cancel(*state, meant), 0);
-        assert_int_equal(sandq_receive(*state, PATIENCE_MS, &result), 1);
-        assert_ptr_equal(sandq_result_user_data(result), meant);
+        assert_int_equal(sandq_cancel(*state, target_job), 0);
+        assert_int_equal(sandq_receive(*state, TIMEOUT_MS, &result), 1);
+        assert_ptr_equal(sandq_result_user_data(result), target_job);
         assert_string_equal(sandq_result_status(result), "cancelled");
         sandq_result_destroy(result);
-        assert_int_equal(sandq_cancel(*state, meant), -ENOENT);
+        assert_int_equal(sandq_cancel(*state, target_job), -ENOENT);
     }
     assert_int_equal(sandq_pending(*state), 0);
 }
 
-struct heard {
+struct events_seen {
     bool output, creation;
 };
 
 static void note_event(void *context, const sandq_event *event)
 {
-    struct heard *heard = context;
+    struct events_seen *seen = context;
     size_t size;
     if (strcmp(sandq_event_type(event), "session.created") == 0)
-        heard->creation |= strstr(sandq_event_json(event, NULL), "libsandq-events") != NULL;
-    if (sandq_event_user_data(event) != heard)
+        seen->creation |= strstr(sandq_event_json(event, NULL), "libsandq-events") != NULL;
+    if (sandq_event_user_data(event) != seen)
         return;
     assert_string_equal(sandq_event_stream(event), "stderr");
     assert_memory_equal(sandq_event_bytes(event, &size), "\377", 2);
     assert_int_equal(size, 1);
     assert_int_equal(sandq_event_offset(event), 0);
     assert_int_equal(sandq_event_attempt(event), 1);
-    heard->output = true;
+    seen->output = true;
 }
 
 static void the_first_events_are_not_missed(void **state)
 {
     (void)state;
-    struct heard heard = {false, false};
+    struct events_seen seen = {false, false};
     sandq_client *client = sandq_client_new();
-    assert_int_equal(sandq_watch_events(client, SANDQ_EVENTS_ALL, note_event, &heard), 0);
+    assert_int_equal(sandq_watch_events(client, SANDQ_EVENTS_ALL, note_event, &seen), 0);
     assert_int_equal(connect_to_target(client), 0);
-    assert_int_equal(sandq_watch_events(client, SANDQ_EVENTS_OWN, note_event, &heard), -EISCONN);
+    assert_int_equal(sandq_watch_events(client, SANDQ_EVENTS_OWN, note_event, &seen), -EISCONN);
 
     char job[256];
     snprintf(job, sizeof job, "{\"session\":\"libsandq-events-%d\",\"live_output\":true,\"command\":\"%s\"}",
              (int)getpid(), "printf '\\\\377' >&2; sleep 600");
-    assert_int_equal(submit(client, job, &heard), 0);
+    assert_int_equal(submit(client, job, &seen), 0);
     sandq_result *result = NULL;
-    while (!heard.output || !heard.creation) {
+    while (!seen.output || !seen.creation) {
         assert_true(becomes_readable(client));
         assert_int_equal(sandq_receive(client, 0, &result), 0);
     }
-    assert_int_equal(sandq_cancel(client, &heard), 0);
-    assert_int_equal(sandq_receive(client, PATIENCE_MS, &result), 1);
+    assert_int_equal(sandq_cancel(client, &seen), 0);
+    assert_int_equal(sandq_receive(client, TIMEOUT_MS, &result), 1);
     sandq_result_destroy(result);
     sandq_client_destroy(client);
 }
@@ -269,7 +269,7 @@ static void pending_jobs_are_bounded(void **state)
     assert_int_equal(status, -EAGAIN);
 }
 
-static void misuse_is_an_error_with_words(void **state)
+static void misuse_is_an_error_with_a_message(void **state)
 {
     assert_int_equal(sandq_set(*state, "namespace", "late"), -EISCONN);
     assert_int_equal(sandq_connect(*state), -EISCONN);
@@ -318,7 +318,7 @@ int main(int argc, char **argv)
         CONNECTED(a_file_of_several_records_goes_up_and_comes_down),
         cmocka_unit_test(the_first_events_are_not_missed),
         CONNECTED(pending_jobs_are_bounded),
-        CONNECTED(misuse_is_an_error_with_words),
+        CONNECTED(misuse_is_an_error_with_a_message),
         cmocka_unit_test(a_worker_that_is_gone_raises_no_signal),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
