@@ -1,7 +1,7 @@
 """Run untrusted code in sandq's sandboxes: `sandq.Client().run("print(6 * 7)").stdout`."""
 
 from ._jobs import Job, Limits
-from ._live import Output
+from ._live_output import Output
 from .client import AsyncClient, Client
 from .errors import (
     AlreadyExists,

@@ -1,4 +1,4 @@
-"""Jobs as callers write them, and as the protocol wants them."""
+"""Turns jobs as callers write them into the protocol's JSON."""
 
 import base64
 import json
@@ -88,7 +88,7 @@ def command_fields(command: Command) -> Json:
 
 
 def check_label(name: str, label: object) -> None:
-    """For a tenant or a batch that is given to many jobs at once. None is neither."""
+    """Checks a tenant or a batch label that many jobs will get. None is allowed."""
     if label is not None and not (
         isinstance(label, str) and 0 < len(label.encode(errors="replace")) <= MAX_LABEL_BYTES
     ):
@@ -102,7 +102,7 @@ def queue_for(job: Json, otherwise: Queue) -> Queue:
 
 
 def copy_job(job: Job, defaults: Job) -> Json:
-    """A copy whose holders may be changed, with `files` as a list. What is no job is left to be rejected."""
+    """A copy whose contents may be changed, with `files` as a list. A non-mapping is rejected later."""
     if not isinstance(job, Mapping):
         return job
     made = {name: value for fields in (defaults, job) for name, value in fields.items() if value is not None}

@@ -1,4 +1,4 @@
-"""Jobs through `sandq-worker --stdio`: one a line to its stdin, and a result or an event a line back."""
+"""The transport to a child `sandq-worker --stdio`. Each job, result and event is one line."""
 
 import itertools
 import json
@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import IO
 
 from ._settings import DAEMON_NAMES, NAMES, Settings, as_texts, check_name
-from ._transport import Batch, Listener, Outgoing
+from ._transport import Batch, Listener, Outgoing, resolve
 from .errors import ConnectionFailed
 
 EXIT_WAIT_S = 30
@@ -32,7 +32,7 @@ def worker_command(program: str, settings: Settings, flags: Mapping[str, object]
 class LocalTransport:
     def __init__(self, command: list[str], listener: Listener) -> None:
         try:
-            # Out of the terminal's reach: what Ctrl-C means for the jobs is for the caller to say.
+            # A new session hides Ctrl-C from the worker, so the caller decides what happens to the jobs.
             self._worker = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
             )
@@ -51,7 +51,7 @@ class LocalTransport:
 
     def send(self, outgoing: Outgoing) -> None:
         if self._failure:
-            self._listener.broken(self._failure)
+            self._listener.on_failure(self._failure)
             return
         with self._changed:
             self._unsent.append(outgoing)
@@ -59,7 +59,7 @@ class LocalTransport:
 
     def end_batch(self, batch: Batch) -> None:
         """Nothing outlives a local worker, so nothing is recorded."""
-        batch.settle()
+        resolve(batch.recorded, None)
 
     def close(self) -> None:
         with self._changed:
@@ -81,11 +81,13 @@ class LocalTransport:
         with suppress(BrokenPipeError), pipe:  # the end of its output reports a worker that has gone
             while outgoing := self._next_job():
                 if outgoing.withdrawn:
-                    self._listener.refused(outgoing.number, "internal", "the job was withdrawn")
+                    self._listener.on_refused(outgoing.number, "internal", "the job was withdrawn")
                 else:
                     line = next(lines)
                     self._numbers[line] = outgoing.number
-                    self._listener.taken(outgoing.number, {"topic": "stdio", "partition": 0, "offset": line})
+                    self._listener.on_taken(
+                        outgoing.number, {"topic": "stdio", "partition": 0, "offset": line}
+                    )
                     pipe.write(outgoing.text + b"\n")
                 if not self._unsent:
                     pipe.flush()
@@ -98,10 +100,10 @@ class LocalTransport:
                 if line not in self._numbers:
                     continue
                 if "status" in answer:
-                    self._listener.answered(self._numbers.pop(line), answer)
+                    self._listener.on_result(self._numbers.pop(line), answer)
                 else:
-                    self._listener.heard(self._numbers[line], answer)
+                    self._listener.on_event(self._numbers[line], answer)
         code = self._worker.wait()
         how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
         self._failure = ConnectionFailed(f"the local worker {how}; its stderr may say why")
-        self._listener.broken(self._failure)
+        self._listener.on_failure(self._failure)

@@ -1,7 +1,7 @@
 """One implementation for both forms of the API.
 
-Every method is written once, as a coroutine that waits only through its `Mode`. In the asyncio mode that
-suspends it. In the blocking mode that blocks, so the coroutine ends at its first step, with no event loop.
+Every method is written once, as a coroutine that waits only through its `Mode`. In the asyncio mode a wait
+suspends it. In the blocking mode a wait blocks, so the coroutine ends at its first step, with no event loop.
 `@method` and `@stream` give each form its own view of such a method, to callers and to type checkers.
 """
 
@@ -10,9 +10,10 @@ from __future__ import annotations
 import asyncio
 import functools
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Coroutine, Generator, Iterable
-from concurrent.futures import Future, InvalidStateError
-from contextlib import suppress
+from concurrent.futures import Future
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, overload
+
+from ._transport import resolve
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -42,24 +43,23 @@ class AsyncioMode:
         return await asyncio.to_thread(function)
 
 
-class Bell:
-    """Lets any thread wake one waiter. Ring after a change, and look for changes after waiting."""
+class Wakeup:
+    """Lets any thread wake one waiter. Notify after a change, and look for changes after waiting."""
 
     def __init__(self, mode: Mode) -> None:
         self._mode = mode
-        self._rung: Future[None] = Future()
+        self._notified: Future[None] = Future()
 
-    def ring(self, _cause: object = None) -> None:
-        with suppress(InvalidStateError):
-            self._rung.set_result(None)
+    def notify(self, _cause: object = None) -> None:
+        resolve(self._notified, None)
 
     async def wait(self) -> None:
-        await self._mode.wait(self._rung)
-        self._rung = Future()
+        await self._mode.wait(self._notified)
+        self._notified = Future()
 
 
-def asker(items: Iterable[T] | AsyncIterable[T]) -> Callable[[], Future[list[T]]]:
-    """Each call asks for one more item. The answer is a list, which is empty at the end."""
+def item_fetcher(items: Iterable[T] | AsyncIterable[T]) -> Callable[[], Future[list[T]]]:
+    """Gives a function that fetches one more item, as a list that is empty at the end."""
     if isinstance(items, AsyncIterable):
         later, loop = aiter(items), asyncio.get_running_loop()
 
@@ -81,7 +81,7 @@ def asker(items: Iterable[T] | AsyncIterable[T]) -> Callable[[], Future[list[T]]
     return ask
 
 
-def finish(steps: Awaitable[T]) -> T:
+def run_blocking(steps: Awaitable[T]) -> T:
     try:
         steps.__await__().send(None)
     except StopIteration as end:
@@ -93,11 +93,11 @@ def finish(steps: Awaitable[T]) -> T:
 def iterate(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
     try:
         while True:
-            yield finish(anext(items))
+            yield run_blocking(anext(items))
     except StopAsyncIteration:
         return
     finally:
-        finish(items.aclose())
+        run_blocking(items.aclose())
 
 
 class Blocking:
@@ -126,7 +126,7 @@ class method(Generic[P, T]):
     @overload
     def __get__(self, owner: Awaiting, kind: type, /) -> Callable[P, Coroutine[Any, Any, T]]: ...
     def __get__(self, owner: object, kind: type, /) -> Any:
-        return _bind(self._function, owner, finish)
+        return _bind(self._function, owner, run_blocking)
 
 
 class stream(Generic[P, T]):

@@ -12,16 +12,16 @@ from contextlib import aclosing, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from ._exchange import JobFuture
+from ._connection import JobFuture
 from ._jobs import BLOB_FIELDS, Content, Job, bytes_field, contents, copy_job, encode_json
-from ._link import Link
+from ._rpc import Rpc
 from ._transport import Json
 from .errors import JobError, TransferFailed
 from .results import Data, File
 
 MAX_CHUNK_BYTES = 720 << 10  # fits the default record, which is all that the cluster may take
 ENVELOPE_BYTES = 32 << 10  # a chunk's other fields, a path of escapes included
-BLOB_NAME_BYTES = 96  # with its field's
+BLOB_NAME_BYTES = 96  # with the name of its field
 WINDOW = 8
 
 Readable = Content | BinaryIO
@@ -45,40 +45,40 @@ def _read_fully(file: BinaryIO, size: int) -> bytes:
     return chunk
 
 
-async def chunks(link: Link, content: Readable) -> AsyncGenerator[tuple[int, bytes, bool], None]:
-    """Each with its offset, and whether it is the last, which may be empty."""
-    size = min((link.exchange.max_record_bytes - ENVELOPE_BYTES) // 4 * 3, MAX_CHUNK_BYTES)
+async def chunks(rpc: Rpc, content: Readable) -> AsyncGenerator[tuple[int, bytes, bool], None]:
+    """Yields each chunk with its offset, and whether it is the last. The last may be empty."""
+    size = min((rpc.connection.max_record_bytes - ENVELOPE_BYTES) // 4 * 3, MAX_CHUNK_BYTES)
     with _opened(content) as file:
         read = functools.partial(_read_fully, file, size)
         offset, last = 0, False
         while not last:
-            chunk = read() if isinstance(file, io.BytesIO) else await link.mode.offload(read)
+            chunk = read() if isinstance(file, io.BytesIO) else await rpc.mode.offload(read)
             last = len(chunk) < size
             yield offset, chunk, last
             offset += len(chunk)
 
 
-async def _send_chunks(link: Link, jobs: AsyncGenerator[tuple[Json, bool], None]) -> Data:
-    """The first goes alone, so that a refusal costs one chunk, and the last, which must not overtake."""
+async def _send_chunks(rpc: Rpc, jobs: AsyncGenerator[tuple[Json, bool], None]) -> Data:
+    """The first chunk goes alone, so that a refusal costs only one. The last waits for all the others."""
     sent: deque[JobFuture] = deque()
     room = 0
     try:
         async with aclosing(jobs):
             async for job, last in jobs:
                 while len(sent) > (0 if last else room):
-                    await link.data_of(sent.popleft())
+                    await rpc.data_of(sent.popleft())
                     room = WINDOW - 1
-                sent.append(link.submit(job))
-        return await link.data_of(sent.popleft())
+                sent.append(rpc.submit(job))
+        return await rpc.data_of(sent.popleft())
     finally:
         for future in sent:
             future.cancel()
 
 
-async def put_blob(link: Link, content: Readable) -> str:
+async def put_blob(rpc: Rpc, content: Readable) -> str:
     async def jobs() -> AsyncGenerator[tuple[Json, bool], None]:
         upload, digest = secrets.token_hex(16), hashlib.sha256()
-        async for offset, chunk, last in chunks(link, content):
+        async for offset, chunk, last in chunks(rpc, content):
             digest.update(chunk)
             job = {"op": "blob.put", **bytes_field("content", chunk)}
             if offset or not last:
@@ -87,20 +87,20 @@ async def put_blob(link: Link, content: Readable) -> str:
                 job |= {"last": True, "sha256": digest.hexdigest()}
             yield job, last
 
-    return str((await _send_chunks(link.without_session(), jobs())).blob)
+    return str((await _send_chunks(rpc.without_session(), jobs())).blob)
 
 
-async def write_file(link: Link, path: str, content: Readable, mode: str | None, append: bool) -> int:
+async def write_file(rpc: Rpc, path: str, content: Readable, mode: str | None, append: bool) -> int:
     """A file of several chunks is written under another name, so that a failure leaves the old one."""
     target = path
 
     async def jobs() -> AsyncGenerator[tuple[Json, bool], None]:
         nonlocal target, mode
-        async for offset, chunk, last in chunks(link, content):
+        async for offset, chunk, last in chunks(rpc, content):
             if not (offset or last or append):
                 target = posixpath.join(posixpath.dirname(path), f".sandq-{secrets.token_hex(8)}")
             if last and target != path and not mode:
-                old = await link.ask("file.stat", path=path)
+                old = await rpc.ask("file.stat", path=path)
                 mode = old.mode if old.get("type") == "file" else "644"
             # Only the last chunk has the mode, which may forbid writing.
             early_mode = "600" if mode or target != path else None
@@ -109,41 +109,41 @@ async def write_file(link: Link, path: str, content: Readable, mode: str | None,
             yield job | bytes_field("content", chunk), last
 
     try:
-        size = int((await _send_chunks(link, jobs())).size)
+        size = int((await _send_chunks(rpc, jobs())).size)
         if target != path:
-            await link.ask("file.move", path=target, to=path)
+            await rpc.ask("file.move", path=target, to=path)
     except BaseException:
         if target != path:
-            link.post({"op": "file.remove", "path": target})
+            rpc.post({"op": "file.remove", "path": target})
         raise
     return size
 
 
-async def _pages(link: Link, op: str, **fields: object) -> AsyncGenerator[bytes, None]:
+async def _pages(rpc: Rpc, op: str, **fields: object) -> AsyncGenerator[bytes, None]:
     offset, eof = 0, False
     while not eof:
-        page = await link.ask(op, offset=offset, **fields)
+        page = await rpc.ask(op, offset=offset, **fields)
         chunk = base64.b64decode(page.content_base64)
         offset, eof = offset + len(chunk), page.eof
         yield chunk
 
 
-def file_pages(link: Link, path: str) -> AsyncGenerator[bytes, None]:
-    return _pages(link, "file.read", path=path)
+def file_pages(rpc: Rpc, path: str) -> AsyncGenerator[bytes, None]:
+    return _pages(rpc, "file.read", path=path)
 
 
-async def blob_pages(link: Link, blob: str) -> AsyncGenerator[bytes, None]:
+async def blob_pages(rpc: Rpc, blob: str) -> AsyncGenerator[bytes, None]:
     digest = hashlib.sha256()
-    async for chunk in _pages(link.without_session(), "blob.get", blob=blob):
+    async for chunk in _pages(rpc.without_session(), "blob.get", blob=blob):
         digest.update(chunk)
         yield chunk
     if f"sha256:{digest.hexdigest()}" != blob.lower():
         raise TransferFailed(f"the bytes of {blob} do not match its name")
 
 
-async def returned_pages(link: Link, file: File) -> AsyncGenerator[bytes, None]:
+async def returned_pages(rpc: Rpc, file: File) -> AsyncGenerator[bytes, None]:
     if file.blob:
-        async for chunk in blob_pages(link, file.blob):
+        async for chunk in blob_pages(rpc, file.blob):
             yield chunk
     elif file.content_base64 is not None:
         yield base64.b64decode(file.content_base64)
@@ -151,12 +151,12 @@ async def returned_pages(link: Link, file: File) -> AsyncGenerator[bytes, None]:
         raise TransferFailed(f"{file.path} was left out of its result ({file.omitted})")
 
 
-async def receive(link: Link, pages: AsyncGenerator[bytes, None], into: BinaryIO | None) -> bytes:
+async def receive(rpc: Rpc, pages: AsyncGenerator[bytes, None], into: BinaryIO | None) -> bytes:
     """Returns the bytes, or writes them to `into` and returns none."""
     if into is None:
         return b"".join([chunk async for chunk in pages])
     async for chunk in pages:
-        await link.mode.offload(functools.partial(into.write, chunk))
+        await rpc.mode.offload(functools.partial(into.write, chunk))
     return b""
 
 
@@ -170,10 +170,10 @@ def _inline_size(name: str, content: Content, limit: int) -> int:
     return len(encode_json({name: content} if isinstance(content, str) else bytes_field(name, content)))
 
 
-async def fit(link: Link, job: Job) -> Json:
+async def fit_record(rpc: Rpc, job: Job) -> Json:
     """Sends the job's largest contents ahead as blobs, until the rest fits a record."""
-    made = copy_job(job, link.defaults)
-    limit = link.exchange.max_record_bytes
+    made = copy_job(job, rpc.defaults)
+    limit = rpc.connection.max_record_bytes
     held = [(holder, name, holder.pop(name)) for holder, name in contents(made)]
     if not held:
         return made
@@ -181,8 +181,8 @@ async def fit(link: Link, job: Job) -> Json:
     try:
         total = len(encode_json(made)) + sum(sizes)
     except (TypeError, ValueError):
-        total = 0  # the exchange rejects it
-    store = link.within(tenant=made.get("tenant"))
+        total = 0  # the connection rejects it
+    store = rpc.within(tenant=made.get("tenant"))
     for size, (holder, name, content) in sorted(zip(sizes, held, strict=True), key=lambda pair: -pair[0]):
         if total <= limit or size <= BLOB_NAME_BYTES:
             holder[name] = content

@@ -1,15 +1,24 @@
-"""What the exchange and a transport, Kafka's or the local worker's, ask of each other."""
+"""The interface between a connection and any transport."""
 
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
 from .errors import SandqError
 
 Json = dict[str, Any]
 Queue = Literal["interactive", "bulk", "control"]
+T = TypeVar("T")
+
+
+def resolve(future: Future[T], outcome: T | SandqError) -> None:
+    with suppress(InvalidStateError):  # it is done already, or was cancelled
+        if isinstance(outcome, SandqError):
+            future.set_exception(outcome)
+        else:
+            future.set_result(outcome)
 
 
 @dataclass(eq=False)
@@ -21,13 +30,6 @@ class Batch:
     is_empty: bool = False  # its input ended without a job
     is_superseded: bool = False  # another client sends it now
     recorded: Future[None] = field(default_factory=Future)  # done some time after `end_batch`
-
-    def settle(self, error: SandqError | None = None) -> None:
-        with suppress(InvalidStateError):  # the caller has left
-            if error:
-                self.recorded.set_exception(error)
-            else:
-                self.recorded.set_result(None)
 
 
 @dataclass
@@ -43,11 +45,11 @@ class Outgoing:
 class Listener(Protocol):
     """A transport calls these from threads of its own, with no lock held."""
 
-    def taken(self, number: int, source: Json) -> None: ...
-    def refused(self, number: int, code: str, message: str) -> None: ...
-    def answered(self, number: int, result: Json) -> None: ...
-    def heard(self, number: int, event: Json) -> None: ...
-    def broken(self, error: SandqError) -> None: ...
+    def on_taken(self, number: int, source: Json) -> None: ...
+    def on_refused(self, number: int, code: str, message: str) -> None: ...
+    def on_result(self, number: int, result: Json) -> None: ...
+    def on_event(self, number: int, event: Json) -> None: ...
+    def on_failure(self, error: SandqError) -> None: ...
     def is_waiting(self) -> bool: ...
     def waiting_jobs(self) -> dict[int, Json]:
         """The source of each job that was taken and has no result, by its number."""
@@ -60,10 +62,10 @@ class Transport(Protocol):
         """Never blocks, and keeps the order."""
 
     def end_batch(self, batch: Batch) -> None:
-        """Says that it gets no more jobs."""
+        """Says that the batch gets no more jobs."""
 
     def close(self) -> None:
-        """Sends what is left, cancels included."""
+        """Sends the remaining jobs and cancels, and stops."""
 
 
 MakeTransport = Callable[[Listener], Transport]

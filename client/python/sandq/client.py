@@ -11,14 +11,14 @@ from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Literal
 
 from . import _transfer
-from ._exchange import Exchange
+from ._connection import Connection
 from ._jobs import Job, SessionOptions, check_label
 from ._kafka.transport import KafkaTransport
-from ._link import Link
 from ._local import LocalTransport, worker_command
-from ._mapping import map_jobs
-from ._modes import AsyncioMode, Awaiting, Blocking, BlockingMode, Mode, finish, method, stream
-from ._running import Runner
+from ._map import map_jobs
+from ._modes import AsyncioMode, Awaiting, Blocking, BlockingMode, Mode, method, run_blocking, stream
+from ._rpc import Rpc
+from ._runner import Runner
 from ._settings import Settings, load_settings
 from ._transport import MakeTransport
 from .errors import SandqError
@@ -35,7 +35,7 @@ class BaseClient(Runner):
     _mode: ClassVar[Mode]
 
     def __init__(self, kafka: str | None = None, *, tenant: str | None = None, **settings: object) -> None:
-        """Settings have the names of the command's flags, with `_`. They beat SANDQ_* and the file."""
+        """Settings are named as the command's flags, with `_`. They override SANDQ_* and the file."""
         loaded = load_settings({"kafka": kafka, **settings})
         self._open(functools.partial(KafkaTransport, loaded), loaded, tenant)
 
@@ -61,61 +61,63 @@ class BaseClient(Runner):
         queue: JobQueue = "bulk",
     ) -> AsyncGenerator[Result, None]:
         """Gives one result for each job, of any status, with at most `window` jobs taken ahead."""
-        return map_jobs(self._link, jobs, queue, window, ordered, batch)
+        return map_jobs(self._rpc, jobs, queue, window, ordered, batch)
 
     @method
     async def cancel(self, id: str | int | None = None, *, batch: str | None = None) -> Data:
         """Cancels the tenant's jobs with that id or batch, whoever sent them."""
-        return await self._link.ask("cancel", target=id, target_batch=batch)
+        return await self._rpc.ask("cancel", target=id, target_batch=batch)
 
     @method
     async def status(self) -> Data:
-        return await self._link.ask("cluster.status")
+        return await self._rpc.ask("cluster.status")
 
     @method
     async def sessions(self) -> list[Data]:
-        return await self._link.list_all("session.list", "sessions")
+        return await self._rpc.list_all("session.list", "sessions")
 
     @method
     async def put_blob(self, content: _transfer.Readable) -> str:
         """Stores text, bytes, a local `Path` or an open file. Returns the blob's name."""
-        return await _transfer.put_blob(self._link, content)
+        return await _transfer.put_blob(self._rpc, content)
 
     @method
     async def get_blob(self, blob: str, into: BinaryIO | None = None) -> bytes:
         """With `into`, the bytes are written there and not returned."""
-        return await _transfer.receive(self._link, _transfer.blob_pages(self._link, blob), into)
+        return await _transfer.receive(self._rpc, _transfer.blob_pages(self._rpc, blob), into)
 
     @method
     async def close(self) -> None:
         """Cancels the jobs that have no result yet."""
-        await self._mode.offload(self._link.exchange.close)
+        await self._mode.offload(self._rpc.connection.close)
 
     def _open(self, make_transport: MakeTransport, settings: Settings, tenant: str | None) -> None:
         check_label("tenant", tenant)
-        self._link = Link(Exchange(make_transport, settings.max_record_bytes), self._mode, {"tenant": tenant})
+        self._rpc = Rpc(Connection(make_transport, settings.max_record_bytes), self._mode, {"tenant": tenant})
 
     async def _await_connection(self) -> None:
         try:
-            await self._mode.wait(self._link.exchange.transport.ready)
+            await self._mode.wait(self._rpc.connection.transport.ready)
         except BaseException:
-            await self._mode.offload(self._link.exchange.close)
+            await self._mode.offload(self._rpc.connection.close)
             raise
 
-    async def _create(self, name: str | None, options: SessionOptions) -> tuple[Link, str, bool]:
-        made_up = None if name is not None or options.get("reuse_key") is not None else str(uuid.uuid4())
-        job = await _transfer.fit(self._link, {"op": "session.create", "session": made_up or name, **options})
+    async def _create(self, name: str | None, options: SessionOptions) -> tuple[Rpc, str, bool]:
+        new_name = None if name is not None or options.get("reuse_key") is not None else str(uuid.uuid4())
+        job = await _transfer.fit_record(
+            self._rpc, {"op": "session.create", "session": new_name or name, **options}
+        )
         try:
-            description = await self._link.data_of(self._link.submit(job))
+            description = await self._rpc.data_of(self._rpc.submit(job))
         except BaseException as error:
-            if made_up and not isinstance(error, SandqError):  # interrupted, and perhaps too late
-                self._link.post({"op": "session.destroy", "session": made_up})
+            if new_name and not isinstance(error, SandqError):  # interrupted, and perhaps too late
+                self._rpc.post({"op": "session.destroy", "session": new_name})
             raise
-        return self._link, description.session, description.created
+        return self._rpc, description.session, description.created
 
-    async def _join(self, name: str) -> tuple[Link, str, bool]:
-        await self._link.ask("session.renew", session=name)  # unlike session.get, it waits for no job
-        return self._link, name, False
+    async def _join(self, name: str) -> tuple[Rpc, str, bool]:
+        await self._rpc.ask("session.renew", session=name)  # unlike session.get, it waits for no job
+        return self._rpc, name, False
 
 
 class Client(BaseClient, Blocking):
@@ -125,15 +127,15 @@ class Client(BaseClient, Blocking):
 
     def submit(self, job: Job, *, queue: JobQueue = "interactive") -> Future[Result]:
         """Sends a job and does not wait. Cancelling the future cancels the job."""
-        return self._link.submit(job, queue)
+        return self._rpc.submit(job, queue)
 
     def session(self, name: str | None = None, **options: Unpack[SessionOptions]) -> Session:
         """Creates a session, or joins the one of that name or `reuse_key`."""
-        return Session(*finish(self._create(name, options)))
+        return Session(*run_blocking(self._create(name, options)))
 
     def attach(self, name: str) -> Session:
         """Joins a session that exists, and leaves it alive."""
-        return Session(*finish(self._join(name)))
+        return Session(*run_blocking(self._join(name)))
 
     def __enter__(self) -> Self:
         return self
@@ -143,7 +145,7 @@ class Client(BaseClient, Blocking):
 
     def _open(self, make_transport: MakeTransport, settings: Settings, tenant: str | None) -> None:
         super()._open(make_transport, settings, tenant)
-        finish(self._await_connection())
+        run_blocking(self._await_connection())
 
 
 class AsyncClient(BaseClient, Awaiting):
@@ -154,15 +156,15 @@ class AsyncClient(BaseClient, Awaiting):
     def submit(self, job: Job, *, queue: JobQueue = "interactive") -> asyncio.Future[Result]:
         """Sends a job and does not wait. Cancelling the future cancels the job."""
         loop = asyncio.get_running_loop()
-        return asyncio.wrap_future(self._link.submit(job, queue), loop=loop)
+        return asyncio.wrap_future(self._rpc.submit(job, queue), loop=loop)
 
-    def session(self, name: str | None = None, **options: Unpack[SessionOptions]) -> Opening:
+    def session(self, name: str | None = None, **options: Unpack[SessionOptions]) -> SessionOpener:
         """Creates a session, or joins the one of that name or `reuse_key`."""
-        return Opening(lambda: self._create(name, options))
+        return SessionOpener(lambda: self._create(name, options))
 
-    def attach(self, name: str) -> Opening:
+    def attach(self, name: str) -> SessionOpener:
         """Joins a session that exists, and leaves it alive."""
-        return Opening(lambda: self._join(name))
+        return SessionOpener(lambda: self._join(name))
 
     async def __aenter__(self) -> Self:
         await self._await_connection()
@@ -172,10 +174,10 @@ class AsyncClient(BaseClient, Awaiting):
         await self.close()
 
 
-class Opening:
+class SessionOpener:
     """Gives an AsyncSession to `await` or to `async with`."""
 
-    def __init__(self, begin: Callable[[], Coroutine[Any, Any, tuple[Link, str, bool]]]) -> None:
+    def __init__(self, begin: Callable[[], Coroutine[Any, Any, tuple[Rpc, str, bool]]]) -> None:
         self._begin = begin
 
     def __await__(self) -> Generator[Any, None, AsyncSession]:

@@ -1,4 +1,4 @@
-"""What the package raises. Code that fails or runs out of time is a result, and none of these."""
+"""What the package raises. Code that fails or runs out of time gives a result, and raises nothing."""
 
 from typing import Any
 
@@ -37,7 +37,7 @@ _by_code: dict[str, type["JobError"]] = {}
 
 
 class JobError(SandqError):
-    """Itself, it is raised where a call needs an operation's data and the job was cancelled or expired."""
+    """This class itself is raised when a call needs the data of a job that was cancelled or expired."""
 
     def __init__(self, result: Result) -> None:
         super().__init__(result)

@@ -1,4 +1,4 @@
-"""A background process of a session (docs/processes.md)."""
+"""A background process of a session (docs/reference/sessions.md)."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import base64
 from collections.abc import AsyncGenerator
 from typing import Literal
 
-from ._link import Link
 from ._modes import Awaiting, Blocking, method, stream
+from ._rpc import Rpc
 from ._transfer import Readable, chunks
 from .results import Data
 
@@ -18,18 +18,18 @@ Stream = Literal["stdout", "stderr"]
 
 
 class BaseProcess:
-    def __init__(self, link: Link, name: str) -> None:
-        self._link = link.within(process=name)
+    def __init__(self, rpc: Rpc, name: str) -> None:
+        self._rpc = rpc.within(process=name)
         self._offsets = {"stdout": 0, "stderr": 0}
         self.name = name
         self.dropped_bytes = 0  # output that was no longer kept when it was read
 
     @method
     async def write(self, content: Readable = b"", *, close: bool = False) -> None:
-        """Writes to its standard input, and with `close` ends that."""
-        async for _, chunk, last in chunks(self._link, content):
+        """Writes to the process's standard input, and with `close` then closes it."""
+        async for _, chunk, last in chunks(self._rpc, content):
             encoded = base64.b64encode(chunk).decode()
-            await self._link.ask("process.write", stdin_base64=encoded, close=close and last)
+            await self._rpc.ask("process.write", stdin_base64=encoded, close=close and last)
 
     @method
     async def read(self, stream: Stream = "stdout", *, wait_ms: int = 0) -> Data:
@@ -48,21 +48,21 @@ class BaseProcess:
 
     @method
     async def wait(self) -> Data:
-        """Waits for its end, and gives `exit_code` and `signal`. Its output stays to be read."""
-        while (page := await self._link.ask("process.read", offset=PAST_THE_END, wait_ms=WAIT_MS)).running:
+        """Waits for the end, and gives `exit_code` and `signal`. The output can still be read."""
+        while (page := await self._rpc.ask("process.read", offset=PAST_THE_END, wait_ms=WAIT_MS)).running:
             pass
         return page
 
     @method
     async def signal(self, signal: int | str = "TERM") -> None:
-        await self._link.ask("process.signal", signal=signal)
+        await self._rpc.ask("process.signal", signal=signal)
 
     @method
     async def resize(self, cols: int, rows: int) -> None:
-        await self._link.ask("process.resize", pty={"cols": cols, "rows": rows})
+        await self._rpc.ask("process.resize", pty={"cols": cols, "rows": rows})
 
     async def _read(self, stream: Stream, wait_ms: int) -> Data:
-        page = await self._link.ask(
+        page = await self._rpc.ask(
             "process.read", stream=stream, offset=self._offsets[stream], wait_ms=wait_ms
         )
         self._offsets[stream] = page.offset

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Generic, Literal, TypeVar
 
 from . import _transfer
 from ._jobs import Command, Files, JobOptions, command_fields
-from ._link import Link
-from ._live import OnOutput
-from ._modes import Awaiting, Blocking, finish, method
-from ._running import Runner
+from ._live_output import OnOutput
+from ._modes import Awaiting, Blocking, method, run_blocking
+from ._rpc import Rpc
+from ._runner import Runner
 from .errors import JobError, SandqError
 from .process import AsyncProcess, BaseProcess, Process
 from .results import Data, Export, Result
@@ -24,10 +24,10 @@ ProcessT = TypeVar("ProcessT", bound=BaseProcess)
 class BaseSession(Runner, Generic[ProcessT]):
     _process_class: type[ProcessT]
 
-    def __init__(self, link: Link, name: str, created: bool) -> None:
-        self._link = link.within(session=name, create=False)
+    def __init__(self, rpc: Rpc, name: str, created: bool) -> None:
+        self._rpc = rpc.within(session=name, create=False)
         self.name = name
-        self.created = created  # by the call that made this object, so leaving `with` ends it
+        self.created = created  # leaving `with` ends only a session that this object created
 
     @method
     async def install(
@@ -45,71 +45,70 @@ class BaseSession(Runner, Generic[ProcessT]):
 
     @method
     async def describe(self) -> Data:
-        return await self._link.ask("session.get")
+        return await self._rpc.ask("session.get")
 
     @method
     async def renew(self, ttl_ms: int | Literal["never"] | None = None) -> Data:
-        return await self._link.ask("session.renew", ttl_ms=ttl_ms)
+        return await self._rpc.ask("session.renew", ttl_ms=ttl_ms)
 
     @method
     async def destroy(self) -> None:
         """Ends the session after the jobs that it has been sent."""
-        await self._link.ask("session.destroy")
+        await self._rpc.ask("session.destroy")
 
     @method
     async def kill(self) -> None:
         """Ends the session at once, and cancels its jobs."""
-        await self._link.ask("session.kill")
+        await self._rpc.ask("session.kill")
 
     @method
     async def write_file(
         self, path: str, content: _transfer.Readable, *, mode: str | None = None, append: bool = False
     ) -> int:
         """Writes text, bytes, a local `Path` or an open file, of any size. Returns the file's size."""
-        return await _transfer.write_file(self._link, path, content, mode, append)
+        return await _transfer.write_file(self._rpc, path, content, mode, append)
 
     @method
     async def read_file(self, path: str, into: BinaryIO | None = None) -> bytes:
         """With `into`, the bytes are written there and not returned."""
-        return await _transfer.receive(self._link, _transfer.file_pages(self._link, path), into)
+        return await _transfer.receive(self._rpc, _transfer.file_pages(self._rpc, path), into)
 
     @method
     async def read_text(self, path: str, encoding: str = "utf-8") -> str:
-        return (await _transfer.receive(self._link, _transfer.file_pages(self._link, path), None)).decode(
-            encoding
-        )
+        content = await _transfer.receive(self._rpc, _transfer.file_pages(self._rpc, path), None)
+        return content.decode(encoding)
 
     @method
     async def stat(self, path: str, *, follow: bool = False) -> Data:
-        return await self._link.ask("file.stat", path=path, follow=follow)
+        return await self._rpc.ask("file.stat", path=path, follow=follow)
 
     @method
     async def list_files(self, path: str = ".") -> list[Data]:
-        return await self._link.list_all("file.list", "entries", path=path)
+        return await self._rpc.list_all("file.list", "entries", path=path)
 
     @method
     async def mkdir(self, path: str, *, parents: bool = True, exist_ok: bool = True) -> None:
-        await self._link.ask("file.mkdir", path=path, parents=parents, exist_ok=exist_ok)
+        await self._rpc.ask("file.mkdir", path=path, parents=parents, exist_ok=exist_ok)
 
     @method
     async def chmod(self, path: str, mode: str) -> None:
-        await self._link.ask("file.chmod", path=path, mode=mode)
+        await self._rpc.ask("file.chmod", path=path, mode=mode)
 
     @method
     async def remove(self, path: str, *, recursive: bool = False) -> None:
-        await self._link.ask("file.remove", path=path, recursive=recursive)
+        await self._rpc.ask("file.remove", path=path, recursive=recursive)
 
     @method
     async def move(self, path: str, to: str) -> None:
-        await self._link.ask("file.move", path=path, to=to)
+        await self._rpc.ask("file.move", path=path, to=to)
 
     @method
     async def link(self, path: str, target: str) -> None:
-        await self._link.ask("file.link", path=path, target=target)
+        await self._rpc.ask("file.link", path=path, target=target)
 
     @method
     async def resolve(self, path: str) -> str:
-        return str((await self._link.ask("file.resolve", path=path)).path)
+        return str((await self._rpc.ask("file.resolve", path=path)).path)
 
     @method
     async def add_bundle(self, path: str, files: Files, *, writable: bool | None = None) -> None:
@@ -117,7 +116,7 @@ class BaseSession(Runner, Generic[ProcessT]):
 
     @method
     async def remove_bundle(self, path: str) -> None:
-        await self._link.ask("mount.remove", path=path)
+        await self._rpc.ask("mount.remove", path=path)
 
     @method
     async def import_files(self, scope: str, attachments: Sequence[Mapping[str, Any]]) -> Data:
@@ -128,9 +127,7 @@ class BaseSession(Runner, Generic[ProcessT]):
 
     @method
     async def export_files(self, scope: str, paths: Sequence[str], *, remove: bool = True) -> Export:
-        return Export(
-            (await self._link.ask("file.export", scope=scope, paths=paths, remove=remove)).to_dict()
-        )
+        return Export((await self._rpc.ask("file.export", scope=scope, paths=paths, remove=remove)).to_dict())
 
     @method
     async def start(
@@ -145,40 +142,40 @@ class BaseSession(Runner, Generic[ProcessT]):
         """Starts a background process. `pty` is a terminal's columns and rows."""
         terminal = pty and {"cols": pty[0], "rows": pty[1]}
         fields = {"process": name, "env": env, "cwd": cwd, "pty": terminal, **command_fields(command)}
-        return self.process((await self._link.ask("process.start", **fields)).process)
+        return self.process((await self._rpc.ask("process.start", **fields)).process)
 
     def process(self, name: str) -> ProcessT:
-        """One that was started earlier, perhaps by another client."""
-        return self._process_class(self._link, name)
+        """A process that was started earlier, perhaps by another client."""
+        return self._process_class(self._rpc, name)
 
     @method
     async def processes(self) -> list[Data]:
-        return list((await self._link.ask("process.list")).processes)
+        return list((await self._rpc.ask("process.list")).processes)
 
     @method
     async def open_endpoint(self, port: int) -> str:
         """The URL that leads to that port of the sandbox."""
-        return str((await self._link.ask("endpoint.open", port=port)).url)
+        return str((await self._rpc.ask("endpoint.open", port=port)).url)
 
     @method
     async def close_endpoint(self, port: int) -> None:
-        await self._link.ask("endpoint.close", port=port)
+        await self._rpc.ask("endpoint.close", port=port)
 
     async def _ask_with_contents(self, job: Mapping[str, Any]) -> Data:
-        return await self._link.data_of(self._link.submit(await _transfer.fit(self._link, job)))
+        return await self._rpc.data_of(self._rpc.submit(await _transfer.fit_record(self._rpc, job)))
 
     async def _leave(self, failing: bool) -> None:
         """After an exception it does not wait for the session's jobs, and raises nothing of its own."""
         if not self.created:
             return
         try:
-            await self._link.ask("session.kill" if failing else "session.destroy")
+            await self._rpc.ask("session.kill" if failing else "session.destroy")
         except SandqError as error:
             gone = isinstance(error, JobError) and error.code.startswith("session_")
             if not (failing or gone):
                 raise
         except BaseException:
-            self._link.post({"op": "session.kill"})
+            self._rpc.post({"op": "session.kill"})
             raise
 
 
@@ -189,7 +186,7 @@ class Session(BaseSession[Process], Blocking):
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
-        finish(self._leave(kind is not None))
+        run_blocking(self._leave(kind is not None))
 
 
 class AsyncSession(BaseSession[AsyncProcess], Awaiting):

@@ -1,1 +1,1 @@
-"""The transport to a cluster. Nothing else imports confluent-kafka."""
+"""Only this package imports confluent-kafka."""

@@ -1,4 +1,4 @@
-"""A batch's record in NS.batches (docs/batches.md)."""
+"""A batch's record in NS.batches (docs/reference/protocol.md)."""
 
 import json
 import secrets
@@ -18,7 +18,7 @@ TOPIC_CONFIG = {"cleanup.policy": "compact", "segment.ms": "3600000"}
 
 
 def _parse(text: bytes | None) -> dict[str, Any]:
-    """What is no record has no fields."""
+    """A text that is not a record gives no fields."""
     try:
         record = json.loads(text or b"")
     except ValueError:
@@ -27,7 +27,7 @@ def _parse(text: bytes | None) -> dict[str, Any]:
 
 
 def _replaces(record: dict[str, Any], current: dict[str, Any]) -> bool:
-    """Whether `record` counts when it comes after `current`, as in client/lib/batch_record.c."""
+    """Whether `record` replaces `current`, as in client/lib/batches/batch_record.c."""
     revision, current_revision = record.get("revision"), current.get("revision")
     if not isinstance(revision, int) or not current:
         return True
@@ -39,7 +39,7 @@ def _replaces(record: dict[str, Any], current: dict[str, Any]) -> bool:
 
 
 class BatchRecord:
-    """The batch is this client's until a record of another's counts. The reader brings them all."""
+    """The batch is this client's until another client's record replaces this client's own."""
 
     def __init__(self, broker: Broker, reader: Reader, batch: Batch) -> None:
         self._broker = broker
@@ -56,16 +56,16 @@ class BatchRecord:
         self._is_finished = False
         self._written = self._read_back = -1  # revisions
         self._written_at = 0.0
-        self._counting = b""  # the record that counts, once this client's first has been read back
+        self._current = b""  # the current record, once this client's first has been read back
         self.key = f"{len(batch.tenant.encode(errors='replace'))}:{batch.tenant}:{batch.label}".encode(
             errors="replace"
         )
         self.mark = f";batch={self._id}.0".encode()
         self.failure: BatchSuperseded | None = None
-        self.unsettled = 0  # jobs that Kafka has neither taken nor refused
+        self.in_flight = 0  # jobs that Kafka has neither taken nor refused
 
     def cover(self, job_topic: str, result_topics: Iterable[str]) -> bool:
-        """Comes before each job is sent. False while the job must wait."""
+        """Makes the record cover a job that is about to be sent. False while the job must wait."""
         wanted = [("jobs", job_topic), *(("results", topic) for topic in result_topics)]
         new = [(kind, topic) for kind, topic in wanted if topic not in self._starts[kind]]
         if new and not self.failure:
@@ -75,7 +75,7 @@ class BatchRecord:
                 self._starts[kind][topic] = self._broker.ends(topic)
             self._job_ends.setdefault(job_topic, list(self._starts["jobs"][job_topic]))
             self._write({"size": None})
-        return self._written == 0 or self._is_read_back()  # the first record always counts
+        return self._written == 0 or self._is_read_back()  # a first record always wins
 
     def is_unwritten(self) -> bool:
         return self._written < 0
@@ -88,7 +88,7 @@ class BatchRecord:
 
     def finish(self) -> bool:
         """False until it is known whether the batch's size has been recorded."""
-        if self.unsettled or not self._is_read_back():
+        if self.in_flight or not self._is_read_back():
             return False
         if not self._is_finished and not self.failure:
             self._write({"size": self._size, "job_ends": self._job_ends})
@@ -101,18 +101,18 @@ class BatchRecord:
         is_own = record.get("sender") == self._sender
         if not is_own and self._read_back < 0:
             return
-        if _replaces(record, _parse(self._counting)):
-            self._counting = text or b""
+        if _replaces(record, _parse(self._current)):
+            self._current = text or b""
             if text and not is_own:
                 label = self._batch.label
                 self.failure = BatchSuperseded(f"another client is sending the batch '{label}' now")
         elif is_own and self.failure:
-            self._append(self._counting)  # compaction keeps only a key's last record
+            self._append(self._current)  # compaction keeps only a key's last record
         if is_own:
             self._read_back = max(self._read_back, record["revision"])
 
     def _is_read_back(self) -> bool:
-        if self._read_back < self._written and time.monotonic() - self._written_at > self._broker.patience_s:
+        if self._read_back < self._written and time.monotonic() - self._written_at > self._broker.timeout_s:
             raise self._broker.unreachable(f"cannot read {self._broker.topic('batches')}")
         return self._read_back == self._written
 

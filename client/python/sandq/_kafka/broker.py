@@ -1,4 +1,4 @@
-"""A producer and a consumer, and the questions that a client asks Kafka. Every call may block."""
+"""A producer and a consumer, and the requests that a client makes of Kafka. Every call may block."""
 
 import re
 import time
@@ -13,7 +13,7 @@ from ..errors import AuthenticationFailed, ConfigError, ConnectionFailed
 from .properties import common_properties, consumer_properties, producer_properties
 
 BATCH_OVERHEAD_BYTES = 48588  # what Kafka's own default leaves above 1,000,000
-QUESTION_S = 1.0  # at first; a slow link gets more
+REQUEST_S = 1.0  # a request's first timeout, which grows for a slow link
 RETRY_S = 0.02
 REFUSALS = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATION_FAILED)
 REFUSALS_OF_REPLICAS = (
@@ -31,25 +31,41 @@ class AccessRefused(ConnectionFailed):
     pass
 
 
-def _refuses_certificate(trouble: Any) -> bool:
-    """With TLS 1.3 that comes after the handshake, and so as a failure to read."""
-    return bool(trouble) and trouble.code() == KafkaError._TRANSPORT and "SSL alert number" in trouble.str()
+def _refuses_certificate(error: Any) -> bool:
+    """TLS 1.3 refuses a certificate after the handshake, so the refusal looks like a failed read."""
+    return bool(error) and error.code() == KafkaError._TRANSPORT and "SSL alert number" in error.str()
 
 
-def _is_refusal(trouble: Any) -> bool:
-    """A connection that merely breaks during the handshake has the same codes."""
-    if _refuses_certificate(trouble):
+def _is_refusal(error: Any) -> bool:
+    """The text must be checked, because a broken handshake has the same codes as a refused one."""
+    if _refuses_certificate(error):
         return True
-    about_security = trouble and trouble.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL)
-    return bool(about_security) and not re.search("transport|disconnect|reset by peer", trouble.str(), re.I)
+    about_security = error and error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL)
+    return bool(about_security) and not re.search("transport|disconnect|reset by peer", error.str(), re.I)
+
+
+def offsets_in(partitions: list[Any]) -> list[int]:
+    for each in partitions:
+        if each.error:
+            raise KafkaException(each.error)
+    return [each.offset for each in sorted(partitions, key=lambda each: each.partition)]
+
+
+def offsets_at(consumer: Any, topic: str, count: int, when: int, timeout_s: float) -> list[int]:
+    """`when` is a time, OFFSET_BEGINNING or OFFSET_END. An offset is negative if no record is that late."""
+    wanted = [TopicPartition(topic, index, when) for index in range(count)]
+    offsets = offsets_in(consumer.offsets_for_times(wanted, timeout_s)) if count else []
+    if when < 0 and min(offsets, default=0) < 0:
+        raise KafkaException(KafkaError(KafkaError.LEADER_NOT_AVAILABLE))
+    return offsets
 
 
 class Broker:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.patience_s = settings.connect_timeout_ms / 1000
+        self.timeout_s = settings.connect_timeout_ms / 1000
         self.stopping = False
-        self._trouble: Any = None  # what librdkafka complained of last
+        self._last_error: Any = None  # librdkafka's latest error
         try:
             self.producer: Any = self._new_producer()
             self.consumer: Any = Consumer(consumer_properties(settings))
@@ -61,27 +77,27 @@ class Broker:
         return f"{self.settings.namespace}.{name}"
 
     def unreachable(self, otherwise: str) -> ConnectionFailed:
-        trouble, self._trouble = self._trouble, None
+        error, self._last_error = self._last_error, None
         # librdkafka's text starts with the broker's name, and ends with a time that differs at each try.
-        cause = trouble.str().split(": ", 1)[-1].split(" (after ")[0] if trouble else otherwise
-        if _refuses_certificate(trouble):
+        cause = error.str().split(": ", 1)[-1].split(" (after ")[0] if error else otherwise
+        if _refuses_certificate(error):
             cause += " (the broker may want a kafka-cert and kafka-key that it trusts)"
-        if _is_refusal(trouble) and trouble.code() != KafkaError._AUTHENTICATION:
+        if _is_refusal(error) and error.code() != KafkaError._AUTHENTICATION:
             return ConnectionFailed(f"cannot set up TLS with Kafka at {self.settings.kafka}: {cause}")
-        if _is_refusal(trouble):
+        if _is_refusal(error):
             return AuthenticationFailed(f"cannot log in to Kafka at {self.settings.kafka}: {cause}")
         return ConnectionFailed(f"cannot reach Kafka at {self.settings.kafka}: {cause}")
 
     def describe(self, topic: str, timeout_s: float) -> int:
-        """Asks once. Returns how many partitions the topic has, or 0 if it is missing."""
+        """Makes one request. Returns how many partitions the topic has, or 0 if it is missing."""
         found = self.producer.list_topics(topic, timeout_s).topics[topic]
-        self._trouble = None
+        self._last_error = None
         if found.error and found.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
             raise KafkaException(found.error)
         return len(found.partitions)
 
     def count_partitions(self, topic: str) -> int:
-        return self._insist(topic, lambda timeout_s: self.describe(topic, timeout_s))
+        return self._retry(topic, lambda timeout_s: self.describe(topic, timeout_s))
 
     def ensure(self, topic: str, partitions: int, config: Mapping[str, str]) -> int:
         """Creates the topic if need be, and returns how many partitions it has."""
@@ -97,28 +113,18 @@ class Broker:
                 return count
             raise KafkaException(KafkaError(KafkaError.LEADER_NOT_AVAILABLE))
 
-        return self._insist(topic, appeared)
+        return self._retry(topic, appeared)
 
     def ends(self, topic: str) -> list[int]:
         """The offset that each partition's next record will have. A missing topic has none."""
-
-        def ask(timeout_s: float) -> list[int]:
-            # As a time, OFFSET_END means "the latest", and all of a broker's partitions share one request.
-            wanted = [TopicPartition(topic, index, OFFSET_END) for index in range(count)]
-            found = self.consumer.offsets_for_times(wanted, timeout_s)
-            for end in found:
-                if end.error or end.offset < 0:
-                    raise KafkaException(end.error or KafkaError(KafkaError.LEADER_NOT_AVAILABLE))
-            return [end.offset for end in sorted(found, key=lambda end: end.partition)]
-
         count = self.count_partitions(topic)
-        return self._insist(topic, ask) if count else []
+        return self._retry(topic, lambda wait_s: offsets_at(self.consumer, topic, count, OFFSET_END, wait_s))
 
     def write(self, topic: str, partition: int, key: bytes, value: bytes) -> None:
         """Returns once Kafka has the record."""
         reports: list[Any] = []
         self.producer.produce(topic, value, key, partition, lambda error, _: reports.append(error))
-        deadline = time.monotonic() + self.patience_s
+        deadline = time.monotonic() + self.timeout_s
         while not reports and time.monotonic() < deadline:
             self.producer.poll(RETRY_S)
         if not reports:
@@ -136,15 +142,15 @@ class Broker:
         del self.producer, self.consumer  # the producer's threads end with the object
 
     def _new_producer(self) -> Any:
-        return Producer(producer_properties(self.settings) | {"error_cb": self._note})
+        return Producer(producer_properties(self.settings) | {"error_cb": self._on_error})
 
-    def _note(self, error: Any) -> None:
-        if error.code() != KafkaError._ALL_BROKERS_DOWN and not _is_refusal(self._trouble):
-            self._trouble = error
+    def _on_error(self, error: Any) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN and not _is_refusal(self._last_error):
+            self._last_error = error
 
-    def _insist(self, topic: str, ask: Callable[[float], T]) -> T:
-        deadline = time.monotonic() + self.patience_s
-        timeout_s = QUESTION_S
+    def _retry(self, topic: str, ask: Callable[[float], T]) -> T:
+        deadline = time.monotonic() + self.timeout_s
+        timeout_s = REQUEST_S
         while True:
             try:
                 return ask(max(min(timeout_s, deadline - time.monotonic()), RETRY_S))
@@ -153,9 +159,9 @@ class Broker:
             if failure.code() in REFUSALS:
                 raise AccessRefused(f"Kafka at {self.settings.kafka} refuses access to topic {topic}")
             self.producer.poll(0)
-            if _is_refusal(self._trouble) or self.stopping or time.monotonic() >= deadline:
+            if _is_refusal(self._last_error) or self.stopping or time.monotonic() >= deadline:
                 raise self.unreachable(failure.str())
-            timeout_s = min(timeout_s * 1.5, 4 * QUESTION_S)
+            timeout_s = min(timeout_s * 1.5, 4 * REQUEST_S)
             time.sleep(RETRY_S)
 
     def _create(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
@@ -165,9 +171,9 @@ class Broker:
         chosen = self.settings.replication_factor
         for replicas in [chosen] if chosen else [SAFE_REPLICAS, 2, BROKERS_DEFAULT]:
             in_sync = {"min.insync.replicas": "2"} if replicas >= SAFE_REPLICAS else {}
-            wish = NewTopic(topic, partitions, replicas, config={**largest, **in_sync, **config})
+            new_topic = NewTopic(topic, partitions, replicas, config={**largest, **in_sync, **config})
             try:
-                admin.create_topics([wish], request_timeout=self.patience_s)[topic].result()
+                admin.create_topics([new_topic], request_timeout=self.timeout_s)[topic].result()
                 return
             except KafkaException as error:
                 refusal = error.args[0]

@@ -1,21 +1,14 @@
-"""Finds the jobs whose results will never come, as client/lib/loss_check.h does."""
+"""Finds the jobs whose results will never come, as client/lib/transport/loss_check.h does."""
 
 import time
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from confluent_kafka import (
-    OFFSET_BEGINNING,
-    OFFSET_END,
-    Consumer,
-    KafkaError,
-    KafkaException,
-    TopicPartition,
-)
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
 
 from .._transport import Json, Listener
-from .broker import Broker
+from .broker import Broker, offsets_at, offsets_in
 from .properties import consumer_properties
 from .reader import Reader
 
@@ -23,7 +16,7 @@ FIRST_PAUSE_S = 2.0  # the pause between checks doubles from this
 MAX_PAUSE_S = 10.0
 STUCK_S = 3.0
 CLOCK_SKEW_S = 60.0  # a result's timestamp is from another machine's clock
-QUESTION_S = 3.0
+REQUEST_S = 3.0
 RECREATED_GRACE_S = 60.0  # a job that was admitted before its topic went still runs
 
 FINISHED = "Kafka deleted the job's result before this client read it, or re-created a topic"
@@ -37,7 +30,7 @@ class JobOffsets:
     commits: list[int]  # empty if this client may not see them, and negative where a partition has none
     ends: list[int]
 
-    def judge(self, partition: int, offset: int) -> str | None:
+    def loss_cause(self, partition: int, offset: int) -> str | None:
         """Why the job's result will not come unless Kafka has it by now. None for an unfinished job."""
         if not self.ends or len(self.starts) != len(self.ends):
             return None  # a broker that has just started may not know the topic yet
@@ -52,49 +45,37 @@ class JobOffsets:
         return FINISHED if commit >= 0 else None
 
 
-class Questions:
-    """A consumer of the dispatchers' group that never joins it. It knows nothing of deleted topics."""
+class OffsetReader:
+    """A new consumer, with no stale metadata, that reads the dispatchers' commits but never joins them."""
 
     def __init__(self, broker: Broker) -> None:
         own = {"group.id": broker.topic("dispatchers"), "isolation.level": "read_uncommitted"}
         self._consumer: Any = Consumer(consumer_properties(broker.settings) | own)
-        self._timeout_s = min(broker.patience_s / 4, QUESTION_S)
+        self._timeout_s = min(broker.timeout_s / 4, REQUEST_S)
 
     def close(self) -> None:
         self._consumer.close()
 
     def offsets_at(self, topic: str, when: int) -> list[int]:
-        """`when` is a time, OFFSET_BEGINNING or OFFSET_END. An offset is negative if none is that late."""
         count = len(self._consumer.list_topics(topic, self._timeout_s).topics[topic].partitions)
-        wanted = [TopicPartition(topic, index, when) for index in range(count)]
-        offsets = _offsets_in(self._consumer.offsets_for_times(wanted, self._timeout_s)) if count else []
-        if when < 0 and min(offsets, default=0) < 0:
-            raise KafkaException(KafkaError(KafkaError.LEADER_NOT_AVAILABLE))
-        return offsets
+        return offsets_at(self._consumer, topic, count, when, self._timeout_s)
 
     def job_offsets(self, topic: str) -> JobOffsets:
         starts = self.offsets_at(topic, OFFSET_BEGINNING)
         return JobOffsets(starts, self._commits(topic, len(starts)), self.offsets_at(topic, OFFSET_END))
 
     def _commits(self, topic: str, count: int) -> list[int]:
-        """librdkafka reports a refusal on the consumer's queue, and lets the question itself time out."""
+        """librdkafka reports a refusal on the consumer's queue, and lets the request itself time out."""
         wanted = [TopicPartition(topic, index) for index in range(count)]
         for timeout_s in (self._timeout_s / 8, self._timeout_s):
             try:
-                return _offsets_in(self._consumer.committed(wanted, timeout_s)) if count else []
+                return offsets_in(self._consumer.committed(wanted, timeout_s)) if count else []
             except KafkaException as error:
                 failure = error
             errors = [failure.args[0], *(event.error() for event in self._consumer.consume(100, 0))]
             if any(error and error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED for error in errors):
                 return []
         raise failure
-
-
-def _offsets_in(answers: list[Any]) -> list[int]:
-    for answer in answers:
-        if answer.error:
-            raise KafkaException(answer.error)
-    return [answer.offset for answer in sorted(answers, key=lambda answer: answer.partition)]
 
 
 @dataclass
@@ -125,7 +106,7 @@ class LossCheck:
         elif time.monotonic() >= self._due:
             self._begin()
 
-    def _rest(self, pause_s: float) -> None:
+    def _schedule(self, pause_s: float) -> None:
         self._findings = None
         self._pause_s = min(pause_s, MAX_PAUSE_S)
         self._due = time.monotonic() + self._pause_s
@@ -135,22 +116,24 @@ class LossCheck:
         sources = {number: source for number, source in waiting.items() if number in self._first_seen}
         self._first_seen = {number: self._first_seen.get(number, now) for number in waiting}
         if not sources:
-            self._rest(FIRST_PAUSE_S)
+            self._schedule(FIRST_PAUSE_S)
             return
         since_ms = int(1000 * (min(self._first_seen.values()) - MAX_PAUSE_S - CLOCK_SKEW_S))
         try:
-            with closing(Questions(self._broker)) as questions:
-                self._findings = self._ask(questions, sources, since_ms)
-        except KafkaException:  # the transport's own questions notice an outage
-            self._rest(self._pause_s)
+            with closing(OffsetReader(self._broker)) as offset_reader:
+                self._findings = self._read_offsets(offset_reader, sources, since_ms)
+        except KafkaException:  # the transport's own requests notice an outage
+            self._schedule(self._pause_s)
 
-    def _ask(self, questions: Questions, sources: dict[int, Json], since_ms: int) -> Findings:
+    def _read_offsets(self, offset_reader: OffsetReader, sources: dict[int, Json], since_ms: int) -> Findings:
         """The result topics' ends are read last, so that they include the results of the finished jobs."""
-        offsets = {topic: questions.job_offsets(topic) for topic in {at["topic"] for at in sources.values()}}
+        offsets = {
+            topic: offset_reader.job_offsets(topic) for topic in {at["topic"] for at in sources.values()}
+        }
         causes = {
             number: cause
             for number, at in sources.items()
-            if (cause := offsets[at["topic"]].judge(at["partition"], at["offset"]))
+            if (cause := offsets[at["topic"]].loss_cause(at["partition"], at["offset"]))
         }
         now = time.monotonic()
         self._lost_at = {
@@ -160,7 +143,7 @@ class LossCheck:
         }
         causes = {number: cause for number, cause in causes.items() if self._lost_at.get(number, now) <= now}
         since, starts, ends = (
-            {topic: questions.offsets_at(topic, when) for topic in self._reader.followed}
+            {topic: offset_reader.offsets_at(topic, when) for topic in self._reader.followed}
             for when in (since_ms, OFFSET_BEGINNING, OFFSET_END)
         )
         for topic, found in since.items():
@@ -180,7 +163,7 @@ class LossCheck:
             findings.has_rewound, findings.unread = True, -1
             self._reader.rewind(findings.since)
             return
-        self._rest(2 * self._pause_s)
+        self._schedule(2 * self._pause_s)
         for number, cause in lost.items() if not unread else ():
             place = "{topic}, partition {partition}, offset {offset}".format(**waiting[number])
-            self._listener.refused(number, "record_deleted", f"{cause} ({place})")
+            self._listener.on_refused(number, "record_deleted", f"{cause} ({place})")

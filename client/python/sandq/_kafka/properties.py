@@ -1,4 +1,4 @@
-"""What librdkafka is told, as in common/kafka/kafka.c."""
+"""The properties of librdkafka, as in common/kafka/kafka.c."""
 
 import errno
 import os
@@ -9,7 +9,7 @@ from .._settings import Settings
 from ..errors import ConfigError
 
 RECORD_OVERHEAD_BYTES = 16384  # a job's key and headers are not part of its size
-FETCH_WAIT_MS = 25  # the first fetch may leave before every partition has joined it, and the others wait
+FETCH_WAIT_MS = 25  # partitions that miss the first fetch wait until it returns
 LINGER_BYTES = 256 << 10
 
 
@@ -76,7 +76,7 @@ def producer_properties(settings: Settings) -> dict[str, Any]:
         "linger.ms": 0,
         "sticky.partitioning.linger.ms": 0,
         "message.timeout.ms": 0,
-        "batch.size": 65536,  # a batch is refused whole, so a job that may be too large must travel alone
+        "batch.size": 65536,  # Kafka refuses a record batch whole, so a large job must travel alone
     }
     return common_properties(settings, own)
 

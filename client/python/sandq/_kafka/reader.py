@@ -7,7 +7,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 from .broker import Broker
 from .properties import consumer_properties
 
-RECORDS_IN_A_TURN = 500
+RECORDS_PER_READ = 500
 
 Offsets = dict[str, list[int]]
 
@@ -35,10 +35,8 @@ class Reader:
 
     def renew_consumer(self) -> None:
         """librdkafka 2.3 and later keep a deleted topic's leader epoch, and never read its replacement."""
-        old, self._broker.consumer = (
-            self._broker.consumer,
-            Consumer(consumer_properties(self._broker.settings)),
-        )
+        old = self._broker.consumer
+        self._broker.consumer = Consumer(consumer_properties(self._broker.settings))
         old.close()
 
     def rewind(self, offsets_by_topic: Offsets) -> None:
@@ -62,7 +60,7 @@ class Reader:
         first = self._broker.consumer.poll(timeout_s)
         if first is None:
             return []
-        records = [first, *self._broker.consumer.consume(RECORDS_IN_A_TURN, 0)]
+        records = [first, *self._broker.consumer.consume(RECORDS_PER_READ, 0)]
         records = [record for record in records if not record.error()]  # librdkafka recovers by itself
         self._positions.update(((each.topic(), each.partition()), each.offset() + 1) for each in records)
         return records

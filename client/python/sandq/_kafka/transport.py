@@ -1,4 +1,4 @@
-"""Jobs through Kafka.
+"""The transport to a cluster.
 
 One thread does all that may block: it connects, starts reading the topics that a job's answers will come on,
 and reads them. A job that needs none of that is produced by its caller. With nothing to wait for, the thread
@@ -20,7 +20,7 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException
 
 from .._settings import Settings
-from .._transport import Batch, Listener, Outgoing
+from .._transport import Batch, Listener, Outgoing, resolve
 from ..errors import ClientClosed, ConnectionFailed, SandqError
 from .batches import BatchRecord
 from .broker import REFUSALS, AccessRefused, Broker
@@ -31,8 +31,8 @@ from .reader import Reader
 JOB_TOPICS = {"interactive": "jobs", "bulk": "jobs.bulk", "control": "control"}
 TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
 CORRELATION = "sandq-correlation"
-TURN_S = 0.02
-CHECK_S = 1.0  # how often Kafka is asked whether it is there, while a job waits
+POLL_S = 0.02
+CHECK_S = 1.0  # how often a waiting client checks that Kafka answers
 LINGER_S = 2.0  # how long reading goes on after the last result, in case another job follows
 CLOSE_S = 5.0
 
@@ -43,10 +43,10 @@ class KafkaTransport:
         self._broker = Broker(settings)
         self._reader = Reader(self._broker)
         self._prefix = secrets.token_hex(16).encode() + b"."
-        self._partitions: dict[str, int] = {}  # of the job topics at first, so that a key never moves
+        self._partitions: dict[str, int] = {}  # the counts at the start, so that a key never moves
         self._batches: dict[Batch, BatchRecord] = {}
         self._changed = threading.Condition()
-        self._backlog: deque[Outgoing | Batch] = deque()  # a batch stands for its end
+        self._backlog: deque[Outgoing | Batch] = deque()  # a Batch marks the end of that batch
         self._close_by: float | None = None
         self._progress = self._checked = self._answered = 0.0
         self.ready: Future[None] = Future()
@@ -69,7 +69,7 @@ class KafkaTransport:
                 self._backlog.append(batch)
                 self._changed.notify()
                 return
-        batch.settle(ClientClosed("the client was closed before the batch was recorded"))
+        resolve(batch.recorded, ClientClosed("the client was closed before the batch was recorded"))
 
     def close(self) -> None:
         with self._changed:
@@ -82,14 +82,14 @@ class KafkaTransport:
     def _may_go_at_once(self, outgoing: Outgoing) -> bool:
         followed = self._reader.followed
         simple = not outgoing.batch and self._close_by is None
-        return simple and all(topic in followed for topic in self._answer_topics(outgoing))
+        return simple and all(topic in followed for topic in self._topics_to_read(outgoing))
 
     def _result_topics(self, outgoing: Outgoing) -> list[str]:
         reply_to = outgoing.job.get("reply_to")
         other = [reply_to] if isinstance(reply_to, str) and TOPIC_NAME.fullmatch(reply_to) else []
         return [self._broker.topic("results"), *other]
 
-    def _answer_topics(self, outgoing: Outgoing) -> list[str]:
+    def _topics_to_read(self, outgoing: Outgoing) -> list[str]:
         events = [self._broker.topic("events")] if outgoing.job.get("live_output") else []
         return self._result_topics(outgoing) + events
 
@@ -104,34 +104,34 @@ class KafkaTransport:
             outgoing.text,
             key,
             partition=-1 if key is None else partition_of(key, self._partitions[topic]),
-            on_delivery=functools.partial(self._settle, outgoing.number, record),
+            on_delivery=functools.partial(self._on_delivery, outgoing.number, record),
             headers=[
                 (CORRELATION, b"%s%d%s" % (self._prefix, outgoing.number, record.mark if record else b""))
             ],
         )
         if record:
-            record.unsettled += 1
+            record.in_flight += 1
 
-    def _settle(self, number: int, record: BatchRecord | None, error: Any, message: Any) -> None:
+    def _on_delivery(self, number: int, record: BatchRecord | None, error: Any, message: Any) -> None:
         self._progress = time.monotonic()
         if record:
-            record.unsettled -= 1
+            record.in_flight -= 1
         if error:
             self._refuse(number, error)
             return
         source = {"topic": message.topic(), "partition": message.partition(), "offset": message.offset()}
         if record:
             record.count(**source)
-        self._listener.taken(number, source)
+        self._listener.on_taken(number, source)
 
     def _refuse(self, number: int, error: Any) -> None:
         codes = {KafkaError.MSG_SIZE_TOO_LARGE: "too_large", **dict.fromkeys(REFUSALS, "not_allowed")}
         message = f"Kafka at {self._broker.settings.kafka} did not take the job: {error.str()}"
-        self._listener.refused(number, codes.get(error.code(), "internal"), message)
+        self._listener.on_refused(number, codes.get(error.code(), "internal"), message)
 
     def _serve(self) -> None:
         self._attempt(self._connect)
-        while self._sleep():
+        while self._wait_for_work():
             self._attempt(self._work)
         self._drop_backlog(ClientClosed("the client was closed before the batch was recorded"))
         self._broker.close()
@@ -143,10 +143,10 @@ class KafkaTransport:
             self._reader.stop()
         self._batches.clear()
         for batch in batches:
-            batch.settle(error)
+            resolve(batch.recorded, error)
 
     def _attempt(self, step: Callable[[], None]) -> None:
-        """After a failure the next job starts afresh."""
+        """A failure fails every waiting job, and the next job starts afresh."""
         try:
             step()
         except Exception as cause:
@@ -156,7 +156,7 @@ class KafkaTransport:
             self._broker.replace_producer()
             if not self.ready.done():
                 self.ready.set_exception(error)
-            self._listener.broken(error)
+            self._listener.on_failure(error)
 
     def _connect(self) -> None:
         broker = self._broker
@@ -169,8 +169,8 @@ class KafkaTransport:
     def _is_busy(self) -> bool:
         return bool(self._backlog or len(self._broker.producer))
 
-    def _sleep(self) -> bool:
-        """False when it is time to end."""
+    def _wait_for_work(self) -> bool:
+        """Returns False when the thread must end."""
         with self._changed:
             self._changed.wait_for(lambda: self._reader.followed or self._backlog or self._close_by)
             return self._close_by is None or (self._is_busy() and time.monotonic() < self._close_by)
@@ -183,7 +183,7 @@ class KafkaTransport:
         while True:
             self._send_backlog()
             self._broker.producer.poll(0)
-            for record in self._reader.read(TURN_S):
+            for record in self._reader.read(POLL_S):
                 self._take(record)
             now = time.monotonic()
             with self._changed:
@@ -194,7 +194,7 @@ class KafkaTransport:
                 elif now - needed > LINGER_S:
                     self._reader.stop()
                     return
-            if now - self._checked > min(CHECK_S, self._broker.patience_s / 4):
+            if now - self._checked > min(CHECK_S, self._broker.timeout_s / 4):
                 self._check(now)
                 if self._answered == now:
                     loss_check.step()
@@ -209,16 +209,16 @@ class KafkaTransport:
         if isinstance(item, Batch):
             return self._finish_batch(item)
         try:
-            for topic in self._answer_topics(item):
+            for topic in self._topics_to_read(item):
                 self._reader.follow(topic)
             record = self._record_for(item)
             job_topic = self._broker.topic(JOB_TOPICS[item.queue])
             if record and not record.cover(job_topic, self._result_topics(item)):
                 return False
             if record and record.failure:
-                self._listener.refused(item.number, "superseded", str(record.failure))
+                self._listener.on_refused(item.number, "superseded", str(record.failure))
             elif item.withdrawn:
-                self._listener.refused(item.number, "internal", "the job was withdrawn")
+                self._listener.on_refused(item.number, "internal", "the job was withdrawn")
             else:
                 self._produce(item, record)
         except BufferError:
@@ -226,7 +226,7 @@ class KafkaTransport:
         except AccessRefused as error:
             if item.batch in self._batches and self._batches[item.batch].is_unwritten():
                 del self._batches[item.batch]
-            self._listener.refused(item.number, "not_allowed", str(error))
+            self._listener.on_refused(item.number, "not_allowed", str(error))
         except KafkaException as error:
             self._refuse(item.number, error.args[0])
         return True
@@ -248,7 +248,7 @@ class KafkaTransport:
         if record and not record.finish():
             return False
         self._batches.pop(batch, None)
-        batch.settle(record.failure if record else None)
+        resolve(batch.recorded, record.failure if record else None)
         return True
 
     def _take_batch_record(self, message: Any) -> None:
@@ -258,7 +258,7 @@ class KafkaTransport:
                 batch.is_superseded = bool(record.failure)
 
     def _take(self, record: Any) -> None:
-        """Others' records are dropped unparsed."""
+        """Other clients' records are dropped without being parsed."""
         if self._batches and record.topic() == self._broker.topic("batches"):
             self._take_batch_record(record)
         headers = dict(record.headers() or ())
@@ -271,18 +271,18 @@ class KafkaTransport:
         except (TypeError, ValueError):
             return
         if "sandq-status" in headers:
-            self._listener.answered(number, fields)
+            self._listener.on_result(number, fields)
         elif record.topic() == self._broker.topic("events"):
-            self._listener.heard(number, fields)
+            self._listener.on_event(number, fields)
 
     def _check(self, now: float) -> None:
-        patience_s = self._broker.patience_s
+        timeout_s = self._broker.timeout_s
         try:
-            self._reader.follow_added_partitions(min(patience_s / 4, 3))
+            self._reader.follow_added_partitions(min(timeout_s / 4, 3))
             self._answered = now
         except KafkaException:
-            if now - self._answered > patience_s:
-                raise self._broker.unreachable(f"it has not answered for {patience_s:g} s") from None
+            if now - self._answered > timeout_s:
+                raise self._broker.unreachable(f"it has not answered for {timeout_s:g} s") from None
         self._checked = time.monotonic()
-        if len(self._broker.producer) and now - self._progress > patience_s:
-            raise self._broker.unreachable(f"it has taken no job for {patience_s:g} s")
+        if len(self._broker.producer) and now - self._progress > timeout_s:
+            raise self._broker.unreachable(f"it has taken no job for {timeout_s:g} s")

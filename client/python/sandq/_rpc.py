@@ -1,11 +1,11 @@
-"""What a client, its sessions and their processes send their jobs through."""
+"""Sends jobs as calls, with the default fields of a client, a session or a process."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from ._exchange import Exchange, JobFuture
+from ._connection import Connection, JobFuture
 from ._jobs import Job, copy_job, inline_contents, queue_for
 from ._modes import Mode
 from ._transport import Batch, Json, Queue
@@ -14,15 +14,15 @@ from .results import Data, Result
 
 
 @dataclass(frozen=True)
-class Link:
-    exchange: Exchange
+class Rpc:
+    connection: Connection
     mode: Mode
     defaults: Job  # fields that every job gets
 
-    def within(self, **fields: object) -> Link:
+    def within(self, **fields: object) -> Rpc:
         return replace(self, defaults={**self.defaults, **fields})
 
-    def without_session(self) -> Link:
+    def without_session(self) -> Rpc:
         return self.within(session=None, create=None)
 
     def submit(
@@ -34,11 +34,11 @@ class Link:
         batch: Batch | None = None,
     ) -> JobFuture:
         whole = inline_contents(copy_job(job, self.defaults))
-        return self.exchange.submit(whole, queue_for(whole, queue), raises, on_event, batch)
+        return self.connection.submit(whole, queue_for(whole, queue), raises, on_event, batch)
 
     def post(self, job: Job) -> None:
         whole = copy_job(job, self.defaults)
-        self.exchange.post(whole, queue_for(whole, "interactive"))
+        self.connection.post(whole, queue_for(whole, "interactive"))
 
     async def call(self, job: Job) -> Result:
         return await self.mode.wait(self.submit(job))

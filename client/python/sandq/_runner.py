@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from . import _transfer
 from ._jobs import Command, ExecOptions, Job, RunOptions, command_fields
-from ._link import Link
-from ._live import OnOutput, call_live
+from ._live_output import OnOutput, call_live
 from ._modes import method
+from ._rpc import Rpc
 from .results import File, Result
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Runner:
-    _link: Link
+    _rpc: Rpc
 
     @method
     async def run(
@@ -45,8 +45,8 @@ class Runner:
     @method
     async def download(self, file: File, into: BinaryIO | None = None) -> bytes:
         """The bytes of a collected or exported file, whether it came in its result or as a blob."""
-        return await _transfer.receive(self._link, _transfer.returned_pages(self._link, file), into)
+        return await _transfer.receive(self._rpc, _transfer.returned_pages(self._rpc, file), into)
 
     async def _call(self, job: Job, on_output: OnOutput | None = None) -> Result:
-        fitted = await _transfer.fit(self._link, job)
-        return await (call_live(self._link, fitted, on_output) if on_output else self._link.call(fitted))
+        fitted = await _transfer.fit_record(self._rpc, job)
+        return await (call_live(self._rpc, fitted, on_output) if on_output else self._rpc.call(fitted))

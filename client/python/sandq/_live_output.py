@@ -1,4 +1,4 @@
-"""Joins a job's events and its result into its output, each byte once (docs/events.md)."""
+"""Joins a job's events and its result into its output, each byte once (docs/reference/protocol.md)."""
 
 import inspect
 import threading
@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from ._jobs import Job
-from ._link import Link
-from ._modes import Bell
+from ._modes import Wakeup
+from ._rpc import Rpc
 from ._transport import Json
 from .results import Result, exact_bytes
 
@@ -33,7 +33,7 @@ class Output:
 OnOutput = Callable[[Output], object]
 
 
-class Joiner:
+class OutputMerger:
     def __init__(self) -> None:
         self._shown = {"stdout": 0, "stderr": 0}
         self._last = (0, 0)  # the newest attempt, and how many events it has had
@@ -65,16 +65,16 @@ class Joiner:
             yield Output(stream, data[max(known, 0) :], max(-known, 0))
 
 
-async def call_live(link: Link, job: Job, on_output: OnOutput) -> Result:
+async def call_live(rpc: Rpc, job: Job, on_output: OnOutput) -> Result:
     """`on_output` runs in the caller's thread or task, so a slow one holds up no other job."""
     events: deque[Json] = deque()
-    bell, joiner = Bell(link.mode), Joiner()
+    wakeup, merger = Wakeup(rpc.mode), OutputMerger()
     is_lossless = job.get("live_output") == "all"
 
     def on_event(event: Json) -> None:
         if is_lossless or len(events) < MAX_WAITING_EVENTS:
             events.append(event)
-        bell.ring()
+        wakeup.notify()
 
     async def show(pieces: Iterator[Output]) -> None:
         for piece in pieces:
@@ -83,34 +83,34 @@ async def call_live(link: Link, job: Job, on_output: OnOutput) -> Result:
 
     async def show_events_until(done: Callable[[], bool]) -> None:
         while events or not done():
-            await (show(joiner.from_event(events.popleft())) if events else bell.wait())
+            await (show(merger.from_event(events.popleft())) if events else wakeup.wait())
 
     async def await_event(seconds: float) -> bool:
-        def give_up() -> None:
-            patience.cancel()  # sets `finished` before the waiter looks
-            bell.ring()
+        def expire() -> None:
+            timer.cancel()  # sets `finished` before the waiter looks
+            wakeup.notify()
 
-        patience = threading.Timer(seconds, give_up)
-        patience.start()
+        timer = threading.Timer(seconds, expire)
+        timer.start()
         try:
-            while not events and not patience.finished.is_set():
-                await bell.wait()
+            while not events and not timer.finished.is_set():
+                await wakeup.wait()
         finally:
-            patience.cancel()
+            timer.cancel()
         return bool(events)
 
-    future = link.submit({**job, "live_output": "all" if is_lossless else True}, on_event=on_event)
+    future = rpc.submit({**job, "live_output": "all" if is_lossless else True}, on_event=on_event)
     try:
-        future.add_done_callback(bell.ring)
+        future.add_done_callback(wakeup.notify)
         await show_events_until(future.done)
         result = future.result()
-        await show(joiner.from_result(result))
-        patience_s = LATE_LOSSLESS_EVENTS_S if is_lossless else LATE_EVENTS_S
-        while joiner.expects_more(result) and await await_event(patience_s):
+        await show(merger.from_result(result))
+        wait_s = LATE_LOSSLESS_EVENTS_S if is_lossless else LATE_EVENTS_S
+        while merger.expects_more(result) and await await_event(wait_s):
             await show_events_until(lambda: True)
         if is_lossless:
-            await show(joiner.missing(result))
+            await show(merger.missing(result))
         return result
     finally:
         future.cancel()
-        link.exchange.stop_watching(future)
+        rpc.connection.stop_watching(future)

@@ -1,14 +1,14 @@
-"""Streams any number of jobs through a window."""
+"""`Client.map`: streams any number of jobs, with a bounded number under way."""
 
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Mapping
 from concurrent.futures import Future
 
-from ._exchange import ECHOED, JobFuture
+from ._connection import ECHOED, JobFuture
 from ._jobs import Job, check_label, copy_job
-from ._link import Link
-from ._modes import Bell, asker
-from ._transfer import fit
+from ._modes import Wakeup, item_fetcher
+from ._rpc import Rpc
+from ._transfer import fit_record
 from ._transport import Batch, Queue
 from .errors import JobError
 from .results import Result
@@ -19,12 +19,12 @@ MAX_WINDOW_BYTES = 64 << 20
 class Window:
     """The jobs whose results the caller has not had yet."""
 
-    def __init__(self, bell: Bell, most: int, ordered: bool) -> None:
-        self._bell = bell
+    def __init__(self, wakeup: Wakeup, most: int, ordered: bool) -> None:
+        self._wakeup = wakeup
         self._most = most
         self._ordered = ordered
         self._bytes = 0
-        self._line: deque[JobFuture] = deque()  # in the order of the input, or of finishing
+        self._order: deque[JobFuture] = deque()  # in the order of the input, or of finishing
         self.futures: set[JobFuture] = set()
 
     def has_room(self) -> bool:
@@ -34,27 +34,27 @@ class Window:
         self.futures.add(future)
         self._bytes += future.size
         if self._ordered:
-            self._line.append(future)
+            self._order.append(future)
         else:
-            future.add_done_callback(lambda _: self._line.append(future))
-        future.add_done_callback(self._bell.ring)
+            future.add_done_callback(lambda _: self._order.append(future))
+        future.add_done_callback(self._wakeup.notify)
 
     def take(self) -> Result | None:
-        if not (self._line and self._line[0].done()):
+        if not (self._order and self._order[0].done()):
             return None
-        future = self._line.popleft()
+        future = self._order.popleft()
         self.futures.remove(future)
         self._bytes -= future.size
         return future.result()
 
 
-async def _send(link: Link, job: Job, queue: Queue, batch: Batch | None) -> JobFuture:
+async def _send(rpc: Rpc, job: Job, queue: Queue, batch: Batch | None) -> JobFuture:
     if batch and isinstance(job, Mapping):
         job = {**job, "batch": batch.label}
     try:
-        return link.submit(await fit(link, job), queue, raises=False, batch=batch)
+        return rpc.submit(await fit_record(rpc, job), queue, raises=False, batch=batch)
     except JobError as error:  # its blobs could not be put, so that is the job's result
-        whole = copy_job(job, link.defaults)
+        whole = copy_job(job, rpc.defaults)
         fields = {name: value for name, value in error.result.to_dict().items() if name not in ECHOED}
         future = JobFuture(-1)
         future.set_result(Result(fields | {name: whole[name] for name in ECHOED if name in whole}))
@@ -62,7 +62,7 @@ async def _send(link: Link, job: Job, queue: Queue, batch: Batch | None) -> JobF
 
 
 async def map_jobs(
-    link: Link,
+    rpc: Rpc,
     jobs: Iterable[Job] | AsyncIterable[Job],
     queue: Queue,
     most: int,
@@ -72,10 +72,10 @@ async def map_jobs(
     if most < 1:
         raise ValueError("window must be at least 1")
     check_label("batch", label)
-    bell = Bell(link.mode)
-    window = Window(bell, most, ordered)
-    batch = Batch(link.defaults.get("tenant") or "default", label) if label else None
-    ask = asker(jobs)
+    wakeup = Wakeup(rpc.mode)
+    window = Window(wakeup, most, ordered)
+    batch = Batch(rpc.defaults.get("tenant") or "default", label) if label else None
+    ask = item_fetcher(jobs)
     asked: Future[list[Job]] | None = None
     more, had_job = True, False
     try:
@@ -85,25 +85,25 @@ async def map_jobs(
             elif more and batch and batch.is_superseded:
                 # The jobs under way are not cancelled, since the other client may be waiting for them.
                 more = False
-                link.exchange.transport.end_batch(batch)
+                rpc.connection.transport.end_batch(batch)
             elif more and asked and asked.done():
                 taken, asked = asked.result(), None
                 if more := bool(taken):
                     had_job = True
-                    window.add(await _send(link, taken[0], queue, batch))
+                    window.add(await _send(rpc, taken[0], queue, batch))
                 elif batch:
                     batch.is_empty = not had_job
-                    link.exchange.transport.end_batch(batch)
+                    rpc.connection.transport.end_batch(batch)
             elif more and not asked and window.has_room():
                 asked = ask()
-                asked.add_done_callback(bell.ring)
+                asked.add_done_callback(wakeup.notify)
             else:
-                await bell.wait()
+                await wakeup.wait()
         if batch:
-            await link.mode.wait(batch.recorded)
+            await rpc.mode.wait(batch.recorded)
     finally:
         if batch and more:
-            link.exchange.transport.end_batch(batch)
+            rpc.connection.transport.end_batch(batch)
         if asked:
             asked.cancel()
         for future in window.futures:
