@@ -25,8 +25,7 @@
 #define FILE_RESET "reset"     /* path                           leaves an empty folder there */
 #define FILE_RETIRE "retire"   /* path inode size changed_ns     removes a file only if it still has those */
 #define FILE_PACK "pack"       /* path                           an archive of that folder; see below */
-#define FILE_UNPACK \
-    "unpack" /* size flag                      the input is an archive; the flag wipes first */
+#define FILE_UNPACK "unpack"   /* size flag                      reads an archive; the flag wipes first */
 
 /* With no path, FILE_PACK takes these and the working directory. They are also what is wiped. */
 #define FILE_PLACES AGENT_DISK_DIR, SANDBOX_HOME, "/dev/shm"
