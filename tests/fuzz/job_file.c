@@ -1,5 +1,5 @@
 /* The input of `sandq submit`: it gives the same jobs however its bytes arrive, each within the bound. */
-#include "client/cli/splitter.h"
+#include "client/cli/batch/splitter.h"
 #include "common/base/decoder.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -15,7 +15,7 @@ static void note(struct buffer *log, const struct piece *piece)
     buffer_append(log, buffer_slice(&piece->text).data, piece->text.size);
 }
 
-/* False if it did not get to the end. */
+/* Returns false if it stopped before the end of the input. */
 static bool split(struct slice input, size_t step, struct buffer *log)
 {
     CLEANUP(decoder_release) struct decoder decoder = {0};

@@ -1,4 +1,4 @@
-sandq_unit_tests(USES client/cli)
+sandq_unit_tests(USES client/cli/batch)
 
 # One user of the library, linked both ways. The end-to-end tests run them.
 foreach(linkage shared static)

@@ -1,27 +1,27 @@
-#include "client/cli/printer.h"
+#include "client/cli/batch/printer.h"
 
 #include "tests/unit/unit.h"
 
 enum {
-    PLACES = 6,
+    SLOTS = 6,
     HELD_BYTES = 5, /* two results, so that the rest go to the file */
 };
 
-/* Fills the places that `order` names, each with its digit twice, and then gives up on the others. */
+/* Fills the slots that `order` names, each with its digit twice, and then gives up on the others. */
 static void expect(bool ordered, const char *order, const char *before_giving_up, const char *in_the_end)
 {
     char output[64] = "";
     FILE *out = fmemopen(output, sizeof output, "w");
     CLEANUP(printer_release) struct printer printer;
     printer_init(&printer, out, ordered, HELD_BYTES);
-    struct place *places[PLACES];
-    for (size_t i = 0; i < PLACES; i++)
-        places[i] = printer_reserve(&printer, i + 1);
+    struct output_slot *slots[SLOTS];
+    for (size_t i = 0; i < SLOTS; i++)
+        slots[i] = printer_reserve(&printer, i + 1);
 
     struct error error;
     for (; *order; order++) {
         char text[] = {*order, *order, '\0'};
-        assert_int_equal(printer_fill(&printer, places[*order - '0'], slice_of(text), &error), 0);
+        assert_int_equal(printer_fill(&printer, slots[*order - '0'], slice_of(text), &error), 0);
         assert_in_range(printer.held_bytes, 0, HELD_BYTES);
     }
     fflush(out);
@@ -29,7 +29,7 @@ static void expect(bool ordered, const char *order, const char *before_giving_up
     assert_int_equal(printer_abandon(&printer, &error), 0);
     fclose(out);
     assert_string_equal(output, in_the_end);
-    assert_int_equal(printer.place_count, 0);
+    assert_int_equal(printer.slot_count, 0);
 }
 
 TEST(unordered_results_are_printed_at_once)

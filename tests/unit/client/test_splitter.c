@@ -1,9 +1,10 @@
-#include "client/cli/splitter.h"
+#include "client/cli/batch/splitter.h"
 
 #include "common/base/utf8.h"
 
 #include "tests/unit/unit.h"
 #include <inttypes.h>
+#include <stdio.h>
 
 static void describe(struct buffer *pieces, const struct piece *piece)
 {
@@ -92,6 +93,22 @@ TEST(a_broken_line_spares_its_neighbours)
     expect("[\n  {\"a\":1,\n  {}\n]", "2={\"a\":1,|3={}");
 }
 
+TEST(a_line_that_is_cut_anywhere_costs_only_itself)
+{
+    const char *job = "{\"a\":[{\"b\":\"\\\"\"},1],\"c\":{}}";
+    for (int size = 1; size < (int)strlen(job); size++) {
+        char input[128], expected[128];
+        snprintf(input, sizeof input, "%.*s\n {}\n%.*s\n{}", size, job, size, job);
+        snprintf(expected, sizeof expected, "1=%.*s|2={}|3=%.*s|4={}", size, job, size, job);
+        expect(input, expected);
+    }
+}
+
+TEST(an_element_of_the_array_may_wrap_anywhere)
+{
+    expect("[{\"a\": [\n{},\n1]}]", "1={\"a\": [\n{},\n1]}");
+}
+
 TEST(a_broken_object_is_one_piece)
 {
     expect("{\n \"a\": \"b,\n \"c\": {\n }\n}\n{}", "1={\n \"a\": \"b,\n \"c\": {\n }\n}|6={}");
@@ -114,6 +131,8 @@ int main(void)
         cmocka_unit_test(an_array_among_lines_is_one_piece),
         cmocka_unit_test(objects_over_several_lines),
         cmocka_unit_test(a_broken_line_spares_its_neighbours),
+        cmocka_unit_test(a_line_that_is_cut_anywhere_costs_only_itself),
+        cmocka_unit_test(an_element_of_the_array_may_wrap_anywhere),
         cmocka_unit_test(a_broken_object_is_one_piece),
         cmocka_unit_test(only_the_start_of_a_large_piece_is_kept),
     };

@@ -1,0 +1,2 @@
+# The commands for many jobs: submit, results and bench.
+sandq_library(USES client/cli/request common/protocol/validation)

@@ -1,0 +1,2 @@
+# The command cp.
+sandq_library(USES client/cli/request)

@@ -1,0 +1,2 @@
+# The commands run, exec and shell.
+sandq_library(USES client/cli/request EMBEDS shell_script shell.sh)
