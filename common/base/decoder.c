@@ -1,41 +1,22 @@
-/* Three buffers in a row: `raw` is inflated into `plain`, which is converted into `text`. */
+/*
+ * zlib inflates `raw` into `plain`, and iconv converts `plain` into `text`. libarchive's gzip filter would
+ * not do: it ignores the checksum, waits for 64 KiB of text, and drops that text if the input is cut short.
+ */
 #include "common/base/decoder.h"
 
-#include <ctype.h>
 #include <stdint.h>
+#include <unicode/ucnv.h>
 
 enum {
     INFLATE_STEP = 65536,
-    SIGNATURE_SIZE = 4,
     GZIP_WINDOW_BITS = MAX_WBITS + 16, /* zlib's way to ask for a gzip header */
-};
-
-/* In a pattern, "x" is any byte but NUL: these files start with ASCII, so its NULs show the encoding. */
-static const struct encoding {
-    const char *name;
-    size_t unit_size;
-    char mark[SIGNATURE_SIZE + 1];
-    char pattern[SIGNATURE_SIZE + 1];
-} encodings[] = {
-    {"UTF-32LE", 4, "\xFF\xFE\0\0", "x\0\0\0"},
-    {"UTF-32BE", 4, "\0\0\xFE\xFF", "\0\0\0x"},
-    {"UTF-16LE", 2, "\xFF\xFE", "x\0x\0"},
-    {"UTF-16BE", 2, "\xFE\xFF", "\0x\0x"},
-};
-
-static const struct {
-    const char *signature;
-    const char *name;
-} unread_formats[] = {
-    {"PK\x03\x04", "a zip archive"},      {"\x28\xB5\x2F\xFD", "compressed with zstd"},
-    {"\xFD\x37zX", "compressed with xz"}, {"BZh", "compressed with bzip2"},
-    {"PAR1", "a Parquet file"},
+    GZIP_SIGNATURE_SIZE = 2,
+    MAX_MARK_SIZE = 4,
 };
 
 void decoder_release(struct decoder *decoder)
 {
-    if (decoder->gzip)
-        inflateEnd(&decoder->inflater);
+    inflateEnd(&decoder->inflater);
     if (decoder->unit_size > 0)
         iconv_close(decoder->converter);
     buffer_release(&decoder->raw);
@@ -49,35 +30,21 @@ void decoder_feed(struct decoder *decoder, struct slice bytes)
     decoder->raw_ended = bytes.size == 0;
 }
 
-static bool starts_with(const struct buffer *bytes, const char *start, size_t size)
+/* The input is gzip if zlib accepts its first bytes. */
+static int detect_gzip(struct decoder *decoder, struct error *error)
 {
-    return bytes->size >= size && memcmp(bytes->data, start, size) == 0;
-}
-
-/* A line that is shorter than any signature must not wait for the next. */
-static bool enough_to_tell(const struct buffer *bytes, bool ended)
-{
-    return ended || bytes->size >= SIGNATURE_SIZE ||
-           (bytes->size >= 2 && bytes->data[bytes->size - 1] == '\n' && isascii(bytes->data[0]) &&
-            !slice_has_nul(buffer_slice(bytes)));
-}
-
-static int detect_compression(struct decoder *decoder, struct error *error)
-{
-    decoder->compression_known = true;
-    for (size_t i = 0; i < LENGTH_OF(unread_formats); i++)
-        if (starts_with(&decoder->raw, unread_formats[i].signature, strlen(unread_formats[i].signature)))
-            return error_set(error, EINVAL, "it is %s; only text and gzipped text are read",
-                             unread_formats[i].name);
-    if (!starts_with(&decoder->raw, "\x1F\x8B", 2))
-        return 0;
-    if (inflateInit2(&decoder->inflater, GZIP_WINDOW_BITS) != Z_OK)
+    z_stream *stream = &decoder->inflater;
+    if (inflateInit2(stream, GZIP_WINDOW_BITS) != Z_OK)
         return error_no_memory(error);
-    decoder->gzip = true;
+    stream->next_in = stream->next_out = (Bytef *)decoder->raw.data;
+    stream->avail_in = decoder->raw.size < GZIP_SIGNATURE_SIZE ? 0 : GZIP_SIGNATURE_SIZE;
+    decoder->gzip = inflate(stream, Z_NO_FLUSH) == Z_OK;
+    decoder->compression_known = true;
+    inflateReset(stream);
     return 0;
 }
 
-/* Returns 1 if it got anywhere. */
+/* Returns 1 if it made progress. */
 static int inflate_step(struct decoder *decoder, struct error *error)
 {
     z_stream *stream = &decoder->inflater;
@@ -101,20 +68,20 @@ static int inflate_step(struct decoder *decoder, struct error *error)
     buffer_drop_front(&decoder->raw, decoder->raw.size - stream->avail_in);
     buffer_resize(&decoder->plain, decoder->plain.size + made);
 
-    /* Gzip files that are joined are one gzip file. */
+    /* Concatenated gzip files form one gzip file. */
     decoder->in_gzip_member = status != Z_STREAM_END;
     if (status == Z_STREAM_END)
         inflateReset(stream);
     return 1;
 }
 
-/* Returns 1 if it got anywhere. */
+/* Returns 1 if it made progress. */
 static int fill_plain(struct decoder *decoder, struct error *error)
 {
     if (!decoder->compression_known) {
-        if (!enough_to_tell(&decoder->raw, decoder->raw_ended))
+        if (decoder->raw.size < GZIP_SIGNATURE_SIZE && !decoder->raw_ended)
             return 0;
-        if (detect_compression(decoder, error) < 0)
+        if (detect_gzip(decoder, error) < 0)
             return -error->number;
     }
     int status = decoder->gzip ? inflate_step(decoder, error) : decoder->raw.size > 0;
@@ -126,29 +93,19 @@ static int fill_plain(struct decoder *decoder, struct error *error)
     return status;
 }
 
-static bool is_in_encoding(const struct buffer *bytes, const struct encoding *encoding)
-{
-    if (starts_with(bytes, encoding->mark, encoding->unit_size))
-        return true;
-    for (size_t i = 0; i < SIGNATURE_SIZE; i++)
-        if (i >= bytes->size || (bytes->data[i] == '\0') != (encoding->pattern[i] == '\0'))
-            return false;
-    return true;
-}
-
 static int detect_encoding(struct decoder *decoder, struct error *error)
 {
+    struct slice start = buffer_slice(&decoder->plain);
+    UErrorCode status = U_ZERO_ERROR;
+    int32_t mark_size;
+    const char *name = ucnv_detectUnicodeSignature(start.data, (int32_t)start.size, &mark_size, &status);
     decoder->encoding_known = true;
-    for (const struct encoding *encoding = encodings; encoding < encodings + LENGTH_OF(encodings);
-         encoding++) {
-        if (!is_in_encoding(&decoder->plain, encoding))
-            continue;
-        decoder->converter = iconv_open("UTF-8", encoding->name);
-        if ((intptr_t)decoder->converter == -1)
-            return error_errno(error, "cannot convert from %s", encoding->name);
-        decoder->unit_size = encoding->unit_size;
-        break;
-    }
+    if (!name || strcmp(name, "UTF-8") == 0)
+        return 0;
+    decoder->converter = iconv_open("UTF-8", name);
+    if ((intptr_t)decoder->converter == -1)
+        return error_errno(error, "cannot convert from %s", name);
+    decoder->unit_size = (size_t)mark_size;
     return 0;
 }
 
@@ -157,7 +114,7 @@ static void convert(struct decoder *decoder)
     char *from = decoder->plain.data;
     size_t left = decoder->plain.size;
     while (left > 0) {
-        size_t room = 2 * left; /* no character grows more than that */
+        size_t room = 2 * left; /* no character more than doubles in size */
         char *to = buffer_reserve(&decoder->text, room);
         if (!to)
             break;
@@ -177,7 +134,9 @@ static void convert(struct decoder *decoder)
 static int fill_text(struct decoder *decoder, struct error *error)
 {
     if (!decoder->encoding_known) {
-        if (!enough_to_tell(&decoder->plain, decoder->plain_ended))
+        /* A line that is shorter than a byte-order mark must not wait for the next line. */
+        if (decoder->plain.size < MAX_MARK_SIZE && !decoder->plain_ended &&
+            !strchr(buffer_slice(&decoder->plain).data, '\n'))
             return 0;
         if (detect_encoding(decoder, error) < 0)
             return -error->number;

@@ -1,4 +1,6 @@
-/* Turns a file, as someone saved it, into UTF-8: it undoes gzip, UTF-16 and UTF-32, a bounded step at a time.
+/*
+ * Turns a stream into UTF-8, a bounded step at a time. The stream may be gzipped, and a byte-order mark may
+ * name another encoding, such as UTF-16.
  */
 #pragma once
 
@@ -33,11 +35,11 @@ enum decoded {
 
 void decoder_release(struct decoder *decoder);
 
-/* Gives it more bytes. None at all is the end of the input. */
+/* Adds input. An empty slice marks the end. */
 void decoder_feed(struct decoder *decoder, struct slice bytes);
 
 /*
- * Returns an `enum decoded`, or a failure. `text` is valid until the next call. What is not valid UTF-16 or
- * UTF-32 comes out as what is not valid UTF-8, so that it spoils just its own line.
+ * Returns an `enum decoded`, or a failure. `text` is valid until the next call. Invalid UTF-16 or UTF-32
+ * becomes invalid UTF-8, so that it affects only its own line.
  */
 int decoder_next(struct decoder *decoder, struct slice *text, struct error *error);

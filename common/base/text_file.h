@@ -1,8 +1,10 @@
-/* A small file that a person wrote, however their editor or shell saved it. */
+/* Reads a small text file, such as a configuration file, through the decoder. */
 #pragma once
 
 #include "common/base/buffer.h"
 
-/* Appends it as UTF-8 with no byte order mark; -EFBIG past `max_size`, before or after decoding. */
+/*
+ * These append UTF-8 with no byte-order mark. They return -EFBIG past `max_size`, before or after decoding.
+ */
 int text_file_decode(struct buffer *text, struct slice saved, size_t max_size, struct error *error);
 int text_file_read(struct buffer *text, const char *path, size_t max_size, struct error *error);

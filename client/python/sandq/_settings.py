@@ -1,4 +1,4 @@
-"""The client's rows of common/config/table.c, from arguments, variables and the configuration file."""
+"""Reads the client's settings (see common/config/table.c) from arguments, variables and a file."""
 
 import gzip
 import io
@@ -110,7 +110,7 @@ def load_settings(arguments: Mapping[str, object]) -> Settings:
 
 
 def as_texts(value: object) -> list[str]:
-    """An argument as the values of a flag: none for None, and one for each item of a list or a mapping."""
+    """Turn an argument into a flag's values: none for None, and one for each item of a list or a mapping."""
     if isinstance(value, Mapping):
         value = [f"{name}={_as_text(item)}" for name, item in value.items()]
     if isinstance(value, list | tuple):
@@ -171,7 +171,7 @@ def _is_within_one_edit(a: str, b: str) -> bool:
 
 
 def _check_variables() -> None:
-    """Other software has SANDQ_* variables too, so only one a single edit from a setting is an error."""
+    """Other software has SANDQ_* variables too, so only a name one edit from a setting is an error."""
     known = set(map(_variable_of, NAMES + DAEMON_NAMES))
     for variable, text in os.environ.items():
         if not text or not variable.startswith("SANDQ_") or variable in known:
@@ -190,7 +190,7 @@ def _variable_entries() -> Iterator[Entry]:
 
 
 def _file_entries(path: str) -> Iterator[Entry]:
-    """The daemons' settings are passed over, so that one file can serve every program."""
+    """The daemons' settings are skipped, so that one file can serve every program."""
     seen = set()
     for number, line in enumerate(re.split(r"\r\n?|\n", _read_text(path)), 1):
         if line.strip(string.whitespace)[:1] in ("", "#"):
@@ -231,15 +231,24 @@ def _read_secret(path: str) -> str:
     return secret.rstrip(b"\r\n").decode(errors="surrogateescape")
 
 
+def _decompress(saved: bytes) -> bytes:
+    with gzip.GzipFile(fileobj=io.BytesIO(saved)) as file:
+        try:
+            return file.read(MAX_FILE_BYTES + 1)
+        except gzip.BadGzipFile:
+            if file.mtime is None:  # no gzip header was found
+                return saved
+            raise
+
+
 def _read_text(path: str) -> str:
-    saved = _read_bytes(path, MAX_FILE_BYTES)
     try:
-        if saved.startswith(b"\x1f\x8b"):
-            with gzip.open(io.BytesIO(saved)) as file:
-                saved = file.read(MAX_FILE_BYTES + 1)
+        saved = _decompress(_read_bytes(path, MAX_FILE_BYTES))
         if len(saved) > MAX_FILE_BYTES:
             raise ConfigError(f"cannot read {path}: its text is larger than {MAX_FILE_BYTES} bytes")
-        text = saved.decode(json.detect_encoding(saved), errors="surrogateescape")
+        # Like the programs, the SDK goes by the byte-order mark. A name with "-be" or "-le" is a guess.
+        encoding = json.detect_encoding(saved)
+        text = saved.decode("utf-8" if encoding.endswith(("-be", "-le")) else encoding, "surrogateescape")
     except (OSError, EOFError, UnicodeError, zlib.error) as error:
         raise ConfigError(f"cannot read {path}: {error}") from None
     if "\0" in text:

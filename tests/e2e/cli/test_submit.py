@@ -131,7 +131,7 @@ FORMS = {
     "byte-order mark": LINES.encode("utf-8-sig"),
     "CRLF, blank lines and no last newline": ("\n" + LINES.rstrip()).replace("\n", "\r\n\r\n").encode(),
     "UTF-16 from PowerShell": LINES.replace("\n", "\r\n").encode("utf-16"),
-    "UTF-16 without a mark": LINES.encode("utf-16-be"),
+    "big-endian UTF-16": ("\ufeff" + LINES).encode("utf-16-be"),
     "gzip": gzip.compress(LINES.encode()),
     "gzipped UTF-16": gzip.compress(LINES.encode("utf-16")),
     "an array on one line": json.dumps(JOBS).encode(),

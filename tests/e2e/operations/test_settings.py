@@ -48,7 +48,7 @@ SAVED = {
     "CRLF and blank lines": lambda text: text.replace("\n", "\r\n\r\n").encode(),
     "no final newline": lambda text: text.rstrip().encode(),
     "PowerShell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-    "UTF-16 with no mark": lambda text: text.encode("utf-16-be"),
+    "big-endian UTF-16": lambda text: ("\ufeff" + text).encode("utf-16-be"),
     "gzip": lambda text: gzip.compress(text.encode()),
 }
 

@@ -63,19 +63,18 @@ TEST(utf8_passes_unchanged)
     expect(BYTES("{\"\xFF é\"}"), "{\"\xFF é\"}");
 }
 
-TEST(wide_encodings_with_and_without_a_mark)
+TEST(a_byte_order_mark_names_the_encoding)
 {
     expect(BYTES("\xFF\xFE{\0\x3D\xD8\x00\xDE}\0"), UTF8_BYTE_ORDER_MARK "{😀}");
     expect(BYTES("\xFE\xFF\0\n\0{"), UTF8_BYTE_ORDER_MARK "\n{");
-    expect(BYTES("\n\0{\0"), "\n{");
-    expect(BYTES("\0\n\0{"), "\n{");
     expect(BYTES("\xFF\xFE\0\0{\0\0\0"), UTF8_BYTE_ORDER_MARK "{");
-    expect(BYTES("\0\0\0{\0\0\0}"), "{}");
+    expect(BYTES("\0\0\xFE\xFF\0\0\0{"), UTF8_BYTE_ORDER_MARK "{");
+    expect(BYTES(UTF8_BYTE_ORDER_MARK "{\xFE"), UTF8_BYTE_ORDER_MARK "{\xFE");
 }
 
 TEST(bad_utf16_becomes_bad_utf8)
 {
-    expect(BYTES("{\0\"\0\x3D\xD8\"\0}"), "{\"\xFF\"\xFF");
+    expect(BYTES("\xFF\xFE{\0\"\0\x3D\xD8\"\0}"), UTF8_BYTE_ORDER_MARK "{\"\xFF\"\xFF");
 }
 
 TEST(a_short_line_does_not_wait_for_more)
@@ -90,19 +89,18 @@ TEST(a_short_line_does_not_wait_for_more)
 TEST(joined_gzip_files_are_one)
 {
     AUTO_BUFFER struct buffer input = {0};
-    append_gzipped(&input, BYTES("{\0"));
+    append_gzipped(&input, BYTES("\xFF\xFE{\0"));
     append_gzipped(&input, BYTES("}\0"));
-    expect(buffer_slice(&input), "{}");
+    expect(buffer_slice(&input), UTF8_BYTE_ORDER_MARK "{}");
 }
 
-TEST(what_cannot_be_read_is_named)
+TEST(damaged_gzip_is_reported)
 {
     AUTO_BUFFER struct buffer input = {0};
     append_gzipped(&input, BYTES("{}\n{}\n"));
     expect_failure((struct slice){input.data, input.size - 1}, "cut short");
     input.data[input.size - 5] ^= 1; /* in the checksum */
     expect_failure(buffer_slice(&input), "damaged");
-    expect_failure(BYTES("PK\x03\x04 and so on"), "zip");
 }
 
 TEST(a_small_file_of_much_text_comes_out_in_small_parts)
@@ -120,11 +118,11 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(utf8_passes_unchanged),
-        cmocka_unit_test(wide_encodings_with_and_without_a_mark),
+        cmocka_unit_test(a_byte_order_mark_names_the_encoding),
         cmocka_unit_test(bad_utf16_becomes_bad_utf8),
         cmocka_unit_test(a_short_line_does_not_wait_for_more),
         cmocka_unit_test(joined_gzip_files_are_one),
-        cmocka_unit_test(what_cannot_be_read_is_named),
+        cmocka_unit_test(damaged_gzip_is_reported),
         cmocka_unit_test(a_small_file_of_much_text_comes_out_in_small_parts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
