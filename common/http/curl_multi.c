@@ -83,3 +83,22 @@ void transfers_remove(struct transfers *transfers, CURL *transfer)
     curl_multi_remove_handle(transfers->multi, transfer);
     curl_easy_cleanup(transfer);
 }
+
+long transfer_status(CURL *transfer)
+{
+    long status = 0;
+    curl_easy_getinfo(transfer, CURLINFO_RESPONSE_CODE, &status);
+    return status;
+}
+
+const char *transfer_header(CURL *transfer, const char *name)
+{
+    struct curl_header *header;
+    return curl_easy_header(transfer, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK ? header->value : NULL;
+}
+
+void transfer_list_add(struct curl_slist **list, char *line)
+{
+    *list = alloc_checked(curl_slist_append(*list, line));
+    free(line);
+}

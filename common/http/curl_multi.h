@@ -1,8 +1,20 @@
 /* libcurl's multi interface, on the event loop. */
 #pragma once
 
+#include "common/base/cleanup.h"
+
 #include <curl/curl.h>
 #include <event2/event.h>
+
+DEFINE_CLEANUP(CURL *, curl_easy_cleanup)
+DEFINE_CLEANUP(struct curl_slist *, curl_slist_free_all)
+
+/* These describe the response once its body has begun. An absent header is NULL. */
+long transfer_status(CURL *transfer);
+const char *transfer_header(CURL *transfer, const char *name);
+
+/* Takes `line`. */
+void transfer_list_add(struct curl_slist **list, char *line);
 
 struct transfers;
 

@@ -14,6 +14,13 @@ bool http_text_is(struct slice text, const char *word)
     return text.size == strlen(word) && http_starts_with(text, word);
 }
 
+bool http_text_is_one_of(struct slice text, const char *const *words)
+{
+    while (*words && !http_text_is(text, *words))
+        words++;
+    return *words;
+}
+
 struct slice http_take_until(struct slice *text, const char *stops)
 {
     struct slice taken = {text->data, 0};
@@ -135,4 +142,15 @@ struct slice http_find_field(struct slice fields, const char *name)
         if (http_text_is(field.name, name))
             return field.value;
     return (struct slice){0};
+}
+
+void http_append_error(struct buffer *output, int status, const char *reason, const char *fields,
+                       bool has_body)
+{
+    buffer_printf(output,
+                  "HTTP/1.1 %d sandq: %s\r\n%sContent-Type: text/plain\r\nContent-Length: %zu\r\n"
+                  "Connection: close\r\n\r\n",
+                  status, reason, fields, strlen("sandq: \n") + strlen(reason));
+    if (has_body)
+        buffer_printf(output, "sandq: %s\n", reason);
 }

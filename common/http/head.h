@@ -2,14 +2,13 @@
  */
 #pragma once
 
-#include "common/base/slice.h"
+#include "common/base/buffer.h"
+#include "common/http/status.h"
 
-#include <stdbool.h>
+#define SLICE_ARGS(slice) (int)(slice).size, (slice).data /* for %.*s */
 
 enum {
     HTTP_MAX_HEAD_BYTES = 32768,
-    HTTP_SWITCHING_PROTOCOLS = 101,
-    HTTP_FIRST_FINAL_STATUS = 200,
 };
 
 enum parse_result {
@@ -51,13 +50,21 @@ bool http_take_field(struct slice *fields, struct http_field *field);
 /* The value of the first field of that name, or absent. */
 struct slice http_find_field(struct slice fields, const char *name);
 
+/*
+ * Appends a whole error response that closes the connection. `fields` are whole lines. The reason is also in
+ * the status line, since that is all that most clients show of a failed CONNECT.
+ */
+void http_append_error(struct buffer *output, int status, const char *reason, const char *fields,
+                       bool has_body);
+
 /* Takes one item of a list and its separator. The item is trimmed. */
 struct slice http_take_item(struct slice *list, const char *separator);
 
 /* Takes what comes before the first of `stops`, which stays. */
 struct slice http_take_until(struct slice *text, const char *stops);
 
-/* These two ignore case. */
+/* These three ignore case. `words` ends with NULL. */
+bool http_text_is_one_of(struct slice text, const char *const *words);
 bool http_text_is(struct slice text, const char *word);
 bool http_starts_with(struct slice text, const char *start);
 

@@ -1,12 +1,13 @@
 #include "common/http/url.h"
 
 #include "common/alloc/alloc.h"
+#include "common/base/base64.h"
 #include "common/http/head.h"
 
-static char *copy_part(CURLU *parts, CURLUPart part)
+static char *copy_part(CURLU *parts, CURLUPart part, unsigned flags)
 {
     CLEANUP(curl_free_at) char *text = NULL;
-    return curl_url_get(parts, part, &text, 0) == CURLUE_OK ? alloc_string(text) : NULL;
+    return curl_url_get(parts, part, &text, flags) == CURLUE_OK ? alloc_string(text) : NULL;
 }
 
 char *url_resolve(const char *base, const char *reference)
@@ -15,14 +16,31 @@ char *url_resolve(const char *base, const char *reference)
     CLEANUP(curl_url_cleanup_at) CURLU *parts = alloc_checked(curl_url());
     bool good = reference && *reference && curl_url_set(parts, CURLUPART_URL, base, 0) == CURLUE_OK &&
                 curl_url_set(parts, CURLUPART_URL, reference, lenient) == CURLUE_OK;
-    return good ? copy_part(parts, CURLUPART_URL) : NULL;
+    return good ? copy_part(parts, CURLUPART_URL, 0) : NULL;
 }
 
 char *url_part(const char *url, CURLUPart part)
 {
     CLEANUP(curl_url_cleanup_at) CURLU *parts = alloc_checked(curl_url());
     bool good = curl_url_set(parts, CURLUPART_URL, url, CURLU_NON_SUPPORT_SCHEME) == CURLUE_OK;
-    return good ? copy_part(parts, part) : NULL;
+    return good ? copy_part(parts, part, 0) : NULL;
+}
+
+char *url_basic_login(const char *url)
+{
+    CLEANUP(curl_url_cleanup_at) CURLU *parts = alloc_checked(curl_url());
+    if (curl_url_set(parts, CURLUPART_URL, url, 0) != CURLUE_OK)
+        return NULL;
+    AUTO_FREE char *user = copy_part(parts, CURLUPART_USER, CURLU_URLDECODE);
+    AUTO_FREE char *password = copy_part(parts, CURLUPART_PASSWORD, CURLU_URLDECODE);
+    if (!user && !password)
+        return NULL;
+    AUTO_FREE char *pair = alloc_printf("%s:%s", user ?: "", password ?: "");
+    struct buffer login = {0};
+    buffer_append_text(&login, "Basic ");
+    base64_encode(&login, slice_of(pair));
+    alloc_require(!login.failed);
+    return login.data;
 }
 
 char *url_escape(const char *text)

@@ -15,6 +15,9 @@ char *url_resolve(const char *base, const char *reference);
 /* One part as it is written, or NULL if the URL is malformed or lacks it. */
 char *url_part(const char *url, CURLUPart part);
 
+/* The URL's user and password as the value of an Authorization header, or NULL if it has neither. */
+char *url_basic_login(const char *url);
+
 /* Escapes all but letters, digits and "-._~". */
 char *url_escape(const char *text);
 

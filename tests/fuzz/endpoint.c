@@ -1,6 +1,6 @@
 /* What a browser sends to an endpoint, and what the app behind it answers. A NUL parts the two. */
 #include "tests/fuzz/fuzz.h"
-#include "worker/services/endpoints/exchange.h"
+#include "worker/services/endpoints/rewrite.h"
 
 #define TOKEN "00112233445566778899aabbccddeeff"
 
@@ -26,7 +26,7 @@ static void require_same_framing(const struct buffer *onward, const struct excha
     struct client_request request;
     struct exchange again;
     enum parse_result parsed = request_parse(buffer_slice(onward), exchange->site, &request, &again);
-    REQUIRE(parsed == PARSE_DONE || request.refusal == REPLY_HEAD_TOO_LARGE);
+    REQUIRE(parsed == PARSE_DONE || request.refusal == HTTP_HEAD_TOO_LARGE);
     REQUIRE(parsed != PARSE_DONE ||
             (request.head.size == onward->size && again.request_body.state == exchange->request_body.state &&
              again.request_body.left == exchange->request_body.left));

@@ -1,7 +1,6 @@
 /* What sandboxes and servers send to the proxy, and the host patterns that jobs name. */
 #include "tests/fuzz/fuzz.h"
-#include "worker/services/network/http.h"
-#include "worker/services/network/socks.h"
+#include "worker/services/network/handshake.h"
 
 /* The rules compare text, so a destination has one spelling. */
 static void require_canonical(const struct destination *destination)

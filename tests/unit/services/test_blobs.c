@@ -1,10 +1,10 @@
 #include "tests/unit/unit.h"
-#include "worker/services/blobs/chunks.h"
-#include "worker/services/blobs/fetch_rules.h"
-#include "worker/services/blobs/layout.h"
-#include "worker/services/blobs/s3_address.h"
-#include "worker/services/blobs/s3_xml.h"
 #include "worker/services/blobs/spool.h"
+#include "worker/services/blobs/store/keys.h"
+#include "worker/services/blobs/store/s3_address.h"
+#include "worker/services/blobs/store/s3_xml.h"
+#include "worker/services/blobs/upload.h"
+#include "worker/services/network/fetch_rules.h"
 
 #define OF_NOTHING "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 

@@ -3,10 +3,10 @@
 #include "common/alloc/alloc.h"
 #include "common/base/utf8.h"
 #include "common/json/text.h"
-#include "worker/services/languages/catalog.h"
-#include "worker/services/languages/crash_reports.h"
-#include "worker/services/languages/invocation.h"
-#include "worker/services/languages/version.h"
+#include "worker/services/languages/catalog/catalog.h"
+#include "worker/services/languages/catalog/crash_reports.h"
+#include "worker/services/languages/catalog/invocation.h"
+#include "worker/services/languages/probes.h"
 
 #include <sys/mman.h>
 

@@ -1,6 +1,6 @@
 /* What an endpoint makes of addresses, heads and bodies. */
 #include "tests/unit/unit.h"
-#include "worker/services/endpoints/exchange.h"
+#include "worker/services/endpoints/rewrite.h"
 
 #define TOKEN "00112233445566778899aabbccddeeff"
 #define OTHER_TOKEN "ffeeddccbbaa99887766554433221100"
@@ -118,7 +118,7 @@ TEST(requests_that_readers_could_differ_on_are_refused)
     for (size_t i = 0; i < LENGTH_OF(bad); i++) {
         struct client_request request;
         assert_int_equal(request_parse(slice_of(bad[i]), &site, &request, &(struct exchange){0}), PARSE_BAD);
-        assert_int_equal(request.refusal, REPLY_BAD_REQUEST);
+        assert_int_equal(request.refusal, HTTP_BAD_REQUEST);
     }
 }
 

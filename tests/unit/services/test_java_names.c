@@ -1,7 +1,7 @@
 #include "tests/unit/unit.h"
 
 #include "common/base/buffer.h"
-#include "worker/services/languages/java_names.h"
+#include "worker/services/languages/catalog/java_names.h"
 
 #define MAIN " public static void main(String[] args) {} "
 

@@ -1,7 +1,7 @@
 /* Headers count as leading only where the compiler is sure to read them first. */
 #include "common/base/cleanup.h"
 #include "tests/unit/unit.h"
-#include "worker/services/languages/leading_headers.h"
+#include "worker/services/languages/toolchain_cache/leading_headers.h"
 
 TEST(the_list_ends_at_the_first_doubt)
 {

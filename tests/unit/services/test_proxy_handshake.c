@@ -1,8 +1,6 @@
-#include "worker/services/network/http.h"
-#include "worker/services/network/socks.h"
-
 #include "common/alloc/alloc.h"
 #include "tests/unit/unit.h"
+#include "worker/services/network/handshake.h"
 
 typedef enum parse_result parse_fn(struct slice bytes, struct proxy_request *request, struct buffer *output);
 

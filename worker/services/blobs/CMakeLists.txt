@@ -1,2 +1,3 @@
-# Large content: the blob store, temporary files, and downloads of URLs.
-sandq_library(USES worker/services/network)
+# Large content: tenants' blobs, temporary files, and downloads of URLs.
+sandq_add_folders(store)
+sandq_library(USES worker/services/blobs/store worker/services/network)

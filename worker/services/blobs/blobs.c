@@ -2,10 +2,10 @@
 
 #include "common/alloc/alloc.h"
 #include "common/base/variable.h"
-#include "worker/services/blobs/fetch_rules.h"
-#include "worker/services/blobs/folder_store.h"
-#include "worker/services/blobs/s3_store.h"
+#include "worker/services/blobs/store/folder_store.h"
+#include "worker/services/blobs/store/s3_store.h"
 #include "worker/services/blobs/sweeper.h"
+#include "worker/services/network/fetch_rules.h"
 
 #include <curl/curl.h>
 #include <sys/param.h>

@@ -7,8 +7,8 @@
 #include "common/alloc/alloc.h"
 #include "common/base/clock.h"
 #include "common/http/url.h"
-#include "worker/services/blobs/fetch_rules.h"
-#include "worker/services/blobs/transfer.h"
+#include "worker/services/blobs/store/http_transfer.h"
+#include "worker/services/network/fetch_rules.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -33,7 +33,7 @@ struct fetch {
     char host[DESTINATION_TEXT_SIZE];
     struct lookup *lookup;
     struct trigger *lookup_overdue;
-    struct buffer addresses; /* with commas between */
+    char *addresses; /* with commas between */
     struct transfer transfer;
 };
 
@@ -52,7 +52,7 @@ static void fail_for_time(struct fetch *fetch)
 static int take_body(void *context, struct slice bytes, struct error *error)
 {
     struct fetch *fetch = context;
-    if (transfer_status(&fetch->transfer) >= STATUS_CODE_REDIRECT)
+    if (transfer_status(fetch->transfer.handle) >= HTTP_FIRST_REDIRECT)
         return error_set(error, ECANCELED, "the body is not wanted");
     int64_t max_mib = fetch->blobs->settings->max_fetch_mib;
     curl_off_t announced = -1;
@@ -66,10 +66,10 @@ static int take_body(void *context, struct slice bytes, struct error *error)
 static void judge(struct fetch *fetch, const char *url, const struct error *failure)
 {
     struct problem *problem = &fetch->background_op.problem;
-    long status = transfer_status(&fetch->transfer);
-    if (status >= STATUS_CODE_REDIRECT) {
-        const char *location = transfer_header(&fetch->transfer, "Location");
-        fetch->url = status < STATUS_CODE_BAD_REQUEST ? url_resolve(url, location) : NULL;
+    long status = transfer_status(fetch->transfer.handle);
+    if (status >= HTTP_FIRST_REDIRECT) {
+        const char *location = transfer_header(fetch->transfer.handle, "Location");
+        fetch->url = status < HTTP_BAD_REQUEST ? url_resolve(url, location) : NULL;
         if (!fetch->url) {
             problem_set(problem, PROBLEM_FETCH_FAILED, NULL, "%s answered with HTTP %ld", fetch->host,
                         status);
@@ -102,7 +102,7 @@ static void download(struct background_op *background_op)
     unsigned port = fetch->destination.port;
     CLEANUP(curl_slist_free_all_at) struct curl_slist *route = NULL, *pin = NULL;
     transfer_list_add(&route, alloc_printf("::" PINNED_HOST ":%u", port));
-    transfer_list_add(&pin, alloc_printf(PINNED_HOST ":%u:%s", port, fetch->addresses.data));
+    transfer_list_add(&pin, alloc_printf(PINNED_HOST ":%u:%s", port, fetch->addresses));
 
     CLEANUP(curl_easy_cleanup_at) CURL *handle = alloc_checked(curl_easy_init());
     curl_easy_setopt(handle, CURLOPT_CONNECT_TO, route);
@@ -114,15 +114,16 @@ static void download(struct background_op *background_op)
     judge(fetch, url, transfer_perform(&fetch->transfer, url, &error) < 0 ? &error : NULL);
 }
 
-static void on_found(void *context, const struct answer *answer)
+static void on_found(void *context, struct answer *answer)
 {
     struct fetch *fetch = context;
     fetch->lookup = NULL;
     trigger_cancel(fetch->lookup_overdue);
-    buffer_release(&fetch->addresses);
-    const char *refused = fetch_rules_list_addresses(&fetch->blobs->fetch_rules, fetch->resolver, answer,
-                                                     fetch->destination.port, &fetch->addresses);
-    if (fetch->addresses.size > 0) {
+    const char *refused =
+        resolver_drop_refused(fetch->resolver, &fetch->blobs->fetch_rules, fetch->destination.port, answer);
+    free(fetch->addresses);
+    fetch->addresses = fetch_format_addresses(answer);
+    if (fetch->addresses) {
         background_op_run(&fetch->background_op);
         return;
     }
@@ -181,7 +182,7 @@ static void release(struct background_op *background_op)
     struct fetch *fetch = (struct fetch *)background_op;
     lookup_cancel(fetch->lookup);
     trigger_destroy(fetch->lookup_overdue);
-    buffer_release(&fetch->addresses);
+    free(fetch->addresses);
     spool_destroy(fetch->spool);
     free(fetch->url);
 }

@@ -1,7 +1,7 @@
 #include "worker/services/blobs/spool.h"
 
 #include "common/alloc/alloc.h"
-#include "worker/services/blobs/stream.h"
+#include "worker/services/blobs/store/stream.h"
 
 #include <fcntl.h>
 #include <stdatomic.h>

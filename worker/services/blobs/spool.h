@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/cleanup.h"
-#include "worker/services/blobs/stream.h"
+#include "worker/services/blobs/store/stream.h"
 
 #include <stdint.h>
 

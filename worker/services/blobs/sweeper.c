@@ -1,7 +1,7 @@
 #include "worker/services/blobs/sweeper.h"
 
 #include "common/log/log.h"
-#include "worker/services/blobs/layout.h"
+#include "worker/services/blobs/store/keys.h"
 
 #include <sys/param.h>
 

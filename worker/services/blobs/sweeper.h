@@ -2,7 +2,7 @@
 #pragma once
 
 #include "worker/services/blobs/background_op.h"
-#include "worker/services/blobs/store.h"
+#include "worker/services/blobs/store/blob_store.h"
 
 struct sweeper;
 

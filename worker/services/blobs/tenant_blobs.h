@@ -3,8 +3,8 @@
 #pragma once
 
 #include "worker/services/blobs/blobs.h"
-#include "worker/services/blobs/layout.h"
-#include "worker/services/blobs/store.h"
+#include "worker/services/blobs/store/blob_store.h"
+#include "worker/services/blobs/store/keys.h"
 
 struct tenant_blobs {
     struct blobs *blobs;

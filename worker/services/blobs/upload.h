@@ -6,6 +6,9 @@
 
 #include "worker/services/blobs/tenant_blobs.h"
 
+#include <stddef.h>
+#include <stdint.h>
+
 struct upload_chunk {
     struct sha256_hex upload;
     int64_t offset;
@@ -33,3 +36,22 @@ int upload_add(const struct tenant_blobs *tenant_blobs, const struct upload_chun
 /* Never waits for a chunk: call it again. */
 int upload_finish(const struct tenant_blobs *tenant_blobs, const struct upload_chunk *last,
                   struct upload_end *end, struct error *error);
+
+struct chunk {
+    int64_t offset, size;
+};
+
+/* Zeroed is none. */
+struct chunks {
+    struct chunk *items;
+    size_t count;
+};
+
+void chunks_add(struct chunks *chunks, struct chunk chunk);
+void chunks_release(struct chunks *chunks);
+
+/*
+ * Adds to `chain` the chunks that follow each other from offset 0, until one reaches `end` or the next is
+ * missing. Returns where the chain ends. It sorts `chunks`.
+ */
+int64_t chunks_link(struct chunks *chunks, int64_t end, struct chunks *chain);

@@ -2,21 +2,9 @@
 #pragma once
 
 #include "common/config/settings.h"
-#include "common/loop/loop.h"
 #include "common/protocol/problem.h"
 
-#include <sys/queue.h>
-
-struct endpoints;
-struct sandbox;
-
-/* The open endpoints of one sandbox. Set the first two members, and zero the rest. */
-struct endpoint_set {
-    struct endpoints *endpoints;
-    struct sandbox *sandbox;
-    LIST_HEAD(, endpoint) members;
-    size_t count, client_count;
-};
+#include "worker/services/endpoints/state.h"
 
 /* Leaves `endpoints` NULL where the operator has not asked for any. */
 int endpoints_open(struct event_base *base, const struct settings *settings, struct endpoints **endpoints,

@@ -1,16 +1,3 @@
-# The languages' entries, probes and caches.
-sandq_add_folders(drivers)
-sandq_library(
-  USES worker/sandbox
-  EMBEDS
-    builtin_languages languages.json
-    builtin_crash_reports crash_reports.json
-    node_driver drivers/node.cjs
-    headers_driver drivers/headers.sh
-    classes_driver drivers/classes.sh
-    python_context_driver drivers/context.py
-    node_context_driver drivers/context.cjs
-    node_context_errors drivers/context_errors.cjs
-    node_context_rewrite drivers/context_rewrite.cjs
-    bash_context_driver drivers/context.sh
-    allocations_driver sandq_allocations)
+# The languages that a worker knows, and which of them can run.
+sandq_add_folders(drivers catalog toolchain_cache)
+sandq_library(USES worker/services/languages/toolchain_cache)

@@ -3,11 +3,11 @@
 #include "common/alloc/alloc.h"
 #include "common/log/log.h"
 #include "common/protocol/needs.h"
-#include "worker/services/languages/cache_set.h"
-#include "worker/services/languages/cache_store.h"
-#include "worker/services/languages/invocation.h"
+#include "worker/services/languages/catalog/invocation.h"
+#include "worker/services/languages/probes.h"
 #include "worker/services/languages/program_cache.h"
-#include "worker/services/languages/survey.h"
+#include "worker/services/languages/toolchain_cache/cache_folder.h"
+#include "worker/services/languages/toolchain_cache/cache_set.h"
 
 #include <sys/mount.h>
 

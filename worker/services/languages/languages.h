@@ -6,7 +6,7 @@
 #include "common/protocol/problem.h"
 #include "worker/runtime/driver/spec.h"
 #include "worker/runtime/runtime.h"
-#include "worker/services/languages/language.h"
+#include "worker/services/languages/catalog/language.h"
 
 struct languages;
 struct program_cache;

@@ -1,2 +1,2 @@
 # The read-only mirror of package indexes.
-sandq_library(USES worker/services/blobs LINKS PkgConfig::XML)
+sandq_library(USES worker/services/network LINKS PkgConfig::XML)

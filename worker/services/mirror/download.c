@@ -9,12 +9,9 @@
 #include "common/base/clock.h"
 #include "common/base/digest.h"
 #include "common/http/url.h"
-#include "worker/services/blobs/fetch_rules.h"
-#include "worker/services/blobs/transfer.h"
-#include "worker/services/mirror/pool.h"
-#include "worker/services/mirror/tool_config.h"
-#include "worker/services/network/resolver.h"
-#include "worker/services/network/upstream_proxy.h"
+#include "worker/services/mirror/certificates.h"
+#include "worker/services/mirror/connection_pool.h"
+#include "worker/services/network/fetch_rules.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -26,8 +23,6 @@ enum {
     MAX_IGNORED_BYTES = 64 << 10, /* of an error or a redirect, which are read to keep the connection */
     TURN_BYTES = 128 << 10,       /* after these, the rest of the event loop has its turn */
     PINNED_NAME_DIGITS = 32,
-    STATUS_CODE_UNAUTHORIZED = 401,
-    STATUS_CODE_GONE = 410,
 };
 
 struct index_pools {
@@ -67,7 +62,7 @@ struct download {
     bool has_head, is_paused;
 };
 
-static PRINTF_LIKE(3, 4) bool fail(struct download *download, enum mirror_status status, const char *format,
+static PRINTF_LIKE(3, 4) bool fail(struct download *download, enum http_status status, const char *format,
                                    ...)
 {
     va_list arguments;
@@ -100,22 +95,15 @@ static void end(struct download *download)
     download->spec.handler->on_end(download->spec.context, download->has_failed ? &download->failure : NULL);
 }
 
-static long status_of(const struct download *download)
-{
-    long status = 0;
-    curl_easy_getinfo(download->handle, CURLINFO_RESPONSE_CODE, &status);
-    return status;
-}
-
 static bool check_size(struct download *download, int64_t size)
 {
     int64_t fetch_mib = download->downloader->settings->max_fetch_mib;
     if (download->is_other_host && size > fetch_mib << 20)
-        return fail(download, MIRROR_FORBIDDEN,
+        return fail(download, HTTP_FORBIDDEN,
                     "the file at %s is larger than %" PRId64 " MiB (--max-fetch-mib)", download->host,
                     fetch_mib);
     if (size > download->spec.max_bytes)
-        return fail(download, MIRROR_FORBIDDEN, "the answer of %s is larger than %" PRId64 " MiB",
+        return fail(download, HTTP_FORBIDDEN, "the answer of %s is larger than %" PRId64 " MiB",
                     download->host, download->spec.max_bytes >> 20);
     return true;
 }
@@ -141,7 +129,7 @@ static size_t on_body(const char *data, UNUSED size_t one, size_t size, void *co
     const struct download_spec *spec = &download->spec;
     if (!download->handle || download->has_failed)
         return 0;
-    if (status_of(download) != STATUS_CODE_OK)
+    if (transfer_status(download->handle) != HTTP_OK)
         return (download->received += (int64_t)size) <= MAX_IGNORED_BYTES ? size : 0;
     if (!pass_head(download))
         return 0;
@@ -153,28 +141,25 @@ static size_t on_body(const char *data, UNUSED size_t one, size_t size, void *co
     download->turn_bytes += (int64_t)size;
     if (check_size(download, download->received += (int64_t)size) &&
         !spec->handler->on_bytes(spec->context, (struct slice){data, size}))
-        fail(download, MIRROR_BAD_GATEWAY, "the answer of %s is not a package's page", download->host);
+        fail(download, HTTP_BAD_GATEWAY, "the answer of %s is not a package's page", download->host);
     return download->has_failed ? 0 : size;
 }
 
 static void fail_for_status(struct download *download, long status)
 {
-    enum mirror_status ours = MIRROR_BAD_GATEWAY;
-    if (status == STATUS_CODE_NOT_FOUND || status == STATUS_CODE_GONE)
-        ours = MIRROR_NOT_FOUND;
-    else if (status == STATUS_CODE_UNAUTHORIZED || status == MIRROR_FORBIDDEN)
-        ours = MIRROR_FORBIDDEN; /* a 401 would have the tool ask for a login that it cannot use */
-    else if (status == STATUS_CODE_TOO_MANY || status >= STATUS_CODE_SERVER_ERROR)
-        ours = MIRROR_UNAVAILABLE;
+    enum http_status ours = HTTP_BAD_GATEWAY;
+    if (status == HTTP_NOT_FOUND || status == HTTP_GONE)
+        ours = HTTP_NOT_FOUND;
+    else if (status == HTTP_UNAUTHORIZED || status == HTTP_FORBIDDEN)
+        ours = HTTP_FORBIDDEN; /* a 401 would have the tool ask for a login that it cannot use */
+    else if (status == HTTP_TOO_MANY_REQUESTS || status >= HTTP_SERVER_ERROR)
+        ours = HTTP_UNAVAILABLE; /* pip and npm then try again */
     fail(download, ours, "%s answered with HTTP %ld", download->host, status);
 }
 
 static bool follow_redirect(struct download *download)
 {
-    struct curl_header *location;
-    if (curl_easy_header(download->handle, "Location", 0, CURLH_HEADER, -1, &location) != CURLHE_OK)
-        return false;
-    char *url = url_resolve(download->url, location->value);
+    char *url = url_resolve(download->url, transfer_header(download->handle, "Location"));
     if (!url)
         return false;
     drop_hop(download);
@@ -188,15 +173,15 @@ static bool follow_redirect(struct download *download)
 static void on_transferred(void *context, CURLcode result)
 {
     struct download *download = context;
-    long status = status_of(download);
-    if (status >= STATUS_CODE_REDIRECT && status < STATUS_CODE_BAD_REQUEST && follow_redirect(download))
+    long status = transfer_status(download->handle);
+    if (status >= HTTP_FIRST_REDIRECT && status < HTTP_BAD_REQUEST && follow_redirect(download))
         return;
-    if (status > STATUS_CODE_OK)
+    if (status > HTTP_OK)
         fail_for_status(download, status);
     else if (result == CURLE_OK)
         pass_head(download);
     else if (!download->has_failed)
-        fail(download, MIRROR_UNAVAILABLE, "the download from %s%s failed: %s", download->host,
+        fail(download, HTTP_UNAVAILABLE, "the download from %s%s failed: %s", download->host,
              download->gateway ? " through the worker's own proxy" : "", curl_easy_strerror(result));
     end(download);
 }
@@ -216,7 +201,7 @@ static bool choose_pool(struct download *download)
         *pool = pool_new(downloader->base, buffer_slice(&certificates), on_transferred, &error);
     }
     download->pool = *pool;
-    return *pool || fail(download, MIRROR_UNAVAILABLE, "%s", error.message);
+    return *pool || fail(download, HTTP_UNAVAILABLE, "%s", error.message);
 }
 
 /* Transfers share libcurl's cache of addresses, so each host has a made-up name of its own there. */
@@ -231,9 +216,8 @@ static void pin_addresses(struct download *download, const char *addresses)
     transfer_list_add(&download->addresses, alloc_printf("+%s:%s", pinned, addresses));
     if (!gateway)
         transfer_list_add(&download->route, alloc_printf("::%s", pinned));
-    else if (gateway->credentials.size > 0)
-        transfer_list_add(&download->proxy_headers,
-                          alloc_printf("Proxy-Authorization: Basic %s", gateway->credentials.data));
+    else if (gateway->login)
+        transfer_list_add(&download->proxy_headers, alloc_printf("Proxy-Authorization: %s", gateway->login));
 
     CURL *handle = download->handle;
     curl_easy_setopt(handle, CURLOPT_RESOLVE, download->addresses);
@@ -286,24 +270,25 @@ static void start_transfer(struct download *download, const char *addresses)
     pool_add(download->pool, handle);
 }
 
-static void on_found(void *context, const struct answer *answer)
+static void on_found(void *context, struct answer *answer)
 {
     struct download *download = context;
     struct downloader *downloader = download->downloader;
     download->lookup = NULL;
-    AUTO_BUFFER struct buffer addresses = {0};
-    const char *refused = fetch_rules_list_addresses(
-        download->is_other_host ? &downloader->fetch_rules : NULL, network_resolver(downloader->network),
-        answer, download->destination.port, &addresses);
-    if (addresses.size == 0 && refused)
-        fail(download, MIRROR_FORBIDDEN,
-             "%s leads to %s, which the operator has not opened (--fetch-private)", download->host, refused);
-    else if (addresses.size == 0)
-        fail(download, MIRROR_BAD_GATEWAY, "%s cannot be looked up: %s",
+    const char *refused = NULL;
+    if (download->is_other_host)
+        refused = resolver_drop_refused(downloader->network->resolver, &downloader->fetch_rules,
+                                        download->destination.port, answer);
+    AUTO_FREE char *addresses = fetch_format_addresses(answer);
+    if (!addresses && refused)
+        fail(download, HTTP_FORBIDDEN, "%s leads to %s, which the operator has not opened (--fetch-private)",
+             download->host, refused);
+    else if (!addresses)
+        fail(download, HTTP_BAD_GATEWAY, "%s cannot be looked up: %s",
              download->gateway ? "the worker's own proxy" : download->destination.host,
              answer->failure ?: "it has no IP address");
     else if (choose_pool(download))
-        start_transfer(download, addresses.data);
+        start_transfer(download, addresses);
     if (download->has_failed)
         end(download);
 }
@@ -311,15 +296,15 @@ static void on_found(void *context, const struct answer *answer)
 static bool check_url(struct download *download)
 {
     if (download->redirects > MAX_REDIRECTS)
-        return fail(download, MIRROR_BAD_GATEWAY, "there are more than %d redirects", MAX_REDIRECTS);
+        return fail(download, HTTP_BAD_GATEWAY, "there are more than %d redirects", MAX_REDIRECTS);
     AUTO_PROBLEM struct problem problem = {0};
     if (!fetch_rules_read_url(download->url, &download->destination, &problem))
-        return fail(download, MIRROR_FORBIDDEN, "the index gave a link, but %s", problem.message);
+        return fail(download, HTTP_FORBIDDEN, "the index gave a link, but %s", problem.message);
     destination_format(&download->destination, download->host);
     download->is_other_host = !index_includes_host(download->spec.index, &download->destination);
     if (download->is_other_host && !fetch_rules_permit(&download->downloader->fetch_rules, download->url,
                                                        &download->destination, &problem))
-        return fail(download, MIRROR_FORBIDDEN, "%s", problem.message);
+        return fail(download, HTTP_FORBIDDEN, "%s", problem.message);
     return true;
 }
 
@@ -330,12 +315,11 @@ static void start_hop(struct download *download)
         return;
     }
     struct network *network = download->downloader->network;
-    const struct gateway *gateway = network_gateway(network);
+    const struct gateway *gateway = &network->gateway;
     download->gateway =
         !download->is_other_host && gateway_serves(gateway, &download->destination) ? gateway : NULL;
     const struct destination *next = download->gateway ? &gateway->destination : &download->destination;
-    download->lookup =
-        lookup_start(network_resolver(network), next->host, download->spec.asker, on_found, download);
+    download->lookup = lookup_start(network->resolver, next->host, download->spec.asker, on_found, download);
 }
 
 static void proceed(void *context)

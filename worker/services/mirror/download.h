@@ -1,20 +1,12 @@
 /* The only place where the mirror connects to a server, and so where its rules and logins are applied. */
 #pragma once
 
+#include "common/http/status.h"
 #include "worker/services/mirror/index.h"
 #include "worker/services/network/network.h"
-#include "worker/services/network/rules.h"
-
-enum mirror_status {
-    MIRROR_FORBIDDEN = 403,
-    MIRROR_NOT_FOUND = 404,
-    MIRROR_BAD_METHOD = 405,
-    MIRROR_BAD_GATEWAY = 502,
-    MIRROR_UNAVAILABLE = 503, /* pip and npm try again */
-};
 
 struct mirror_failure {
-    enum mirror_status status;
+    enum http_status status;
     char reason[512]; /* one line for the sandbox, with a host but never the rest of a URL */
 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "worker/services/mirror/index.h"
-#include "worker/services/mirror/page.h"
+#include "worker/services/mirror/page_rewriter.h"
 
 #define METADATA_SUFFIX ".metadata"
 

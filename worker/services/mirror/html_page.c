@@ -1,4 +1,4 @@
-#include "worker/services/mirror/page.h"
+#include "worker/services/mirror/page_rewriter.h"
 
 #include "common/alloc/alloc.h"
 #include "common/http/url.h"

@@ -1,25 +1,9 @@
 #include "worker/services/mirror/index.h"
 
 #include "common/alloc/alloc.h"
-#include "common/base/base64.h"
 #include "common/http/url.h"
 
 #include <strings.h>
-
-static char *basic_login_of(CURLU *parts)
-{
-    CLEANUP(curl_free_at) char *user = NULL;
-    CLEANUP(curl_free_at) char *password = NULL;
-    curl_url_get(parts, CURLUPART_USER, &user, CURLU_URLDECODE);
-    curl_url_get(parts, CURLUPART_PASSWORD, &password, CURLU_URLDECODE);
-    if (!user && !password)
-        return NULL;
-    AUTO_FREE char *pair = alloc_printf("%s:%s", user ? user : "", password ? password : "");
-    AUTO_BUFFER struct buffer encoded = {0};
-    base64_encode(&encoded, slice_of(pair));
-    alloc_require(!encoded.failed);
-    return alloc_printf("Basic %s", encoded.data);
-}
 
 struct index *index_list_add(struct index_list *list, const struct index_format *format, const char *name,
                              const char *url, bool keeps_login, struct error *error)
@@ -29,7 +13,6 @@ struct index *index_list_add(struct index_list *list, const struct index_format 
     CLEANUP(curl_url_cleanup_at) CURLU *parts = alloc_checked(curl_url());
     CLEANUP(curl_free_at) char *plain = NULL;
     bool good = curl_url_set(parts, CURLUPART_URL, url, 0) == CURLUE_OK;
-    AUTO_FREE char *login = good && keeps_login ? basic_login_of(parts) : NULL;
     for (size_t i = 0; good && i < LENGTH_OF(secret_parts); i++)
         good = curl_url_set(parts, secret_parts[i], NULL, 0) == CURLUE_OK;
 
@@ -45,7 +28,7 @@ struct index *index_list_add(struct index_list *list, const struct index_format 
         .name = alloc_string(name),
         .url = alloc_printf("%s%s", plain, plain[strlen(plain) - 1] == '/' ? "" : "/"),
         .host = host,
-        .authorization = TAKE_PTR(login),
+        .authorization = keeps_login ? url_basic_login(url) : NULL,
     };
     return &list->items[list->count++];
 }
@@ -66,7 +49,7 @@ void index_list_shorten(struct index_list *list, size_t count)
         free(last->name);
         free(last->url);
         free(last->authorization);
-        free(last->unverified_hosts);
+        host_list_release(&last->unverified_hosts);
         buffer_release(&last->certificates);
     }
 }
@@ -92,12 +75,7 @@ bool index_owns_url(const struct index *index, const char *url)
 
 bool index_verifies_host(const struct index *index, const struct destination *destination)
 {
-    AUTO_FREE char *hosts = alloc_string(index->unverified_hosts ? index->unverified_hosts : "");
-    struct host_pattern pattern;
-    for (char *rest = hosts, *host; (host = strsep(&rest, " \t\r\n"));)
-        if (host_pattern_parse(slice_of(host), &pattern) && host_pattern_matches(&pattern, destination))
-            return false;
-    return !index->is_unverified;
+    return !index->is_unverified && !host_list_matches(&index->unverified_hosts, destination);
 }
 
 bool index_includes_host(const struct index *index, const struct destination *destination)

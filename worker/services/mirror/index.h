@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/buffer.h"
-#include "worker/services/network/destination.h"
+#include "worker/services/network/rules.h"
 
 struct index {
     const struct index_format *format;
@@ -13,7 +13,7 @@ struct index {
     char *authorization;           /* NULL, or that header's value, for `host` alone */
     struct buffer certificates;    /* PEM; empty for the usual ones */
     bool is_unverified;            /* no host's certificate is checked */
-    char *unverified_hosts; /* NULL, or patterns with spaces between: their certificates are not checked */
+    struct host_list unverified_hosts;
 };
 
 struct index_list {

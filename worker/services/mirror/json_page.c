@@ -2,7 +2,7 @@
  * A page may have a hundred megabytes, which jansson could only parse whole. So this finds where each member
  * of the page and each entry of its list ends, and holds one of those at a time.
  */
-#include "worker/services/mirror/page.h"
+#include "worker/services/mirror/page_rewriter.h"
 
 #include "common/alloc/alloc.h"
 #include "common/http/url.h"

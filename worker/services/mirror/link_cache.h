@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/map.h"
-#include "worker/services/mirror/page.h"
+#include "worker/services/mirror/page_rewriter.h"
 
 #include <sys/queue.h>
 

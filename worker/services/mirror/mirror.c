@@ -46,14 +46,11 @@ static void complete(struct request *request)
 static void fail(struct request *request, const struct mirror_failure *failure)
 {
     log_debug("the package mirror failed a request: %s", failure->reason);
-    if (failure->status != MIRROR_NOT_FOUND)
+    if (failure->status != HTTP_NOT_FOUND)
         request->client->failure = *failure;
-    AUTO_FREE char *body = alloc_printf("sandq: %s\n", failure->reason);
     if (!request->has_begun)
-        buffer_printf(&request->response->bytes,
-                      "HTTP/1.1 %d sandq: %s\r\nAllow: GET, HEAD\r\nContent-Type: text/plain\r\n"
-                      "Content-Length: %zu\r\nConnection: close\r\n\r\n%s",
-                      failure->status, failure->reason, strlen(body), request->is_head ? "" : body);
+        http_append_error(&request->response->bytes, failure->status, failure->reason, "Allow: GET, HEAD\r\n",
+                          !request->is_head);
     complete(request);
 }
 
@@ -161,9 +158,9 @@ static void start_stage(struct request *request, enum stage stage, const char *a
 
 static void on_end(void *context, const struct mirror_failure *failure)
 {
-    static const struct mirror_failure unreadable = {MIRROR_BAD_GATEWAY,
+    static const struct mirror_failure unreadable = {HTTP_BAD_GATEWAY,
                                                      "the answer of the index is not a package's page"},
-                                       unlisted = {MIRROR_NOT_FOUND, "the index does not link to that file"};
+                                       unlisted = {HTTP_NOT_FOUND, "the index does not link to that file"};
     struct request *request = context;
     if (!failure && request->reader && !request->reader->finish(request->reader))
         failure = &unreadable;
@@ -222,8 +219,8 @@ static void *start_request(struct local_server *server, const struct http_head *
                            struct local_response *response)
 {
     static const struct mirror_failure
-        bad_method = {MIRROR_BAD_METHOD, "the package mirror takes only GET and HEAD"},
-        bad_path = {MIRROR_FORBIDDEN,
+        bad_method = {HTTP_BAD_METHOD, "the package mirror takes only GET and HEAD"},
+        bad_path = {HTTP_FORBIDDEN,
                     "the package mirror serves only packages' pages and the files that they link to"};
     struct request *request = NEW(struct request);
     request->client = (struct mirror_client *)server;

@@ -1,6 +1,7 @@
-#include "worker/services/network/internal.h"
+#include "worker/services/network/network.h"
 
 #include "common/alloc/alloc.h"
+#include "common/base/variable.h"
 #include "common/log/log.h"
 
 enum {
@@ -33,12 +34,6 @@ static void list_servers(const struct settings *settings, struct host_list *serv
     add_server(servers, settings->engine, settings->engine_tls_dir ? ENGINE_TLS_PORT : ENGINE_PORT);
 }
 
-static const char *either_variable(const char *first, const char *second)
-{
-    const char *value = getenv(first);
-    return value && *value ? value : getenv(second);
-}
-
 int network_open(struct event_base *base, const struct settings *settings, struct network **network,
                  struct error *error)
 {
@@ -49,8 +44,8 @@ int network_open(struct event_base *base, const struct settings *settings, struc
 
     /* The variable may be meant for other programs, so it does not keep a worker from starting. */
     struct error unusable;
-    if (gateway_parse(either_variable("https_proxy", "HTTPS_PROXY"), either_variable("no_proxy", "NO_PROXY"),
-                      &made->gateway, &unusable) < 0)
+    if (gateway_parse(variable_value("https_proxy") ?: getenv("HTTPS_PROXY"),
+                      variable_value("no_proxy") ?: getenv("NO_PROXY"), &made->gateway, &unusable) < 0)
         log_warning("sandboxes' traffic does not use https_proxy: %s", unusable.message);
 
     list_servers(settings, &made->servers);
@@ -73,11 +68,6 @@ void network_close(struct network *network)
 struct resolver *network_resolver(const struct network *network)
 {
     return network->resolver;
-}
-
-const struct gateway *network_gateway(const struct network *network)
-{
-    return &network->gateway;
 }
 
 bool network_permits(const struct network *network, const json_t *wanted, struct problem *problem)

@@ -2,12 +2,16 @@
  */
 #pragma once
 
-#include "common/config/settings.h"
-#include "common/protocol/problem.h"
+#include "worker/services/network/resolver.h"
+#include "worker/services/network/upstream_proxy.h"
 
-#include <event2/event.h>
-
-struct network;
+struct network {
+    struct event_base *base;
+    struct rules rules;
+    struct host_list servers; /* Kafka, Redis and the container engine */
+    struct resolver *resolver;
+    struct gateway gateway;
+};
 
 /* It starts no thread before the loop runs. */
 int network_open(struct event_base *base, const struct settings *settings, struct network **network,
@@ -17,7 +21,6 @@ int network_open(struct event_base *base, const struct settings *settings, struc
 void network_close(struct network *network);
 
 struct resolver *network_resolver(const struct network *network);
-const struct gateway *network_gateway(const struct network *network);
 
 /* False, with `not_allowed` or `invalid_job`, unless the policy permits this `sandbox.network`, which is not
  * "none". */

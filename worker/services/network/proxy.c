@@ -1,10 +1,365 @@
+/*
+ * The client's bytes gather in the tunnel until they make a request. From then on the connection is bound to
+ * one server for good: whatever else the client sends, a request for another host too, goes to that server.
+ * A request for a path goes to the package mirror instead, where the grant has it.
+ */
 #include "worker/services/network/proxy.h"
 
 #include "common/alloc/alloc.h"
 #include "common/log/log.h"
+#include "common/loop/descriptors.h"
 #include "worker/guest/channel/messages.h"
-#include "worker/services/network/connection.h"
+#include "worker/guest/channel/tunnel.h"
+#include "worker/services/network/connector.h"
+#include "worker/services/network/handshake.h"
 #include "worker/services/network/local_server.h"
+
+#include <sys/param.h>
+
+enum {
+    /* For a connection that one side has ended and the other leaves silent, so that its place is freed. */
+    LINGER_MS = 60000,
+    RESPONSE_CREDIT = HTTP_MAX_HEAD_BYTES + HTTP_MAX_GROWTH_BYTES,
+};
+
+enum state {
+    STATE_OPENING,       /* awaits an HTTP request or a SOCKS greeting */
+    STATE_SOCKS_REQUEST, /* awaits that */
+    STATE_DIALING,
+    STATE_RESPONSE, /* relays, but awaits the head of the server's HTTP response */
+    STATE_RELAYING,
+    STATE_MIRROR,  /* passes on the mirror's response */
+    STATE_REFUSED, /* closing at once could reset the client before it has read why */
+};
+
+enum dialect {
+    DIALECT_CONNECT,
+    DIALECT_PLAIN_HTTP,
+    DIALECT_SOCKS,
+};
+
+struct connection {
+    const struct proxy_setup *setup;
+    struct connection **place;
+    enum state state;
+    enum dialect dialect;
+    struct tunnel tunnel;
+    bool has_share; /* of SHARE_OUTBOUND */
+    struct dial *dial;
+    struct buffer response;
+    struct event *readable, *writable; /* once there is a server */
+    struct trigger *linger;
+
+    struct local_server mirror; /* a copy of its functions, since a grant may end first */
+    void *mirror_request;
+    struct local_response mirror_response;
+};
+
+static void connection_destroy(struct connection *connection)
+{
+    if (!connection)
+        return;
+    *connection->place = NULL;
+    dial_cancel(connection->dial);
+    if (connection->mirror_request)
+        connection->mirror.destroy(connection->mirror_request);
+    trigger_destroy(connection->mirror_response.changed);
+    buffer_release(&connection->mirror_response.bytes);
+    if (connection->readable) {
+        event_free(connection->readable);
+        event_free(connection->writable);
+    }
+    trigger_destroy(connection->linger);
+    tunnel_release(&connection->tunnel);
+    if (connection->has_share)
+        descriptor_share_give_back(SHARE_OUTBOUND);
+    buffer_release(&connection->response);
+    free(connection);
+}
+
+/* Unlike connection_destroy(), this tells the agent. */
+static void connection_close(struct connection *connection)
+{
+    channel_queue(connection->tunnel.channel, FRAME_TUNNEL_CLOSE, connection->tunnel.stream, NULL, 0);
+    connection_destroy(connection);
+}
+
+static void watch(struct event *event, bool wanted)
+{
+    if (wanted)
+        event_add(event, NULL);
+    else
+        event_del(event);
+}
+
+static bool may_read(const struct connection *connection)
+{
+    return tunnel_wants_to_read(&connection->tunnel) &&
+           (connection->state != STATE_RESPONSE || connection->tunnel.credit >= RESPONSE_CREDIT);
+}
+
+static void pass_mirror_response(struct connection *connection)
+{
+    struct tunnel *tunnel = &connection->tunnel;
+    struct local_response *response = &connection->mirror_response;
+    alloc_require(!response->bytes.failed);
+    size_t size = MIN(response->bytes.size, tunnel->credit);
+    if (size > 0) {
+        tunnel_send(tunnel, (struct slice){response->bytes.data, size});
+        buffer_drop_front(&response->bytes, size);
+        connection->mirror.resume(connection->mirror_request);
+    }
+    if (response->is_complete && response->bytes.size == 0 && !tunnel->ended)
+        tunnel_end(tunnel);
+}
+
+/* After every change: passes bytes on, and then closes the connection or chooses what it waits for. */
+static void advance(struct connection *connection)
+{
+    struct tunnel *tunnel = &connection->tunnel;
+    if (connection->state == STATE_MIRROR)
+        pass_mirror_response(connection);
+    /* A server that takes no more may still have an answer, so a failed write ends nothing. */
+    if (connection->state > STATE_DIALING)
+        tunnel_write(tunnel);
+    bool nothing_to_say = connection->state < STATE_DIALING || tunnel->ended;
+    bool nothing_to_pass = connection->state < STATE_DIALING || tunnel->shut;
+    if (tunnel->peer_ended && nothing_to_say && nothing_to_pass) {
+        connection_close(connection);
+        return;
+    }
+    if (connection->readable) {
+        watch(connection->readable, may_read(connection));
+        watch(connection->writable, tunnel_wants_to_write(tunnel));
+    }
+
+    if (tunnel->ended && tunnel->shut)
+        trigger_after_at_most(connection->linger, LINGER_MS);
+    else if (tunnel->ended || (tunnel->peer_ended && may_read(connection)))
+        trigger_after(connection->linger, LINGER_MS);
+    else
+        trigger_cancel(connection->linger);
+}
+
+/* The end of every callback from the event loop. */
+static void settle(struct connection *connection, bool works)
+{
+    const struct proxy_setup *setup = connection->setup;
+    if (works)
+        advance(connection);
+    else
+        connection_close(connection);
+    setup->flush(setup->context);
+}
+
+static void say(struct connection *connection, const struct buffer *bytes)
+{
+    alloc_require(!bytes->failed);
+    tunnel_send(&connection->tunnel, buffer_slice(bytes));
+}
+
+static void refuse(struct connection *connection)
+{
+    connection->state = STATE_REFUSED;
+    connection->tunnel.shut = true;
+    tunnel_end(&connection->tunnel);
+}
+
+/* What is not HTTP after all goes to the client as it is. */
+static void pass_response(struct connection *connection, bool is_all)
+{
+    while (connection->state == STATE_RESPONSE) {
+        struct http_response head;
+        AUTO_BUFFER struct buffer onward = {0};
+        enum parse_result result = http_parse_response(buffer_slice(&connection->response), &head, &onward);
+        if (result == PARSE_INCOMPLETE && !is_all)
+            return;
+        say(connection, &onward);
+        if (result == PARSE_DONE)
+            buffer_drop_front(&connection->response, head.size);
+        if (result != PARSE_DONE || !head.is_interim)
+            connection->state = STATE_RELAYING;
+    }
+    say(connection, &connection->response);
+    buffer_release(&connection->response);
+}
+
+static bool read_response(struct connection *connection)
+{
+    char bytes[HTTP_MAX_HEAD_BYTES];
+    ssize_t got = recv(connection->tunnel.fd, bytes, sizeof bytes - connection->response.size, 0);
+    if (got < 0)
+        return errno == EAGAIN || errno == EINTR;
+    buffer_append(&connection->response, bytes, (size_t)got);
+    pass_response(connection, got == 0);
+    return true;
+}
+
+static void on_readable(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
+{
+    struct connection *connection = context;
+    settle(connection, connection->state == STATE_RESPONSE ? read_response(connection)
+                                                           : tunnel_read(&connection->tunnel));
+}
+
+static void on_writable(UNUSED evutil_socket_t fd, UNUSED short what, void *connection)
+{
+    settle(connection, true);
+}
+
+static void on_lingered(void *connection)
+{
+    settle(connection, false);
+}
+
+static void start_relaying(struct connection *connection, const struct dial_outcome *outcome)
+{
+    struct event_base *base = connection->setup->network->base;
+    int fd = connection->tunnel.fd = outcome->fd;
+    connection->readable = alloc_checked(event_new(base, fd, EV_READ | EV_PERSIST, on_readable, connection));
+    connection->writable = alloc_checked(event_new(base, fd, EV_WRITE | EV_PERSIST, on_writable, connection));
+    connection->state = connection->dialect == DIALECT_PLAIN_HTTP ? STATE_RESPONSE : STATE_RELAYING;
+    tunnel_send(&connection->tunnel, outcome->early);
+}
+
+static void answer_request(struct connection *connection, const struct dial_outcome *outcome)
+{
+    bool connected = outcome->reach == REACH_CONNECTED;
+    AUTO_BUFFER struct buffer reply = {0};
+    if (connection->dialect == DIALECT_SOCKS)
+        socks_append_reply(&reply, outcome->reach);
+    else if (connection->dialect == DIALECT_CONNECT || !connected)
+        http_append_reply(&reply, outcome->reach, outcome->reason);
+    say(connection, &reply);
+
+    if (connected) {
+        start_relaying(connection, outcome);
+    } else {
+        log_debug("a sandbox's connection failed: %s", outcome->reason);
+        refuse(connection);
+    }
+}
+
+static void on_dialed(void *context, const struct dial_outcome *outcome)
+{
+    struct connection *connection = context;
+    connection->dial = NULL;
+    answer_request(connection, outcome);
+    settle(connection, true);
+}
+
+static void start_dialing(struct connection *connection, const struct destination *destination)
+{
+    static const struct dial_outcome no_room = {
+        .reach = REACH_NO_ROOM, .fd = -1, .reason = "the worker has as many connections as it can hold"};
+    const struct proxy_setup *setup = connection->setup;
+    connection->state = STATE_DIALING;
+    connection->has_share = descriptor_share_take(SHARE_OUTBOUND);
+    if (connection->has_share)
+        connection->dial = dial_start(setup->network, setup->grant, destination, on_dialed, connection);
+    else
+        answer_request(connection, &no_room);
+}
+
+static enum parse_result read_http_request(struct connection *connection, struct proxy_request *request,
+                                           struct buffer *reply)
+{
+    struct buffer *pending = &connection->tunnel.pending;
+    AUTO_BUFFER struct buffer onward = {0};
+    enum parse_result result = http_parse_request(buffer_slice(pending), request, &onward);
+    if (result == PARSE_BAD)
+        http_append_reply(reply, REACH_BAD_REQUEST, request->fault);
+    if (result != PARSE_DONE)
+        return result;
+
+    connection->dialect = onward.size > 0 ? DIALECT_PLAIN_HTTP : DIALECT_CONNECT;
+    buffer_append(&onward, pending->data + request->size, pending->size - request->size);
+    alloc_require(!onward.failed);
+    buffer_release(pending);
+    *pending = buffer_take(&onward);
+    return result;
+}
+
+static enum parse_result read_socks_request(struct connection *connection, struct proxy_request *request,
+                                            struct buffer *reply)
+{
+    struct buffer *pending = &connection->tunnel.pending;
+    if (connection->state == STATE_OPENING) {
+        size_t size;
+        enum parse_result greeting = socks_parse_greeting(buffer_slice(pending), &size, reply);
+        if (greeting != PARSE_DONE)
+            return greeting;
+        buffer_drop_front(pending, size);
+        connection->dialect = DIALECT_SOCKS;
+        connection->state = STATE_SOCKS_REQUEST;
+    }
+    enum parse_result result = socks_parse_request(buffer_slice(pending), request, reply);
+    if (result == PARSE_DONE)
+        buffer_drop_front(pending, request->size);
+    return result;
+}
+
+static void on_mirror_responded(void *connection)
+{
+    settle(connection, true);
+}
+
+static bool pass_to_mirror(struct connection *connection)
+{
+    struct local_server *mirror = connection->setup->grant->mirror;
+    struct http_head head;
+    struct http_request_line line;
+    if (!mirror || connection->state != STATE_OPENING ||
+        http_head_find(buffer_slice(&connection->tunnel.pending), &head) != PARSE_DONE ||
+        http_head_read_request_line(&head, &line) || !http_starts_with(line.target, "/"))
+        return false;
+    connection->state = STATE_MIRROR;
+    connection->tunnel.shut = true; /* so a body, or a second request, is dropped */
+    connection->mirror = *mirror;
+    connection->mirror_response.changed =
+        trigger_new(connection->setup->network->base, on_mirror_responded, connection);
+    connection->mirror_request = mirror->start(mirror, &head, &connection->mirror_response);
+    return true;
+}
+
+static void read_request(struct connection *connection)
+{
+    struct proxy_request request;
+    AUTO_BUFFER struct buffer reply = {0};
+    bool is_socks =
+        connection->dialect == DIALECT_SOCKS || socks_is_spoken(buffer_slice(&connection->tunnel.pending));
+    enum parse_result result =
+        (is_socks ? read_socks_request : read_http_request)(connection, &request, &reply);
+    say(connection, &reply);
+    if (result == PARSE_BAD)
+        refuse(connection);
+    else if (result == PARSE_DONE)
+        start_dialing(connection, &request.destination);
+}
+
+static bool connection_receive(struct connection *connection, const struct frame *frame)
+{
+    if (frame->type == FRAME_TUNNEL_RESET) {
+        connection_close(connection);
+        return true;
+    }
+    if (!tunnel_receive(&connection->tunnel, frame))
+        return false;
+    if (connection->state < STATE_DIALING && !pass_to_mirror(connection))
+        read_request(connection);
+    advance(connection);
+    return true;
+}
+
+/* Puts the connection in `place`, which is emptied again when the connection is destroyed. */
+static void connection_open(const struct proxy_setup *setup, uint32_t stream, struct connection **place)
+{
+    struct connection *connection = *place = NEW(struct connection);
+    connection->setup = setup;
+    connection->place = place;
+    connection->tunnel = tunnel_of(setup->channel, stream, -1);
+    connection->linger = trigger_new(setup->network->base, on_lingered, connection);
+}
 
 #define HOST "127.0.0.1"
 #define PORT "61080"
@@ -68,7 +423,7 @@ static void proxy_end_override(struct proxy *proxy)
 {
     proxy->borrower = 0;
     for (size_t i = 0; i < TUNNEL_MAX_COUNT; i++)
-        if (proxy->connections[i] && connection_setup(proxy->connections[i]) == &proxy->lent)
+        if (proxy->connections[i] && proxy->connections[i]->setup == &proxy->lent)
             connection_close(proxy->connections[i]);
 }
 

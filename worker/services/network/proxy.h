@@ -3,6 +3,5 @@
 
 #include "worker/sandbox/proxy_driver.h"
 #include "worker/services/network/network.h"
-#include "worker/services/network/rules.h"
 
 extern const struct proxy_driver network_proxy;

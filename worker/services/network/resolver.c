@@ -174,9 +174,20 @@ void resolver_destroy(struct resolver *resolver)
     free(resolver);
 }
 
-const struct landmarks *resolver_landmarks(const struct resolver *resolver)
+const char *resolver_drop_refused(const struct resolver *resolver, const struct rules *rules, uint16_t port,
+                                  struct answer *answer)
 {
-    return &resolver->landmarks;
+    const char *refused = NULL;
+    size_t kept = 0;
+    for (size_t i = 0; i < answer->count; i++) {
+        const char *kind = rules_refuse_address(rules, &resolver->landmarks, &answer->addresses[i], port);
+        if (kind)
+            refused = kind;
+        else
+            answer->addresses[kept++] = answer->addresses[i];
+    }
+    answer->count = kept;
+    return refused;
 }
 
 struct lookup *lookup_start(struct resolver *resolver, const char *host, const void *asker,

@@ -20,7 +20,7 @@ struct answer {
 struct resolver;
 struct lookup;
 
-typedef void lookup_done_fn(void *context, const struct answer *answer);
+typedef void lookup_done_fn(void *context, struct answer *answer);
 
 /* `servers` are the cluster's own, and are borrowed for as long as the resolver lives. */
 struct resolver *resolver_new(struct event_base *base, const struct host_list *servers);
@@ -28,7 +28,9 @@ struct resolver *resolver_new(struct event_base *base, const struct host_list *s
 /* Waits for lookups under way. Accepts NULL. */
 void resolver_destroy(struct resolver *resolver);
 
-const struct landmarks *resolver_landmarks(const struct resolver *resolver);
+/* Drops the addresses that `rules` refuse. Returns what kind of address the last of them was, or NULL. */
+const char *resolver_drop_refused(const struct resolver *resolver, const struct rules *rules, uint16_t port,
+                                  struct answer *answer);
 
 /*
  * `done` runs once, from the event loop, and the lookup is then gone. Lookups with the same `asker`, which is

@@ -1,24 +1,7 @@
 #include "worker/services/network/upstream_proxy.h"
 
 #include "common/alloc/alloc.h"
-#include "common/base/base64.h"
-
-#include <curl/curl.h>
-
-static void read_credentials(const char *url, struct buffer *credentials)
-{
-    CURLU *parts = alloc_checked(curl_url());
-    char *user = NULL, *password = NULL;
-    if (curl_url_set(parts, CURLUPART_URL, url, 0) == CURLUE_OK &&
-        curl_url_get(parts, CURLUPART_USER, &user, CURLU_URLDECODE) == CURLUE_OK) {
-        curl_url_get(parts, CURLUPART_PASSWORD, &password, CURLU_URLDECODE);
-        AUTO_FREE char *pair = alloc_printf("%s:%s", user, password ? password : "");
-        base64_encode(credentials, slice_of(pair));
-    }
-    curl_free(user);
-    curl_free(password);
-    curl_url_cleanup(parts);
-}
+#include "common/http/url.h"
 
 /* As curl has it: a name stands for its subdomains too, and what makes no sense is skipped. */
 static void add_bypass(struct gateway *gateway, const char *entry)
@@ -46,7 +29,7 @@ int gateway_parse(const char *url, const char *no_proxy, struct gateway *gateway
         if (strncmp(whole, "http://", strlen("http://")) != 0 ||
             !destination_of_url(whole, &made.destination))
             return error_set(error, EINVAL, "it is not http://[USER:PASSWORD@]HOST[:PORT]");
-        read_credentials(whole, &made.credentials);
+        made.login = url_basic_login(whole);
 
         AUTO_FREE char *entries = alloc_printf("localhost,127.0.0.0/8,::1,%s", no_proxy ? no_proxy : "");
         for (char *rest = entries, *entry; (entry = strsep(&rest, ", "));)
@@ -58,7 +41,7 @@ int gateway_parse(const char *url, const char *no_proxy, struct gateway *gateway
 
 void gateway_release(struct gateway *gateway)
 {
-    buffer_release(&gateway->credentials);
+    free(gateway->login);
     host_list_release(&gateway->bypassed_hosts);
     free(gateway->bypassed_ranges);
     *gateway = (struct gateway){0};
@@ -80,7 +63,7 @@ void gateway_append_request(const struct gateway *gateway, const struct destinat
     char target[DESTINATION_TEXT_SIZE];
     destination_format(destination, target);
     buffer_printf(request, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", target, target);
-    if (gateway->credentials.size > 0)
-        buffer_printf(request, "Proxy-Authorization: Basic %s\r\n", gateway->credentials.data);
+    if (gateway->login)
+        buffer_printf(request, "Proxy-Authorization: %s\r\n", gateway->login);
     buffer_append_text(request, "\r\n");
 }

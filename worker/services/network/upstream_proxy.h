@@ -8,7 +8,7 @@
 struct gateway {
     bool is_set;
     struct destination destination;
-    struct buffer credentials; /* as Basic authentication has them, or empty */
+    char *login; /* the value of Proxy-Authorization, or NULL */
     struct host_list bypassed_hosts;
     struct address_range *bypassed_ranges;
     size_t bypassed_range_count;

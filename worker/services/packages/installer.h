@@ -38,6 +38,14 @@ struct installer {
 
 extern const struct installer pip_installer, npm_installer;
 
-void recipe_release(struct recipe *recipe);
+static inline void recipe_release(struct recipe *recipe)
+{
+    string_list_release(&recipe->command);
+    string_list_release(&recipe->env);
+}
 
-void recipe_add_words(struct string_list *list, const char *const *words);
+static inline void recipe_add_words(struct string_list *list, const char *const *words)
+{
+    for (; *words; words++)
+        string_list_add(list, *words);
+}

@@ -6,9 +6,10 @@
 #include "common/json/text.h"
 #include "generated/public_indexes.h"
 #include "worker/guest/channel/launch.h"
+#include "worker/services/mirror/certificates.h"
 #include "worker/services/mirror/format.h"
-#include "worker/services/mirror/tool_config.h"
 #include "worker/services/network/local_server.h"
+#include "worker/services/packages/tool_config.h"
 
 #define DRIVER INSTALL_SCRATCH_DIR "/npm_install.cjs"
 #define SCOPE_SUFFIX ":registry"

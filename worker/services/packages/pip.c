@@ -2,12 +2,14 @@
 #include "worker/services/packages/installer.h"
 
 #include "common/alloc/alloc.h"
+#include "common/base/variable.h"
 #include "common/json/text.h"
 #include "generated/public_indexes.h"
 #include "worker/guest/channel/launch.h"
+#include "worker/services/mirror/certificates.h"
 #include "worker/services/mirror/format.h"
-#include "worker/services/mirror/tool_config.h"
 #include "worker/services/network/local_server.h"
+#include "worker/services/packages/tool_config.h"
 
 #define DRIVER INSTALL_SCRATCH_DIR "/pip_install.py"
 #define WHITE_SPACE " \t\n"
@@ -32,25 +34,23 @@ static const char *const command[] = {
 
 /* As variables, these also reach the pip that fetches what a build needs, and an old pip ignores new ones. */
 static const char *const variables[] = {
-    "PIP_BREAK_SYSTEM_PACKAGES=1", /* PEP 668 refuses even --user, to guard a system that is disposable here
-                                    */
-    "PIP_NO_CACHE_DIR=1",          "PIP_NO_INPUT=1", "PIP_DISABLE_PIP_VERSION_CHECK=1", "PIP_RETRIES=2", NULL,
-};
+    /* PEP 668 refuses even --user, to guard a system that is disposable here. */
+    "PIP_BREAK_SYSTEM_PACKAGES=1",     "PIP_NO_CACHE_DIR=1", "PIP_NO_INPUT=1",
+    "PIP_DISABLE_PIP_VERSION_CHECK=1", "PIP_RETRIES=2",      NULL};
 
 /* In pip's order: a later file wins. */
 static void read_files(const char *section, json_t *config)
 {
-    const char *named = getenv("PIP_CONFIG_FILE"), *own_dir = getenv("XDG_CONFIG_HOME");
-    const char *shared_dirs = getenv("XDG_CONFIG_DIRS");
+    const char *named = getenv("PIP_CONFIG_FILE"), *own_dir = variable_value("XDG_CONFIG_HOME");
     if (named && strcmp(named, "/dev/null") == 0)
         return;
-    AUTO_FREE char *dirs = alloc_string(shared_dirs && *shared_dirs ? shared_dirs : "/etc/xdg");
+    AUTO_FREE char *dirs = alloc_string(variable_value("XDG_CONFIG_DIRS") ?: "/etc/xdg");
     for (char *rest = dirs, *dir; (dir = strsep(&rest, ":"));)
         tool_config_read(dir, "/pip/pip.conf", section, config);
     tool_config_read("/etc", "/pip.conf", section, config);
     if (!named || access(named, F_OK) < 0) {
         tool_config_read(getenv("HOME"), "/.pip/pip.conf", section, config);
-        if (own_dir && *own_dir)
+        if (own_dir)
             tool_config_read(own_dir, "/pip/pip.conf", section, config);
         else
             tool_config_read(getenv("HOME"), "/.config/pip/pip.conf", section, config);
@@ -68,8 +68,7 @@ static struct index *add_index(struct index_list *indexes, size_t number, const 
 
 static char *copy_of_list(const json_t *config, const char *key)
 {
-    const char *list = tool_config_get(config, key);
-    return alloc_string(list ? list : "");
+    return alloc_string(tool_config_get(config, key) ?: "");
 }
 
 static int add_configured_indexes(struct index_list *indexes, const json_t *config, struct error *error)
@@ -90,7 +89,11 @@ static int add_configured_indexes(struct index_list *indexes, const json_t *conf
 
 static int add_trust(struct index *index, const json_t *config, struct error *error)
 {
-    index->unverified_hosts = copy_of_list(config, "trusted-host");
+    AUTO_FREE char *hosts = copy_of_list(config, "trusted-host");
+    struct host_pattern pattern;
+    for (char *rest = hosts, *host; (host = strsep(&rest, WHITE_SPACE "\r"));)
+        if (host_pattern_parse(slice_of(host), &pattern))
+            host_list_add(&index->unverified_hosts, &pattern);
     const char *const bundles[] = {tool_config_get(config, "cert"), getenv("REQUESTS_CA_BUNDLE"),
                                    getenv("CURL_CA_BUNDLE")};
     for (size_t i = 0; i < LENGTH_OF(bundles) && index->certificates.size == 0; i++)

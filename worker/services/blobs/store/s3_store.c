@@ -1,0 +1,424 @@
+/* The first half of this file sends one signed request, and the second builds the store from such requests.
+ */
+#include "worker/services/blobs/store/s3_store.h"
+
+#include "common/alloc/alloc.h"
+#include "common/base/clock.h"
+#include "common/base/name.h"
+#include "common/http/url.h"
+#include "worker/services/blobs/store/http_transfer.h"
+#include "worker/services/blobs/store/s3_xml.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <sys/param.h>
+
+enum {
+    IDLE_HANDLES = 16,
+    TRIES = 3,
+    FIRST_PAUSE_MS = 200,
+    STALL_SECONDS = 30,
+    MAX_COMPLAINT_BYTES = 8192,
+    CLOCK_STEP_MS = 1000, /* S3 tells time in seconds, and nothing may expire early */
+    MAX_PAGE_BYTES = 4 << 20,
+};
+
+/* What the headers say of an object. */
+struct s3_object {
+    int64_t size;
+    int64_t age_ms; /* by the server's clock, in whole seconds */
+};
+
+struct s3_request {
+    const char *method;
+    const char *key;   /* beneath the prefix; NULL for the bucket itself */
+    const char *query; /* or NULL. It is signed as it is: sort it by name, and escape it */
+    const struct payload *payload;
+    const struct range *range; /* not empty */
+    struct sink sink;          /* for the body of a success; `object` is set by then */
+    struct s3_object object;
+    const atomic_bool *stop;
+};
+
+struct s3_store {
+    struct store store;
+    struct s3_address address;
+    char *signing;
+    _Atomic(CURL *) idle[IDLE_HANDLES]; /* each keeps its connection */
+};
+
+struct exchange {
+    struct s3_request *request;
+    struct transfer transfer;
+    int64_t sent;
+    bool has_delivered;
+    struct buffer complaint; /* the body of a failure */
+};
+
+static CURL *take_handle(struct s3_store *s3)
+{
+    CURL *handle = NULL;
+    for (size_t i = 0; i < IDLE_HANDLES && !handle; i++)
+        handle = atomic_exchange(&s3->idle[i], NULL);
+    return handle ?: alloc_checked(curl_easy_init());
+}
+
+static void give_back_handle(struct s3_store *s3, CURL *handle)
+{
+    curl_easy_reset(handle);
+    for (size_t i = 0; i < IDLE_HANDLES && handle; i++)
+        handle = atomic_exchange(&s3->idle[i], handle);
+    curl_easy_cleanup(handle);
+}
+
+static size_t on_send(char *room, size_t size, size_t count, void *context)
+{
+    struct exchange *exchange = context;
+    const struct payload *payload = exchange->request->payload;
+    ssize_t got = MIN((int64_t)(size * count), payload->size - exchange->sent);
+    if (payload->bytes.data)
+        memcpy(room, payload->bytes.data + exchange->sent, (size_t)got);
+    else if (got > 0)
+        got = TEMP_FAILURE_RETRY(pread(payload->fd, room, (size_t)got, exchange->sent));
+    exchange->sent += got;
+    return got < 0 ? CURL_READFUNC_ABORT : (size_t)got;
+}
+
+/* libcurl starts again where a connection that it kept turns out to be closed. */
+static int on_rewind(void *context, curl_off_t offset, UNUSED int origin)
+{
+    ((struct exchange *)context)->sent = offset;
+    return CURL_SEEKFUNC_OK;
+}
+
+static struct s3_object object_of(CURL *transfer)
+{
+    const char *range = transfer_header(transfer, "Content-Range");
+    const char *total = range ? strrchr(range, '/') : NULL;
+    const char *size = total ? total + 1 : transfer_header(transfer, "Content-Length");
+    struct s3_object object = {.size = size ? MAX(strtoll(size, NULL, 10), 0) : 0};
+
+    const char *modified = transfer_header(transfer, "Last-Modified");
+    time_t then = modified ? curl_getdate(modified, NULL) : -1;
+    const char *date = transfer_header(transfer, "Date");
+    time_t now = date ? curl_getdate(date, NULL) : clock_wall_ms() / 1000;
+    if (then >= 0 && now >= 0)
+        object.age_ms = (now - then) * 1000;
+    return object;
+}
+
+static int take_body(void *context, struct slice bytes, struct error *error)
+{
+    struct exchange *exchange = context;
+    struct s3_request *request = exchange->request;
+    long status = transfer_status(exchange->transfer.handle);
+    if (status >= HTTP_FIRST_REDIRECT || !request->sink.take) {
+        buffer_append(&exchange->complaint, bytes.data,
+                      MIN(bytes.size, MAX_COMPLAINT_BYTES - exchange->complaint.size));
+        return 0;
+    }
+    if (!TAKE_AND_LEAVE(exchange->has_delivered, true))
+        request->object = object_of(exchange->transfer.handle);
+    if (request->range && status != HTTP_PARTIAL_CONTENT &&
+        (request->range->offset > 0 || request->object.size > request->range->length))
+        return error_set(error, EIO, "the blob store does not serve ranges");
+    return request->sink.take(request->sink.context, bytes, error);
+}
+
+/* libcurl 7.88 neither hashes an upload nor sends the header that S3 wants the hash in. */
+static void sign(const struct s3_store *s3, const struct s3_request *request, CURL *handle,
+                 struct curl_slist **headers)
+{
+    const struct s3_address *address = &s3->address;
+    char of_nothing[SHA256_TEXT_SIZE];
+    sha256_text(slice_of(""), of_nothing);
+    transfer_list_add(headers, alloc_printf("x-amz-content-sha256: %s",
+                                            request->payload ? request->payload->sha256 : of_nothing));
+    if (address->session_token)
+        transfer_list_add(headers, alloc_printf("x-amz-security-token: %s", address->session_token));
+    curl_easy_setopt(handle, CURLOPT_HTTPHEADER, *headers);
+    if (address->access_key) {
+        curl_easy_setopt(handle, CURLOPT_AWS_SIGV4, s3->signing);
+        curl_easy_setopt(handle, CURLOPT_USERNAME, address->access_key);
+        curl_easy_setopt(handle, CURLOPT_PASSWORD, address->secret_key);
+    }
+}
+
+static void describe(struct exchange *exchange)
+{
+    const struct s3_request *request = exchange->request;
+    CURL *handle = exchange->transfer.handle;
+    curl_easy_setopt(handle, CURLOPT_CUSTOMREQUEST, request->method);
+    curl_easy_setopt(handle, CURLOPT_NOBODY, (long)(strcmp(request->method, "HEAD") == 0));
+    curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 1L);
+    curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, (long)STALL_SECONDS);
+    if (request->range) {
+        const struct range *range = request->range;
+        int64_t last = range->offset + MIN(range->length - 1, INT64_MAX - 1 - range->offset);
+        AUTO_FREE char *text = alloc_printf("%" PRId64 "-%" PRId64, range->offset, last);
+        curl_easy_setopt(handle, CURLOPT_RANGE, text);
+    }
+    if (request->payload) {
+        curl_easy_setopt(handle, CURLOPT_UPLOAD, 1L);
+        curl_easy_setopt(handle, CURLOPT_INFILESIZE_LARGE, (curl_off_t)request->payload->size);
+        curl_easy_setopt(handle, CURLOPT_READFUNCTION, on_send);
+        curl_easy_setopt(handle, CURLOPT_READDATA, exchange);
+        curl_easy_setopt(handle, CURLOPT_SEEKFUNCTION, on_rewind);
+        curl_easy_setopt(handle, CURLOPT_SEEKDATA, exchange);
+    }
+}
+
+/* Only the code is quoted: the rest of a complaint may repeat the access key and the signature. */
+static int judge(const struct exchange *exchange, struct error *error)
+{
+    long status = transfer_status(exchange->transfer.handle);
+    if (status < HTTP_FIRST_REDIRECT)
+        return 0;
+    struct slice found = xml_find(buffer_slice(&exchange->complaint), "Code");
+    AUTO_FREE char *code = found.data ? alloc_copy(found.data, found.size) : alloc_string("no code");
+    if (status == HTTP_NOT_FOUND && strcmp(code, "NoSuchBucket") != 0 && exchange->request->key &&
+        !exchange->request->payload)
+        return store_lacks(error);
+    if (status == HTTP_BAD_RANGE)
+        return error_set(error, ERANGE, "the range is past the end");
+    if (status == HTTP_NO_STORAGE || strstr(code, "QuotaExceeded"))
+        return error_set(error, ENOSPC, "the blob store is full: HTTP %ld (%s)", status, code);
+    /* Amazon answers a request that came too slowly with 400, and other servers with 408. */
+    bool may_pass = status >= HTTP_SERVER_ERROR || status == HTTP_TOO_MANY_REQUESTS ||
+                    status == HTTP_REQUEST_TIMEOUT || strcmp(code, "RequestTimeout") == 0;
+    return error_set(error, may_pass ? EAGAIN : EIO, "the blob store answers with HTTP %ld (%s)", status,
+                     code);
+}
+
+/* -EAGAIN if another try may help. */
+static int try_once(struct s3_store *s3, struct s3_request *request, const char *url, struct error *error)
+{
+    struct exchange exchange = {.request = request};
+    struct transfer *transfer = &exchange.transfer;
+    *transfer =
+        (struct transfer){.handle = take_handle(s3), .stop = request->stop, .sink = {take_body, &exchange}};
+    CLEANUP(curl_slist_free_all_at) struct curl_slist *headers = NULL;
+    sign(s3, request, transfer->handle, &headers);
+    describe(&exchange);
+    int status = transfer_perform(transfer, url, error);
+    if (status == 0) {
+        request->object = object_of(transfer->handle);
+        status = judge(&exchange, error);
+    } else if (!transfer->sink_failed) {
+        bool is_final =
+            exchange.has_delivered || *request->stop || transfer->result == CURLE_OPERATION_TIMEDOUT;
+        error->number = is_final ? EIO : EAGAIN;
+        status = error_wrap(error, "cannot reach the blob store");
+    }
+    give_back_handle(s3, transfer->handle);
+    buffer_release(&exchange.complaint);
+    return status;
+}
+
+/* Returns -ENOENT for no such key, -ERANGE for a range past the end, and -ENOSPC for a full store. */
+static int s3_perform(struct s3_store *s3, struct s3_request *request, struct error *error)
+{
+    const struct s3_address *address = &s3->address;
+    AUTO_FREE char *url = request->key
+                              ? alloc_printf("%s/%s%s", address->bucket_url, address->prefix, request->key)
+                              : alloc_printf("%s/?%s", address->bucket_url, request->query);
+    for (int tries = 1;; tries++) {
+        int status = try_once(s3, request, url, error);
+        if (status != -EAGAIN || tries == TRIES)
+            return status;
+        poll(NULL, 0, FIRST_PAUSE_MS << (tries - 1));
+    }
+}
+
+/* Where a listing goes on: after a key, or else at the server's token. Both are empty for the first page. */
+struct position {
+    char *key, *token;
+};
+
+struct reading {
+    const struct store *store;
+    struct s3_request request;
+    struct sink sink;
+};
+
+static struct s3_store *s3_of(const struct store *store)
+{
+    return (struct s3_store *)store;
+}
+
+static bool is_expired(const struct store *store, int64_t age_ms)
+{
+    return age_ms - CLOCK_STEP_MS >= store->ttl_ms;
+}
+
+static int put(struct store *store, const char *key, const struct payload *payload, const atomic_bool *stop,
+               struct error *error)
+{
+    struct s3_request request = {.method = "PUT", .key = key, .payload = payload, .stop = stop};
+    return s3_perform(s3_of(store), &request, error);
+}
+
+static int take_if_alive(void *context, struct slice bytes, struct error *error)
+{
+    const struct reading *reading = context;
+    if (is_expired(reading->store, reading->request.object.age_ms))
+        return store_lacks(error);
+    return reading->sink.take(reading->sink.context, bytes, error);
+}
+
+static int64_t get(struct store *store, const char *key, struct range range, struct sink sink,
+                   const atomic_bool *stop, struct error *error)
+{
+    struct reading reading = {store, {.method = "GET", .key = key, .stop = stop}, sink};
+    struct s3_request *request = &reading.request;
+    request->range = range.offset > 0 || range.length != WHOLE ? &range : NULL;
+    request->sink = (struct sink){take_if_alive, &reading};
+    int status = range.length > 0 ? s3_perform(s3_of(store), request, error) : -ERANGE;
+
+    /* S3 has no empty ranges. */
+    if (status == -ERANGE) {
+        *request = (struct s3_request){.method = "HEAD", .key = key, .stop = stop};
+        status = s3_perform(s3_of(store), request, error);
+    }
+    if (status < 0)
+        return status;
+    return is_expired(store, request->object.age_ms) ? store_lacks(error) : request->object.size;
+}
+
+static void append_parameter(struct buffer *query, const char *name, const char *value)
+{
+    AUTO_FREE char *escaped = url_escape(value);
+    buffer_printf(query, "%s%s=%s", query->size > 0 ? "&" : "", name, escaped);
+    alloc_require(!query->failed);
+}
+
+static int take_page(void *context, struct slice bytes, struct error *error)
+{
+    struct buffer *page = context;
+    if (page->size > MAX_PAGE_BYTES)
+        return error_set(error, EIO, "the blob store's listing has no end");
+    return buffer_sink(page).take(page, bytes, error);
+}
+
+static int read_page(struct store *store, const char *folder, const struct position *position,
+                     struct buffer *page, const atomic_bool *stop, struct error *error)
+{
+    AUTO_FREE char *prefix = alloc_printf("%s%s", s3_of(store)->address.prefix, folder);
+    AUTO_BUFFER struct buffer query = {0};
+    if (*position->token)
+        append_parameter(&query, "continuation-token", position->token);
+    append_parameter(&query, "list-type", "2");
+    append_parameter(&query, "prefix", prefix);
+    if (*position->key)
+        append_parameter(&query, "start-after", position->key);
+    struct s3_request request = {
+        .method = "GET", .query = query.data, .sink = {take_page, page}, .stop = stop};
+    return s3_perform(s3_of(store), &request, error);
+}
+
+static char *text_of(struct slice entry, const char *name)
+{
+    struct slice text = xml_find(entry, name);
+    return text.data ? alloc_copy(text.data, text.size) : alloc_string("");
+}
+
+static int visit_entry(const struct store *store, const struct listing *listing, const char *key,
+                       struct slice entry, struct error *error)
+{
+    AUTO_FREE char *size = text_of(entry, "Size"), *modified = text_of(entry, "LastModified");
+    size_t prefix_size = strlen(s3_of(store)->address.prefix);
+    int64_t modified_ms;
+    if (strlen(key) <= prefix_size || !timestamp_parse(modified, &modified_ms))
+        return error_set(error, EIO, "the blob store's listing cannot be read");
+    const struct listed_object object = {key + prefix_size, strtoll(size, NULL, 10),
+                                         is_expired(store, clock_wall_ms() - modified_ms)};
+    return listing->visit(listing->context, &object, error);
+}
+
+static void position_release(struct position *position)
+{
+    free(position->key);
+    free(position->token);
+}
+
+/*
+ * libcurl 8.14 signs "%2B" as a space, and a token is often base64. So the next page is asked for by the last
+ * key that has no such character, as none of ours has. Only a page without such a key needs the token.
+ */
+static int visit_page(const struct store *store, const struct listing *listing, struct slice page,
+                      struct position *next, struct error *error)
+{
+    for (struct slice rest = page, entry; (entry = xml_next(&rest, "Contents")).data;) {
+        AUTO_FREE char *key = text_of(entry, "Key");
+        if (key[strspn(key, ALPHANUMERIC "._-/")] != '\0')
+            continue;
+        if (visit_entry(store, listing, key, entry, error) < 0)
+            return -error->number;
+        free(next->key);
+        next->key = TAKE_PTR(key);
+    }
+    next->token = next->key ? alloc_string("") : text_of(page, "NextContinuationToken");
+    next->key = next->key ?: alloc_string("");
+    return 0;
+}
+
+static int list(struct store *store, const struct listing *listing, const atomic_bool *stop,
+                struct error *error)
+{
+    CLEANUP(position_release) struct position position = {alloc_string(""), alloc_string("")};
+    for (;;) {
+        AUTO_BUFFER struct buffer page = {0};
+        CLEANUP(position_release) struct position next = {0};
+        if (read_page(store, listing->folder, &position, &page, stop, error) < 0 ||
+            visit_page(store, listing, buffer_slice(&page), &next, error) < 0)
+            return -error->number;
+        if (!slice_is(xml_find(buffer_slice(&page), "IsTruncated"), "true"))
+            return 0;
+        if (*next.key ? strcmp(next.key, position.key) == 0
+                      : !*next.token || strcmp(next.token, position.token) == 0)
+            return error_set(error, EIO, "the blob store's listing does not get past a page");
+        position_release(&position);
+        position = TAKE_AND_LEAVE(next, (struct position){0});
+    }
+}
+
+static int remove_object(struct store *store, const char *key, const atomic_bool *stop, struct error *error)
+{
+    struct s3_request request = {.method = "DELETE", .key = key, .stop = stop};
+    int status = s3_perform(s3_of(store), &request, error);
+    return status == -ENOENT ? 0 : status;
+}
+
+/* S3 cannot delete on condition of age, so this asks just before. A put between the two requests is lost. */
+static int remove_expired(struct store *store, const char *key, const atomic_bool *stop, struct error *error)
+{
+    struct s3_request request = {.method = "HEAD", .key = key, .stop = stop};
+    int status = s3_perform(s3_of(store), &request, error);
+    if (status < 0)
+        return status == -ENOENT ? 0 : status;
+    return is_expired(store, request.object.age_ms) ? remove_object(store, key, stop, error) : 0;
+}
+
+static void close_store(struct store *store)
+{
+    struct s3_store *s3 = s3_of(store);
+    for (size_t i = 0; i < IDLE_HANDLES; i++)
+        curl_easy_cleanup(s3->idle[i]);
+    s3_address_release(&s3->address);
+    free(s3->signing);
+    free(s3);
+}
+
+int s3_store_open(const struct settings *settings, struct store **store, struct error *error)
+{
+    static const struct store_driver driver = {put,        get, NULL, list, remove_object, remove_expired,
+                                               close_store};
+    struct s3_address address;
+    if (s3_address_parse(settings, &address, error) < 0)
+        return -error->number;
+    struct s3_store *made = NEW(struct s3_store);
+    *made = (struct s3_store){
+        {&driver, settings->blob_ttl_ms}, address, .signing = alloc_printf("aws:amz:%s:s3", address.region)};
+    *store = &made->store;
+    return 0;
+}

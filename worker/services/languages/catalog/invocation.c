@@ -1,0 +1,178 @@
+#include "worker/services/languages/catalog/invocation.h"
+
+#include "common/alloc/alloc.h"
+#include "common/json/text.h"
+#include "worker/runtime/driver/kernel_limits.h"
+#include "worker/sandbox/sandbox.h"
+#include "worker/services/languages/catalog/java_names.h"
+#include "worker/services/languages/catalog/placeholders.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+enum {
+    /* What a virtual machine needs beside its heap: a fixed part, and a share for the collector's tables. */
+    HEAP_RESERVE_MIB = 32,
+    HEAP_RESERVE_SHARE = 16,
+    LEAST_HEAP_MIB = 8,
+    /*
+     * An array must fit in one generation, so Java's old one is the whole heap, and a little for Java's own
+     * objects. The young one gets what the serial collector's tables leave of that share.
+     */
+    JAVA_TABLES_SHARE = 256,
+    JAVA_OWN_OBJECTS_MIB = 2,
+    /* The old one starts at half its size at most, so that garbage does not take the room of a deep stack. */
+    JAVA_MOST_INITIAL_OLD_MIB = 256,
+    /* Less than all, so that endless recursion ends in the language's own error. */
+    STACK_SHARE = 4,
+    MOST_STACK_KIB = 1 << 20, /* Java takes no more */
+};
+
+bool image_is_host(const char *image)
+{
+    return strcmp(image, HOST_IMAGE) == 0;
+}
+
+static void add_sizes(struct template_values *values, const struct limits *limits)
+{
+    int64_t memory_mib = limits->of[LIMIT_MEMORY_MIB];
+    int64_t heap_mib = MAX(memory_mib - HEAP_RESERVE_MIB - memory_mib / HEAP_RESERVE_SHARE, LEAST_HEAP_MIB);
+    int64_t young_mib = MAX(memory_mib / HEAP_RESERVE_SHARE - memory_mib / JAVA_TABLES_SHARE, 1);
+    int64_t stack_kib = MIN(memory_mib * 1024 / STACK_SHARE, MOST_STACK_KIB);
+    values->of[PLACEHOLDER_CPUS] = alloc_printf("%d", kernel_limit_cores(limits->of[LIMIT_CPUS]));
+    values->of[PLACEHOLDER_MEMORY_MIB] = alloc_printf("%" PRId64, memory_mib);
+    values->of[PLACEHOLDER_HEAP_MIB] = alloc_printf("%" PRId64, heap_mib);
+    values->of[PLACEHOLDER_YOUNG_MIB] = alloc_printf("%" PRId64, young_mib);
+    values->of[PLACEHOLDER_HEAP_WITH_YOUNG_MIB] =
+        alloc_printf("%" PRId64, heap_mib + JAVA_OWN_OBJECTS_MIB + young_mib);
+    values->of[PLACEHOLDER_INITIAL_HEAP_MIB] =
+        alloc_printf("%" PRId64, MIN(heap_mib / 2, JAVA_MOST_INITIAL_OLD_MIB) + young_mib);
+    values->of[PLACEHOLDER_STACK_KIB] = alloc_printf("%" PRId64, stack_kib);
+}
+
+/* Returns the name of the code's file. */
+static char *add_names(struct template_values *values, const struct invocation_request *request)
+{
+    const struct language *language = request->language;
+    CLEANUP(java_names_release) struct java_names names = {0};
+    if (language->is_named_like_java && request->code.data)
+        names = java_names_of(request->code);
+    char *file =
+        names.file ? TAKE_PTR(names.file) : alloc_string(request->file ? request->file : language->file);
+
+    values->of[PLACEHOLDER_SOURCE] = alloc_printf(SANDBOX_CODE_DIR "/%s", file);
+    values->of[PLACEHOLDER_MAIN] = names.main ? TAKE_PTR(names.main) : alloc_copy(file, strcspn(file, "."));
+    values->of[PLACEHOLDER_BUILD] = alloc_string(LANGUAGE_BUILD_DIR);
+    values->of[PLACEHOLDER_HOME] = alloc_string(SANDBOX_HOME);
+    if (language->driver_name)
+        values->of[PLACEHOLDER_DRIVER] = alloc_printf(LANGUAGE_BUILD_DIR "/%s", language->driver_name);
+    if (request->cache_dir)
+        values->of[PLACEHOLDER_CACHE] = alloc_string(request->cache_dir);
+    return file;
+}
+
+static void add_defaults(struct string_list *env, const json_t *defaults,
+                         const struct template_values *values)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach ((json_t *)defaults, name, value) {
+        if (json_is_null(value))
+            continue;
+        AUTO_FREE char *expanded = template_expand(json_string_value(value), values);
+        string_list_take(env, alloc_printf("%s=%s", name, expanded));
+    }
+}
+
+/* The job's, else the image's, else NULL. */
+static const char *inherited_value(const struct invocation_request *request, const char *name)
+{
+    const char *value = json_string_value(json_member(request->variables, name));
+    size_t size = strlen(name);
+    for (const char *const *variable = request->image_env; !value && variable && *variable; variable++)
+        if (strncmp(*variable, name, size) == 0 && (*variable)[size] == '=')
+            value = *variable + size + 1;
+    return value;
+}
+
+static void add_search_paths(struct string_list *env, const struct invocation_request *request,
+                             const struct template_values *values)
+{
+    const char *name;
+    json_t *folder;
+    json_object_foreach ((json_t *)request->language->search_path, name, folder) {
+        if (json_is_null(folder))
+            continue;
+        AUTO_FREE char *first = template_expand(json_string_value(folder), values);
+        const char *others = inherited_value(request, name);
+        string_list_take(env, others && *others ? alloc_printf("%s=%s:%s", name, first, others)
+                                                : alloc_printf("%s=%s", name, first));
+    }
+}
+
+/* These make the interpreter read the files of worker/startup. They come after all other variables. */
+static void add_startup(struct string_list *env, const struct invocation_request *request)
+{
+    if (request->startup == SUBPROCESS_STARTS_BASH && !inherited_value(request, "BASH_ENV"))
+        string_list_add(env, "BASH_ENV=" SANDBOX_CODE_DIR "/startup.sh");
+    if (request->startup != SUBPROCESS_STARTS_PYTHON)
+        return;
+    static const char prefix[] = "PYTHONPATH=";
+    const char *others = inherited_value(request, "PYTHONPATH");
+    for (size_t i = 0; i < env->count; i++)
+        if (strncmp(env->items[i], prefix, strlen(prefix)) == 0)
+            others = env->items[i] + strlen(prefix);
+    string_list_take(env, others && *others ? alloc_printf("%s" SANDBOX_CODE_DIR ":%s", prefix, others)
+                                            : alloc_printf("%s" SANDBOX_CODE_DIR, prefix));
+}
+
+/* Of two with one name, the later wins. */
+static void add_variables(struct string_list *env, const struct invocation_request *request,
+                          const struct template_values *values)
+{
+    const struct language *language = request->language;
+    if (language->host_path && image_is_host(request->image))
+        string_list_take(env, alloc_printf("PATH=" SANDBOX_PATH ":%s", language->host_path));
+    add_defaults(env, language->env, values);
+    if (request->is_compile)
+        add_defaults(env, language->compile_env, values);
+
+    const char *name;
+    json_t *value;
+    json_object_foreach ((json_t *)request->variables, name, value)
+        string_list_take(env, alloc_printf("%s=%s", name, json_string_value(value)));
+    add_search_paths(env, request, values);
+    add_startup(env, request);
+}
+
+static bool is_left_out(const char *argument, const struct template_values *values)
+{
+    static const enum placeholder conditions[] = {PLACEHOLDER_CACHE, PLACEHOLDER_IF_CASES,
+                                                  PLACEHOLDER_UNLESS_CASES};
+    for (size_t i = 0; i < LENGTH_OF(conditions); i++)
+        if (!values->of[conditions[i]] && template_mentions(argument, conditions[i]))
+            return true;
+    return false;
+}
+
+struct invocation invocation_make(const struct invocation_request *request)
+{
+    CLEANUP(template_values_release) struct template_values values = {0};
+    struct invocation invocation = {.file = add_names(&values, request)};
+    add_sizes(&values, request->limits);
+    values.of[request->has_cases ? PLACEHOLDER_IF_CASES : PLACEHOLDER_UNLESS_CASES] = alloc_string("");
+    for (size_t i = 0; i < json_array_size(request->words); i++) {
+        const char *word = json_string_value(json_array_get(request->words, i));
+        if (i == 0 || !is_left_out(word, &values))
+            string_list_take(&invocation.argv, template_expand(word, &values));
+    }
+    add_variables(&invocation.env, request, &values);
+    return invocation;
+}
+
+void invocation_release(struct invocation *invocation)
+{
+    string_list_release(&invocation->argv);
+    string_list_release(&invocation->env);
+    free(TAKE_PTR(invocation->file));
+}

@@ -1,0 +1,237 @@
+/*
+ * Not a parser: one pass over the tokens, which follows the nesting of braces and notes which of them open
+ * the body of a named type. Of the types that declare `void main(`, the likeliest is the one to start.
+ */
+#include "worker/services/languages/catalog/java_names.h"
+
+#include "common/alloc/alloc.h"
+#include "common/base/buffer.h"
+
+#include <ctype.h>
+
+#define FALLBACK_NAME "Main"
+
+enum {
+    MAX_NAME_BYTES = 240, /* so that NAME.class is a file name */
+    MAX_PACKAGE_BYTES = 2048,
+    MAX_TYPE_DEPTH = 8,
+};
+
+/* What speaks for starting a type. Each outweighs all those before it. */
+enum merit {
+    MERIT_EXISTS = 1 << 0,
+    MERIT_CALLED_MAIN = 1 << 1,
+    MERIT_PUBLIC = 1 << 2,
+    MERIT_TOP_LEVEL = 1 << 3,
+    MERIT_HAS_MAIN = 1 << 4,
+    MERIT_HAS_USUAL_MAIN = 1 << 5, /* static, and takes strings */
+};
+
+struct type {
+    struct slice name;
+    bool is_public;
+};
+
+struct scan {
+    struct slice rest;
+    size_t braces, parentheses;
+    struct type open[MAX_TYPE_DEPTH]; /* those whose bodies are the outermost open braces */
+    size_t open_count;
+    struct type declared; /* its body has not begun */
+    bool is_public, is_static;
+
+    struct buffer package;
+    struct slice public_name;
+    bool has_bare_main; /* outside any class, which Java 25 allows */
+    struct buffer best;
+    unsigned best_merit;
+};
+
+static bool starts_with(struct slice text, const char *start)
+{
+    return text.size >= strlen(start) && memcmp(text.data, start, strlen(start)) == 0;
+}
+
+static struct slice take(struct slice *text, size_t size)
+{
+    struct slice taken = {text->data, size < text->size ? size : text->size};
+    *text = (struct slice){text->data + taken.size, text->size - taken.size};
+    return taken;
+}
+
+static bool is_name_byte(char byte)
+{
+    return isalnum((unsigned char)byte) || byte == '_' || byte == '$' || (unsigned char)byte >= 0x80;
+}
+
+static bool is_name(struct slice token)
+{
+    return token.size > 0 && token.size <= MAX_NAME_BYTES && is_name_byte(token.data[0]);
+}
+
+static bool skip_comment_or_literal(struct slice *text)
+{
+    static const struct {
+        const char *start, *end;
+        bool has_escapes;
+    } kinds[] = {
+        {"/*", "*/", false}, {"\"\"\"", "\"\"\"", true}, {"\"", "\"", true},
+        {"'", "'", true},    {"//", "\n", false},
+    };
+    for (size_t i = 0; i < LENGTH_OF(kinds); i++) {
+        if (!starts_with(*text, kinds[i].start))
+            continue;
+        take(text, strlen(kinds[i].start));
+        while (text->size > 0 && !starts_with(*text, kinds[i].end))
+            take(text, kinds[i].has_escapes && text->data[0] == '\\' ? 2 : 1);
+        take(text, strlen(kinds[i].end));
+        return true;
+    }
+    return false;
+}
+
+/* A word or one other byte; empty at the end. */
+static struct slice next_token(struct slice *text)
+{
+    while (text->size > 0) {
+        if (isspace((unsigned char)text->data[0]))
+            take(text, 1);
+        else if (!skip_comment_or_literal(text))
+            break;
+    }
+    size_t size = 0;
+    while (size < text->size && is_name_byte(text->data[size]))
+        size++;
+    return take(text, size > 0 ? size : 1);
+}
+
+static void read_package(struct scan *scan)
+{
+    struct slice ahead = scan->rest;
+    for (struct slice part; is_name(part = next_token(&ahead)) && scan->package.size < MAX_PACKAGE_BYTES;) {
+        buffer_append(&scan->package, part.data, part.size);
+        buffer_append_text(&scan->package, ".");
+        if (!slice_is(next_token(&ahead), "."))
+            break;
+    }
+}
+
+/* Offers the innermost open type as the one to start. */
+static void offer(struct scan *scan, unsigned merit)
+{
+    const struct type *type = &scan->open[scan->open_count - 1];
+    merit |= (scan->open_count == 1 ? MERIT_TOP_LEVEL : 0) | (type->is_public ? MERIT_PUBLIC : 0) |
+             (slice_is(type->name, FALLBACK_NAME) ? MERIT_CALLED_MAIN : 0);
+    if (merit <= scan->best_merit)
+        return;
+    scan->best_merit = merit;
+    buffer_release(&scan->best);
+    for (size_t i = 0; i < scan->open_count; i++)
+        buffer_printf(&scan->best, "%s%.*s", i ? "$" : "", (int)scan->open[i].name.size,
+                      scan->open[i].name.data);
+}
+
+/* `record` is a keyword only before a name and its components. */
+static void read_type(struct scan *scan, bool is_record)
+{
+    struct slice ahead = scan->rest, name = next_token(&ahead), after = next_token(&ahead);
+    if (!is_name(name) || (is_record && !slice_is(after, "(") && !slice_is(after, "<")))
+        return;
+    scan->declared = (struct type){name, scan->is_public};
+    if (scan->braces == 0 && scan->is_public && !scan->public_name.data)
+        scan->public_name = name;
+}
+
+static bool takes_strings(struct slice parameters)
+{
+    bool has_string = false, has_array = false;
+    for (struct slice token; (token = next_token(&parameters)).size > 0;) {
+        if (!is_name(token) && !strchr(".[]@", token.data[0]))
+            return slice_is(token, ")") && has_string && has_array;
+        has_array |= has_string && (slice_is(token, "[") || slice_is(token, "."));
+        has_string |= slice_is(token, "String");
+    }
+    return false;
+}
+
+static void read_void_method(struct scan *scan)
+{
+    struct slice ahead = scan->rest;
+    if (!slice_is(next_token(&ahead), "main") || !slice_is(next_token(&ahead), "("))
+        return;
+    if (scan->open_count == 0)
+        scan->has_bare_main = true;
+    else
+        offer(scan, MERIT_HAS_MAIN | (scan->is_static && takes_strings(ahead) ? MERIT_HAS_USUAL_MAIN : 0));
+}
+
+static void read_word(struct scan *scan, struct slice word)
+{
+    if (slice_is(word, "public"))
+        scan->is_public = true;
+    else if (slice_is(word, "static"))
+        scan->is_static = true;
+    else if (slice_is(word, "void"))
+        read_void_method(scan);
+    else if (slice_is(word, "package") && scan->package.size == 0)
+        read_package(scan);
+    else if (slice_is(word, "class") || slice_is(word, "interface") || slice_is(word, "enum"))
+        read_type(scan, false);
+    else if (slice_is(word, "record"))
+        read_type(scan, true);
+}
+
+static void read_punctuation(struct scan *scan, char mark)
+{
+    if (mark == '{') {
+        scan->braces++;
+        if (scan->declared.name.data && scan->open_count < MAX_TYPE_DEPTH) {
+            scan->open[scan->open_count++] = scan->declared;
+            offer(scan, MERIT_EXISTS);
+        }
+    } else if (mark == '}' && scan->braces > 0) {
+        scan->open_count -= scan->braces-- == scan->open_count;
+    } else if (mark != ';') {
+        return;
+    }
+    scan->declared = (struct type){0};
+    scan->is_public = scan->is_static = false;
+}
+
+/* Nothing between parentheses or in a method's body declares a type that could be started. */
+static void read_token(struct scan *scan, struct slice token)
+{
+    if (slice_is(token, "("))
+        scan->parentheses++;
+    else if (scan->parentheses > 0)
+        scan->parentheses -= slice_is(token, ")");
+    else if (!is_name_byte(token.data[0]))
+        read_punctuation(scan, token.data[0]);
+    else if (scan->braces == scan->open_count)
+        read_word(scan, token);
+}
+
+struct java_names java_names_of(struct slice code)
+{
+    struct scan scan = {.rest = code};
+    for (struct slice token; (token = next_token(&scan.rest)).size > 0;)
+        read_token(&scan, token);
+    alloc_require(!scan.package.failed && !scan.best.failed);
+
+    struct slice stem =
+        scan.public_name.data && !scan.has_bare_main ? scan.public_name : slice_of(FALLBACK_NAME);
+    struct java_names names = {
+        .file = alloc_printf("%.*s.java", (int)stem.size, stem.data),
+        .main = alloc_printf("%s%s", buffer_slice(&scan.package).data,
+                             scan.best.data && !scan.has_bare_main ? scan.best.data : FALLBACK_NAME),
+    };
+    buffer_release(&scan.package);
+    buffer_release(&scan.best);
+    return names;
+}
+
+void java_names_release(struct java_names *names)
+{
+    free(TAKE_PTR(names->file));
+    free(TAKE_PTR(names->main));
+}
