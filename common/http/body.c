@@ -5,7 +5,7 @@
 #include <ctype.h>
 #include <sys/param.h>
 
-/* Far more than can be sent, and far from overflowing. */
+/* This bound is far above what can be sent, and far from overflowing. */
 #define MAX_SIZE (UINT64_C(1) << 56)
 
 static bool add_digit(uint64_t *number, unsigned char digit, unsigned base)
@@ -16,39 +16,41 @@ static bool add_digit(uint64_t *number, unsigned char digit, unsigned base)
     return *number <= MAX_SIZE;
 }
 
-static struct body body_of_length(struct slice digits)
+static struct http_body body_of_length(struct slice digits)
 {
     uint64_t size = 0;
     bool is_number = digits.size > 0;
     for (size_t i = 0; is_number && i < digits.size; i++)
         is_number = add_digit(&size, (unsigned char)digits.data[i], 10);
     if (!is_number)
-        return (struct body){.state = BODY_BAD};
-    return (struct body){size > 0 ? BODY_SIZED : BODY_DONE, size};
+        return (struct http_body){.state = BODY_BAD};
+    return (struct http_body){size > 0 ? BODY_SIZED : BODY_DONE, size};
 }
 
-struct body body_of(struct slice fields, enum body_state otherwise)
+struct http_body http_body_of(struct slice fields, enum http_body_state otherwise)
 {
-    struct body body = {.state = otherwise};
+    struct http_body body = {.state = otherwise};
     size_t count = 0;
     for (struct http_field field; http_take_field(&fields, &field);) {
         if (http_text_is(field.name, "Content-Length"))
             body = body_of_length(field.value);
         else if (http_text_is(field.name, "Transfer-Encoding"))
-            body = (struct body){.state = http_text_is(field.value, "chunked") ? BODY_CHUNK_START : BODY_BAD};
+            body = (struct http_body){.state =
+                                          http_text_is(field.value, "chunked") ? BODY_CHUNK_START : BODY_BAD};
         else
             continue;
         count++;
     }
-    return count > 1 ? (struct body){.state = BODY_BAD} : body;
+    return count > 1 ? (struct http_body){.state = BODY_BAD} : body;
 }
 
-static enum body_state expect(unsigned char byte, unsigned char wanted, enum body_state next)
+static enum http_body_state expect(unsigned char byte, unsigned char wanted, enum http_body_state next)
 {
     return byte == wanted ? next : BODY_BAD;
 }
 
-static enum body_state within_line(unsigned char byte, enum body_state same, enum body_state at_end)
+static enum http_body_state within_line(unsigned char byte, enum http_body_state same,
+                                        enum http_body_state at_end)
 {
     if (byte == '\r')
         return at_end;
@@ -56,7 +58,7 @@ static enum body_state within_line(unsigned char byte, enum body_state same, enu
 }
 
 /* Only CRLF ends a line here: readers disagree about a bare LF. */
-static enum body_state after_byte(struct body *body, unsigned char byte)
+static enum http_body_state after_byte(struct http_body *body, unsigned char byte)
 {
     switch (body->state) {
     case BODY_CHUNK_START:
@@ -86,7 +88,7 @@ static enum body_state after_byte(struct body *body, unsigned char byte)
     }
 }
 
-static size_t skip_data(struct body *body, size_t available)
+static size_t skip_data(struct http_body *body, size_t available)
 {
     size_t size = (size_t)MIN(body->left, available);
     body->left -= size;
@@ -95,7 +97,7 @@ static size_t skip_data(struct body *body, size_t available)
     return size;
 }
 
-size_t body_scan(struct body *body, struct slice bytes)
+size_t http_body_scan(struct http_body *body, struct slice bytes)
 {
     if (body->state == BODY_UNTIL_END)
         return bytes.size;

@@ -1,11 +1,11 @@
-/* Where a message's body ends. Bodies pass through unchanged, so this only counts and checks. Pure. */
+/* Finds where the body of an HTTP/1.x message ends. It only counts and checks bytes, and decodes nothing. */
 #pragma once
 
 #include "common/base/slice.h"
 
 #include <stdint.h>
 
-enum body_state {
+enum http_body_state {
     BODY_DONE,
     BODY_BAD,
     BODY_UNTIL_END, /* of the connection */
@@ -25,13 +25,13 @@ enum body_state {
 };
 
 /* Zeroed is no body. */
-struct body {
-    enum body_state state;
+struct http_body {
+    enum http_body_state state;
     uint64_t left; /* of the body, or of its chunk */
 };
 
-/* By a head's fields: `otherwise` if they do not say, and BODY_BAD if another reader might differ. */
-struct body body_of(struct slice fields, enum body_state otherwise);
+/* The state is `otherwise` if the fields give no framing, and BODY_BAD if two parsers could disagree. */
+struct http_body http_body_of(struct slice fields, enum http_body_state otherwise);
 
 /* Takes the next bytes, and returns how many of them are the body's. */
-size_t body_scan(struct body *body, struct slice bytes);
+size_t http_body_scan(struct http_body *body, struct slice bytes);

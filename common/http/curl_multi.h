@@ -1,4 +1,4 @@
-/* libcurl's multi interface, on the event loop. */
+/* libcurl's transfers: helpers for any transfer, and the multi interface on the event loop. */
 #pragma once
 
 #include "common/base/cleanup.h"
@@ -18,7 +18,9 @@ void transfer_list_add(struct curl_slist **list, char *line);
 
 struct transfers;
 
-/* `owner` is the transfer's CURLOPT_PRIVATE. It runs from the loop, and must not destroy the set. */
+/*
+ * Runs from the loop, and must not destroy the set of transfers. `owner` is the transfer's CURLOPT_PRIVATE.
+ */
 typedef void transfer_done_fn(void *owner, CURLcode result);
 
 struct transfers *transfers_new(struct event_base *base, transfer_done_fn *done);
@@ -28,5 +30,5 @@ void transfers_destroy(struct transfers *transfers);
 
 void transfers_add(struct transfers *transfers, CURL *transfer);
 
-/* Also frees it. */
+/* Also frees the transfer. */
 void transfers_remove(struct transfers *transfers, CURL *transfer);

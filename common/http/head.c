@@ -51,7 +51,7 @@ struct slice http_take_item(struct slice *list, const char *separator)
     return trim(take_through(list, separator));
 }
 
-/* With its end. Empty where no whole line is left. */
+/* The line includes its line break. It is empty where no whole line is left. */
 static struct slice take_line(struct slice *text)
 {
     const char *end = text->size ? memchr(text->data, '\n', text->size) : NULL;

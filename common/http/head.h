@@ -1,4 +1,6 @@
-/* The lines of an HTTP/1.x head, for the proxy and for endpoints. Pure; every slice borrows from the input.
+/*
+ * Parses the head of an HTTP/1.x message strictly, to keep out request smuggling. Slices borrow from the
+ * input.
  */
 #pragma once
 
@@ -23,20 +25,22 @@ struct http_head {
     struct slice fields;     /* whole lines, without the empty one */
 };
 
-/* PARSE_BAD if it is longer than HTTP_MAX_HEAD_BYTES. */
+/* PARSE_BAD if the head is longer than HTTP_MAX_HEAD_BYTES. */
 enum parse_result http_head_find(struct slice bytes, struct http_head *head);
 
 struct http_request_line {
     struct slice method, target, version;
 };
 
-/* Returns the fault, which is never the client's own text, or NULL. */
+/* Returns what is wrong with the line, or NULL. That message never quotes the client. */
 const char *http_head_read_request_line(const struct http_head *head, struct http_request_line *line);
 
-/* The status and its phrase, or -1 if the first line is no response's. */
+/* Returns the status and gives its phrase, or returns -1 if the first line is not a status line. */
 int http_head_read_status(const struct http_head *head, struct slice *phrase);
 
-/* The next hop might find a field that this one did not in a folded line, or behind a bare CR. */
+/*
+ * False for a folded line or a bare CR, behind which the next hop might find a field that this one did not.
+ */
 bool http_fields_are_plain(struct slice fields);
 
 struct http_field {
@@ -44,7 +48,7 @@ struct http_field {
     struct slice name, value;
 };
 
-/* False once none is left. */
+/* Takes the next field off `fields`. False once none is left. */
 bool http_take_field(struct slice *fields, struct http_field *field);
 
 /* The value of the first field of that name, or absent. */

@@ -1,5 +1,7 @@
-/* libevent 2.1 cannot bound its connections, so this file counts them. Past the bound the oldest is closed,
- * and so silent connections can never keep out a health check. */
+/*
+ * libevent 2.1 cannot bound its connections, so this file counts them. Past the bound the oldest is closed,
+ * and so silent connections can never keep out a health check.
+ */
 #include "common/http/server.h"
 
 #include "common/alloc/alloc.h"
@@ -72,7 +74,9 @@ static void count_accepted(void *context)
     }
     bufferevent_decref(accepted);
 
-    /* A route may still hold its request, so evhttp is left to free it, as when a client hangs up. */
+    /*
+     * A route may still hold the oldest connection's request, so evhttp frees it, as when a client hangs up.
+     */
     if (server->count > server->max_count)
         shutdown(TAILQ_FIRST(&server->connections)->fd, SHUT_RDWR);
     resume(server);

@@ -20,7 +20,7 @@ int http_server_new(struct event_base *base, const char *address, readiness_fn *
 /* Accepts NULL. */
 void http_server_destroy(struct http_server *server);
 
-/* It replies once: now, or at any time before the server is destroyed. */
+/* A route replies once: now, or at any time before the server is destroyed. */
 typedef void http_route_fn(struct evhttp_request *request, void *context);
 
 void http_server_route(struct http_server *server, const char *path, http_route_fn *route, void *context);

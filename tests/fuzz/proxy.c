@@ -13,7 +13,7 @@ static void require_canonical(const struct destination *destination)
     REQUIRE(again.is_address == destination->is_address);
 }
 
-static void judge_request(enum parse_result parsed, const struct proxy_request *request, struct slice input)
+static void check_request(enum parse_result parsed, const struct proxy_request *request, struct slice input)
 {
     REQUIRE(parsed != PARSE_BAD || request->fault);
     if (parsed == PARSE_DONE) {
@@ -26,8 +26,8 @@ static void try_http_request(struct slice input)
 {
     AUTO_BUFFER struct buffer onward = {0};
     struct proxy_request request = {0};
-    enum parse_result parsed = http_parse_request(input, &request, &onward);
-    judge_request(parsed, &request, input);
+    enum parse_result parsed = proxy_parse_request(input, &request, &onward);
+    check_request(parsed, &request, input);
     if (parsed != PARSE_DONE || onward.size == 0)
         return;
     /* One request for one host goes on, whatever was hidden in the head. */
@@ -39,9 +39,9 @@ static void try_http_request(struct slice input)
 static void try_http_response(struct slice input)
 {
     AUTO_BUFFER struct buffer onward = {0};
-    struct http_response response;
-    if (http_parse_response(input, &response, &onward) == PARSE_DONE)
-        REQUIRE(response.size <= input.size && onward.size <= response.size + HTTP_MAX_GROWTH_BYTES);
+    struct proxy_response response;
+    if (proxy_parse_response(input, &response, &onward) == PARSE_DONE)
+        REQUIRE(response.size <= input.size && onward.size <= response.size + PROXY_MAX_GROWTH_BYTES);
 }
 
 static void try_socks(struct slice input)
@@ -49,11 +49,11 @@ static void try_socks(struct slice input)
     AUTO_BUFFER struct buffer reply = {0};
     struct proxy_request request = {0};
     size_t size;
-    if (!socks_is_spoken(input) || socks_parse_greeting(input, &size, &reply) != PARSE_DONE)
+    if (!socks_is_greeting(input) || socks_parse_greeting(input, &size, &reply) != PARSE_DONE)
         return;
     REQUIRE(size <= input.size);
     take_bytes(&input, size);
-    judge_request(socks_parse_request(input, &request, &reply), &request, input);
+    check_request(socks_parse_request(input, &request, &reply), &request, input);
 }
 
 void fuzz_one(struct slice input)

@@ -9,42 +9,43 @@
 #define OF_NOTHING "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 
 /* Stores that exist hold these keys: a change needs a new version. */
-TEST(keys_keep_their_layout)
+TEST(keys_keep_their_form)
 {
     const struct sha256_hex hashed = sha256_hex_of(slice_of(""));
-    const struct key blob = key_of_blob(&hashed, &hashed), chunk = key_of_chunk(&hashed, &hashed, 700000);
-    const struct key receipt = key_of_receipt(&hashed, &hashed);
+    const struct store_key blob = key_of_blob(&hashed, &hashed),
+                           chunk = key_of_chunk(&hashed, &hashed, 700000);
+    const struct store_key marker = key_of_marker(&hashed, &hashed);
     assert_string_equal(blob.text, "v1/" OF_NOTHING "/blobs/e3/" OF_NOTHING);
     assert_string_equal(chunk.text, "v1/" OF_NOTHING "/uploads/" OF_NOTHING "/0000000000700000");
-    assert_string_equal(receipt.text, "v1/" OF_NOTHING "/receipts/" OF_NOTHING);
+    assert_string_equal(marker.text, "v1/" OF_NOTHING "/receipts/" OF_NOTHING);
     assert_int_equal(key_chunk_offset(chunk.text), 700000);
     assert_int_equal(key_chunk_offset("v1/x/0000000000700000.0123456789abcdef.draft"), -1);
-    assert_true(key_is_ours(blob.text) && key_is_ours(chunk.text) && key_is_ours(receipt.text));
+    assert_true(key_is_ours(blob.text) && key_is_ours(chunk.text) && key_is_ours(marker.text));
     assert_false(key_is_ours("v1/notes.txt"));
     assert_false(key_is_ours("v1/" OF_NOTHING "/../../other"));
     assert_false(key_is_ours("v1/" OF_NOTHING "/a?b"));
 }
 
-static int64_t link_of(const struct chunk *given, size_t count, int64_t end, size_t *used)
+static int64_t chain_of(const struct chunk_span *given, size_t count, int64_t end, size_t *used)
 {
-    CLEANUP(chunks_release) struct chunks chunks = {0}, chain = {0};
+    CLEANUP(chunks_release) struct chunk_list chunks = {0}, chain = {0};
     for (size_t i = 0; i < count; i++)
         chunks_add(&chunks, given[i]);
-    int64_t reach = chunks_link(&chunks, end, &chain);
+    int64_t status = chunks_chain(&chunks, end, &chain);
     *used = chain.count;
-    return reach;
+    return status;
 }
 
-TEST(chunks_link_from_the_start_and_pass_over_strays)
+TEST(chunks_chain_from_the_start_and_skip_overlaps)
 {
-    const struct chunk chunks[] = {{20, 5}, {10, 10}, {4, 30}, {0, 10}, {30, 1}};
+    const struct chunk_span chunks[] = {{20, 5}, {10, 10}, {4, 30}, {0, 10}, {30, 1}};
     size_t used;
-    assert_int_equal(link_of(chunks, LENGTH_OF(chunks), 20, &used), 20);
+    assert_int_equal(chain_of(chunks, LENGTH_OF(chunks), 20, &used), 20);
     assert_int_equal(used, 2);
-    assert_int_equal(link_of(chunks, LENGTH_OF(chunks), 31, &used), 25); /* a gap */
-    assert_int_equal(link_of(chunks, LENGTH_OF(chunks), 15, &used), 20); /* an overlap */
-    assert_int_equal(link_of(chunks, 3, 20, &used), 0);
-    assert_int_equal(link_of(NULL, 0, 20, &used), 0);
+    assert_int_equal(chain_of(chunks, LENGTH_OF(chunks), 31, &used), 25); /* a gap */
+    assert_int_equal(chain_of(chunks, LENGTH_OF(chunks), 15, &used), 20); /* an overlap */
+    assert_int_equal(chain_of(chunks, 3, 20, &used), 0);
+    assert_int_equal(chain_of(NULL, 0, 20, &used), 0);
 }
 
 static void assert_address(struct settings settings, const char *bucket_url, const char *prefix)
@@ -104,7 +105,7 @@ TEST(a_url_must_name_a_listed_host)
 {
     char *hosts[] = {"*.example.org", "example.com:443", "[::1]:8080"};
     const struct settings settings = {.fetch_host = {hosts, LENGTH_OF(hosts)}};
-    CLEANUP(rules_release) struct rules rules = {0};
+    CLEANUP(rules_release) struct network_rules rules = {0};
     struct error error;
     assert_int_equal(fetch_rules_parse(&settings, &rules, &error), 0);
     const struct {
@@ -131,17 +132,17 @@ TEST(a_url_must_name_a_listed_host)
             fail_msg("%s: '%s'", cases[i].url, problem.message);
     }
 
-    static const struct landmarks none;
+    static const struct protected_addresses none;
     struct address loopback;
     assert_true(address_parse("::1", &loopback));
     assert_null(rules_refuse_address(&rules, &none, &loopback, 8080));
     assert_non_null(rules_refuse_address(&rules, &none, &loopback, 8081));
 }
 
-TEST(spools_share_their_room)
+TEST(spools_share_their_budget)
 {
-    struct spool_room room = {.folder = "/tmp", .max_bytes = 4};
-    struct spool *first = spool_new(&room), *second = spool_new(&room);
+    struct spool_room budget = {.folder = "/tmp", .max_bytes = 4};
+    struct spool *first = spool_new(&budget), *second = spool_new(&budget);
     struct error error;
     assert_int_equal(spool_append(first, slice_of("abc"), &error), 0);
     assert_int_equal(spool_append(first, slice_of("de"), &error), -EFBIG);
@@ -149,19 +150,19 @@ TEST(spools_share_their_room)
     spool_destroy(first);
     assert_int_equal(spool_append(second, slice_of("defg"), &error), 0);
     spool_destroy(second);
-    assert_int_equal(room.used_bytes, 0);
+    assert_int_equal(budget.used_bytes, 0);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(keys_keep_their_layout),
-        cmocka_unit_test(chunks_link_from_the_start_and_pass_over_strays),
+        cmocka_unit_test(keys_keep_their_form),
+        cmocka_unit_test(chunks_chain_from_the_start_and_skip_overlaps),
         cmocka_unit_test(a_bucket_has_a_url_and_a_prefix),
         cmocka_unit_test(a_token_of_the_environment_goes_only_with_its_keys),
         cmocka_unit_test(elements_are_found_in_turn),
         cmocka_unit_test(a_url_must_name_a_listed_host),
-        cmocka_unit_test(spools_share_their_room),
+        cmocka_unit_test(spools_share_their_budget),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -8,12 +8,12 @@
 
 #define assert_lacks(text, part) assert_null(strcasestr(text, part))
 
-static struct site site_at(const char *url)
+static struct base_url site_at(const char *url)
 {
-    struct site site;
+    struct base_url base_url;
     struct error error;
-    assert_int_equal(site_parse(url, &site, &error), 0);
-    return site;
+    assert_int_equal(base_url_parse(url, &base_url, &error), 0);
+    return base_url;
 }
 
 TEST(a_base_url_is_plain)
@@ -24,19 +24,19 @@ TEST(a_base_url_is_plain)
     const char *const bad[] = {"example.com", "ftp://a",      "http://",      "http://*",     "http://a/b?c",
                                "http://u@a",  "http://a.*.b", "http://*.a/b", "http://a/b;c", "http://a\r\n"};
     for (size_t i = 0; i < LENGTH_OF(bad); i++)
-        assert_int_equal(site_parse(bad[i], &(struct site){0}, &(struct error){0}), -EINVAL);
+        assert_int_equal(base_url_parse(bad[i], &(struct base_url){0}, &(struct error){0}), -EINVAL);
 }
 
 static bool routes(const char *url, const char *target, const char *fields, const char *within)
 {
-    const struct site site = site_at(url);
+    const struct base_url base_url = site_at(url);
     char label[ENDPOINT_LABEL_LENGTH + 1];
-    site_label_of(BYTES(TOKEN), label);
+    endpoint_label_of(BYTES(TOKEN), label);
     AUTO_BUFFER struct buffer lines = {0};
     for (; *fields; fields++)
         buffer_append(&lines, *fields == '*' ? label : fields, *fields == '*' ? strlen(label) : 1);
-    struct route route;
-    return site_route(&site, slice_of(target), buffer_slice(&lines), &route) &&
+    struct endpoint_route route;
+    return base_url_route(&base_url, slice_of(target), buffer_slice(&lines), &route) &&
            strcmp(route.label, label) == 0 && (!within || slice_is(route.target, within));
 }
 
@@ -77,10 +77,10 @@ TEST(a_chunked_body_ends_in_the_same_place_however_it_is_cut)
 {
     const struct slice bytes = BYTES("5;a=b\r\n0\r\n\r\n\r\nA\r\n0123456789\r\n00\r\nSum: 1\r\n\r\nGET");
     for (size_t step = 1; step <= bytes.size; step++) {
-        struct body body = body_of(BYTES("Transfer-Encoding: Chunked\r\n"), BODY_DONE);
+        struct http_body body = http_body_of(BYTES("Transfer-Encoding: Chunked\r\n"), BODY_DONE);
         size_t taken = 0;
         for (size_t at = 0; at < bytes.size; at += step)
-            taken += body_scan(
+            taken += http_body_scan(
                 &body, (struct slice){bytes.data + at, at + step < bytes.size ? step : bytes.size - at});
         assert_int_equal(body.state, BODY_DONE);
         assert_int_equal(taken, bytes.size - strlen("GET"));
@@ -92,8 +92,8 @@ TEST(chunks_that_readers_could_differ_on_are_bad)
     const char *const bad[] = {"\r\n",  "1\na",    "1;x\ny\r\n", "1\r\nab",         "-1\r\n",
                                "0x1\r", "0\r\n\n", "1\r\na\n",   "0\r\nA: b\n\r\n", "10000000000000000"};
     for (size_t i = 0; i < LENGTH_OF(bad); i++) {
-        struct body body = {.state = BODY_CHUNK_START};
-        body_scan(&body, slice_of(bad[i]));
+        struct http_body body = {.state = BODY_CHUNK_START};
+        http_body_scan(&body, slice_of(bad[i]));
         assert_int_equal(body.state, BODY_BAD);
     }
 }
@@ -114,25 +114,26 @@ TEST(requests_that_readers_could_differ_on_are_refused)
         "PRI * HTTP/2.0\r\n\r\n",
         "\x16\x03\x01",
     };
-    const struct site site = site_at("http://a");
+    const struct base_url base_url = site_at("http://a");
     for (size_t i = 0; i < LENGTH_OF(bad); i++) {
-        struct client_request request;
-        assert_int_equal(request_parse(slice_of(bad[i]), &site, &request, &(struct exchange){0}), PARSE_BAD);
+        struct request_head request;
+        assert_int_equal(request_parse(slice_of(bad[i]), &base_url, &request, &(struct relayed_request){0}),
+                         PARSE_BAD);
         assert_int_equal(request.refusal, HTTP_BAD_REQUEST);
     }
 }
 
 /* Appends what the app gets, and then what the client does. */
-static enum parse_result pass(const char *url, const char *asked, const char *answered, struct buffer *text)
+static enum parse_result pass(const char *url, const char *asked, const char *responded, struct buffer *text)
 {
-    const struct site site = site_at(url);
-    struct client_request request;
-    struct exchange exchange;
-    assert_int_equal(request_parse(slice_of(asked), &site, &request, &exchange), PARSE_DONE);
-    exchange.token = TOKEN;
-    exchange.port = 8000;
-    request_rewrite(&request, &(struct route){.target = BYTES("/")}, &exchange, text);
-    return response_rewrite(slice_of(answered), &exchange, &(struct app_response){0}, text);
+    const struct base_url base_url = site_at(url);
+    struct request_head request;
+    struct relayed_request relayed;
+    assert_int_equal(request_parse(slice_of(asked), &base_url, &request, &relayed), PARSE_DONE);
+    relayed.token = TOKEN;
+    relayed.port = 8000;
+    request_rewrite(&request, &(struct endpoint_route){.target = BYTES("/")}, &relayed, text);
+    return response_rewrite(slice_of(responded), &relayed, &(struct response_head){0}, text);
 }
 
 TEST(only_a_websocket_is_upgraded_to)
@@ -181,13 +182,14 @@ TEST(scripts_follow_only_redirects_that_stay_inside)
         {"/.%2E/b", "/" TOKEN "/.%2E/b", false},
     };
     for (size_t i = 0; i < LENGTH_OF(cases); i++) {
-        AUTO_BUFFER struct buffer answer = {0};
+        AUTO_BUFFER struct buffer response = {0};
         AUTO_BUFFER struct buffer wanted = {0};
         AUTO_BUFFER struct buffer text = {0};
-        buffer_printf(&answer, "HTTP/1.1 302 Found\r\nAccess-Control-Allow-Origin: *\r\nLocation: %s\r\n\r\n",
+        buffer_printf(&response,
+                      "HTTP/1.1 302 Found\r\nAccess-Control-Allow-Origin: *\r\nLocation: %s\r\n\r\n",
                       cases[i].given);
         buffer_printf(&wanted, "Location: %s\r\n", cases[i].passed);
-        pass("http://a", GET "Origin: null\r\n\r\n", answer.data, &text);
+        pass("http://a", GET "Origin: null\r\n\r\n", response.data, &text);
         assert_contains(text.data, wanted.data);
         assert_int_equal(strstr(text.data, "Access-Control-Allow-Origin") != NULL, cases[i].stays);
     }

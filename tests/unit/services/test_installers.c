@@ -36,25 +36,25 @@ TEST(only_certificates_are_taken_from_a_bundle)
     assert_string_equal(found.data, CERTIFICATE CERTIFICATE);
 }
 
-/* The variables and the indexes of the recipe, on a machine with this variable and no files. */
-static void assert_recipe(const struct installer *installer, const char *name, const char *value,
-                          const char *expected_variables, const char *expected_indexes)
+/* The variables and the indexes that the installer is given, on a machine with this variable and no files. */
+static void assert_setup(const struct installer *installer, const char *name, const char *value,
+                         const char *expected_variables, const char *expected_indexes)
 {
     clearenv();
     setenv("PIP_CONFIG_FILE", "/dev/null", 1);
     setenv("npm_config_globalconfig", "/dev/null", 1);
     setenv(name, value, 1);
     struct error error;
-    CLEANUP(recipe_release) struct recipe recipe = {0};
+    CLEANUP(tool_setup_release) struct recipe setup = {0};
     CLEANUP(index_list_release) struct index_list indexes = {0};
-    assert_int_equal(installer->write_recipe(&(struct settings){0}, &recipe, &indexes, &error), 0);
+    assert_int_equal(installer->configure(&(struct settings){0}, &setup, &indexes, &error), 0);
 
     AUTO_BUFFER struct buffer variables = {0};
     AUTO_BUFFER struct buffer found = {0};
-    for (size_t i = 0; i < recipe.env.count; i++)
-        buffer_printf(&variables, "%s ", recipe.env.items[i]);
+    for (size_t i = 0; i < setup.env.count; i++)
+        buffer_printf(&variables, "%s ", setup.env.items[i]);
     for (size_t i = 0; i < indexes.count; i++) {
-        const struct index *index = &indexes.items[i];
+        const struct package_index *index = &indexes.items[i];
         buffer_printf(&found, "%s=%s,%s ", index->name, index->url, index->files_host.host);
         assert_null(index->authorization);
     }
@@ -64,18 +64,18 @@ static void assert_recipe(const struct installer *installer, const char *name, c
 
 TEST(the_public_index_brings_its_files_host_and_no_other_does)
 {
-    assert_recipe(&pip_installer, "PIP_EXTRA_INDEX_URL", "http://me:secret@a.test:81/simple?token=secret",
-                  "PIP_EXTRA_INDEX_URL=http://127.0.0.1:61080/-/pip/1/ ",
-                  "0=" PUBLIC_PIP_INDEX "/," PUBLIC_PIP_FILES_HOST
-                  " 1=http://a.test:81/simple/," PUBLIC_PIP_FILES_HOST " ");
-    assert_recipe(&pip_installer, "PIP_INDEX_URL", "https://a.test/",
-                  "PIP_INDEX_URL=http://127.0.0.1:61080/-/pip/0/ ", "0=https://a.test/, ");
+    assert_setup(&pip_installer, "PIP_EXTRA_INDEX_URL", "http://me:secret@a.test:81/simple?token=secret",
+                 "PIP_EXTRA_INDEX_URL=http://127.0.0.1:61080/-/pip/1/ ",
+                 "0=" PUBLIC_PIP_INDEX "/," PUBLIC_PIP_FILES_HOST
+                 " 1=http://a.test:81/simple/," PUBLIC_PIP_FILES_HOST " ");
+    assert_setup(&pip_installer, "PIP_INDEX_URL", "https://a.test/",
+                 "PIP_INDEX_URL=http://127.0.0.1:61080/-/pip/0/ ", "0=https://a.test/, ");
 }
 
 TEST(npm_expands_variables_in_its_registry)
 {
-    assert_recipe(&npm_installer, "NPM_CONFIG_REGISTRY", "https://token@a.test${PIP_CONFIG_FILE}/", "",
-                  "=https://a.test/dev/null/, ");
+    assert_setup(&npm_installer, "NPM_CONFIG_REGISTRY", "https://token@a.test${PIP_CONFIG_FILE}/", "",
+                 "=https://a.test/dev/null/, ");
 }
 
 int main(void)

@@ -26,7 +26,7 @@ TEST(the_list_ends_at_the_first_doubt)
     };
     for (size_t i = 0; i < LENGTH_OF(samples); i++) {
         AUTO_FREE char *headers = leading_headers_of(slice_of(samples[i][0]));
-        assert_string_equal(headers ? headers : "none", samples[i][1]);
+        assert_string_equal(headers ?: "none", samples[i][1]);
     }
 }
 

@@ -12,9 +12,9 @@ static void assert_route(const char *target, const char *expected)
     index_list_add(&indexes, &pip_format, "0", "https://a.test/simple", false, &error);
     index_list_add(&indexes, &npm_format, "", "https://b.test/npm/", false, &error);
     index_list_add(&indexes, &npm_format, "@own", "https://c.test", false, &error);
-    CLEANUP(route_release) struct route route = {0};
-    AUTO_FREE char *found = route_find(&indexes, slice_of(target), &route)
-                                ? alloc_printf("%s %s", route.page_url, route.file ? route.file : "-")
+    CLEANUP(mirror_route_release) struct mirror_route route = {0};
+    AUTO_FREE char *found = mirror_route_find(&indexes, slice_of(target), &route)
+                                ? alloc_printf("%s %s", route.page_url, route.file ?: "-")
                                 : alloc_string("refused");
     assert_string_equal(found, expected);
 }
@@ -43,7 +43,7 @@ TEST(no_other_path_has_a_route)
     assert_route(long_name, "refused");
 }
 
-static void note_link(void *links, const struct link *link)
+static void note_link(void *links, const struct package_link *link)
 {
     buffer_printf(links, "%s %s%s\n", link->file, link->url, link->has_metadata ? " metadata" : "");
 }
@@ -53,13 +53,13 @@ static char *rewrite(const struct index_format *format, const char *type, const 
 {
     AUTO_BUFFER struct buffer output = {0};
     AUTO_BUFFER struct buffer links = {0};
-    const struct page page = {"@s/a", "https://i.test/simple/a/", "M/", &output, note_link, &links};
-    struct page_reader *reader = format->read_page(type, &page);
+    const struct package_page page = {"@s/a", "https://i.test/simple/a/", "M/", &output, note_link, &links};
+    struct page_rewriter *rewriter = format->rewrite_page(type, &page);
     bool good = true;
     for (size_t at = 0, size = strlen(text); good && at < size; at += step)
-        good = reader->feed(reader, (struct slice){text + at, size - at < step ? size - at : step});
-    good = good && reader->finish(reader);
-    reader->destroy(reader);
+        good = rewriter->feed(rewriter, (struct slice){text + at, size - at < step ? size - at : step});
+    good = good && rewriter->finish(rewriter);
+    rewriter->destroy(rewriter);
     return good ? alloc_printf("%s\n%s", output.data, buffer_slice(&links).data) : alloc_string("unreadable");
 }
 
@@ -164,15 +164,15 @@ TEST(links_are_replaced_and_expire_and_the_oldest_make_room)
 {
     CLEANUP(link_cache_release) struct link_cache cache;
     link_cache_init(&cache);
-    link_cache_add(&cache, "M/", &(struct link){.file = "a", .url = "old"}, 0);
-    link_cache_add(&cache, "M/", &(struct link){.file = "a", .url = "new"}, 0);
+    link_cache_add(&cache, "M/", &(struct package_link){.file = "a", .url = "old"}, 0);
+    link_cache_add(&cache, "M/", &(struct package_link){.file = "a", .url = "new"}, 0);
     assert_string_equal(link_cache_find(&cache, "M/", "a", 1)->url, "new");
     assert_null(link_cache_find(&cache, "N/", "a", 1));
     assert_null(link_cache_find(&cache, "M/", "a", LINK_CACHE_KEEP_MS));
 
     AUTO_FREE char *half = alloc_printf("%*s", LINK_CACHE_MAX_BYTES / 2, "");
-    link_cache_add(&cache, "M/", &(struct link){.file = "b", .url = half}, 0);
-    link_cache_add(&cache, "M/", &(struct link){.file = "c", .url = half}, 0);
+    link_cache_add(&cache, "M/", &(struct package_link){.file = "b", .url = half}, 0);
+    link_cache_add(&cache, "M/", &(struct package_link){.file = "c", .url = half}, 0);
     assert_null(link_cache_find(&cache, "M/", "b", 1));
     assert_non_null(link_cache_find(&cache, "M/", "c", 1));
 }

@@ -152,30 +152,30 @@ TEST(special_addresses_end_where_their_ranges_do)
     }
 }
 
-static int parse_private(struct rules *rules, char **ranges, size_t count)
+static int parse_private(struct network_rules *rules, char **ranges, size_t count)
 {
     struct error error;
     return rules_parse(&(struct settings){.network_private = {ranges, count}}, rules, &error);
 }
 
-static const char *judge(const struct rules *rules, const char *text)
+static const char *judge(const struct network_rules *rules, const char *text)
 {
-    static struct landmarks landmarks;
-    landmarks_add(&landmarks, &(struct landmark){address("11.0.0.1"), ANY_PORT});
-    landmarks_add(&landmarks, &(struct landmark){address("10.1.0.6"), 6379});
-    landmarks_add(&landmarks, &(struct landmark){address("10.1.0.9"), 9092});
-    assert_int_equal(landmarks.count, 3);
+    static struct protected_addresses protected;
+    protected_addresses_add(&protected, &(struct protected_address){address("11.0.0.1"), ANY_PORT});
+    protected_addresses_add(&protected, &(struct protected_address){address("10.1.0.6"), 6379});
+    protected_addresses_add(&protected, &(struct protected_address){address("10.1.0.9"), 9092});
+    assert_int_equal(protected.count, 3);
 
     const struct destination wanted = destination(text);
     const struct address parsed = address(wanted.host);
-    const char *refusal = rules_refuse_address(rules, &landmarks, &parsed, wanted.port);
-    return refusal ? refusal : "open";
+    const char *refusal = rules_refuse_address(rules, &protected, &parsed, wanted.port);
+    return refusal ?: "open";
 }
 
 TEST(the_operator_opens_ranges_but_servers_only_by_port)
 {
     char *ranges[] = {"10.1.0.0/17", "10.1.0.9:9092", "[fd00::/8]:443", "fe80::/10:22", "::1"};
-    CLEANUP(rules_release) struct rules rules = {0};
+    CLEANUP(rules_release) struct network_rules rules = {0};
     assert_int_equal(parse_private(&rules, ranges, LENGTH_OF(ranges)), 0);
     assert_string_equal(judge(&rules, "10.1.127.1"), "open");
     assert_string_equal(judge(&rules, "10.1.128.1"), "a private address");
@@ -199,12 +199,12 @@ TEST(a_bad_range_is_an_error)
 {
     char *ranges[] = {"", ":1", "10/8", "10.0.0.0/33", "10.0.0.0/", "::/129", "10.0.0.1:0", "a.test", "[:1"};
     for (size_t i = 0; i < LENGTH_OF(ranges); i++)
-        assert_int_equal(parse_private(&(struct rules){0}, &ranges[i], 1), -EINVAL);
+        assert_int_equal(parse_private(&(struct network_rules){0}, &ranges[i], 1), -EINVAL);
 }
 
 TEST(an_empty_grant_reaches_nothing)
 {
-    const struct rules rules = {.most = NETWORK_FULL};
+    const struct network_rules rules = {.most = NETWORK_FULL};
     const struct destination wanted = destination("a.test");
     assert_null(rules_refuse_host(&rules, &(struct grant){.kind = GRANT_FULL}, &wanted));
     assert_non_null(rules_refuse_host(&rules, &(struct grant){.kind = GRANT_NONE}, &wanted));
@@ -212,24 +212,24 @@ TEST(an_empty_grant_reaches_nothing)
     assert_non_null(rules_refuse_host(&rules, &(struct grant){.kind = GRANT_MIRROR}, &wanted));
 }
 
-static bool uses_gateway(const char *no_proxy, const char *text)
+static bool uses_upstream(const char *no_proxy, const char *text)
 {
     struct error error;
-    CLEANUP(gateway_release) struct gateway gateway = {0};
-    assert_int_equal(gateway_parse("gateway.test:3128", no_proxy, &gateway, &error), 0);
+    CLEANUP(upstream_proxy_release) struct upstream_proxy upstream = {0};
+    assert_int_equal(upstream_proxy_parse("gateway.test:3128", no_proxy, &upstream, &error), 0);
     const struct destination wanted = destination(text);
-    return gateway_serves(&gateway, &wanted);
+    return upstream_proxy_serves(&upstream, &wanted);
 }
 
 TEST(no_proxy_takes_domains_and_ranges)
 {
-    assert_true(uses_gateway(NULL, "a.test"));
-    assert_false(uses_gateway(NULL, "localhost"));
-    assert_false(uses_gateway("*", "a.test"));
-    assert_false(uses_gateway("b.test, .a.test", "a.test"));
-    assert_false(uses_gateway("a.test", "www.a.test"));
-    assert_true(uses_gateway("a.test", "wwwa.test"));
-    assert_false(uses_gateway("10.0.0.0/8", "10.1.1.1"));
+    assert_true(uses_upstream(NULL, "a.test"));
+    assert_false(uses_upstream(NULL, "localhost"));
+    assert_false(uses_upstream("*", "a.test"));
+    assert_false(uses_upstream("b.test, .a.test", "a.test"));
+    assert_false(uses_upstream("a.test", "www.a.test"));
+    assert_true(uses_upstream("a.test", "wwwa.test"));
+    assert_false(uses_upstream("10.0.0.0/8", "10.1.1.1"));
 }
 
 int main(void)

@@ -27,20 +27,20 @@ static void assert_parses(parse_fn *parse, struct slice bytes, const char *desti
 
 TEST(connect_names_a_host_and_a_port)
 {
-    assert_parses(http_parse_request, BYTES("CONNECT A.test:443 HTTP/1.1\r\nHost: b.test\r\n\r\n"),
+    assert_parses(proxy_parse_request, BYTES("CONNECT A.test:443 HTTP/1.1\r\nHost: b.test\r\n\r\n"),
                   "a.test:443", "");
-    assert_parses(http_parse_request, BYTES("CONNECT [::1]:1 HTTP/1.0\n\n"), "[::1]:1", "");
+    assert_parses(proxy_parse_request, BYTES("CONNECT [::1]:1 HTTP/1.0\n\n"), "[::1]:1", "");
 }
 
 TEST(a_url_becomes_a_request_for_its_own_host)
 {
-    assert_parses(http_parse_request,
+    assert_parses(proxy_parse_request,
                   BYTES("PUT HTTP://a.test:81/x?y=%s HTTP/1.1\r\nhost: b.test\r\nAccept: */*\r\n"
                         "PROXY-Authorization: x\r\nConnection: keep-alive\r\n\r\n"),
                   "a.test:81",
                   "PUT /x?y=%s HTTP/1.1\r\nHost: a.test:81\r\nAccept: */*\r\nConnection: close\r\n\r\n");
     assert_parses(
-        http_parse_request, BYTES("GET http://a.test?@b.test HTTP/1.1\r\nUpgrade: x\r\n\r\n"), "a.test:80",
+        proxy_parse_request, BYTES("GET http://a.test?@b.test HTTP/1.1\r\nUpgrade: x\r\n\r\n"), "a.test:80",
         "GET /?@b.test HTTP/1.1\r\nHost: a.test\r\nUpgrade: x\r\nConnection: Upgrade, close\r\n\r\n");
 }
 
@@ -65,7 +65,7 @@ TEST(a_request_that_could_be_read_two_ways_is_refused)
     for (size_t i = 0; i < LENGTH_OF(requests); i++) {
         struct proxy_request request = {0};
         AUTO_BUFFER struct buffer onward = {0};
-        if (http_parse_request(requests[i], &request, &onward) != PARSE_BAD || !request.fault || onward.size)
+        if (proxy_parse_request(requests[i], &request, &onward) != PARSE_BAD || !request.fault || onward.size)
             fail_msg("'%s' was not refused", requests[i].data);
     }
 }
@@ -76,19 +76,19 @@ TEST(a_head_has_a_bound)
     memset(bytes, 'a', sizeof bytes);
     struct proxy_request request;
     struct buffer unused = {0};
-    assert_int_equal(http_parse_request((struct slice){bytes, sizeof bytes - 1}, &request, &unused),
+    assert_int_equal(proxy_parse_request((struct slice){bytes, sizeof bytes - 1}, &request, &unused),
                      PARSE_INCOMPLETE);
-    assert_int_equal(http_parse_request((struct slice){bytes, sizeof bytes}, &request, &unused), PARSE_BAD);
+    assert_int_equal(proxy_parse_request((struct slice){bytes, sizeof bytes}, &request, &unused), PARSE_BAD);
 }
 
 static void assert_response(const char *head, bool is_interim, const char *expected)
 {
-    struct http_response response;
+    struct proxy_response response;
     AUTO_BUFFER struct buffer onward = {0};
-    assert_int_equal(http_parse_response(slice_of(head), &response, &onward), PARSE_DONE);
+    assert_int_equal(proxy_parse_response(slice_of(head), &response, &onward), PARSE_DONE);
     assert_int_equal(response.is_interim, is_interim);
-    assert_string_equal(onward.data, expected ? expected : head);
-    assert_true(onward.size <= response.size + HTTP_MAX_GROWTH_BYTES);
+    assert_string_equal(onward.data, expected ?: head);
+    assert_true(onward.size <= response.size + PROXY_MAX_GROWTH_BYTES);
 }
 
 TEST(only_a_final_response_is_told_to_close)
@@ -98,7 +98,7 @@ TEST(only_a_final_response_is_told_to_close)
     assert_response("HTTP/1.0 204\n\n", false, "HTTP/1.0 204\nConnection: close\r\n\r\n");
     assert_response("HTTP/1.1 100 Continue\r\n\r\n", true, NULL);
     assert_response("HTTP/1.1 101 Switching\r\nConnection: Upgrade\r\n\r\n", false, NULL);
-    assert_int_equal(http_parse_response(BYTES("220 mail\r\n\r\n"), &(struct http_response){0}, NULL),
+    assert_int_equal(proxy_parse_response(BYTES("220 mail\r\n\r\n"), &(struct proxy_response){0}, NULL),
                      PARSE_BAD);
 }
 

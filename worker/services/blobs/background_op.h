@@ -1,8 +1,8 @@
 /*
- * Work that blocks, on a thread of its own, which its owner can walk away from at any time. Hashing, disks
- * and transfers that feed a disk all block, so whatever touches a store or a URL is an background_op.
+ * A background operation does blocking work on a thread of its own, and its owner can abandon it at any time.
+ * Everything that touches the blob store or a URL is one, since hashing, disks and transfers all block.
  *
- * An background_op is the first member of its kind's own struct, and borrows nothing from its owner.
+ * It is the first member of its kind's own struct, and borrows nothing from its owner.
  */
 #pragma once
 
@@ -16,10 +16,9 @@ struct background_op;
 
 struct background_op_kind {
     size_t size;
-    void (*work)(struct background_op *background_op); /* on the thread */
-    void (*worked)(
-        struct background_op *background_op); /* then on the loop; NULL for background_op_finish() */
-    void (*release)(struct background_op *background_op); /* may be NULL */
+    void (*work)(struct background_op *op);    /* on the thread */
+    void (*worked)(struct background_op *op);  /* then on the loop; NULL just finishes */
+    void (*release)(struct background_op *op); /* may be NULL */
 };
 
 struct background_ops {
@@ -46,23 +45,23 @@ struct background_op {
 
 void background_ops_init(struct background_ops *set, struct event_base *base);
 
-/* Zeroed but for the background_op itself. */
+/* Returns the kind's struct, zeroed apart from its first member. */
 void *background_op_new(struct background_ops *set, const struct background_op_kind *kind);
 
 /* `done` is called from the loop. */
-void background_op_await(struct background_op *background_op, loop_fn *done, void *context);
+void background_op_await(struct background_op *op, loop_fn *done, void *context);
 
-/* Starts its work once there is room. The work may be done any number of times, one after the other. */
-void background_op_run(struct background_op *background_op);
+/* Starts the work once SHARE_TRANSFERS has room. It may be run again after it has ended. */
+void background_op_run(struct background_op *op);
 
-void background_op_finish(struct background_op *background_op);
+void background_op_finish(struct background_op *op);
 
-/* Tells the work to stop, and calls `done` soon, which must not look at what the work may still write. */
-void background_op_interrupt(struct background_op *background_op);
+/* Tells the work to stop, and calls `done` soon. `done` must not read what the work may still write. */
+void background_op_interrupt(struct background_op *op);
 
 /* Never waits: work under way is told to stop, and is freed once it has. Accepts NULL. */
-void background_op_destroy(struct background_op *background_op);
+void background_op_destroy(struct background_op *op);
 DEFINE_CLEANUP(struct background_op *, background_op_destroy)
 
-/* Waits for the work that was walked away from. */
+/* Waits for the operations that were abandoned. */
 void background_ops_release(struct background_ops *set);

@@ -14,8 +14,8 @@
 
 DEFINE_CLEANUP(struct blobs *, blobs_close)
 
-/* NULL if the user has no home. */
-static struct store *own_store(const struct settings *settings)
+/* The default blob store of a local worker, or NULL if the user has no home. */
+static struct blob_store *own_store(const struct settings *settings)
 {
     const char *caches = variable_value("XDG_CACHE_HOME"), *home = variable_value("HOME");
     AUTO_FREE char *path = caches ? alloc_printf("%s/sandq/blobs", caches)
@@ -24,7 +24,7 @@ static struct store *own_store(const struct settings *settings)
     return path ? folder_store_new(path, settings->blob_ttl_ms) : NULL;
 }
 
-static int open_store(const struct settings *settings, struct store **store, struct error *error)
+static int open_store(const struct settings *settings, struct blob_store **store, struct error *error)
 {
     const char *url = settings->blobs;
     if (!url || strcmp(url, "none") == 0) {
@@ -48,12 +48,11 @@ int blobs_open(struct event_base *base, const struct settings *settings, struct 
     CLEANUP(blobs_close_at) struct blobs *made = NEW(struct blobs);
     made->settings = settings;
     background_ops_init(&made->background_ops, base);
-    /* Not /tmp, which is often memory. */
+    /* The default is not /tmp, which is often in memory. */
     made->spool_room.folder = settings->spool_dir ?: settings->state_dir ?: variable_value("TMPDIR") ?: "/var/tmp";
     made->spool_room.max_bytes = settings->max_spool_mib << 20;
     made->max_blob_bytes = MIN(settings->max_blob_mib, settings->max_spool_mib) << 20;
-    /* It must come before any background_op, and costs a few milliseconds that a plain local worker is
-     * spared. */
+    /* libcurl is set up before any thread starts. That takes milliseconds, so it is skipped if unused. */
     made->uses_curl = settings->blobs || settings->fetch_host.count > 0;
     if (made->uses_curl)
         alloc_require(curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK);
@@ -62,7 +61,7 @@ int blobs_open(struct event_base *base, const struct settings *settings, struct 
     if (open_store(settings, &made->store, error) < 0)
         return error_wrap(error, "--blobs");
     if (made->store)
-        made->sweeper = sweeper_new(&made->background_ops, made->store);
+        made->sweeper = expiry_new(&made->background_ops, made->store);
     *blobs = TAKE_PTR(made);
     return 0;
 }
@@ -71,7 +70,7 @@ void blobs_close(struct blobs *blobs)
 {
     if (!blobs)
         return;
-    sweeper_destroy(blobs->sweeper);
+    expiry_destroy(blobs->sweeper);
     background_ops_release(&blobs->background_ops);
     if (blobs->store)
         blobs->store->driver->close(blobs->store);

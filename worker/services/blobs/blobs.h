@@ -1,4 +1,6 @@
-/* What a worker has for content that no record can carry: a store, a spool and leave to download. */
+/*
+ * What a worker needs for large content: the blob store, temporary files, and the rules for downloading URLs.
+ */
 #pragma once
 
 #include "common/config/settings.h"
@@ -10,15 +12,15 @@ struct blobs {
     const struct settings *settings;
     struct background_ops background_ops;
     struct spool_room spool_room;
-    struct store *store; /* NULL if there is none */
+    struct blob_store *store; /* NULL if there is none */
     struct sweeper *sweeper;
     int64_t max_blob_bytes;
-    struct rules fetch_rules;
+    struct network_rules fetch_rules;
     size_t uploads_without_slot;
     bool uses_curl;
 };
 
-/* It starts no thread before the loop runs. */
+/* No thread is started before the loop runs. */
 int blobs_open(struct event_base *base, const struct settings *settings, struct blobs **blobs,
                struct error *error);
 
@@ -27,5 +29,5 @@ void blobs_close(struct blobs *blobs);
 
 bool blobs_has_store(const struct blobs *blobs);
 
-/* Says in a job's terms why a store or a spool failed. Returns false. */
+/* Turns an error of the blob store or of a spool into a job's problem. Returns false. */
 bool blobs_explain(const struct error *error, struct problem *problem);

@@ -1,6 +1,6 @@
 /*
- * Each hop, the first URL and every redirect, goes the same way: its host is checked and looked up once, the
- * addresses are checked, and libcurl is told to connect to those that pass, whatever it makes of the URL.
+ * The first URL and every redirect are treated alike: the host is checked and looked up once, its addresses
+ * are checked, and libcurl is told to connect to those that pass, however it reads the URL.
  */
 #include "worker/services/blobs/fetch.h"
 
@@ -21,7 +21,7 @@ enum {
 };
 
 struct fetch {
-    struct background_op background_op;
+    struct background_op op;
     struct blobs *blobs;
     struct resolver *resolver;
     double deadline_ms;
@@ -34,7 +34,7 @@ struct fetch {
     struct lookup *lookup;
     struct trigger *lookup_overdue;
     char *addresses; /* with commas between */
-    struct transfer transfer;
+    struct http_transfer transfer;
 };
 
 static int64_t ms_left(const struct fetch *fetch)
@@ -44,7 +44,7 @@ static int64_t ms_left(const struct fetch *fetch)
 
 static void fail_for_time(struct fetch *fetch)
 {
-    problem_set(&fetch->background_op.problem, PROBLEM_FETCH_FAILED, NULL,
+    problem_set(&fetch->op.problem, PROBLEM_FETCH_FAILED, NULL,
                 "the download from %s timed out after %" PRId64 " ms (--fetch-timeout-ms)", fetch->host,
                 fetch->blobs->settings->fetch_timeout_ms);
 }
@@ -63,9 +63,9 @@ static int take_body(void *context, struct slice bytes, struct error *error)
     return spool_append(fetch->spool, bytes, error);
 }
 
-static void judge(struct fetch *fetch, const char *url, const struct error *failure)
+static void check_response(struct fetch *fetch, const char *url, const struct error *failure)
 {
-    struct problem *problem = &fetch->background_op.problem;
+    struct problem *problem = &fetch->op.problem;
     long status = transfer_status(fetch->transfer.handle);
     if (status >= HTTP_FIRST_REDIRECT) {
         const char *location = transfer_header(fetch->transfer.handle, "Location");
@@ -90,13 +90,13 @@ static void judge(struct fetch *fetch, const char *url, const struct error *fail
     }
 }
 
-static void download(struct background_op *background_op)
+static void download(struct background_op *op)
 {
-    struct fetch *fetch = (struct fetch *)background_op;
+    struct fetch *fetch = (struct fetch *)op;
     AUTO_FREE char *url = TAKE_PTR(fetch->url);
     struct error error;
     if (spool_append(fetch->spool, slice_of(""), &error) < 0) {
-        blobs_explain(&error, &background_op->problem);
+        blobs_explain(&error, &op->problem);
         return;
     }
     unsigned port = fetch->destination.port;
@@ -109,32 +109,22 @@ static void download(struct background_op *background_op)
     curl_easy_setopt(handle, CURLOPT_RESOLVE, pin);
     curl_easy_setopt(handle, CURLOPT_PROXY, ""); /* or it would take one from the environment */
     curl_easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)ms_left(fetch));
-    fetch->transfer =
-        (struct transfer){.handle = handle, .stop = &background_op->stop, .sink = {take_body, fetch}};
-    judge(fetch, url, transfer_perform(&fetch->transfer, url, &error) < 0 ? &error : NULL);
+    fetch->transfer = (struct http_transfer){.handle = handle, .stop = &op->stop, .sink = {take_body, fetch}};
+    check_response(fetch, url, http_transfer_perform(&fetch->transfer, url, &error) < 0 ? &error : NULL);
 }
 
-static void on_found(void *context, struct answer *answer)
+static void on_found(void *context, struct lookup_result *result)
 {
     struct fetch *fetch = context;
     fetch->lookup = NULL;
     trigger_cancel(fetch->lookup_overdue);
-    const char *refused =
-        resolver_drop_refused(fetch->resolver, &fetch->blobs->fetch_rules, fetch->destination.port, answer);
     free(fetch->addresses);
-    fetch->addresses = fetch_format_addresses(answer);
-    if (fetch->addresses) {
-        background_op_run(&fetch->background_op);
-        return;
-    }
-    if (refused)
-        problem_set(&fetch->background_op.problem, PROBLEM_NOT_ALLOWED, NULL,
-                    "%s leads to %s, which the operator has not opened (--fetch-private)", fetch->host,
-                    refused);
+    fetch->addresses = fetch_rules_addresses(&fetch->blobs->fetch_rules, fetch->resolver, &fetch->destination,
+                                             result, &fetch->op.problem);
+    if (fetch->addresses)
+        background_op_run(&fetch->op);
     else
-        problem_set(&fetch->background_op.problem, PROBLEM_FETCH_FAILED, NULL, "%s cannot be looked up: %s",
-                    fetch->destination.host, answer->failure ?: "it has no IP address");
-    background_op_finish(&fetch->background_op);
+        background_op_finish(&fetch->op);
 }
 
 static void on_lookup_overdue(void *context)
@@ -142,12 +132,12 @@ static void on_lookup_overdue(void *context)
     struct fetch *fetch = context;
     lookup_cancel(TAKE_PTR(fetch->lookup));
     fail_for_time(fetch);
-    background_op_finish(&fetch->background_op);
+    background_op_finish(&fetch->op);
 }
 
 static bool may_go_on(struct fetch *fetch)
 {
-    struct problem *problem = &fetch->background_op.problem, refusal = {0};
+    struct problem *problem = &fetch->op.problem, refusal = {0};
     if (fetch->redirects > MAX_REDIRECTS)
         return problem_set(problem, PROBLEM_FETCH_FAILED, NULL, "there are more than %d redirects",
                            MAX_REDIRECTS);
@@ -162,7 +152,7 @@ static bool may_go_on(struct fetch *fetch)
 static void start_hop(struct fetch *fetch)
 {
     if (!fetch->url || !may_go_on(fetch)) {
-        background_op_finish(&fetch->background_op);
+        background_op_finish(&fetch->op);
         return;
     }
     destination_format(&fetch->destination, fetch->host);
@@ -170,16 +160,16 @@ static void start_hop(struct fetch *fetch)
     trigger_after(fetch->lookup_overdue, ms_left(fetch));
 }
 
-static void on_downloaded(struct background_op *background_op)
+static void on_downloaded(struct background_op *op)
 {
-    struct fetch *fetch = (struct fetch *)background_op;
+    struct fetch *fetch = (struct fetch *)op;
     fetch->redirects++;
     start_hop(fetch);
 }
 
-static void release(struct background_op *background_op)
+static void release(struct background_op *op)
 {
-    struct fetch *fetch = (struct fetch *)background_op;
+    struct fetch *fetch = (struct fetch *)op;
     lookup_cancel(fetch->lookup);
     trigger_destroy(fetch->lookup_overdue);
     free(fetch->addresses);
@@ -198,10 +188,10 @@ struct background_op *fetch_start(struct blobs *blobs, struct resolver *resolver
     fetch->url = alloc_string(url);
     fetch->lookup_overdue = trigger_new(blobs->background_ops.base, on_lookup_overdue, fetch);
     start_hop(fetch);
-    return &fetch->background_op;
+    return &fetch->op;
 }
 
-struct spool *fetch_take_spool(struct background_op *background_op)
+struct spool *fetch_take_spool(struct background_op *op)
 {
-    return TAKE_PTR(((struct fetch *)background_op)->spool);
+    return TAKE_PTR(((struct fetch *)op)->spool);
 }

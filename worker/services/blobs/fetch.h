@@ -4,8 +4,8 @@
 #include "worker/services/blobs/blobs.h"
 #include "worker/services/network/resolver.h"
 
-/* The background_op is under way. */
+/* Returns a background operation that is already under way. */
 struct background_op *fetch_start(struct blobs *blobs, struct resolver *resolver, const char *url);
 
-/* From one that has ended with no problem. */
-struct spool *fetch_take_spool(struct background_op *background_op);
+/* Takes the download from an operation that has ended with no problem. */
+struct spool *fetch_take_spool(struct background_op *op);

@@ -1,21 +1,20 @@
 #include "worker/services/blobs/spool.h"
 
 #include "common/alloc/alloc.h"
-#include "worker/services/blobs/store/stream.h"
 
 #include <fcntl.h>
 #include <stdatomic.h>
 
 struct spool {
-    struct spool_room *room;
+    struct spool_room *budget;
     int fd;
     int64_t size;
 };
 
-struct spool *spool_new(struct spool_room *room)
+struct spool *spool_new(struct spool_room *budget)
 {
     struct spool *spool = NEW(struct spool);
-    *spool = (struct spool){room, .fd = -1};
+    *spool = (struct spool){budget, .fd = -1};
     return spool;
 }
 
@@ -24,12 +23,12 @@ void spool_destroy(struct spool *spool)
     if (!spool)
         return;
     close_at(&spool->fd);
-    atomic_fetch_sub(&spool->room->used_bytes, spool->size);
+    atomic_fetch_sub(&spool->budget->used_bytes, spool->size);
     free(spool);
 }
 
 /* Not every file system has O_TMPFILE. */
-static int open_nameless(const char *folder)
+static int open_unnamed(const char *folder)
 {
     int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (fd >= 0)
@@ -43,11 +42,11 @@ static int open_nameless(const char *folder)
 
 static int reserve(struct spool *spool, int64_t size, struct error *error)
 {
-    struct spool_room *room = spool->room;
-    if (spool->size + size > room->max_bytes)
+    struct spool_room *budget = spool->budget;
+    if (spool->size + size > budget->max_bytes)
         return error_set(error, EFBIG, "it is larger than the worker's spool (--max-spool-mib)");
-    if (atomic_fetch_add(&room->used_bytes, size) + size > room->max_bytes) {
-        atomic_fetch_sub(&room->used_bytes, size);
+    if (atomic_fetch_add(&budget->used_bytes, size) + size > budget->max_bytes) {
+        atomic_fetch_sub(&budget->used_bytes, size);
         return error_set(error, ENOBUFS, "other jobs have filled the worker's spool (--max-spool-mib)");
     }
     spool->size += size;
@@ -56,7 +55,7 @@ static int reserve(struct spool *spool, int64_t size, struct error *error)
 
 int spool_append(struct spool *spool, struct slice bytes, struct error *error)
 {
-    if (spool->fd < 0 && (spool->fd = open_nameless(spool->room->folder)) < 0)
+    if (spool->fd < 0 && (spool->fd = open_unnamed(spool->budget->folder)) < 0)
         return error_set(error, EIO, "cannot use the worker's spool (--spool-dir): %m");
     int64_t offset = spool->size;
     if (reserve(spool, (int64_t)bytes.size, error) < 0)
@@ -82,12 +81,12 @@ static int take_bytes(void *spool, struct slice bytes, struct error *error)
     return spool_append(spool, bytes, error);
 }
 
-struct sink spool_sink(struct spool *spool)
+struct byte_sink spool_sink(struct spool *spool)
 {
-    return (struct sink){take_bytes, spool};
+    return (struct byte_sink){take_bytes, spool};
 }
 
-struct payload spool_payload(const struct spool *spool)
+struct blob_content spool_payload(const struct spool *spool)
 {
-    return (struct payload){.fd = spool->fd, .size = spool->size};
+    return (struct blob_content){.fd = spool->fd, .size = spool->size};
 }

@@ -1,4 +1,4 @@
-/* Nameless files that hold large content on its way through the worker, within one budget for all. */
+/* A spool is an unnamed temporary file for large content. All of a worker's spools share one budget. */
 #pragma once
 
 #include "common/base/cleanup.h"
@@ -12,23 +12,23 @@ struct spool_room {
     _Atomic int64_t used_bytes;
 };
 
-/* Any thread may use one, but only one at a time. */
+/* Any thread may use a spool, but only one thread at a time. */
 struct spool;
 
-/* Its file is made by the first append. The room must outlive it. */
-struct spool *spool_new(struct spool_room *room);
+/* The file is made by the first append. The budget must outlive the spool. */
+struct spool *spool_new(struct spool_room *budget);
 
 /* Accepts NULL. */
 void spool_destroy(struct spool *spool);
 DEFINE_CLEANUP(struct spool *, spool_destroy)
 
-/* -EFBIG if it alone would pass the budget, and -ENOBUFS if others have taken the room. */
+/* -EFBIG if this spool alone would exceed the budget, and -ENOBUFS if other spools have used it up. */
 int spool_append(struct spool *spool, struct slice bytes, struct error *error);
 
-/* Borrowed, and at offset 0. It is -1 until something, if only nothing, has been appended. */
+/* The descriptor is borrowed, and at offset 0. It is -1 before the first append, which may be empty. */
 int spool_fd(const struct spool *spool);
 
 int64_t spool_size(const struct spool *spool);
 
-struct sink spool_sink(struct spool *spool);
-struct payload spool_payload(const struct spool *spool);
+struct byte_sink spool_sink(struct spool *spool);
+struct blob_content spool_payload(const struct spool *spool);

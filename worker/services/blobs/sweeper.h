@@ -1,4 +1,4 @@
-/* Deletes what has expired: blobs, the chunks of abandoned uploads, and receipts. Every worker sweeps. */
+/* Deletes expired objects from the blob store at intervals. Every worker does this. */
 #pragma once
 
 #include "worker/services/blobs/background_op.h"
@@ -6,10 +6,10 @@
 
 struct sweeper;
 
-struct sweeper *sweeper_new(struct background_ops *background_ops, struct store *store);
+struct sweeper *expiry_new(struct background_ops *ops, struct blob_store *store);
 
 /* Accepts NULL. */
-void sweeper_destroy(struct sweeper *sweeper);
+void expiry_destroy(struct sweeper *sweeper);
 
-/* Brings the first sweep forward: a local worker may not live until it is due. */
+/* Starts the first pass now, since a local worker may not live until it is due. */
 void sweeper_note_use(struct sweeper *sweeper);

@@ -1,5 +1,4 @@
-/* One tenant's blobs, as an background_op's work sees them: every call blocks. blobs_explain() reads the
- * errors. */
+/* One tenant's blobs. Every call blocks, and blobs_explain() turns its error into a problem. */
 #pragma once
 
 #include "worker/services/blobs/blobs.h"
@@ -8,32 +7,31 @@
 
 struct tenant_blobs {
     struct blobs *blobs;
-    struct store *store;
-    struct sha256_hex tenant;
+    struct blob_store *store;
+    struct sha256_hex name_digest;
     const atomic_bool *stop;
 };
 
-/* A whole blob in a file, which is the spool's unless that is NULL. */
+/* A whole blob in a file. The spool owns the descriptor, unless `spool` is NULL. */
 struct blob_file {
     int fd;
     int64_t size;
     struct spool *spool;
 };
 
-/* -EFBIG for more than a blob may have. */
-int tenant_blobs_check_size(const struct tenant_blobs *tenant_blobs, int64_t size, struct error *error);
+/* -EFBIG if a blob cannot be that large. */
+int tenant_blobs_check_size(const struct tenant_blobs *tenant, int64_t size, struct error *error);
 
-/* Stores or renews it, and gives its digest. -EINVAL if that is not `expected`, which may be empty. */
-int tenant_blobs_put(const struct tenant_blobs *tenant_blobs, struct payload payload,
+/* Stores or renews a blob, and gives its digest. -EINVAL if that differs from a non-empty `expected`. */
+int tenant_blobs_put(const struct tenant_blobs *tenant, struct blob_content content,
                      const struct sha256_hex *expected, struct sha256_hex *digest, struct error *error);
 
-/* Appends as much of the range as there is, and returns the blob's size. If that is all of it, it is
- * verified. */
-int64_t tenant_blobs_read(const struct tenant_blobs *tenant_blobs, const struct sha256_hex *digest,
+/* Appends as much of the range as exists, and returns the blob's size. A whole blob is verified. */
+int64_t tenant_blobs_read(const struct tenant_blobs *tenant, const struct sha256_hex *digest,
                           struct range range, struct buffer *bytes, struct error *error);
 
-/* It is verified. */
-int tenant_blobs_open(const struct tenant_blobs *tenant_blobs, const struct sha256_hex *digest,
+/* Verifies the blob against its digest. */
+int tenant_blobs_open(const struct tenant_blobs *tenant, const struct sha256_hex *digest,
                       struct blob_file *file, struct error *error);
 
 /* Takes `spool`. */

@@ -1,9 +1,9 @@
 /*
- * The endpoints' public addresses, and which endpoint a request is for. Pure.
+ * The endpoints' public URLs, and which endpoint a request is for.
  *
- * A token is the secret. Its label is a digest of it, which is what the worker looks up, so that no
- * comparison takes a time that tells of the token; it is also the part of a host name that a wildcard stands
- * for.
+ * An endpoint's token is its secret, and its label is a digest of the token. The worker looks up labels, so
+ * the time that a comparison takes reveals nothing about a token. A label also replaces the wildcard in a
+ * host name.
  */
 #pragma once
 
@@ -16,33 +16,32 @@ enum {
 
 #define ENDPOINT_COOKIE "sandq-endpoint="
 
-struct site {
+struct base_url {
     bool is_https;
-    bool has_own_origins; /* one for each endpoint */
+    bool has_own_origins; /* the URL has a wildcard, so each endpoint has its own origin */
     char authority[272];  /* HOST[:PORT], or what follows the wildcard */
     char path[256];       /* with no slash at its end */
 };
 
-int site_parse(const char *url, struct site *site, struct error *error);
+int base_url_parse(const char *url, struct base_url *base, struct error *error);
 
-void site_label_of(struct slice token, char label[ENDPOINT_LABEL_LENGTH + 1]);
+void endpoint_label_of(struct slice token, char label[ENDPOINT_LABEL_LENGTH + 1]);
 
-void site_append_origin(const struct site *site, const char *token, struct buffer *text);
+void base_url_append_origin(const struct base_url *base, const char *token, struct buffer *text);
 
 /* The path of the endpoint's root, without its last slash. */
-void site_append_prefix(const struct site *site, const char *token, struct buffer *text);
+void base_url_append_prefix(const struct base_url *base, const char *token, struct buffer *text);
 
-/* False unless `authority`, a HOST[:PORT], is one that the wildcard stands for. */
-bool site_read_label(const struct site *site, struct slice authority, char label[ENDPOINT_LABEL_LENGTH + 1]);
+/* Gives the label in the request's Origin. False unless that is a host that the wildcard stands for. */
+bool base_url_read_origin(const struct base_url *base, struct slice fields,
+                          char label[ENDPOINT_LABEL_LENGTH + 1]);
 
-/* Likewise, for the request's Origin. */
-bool site_read_origin(const struct site *site, struct slice fields, char label[ENDPOINT_LABEL_LENGTH + 1]);
-
-struct route {
+struct endpoint_route {
     char label[ENDPOINT_LABEL_LENGTH + 1];
-    struct slice target; /* within the endpoint; it lacks its first slash if the token had none after it */
+    struct slice target; /* the path within the endpoint; it may lack its first slash */
     bool has_cookie;
 };
 
-/* False for a request that shows no token. Whether an endpoint has that label is for the caller to see. */
-bool site_route(const struct site *site, struct slice target, struct slice fields, struct route *route);
+/* False for a request without a token. The caller checks whether an endpoint has the label. */
+bool base_url_route(const struct base_url *base, struct slice target, struct slice fields,
+                    struct endpoint_route *route);

@@ -7,8 +7,8 @@
 #include "worker/services/endpoints/state.h"
 
 /* Takes `fd`. */
-void client_accept(struct endpoints *endpoints, int fd);
-void client_destroy(struct client *client);
+void connection_accept(struct endpoints *endpoints, int fd);
+void connection_destroy(struct endpoint_connection *connection);
 
 /* Destroys an idle connection, unless it turns out to have sent a request that an endpoint now serves. */
-void client_evict(struct client *client);
+void connection_evict(struct endpoint_connection *connection);

@@ -14,7 +14,7 @@
 
 enum {
     MAX_SESSION_ENDPOINTS = 64,
-    ACCEPTS_A_TURN = 16,
+    ACCEPTS_PER_TURN = 16,
     PAUSE_MS = 250,
 };
 
@@ -22,8 +22,8 @@ _Static_assert(ENDPOINT_TOKEN_LENGTH == 2 * (TOKEN_TEXT_SIZE - 1), "a secret tak
 
 static void destroy(struct endpoint *endpoint)
 {
-    while (!TAILQ_EMPTY(&endpoint->clients))
-        client_destroy(TAILQ_FIRST(&endpoint->clients));
+    while (!TAILQ_EMPTY(&endpoint->connections))
+        connection_destroy(TAILQ_FIRST(&endpoint->connections));
     map_remove(&endpoint->set->endpoints->by_label, &endpoint->entry);
     LIST_REMOVE(endpoint, link);
     endpoint->set->count--;
@@ -62,8 +62,8 @@ static struct endpoint *create(struct endpoint_set *set, uint16_t port, struct p
     }
     endpoint->set = set;
     endpoint->port = port;
-    site_label_of(slice_of(endpoint->token), endpoint->label);
-    TAILQ_INIT(&endpoint->clients);
+    endpoint_label_of(slice_of(endpoint->token), endpoint->label);
+    TAILQ_INIT(&endpoint->connections);
     alloc_require(map_insert(&set->endpoints->by_label, &endpoint->entry, endpoint->label, endpoint));
     LIST_INSERT_HEAD(&set->members, endpoint, link);
     set->count++;
@@ -75,10 +75,10 @@ json_t *endpoint_open(struct endpoint_set *set, uint16_t port, struct problem *p
     const struct endpoint *endpoint = find(set, port);
     if (!endpoint && !(endpoint = create(set, port, problem)))
         return NULL;
-    const struct site *site = &set->endpoints->site;
+    const struct base_url *base_url = &set->endpoints->base_url;
     AUTO_BUFFER struct buffer url = {0};
-    site_append_origin(site, endpoint->token, &url);
-    site_append_prefix(site, endpoint->token, &url);
+    base_url_append_origin(base_url, endpoint->token, &url);
+    base_url_append_prefix(base_url, endpoint->token, &url);
     buffer_append_text(&url, "/");
     return alloc_checked(json_string(url.data));
 }
@@ -97,18 +97,18 @@ static void set_option(int fd, int level, int name, int value)
     setsockopt(fd, level, name, &value, sizeof value);
 }
 
-/* Requests never have all the places, so there is an idle client, and those can keep nobody out. */
+/* Requests never use all the connections, so there is always an idle connection to evict. */
 static void admit(struct endpoints *endpoints, int fd)
 {
-    while (endpoints->client_count == endpoints->max_clients)
-        client_evict(TAILQ_FIRST(&endpoints->idle_clients));
-    client_accept(endpoints, fd);
+    while (endpoints->connection_count == endpoints->max_connections)
+        connection_evict(TAILQ_FIRST(&endpoints->idle_connections));
+    connection_accept(endpoints, fd);
 }
 
 static void on_incoming(evutil_socket_t listener, UNUSED short what, void *context)
 {
     struct endpoints *endpoints = context;
-    for (int i = 0; i < ACCEPTS_A_TURN; i++) {
+    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
         int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd >= 0) {
             admit(endpoints, fd);
@@ -129,7 +129,7 @@ static void start_accepting(void *context)
     event_add(endpoints->incoming, NULL);
 }
 
-/* An address that stands for all of the machine's is no use in a link, so the machine's name is taken. */
+/* A wildcard address is of no use in a link, so the machine's name replaces it. */
 static char *default_url(const char *address, int fd)
 {
     char machine[HOST_NAME_MAX + 1] = "localhost";
@@ -148,10 +148,10 @@ int endpoints_open(struct event_base *base, const struct settings *settings, str
     AUTO_CLOSE int fd = -1;
     if (listen_at("--endpoints", settings->endpoints, &fd, error) < 0)
         return -error->number;
-    struct site site;
+    struct base_url base_url;
     AUTO_FREE char *url = settings->endpoints_url ? alloc_string(settings->endpoints_url)
                                                   : default_url(settings->endpoints, fd);
-    if (site_parse(url, &site, error) < 0)
+    if (base_url_parse(url, &base_url, error) < 0)
         return error_wrap(error, "--endpoints-url");
 
     /* Accepted sockets inherit the options. */
@@ -161,14 +161,14 @@ int endpoints_open(struct event_base *base, const struct settings *settings, str
     struct endpoints *made = *endpoints = NEW(struct endpoints);
     *made = (struct endpoints){
         .base = base,
-        .site = site,
+        .base_url = base_url,
         .idle_ms = settings->endpoint_idle_ms,
         .incoming = alloc_checked(event_new(base, fd, EV_READ | EV_PERSIST, on_incoming, made)),
         .resume = trigger_new(base, start_accepting, made),
-        .max_clients = (size_t)descriptor_share_size(SHARE_ENDPOINTS),
+        .max_connections = (size_t)descriptor_share_size(SHARE_ENDPOINTS),
     };
     made->fd = TAKE_FD(fd);
-    TAILQ_INIT(&made->idle_clients);
+    TAILQ_INIT(&made->idle_connections);
     start_accepting(made);
     return 0;
 }
@@ -177,8 +177,8 @@ void endpoints_close(struct endpoints *endpoints)
 {
     if (!endpoints)
         return;
-    while (!TAILQ_EMPTY(&endpoints->idle_clients))
-        client_destroy(TAILQ_FIRST(&endpoints->idle_clients));
+    while (!TAILQ_EMPTY(&endpoints->idle_connections))
+        connection_destroy(TAILQ_FIRST(&endpoints->idle_connections));
     event_free(endpoints->incoming);
     trigger_destroy(endpoints->resume);
     close(endpoints->fd);

@@ -10,17 +10,17 @@
 int endpoints_open(struct event_base *base, const struct settings *settings, struct endpoints **endpoints,
                    struct error *error);
 
-/* After the sessions have ended. Accepts NULL. */
+/* Call it after the sessions have ended. Accepts NULL. */
 void endpoints_close(struct endpoints *endpoints);
 
-/* False, with the problem, for NULL. */
+/* False, with the problem, if `endpoints` is NULL. */
 bool endpoints_check_served(const struct endpoints *endpoints, struct problem *problem);
 
-/* Gives the URL of the sandbox's port, which is the same until that is closed; or NULL, with the problem. */
+/* Returns the URL of the sandbox's port, or NULL with the problem. It stays until the endpoint is closed. */
 json_t *endpoint_open(struct endpoint_set *set, uint16_t port, struct problem *problem);
 
-/* Cuts its connections. False if it was not open. */
+/* Also drops the endpoint's connections. False if it was not open. */
 bool endpoint_close(struct endpoint_set *set, uint16_t port);
 
-/* Closes them all. */
+/* Closes every endpoint of the set. */
 void endpoint_set_release(struct endpoint_set *set);

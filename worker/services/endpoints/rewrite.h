@@ -1,7 +1,6 @@
 /*
- * One request and its response, as far as their heads go: request.c reads the client's and writes what the
- * app gets, and response.c does the reverse. Both are pure. docs/endpoints.md gives the reason for each
- * change.
+ * Rewrites the head of a client's request for the app in a sandbox, and the head of the app's response for
+ * the client. Nothing here does I/O. docs/reference/sessions.md gives the reason for each change.
  */
 #pragma once
 
@@ -15,10 +14,10 @@
  */
 #define APP_COOKIE_PREFIX "sandq-app."
 
-/* What the response has to know. It borrows nothing from the request's bytes. */
-struct exchange {
-    const struct site *site;
-    const char *token; /* these three are the caller's to set, once it has found the endpoint */
+/* What must be remembered of a request to rewrite its response. It borrows nothing from the request. */
+struct relayed_request {
+    const struct base_url *base_url;
+    const char *token; /* the caller sets these three once it has found the endpoint */
     uint16_t port;
     bool needs_cookie;
 
@@ -26,37 +25,37 @@ struct exchange {
     bool is_from_own_page; /* as far as can be told where pages have no origin */
     bool marks_cookies;    /* with APP_COOKIE_PREFIX */
     bool is_last;          /* of its connection */
-    struct body request_body, response_body;
+    struct http_body request_body, response_body;
 };
 
-struct client_request {
+struct request_head {
     struct http_head head;
     struct http_request_line line;
-    enum http_status refusal; /* with PARSE_BAD; the fault is never the client's own text */
+    enum http_status refusal; /* with PARSE_BAD; `fault` never quotes the client */
     const char *fault;
 };
 
-/* Starts `exchange` afresh. */
-enum parse_result request_parse(struct slice bytes, const struct site *site, struct client_request *request,
-                                struct exchange *exchange);
+/* Resets `relayed`, and fills it in. */
+enum parse_result request_parse(struct slice bytes, const struct base_url *base_url,
+                                struct request_head *request, struct relayed_request *relayed);
 
 /* Appends the whole response, and returns true, if the request needs no app. */
-bool request_answer(const struct client_request *request, const struct route *route,
-                    struct exchange *exchange, struct buffer *reply);
+bool request_reply_directly(const struct request_head *request, const struct endpoint_route *route,
+                            struct relayed_request *relayed, struct buffer *reply);
 
-void request_rewrite(const struct client_request *request, const struct route *route,
-                     const struct exchange *exchange, struct buffer *onward);
+void request_rewrite(const struct request_head *request, const struct endpoint_route *route,
+                     const struct relayed_request *relayed, struct buffer *onward);
 
-struct app_response {
+struct response_head {
     size_t size;
     bool is_interim;   /* another head follows */
     const char *fault; /* with PARSE_BAD */
 };
 
-/* Reads one head, and appends what the client gets. After a final one, `exchange` says what follows it. */
-enum parse_result response_rewrite(struct slice bytes, struct exchange *exchange,
-                                   struct app_response *response, struct buffer *onward);
+/* Reads one head, and appends what the client gets. After a final head, `relayed` describes the body. */
+enum parse_result response_rewrite(struct slice bytes, struct relayed_request *relayed,
+                                   struct response_head *response, struct buffer *onward);
 
-/* A whole response of the worker's own. `fields` are lines; `reason` is its text. */
-void response_append_own(struct exchange *exchange, enum http_status status, const char *fields,
+/* Appends a whole response of the worker's own. `fields` are whole lines, and `reason` is its text. */
+void response_append_own(struct relayed_request *relayed, enum http_status status, const char *fields,
                          const char *reason, struct buffer *reply);

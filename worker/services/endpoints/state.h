@@ -1,4 +1,4 @@
-/* Between the listener, the endpoints and the clients' connections. */
+/* The state that the endpoints' listener shares with its connections. */
 #pragma once
 
 #include "common/base/map.h"
@@ -7,20 +7,20 @@
 
 #include <sys/queue.h>
 
-TAILQ_HEAD(client_list, client);
+TAILQ_HEAD(connection_list, endpoint_connection);
 
 struct endpoints {
     struct event_base *base;
-    struct site site;
+    struct base_url base_url;
     int64_t idle_ms;
     struct map by_label;
 
     int fd;
     struct event *incoming;
-    struct trigger *resume; /* accepting, after it failed */
-    size_t client_count, max_clients;
-    size_t request_count;            /* the clients that an endpoint is serving */
-    struct client_list idle_clients; /* those that no endpoint is serving, oldest first */
+    struct trigger *resume; /* starts accepting again after a failure */
+    size_t connection_count, max_connections;
+    size_t request_count;                    /* the connections that an endpoint is serving */
+    struct connection_list idle_connections; /* those that no endpoint is serving, oldest first */
 };
 
 /* The open endpoints of one sandbox. Set the first two members, and zero the rest. */
@@ -28,7 +28,7 @@ struct endpoint_set {
     struct endpoints *endpoints;
     struct sandbox *sandbox;
     LIST_HEAD(, endpoint) members;
-    size_t count, client_count;
+    size_t count, connection_count;
 };
 
 struct endpoint {
@@ -38,5 +38,5 @@ struct endpoint {
     char token[ENDPOINT_TOKEN_LENGTH + 1];
     char label[ENDPOINT_LABEL_LENGTH + 1];
     uint16_t port;
-    struct client_list clients;
+    struct connection_list connections;
 };

@@ -15,7 +15,7 @@ struct languages {
     struct event_base *base;
     struct runtime *runtime;
     struct catalog catalog;
-    struct survey *survey;
+    struct probes *probes;
 
     char *cache_root; /* NULL where there can be no caches, and `no_caches` may then say why */
     struct error no_caches;
@@ -34,22 +34,22 @@ static bool has_cached_toolchain(const struct languages *languages, const struct
     return runtime_has_program(languages->runtime, program) || (host_path && access(host_path, X_OK) == 0);
 }
 
-/* A read-only mount of a host's folder takes Linux 5.12, and nothing else here does. */
+/* A read-only mount of a host's folder needs Linux 5.12, which nothing else here does. */
 static bool can_mount_caches(void)
 {
     return mount_setattr(-1, "", 0, NULL, 0) == 0 || errno != ENOSYS;
 }
 
-/* Now, since a session's mounts are fixed before anyone knows its languages. */
-static void open_cache_store(struct languages *languages, const struct settings *settings)
+/* The folder is opened at the start, since a session's mounts are fixed before its languages are known. */
+static void open_cache_folder(struct languages *languages, const struct settings *settings)
 {
     bool is_wanted = false;
     for (const struct language *language = languages->catalog.items; language->name; language++)
         is_wanted |= has_cached_toolchain(languages, language);
     if (!is_wanted || !can_mount_caches() ||
-        cache_store_open(settings, &languages->cache_root, &languages->no_caches) < 0)
+        cache_folder_open(settings, &languages->cache_root, &languages->no_caches) < 0)
         return;
-    languages->ready_caches = alloc_printf("%s/" CACHE_STORE_READY, languages->cache_root);
+    languages->ready_caches = alloc_printf("%s/" CACHE_FOLDER_READY, languages->cache_root);
     languages->cache_mount =
         (struct mount_spec){.host_dir = languages->ready_caches, .path = CACHE_MOUNT_DIR, .read_only = true};
 }
@@ -64,9 +64,9 @@ int languages_open(struct event_base *base, const struct settings *settings, str
     made->base = base;
     made->runtime = runtime;
     made->catalog = TAKE_AND_LEAVE(catalog, (struct catalog){0});
-    made->survey = survey_new(base, settings, runtime, &made->catalog);
+    made->probes = probes_new(base, settings, runtime, &made->catalog);
     if (strcmp(settings->runtime, "native") == 0)
-        open_cache_store(made, settings);
+        open_cache_folder(made, settings);
     made->caches = (struct cache_set){.base = base, .runtime = runtime, .root = made->cache_root};
     program_cache_init(&made->programs, (size_t)settings->compile_cache_mib << 20);
     *languages = made;
@@ -79,7 +79,7 @@ void languages_close(struct languages *languages)
         return;
     cache_set_release(&languages->caches);
     program_cache_release(&languages->programs);
-    survey_destroy(languages->survey);
+    probes_destroy(languages->probes);
     catalog_release(&languages->catalog);
     free(languages->cache_root);
     free(languages->ready_caches);
@@ -90,7 +90,7 @@ bool languages_probe(struct languages *languages)
 {
     bool has_ended = true;
     for (const struct language *language = languages->catalog.items; language->name; language++)
-        has_ended &= survey_ask(languages->survey, language);
+        has_ended &= probes_start(languages->probes, language);
     return has_ended;
 }
 
@@ -110,15 +110,15 @@ const struct language *languages_find(const struct languages *languages, const c
 
 bool languages_knows_image(struct languages *languages, const struct language *language)
 {
-    return !survey_decides_image(languages->survey, language) || survey_ask(languages->survey, language);
+    return !probes_decide_image(languages->probes, language) || probes_start(languages->probes, language);
 }
 
 const char *languages_image_for(const struct languages *languages, const struct language *language)
 {
-    return survey_finding(languages->survey, language)->image;
+    return probes_result(languages->probes, language)->image;
 }
 
-/* The survey must have seen the same toolchain as the job will. */
+/* The probes must have seen the same toolchain as the job will. */
 static bool may_have_cache(const struct languages *languages, const struct language *language,
                            const char *image)
 {
@@ -127,20 +127,20 @@ static bool may_have_cache(const struct languages *languages, const struct langu
            !languages_image_for(languages, language);
 }
 
-static bool needs_cache(const struct language *language, const struct finding *finding)
+static bool needs_cache(const struct language *language, const struct probe_result *result)
 {
-    return finding->version &&
-           (!language->cache_from_version || strverscmp(finding->version, language->cache_from_version) >= 0);
+    return result->version &&
+           (!language->cache_from_version || strverscmp(result->version, language->cache_from_version) >= 0);
 }
 
 const struct mount_spec *languages_cache_mount(struct languages *languages, const struct language *language,
                                                const char *image)
 {
     for (const struct language *other = languages->catalog.items; other->name; other++) {
-        const struct finding *finding = survey_finding(languages->survey, other);
+        const struct probe_result *result = probes_result(languages->probes, other);
         if (languages->cache_root && (!language || language == other) &&
-            may_have_cache(languages, other, image) && (!finding->version || needs_cache(other, finding)))
-            /* Cache folders get cleaned, and that must cost only speed. */
+            may_have_cache(languages, other, image) && (!result->version || needs_cache(other, result)))
+            /* The user may delete the cache folder, and that must cost only speed. */
             return access(languages->ready_caches, F_OK) == 0 ? &languages->cache_mount : NULL;
     }
     return NULL;
@@ -151,17 +151,17 @@ bool languages_prepare_cache(struct languages *languages, const struct language 
 {
     if (!may_have_cache(languages, language, image))
         return true;
-    if (!survey_ask(languages->survey, language))
+    if (!probes_start(languages->probes, language))
         return false;
-    const struct finding *finding = survey_finding(languages->survey, language);
-    if (!needs_cache(language, finding))
+    const struct probe_result *result = probes_result(languages->probes, language);
+    if (!needs_cache(language, result))
         return true;
     if (!languages->cache_root) {
         if (TAKE_AND_LEAVE(languages->no_caches.number, 0))
             log_warning("%s compiles without its cache: %s", language->name, languages->no_caches.message);
         return true;
     }
-    return cache_set_prepare(&languages->caches, language, finding->version, code);
+    return cache_set_prepare(&languages->caches, language, result->version, code);
 }
 
 const char *languages_cache_dir(const struct languages *languages, const struct language *language,
@@ -172,7 +172,7 @@ const char *languages_cache_dir(const struct languages *languages, const struct 
 
 const char *languages_version(const struct languages *languages, const struct language *language)
 {
-    return survey_finding(languages->survey, language)->version;
+    return probes_result(languages->probes, language)->version;
 }
 
 const json_t *languages_command_crash_rules(const struct languages *languages)
@@ -195,7 +195,7 @@ static void add_offer(struct buffer *words, const char *name, bool available)
 void languages_add_offers(const struct languages *languages, struct buffer *words)
 {
     for (const struct language *language = languages->catalog.items; language->name; language++) {
-        bool available = !survey_finding(languages->survey, language)->is_missing;
+        bool available = !probes_result(languages->probes, language)->is_missing;
         add_offer(words, language->name, available);
         for (size_t alias = 0; alias < json_array_size(language->aliases); alias++)
             add_offer(words, json_string_value(json_array_get(language->aliases, alias)), available);
@@ -206,10 +206,10 @@ json_t *languages_describe(const struct languages *languages)
 {
     json_t *list = json_array();
     for (const struct language *language = languages->catalog.items; language->name; language++) {
-        const struct finding *finding = survey_finding(languages->survey, language);
-        if (!finding->is_missing)
+        const struct probe_result *result = probes_result(languages->probes, language);
+        if (!result->is_missing)
             json_array_append_new(list,
-                                  json_pack("{ss ss?}", "name", language->name, "version", finding->version));
+                                  json_pack("{ss ss?}", "name", language->name, "version", result->version));
     }
     return list;
 }

@@ -14,45 +14,41 @@ struct program_cache;
 int languages_open(struct event_base *base, const struct settings *settings, struct runtime *runtime,
                    struct languages **languages, struct error *error);
 
-/* Before the runtime is closed. Accepts NULL. */
+/* Call it before the runtime is closed. Accepts NULL. */
 void languages_close(struct languages *languages);
 
-/*
- * Starts finding out which languages can run, and their versions, unless that has begun. Returns whether it
- * has ended. It is cheap to ask again, which is how callers wait.
- */
+/* Starts probing every language, unless that has begun. Returns whether it has ended; callers poll this. */
 bool languages_probe(struct languages *languages);
 
-/* By any of its names, in any case. NULL, with the problem, if it is unknown. */
+/* Finds a language by any of its names, in any case. NULL, with the problem, if it is unknown. */
 const struct language *languages_find(const struct languages *languages, const char *name,
                                       struct problem *problem);
 
-/* Whether languages_image_for() has its answer. If not, this starts finding it out: ask again. */
+/* Whether the result of languages_image_for() is known. If not, this starts the probes: call it again. */
 bool languages_knows_image(struct languages *languages, const struct language *language);
 
-/* The image of a sandbox that is created for it, or NULL for the runtime's default. */
+/* The image of a sandbox that is created for the language, or NULL for the runtime's default. */
 const char *languages_image_for(const struct languages *languages, const struct language *language);
 
-/* What a sandbox of that image should have mounted for `language`, or for any if that is NULL. May be NULL.
- */
+/* The mount of toolchain caches that `language` needs in that image, or NULL. A NULL language means any. */
 const struct mount_spec *languages_cache_mount(struct languages *languages, const struct language *language,
                                                const char *image);
 
 /*
- * Starts to build the language's cache, if it has one in that image and nobody has. False until that has
- * ended, well or badly: ask again. A cache of headers depends on `code`, and is not used if that is absent.
+ * Starts building the language's toolchain cache, if it has one in that image. False until the build has
+ * ended or failed: call it again. A cache of headers depends on `code`, and is not used if that is absent.
  */
 bool languages_prepare_cache(struct languages *languages, const struct language *language, const char *image,
                              struct slice code);
 
-/* Where that cache is in a sandbox, or NULL. */
+/* The toolchain cache's folder in a sandbox, or NULL. */
 const char *languages_cache_dir(const struct languages *languages, const struct language *language,
                                 const char *image, struct slice code);
 
-/* Its toolchain's, or NULL while that is not known. */
+/* The version of the language's toolchain, or NULL while that is not known. */
 const char *languages_version(const struct languages *languages, const struct language *language);
 
-/* For a command, which may be a program in any language. See crash_reports.h. */
+/* The crash rules for a command, which may be a program in any language. */
 const json_t *languages_command_crash_rules(const struct languages *languages);
 
 struct program_cache *languages_programs(struct languages *languages);
@@ -60,5 +56,5 @@ struct program_cache *languages_programs(struct languages *languages);
 /* Appends the words of common/protocol/needs.h. */
 void languages_add_offers(const struct languages *languages, struct buffer *words);
 
-/* Those that can run, as cluster.status lists them. */
+/* The languages that can run, as cluster.status lists them. */
 json_t *languages_describe(const struct languages *languages);

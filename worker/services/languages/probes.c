@@ -1,6 +1,6 @@
 /*
- * A language is looked for in its own image, and where that is not present, in the operator's --image.
- * Languages that wait for the same image share one visit to it. Nothing is ever pulled for this.
+ * A language is probed in its own image or, if that is absent, in the operator's --image. Languages that wait
+ * for the same image share one probe run. No image is ever pulled for a probe.
  */
 #include "worker/services/languages/probes.h"
 
@@ -14,7 +14,7 @@
 #include <sys/queue.h>
 
 enum {
-    VISIT_TIMEOUT_MS = 30000,
+    RUN_TIMEOUT_MS = 30000,
     PROBE_TIMEOUT_MS = 10000,
     PROBE_OUTPUT_BYTES = 4096,
     PROBE_SHM_MIB = 1,
@@ -46,7 +46,7 @@ static struct slice number_at(struct slice text, size_t start)
     return (struct slice){text.data + start, end - start};
 }
 
-/* In the first line that has a number: the first with a dot, else the first. */
+/* Uses the first line that has a number, and there the first number with a dot, or else the first number. */
 char *version_in(struct slice output)
 {
     struct slice found = {0};
@@ -80,213 +80,210 @@ enum probe_outcome {
 };
 
 /* How far the probing of one language has got. */
-struct subject {
-    struct survey *survey;
+struct probe_target {
+    struct probes *probes;
     const struct language *language;
-    struct finding finding;
+    struct probe_result result;
     enum probe_phase phase;
-    const char *own_image; /* NULL if it has none that this runtime could use */
-    bool tries_fallback;   /* its own image is absent */
-    struct subject *next;  /* in its probe run */
+    const char *own_image;     /* NULL if it has none that this runtime could use */
+    bool tries_fallback;       /* its own image is absent */
+    struct probe_target *next; /* in its probe run */
 };
 
 /* One sandbox of one image, which runs the probes of some languages and then ends. */
-struct visit {
-    LIST_ENTRY(visit) link;
+struct probe_run {
+    LIST_ENTRY(probe_run) link;
     const char *image;
     struct sandbox *sandbox;
     struct trigger *deadline;
-    struct subject *current;
+    struct probe_target *current;
     size_t probe; /* the index of the current language's next probe */
     char *version;
 };
 
-struct survey {
+struct probes {
     struct event_base *base;
     struct runtime *runtime;
     const struct catalog *catalog;
     bool has_fallback;
-    struct subject *subjects;
-    LIST_HEAD(, visit) runs;
+    struct probe_target *targets;
+    LIST_HEAD(, probe_run) runs;
     struct trigger *dispatch, *repeat;
 };
 
-static struct subject *subject_of(const struct survey *survey, const struct language *language)
+static struct probe_target *target_of(const struct probes *probes, const struct language *language)
 {
-    return &survey->subjects[language - survey->catalog->items];
+    return &probes->targets[language - probes->catalog->items];
 }
 
-static const char *image_to_visit(const struct subject *subject)
+static const char *image_to_probe(const struct probe_target *target)
 {
-    return subject->own_image && !subject->tries_fallback ? subject->own_image
-                                                          : runtime_default_image(subject->survey->runtime);
+    return target->own_image && !target->tries_fallback ? target->own_image
+                                                        : runtime_default_image(target->probes->runtime);
 }
 
-static void enqueue(struct subject *subject, bool tries_fallback)
+static void enqueue(struct probe_target *target, bool tries_fallback)
 {
-    subject->phase = PHASE_WAITING;
-    subject->tries_fallback = tries_fallback;
-    trigger_soon(subject->survey->dispatch);
+    target->phase = PHASE_WAITING;
+    target->tries_fallback = tries_fallback;
+    trigger_soon(target->probes->dispatch);
 }
 
-static void repeat_after(struct subject *subject, int64_t ms)
+static void repeat_after(struct probe_target *target, int64_t ms)
 {
-    subject->phase = PHASE_TO_REPEAT;
-    trigger_after_at_most(subject->survey->repeat, ms);
+    target->phase = PHASE_TO_REPEAT;
+    trigger_after_at_most(target->probes->repeat, ms);
 }
 
-/* No registry is at that name, so such an image comes only by being built. */
+/* An image below localhost/ has no registry, and can only be built. */
 static bool can_be_pulled(const char *image)
 {
     return !image || strncmp(image, "localhost/", strlen("localhost/")) != 0;
 }
 
-static void record(struct subject *subject, enum probe_outcome outcome, const char *version)
+static void record(struct probe_target *target, enum probe_outcome outcome, const char *version)
 {
     bool is_found = outcome == PROBE_FOUND;
-    bool lacks_image = outcome == PROBE_NO_IMAGE || (subject->tries_fallback && !is_found);
-    free(subject->finding.version);
-    subject->finding = (struct finding){
-        .is_made = true,
+    bool lacks_image = outcome == PROBE_NO_IMAGE || (target->tries_fallback && !is_found);
+    free(target->result.version);
+    target->result = (struct probe_result){
+        .is_known = true,
         /* What the fallback lacks may yet come with the language's own image. */
-        .is_missing = lacks_image ? !can_be_pulled(subject->own_image) : outcome == PROBE_MISSING,
-        .image = is_found && subject->tries_fallback ? NULL : subject->own_image,
+        .is_missing = lacks_image ? !can_be_pulled(target->own_image) : outcome == PROBE_MISSING,
+        .image = is_found && target->tries_fallback ? NULL : target->own_image,
         .version = is_found && version ? alloc_string(version) : NULL,
     };
-    subject->phase = PHASE_SETTLED;
-    if (outcome == PROBE_NO_IMAGE || subject->tries_fallback)
-        repeat_after(subject, RETRY_ABSENT_IMAGE_MS);
+    target->phase = PHASE_SETTLED;
+    if (outcome == PROBE_NO_IMAGE || target->tries_fallback)
+        repeat_after(target, RETRY_ABSENT_IMAGE_MS);
 }
 
 /* Moves the run on to its next language. `reason` goes with PROBE_FAILED. */
-static void end_language(struct visit *visit, enum probe_outcome outcome, const char *reason)
+static void end_language(struct probe_run *run, enum probe_outcome outcome, const char *reason)
 {
-    struct subject *subject = visit->current;
-    AUTO_FREE char *version = TAKE_PTR(visit->version);
-    visit->current = TAKE_PTR(subject->next);
-    visit->probe = 0;
+    struct probe_target *target = run->current;
+    AUTO_FREE char *version = TAKE_PTR(run->version);
+    run->current = TAKE_PTR(target->next);
+    run->probe = 0;
     if (outcome == PROBE_FAILED) {
-        log_debug("cannot probe for %s: %s", subject->language->name, reason);
-        subject->finding.is_made = true;
-        repeat_after(subject, RETRY_AFTER_FAILURE_MS);
-    } else if (outcome == PROBE_NO_IMAGE && survey_decides_image(subject->survey, subject->language) &&
-               !subject->tries_fallback) {
-        enqueue(subject, true);
+        log_debug("cannot probe for %s: %s", target->language->name, reason);
+        target->result.is_known = true;
+        repeat_after(target, RETRY_AFTER_FAILURE_MS);
+    } else if (outcome == PROBE_NO_IMAGE && probes_decide_image(target->probes, target->language) &&
+               !target->tries_fallback) {
+        enqueue(target, true);
     } else {
-        record(subject, outcome, version);
+        record(target, outcome, version);
     }
 }
 
-static void visit_destroy(struct visit *visit)
+static void run_destroy(struct probe_run *run)
 {
-    LIST_REMOVE(visit, link);
-    sandbox_destroy(visit->sandbox);
-    trigger_destroy(visit->deadline);
-    free(visit->version);
-    free(visit);
+    LIST_REMOVE(run, link);
+    sandbox_destroy(run->sandbox);
+    trigger_destroy(run->deadline);
+    free(run->version);
+    free(run);
 }
 
 static void on_lost(void *context, enum sandbox_loss loss, const char *reason)
 {
-    struct visit *visit = context;
-    while (visit->current)
-        end_language(visit, loss == SANDBOX_NO_IMAGE ? PROBE_NO_IMAGE : PROBE_FAILED, reason);
-    visit_destroy(visit);
+    struct probe_run *run = context;
+    while (run->current)
+        end_language(run, loss == SANDBOX_NO_IMAGE ? PROBE_NO_IMAGE : PROBE_FAILED, reason);
+    run_destroy(run);
 }
 
-static void on_deadline(void *visit)
+static void on_deadline(void *run)
 {
-    on_lost(visit, SANDBOX_DIED, "the probes took too long");
+    on_lost(run, SANDBOX_DIED, "the probes took too long");
 }
 
-static void run_next_probe(struct visit *visit);
+static void run_next_probe(struct probe_run *run);
 
 static void on_probe_end(void *context, struct program_end *end)
 {
-    struct visit *visit = context;
+    struct probe_run *run = context;
     if (end->limit_hit != LIMIT_NONE)
-        end_language(visit, PROBE_FAILED, "the probe hit a limit");
+        end_language(run, PROBE_FAILED, "the probe hit a limit");
     else if (end->exit_code != 0)
-        end_language(visit, PROBE_MISSING, NULL);
-    else if (visit->probe++ == 0)
-        visit->version = version_in(buffer_slice(end->out.total > 0 ? &end->out.head : &end->err.head));
-    run_next_probe(visit);
+        end_language(run, PROBE_MISSING, NULL);
+    else if (run->probe++ == 0)
+        run->version = version_in(buffer_slice(end->out.total > 0 ? &end->out.head : &end->err.head));
+    run_next_probe(run);
 }
 
-static void run_next_probe(struct visit *visit)
+static void run_next_probe(struct probe_run *run)
 {
     const json_t *words = NULL;
-    while (visit->current && !(words = json_array_get(visit->current->language->probes, visit->probe)))
-        end_language(visit, PROBE_FOUND, NULL);
+    while (run->current && !(words = json_array_get(run->current->language->probes, run->probe)))
+        end_language(run, PROBE_FOUND, NULL);
     if (!words) {
-        visit_destroy(visit);
+        run_destroy(run);
         return;
     }
-    AUTO_INVOCATION struct invocation invocation =
-        invocation_make(&(struct invocation_request){.language = visit->current->language,
-                                                     .words = words,
-                                                     .image = visit->image,
-                                                     .limits = &probe_limits});
+    AUTO_INVOCATION struct invocation invocation = invocation_make(&(struct invocation_request){
+        .language = run->current->language, .words = words, .image = run->image, .limits = &probe_limits});
     const struct program_spec program = {
         .argv = string_list_items(&invocation.argv),
         .env = string_list_items(&invocation.env),
         .limits = probe_limits,
     };
-    sandbox_run(visit->sandbox, &program, on_probe_end, visit);
+    sandbox_run(run->sandbox, &program, on_probe_end, run);
 }
 
-static void on_up(void *visit, UNUSED const struct error *failure)
+static void on_up(void *run, UNUSED const struct error *failure)
 {
-    run_next_probe(visit);
+    run_next_probe(run);
 }
 
 /* Starts a run for `first`, and for every later language that waits for the same image. */
-static void start_run(struct survey *survey, struct subject *first)
+static void start_run(struct probes *probes, struct probe_target *first)
 {
-    struct visit *visit = NEW(struct visit);
-    visit->image = image_to_visit(first);
-    struct subject **last = &visit->current;
-    for (struct subject *subject = first; subject < survey->subjects + survey->catalog->count; subject++) {
-        if (subject->phase == PHASE_WAITING && strcmp(image_to_visit(subject), visit->image) == 0) {
-            subject->phase = PHASE_RUNNING;
-            *last = subject;
-            last = &subject->next;
+    struct probe_run *run = NEW(struct probe_run);
+    run->image = image_to_probe(first);
+    struct probe_target **last = &run->current;
+    for (struct probe_target *target = first; target < probes->targets + probes->catalog->count; target++) {
+        if (target->phase == PHASE_WAITING && strcmp(image_to_probe(target), run->image) == 0) {
+            target->phase = PHASE_RUNNING;
+            *last = target;
+            last = &target->next;
         }
     }
 
     const struct sandbox_spec spec = {
         .limits = probe_limits,
         .workdir = "/workspace",
-        .image = visit->image,
+        .image = run->image,
         .never_pull = true,
         .shm_mib = PROBE_SHM_MIB,
     };
-    visit->sandbox = sandbox_new(survey->runtime, &spec, on_lost, visit);
-    visit->deadline = trigger_new(survey->base, on_deadline, visit);
-    LIST_INSERT_HEAD(&survey->runs, visit, link);
-    trigger_after(visit->deadline, VISIT_TIMEOUT_MS);
-    sandbox_await(visit->sandbox, on_up, visit);
+    run->sandbox = sandbox_new(probes->runtime, &spec, on_lost, run);
+    run->deadline = trigger_new(probes->base, on_deadline, run);
+    LIST_INSERT_HEAD(&probes->runs, run, link);
+    trigger_after(run->deadline, RUN_TIMEOUT_MS);
+    sandbox_await(run->sandbox, on_up, run);
 }
 
 static void on_dispatch(void *context)
 {
-    struct survey *survey = context;
-    for (size_t i = 0; i < survey->catalog->count; i++)
-        if (survey->subjects[i].phase == PHASE_WAITING)
-            start_run(survey, &survey->subjects[i]);
+    struct probes *probes = context;
+    for (size_t i = 0; i < probes->catalog->count; i++)
+        if (probes->targets[i].phase == PHASE_WAITING)
+            start_run(probes, &probes->targets[i]);
 }
 
 static void on_repeat(void *context)
 {
-    struct survey *survey = context;
+    struct probes *probes = context;
     struct error ignored;
-    if (runtime_check_health(survey->runtime, &ignored) < 0) {
-        trigger_after(survey->repeat, RETRY_AFTER_FAILURE_MS);
+    if (runtime_check_health(probes->runtime, &ignored) < 0) {
+        trigger_after(probes->repeat, RETRY_AFTER_FAILURE_MS);
         return;
     }
-    for (size_t i = 0; i < survey->catalog->count; i++)
-        if (survey->subjects[i].phase == PHASE_TO_REPEAT)
-            enqueue(&survey->subjects[i], false);
+    for (size_t i = 0; i < probes->catalog->count; i++)
+        if (probes->targets[i].phase == PHASE_TO_REPEAT)
+            enqueue(&probes->targets[i], false);
 }
 
 static bool is_listed(const struct string_list *images, const char *image)
@@ -297,59 +294,59 @@ static bool is_listed(const struct string_list *images, const char *image)
     return false;
 }
 
-struct survey *survey_new(struct event_base *base, const struct settings *settings, struct runtime *runtime,
+struct probes *probes_new(struct event_base *base, const struct settings *settings, struct runtime *runtime,
                           const struct catalog *catalog)
 {
     AUTO_STRING_LIST struct string_list images = {0};
     bool pulls = runtime_list_images(runtime, &images);
-    struct survey *survey = NEW(struct survey);
-    *survey = (struct survey){
+    struct probes *probes = NEW(struct probes);
+    *probes = (struct probes){
         .base = base,
         .runtime = runtime,
         .catalog = catalog,
         .has_fallback = pulls && settings->image,
-        .subjects = alloc_zeroed(catalog->count + 1, sizeof *survey->subjects),
-        .dispatch = trigger_new(base, on_dispatch, survey),
-        .repeat = trigger_new(base, on_repeat, survey),
+        .targets = alloc_zeroed(catalog->count + 1, sizeof *probes->targets),
+        .dispatch = trigger_new(base, on_dispatch, probes),
+        .repeat = trigger_new(base, on_repeat, probes),
     };
     for (size_t i = 0; i < catalog->count; i++) {
         const struct language *language = &catalog->items[i];
         const char *image =
             language->image && (pulls || is_listed(&images, language->image)) ? language->image : NULL;
-        survey->subjects[i] = (struct subject){
-            .survey = survey, .language = language, .own_image = image, .finding.image = image};
+        probes->targets[i] = (struct probe_target){
+            .probes = probes, .language = language, .own_image = image, .result.image = image};
     }
-    return survey;
+    return probes;
 }
 
-void survey_destroy(struct survey *survey)
+void probes_destroy(struct probes *probes)
 {
-    for (struct visit *visit = LIST_FIRST(&survey->runs), *next; visit; visit = next) {
-        next = LIST_NEXT(visit, link);
-        visit_destroy(visit);
+    for (struct probe_run *run = LIST_FIRST(&probes->runs), *next; run; run = next) {
+        next = LIST_NEXT(run, link);
+        run_destroy(run);
     }
-    for (size_t i = 0; i < survey->catalog->count; i++)
-        free(survey->subjects[i].finding.version);
-    trigger_destroy(survey->dispatch);
-    trigger_destroy(survey->repeat);
-    free(survey->subjects);
-    free(survey);
+    for (size_t i = 0; i < probes->catalog->count; i++)
+        free(probes->targets[i].result.version);
+    trigger_destroy(probes->dispatch);
+    trigger_destroy(probes->repeat);
+    free(probes->targets);
+    free(probes);
 }
 
-const struct finding *survey_finding(const struct survey *survey, const struct language *language)
+const struct probe_result *probes_result(const struct probes *probes, const struct language *language)
 {
-    return &subject_of(survey, language)->finding;
+    return &target_of(probes, language)->result;
 }
 
-bool survey_ask(struct survey *survey, const struct language *language)
+bool probes_start(struct probes *probes, const struct language *language)
 {
-    struct subject *subject = subject_of(survey, language);
-    if (subject->phase == PHASE_UNASKED)
-        enqueue(subject, false);
-    return subject->finding.is_made;
+    struct probe_target *target = target_of(probes, language);
+    if (target->phase == PHASE_UNASKED)
+        enqueue(target, false);
+    return target->result.is_known;
 }
 
-bool survey_decides_image(const struct survey *survey, const struct language *language)
+bool probes_decide_image(const struct probes *probes, const struct language *language)
 {
-    return survey->has_fallback && language->image;
+    return probes->has_fallback && language->image;
 }

@@ -5,28 +5,28 @@
 #include "worker/runtime/runtime.h"
 #include "worker/services/languages/catalog/catalog.h"
 
-struct finding {
-    bool is_made;
+struct probe_result {
+    bool is_known;
     bool is_missing;   /* false also where nothing could be found out */
     const char *image; /* NULL for the runtime's default */
     char *version;     /* may be NULL */
 };
 
-struct survey;
+struct probes;
 
-/* It starts nothing. `catalog` outlives it. */
-struct survey *survey_new(struct event_base *base, const struct settings *settings, struct runtime *runtime,
+/* Starts no probe. `catalog` must outlive the result. */
+struct probes *probes_new(struct event_base *base, const struct settings *settings, struct runtime *runtime,
                           const struct catalog *catalog);
-void survey_destroy(struct survey *survey);
+void probes_destroy(struct probes *probes);
 
 /* What is known so far. It changes when an image arrives, or the runtime comes back. */
-const struct finding *survey_finding(const struct survey *survey, const struct language *language);
+const struct probe_result *probes_result(const struct probes *probes, const struct language *language);
 
-/* Starts on the language, unless that has begun. Returns whether its finding is made. */
-bool survey_ask(struct survey *survey, const struct language *language);
+/* Starts probing the language, unless that has begun. Returns whether its result is known. */
+bool probes_start(struct probes *probes, const struct language *language);
 
-/* Whether it takes a finding to tell which image the language gets. */
-bool survey_decides_image(const struct survey *survey, const struct language *language);
+/* Whether the language's image depends on the result of its probes. */
+bool probes_decide_image(const struct probes *probes, const struct language *language);
 
-/* From what `PROGRAM --version` printed, digits and dots such as "1.19.8": a new string, or NULL. */
+/* Finds a version such as "1.19.8" in what `PROGRAM --version` printed. Returns a new string, or NULL. */
 char *version_in(struct slice output);

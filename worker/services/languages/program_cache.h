@@ -1,4 +1,4 @@
-/* Compiled programs by key, in the worker's memory. The one that was used longest ago goes first. */
+/* The compile cache: compiled programs by key, in memory. The least recently used is dropped first. */
 #pragma once
 
 #include "common/base/map.h"
@@ -23,8 +23,8 @@ void program_cache_release(struct program_cache *cache);
 /* The most that one program may take. */
 size_t program_cache_entry_bytes(const struct program_cache *cache);
 
-/* Borrowed until the next addition; or NULL. */
+/* Returns NULL, or a program that is valid until the next one is added. */
 const struct built_program *program_cache_find(struct program_cache *cache, const char *key);
 
-/* Copies it, unless it is too large or the key is there. */
+/* Copies the program, unless it is too large or the key is taken. */
 void program_cache_add(struct program_cache *cache, const char *key, const struct built_program *program);

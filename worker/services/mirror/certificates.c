@@ -27,7 +27,7 @@ int certificates_read(struct buffer *certificates, const char *path, struct erro
     return certificates->size > before ? 0 : error_set(error, EINVAL, "%s holds no PEM certificate", path);
 }
 
-void certificates_add_usual(struct buffer *certificates)
+void certificates_add_system(struct buffer *certificates)
 {
     static const char *const system_bundles[] = {"/etc/ssl/certs/ca-certificates.crt",
                                                  "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"};

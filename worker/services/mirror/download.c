@@ -1,23 +1,29 @@
 /*
- * Each hop, the first URL and every redirect, is judged by itself. The index's own host is the operator's
- * choice, and gets the login. Any other host is under the rules for URLs. Either is looked up here, and
- * libcurl is given the addresses: its own lookups would escape the check, and block when they are cancelled.
+ * The first URL and every redirect are each checked. The operator chose the index's own host, and it gets the
+ * login. Any other host is under the rules for downloading URLs. Hosts are looked up here, and libcurl is
+ * given the addresses: its own lookups would escape the check, and would block when they are cancelled.
  */
 #include "worker/services/mirror/download.h"
 
 #include "common/alloc/alloc.h"
 #include "common/base/clock.h"
 #include "common/base/digest.h"
+#include "common/http/curl_multi.h"
 #include "common/http/url.h"
+#include "common/loop/descriptors.h"
+#include "common/loop/loop.h"
+#include "common/loop/socket_buffers.h"
 #include "worker/services/mirror/certificates.h"
-#include "worker/services/mirror/connection_pool.h"
 #include "worker/services/network/fetch_rules.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
+#include <stdio.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 
 enum {
+    IDLE_MS = 10000,
     MAX_REDIRECTS = 10,
     CONNECT_TIMEOUT_MS = 20000,
     MAX_IGNORED_BYTES = 64 << 10, /* of an error or a redirect, which are read to keep the connection */
@@ -25,8 +31,103 @@ enum {
     PINNED_NAME_DIGITS = 32,
 };
 
+/* Connections that trust the same certificates. libcurl reuses them, and parses the certificates once. */
+struct connection_pool {
+    struct event_base *base;
+    transfer_done_fn *done;
+    struct transfers *transfers; /* NULL while there is no connection */
+    size_t count;
+    struct trigger *idle;
+
+    /* Unless the certificates are in a file, libcurl parses them for each connection, which is slow. */
+    int certificates_fd;
+    char certificates_path[32];
+};
+
+/* Idle connections hold descriptors that sandboxes' own connections may need. */
+static void close_connections(void *context)
+{
+    struct connection_pool *pool = context;
+    if (pool->transfers)
+        transfers_destroy(TAKE_PTR(pool->transfers));
+}
+
+/* Every transfer has been removed by now. Accepts NULL. */
+static void pool_destroy(struct connection_pool *pool)
+{
+    if (!pool)
+        return;
+    close_connections(pool);
+    trigger_destroy(pool->idle);
+    close_at(&pool->certificates_fd);
+    free(pool);
+    curl_global_cleanup();
+}
+
+DEFINE_CLEANUP(struct connection_pool *, pool_destroy)
+
+/* With no `certificates`, libcurl's defaults apply. Returns NULL on failure. */
+static struct connection_pool *pool_new(struct event_base *base, struct slice certificates,
+                                        transfer_done_fn *done, struct error *error)
+{
+    alloc_require(curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK);
+    CLEANUP(pool_destroy_at) struct connection_pool *pool = NEW(struct connection_pool);
+    *pool = (struct connection_pool){base, done, .idle = trigger_new(base, close_connections, pool),
+                                     .certificates_fd = -1};
+    if (certificates.size == 0)
+        return TAKE_PTR(pool);
+    int fd = pool->certificates_fd = memfd_create("certificates", MFD_CLOEXEC);
+    if (fd < 0 || write(fd, certificates.data, certificates.size) != (ssize_t)certificates.size) {
+        error_errno(error, "cannot load the certificates");
+        return NULL;
+    }
+    snprintf(pool->certificates_path, sizeof pool->certificates_path, "/proc/self/fd/%d", fd);
+    return TAKE_PTR(pool);
+}
+
+static curl_socket_t open_socket(UNUSED void *context, UNUSED curlsocktype purpose,
+                                 struct curl_sockaddr *address)
+{
+    if (!descriptor_share_take(SHARE_OUTBOUND))
+        return CURL_SOCKET_BAD;
+    int fd = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+    if (fd < 0)
+        descriptor_share_give_back(SHARE_OUTBOUND);
+    else
+        socket_bound_buffers(fd);
+    return fd;
+}
+
+static int close_socket(UNUSED void *context, curl_socket_t fd)
+{
+    descriptor_share_give_back(SHARE_OUTBOUND);
+    return close(fd);
+}
+
+static void pool_add(struct connection_pool *pool, CURL *transfer)
+{
+    if (pool->certificates_fd >= 0) {
+        curl_easy_setopt(transfer, CURLOPT_CAINFO, pool->certificates_path);
+        curl_easy_setopt(transfer, CURLOPT_CAPATH, NULL);
+    }
+    curl_easy_setopt(transfer, CURLOPT_OPENSOCKETFUNCTION, open_socket);
+    curl_easy_setopt(transfer, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
+    if (!pool->transfers)
+        pool->transfers = transfers_new(pool->base, pool->done);
+    transfers_add(pool->transfers, transfer);
+    pool->count++;
+    trigger_cancel(pool->idle);
+}
+
+static void pool_remove(struct connection_pool *pool, CURL *transfer)
+{
+    transfers_remove(pool->transfers, transfer);
+    if (--pool->count == 0)
+        trigger_after(pool->idle, IDLE_MS);
+}
+
 struct index_pools {
-    struct pool *own, *others; /* each is made at its first use */
+    struct connection_pool *own, *others; /* each is made at its first use */
 };
 
 struct downloader {
@@ -34,12 +135,12 @@ struct downloader {
     const struct settings *settings;
     struct network *network;
     const struct index_list *indexes;
-    struct rules fetch_rules;
-    struct buffer usual_certificates;
+    struct network_rules fetch_rules;
+    struct buffer system_certificates;
     struct index_pools *pools; /* in the order of the indexes */
 };
 
-struct download {
+struct mirror_download {
     struct downloader *downloader;
     struct download_spec spec;
     struct trigger *proceed;
@@ -48,22 +149,22 @@ struct download {
     bool has_failed;
     struct mirror_failure failure;
 
-    /* The present hop's. */
+    /* These describe the current request: the first, or that of a redirect. */
     char *url;
     struct destination destination;
     char host[DESTINATION_TEXT_SIZE];
     bool is_other_host;
-    const struct gateway *gateway; /* NULL unless it goes that way */
+    const struct upstream_proxy *upstream; /* NULL for a direct connection */
     struct lookup *lookup;
-    struct pool *pool;
+    struct connection_pool *pool;
     CURL *handle;
     struct curl_slist *headers, *proxy_headers, *route, *addresses;
     int64_t received, turn_bytes;
     bool has_head, is_paused;
 };
 
-static PRINTF_LIKE(3, 4) bool fail(struct download *download, enum http_status status, const char *format,
-                                   ...)
+static PRINTF_LIKE(3, 4) bool fail(struct mirror_download *download, enum http_status status,
+                                   const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -74,7 +175,7 @@ static PRINTF_LIKE(3, 4) bool fail(struct download *download, enum http_status s
     return false;
 }
 
-static void drop_hop(struct download *download)
+static void drop_hop(struct mirror_download *download)
 {
     lookup_cancel(TAKE_PTR(download->lookup));
     CURL *handle = TAKE_PTR(download->handle);
@@ -88,14 +189,14 @@ static void drop_hop(struct download *download)
     download->is_paused = false;
 }
 
-static void end(struct download *download)
+static void end(struct mirror_download *download)
 {
     drop_hop(download);
     trigger_cancel(download->proceed);
     download->spec.handler->on_end(download->spec.context, download->has_failed ? &download->failure : NULL);
 }
 
-static bool check_size(struct download *download, int64_t size)
+static bool check_size(struct mirror_download *download, int64_t size)
 {
     int64_t fetch_mib = download->downloader->settings->max_fetch_mib;
     if (download->is_other_host && size > fetch_mib << 20)
@@ -108,7 +209,7 @@ static bool check_size(struct download *download, int64_t size)
     return true;
 }
 
-static bool pass_head(struct download *download)
+static bool pass_head(struct mirror_download *download)
 {
     if (TAKE_AND_LEAVE(download->has_head, true))
         return true;
@@ -119,13 +220,13 @@ static bool pass_head(struct download *download)
     if (!check_size(download, size))
         return false;
     download->spec.handler->on_head(download->spec.context,
-                                    &(struct download_head){download->url, type ? type : "", size});
+                                    &(struct download_head){download->url, type ?: "", size});
     return true;
 }
 
 static size_t on_body(const char *data, UNUSED size_t one, size_t size, void *context)
 {
-    struct download *download = context;
+    struct mirror_download *download = context;
     const struct download_spec *spec = &download->spec;
     if (!download->handle || download->has_failed)
         return 0;
@@ -145,7 +246,7 @@ static size_t on_body(const char *data, UNUSED size_t one, size_t size, void *co
     return download->has_failed ? 0 : size;
 }
 
-static void fail_for_status(struct download *download, long status)
+static void fail_for_status(struct mirror_download *download, long status)
 {
     enum http_status ours = HTTP_BAD_GATEWAY;
     if (status == HTTP_NOT_FOUND || status == HTTP_GONE)
@@ -157,7 +258,7 @@ static void fail_for_status(struct download *download, long status)
     fail(download, ours, "%s answered with HTTP %ld", download->host, status);
 }
 
-static bool follow_redirect(struct download *download)
+static bool follow_redirect(struct mirror_download *download)
 {
     char *url = url_resolve(download->url, transfer_header(download->handle, "Location"));
     if (!url)
@@ -172,7 +273,7 @@ static bool follow_redirect(struct download *download)
 
 static void on_transferred(void *context, CURLcode result)
 {
-    struct download *download = context;
+    struct mirror_download *download = context;
     long status = transfer_status(download->handle);
     if (status >= HTTP_FIRST_REDIRECT && status < HTTP_BAD_REQUEST && follow_redirect(download))
         return;
@@ -182,22 +283,22 @@ static void on_transferred(void *context, CURLcode result)
         pass_head(download);
     else if (!download->has_failed)
         fail(download, HTTP_UNAVAILABLE, "the download from %s%s failed: %s", download->host,
-             download->gateway ? " through the worker's own proxy" : "", curl_easy_strerror(result));
+             download->upstream ? " through the worker's own proxy" : "", curl_easy_strerror(result));
     end(download);
 }
 
-static bool choose_pool(struct download *download)
+static bool choose_pool(struct mirror_download *download)
 {
     struct downloader *downloader = download->downloader;
-    const struct index *index = download->spec.index;
+    const struct package_index *index = download->spec.index;
     struct index_pools *pools = &downloader->pools[index - downloader->indexes->items];
-    struct pool **pool = download->is_other_host ? &pools->others : &pools->own;
+    struct connection_pool **pool = download->is_other_host ? &pools->others : &pools->own;
     struct error error;
     if (!*pool) {
         AUTO_BUFFER struct buffer certificates = {0};
         buffer_append_text(&certificates, buffer_slice(&index->certificates).data);
         if (download->is_other_host || certificates.size == 0)
-            buffer_append_text(&certificates, buffer_slice(&downloader->usual_certificates).data);
+            buffer_append_text(&certificates, buffer_slice(&downloader->system_certificates).data);
         *pool = pool_new(downloader->base, buffer_slice(&certificates), on_transferred, &error);
     }
     download->pool = *pool;
@@ -205,31 +306,31 @@ static bool choose_pool(struct download *download)
 }
 
 /* Transfers share libcurl's cache of addresses, so each host has a made-up name of its own there. */
-static void pin_addresses(struct download *download, const char *addresses)
+static void pin_addresses(struct mirror_download *download, const char *addresses)
 {
-    const struct gateway *gateway = download->gateway;
+    const struct upstream_proxy *upstream = download->upstream;
     char name[SHA256_TEXT_SIZE];
     sha256_text(slice_of(download->host), name);
     name[PINNED_NAME_DIGITS] = '\0';
-    unsigned port = gateway ? gateway->destination.port : download->destination.port;
+    unsigned port = upstream ? upstream->destination.port : download->destination.port;
     AUTO_FREE char *pinned = alloc_printf("%s.invalid:%u", name, port);
     transfer_list_add(&download->addresses, alloc_printf("+%s:%s", pinned, addresses));
-    if (!gateway)
+    if (!upstream)
         transfer_list_add(&download->route, alloc_printf("::%s", pinned));
-    else if (gateway->login)
-        transfer_list_add(&download->proxy_headers, alloc_printf("Proxy-Authorization: %s", gateway->login));
+    else if (upstream->login)
+        transfer_list_add(&download->proxy_headers, alloc_printf("Proxy-Authorization: %s", upstream->login));
 
     CURL *handle = download->handle;
     curl_easy_setopt(handle, CURLOPT_RESOLVE, download->addresses);
     curl_easy_setopt(handle, CURLOPT_CONNECT_TO, download->route);
     /* Left unset, these two would be taken from the environment. */
-    curl_easy_setopt(handle, CURLOPT_PROXY, gateway ? pinned : "");
+    curl_easy_setopt(handle, CURLOPT_PROXY, upstream ? pinned : "");
     curl_easy_setopt(handle, CURLOPT_NOPROXY, "");
-    curl_easy_setopt(handle, CURLOPT_HTTPPROXYTUNNEL, (long)(gateway != NULL));
+    curl_easy_setopt(handle, CURLOPT_HTTPPROXYTUNNEL, (long)(upstream != NULL));
     curl_easy_setopt(handle, CURLOPT_PROXYHEADER, download->proxy_headers);
 }
 
-static void set_request(struct download *download)
+static void set_request(struct mirror_download *download)
 {
     CURL *handle = download->handle;
     const struct download_spec *spec = &download->spec;
@@ -252,7 +353,7 @@ static void set_request(struct download *download)
     curl_easy_setopt(handle, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
 }
 
-static void start_transfer(struct download *download, const char *addresses)
+static void start_transfer(struct mirror_download *download, const char *addresses)
 {
     CURL *handle = download->handle = alloc_checked(curl_easy_init());
     pin_addresses(download, addresses);
@@ -270,30 +371,28 @@ static void start_transfer(struct download *download, const char *addresses)
     pool_add(download->pool, handle);
 }
 
-static void on_found(void *context, struct answer *answer)
+static void on_found(void *context, struct lookup_result *result)
 {
-    struct download *download = context;
+    struct mirror_download *download = context;
     struct downloader *downloader = download->downloader;
     download->lookup = NULL;
-    const char *refused = NULL;
-    if (download->is_other_host)
-        refused = resolver_drop_refused(downloader->network->resolver, &downloader->fetch_rules,
-                                        download->destination.port, answer);
-    AUTO_FREE char *addresses = fetch_format_addresses(answer);
-    if (!addresses && refused)
-        fail(download, HTTP_FORBIDDEN, "%s leads to %s, which the operator has not opened (--fetch-private)",
-             download->host, refused);
+    AUTO_PROBLEM struct problem problem = {0};
+    AUTO_FREE char *addresses =
+        fetch_rules_addresses(download->is_other_host ? &downloader->fetch_rules : NULL,
+                              downloader->network->resolver, &download->destination, result, &problem);
+    if (!addresses && download->upstream)
+        fail(download, HTTP_BAD_GATEWAY, "the worker's own proxy cannot be looked up: %s",
+             result->failure ?: "it has no IP address");
     else if (!addresses)
-        fail(download, HTTP_BAD_GATEWAY, "%s cannot be looked up: %s",
-             download->gateway ? "the worker's own proxy" : download->destination.host,
-             answer->failure ?: "it has no IP address");
+        fail(download, problem.code == PROBLEM_NOT_ALLOWED ? HTTP_FORBIDDEN : HTTP_BAD_GATEWAY, "%s",
+             problem.message);
     else if (choose_pool(download))
         start_transfer(download, addresses);
     if (download->has_failed)
         end(download);
 }
 
-static bool check_url(struct download *download)
+static bool check_url(struct mirror_download *download)
 {
     if (download->redirects > MAX_REDIRECTS)
         return fail(download, HTTP_BAD_GATEWAY, "there are more than %d redirects", MAX_REDIRECTS);
@@ -308,23 +407,23 @@ static bool check_url(struct download *download)
     return true;
 }
 
-static void start_hop(struct download *download)
+static void start_hop(struct mirror_download *download)
 {
     if (!check_url(download)) {
         end(download);
         return;
     }
     struct network *network = download->downloader->network;
-    const struct gateway *gateway = &network->gateway;
-    download->gateway =
-        !download->is_other_host && gateway_serves(gateway, &download->destination) ? gateway : NULL;
-    const struct destination *next = download->gateway ? &gateway->destination : &download->destination;
-    download->lookup = lookup_start(network->resolver, next->host, download->spec.asker, on_found, download);
+    const struct upstream_proxy *upstream = &network->upstream;
+    download->upstream =
+        !download->is_other_host && upstream_proxy_serves(upstream, &download->destination) ? upstream : NULL;
+    const struct destination *next = download->upstream ? &upstream->destination : &download->destination;
+    download->lookup = lookup_start(network->resolver, next->host, download->spec.owner, on_found, download);
 }
 
 static void proceed(void *context)
 {
-    struct download *download = context;
+    struct mirror_download *download = context;
     if (!download->handle) {
         start_hop(download);
         return;
@@ -337,22 +436,22 @@ static void proceed(void *context)
         on_transferred(download, result);
 }
 
-void download_resume(struct download *download)
+void download_resume(struct mirror_download *download)
 {
     if (download->is_paused && download->spec.handler->has_room(download->spec.context))
         trigger_after_at_most(download->proceed, 0);
 }
 
-struct download *download_start(struct downloader *downloader, const struct download_spec *spec)
+struct mirror_download *download_start(struct downloader *downloader, const struct download_spec *spec)
 {
-    struct download *download = NEW(struct download);
-    *download = (struct download){downloader, *spec, trigger_new(downloader->base, proceed, download),
-                                  .started_ms = clock_monotonic_ms(), .url = alloc_string(spec->url)};
+    struct mirror_download *download = NEW(struct mirror_download);
+    *download = (struct mirror_download){downloader, *spec, trigger_new(downloader->base, proceed, download),
+                                         .started_ms = clock_monotonic_ms(), .url = alloc_string(spec->url)};
     trigger_soon(download->proceed);
     return download;
 }
 
-void download_destroy(struct download *download)
+void download_destroy(struct mirror_download *download)
 {
     if (!download)
         return;
@@ -365,13 +464,13 @@ void download_destroy(struct download *download)
 int downloader_open(struct event_base *base, const struct settings *settings, struct network *network,
                     const struct index_list *indexes, struct downloader **downloader, struct error *error)
 {
-    struct rules rules;
+    struct network_rules rules;
     if (fetch_rules_parse(settings, &rules, error) < 0)
         return -error->number;
     struct downloader *made = *downloader = NEW(struct downloader);
     *made = (struct downloader){base, settings, network, indexes, .fetch_rules = rules};
     made->pools = alloc_zeroed(indexes->count + 1, sizeof *made->pools);
-    certificates_add_usual(&made->usual_certificates);
+    certificates_add_system(&made->system_certificates);
     return 0;
 }
 
@@ -384,7 +483,7 @@ void downloader_close(struct downloader *downloader)
         pool_destroy(downloader->pools[i].others);
     }
     rules_release(&downloader->fetch_rules);
-    buffer_release(&downloader->usual_certificates);
+    buffer_release(&downloader->system_certificates);
     free(downloader->pools);
     free(downloader);
 }

@@ -13,7 +13,7 @@ struct mirror_failure {
 /* What all downloads share. */
 struct downloader;
 
-/* Its arguments must outlive it. */
+/* The arguments must outlive the downloader. */
 int downloader_open(struct event_base *base, const struct settings *settings, struct network *network,
                     const struct index_list *indexes, struct downloader **downloader, struct error *error);
 
@@ -28,13 +28,13 @@ struct download_head {
 
 /* The callbacks run from the event loop. Only `on_end` may destroy the download. */
 struct download_handler {
-    /* Once, for an answer of 200. */
+    /* Called once, for a status of 200. */
     void (*on_head)(void *context, const struct download_head *head);
 
-    /* Whether it can take bytes now. If not, the download waits for download_resume(). */
+    /* Whether the receiver can take bytes now. If not, the download waits for download_resume(). */
     bool (*has_room)(void *context);
 
-    /* False if they make no sense, which ends the download. */
+    /* False if the bytes are malformed, which ends the download. */
     bool (*on_bytes)(void *context, struct slice bytes);
 
     /* `failure` is NULL on success. */
@@ -42,22 +42,22 @@ struct download_handler {
 };
 
 struct download_spec {
-    const struct index *index; /* the one that has the page, or links to the file */
-    const char *url;           /* copied */
-    const char *accept;        /* a constant for a page, which may then come compressed; NULL for a file */
+    const struct package_index *index; /* the one that has the page, or links to the file */
+    const char *url;                   /* copied */
+    const char *accept; /* a constant for a page, which may then come compressed; NULL for a file */
     bool is_head;
     int64_t max_bytes;
-    const void *asker; /* as for lookup_start() */
+    const void *owner; /* as for lookup_start() */
     const struct download_handler *handler;
     void *context;
 };
 
-struct download;
+struct mirror_download;
 
-struct download *download_start(struct downloader *downloader, const struct download_spec *spec);
+struct mirror_download *download_start(struct downloader *downloader, const struct download_spec *spec);
 
-/* Goes on soon, if it was waiting for room. */
-void download_resume(struct download *download);
+/* Continues a download that was waiting for has_room(). */
+void download_resume(struct mirror_download *download);
 
 /* Accepts NULL. */
-void download_destroy(struct download *download);
+void download_destroy(struct mirror_download *download);

@@ -2,10 +2,10 @@
 
 #include "common/http/url.h"
 
-/* The first whose prefix matches serves a path. */
+/* The first format whose prefix matches serves a path. */
 static const struct index_format *const formats[] = {&pip_format, &npm_format};
 
-bool route_find(const struct index_list *indexes, struct slice target, struct route *route)
+bool mirror_route_find(const struct index_list *indexes, struct slice target, struct mirror_route *route)
 {
     AUTO_FREE char *path = memchr(target.data, '?', target.size) ? NULL : url_unescape(target);
     for (size_t i = 0; path && i < LENGTH_OF(formats); i++) {
@@ -16,11 +16,11 @@ bool route_find(const struct index_list *indexes, struct slice target, struct ro
     return false;
 }
 
-void route_release(struct route *route)
+void mirror_route_release(struct mirror_route *route)
 {
     free(route->package);
     free(route->page_url);
     free(route->files_url);
     free(route->file);
-    *route = (struct route){0};
+    *route = (struct mirror_route){0};
 }

@@ -7,8 +7,8 @@
 #define METADATA_SUFFIX ".metadata"
 
 /* What a request asks for. The package's checked name is the only part of it that goes to the index. */
-struct route {
-    const struct index *index;
+struct mirror_route {
+    const struct package_index *index;
     char *package;
     char *page_url;  /* of the package, at the index */
     char *files_url; /* at the mirror; the names of the package's files follow it */
@@ -20,16 +20,16 @@ struct index_format {
     const char *prefix; /* of its paths at the mirror */
 
     /* `path` is unescaped, and follows the prefix. False if it names neither a package nor a file of one. */
-    bool (*route)(const struct index_list *indexes, const char *path, struct route *route);
+    bool (*route)(const struct index_list *indexes, const char *path, struct mirror_route *route);
 
     /* The Accept header for the index: one of a few constants, chosen by the client's own header. */
     const char *(*choose_accept)(const char *accepted);
 
-    struct page_reader *(*read_page)(const char *content_type, const struct page *page);
+    struct page_rewriter *(*rewrite_page)(const char *content_type, const struct package_page *page);
 };
 
 extern const struct index_format pip_format, npm_format;
 
-/* `target` is that of the request line. Release the route whatever the answer. */
-bool route_find(const struct index_list *indexes, struct slice target, struct route *route);
-void route_release(struct route *route);
+/* `target` comes from the request line. Release the route even after a failure. */
+bool mirror_route_find(const struct index_list *indexes, struct slice target, struct mirror_route *route);
+void mirror_route_release(struct mirror_route *route);

@@ -11,9 +11,9 @@ enum {
     MAX_OPEN_ELEMENTS = 65536,
 };
 
-struct html_page {
-    struct page_reader reader;
-    const struct page *page;
+struct html_rewriter {
+    struct page_rewriter rewriter;
+    const struct package_page *page;
     html_link_fn *rewrite;
     htmlParserCtxtPtr parser;
     char *base_url; /* NULL unless the page has set one */
@@ -42,16 +42,16 @@ static void append_escaped(struct buffer *output, const char *text)
 static void append_attribute(struct buffer *output, const char *name, const char *value)
 {
     buffer_printf(output, " %s=\"", name);
-    append_escaped(output, value ? value : "");
+    append_escaped(output, value ?: "");
     buffer_append_text(output, "\"");
 }
 
-static void append_anchor(struct html_page *html, const char *href, const char *const *attributes)
+static void append_anchor(struct html_rewriter *html, const char *href, const char *const *attributes)
 {
-    const struct page *page = html->page;
+    const struct package_page *page = html->page;
     bool has_metadata = find_attribute(attributes, "data-core-metadata") ||
                         find_attribute(attributes, "data-dist-info-metadata");
-    AUTO_FREE char *url = url_resolve(html->base_url ? html->base_url : page->url, href);
+    AUTO_FREE char *url = url_resolve(html->base_url ?: page->url, href);
     AUTO_FREE char *link = url ? html->rewrite(page, url, has_metadata) : NULL;
     if (!link)
         return;
@@ -64,13 +64,13 @@ static void append_anchor(struct html_page *html, const char *href, const char *
 
     AUTO_FREE char *path = alloc_copy(link, strcspn(link, "#"));
     AUTO_FREE char *name = url_unescape(slice_of(strrchr(path, '/') + 1));
-    append_escaped(page->output, name ? name : "");
+    append_escaped(page->output, name ?: "");
     buffer_append_text(page->output, "</a>\n");
 }
 
 static void on_element(void *context, const xmlChar *name, const xmlChar **given)
 {
-    struct html_page *html = context;
+    struct html_rewriter *html = context;
     const char *const *attributes = (const char *const *)given, *href = find_attribute(attributes, "href");
     if (href && xmlStrEqual(name, BAD_CAST "a"))
         append_anchor(html, href, attributes);
@@ -92,7 +92,7 @@ static void prepare_for_chunk(UNUSED htmlParserCtxtPtr parser)
 }
 
 /* Like a browser, the parser gets past any fault in the markup, so only a bound stops it. */
-static bool parse(struct html_page *html, struct slice bytes, bool is_last)
+static bool parse(struct html_rewriter *html, struct slice bytes, bool is_last)
 {
     htmlParserCtxtPtr parser = html->parser;
     prepare_for_chunk(parser);
@@ -101,33 +101,34 @@ static bool parse(struct html_page *html, struct slice bytes, bool is_last)
            parser->input->end - parser->input->base <= PAGE_MAX_ENTRY_BYTES;
 }
 
-static bool feed(struct page_reader *reader, struct slice bytes)
+static bool feed(struct page_rewriter *rewriter, struct slice bytes)
 {
-    return parse((struct html_page *)reader, bytes, false);
+    return parse((struct html_rewriter *)rewriter, bytes, false);
 }
 
-static bool finish(struct page_reader *reader)
+static bool finish(struct page_rewriter *rewriter)
 {
-    return parse((struct html_page *)reader, slice_of(""), true);
+    return parse((struct html_rewriter *)rewriter, slice_of(""), true);
 }
 
-static void destroy(struct page_reader *reader)
+static void destroy(struct page_rewriter *rewriter)
 {
-    struct html_page *html = (struct html_page *)reader;
+    struct html_rewriter *html = (struct html_rewriter *)rewriter;
     htmlFreeParserCtxt(html->parser);
     free(html->base_url);
     free(html);
 }
 
-struct page_reader *html_page_read(const struct page *page, html_link_fn *rewrite)
+struct page_rewriter *html_page_rewriter(const struct package_page *page, html_link_fn *rewrite)
 {
-    struct html_page *html = NEW(struct html_page);
-    *html = (struct html_page){{"text/html; charset=utf-8", feed, finish, destroy}, page, .rewrite = rewrite};
+    struct html_rewriter *html = NEW(struct html_rewriter);
+    *html =
+        (struct html_rewriter){{"text/html; charset=utf-8", feed, finish, destroy}, page, .rewrite = rewrite};
     htmlSAXHandler handler = {.startElement = on_element};
     html->parser =
         alloc_checked(htmlCreatePushParserCtxt(&handler, html, NULL, 0, NULL, XML_CHAR_ENCODING_UTF8));
     htmlCtxtUseOptions(html->parser, HTML_PARSE_RECOVER | HTML_PARSE_NONET | HTML_PARSE_NOERROR |
                                          HTML_PARSE_NOWARNING | HTML_PARSE_IGNORE_ENC);
     buffer_append_text(page->output, "<!DOCTYPE html>\n");
-    return &html->reader;
+    return &html->rewriter;
 }

@@ -5,8 +5,8 @@
 
 #include <strings.h>
 
-struct index *index_list_add(struct index_list *list, const struct index_format *format, const char *name,
-                             const char *url, bool keeps_login, struct error *error)
+struct package_index *index_list_add(struct index_list *list, const struct index_format *format,
+                                     const char *name, const char *url, bool keeps_login, struct error *error)
 {
     static const CURLUPart secret_parts[] = {CURLUPART_USER, CURLUPART_PASSWORD, CURLUPART_OPTIONS,
                                              CURLUPART_QUERY, CURLUPART_FRAGMENT};
@@ -23,7 +23,7 @@ struct index *index_list_add(struct index_list *list, const struct index_format 
         return NULL;
     }
     list->items = alloc_checked(reallocarray(list->items, list->count + 1, sizeof *list->items));
-    list->items[list->count] = (struct index){
+    list->items[list->count] = (struct package_index){
         .format = format,
         .name = alloc_string(name),
         .url = alloc_printf("%s%s", plain, plain[strlen(plain) - 1] == '/' ? "" : "/"),
@@ -33,8 +33,8 @@ struct index *index_list_add(struct index_list *list, const struct index_format 
     return &list->items[list->count++];
 }
 
-const struct index *index_list_find(const struct index_list *list, const struct index_format *format,
-                                    struct slice name)
+const struct package_index *index_list_find(const struct index_list *list, const struct index_format *format,
+                                            struct slice name)
 {
     for (size_t i = 0; i < list->count; i++)
         if (list->items[i].format == format && slice_is(name, list->items[i].name))
@@ -45,7 +45,7 @@ const struct index *index_list_find(const struct index_list *list, const struct 
 void index_list_shorten(struct index_list *list, size_t count)
 {
     while (list->count > count) {
-        struct index *last = &list->items[--list->count];
+        struct package_index *last = &list->items[--list->count];
         free(last->name);
         free(last->url);
         free(last->authorization);
@@ -66,19 +66,19 @@ static bool is_same(const struct destination *a, const struct destination *b)
     return a->port == b->port && strcmp(a->host, b->host) == 0;
 }
 
-bool index_owns_url(const struct index *index, const char *url)
+bool index_owns_url(const struct package_index *index, const char *url)
 {
     struct destination destination;
     return strncasecmp(url, index->url, strcspn(index->url, ":") + 1) == 0 &&
            destination_of_url(url, &destination) && is_same(&destination, &index->host);
 }
 
-bool index_verifies_host(const struct index *index, const struct destination *destination)
+bool index_verifies_host(const struct package_index *index, const struct destination *destination)
 {
     return !index->is_unverified && !host_list_matches(&index->unverified_hosts, destination);
 }
 
-bool index_includes_host(const struct index *index, const struct destination *destination)
+bool index_includes_host(const struct package_index *index, const struct destination *destination)
 {
     return is_same(destination, &index->host) || is_same(destination, &index->files_host);
 }

@@ -15,7 +15,7 @@ enum {
     LIST_DEPTH = 2,
 };
 
-enum state {
+enum json_page_state {
     BEFORE_PAGE,
     IN_NAME,
     IN_KEPT_MEMBER,
@@ -25,12 +25,12 @@ enum state {
     AFTER_PAGE,
 };
 
-struct json_page {
-    struct page_reader reader;
-    const struct page *page;
-    const struct json_layout *layout;
+struct json_rewriter {
+    struct page_rewriter rewriter;
+    const struct package_page *page;
+    const struct json_page_schema *schema;
 
-    enum state state;
+    enum json_page_state state;
     size_t depth;
     bool in_string, is_escaped;
     struct buffer part; /* the name, member or entry so far */
@@ -47,29 +47,29 @@ static char *parse_string(struct slice text)
     return json_is_string(value) ? alloc_string(json_string_value(value)) : NULL;
 }
 
-char *json_page_resolve(const struct page *page, struct slice link)
+char *json_page_resolve(const struct package_page *page, struct slice link)
 {
     AUTO_FREE char *reference = parse_string(link);
     return url_resolve(page->url, reference);
 }
 
-static enum state state_of_member(const struct json_page *json)
+static enum json_page_state state_of_member(const struct json_rewriter *json)
 {
     AUTO_FREE char *name = parse_string(buffer_slice(&json->part));
-    if (name && !json->has_list && strcmp(name, json->layout->list) == 0)
+    if (name && !json->has_list && strcmp(name, json->schema->list) == 0)
         return BEFORE_LIST;
-    for (const char *const *kept = json->layout->other_members; name && *kept; kept++)
+    for (const char *const *kept = json->schema->other_members; name && *kept; kept++)
         if (strcmp(name, *kept) == 0)
             return IN_KEPT_MEMBER;
     return IN_SKIPPED_MEMBER;
 }
 
-static void append_entry(struct json_page *json)
+static void append_entry(struct json_rewriter *json)
 {
     struct slice whole = buffer_slice(&json->part), old_link;
     size_t start = json->key_size > 0 ? json->key_size + strlen(":") : 0;
     AUTO_FREE char *key = start > 0 ? parse_string((struct slice){whole.data, json->key_size}) : NULL;
-    AUTO_FREE char *url = json->layout->rewrite(
+    AUTO_FREE char *url = json->schema->rewrite(
         json->page, key, (struct slice){whole.data + start, whole.size - start}, &old_link);
     AUTO_JSON json_t *link = url ? json_string(url) : NULL;
     if (!link)
@@ -82,14 +82,14 @@ static void append_entry(struct json_page *json)
     buffer_append(output, old_link.data + old_link.size, whole.size - before - old_link.size);
 }
 
-static void start_part(struct json_page *json, enum state state)
+static void start_part(struct json_rewriter *json, enum json_page_state state)
 {
     json->state = state;
     json->key_size = 0;
     buffer_release(&json->part);
 }
 
-static void end_member(struct json_page *json, bool is_last)
+static void end_member(struct json_rewriter *json, bool is_last)
 {
     if (json->state == IN_KEPT_MEMBER) {
         buffer_append_text(&json->members, ",");
@@ -98,25 +98,25 @@ static void end_member(struct json_page *json, bool is_last)
     start_part(json, is_last ? AFTER_PAGE : IN_NAME);
 }
 
-static void end_entry(struct json_page *json, char mark)
+static void end_entry(struct json_rewriter *json, char character)
 {
     append_entry(json);
-    if (mark != ',')
-        buffer_append(json->page->output, &mark, 1);
-    start_part(json, mark == ',' ? IN_ENTRY : IN_SKIPPED_MEMBER);
+    if (character != ',')
+        buffer_append(json->page->output, &character, 1);
+    start_part(json, character == ',' ? IN_ENTRY : IN_SKIPPED_MEMBER);
 }
 
-static void keep(struct json_page *json, const char *bytes, size_t size)
+static void keep(struct json_rewriter *json, const char *bytes, size_t size)
 {
     if (json->state != IN_SKIPPED_MEMBER)
         buffer_append(&json->part, bytes, size);
 }
 
-/* For a character outside any string. False where it cannot stand. */
-static bool take_mark(struct json_page *json, char mark)
+/* Takes a character outside any string. False if it is not allowed there. */
+static bool take_character(struct json_rewriter *json, char character)
 {
-    bool opens = mark == '{' || mark == '[', closes = mark == '}' || mark == ']';
-    if (json->state == AFTER_PAGE || (json->state == BEFORE_PAGE && mark != '{') ||
+    bool opens = character == '{' || character == '[', closes = character == '}' || character == ']';
+    if (json->state == AFTER_PAGE || (json->state == BEFORE_PAGE && character != '{') ||
         (json->state == BEFORE_LIST && !opens))
         return false;
 
@@ -124,26 +124,26 @@ static bool take_mark(struct json_page *json, char mark)
         start_part(json, IN_NAME);
     } else if (json->state == BEFORE_LIST) {
         json->has_list = true;
-        buffer_printf(json->page->output, "{\"%s\":%c", json->layout->list, mark);
+        buffer_printf(json->page->output, "{\"%s\":%c", json->schema->list, character);
         start_part(json, IN_ENTRY);
-    } else if (json->depth == PAGE_DEPTH && (closes || mark == ',')) {
+    } else if (json->depth == PAGE_DEPTH && (closes || character == ',')) {
         end_member(json, closes);
-    } else if (json->depth == LIST_DEPTH && json->state == IN_ENTRY && (closes || mark == ',')) {
-        end_entry(json, mark);
+    } else if (json->depth == LIST_DEPTH && json->state == IN_ENTRY && (closes || character == ',')) {
+        end_entry(json, character);
     } else {
-        if (mark == ':' && json->state == IN_NAME)
+        if (character == ':' && json->state == IN_NAME)
             json->state = state_of_member(json);
-        else if (mark == ':' && json->depth == LIST_DEPTH)
+        else if (character == ':' && json->depth == LIST_DEPTH)
             json->key_size = json->part.size;
-        json->in_string = mark == '"';
-        keep(json, &mark, 1);
+        json->in_string = character == '"';
+        keep(json, &character, 1);
     }
     json->depth = json->depth + opens - closes;
     return true;
 }
 
 /* Returns how many of the bytes belong to the string that is open, its closing quote included. */
-static size_t take_string(struct json_page *json, struct slice bytes)
+static size_t take_string(struct json_rewriter *json, struct slice bytes)
 {
     size_t size = 0;
     while (json->in_string && size < bytes.size) {
@@ -155,25 +155,25 @@ static size_t take_string(struct json_page *json, struct slice bytes)
     return size;
 }
 
-static bool feed(struct page_reader *reader, struct slice bytes)
+static bool feed(struct page_rewriter *rewriter, struct slice bytes)
 {
-    struct json_page *json = (struct json_page *)reader;
+    struct json_rewriter *json = (struct json_rewriter *)rewriter;
     for (size_t at = 0; at < bytes.size;) {
         if (json->in_string) {
             at += take_string(json, (struct slice){bytes.data + at, bytes.size - at});
             continue;
         }
-        char mark = bytes.data[at++];
-        if (!isspace((unsigned char)mark) && !take_mark(json, mark))
+        char character = bytes.data[at++];
+        if (!isspace((unsigned char)character) && !take_character(json, character))
             return false;
     }
     alloc_require(!json->part.failed && !json->members.failed);
     return json->part.size <= PAGE_MAX_ENTRY_BYTES && json->members.size <= PAGE_MAX_ENTRY_BYTES;
 }
 
-static bool finish(struct page_reader *reader)
+static bool finish(struct page_rewriter *rewriter)
 {
-    struct json_page *json = (struct json_page *)reader;
+    struct json_rewriter *json = (struct json_rewriter *)rewriter;
     if (json->state != AFTER_PAGE || !json->has_list)
         return false;
     buffer_append(json->page->output, buffer_slice(&json->members).data, json->members.size);
@@ -181,17 +181,18 @@ static bool finish(struct page_reader *reader)
     return true;
 }
 
-static void destroy(struct page_reader *reader)
+static void destroy(struct page_rewriter *rewriter)
 {
-    struct json_page *json = (struct json_page *)reader;
+    struct json_rewriter *json = (struct json_rewriter *)rewriter;
     buffer_release(&json->part);
     buffer_release(&json->members);
     free(json);
 }
 
-struct page_reader *json_page_read(const struct page *page, const struct json_layout *layout)
+struct page_rewriter *json_page_rewriter(const struct package_page *page,
+                                         const struct json_page_schema *schema)
 {
-    struct json_page *json = NEW(struct json_page);
-    *json = (struct json_page){{layout->content_type, feed, finish, destroy}, page, .layout = layout};
-    return &json->reader;
+    struct json_rewriter *json = NEW(struct json_rewriter);
+    *json = (struct json_rewriter){{schema->content_type, feed, finish, destroy}, page, .schema = schema};
+    return &json->rewriter;
 }

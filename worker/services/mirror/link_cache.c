@@ -3,7 +3,7 @@
 #include "common/alloc/alloc.h"
 
 struct cached_link {
-    struct link link;
+    struct package_link link;
     struct map_entry entry;
     TAILQ_ENTRY(cached_link) age;
     double expires_ms;
@@ -39,14 +39,15 @@ void link_cache_release(struct link_cache *cache)
     shrink_to(cache, 0);
 }
 
-void link_cache_add(struct link_cache *cache, const char *files_url, const struct link *link, double now_ms)
+void link_cache_add(struct link_cache *cache, const char *files_url, const struct package_link *link,
+                    double now_ms)
 {
     size_t bytes =
         sizeof(struct cached_link) + strlen(files_url) + strlen(link->file) + strlen(link->url) + 2;
     struct cached_link *cached = alloc_zeroed(1, bytes);
     char *file = stpcpy(cached->text, files_url), *url = stpcpy(file, link->file) + 1;
     stpcpy(url, link->url);
-    cached->link = (struct link){file, url, link->has_metadata};
+    cached->link = (struct package_link){file, url, link->has_metadata};
     cached->expires_ms = now_ms + LINK_CACHE_KEEP_MS;
     cached->bytes = bytes;
 
@@ -59,8 +60,8 @@ void link_cache_add(struct link_cache *cache, const char *files_url, const struc
     shrink_to(cache, LINK_CACHE_MAX_BYTES);
 }
 
-const struct link *link_cache_find(const struct link_cache *cache, const char *files_url, const char *file,
-                                   double now_ms)
+const struct package_link *link_cache_find(const struct link_cache *cache, const char *files_url,
+                                           const char *file, double now_ms)
 {
     AUTO_FREE char *key = alloc_printf("%s%s", files_url, file);
     const struct cached_link *cached = map_find(&cache->by_key, key);

@@ -20,9 +20,10 @@ struct link_cache {
 void link_cache_init(struct link_cache *cache);
 void link_cache_release(struct link_cache *cache);
 
-/* Copies the link, which replaces an earlier one of its name. The oldest make room. */
-void link_cache_add(struct link_cache *cache, const char *files_url, const struct link *link, double now_ms);
+/* Copies the link, and replaces an earlier link of its name. The oldest are dropped at the bound. */
+void link_cache_add(struct link_cache *cache, const char *files_url, const struct package_link *link,
+                    double now_ms);
 
 /* NULL, or a link that is valid until the cache next changes. */
-const struct link *link_cache_find(const struct link_cache *cache, const char *files_url, const char *file,
-                                   double now_ms);
+const struct package_link *link_cache_find(const struct link_cache *cache, const char *files_url,
+                                           const char *file, double now_ms);

@@ -12,22 +12,22 @@ enum {
     MAX_UNSENT_BYTES = 64 << 10,
 };
 
-enum stage {
+enum mirror_stage {
     SENDING_PAGE,
     FINDING_LINK, /* reads the page only for the link of the file that is wanted */
     SENDING_FILE,
 };
 
-struct request {
+struct mirror_request {
     struct mirror_client *client;
     struct local_response *response;
     bool is_head;
-    struct route route;
+    struct mirror_route route;
 
-    enum stage stage;
-    struct download *download;
-    struct page page;
-    struct page_reader *reader;
+    enum mirror_stage stage;
+    struct mirror_download *download;
+    struct package_page page;
+    struct page_rewriter *rewriter;
     struct buffer rewritten; /* what the reader has made since the last bytes were sent */
     char *file_url;          /* once it is known */
 
@@ -36,14 +36,14 @@ struct request {
     bool has_begun;
 };
 
-static void complete(struct request *request)
+static void complete(struct mirror_request *request)
 {
     request->response->is_complete = true;
     trigger_soon(request->response->changed);
 }
 
 /* A body that has begun is left short of its length or its last chunk, which the client notices. */
-static void fail(struct request *request, const struct mirror_failure *failure)
+static void fail(struct mirror_request *request, const struct mirror_failure *failure)
 {
     log_debug("the package mirror failed a request: %s", failure->reason);
     if (failure->status != HTTP_NOT_FOUND)
@@ -54,7 +54,7 @@ static void fail(struct request *request, const struct mirror_failure *failure)
     complete(request);
 }
 
-static void begin_response(struct request *request)
+static void begin_response(struct mirror_request *request)
 {
     if (TAKE_AND_LEAVE(request->has_begun, true))
         return;
@@ -68,7 +68,7 @@ static void begin_response(struct request *request)
 }
 
 /* An empty part ends a body that goes in chunks. */
-static void send_part(struct request *request, struct slice part)
+static void send_part(struct mirror_request *request, struct slice part)
 {
     struct buffer *bytes = &request->response->bytes;
     begin_response(request);
@@ -82,7 +82,7 @@ static void send_part(struct request *request, struct slice part)
         buffer_append_text(bytes, "\r\n");
 }
 
-static void send_rewritten(struct request *request)
+static void send_rewritten(struct mirror_request *request)
 {
     alloc_require(!request->rewritten.failed);
     if (request->stage == SENDING_PAGE && request->rewritten.size > 0)
@@ -91,7 +91,7 @@ static void send_rewritten(struct request *request)
 }
 
 /* A package's metadata file counts as linked only where the page says that it exists. */
-static void take_link(struct request *request, const struct link *link)
+static void take_link(struct mirror_request *request, const struct package_link *link)
 {
     bool wants_metadata = request->route.wants_metadata;
     if (request->file_url || (wants_metadata && !link->has_metadata))
@@ -101,10 +101,10 @@ static void take_link(struct request *request, const struct link *link)
         alloc_printf("%.*s%s%s", size, link->url, wants_metadata ? METADATA_SUFFIX : "", link->url + size);
 }
 
-static void on_link(void *context, const struct link *link)
+static void on_link(void *context, const struct package_link *link)
 {
-    struct request *request = context;
-    const struct route *route = &request->route;
+    struct mirror_request *request = context;
+    const struct mirror_route *route = &request->route;
     link_cache_add(&request->client->mirror->links, route->files_url, link, clock_monotonic_ms());
     if (route->file && strcmp(link->file, route->file) == 0)
         take_link(request, link);
@@ -112,57 +112,57 @@ static void on_link(void *context, const struct link *link)
 
 static void on_head(void *context, const struct download_head *head)
 {
-    struct request *request = context;
-    const struct route *route = &request->route;
+    struct mirror_request *request = context;
+    const struct mirror_route *route = &request->route;
     if (request->stage == SENDING_FILE) {
         request->content_type = "application/octet-stream";
         request->size = head->size;
         return;
     }
-    request->page =
-        (struct page){route->package, head->url, route->files_url, &request->rewritten, on_link, request};
-    request->reader = route->index->format->read_page(head->content_type, &request->page);
-    request->content_type = request->reader->content_type;
+    request->page = (struct package_page){route->package,      head->url, route->files_url,
+                                          &request->rewritten, on_link,   request};
+    request->rewriter = route->index->format->rewrite_page(head->content_type, &request->page);
+    request->content_type = request->rewriter->content_type;
     request->size = -1;
 }
 
 static bool has_room(void *context)
 {
-    const struct request *request = context;
+    const struct mirror_request *request = context;
     return request->response->bytes.size < MAX_UNSENT_BYTES;
 }
 
 static bool on_bytes(void *context, struct slice bytes)
 {
-    struct request *request = context;
+    struct mirror_request *request = context;
     if (request->stage == SENDING_FILE) {
         if (bytes.size > 0)
             send_part(request, bytes);
         return true;
     }
-    if (!request->reader->feed(request->reader, bytes))
+    if (!request->rewriter->feed(request->rewriter, bytes))
         return false;
     send_rewritten(request);
     return true;
 }
 
-static void drop_download(struct request *request)
+static void drop_download(struct mirror_request *request)
 {
-    if (request->reader)
-        request->reader->destroy(request->reader);
-    request->reader = NULL;
+    if (request->rewriter)
+        request->rewriter->destroy(request->rewriter);
+    request->rewriter = NULL;
     download_destroy(TAKE_PTR(request->download));
 }
 
-static void start_stage(struct request *request, enum stage stage, const char *accepted);
+static void start_stage(struct mirror_request *request, enum mirror_stage stage, const char *accepted);
 
 static void on_end(void *context, const struct mirror_failure *failure)
 {
     static const struct mirror_failure unreadable = {HTTP_BAD_GATEWAY,
                                                      "the answer of the index is not a package's page"},
                                        unlisted = {HTTP_NOT_FOUND, "the index does not link to that file"};
-    struct request *request = context;
-    if (!failure && request->reader && !request->reader->finish(request->reader))
+    struct mirror_request *request = context;
+    if (!failure && request->rewriter && !request->rewriter->finish(request->rewriter))
         failure = &unreadable;
     if (!failure && request->stage == FINDING_LINK && !request->file_url)
         failure = &unlisted;
@@ -178,11 +178,11 @@ static void on_end(void *context, const struct mirror_failure *failure)
     }
 }
 
-static void start_stage(struct request *request, enum stage stage, const char *accepted)
+static void start_stage(struct mirror_request *request, enum mirror_stage stage, const char *accepted)
 {
     static const struct download_handler handler = {on_head, has_room, on_bytes, on_end};
     const struct mirror *mirror = request->client->mirror;
-    const struct index *index = request->route.index;
+    const struct package_index *index = request->route.index;
     bool is_file = stage == SENDING_FILE;
     const struct download_spec spec = {
         .index = index,
@@ -190,7 +190,7 @@ static void start_stage(struct request *request, enum stage stage, const char *a
         .accept = is_file ? NULL : index->format->choose_accept(accepted),
         .is_head = is_file && request->is_head,
         .max_bytes = is_file ? mirror->settings->max_disk_mib << 20 : MAX_PAGE_BYTES,
-        .asker = request->client,
+        .owner = request->client,
         .handler = &handler,
         .context = request,
     };
@@ -199,16 +199,16 @@ static void start_stage(struct request *request, enum stage stage, const char *a
     request->download = download_start(mirror->downloader, &spec);
 }
 
-static void serve_route(struct request *request, const struct http_head *head)
+static void serve_route(struct mirror_request *request, const struct http_head *head)
 {
-    const struct route *route = &request->route;
+    const struct mirror_route *route = &request->route;
     if (!route->file) {
         struct slice field = http_find_field(head->fields, "Accept");
-        AUTO_FREE char *accepted = alloc_copy(field.data ? field.data : "", field.size);
+        AUTO_FREE char *accepted = alloc_copy(field.data ?: "", field.size);
         start_stage(request, SENDING_PAGE, accepted);
         return;
     }
-    const struct link *link =
+    const struct package_link *link =
         link_cache_find(&request->client->mirror->links, route->files_url, route->file, clock_monotonic_ms());
     if (link)
         take_link(request, link);
@@ -222,7 +222,7 @@ static void *start_request(struct local_server *server, const struct http_head *
         bad_method = {HTTP_BAD_METHOD, "the package mirror takes only GET and HEAD"},
         bad_path = {HTTP_FORBIDDEN,
                     "the package mirror serves only packages' pages and the files that they link to"};
-    struct request *request = NEW(struct request);
+    struct mirror_request *request = NEW(struct mirror_request);
     request->client = (struct mirror_client *)server;
     request->response = response;
 
@@ -231,7 +231,8 @@ static void *start_request(struct local_server *server, const struct http_head *
     request->is_head = slice_is(line.method, "HEAD");
     if (!request->is_head && !slice_is(line.method, "GET"))
         fail(request, &bad_method);
-    else if (!is_well_formed || !route_find(&request->client->mirror->indexes, line.target, &request->route))
+    else if (!is_well_formed ||
+             !mirror_route_find(&request->client->mirror->indexes, line.target, &request->route))
         fail(request, &bad_path);
     else
         serve_route(request, head);
@@ -240,16 +241,16 @@ static void *start_request(struct local_server *server, const struct http_head *
 
 static void resume_request(void *context)
 {
-    struct request *request = context;
+    struct mirror_request *request = context;
     if (request->download)
         download_resume(request->download);
 }
 
 static void destroy_request(void *context)
 {
-    struct request *request = context;
+    struct mirror_request *request = context;
     drop_download(request);
-    route_release(&request->route);
+    mirror_route_release(&request->route);
     buffer_release(&request->rewritten);
     free(request->file_url);
     free(request);

@@ -15,11 +15,11 @@ struct mirror {
     struct link_cache links;
 };
 
-/* Takes the indexes. Close it whatever the result. */
+/* Takes the indexes. Close the mirror even after a failure. */
 int mirror_open(struct mirror *mirror, struct event_base *base, const struct settings *settings,
                 struct network *network, struct index_list *indexes, struct error *error);
 
-/* Every sandbox has been destroyed by now. Accepts a zeroed one. */
+/* Every sandbox has been destroyed by now. Accepts a zeroed mirror. */
 void mirror_close(struct mirror *mirror);
 
 /* One user of the mirror, such as an install. Its requests do not touch it when they are destroyed. */
@@ -27,7 +27,7 @@ struct mirror_client {
     struct local_server server; /* for the sandbox's grant */
     struct mirror *mirror;
 
-    /* The last, other than a 404; its reason is empty if there was none. pip would not show it. */
+    /* The last failure other than a 404, which pip would not show. Its reason is empty if there was none. */
     struct mirror_failure failure;
 };
 

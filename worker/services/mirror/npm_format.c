@@ -22,7 +22,7 @@ enum {
     MAX_NAME_BYTES = 214,
 };
 
-/* With no dot at its start, it cannot name a parent folder. */
+/* A word cannot start with a dot, so it cannot name a parent folder. */
 static bool is_word(struct slice word)
 {
     for (size_t i = 0; i < word.size; i++)
@@ -31,7 +31,7 @@ static bool is_word(struct slice word)
     return word.size > 0 && word.data[0] != '.';
 }
 
-static bool find_route(const struct index_list *indexes, const char *path, struct route *route)
+static bool find_route(const struct index_list *indexes, const char *path, struct mirror_route *route)
 {
     struct slice rest = slice_of(path), scope = {"", 0};
     bool is_scoped = path[0] == '@';
@@ -62,7 +62,7 @@ static const char *choose_accept(const char *accepted)
     return wants_all ? "application/json" : ABBREVIATED_TYPE ", application/json;q=0.8, */*;q=0.1";
 }
 
-static char *rewrite_release(const struct page *page, const char *version, struct slice entry,
+static char *rewrite_release(const struct package_page *page, const char *version, struct slice entry,
                              struct slice *old_link)
 {
     *old_link = json_text_member(json_text_member(entry, "dist"), "tarball");
@@ -71,16 +71,16 @@ static char *rewrite_release(const struct page *page, const char *version, struc
         return NULL;
     const char *slash = strchr(page->package, '/');
     AUTO_FREE char *file = alloc_printf("%s-%s.tgz", slash ? slash + 1 : page->package, version);
-    page->on_link(page->context, &(struct link){.file = file, .url = url});
+    page->on_link(page->context, &(struct package_link){.file = file, .url = url});
     AUTO_FREE char *escaped = url_escape(file);
     return alloc_printf("%s%s", page->files_url, escaped);
 }
 
-static struct page_reader *read_page(UNUSED const char *content_type, const struct page *page)
+static struct page_rewriter *rewrite_page(UNUSED const char *content_type, const struct package_page *page)
 {
     static const char *const members[] = {"name", "dist-tags", "modified", "time", NULL};
-    static const struct json_layout layout = {"application/json", "versions", members, rewrite_release};
-    return json_page_read(page, &layout);
+    static const struct json_page_schema schema = {"application/json", "versions", members, rewrite_release};
+    return json_page_rewriter(page, &schema);
 }
 
-const struct index_format npm_format = {"/", find_route, choose_accept, read_page};
+const struct index_format npm_format = {"/", find_route, choose_accept, rewrite_page};

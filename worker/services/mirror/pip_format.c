@@ -47,7 +47,7 @@ static char *normalise(struct slice name)
     return TAKE_PTR(normal);
 }
 
-static bool find_route(const struct index_list *indexes, const char *path, struct route *route)
+static bool find_route(const struct index_list *indexes, const char *path, struct mirror_route *route)
 {
     struct slice rest = slice_of(path);
     route->index = index_list_find(indexes, &pip_format, http_take_item(&rest, "/"));
@@ -80,7 +80,7 @@ static bool is_distribution(const char *name)
     return false;
 }
 
-static char *rewrite_link(const struct page *page, const char *url, bool has_metadata)
+static char *rewrite_link(const struct package_page *page, const char *url, bool has_metadata)
 {
     AUTO_FREE char *path = url_part(url, CURLUPART_PATH);
     const char *slash = path ? strrchr(path, '/') : NULL;
@@ -88,7 +88,7 @@ static char *rewrite_link(const struct page *page, const char *url, bool has_met
     if (!name || !is_distribution(name))
         return NULL;
     AUTO_FREE char *host = url_part(url, CURLUPART_HOST);
-    AUTO_FREE char *place = alloc_printf("%s%s", host ? host : "", path);
+    AUTO_FREE char *place = alloc_printf("%s%s", host ?: "", path);
     char tag[SHA256_TEXT_SIZE];
     sha256_text(slice_of(place), tag);
     tag[TAG_DIGITS] = '\0';
@@ -97,7 +97,7 @@ static char *rewrite_link(const struct page *page, const char *url, bool has_met
     const char *fragment = strchrnul(url, '#');
     AUTO_FREE char *source = alloc_copy(url, (size_t)(fragment - url));
     AUTO_FREE char *file = alloc_printf("%s/%s", tag, name);
-    page->on_link(page->context, &(struct link){file, source, has_metadata});
+    page->on_link(page->context, &(struct package_link){file, source, has_metadata});
     AUTO_FREE char *escaped = url_escape(name);
     return alloc_printf("%s%s/%s%s", page->files_url, tag, escaped, fragment);
 }
@@ -108,7 +108,7 @@ static bool is_set(struct slice entry, const char *name)
     return value.data && !slice_is(value, "false") && !slice_is(value, "null");
 }
 
-static char *rewrite_file(const struct page *page, UNUSED const char *key, struct slice entry,
+static char *rewrite_file(const struct package_page *page, UNUSED const char *key, struct slice entry,
                           struct slice *old_link)
 {
     *old_link = json_text_member(entry, "url");
@@ -117,12 +117,12 @@ static char *rewrite_file(const struct page *page, UNUSED const char *key, struc
     return url ? rewrite_link(page, url, has_metadata) : NULL;
 }
 
-static struct page_reader *read_page(const char *content_type, const struct page *page)
+static struct page_rewriter *rewrite_page(const char *content_type, const struct package_page *page)
 {
     static const char *const members[] = {"meta", "name", "versions", NULL};
-    static const struct json_layout layout = {JSON_TYPE, "files", members, rewrite_file};
-    return strcasestr(content_type, "json") ? json_page_read(page, &layout)
-                                            : html_page_read(page, rewrite_link);
+    static const struct json_page_schema schema = {JSON_TYPE, "files", members, rewrite_file};
+    return strcasestr(content_type, "json") ? json_page_rewriter(page, &schema)
+                                            : html_page_rewriter(page, rewrite_link);
 }
 
-const struct index_format pip_format = {"/-/pip/", find_route, choose_accept, read_page};
+const struct index_format pip_format = {"/-/pip/", find_route, choose_accept, rewrite_page};

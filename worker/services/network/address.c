@@ -7,7 +7,7 @@
 #include <string.h>
 
 enum {
-    IPV4_AT = 12, /* the byte at which it starts */
+    IPV4_AT = 12, /* the byte at which the IPv4 address starts */
     IPV4_PREFIX_BITS = IPV4_AT * 8,
     ADDRESS_BITS = 128,
 };

@@ -22,7 +22,9 @@ void address_format(const struct address *address, char text[INET6_ADDRSTRLEN]);
 bool address_from_socket(const struct sockaddr *socket, struct address *address);
 socklen_t address_to_socket(const struct address *address, uint16_t port, struct sockaddr_storage *socket);
 
-/* Where packets for it end up: the IPv4 address inside a NAT64 one, and otherwise itself. */
+/*
+ * Where packets for the address end up: the IPv4 address inside a NAT64 address, or else the address itself.
+ */
 struct address address_unwrap(const struct address *address);
 
 bool address_equal(const struct address *a, const struct address *b);
@@ -31,5 +33,5 @@ bool address_equal(const struct address *a, const struct address *b);
 bool address_range_parse(const char *text, struct address_range *range);
 bool address_range_holds(const struct address_range *range, const struct address *address);
 
-/* Such as "a loopback address"; NULL for a public one. */
+/* Returns a phrase such as "a loopback address", or NULL for a public address. */
 const char *address_special_kind(const struct address *address);

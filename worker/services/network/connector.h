@@ -1,24 +1,25 @@
-/* The only place where the proxy opens a connection, and so where every rule is applied. */
+/* Opens a connection for a sandbox. The proxy opens none elsewhere, so every rule is applied here. */
 #pragma once
 
 #include "worker/services/network/handshake.h"
 #include "worker/services/network/network.h"
 #include "worker/services/network/rules.h"
 
-struct dial;
+struct connector;
 
-struct dial_outcome {
-    enum reach reach;
-    int fd;             /* with REACH_CONNECTED; the callback takes it */
-    struct slice early; /* what was already read from it */
+struct connect_outcome {
+    enum connect_status status;
+    int fd;             /* with CONNECT_OK; the callback takes it */
+    struct slice early; /* what has already been read from `fd` */
     const char *reason; /* otherwise: one line, for the sandbox to read */
 };
 
-typedef void dial_done_fn(void *context, const struct dial_outcome *outcome);
+typedef void connect_done_fn(void *context, const struct connect_outcome *outcome);
 
-/* `done` runs once, from the event loop, and the dial is then gone. `grant` must live that long. */
-struct dial *dial_start(struct network *network, const struct grant *grant,
-                        const struct destination *destination, dial_done_fn *done, void *context);
+/* `done` runs once, from the event loop, and the connector is then freed. `grant` must live that long. */
+struct connector *connector_start(struct network *network, const struct grant *grant,
+                                  const struct destination *destination, connect_done_fn *done,
+                                  void *context);
 
 /* Accepts NULL. */
-void dial_cancel(struct dial *dial);
+void connector_cancel(struct connector *connector);

@@ -62,7 +62,7 @@ bool destination_parse(struct slice text, uint16_t default_port, struct destinat
     bool bracketed = text.data[0] == '[';
     const char *end = text.data + text.size;
     const char *after = memchr(text.data, bracketed ? ']' : ':', text.size);
-    struct slice host = {text.data + bracketed, (size_t)((after ? after : end) - text.data) - bracketed};
+    struct slice host = {text.data + bracketed, (size_t)((after ?: end) - text.data) - bracketed};
     if (bracketed && (!after || !memchr(host.data, ':', host.size)))
         return false;
 

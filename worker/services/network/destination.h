@@ -20,7 +20,7 @@ struct destination {
 
 struct host_pattern {
     struct destination base;
-    bool subdomains; /* every name below the base's, and not that one itself */
+    bool subdomains; /* matches every name below the base, but not the base itself */
 };
 
 /* A number from 1 to 65535. */

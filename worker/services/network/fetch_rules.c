@@ -4,7 +4,7 @@
 
 #include "common/http/head.h"
 
-int fetch_rules_parse(const struct settings *settings, struct rules *rules, struct error *error)
+int fetch_rules_parse(const struct settings *settings, struct network_rules *rules, struct error *error)
 {
     if (rules_parse_lists("fetch", &settings->fetch_host, &settings->fetch_private, rules, error) < 0)
         return -error->number;
@@ -30,7 +30,7 @@ bool fetch_rules_read_url(const char *url, struct destination *destination, stru
     return true;
 }
 
-bool fetch_rules_permit(const struct rules *rules, const char *url, struct destination *destination,
+bool fetch_rules_permit(const struct network_rules *rules, const char *url, struct destination *destination,
                         struct problem *problem)
 {
     if (!fetch_rules_read_url(url, destination, problem))
@@ -43,12 +43,24 @@ bool fetch_rules_permit(const struct rules *rules, const char *url, struct desti
                        "the operator does not allow downloads from %s (--fetch-host)", text);
 }
 
-char *fetch_format_addresses(const struct answer *answer)
+char *fetch_rules_addresses(const struct network_rules *rules, const struct resolver *resolver,
+                            const struct destination *destination, struct lookup_result *result,
+                            struct problem *problem)
 {
+    const char *refused = rules ? resolver_drop_refused(resolver, rules, destination->port, result) : NULL;
+    char host[DESTINATION_TEXT_SIZE];
+    destination_format(destination, host);
+    if (result->count == 0 && refused)
+        problem_set(problem, PROBLEM_NOT_ALLOWED, NULL,
+                    "%s leads to %s, which the operator has not opened (--fetch-private)", host, refused);
+    else if (result->count == 0)
+        problem_set(problem, PROBLEM_FETCH_FAILED, NULL, "%s cannot be looked up: %s", destination->host,
+                    result->failure ?: "it has no IP address");
+
     struct buffer list = {0};
-    for (size_t i = 0; i < answer->count; i++) {
+    for (size_t i = 0; i < result->count; i++) {
         char text[INET6_ADDRSTRLEN];
-        address_format(&answer->addresses[i], text);
+        address_format(&result->addresses[i], text);
         buffer_printf(&list, strchr(text, ':') ? "%s[%s]" : "%s%s", i > 0 ? "," : "", text);
     }
     alloc_require(!list.failed);

@@ -8,14 +8,19 @@ enum {
 };
 
 /* A host that the operator has listed by its address needs no --fetch-private as well. */
-int fetch_rules_parse(const struct settings *settings, struct rules *rules, struct error *error);
+int fetch_rules_parse(const struct settings *settings, struct network_rules *rules, struct error *error);
 
-/* Gives where the URL leads, or the problem. That never quotes the URL, which may hold a secret. */
+/* Gives the URL's destination, or a problem. The problem never quotes the URL, which may hold a secret. */
 bool fetch_rules_read_url(const char *url, struct destination *destination, struct problem *problem);
 
-/* Likewise, and also checks its host. */
-bool fetch_rules_permit(const struct rules *rules, const char *url, struct destination *destination,
+/* As fetch_rules_read_url(), and also checks the host against --fetch-host. */
+bool fetch_rules_permit(const struct network_rules *rules, const char *url, struct destination *destination,
                         struct problem *problem);
 
-/* A new string in the form that CURLOPT_RESOLVE takes, or NULL if there is no address. */
-char *fetch_format_addresses(const struct answer *answer);
+/*
+ * Returns the addresses of `result` that may be connected to, as a new string in the form of CURLOPT_RESOLVE.
+ * NULL `rules` allow all. If none is left, it returns NULL with the problem.
+ */
+char *fetch_rules_addresses(const struct network_rules *rules, const struct resolver *resolver,
+                            const struct destination *destination, struct lookup_result *result,
+                            struct problem *problem);

@@ -7,7 +7,7 @@ enum {
     HTTP_PORT = 80,
     VERSION = 5,
     METHOD_NO_AUTHENTICATION = 0,
-    METHOD_NONE_FITS = 0xFF,
+    METHOD_NONE_ACCEPTABLE = 0xFF,
     COMMAND_CONNECT = 1,
 };
 
@@ -26,7 +26,7 @@ static void append_request_fields(struct buffer *onward, struct slice fields)
     buffer_printf(onward, "Connection: %sclose\r\n\r\n", upgrades ? "Upgrade, " : "");
 }
 
-/* Each of these returns the fault, or NULL. */
+/* The read_ functions return what is wrong with the request, or NULL. */
 static const char *read_connect(const struct http_request_line *line, struct destination *destination)
 {
     bool good = destination_parse(line->target, ANY_PORT, destination) && destination->port != ANY_PORT;
@@ -63,9 +63,10 @@ static const char *read_request(const struct http_head *head, struct destination
                                             : read_url(&line, head->fields, destination, onward);
 }
 
-enum parse_result http_parse_request(struct slice bytes, struct proxy_request *request, struct buffer *onward)
+enum parse_result proxy_parse_request(struct slice bytes, struct proxy_request *request,
+                                      struct buffer *onward)
 {
-    /* Such as TLS, whose client would wait for an answer without ever ending a line. */
+    /* A TLS client would wait for a response without ever ending a line. */
     if (bytes.size > 0 && !isalpha((unsigned char)bytes.data[0])) {
         request->fault = "this proxy speaks plain HTTP and SOCKS5";
         return PARSE_BAD;
@@ -82,8 +83,8 @@ enum parse_result http_parse_request(struct slice bytes, struct proxy_request *r
     return PARSE_DONE;
 }
 
-enum parse_result http_parse_response(struct slice bytes, struct http_response *response,
-                                      struct buffer *onward)
+enum parse_result proxy_parse_response(struct slice bytes, struct proxy_response *response,
+                                       struct buffer *onward)
 {
     struct http_head head;
     enum parse_result found = http_head_find(bytes, &head);
@@ -95,7 +96,7 @@ enum parse_result http_parse_response(struct slice bytes, struct http_response *
         return PARSE_BAD;
 
     *response =
-        (struct http_response){head.size, status, status < HTTP_OK && status != HTTP_SWITCHING_PROTOCOLS};
+        (struct proxy_response){head.size, status, status < HTTP_OK && status != HTTP_SWITCHING_PROTOCOLS};
     if (status < HTTP_OK) {
         buffer_append(onward, bytes.data, head.size);
         return PARSE_DONE;
@@ -108,18 +109,18 @@ enum parse_result http_parse_response(struct slice bytes, struct http_response *
     return PARSE_DONE;
 }
 
-void http_append_reply(struct buffer *reply, enum reach reach, const char *reason)
+void proxy_append_reply(struct buffer *reply, enum connect_status status, const char *reason)
 {
     static const int statuses[] = {
-        [REACH_BAD_REQUEST] = HTTP_BAD_REQUEST,  [REACH_FORBIDDEN] = HTTP_FORBIDDEN,
-        [REACH_UNKNOWN_HOST] = HTTP_BAD_GATEWAY, [REACH_REFUSED] = HTTP_BAD_GATEWAY,
-        [REACH_FAILED] = HTTP_BAD_GATEWAY,       [REACH_TIMED_OUT] = HTTP_GATEWAY_TIMEOUT,
-        [REACH_NO_ROOM] = HTTP_UNAVAILABLE,
+        [CONNECT_BAD_REQUEST] = HTTP_BAD_REQUEST,  [CONNECT_FORBIDDEN] = HTTP_FORBIDDEN,
+        [CONNECT_UNKNOWN_HOST] = HTTP_BAD_GATEWAY, [CONNECT_REFUSED] = HTTP_BAD_GATEWAY,
+        [CONNECT_FAILED] = HTTP_BAD_GATEWAY,       [CONNECT_TIMED_OUT] = HTTP_GATEWAY_TIMEOUT,
+        [CONNECT_NO_ROOM] = HTTP_UNAVAILABLE,
     };
-    if (reach == REACH_CONNECTED)
+    if (status == CONNECT_OK)
         buffer_append_text(reply, "HTTP/1.1 200 Connected\r\n\r\n");
     else
-        http_append_error(reply, statuses[reach], reason, "", true);
+        http_append_error(reply, statuses[status], reason, "", true);
 }
 
 /* Where the parts of a request are. */
@@ -131,13 +132,13 @@ enum {
     PORT_BYTES = 2,
 };
 
-enum host_type {
+enum socks_host_type {
     HOST_IPV4 = 1,
     HOST_NAME = 3,
     HOST_IPV6 = 4,
 };
 
-enum reply_code {
+enum socks_code {
     CODE_SUCCEEDED,
     CODE_FAILURE,
     CODE_NOT_ALLOWED,
@@ -149,7 +150,7 @@ enum reply_code {
     CODE_UNKNOWN_HOST_TYPE,
 };
 
-bool socks_is_spoken(struct slice bytes)
+bool socks_is_greeting(struct slice bytes)
 {
     return bytes.size > 0 && bytes.data[0] == VERSION;
 }
@@ -159,22 +160,22 @@ enum parse_result socks_parse_greeting(struct slice bytes, size_t *size, struct 
     const uint8_t *data = (const uint8_t *)bytes.data;
     if (bytes.size < 2 || bytes.size < 2U + data[1])
         return PARSE_INCOMPLETE;
-    bool fits = memchr(data + 2, METHOD_NO_AUTHENTICATION, data[1]);
-    const uint8_t choice[] = {VERSION, fits ? METHOD_NO_AUTHENTICATION : METHOD_NONE_FITS};
+    bool is_offered = memchr(data + 2, METHOD_NO_AUTHENTICATION, data[1]);
+    const uint8_t choice[] = {VERSION, is_offered ? METHOD_NO_AUTHENTICATION : METHOD_NONE_ACCEPTABLE};
     buffer_append(reply, choice, sizeof choice);
     *size = 2U + data[1];
-    return fits ? PARSE_DONE : PARSE_BAD;
+    return is_offered ? PARSE_DONE : PARSE_BAD;
 }
 
-/* The address that it reports is always 0.0.0.0:0, since the worker's own is no business of a sandbox. */
-static void append_code(struct buffer *reply, enum reply_code code)
+/* The reply's address is always 0.0.0.0:0, so that a sandbox does not learn the worker's. */
+static void append_code(struct buffer *reply, enum socks_code code)
 {
     const uint8_t bytes[HOST_AT + sizeof(struct in_addr) + PORT_BYTES] = {VERSION, code, 0, HOST_IPV4};
     buffer_append(reply, bytes, sizeof bytes);
 }
 
 static enum parse_result refuse_socks(struct proxy_request *request, struct buffer *reply,
-                                      enum reply_code code, const char *fault)
+                                      enum socks_code code, const char *fault)
 {
     append_code(reply, code);
     request->fault = fault;
@@ -209,13 +210,13 @@ enum parse_result socks_parse_request(struct slice bytes, struct proxy_request *
     return PARSE_DONE;
 }
 
-void socks_append_reply(struct buffer *reply, enum reach reach)
+void socks_append_reply(struct buffer *reply, enum connect_status status)
 {
-    static const enum reply_code codes[] = {
-        [REACH_CONNECTED] = CODE_SUCCEEDED,   [REACH_BAD_REQUEST] = CODE_FAILURE,
-        [REACH_FORBIDDEN] = CODE_NOT_ALLOWED, [REACH_UNKNOWN_HOST] = CODE_HOST_UNREACHABLE,
-        [REACH_REFUSED] = CODE_REFUSED,       [REACH_FAILED] = CODE_NETWORK_UNREACHABLE,
-        [REACH_TIMED_OUT] = CODE_EXPIRED,     [REACH_NO_ROOM] = CODE_FAILURE,
+    static const enum socks_code codes[] = {
+        [CONNECT_OK] = CODE_SUCCEEDED,          [CONNECT_BAD_REQUEST] = CODE_FAILURE,
+        [CONNECT_FORBIDDEN] = CODE_NOT_ALLOWED, [CONNECT_UNKNOWN_HOST] = CODE_HOST_UNREACHABLE,
+        [CONNECT_REFUSED] = CODE_REFUSED,       [CONNECT_FAILED] = CODE_NETWORK_UNREACHABLE,
+        [CONNECT_TIMED_OUT] = CODE_EXPIRED,     [CONNECT_NO_ROOM] = CODE_FAILURE,
     };
-    append_code(reply, codes[reach]);
+    append_code(reply, codes[status]);
 }

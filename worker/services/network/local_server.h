@@ -9,7 +9,7 @@
 
 #define LOCAL_SERVER_URL "http://127.0.0.1:61080"
 
-/* The connection owns it, and takes `bytes` as fast as the sandbox reads them. */
+/* The proxy's connection owns the response, and takes `bytes` as fast as the sandbox reads them. */
 struct local_response {
     struct buffer bytes;
     bool is_complete;

@@ -13,7 +13,7 @@ enum {
 
 DEFINE_CLEANUP(struct network *, network_close)
 
-/* What has no host, such as a Unix socket, is out of the proxy's reach anyway. */
+/* An address without a host, such as a Unix socket's, is skipped: the proxy cannot connect to it anyway. */
 static void add_server(struct host_list *servers, const char *address, uint16_t usual_port)
 {
     struct host_pattern server = {0};
@@ -27,7 +27,7 @@ static void add_server(struct host_list *servers, const char *address, uint16_t 
 
 static void list_servers(const struct settings *settings, struct host_list *servers)
 {
-    AUTO_FREE char *brokers = alloc_string(settings->kafka ? settings->kafka : "");
+    AUTO_FREE char *brokers = alloc_string(settings->kafka ?: "");
     for (char *rest = brokers, *broker; (broker = strsep(&rest, ", "));)
         add_server(servers, broker, KAFKA_PORT);
     add_server(servers, settings->redis, REDIS_PORT);
@@ -44,8 +44,9 @@ int network_open(struct event_base *base, const struct settings *settings, struc
 
     /* The variable may be meant for other programs, so it does not keep a worker from starting. */
     struct error unusable;
-    if (gateway_parse(variable_value("https_proxy") ?: getenv("HTTPS_PROXY"),
-                      variable_value("no_proxy") ?: getenv("NO_PROXY"), &made->gateway, &unusable) < 0)
+    if (upstream_proxy_parse(variable_value("https_proxy") ?: getenv("HTTPS_PROXY"),
+                             variable_value("no_proxy") ?: getenv("NO_PROXY"), &made->upstream,
+                             &unusable) < 0)
         log_warning("sandboxes' traffic does not use https_proxy: %s", unusable.message);
 
     list_servers(settings, &made->servers);
@@ -59,7 +60,7 @@ void network_close(struct network *network)
     if (!network)
         return;
     resolver_destroy(network->resolver);
-    gateway_release(&network->gateway);
+    upstream_proxy_release(&network->upstream);
     host_list_release(&network->servers);
     rules_release(&network->rules);
     free(network);

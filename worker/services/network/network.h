@@ -1,5 +1,4 @@
-/* A sandbox's way out: a proxy in the worker, reached over the agent's channel, within the operator's policy.
- */
+/* What all sandboxes' proxies share: the operator's rules, the resolver and the upstream proxy. */
 #pragma once
 
 #include "worker/services/network/resolver.h"
@@ -7,13 +6,13 @@
 
 struct network {
     struct event_base *base;
-    struct rules rules;
+    struct network_rules rules;
     struct host_list servers; /* Kafka, Redis and the container engine */
     struct resolver *resolver;
-    struct gateway gateway;
+    struct upstream_proxy upstream;
 };
 
-/* It starts no thread before the loop runs. */
+/* No thread is started before the loop runs. */
 int network_open(struct event_base *base, const struct settings *settings, struct network **network,
                  struct error *error);
 
@@ -22,6 +21,5 @@ void network_close(struct network *network);
 
 struct resolver *network_resolver(const struct network *network);
 
-/* False, with `not_allowed` or `invalid_job`, unless the policy permits this `sandbox.network`, which is not
- * "none". */
+/* `wanted` is a `sandbox.network` other than "none". False comes with `not_allowed` or `invalid_job`. */
 bool network_permits(const struct network *network, const json_t *wanted, struct problem *problem);

@@ -1,7 +1,7 @@
 /*
- * The client's bytes gather in the tunnel until they make a request. From then on the connection is bound to
- * one server for good: whatever else the client sends, a request for another host too, goes to that server.
- * A request for a path goes to the package mirror instead, where the grant has it.
+ * A client's bytes collect in its tunnel until they make a request. From then on the connection is bound to
+ * one server: whatever else the client sends, a request for another host too, goes to that server. A request
+ * for a path goes to the package mirror instead, where the grant has it.
  */
 #include "worker/services/network/proxy.h"
 
@@ -17,35 +17,35 @@
 #include <sys/param.h>
 
 enum {
-    /* For a connection that one side has ended and the other leaves silent, so that its place is freed. */
+    /* A connection that one side has ended is closed after this much silence from the other side. */
     LINGER_MS = 60000,
-    RESPONSE_CREDIT = HTTP_MAX_HEAD_BYTES + HTTP_MAX_GROWTH_BYTES,
+    RESPONSE_CREDIT = HTTP_MAX_HEAD_BYTES + PROXY_MAX_GROWTH_BYTES,
 };
 
-enum state {
+enum proxy_state {
     STATE_OPENING,       /* awaits an HTTP request or a SOCKS greeting */
-    STATE_SOCKS_REQUEST, /* awaits that */
-    STATE_DIALING,
+    STATE_SOCKS_REQUEST, /* follows the SOCKS greeting */
+    STATE_CONNECTING,
     STATE_RESPONSE, /* relays, but awaits the head of the server's HTTP response */
     STATE_RELAYING,
     STATE_MIRROR,  /* passes on the mirror's response */
     STATE_REFUSED, /* closing at once could reset the client before it has read why */
 };
 
-enum dialect {
-    DIALECT_CONNECT,
-    DIALECT_PLAIN_HTTP,
-    DIALECT_SOCKS,
+enum proxy_protocol {
+    PROTOCOL_CONNECT,
+    PROTOCOL_PLAIN_HTTP,
+    PROTOCOL_SOCKS,
 };
 
-struct connection {
+struct proxy_connection {
     const struct proxy_setup *setup;
-    struct connection **place;
-    enum state state;
-    enum dialect dialect;
+    struct proxy_connection **place;
+    enum proxy_state state;
+    enum proxy_protocol protocol;
     struct tunnel tunnel;
     bool has_share; /* of SHARE_OUTBOUND */
-    struct dial *dial;
+    struct connector *connector;
     struct buffer response;
     struct event *readable, *writable; /* once there is a server */
     struct trigger *linger;
@@ -55,12 +55,12 @@ struct connection {
     struct local_response mirror_response;
 };
 
-static void connection_destroy(struct connection *connection)
+static void connection_destroy(struct proxy_connection *connection)
 {
     if (!connection)
         return;
     *connection->place = NULL;
-    dial_cancel(connection->dial);
+    connector_cancel(connection->connector);
     if (connection->mirror_request)
         connection->mirror.destroy(connection->mirror_request);
     trigger_destroy(connection->mirror_response.changed);
@@ -78,7 +78,7 @@ static void connection_destroy(struct connection *connection)
 }
 
 /* Unlike connection_destroy(), this tells the agent. */
-static void connection_close(struct connection *connection)
+static void connection_close(struct proxy_connection *connection)
 {
     channel_queue(connection->tunnel.channel, FRAME_TUNNEL_CLOSE, connection->tunnel.stream, NULL, 0);
     connection_destroy(connection);
@@ -92,13 +92,13 @@ static void watch(struct event *event, bool wanted)
         event_del(event);
 }
 
-static bool may_read(const struct connection *connection)
+static bool may_read(const struct proxy_connection *connection)
 {
     return tunnel_wants_to_read(&connection->tunnel) &&
            (connection->state != STATE_RESPONSE || connection->tunnel.credit >= RESPONSE_CREDIT);
 }
 
-static void pass_mirror_response(struct connection *connection)
+static void pass_mirror_response(struct proxy_connection *connection)
 {
     struct tunnel *tunnel = &connection->tunnel;
     struct local_response *response = &connection->mirror_response;
@@ -113,18 +113,18 @@ static void pass_mirror_response(struct connection *connection)
         tunnel_end(tunnel);
 }
 
-/* After every change: passes bytes on, and then closes the connection or chooses what it waits for. */
-static void advance(struct connection *connection)
+/* Runs after every change. It passes bytes on, and then closes the connection or chooses what to wait for. */
+static void advance(struct proxy_connection *connection)
 {
     struct tunnel *tunnel = &connection->tunnel;
     if (connection->state == STATE_MIRROR)
         pass_mirror_response(connection);
-    /* A server that takes no more may still have an answer, so a failed write ends nothing. */
-    if (connection->state > STATE_DIALING)
+    /* A server that reads no more may still have a response, so a failed write ends nothing. */
+    if (connection->state > STATE_CONNECTING)
         tunnel_write(tunnel);
-    bool nothing_to_say = connection->state < STATE_DIALING || tunnel->ended;
-    bool nothing_to_pass = connection->state < STATE_DIALING || tunnel->shut;
-    if (tunnel->peer_ended && nothing_to_say && nothing_to_pass) {
+    bool nothing_to_send = connection->state < STATE_CONNECTING || tunnel->ended;
+    bool nothing_to_pass = connection->state < STATE_CONNECTING || tunnel->shut;
+    if (tunnel->peer_ended && nothing_to_send && nothing_to_pass) {
         connection_close(connection);
         return;
     }
@@ -141,50 +141,50 @@ static void advance(struct connection *connection)
         trigger_cancel(connection->linger);
 }
 
-/* The end of every callback from the event loop. */
-static void settle(struct connection *connection, bool works)
+/* Every callback from the event loop ends with this. */
+static void finish_event(struct proxy_connection *connection, bool is_usable)
 {
     const struct proxy_setup *setup = connection->setup;
-    if (works)
+    if (is_usable)
         advance(connection);
     else
         connection_close(connection);
     setup->flush(setup->context);
 }
 
-static void say(struct connection *connection, const struct buffer *bytes)
+static void send_to_client(struct proxy_connection *connection, const struct buffer *bytes)
 {
     alloc_require(!bytes->failed);
     tunnel_send(&connection->tunnel, buffer_slice(bytes));
 }
 
-static void refuse(struct connection *connection)
+static void refuse(struct proxy_connection *connection)
 {
     connection->state = STATE_REFUSED;
     connection->tunnel.shut = true;
     tunnel_end(&connection->tunnel);
 }
 
-/* What is not HTTP after all goes to the client as it is. */
-static void pass_response(struct connection *connection, bool is_all)
+/* A response that turns out not to be HTTP goes to the client unchanged. */
+static void pass_response(struct proxy_connection *connection, bool is_all)
 {
     while (connection->state == STATE_RESPONSE) {
-        struct http_response head;
+        struct proxy_response head;
         AUTO_BUFFER struct buffer onward = {0};
-        enum parse_result result = http_parse_response(buffer_slice(&connection->response), &head, &onward);
+        enum parse_result result = proxy_parse_response(buffer_slice(&connection->response), &head, &onward);
         if (result == PARSE_INCOMPLETE && !is_all)
             return;
-        say(connection, &onward);
+        send_to_client(connection, &onward);
         if (result == PARSE_DONE)
             buffer_drop_front(&connection->response, head.size);
         if (result != PARSE_DONE || !head.is_interim)
             connection->state = STATE_RELAYING;
     }
-    say(connection, &connection->response);
+    send_to_client(connection, &connection->response);
     buffer_release(&connection->response);
 }
 
-static bool read_response(struct connection *connection)
+static bool read_response(struct proxy_connection *connection)
 {
     char bytes[HTTP_MAX_HEAD_BYTES];
     ssize_t got = recv(connection->tunnel.fd, bytes, sizeof bytes - connection->response.size, 0);
@@ -197,40 +197,40 @@ static bool read_response(struct connection *connection)
 
 static void on_readable(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
 {
-    struct connection *connection = context;
-    settle(connection, connection->state == STATE_RESPONSE ? read_response(connection)
-                                                           : tunnel_read(&connection->tunnel));
+    struct proxy_connection *connection = context;
+    finish_event(connection, connection->state == STATE_RESPONSE ? read_response(connection)
+                                                                 : tunnel_read(&connection->tunnel));
 }
 
 static void on_writable(UNUSED evutil_socket_t fd, UNUSED short what, void *connection)
 {
-    settle(connection, true);
+    finish_event(connection, true);
 }
 
 static void on_lingered(void *connection)
 {
-    settle(connection, false);
+    finish_event(connection, false);
 }
 
-static void start_relaying(struct connection *connection, const struct dial_outcome *outcome)
+static void start_relaying(struct proxy_connection *connection, const struct connect_outcome *outcome)
 {
     struct event_base *base = connection->setup->network->base;
     int fd = connection->tunnel.fd = outcome->fd;
     connection->readable = alloc_checked(event_new(base, fd, EV_READ | EV_PERSIST, on_readable, connection));
     connection->writable = alloc_checked(event_new(base, fd, EV_WRITE | EV_PERSIST, on_writable, connection));
-    connection->state = connection->dialect == DIALECT_PLAIN_HTTP ? STATE_RESPONSE : STATE_RELAYING;
+    connection->state = connection->protocol == PROTOCOL_PLAIN_HTTP ? STATE_RESPONSE : STATE_RELAYING;
     tunnel_send(&connection->tunnel, outcome->early);
 }
 
-static void answer_request(struct connection *connection, const struct dial_outcome *outcome)
+static void reply_to_request(struct proxy_connection *connection, const struct connect_outcome *outcome)
 {
-    bool connected = outcome->reach == REACH_CONNECTED;
+    bool connected = outcome->status == CONNECT_OK;
     AUTO_BUFFER struct buffer reply = {0};
-    if (connection->dialect == DIALECT_SOCKS)
-        socks_append_reply(&reply, outcome->reach);
-    else if (connection->dialect == DIALECT_CONNECT || !connected)
-        http_append_reply(&reply, outcome->reach, outcome->reason);
-    say(connection, &reply);
+    if (connection->protocol == PROTOCOL_SOCKS)
+        socks_append_reply(&reply, outcome->status);
+    else if (connection->protocol == PROTOCOL_CONNECT || !connected)
+        proxy_append_reply(&reply, outcome->status, outcome->reason);
+    send_to_client(connection, &reply);
 
     if (connected) {
         start_relaying(connection, outcome);
@@ -240,39 +240,40 @@ static void answer_request(struct connection *connection, const struct dial_outc
     }
 }
 
-static void on_dialed(void *context, const struct dial_outcome *outcome)
+static void on_connect_done(void *context, const struct connect_outcome *outcome)
 {
-    struct connection *connection = context;
-    connection->dial = NULL;
-    answer_request(connection, outcome);
-    settle(connection, true);
+    struct proxy_connection *connection = context;
+    connection->connector = NULL;
+    reply_to_request(connection, outcome);
+    finish_event(connection, true);
 }
 
-static void start_dialing(struct connection *connection, const struct destination *destination)
+static void start_connecting(struct proxy_connection *connection, const struct destination *destination)
 {
-    static const struct dial_outcome no_room = {
-        .reach = REACH_NO_ROOM, .fd = -1, .reason = "the worker has as many connections as it can hold"};
+    static const struct connect_outcome no_room = {
+        .status = CONNECT_NO_ROOM, .fd = -1, .reason = "the worker has as many connections as it can hold"};
     const struct proxy_setup *setup = connection->setup;
-    connection->state = STATE_DIALING;
+    connection->state = STATE_CONNECTING;
     connection->has_share = descriptor_share_take(SHARE_OUTBOUND);
     if (connection->has_share)
-        connection->dial = dial_start(setup->network, setup->grant, destination, on_dialed, connection);
+        connection->connector =
+            connector_start(setup->network, setup->grant, destination, on_connect_done, connection);
     else
-        answer_request(connection, &no_room);
+        reply_to_request(connection, &no_room);
 }
 
-static enum parse_result read_http_request(struct connection *connection, struct proxy_request *request,
+static enum parse_result read_http_request(struct proxy_connection *connection, struct proxy_request *request,
                                            struct buffer *reply)
 {
     struct buffer *pending = &connection->tunnel.pending;
     AUTO_BUFFER struct buffer onward = {0};
-    enum parse_result result = http_parse_request(buffer_slice(pending), request, &onward);
+    enum parse_result result = proxy_parse_request(buffer_slice(pending), request, &onward);
     if (result == PARSE_BAD)
-        http_append_reply(reply, REACH_BAD_REQUEST, request->fault);
+        proxy_append_reply(reply, CONNECT_BAD_REQUEST, request->fault);
     if (result != PARSE_DONE)
         return result;
 
-    connection->dialect = onward.size > 0 ? DIALECT_PLAIN_HTTP : DIALECT_CONNECT;
+    connection->protocol = onward.size > 0 ? PROTOCOL_PLAIN_HTTP : PROTOCOL_CONNECT;
     buffer_append(&onward, pending->data + request->size, pending->size - request->size);
     alloc_require(!onward.failed);
     buffer_release(pending);
@@ -280,8 +281,8 @@ static enum parse_result read_http_request(struct connection *connection, struct
     return result;
 }
 
-static enum parse_result read_socks_request(struct connection *connection, struct proxy_request *request,
-                                            struct buffer *reply)
+static enum parse_result read_socks_request(struct proxy_connection *connection,
+                                            struct proxy_request *request, struct buffer *reply)
 {
     struct buffer *pending = &connection->tunnel.pending;
     if (connection->state == STATE_OPENING) {
@@ -290,7 +291,7 @@ static enum parse_result read_socks_request(struct connection *connection, struc
         if (greeting != PARSE_DONE)
             return greeting;
         buffer_drop_front(pending, size);
-        connection->dialect = DIALECT_SOCKS;
+        connection->protocol = PROTOCOL_SOCKS;
         connection->state = STATE_SOCKS_REQUEST;
     }
     enum parse_result result = socks_parse_request(buffer_slice(pending), request, reply);
@@ -301,10 +302,10 @@ static enum parse_result read_socks_request(struct connection *connection, struc
 
 static void on_mirror_responded(void *connection)
 {
-    settle(connection, true);
+    finish_event(connection, true);
 }
 
-static bool pass_to_mirror(struct connection *connection)
+static bool pass_to_mirror(struct proxy_connection *connection)
 {
     struct local_server *mirror = connection->setup->grant->mirror;
     struct http_head head;
@@ -322,22 +323,22 @@ static bool pass_to_mirror(struct connection *connection)
     return true;
 }
 
-static void read_request(struct connection *connection)
+static void read_request(struct proxy_connection *connection)
 {
     struct proxy_request request;
     AUTO_BUFFER struct buffer reply = {0};
-    bool is_socks =
-        connection->dialect == DIALECT_SOCKS || socks_is_spoken(buffer_slice(&connection->tunnel.pending));
+    bool is_socks = connection->protocol == PROTOCOL_SOCKS ||
+                    socks_is_greeting(buffer_slice(&connection->tunnel.pending));
     enum parse_result result =
         (is_socks ? read_socks_request : read_http_request)(connection, &request, &reply);
-    say(connection, &reply);
+    send_to_client(connection, &reply);
     if (result == PARSE_BAD)
         refuse(connection);
     else if (result == PARSE_DONE)
-        start_dialing(connection, &request.destination);
+        start_connecting(connection, &request.destination);
 }
 
-static bool connection_receive(struct connection *connection, const struct frame *frame)
+static bool connection_receive(struct proxy_connection *connection, const struct frame *frame)
 {
     if (frame->type == FRAME_TUNNEL_RESET) {
         connection_close(connection);
@@ -345,16 +346,16 @@ static bool connection_receive(struct connection *connection, const struct frame
     }
     if (!tunnel_receive(&connection->tunnel, frame))
         return false;
-    if (connection->state < STATE_DIALING && !pass_to_mirror(connection))
+    if (connection->state < STATE_CONNECTING && !pass_to_mirror(connection))
         read_request(connection);
     advance(connection);
     return true;
 }
 
 /* Puts the connection in `place`, which is emptied again when the connection is destroyed. */
-static void connection_open(const struct proxy_setup *setup, uint32_t stream, struct connection **place)
+static void connection_open(const struct proxy_setup *setup, uint32_t stream, struct proxy_connection **place)
 {
-    struct connection *connection = *place = NEW(struct connection);
+    struct proxy_connection *connection = *place = NEW(struct proxy_connection);
     connection->setup = setup;
     connection->place = place;
     connection->tunnel = tunnel_of(setup->channel, stream, -1);
@@ -365,16 +366,15 @@ static void connection_open(const struct proxy_setup *setup, uint32_t stream, st
 #define PORT "61080"
 _Static_assert(PROXY_PORT == 61080, "the variables name the agent's port");
 
-#define HTTP_URL LOCAL_SERVER_URL
 #define LOCAL_HOSTS "localhost,127.0.0.1,::1"
 
 static const char *const proxy_variables[] = {
-    "http_proxy=" HTTP_URL,
-    "HTTP_PROXY=" HTTP_URL,
-    "https_proxy=" HTTP_URL,
-    "HTTPS_PROXY=" HTTP_URL,
-    /* Python prefers the lower-case one, and its httpx fails at the mere sight of SOCKS without an extra. */
-    "all_proxy=" HTTP_URL,
+    "http_proxy=" LOCAL_SERVER_URL,
+    "HTTP_PROXY=" LOCAL_SERVER_URL,
+    "https_proxy=" LOCAL_SERVER_URL,
+    "HTTPS_PROXY=" LOCAL_SERVER_URL,
+    /* Python prefers the lower-case name, and httpx fails on a SOCKS URL unless an extra is installed. */
+    "all_proxy=" LOCAL_SERVER_URL,
     "ALL_PROXY=socks5h://" HOST ":" PORT,
     "no_proxy=" LOCAL_HOSTS,
     "NO_PROXY=" LOCAL_HOSTS,
@@ -386,11 +386,11 @@ static const char *const proxy_variables[] = {
 
 struct proxy {
     struct proxy_setup setup;
-    struct proxy_setup lent;
-    uint32_t borrower; /* a subprocess's stream, or 0 */
+    struct proxy_setup override;
+    uint32_t override_stream; /* a subprocess's stream, or 0 */
     uint32_t first_stream;
     bool has_no_port;
-    struct connection *connections[TUNNEL_MAX_COUNT];
+    struct proxy_connection *connections[TUNNEL_MAX_COUNT];
 };
 
 static struct proxy *proxy_start(const struct proxy_setup *setup, uint32_t number)
@@ -414,24 +414,25 @@ static void proxy_stop(struct proxy *proxy)
 
 static void proxy_override_grant(struct proxy *proxy, const struct grant *grant, uint32_t stream)
 {
-    proxy->lent = proxy->setup;
-    proxy->lent.grant = grant;
-    proxy->borrower = stream;
+    proxy->override = proxy->setup;
+    proxy->override.grant = grant;
+    proxy->override_stream = stream;
 }
 
 static void proxy_end_override(struct proxy *proxy)
 {
-    proxy->borrower = 0;
+    proxy->override_stream = 0;
     for (size_t i = 0; i < TUNNEL_MAX_COUNT; i++)
-        if (proxy->connections[i] && proxy->connections[i]->setup == &proxy->lent)
+        if (proxy->connections[i] && proxy->connections[i]->setup == &proxy->override)
             connection_close(proxy->connections[i]);
 }
 
 static const struct proxy_setup *setup_for(const struct proxy *proxy, const struct frame *open)
 {
     uint32_t owner;
-    bool borrows = proxy->borrower && frame_unpack(open, &owner, sizeof owner) && owner == proxy->borrower;
-    return borrows ? &proxy->lent : &proxy->setup;
+    bool is_overridden =
+        proxy->override_stream && frame_unpack(open, &owner, sizeof owner) && owner == proxy->override_stream;
+    return is_overridden ? &proxy->override : &proxy->setup;
 }
 
 static bool warn_of_no_port(const struct frame *frame)
@@ -453,7 +454,7 @@ static bool proxy_receive(struct proxy *proxy, const struct frame *frame)
     if (frame->type == FRAME_CANNOT_LISTEN)
         return !TAKE_AND_LEAVE(proxy->has_no_port, true) && warn_of_no_port(frame);
 
-    struct connection **place = &proxy->connections[index];
+    struct proxy_connection **place = &proxy->connections[index];
     if (*place)
         return connection_receive(*place, frame);
     if (frame->type == FRAME_TUNNEL_OPEN)

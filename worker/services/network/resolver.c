@@ -10,23 +10,23 @@
 #include <sys/queue.h>
 
 enum {
-    MAX_THREADS_FOR_ONE = 8,
-    LANDMARKS_KEEP_MS = 10000,
+    MAX_THREADS_PER_OWNER = 8,
+    PROTECTED_KEEP_MS = 10000,
     RETRY_MS = 100, /* when no thread could be started */
 };
 
 struct lookup {
     struct resolver *resolver;
     TAILQ_ENTRY(lookup) link;
-    const void *asker;
+    const void *owner;
     lookup_done_fn *done; /* NULL once it is cancelled */
     void *context;
     struct offload *thread; /* NULL while it waits for one */
 
-    /* The thread's. */
+    /* The lookup's thread owns these while it runs. */
     char host[HOST_SIZE];
-    struct answer answer;
-    struct landmarks *landmarks; /* NULL unless they are due */
+    struct lookup_result result;
+    struct protected_addresses *protected; /* NULL unless this lookup refreshes them */
 };
 
 TAILQ_HEAD(lookups, lookup);
@@ -36,40 +36,41 @@ struct resolver {
     const struct host_list *servers;
     struct lookups waiting, running;
     struct trigger *starter;
-    struct landmarks landmarks;
-    double landmarks_due_ms;
+    struct protected_addresses protected;
+    double protected_due_ms;
 };
 
-static void resolve(const char *host, struct answer *answer)
+static void resolve(const char *host, struct lookup_result *result)
 {
     struct addrinfo *found;
     int failure = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
-    *answer = (struct answer){.failure = failure ? gai_strerror(failure) : NULL};
+    *result = (struct lookup_result){.failure = failure ? gai_strerror(failure) : NULL};
     if (failure)
         return;
-    for (const struct addrinfo *each = found; each && answer->count < MAX_ADDRESSES; each = each->ai_next)
-        answer->count += address_from_socket(each->ai_addr, &answer->addresses[answer->count]);
+    for (const struct addrinfo *each = found; each && result->count < MAX_ADDRESSES; each = each->ai_next)
+        result->count += address_from_socket(each->ai_addr, &result->addresses[result->count]);
     freeaddrinfo(found);
 }
 
-static bool find_landmarks(const struct host_list *servers, struct landmarks *landmarks)
+static bool find_protected(const struct host_list *servers, struct protected_addresses *protected)
 {
     struct ifaddrs *interfaces;
     if (getifaddrs(&interfaces) < 0)
         return false;
     for (const struct ifaddrs *each = interfaces; each; each = each->ifa_next) {
-        struct landmark own = {.server_port = ANY_PORT};
+        struct protected_address own = {.server_port = ANY_PORT};
         if (address_from_socket(each->ifa_addr, &own.address))
-            landmarks_add(landmarks, &own);
+            protected_addresses_add(protected, &own);
     }
     freeifaddrs(interfaces);
 
     for (size_t i = 0; i < servers->count; i++) {
         const struct destination *server = &servers->items[i].base;
-        struct answer answer;
-        resolve(server->host, &answer);
-        for (size_t j = 0; j < answer.count; j++)
-            landmarks_add(landmarks, &(struct landmark){answer.addresses[j], server->port});
+        struct lookup_result result;
+        resolve(server->host, &result);
+        for (size_t j = 0; j < result.count; j++)
+            protected_addresses_add(protected,
+                                    &(struct protected_address){result.addresses[j], server->port});
     }
     return true;
 }
@@ -77,19 +78,19 @@ static bool find_landmarks(const struct host_list *servers, struct landmarks *la
 static void work(void *context)
 {
     struct lookup *lookup = context;
-    if (!lookup->landmarks || find_landmarks(lookup->resolver->servers, lookup->landmarks)) {
-        resolve(lookup->host, &lookup->answer);
+    if (!lookup->protected || find_protected(lookup->resolver->servers, lookup->protected)) {
+        resolve(lookup->host, &lookup->result);
         return;
     }
-    lookup->answer.failure = "the worker cannot list its own addresses";
-    free(TAKE_PTR(lookup->landmarks));
+    lookup->result.failure = "the worker cannot list its own addresses";
+    free(TAKE_PTR(lookup->protected));
 }
 
 static void lookup_free(struct lookups *list, struct lookup *lookup)
 {
     TAILQ_REMOVE(list, lookup, link);
     offload_destroy(lookup->thread);
-    free(lookup->landmarks);
+    free(lookup->protected);
     free(lookup);
 }
 
@@ -97,14 +98,14 @@ static void on_worked(void *context)
 {
     struct lookup *lookup = context;
     struct resolver *resolver = lookup->resolver;
-    /* Earlier ones stay, so that a server is still guarded while its name fails to resolve. */
-    if (lookup->landmarks) {
-        for (size_t i = 0; i < lookup->landmarks->count; i++)
-            landmarks_add(&resolver->landmarks, &lookup->landmarks->items[i]);
-        resolver->landmarks_due_ms = clock_monotonic_ms() + LANDMARKS_KEEP_MS;
+    /* Earlier addresses stay, so that a server is still protected while its name fails to resolve. */
+    if (lookup->protected) {
+        for (size_t i = 0; i < lookup->protected->count; i++)
+            protected_addresses_add(&resolver->protected, &lookup->protected->items[i]);
+        resolver->protected_due_ms = clock_monotonic_ms() + PROTECTED_KEEP_MS;
     }
     if (lookup->done)
-        lookup->done(lookup->context, &lookup->answer);
+        lookup->done(lookup->context, &lookup->result);
     lookup_free(&resolver->running, lookup);
     trigger_soon(resolver->starter);
 }
@@ -115,16 +116,16 @@ static bool may_start(const struct lookup *lookup)
     const struct lookup *other;
     TAILQ_FOREACH (other, &lookup->resolver->running, link) {
         all++;
-        same += other->asker == lookup->asker;
+        same += other->owner == lookup->owner;
     }
-    return all < descriptor_share_size(SHARE_LOOKUPS) && same < MAX_THREADS_FOR_ONE;
+    return all < descriptor_share_size(SHARE_LOOKUPS) && same < MAX_THREADS_PER_OWNER;
 }
 
 static void start(struct lookup *lookup)
 {
     struct resolver *resolver = lookup->resolver;
-    if (!lookup->landmarks && clock_monotonic_ms() >= resolver->landmarks_due_ms)
-        lookup->landmarks = NEW(struct landmarks);
+    if (!lookup->protected && clock_monotonic_ms() >= resolver->protected_due_ms)
+        lookup->protected = NEW(struct protected_addresses);
     lookup->thread = offload_new(resolver->base, work, on_worked, lookup);
     if (offload_start(lookup->thread)) {
         TAILQ_REMOVE(&resolver->waiting, lookup, link);
@@ -174,27 +175,27 @@ void resolver_destroy(struct resolver *resolver)
     free(resolver);
 }
 
-const char *resolver_drop_refused(const struct resolver *resolver, const struct rules *rules, uint16_t port,
-                                  struct answer *answer)
+const char *resolver_drop_refused(const struct resolver *resolver, const struct network_rules *rules,
+                                  uint16_t port, struct lookup_result *result)
 {
     const char *refused = NULL;
     size_t kept = 0;
-    for (size_t i = 0; i < answer->count; i++) {
-        const char *kind = rules_refuse_address(rules, &resolver->landmarks, &answer->addresses[i], port);
+    for (size_t i = 0; i < result->count; i++) {
+        const char *kind = rules_refuse_address(rules, &resolver->protected, &result->addresses[i], port);
         if (kind)
             refused = kind;
         else
-            answer->addresses[kept++] = answer->addresses[i];
+            result->addresses[kept++] = result->addresses[i];
     }
-    answer->count = kept;
+    result->count = kept;
     return refused;
 }
 
-struct lookup *lookup_start(struct resolver *resolver, const char *host, const void *asker,
+struct lookup *lookup_start(struct resolver *resolver, const char *host, const void *owner,
                             lookup_done_fn *done, void *context)
 {
     struct lookup *lookup = NEW(struct lookup);
-    *lookup = (struct lookup){.resolver = resolver, .asker = asker, .done = done, .context = context};
+    *lookup = (struct lookup){.resolver = resolver, .owner = owner, .done = done, .context = context};
     snprintf(lookup->host, sizeof lookup->host, "%s", host);
     TAILQ_INSERT_TAIL(&resolver->waiting, lookup, link);
     trigger_soon(resolver->starter);

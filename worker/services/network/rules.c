@@ -52,7 +52,7 @@ void grant_release(struct grant *grant)
     grant->kind = GRANT_NONE;
 }
 
-/* RANGE, RANGE:PORT or [RANGE]:PORT. A whole that reads as an IPv6 address is one. */
+/* Parses RANGE, RANGE:PORT or [RANGE]:PORT. Text that is a valid IPv6 address as a whole has no port. */
 static bool parse_private_range(const char *given, struct private_range *parsed)
 {
     parsed->port = ANY_PORT;
@@ -68,9 +68,9 @@ static bool parse_private_range(const char *given, struct private_range *parsed)
 }
 
 int rules_parse_lists(const char *flag_stem, const struct setting_list *hosts,
-                      const struct setting_list *ranges, struct rules *rules, struct error *error)
+                      const struct setting_list *ranges, struct network_rules *rules, struct error *error)
 {
-    CLEANUP(rules_release) struct rules made = {.private_count = ranges->count};
+    CLEANUP(rules_release) struct network_rules made = {.private_count = ranges->count};
     for (size_t i = 0; i < hosts->count; i++) {
         struct host_pattern pattern;
         if (!host_pattern_parse(slice_of(hosts->items[i]), &pattern))
@@ -83,11 +83,11 @@ int rules_parse_lists(const char *flag_stem, const struct setting_list *hosts,
         if (!parse_private_range(ranges->items[i], &made.private_ranges[i]))
             return error_set(error, EINVAL, "--%s-private: '%s' is not ADDRESS[/BITS][:PORT]", flag_stem,
                              ranges->items[i]);
-    *rules = TAKE_AND_LEAVE(made, (struct rules){0});
+    *rules = TAKE_AND_LEAVE(made, (struct network_rules){0});
     return 0;
 }
 
-int rules_parse(const struct settings *settings, struct rules *rules, struct error *error)
+int rules_parse(const struct settings *settings, struct network_rules *rules, struct error *error)
 {
     if (rules_parse_lists("network", &settings->network_host, &settings->network_private, rules, error) < 0)
         return -error->number;
@@ -95,11 +95,11 @@ int rules_parse(const struct settings *settings, struct rules *rules, struct err
     return 0;
 }
 
-void rules_release(struct rules *rules)
+void rules_release(struct network_rules *rules)
 {
     host_list_release(&rules->hosts);
     free(rules->private_ranges);
-    *rules = (struct rules){0};
+    *rules = (struct network_rules){0};
 }
 
 static bool admits(const struct host_list *operators, const struct host_pattern *wanted)
@@ -110,7 +110,7 @@ static bool admits(const struct host_list *operators, const struct host_pattern 
     return operators->count == 0;
 }
 
-bool rules_permit(const struct rules *rules, const struct grant *grant, struct problem *problem)
+bool rules_permit(const struct network_rules *rules, const struct grant *grant, struct problem *problem)
 {
     if (grant->kind != GRANT_NONE && rules->most == NETWORK_NONE)
         return problem_set(problem, PROBLEM_NOT_ALLOWED, "sandbox.network",
@@ -132,19 +132,19 @@ bool rules_permit(const struct rules *rules, const struct grant *grant, struct p
     return true;
 }
 
-void landmarks_add(struct landmarks *landmarks, const struct landmark *landmark)
+void protected_addresses_add(struct protected_addresses *protected, const struct protected_address *entry)
 {
-    const struct landmark real = {address_unwrap(&landmark->address), landmark->server_port};
-    struct landmark *items = landmarks->items;
-    for (size_t i = 0; i < landmarks->count; i++)
+    const struct protected_address real = {address_unwrap(&entry->address), entry->server_port};
+    struct protected_address *items = protected->items;
+    for (size_t i = 0; i < protected->count; i++)
         if (address_equal(&items[i].address, &real.address) && items[i].server_port == real.server_port)
             return;
-    if (landmarks->count == MAX_LANDMARKS)
-        memmove(items, items + 1, --landmarks->count * sizeof *items);
-    items[landmarks->count++] = real;
+    if (protected->count == MAX_PROTECTED)
+        memmove(items, items + 1, --protected->count * sizeof *items);
+    items[protected->count++] = real;
 }
 
-const char *rules_refuse_host(const struct rules *rules, const struct grant *grant,
+const char *rules_refuse_host(const struct network_rules *rules, const struct grant *grant,
                               const struct destination *destination)
 {
     if (grant->kind == GRANT_MIRROR)
@@ -156,7 +156,7 @@ const char *rules_refuse_host(const struct rules *rules, const struct grant *gra
     return NULL;
 }
 
-static bool is_listed(const struct rules *rules, const struct address *address, uint16_t port,
+static bool is_listed(const struct network_rules *rules, const struct address *address, uint16_t port,
                       bool must_name_port)
 {
     for (size_t i = 0; i < rules->private_count; i++) {
@@ -168,20 +168,21 @@ static bool is_listed(const struct rules *rules, const struct address *address, 
     return false;
 }
 
-const char *rules_refuse_address(const struct rules *rules, const struct landmarks *landmarks,
-                                 const struct address *address, uint16_t port)
+const char *rules_refuse_address(const struct network_rules *rules,
+                                 const struct protected_addresses *protected, const struct address *address,
+                                 uint16_t port)
 {
     const struct address real = address_unwrap(address);
     const char *kind = address_special_kind(&real);
     bool is_servers_port = false;
-    for (size_t i = 0; i < landmarks->count; i++) {
-        const struct landmark *landmark = &landmarks->items[i];
-        is_servers_port |= landmark->server_port == port;
-        if (!kind && address_equal(&landmark->address, &real))
-            kind = landmark->server_port == ANY_PORT ? "an address of the worker's own"
-                                                     : "the address of one of the cluster's own servers";
+    for (size_t i = 0; i < protected->count; i++) {
+        const struct protected_address *entry = &protected->items[i];
+        is_servers_port |= entry->server_port == port;
+        if (!kind && address_equal(&entry->address, &real))
+            kind = entry->server_port == ANY_PORT ? "an address of the worker's own"
+                                                  : "the address of one of the cluster's own servers";
     }
-    /* Opening a network must not open Redis by the way, at any of the addresses that it may answer at. */
+    /* Allowing a private network must not also allow Redis, at any of the addresses that it may listen on. */
     if (!kind || is_listed(rules, &real, port, is_servers_port))
         return NULL;
     return is_listed(rules, &real, port, false) ? "a port that the cluster's own servers use" : kind;

@@ -1,4 +1,4 @@
-/* Who may reach what. Every decision of the proxy is made here, from its arguments alone. */
+/* The rules for which hosts and addresses may be reached. They decide from their arguments alone. */
 #pragma once
 
 #include "common/config/settings.h"
@@ -39,46 +39,47 @@ struct private_range {
 };
 
 /* The operator's policy. */
-struct rules {
+struct network_rules {
     enum network_policy most;
-    struct host_list hosts; /* any, if it is empty */
+    struct host_list hosts; /* an empty list allows any host */
     struct private_range *private_ranges;
     size_t private_count;
 };
 
 /* From the flags --STEM-host and --STEM-private. */
 int rules_parse_lists(const char *flag_stem, const struct setting_list *hosts,
-                      const struct setting_list *ranges, struct rules *rules, struct error *error);
+                      const struct setting_list *ranges, struct network_rules *rules, struct error *error);
 
-/* Those for sandboxes. */
-int rules_parse(const struct settings *settings, struct rules *rules, struct error *error);
-void rules_release(struct rules *rules);
+/* Parses the rules for sandboxes. */
+int rules_parse(const struct settings *settings, struct network_rules *rules, struct error *error);
+void rules_release(struct network_rules *rules);
 
 /* False, with `not_allowed`, if the job asks for more than the operator gives. */
-bool rules_permit(const struct rules *rules, const struct grant *grant, struct problem *problem);
+bool rules_permit(const struct network_rules *rules, const struct grant *grant, struct problem *problem);
 
 enum {
-    MAX_LANDMARKS = 1024,
+    MAX_PROTECTED = 1024,
 };
 
-struct landmark {
+struct protected_address {
     struct address address;
     uint16_t server_port; /* ANY_PORT for an address of the worker's own */
 };
 
 /* The addresses of the worker and of the cluster's servers, which are not for sandboxes even if public. */
-struct landmarks {
+struct protected_addresses {
     size_t count;
-    struct landmark items[MAX_LANDMARKS];
+    struct protected_address items[MAX_PROTECTED];
 };
 
-/* Once it is full, the oldest makes room. */
-void landmarks_add(struct landmarks *landmarks, const struct landmark *landmark);
+/* When the list is full, the oldest address is dropped. */
+void protected_addresses_add(struct protected_addresses *protected, const struct protected_address *entry);
 
-/* Before the name is looked up. NULL if it may be reached, or what follows the host in a refusal. */
-const char *rules_refuse_host(const struct rules *rules, const struct grant *grant,
+/* Checks a host before it is looked up. Returns NULL, or the words that follow the host in a refusal. */
+const char *rules_refuse_host(const struct network_rules *rules, const struct grant *grant,
                               const struct destination *destination);
 
-/* For each address that it has. NULL if it may be reached, or what it is, such as "a private address". */
-const char *rules_refuse_address(const struct rules *rules, const struct landmarks *landmarks,
-                                 const struct address *address, uint16_t port);
+/* Checks one address of a host. Returns NULL, or a phrase such as "a private address" if it is refused. */
+const char *rules_refuse_address(const struct network_rules *rules,
+                                 const struct protected_addresses *protected, const struct address *address,
+                                 uint16_t port);

@@ -5,7 +5,7 @@
 #include "worker/services/network/rules.h"
 
 /* Zeroed is none. */
-struct gateway {
+struct upstream_proxy {
     bool is_set;
     struct destination destination;
     char *login; /* the value of Proxy-Authorization, or NULL */
@@ -15,11 +15,12 @@ struct gateway {
 };
 
 /* Either text may be NULL. The error never quotes the URL. */
-int gateway_parse(const char *url, const char *no_proxy, struct gateway *gateway, struct error *error);
-void gateway_release(struct gateway *gateway);
+int upstream_proxy_parse(const char *url, const char *no_proxy, struct upstream_proxy *upstream,
+                         struct error *error);
+void upstream_proxy_release(struct upstream_proxy *upstream);
 
-bool gateway_serves(const struct gateway *gateway, const struct destination *destination);
+bool upstream_proxy_serves(const struct upstream_proxy *upstream, const struct destination *destination);
 
-/* Appends the CONNECT that asks it for `destination`. */
-void gateway_append_request(const struct gateway *gateway, const struct destination *destination,
-                            struct buffer *request);
+/* Appends the CONNECT request for `destination`. */
+void upstream_proxy_append_request(const struct upstream_proxy *upstream,
+                                   const struct destination *destination, struct buffer *request);

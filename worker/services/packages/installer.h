@@ -5,16 +5,15 @@
 #include "common/config/settings.h"
 #include "worker/services/mirror/index.h"
 
-/* In the sandbox, and only during an install: the driver's files, and the tool's cache and temporary files.
- */
+/* During an install, this folder of the sandbox holds the driver, the tool's cache and temporary files. */
 #define INSTALL_SCRATCH_DIR "/tmp/.sandq-install"
 
-/* How this worker runs one tool. It is shown to sandboxes, so it holds no secret. */
+/* How this worker runs one installer. Sandboxes see this, so it holds no secret. */
 struct recipe {
     const struct installer *installer;
     struct string_list command; /* "--" and the packages follow */
     struct string_list env;
-    bool is_broken; /* the worker's own configuration of the tool is, and the log says how */
+    bool is_broken; /* the machine's settings for the tool are unusable, as the log says */
 };
 
 struct driver_file {
@@ -25,23 +24,23 @@ struct driver_file {
 struct installer {
     const char *name;
     const char *flag;        /* the setting that names its index */
-    size_t setting_offset;   /* of that, in struct settings */
+    size_t setting_offset;   /* of the flag, in struct settings */
     const char *program_dir; /* where its packages' programs go */
     const char *saved_paths; /* what a failed install puts back: below the home folder, with spaces between */
     const char *missing; /* NULL, or how standard error ends if the program is there but the tool is not */
     const struct driver_file *files; /* what its command needs; the last has a NULL path */
 
-    /* Adds the tool's indexes: that of its flag, or else those that the worker's own tool is set up for. */
-    int (*write_recipe)(const struct settings *settings, struct recipe *recipe, struct index_list *indexes,
-                        struct error *error);
+    /* Fills in `setup`, and adds the flag's index, or else those that the machine's own tool uses. */
+    int (*configure)(const struct settings *settings, struct recipe *setup, struct index_list *indexes,
+                     struct error *error);
 };
 
 extern const struct installer pip_installer, npm_installer;
 
-static inline void recipe_release(struct recipe *recipe)
+static inline void tool_setup_release(struct recipe *setup)
 {
-    string_list_release(&recipe->command);
-    string_list_release(&recipe->env);
+    string_list_release(&setup->command);
+    string_list_release(&setup->env);
 }
 
 static inline void recipe_add_words(struct string_list *list, const char *const *words)

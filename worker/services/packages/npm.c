@@ -1,5 +1,4 @@
-/* npm takes the sandbox's home for a project. Its package.json is what keeps earlier packages from pruning.
- */
+/* npm uses the sandbox's home as its project. The package.json there keeps earlier packages installed. */
 #include "worker/services/packages/installer.h"
 
 #include "common/alloc/alloc.h"
@@ -48,11 +47,11 @@ static void read_config(json_t *config)
     for (size_t i = 0; !global && i < LENGTH_OF(prefixes); i++)
         tool_config_read(prefixes[i], "/etc/npmrc", "", config);
     tool_config_read(global, "", "", config);
-    tool_config_read(own ? own : getenv("HOME"), own ? "" : "/.npmrc", "", config);
+    tool_config_read(own ?: getenv("HOME"), own ? "" : "/.npmrc", "", config);
     json_object_update(config, variables);
 }
 
-/* With the worker's variables for each ${NAME}, as npm reads it. */
+/* Replaces each ${NAME} with the worker's variable, as npm does. */
 static char *expand(const char *text)
 {
     AUTO_BUFFER struct buffer whole = {0};
@@ -60,7 +59,7 @@ static char *expand(const char *text)
          text = end + 1) {
         AUTO_FREE char *name = alloc_copy(start + 2, (size_t)(end - start) - 2);
         const char *value = getenv(name);
-        buffer_printf(&whole, "%.*s%s", (int)(start - text), text, value ? value : "");
+        buffer_printf(&whole, "%.*s%s", (int)(start - text), text, value ?: "");
     }
     return alloc_printf("%s%s", buffer_slice(&whole).data, text);
 }
@@ -83,13 +82,14 @@ static int add_configured_registries(struct index_list *indexes, json_t *config,
     if (!registry && !*PUBLIC_NPM_REGISTRY)
         return error_set(error, ENOENT,
                          "they name no registry, and sandq was built without npm; give --npm-registry");
-    return add_registry(indexes, "registry", registry ? registry : PUBLIC_NPM_REGISTRY, error);
+    return add_registry(indexes, "registry", registry ?: PUBLIC_NPM_REGISTRY, error);
 }
 
 static int add_named_registry(struct index_list *indexes, const struct settings *settings,
                               struct error *error)
 {
-    struct index *index = index_list_add(indexes, &npm_format, "", settings->npm_registry, true, error);
+    struct package_index *index =
+        index_list_add(indexes, &npm_format, "", settings->npm_registry, true, error);
     if (!index)
         return -error->number;
     if (settings->npm_token) {
@@ -99,7 +99,7 @@ static int add_named_registry(struct index_list *indexes, const struct settings 
     return 0;
 }
 
-static int add_trust(struct index *index, const json_t *config, struct error *error)
+static int add_trust(struct package_index *index, const json_t *config, struct error *error)
 {
     const char *strict = tool_config_get(config, "strict-ssl");
     index->is_unverified = strict && strcmp(strict, "false") == 0;
@@ -116,16 +116,16 @@ static int add_trust(struct index *index, const json_t *config, struct error *er
     const char *extra = getenv("NODE_EXTRA_CA_CERTS");
     if (index->certificates.size == 0 && extra &&
         certificates_read(&index->certificates, extra, &ignored) == 0)
-        certificates_add_usual(&index->certificates);
+        certificates_add_system(&index->certificates);
     return 0;
 }
 
-static int write_recipe(const struct settings *settings, struct recipe *recipe, struct index_list *indexes,
-                        struct error *error)
+static int configure(const struct settings *settings, struct recipe *setup, struct index_list *indexes,
+                     struct error *error)
 {
     AUTO_JSON json_t *config = alloc_checked(json_object());
     read_config(config);
-    recipe_add_words(&recipe->command, command);
+    recipe_add_words(&setup->command, command);
     size_t first = indexes->count;
     int result = settings->npm_registry ? add_named_registry(indexes, settings, error)
                                         : add_configured_registries(indexes, config, error);
@@ -142,5 +142,5 @@ const struct installer npm_installer = {
     /* npm writes these three files in place, so each is saved as a copy. */
     .saved_paths = "node_modules node_modules/.package-lock.json package.json package-lock.json",
     .files = files,
-    .write_recipe = write_recipe,
+    .configure = configure,
 };

@@ -8,29 +8,29 @@
 static const struct installer *const installers[] = {&pip_installer, &npm_installer};
 
 struct packages {
-    struct recipe recipes[LENGTH_OF(installers)];
+    struct recipe setups[LENGTH_OF(installers)];
     struct mirror mirror;
 };
 
 DEFINE_CLEANUP(struct packages *, packages_close)
 
-static int write_recipe(const struct settings *settings, struct recipe *recipe, struct index_list *indexes,
-                        struct error *error)
+static int configure(const struct settings *settings, struct recipe *setup, struct index_list *indexes,
+                     struct error *error)
 {
-    const struct installer *installer = recipe->installer;
+    const struct installer *installer = setup->installer;
     const char *flag_value = *(char *const *)((const char *)settings + installer->setting_offset);
     size_t count_before = indexes->count;
-    string_list_add(&recipe->env, "TMPDIR=" INSTALL_SCRATCH_DIR);
-    if (installer->write_recipe(settings, recipe, indexes, error) == 0)
+    string_list_add(&setup->env, "TMPDIR=" INSTALL_SCRATCH_DIR);
+    if (installer->configure(settings, setup, indexes, error) == 0)
         return 0;
     if (flag_value && indexes->count == count_before)
         return error_wrap(error, "%s", installer->flag);
 
-    /* Those files were not written for sandq, and most jobs can run without them. */
+    /* The tool's own settings were not written for sandq, and most jobs do not need them. */
     log_warning("jobs cannot install with %s, since this machine's settings for it are unusable: %s",
                 installer->name, error->message);
     index_list_shorten(indexes, count_before);
-    recipe->is_broken = true;
+    setup->is_broken = true;
     return 0;
 }
 
@@ -45,8 +45,8 @@ int packages_open(struct event_base *base, const struct settings *settings, stru
     CLEANUP(packages_close_at) struct packages *made = NEW(struct packages);
     CLEANUP(index_list_release) struct index_list indexes = {0};
     for (size_t i = 0; i < LENGTH_OF(installers); i++) {
-        made->recipes[i].installer = installers[i];
-        if (settings->allow_install && write_recipe(settings, &made->recipes[i], &indexes, error) < 0)
+        made->setups[i].installer = installers[i];
+        if (settings->allow_install && configure(settings, &made->setups[i], &indexes, error) < 0)
             return -error->number;
     }
     if (mirror_open(&made->mirror, base, settings, network, &indexes, error) < 0)
@@ -60,7 +60,7 @@ void packages_close(struct packages *packages)
     if (!packages)
         return;
     for (size_t i = 0; i < LENGTH_OF(installers); i++)
-        recipe_release(&packages->recipes[i]);
+        tool_setup_release(&packages->setups[i]);
     mirror_close(&packages->mirror);
     free(packages);
 }
@@ -74,6 +74,6 @@ const struct recipe *packages_find_recipe(const struct packages *packages, const
 {
     for (size_t i = 0; installer && i < LENGTH_OF(installers); i++)
         if (strcmp(installers[i]->name, installer) == 0)
-            return &packages->recipes[i];
+            return &packages->setups[i];
     return NULL;
 }

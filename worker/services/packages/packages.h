@@ -1,4 +1,4 @@
-/* Where this worker's sandboxes get packages from. */
+/* The installers that jobs may use, and the package mirror that serves them. */
 #pragma once
 
 #include "worker/services/network/network.h"
@@ -12,7 +12,7 @@ int packages_open(struct event_base *base, const struct settings *settings, stru
 /* Accepts NULL. */
 void packages_close(struct packages *packages);
 
-/* By the installer's name. NULL if that is NULL or unknown. */
+/* Returns NULL if `installer` is NULL or an unknown name. */
 const struct recipe *packages_find_recipe(const struct packages *packages, const char *installer);
 
 struct mirror *packages_mirror(struct packages *packages);

@@ -38,7 +38,7 @@ static const char *const variables[] = {
     "PIP_BREAK_SYSTEM_PACKAGES=1",     "PIP_NO_CACHE_DIR=1", "PIP_NO_INPUT=1",
     "PIP_DISABLE_PIP_VERSION_CHECK=1", "PIP_RETRIES=2",      NULL};
 
-/* In pip's order: a later file wins. */
+/* Reads the files in pip's order, so a later file wins. */
 static void read_files(const char *section, json_t *config)
 {
     const char *named = getenv("PIP_CONFIG_FILE"), *own_dir = variable_value("XDG_CONFIG_HOME");
@@ -59,8 +59,8 @@ static void read_files(const char *section, json_t *config)
     tool_config_read(named, "", section, config);
 }
 
-static struct index *add_index(struct index_list *indexes, size_t number, const char *url, bool keeps_login,
-                               struct error *error)
+static struct package_index *add_index(struct index_list *indexes, size_t number, const char *url,
+                                       bool keeps_login, struct error *error)
 {
     AUTO_FREE char *name = alloc_printf("%zu", number);
     return index_list_add(indexes, &pip_format, name, url, keeps_login, error);
@@ -78,7 +78,7 @@ static int add_configured_indexes(struct index_list *indexes, const json_t *conf
         return error_set(error, ENOENT,
                          "they name no index, and sandq was built without pip; give --pip-index");
     size_t number = 0;
-    if (!add_index(indexes, number++, index ? index : PUBLIC_PIP_INDEX, false, error))
+    if (!add_index(indexes, number++, index ?: PUBLIC_PIP_INDEX, false, error))
         return error_wrap(error, "index-url");
     AUTO_FREE char *extras = copy_of_list(config, "extra-index-url");
     for (char *rest = extras, *extra; (extra = strsep(&rest, WHITE_SPACE));)
@@ -87,7 +87,7 @@ static int add_configured_indexes(struct index_list *indexes, const json_t *conf
     return 0;
 }
 
-static int add_trust(struct index *index, const json_t *config, struct error *error)
+static int add_trust(struct package_index *index, const json_t *config, struct error *error)
 {
     AUTO_FREE char *hosts = copy_of_list(config, "trusted-host");
     struct host_pattern pattern;
@@ -103,7 +103,7 @@ static int add_trust(struct index *index, const json_t *config, struct error *er
 }
 
 /* An operator who uses the public index has chosen the host of its files too. */
-static void add_public_files_host(struct index *indexes, size_t count)
+static void add_public_files_host(struct package_index *indexes, size_t count)
 {
     bool uses_public = false;
     for (size_t i = 0; i < count; i++)
@@ -112,31 +112,31 @@ static void add_public_files_host(struct index *indexes, size_t count)
         indexes[i].files_host = (struct destination){PUBLIC_PIP_FILES_HOST, .port = HTTPS_PORT};
 }
 
-static void point_at_mirror(struct recipe *recipe, const struct index *indexes, size_t count)
+static void point_at_mirror(struct recipe *setup, const struct package_index *indexes, size_t count)
 {
     AUTO_BUFFER struct buffer extras = {0};
     for (size_t i = 1; i < count; i++)
         buffer_printf(&extras, "%s" LOCAL_SERVER_URL "%s%s/", i > 1 ? " " : "", pip_format.prefix,
                       indexes[i].name);
-    string_list_take(&recipe->env, alloc_printf("PIP_INDEX_URL=" LOCAL_SERVER_URL "%s%s/", pip_format.prefix,
-                                                indexes[0].name));
-    string_list_take(&recipe->env, alloc_printf("PIP_EXTRA_INDEX_URL=%s", buffer_slice(&extras).data));
+    string_list_take(&setup->env, alloc_printf("PIP_INDEX_URL=" LOCAL_SERVER_URL "%s%s/", pip_format.prefix,
+                                               indexes[0].name));
+    string_list_take(&setup->env, alloc_printf("PIP_EXTRA_INDEX_URL=%s", buffer_slice(&extras).data));
 }
 
-static int write_recipe(const struct settings *settings, struct recipe *recipe, struct index_list *indexes,
-                        struct error *error)
+static int configure(const struct settings *settings, struct recipe *setup, struct index_list *indexes,
+                     struct error *error)
 {
     AUTO_JSON json_t *config = alloc_checked(json_object());
     read_files("global", config);
     read_files("install", config);
     tool_config_add_variables("PIP_", config);
 
-    recipe_add_words(&recipe->command, driver_command);
-    recipe_add_words(&recipe->command, command);
-    recipe_add_words(&recipe->env, variables);
+    recipe_add_words(&setup->command, driver_command);
+    recipe_add_words(&setup->command, command);
+    recipe_add_words(&setup->env, variables);
     const char *timeout = tool_config_get(config, "default-timeout");
     if (timeout || (timeout = tool_config_get(config, "timeout")))
-        string_list_take(&recipe->env, alloc_printf("PIP_TIMEOUT=%s", timeout));
+        string_list_take(&setup->env, alloc_printf("PIP_TIMEOUT=%s", timeout));
 
     size_t first = indexes->count;
     if (settings->pip_index ? !add_index(indexes, 0, settings->pip_index, true, error)
@@ -146,7 +146,7 @@ static int write_recipe(const struct settings *settings, struct recipe *recipe, 
         if (add_trust(&indexes->items[i], config, error) < 0)
             return -error->number;
     add_public_files_host(&indexes->items[first], indexes->count - first);
-    point_at_mirror(recipe, &indexes->items[first], indexes->count - first);
+    point_at_mirror(setup, &indexes->items[first], indexes->count - first);
     return 0;
 }
 
@@ -158,5 +158,5 @@ const struct installer pip_installer = {
     .saved_paths = ".local/lib .local/lib64 .local/include .local/bin",
     .files = files,
     .missing = ": No module named pip\n",
-    .write_recipe = write_recipe,
+    .configure = configure,
 };

@@ -11,11 +11,11 @@
  */
 void tool_config_parse(struct slice text, const char *section, json_t *config);
 
-/* Likewise, from the file `folder``name`. A NULL folder, or a file that cannot be read, adds nothing. */
+/* As tool_config_parse(), from `folder` followed by `name`. A NULL folder or a missing file adds nothing. */
 void tool_config_read(const char *folder, const char *name, const char *section, json_t *config);
 
 /* Adds the variables that start with `prefix`, in any case, and are not empty. */
 void tool_config_add_variables(const char *prefix, json_t *config);
 
-/* NULL where it is absent or empty. */
+/* NULL if the value is absent or empty. */
 const char *tool_config_get(const json_t *config, const char *key);

@@ -1,5 +1,4 @@
-/* An object is a file, which is written under a draft's name and renamed. Its age is its modification time's.
- */
+/* An object is a file, written under a temporary name and then renamed. Its age comes from its mtime. */
 #include "worker/services/blobs/store/folder_store.h"
 
 #include "common/alloc/alloc.h"
@@ -11,34 +10,34 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
-#define DRAFT_SUFFIX ".draft"
+#define PARTIAL_SUFFIX ".draft"
 
 enum {
     FOLDER_MODE = 0770, /* less the umask */
     FILE_MODE = 0660,
     CREATE_TRIES = 16,
-    MIN_DRAFT_LIFE_MS = 3600000, /* a short time to live must not take a draft from its writer */
+    MIN_PARTIAL_LIFE_MS = 3600000, /* a short time to live must not expire a file being written */
 };
 
 DEFINE_CLEANUP(FTS *, fts_close)
 
 struct folder_store {
-    struct store store;
+    struct blob_store store;
     char *root;
 };
 
-struct draft {
+struct partial_file {
     char *path;
     int fd;
     int64_t size;
 };
 
-static char *path_of(const struct store *store, const char *key)
+static char *path_of(const struct blob_store *store, const char *key)
 {
     return alloc_printf("%s/%s", ((const struct folder_store *)store)->root, key);
 }
 
-/* Users read this, so it names no path. */
+/* Users read this message, so it names no path. */
 static int fail(struct error *error, const char *doing)
 {
     if (errno == ENOSPC || errno == EDQUOT)
@@ -46,18 +45,18 @@ static int fail(struct error *error, const char *doing)
     return error_set(error, EIO, "cannot %s the blob store's folder: %m", doing);
 }
 
-static bool is_expired(const struct store *store, const char *path, const struct stat *status)
+static bool is_expired(const struct blob_store *store, const char *path, const struct stat *status)
 {
     int64_t age_ms = clock_wall_ms() - (status->st_mtim.tv_sec * 1000 + status->st_mtim.tv_nsec / 1000000);
     const char *suffix = strrchr(path, '.');
-    bool is_draft = suffix && strcmp(suffix, DRAFT_SUFFIX) == 0;
-    return age_ms >= (is_draft ? MAX(store->ttl_ms, MIN_DRAFT_LIFE_MS) : store->ttl_ms);
+    bool is_partial = suffix && strcmp(suffix, PARTIAL_SUFFIX) == 0;
+    return age_ms >= (is_partial ? MAX(store->ttl_ms, MIN_PARTIAL_LIFE_MS) : store->ttl_ms);
 }
 
-static char *name_draft(const char *path, struct error *error)
+static char *name_partial(const char *path, struct error *error)
 {
     char token[TOKEN_TEXT_SIZE];
-    return token_generate(token, error) < 0 ? NULL : alloc_printf("%s.%s" DRAFT_SUFFIX, path, token);
+    return token_generate(token, error) < 0 ? NULL : alloc_printf("%s.%s" PARTIAL_SUFFIX, path, token);
 }
 
 /* -1 with errno on failure. */
@@ -71,7 +70,7 @@ static int make_parents(const char *path)
     return 0;
 }
 
-static void remove_empty_parents(const struct store *store, const char *key)
+static void remove_empty_parents(const struct blob_store *store, const char *key)
 {
     AUTO_FREE char *path = path_of(store, key);
     const char *start = path + strlen(path) - strlen(key);
@@ -93,19 +92,19 @@ static int create(const char *path)
     }
 }
 
-static int write_draft(void *context, struct slice bytes, struct error *error)
+static int write_partial(void *context, struct slice bytes, struct error *error)
 {
-    struct draft *draft = context;
-    if (stream_write(draft->fd, draft->size, bytes) < 0)
+    struct partial_file *partial = context;
+    if (stream_write(partial->fd, partial->size, bytes) < 0)
         return fail(error, "write to");
-    draft->size += (int64_t)bytes.size;
+    partial->size += (int64_t)bytes.size;
     return 0;
 }
 
-/* It is on the disk before it has its name, since an export removes the only other copy. */
-static int publish(const struct draft *draft, const char *path, struct error *error)
+/* The file is synced before it gets its name, since an export removes the only other copy. */
+static int publish(const struct partial_file *partial, const char *path, struct error *error)
 {
-    if (fdatasync(draft->fd) < 0 || futimens(draft->fd, NULL) < 0 || rename(draft->path, path) < 0)
+    if (fdatasync(partial->fd) < 0 || futimens(partial->fd, NULL) < 0 || rename(partial->path, path) < 0)
         return fail(error, "write to");
     AUTO_FREE char *parent = alloc_copy(path, (size_t)(strrchr(path, '/') - path));
     AUTO_CLOSE int folder = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -114,39 +113,39 @@ static int publish(const struct draft *draft, const char *path, struct error *er
     return 0;
 }
 
-static int put(struct store *store, const char *key, const struct payload *payload, const atomic_bool *stop,
-               struct error *error)
+static int put(struct blob_store *store, const char *key, const struct blob_content *content,
+               const atomic_bool *stop, struct error *error)
 {
     AUTO_FREE char *path = path_of(store, key);
-    AUTO_FREE char *draft_path = name_draft(path, error);
-    if (!draft_path)
+    AUTO_FREE char *partial_path = name_partial(path, error);
+    if (!partial_path)
         return -error->number;
-    AUTO_CLOSE int fd = create(draft_path);
+    AUTO_CLOSE int fd = create(partial_path);
     if (fd < 0)
         return fail(error, "write to");
-    struct draft draft = {draft_path, fd, 0};
-    if (payload_write_to(payload, (struct sink){write_draft, &draft}, stop, error) == 0 &&
-        publish(&draft, path, error) == 0)
+    struct partial_file partial = {partial_path, fd, 0};
+    if (content_write_to(content, (struct byte_sink){write_partial, &partial}, stop, error) == 0 &&
+        publish(&partial, path, error) == 0)
         return 0;
-    unlink(draft_path);
+    unlink(partial_path);
     remove_empty_parents(store, key);
     return -error->number;
 }
 
-static int open_object(struct store *store, const char *key, int64_t *size, struct error *error)
+static int open_object(struct blob_store *store, const char *key, int64_t *size, struct error *error)
 {
     AUTO_FREE char *path = path_of(store, key);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
-        return errno == ENOENT ? store_lacks(error) : fail(error, "read");
+        return errno == ENOENT ? store_not_found(error) : fail(error, "read");
     if (!S_ISREG(status.st_mode) || is_expired(store, path, &status))
-        return store_lacks(error);
+        return store_not_found(error);
     *size = status.st_size;
     return TAKE_FD(fd);
 }
 
-static int64_t get(struct store *store, const char *key, struct range range, struct sink sink,
+static int64_t get(struct blob_store *store, const char *key, struct range range, struct byte_sink sink,
                    const atomic_bool *stop, struct error *error)
 {
     int64_t size = 0;
@@ -155,7 +154,7 @@ static int64_t get(struct store *store, const char *key, struct range range, str
     return fd < 0 || stream_read(fd, range, sink, stop, error) < 0 ? -error->number : size;
 }
 
-static int list(struct store *store, const struct listing *listing, const atomic_bool *stop,
+static int list(struct blob_store *store, const struct store_listing *listing, const atomic_bool *stop,
                 struct error *error)
 {
     AUTO_FREE char *path = path_of(store, listing->folder);
@@ -167,13 +166,13 @@ static int list(struct store *store, const struct listing *listing, const atomic
             continue;
         const struct listed_object object = {entry->fts_path + key_start, entry->fts_statp->st_size,
                                              is_expired(store, entry->fts_path, entry->fts_statp)};
-        if (listing->visit(listing->context, &object, error) < 0)
+        if (listing->on_object(listing->context, &object, error) < 0)
             return -error->number;
     }
     return 0;
 }
 
-static int remove_object(struct store *store, const char *key, UNUSED const atomic_bool *stop,
+static int remove_object(struct blob_store *store, const char *key, UNUSED const atomic_bool *stop,
                          struct error *error)
 {
     AUTO_FREE char *path = path_of(store, key);
@@ -183,33 +182,34 @@ static int remove_object(struct store *store, const char *key, UNUSED const atom
     return 0;
 }
 
-/* It may be put again at any moment, so it is moved aside and looked at once more before it goes. */
-static int remove_expired(struct store *store, const char *key, const atomic_bool *stop, struct error *error)
+/* The object may be put again at any moment, so it is renamed and checked once more before it is removed. */
+static int remove_expired(struct blob_store *store, const char *key, const atomic_bool *stop,
+                          struct error *error)
 {
     AUTO_FREE char *path = path_of(store, key);
-    AUTO_FREE char *aside_key = name_draft(key, error);
-    if (!aside_key)
+    AUTO_FREE char *moved_key = name_partial(key, error);
+    if (!moved_key)
         return -error->number;
-    AUTO_FREE char *aside = path_of(store, aside_key);
+    AUTO_FREE char *moved = path_of(store, moved_key);
     struct stat status;
     if (lstat(path, &status) < 0 || !is_expired(store, path, &status))
         return 0;
-    if (rename(path, aside) < 0) /* a full disk may have no room for the longer name */
+    if (rename(path, moved) < 0) /* a full disk may have no room for the longer name */
         return errno == ENOENT ? 0 : remove_object(store, key, stop, error);
-    if (lstat(aside, &status) == 0 && !is_expired(store, path, &status))
-        return rename(aside, path) < 0 ? fail(error, "write to") : 0;
-    return remove_object(store, aside_key, stop, error);
+    if (lstat(moved, &status) == 0 && !is_expired(store, path, &status))
+        return rename(moved, path) < 0 ? fail(error, "write to") : 0;
+    return remove_object(store, moved_key, stop, error);
 }
 
-static void close_store(struct store *store)
+static void close_store(struct blob_store *store)
 {
     free(((struct folder_store *)store)->root);
     free(store);
 }
 
-struct store *folder_store_new(const char *path, int64_t ttl_ms)
+struct blob_store *folder_store_new(const char *path, int64_t ttl_ms)
 {
-    static const struct store_driver driver = {
+    static const struct blob_store_driver driver = {
         put, get, open_object, list, remove_object, remove_expired, close_store};
     struct folder_store *folder = NEW(struct folder_store);
     *folder = (struct folder_store){{&driver, ttl_ms}, alloc_string(path)};

@@ -1,10 +1,10 @@
-/* A store in a folder, which any number of workers may share without locks. */
+/* A blob store in a folder, which any number of workers may share without locks. */
 #pragma once
 
 #include "worker/services/blobs/store/blob_store.h"
 
 /* The folder is made by the first put. */
-struct store *folder_store_new(const char *path, int64_t ttl_ms);
+struct blob_store *folder_store_new(const char *path, int64_t ttl_ms);
 
-/* Makes it now, and fails unless it can be written. */
+/* Makes the folder now, and fails unless it can be written. */
 int folder_store_check(const char *path, struct error *error);

@@ -8,33 +8,33 @@ enum {
     RECEIVE_BUFFER_BYTES = 128 << 10,
 };
 
-struct receiver {
-    struct transfer *transfer;
+struct body_receiver {
+    struct http_transfer *transfer;
     struct error *error;
 };
 
 static size_t on_body(const char *data, UNUSED size_t one, size_t size, void *context)
 {
-    const struct receiver *receiver = context;
-    struct transfer *transfer = receiver->transfer;
+    const struct body_receiver *receiver = context;
+    struct http_transfer *transfer = receiver->transfer;
     transfer->sink_failed =
         transfer->sink.take(transfer->sink.context, (struct slice){data, size}, receiver->error) < 0;
     return transfer->sink_failed ? 0 : size;
 }
 
-/* libcurl calls it at least once a second, also while nothing moves. */
+/* libcurl calls this at least once a second, even while no bytes arrive. */
 static int on_progress(void *context, UNUSED curl_off_t to_get, UNUSED curl_off_t got,
                        UNUSED curl_off_t to_send, UNUSED curl_off_t sent)
 {
-    const struct transfer *transfer = context;
+    const struct http_transfer *transfer = context;
     return *transfer->stop;
 }
 
-int transfer_perform(struct transfer *transfer, const char *url, struct error *error)
+int http_transfer_perform(struct http_transfer *transfer, const char *url, struct error *error)
 {
     CURL *handle = transfer->handle;
     char reason[CURL_ERROR_SIZE] = "";
-    struct receiver receiver = {transfer, error};
+    struct body_receiver receiver = {transfer, error};
     curl_easy_setopt(handle, CURLOPT_URL, url);
     curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(handle, CURLOPT_USERAGENT, "sandq/" SANDQ_VERSION);

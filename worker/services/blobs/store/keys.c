@@ -36,32 +36,33 @@ void blob_name_format(const struct sha256_hex *digest, char name[BLOB_NAME_SIZE]
     snprintf(name, BLOB_NAME_SIZE, BLOB_PREFIX "%s", digest->hex);
 }
 
-struct key key_of_blob(const struct sha256_hex *tenant, const struct sha256_hex *digest)
+struct store_key key_of_blob(const struct sha256_hex *tenant, const struct sha256_hex *digest)
 {
-    struct key key;
-    snprintf(key.text, KEY_SIZE, LAYOUT_ROOT "%s/blobs/%.2s/%s", tenant->hex, digest->hex, digest->hex);
+    struct store_key key;
+    snprintf(key.text, KEY_SIZE, KEY_ROOT "%s/blobs/%.2s/%s", tenant->hex, digest->hex, digest->hex);
     return key;
 }
 
-struct key key_of_chunks(const struct sha256_hex *tenant, const struct sha256_hex *upload)
+struct store_key key_of_chunks(const struct sha256_hex *tenant, const struct sha256_hex *upload)
 {
-    struct key key;
-    snprintf(key.text, KEY_SIZE, LAYOUT_ROOT "%s/uploads/%s/", tenant->hex, upload->hex);
+    struct store_key key;
+    snprintf(key.text, KEY_SIZE, KEY_ROOT "%s/uploads/%s/", tenant->hex, upload->hex);
     return key;
 }
 
-struct key key_of_chunk(const struct sha256_hex *tenant, const struct sha256_hex *upload, int64_t offset)
+struct store_key key_of_chunk(const struct sha256_hex *tenant, const struct sha256_hex *upload,
+                              int64_t offset)
 {
-    struct key key = key_of_chunks(tenant, upload);
+    struct store_key key = key_of_chunks(tenant, upload);
     size_t size = strlen(key.text);
     snprintf(key.text + size, KEY_SIZE - size, "%0*" PRId64, OFFSET_DIGITS, offset);
     return key;
 }
 
-struct key key_of_receipt(const struct sha256_hex *tenant, const struct sha256_hex *upload)
+struct store_key key_of_marker(const struct sha256_hex *tenant, const struct sha256_hex *upload)
 {
-    struct key key;
-    snprintf(key.text, KEY_SIZE, LAYOUT_ROOT "%s/receipts/%s", tenant->hex, upload->hex);
+    struct store_key key;
+    snprintf(key.text, KEY_SIZE, KEY_ROOT "%s/receipts/%s", tenant->hex, upload->hex);
     return key;
 }
 
@@ -75,8 +76,8 @@ int64_t key_chunk_offset(const char *key)
 
 bool key_is_ours(const char *key)
 {
-    size_t start = strlen(LAYOUT_ROOT);
-    return strncmp(key, LAYOUT_ROOT, start) == 0 && strspn(key + start, "0123456789abcdef") == HEX_DIGITS &&
+    size_t start = strlen(KEY_ROOT);
+    return strncmp(key, KEY_ROOT, start) == 0 && strspn(key + start, "0123456789abcdef") == HEX_DIGITS &&
            key[start + HEX_DIGITS] == '/' && !strstr(key, "..") &&
            key[strspn(key, "abcdefghijklmnopqrstuvwxyz0123456789/.")] == '\0';
 }

@@ -1,9 +1,9 @@
 /*
- * Where things are in a store. What a user chose, a tenant or an upload's name, appears only as its SHA-256.
+ * The blob store's keys. A name that a user chose, a tenant's or an upload's, appears only as its SHA-256.
  *
  *     v1/TENANT/blobs/AB/ABCD...       a blob, by its digest
  *     v1/TENANT/uploads/NAME/OFFSET    a chunk
- *     v1/TENANT/receipts/NAME          what a finished upload came to
+ *     v1/TENANT/receipts/NAME          the marker of a finished upload
  */
 #pragma once
 
@@ -11,7 +11,7 @@
 
 #include <stdint.h>
 
-#define LAYOUT_ROOT "v1/"
+#define KEY_ROOT "v1/"
 #define BLOB_PREFIX "sha256:"
 
 enum {
@@ -24,7 +24,7 @@ struct sha256_hex {
     char hex[SHA256_TEXT_SIZE];
 };
 
-struct key {
+struct store_key {
     char text[KEY_SIZE];
 };
 
@@ -35,19 +35,20 @@ static inline bool sha256_hex_equal(const struct sha256_hex *a, struct sha256_he
     return strcmp(a->hex, b.hex) == 0;
 }
 
-/* These take what a job's shape has checked. An absent `hex` gives an empty digest. */
+/* These two take text that a job's validation has checked. An absent `hex` gives an empty digest. */
 struct sha256_hex sha256_hex_parse(struct slice hex);
 struct sha256_hex blob_name_digest(struct slice name);
 
 void blob_name_format(const struct sha256_hex *digest, char name[BLOB_NAME_SIZE]);
 
-struct key key_of_blob(const struct sha256_hex *tenant, const struct sha256_hex *digest);
-struct key key_of_chunks(const struct sha256_hex *tenant, const struct sha256_hex *upload);
-struct key key_of_chunk(const struct sha256_hex *tenant, const struct sha256_hex *upload, int64_t offset);
-struct key key_of_receipt(const struct sha256_hex *tenant, const struct sha256_hex *upload);
+struct store_key key_of_blob(const struct sha256_hex *tenant, const struct sha256_hex *digest);
+struct store_key key_of_chunks(const struct sha256_hex *tenant, const struct sha256_hex *upload);
+struct store_key key_of_chunk(const struct sha256_hex *tenant, const struct sha256_hex *upload,
+                              int64_t offset);
+struct store_key key_of_marker(const struct sha256_hex *tenant, const struct sha256_hex *upload);
 
-/* -1 for a key that is no chunk's. */
+/* Returns -1 for a key that is not a chunk's. */
 int64_t key_chunk_offset(const char *key);
 
-/* Whether it lies in a tenant's folder. Nothing else is ever deleted, since a store may be put anywhere. */
+/* Whether the key is in a tenant's folder. Nothing else is deleted, since the store may hold other data. */
 bool key_is_ours(const char *key);

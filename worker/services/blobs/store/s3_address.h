@@ -1,4 +1,4 @@
-/* Which bucket, where, and with which keys: from the settings, else from the usual AWS_* variables. */
+/* The S3 bucket, its URL and its keys. They come from the settings, or else from the AWS_* variables. */
 #pragma once
 
 #include "common/config/settings.h"
@@ -13,6 +13,6 @@ struct s3_address {
     const char *session_token;           /* or NULL */
 };
 
-/* It borrows from the settings and the environment. */
+/* The address borrows from the settings and the environment. */
 int s3_address_parse(const struct settings *settings, struct s3_address *address, struct error *error);
 void s3_address_release(struct s3_address *address);

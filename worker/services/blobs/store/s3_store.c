@@ -1,5 +1,4 @@
-/* The first half of this file sends one signed request, and the second builds the store from such requests.
- */
+/* The first half of this file sends one signed request, and the second builds the store on that. */
 #include "worker/services/blobs/store/s3_store.h"
 
 #include "common/alloc/alloc.h"
@@ -18,7 +17,7 @@ enum {
     TRIES = 3,
     FIRST_PAUSE_MS = 200,
     STALL_SECONDS = 30,
-    MAX_COMPLAINT_BYTES = 8192,
+    MAX_ERROR_BYTES = 8192,
     CLOCK_STEP_MS = 1000, /* S3 tells time in seconds, and nothing may expire early */
     MAX_PAGE_BYTES = 4 << 20,
 };
@@ -33,26 +32,26 @@ struct s3_request {
     const char *method;
     const char *key;   /* beneath the prefix; NULL for the bucket itself */
     const char *query; /* or NULL. It is signed as it is: sort it by name, and escape it */
-    const struct payload *payload;
+    const struct blob_content *content;
     const struct range *range; /* not empty */
-    struct sink sink;          /* for the body of a success; `object` is set by then */
+    struct byte_sink sink;     /* for the body of a success; `object` is set by then */
     struct s3_object object;
     const atomic_bool *stop;
 };
 
 struct s3_store {
-    struct store store;
+    struct blob_store store;
     struct s3_address address;
     char *signing;
     _Atomic(CURL *) idle[IDLE_HANDLES]; /* each keeps its connection */
 };
 
-struct exchange {
+struct s3_attempt {
     struct s3_request *request;
-    struct transfer transfer;
+    struct http_transfer transfer;
     int64_t sent;
     bool has_delivered;
-    struct buffer complaint; /* the body of a failure */
+    struct buffer error_body; /* the body of a failure */
 };
 
 static CURL *take_handle(struct s3_store *s3)
@@ -73,21 +72,21 @@ static void give_back_handle(struct s3_store *s3, CURL *handle)
 
 static size_t on_send(char *room, size_t size, size_t count, void *context)
 {
-    struct exchange *exchange = context;
-    const struct payload *payload = exchange->request->payload;
-    ssize_t got = MIN((int64_t)(size * count), payload->size - exchange->sent);
-    if (payload->bytes.data)
-        memcpy(room, payload->bytes.data + exchange->sent, (size_t)got);
+    struct s3_attempt *attempt = context;
+    const struct blob_content *content = attempt->request->content;
+    ssize_t got = MIN((int64_t)(size * count), content->size - attempt->sent);
+    if (content->bytes.data)
+        memcpy(room, content->bytes.data + attempt->sent, (size_t)got);
     else if (got > 0)
-        got = TEMP_FAILURE_RETRY(pread(payload->fd, room, (size_t)got, exchange->sent));
-    exchange->sent += got;
+        got = TEMP_FAILURE_RETRY(pread(content->fd, room, (size_t)got, attempt->sent));
+    attempt->sent += got;
     return got < 0 ? CURL_READFUNC_ABORT : (size_t)got;
 }
 
 /* libcurl starts again where a connection that it kept turns out to be closed. */
 static int on_rewind(void *context, curl_off_t offset, UNUSED int origin)
 {
-    ((struct exchange *)context)->sent = offset;
+    ((struct s3_attempt *)context)->sent = offset;
     return CURL_SEEKFUNC_OK;
 }
 
@@ -109,16 +108,16 @@ static struct s3_object object_of(CURL *transfer)
 
 static int take_body(void *context, struct slice bytes, struct error *error)
 {
-    struct exchange *exchange = context;
-    struct s3_request *request = exchange->request;
-    long status = transfer_status(exchange->transfer.handle);
+    struct s3_attempt *attempt = context;
+    struct s3_request *request = attempt->request;
+    long status = transfer_status(attempt->transfer.handle);
     if (status >= HTTP_FIRST_REDIRECT || !request->sink.take) {
-        buffer_append(&exchange->complaint, bytes.data,
-                      MIN(bytes.size, MAX_COMPLAINT_BYTES - exchange->complaint.size));
+        buffer_append(&attempt->error_body, bytes.data,
+                      MIN(bytes.size, MAX_ERROR_BYTES - attempt->error_body.size));
         return 0;
     }
-    if (!TAKE_AND_LEAVE(exchange->has_delivered, true))
-        request->object = object_of(exchange->transfer.handle);
+    if (!TAKE_AND_LEAVE(attempt->has_delivered, true))
+        request->object = object_of(attempt->transfer.handle);
     if (request->range && status != HTTP_PARTIAL_CONTENT &&
         (request->range->offset > 0 || request->object.size > request->range->length))
         return error_set(error, EIO, "the blob store does not serve ranges");
@@ -133,7 +132,7 @@ static void sign(const struct s3_store *s3, const struct s3_request *request, CU
     char of_nothing[SHA256_TEXT_SIZE];
     sha256_text(slice_of(""), of_nothing);
     transfer_list_add(headers, alloc_printf("x-amz-content-sha256: %s",
-                                            request->payload ? request->payload->sha256 : of_nothing));
+                                            request->content ? request->content->sha256 : of_nothing));
     if (address->session_token)
         transfer_list_add(headers, alloc_printf("x-amz-security-token: %s", address->session_token));
     curl_easy_setopt(handle, CURLOPT_HTTPHEADER, *headers);
@@ -144,10 +143,10 @@ static void sign(const struct s3_store *s3, const struct s3_request *request, CU
     }
 }
 
-static void describe(struct exchange *exchange)
+static void set_request(struct s3_attempt *attempt)
 {
-    const struct s3_request *request = exchange->request;
-    CURL *handle = exchange->transfer.handle;
+    const struct s3_request *request = attempt->request;
+    CURL *handle = attempt->transfer.handle;
     curl_easy_setopt(handle, CURLOPT_CUSTOMREQUEST, request->method);
     curl_easy_setopt(handle, CURLOPT_NOBODY, (long)(strcmp(request->method, "HEAD") == 0));
     curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 1L);
@@ -158,60 +157,60 @@ static void describe(struct exchange *exchange)
         AUTO_FREE char *text = alloc_printf("%" PRId64 "-%" PRId64, range->offset, last);
         curl_easy_setopt(handle, CURLOPT_RANGE, text);
     }
-    if (request->payload) {
+    if (request->content) {
         curl_easy_setopt(handle, CURLOPT_UPLOAD, 1L);
-        curl_easy_setopt(handle, CURLOPT_INFILESIZE_LARGE, (curl_off_t)request->payload->size);
+        curl_easy_setopt(handle, CURLOPT_INFILESIZE_LARGE, (curl_off_t)request->content->size);
         curl_easy_setopt(handle, CURLOPT_READFUNCTION, on_send);
-        curl_easy_setopt(handle, CURLOPT_READDATA, exchange);
+        curl_easy_setopt(handle, CURLOPT_READDATA, attempt);
         curl_easy_setopt(handle, CURLOPT_SEEKFUNCTION, on_rewind);
-        curl_easy_setopt(handle, CURLOPT_SEEKDATA, exchange);
+        curl_easy_setopt(handle, CURLOPT_SEEKDATA, attempt);
     }
 }
 
-/* Only the code is quoted: the rest of a complaint may repeat the access key and the signature. */
-static int judge(const struct exchange *exchange, struct error *error)
+/* Only the error's code is quoted, since the rest of its body may repeat the access key and the signature. */
+static int check_response(const struct s3_attempt *attempt, struct error *error)
 {
-    long status = transfer_status(exchange->transfer.handle);
+    long status = transfer_status(attempt->transfer.handle);
     if (status < HTTP_FIRST_REDIRECT)
         return 0;
-    struct slice found = xml_find(buffer_slice(&exchange->complaint), "Code");
+    struct slice found = xml_find(buffer_slice(&attempt->error_body), "Code");
     AUTO_FREE char *code = found.data ? alloc_copy(found.data, found.size) : alloc_string("no code");
-    if (status == HTTP_NOT_FOUND && strcmp(code, "NoSuchBucket") != 0 && exchange->request->key &&
-        !exchange->request->payload)
-        return store_lacks(error);
+    if (status == HTTP_NOT_FOUND && strcmp(code, "NoSuchBucket") != 0 && attempt->request->key &&
+        !attempt->request->content)
+        return store_not_found(error);
     if (status == HTTP_BAD_RANGE)
         return error_set(error, ERANGE, "the range is past the end");
     if (status == HTTP_NO_STORAGE || strstr(code, "QuotaExceeded"))
         return error_set(error, ENOSPC, "the blob store is full: HTTP %ld (%s)", status, code);
     /* Amazon answers a request that came too slowly with 400, and other servers with 408. */
-    bool may_pass = status >= HTTP_SERVER_ERROR || status == HTTP_TOO_MANY_REQUESTS ||
-                    status == HTTP_REQUEST_TIMEOUT || strcmp(code, "RequestTimeout") == 0;
-    return error_set(error, may_pass ? EAGAIN : EIO, "the blob store answers with HTTP %ld (%s)", status,
+    bool is_transient = status >= HTTP_SERVER_ERROR || status == HTTP_TOO_MANY_REQUESTS ||
+                        status == HTTP_REQUEST_TIMEOUT || strcmp(code, "RequestTimeout") == 0;
+    return error_set(error, is_transient ? EAGAIN : EIO, "the blob store answers with HTTP %ld (%s)", status,
                      code);
 }
 
 /* -EAGAIN if another try may help. */
 static int try_once(struct s3_store *s3, struct s3_request *request, const char *url, struct error *error)
 {
-    struct exchange exchange = {.request = request};
-    struct transfer *transfer = &exchange.transfer;
-    *transfer =
-        (struct transfer){.handle = take_handle(s3), .stop = request->stop, .sink = {take_body, &exchange}};
+    struct s3_attempt attempt = {.request = request};
+    struct http_transfer *transfer = &attempt.transfer;
+    *transfer = (struct http_transfer){
+        .handle = take_handle(s3), .stop = request->stop, .sink = {take_body, &attempt}};
     CLEANUP(curl_slist_free_all_at) struct curl_slist *headers = NULL;
     sign(s3, request, transfer->handle, &headers);
-    describe(&exchange);
-    int status = transfer_perform(transfer, url, error);
+    set_request(&attempt);
+    int status = http_transfer_perform(transfer, url, error);
     if (status == 0) {
         request->object = object_of(transfer->handle);
-        status = judge(&exchange, error);
+        status = check_response(&attempt, error);
     } else if (!transfer->sink_failed) {
         bool is_final =
-            exchange.has_delivered || *request->stop || transfer->result == CURLE_OPERATION_TIMEDOUT;
+            attempt.has_delivered || *request->stop || transfer->result == CURLE_OPERATION_TIMEDOUT;
         error->number = is_final ? EIO : EAGAIN;
         status = error_wrap(error, "cannot reach the blob store");
     }
     give_back_handle(s3, transfer->handle);
-    buffer_release(&exchange.complaint);
+    buffer_release(&attempt.error_body);
     return status;
 }
 
@@ -231,48 +230,48 @@ static int s3_perform(struct s3_store *s3, struct s3_request *request, struct er
 }
 
 /* Where a listing goes on: after a key, or else at the server's token. Both are empty for the first page. */
-struct position {
+struct s3_position {
     char *key, *token;
 };
 
-struct reading {
-    const struct store *store;
+struct s3_read {
+    const struct blob_store *store;
     struct s3_request request;
-    struct sink sink;
+    struct byte_sink sink;
 };
 
-static struct s3_store *s3_of(const struct store *store)
+static struct s3_store *s3_of(const struct blob_store *store)
 {
     return (struct s3_store *)store;
 }
 
-static bool is_expired(const struct store *store, int64_t age_ms)
+static bool is_expired(const struct blob_store *store, int64_t age_ms)
 {
     return age_ms - CLOCK_STEP_MS >= store->ttl_ms;
 }
 
-static int put(struct store *store, const char *key, const struct payload *payload, const atomic_bool *stop,
-               struct error *error)
+static int put(struct blob_store *store, const char *key, const struct blob_content *content,
+               const atomic_bool *stop, struct error *error)
 {
-    struct s3_request request = {.method = "PUT", .key = key, .payload = payload, .stop = stop};
+    struct s3_request request = {.method = "PUT", .key = key, .content = content, .stop = stop};
     return s3_perform(s3_of(store), &request, error);
 }
 
-static int take_if_alive(void *context, struct slice bytes, struct error *error)
+static int take_if_unexpired(void *context, struct slice bytes, struct error *error)
 {
-    const struct reading *reading = context;
+    const struct s3_read *reading = context;
     if (is_expired(reading->store, reading->request.object.age_ms))
-        return store_lacks(error);
+        return store_not_found(error);
     return reading->sink.take(reading->sink.context, bytes, error);
 }
 
-static int64_t get(struct store *store, const char *key, struct range range, struct sink sink,
+static int64_t get(struct blob_store *store, const char *key, struct range range, struct byte_sink sink,
                    const atomic_bool *stop, struct error *error)
 {
-    struct reading reading = {store, {.method = "GET", .key = key, .stop = stop}, sink};
+    struct s3_read reading = {store, {.method = "GET", .key = key, .stop = stop}, sink};
     struct s3_request *request = &reading.request;
     request->range = range.offset > 0 || range.length != WHOLE ? &range : NULL;
-    request->sink = (struct sink){take_if_alive, &reading};
+    request->sink = (struct byte_sink){take_if_unexpired, &reading};
     int status = range.length > 0 ? s3_perform(s3_of(store), request, error) : -ERANGE;
 
     /* S3 has no empty ranges. */
@@ -282,7 +281,7 @@ static int64_t get(struct store *store, const char *key, struct range range, str
     }
     if (status < 0)
         return status;
-    return is_expired(store, request->object.age_ms) ? store_lacks(error) : request->object.size;
+    return is_expired(store, request->object.age_ms) ? store_not_found(error) : request->object.size;
 }
 
 static void append_parameter(struct buffer *query, const char *name, const char *value)
@@ -300,7 +299,7 @@ static int take_page(void *context, struct slice bytes, struct error *error)
     return buffer_sink(page).take(page, bytes, error);
 }
 
-static int read_page(struct store *store, const char *folder, const struct position *position,
+static int read_page(struct blob_store *store, const char *folder, const struct s3_position *position,
                      struct buffer *page, const atomic_bool *stop, struct error *error)
 {
     AUTO_FREE char *prefix = alloc_printf("%s%s", s3_of(store)->address.prefix, folder);
@@ -322,8 +321,8 @@ static char *text_of(struct slice entry, const char *name)
     return text.data ? alloc_copy(text.data, text.size) : alloc_string("");
 }
 
-static int visit_entry(const struct store *store, const struct listing *listing, const char *key,
-                       struct slice entry, struct error *error)
+static int report_entry(const struct blob_store *store, const struct store_listing *listing, const char *key,
+                        struct slice entry, struct error *error)
 {
     AUTO_FREE char *size = text_of(entry, "Size"), *modified = text_of(entry, "LastModified");
     size_t prefix_size = strlen(s3_of(store)->address.prefix);
@@ -332,10 +331,10 @@ static int visit_entry(const struct store *store, const struct listing *listing,
         return error_set(error, EIO, "the blob store's listing cannot be read");
     const struct listed_object object = {key + prefix_size, strtoll(size, NULL, 10),
                                          is_expired(store, clock_wall_ms() - modified_ms)};
-    return listing->visit(listing->context, &object, error);
+    return listing->on_object(listing->context, &object, error);
 }
 
-static void position_release(struct position *position)
+static void position_release(struct s3_position *position)
 {
     free(position->key);
     free(position->token);
@@ -345,14 +344,14 @@ static void position_release(struct position *position)
  * libcurl 8.14 signs "%2B" as a space, and a token is often base64. So the next page is asked for by the last
  * key that has no such character, as none of ours has. Only a page without such a key needs the token.
  */
-static int visit_page(const struct store *store, const struct listing *listing, struct slice page,
-                      struct position *next, struct error *error)
+static int report_page(const struct blob_store *store, const struct store_listing *listing, struct slice page,
+                       struct s3_position *next, struct error *error)
 {
     for (struct slice rest = page, entry; (entry = xml_next(&rest, "Contents")).data;) {
         AUTO_FREE char *key = text_of(entry, "Key");
         if (key[strspn(key, ALPHANUMERIC "._-/")] != '\0')
             continue;
-        if (visit_entry(store, listing, key, entry, error) < 0)
+        if (report_entry(store, listing, key, entry, error) < 0)
             return -error->number;
         free(next->key);
         next->key = TAKE_PTR(key);
@@ -362,15 +361,15 @@ static int visit_page(const struct store *store, const struct listing *listing, 
     return 0;
 }
 
-static int list(struct store *store, const struct listing *listing, const atomic_bool *stop,
+static int list(struct blob_store *store, const struct store_listing *listing, const atomic_bool *stop,
                 struct error *error)
 {
-    CLEANUP(position_release) struct position position = {alloc_string(""), alloc_string("")};
+    CLEANUP(position_release) struct s3_position position = {alloc_string(""), alloc_string("")};
     for (;;) {
         AUTO_BUFFER struct buffer page = {0};
-        CLEANUP(position_release) struct position next = {0};
+        CLEANUP(position_release) struct s3_position next = {0};
         if (read_page(store, listing->folder, &position, &page, stop, error) < 0 ||
-            visit_page(store, listing, buffer_slice(&page), &next, error) < 0)
+            report_page(store, listing, buffer_slice(&page), &next, error) < 0)
             return -error->number;
         if (!slice_is(xml_find(buffer_slice(&page), "IsTruncated"), "true"))
             return 0;
@@ -378,11 +377,12 @@ static int list(struct store *store, const struct listing *listing, const atomic
                       : !*next.token || strcmp(next.token, position.token) == 0)
             return error_set(error, EIO, "the blob store's listing does not get past a page");
         position_release(&position);
-        position = TAKE_AND_LEAVE(next, (struct position){0});
+        position = TAKE_AND_LEAVE(next, (struct s3_position){0});
     }
 }
 
-static int remove_object(struct store *store, const char *key, const atomic_bool *stop, struct error *error)
+static int remove_object(struct blob_store *store, const char *key, const atomic_bool *stop,
+                         struct error *error)
 {
     struct s3_request request = {.method = "DELETE", .key = key, .stop = stop};
     int status = s3_perform(s3_of(store), &request, error);
@@ -390,7 +390,8 @@ static int remove_object(struct store *store, const char *key, const atomic_bool
 }
 
 /* S3 cannot delete on condition of age, so this asks just before. A put between the two requests is lost. */
-static int remove_expired(struct store *store, const char *key, const atomic_bool *stop, struct error *error)
+static int remove_expired(struct blob_store *store, const char *key, const atomic_bool *stop,
+                          struct error *error)
 {
     struct s3_request request = {.method = "HEAD", .key = key, .stop = stop};
     int status = s3_perform(s3_of(store), &request, error);
@@ -399,7 +400,7 @@ static int remove_expired(struct store *store, const char *key, const atomic_boo
     return is_expired(store, request.object.age_ms) ? remove_object(store, key, stop, error) : 0;
 }
 
-static void close_store(struct store *store)
+static void close_store(struct blob_store *store)
 {
     struct s3_store *s3 = s3_of(store);
     for (size_t i = 0; i < IDLE_HANDLES; i++)
@@ -409,10 +410,10 @@ static void close_store(struct store *store)
     free(s3);
 }
 
-int s3_store_open(const struct settings *settings, struct store **store, struct error *error)
+int s3_store_open(const struct settings *settings, struct blob_store **store, struct error *error)
 {
-    static const struct store_driver driver = {put,        get, NULL, list, remove_object, remove_expired,
-                                               close_store};
+    static const struct blob_store_driver driver = {
+        put, get, NULL, list, remove_object, remove_expired, close_store};
     struct s3_address address;
     if (s3_address_parse(settings, &address, error) < 0)
         return -error->number;

@@ -1,4 +1,4 @@
-/* The little that is read of S3's answers. Our keys need no escaping, so no XML parser is called for. */
+/* Finds elements in S3's responses. Our keys need no escaping, so this needs no XML parser. */
 #pragma once
 
 #include "common/base/slice.h"
@@ -6,5 +6,5 @@
 /* The text inside the first element `name`, or an absent slice. */
 struct slice xml_find(struct slice text, const char *name);
 
-/* Likewise, and moves `rest` past it. */
+/* As xml_find(), and moves `rest` past the element. */
 struct slice xml_next(struct slice *rest, const char *name);

@@ -18,9 +18,9 @@ static int append_bytes(void *context, struct slice bytes, struct error *error)
     return buffer->failed ? error_no_memory(error) : 0;
 }
 
-struct sink buffer_sink(struct buffer *buffer)
+struct byte_sink buffer_sink(struct buffer *buffer)
 {
-    return (struct sink){append_bytes, buffer};
+    return (struct byte_sink){append_bytes, buffer};
 }
 
 int stream_write(int fd, int64_t offset, struct slice bytes)
@@ -35,7 +35,8 @@ int stream_write(int fd, int64_t offset, struct slice bytes)
     return 0;
 }
 
-int stream_read(int fd, struct range range, struct sink sink, const atomic_bool *stop, struct error *error)
+int stream_read(int fd, struct range range, struct byte_sink sink, const atomic_bool *stop,
+                struct error *error)
 {
     AUTO_FREE char *block = alloc_checked(malloc(BLOCK_BYTES));
     for (int64_t done = 0; done < range.length;) {
@@ -52,17 +53,17 @@ int stream_read(int fd, struct range range, struct sink sink, const atomic_bool 
     return 0;
 }
 
-struct payload payload_of_bytes(struct slice bytes)
+struct blob_content payload_of_bytes(struct slice bytes)
 {
-    return (struct payload){.bytes = bytes, .fd = -1, .size = (int64_t)bytes.size};
+    return (struct blob_content){.bytes = bytes, .fd = -1, .size = (int64_t)bytes.size};
 }
 
-int payload_write_to(const struct payload *payload, struct sink sink, const atomic_bool *stop,
+int content_write_to(const struct blob_content *content, struct byte_sink sink, const atomic_bool *stop,
                      struct error *error)
 {
-    if (payload->bytes.data)
-        return sink.take(sink.context, payload->bytes, error);
-    return stream_read(payload->fd, (struct range){0, payload->size}, sink, stop, error);
+    if (content->bytes.data)
+        return sink.take(sink.context, content->bytes, error);
+    return stream_read(content->fd, (struct range){0, content->size}, sink, stop, error);
 }
 
 static int hash_bytes(void *hash, struct slice bytes, UNUSED struct error *error)
@@ -71,14 +72,14 @@ static int hash_bytes(void *hash, struct slice bytes, UNUSED struct error *error
     return 0;
 }
 
-int payload_digest(struct payload *payload, const atomic_bool *stop, struct error *error)
+int content_digest(struct blob_content *content, const atomic_bool *stop, struct error *error)
 {
     CLEANUP(EVP_MD_CTX_free_at) EVP_MD_CTX *hash = alloc_checked(EVP_MD_CTX_new());
     alloc_require(EVP_DigestInit(hash, EVP_sha256()));
-    if (payload_write_to(payload, (struct sink){hash_bytes, hash}, stop, error) < 0)
+    if (content_write_to(content, (struct byte_sink){hash_bytes, hash}, stop, error) < 0)
         return -error->number;
     unsigned char digest[SHA256_SIZE];
     alloc_require(EVP_DigestFinal(hash, digest, NULL));
-    hex_format(digest, sizeof digest, payload->sha256);
+    hex_format(digest, sizeof digest, content->sha256);
     return 0;
 }

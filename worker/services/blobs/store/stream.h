@@ -1,4 +1,4 @@
-/* Moving content a block at a time, so that none has to fit in memory. These calls block. */
+/* Moves content a block at a time, so that it never has to fit in memory. These calls block. */
 #pragma once
 
 #include "common/base/buffer.h"
@@ -14,28 +14,29 @@ struct range {
 };
 
 /* Where bytes go. */
-struct sink {
+struct byte_sink {
     int (*take)(void *context, struct slice bytes, struct error *error);
     void *context;
 };
 
-/* Content at hand, in memory or in a file. */
-struct payload {
+/* Content that is in memory or in a file. */
+struct blob_content {
     struct slice bytes; /* if absent, they are in `fd` */
     int fd;
     int64_t size;
-    char sha256[SHA256_TEXT_SIZE]; /* set by payload_digest() */
+    char sha256[SHA256_TEXT_SIZE]; /* set by content_digest() */
 };
 
-struct sink buffer_sink(struct buffer *buffer);
+struct byte_sink buffer_sink(struct buffer *buffer);
 
-/* Writes all of it, and leaves the descriptor's own offset alone. -1 with errno on failure. */
+/* Writes all the bytes, and leaves the descriptor's own offset alone. -1 with errno on failure. */
 int stream_write(int fd, int64_t offset, struct slice bytes);
 
 /* The file must hold the whole range. -ECANCELED once `stop` is set. */
-int stream_read(int fd, struct range range, struct sink sink, const atomic_bool *stop, struct error *error);
+int stream_read(int fd, struct range range, struct byte_sink sink, const atomic_bool *stop,
+                struct error *error);
 
-struct payload payload_of_bytes(struct slice bytes);
-int payload_write_to(const struct payload *payload, struct sink sink, const atomic_bool *stop,
+struct blob_content payload_of_bytes(struct slice bytes);
+int content_write_to(const struct blob_content *content, struct byte_sink sink, const atomic_bool *stop,
                      struct error *error);
-int payload_digest(struct payload *payload, const atomic_bool *stop, struct error *error);
+int content_digest(struct blob_content *content, const atomic_bool *stop, struct error *error);

@@ -7,7 +7,7 @@
 #include "common/protocol/shape.h"
 #include "worker/services/languages/catalog/crash_reports.h"
 #include "worker/services/languages/catalog/entries.h"
-#include "worker/services/languages/catalog/placeholders.h"
+#include "worker/services/languages/catalog/invocation.h"
 
 #include <ctype.h>
 #include <limits.h>
@@ -43,13 +43,13 @@ static const char *check_file(const json_t *file)
 
 static const char *check_word(const json_t *word)
 {
-    static char complaint[160];
-    struct slice unknown = template_find_unknown(json_string_value(word));
+    static char message[160];
+    struct slice unknown = placeholders_find_unknown(json_string_value(word));
     if (!unknown.data)
         return NULL;
-    snprintf(complaint, sizeof complaint, "has %.*s, which is no placeholder; write {{ for a plain brace",
+    snprintf(message, sizeof message, "has %.*s, which is no placeholder; write {{ for a plain brace",
              (int)(unknown.size < MAX_NAME_BYTES ? unknown.size : MAX_NAME_BYTES), unknown.data);
-    return complaint;
+    return message;
 }
 
 static const char *check_command(const json_t *words)
@@ -108,8 +108,8 @@ static const struct shape crash_reports = {SHAPE_ARRAY, .most = MAX_ITEMS, .item
 static const struct shape boolean = {.type = SHAPE_BOOLEAN};
 static const struct shape cache_shape = {
     SHAPE_OBJECT,
-    .members = {MEMBERS({"build", &command, true}, {"from_version", &text_shape, false}, {"driver", &text_shape, false},
-                        {"headers", &boolean, false})},
+    .members = {MEMBERS({"build", &command, true}, {"from_version", &text_shape, false},
+                        {"driver", &text_shape, false}, {"headers", &boolean, false})},
 };
 static const struct shape interpreter_shape = {
     SHAPE_OBJECT,

@@ -5,7 +5,7 @@
 
 struct catalog {
     json_t *entries;
-    struct language *items; /* and then one with no name */
+    struct language *items; /* followed by one with no name */
     size_t count;
     json_t *shell_crash_rules; /* for commands, which have no language */
 };
@@ -16,5 +16,5 @@ struct catalog {
 int catalog_load(struct catalog *catalog, const char *path, struct error *error);
 void catalog_release(struct catalog *catalog);
 
-/* By any of its names, in any case; else NULL. */
+/* Finds a language by any of its names, in any case. NULL if it is unknown. */
 const struct language *catalog_find(const struct catalog *catalog, const char *name);

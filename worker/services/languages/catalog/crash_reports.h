@@ -1,6 +1,7 @@
 /*
  * Tells why a program died from how it ended and from the report that its runtime wrote to standard error.
- * docs/languages.md has the form of the rules, and crash_reports.json has the built-in sets of them.
+ * docs/reference/languages.md has the form of the rules, and crash_reports.json has the built-in sets of
+ * them.
  */
 #pragma once
 
@@ -16,14 +17,13 @@ enum crash_cause {
     CRASH_CAUSE_COUNT,
 };
 
-/* Of a rule, or of the name of a set. */
+/* The shape of a rule, or of the name of a set of rules. */
 extern const struct shape crash_rule_shape;
 
 /* The built-in sets by their names, as a new object. */
 json_t *crash_rule_sets(void);
 
-/* Appends `items`, with the rules of each set that they name in its place. Returns an unknown name, or NULL.
- */
+/* Appends `items`, and replaces each name of a set by its rules. Returns an unknown name, or NULL. */
 const char *crash_rules_add(json_t *rules, const json_t *items, const json_t *sets);
 
 /* `rules` was filled by crash_rules_add(). `signal` is 0 unless one ended the program. */

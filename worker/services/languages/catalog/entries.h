@@ -6,5 +6,5 @@
 
 #include <jansson.h>
 
-/* NULL, with the place of the fault, unless `text` is one. `thing` is what its members are: "language". */
+/* Returns NULL, with the place of the fault, if `text` is malformed. `thing` is a word such as "language". */
 json_t *entries_parse(struct slice text, const char *thing, struct error *error);

@@ -1,11 +1,12 @@
 #include "worker/services/languages/catalog/invocation.h"
 
 #include "common/alloc/alloc.h"
+#include "common/base/buffer.h"
+#include "common/base/slice.h"
 #include "common/json/text.h"
 #include "worker/runtime/driver/kernel_limits.h"
 #include "worker/sandbox/sandbox.h"
 #include "worker/services/languages/catalog/java_names.h"
-#include "worker/services/languages/catalog/placeholders.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -16,24 +17,130 @@ enum {
     HEAP_RESERVE_SHARE = 16,
     LEAST_HEAP_MIB = 8,
     /*
-     * An array must fit in one generation, so Java's old one is the whole heap, and a little for Java's own
-     * objects. The young one gets what the serial collector's tables leave of that share.
+     * An array must fit in one generation, so Java's old generation is the whole heap, and a little for
+     * Java's own objects. The young one gets what the serial collector's tables leave of that share.
      */
     JAVA_TABLES_SHARE = 256,
     JAVA_OWN_OBJECTS_MIB = 2,
-    /* The old one starts at half its size at most, so that garbage does not take the room of a deep stack. */
+    /* The old generation starts at half its size at most, so that garbage leaves room for a deep stack. */
     JAVA_MOST_INITIAL_OLD_MIB = 256,
-    /* Less than all, so that endless recursion ends in the language's own error. */
+    /* The stack gets only part of the memory, so that endless recursion ends in the language's own error. */
     STACK_SHARE = 4,
     MOST_STACK_KIB = 1 << 20, /* Java takes no more */
 };
+
+enum placeholder {
+    PLACEHOLDER_SOURCE,
+    PLACEHOLDER_MAIN,
+    PLACEHOLDER_BUILD,
+    PLACEHOLDER_DRIVER,
+    PLACEHOLDER_CACHE,
+    PLACEHOLDER_HOME,
+    PLACEHOLDER_CPUS,
+    PLACEHOLDER_MEMORY_MIB,
+    PLACEHOLDER_HEAP_MIB,
+    PLACEHOLDER_YOUNG_MIB,
+    PLACEHOLDER_HEAP_WITH_YOUNG_MIB,
+    PLACEHOLDER_INITIAL_HEAP_MIB,
+    PLACEHOLDER_STACK_KIB,
+    PLACEHOLDER_IF_CASES,
+    PLACEHOLDER_UNLESS_CASES,
+    PLACEHOLDER_COUNT,
+};
+
+struct placeholder_values {
+    char *of[PLACEHOLDER_COUNT]; /* owned; NULL is empty */
+};
+
+static const char *const placeholder_names[PLACEHOLDER_COUNT] = {
+    [PLACEHOLDER_SOURCE] = "{source}",
+    [PLACEHOLDER_MAIN] = "{main}",
+    [PLACEHOLDER_BUILD] = "{build}",
+    [PLACEHOLDER_DRIVER] = "{driver}",
+    [PLACEHOLDER_CACHE] = "{cache}",
+    [PLACEHOLDER_HOME] = "{home}",
+    [PLACEHOLDER_CPUS] = "{cpus}",
+    [PLACEHOLDER_MEMORY_MIB] = "{memory_mib}",
+    [PLACEHOLDER_HEAP_MIB] = "{heap_mib}",
+    [PLACEHOLDER_STACK_KIB] = "{stack_kib}",
+    [PLACEHOLDER_YOUNG_MIB] = "{young_mib}",
+    [PLACEHOLDER_HEAP_WITH_YOUNG_MIB] = "{heap_with_young_mib}",
+    [PLACEHOLDER_INITIAL_HEAP_MIB] = "{initial_heap_mib}",
+    [PLACEHOLDER_IF_CASES] = "{if_cases}",
+    [PLACEHOLDER_UNLESS_CASES] = "{unless_cases}",
+};
+
+static void placeholder_values_release(struct placeholder_values *values)
+{
+    for (int i = 0; i < PLACEHOLDER_COUNT; i++)
+        free(TAKE_PTR(values->of[i]));
+}
+
+/* A word in braces, a doubled brace, or one byte. */
+static struct slice next_piece(const char *text)
+{
+    if (text[0] != '{')
+        return (struct slice){text, 1};
+    if (text[1] == '{')
+        return (struct slice){text, 2};
+    size_t letters = strspn(text + 1, "abcdefghijklmnopqrstuvwxyz_");
+    return (struct slice){text, letters > 0 && text[1 + letters] == '}' ? letters + 2 : 1};
+}
+
+static bool is_word(struct slice piece)
+{
+    return piece.size > 2;
+}
+
+/* Returns PLACEHOLDER_COUNT if the piece is not a placeholder. */
+static enum placeholder placeholder_of(struct slice piece)
+{
+    enum placeholder placeholder = 0;
+    while (placeholder < PLACEHOLDER_COUNT && !slice_is(piece, placeholder_names[placeholder]))
+        placeholder++;
+    return placeholder;
+}
+
+struct slice placeholders_find_unknown(const char *text)
+{
+    for (struct slice piece; *text; text += piece.size) {
+        piece = next_piece(text);
+        if (is_word(piece) && placeholder_of(piece) == PLACEHOLDER_COUNT)
+            return piece;
+    }
+    return (struct slice){0};
+}
+
+static bool has_placeholder(const char *text, enum placeholder placeholder)
+{
+    for (struct slice piece; *text; text += piece.size)
+        if (placeholder_of(piece = next_piece(text)) == placeholder)
+            return true;
+    return false;
+}
+
+/* Returns a new string. Placeholders within a value are not expanded. */
+static char *expand(const char *text, const struct placeholder_values *values)
+{
+    AUTO_BUFFER struct buffer expanded = {0};
+    for (struct slice piece; *text; text += piece.size) {
+        piece = next_piece(text);
+        enum placeholder placeholder = is_word(piece) ? placeholder_of(piece) : PLACEHOLDER_COUNT;
+        if (placeholder == PLACEHOLDER_COUNT)
+            buffer_append(&expanded, piece.data, is_word(piece) ? piece.size : 1);
+        else if (values->of[placeholder])
+            buffer_append_text(&expanded, values->of[placeholder]);
+    }
+    alloc_require(!expanded.failed);
+    return alloc_string(buffer_slice(&expanded).data);
+}
 
 bool image_is_host(const char *image)
 {
     return strcmp(image, HOST_IMAGE) == 0;
 }
 
-static void add_sizes(struct template_values *values, const struct limits *limits)
+static void add_sizes(struct placeholder_values *values, const struct limits *limits)
 {
     int64_t memory_mib = limits->of[LIMIT_MEMORY_MIB];
     int64_t heap_mib = MAX(memory_mib - HEAP_RESERVE_MIB - memory_mib / HEAP_RESERVE_SHARE, LEAST_HEAP_MIB);
@@ -51,14 +158,13 @@ static void add_sizes(struct template_values *values, const struct limits *limit
 }
 
 /* Returns the name of the code's file. */
-static char *add_names(struct template_values *values, const struct invocation_request *request)
+static char *add_names(struct placeholder_values *values, const struct invocation_request *request)
 {
     const struct language *language = request->language;
     CLEANUP(java_names_release) struct java_names names = {0};
     if (language->is_named_like_java && request->code.data)
         names = java_names_of(request->code);
-    char *file =
-        names.file ? TAKE_PTR(names.file) : alloc_string(request->file ? request->file : language->file);
+    char *file = names.file ? TAKE_PTR(names.file) : alloc_string(request->file ?: language->file);
 
     values->of[PLACEHOLDER_SOURCE] = alloc_printf(SANDBOX_CODE_DIR "/%s", file);
     values->of[PLACEHOLDER_MAIN] = names.main ? TAKE_PTR(names.main) : alloc_copy(file, strcspn(file, "."));
@@ -72,19 +178,19 @@ static char *add_names(struct template_values *values, const struct invocation_r
 }
 
 static void add_defaults(struct string_list *env, const json_t *defaults,
-                         const struct template_values *values)
+                         const struct placeholder_values *values)
 {
     const char *name;
     json_t *value;
     json_object_foreach ((json_t *)defaults, name, value) {
         if (json_is_null(value))
             continue;
-        AUTO_FREE char *expanded = template_expand(json_string_value(value), values);
+        AUTO_FREE char *expanded = expand(json_string_value(value), values);
         string_list_take(env, alloc_printf("%s=%s", name, expanded));
     }
 }
 
-/* The job's, else the image's, else NULL. */
+/* The job's value of the variable, or else the image's, or else NULL. */
 static const char *inherited_value(const struct invocation_request *request, const char *name)
 {
     const char *value = json_string_value(json_member(request->variables, name));
@@ -96,21 +202,21 @@ static const char *inherited_value(const struct invocation_request *request, con
 }
 
 static void add_search_paths(struct string_list *env, const struct invocation_request *request,
-                             const struct template_values *values)
+                             const struct placeholder_values *values)
 {
     const char *name;
     json_t *folder;
     json_object_foreach ((json_t *)request->language->search_path, name, folder) {
         if (json_is_null(folder))
             continue;
-        AUTO_FREE char *first = template_expand(json_string_value(folder), values);
+        AUTO_FREE char *first = expand(json_string_value(folder), values);
         const char *others = inherited_value(request, name);
         string_list_take(env, others && *others ? alloc_printf("%s=%s:%s", name, first, others)
                                                 : alloc_printf("%s=%s", name, first));
     }
 }
 
-/* These make the interpreter read the files of worker/startup. They come after all other variables. */
+/* These variables make the interpreter read sandq's start-up files. They come after all other variables. */
 static void add_startup(struct string_list *env, const struct invocation_request *request)
 {
     if (request->startup == SUBPROCESS_STARTS_BASH && !inherited_value(request, "BASH_ENV"))
@@ -126,9 +232,9 @@ static void add_startup(struct string_list *env, const struct invocation_request
                                             : alloc_printf("%s" SANDBOX_CODE_DIR, prefix));
 }
 
-/* Of two with one name, the later wins. */
+/* Of two variables with one name, the later wins. */
 static void add_variables(struct string_list *env, const struct invocation_request *request,
-                          const struct template_values *values)
+                          const struct placeholder_values *values)
 {
     const struct language *language = request->language;
     if (language->host_path && image_is_host(request->image))
@@ -145,26 +251,26 @@ static void add_variables(struct string_list *env, const struct invocation_reque
     add_startup(env, request);
 }
 
-static bool is_left_out(const char *argument, const struct template_values *values)
+static bool is_left_out(const char *argument, const struct placeholder_values *values)
 {
     static const enum placeholder conditions[] = {PLACEHOLDER_CACHE, PLACEHOLDER_IF_CASES,
                                                   PLACEHOLDER_UNLESS_CASES};
     for (size_t i = 0; i < LENGTH_OF(conditions); i++)
-        if (!values->of[conditions[i]] && template_mentions(argument, conditions[i]))
+        if (!values->of[conditions[i]] && has_placeholder(argument, conditions[i]))
             return true;
     return false;
 }
 
 struct invocation invocation_make(const struct invocation_request *request)
 {
-    CLEANUP(template_values_release) struct template_values values = {0};
+    CLEANUP(placeholder_values_release) struct placeholder_values values = {0};
     struct invocation invocation = {.file = add_names(&values, request)};
     add_sizes(&values, request->limits);
     values.of[request->has_cases ? PLACEHOLDER_IF_CASES : PLACEHOLDER_UNLESS_CASES] = alloc_string("");
     for (size_t i = 0; i < json_array_size(request->words); i++) {
         const char *word = json_string_value(json_array_get(request->words, i));
         if (i == 0 || !is_left_out(word, &values))
-            string_list_take(&invocation.argv, template_expand(word, &values));
+            string_list_take(&invocation.argv, expand(word, &values));
     }
     add_variables(&invocation.env, request, &values);
     return invocation;

@@ -1,4 +1,7 @@
-/* Turns one of a language's commands into the arguments and the variables of a program. */
+/*
+ * Turns one of a language's commands into the arguments and the variables of a program, by filling in its
+ * {placeholders}. "{{" is a plain brace.
+ */
 #pragma once
 
 #include "common/alloc/string_list.h"
@@ -6,7 +9,7 @@
 #include "worker/guest/channel/launch.h"
 #include "worker/services/languages/catalog/language.h"
 
-/* Emptied before each job that has a compile or a driver. */
+/* This folder is emptied before each job that has a compile or a driver. */
 #define LANGUAGE_BUILD_DIR SANDBOX_HOME "/.sandq"
 
 struct invocation_request {
@@ -32,6 +35,9 @@ struct invocation {
 
 struct invocation invocation_make(const struct invocation_request *request);
 void invocation_release(struct invocation *invocation);
+
+/* The first word in braces that is not a placeholder, with its braces, or else an absent slice. */
+struct slice placeholders_find_unknown(const char *text);
 
 /* The native image that is the machine's own /usr. */
 #define HOST_IMAGE "host"

@@ -17,34 +17,34 @@ enum {
     MAX_TYPE_DEPTH = 8,
 };
 
-/* What speaks for starting a type. Each outweighs all those before it. */
-enum merit {
-    MERIT_EXISTS = 1 << 0,
-    MERIT_CALLED_MAIN = 1 << 1,
-    MERIT_PUBLIC = 1 << 2,
-    MERIT_TOP_LEVEL = 1 << 3,
-    MERIT_HAS_MAIN = 1 << 4,
-    MERIT_HAS_USUAL_MAIN = 1 << 5, /* static, and takes strings */
+/* Reasons to start a type. Each outweighs all those before it. */
+enum java_rank {
+    RANK_EXISTS = 1 << 0,
+    RANK_CALLED_MAIN = 1 << 1,
+    RANK_PUBLIC = 1 << 2,
+    RANK_TOP_LEVEL = 1 << 3,
+    RANK_HAS_MAIN = 1 << 4,
+    RANK_HAS_USUAL_MAIN = 1 << 5, /* static, and takes strings */
 };
 
-struct type {
+struct java_type {
     struct slice name;
     bool is_public;
 };
 
-struct scan {
+struct java_scan {
     struct slice rest;
     size_t braces, parentheses;
-    struct type open[MAX_TYPE_DEPTH]; /* those whose bodies are the outermost open braces */
+    struct java_type open[MAX_TYPE_DEPTH]; /* those whose bodies are the outermost open braces */
     size_t open_count;
-    struct type declared; /* its body has not begun */
+    struct java_type declared; /* its body has not begun */
     bool is_public, is_static;
 
     struct buffer package;
     struct slice public_name;
     bool has_bare_main; /* outside any class, which Java 25 allows */
     struct buffer best;
-    unsigned best_merit;
+    unsigned best_rank;
 };
 
 static bool starts_with(struct slice text, const char *start)
@@ -105,7 +105,7 @@ static struct slice next_token(struct slice *text)
     return take(text, size > 0 ? size : 1);
 }
 
-static void read_package(struct scan *scan)
+static void read_package(struct java_scan *scan)
 {
     struct slice ahead = scan->rest;
     for (struct slice part; is_name(part = next_token(&ahead)) && scan->package.size < MAX_PACKAGE_BYTES;) {
@@ -117,14 +117,14 @@ static void read_package(struct scan *scan)
 }
 
 /* Offers the innermost open type as the one to start. */
-static void offer(struct scan *scan, unsigned merit)
+static void offer(struct java_scan *scan, unsigned rank)
 {
-    const struct type *type = &scan->open[scan->open_count - 1];
-    merit |= (scan->open_count == 1 ? MERIT_TOP_LEVEL : 0) | (type->is_public ? MERIT_PUBLIC : 0) |
-             (slice_is(type->name, FALLBACK_NAME) ? MERIT_CALLED_MAIN : 0);
-    if (merit <= scan->best_merit)
+    const struct java_type *type = &scan->open[scan->open_count - 1];
+    rank |= (scan->open_count == 1 ? RANK_TOP_LEVEL : 0) | (type->is_public ? RANK_PUBLIC : 0) |
+            (slice_is(type->name, FALLBACK_NAME) ? RANK_CALLED_MAIN : 0);
+    if (rank <= scan->best_rank)
         return;
-    scan->best_merit = merit;
+    scan->best_rank = rank;
     buffer_release(&scan->best);
     for (size_t i = 0; i < scan->open_count; i++)
         buffer_printf(&scan->best, "%s%.*s", i ? "$" : "", (int)scan->open[i].name.size,
@@ -132,12 +132,12 @@ static void offer(struct scan *scan, unsigned merit)
 }
 
 /* `record` is a keyword only before a name and its components. */
-static void read_type(struct scan *scan, bool is_record)
+static void read_type(struct java_scan *scan, bool is_record)
 {
     struct slice ahead = scan->rest, name = next_token(&ahead), after = next_token(&ahead);
     if (!is_name(name) || (is_record && !slice_is(after, "(") && !slice_is(after, "<")))
         return;
-    scan->declared = (struct type){name, scan->is_public};
+    scan->declared = (struct java_type){name, scan->is_public};
     if (scan->braces == 0 && scan->is_public && !scan->public_name.data)
         scan->public_name = name;
 }
@@ -154,7 +154,7 @@ static bool takes_strings(struct slice parameters)
     return false;
 }
 
-static void read_void_method(struct scan *scan)
+static void read_void_method(struct java_scan *scan)
 {
     struct slice ahead = scan->rest;
     if (!slice_is(next_token(&ahead), "main") || !slice_is(next_token(&ahead), "("))
@@ -162,10 +162,10 @@ static void read_void_method(struct scan *scan)
     if (scan->open_count == 0)
         scan->has_bare_main = true;
     else
-        offer(scan, MERIT_HAS_MAIN | (scan->is_static && takes_strings(ahead) ? MERIT_HAS_USUAL_MAIN : 0));
+        offer(scan, RANK_HAS_MAIN | (scan->is_static && takes_strings(ahead) ? RANK_HAS_USUAL_MAIN : 0));
 }
 
-static void read_word(struct scan *scan, struct slice word)
+static void read_word(struct java_scan *scan, struct slice word)
 {
     if (slice_is(word, "public"))
         scan->is_public = true;
@@ -181,25 +181,25 @@ static void read_word(struct scan *scan, struct slice word)
         read_type(scan, true);
 }
 
-static void read_punctuation(struct scan *scan, char mark)
+static void read_punctuation(struct java_scan *scan, char mark)
 {
     if (mark == '{') {
         scan->braces++;
         if (scan->declared.name.data && scan->open_count < MAX_TYPE_DEPTH) {
             scan->open[scan->open_count++] = scan->declared;
-            offer(scan, MERIT_EXISTS);
+            offer(scan, RANK_EXISTS);
         }
     } else if (mark == '}' && scan->braces > 0) {
         scan->open_count -= scan->braces-- == scan->open_count;
     } else if (mark != ';') {
         return;
     }
-    scan->declared = (struct type){0};
+    scan->declared = (struct java_type){0};
     scan->is_public = scan->is_static = false;
 }
 
 /* Nothing between parentheses or in a method's body declares a type that could be started. */
-static void read_token(struct scan *scan, struct slice token)
+static void read_token(struct java_scan *scan, struct slice token)
 {
     if (slice_is(token, "("))
         scan->parentheses++;
@@ -213,7 +213,7 @@ static void read_token(struct scan *scan, struct slice token)
 
 struct java_names java_names_of(struct slice code)
 {
-    struct scan scan = {.rest = code};
+    struct java_scan scan = {.rest = code};
     for (struct slice token; (token = next_token(&scan.rest)).size > 0;)
         read_token(&scan, token);
     alloc_require(!scan.package.failed && !scan.best.failed);

@@ -8,7 +8,7 @@ struct java_names {
     char *main; /* a.b.App, or a.b.App$Inner */
 };
 
-/* Safe on any bytes. Code that is no Java gets names with which javac can say so. */
+/* The code may be any bytes. If it is not Java, it gets names with which javac can report that. */
 struct java_names java_names_of(struct slice code);
 
 void java_names_release(struct java_names *names);

@@ -1,4 +1,4 @@
-/* One language: an entry of languages.json, or of the operator's file. docs/languages.md has the fields. */
+/* One language: an entry of languages.json, or of the operator's file. See docs/reference/languages.md. */
 #pragma once
 
 #include "common/base/buffer.h"
@@ -13,8 +13,7 @@ struct interpreter {
     struct buffer driver;
 };
 
-/* All but `name`, `file` and `run` may be NULL. Commands and variables hold the placeholders of template.h.
- */
+/* All but `name`, `file` and `run` may be NULL. Commands and variables may hold placeholders. */
 struct language {
     const char *name;
     const json_t *aliases;

@@ -20,7 +20,7 @@ DECLARE_WRAPPER(realloc, void *old, size_t size);
 DECLARE_WRAPPER(aligned_alloc, size_t alignment, size_t size);
 DECLARE_WRAPPER(mmap, void *address, size_t size, int protection, int flags, int fd, off_t offset);
 
-/* In .bss it would follow the program's own arrays, and code cannot reach past 2 GiB of those. */
+/* In .bss this would follow the program's own arrays, and code cannot reach past 2 GiB of those. */
 static volatile size_t largest_refused __attribute__((section(".data")));
 
 /* The block would have begun at the null pointer, or at MAP_FAILED just before it. */
@@ -32,7 +32,7 @@ static void on_fault(int number, siginfo_t *fault, __attribute__((unused)) void 
     raise(number);
 }
 
-/* A handler of the program's own stays. */
+/* A SIGSEGV handler that the program has set is left in place. */
 static void note_refusal(size_t size)
 {
     int saved = errno;

@@ -1,4 +1,4 @@
-// Runs the cells of a JavaScript context. docs/contexts.md has what it reads from the worker, and answers.
+// Runs the cells of a JavaScript context. docs/reference/sessions.md has its protocol with the worker.
 //
 // The driver is one module: context_rewrite.cjs, context_errors.cjs and this file, joined in that order.
 
@@ -13,7 +13,7 @@ const path = require('node:path');
 const util = require('node:util');
 const vm = require('node:vm');
 
-// What Node's own REPL hears Ctrl-C by.
+// Node's own REPL uses this to notice Ctrl-C.
 const watchdog = process.binding('contextify');
 
 const WORKER_FD = 3;
@@ -81,14 +81,14 @@ const INTERRUPTED = {
   traceback: 'Interrupted: The cell was interrupted\n',
 };
 
-// The watchdog is started once for good, so this only asks it, and makes it forget.
+// main() keeps the watchdog running, so this only reads and clears its pending SIGINT.
 function takeInterrupt() {
   watchdog.startSigintWatchdog();
   return watchdog.stopSigintWatchdog();
 }
 
-const helpers = { import: importFromHere, seal, settle, step: null };
-const stepScript = new vm.Script(`${HELPERS}.step()`, { filename: __filename });
+const cellApi = { import: importFromHere, seal, settle, step: null };
+const stepScript = new vm.Script(`${CELL_API}.step()`, { filename: __filename });
 
 class Cell {
   constructor(request, done) {
@@ -128,7 +128,7 @@ class Cell {
   guard(step) {
     if (takeInterrupt()) this.fail(INTERRUPTED);
     if (this.hasEnded) return;
-    helpers.step = () => {
+    cellApi.step = () => {
       step();
       process._tickCallback();
     };
@@ -163,7 +163,7 @@ class Cell {
     return run;
   }
 
-  // It waits a turn, so that a rejection which nothing handles still counts.
+  // This waits one turn of the event loop, so that a rejection which nothing handles still counts.
   succeed([value] = []) {
     const text = value === undefined ? null : util.inspect(value).slice(0, Number(this.request.value_bytes) + 1);
     setImmediate(() => this.end({ exit_code: 0, value: text }));
@@ -186,9 +186,9 @@ class Cell {
   }
 }
 
-// Each returns how to take back what the cell has not changed itself.
+// These two return a function that restores what the cell has not changed itself.
 
-function lendFolder(folder) {
+function overrideFolder(folder) {
   if (!folder) return () => {};
   const before = currentFolder();
   process.chdir(folder);
@@ -196,7 +196,7 @@ function lendFolder(folder) {
   return () => currentFolder() === entered && fs.existsSync(before) && process.chdir(before);
 }
 
-function lendVariable(assignment) {
+function overrideVariable(assignment) {
   const [name, value] = splitPair(assignment);
   const before = process.env[name];
   process.env[name] = value;
@@ -244,17 +244,17 @@ function send(reply) {
 }
 
 function serve(request) {
-  const loans = [];
+  const restorers = [];
   try {
-    loans.push(lendFolder(request.cwd));
+    restorers.push(overrideFolder(request.cwd));
   } catch (error) {
     send({ bad_cwd: -error.errno });
     return;
   }
-  loans.push(...request.env.map(lendVariable));
+  restorers.push(...request.env.map(overrideVariable));
   prepareGlobals(request);
   running = new Cell(request, (reply) => {
-    for (const takeBack of loans) takeBack();
+    for (const restore of restorers) restore();
     send(reply);
   });
   running.start();
@@ -263,7 +263,7 @@ function serve(request) {
 function main() {
   process.execArgv = process.execArgv.filter((option) => option !== '--expose-internals');
   for (const stream of [process.stdout, process.stderr]) stream._handle?.setBlocking?.(true);
-  Object.defineProperty(globalThis, HELPERS, { value: helpers });
+  Object.defineProperty(globalThis, CELL_API, { value: cellApi });
   searchOnlyWherePackagesAre();
   watchdog.startSigintWatchdog();
   process.on('uncaughtException', (error) => running?.throw(error));

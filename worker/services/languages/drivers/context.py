@@ -1,4 +1,4 @@
-"""Runs the cells of a Python context. docs/contexts.md has what it reads from the worker, and answers."""
+"""Runs the cells of a Python context. docs/reference/sessions.md has its protocol with the worker."""
 # ruff: noqa: E402
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 WORKER_FD = 3
-# Out of the way of code that picks its own numbers.
+# These are high, to be out of the way of cells that choose their own descriptors.
 SPARE_WORKER_FD = 200
 SPARE_STREAM_FDS = (201, 202, 203)
 CO_COROUTINE = 0x80
@@ -78,12 +78,12 @@ class Figures:
 
     def __init__(self) -> None:
         self.images: list[str] = []
-        self.places = self.room = 0
+        self.max_count = self.bytes_left = 0
         self.left_out = self.is_finding = False
 
     def begin(self, request: Request) -> None:
         self.images, self.left_out = [], False
-        self.places, self.room = int(request.one("figures")), int(request.one("figure_bytes"))
+        self.max_count, self.bytes_left = int(request.one("figures")), int(request.one("figure_bytes"))
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> Any:
         if name != "matplotlib.pyplot" or self.is_finding:
@@ -103,8 +103,8 @@ class Figures:
         pyplot.Figure.show = lambda figure, *_, **__: self.show(figure)
 
     def add(self, png: bytes) -> None:
-        if len(self.images) < self.places and len(png) <= self.room:
-            self.room -= len(png)
+        if len(self.images) < self.max_count and len(png) <= self.bytes_left:
+            self.bytes_left -= len(png)
             self.images.append(binascii.b2a_base64(png, newline=False).decode())
         else:
             self.left_out = True
@@ -112,7 +112,7 @@ class Figures:
     def show(self, figure: Any) -> None:
         png = io.BytesIO()
         try:
-            if len(self.images) < self.places:
+            if len(self.images) < self.max_count:
                 figure.savefig(png, format="png")
             self.add(png.getvalue())
         finally:
@@ -135,7 +135,7 @@ class Figures:
                 self.add(png)
 
     def show_open_or(self, figure: Any) -> None:
-        """One that is open is shown in its turn."""
+        """A figure that pyplot has open is left for show_open()."""
         pyplot = sys.modules.get("matplotlib.pyplot")
         if not pyplot or figure not in map(pyplot.figure, pyplot.get_fignums()):
             self.show(figure)
@@ -153,8 +153,8 @@ def current_folder() -> str | None:
 
 
 @contextlib.contextmanager
-def lent_folder(folder: str) -> Iterator[None]:
-    """Goes back afterwards, unless the cell has moved on."""
+def temporary_cwd(folder: str) -> Iterator[None]:
+    """Goes back afterwards, unless the cell has changed folder itself."""
     before = current_folder()
     if folder:
         os.chdir(folder)
@@ -166,14 +166,14 @@ def lent_folder(folder: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def lent_variables(assignments: list[str]) -> Iterator[None]:
-    """Takes back those that the cell has not set itself."""
-    lent = dict(assignment.split("=", 1) for assignment in assignments)
-    before = {name: os.environ.get(name) for name in lent}
-    os.environ.update(lent)
+def temporary_variables(assignments: list[str]) -> Iterator[None]:
+    """Afterwards restores the variables that the cell has not set itself."""
+    given = dict(assignment.split("=", 1) for assignment in assignments)
+    before = {name: os.environ.get(name) for name in given}
+    os.environ.update(given)
     yield
     for name, value in before.items():
-        if os.environ.get(name) == lent[name]:
+        if os.environ.get(name) == given[name]:
             del os.environ[name]
             if value is not None:
                 os.environ[name] = value
@@ -209,7 +209,7 @@ def hide_driver(report: traceback.TracebackException) -> None:
             hide_driver(other)
 
 
-def describe(error: BaseException, room: int) -> dict[str, str]:
+def describe(error: BaseException, max_chars: int) -> dict[str, str]:
     try:
         message = str(error)
     except Exception:
@@ -222,9 +222,9 @@ def describe(error: BaseException, room: int) -> dict[str, str]:
         text = "".join(report.format())
     except Exception:
         text = f"{type(error).__name__}: {message}\n"
-    if len(text) > room:
-        text = f"{text[: room // 3]}\n...\n{text[-room // 3 :]}"
-    return {"type": type(error).__name__, "message": message[:room], "traceback": text}
+    if len(text) > max_chars:
+        text = f"{text[: max_chars // 3]}\n...\n{text[-max_chars // 3 :]}"
+    return {"type": type(error).__name__, "message": message[:max_chars], "traceback": text}
 
 
 def exit_code_of(error: BaseException) -> int:
@@ -317,28 +317,28 @@ class Interpreter:
             return error
         return None
 
-    def end_if_forked(self, error: BaseException | None, room: int) -> None:
+    def end_if_forked(self, error: BaseException | None, max_chars: int) -> None:
         """A child that runs off the cell's end exits, as it would at a program's."""
         if os.getpid() == self.pid:
             return
         if error and not isinstance(error, SystemExit):
-            sys.stderr.write(describe(error, room)["traceback"])
+            sys.stderr.write(describe(error, max_chars)["traceback"])
         flush_streams()
         os._exit(exit_code_of(error) if error else 0)
 
     def run(self, request: Request) -> dict[str, Any]:
         reply: dict[str, Any] = {"exit_code": 0}
-        room = int(request.one("exception_chars"))
+        max_chars = int(request.one("exception_chars"))
         self.figures.begin(request)
         error = self.attempt(lambda: self.evaluate(request, reply))
-        self.end_if_forked(error, room)
+        self.end_if_forked(error, max_chars)
         if not isinstance(error, KeyboardInterrupt):
             drawing_error = self.attempt(self.figures.show_open)
             error = error or drawing_error
         self.figures.close_all()
         flush_streams()
         if error and exit_code_of(error):
-            reply.update(exit_code=exit_code_of(error), exception=describe(error, room))
+            reply.update(exit_code=exit_code_of(error), exception=describe(error, max_chars))
             reply.update(out_of_memory=isinstance(error, MemoryError))
         reply.update(figures=self.figures.images, figures_left_out=self.figures.left_out)
         return reply
@@ -349,12 +349,12 @@ class Interpreter:
         sys.argv = ["", *request.all("arg")]
         renew_streams()
         self.attempt(self.notice_new_packages)
-        with contextlib.ExitStack() as lent:
+        with contextlib.ExitStack() as stack:
             try:
-                lent.enter_context(lent_folder(request.one("cwd")))
+                stack.enter_context(temporary_cwd(request.one("cwd")))
             except OSError as error:
                 return {"bad_cwd": error.errno}
-            lent.enter_context(lent_variables(request.all("env")))
+            stack.enter_context(temporary_variables(request.all("env")))
             return self.run(request)
 
 

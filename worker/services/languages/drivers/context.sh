@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2016
-# Runs the cells of a Bash context. docs/contexts.md has what it reads from the worker, and answers.
+# Runs the cells of a Bash context. docs/reference/sessions.md has its protocol with the worker.
 #
 # Cells are sourced at the top level, so that what they declare is global. They share this shell's names, so
 # the driver's start with __sandq_, and it calls builtins as such.
@@ -10,7 +10,7 @@ shopt -s expand_aliases
 set -o errtrace
 BASH_ARGV0=bash
 
-declare -A __sandq_lent=() __sandq_before=()
+declare -A __sandq_given=() __sandq_before=()
 __sandq_cwd='' __sandq_reply='{}' __sandq_errexit='' __sandq_stopped=''
 
 # Bash cannot throw. To leave a cell from any depth, a DEBUG trap returns in place of each next command.
@@ -23,19 +23,19 @@ __sandq_on_error='{ __sandq_failed=$?; if [[ $- == *e* && $BASHPID == "$$" ]]; t
 # shellcheck disable=SC2064
 trap "$__sandq_on_error$__sandq_stop; fi; } 2>/dev/null" ERR
 
-__sandq_lend_variable() {
+__sandq_set_variable() {
     builtin local __sandq_name=${1%%=*}
     [[ $__sandq_name =~ ^[A-Za-z_][A-Za-z0-9_]*$ ]] || builtin return 0
     [[ ! -v $__sandq_name ]] || __sandq_before[$__sandq_name]=${!__sandq_name}
-    __sandq_lent[$__sandq_name]=${1#*=}
+    __sandq_given[$__sandq_name]=${1#*=}
     builtin export -- "${1?}"
 }
 
-# But for what the cell has set itself.
-__sandq_take_back() {
+# Restores the variables and the folder, apart from what the cell has changed itself.
+__sandq_restore() {
     builtin local __sandq_name
-    for __sandq_name in "${!__sandq_lent[@]}"; do
-        if [[ ${!__sandq_name-} != "${__sandq_lent[$__sandq_name]}" ]]; then
+    for __sandq_name in "${!__sandq_given[@]}"; do
+        if [[ ${!__sandq_name-} != "${__sandq_given[$__sandq_name]}" ]]; then
             builtin continue
         elif [[ ${__sandq_before[$__sandq_name]+set} ]]; then
             builtin export -- "$__sandq_name=${__sandq_before[$__sandq_name]}"
@@ -43,7 +43,7 @@ __sandq_take_back() {
             builtin unset -v "$__sandq_name"
         fi
     done
-    __sandq_lent=() __sandq_before=()
+    __sandq_given=() __sandq_before=()
     [[ ! $__sandq_cwd || ! . -ef $__sandq_cwd ]] || builtin cd -- "$__sandq_came_from" || builtin true
 }
 
@@ -56,7 +56,7 @@ __sandq_receive() {
         cwd=*) __sandq_cwd=${__sandq_word#*=} ;;
         path=*) PATH=${__sandq_word#*=}${PATH-} ;;
         arg=*) __sandq_args+=("${__sandq_word#*=}") ;;
-        env=*) __sandq_lend_variable "${__sandq_word#*=}" ;;
+        env=*) __sandq_set_variable "${__sandq_word#*=}" ;;
         esac
     done
     builtin printf '\n' >&200
@@ -74,14 +74,14 @@ __sandq_enter_folder() {
     builtin return 1
 }
 
-# Answers for the cell that has ended with the status $1, and waits for one that can run.
+# Replies for the cell that has ended with the status $1, and waits for a cell that can run.
 __sandq_next() {
     builtin trap : INT
     [[ $- != *e* ]] || __sandq_errexit=1
     builtin set +e
     [[ ! -v __sandq_code ]] || __sandq_reply="{\"exit_code\":${__sandq_stopped:-$1}}"
     while
-        __sandq_take_back
+        __sandq_restore
         builtin printf '%s\n' "$__sandq_reply" >&200
         __sandq_receive
         ! __sandq_enter_folder

@@ -26,7 +26,7 @@ function exceptionOf(error) {
   return { type, message: String(error.message), traceback: `${name ? `${quote(name, line)}\n` : ''}${stack}\n` };
 }
 
-function shorten({ type, message, traceback }, room) {
-  const ends = `${traceback.slice(0, room / 3)}\n...\n${traceback.slice(-room / 3)}`;
-  return { type, message: message.slice(0, room), traceback: traceback.length > room ? ends : traceback };
+function shorten({ type, message, traceback }, limit) {
+  const ends = `${traceback.slice(0, limit / 3)}\n...\n${traceback.slice(-limit / 3)}`;
+  return { type, message: message.slice(0, limit), traceback: traceback.length > limit ? ends : traceback };
 }

@@ -4,12 +4,12 @@
 // So it can await, and a later cell can declare the same names again. Lines keep their numbers.
 'use strict';
 
-// What Node's own REPL parses with.
+// Node's own REPL parses with these.
 const acorn = require('internal/deps/acorn/acorn/dist/acorn');
 const walk = require('internal/deps/acorn/acorn-walk/dist/walk');
 
 // The names by which rewritten code calls the driver.
-const HELPERS = '__sandq';
+const CELL_API = '__sandq';
 const GATE = '__sandqGate';
 
 function parse(code) {
@@ -63,10 +63,10 @@ class Rewrite {
     return { start, end: this.code[end - 1] === ';' ? end - 1 : end };
   }
 
-  // A promise is waited for, unless the cell only names it or puts it away.
+  // A promise is waited for, unless the cell only names it or assigns it.
   returnValue(statement) {
     const keeps = ['Identifier', 'AssignmentExpression'].includes(statement.expression.type);
-    const [before, after] = keeps ? ['[(', ')]'] : [`${HELPERS}.settle((`, '))'];
+    const [before, after] = keeps ? ['[(', ')]'] : [`${CELL_API}.settle((`, '))'];
     this.surround(this.withoutSemicolon(statement), `;return ${before}`, after);
   }
 
@@ -95,7 +95,7 @@ class Rewrite {
       return `{${imported ? (imported.raw ?? imported.name) : 'default'}:${local.name}}`;
     });
     const options = `{with:{${attributes.map((node) => this.code.slice(node.start, node.end))}}}`;
-    const loaded = `await ${GATE}(${HELPERS}.import(${source.raw},${options}))`;
+    const loaded = `await ${GATE}(${CELL_API}.import(${source.raw},${options}))`;
     this.replace(start, end, `;[${targets}]=Array(${targets.length}).fill(${loaded});`);
   }
 
@@ -107,7 +107,7 @@ class Rewrite {
     for (const declarator of node.declarations) {
       if (!declarator.init && node.kind === 'let') this.surround(declarator, '', '=void 0');
     }
-    const seal = node.kind === 'const' ? `,${HELPERS}.seal(${JSON.stringify(names)})` : '';
+    const seal = node.kind === 'const' ? `,${CELL_API}.seal(${JSON.stringify(names)})` : '';
     const span = this.withoutSemicolon(node);
     this.surround(span, '', `)${seal}${span.end === node.end ? ';' : ''}`);
   }
@@ -117,7 +117,7 @@ class Rewrite {
       if (!ancestors.some(({ type }) => /Function|StaticBlock/.test(type))) visit(node, ancestors.at(-2));
     };
     return {
-      ImportExpression: ({ start }) => this.replace(start, start + 'import'.length, `${HELPERS}.import`),
+      ImportExpression: ({ start }) => this.replace(start, start + 'import'.length, `${CELL_API}.import`),
       AwaitExpression: outsideFunctions(({ start, end }) => {
         this.surround({ start: start + 'await'.length, end }, ` ${GATE}(`, ')');
       }),

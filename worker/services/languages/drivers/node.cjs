@@ -10,7 +10,7 @@ const path = require('node:path');
 const { fileURLToPath, pathToFileURL } = require('node:url');
 
 const COMMONJS_NAMES = ['exports', 'require', 'module', '__filename', '__dirname'];
-const EXIT_UNSETTLED_AWAIT = 13; // as Node has it
+const EXIT_UNSETTLED_AWAIT = 13; // the same as in Node
 const HOME = path.dirname(__dirname); // this file is in the build folder
 
 // Where the code is, and where it seems to be. Workers and forks learn both from the environment.
@@ -105,13 +105,13 @@ function runEsModule(module) {
     __filename: main.seeming,
     __dirname: module.path,
   });
-  const complain = () => {
+  const report = () => {
     console.error('The program ended with a top-level await that never settled.');
     process.exitCode ??= EXIT_UNSETTLED_AWAIT;
   };
   hookImports();
-  process.once('beforeExit', complain);
-  import(mainUrl).finally(() => process.off('beforeExit', complain));
+  process.once('beforeExit', report);
+  import(mainUrl).finally(() => process.off('beforeExit', report));
 }
 
 function runCommonJs(module, code) {

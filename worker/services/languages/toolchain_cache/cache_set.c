@@ -1,6 +1,6 @@
 /*
- * Batches of programs tend to start with the same #include lines. A list that keeps coming is learnt: it is
- * built in the background, and no job waits for it.
+ * Programs in a batch tend to start with the same #include lines. A list that keeps coming is learnt: its
+ * cache is built in the background, and no job waits for it.
  */
 #include "worker/services/languages/toolchain_cache/cache_set.h"
 
@@ -14,7 +14,7 @@
 #include "worker/services/languages/toolchain_cache/leading_headers.h"
 
 enum {
-    CLAIM_RETRY_MS = 500,
+    LOCK_RETRY_MS = 500,
     KEY_DIGEST_LETTERS = 32,
     BUILD_SHM_MIB = 1,
     USES_TO_LEARN = 4,
@@ -32,15 +32,15 @@ static const struct limits build_limits = {{
 }};
 
 enum cache_state {
-    CACHE_CLAIMING,
+    CACHE_LOCKING,
     CACHE_BUILDING,
     CACHE_PUBLISHING,
     CACHE_READY,
     CACHE_FAILED,
 };
 
-struct cache {
-    SLIST_ENTRY(cache) link;
+struct toolchain_cache {
+    SLIST_ENTRY(toolchain_cache) link;
     const struct cache_set *set;
     const struct language *language;
     char *headers;  /* NULL, or the standard input of the build command */
@@ -50,14 +50,14 @@ struct cache {
     struct trigger *retry;
     struct sandbox *sandbox;
 
-    /* The store's calls block, so they run on a thread, which writes these three. */
-    struct offload *store_call;
+    /* Calls to the cache folder block, so they run on a thread, which writes the three members below. */
+    struct offload *disk_call;
     int lock_fd;
     int outcome;
     struct error error;
 };
 
-static void settle(struct cache *cache, const char *failure)
+static void finish(struct toolchain_cache *cache, const char *failure)
 {
     if (failure)
         log_warning("%s compiles without its cache, which could not be built: %s", cache->language->name,
@@ -67,50 +67,50 @@ static void settle(struct cache *cache, const char *failure)
     close_at(&cache->lock_fd);
 }
 
-static void call_store(void *context)
+static void call_disk(void *context)
 {
-    struct cache *cache = context;
-    cache->outcome = cache->state == CACHE_CLAIMING
-                         ? cache_store_claim(cache->set->root, cache->key, cache->is_learnt, &cache->lock_fd,
+    struct toolchain_cache *cache = context;
+    cache->outcome = cache->state == CACHE_LOCKING
+                         ? cache_folder_lock(cache->set->root, cache->key, cache->is_learnt, &cache->lock_fd,
                                              &cache->error)
-                         : cache_store_publish(cache->set->root, cache->key, &cache->error);
+                         : cache_folder_publish(cache->set->root, cache->key, &cache->error);
 }
 
-static void start_store_call(void *context)
+static void start_disk_call(void *context)
 {
-    struct cache *cache = context;
-    if (!offload_start(cache->store_call))
-        settle(cache, "no thread could be started");
+    struct toolchain_cache *cache = context;
+    if (!offload_start(cache->disk_call))
+        finish(cache, "no thread could be started");
 }
 
 static void on_build_end(void *context, struct program_end *end)
 {
-    struct cache *cache = context;
+    struct toolchain_cache *cache = context;
     if (end->limit_hit != LIMIT_NONE || end->exit_code != 0) {
         AUTO_FREE char *failure =
             end->limit_hit != LIMIT_NONE
                 ? alloc_printf("it hit its %s", limit_name(end->limit_hit))
                 : alloc_printf("exit code %d: %s", end->exit_code, buffer_slice(&end->err.head).data);
-        settle(cache, failure);
+        finish(cache, failure);
         return;
     }
     sandbox_destroy(TAKE_PTR(cache->sandbox));
     cache->state = CACHE_PUBLISHING;
-    start_store_call(cache);
+    start_disk_call(cache);
 }
 
 static void on_lost(void *cache, UNUSED enum sandbox_loss loss, const char *reason)
 {
-    settle(cache, reason);
+    finish(cache, reason);
 }
 
-/* At the path that jobs will see, since a tool may record it. */
-static void build(struct cache *cache)
+/* The cache is built at the path that jobs will see, since a tool may record that path. */
+static void build(struct toolchain_cache *cache)
 {
     const struct language *language = cache->language;
     log_info("building a cache of %s, once%s", language->name,
              cache->is_learnt ? "" : "; its jobs wait for that");
-    AUTO_FREE char *partial = alloc_printf("%s/%s" CACHE_STORE_PARTIAL, cache->set->root, cache->key);
+    AUTO_FREE char *partial = alloc_printf("%s/%s" CACHE_FOLDER_PARTIAL, cache->set->root, cache->key);
     const struct sandbox_spec spec = {
         .limits = build_limits,
         .workdir = "/workspace",
@@ -142,57 +142,57 @@ static void build(struct cache *cache)
     sandbox_run(cache->sandbox, &program, on_build_end, cache);
 }
 
-static void on_store_answer(void *context)
+static void on_disk_call_done(void *context)
 {
-    struct cache *cache = context;
+    struct toolchain_cache *cache = context;
     if (cache->outcome < 0)
-        settle(cache, cache->error.message);
-    else if (cache->state == CACHE_PUBLISHING || cache->outcome == CLAIM_READY)
-        settle(cache, NULL);
-    else if (cache->outcome == CLAIM_BUSY)
-        trigger_after(cache->retry, CLAIM_RETRY_MS);
+        finish(cache, cache->error.message);
+    else if (cache->state == CACHE_PUBLISHING || cache->outcome == LOCK_NOT_NEEDED)
+        finish(cache, NULL);
+    else if (cache->outcome == LOCK_BUSY)
+        trigger_after(cache->retry, LOCK_RETRY_MS);
     else
         build(cache);
 }
 
 static char *key_of(const struct language *language, const char *version, const char *headers)
 {
-    AUTO_BUFFER struct buffer recipe = {0};
+    AUTO_BUFFER struct buffer inputs = {0};
     const json_t *parts[] = {language->cache_build, language->compile_env, language->env};
     for (size_t i = 0; i < LENGTH_OF(parts); i++)
-        json_text_append(&recipe, parts[i] ? parts[i] : json_null());
-    buffer_printf(&recipe, "%s%s", buffer_slice(&language->cache_driver).data, headers ?: "");
-    alloc_require(!recipe.failed);
+        json_text_append(&inputs, parts[i] ? parts[i] : json_null());
+    buffer_printf(&inputs, "%s%s", buffer_slice(&language->cache_driver).data, headers ?: "");
+    alloc_require(!inputs.failed);
     char digest[SHA256_TEXT_SIZE];
-    sha256_text(buffer_slice(&recipe), digest);
+    sha256_text(buffer_slice(&inputs), digest);
     return alloc_printf("%s-%s-%.*s", language->name, version, KEY_DIGEST_LETTERS, digest);
 }
 
 /* Starts to look for the cache on disk, or to build it. Takes `headers`. */
-static struct cache *cache_new(struct cache_set *set, const struct language *language, const char *version,
-                               char *headers, bool is_learnt)
+static struct toolchain_cache *cache_new(struct cache_set *set, const struct language *language,
+                                         const char *version, char *headers, bool is_learnt)
 {
-    struct cache *cache = NEW(struct cache);
-    *cache = (struct cache){
+    struct toolchain_cache *cache = NEW(struct toolchain_cache);
+    *cache = (struct toolchain_cache){
         .set = set,
         .language = language,
         .headers = headers,
         .is_learnt = is_learnt,
         .key = key_of(language, version, headers),
-        .retry = trigger_new(set->base, start_store_call, cache),
-        .store_call = offload_new(set->base, call_store, on_store_answer, cache),
+        .retry = trigger_new(set->base, start_disk_call, cache),
+        .disk_call = offload_new(set->base, call_disk, on_disk_call_done, cache),
         .lock_fd = -1,
     };
     cache->dir = alloc_printf(CACHE_MOUNT_DIR "/%s", cache->key);
     set->learnt_count += is_learnt;
     SLIST_INSERT_HEAD(&set->caches, cache, link);
-    start_store_call(cache);
+    start_disk_call(cache);
     return cache;
 }
 
-static void cache_destroy(struct cache *cache)
+static void cache_destroy(struct toolchain_cache *cache)
 {
-    offload_destroy(cache->store_call);
+    offload_destroy(cache->disk_call);
     trigger_destroy(cache->retry);
     sandbox_destroy(cache->sandbox);
     close_at(&cache->lock_fd);
@@ -202,9 +202,10 @@ static void cache_destroy(struct cache *cache)
     free(cache);
 }
 
-static struct cache *find(const struct cache_set *set, const struct language *language, const char *headers)
+static struct toolchain_cache *find(const struct cache_set *set, const struct language *language,
+                                    const char *headers)
 {
-    struct cache *cache = SLIST_FIRST(&set->caches);
+    struct toolchain_cache *cache = SLIST_FIRST(&set->caches);
     while (cache &&
            !(cache->language == language && slice_equal(slice_of(cache->headers), slice_of(headers))))
         cache = SLIST_NEXT(cache, link);
@@ -234,7 +235,7 @@ bool cache_set_prepare(struct cache_set *set, const struct language *language, c
     if (language->caches_headers && !headers)
         return true;
     bool is_learnt = headers && strcmp(headers, ALL_HEADERS) != 0;
-    struct cache *cache = find(set, language, headers);
+    struct toolchain_cache *cache = find(set, language, headers);
     if (!cache && (!is_learnt ||
                    (set->learnt_count < MAX_LEARNT && count_use(set, language, headers) >= USES_TO_LEARN)))
         cache = cache_new(set, language, version, TAKE_PTR(headers), is_learnt);
@@ -244,13 +245,13 @@ bool cache_set_prepare(struct cache_set *set, const struct language *language, c
 const char *cache_set_dir(const struct cache_set *set, const struct language *language, struct slice code)
 {
     AUTO_FREE char *headers = language->caches_headers ? leading_headers_of(code) : NULL;
-    const struct cache *cache = find(set, language, headers);
+    const struct toolchain_cache *cache = find(set, language, headers);
     return cache && cache->state == CACHE_READY ? cache->dir : NULL;
 }
 
 void cache_set_release(struct cache_set *set)
 {
-    for (struct cache *cache; (cache = SLIST_FIRST(&set->caches));) {
+    for (struct toolchain_cache *cache; (cache = SLIST_FIRST(&set->caches));) {
         SLIST_REMOVE_HEAD(&set->caches, link);
         cache_destroy(cache);
     }

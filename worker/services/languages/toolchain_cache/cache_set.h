@@ -1,3 +1,8 @@
+/*
+ * A worker's toolchain caches on the `host` image, such as Go's compiled standard library. A language has
+ * one, or one for each common list of leading headers. Each is built once, by the language's own command in a
+ * sandbox that never sees a job, and jobs get it read-only.
+ */
 #pragma once
 
 #include "worker/runtime/runtime.h"
@@ -18,22 +23,22 @@ struct cache_candidate {
     unsigned uses;
 };
 
-/* Fill in the first group. */
+/* Set the first three members, and zero the rest. */
 struct cache_set {
     struct event_base *base;
     struct runtime *runtime;
     const char *root;
 
-    SLIST_HEAD(, cache) caches;
+    SLIST_HEAD(, toolchain_cache) caches;
     size_t learnt_count;
     struct cache_candidate candidates[CACHE_SET_CANDIDATES];
 };
 
 void cache_set_release(struct cache_set *set);
 
-/* Starts the cache that serves this code, if it is time to. False while the code should wait for it. */
+/* Starts building the cache for this code, if it is due. False while the code should wait for it. */
 bool cache_set_prepare(struct cache_set *set, const struct language *language, const char *version,
                        struct slice code);
 
-/* That cache's folder in a sandbox, or NULL. */
+/* The folder, in a sandbox, of the cache for this code. NULL unless it is ready. */
 const char *cache_set_dir(const struct cache_set *set, const struct language *language, struct slice code);

@@ -1,5 +1,4 @@
-/* The standard headers that C++ code includes before it does anything else, which can be compiled without it.
- */
+/* Finds the standard headers that C++ code includes first, which can be precompiled without the code. */
 #pragma once
 
 #include "common/base/slice.h"
@@ -7,7 +6,7 @@
 #define ALL_HEADERS "bits/stdc++.h\n"
 
 /*
- * Their names in order, a line each, as a new string; just ALL_HEADERS if that is the first. NULL if there
- * are none, or only C's, which take no time. Safe on any bytes.
+ * Returns the headers' names as a new string, a line each, or just ALL_HEADERS if that comes first. NULL if
+ * there are none, or only C's, which compile quickly. The code may be any bytes.
  */
 char *leading_headers_of(struct slice code);

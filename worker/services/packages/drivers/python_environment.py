@@ -101,13 +101,13 @@ class Environment:
         errors: dict[str, str] = {}
         loaded: set[str] = set()
         while modules:
-            answers = self._probe(modules)[1:]
-            for module, answer in zip(modules, answers):  # noqa: B905
-                loaded.update(answer["loaded"])
-                errors.update((module, error) for error in answer["errors"])
-            if len(answers) < len(modules):
-                errors[modules[len(answers)]] = "the interpreter crashed or hung"
-            modules = modules[len(answers) + 1 :]
+            reports = self._probe(modules)[1:]
+            for module, report in zip(modules, reports):  # noqa: B905
+                loaded.update(report["loaded"])
+                errors.update((module, error) for error in report["errors"])
+            if len(reports) < len(modules):
+                errors[modules[len(reports)]] = "the interpreter crashed or hung"
+            modules = modules[len(reports) + 1 :]
         return errors, loaded
 
     def distributions_of(self, packages: Iterable[str]) -> set[tuple[str, str]]:

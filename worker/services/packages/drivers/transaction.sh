@@ -23,7 +23,7 @@ undo() {
     for path in $paths; do copy $saved/$path ./$path || return; done
 }
 
-settle() {
+clean_up() {
     if [ -d $saved ]; then undo && mv $saved $state/undone || return; fi
     rm -rf $state
 }
@@ -40,11 +40,11 @@ run)
         echo "sandq: the tool is missing" >&2
         exit 127
     fi
-    settle && save "$2" && shift 2 && "$@" && mv $saved $state/replaced
+    clean_up && save "$2" && shift 2 && "$@" && mv $saved $state/replaced
     ;;
 undo) undo ;;
 finish)
     rm -rf "$TMPDIR"
-    settle
+    clean_up
     ;;
 esac
