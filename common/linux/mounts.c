@@ -44,6 +44,11 @@ int make_link(const char *path, const char *target, struct error *error)
     return symlink(target, path) < 0 ? error_errno(error, "cannot make the link %s", path) : 0;
 }
 
+int enter_folder(const char *path, struct error *error)
+{
+    return chdir(path) < 0 ? error_errno(error, "cannot enter %s", path) : 0;
+}
+
 int mount_tmpfs(const char *path, const char *options, struct error *error)
 {
     if (mount("tmpfs", path, "tmpfs", MS_NOSUID | MS_NODEV, options) < 0)
@@ -74,7 +79,7 @@ unsigned long mount_locked_flags(const char *path)
     return flags;
 }
 
-int mount_seal(const char *path, unsigned long more_flags, struct error *error)
+int mount_read_only(const char *path, unsigned long more_flags, struct error *error)
 {
     unsigned long flags =
         MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOSUID | mount_locked_flags(path) | more_flags;

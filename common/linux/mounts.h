@@ -15,13 +15,15 @@ int make_owned_folder(const char *path, mode_t mode, uid_t owner, struct error *
 int make_file(const char *path, mode_t mode, struct slice content, struct error *error);
 int make_link(const char *path, const char *target, struct error *error);
 
+int enter_folder(const char *path, struct error *error);
+
 int mount_tmpfs(const char *path, const char *options, struct error *error);
 
 /* Onto a `path` that exists, with whatever is mounted beneath `source`. */
 int mount_bind(const char *source, const char *path, struct error *error);
 
 /* Makes this one mount read-only and nosuid, and adds `more_flags`. */
-int mount_seal(const char *path, unsigned long more_flags, struct error *error);
+int mount_read_only(const char *path, unsigned long more_flags, struct error *error);
 
 /* The flags that the mount at `path` has and that a user namespace may not drop. */
 unsigned long mount_locked_flags(const char *path);

@@ -1,8 +1,16 @@
 /* Paths as text. For programs only, as it allocates. */
 #pragma once
 
+#include <stdbool.h>
+
 /* By its text alone, as the folder may not exist yet. The result is absolute. */
 char *path_normalise(const char *path);
 
 /* What follows `folder` in `path`: empty, or from a slash on. NULL if `path` is not at or beneath it. */
 const char *path_beneath(const char *folder, const char *path);
+
+/* Whether the paths are equal, or one is beneath the other. */
+static inline bool path_overlaps(const char *a, const char *b)
+{
+    return path_beneath(a, b) || path_beneath(b, a);
+}

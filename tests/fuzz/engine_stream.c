@@ -1,7 +1,6 @@
 /* What an engine sends on an attach: an HTTP head, and then its streams in chunks. */
 #include "tests/fuzz/fuzz.h"
-#include "worker/runtime/engine/api/attach_answer.h"
-#include "worker/runtime/engine/api/demux.h"
+#include "worker/runtime/engine/api/attach_stream.h"
 
 static struct demux split(struct slice input, size_t step)
 {
@@ -16,7 +15,7 @@ void fuzz_one(struct slice input)
     AUTO_BUFFER struct buffer answer = {0};
     buffer_append(&answer, input.data, input.size);
     struct error refusal = {0};
-    ssize_t head_size = attach_answer_read(&answer, &refusal);
+    ssize_t head_size = attach_read_head(&answer, &refusal);
     REQUIRE(head_size < 0 ? refusal.number != 0 : (size_t)head_size <= input.size);
     take_bytes(&input, (size_t)MAX(head_size, 0));
 

@@ -1,6 +1,6 @@
 #include "worker/images/command.h"
 
-#include "worker/images/draft.h"
+#include "worker/images/image_dir.h"
 #include "worker/images/import.h"
 
 #include <ctype.h>
@@ -14,11 +14,11 @@ enum {
 
 #define ROW "%-32s %10s  %s\n"
 
-static void print_image(const char *store, const char *name)
+static void print_image(const char *dir, const char *name)
 {
     struct error error;
     CLEANUP(image_close_at) struct image *image = NULL;
-    if (image_open(store, name, &image, &error) < 0) {
+    if (image_open(dir, name, &image, &error) < 0) {
         printf(ROW, name, "-", error.message);
         return;
     }
@@ -32,14 +32,14 @@ static void print_image(const char *store, const char *name)
     printf(ROW, name, size, date);
 }
 
-static void print_list(const char *store)
+static void print_list(const char *dir)
 {
     AUTO_STRING_LIST struct string_list names = {0};
-    store_list(store, &names);
+    image_list(dir, &names);
     printf(ROW, "NAME", "SIZE", "IMPORTED");
-    printf(ROW, STORE_HOST_IMAGE, "-", "built in");
+    printf(ROW, HOST_IMAGE, "-", "built in");
     for (size_t i = 0; i < names.count; i++)
-        print_image(store, names.items[i]);
+        print_image(dir, names.items[i]);
 }
 
 static int fail(const char *action, const char *name, struct error *error)
@@ -55,19 +55,19 @@ static int fail(const char *action, const char *name, struct error *error)
 
 int image_command(const struct settings *settings, const char *const *words, size_t count)
 {
-    AUTO_FREE char *store = store_place(settings);
+    AUTO_FREE char *dir = image_dir_path(settings);
     struct error error;
     if (count == 1 && strcmp(words[0], "list") == 0) {
-        print_list(store);
+        print_list(dir);
         return EXIT_SUCCESS;
     }
     if (count == 2 && strcmp(words[0], "remove") == 0)
-        return store_remove(store, words[1], &error) < 0 ? fail(words[0], words[1], &error) : EXIT_SUCCESS;
+        return image_remove(dir, words[1], &error) < 0 ? fail(words[0], words[1], &error) : EXIT_SUCCESS;
     if (count == 3 && strcmp(words[0], "import") == 0) {
         umask(022);
-        if (image_import(store, words[1], words[2], &error) < 0)
+        if (image_import(dir, words[1], words[2], &error) < 0)
             return fail(words[0], words[1], &error);
-        printf("imported %s into %s\n", words[1], store);
+        printf("imported %s into %s\n", words[1], dir);
         return EXIT_SUCCESS;
     }
     fputs("usage: sandq-worker image (import NAME SOURCE | list | remove NAME)\n", stderr);

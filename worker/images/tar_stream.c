@@ -13,7 +13,7 @@ DEFINE_CLEANUP(struct archive *, archive_read_free)
 DEFINE_CLEANUP(EVP_MD_CTX *, EVP_MD_CTX_free)
 
 /* One reader only uncompresses, and feeds a second one that parses. */
-struct feed {
+struct tar_source {
     struct archive *uncompressor;
     EVP_MD_CTX *hash;
     int64_t bytes;
@@ -44,27 +44,27 @@ int tar_stream_failure(struct archive *archive, struct error *error)
 
 static la_ssize_t next_block(struct archive *tar, void *context, const void **block)
 {
-    struct feed *feed = context;
-    la_ssize_t size = archive_read_data(feed->uncompressor, feed->block, sizeof feed->block);
+    struct tar_source *source = context;
+    la_ssize_t size = archive_read_data(source->uncompressor, source->block, sizeof source->block);
     if (size < 0) {
-        archive_copy_error(tar, feed->uncompressor);
+        archive_copy_error(tar, source->uncompressor);
         return ARCHIVE_FATAL;
     }
-    feed->bytes += size;
-    if (feed->bytes > TAR_MAX_BYTES) {
+    source->bytes += size;
+    if (source->bytes > TAR_MAX_BYTES) {
         archive_set_error(tar, EFBIG, "it is larger than %d GiB", (int)(TAR_MAX_BYTES >> 30));
         return ARCHIVE_FATAL;
     }
-    alloc_require(EVP_DigestUpdate(feed->hash, feed->block, (size_t)size));
-    *block = feed->block;
+    alloc_require(EVP_DigestUpdate(source->hash, source->block, (size_t)size));
+    *block = source->block;
     return size;
 }
 
-static int visit_all(struct feed *feed, tar_visit_fn *visit, void *context, struct error *error)
+static int visit_all(struct tar_source *source, tar_visit_fn *visit, void *context, struct error *error)
 {
     CLEANUP(archive_read_free_at) struct archive *tar = alloc_checked(archive_read_new());
     archive_read_support_format_tar(tar);
-    int status = archive_read_open(tar, feed, NULL, next_block, NULL);
+    int status = archive_read_open(tar, source, NULL, next_block, NULL);
     struct archive_entry *entry;
     /* It warns of a name that is not ASCII, and keeps its bytes, which is what we want. */
     while (status == ARCHIVE_OK || status == ARCHIVE_WARN) {
@@ -78,7 +78,7 @@ static int visit_all(struct feed *feed, tar_visit_fn *visit, void *context, stru
     /* The digest covers the padding after the last entry too. */
     const void *block;
     la_ssize_t size;
-    while ((size = next_block(tar, feed, &block)) > 0)
+    while ((size = next_block(tar, source, &block)) > 0)
         continue;
     return size < 0 ? tar_stream_failure(tar, error) : 0;
 }
@@ -99,8 +99,8 @@ int tar_stream_read(int fd, tar_visit_fn *visit, void *context, char digest[SHA2
         return tar_stream_failure(uncompressor, error);
 
     /* No bytes at all, compressed or not, are a tar with no entries. */
-    struct feed feed = {.uncompressor = uncompressor, .hash = hash};
-    if (status == ARCHIVE_OK && visit_all(&feed, visit, context, error) < 0)
+    struct tar_source source = {.uncompressor = uncompressor, .hash = hash};
+    if (status == ARCHIVE_OK && visit_all(&source, visit, context, error) < 0)
         return -error->number;
     hash_finish(hash, digest);
     return 0;

@@ -7,7 +7,7 @@
 #include "common/alloc/alloc.h"
 #include "common/base/buffer.h"
 #include "common/linux/beneath.h"
-#include "common/linux/erase.h"
+#include "common/linux/folder.h"
 #include "worker/images/tar_stream.h"
 
 #include <fcntl.h>
@@ -57,7 +57,7 @@ static int make_folder(int parent, const char *name, mode_t mode, struct error *
     struct stat status;
     if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode))
         return fchmodat(parent, name, mode, 0) < 0 ? error_errno(error, "cannot set its mode") : 0;
-    if (erase(parent, name, error) < 0)
+    if (folder_remove(parent, name, error) < 0)
         return -error->number;
     return mkdirat(parent, name, mode) < 0 ? error_errno(error, "cannot make it") : 0;
 }
@@ -102,7 +102,7 @@ static int make_entry(int root, const char *path, struct archive *tar, struct ar
     if (!hard_link && type == AE_IFDIR)
         return make_folder(parent, name, (archive_entry_perm(entry) & KEPT_MODE) | S_IRWXU, error);
 
-    if (erase(parent, name, error) < 0)
+    if (folder_remove(parent, name, error) < 0)
         return -error->number;
     if (hard_link)
         return make_hard_link(root, parent, name, hard_link, error);
@@ -112,7 +112,7 @@ static int make_entry(int root, const char *path, struct archive *tar, struct ar
     return type == AE_IFREG ? make_regular(parent, name, tar, entry, error) : 0;
 }
 
-static int blame(struct archive_entry *entry, struct error *error)
+static int wrap_with_entry(struct archive_entry *entry, struct error *error)
 {
     const char *path = archive_entry_pathname(entry);
     return error_wrap(error, "the entry %.200s", path ? path : "");
@@ -124,7 +124,7 @@ static int visit_any(void *context, struct archive *tar, struct archive_entry *e
     AUTO_BUFFER struct buffer path = {0};
     if (count(unpacking, entry, error) < 0 || clean_path(archive_entry_pathname(entry), &path, error) < 0 ||
         (path.size > 0 && make_entry(unpacking->root, path.data, tar, entry, error) < 0))
-        return blame(entry, error);
+        return wrap_with_entry(entry, error);
     return 0;
 }
 
@@ -140,7 +140,7 @@ static int visit_addition(void *context, struct archive *tar, struct archive_ent
     return is_whiteout(entry) ? 0 : visit_any(context, tar, entry, error);
 }
 
-static int white_out(int root, const char *path, struct error *error)
+static int apply_whiteout(int root, const char *path, struct error *error)
 {
     const char *name;
     /* Where the lower layers have no real folder, they have nothing to hide. */
@@ -150,11 +150,11 @@ static int white_out(int root, const char *path, struct error *error)
                    ? 0
                    : error_errno(error, "cannot open its folder");
     if (strcmp(name, OPAQUE) == 0)
-        return erase_contents(parent, error);
+        return folder_clear(parent, error);
     name += strlen(WHITEOUT);
     if (!*name || strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
         return error_set(error, EINVAL, "it is a whiteout of no file");
-    return erase(parent, name, error);
+    return folder_remove(parent, name, error);
 }
 
 static int visit_whiteout(void *context, UNUSED struct archive *tar, struct archive_entry *entry,
@@ -163,8 +163,8 @@ static int visit_whiteout(void *context, UNUSED struct archive *tar, struct arch
     const struct unpacking *unpacking = context;
     AUTO_BUFFER struct buffer path = {0};
     if (is_whiteout(entry) && (clean_path(archive_entry_pathname(entry), &path, error) < 0 ||
-                               white_out(unpacking->root, buffer_slice(&path).data, error) < 0))
-        return blame(entry, error);
+                               apply_whiteout(unpacking->root, buffer_slice(&path).data, error) < 0))
+        return wrap_with_entry(entry, error);
     return 0;
 }
 

@@ -1,7 +1,7 @@
 #include "worker/runtime/runtime.h"
 
 #include "common/base/cleanup.h"
-#include "worker/runtime/engine/engine.h"
+#include "worker/runtime/engine/engine_driver.h"
 #include "worker/runtime/native/native.h"
 
 #include <fcntl.h>
@@ -25,7 +25,7 @@ static const struct runtime_driver *find_driver(const char *name, struct error *
     return NULL;
 }
 
-static int lock_state_dir(const char *path, int *lock_fd, struct error *error)
+static int lock_state_dir(const char *path, struct error *error)
 {
     if (mkdir(path, 0700) < 0 && errno != EEXIST)
         return error_errno(error, "cannot make the state folder %s", path);
@@ -35,8 +35,7 @@ static int lock_state_dir(const char *path, int *lock_fd, struct error *error)
     if (flock(fd, LOCK_EX | LOCK_NB) < 0)
         return errno == EWOULDBLOCK ? error_set(error, EBUSY, "another worker uses the state folder %s", path)
                                     : error_errno(error, "cannot lock the state folder %s", path);
-    *lock_fd = TAKE_FD(fd);
-    return 0;
+    return TAKE_FD(fd);
 }
 
 int64_t runtime_sandbox_descriptors(const struct settings *settings)
@@ -49,10 +48,8 @@ int runtime_open(struct event_base *base, const struct settings *settings, struc
 {
     const struct runtime_driver *driver = find_driver(settings->runtime, error);
     AUTO_CLOSE int lock_fd = -1;
-    if (!driver || (settings->state_dir && lock_state_dir(settings->state_dir, &lock_fd, error) < 0))
-        return -error->number;
-
-    if (driver->open(base, settings, runtime, error) < 0)
+    if (!driver || (settings->state_dir && (lock_fd = lock_state_dir(settings->state_dir, error)) < 0) ||
+        driver->open(base, settings, runtime, error) < 0)
         return -error->number;
     (*runtime)->default_image = settings->image ? settings->image : driver->default_image;
     (*runtime)->state_lock_fd = TAKE_FD(lock_fd);

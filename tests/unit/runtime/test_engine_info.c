@@ -1,6 +1,5 @@
-#include "common/protocol/limits.h"
 #include "tests/unit/unit.h"
-#include "worker/runtime/engine/engine_info.h"
+#include "worker/runtime/engine/monitor.h"
 
 TEST(podman_enforces_what_it_has_controllers_for)
 {

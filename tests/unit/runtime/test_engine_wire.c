@@ -1,7 +1,7 @@
 #include "common/base/base64.h"
 #include "tests/unit/unit.h"
 #include "worker/runtime/engine/api/api.h"
-#include "worker/runtime/engine/api/demux.h"
+#include "worker/runtime/engine/api/attach_stream.h"
 #include "worker/runtime/engine/api/registry.h"
 
 TEST(streams_are_split_wherever_the_bytes_are_cut)

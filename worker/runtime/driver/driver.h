@@ -6,6 +6,7 @@
 
 #include "common/alloc/string_list.h"
 #include "common/config/settings.h"
+#include "worker/guest/channel/messages.h"
 #include "worker/runtime/driver/spec.h"
 
 #include <event2/event.h>
@@ -25,8 +26,7 @@ struct container {
     char name[64];
     unsigned unenforced; /* the LIMIT_BIT of each limit that does not hold here, beyond the runtime's */
     int64_t start_ms;    /* the longest that it may take to be ready, beyond the usual */
-    const char *const
-        *image_env; /* the image's own NAME=value, or NULL; the driver's, and set before FRAME_READY */
+    const char *const *image_env; /* the image's NAME=value strings, or NULL; set before FRAME_READY */
 };
 
 typedef void container_updated_fn(void *context, const struct error *failure);
@@ -64,3 +64,8 @@ struct runtime_driver {
 
     void (*destroy)(struct container *container);
 };
+
+int driver_make_channel(int ends[2], struct error *error);
+
+/* Says why there is no sandbox, in place of the agent's first frame. */
+void driver_refuse(int agent_end, enum frame_type refusal, const char *reason);

@@ -25,19 +25,13 @@ enum {
  * clone3, which keeps its flags where a filter cannot see them.
  */
 static const struct {
-    int number, refusal;
+    int number, error;
 } setup_calls[] = {
     {SCMP_SYS(clone3), ENOSYS},       {SCMP_SYS(mount), EPERM},       {SCMP_SYS(mount_setattr), ENOSYS},
     {SCMP_SYS(move_mount), ENOSYS},   {SCMP_SYS(open_tree), ENOSYS},  {SCMP_SYS(pivot_root), EPERM},
     {SCMP_SYS(setdomainname), EPERM}, {SCMP_SYS(sethostname), EPERM}, {SCMP_SYS(setns), ENOSYS},
     {SCMP_SYS(umount2), EPERM},       {SCMP_SYS(unshare), EPERM},
 };
-
-static int check(int result, const char *what, struct error *error)
-{
-    return result < 0 ? error_set(error, -result, "cannot %s the seccomp filter: %s", what, strerror(-result))
-                      : 0;
-}
 
 static int allow_listed(scmp_filter_ctx filter)
 {
@@ -66,48 +60,16 @@ static int allow_sockets(scmp_filter_ctx filter)
             seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 1, SCMP_A0(SCMP_CMP_EQ, families[i]));
     if (result < 0)
         return result;
-    /* getaddrinfo() asks it for the interfaces. */
+    /* getaddrinfo() lists the interfaces over a routing socket. */
     return seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 2, SCMP_A0(SCMP_CMP_EQ, AF_NETLINK),
                             SCMP_A2(SCMP_CMP_EQ, NETLINK_ROUTE));
-}
-
-static int build_allow_list(scmp_filter_ctx filter, struct error *error)
-{
-    if (check(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, OPTIMIZE_AS_TREE), "build", error) < 0 ||
-        check(seccomp_attr_set(filter, SCMP_FLTATR_API_SYSRAWRC, 1), "build", error) < 0 ||
-        check(allow_listed(filter), "build", error) < 0)
-        return -error->number;
-    return check(allow_sockets(filter), "build", error);
-}
-
-static int export(scmp_filter_ctx filter, int *fd, struct error *error)
-{
-    AUTO_CLOSE int file = memfd_create("filter", MFD_CLOEXEC);
-    if (file < 0)
-        return error_errno(error, "cannot make a file for the seccomp filter");
-    if (check(seccomp_export_bpf(filter, file), "export", error) < 0)
-        return -error->number;
-    *fd = TAKE_FD(file);
-    return 0;
-}
-
-int filter_load_allow_list(struct error *error)
-{
-    CLEANUP(seccomp_release_at) scmp_filter_ctx filter = alloc_checked(seccomp_init(SCMP_ACT_ERRNO(ENOSYS)));
-    return build_allow_list(filter, error) < 0 ? -error->number : check(seccomp_load(filter), "load", error);
-}
-
-int filter_export_allow_list(int *fd, struct error *error)
-{
-    CLEANUP(seccomp_release_at) scmp_filter_ctx filter = alloc_checked(seccomp_init(SCMP_ACT_ERRNO(ENOSYS)));
-    return build_allow_list(filter, error) < 0 ? -error->number : export(filter, fd, error);
 }
 
 static int deny_setup(scmp_filter_ctx filter)
 {
     int result = 0;
     for (size_t i = 0; result == 0 && i < LENGTH_OF(setup_calls); i++)
-        result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(setup_calls[i].refusal), setup_calls[i].number, 0);
+        result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(setup_calls[i].error), setup_calls[i].number, 0);
     if (result < 0)
         return result;
 
@@ -160,16 +122,40 @@ static int deny_setuid(scmp_filter_ctx filter)
     return result;
 }
 
-int filter_export_for_subprocesses(int *fd, struct error *error)
+static int add_rules(scmp_filter_ctx filter, enum seccomp_layer layer)
 {
-    CLEANUP(seccomp_release_at) scmp_filter_ctx filter = alloc_checked(seccomp_init(SCMP_ACT_ALLOW));
-    return check(deny_setup(filter), "build", error) < 0 ? -error->number : export(filter, fd, error);
+    if (layer == SECCOMP_SUBPROCESS)
+        return deny_setup(filter);
+    if (layer == SECCOMP_VOLUME_SUBPROCESS)
+        return deny_setup(filter) ?: deny_setuid(filter);
+    int result = seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, OPTIMIZE_AS_TREE)
+                     ?: seccomp_attr_set(filter, SCMP_FLTATR_API_SYSRAWRC, 1);
+    return result ?: allow_listed(filter) ?: allow_sockets(filter);
 }
 
-int filter_export_for_volume_subprocesses(int *fd, struct error *error)
+/* Writes the layer to `fd`, or loads it if `fd` is -1. */
+static int build_layer(enum seccomp_layer layer, int fd, struct error *error)
 {
-    CLEANUP(seccomp_release_at) scmp_filter_ctx filter = alloc_checked(seccomp_init(SCMP_ACT_ALLOW));
-    if (check(deny_setup(filter), "build", error) < 0 || check(deny_setuid(filter), "build", error) < 0)
-        return -error->number;
-    return export(filter, fd, error);
+    CLEANUP(seccomp_release_at)
+    scmp_filter_ctx filter =
+        alloc_checked(seccomp_init(layer == SECCOMP_ALLOW_LIST ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_ALLOW));
+    int result = add_rules(filter, layer);
+    const char *step = result < 0 ? "build" : fd < 0 ? "load" : "export";
+    if (result == 0)
+        result = fd < 0 ? seccomp_load(filter) : seccomp_export_bpf(filter, fd);
+    return result < 0 ? error_set(error, -result, "cannot %s the seccomp filter: %s", step, strerror(-result))
+                      : 0;
+}
+
+int seccomp_load_allow_list(struct error *error)
+{
+    return build_layer(SECCOMP_ALLOW_LIST, -1, error);
+}
+
+int seccomp_export_layer(enum seccomp_layer layer, struct error *error)
+{
+    AUTO_CLOSE int fd = memfd_create("filter", MFD_CLOEXEC);
+    if (fd < 0)
+        return error_errno(error, "cannot make a file for the seccomp filter");
+    return build_layer(layer, fd, error) < 0 ? -error->number : TAKE_FD(fd);
 }

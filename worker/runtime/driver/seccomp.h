@@ -1,20 +1,19 @@
 /*
- * The seccomp policy, in two layers. Loading a filter compiles it, but inheriting one is free. So the long
- * allow list is loaded once, in the helper, and each subprocess adds only a short list of what the set-up
- * needed.
+ * The seccomp policy has two layers. Loading a filter compiles it, but inheriting one is free. So the long
+ * allow list is loaded once, and each subprocess adds only a short filter that denies the set-up's calls.
  */
 #pragma once
 
 #include "common/base/error.h"
 
-/* Binds the calling process and everything that it starts. */
-int filter_load_allow_list(struct error *error);
+enum seccomp_layer {
+    SECCOMP_ALLOW_LIST,
+    SECCOMP_SUBPROCESS,
+    SECCOMP_VOLUME_SUBPROCESS, /* for a sandbox with a writable volume: also denies setuid and setgid bits */
+};
 
-/* A file with the first layer, for a runtime whose agent has to load it. */
-int filter_export_allow_list(int *fd, struct error *error);
+/* Confines the calling process and everything that it starts. */
+int seccomp_load_allow_list(struct error *error);
 
-/* A file with the second layer, for AGENT_FD_FILTER. */
-int filter_export_for_subprocesses(int *fd, struct error *error);
-
-/* The same, for subprocesses with a writable volume: they can make nothing setuid or setgid. */
-int filter_export_for_volume_subprocesses(int *fd, struct error *error);
+/* Returns a descriptor of a file with the layer's BPF program, or a negative errno. */
+int seccomp_export_layer(enum seccomp_layer layer, struct error *error);

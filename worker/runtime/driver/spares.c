@@ -13,7 +13,7 @@ enum {
 struct spare {
     TAILQ_ENTRY(spare) link;
     struct spares *spares;
-    char *design;
+    char *key;
     void *sandbox;
     struct trigger *expiry;
 };
@@ -24,7 +24,7 @@ static void *unwrap(struct spare *spare)
     TAILQ_REMOVE(&spare->spares->list, spare, link);
     spare->spares->count--;
     trigger_destroy(spare->expiry);
-    free(spare->design);
+    free(spare->key);
     free(spare);
     return sandbox;
 }
@@ -42,71 +42,78 @@ void spares_open(struct spares *spares, struct event_base *base, const struct sp
     TAILQ_INIT(&spares->list);
 }
 
-void spares_close(struct spares *spares)
+static void discard_if(struct spares *spares, bool (*matches)(const struct spare *spare))
 {
     for (struct spare *spare = TAILQ_FIRST(&spares->list), *next; spare; spare = next) {
         next = TAILQ_NEXT(spare, link);
-        discard(spare);
+        if (!matches || matches(spare))
+            discard(spare);
     }
-    for (size_t i = 0; i < SPARES_MEMORY; i++)
-        free(spares->recent[i].design);
 }
 
-void *spares_take(struct spares *spares, const char *design)
+void spares_close(struct spares *spares)
+{
+    discard_if(spares, NULL);
+    for (size_t i = 0; i < SPARES_RECENT; i++)
+        free(spares->recent[i].key);
+}
+
+void *spares_take(struct spares *spares, const char *key)
 {
     for (struct spare *spare = TAILQ_FIRST(&spares->list), *next; spare; spare = next) {
         next = TAILQ_NEXT(spare, link);
-        if (strcmp(spare->design, design) != 0)
+        if (strcmp(spare->key, key) != 0)
             continue;
-        if (spares->kind->is_sound(spare->sandbox))
+        if (spares->kind->is_usable(spare->sandbox))
             return unwrap(spare);
         discard(spare);
     }
     return NULL;
 }
 
-static bool is_recent(const struct spares *spares, const char *design)
+static bool is_recent(const struct spares *spares, const char *key)
 {
-    double since_ms = clock_monotonic_ms() - (double)spares->kind->shelf_life_ms;
-    for (size_t i = 0; i < SPARES_MEMORY; i++)
-        if (spares->recent[i].design && spares->recent[i].at_ms > since_ms &&
-            strcmp(spares->recent[i].design, design) == 0)
+    double since_ms = clock_monotonic_ms() - (double)spares->kind->max_idle_ms;
+    for (size_t i = 0; i < SPARES_RECENT; i++)
+        if (spares->recent[i].key && spares->recent[i].at_ms > since_ms &&
+            strcmp(spares->recent[i].key, key) == 0)
             return true;
     return false;
 }
 
-/* A job that comes alone, as with `sandq --local run`, is not made to wait for spares to come and go. */
-size_t spares_note_request(struct spares *spares, const char *design)
+static bool is_stale(const struct spare *spare)
 {
-    bool is_habit = is_recent(spares, design);
-    size_t oldest = spares->requests++ % SPARES_MEMORY;
-    free(spares->recent[oldest].design);
-    spares->recent[oldest].design = alloc_string(design);
-    spares->recent[oldest].at_ms = clock_monotonic_ms();
-
-    for (struct spare *spare = TAILQ_FIRST(&spares->list), *next; spare; spare = next) {
-        next = TAILQ_NEXT(spare, link);
-        if (!is_recent(spares, spare->design))
-            discard(spare);
-    }
-    return is_habit ? MIN(spares->most - spares->count, (size_t)MOST_AT_ONCE) : 0;
+    return !is_recent(spare->spares, spare->key);
 }
 
-void spares_add(struct spares *spares, const char *design, void *sandbox)
+/* A first request makes no spares, so that a single job, as of `sandq --local run`, never waits for them. */
+size_t spares_note_request(struct spares *spares, const char *key)
+{
+    bool is_repeat = is_recent(spares, key);
+    size_t oldest = spares->requests++ % SPARES_RECENT;
+    free(spares->recent[oldest].key);
+    spares->recent[oldest].key = alloc_string(key);
+    spares->recent[oldest].at_ms = clock_monotonic_ms();
+    discard_if(spares, is_stale);
+    return is_repeat ? MIN(spares->most - spares->count, (size_t)MOST_AT_ONCE) : 0;
+}
+
+void spares_add(struct spares *spares, const char *key, void *sandbox)
 {
     struct spare *spare = NEW(struct spare);
-    *spare = (struct spare){.spares = spares, .design = alloc_string(design), .sandbox = sandbox};
+    *spare = (struct spare){.spares = spares, .key = alloc_string(key), .sandbox = sandbox};
     spare->expiry = trigger_new(spares->base, discard, spare);
-    trigger_after(spare->expiry, spares->kind->shelf_life_ms);
+    trigger_after(spare->expiry, spares->kind->max_idle_ms);
     TAILQ_INSERT_TAIL(&spares->list, spare, link);
     spares->count++;
 }
 
-void spares_weed(struct spares *spares)
+static bool has_failed(const struct spare *spare)
 {
-    for (struct spare *spare = TAILQ_FIRST(&spares->list), *next; spare; spare = next) {
-        next = TAILQ_NEXT(spare, link);
-        if (!spares->kind->is_sound(spare->sandbox))
-            discard(spare);
-    }
+    return !spare->spares->kind->is_usable(spare->sandbox);
+}
+
+void spares_discard_failed(struct spares *spares)
+{
+    discard_if(spares, has_failed);
 }

@@ -7,13 +7,18 @@
 #include <string.h>
 
 #define DEFAULT_WORKDIR "/workspace"
+#define SANDBOX_SHM_DIR "/dev/shm"
+
+#define SANDBOX_PASSWD_FILE \
+    "root:x:0:0::/root:/bin/sh\n" SANDBOX_PASSWD_LINE "nobody:x:65534:65534::/nonexistent:/bin/false\n"
+#define SANDBOX_GROUP_FILE "root:x:0:\n" SANDBOX_GROUP_LINE "nogroup:x:65534:\n"
+_Static_assert(SANDBOX_UID == 1000, "the lines of passwd and group have this number");
 
 /* A host folder in the sandbox. */
 struct mount_spec {
     const char *host_dir; /* the operator's: absolute, and on the engine's host where there is one */
-    const char
-        *subpath;     /* NULL, or the job's: relative and with no "..", but links in it must not lead out */
-    const char *path; /* in the sandbox: absolute and normalised */
+    const char *subpath;  /* the job's, or NULL: relative and without "..", but its links may lead anywhere */
+    const char *path;     /* in the sandbox: absolute and normalised */
     bool read_only;
 };
 

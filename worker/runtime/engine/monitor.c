@@ -2,19 +2,69 @@
 
 #include "common/base/clock.h"
 #include "common/loop/loop.h"
-#include "common/protocol/limits.h"
-#include "worker/runtime/engine/engine_info.h"
-#include "worker/runtime/engine/libpod.h"
+#include "worker/runtime/engine/api/libpod.h"
 
+#include <string.h>
 #include <sys/utsname.h>
 
 enum {
     TICK_MS = 1000,
     PING_TIMEOUT_MS = 5000,
-    INQUIRY_TIMEOUT_MS = 60000, /* Podman asks the package manager about each of its programs */
-    RESTART_MS = 15000,         /* by then, every worker of the engine has noticed too */
-    TICKS_PER_SWEEP = 60,       /* for a container whose creation timed out, and then happened after all */
+    INFO_TIMEOUT_MS = 60000, /* Podman asks the package manager about each of its programs */
+    RESTART_MS = 15000,      /* by then, every worker of the engine has noticed too */
+    TICKS_PER_SWEEP = 60,    /* for a container whose creation timed out, and then happened after all */
 };
+
+static const struct {
+    const char *feature, *controller;
+    unsigned limits;
+} features[] = {
+    {"MemoryLimit", "memory", LIMIT_BIT(LIMIT_MEMORY_MIB)},
+    {"CpuCfsQuota", "cpu", LIMIT_BIT(LIMIT_CPUS) | LIMIT_BIT(LIMIT_CPU_MS)},
+    {"PidsLimit", "pids", LIMIT_BIT(LIMIT_PIDS)},
+};
+
+static unsigned engine_info_unenforced(const json_t *info)
+{
+    unsigned unenforced = 0;
+    for (size_t i = 0; i < LENGTH_OF(features); i++)
+        if (!json_is_true(json_member(info, features[i].feature)))
+            unenforced |= features[i].limits;
+    return unenforced;
+}
+
+static bool has_controller(const json_t *libpod_info, const char *name)
+{
+    const json_t *controllers = json_member(json_member(libpod_info, "host"), "cgroupControllers");
+    for (size_t i = 0; i < json_array_size(controllers); i++)
+        if (slice_is(json_slice(json_array_get(controllers, i)), name))
+            return true;
+    return false;
+}
+
+unsigned engine_info_unenforced_by_podman(const json_t *libpod_info)
+{
+    unsigned unenforced = 0;
+    for (size_t i = 0; i < LENGTH_OF(features); i++)
+        if (!has_controller(libpod_info, features[i].controller))
+            unenforced |= features[i].limits;
+    return unenforced;
+}
+
+static bool names_gvisor(const char *text)
+{
+    return text && (strstr(basename(text), "runsc") || strcasestr(basename(text), "gvisor"));
+}
+
+bool engine_info_is_gvisor(const json_t *info, const char *oci_runtime)
+{
+    const char *name = oci_runtime ? oci_runtime : json_string_value(json_member(info, "DefaultRuntime"));
+    if (!name)
+        return false;
+    const json_t *runtime = json_member(json_member(info, "Runtimes"), name);
+    return names_gvisor(name) || names_gvisor(json_string_value(json_member(runtime, "path"))) ||
+           names_gvisor(json_string_value(json_member(runtime, "runtimeType")));
+}
 
 /* The agent is built for the worker's machine. Podman gives Go's name for it. */
 static int check_architecture(const json_t *info, struct error *error)
@@ -33,7 +83,7 @@ static int check_architecture(const json_t *info, struct error *error)
     return 0;
 }
 
-static int check_fitness(const struct monitor *monitor, struct error *error)
+static int check_fitness(const struct engine_monitor *monitor, struct error *error)
 {
     const struct settings *settings = monitor->settings;
     for (int limit = 0; !settings->allow_unenforced && limit < LIMIT_COUNT; limit++)
@@ -46,7 +96,7 @@ static int check_fitness(const struct monitor *monitor, struct error *error)
                          settings->oci_runtime);
     /* Podman 4 and 5 accept the name of another runtime for a container, and pay no heed to it. */
     const char *usual = json_string_value(json_member(monitor->info, "DefaultRuntime")) ?: "";
-    if (settings->oci_runtime && monitor->claims->api->is_podman &&
+    if (settings->oci_runtime && monitor->tracker->api->is_podman &&
         strcmp(basename(usual), settings->oci_runtime) != 0)
         return error_set(error, ENOTSUP,
                          "--oci-runtime: Podman would use '%s' all the same. Start its service as `podman "
@@ -55,115 +105,132 @@ static int check_fitness(const struct monitor *monitor, struct error *error)
     return check_architecture(monitor->info, error);
 }
 
-static void mark_down(struct monitor *monitor, const struct error *reason)
+static void mark_down(struct engine_monitor *monitor, const struct error *reason)
 {
     if (monitor->health == HEALTH_UP)
         monitor->last_up_ms = clock_monotonic_ms();
     monitor->outages += monitor->health != HEALTH_DOWN;
     monitor->health = HEALTH_DOWN;
     monitor->reason = *reason;
-    monitor->claims->needs_sweep = true;
+    monitor->tracker->needs_sweep = true;
 }
 
-static void conclude(struct monitor *monitor, unsigned unenforced)
+static void update_health(struct engine_monitor *monitor, unsigned unenforced)
 {
     *monitor->unenforced = unenforced;
     monitor->health = check_fitness(monitor, &monitor->reason) < 0 ? HEALTH_UNFIT : HEALTH_UP;
-    claims_sweep(monitor->claims);
+    tracker_sweep(monitor->tracker);
 }
 
-static void on_libpod_info(void *monitor, const struct reply *reply)
+static void on_libpod_info(void *monitor, const struct api_reply *reply)
 {
     if (reply->failure)
         mark_down(monitor, reply->failure);
     else
-        conclude(monitor, engine_info_unenforced_by_podman(reply->json));
+        update_health(monitor, engine_info_unenforced_by_podman(reply->json));
 }
 
-static void on_info(void *context, const struct reply *reply)
+static void on_info(void *context, const struct api_reply *reply)
 {
-    struct monitor *monitor = context;
+    struct engine_monitor *monitor = context;
     if (reply->failure) {
         mark_down(monitor, reply->failure);
         return;
     }
     json_decref(monitor->info);
     monitor->info = json_incref(reply->json);
-    const struct call_spec spec = {.method = "GET", .timeout_ms = INQUIRY_TIMEOUT_MS, .is_unversioned = true};
-    if (monitor->claims->api->is_podman)
-        api_call(monitor->claims->api, &monitor->inquiry, &spec, on_libpod_info, monitor,
-                 LIBPOD_PATH "/info");
+    const struct call_spec spec = {.method = "GET", .timeout_ms = INFO_TIMEOUT_MS, .prefix = LIBPOD_PATH};
+    if (monitor->tracker->api->is_podman)
+        api_call(monitor->tracker->api, &monitor->info_call, &spec, on_libpod_info, monitor, "/info");
     else
-        conclude(monitor, engine_info_unenforced(reply->json));
+        update_health(monitor, engine_info_unenforced(reply->json));
 }
 
-static void on_pong(void *context, const struct reply *reply)
+static void on_pong(void *context, const struct api_reply *reply)
 {
-    struct monitor *monitor = context;
+    struct engine_monitor *monitor = context;
     if (reply->failure) {
-        api_cancel(&monitor->inquiry);
+        api_cancel(&monitor->info_call);
         mark_down(monitor, reply->failure);
-    } else if (monitor->health != HEALTH_UP && !monitor->inquiry) {
+    } else if (monitor->health != HEALTH_UP && !monitor->info_call) {
         /* What comes back may be another engine altogether. */
-        const struct call_spec spec = {.method = "GET", .timeout_ms = INQUIRY_TIMEOUT_MS};
-        api_call(monitor->claims->api, &monitor->inquiry, &spec, on_info, monitor, "/info");
-    } else if (monitor->claims->needs_sweep) {
-        claims_sweep(monitor->claims);
+        const struct call_spec spec = {.method = "GET", .timeout_ms = INFO_TIMEOUT_MS};
+        api_call(monitor->tracker->api, &monitor->info_call, &spec, on_info, monitor, "/info");
+    } else if (monitor->tracker->needs_sweep) {
+        tracker_sweep(monitor->tracker);
     }
     waiters_wake(&monitor->waiters, reply->failure);
 }
 
-static void ping(struct monitor *monitor)
+static void ping(struct engine_monitor *monitor)
 {
     if (!monitor->ping)
-        api_ping(monitor->claims->api, &monitor->ping, PING_TIMEOUT_MS, on_pong, monitor);
+        api_ping(monitor->tracker->api, &monitor->ping, PING_TIMEOUT_MS, on_pong, monitor);
 }
 
 static void on_tick(void *context)
 {
-    struct monitor *monitor = context;
-    monitor->claims->needs_sweep |= ++monitor->ticks % TICKS_PER_SWEEP == 0;
+    struct engine_monitor *monitor = context;
+    monitor->tracker->needs_sweep |= ++monitor->ticks % TICKS_PER_SWEEP == 0;
     ping(monitor);
 }
 
-void monitor_start(struct monitor *monitor, struct claims *claims, const struct settings *settings,
-                   unsigned *unenforced)
+void monitor_start(struct engine_monitor *monitor, struct container_tracker *tracker,
+                   const struct settings *settings, unsigned *unenforced)
 {
-    *monitor = (struct monitor){
-        .claims = claims,
+    *monitor = (struct engine_monitor){
+        .tracker = tracker,
         .settings = settings,
-        .tick = trigger_new_periodic(claims->base, TICK_MS, on_tick, monitor),
+        .tick = trigger_new_periodic(tracker->base, TICK_MS, on_tick, monitor),
     };
     monitor->unenforced = unenforced;
-    monitor_await_verdict(monitor);
+    monitor_await_health(monitor);
 }
 
-void monitor_await_verdict(struct monitor *monitor)
+void monitor_await_health(struct engine_monitor *monitor)
 {
     api_cancel(&monitor->ping);
-    api_cancel(&monitor->inquiry);
+    api_cancel(&monitor->info_call);
     monitor->health = HEALTH_UNKNOWN;
     ping(monitor);
     while (monitor->health == HEALTH_UNKNOWN)
-        event_base_loop(monitor->claims->base, EVLOOP_ONCE);
+        event_base_loop(monitor->tracker->base, EVLOOP_ONCE);
 }
 
-void monitor_stop(struct monitor *monitor)
+void monitor_stop(struct engine_monitor *monitor)
 {
     api_cancel(&monitor->ping);
-    api_cancel(&monitor->inquiry);
+    api_cancel(&monitor->info_call);
     trigger_destroy(monitor->tick);
     json_decref(monitor->info);
 }
 
-bool monitor_expects_return(const struct monitor *monitor)
+bool monitor_expects_return(const struct engine_monitor *monitor)
 {
     return monitor->health == HEALTH_DOWN && monitor->last_up_ms > 0 &&
            clock_monotonic_ms() - monitor->last_up_ms < RESTART_MS;
 }
 
-void monitor_recheck(struct monitor *monitor, struct waiter *waiter, woken_fn *woken, void *context)
+void monitor_recheck(struct engine_monitor *monitor, struct waiter *waiter, woken_fn *woken, void *context)
 {
     waiters_add(&monitor->waiters, waiter, woken, context);
     ping(monitor);
+}
+
+struct engine_traits monitor_traits(const struct engine_monitor *monitor)
+{
+    const struct settings *settings = monitor->settings;
+    return (struct engine_traits){
+        .is_podman = monitor->tracker->api->is_podman,
+        .oci_runtime = settings->oci_runtime,
+        .allows_unenforced = settings->allow_unenforced,
+        .is_gvisor = engine_info_is_gvisor(monitor->info, settings->oci_runtime),
+        .has_cgroup_v2 = slice_is(json_slice(json_member(monitor->info, "CgroupVersion")), "2"),
+    };
+}
+
+unsigned engine_traits_unmetered(const struct engine_traits *traits)
+{
+    return LIMIT_BIT(LIMIT_CPU_MS) | LIMIT_BIT(LIMIT_MEMORY_MIB) |
+           (traits->is_gvisor ? LIMIT_BIT(LIMIT_CPUS) : 0);
 }

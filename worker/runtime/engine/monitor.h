@@ -1,8 +1,18 @@
-/* Keeps asking whether the engine is there, and whether it can make sandboxes as the settings want them. */
+/* What the runtime makes of an engine's description of itself. */
 #pragma once
 
-#include "worker/runtime/engine/claims.h"
+#include "common/json/text.h"
+#include "common/protocol/limits.h"
+#include "worker/runtime/engine/tracker.h"
 #include "worker/runtime/engine/waiters.h"
+
+/* The LIMIT_BIT of each limit that the engine lacks a cgroup controller for, from Docker's /info. */
+
+/* The same from /libpod/info. Podman's imitation of /info looks for the files of cgroups v1 alone. */
+unsigned engine_info_unenforced_by_podman(const json_t *libpod_info);
+
+/* Whether the OCI runtime's name or program says that it is gVisor. NULL stands for the engine's default. */
+bool engine_info_is_gvisor(const json_t *info, const char *oci_runtime);
 
 enum engine_health {
     HEALTH_UNKNOWN,
@@ -11,8 +21,8 @@ enum engine_health {
     HEALTH_UP,
 };
 
-struct monitor {
-    struct claims *claims;
+struct engine_monitor {
+    struct container_tracker *tracker;
     const struct settings *settings;
     enum engine_health health;
     struct error reason;  /* unless it is up */
@@ -23,20 +33,34 @@ struct monitor {
 
     struct trigger *tick;
     unsigned ticks;
-    struct call *ping, *inquiry;
+    struct api_call *ping, *info_call;
     struct waiters waiters;
 };
 
+/* What a container's configuration depends on, apart from the job. */
+struct engine_traits {
+    bool is_podman;
+    const char *oci_runtime; /* or NULL */
+    bool allows_unenforced;
+    bool is_gvisor;
+    bool has_cgroup_v2;
+};
+
+struct engine_traits monitor_traits(const struct engine_monitor *monitor);
+
+/* The limits that do not hold in a container whose agent finds no cgroup. */
+unsigned engine_traits_unmetered(const struct engine_traits *traits);
+
 /* Returns once `health` is known. */
-void monitor_start(struct monitor *monitor, struct claims *claims, const struct settings *settings,
-                   unsigned *unenforced);
-void monitor_stop(struct monitor *monitor);
+void monitor_start(struct engine_monitor *monitor, struct container_tracker *tracker,
+                   const struct settings *settings, unsigned *unenforced);
+void monitor_stop(struct engine_monitor *monitor);
 
 /* Asks anew, and runs the loop until `health` is known. An engine that answers is swept. */
-void monitor_await_verdict(struct monitor *monitor);
+void monitor_await_health(struct engine_monitor *monitor);
 
 /* Whether it has been down so briefly that it may only be restarting. */
-bool monitor_expects_return(const struct monitor *monitor);
+bool monitor_expects_return(const struct engine_monitor *monitor);
 
 /* Asks now, and wakes `waiter` once `health` reflects the answer. */
-void monitor_recheck(struct monitor *monitor, struct waiter *waiter, woken_fn *woken, void *context);
+void monitor_recheck(struct engine_monitor *monitor, struct waiter *waiter, woken_fn *woken, void *context);

@@ -8,7 +8,7 @@ struct pull {
     struct pulls *pulls;
     struct map_entry entry;
     char *image;
-    struct call *call;
+    struct api_call *call;
     struct waiters waiters;
 };
 
@@ -20,7 +20,7 @@ static void pull_free(struct pull *pull)
 }
 
 /* Once it has begun, a pull reports its failure in the last line of a stream with status 200. */
-static int judge(const struct pull *pull, const struct reply *reply, struct error *error)
+static int check_reply(const struct pull *pull, const struct api_reply *reply, struct error *error)
 {
     if (reply->failure && reply->failure->number == ETIMEDOUT)
         return error_set(error, ETIMEDOUT, "it took longer than --pull-timeout-ms, which is %lld",
@@ -36,11 +36,11 @@ static int judge(const struct pull *pull, const struct reply *reply, struct erro
     return json_is_string(reason) ? error_set(error, EIO, "%s", json_string_value(reason)) : 0;
 }
 
-static void on_pulled(void *context, const struct reply *reply)
+static void on_pulled(void *context, const struct api_reply *reply)
 {
     struct pull *pull = context;
     struct error error;
-    bool failed = judge(pull, reply, &error) < 0;
+    bool failed = check_reply(pull, reply, &error) < 0;
     map_remove(&pull->pulls->by_image, &pull->entry);
     waiters_wake(&pull->waiters, failed ? &error : NULL);
     pull_free(pull);

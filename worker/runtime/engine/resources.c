@@ -7,8 +7,7 @@
 #include <sys/param.h>
 
 enum {
-    FURTHER_DISKS =
-        2, /* the working directory, /tmp and the home folder are a tmpfs each; so are the bundles */
+    FURTHER_DISKS = 2, /* the working directory, /tmp and the home folder are a tmpfs each */
     AGENT_PIDS = 1,
     STARTING_PIDS = 64,
     MAX_PIDS = 1 << 22, /* the kernel's */

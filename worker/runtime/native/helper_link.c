@@ -1,9 +1,11 @@
 #include "worker/runtime/native/helper_link.h"
 
 #include "common/alloc/alloc.h"
-#include "common/base/clock.h"
-#include "worker/runtime/native/helper_start.h"
+#include "common/alloc/string_list.h"
+#include "common/loop/loop.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -12,9 +14,46 @@ enum {
     RETRY_MS = 10,
 };
 
-struct waiting_order {
-    STAILQ_ENTRY(waiting_order) link;
-    struct order order;
+extern const char native_helper[];
+extern const size_t native_helper_size;
+
+static void list_arguments(const struct cgroup_tree *cgroups, const struct settings *settings, int socket,
+                           struct string_list *arguments)
+{
+    string_list_add(arguments, HELPER_NAME);
+    string_list_take(arguments, alloc_printf("%d", socket));
+    AUTO_BUFFER struct buffer modules = {0};
+    for (size_t i = 0; i < settings->preload.count; i++)
+        buffer_printf(&modules, "%s,", settings->preload.items[i]);
+    string_list_add(arguments, buffer_slice(&modules).data);
+    for (size_t i = 0; i < cgroups->count; i++)
+        string_list_add(arguments, cgroups->groups[i].parent_path);
+    for (size_t i = 0; i < settings->cdi_dir.count; i++)
+        string_list_add(arguments, settings->cdi_dir.items[i]);
+}
+
+static _Noreturn void become_helper(const struct cgroup_tree *cgroups, int socket, char *const *arguments)
+{
+    fcntl(socket, F_SETFD, 0);
+    for (size_t i = 0; i < cgroups->count; i++) {
+        fcntl(cgroups->groups[i].fd, F_SETFD, 0);
+        fcntl(cgroups->groups[i].parent_fd, F_SETFD, 0);
+    }
+    int program = memfd_create(HELPER_NAME, MFD_CLOEXEC);
+    if (program >= 0 && write(program, native_helper, native_helper_size) == (ssize_t)native_helper_size)
+        fexecve(program, arguments, environ);
+
+    struct helper_reply reply = {0};
+    error_errno(&reply.failure, "cannot run the runtime's helper from memory (is vm.memfd_noexec set?)");
+    /* A socket that closes with a packet unread resets the other end, before that has read the answer. */
+    recv(socket, NULL, 0, 0);
+    send(socket, &reply, sizeof reply, MSG_NOSIGNAL);
+    _exit(EXIT_FAILURE);
+}
+
+struct waiting_request {
+    STAILQ_ENTRY(waiting_request) link;
+    struct helper_request request;
     struct buffer text;
     int fd;
 };
@@ -22,45 +61,44 @@ struct waiting_order {
 struct helper_link {
     pid_t pid;
     int socket; /* -1 once the helper has died */
-    struct event *readable, *writable, *retry;
-    STAILQ_HEAD(, waiting_order) waiting;
-    helper_answered_fn *answered;
+    struct event *readable, *writable;
+    struct trigger *retry;
+    STAILQ_HEAD(, waiting_request) waiting;
+    helper_reply_fn *replied;
     void *context;
 };
 
 static void drop_first(struct helper_link *link)
 {
-    struct waiting_order *first = STAILQ_FIRST(&link->waiting);
+    struct waiting_request *first = STAILQ_FIRST(&link->waiting);
     STAILQ_REMOVE_HEAD(&link->waiting, link);
     close_at(&first->fd);
     buffer_release(&first->text);
     free(first);
 }
 
-static void hang_up(struct helper_link *link)
+static void disconnect(struct helper_link *link)
 {
     event_del(link->readable);
     event_del(link->writable);
-    event_del(link->retry);
+    trigger_cancel(link->retry);
     close_at(&link->socket);
     while (!STAILQ_EMPTY(&link->waiting))
         drop_first(link);
 }
 
-static void send_waiting(struct helper_link *link)
+static void send_waiting(void *context)
 {
-    for (const struct waiting_order *first; (first = STAILQ_FIRST(&link->waiting)); drop_first(link)) {
-        int result = order_send(link->socket, &first->order, buffer_slice(&first->text), first->fd);
-        if (result == -EAGAIN) {
+    struct helper_link *link = context;
+    for (const struct waiting_request *first; (first = STAILQ_FIRST(&link->waiting)); drop_first(link)) {
+        int result =
+            helper_request_send(link->socket, &first->request, buffer_slice(&first->text), first->fd);
+        if (result == -EAGAIN)
             event_add(link->writable, NULL);
+        else if (result < 0) /* A shortage passes, and on_readable() finds out if the helper has died. */
+            trigger_after(link->retry, RETRY_MS);
+        if (result < 0)
             return;
-        }
-        /* A shortage passes. The helper's death is for on_readable() to find. */
-        if (result < 0) {
-            const struct timeval pause = clock_interval(RETRY_MS);
-            evtimer_add(link->retry, &pause);
-            return;
-        }
     }
 }
 
@@ -72,32 +110,44 @@ static void on_writable(UNUSED evutil_socket_t fd, UNUSED short what, void *link
 static void on_readable(evutil_socket_t fd, UNUSED short what, void *context)
 {
     struct helper_link *link = context;
-    struct answer answer;
-    ssize_t got = recv(fd, &answer, sizeof answer, MSG_DONTWAIT);
+    struct helper_reply reply;
+    ssize_t got = recv(fd, &reply, sizeof reply, MSG_DONTWAIT);
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
         return;
-    if (got != sizeof answer)
-        hang_up(link);
-    link->answered(link->context, got == sizeof answer ? &answer : NULL);
+    if (got != sizeof reply)
+        disconnect(link);
+    link->replied(link->context, got == sizeof reply ? &reply : NULL);
 }
 
 int helper_link_open(struct event_base *base, const struct cgroup_tree *cgroups,
-                     const struct settings *settings, helper_answered_fn *answered, void *context,
+                     const struct settings *settings, helper_reply_fn *replied, void *context,
                      struct helper_link **link, struct error *error)
 {
-    pid_t pid;
-    int socket;
-    if (helper_start(cgroups, settings, &pid, &socket, error) < 0)
-        return -error->number;
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_errno(error, "cannot make a socket for the runtime's helper");
+    AUTO_CLOSE int ours = ends[0], theirs = ends[1];
+    AUTO_STRING_LIST struct string_list arguments = {0};
+    list_arguments(cgroups, settings, theirs, &arguments);
+    const struct helper_config config = {
+        *cgroups,           settings->first_uid, settings->warm ? settings->warm_templates : 0,
+        settings->warm_mib, settings->log_level, settings->log_format};
+    pid_t pid = send(ours, &config, sizeof config, MSG_NOSIGNAL) < 0 ? -1 : fork();
+    if (pid < 0)
+        return error_errno(error, "cannot start the runtime's helper");
+    if (pid == 0)
+        become_helper(cgroups, theirs, arguments.items);
+    close_at(&theirs);
+    int socket = TAKE_FD(ours);
 
     struct helper_link *made = NEW(struct helper_link);
-    *made = (struct helper_link){.pid = pid, .socket = socket, .answered = answered, .context = context};
+    *made = (struct helper_link){.pid = pid, .socket = socket, .replied = replied, .context = context};
     STAILQ_INIT(&made->waiting);
     made->readable = alloc_checked(event_new(base, socket, EV_READ | EV_PERSIST, on_readable, made));
     made->writable = alloc_checked(event_new(base, socket, EV_WRITE, on_writable, made));
-    made->retry = alloc_checked(evtimer_new(base, on_writable, made));
+    made->retry = trigger_new(base, send_waiting, made);
 
-    struct answer first;
+    struct helper_reply first;
     if (TEMP_FAILURE_RETRY(recv(socket, &first, sizeof first, 0)) != sizeof first)
         error_set(&first.failure, EPIPE, "the runtime's helper died as it started");
     if (first.failure.number) {
@@ -114,11 +164,11 @@ void helper_link_close(struct helper_link *link)
 {
     if (!link)
         return;
-    hang_up(link);
+    disconnect(link);
     TEMP_FAILURE_RETRY(waitpid(link->pid, NULL, 0));
     event_free(link->readable);
     event_free(link->writable);
-    event_free(link->retry);
+    trigger_destroy(link->retry);
     free(link);
 }
 
@@ -127,15 +177,16 @@ bool helper_link_alive(const struct helper_link *link)
     return link->socket >= 0;
 }
 
-void helper_link_send(struct helper_link *link, const struct order *order, struct buffer text, int fd)
+void helper_link_send(struct helper_link *link, const struct helper_request *request, struct buffer text,
+                      int fd)
 {
     if (!helper_link_alive(link)) {
         buffer_release(&text);
         close_at(&fd);
         return;
     }
-    struct waiting_order *waiting = NEW(struct waiting_order);
-    waiting->order = *order;
+    struct waiting_request *waiting = NEW(struct waiting_request);
+    waiting->request = *request;
     waiting->text = text;
     waiting->fd = fd;
     bool first = STAILQ_EMPTY(&link->waiting);

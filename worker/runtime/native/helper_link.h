@@ -1,20 +1,18 @@
 /* The worker's end of the socket to its helper. */
 #pragma once
 
-#include "common/config/settings.h"
-#include "worker/runtime/native/cgroups/tree.h"
-#include "worker/runtime/native/helper/orders.h"
+#include "worker/runtime/native/helper/protocol.h"
 
 #include <event2/event.h>
 
 struct helper_link;
 
 /* Gets NULL, once, when the helper has died. */
-typedef void helper_answered_fn(void *context, const struct answer *answer);
+typedef void helper_reply_fn(void *context, const struct helper_reply *reply);
 
 /* Starts the helper, and waits until it is ready. */
 int helper_link_open(struct event_base *base, const struct cgroup_tree *cgroups,
-                     const struct settings *settings, helper_answered_fn *answered, void *context,
+                     const struct settings *settings, helper_reply_fn *replied, void *context,
                      struct helper_link **link, struct error *error);
 
 /* Waits until the helper has cleared up and gone. Accepts NULL. */
@@ -24,4 +22,5 @@ bool helper_link_alive(const struct helper_link *link);
 
 /* Takes `text` and `fd`, which may be empty and -1. Orders wait their turn, and are dropped if the helper
  * dies. */
-void helper_link_send(struct helper_link *link, const struct order *order, struct buffer text, int fd);
+void helper_link_send(struct helper_link *link, const struct helper_request *request, struct buffer text,
+                      int fd);

@@ -2,11 +2,9 @@
 
 #include "common/alloc/alloc.h"
 #include "worker/guest/channel/channel.h"
-#include "worker/guest/channel/messages.h"
-#include "worker/images/store.h"
+#include "worker/images/image_dir.h"
 #include "worker/runtime/driver/spares.h"
 #include "worker/runtime/native/cgroups/diagnosis.h"
-#include "worker/runtime/native/helper/sandbox_setup.h"
 #include "worker/runtime/native/helper_link.h"
 #include "worker/runtime/native/rootfs/host_image.h"
 
@@ -20,7 +18,7 @@
 
 enum {
     /* They are quickly made, and worth having only in a stream of jobs. An idle worker holds none. */
-    SHELF_LIFE_MS = 2000,
+    MAX_IDLE_MS = 2000,
 };
 
 struct native_container {
@@ -32,63 +30,66 @@ struct native_container {
     void *context;
 };
 
-struct native {
+struct native_runtime {
     struct runtime runtime;
     struct cgroup_tree cgroups;
     struct helper_link *helper;
     LIST_HEAD(, native_container) containers;
     struct spares spares;
     uint64_t last_number;
-    char *store; /* of imported images; NULL if there is no place for one */
+    char *image_dir; /* of imported images; NULL if there is no place for one */
 };
 
 static int check_health(struct runtime *runtime, struct error *error)
 {
-    return helper_link_alive(((struct native *)runtime)->helper) ? 0 : error_set(error, EPIPE, HELPER_GONE);
+    return helper_link_alive(((struct native_runtime *)runtime)->helper)
+               ? 0
+               : error_set(error, EPIPE, HELPER_GONE);
 }
 
 /* A failure goes to the channel, as the helper's do. */
-static void order_sandbox(struct native *native, struct native_container *made,
-                          const struct sandbox_spec *spec, int agents_end)
+static void request_sandbox(struct native_runtime *native, struct native_container *made,
+                            const struct sandbox_spec *spec, int agents_end)
 {
     AUTO_CLOSE int channel_fd = agents_end;
     AUTO_BUFFER struct buffer text = {0};
-    struct order order = {.kind = ORDER_CREATE, .sandbox = made->number};
+    struct helper_request request = {.kind = REQUEST_CREATE, .number = made->number};
     struct error error;
-    if (strcmp(spec->image, STORE_HOST_IMAGE) != 0 &&
-        image_open(native->store, spec->image, &made->image, &error) < 0)
-        interior_report(channel_fd, FRAME_NO_IMAGE, &error);
-    else if (order_describe(&order, &text, spec, made->image ? made->image->root : NULL, &error) < 0)
-        interior_report(channel_fd, FRAME_BAD_VOLUME, &error);
+    if (strcmp(spec->image, HOST_IMAGE) != 0 &&
+        image_open(native->image_dir, spec->image, &made->image, &error) < 0)
+        driver_refuse(channel_fd, FRAME_NO_IMAGE, error.message);
+    else if (helper_request_describe(&request, &text, spec, made->image ? made->image->root : NULL, &error) <
+             0)
+        driver_refuse(channel_fd, FRAME_BAD_VOLUME, error.message);
     else
-        helper_link_send(native->helper, &order, buffer_take(&text), TAKE_FD(channel_fd));
+        helper_link_send(native->helper, &request, buffer_take(&text), TAKE_FD(channel_fd));
 }
 
-static int make(struct native *native, const struct sandbox_spec *spec, struct container **container,
+static int make(struct native_runtime *native, const struct sandbox_spec *spec, struct container **container,
                 struct error *error)
 {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
-        return error_errno(error, "cannot make a channel");
+    if (driver_make_channel(ends, error) < 0)
+        return -error->number;
 
     struct native_container *made = NEW(struct native_container);
     made->container = (struct container){.runtime = &native->runtime, .channel_fd = ends[0]};
     made->number = ++native->last_number;
     snprintf(made->container.name, sizeof made->container.name, "%s/%" PRIu64,
-             native->cgroups.count ? native->cgroups.homes[0].name : "sandq", made->number);
+             native->cgroups.count ? native->cgroups.groups[0].name : "sandq", made->number);
     LIST_INSERT_HEAD(&native->containers, made, link);
 
-    order_sandbox(native, made, spec, ends[1]);
+    request_sandbox(native, made, spec, ends[1]);
     made->container.image_env = made->image ? string_list_items(&made->image->env) : NULL;
     *container = &made->container;
     return 0;
 }
 
 /* NULL if it cannot be made ahead: a volume or an image may be replaced meanwhile, and a GPU is leased. */
-static char *describe_spare(const struct sandbox_spec *spec)
+static char *spare_key(const struct sandbox_spec *spec)
 {
     if (!spec->is_stateless || spec->mount_count > 0 || (spec->gpus && *spec->gpus) ||
-        strcmp(spec->image, STORE_HOST_IMAGE) != 0)
+        strcmp(spec->image, HOST_IMAGE) != 0)
         return NULL;
     const int64_t *limit = spec->limits.of;
     return alloc_printf("%" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %d %d %s %s",
@@ -97,29 +98,21 @@ static char *describe_spare(const struct sandbox_spec *spec)
                         spec->tenant ? spec->tenant : "", spec->workdir);
 }
 
-static void restock(struct native *native, const char *design, const struct sandbox_spec *spec)
-{
-    struct container *spare = NULL;
-    struct error ignored;
-    for (size_t count = spares_note_request(&native->spares, design);
-         count > 0 && make(native, spec, &spare, &ignored) == 0; count--)
-        spares_add(&native->spares, design, spare);
-}
-
 static int create(struct runtime *runtime, const struct sandbox_spec *spec, struct container **container,
                   struct error *error)
 {
-    struct native *native = (struct native *)runtime;
+    struct native_runtime *native = (struct native_runtime *)runtime;
     if (check_health(runtime, error) < 0)
         return -error->number;
-    AUTO_FREE char *design = describe_spare(spec);
-    struct container *spare = design ? spares_take(&native->spares, design) : NULL;
+    AUTO_FREE char *key = spare_key(spec);
+    struct container *spare = key ? spares_take(&native->spares, key) : NULL;
     if (spare)
         *container = spare;
     else if (make(native, spec, container, error) < 0)
         return -error->number;
-    if (design)
-        restock(native, design, spec);
+    size_t count = key ? spares_note_request(&native->spares, key) : 0;
+    for (; count > 0 && make(native, spec, &spare, &(struct error){0}) == 0; count--)
+        spares_add(&native->spares, key, spare);
     return 0;
 }
 
@@ -129,22 +122,23 @@ static void update(struct container *container, const struct limits *limits, con
     struct native_container *ours = (struct native_container *)container;
     ours->updated = updated;
     ours->context = context;
-    const struct order order = {.kind = ORDER_UPDATE, .sandbox = ours->number, .limits = *limits};
-    helper_link_send(((struct native *)container->runtime)->helper, &order, (struct buffer){0}, -1);
+    const struct helper_request request = {
+        .kind = REQUEST_UPDATE, .number = ours->number, .spec.limits = *limits};
+    helper_link_send(((struct native_runtime *)container->runtime)->helper, &request, (struct buffer){0}, -1);
 }
 
 static void destroy(struct container *container)
 {
     struct native_container *ours = (struct native_container *)container;
-    const struct order order = {.kind = ORDER_DESTROY, .sandbox = ours->number};
-    helper_link_send(((struct native *)container->runtime)->helper, &order, (struct buffer){0}, -1);
+    const struct helper_request request = {.kind = REQUEST_DESTROY, .number = ours->number};
+    helper_link_send(((struct native_runtime *)container->runtime)->helper, &request, (struct buffer){0}, -1);
     close(container->channel_fd);
     LIST_REMOVE(ours, link);
     image_close(ours->image);
     free(ours);
 }
 
-static bool is_sound(const void *container)
+static bool is_usable(const void *container)
 {
     struct pollfd channel = {.fd = ((const struct container *)container)->channel_fd, .events = POLLRDHUP};
     return poll(&channel, 1, 0) == 0;
@@ -155,19 +149,19 @@ static void discard(void *container)
     destroy(container);
 }
 
-static const struct spare_kind native_spare_kind = {SHELF_LIFE_MS, is_sound, discard};
+static const struct spare_kind native_spare_kind = {MAX_IDLE_MS, is_usable, discard};
 
-static void on_answer(void *context, const struct answer *answer)
+static void on_reply(void *context, const struct helper_reply *reply)
 {
-    struct native *native = context;
+    struct native_runtime *native = context;
     struct native_container *each;
     LIST_FOREACH (each, &native->containers, link) {
-        if (!answer) {
+        if (!reply) {
             /* Nobody could kill it any more. This ends the agent, and tells the sandbox's owner. */
             shutdown(each->container.channel_fd, SHUT_RDWR);
-        } else if (each->number == answer->sandbox && each->updated) {
+        } else if (each->number == reply->number && each->updated) {
             container_updated_fn *updated = TAKE_PTR(each->updated);
-            updated(each->context, answer->failure.number ? &answer->failure : NULL);
+            updated(each->context, reply->failure.number ? &reply->failure : NULL);
             return;
         }
     }
@@ -190,7 +184,7 @@ static int await_agent(int channel_fd, struct error *error)
 }
 
 /* Better to fail at the start, with the reason, than on every job. */
-static int try_a_sandbox(struct native *native, const char *image, struct error *error)
+static int try_a_sandbox(struct native_runtime *native, const char *image, struct error *error)
 {
     const struct limits small = {
         {[LIMIT_MEMORY_MIB] = 16, [LIMIT_CPUS] = 1000, [LIMIT_PIDS] = 1, [LIMIT_DISK_MIB] = 1}};
@@ -207,34 +201,32 @@ static int try_a_sandbox(struct native *native, const char *image, struct error 
 
 static void close_native(struct runtime *runtime)
 {
-    struct native *native = (struct native *)runtime;
+    struct native_runtime *native = (struct native_runtime *)runtime;
     spares_close(&native->spares);
     helper_link_close(native->helper);
     /* The helper has done this already, unless it died. */
     cgroup_tree_remove(&native->cgroups);
     cgroup_tree_release(&native->cgroups);
-    free(native->store);
+    free(native->image_dir);
     free(native);
 }
 
-static struct native *new_native(struct event_base *base)
+static struct native_runtime *new_native(struct event_base *base)
 {
-    struct native *native = NEW(struct native);
+    struct native_runtime *native = NEW(struct native_runtime);
     cgroup_tree_open(&native->cgroups);
-    native->runtime = (struct runtime){.driver = &native_driver,
-                                       .base = base,
-                                       .state_lock_fd = -1,
-                                       .unenforced = diagnosis_unenforced(&native->cgroups)};
+    native->runtime = (struct runtime){
+        .driver = &native_driver, .base = base, .unenforced = diagnosis_unenforced(&native->cgroups)};
     return native;
 }
 
-static int start(struct native *native, const struct settings *settings, struct error *error)
+static int start(struct native_runtime *native, const struct settings *settings, struct error *error)
 {
-    native->store = store_place(settings);
+    native->image_dir = image_dir_path(settings);
     spares_open(&native->spares, native->runtime.base, &native_spare_kind, (size_t)settings->prewarm);
-    if (helper_link_open(native->runtime.base, &native->cgroups, settings, on_answer, native, &native->helper,
+    if (helper_link_open(native->runtime.base, &native->cgroups, settings, on_reply, native, &native->helper,
                          error) < 0 ||
-        try_a_sandbox(native, settings->image ? settings->image : STORE_HOST_IMAGE, error) < 0)
+        try_a_sandbox(native, settings->image ? settings->image : HOST_IMAGE, error) < 0)
         return -error->number;
     return 0;
 }
@@ -242,7 +234,7 @@ static int start(struct native *native, const struct settings *settings, struct 
 static int open_native(struct event_base *base, const struct settings *settings, struct runtime **runtime,
                        struct error *error)
 {
-    struct native *native = new_native(base);
+    struct native_runtime *native = new_native(base);
     if ((!settings->allow_unenforced && diagnosis_require_limits(&native->cgroups, error) < 0) ||
         start(native, settings, error) < 0) {
         close_native(&native->runtime);
@@ -254,7 +246,7 @@ static int open_native(struct event_base *base, const struct settings *settings,
 
 static bool doctor(const struct settings *settings, FILE *out)
 {
-    struct native *native = new_native(alloc_checked(event_base_new()));
+    struct native_runtime *native = new_native(alloc_checked(event_base_new()));
     struct event_base *base = native->runtime.base;
     struct error failure;
     bool isolates = start(native, settings, &failure) == 0;
@@ -267,24 +259,24 @@ static bool doctor(const struct settings *settings, FILE *out)
 
 static bool has_program(const struct runtime *runtime, const char *program)
 {
-    if (strcmp(runtime->default_image, STORE_HOST_IMAGE) == 0)
+    if (strcmp(runtime->default_image, HOST_IMAGE) == 0)
         return host_image_has_program(program);
     struct error ignored;
     CLEANUP(image_close_at) struct image *image = NULL;
-    return image_open(((const struct native *)runtime)->store, runtime->default_image, &image, &ignored) ==
-               0 &&
+    const char *image_dir = ((const struct native_runtime *)runtime)->image_dir;
+    return image_open(image_dir, runtime->default_image, &image, &ignored) == 0 &&
            image_has_program(image, program);
 }
 
 static void list_images(struct runtime *runtime, struct string_list *images)
 {
-    string_list_add(images, STORE_HOST_IMAGE);
-    store_list(((struct native *)runtime)->store, images);
+    string_list_add(images, HOST_IMAGE);
+    image_list(((struct native_runtime *)runtime)->image_dir, images);
 }
 
 const struct runtime_driver native_driver = {
     .name = "native",
-    .default_image = STORE_HOST_IMAGE,
+    .default_image = HOST_IMAGE,
     .open = open_native,
     .close = close_native,
     .check_health = check_health,

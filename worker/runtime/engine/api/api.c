@@ -1,21 +1,98 @@
 #include "worker/runtime/engine/api/api.h"
 
 #include "common/alloc/alloc.h"
+#include "common/base/cleanup.h"
 
+#include <fcntl.h>
 #include <stdarg.h>
+#include <string.h>
 #include <sys/param.h>
 
 enum {
+    CONNECT_TIMEOUT_MS = 30000,
     OLDEST_MINOR = 41, /* Docker 20.10 and Podman 4 */
     NEWEST_MINOR = 47, /* new enough for engines that have dropped the old ones */
-    USUAL_TIMEOUT_MS = 60000,
+    DEFAULT_TIMEOUT_MS = 60000,
     MAX_BODY_BYTES = 16 << 20, /* a list of some thousand containers */
-    HTTP_FIRST_FAILURE = 400,
 };
 
-struct call {
+static const struct {
+    CURLoption option;
+    const char *name;
+} tls_files[] = {{CURLOPT_CAINFO, "ca.pem"}, {CURLOPT_SSLCERT, "cert.pem"}, {CURLOPT_SSLKEY, "key.pem"}};
+
+static const char *after(const char *prefix, const char *text)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
+}
+
+static bool is_host_and_port(const char *text)
+{
+    const char *colon = strrchr(text, ':');
+    return colon && colon != text && colon[1] && !colon[1 + strspn(colon + 1, "0123456789")] &&
+           !strpbrk(text, "/@?# ");
+}
+
+int engine_url_parse(const char *url, const char *tls_dir, struct engine_url *address, struct error *error)
+{
+    const char *path = after("unix://", url), *host = after("tcp://", url);
+    if (!(path && *path) && !(host && is_host_and_port(host)))
+        return error_set(error, EINVAL, "--engine: '%s' is neither unix://PATH nor tcp://HOST:PORT", url);
+    if (path && tls_dir)
+        return error_set(error, EINVAL, "--engine-tls-dir is for an --engine of the form tcp://HOST:PORT");
+    for (size_t i = 0; tls_dir && i < LENGTH_OF(tls_files); i++) {
+        AUTO_FREE char *file = alloc_printf("%s/%s", tls_dir, tls_files[i].name);
+        if (access(file, R_OK) < 0)
+            return error_errno(error, "--engine-tls-dir: cannot read %s", file);
+    }
+    *address = (struct engine_url){
+        .url = alloc_string(url),
+        .socket_path = path ? alloc_string(path) : NULL,
+        .origin = alloc_printf("%s://%s", tls_dir ? "https" : "http", host ? host : "localhost"),
+        .tls_dir = tls_dir ? alloc_string(tls_dir) : NULL,
+    };
+    return 0;
+}
+
+void engine_url_release(struct engine_url *address)
+{
+    free(address->url);
+    free(address->socket_path);
+    free(address->origin);
+    free(address->tls_dir);
+}
+
+/* A child process that held an attached connection would keep its container alive. */
+static int close_on_exec(UNUSED void *context, curl_socket_t fd, UNUSED curlsocktype purpose)
+{
+    return fcntl(fd, F_SETFD, FD_CLOEXEC) < 0 ? CURL_SOCKOPT_ERROR : CURL_SOCKOPT_OK;
+}
+
+CURL *engine_url_new_transfer(const struct engine_url *address, const char *path, char *reason)
+{
+    CURL *transfer = alloc_checked(curl_easy_init());
+    AUTO_FREE char *url = alloc_printf("%s%s", address->origin, path);
+    curl_easy_setopt(transfer, CURLOPT_URL, url);
+    curl_easy_setopt(transfer, CURLOPT_UNIX_SOCKET_PATH, address->socket_path);
+    curl_easy_setopt(transfer, CURLOPT_PROXY, "");
+    curl_easy_setopt(transfer, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    curl_easy_setopt(transfer, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
+    curl_easy_setopt(transfer, CURLOPT_TCP_KEEPALIVE, address->socket_path ? 0L : 1L);
+    curl_easy_setopt(transfer, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(transfer, CURLOPT_SOCKOPTFUNCTION, close_on_exec);
+    curl_easy_setopt(transfer, CURLOPT_ERRORBUFFER, reason);
+    if (address->tls_dir)
+        curl_easy_setopt(transfer, CURLOPT_CAPATH, NULL);
+    for (size_t i = 0; address->tls_dir && i < LENGTH_OF(tls_files); i++) {
+        AUTO_FREE char *file = alloc_printf("%s/%s", address->tls_dir, tls_files[i].name);
+        curl_easy_setopt(transfer, tls_files[i].option, file);
+    }
+    return transfer;
+}
+
+struct api_call {
     struct api *api;
-    struct call **slot;
+    struct api_call **slot;
     CURL *transfer;
     struct curl_slist *headers;
     struct buffer sent, received;
@@ -25,7 +102,7 @@ struct call {
     void *context;
 };
 
-static void call_free(struct call *call)
+static void call_free(struct api_call *call)
 {
     transfers_remove(call->api->transfers, call->transfer);
     curl_slist_free_all(call->headers);
@@ -54,14 +131,14 @@ int api_negotiate(const char *offered, struct error *error)
     return (int)MIN(minor, NEWEST_MINOR);
 }
 
-static const char *header_of(const struct call *call, const char *name)
+static const char *header_of(const struct api_call *call, const char *name)
 {
     struct curl_header *header;
     return curl_easy_header(call->transfer, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK ? header->value
                                                                                              : NULL;
 }
 
-static int learn_from_ping(struct call *call, struct error *error)
+static int learn_from_ping(struct api_call *call, struct error *error)
 {
     int minor = api_negotiate(header_of(call, "Api-Version"), error);
     if (minor < 0)
@@ -71,7 +148,8 @@ static int learn_from_ping(struct call *call, struct error *error)
     return 0;
 }
 
-static int judge(struct call *call, CURLcode result, const struct reply *reply, struct error *error)
+static int check_reply(struct api_call *call, CURLcode result, const struct api_reply *reply,
+                       struct error *error)
 {
     const char *url = call->api->address.url;
     long number = 0;
@@ -83,7 +161,7 @@ static int judge(struct call *call, CURLcode result, const struct reply *reply, 
     if (result != CURLE_OK)
         return error_set(error, ECONNRESET, "cannot reach the engine at %s: %s", url,
                          *call->reason ? call->reason : curl_easy_strerror(result));
-    if (reply->status < HTTP_FIRST_FAILURE)
+    if (reply->status < HTTP_BAD_REQUEST)
         return call->is_ping ? learn_from_ping(call, error) : 0;
 
     const char *message = json_string_value(json_member(reply->json, "message"));
@@ -95,14 +173,14 @@ static int judge(struct call *call, CURLcode result, const struct reply *reply, 
 
 static void on_done(void *owner, CURLcode result)
 {
-    struct call *call = owner;
+    struct api_call *call = owner;
     struct error error;
-    struct reply reply = {.body = buffer_slice(&call->received)};
+    struct api_reply reply = {.body = buffer_slice(&call->received)};
     AUTO_JSON json_t *json = json_text_parse(reply.body, &error);
     reply.json = json;
     if (result == CURLE_OK)
         curl_easy_getinfo(call->transfer, CURLINFO_RESPONSE_CODE, &reply.status);
-    if (judge(call, result, &reply, &error) < 0)
+    if (check_reply(call, result, &reply, &error) < 0)
         reply.failure = &error;
     *call->slot = NULL;
     call->replied(call->context, &reply);
@@ -122,12 +200,12 @@ void api_close(struct api *api)
     curl_global_cleanup();
 }
 
-static void add_header(struct call *call, const char *header)
+static void add_header(struct api_call *call, const char *header)
 {
     call->headers = alloc_checked(curl_slist_append(call->headers, header));
 }
 
-static void add_body(struct call *call, const struct call_spec *spec)
+static void add_body(struct api_call *call, const struct call_spec *spec)
 {
     if (spec->json)
         json_text_append(&call->sent, spec->json);
@@ -140,7 +218,7 @@ static void add_body(struct call *call, const struct call_spec *spec)
     curl_easy_setopt(call->transfer, CURLOPT_POSTFIELDS, buffer_slice(&call->sent).data);
 }
 
-void api_call(struct api *api, struct call **slot, const struct call_spec *spec, reply_fn *replied,
+void api_call(struct api *api, struct api_call **slot, const struct call_spec *spec, reply_fn *replied,
               void *context, const char *path_format, ...)
 {
     va_list arguments;
@@ -148,12 +226,13 @@ void api_call(struct api *api, struct call **slot, const struct call_spec *spec,
     AUTO_FREE char *path = NULL;
     alloc_require(vasprintf(&path, path_format, arguments) >= 0);
     va_end(arguments);
-    AUTO_FREE char *versioned = alloc_printf("/v1.%d%s", api->minor_version, path);
+    spec = spec ?: &(const struct call_spec){.method = "GET"};
+    AUTO_FREE char *full_path = spec->prefix ? alloc_printf("%s%s", spec->prefix, path)
+                                             : alloc_printf("/v1.%d%s", api->minor_version, path);
 
-    struct call *call = *slot = NEW(struct call);
-    *call = (struct call){.api = api, .slot = slot, .replied = replied, .context = context};
-    CURL *transfer = call->transfer =
-        engine_url_new_transfer(&api->address, spec->is_unversioned ? path : versioned, call->reason);
+    struct api_call *call = *slot = NEW(struct api_call);
+    *call = (struct api_call){.api = api, .slot = slot, .replied = replied, .context = context};
+    CURL *transfer = call->transfer = engine_url_new_transfer(&api->address, full_path, call->reason);
     if (spec->method[0] == 'P') /* POST and PUT */
         add_body(call, spec);
     if (spec->header)
@@ -162,7 +241,7 @@ void api_call(struct api *api, struct call **slot, const struct call_spec *spec,
         curl_easy_setopt(transfer, CURLOPT_NOBODY, 1L);
     curl_easy_setopt(transfer, CURLOPT_CUSTOMREQUEST, spec->method);
     curl_easy_setopt(transfer, CURLOPT_HTTPHEADER, call->headers);
-    curl_easy_setopt(transfer, CURLOPT_TIMEOUT_MS, (long)(spec->timeout_ms ?: USUAL_TIMEOUT_MS));
+    curl_easy_setopt(transfer, CURLOPT_TIMEOUT_MS, (long)(spec->timeout_ms ?: DEFAULT_TIMEOUT_MS));
     /* An engine that is shutting down still answers on the connections that it has. */
     curl_easy_setopt(transfer, CURLOPT_FORBID_REUSE, 1L);
     curl_easy_setopt(transfer, CURLOPT_WRITEFUNCTION, on_data);
@@ -171,23 +250,15 @@ void api_call(struct api *api, struct call **slot, const struct call_spec *spec,
     transfers_add(api->transfers, transfer);
 }
 
-void api_cancel(struct call **slot)
+void api_cancel(struct api_call **slot)
 {
     if (*slot)
         call_free(TAKE_PTR(*slot));
 }
 
-void api_ping(struct api *api, struct call **slot, int64_t timeout_ms, reply_fn *replied, void *context)
+void api_ping(struct api *api, struct api_call **slot, int64_t timeout_ms, reply_fn *replied, void *context)
 {
-    const struct call_spec spec = {.method = "GET", .timeout_ms = timeout_ms, .is_unversioned = true};
+    const struct call_spec spec = {.method = "GET", .timeout_ms = timeout_ms, .prefix = ""};
     api_call(api, slot, &spec, replied, context, "/_ping");
     (*slot)->is_ping = true;
-}
-
-char *api_escape(const char *text)
-{
-    char *escaped = alloc_checked(curl_easy_escape(NULL, text, 0));
-    char *copy = alloc_string(escaped);
-    curl_free(escaped);
-    return copy;
 }

@@ -1,13 +1,26 @@
-/* Calls to the Engine API. */
+/* Where the engine is, and how to reach it. */
 #pragma once
 
+#include "common/base/error.h"
 #include "common/http/curl_multi.h"
+#include "common/http/status.h"
 #include "common/json/text.h"
-#include "worker/runtime/engine/api/url.h"
 
-enum {
-    HTTP_NOT_FOUND = 404,
+#include <curl/curl.h>
+
+struct engine_url {
+    char *url;         /* as the operator wrote it */
+    char *socket_path; /* NULL for TCP */
+    char *origin;      /* what libcurl is told */
+    char *tls_dir;     /* NULL for none */
 };
+
+/* Takes unix://PATH or tcp://HOST:PORT. `tls_dir` may be NULL. */
+int engine_url_parse(const char *url, const char *tls_dir, struct engine_url *address, struct error *error);
+void engine_url_release(struct engine_url *address);
+
+/* A transfer on a connection of its own. `reason` holds CURL_ERROR_SIZE bytes. */
+CURL *engine_url_new_transfer(const struct engine_url *address, const char *path, char *reason);
 
 struct api {
     struct engine_url address;
@@ -16,7 +29,7 @@ struct api {
     bool is_podman;
 };
 
-struct reply {
+struct api_reply {
     const struct error *failure; /* NULL for a status below 400; else the engine's own words, if it had any */
     long status;                 /* 0 if no answer came */
     struct slice body;           /* of a very long one, only the end */
@@ -29,12 +42,12 @@ struct call_spec {
     struct slice tar;
     const char *header;
     int64_t timeout_ms; /* 0 for the usual */
-    bool is_unversioned;
+    const char *prefix; /* of the path; NULL for the negotiated version */
 };
 
-struct call;
+struct api_call;
 
-typedef void reply_fn(void *context, const struct reply *reply);
+typedef void reply_fn(void *context, const struct api_reply *reply);
 
 /* Follows engine_url_parse() into `api->address`. */
 void api_open(struct api *api, struct event_base *base);
@@ -46,17 +59,14 @@ void api_close(struct api *api);
  * `*slot` is the call until just before `replied` runs, from the loop; then it is NULL. The arguments are
  * copied.
  */
-void api_call(struct api *api, struct call **slot, const struct call_spec *spec, reply_fn *replied,
+void api_call(struct api *api, struct api_call **slot, const struct call_spec *spec, reply_fn *replied,
               void *context, const char *path_format, ...) PRINTF_LIKE(6, 7);
 
 /* Does nothing for an empty slot. The engine may still carry the call out. */
-void api_cancel(struct call **slot);
+void api_cancel(struct api_call **slot);
 
 /* The minor version to speak with an engine whose newest is `offered`, such as "1.41". */
 int api_negotiate(const char *offered, struct error *error);
 
 /* Asks whether the engine is there, and learns its kind and version from the answer. */
-void api_ping(struct api *api, struct call **slot, int64_t timeout_ms, reply_fn *replied, void *context);
-
-/* For a query's value. The caller frees it. */
-char *api_escape(const char *text);
+void api_ping(struct api *api, struct api_call **slot, int64_t timeout_ms, reply_fn *replied, void *context);

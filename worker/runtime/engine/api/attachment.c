@@ -8,8 +8,7 @@
 #include "worker/runtime/engine/api/attachment.h"
 
 #include "common/alloc/alloc.h"
-#include "worker/runtime/engine/api/attach_answer.h"
-#include "worker/runtime/engine/api/demux.h"
+#include "worker/runtime/engine/api/attach_stream.h"
 
 #include <sys/socket.h>
 
@@ -18,15 +17,15 @@ enum {
     MAX_BACKLOG = 4 * STEP_BYTES,
 };
 
-enum state {
+enum attachment_state {
     CONNECTING,
-    ASKING,
+    AWAITING_HEAD,
     OPEN,
     ENDED,
 };
 
 /* Each is waited for only while there is something to do about it. */
-enum watch {
+enum attachment_watch {
     ENGINE_READABLE,
     ENGINE_WRITABLE,
     RELAY_READABLE,
@@ -34,9 +33,9 @@ enum watch {
     WATCH_COUNT,
 };
 
-struct attachment {
+struct engine_attachment {
     struct event_base *base;
-    enum state state;
+    enum attachment_state state;
     struct transfers *transfers;
     CURL *connection;
     int relay_fd;
@@ -54,16 +53,16 @@ struct attachment {
     void *context;
 };
 
-static void end(struct attachment *attachment, const char *reason)
+static void end(struct engine_attachment *attachment, const char *reason)
 {
-    const char *last_words = attachment->output.err;
+    const char *stderr_text = attachment->output.err;
     if (attachment->state != ENDED)
-        error_set(&attachment->end, EPIPE, "%s%s%.*s", reason, *last_words ? ": " : "",
-                  (int)strcspn(last_words, "\n"), last_words);
+        error_set(&attachment->end, EPIPE, "%s%s%.*s", reason, *stderr_text ? ": " : "",
+                  (int)strcspn(stderr_text, "\n"), stderr_text);
     attachment->state = ENDED;
 }
 
-static void send_input(struct attachment *attachment)
+static void send_input(struct engine_attachment *attachment)
 {
     struct buffer *input = &attachment->input;
     if (input->size == 0 && attachment->relay_fd >= 0) {
@@ -87,13 +86,13 @@ static void send_input(struct attachment *attachment)
     }
 }
 
-static void take_headers(struct attachment *attachment, struct slice bytes)
+static void take_headers(struct engine_attachment *attachment, struct slice bytes)
 {
     struct buffer *headers = &attachment->headers;
     buffer_append(headers, bytes.data, bytes.size);
     alloc_require(!headers->failed);
     struct error refusal;
-    ssize_t size = attach_answer_read(headers, &refusal);
+    ssize_t size = attach_read_head(headers, &refusal);
     if (size < 0)
         end(attachment, refusal.message);
     if (size <= 0)
@@ -104,7 +103,7 @@ static void take_headers(struct attachment *attachment, struct slice bytes)
 }
 
 /* False if it stopped for want of room. TLS may then hold more than the socket shows. */
-static bool receive_output(struct attachment *attachment)
+static bool receive_output(struct engine_attachment *attachment)
 {
     while (attachment->state != ENDED) {
         if (attachment->output.out.size >= MAX_BACKLOG)
@@ -116,7 +115,7 @@ static bool receive_output(struct attachment *attachment)
             break;
         if (result != CURLE_OK || got == 0)
             end(attachment, "the container has ended");
-        else if (attachment->state == ASKING)
+        else if (attachment->state == AWAITING_HEAD)
             take_headers(attachment, (struct slice){bytes, got});
         else
             demux_feed(&attachment->output, (struct slice){bytes, got});
@@ -125,7 +124,7 @@ static bool receive_output(struct attachment *attachment)
     return true;
 }
 
-static void relay_output(struct attachment *attachment)
+static void relay_output(struct engine_attachment *attachment)
 {
     struct buffer *out = &attachment->output.out;
     if (attachment->relay_fd < 0 || out->size == 0)
@@ -137,7 +136,7 @@ static void relay_output(struct attachment *attachment)
         buffer_drop_front(out, (size_t)sent);
 }
 
-static void watch_if(struct attachment *attachment, enum watch which, bool wanted)
+static void watch_if(struct engine_attachment *attachment, enum attachment_watch which, bool wanted)
 {
     if (attachment->watches[which] && wanted && attachment->state != ENDED)
         event_add(attachment->watches[which], NULL);
@@ -147,7 +146,7 @@ static void watch_if(struct attachment *attachment, enum watch which, bool wante
 
 static void pump(void *context)
 {
-    struct attachment *attachment = context;
+    struct engine_attachment *attachment = context;
     if (attachment->state != ENDED)
         send_input(attachment);
     bool is_drained = receive_output(attachment);
@@ -172,7 +171,8 @@ static void on_ready(UNUSED evutil_socket_t fd, UNUSED short what, void *attachm
     pump(attachment);
 }
 
-static void add_watches(struct attachment *attachment, int fd, enum watch readable, enum watch writable)
+static void add_watches(struct engine_attachment *attachment, int fd, enum attachment_watch readable,
+                        enum attachment_watch writable)
 {
     attachment->watches[readable] =
         alloc_checked(event_new(attachment->base, fd, EV_READ | EV_PERSIST, on_ready, attachment));
@@ -182,24 +182,24 @@ static void add_watches(struct attachment *attachment, int fd, enum watch readab
 
 static void on_connected(void *owner, CURLcode result)
 {
-    struct attachment *attachment = owner;
+    struct engine_attachment *attachment = owner;
     curl_socket_t fd = CURL_SOCKET_BAD;
     if (result == CURLE_OK)
         curl_easy_getinfo(attachment->connection, CURLINFO_ACTIVESOCKET, &fd);
     if (fd == CURL_SOCKET_BAD) {
         end(attachment, *attachment->reason ? attachment->reason : "cannot connect to the engine");
     } else {
-        attachment->state = ASKING;
+        attachment->state = AWAITING_HEAD;
         add_watches(attachment, fd, ENGINE_READABLE, ENGINE_WRITABLE);
     }
     trigger_soon(attachment->again);
 }
 
-struct attachment *attachment_new(struct event_base *base, const struct api *api, const char *container,
-                                  loop_fn *changed, void *context)
+struct engine_attachment *attachment_new(struct event_base *base, const struct api *api,
+                                         const char *container, loop_fn *changed, void *context)
 {
-    struct attachment *attachment = NEW(struct attachment);
-    *attachment = (struct attachment){
+    struct engine_attachment *attachment = NEW(struct engine_attachment);
+    *attachment = (struct engine_attachment){
         .base = base,
         .transfers = transfers_new(base, on_connected),
         .relay_fd = -1,
@@ -220,7 +220,7 @@ struct attachment *attachment_new(struct event_base *base, const struct api *api
     return attachment;
 }
 
-void attachment_destroy(struct attachment *attachment)
+void attachment_destroy(struct engine_attachment *attachment)
 {
     if (!attachment)
         return;
@@ -236,22 +236,22 @@ void attachment_destroy(struct attachment *attachment)
     free(attachment);
 }
 
-bool attachment_is_open(const struct attachment *attachment)
+bool attachment_is_open(const struct engine_attachment *attachment)
 {
     return attachment->state == OPEN;
 }
 
-const char *attachment_end(const struct attachment *attachment)
+const char *attachment_end(const struct engine_attachment *attachment)
 {
     return attachment->state == ENDED ? attachment->end.message : NULL;
 }
 
-struct slice attachment_peek(const struct attachment *attachment)
+struct slice attachment_peek(const struct engine_attachment *attachment)
 {
     return buffer_slice(&attachment->output.out);
 }
 
-void attachment_relay(struct attachment *attachment, int fd)
+void attachment_relay(struct engine_attachment *attachment, int fd)
 {
     attachment->relay_fd = fd;
     add_watches(attachment, fd, RELAY_READABLE, RELAY_WRITABLE);

@@ -2,6 +2,7 @@
 
 #include "common/alloc/alloc.h"
 #include "common/base/base64.h"
+#include "common/base/name.h"
 #include "common/base/text_file.h"
 
 #include <ctype.h>
@@ -15,9 +16,7 @@ enum {
 
 bool registry_is_image_name(const char *name)
 {
-    size_t size = 0;
-    while (isalnum((unsigned char)name[size]) || (name[size] && strchr("._-/:@", name[size])))
-        size++;
+    size_t size = strspn(name, ALPHANUMERIC "._-/:@");
     return !name[size] && size <= MAX_NAME_SIZE && isalnum((unsigned char)name[0]) && !strstr(name, "/.") &&
            !strstr(name, "//") && name[size - 1] != '/';
 }

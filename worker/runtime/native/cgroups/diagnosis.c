@@ -7,6 +7,13 @@
 
 extern const char native_remedy_v1[], native_remedy_v2[];
 
+static const enum limit controller_limits[CONTROLLER_COUNT] = {
+    [CONTROLLER_MEMORY] = LIMIT_MEMORY_MIB,
+    [CONTROLLER_PIDS] = LIMIT_PIDS,
+    [CONTROLLER_CPU] = LIMIT_CPUS,
+    [CONTROLLER_CPUACCT] = LIMIT_CPU_MS,
+};
+
 /* Kernel settings that forbid user namespaces. */
 static const struct {
     const char *path, *bad_value, *remedy;
@@ -21,8 +28,8 @@ unsigned diagnosis_unenforced(const struct cgroup_tree *cgroups)
 {
     unsigned limits = 0;
     for (int i = 0; i < CONTROLLER_COUNT; i++)
-        if (!cgroup_tree_home_of(cgroups, i))
-            limits |= LIMIT_BIT(controller_limit(i));
+        if (!cgroup_tree_find(cgroups, i))
+            limits |= LIMIT_BIT(controller_limits[i]);
     return limits;
 }
 
@@ -31,9 +38,9 @@ int diagnosis_require_limits(const struct cgroup_tree *cgroups, struct error *er
     AUTO_BUFFER struct buffer names = {0};
     const struct error *first = NULL;
     for (int i = 0; i < CONTROLLER_COUNT; i++) {
-        if (cgroup_tree_home_of(cgroups, i))
+        if (cgroup_tree_find(cgroups, i))
             continue;
-        buffer_printf(&names, "%s%s", first ? ", " : "", limit_name(controller_limit(i)));
+        buffer_printf(&names, "%s%s", first ? ", " : "", limit_name(controller_limits[i]));
         first = first ? first : &cgroups->missing[i];
     }
     if (!first)
@@ -47,11 +54,11 @@ static void print_limit(const struct cgroup_tree *cgroups, enum limit limit, FIL
 {
     fprintf(out, "%-13s ", limit_name(limit));
     for (int i = 0; i < CONTROLLER_COUNT; i++) {
-        if (controller_limit(i) != limit)
+        if (controller_limits[i] != limit)
             continue;
-        const struct cgroup_home *home = cgroup_tree_home_of(cgroups, i);
-        if (home)
-            fprintf(out, "enforced, by cgroups v%d in %s\n", home->unified ? 2 : 1, home->parent_path);
+        const struct worker_cgroup *group = cgroup_tree_find(cgroups, i);
+        if (group)
+            fprintf(out, "enforced, by cgroups v%d in %s\n", group->unified ? 2 : 1, group->parent_path);
         else
             fprintf(out, "NOT ENFORCED: %s\n", cgroups->missing[i].message);
         return;

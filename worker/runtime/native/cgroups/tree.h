@@ -2,10 +2,10 @@
 #pragma once
 
 #include "common/protocol/limits.h"
-#include "worker/runtime/native/cgroups/home.h"
+#include "worker/runtime/native/cgroups/worker_cgroup.h"
 
 struct cgroup_tree {
-    struct cgroup_home homes[CONTROLLER_COUNT];
+    struct worker_cgroup groups[CONTROLLER_COUNT];
     size_t count;
     struct error missing[CONTROLLER_COUNT]; /* why, for each controller that no home has */
 };
@@ -19,10 +19,7 @@ void cgroup_tree_remove(const struct cgroup_tree *tree);
 void cgroup_tree_release(struct cgroup_tree *tree);
 
 /* The home that has it, or NULL. */
-const struct cgroup_home *cgroup_tree_home_of(const struct cgroup_tree *tree, enum controller controller);
+const struct worker_cgroup *cgroup_tree_find(const struct cgroup_tree *tree, enum controller controller);
 
 /* The v2 home, or NULL. */
-const struct cgroup_home *cgroup_tree_unified(const struct cgroup_tree *tree);
-
-/* The limit that depends on it. */
-enum limit controller_limit(enum controller controller);
+const struct worker_cgroup *cgroup_tree_unified(const struct cgroup_tree *tree);

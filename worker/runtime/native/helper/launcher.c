@@ -2,7 +2,7 @@
 
 #include "common/base/cleanup.h"
 #include "worker/runtime/driver/seccomp.h"
-#include "worker/runtime/native/cgroups/cgroup.h"
+#include "worker/runtime/native/cgroups/sandbox_cgroup.h"
 #include "worker/runtime/native/helper/sandbox_setup.h"
 
 #include <fcntl.h>
@@ -15,7 +15,7 @@ int launcher_prepare(struct launcher *launcher, const struct cgroup_tree *cgroup
                      const struct settings *settings, struct error *error)
 {
     *launcher = (struct launcher){.cgroups = cgroups, .agents_cgroup_fd = -1};
-    const struct cgroup_home *unified = cgroup_tree_unified(cgroups);
+    const struct worker_cgroup *unified = cgroup_tree_unified(cgroups);
     if (unified) {
         launcher->agents_cgroup_fd = openat(unified->fd, CGROUP_AGENTS, O_PATH | O_DIRECTORY | O_CLOEXEC);
         if (launcher->agents_cgroup_fd < 0)
@@ -23,16 +23,16 @@ int launcher_prepare(struct launcher *launcher, const struct cgroup_tree *cgroup
     }
 
     umask(0);
-    if (cgroup_prepare(cgroups, error) < 0 ||
+    if (sandbox_cgroup_prepare(cgroups, error) < 0 ||
         identity_claim(settings->first_uid, &launcher->identity, error) < 0 ||
         identity_take_rights(&launcher->identity, error) < 0 ||
-        supplier_open(&launcher->supplier, &launcher->identity, settings, error) < 0 ||
-        stage_enter(&launcher->stage, error) < 0 ||
-        filter_export_for_subprocesses(&launcher->filter_fd, error) < 0 ||
-        filter_export_for_volume_subprocesses(&launcher->volume_filter_fd, error) < 0 ||
-        filter_load_allow_list(error) < 0)
+        rootfs_planner_open(&launcher->planner, &launcher->identity, settings, error) < 0 ||
+        helper_root_enter(&launcher->root, error) < 0 ||
+        (launcher->seccomp_fd = seccomp_export_layer(SECCOMP_SUBPROCESS, error)) < 0 ||
+        (launcher->volume_seccomp_fd = seccomp_export_layer(SECCOMP_VOLUME_SUBPROCESS, error)) < 0 ||
+        seccomp_load_allow_list(error) < 0)
         return -error->number;
-    template_supervisor_start(&launcher->supervisor, settings, &launcher->stage, &launcher->identity,
+    template_supervisor_start(&launcher->supervisor, settings, &launcher->root, &launcher->identity,
                               launcher->agents_cgroup_fd);
     return 0;
 }
@@ -67,41 +67,41 @@ static pid_t clone_as(const struct launcher *launcher, uid_t owner)
     return pid;
 }
 
-static void close_grants(struct interior *interior)
+static void close_setup(struct sandbox_setup *setup)
 {
     for (int i = AGENT_FD_CGROUP; i < AGENT_FD_END; i++)
-        close_at(&interior->fds[i]);
-    close_at(&interior->mapped_fd);
-    close_at(&interior->blueprint.lower_fd);
-    grafts_release(&interior->blueprint.grafts);
+        close_at(&setup->fds[i]);
+    close_at(&setup->mapped_fd);
+    close_at(&setup->plan.lower_fd);
+    detached_mounts_release(&setup->plan.mounts);
 }
 
-int launcher_start(struct launcher *launcher, const struct launch *launch, pid_t *pid, enum frame_type *blame,
-                   struct error *error)
+int launcher_start(struct launcher *launcher, const struct sandbox_launch *launch, pid_t *pid,
+                   enum frame_type *refusal, struct error *error)
 {
     const struct identity *identity = &launcher->identity;
-    CLEANUP(close_grants)
-    struct interior interior = {
-        .blueprint = {.stage = &launcher->stage, .spec = launch->spec, .lower_fd = -1, .host_layer_fd = -1},
+    CLEANUP(close_setup)
+    struct sandbox_setup setup = {
+        .plan = {.root = &launcher->root, .spec = launch->spec, .lower_fd = -1, .host_layer_fd = -1},
         .rootless = identity->rootless,
         .mapped_fd = -1,
         .channel_fd = launch->channel_fd,
         .fds = {[0 ... AGENT_FD_END - 1] = -1},
     };
-    if (supplier_fill(&launcher->supplier, &interior.blueprint, launch->job_uid, blame, error) < 0)
+    if (rootfs_plan_complete(&launcher->planner, &setup.plan, launch->job_uid, refusal, error) < 0)
         return -error->number;
-    interior.fds[AGENT_FD_FILTER] = grafts_have(&interior.blueprint.grafts, GRAFT_WRITABLE)
-                                        ? launcher->volume_filter_fd
-                                        : launcher->filter_fd;
-    interior.fds[AGENT_FD_WARM] = template_supervisor_socket_for(&launcher->supervisor, &interior.blueprint);
-    if (cgroup_create(launcher->cgroups, launch->name, launch->reused, &launch->spec->limits,
-                      identity->agent_uid, interior.fds, error) < 0)
+    setup.fds[AGENT_FD_FILTER] = detached_mounts_have(&setup.plan.mounts, ACCESS_WRITABLE)
+                                     ? launcher->volume_seccomp_fd
+                                     : launcher->seccomp_fd;
+    setup.fds[AGENT_FD_WARM] = template_supervisor_socket_for(&launcher->supervisor, &setup.plan);
+    if (sandbox_cgroup_create(launcher->cgroups, launch->name, launch->reused, &launch->spec->limits,
+                              identity->agent_uid, setup.fds, error) < 0)
         return -error->number;
 
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return error_errno(error, "cannot make a pipe");
-    interior.mapped_fd = ends[0];
+    setup.mapped_fd = ends[0];
     AUTO_CLOSE int announce_fd = ends[1];
 
     pid_t child = clone_as(launcher, launch->job_uid);
@@ -109,7 +109,7 @@ int launcher_start(struct launcher *launcher, const struct launch *launch, pid_t
         return error_errno(error, "cannot make a user and a PID namespace");
     if (child == 0) {
         close(announce_fd);
-        interior_main(&interior);
+        sandbox_setup_main(&setup);
     }
 
     *pid = child;

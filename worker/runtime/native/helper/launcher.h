@@ -3,23 +3,23 @@
 
 #include "worker/runtime/native/cgroups/tree.h"
 #include "worker/runtime/native/rootfs/identity.h"
-#include "worker/runtime/native/rootfs/supplier.h"
+#include "worker/runtime/native/rootfs/plan.h"
 #include "worker/runtime/native/warm/supervisor.h"
 
 struct launcher {
     const struct cgroup_tree *cgroups;
     struct identity identity;
-    struct stage stage;
-    struct supplier supplier;
+    struct helper_root root;
+    struct rootfs_planner planner;
     struct template_supervisor supervisor;
-    int filter_fd;
-    int volume_filter_fd; /* in its place, where a job can write to the host */
-    int agents_cgroup_fd; /* v2 only */
+    int seccomp_fd;
+    int volume_seccomp_fd; /* in its place, where a job can write to the host */
+    int agents_cgroup_fd;  /* v2 only */
 };
 
-struct launch {
+struct sandbox_launch {
     const char *name;   /* of its cgroups */
-    const char *reused; /* see cgroup_create() */
+    const char *reused; /* see sandbox_cgroup_create() */
     const struct sandbox_spec *spec;
     uid_t job_uid;
     int channel_fd;
@@ -33,5 +33,5 @@ int launcher_prepare(struct launcher *launcher, const struct cgroup_tree *cgroup
  * Does not wait for the agent. Even on failure the caller removes the cgroups, and reaps `*pid` if set. Where
  * the failure is not ours, `*blame` becomes the frame that reports it.
  */
-int launcher_start(struct launcher *launcher, const struct launch *launch, pid_t *pid, enum frame_type *blame,
-                   struct error *error);
+int launcher_start(struct launcher *launcher, const struct sandbox_launch *launch, pid_t *pid,
+                   enum frame_type *refusal, struct error *error);

@@ -1,7 +1,7 @@
 /* The helper's program: see helper.h. */
 #include "common/log/log.h"
-#include "worker/runtime/native/helper/fleet.h"
-#include "worker/runtime/native/helper/helper.h"
+#include "worker/runtime/native/helper/protocol.h"
+#include "worker/runtime/native/helper/sandbox_table.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -19,7 +19,7 @@ enum {
 static bool is_needed(int fd, int socket, const struct cgroup_tree *cgroups)
 {
     for (size_t i = 0; i < cgroups->count; i++)
-        if (fd == cgroups->homes[i].fd || fd == cgroups->homes[i].parent_fd)
+        if (fd == cgroups->groups[i].fd || fd == cgroups->groups[i].parent_fd)
             return true;
     return fd == socket || fd == STDERR_FILENO;
 }
@@ -29,7 +29,7 @@ static int close_inherited(int socket, const struct cgroup_tree *cgroups, struct
 {
     int last = MAX(socket, STDERR_FILENO);
     for (size_t i = 0; i < cgroups->count; i++)
-        last = MAX(last, MAX(cgroups->homes[i].fd, cgroups->homes[i].parent_fd));
+        last = MAX(last, MAX(cgroups->groups[i].fd, cgroups->groups[i].parent_fd));
     for (int fd = 0; fd <= last; fd++) {
         if (!is_needed(fd, socket, cgroups))
             close(fd);
@@ -54,69 +54,72 @@ static int take_signals(struct error *error)
     return fd < 0 ? error_errno(error, "cannot watch for children") : fd;
 }
 
-static void answer(int socket, uint64_t sandbox, const struct error *failure)
+static void send_reply(int socket, uint64_t number, const struct error *failure)
 {
-    struct answer message = {.sandbox = sandbox};
+    struct helper_reply message = {.number = number};
     if (failure)
         message.failure = *failure;
     send(socket, &message, sizeof message, MSG_NOSIGNAL);
 }
 
-static bool obey(struct fleet *fleet, int socket)
+static bool handle_request(struct sandbox_table *table, int socket)
 {
-    struct received_order received;
-    const struct order *order = &received.order;
+    struct received_request received;
+    const struct helper_request *request = &received.request;
     AUTO_CLOSE int channel_fd = -1;
-    if (order_receive(socket, &received, &channel_fd) < 0)
+    if (helper_request_receive(socket, &received, &channel_fd) < 0)
         return false;
 
     struct error error;
-    switch (order->kind) {
-    case ORDER_CREATE:
-        fleet_create(fleet, order->sandbox, &received.spec, channel_fd);
+    switch (request->kind) {
+    case REQUEST_CREATE:
+        sandbox_table_create(table, request->number, &request->spec, channel_fd);
         break;
-    case ORDER_UPDATE:
-        answer(socket, order->sandbox, fleet_update(fleet, order, &error) < 0 ? &error : NULL);
+    case REQUEST_UPDATE:
+        send_reply(socket, request->number,
+                   sandbox_table_update(table, request->number, &request->spec.limits, &error) < 0 ? &error
+                                                                                                   : NULL);
         break;
-    case ORDER_DESTROY:
-        fleet_destroy(fleet, order->sandbox);
+    case REQUEST_DESTROY:
+        sandbox_table_destroy(table, request->number);
         break;
     }
     return true;
 }
 
-static void serve(struct fleet *fleet, int socket, int children_fd)
+static void serve(struct sandbox_table *table, int socket, int children_fd)
 {
     for (bool unfinished = false;;) {
         struct pollfd fds[] = {{.fd = socket, .events = POLLIN}, {.fd = children_fd, .events = POLLIN}};
-        const int wait_ms = unfinished ? RETRY_REMOVAL_MS : fleet->retired_count > 0 ? KEEP_RETIRED_MS : -1;
+        const int wait_ms = unfinished ? RETRY_REMOVAL_MS : table->retired_count > 0 ? KEEP_RETIRED_MS : -1;
         if (poll(fds, LENGTH_OF(fds), wait_ms) == 0 && !unfinished)
-            unfinished = !fleet_clear_retired(fleet);
-        if (fds[0].revents && !obey(fleet, socket))
+            unfinished = !sandbox_table_clear_retired(table);
+        if (fds[0].revents && !handle_request(table, socket))
             return;
         struct signalfd_siginfo signal;
         if ((fds[1].revents && read(children_fd, &signal, sizeof signal) > 0) || unfinished)
-            unfinished = !fleet_clear_dead(fleet);
+            unfinished = !sandbox_table_clear_dead(table);
     }
 }
 
 /* See helper.h. `cgroups` and `settings` borrow the arguments. */
-static bool take_briefing(int socket, int argc, char **argv, struct cgroup_tree *cgroups,
-                          struct settings *settings)
+static bool read_arguments(int socket, int argc, char **argv, struct cgroup_tree *cgroups,
+                           struct settings *settings)
 {
-    if (recv(socket, cgroups, sizeof *cgroups, 0) != sizeof *cgroups || cgroups->count > CONTROLLER_COUNT ||
-        (size_t)argc < HELPER_ARGUMENT_PATHS + cgroups->count)
+    struct helper_config config;
+    if (recv(socket, &config, sizeof config, 0) != sizeof config || config.cgroups.count > CONTROLLER_COUNT ||
+        (size_t)argc < HELPER_ARGUMENT_PATHS + config.cgroups.count)
         return false;
-    settings->first_uid = strtoll(argv[HELPER_ARGUMENT_FIRST_UID], NULL, 10);
-    log_configure("sandq-worker", strtol(argv[HELPER_ARGUMENT_LOG_LEVEL], NULL, 10),
-                  strtol(argv[HELPER_ARGUMENT_LOG_FORMAT], NULL, 10));
-    settings->warm_templates = strtoll(argv[HELPER_ARGUMENT_WARM_TEMPLATES], NULL, 10);
-    settings->warm_mib = strtoll(argv[HELPER_ARGUMENT_WARM_MIB], NULL, 10);
+    log_configure("sandq-worker", config.log_level, config.log_format);
+    *cgroups = config.cgroups;
+    settings->first_uid = config.first_uid;
+    settings->warm_templates = config.warm_templates;
+    settings->warm_mib = config.warm_mib;
     settings->preload =
         (struct setting_list){argv + HELPER_ARGUMENT_PRELOAD, *argv[HELPER_ARGUMENT_PRELOAD] != '\0'};
     char **rest = argv + HELPER_ARGUMENT_PATHS;
     for (size_t i = 0; i < cgroups->count; i++)
-        cgroups->homes[i].parent_path = *rest++;
+        cgroups->groups[i].parent_path = *rest++;
     settings->cdi_dir = (struct setting_list){rest, (size_t)(argv + argc - rest)};
     return true;
 }
@@ -127,18 +130,18 @@ int main(int argc, char **argv)
     struct cgroup_tree cgroups;
     struct settings settings = {0};
     int socket = argc > HELPER_ARGUMENT_SOCKET ? (int)strtol(argv[HELPER_ARGUMENT_SOCKET], NULL, 10) : -1;
-    if (!take_briefing(socket, argc, argv, &cgroups, &settings))
+    if (!read_arguments(socket, argc, argv, &cgroups, &settings))
         return EXIT_FAILURE;
 
-    struct fleet fleet = {0};
+    struct sandbox_table table = {0};
     struct error error;
     int children_fd = close_inherited(socket, &cgroups, &error) < 0 ? -1 : take_signals(&error);
-    bool ready = children_fd >= 0 && launcher_prepare(&fleet.launcher, &cgroups, &settings, &error) == 0;
-    answer(socket, 0, ready ? NULL : &error);
+    bool ready = children_fd >= 0 && launcher_prepare(&table.launcher, &cgroups, &settings, &error) == 0;
+    send_reply(socket, 0, ready ? NULL : &error);
     if (ready)
-        serve(&fleet, socket, children_fd);
+        serve(&table, socket, children_fd);
 
-    fleet_end(&fleet);
+    sandbox_table_end(&table);
     cgroup_tree_remove(&cgroups);
     _exit(EXIT_SUCCESS);
 }

@@ -1,9 +1,7 @@
 #include "worker/runtime/native/helper/sandbox_setup.h"
 
-#include "common/base/cleanup.h"
 #include "common/linux/kernel_file.h"
-#include "worker/guest/channel/frame.h"
-#include "worker/runtime/native/rootfs/host_image.h"
+#include "worker/runtime/driver/driver.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -56,12 +54,12 @@ static int bound_tcp_buffers(struct error *error)
     return 0;
 }
 
-static int become_agents_user(const struct interior *interior, struct error *error)
+static int become_agents_user(const struct sandbox_setup *setup, struct error *error)
 {
     char mapped;
-    if (read(interior->mapped_fd, &mapped, 1) != 1)
+    if (read(setup->mapped_fd, &mapped, 1) != 1)
         return error_set(error, EPIPE, "the runtime's helper has gone");
-    if (!interior->rootless && (setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0))
+    if (!setup->rootless && (setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0))
         return error_errno(error, "cannot become the agent's user");
     return 0;
 }
@@ -101,7 +99,7 @@ static int keep_agents_capabilities(struct error *error)
     return errno == EINVAL ? 0 : error_errno(error, "cannot drop a capability");
 }
 
-static int lift(int *fd)
+static int move_up(int *fd)
 {
     if (*fd >= 0 && *fd < AGENT_FD_END) {
         int lifted = fcntl(*fd, F_DUPFD_CLOEXEC, AGENT_FD_END);
@@ -113,17 +111,17 @@ static int lift(int *fd)
 }
 
 /* First out of the way, then into place, so that none overwrites another. */
-static int place_descriptors(struct interior *interior, int *agent_fd)
+static int renumber_descriptors(struct sandbox_setup *setup, int *agent_fd)
 {
-    int *fds = interior->fds;
-    if (lift(agent_fd) < 0 || lift(&interior->channel_fd) < 0)
+    int *fds = setup->fds;
+    if (move_up(agent_fd) < 0 || move_up(&setup->channel_fd) < 0)
         return -1;
-    fds[STDIN_FILENO] = fds[STDOUT_FILENO] = interior->channel_fd;
+    fds[STDIN_FILENO] = fds[STDOUT_FILENO] = setup->channel_fd;
     fds[STDERR_FILENO] = open("/dev/null", O_WRONLY | O_CLOEXEC);
     if (fds[STDERR_FILENO] < 0)
         return -1;
     for (int i = 0; i < AGENT_FD_END; i++)
-        if (lift(&fds[i]) < 0)
+        if (move_up(&fds[i]) < 0)
             return -1;
     for (int i = 0; i < AGENT_FD_END; i++)
         if (fds[i] >= 0 && dup2(fds[i], i) < 0)
@@ -131,18 +129,18 @@ static int place_descriptors(struct interior *interior, int *agent_fd)
     return 0;
 }
 
-static int start_agent(struct interior *interior, enum frame_type *blame, struct error *error)
+static int start_agent(struct sandbox_setup *setup, enum frame_type *refusal, struct error *error)
 {
-    if (make_namespaces(error) < 0 || become_agents_user(interior, error) < 0)
+    if (make_namespaces(error) < 0 || become_agents_user(setup, error) < 0)
         return -error->number;
-    int agent_fd = open(STAGE_AGENT, O_PATH | O_CLOEXEC);
+    int agent_fd = open(HELPER_AGENT, O_PATH | O_CLOEXEC);
     if (agent_fd < 0)
         return error_errno(error, "cannot open the agent");
-    if (rootfs_enter(&interior->blueprint, &interior->fds[AGENT_FD_CODE_DIR], blame, error) < 0)
+    if (rootfs_enter(&setup->plan, &setup->fds[AGENT_FD_CODE_DIR], refusal, error) < 0)
         return -error->number;
-    if (interior->blueprint.spec->has_tunnels && bound_tcp_buffers(error) < 0)
+    if (setup->plan.spec->has_tunnels && bound_tcp_buffers(error) < 0)
         return -error->number;
-    if (place_descriptors(interior, &agent_fd) < 0)
+    if (renumber_descriptors(setup, &agent_fd) < 0)
         return error_errno(error, "cannot hand descriptors to the agent");
     if (limit_resources(error) < 0 || keep_agents_capabilities(error) < 0)
         return -error->number;
@@ -151,18 +149,11 @@ static int start_agent(struct interior *interior, enum frame_type *blame, struct
     return error_errno(error, "cannot start the agent");
 }
 
-void interior_main(struct interior *interior)
+void sandbox_setup_main(struct sandbox_setup *setup)
 {
     struct error error;
-    enum frame_type blame = FRAME_FATAL;
-    start_agent(interior, &blame, &error);
-    interior_report(interior->channel_fd, blame, &error);
+    enum frame_type refusal = FRAME_FATAL;
+    start_agent(setup, &refusal, &error);
+    driver_refuse(setup->channel_fd, refusal, error.message);
     _exit(EXIT_FAILURE);
-}
-
-void interior_report(int channel_fd, enum frame_type type, const struct error *error)
-{
-    AUTO_BUFFER struct buffer frame = {0};
-    frame_append(&frame, type, STREAM_SANDBOX, error->message, strlen(error->message));
-    send(channel_fd, frame.data, frame.size, MSG_NOSIGNAL | MSG_DONTWAIT);
 }

@@ -1,12 +1,10 @@
 /* A sandbox's first process, from its clone to the agent's exec. */
 #pragma once
 
-#include "worker/guest/channel/launch.h"
-#include "worker/guest/channel/messages.h"
 #include "worker/runtime/native/rootfs/rootfs.h"
 
-struct interior {
-    struct blueprint blueprint;
+struct sandbox_setup {
+    struct rootfs_plan plan;
     bool rootless;
     int mapped_fd; /* gives a byte once the user namespace has its ids */
     int channel_fd;
@@ -14,7 +12,4 @@ struct interior {
 };
 
 /* A failure goes to the worker as the first frame. */
-_Noreturn void interior_main(struct interior *interior);
-
-/* Answers in the agent's place. */
-void interior_report(int channel_fd, enum frame_type type, const struct error *error);
+_Noreturn void sandbox_setup_main(struct sandbox_setup *setup);

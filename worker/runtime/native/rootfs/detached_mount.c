@@ -7,12 +7,12 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-int graft_cut(int source, enum graft_access access, struct error *error)
+int detached_mount_copy(int source, enum mount_access access, struct error *error)
 {
     static const unsigned attributes[] = {
-        [GRAFT_READ_ONLY] = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_RDONLY,
-        [GRAFT_WRITABLE] = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
-        [GRAFT_DEVICE] = MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY, /* which spares only the node's own mode */
+        [ACCESS_READ_ONLY] = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_RDONLY,
+        [ACCESS_WRITABLE] = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
+        [ACCESS_DEVICE] = MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY, /* which spares only the node's own mode */
     };
     AUTO_CLOSE int fd =
         open_tree(source, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
@@ -26,39 +26,40 @@ int graft_cut(int source, enum graft_access access, struct error *error)
     return TAKE_FD(fd);
 }
 
-int grafts_add(struct grafts *grafts, int fd, const char *path, enum graft_access access, struct error *error)
+int detached_mounts_add(struct detached_mounts *mounts, int fd, const char *path, enum mount_access access,
+                        struct error *error)
 {
     AUTO_CLOSE int taken = fd;
     struct stat status;
-    if (grafts->count == MAX_GRAFTS)
-        return error_set(error, E2BIG, "a sandbox can have at most %d mounts", MAX_GRAFTS);
+    if (mounts->count == MAX_MOUNTS)
+        return error_set(error, E2BIG, "a sandbox can have at most %d mounts", MAX_MOUNTS);
     if (fstat(taken, &status) < 0)
         return error_errno(error, "cannot examine it");
-    grafts->items = alloc_checked(reallocarray(grafts->items, grafts->count + 1, sizeof *grafts->items));
-    grafts->items[grafts->count++] =
-        (struct graft){TAKE_FD(taken), alloc_string(path), access, S_ISDIR(status.st_mode)};
+    mounts->items = alloc_checked(reallocarray(mounts->items, mounts->count + 1, sizeof *mounts->items));
+    mounts->items[mounts->count++] =
+        (struct detached_mount){TAKE_FD(taken), alloc_string(path), access, S_ISDIR(status.st_mode)};
     return 0;
 }
 
-bool grafts_have(const struct grafts *grafts, enum graft_access access)
+bool detached_mounts_have(const struct detached_mounts *mounts, enum mount_access access)
 {
-    for (size_t i = 0; i < grafts->count; i++)
-        if (grafts->items[i].access == access)
+    for (size_t i = 0; i < mounts->count; i++)
+        if (mounts->items[i].access == access)
             return true;
     return false;
 }
 
-void grafts_release(struct grafts *grafts)
+void detached_mounts_release(struct detached_mounts *mounts)
 {
-    for (size_t i = 0; i < grafts->count; i++) {
-        close(grafts->items[i].fd);
-        free(grafts->items[i].path);
+    for (size_t i = 0; i < mounts->count; i++) {
+        close(mounts->items[i].fd);
+        free(mounts->items[i].path);
     }
-    free(grafts->items);
-    *grafts = (struct grafts){0};
+    free(mounts->items);
+    *mounts = (struct detached_mounts){0};
 }
 
-int graft_attach(int fd, int target)
+int detached_mount_attach(int fd, int target)
 {
     return move_mount(fd, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
 }

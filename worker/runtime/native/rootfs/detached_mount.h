@@ -11,38 +11,38 @@
 #include <stddef.h>
 
 enum {
-    MAX_GRAFTS = 512, /* a GPU's driver can take a hundred files */
+    MAX_MOUNTS = 512, /* a GPU's driver can take a hundred files */
 };
 
-enum graft_access {
-    GRAFT_READ_ONLY,
-    GRAFT_WRITABLE,
-    GRAFT_DEVICE,
+enum mount_access {
+    ACCESS_READ_ONLY,
+    ACCESS_WRITABLE,
+    ACCESS_DEVICE,
 };
 
-struct graft {
+struct detached_mount {
     int fd;
     char *path; /* in the sandbox */
-    enum graft_access access;
+    enum mount_access access;
     bool is_folder;
 };
 
 /* Zeroed is empty. */
-struct grafts {
-    struct graft *items;
+struct detached_mounts {
+    struct detached_mount *items;
     size_t count;
 };
 
 /* Copies what is mounted at and beneath `source`, with no setuid. Returns a descriptor or a negative errno.
  */
-int graft_cut(int source, enum graft_access access, struct error *error);
+int detached_mount_copy(int source, enum mount_access access, struct error *error);
 
 /* Takes `fd`, also on failure. */
-int grafts_add(struct grafts *grafts, int fd, const char *path, enum graft_access access,
-               struct error *error);
+int detached_mounts_add(struct detached_mounts *mounts, int fd, const char *path, enum mount_access access,
+                        struct error *error);
 
-bool grafts_have(const struct grafts *grafts, enum graft_access access);
-void grafts_release(struct grafts *grafts);
+bool detached_mounts_have(const struct detached_mounts *mounts, enum mount_access access);
+void detached_mounts_release(struct detached_mounts *mounts);
 
 /* Mounts `fd` on what the descriptor `target` stands for. Returns -1 and sets errno. */
-int graft_attach(int fd, int target);
+int detached_mount_attach(int fd, int target);

@@ -10,39 +10,39 @@
 #include <glob.h>
 #include <jansson.h>
 
-static bool has_path(const struct grafts *grafts, const char *path)
+static bool has_path(const struct detached_mounts *mounts, const char *path)
 {
-    for (size_t i = 0; i < grafts->count; i++)
-        if (strcmp(grafts->items[i].path, path) == 0)
+    for (size_t i = 0; i < mounts->count; i++)
+        if (strcmp(mounts->items[i].path, path) == 0)
             return true;
     return false;
 }
 
-static int add_file(struct grafts *grafts, const char *source, const char *path, enum graft_access access,
-                    struct error *error)
+static int add_file(struct detached_mounts *mounts, const char *source, const char *path,
+                    enum mount_access access, struct error *error)
 {
     if (!source || !path || *source != '/' || *path != '/')
         return error_set(error, EINVAL, "its CDI spec has an entry without an absolute path");
     /* Several GPUs share their driver. */
-    if (has_path(grafts, path))
+    if (has_path(mounts, path))
         return 0;
     AUTO_CLOSE int fd = open(source, O_PATH | O_CLOEXEC);
-    int tree = fd < 0 ? error_errno(error, "cannot open it") : graft_cut(fd, access, error);
-    if (tree < 0 || grafts_add(grafts, tree, path, access, error) < 0)
+    int tree = fd < 0 ? error_errno(error, "cannot open it") : detached_mount_copy(fd, access, error);
+    if (tree < 0 || detached_mounts_add(mounts, tree, path, access, error) < 0)
         return error_wrap(error, "%s", source);
     return 0;
 }
 
-static int add_by_index(struct grafts *grafts, const char *index, struct error *error)
+static int add_by_index(struct detached_mounts *mounts, const char *index, struct error *error)
 {
     /* The driver makes these only once something has used them. */
     static const char *const optional[] = {"/dev/nvidia-uvm", "/dev/nvidia-uvm-tools"};
     AUTO_FREE char *node = alloc_printf("/dev/nvidia%s", index);
-    if (add_file(grafts, node, node, GRAFT_DEVICE, error) < 0 ||
-        add_file(grafts, "/dev/nvidiactl", "/dev/nvidiactl", GRAFT_DEVICE, error) < 0)
+    if (add_file(mounts, node, node, ACCESS_DEVICE, error) < 0 ||
+        add_file(mounts, "/dev/nvidiactl", "/dev/nvidiactl", ACCESS_DEVICE, error) < 0)
         return -error->number;
     for (size_t i = 0; i < LENGTH_OF(optional); i++)
-        if (add_file(grafts, optional[i], optional[i], GRAFT_DEVICE, error) < 0 && error->number != ENOENT)
+        if (add_file(mounts, optional[i], optional[i], ACCESS_DEVICE, error) < 0 && error->number != ENOENT)
             return -error->number;
     return 0;
 }
@@ -52,19 +52,19 @@ static const char *text_of(const json_t *object, const char *key)
     return json_string_value(json_object_get(object, key));
 }
 
-static int add_edits(struct grafts *grafts, const json_t *owner, struct error *error)
+static int add_edits(struct detached_mounts *mounts, const json_t *owner, struct error *error)
 {
     const json_t *edits = json_object_get(owner, "containerEdits");
-    const json_t *nodes = json_object_get(edits, "deviceNodes"), *mounts = json_object_get(edits, "mounts");
+    const json_t *nodes = json_object_get(edits, "deviceNodes"), *files = json_object_get(edits, "mounts");
     for (size_t i = 0; i < json_array_size(nodes); i++) {
         const json_t *node = json_array_get(nodes, i);
         const char *path = text_of(node, "path"), *source = text_of(node, "hostPath");
-        if (add_file(grafts, source && *source ? source : path, path, GRAFT_DEVICE, error) < 0)
+        if (add_file(mounts, source && *source ? source : path, path, ACCESS_DEVICE, error) < 0)
             return -error->number;
     }
-    for (size_t i = 0; i < json_array_size(mounts); i++) {
-        const json_t *mount = json_array_get(mounts, i);
-        if (add_file(grafts, text_of(mount, "hostPath"), text_of(mount, "containerPath"), GRAFT_READ_ONLY,
+    for (size_t i = 0; i < json_array_size(files); i++) {
+        const json_t *mount = json_array_get(files, i);
+        if (add_file(mounts, text_of(mount, "hostPath"), text_of(mount, "containerPath"), ACCESS_READ_ONLY,
                      error) < 0)
             return -error->number;
     }
@@ -83,8 +83,8 @@ static const json_t *find_device(const json_t *spec, const char *name)
     return NULL;
 }
 
-static int add_by_cdi_name(struct grafts *grafts, const char *name, const char *const *folders, size_t count,
-                           struct error *error)
+static int add_by_cdi_name(struct detached_mounts *mounts, const char *name, const char *const *folders,
+                           size_t count, struct error *error)
 {
     /* A later folder takes precedence. */
     while (count-- > 0) {
@@ -95,20 +95,21 @@ static int add_by_cdi_name(struct grafts *grafts, const char *name, const char *
             json_auto_t *spec = json_load_file(files.gl_pathv[i], 0, NULL);
             const json_t *device = find_device(spec, name);
             if (device)
-                return add_edits(grafts, spec, error) < 0 ? -error->number : add_edits(grafts, device, error);
+                return add_edits(mounts, spec, error) < 0 ? -error->number : add_edits(mounts, device, error);
         }
     }
     return error_set(error, ENOENT, "no valid CDI spec in JSON has it (YAML is not read)");
 }
 
-int gpu_add(struct grafts *grafts, const char *name, const struct setting_list *cdi_dirs, struct error *error)
+int gpu_add(struct detached_mounts *mounts, const char *name, const struct setting_list *cdi_dirs,
+            struct error *error)
 {
     static const char *const usual_dirs[] = {"/etc/cdi", "/var/run/cdi"};
     if (name[strspn(name, "0123456789")] == '\0')
-        return add_by_index(grafts, name, error);
+        return add_by_index(mounts, name, error);
     if (!strchr(name, '='))
         return error_set(error, EINVAL, "that is neither an index nor a CDI name");
     if (cdi_dirs->count == 0)
-        return add_by_cdi_name(grafts, name, usual_dirs, LENGTH_OF(usual_dirs), error);
-    return add_by_cdi_name(grafts, name, (const char *const *)cdi_dirs->items, cdi_dirs->count, error);
+        return add_by_cdi_name(mounts, name, usual_dirs, LENGTH_OF(usual_dirs), error);
+    return add_by_cdi_name(mounts, name, (const char *const *)cdi_dirs->items, cdi_dirs->count, error);
 }

@@ -5,5 +5,5 @@
 #include "worker/runtime/native/rootfs/detached_mount.h"
 
 /* `name` is an index of NVIDIA's, or a CDI name such as vendor.com/gpu=0. Runs in the host's view. */
-int gpu_add(struct grafts *grafts, const char *name, const struct setting_list *cdi_dirs,
+int gpu_add(struct detached_mounts *mounts, const char *name, const struct setting_list *cdi_dirs,
             struct error *error);

@@ -4,9 +4,9 @@
 #include "common/base/buffer.h"
 #include "common/linux/mounts.h"
 #include "common/linux/path.h"
-#include "worker/guest/channel/launch.h"
 
 #include <glob.h>
+#include <libgen.h>
 #include <limits.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -14,8 +14,6 @@
 enum {
     MAX_COPIED_BYTES = 16 << 20,
 };
-
-_Static_assert(SANDBOX_UID == 1000, "as the lines for passwd and group have it");
 
 /* Only what never holds a credential: pip.conf, npmrc, gitconfig and maven are absent on purpose. */
 static const char *const host_parts[] = {
@@ -32,9 +30,8 @@ static const char *const host_parts[] = {
 static const char *const hidden_folders[] = {"usr/etc", "usr/local/etc"};
 
 static const char *const own_files[][2] = {
-    {"etc/passwd",
-     "root:x:0:0::/root:/bin/sh\n" SANDBOX_PASSWD_LINE "nobody:x:65534:65534::/nonexistent:/bin/false\n"},
-    {"etc/group", "root:x:0:\n" SANDBOX_GROUP_LINE "nogroup:x:65534:\n"},
+    {"etc/passwd", SANDBOX_PASSWD_FILE},
+    {"etc/group", SANDBOX_GROUP_FILE},
     {"etc/hostname", SANDBOX_HOSTNAME "\n"},
     {"etc/hosts", SANDBOX_HOSTS_FILE},
     {"etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\nprotocols: files\nservices: files\n"},
@@ -45,13 +42,6 @@ static const char *const own_links[][2] = {
     {"dev/stderr", "/proc/self/fd/2"}, {"dev/ptmx", "pts/ptmx"},         {"etc/mtab", "/proc/self/mounts"},
 };
 
-static int make_parent(const char *path, struct error *error)
-{
-    const char *slash = strrchr(path, '/');
-    AUTO_FREE char *parent = slash ? alloc_copy(path, (size_t)(slash - path)) : alloc_string(".");
-    return make_folders(parent, error);
-}
-
 /* Files are copied, and devices too where that is allowed, since every mount is one more to copy and to free
  * for each sandbox. */
 static int add_host_part(const char *source, struct error *error)
@@ -61,7 +51,8 @@ static int add_host_part(const char *source, struct error *error)
     struct stat status;
     if (!real || stat(real, &status) < 0 || !(status.st_mode & S_IROTH))
         return 0;
-    if (make_parent(path, error) < 0)
+    AUTO_FREE char *copy = alloc_string(path);
+    if (make_folders(dirname(copy), error) < 0)
         return -error->number;
 
     if (strcmp(real, source) != 0 && path_beneath("/usr", real))
@@ -74,21 +65,9 @@ static int add_host_part(const char *source, struct error *error)
     }
     if (S_ISCHR(status.st_mode) && mknod(path, status.st_mode, status.st_rdev) == 0)
         return 0;
-    if ((S_ISDIR(status.st_mode) ? make_folders(path, error) : make_file(path, 0644, slice_of(""), error)) <
-        0)
+    if (S_ISDIR(status.st_mode) ? make_folders(path, error) : make_file(path, 0644, slice_of(""), error))
         return -error->number;
     return mount_bind(real, path, error);
-}
-
-static int for_each_match(const char *pattern, int (*add)(const char *path, struct error *error),
-                          struct error *error)
-{
-    CLEANUP(globfree) glob_t matches = {0};
-    glob(pattern, GLOB_BRACE, NULL, &matches);
-    for (size_t i = 0; i < matches.gl_pathc; i++)
-        if (add(matches.gl_pathv[i], error) < 0)
-            return -error->number;
-    return 0;
 }
 
 static int add_own_parts(struct error *error)
@@ -118,8 +97,11 @@ int host_image_build(struct error *error)
     if (geteuid() == 0 &&
         (mkdir("dev", 0755) < 0 || mount("tmpfs", "dev", "tmpfs", MS_NOSUID, "mode=755") < 0))
         return error_errno(error, "cannot mount /dev");
+    CLEANUP(globfree) glob_t parts = {0};
     for (size_t i = 0; i < LENGTH_OF(host_parts); i++)
-        if (for_each_match(host_parts[i], add_host_part, error) < 0)
+        glob(host_parts[i], GLOB_BRACE | (i ? GLOB_APPEND : 0), NULL, &parts);
+    for (size_t i = 0; i < parts.gl_pathc; i++)
+        if (add_host_part(parts.gl_pathv[i], error) < 0)
             return -error->number;
 
     for (size_t i = 0; i < LENGTH_OF(hidden_folders); i++) {

@@ -2,9 +2,7 @@
 #pragma once
 
 #include "common/base/error.h"
-#include "worker/guest/channel/launch.h"
-
-#include <stdbool.h>
+#include "worker/runtime/driver/spec.h"
 
 /* Fills the current directory, which is empty. Nothing is read-only yet. */
 int host_image_build(struct error *error);

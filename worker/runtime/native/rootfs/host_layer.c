@@ -1,6 +1,5 @@
 #include "worker/runtime/native/rootfs/host_layer.h"
 
-#include "common/alloc/alloc.h"
 #include "common/base/cleanup.h"
 #include "common/linux/mounts.h"
 
@@ -11,7 +10,7 @@
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 
-#define FINISHED STAGE_LAYER "/finished"
+#define FINISHED HELPER_LAYER "/finished"
 
 enum {
     PUBLIC_FOLDER = S_IROTH | S_IXOTH,
@@ -59,8 +58,8 @@ static bool mirror(int from, int to, const char *name, bool with_files)
 static bool build(void)
 {
     static const char *const usual_folders[] = {"mnt", "opt", "srv", "var", "var/tmp"};
-    AUTO_CLOSE int image = open(STAGE_IMAGE, O_PATH | O_CLOEXEC),
-                   layer = open(STAGE_LAYER, O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int image = open(HELPER_IMAGE, O_PATH | O_CLOEXEC),
+                   layer = open(HELPER_LAYER, O_PATH | O_CLOEXEC);
     AUTO_CLOSE int root = mkdir(HOST_LAYER_ROOT, 0777) < 0 ? -1 : open(HOST_LAYER_ROOT, O_PATH | O_CLOEXEC);
     for (size_t i = 0; i < LENGTH_OF(usual_folders); i++)
         if (mkdirat(root, usual_folders[i], 0777) < 0)
@@ -85,7 +84,7 @@ int host_layer_start(const struct identity *identity, struct error *error)
     if (pipe2(ends, O_CLOEXEC) < 0)
         return error_errno(error, "cannot make a pipe");
     AUTO_CLOSE int ours = ends[0], theirs = ends[1];
-    if (mount_tmpfs(STAGE_LAYER, "mode=755", error) < 0)
+    if (mount_tmpfs(HELPER_LAYER, "mode=755", error) < 0)
         return -error->number;
     pid_t child = fork();
     if (child == 0)

@@ -5,11 +5,11 @@
  */
 #pragma once
 
+#include "worker/runtime/native/rootfs/helper_root.h"
 #include "worker/runtime/native/rootfs/identity.h"
-#include "worker/runtime/native/rootfs/stage.h"
 
-#define HOST_LAYER_ROOT STAGE_LAYER "/root"
-#define HOST_LAYER_USR STAGE_LAYER "/usr"
+#define HOST_LAYER_ROOT HELPER_LAYER "/root"
+#define HOST_LAYER_USR HELPER_LAYER "/usr"
 
 /* Builds it in a child, since that can take seconds. Returns a descriptor to wait on, or a negative errno. */
 int host_layer_start(const struct identity *identity, struct error *error);

@@ -10,120 +10,168 @@
 #include "worker/runtime/native/rootfs/rootfs.h"
 
 #include "common/alloc/alloc.h"
-#include "common/base/cleanup.h"
+#include "common/linux/folder.h"
+#include "common/linux/kernel_file.h"
+#include "common/linux/mountinfo.h"
 #include "common/linux/mounts.h"
 #include "common/linux/path.h"
-#include "worker/guest/channel/launch.h"
 #include "worker/runtime/driver/kernel_limits.h"
-#include "worker/runtime/native/rootfs/attach.h"
-#include "worker/runtime/native/rootfs/layers.h"
-#include "worker/runtime/native/rootfs/layout.h"
-#include "worker/runtime/native/rootfs/skeleton.h"
+#include "worker/runtime/native/rootfs/host_image.h"
+#include "worker/runtime/native/rootfs/host_layer.h"
+#include "worker/runtime/native/rootfs/job_mounts.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <stdio.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-#define BUNDLES_ON_DISK STAGE_DISK AGENT_BUNDLE_DIR
+/* What is put here before the overlay is mounted appears in the root, and hides the image's file or link. */
+#define ROOT_UPPER HELPER_DISK "/upper"
+#define USR_UPPER HELPER_DISK "/upper-usr"
+#define BUNDLES_ON_DISK HELPER_DISK AGENT_BUNDLE_DIR
 
-DEFINE_CLEANUP(DIR *, closedir)
+static int mount_overlay(const char *lower, const char *upper, const char *path, struct error *error)
+{
+    AUTO_FREE char *work = alloc_printf("%s-work", upper);
+    AUTO_FREE char *options =
+        alloc_printf("userxattr,lowerdir=%s,upperdir=%s,workdir=%s", lower, upper, work);
+    if (make_folders(work, error) < 0 || make_owned_folder(upper, 0755, SANDBOX_UID, error) < 0)
+        return -error->number;
+    if (mount("overlay", path, "overlay", MS_NOSUID | MS_NODEV, options) < 0)
+        return error_errno(error, "cannot mount an overlay on %s/", path + strlen(HELPER_NEW_ROOT));
+    return 0;
+}
 
-static const struct place {
+static int hide_again(const char *path, bool writable, struct error *error)
+{
+    AUTO_FREE char *target = alloc_printf(HELPER_NEW_ROOT "%s", path);
+    if (writable && host_image_hides(path + 1)) {
+        char empty[] = HELPER_DISK "/cover-XXXXXX";
+        if (!mkdtemp(empty) || chmod(empty, 0777) < 0)
+            return error_errno(error, "cannot make a folder on the disk");
+        return mount_bind(empty, target, error);
+    }
+    AUTO_FREE char *source = alloc_printf(HELPER_IMAGE "%s", path);
+    return access(source, F_OK) < 0 ? 0 : mount_bind(source, target, error);
+}
+
+/* An overlay looks through mounts, so whatever one hides in the stage's /usr is covered again. */
+static int restore_usr_mounts(bool writable, struct error *error)
+{
+    AUTO_BUFFER struct buffer mountinfo = {0};
+    if (kernel_file_read(AT_FDCWD, "/proc/self/mountinfo", &mountinfo, error) < 0)
+        return -error->number;
+    struct mount_entry mount;
+    for (char *rest = mountinfo.data; mountinfo_next(&rest, &mount);) {
+        const char *inside = path_beneath(HELPER_IMAGE "/usr", mount.point);
+        if (inside && *inside && hide_again(mount.point + strlen(HELPER_IMAGE), writable, error) < 0)
+            return -error->number;
+    }
+    return 0;
+}
+
+static int overlay_host_image(const struct rootfs_plan *plan, struct error *error)
+{
+    bool writable = plan->spec->writable_root;
+    if (host_layer_await(plan->host_layer_fd, error) < 0 ||
+        mount_overlay(HOST_LAYER_ROOT, ROOT_UPPER, HELPER_NEW_ROOT, error) < 0 ||
+        make_folders(HELPER_NEW_ROOT "/usr", error) < 0 ||
+        mount_overlay(HOST_LAYER_USR ":" HELPER_LOWER, USR_UPPER, HELPER_NEW_ROOT "/usr", error) < 0)
+        return -error->number;
+    return restore_usr_mounts(writable, error);
+}
+
+static int mount_overlays(const struct rootfs_plan *plan, struct error *error)
+{
+    AUTO_CLOSE int lower = open(HELPER_LOWER, O_PATH | O_CLOEXEC);
+    if (detached_mount_attach(plan->lower_fd, lower) < 0)
+        return error_errno(error, "cannot mount the image");
+    return plan->spec->image ? mount_overlay(HELPER_LOWER, ROOT_UPPER, HELPER_NEW_ROOT, error)
+                             : overlay_host_image(plan, error);
+}
+
+static const struct {
     const char *on_disk, *path;
     mode_t mode;
-} places[] = {
-    {STAGE_DISK "/tmp", AGENT_DISK_DIR, 01777},
-    {STAGE_DISK "/home", SANDBOX_HOME, 0755},
+} disk_folders[] = {
+    {HELPER_DISK "/tmp", AGENT_DISK_DIR, 01777},
+    {HELPER_DISK "/home", SANDBOX_HOME, 0755},
 };
 
 /* Readable by anyone, and about the host. The rest of its kind only the host's root may open. */
 static const char *const masked_files[] = {"proc/cmdline", "proc/keys", "proc/key-users", "proc/sched_debug"};
 
-static int enter(const char *path, struct error *error)
+static bool has_default_root(const struct rootfs_plan *plan)
 {
-    return chdir(path) < 0 ? error_errno(error, "cannot enter %s", path) : 0;
+    const struct sandbox_spec *spec = plan->spec;
+    return plan->lower_fd < 0 && plan->mounts.count == 0 && !spec_has_bundles(spec) &&
+           strcmp(spec->workdir, DEFAULT_WORKDIR) == 0 &&
+           kernel_limit_cores(spec->limits.of[LIMIT_CPUS]) == DEFAULT_ROOT_CORES;
 }
 
 static int mount_sized(const char *path, mode_t mode, int64_t mib, struct error *error)
 {
     struct disk_size size = kernel_limit_disk(&(struct limits){{[LIMIT_DISK_MIB] = mib}});
-    char options[96];
     /* To a tmpfs, a size of 0 means no bound. */
-    snprintf(options, sizeof options, "mode=%o,size=%" PRId64 ",nr_inodes=%" PRId64, mode,
-             size.bytes ? size.bytes : 1, size.inodes);
+    AUTO_FREE char *options = alloc_printf("mode=%o,size=%" PRId64 ",nr_inodes=%" PRId64, mode,
+                                           size.bytes ? size.bytes : 1, size.inodes);
     return mount_tmpfs(path, options, error);
 }
 
 /* Leaves the caller in it. */
-static int mount_skeleton(const struct blueprint *blueprint, struct error *error)
+static int mount_base(const struct rootfs_plan *plan, struct error *error)
 {
-    if (mount_tmpfs(STAGE_SKELETON, "mode=755", error) < 0 || enter(STAGE_SKELETON, error) < 0)
+    if (mount_tmpfs(HELPER_BASE, "mode=755", error) < 0 || enter_folder(HELPER_BASE, error) < 0)
         return -error->number;
-    if (skeleton_is_usual(blueprint))
+    if (has_default_root(plan))
         return 0;
-    return skeleton_build(kernel_limit_cores(blueprint->spec->limits.of[LIMIT_CPUS]), error);
+    return root_make_folders(kernel_limit_cores(plan->spec->limits.of[LIMIT_CPUS]), error);
 }
 
-static int mount_usual_root(struct error *error)
+static int bind_root(const char *source, struct error *error)
 {
-    if (mount_bind(STAGE_IMAGE, STAGE_ROOT, error) < 0 || enter(STAGE_ROOT, error) < 0 ||
-        mount_bind(STAGE_SKELETON, "." AGENT_CODE_DIR, error) < 0)
+    return mount_bind(source, HELPER_NEW_ROOT, error) < 0 ? -error->number
+                                                          : enter_folder(HELPER_NEW_ROOT, error);
+}
+
+static int mount_default_root(struct error *error)
+{
+    if (bind_root(HELPER_IMAGE, error) < 0 || mount_bind(HELPER_BASE, "." AGENT_CODE_DIR, error) < 0)
         return -error->number;
-    return mount_seal("." AGENT_CODE_DIR, 0, error);
+    return mount_read_only("." AGENT_CODE_DIR, 0, error);
 }
 
-static int mount_plain_root(struct error *error)
+static int mount_overlay_root(const struct rootfs_plan *plan, struct error *error)
 {
-    return mount_bind(STAGE_SKELETON, STAGE_ROOT, error) < 0 ? -error->number : enter(STAGE_ROOT, error);
-}
-
-static int mount_layered_root(const struct blueprint *blueprint, struct error *error)
-{
-    static const char *const from_skeleton[] = {"/sys", AGENT_CODE_DIR};
-    if (make_owned_folder(LAYERS_UPPER, 0755, SANDBOX_UID, error) < 0 || enter(LAYERS_UPPER, error) < 0)
+    static const char *const from_base[] = {"/sys", AGENT_CODE_DIR};
+    if (make_owned_folder(ROOT_UPPER, 0755, SANDBOX_UID, error) < 0 || enter_folder(ROOT_UPPER, error) < 0)
         return -error->number;
-    for (const char *const *point = skeleton_mount_points; *point; point++)
+    for (const char *const *point = root_mount_points; *point; point++)
         if (make_owned_folder(*point, 0755, SANDBOX_UID, error) < 0)
             return -error->number;
     /* This also hides a link that the image has there. */
-    if (spec_has_bundles(blueprint->spec) && make_folders("." AGENT_BUNDLE_DIR, error) < 0)
+    if (spec_has_bundles(plan->spec) && make_folders("." AGENT_BUNDLE_DIR, error) < 0)
         return -error->number;
-    if (layers_mount(blueprint, error) < 0 || enter(STAGE_ROOT, error) < 0)
+    if (mount_overlays(plan, error) < 0 || enter_folder(HELPER_NEW_ROOT, error) < 0)
         return -error->number;
 
-    for (size_t i = 0; i < LENGTH_OF(from_skeleton); i++) {
-        AUTO_FREE char *source = alloc_printf(STAGE_SKELETON "%s", from_skeleton[i]);
-        if (mount_bind(source, from_skeleton[i] + 1, error) < 0 ||
-            mount_seal(from_skeleton[i] + 1, 0, error) < 0)
+    for (size_t i = 0; i < LENGTH_OF(from_base); i++) {
+        AUTO_FREE char *source = alloc_printf(HELPER_BASE "%s", from_base[i]);
+        if (mount_bind(source, from_base[i] + 1, error) < 0 ||
+            mount_read_only(from_base[i] + 1, 0, error) < 0)
             return -error->number;
     }
     return 0;
 }
 
-/* Whatever of the host image the root does not have already. */
-static int mount_host_image(const struct stage *stage, struct error *error)
+static int copy_device(const char *name, struct error *error)
 {
-    for (size_t i = 0; i < stage->count; i++) {
-        const struct stage_entry *entry = &stage->entries[i];
-        char source[sizeof STAGE_IMAGE + NAME_MAX + 1];
-        snprintf(source, sizeof source, STAGE_IMAGE "/%s", entry->name);
-        if (entry->link ? make_link(entry->name, entry->link, error) < 0
-                        : mkdir(entry->name, 0755) == 0 && mount_bind(source, entry->name, error) < 0)
-            return -error->number;
-    }
-    return 0;
-}
-
-static int copy_device(const struct dirent *entry, struct error *error)
-{
-    AUTO_FREE char *source = alloc_printf(STAGE_IMAGE "/dev/%s", entry->d_name);
-    const char *path = source + sizeof STAGE_IMAGE;
+    AUTO_FREE char *source = alloc_printf(HELPER_IMAGE "/dev/%s", name);
+    const char *path = source + sizeof HELPER_IMAGE;
     char target[PATH_MAX] = "";
-    if (entry->d_type == DT_DIR)
+    struct stat status;
+    if (lstat(source, &status) == 0 && S_ISDIR(status.st_mode))
         return make_folders(path, error);
     if (readlink(source, target, sizeof target - 1) > 0)
         return make_link(path, target, error);
@@ -131,41 +179,40 @@ static int copy_device(const struct dirent *entry, struct error *error)
 }
 
 /* The stage's own is read-only, with no place for a GPU's nodes. */
-static int mount_roomy_dev(struct error *error)
+static int mount_writable_dev(struct error *error)
 {
-    CLEANUP(closedir_at) DIR *devices = opendir(STAGE_IMAGE "/dev");
-    if (!devices)
-        return error_errno(error, "cannot list the devices");
-    if (mount_tmpfs("dev", "mode=755", error) < 0)
+    AUTO_CLOSE int dev = open(HELPER_IMAGE "/dev", O_PATH | O_CLOEXEC);
+    AUTO_STRING_LIST struct string_list names = {0};
+    if (folder_list(dev, &names, error) < 0 || mount_tmpfs("dev", "mode=755", error) < 0)
         return -error->number;
-    for (const struct dirent *entry; (entry = readdir(devices));)
-        if (copy_device(entry, error) < 0)
+    for (size_t i = 0; i < names.count; i++)
+        if (copy_device(names.items[i], error) < 0)
             return -error->number;
     return 0;
 }
 
-static int mount_own_root(const struct blueprint *blueprint, struct error *error)
+static int mount_own_root(const struct rootfs_plan *plan, struct error *error)
 {
-    if ((blueprint->lower_fd >= 0 ? mount_layered_root(blueprint, error) : mount_plain_root(error)) < 0 ||
-        (!blueprint->spec->image && mount_host_image(blueprint->stage, error) < 0))
+    if ((plan->lower_fd >= 0 ? mount_overlay_root(plan, error) : bind_root(HELPER_BASE, error)) < 0 ||
+        (!plan->spec->image && helper_root_add_image(plan->root, error) < 0))
         return -error->number;
-    return grafts_have(&blueprint->grafts, GRAFT_DEVICE) ? mount_roomy_dev(error)
-                                                         : mount_bind(STAGE_IMAGE "/dev", "dev", error);
+    return detached_mounts_have(&plan->mounts, ACCESS_DEVICE) ? mount_writable_dev(error)
+                                                              : mount_bind(HELPER_IMAGE "/dev", "dev", error);
 }
 
-static int fill_dev(const struct blueprint *blueprint, struct error *error)
+static int fill_dev(const struct rootfs_plan *plan, struct error *error)
 {
     /* The host has only a few thousand terminals for everyone. */
     if (mount("devpts", "dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "ptmxmode=666,mode=620,max=32") < 0)
         return error_errno(error, "cannot mount /dev/pts");
-    return mount_sized("." LAYOUT_SHM, 01777, blueprint->spec->shm_mib, error);
+    return mount_sized("." SANDBOX_SHM_DIR, 01777, plan->spec->shm_mib, error);
 }
 
-static int mount_places(struct error *error)
+static int mount_disk_folders(struct error *error)
 {
-    for (size_t i = 0; i < LENGTH_OF(places); i++)
-        if (make_owned_folder(places[i].on_disk, places[i].mode, SANDBOX_UID, error) < 0 ||
-            mount_bind(places[i].on_disk, places[i].path + 1, error) < 0)
+    for (size_t i = 0; i < LENGTH_OF(disk_folders); i++)
+        if (make_owned_folder(disk_folders[i].on_disk, disk_folders[i].mode, SANDBOX_UID, error) < 0 ||
+            mount_bind(disk_folders[i].on_disk, disk_folders[i].path + 1, error) < 0)
             return -error->number;
     return 0;
 }
@@ -174,31 +221,31 @@ static int make_point_among_bundles(const char *path, bool is_folder, struct err
 {
     if (!path_beneath(AGENT_BUNDLE_DIR, path))
         return 0;
-    AUTO_FREE char *point = alloc_printf(STAGE_DISK "%s", path);
+    AUTO_FREE char *point = alloc_printf(HELPER_DISK "%s", path);
     if (make_folders(point, error) < 0)
         return -error->number;
     return is_folder || rmdir(point) < 0 ? 0 : make_file(point, 0644, slice_of(""), error);
 }
 
 /* It is read-only from the start, so whatever is to be mounted within it gets its place first. */
-static int mount_bundles(const struct blueprint *blueprint, struct error *error)
+static int mount_bundles(const struct rootfs_plan *plan, struct error *error)
 {
     if (make_folders(BUNDLES_ON_DISK, error) < 0 || make_folders("." AGENT_BUNDLE_DIR, error) < 0 ||
-        make_point_among_bundles(blueprint->spec->workdir, true, error) < 0)
+        make_point_among_bundles(plan->spec->workdir, true, error) < 0)
         return -error->number;
-    for (size_t i = 0; i < blueprint->grafts.count; i++) {
-        const struct graft *graft = &blueprint->grafts.items[i];
-        if (make_point_among_bundles(graft->path, graft->is_folder, error) < 0)
+    for (size_t i = 0; i < plan->mounts.count; i++) {
+        const struct detached_mount *mount = &plan->mounts.items[i];
+        if (make_point_among_bundles(mount->path, mount->is_folder, error) < 0)
             return -error->number;
     }
     if (mount_bind(BUNDLES_ON_DISK, "." AGENT_BUNDLE_DIR, error) < 0)
         return -error->number;
-    return mount_seal("." AGENT_BUNDLE_DIR, 0, error);
+    return mount_read_only("." AGENT_BUNDLE_DIR, 0, error);
 }
 
-static int mount_proc(const struct stage *stage, struct error *error)
+static int mount_proc(const struct helper_root *root, struct error *error)
 {
-    if (mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC | stage->proc_flags, NULL) < 0)
+    if (mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC | root->proc_flags, NULL) < 0)
         return error_errno(error, "cannot mount /proc");
     for (size_t i = 0; i < LENGTH_OF(masked_files); i++)
         if (mount_bind("dev/null", masked_files[i], error) < 0 && error->number != ENOENT)
@@ -207,19 +254,19 @@ static int mount_proc(const struct stage *stage, struct error *error)
 }
 
 /* Leaves the caller in the root, which may still be writable. */
-static int assemble(const struct blueprint *blueprint, struct error *error)
+static int assemble(const struct rootfs_plan *plan, struct error *error)
 {
-    const struct sandbox_spec *spec = blueprint->spec;
-    if (mount_sized(STAGE_DISK, 0755, spec->limits.of[LIMIT_DISK_MIB], error) < 0 ||
-        (skeleton_is_usual(blueprint) ? mount_usual_root(error) : mount_own_root(blueprint, error)) < 0 ||
-        fill_dev(blueprint, error) < 0 || mount_places(error) < 0 ||
-        (spec_has_bundles(spec) && mount_bundles(blueprint, error) < 0))
+    const struct sandbox_spec *spec = plan->spec;
+    if (mount_sized(HELPER_DISK, 0755, spec->limits.of[LIMIT_DISK_MIB], error) < 0 ||
+        (has_default_root(plan) ? mount_default_root(error) : mount_own_root(plan, error)) < 0 ||
+        fill_dev(plan, error) < 0 || mount_disk_folders(error) < 0 ||
+        (spec_has_bundles(spec) && mount_bundles(plan, error) < 0))
         return -error->number;
-    return mount_proc(blueprint->stage, error);
+    return mount_proc(plan->root, error);
 }
 
 /* By a descriptor from before the volumes came, since one of them may cover it now. */
-static int seal_usr(int usr, struct error *error)
+static int make_usr_read_only(int usr, struct error *error)
 {
     struct mount_attr change = {.attr_set = MOUNT_ATTR_RDONLY};
     if (mount_setattr(usr, "", AT_EMPTY_PATH, &change, sizeof change) < 0)
@@ -227,25 +274,26 @@ static int seal_usr(int usr, struct error *error)
     return 0;
 }
 
-int rootfs_enter(const struct blueprint *blueprint, int *code_dir_fd, enum frame_type *blame,
+int rootfs_enter(const struct rootfs_plan *plan, int *code_dir_fd, enum frame_type *refusal,
                  struct error *error)
 {
-    const struct sandbox_spec *spec = blueprint->spec;
-    bool is_usual = skeleton_is_usual(blueprint);
-    if (mount_skeleton(blueprint, error) < 0)
+    const struct sandbox_spec *spec = plan->spec;
+    bool is_default = has_default_root(plan);
+    if (mount_base(plan, error) < 0)
         return -error->number;
-    AUTO_CLOSE int code_dir = open(is_usual ? "." : "." AGENT_CODE_DIR, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int code_dir = open(is_default ? "." : "." AGENT_CODE_DIR, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (code_dir < 0)
         return error_errno(error, "cannot open " AGENT_CODE_DIR);
-    if (assemble(blueprint, error) < 0)
+    if (assemble(plan, error) < 0)
         return -error->number;
 
-    bool must_seal_usr = blueprint->host_layer_fd >= 0 && !spec->writable_root;
-    AUTO_CLOSE int usr = must_seal_usr ? open("usr", O_PATH | O_CLOEXEC) : -1;
-    AUTO_CLOSE int workdir = attach_all(blueprint, blame, error);
-    if (workdir < 0 || (must_seal_usr && seal_usr(usr, error) < 0) ||
-        (grafts_have(&blueprint->grafts, GRAFT_DEVICE) && mount_seal("dev", 0, error) < 0) ||
-        (!spec->writable_root && !is_usual && mount_seal(".", 0, error) < 0) || mount_pivot_here(error) < 0)
+    bool is_usr_read_only = plan->host_layer_fd >= 0 && !spec->writable_root;
+    AUTO_CLOSE int usr = is_usr_read_only ? open("usr", O_PATH | O_CLOEXEC) : -1;
+    AUTO_CLOSE int workdir = job_mounts_attach(plan, refusal, error);
+    if (workdir < 0 || (is_usr_read_only && make_usr_read_only(usr, error) < 0) ||
+        (detached_mounts_have(&plan->mounts, ACCESS_DEVICE) && mount_read_only("dev", 0, error) < 0) ||
+        (!spec->writable_root && !is_default && mount_read_only(".", 0, error) < 0) ||
+        mount_pivot_here(error) < 0)
         return -error->number;
     if (fchdir(workdir) < 0)
         return error_errno(error, "cannot enter the working directory");

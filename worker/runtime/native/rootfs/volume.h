@@ -6,8 +6,9 @@
 #include "worker/runtime/native/rootfs/identity.h"
 
 /* Both run in the host's view. Their errors name no path of the host's, since the job's author reads them. */
-int volume_add(struct grafts *grafts, const struct mount_spec *mount, const struct identity *identity,
-               uid_t job_uid, struct error *error);
+int volume_add(struct detached_mounts *mounts, const struct mount_spec *mount,
+               const struct identity *identity, uid_t job_uid, struct error *error);
 
 /* An imported image's root, read-only and all the job's own. Returns a descriptor or a negative errno. */
-int volume_cut_image(const char *folder, const struct identity *identity, uid_t job_uid, struct error *error);
+int volume_copy_image(const char *folder, const struct identity *identity, uid_t job_uid,
+                      struct error *error);

@@ -1,6 +1,5 @@
 #include "worker/runtime/native/warm/supervisor.h"
 
-#include "common/linux/path.h"
 #include "common/log/log.h"
 #include "worker/guest/channel/template_socket.h"
 #include "worker/guest/confine/confine.h"
@@ -26,11 +25,11 @@ static int keep_only_socket(int helper_socket)
     return close_range(HELPER_FD + 1, ~0U, 0);
 }
 
-static void supervise(const struct settings *settings, const struct stage *stage,
+static void supervise(const struct settings *settings, const struct helper_root *root,
                       const struct identity *identity, pid_t helper)
 {
     struct error error;
-    if (template_root_enter(stage, identity, &error) < 0) {
+    if (template_root_enter(root, identity, &error) < 0) {
         log_warning(PYTHON_STAYS_COLD "%s", error.message);
         return;
     }
@@ -78,7 +77,7 @@ static int take_socket(struct template_supervisor *supervisor, const char *tenan
 }
 
 void template_supervisor_start(struct template_supervisor *supervisor, const struct settings *settings,
-                               const struct stage *stage, const struct identity *identity, int cgroup_fd)
+                               const struct helper_root *root, const struct identity *identity, int cgroup_fd)
 {
     *supervisor = (struct template_supervisor){.helper_socket = -1};
     int ends[2] = {-1, -1};
@@ -89,7 +88,7 @@ void template_supervisor_start(struct template_supervisor *supervisor, const str
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : confine_fork_into(cgroup_fd);
     if (pid == 0) {
         if (setpgid(0, 0) == 0 && keep_only_socket(ends[0]) == 0)
-            supervise(settings, stage, identity, helper);
+            supervise(settings, root, identity, helper);
         _exit(EXIT_FAILURE);
     }
     close_at(&ends[0]);
@@ -106,21 +105,13 @@ void template_supervisor_start(struct template_supervisor *supervisor, const str
         add_socket(supervisor, true);
 }
 
-static bool changes_image(const struct stage *stage, const char *path)
+int template_supervisor_socket_for(struct template_supervisor *supervisor, const struct rootfs_plan *plan)
 {
-    for (size_t i = 0; i < stage->count; i++)
-        if (path_beneath(stage->entries[i].name, path + 1))
-            return true;
-    return false;
-}
-
-int template_supervisor_socket_for(struct template_supervisor *supervisor, const struct blueprint *blueprint)
-{
-    const struct sandbox_spec *spec = blueprint->spec;
-    for (size_t i = 0; i < blueprint->grafts.count; i++)
-        if (changes_image(blueprint->stage, blueprint->grafts.items[i].path))
+    const struct sandbox_spec *spec = plan->spec;
+    for (size_t i = 0; i < plan->mounts.count; i++)
+        if (helper_root_is_in_image(plan->root, plan->mounts.items[i].path))
             return -1;
-    bool has_host_python = !spec->image && !spec->writable_root && blueprint->lower_fd < 0;
+    bool has_host_python = !spec->image && !spec->writable_root && plan->lower_fd < 0;
     if (supervisor->pid == 0 || !spec->tenant || !has_host_python || strcmp(spec->workdir, WARM_WORKDIR) != 0)
         return -1;
     return take_socket(supervisor, spec->tenant);

@@ -7,8 +7,8 @@
 
 #include "common/base/digest.h"
 #include "common/config/settings.h"
-#include "worker/runtime/native/rootfs/blueprint.h"
 #include "worker/runtime/native/rootfs/identity.h"
+#include "worker/runtime/native/rootfs/plan.h"
 
 enum {
     SUPERVISOR_MAX_TENANTS = 64,
@@ -28,14 +28,15 @@ struct template_supervisor {
 };
 
 /*
- * The helper must have entered `stage`, and have the modules to preload as one item. `cgroup_fd` is the
+ * The helper must have entered `root`, and have the modules to preload as one item. `cgroup_fd` is the
  * agents' cgroup on v2, else -1. A failure is only logged.
  */
 void template_supervisor_start(struct template_supervisor *supervisor, const struct settings *settings,
-                               const struct stage *stage, const struct identity *identity, int cgroup_fd);
+                               const struct helper_root *root, const struct identity *identity,
+                               int cgroup_fd);
 
 /* The sandbox's AGENT_FD_WARM: its tenant's template socket if it has the host's Python, else -1. */
-int template_supervisor_socket_for(struct template_supervisor *supervisor, const struct blueprint *blueprint);
+int template_supervisor_socket_for(struct template_supervisor *supervisor, const struct rootfs_plan *plan);
 
 /* Kills the supervisor and the templates, which the caller then reaps as its children. */
 void template_supervisor_stop(struct template_supervisor *supervisor);

@@ -26,17 +26,6 @@ extern const size_t warm_library_size;
 /* setns() needs these. */
 static const int capabilities[] = {CAP_SYS_ADMIN, CAP_SYS_CHROOT, CAP_SYS_PTRACE};
 
-static int add_image(const struct stage *stage, struct error *error)
-{
-    for (const struct stage_entry *entry = stage->entries; entry < stage->entries + stage->count; entry++) {
-        AUTO_FREE char *source = alloc_printf(STAGE_IMAGE "/%s", entry->name);
-        if (entry->link ? make_link(entry->name, entry->link, error) < 0
-                        : make_folders(entry->name, error) < 0 || mount_bind(source, entry->name, error) < 0)
-            return -error->number;
-    }
-    return 0;
-}
-
 static int add_own_files(struct error *error)
 {
     static const char *const folders[] = {"proc", "tmp", "." SANDBOX_HOME, "." AGENT_CODE_DIR,
@@ -60,17 +49,17 @@ static int add_own_files(struct error *error)
     return mount_bind("/proc", "proc", error);
 }
 
-static int enter_root(const struct stage *stage, struct error *error)
+static int enter_root(const struct helper_root *root, struct error *error)
 {
     if (unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS) < 0 ||
         sethostname(SANDBOX_HOSTNAME, strlen(SANDBOX_HOSTNAME)) < 0)
         return error_errno(error, "cannot make namespaces");
-    if (mount_tmpfs(STAGE_ROOT, "mode=755", error) < 0)
+    if (mount_tmpfs(HELPER_NEW_ROOT, "mode=755", error) < 0)
         return -error->number;
-    if (chdir(STAGE_ROOT) < 0)
-        return error_errno(error, "cannot enter " STAGE_ROOT);
-    if (add_image(stage, error) < 0 || add_own_files(error) < 0 || mount_seal(".", 0, error) < 0 ||
-        mount_pivot_here(error) < 0)
+    if (chdir(HELPER_NEW_ROOT) < 0)
+        return error_errno(error, "cannot enter " HELPER_NEW_ROOT);
+    if (helper_root_add_image(root, error) < 0 || add_own_files(error) < 0 ||
+        mount_read_only(".", 0, error) < 0 || mount_pivot_here(error) < 0)
         return -error->number;
     return chdir(WARM_WORKDIR) < 0 ? error_errno(error, "cannot enter " WARM_WORKDIR) : 0;
 }
@@ -101,14 +90,14 @@ static int make_room_for_stack(void)
     return setrlimit(RLIMIT_STACK, &limit);
 }
 
-int template_root_enter(const struct stage *stage, const struct identity *identity, struct error *error)
+int template_root_enter(const struct helper_root *root, const struct identity *identity, struct error *error)
 {
     umask(022);
     confine_reset_signals();
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    if (enter_root(stage, error) < 0)
+    if (enter_root(root, error) < 0)
         return -error->number;
     if (make_room_for_stack() < 0 || become_agents_user(identity) < 0)
         return error_errno(error, "cannot set the template's rights");

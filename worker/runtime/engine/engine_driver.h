@@ -1,0 +1,6 @@
+/* Docker and Podman, over the Engine API. */
+#pragma once
+
+#include "worker/runtime/driver/driver.h"
+
+extern const struct runtime_driver docker_driver, podman_driver;

@@ -1,0 +1,33 @@
+/* The sandboxes that the helper has started. Each is cleared away when its agent has died, for any reason. */
+#pragma once
+
+#include "worker/runtime/native/helper/launcher.h"
+
+#include <sys/queue.h>
+
+LIST_HEAD(sandbox_list, native_sandbox);
+
+/* Zeroed is empty. */
+struct sandbox_table {
+    struct launcher launcher;
+    struct sandbox_list running, dead;
+    struct sandbox_list retired; /* dead, with cgroups that a new sandbox can reuse */
+    size_t retired_count;
+    uint16_t last_slot;
+    bool slot_taken[IDENTITY_BLOCK_SIZE]; /* by a uid's place in the block */
+};
+
+void sandbox_table_create(struct sandbox_table *table, uint64_t number, const struct sandbox_spec *spec,
+                          int channel_fd);
+int sandbox_table_update(struct sandbox_table *table, uint64_t number, const struct limits *limits,
+                         struct error *error);
+void sandbox_table_destroy(struct sandbox_table *table, uint64_t number);
+
+/* Reaps agents and removes their cgroups. False if it should be called again soon. */
+bool sandbox_table_clear_dead(struct sandbox_table *table);
+
+/* Removes the cgroups that no new sandbox has reused. As sandbox_table_clear_dead() otherwise. */
+bool sandbox_table_clear_retired(struct sandbox_table *table);
+
+/* Kills every sandbox, and waits for that. */
+void sandbox_table_end(struct sandbox_table *table);
