@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 
 enum {
-    /* The kernel gives up on a ".." whenever anything on the machine was renamed or mounted meanwhile. */
+    /* The kernel gives up on a ".." if anything on the machine is renamed or mounted meanwhile. */
     MAX_TRIES = 64,
 };
 
@@ -42,7 +42,7 @@ int beneath_folder(int tree, const char *path, bool create, enum link_rule rule)
     AUTO_CLOSE int parent = beneath_parent(tree, path, true, rule, &name);
     if (parent < 0 || (*name && mkdirat(parent, name, 0755) < 0 && errno != EEXIST))
         return -1;
-    /* From the top again, since a link may have taken the new folder's place. */
+    /* The look-up starts at the top again, since a link may have replaced the new folder. */
     return beneath_open(tree, path, O_PATH | O_DIRECTORY, rule);
 }
 

@@ -1,5 +1,4 @@
-/* Counts free file descriptors without opening one. Header-only and libc-only, so the agent can use it too.
- */
+/* Counts free file descriptors without opening one. */
 #pragma once
 
 #include <fcntl.h>
@@ -16,8 +15,8 @@ static inline int descriptor_limit(void)
 }
 
 /*
- * How many more can be opened now, or `most` if that is less. The kernel hands out the lowest free number, so
- * the search from the top is short until few are left.
+ * How many more descriptors can be opened, up to `most`. The kernel hands out the lowest free number, so the
+ * search from the top is short until few are left.
  */
 static inline int64_t descriptor_count_free(int64_t most)
 {

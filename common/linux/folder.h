@@ -1,4 +1,4 @@
-/* Listing and removing files by their folder's descriptor. No link is ever followed. */
+/* Lists and removes what a folder holds, given the folder's descriptor. No link is followed. */
 #pragma once
 
 #include "common/alloc/string_list.h"
@@ -7,7 +7,7 @@
 /* Adds the names in alphabetical order, without "." and "..". */
 int folder_list(int folder, struct string_list *names, struct error *error);
 
-/* With all that is beneath it. One that is not there is fine. */
+/* Removes `name` and all that is beneath it. A missing name is no failure. */
 int folder_remove(int folder, const char *name, struct error *error);
 
 int folder_clear(int folder, struct error *error);

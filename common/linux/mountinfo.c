@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* White space and backslashes come as \ooo. */
+/* The kernel writes white space and backslashes as \ooo. */
 static const char *unescape(char *text)
 {
     char *to = text;

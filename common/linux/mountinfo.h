@@ -1,5 +1,4 @@
-/* Reads /proc/self/mountinfo (see proc(5)), which unlike getmntent(3) tells what part of a tree is mounted.
- */
+/* Parses /proc/self/mountinfo, which unlike getmntent(3) says which part of a file system is mounted. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,5 +10,5 @@ struct mount_entry {
     const char *super_options;
 };
 
-/* Takes the next line off `*text`, which it changes and `entry` borrows. False at the end. */
+/* Takes the next line off `*text`, which is changed in place. `entry` points into it. False at the end. */
 bool mountinfo_next(char **text, struct mount_entry *entry);

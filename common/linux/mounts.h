@@ -1,4 +1,4 @@
-/* The steps that root file systems are built from. */
+/* The files, folders and mounts that root file systems are built from. */
 #pragma once
 
 #include "common/base/error.h"
@@ -6,10 +6,10 @@
 
 #include <sys/types.h>
 
-/* With its parents. One that exists is fine. */
+/* Makes a folder and its parents. An existing folder is no failure. */
 int make_folders(const char *path, struct error *error);
 
-/* The owner's id is also that of its group. One that exists is left as it is. */
+/* `owner` is both the user and the group. An existing folder is left as it is. */
 int make_owned_folder(const char *path, mode_t mode, uid_t owner, struct error *error);
 
 int make_file(const char *path, mode_t mode, struct slice content, struct error *error);
@@ -19,14 +19,14 @@ int enter_folder(const char *path, struct error *error);
 
 int mount_tmpfs(const char *path, const char *options, struct error *error);
 
-/* Onto a `path` that exists, with whatever is mounted beneath `source`. */
+/* The bind is recursive, and `path` must exist. */
 int mount_bind(const char *source, const char *path, struct error *error);
 
-/* Makes this one mount read-only and nosuid, and adds `more_flags`. */
+/* Makes one mount read-only and nosuid, and adds `more_flags`. */
 int mount_read_only(const char *path, unsigned long more_flags, struct error *error);
 
 /* The flags that the mount at `path` has and that a user namespace may not drop. */
 unsigned long mount_locked_flags(const char *path);
 
-/* Makes the current directory the root, and lets go of every mount outside it. */
+/* Makes the current directory the root, and detaches every mount outside it. */
 int mount_pivot_here(struct error *error);

@@ -1,9 +1,9 @@
-/* Paths as text. For programs only, as it allocates. */
+/* Works on the text of paths, without looking at the file system. */
 #pragma once
 
 #include <stdbool.h>
 
-/* By its text alone, as the folder may not exist yet. The result is absolute. */
+/* Returns a new, absolute path without ".", ".." or repeated slashes. */
 char *path_normalise(const char *path);
 
 /* What follows `folder` in `path`: empty, or from a slash on. NULL if `path` is not at or beneath it. */

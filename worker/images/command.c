@@ -44,7 +44,7 @@ static void print_list(const char *dir)
 
 static int fail(const char *action, const char *name, struct error *error)
 {
-    /* It may quote an archive, which must not drive the terminal. */
+    /* The message may quote an archive, which must not control the terminal. */
     error_wrap(error, "cannot %s %.100s", action, name);
     for (char *at = error->message; *at; at++)
         if (iscntrl((unsigned char)*at))

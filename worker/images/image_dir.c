@@ -132,7 +132,7 @@ static int open_link(const char *link, struct image **image, struct error *error
 int image_open(const char *dir, const char *name, struct image **image, struct error *error)
 {
     AUTO_FREE char *link = image_link(dir, name, error);
-    /* An import may remove the tree between the look at the link and the lock. The link is new by then. */
+    /* An import may remove the tree between reading the link and locking. The link has changed by then. */
     for (int tries = 0; link && tries < MAX_TRIES; tries++)
         if (open_link(link, image, error) == 0)
             return 0;
@@ -170,7 +170,7 @@ bool image_has_program(const struct image *image, const char *program)
     return false;
 }
 
-/* Held while a tree is made or named, so that a sweep never takes it for abandoned. */
+/* The lock is held while a tree is made or named, so that a sweep never takes the tree for abandoned. */
 static int lock_dir(const char *dir, struct error *error)
 {
     AUTO_CLOSE int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -193,7 +193,7 @@ static bool is_named(const char *dir, const struct stat *tree)
     return false;
 }
 
-/* What it cannot remove is left for the next one. */
+/* Removes the trees that have no name and no user. What it cannot remove is left for the next sweep. */
 static void sweep(const char *dir)
 {
     struct error ignored;

@@ -1,11 +1,11 @@
 /*
- * Where imported images are kept, and how a worker reads them.
+ * The image directory, where imported images are kept. Any number of imports and workers may share it.
  *
  *   names/NAME               a link to its tree, replaced in one step; '+' stands for '/'
  *   trees/TOKEN/root/        the files, which never change
  *   trees/TOKEN/image.json   {"format", "env", "bytes", "imported_at"}
  *
- * Whoever uses or builds a tree holds a shared flock() on its folder, and only an unlocked one is removed.
+ * Whoever uses or builds a tree holds a shared flock() on its folder. Only an unlocked tree is removed.
  */
 #pragma once
 
@@ -15,7 +15,7 @@
 #include <jansson.h>
 #include <sys/queue.h>
 
-#define HOST_IMAGE "host" /* built in, and never in the store */
+#define HOST_IMAGE "host" /* built in, and never in the directory */
 #define IMAGE_NAMES "names"
 #define IMAGE_TREES "trees"
 #define IMAGE_ROOT "root"
@@ -23,10 +23,10 @@
 
 enum {
     IMAGE_FORMAT = 1,
-    IMAGE_MAX_NAME = 200, /* within a file's name */
+    IMAGE_MAX_NAME = 200, /* fits in a file name */
 };
 
-/* All who have a tree open share one, so that its sandboxes hold one descriptor between them. */
+/* An open image. All its sandboxes share this struct, and so one descriptor. */
 struct image {
     LIST_ENTRY(image) link;
     size_t users;
@@ -36,20 +36,20 @@ struct image {
     struct string_list env;
 };
 
-/* An absolute path, which need not exist. NULL for a user with no home folder and no setting. */
+/* The directory's absolute path, which need not exist. NULL for a user with no home folder and no setting. */
 char *image_dir_path(const struct settings *settings);
 
-/* The path of that image's link, or NULL with the reason that no image can have this name. */
+/* The path of an image's link, or NULL if no image can have this name. */
 char *image_link(const char *dir, const char *name, struct error *error);
 
-/* Adds the names, in order. `dir` may be NULL, here and below. */
+/* Adds the images' names in order. `dir` may be NULL, here and below. */
 void image_list(const char *dir, struct string_list *names);
 
 /* Keeps the image's files in place until image_close(), even if it is replaced. */
 int image_open(const char *dir, const char *name, struct image **image, struct error *error);
 void image_close(struct image *image);
 
-/* Whether its sandboxes find `program` on their PATH. */
+/* Whether the image's sandboxes find `program` on their PATH. */
 bool image_has_program(const struct image *image, const char *program);
 
 DEFINE_CLEANUP(struct image *, image_close)

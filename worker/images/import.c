@@ -1,7 +1,6 @@
 /*
- * A pipe can be read only once, and a tar tells what it is only by its end. So every tar is first unpacked as
- * if it were a root file system. If that turns out to hold a manifest, it moves aside and its layers are
- * unpacked.
+ * A pipe can be read only once, and a tar shows what it is only by its end. So every tar is first unpacked as
+ * a root file system. If that holds a manifest, it is moved aside and its layers are unpacked.
  */
 #include "worker/images/import.h"
 

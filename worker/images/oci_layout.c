@@ -14,7 +14,7 @@
     "it holds several images, and none is tagged %s; save one alone, or import it by its tag"
 
 enum {
-    MAX_JSON_BYTES = 4 << 20, /* what registries take */
+    MAX_JSON_BYTES = 4 << 20, /* the most that registries accept */
     DIGITS = SHA256_TEXT_SIZE - 1,
     MAX_LAYERS = 256,
     MAX_INDEX_DEPTH = 4,
@@ -71,7 +71,7 @@ static char *descriptor_path(const json_t *descriptor, struct error *error)
     return NULL;
 }
 
-/* Images use Go's names, which for other machines are the kernel's. */
+/* Images use Go's names for architectures. Only these three differ from the kernel's. */
 static bool is_our_architecture(struct slice architecture)
 {
     static const char *const names[][2] = {
@@ -84,7 +84,7 @@ static bool is_our_architecture(struct slice architecture)
     return slice_is(architecture, system.machine);
 }
 
-/* What names no platform may be for any. */
+/* An image that names no platform runs on any. */
 static bool fits_machine(const json_t *platform)
 {
     struct slice os = json_slice(json_member(platform, "os"));
@@ -138,7 +138,7 @@ static json_t *read_descriptor(int folder, const json_t *descriptor, struct erro
     return path ? read_json(folder, path, error) : NULL;
 }
 
-/* Entries without tags are one image's variants, of which the first that fits is the one to take. */
+/* Entries without tags are variants of one image, so the first that fits this machine is taken. */
 static const json_t *choose_entry(const json_t *entries, const char *name, struct error *error)
 {
     const json_t *first = NULL;
@@ -195,7 +195,7 @@ bool oci_layout_is_present(int folder)
 
 int oci_manifest_read(int folder, const char *name, struct oci_manifest *manifest, struct error *error)
 {
-    /* Newer Dockers write both, and their index may list platforms that they did not save. */
+    /* Newer Dockers write both formats, and their OCI index may list platforms that they did not save. */
     AUTO_JSON json_t *list = read_docker_list(folder);
     if (list ? read_docker(folder, list, name, manifest, error) : read_oci(folder, name, manifest, error))
         return -error->number;

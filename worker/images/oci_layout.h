@@ -1,4 +1,4 @@
-/* Finds one image's configuration and layers in a `docker save` archive or an OCI layout. */
+/* Reads an image's configuration and layers from an OCI layout, or an unpacked `docker save` archive. */
 #pragma once
 
 #include "common/alloc/string_list.h"
@@ -7,7 +7,6 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-/* Zeroed is empty. */
 struct oci_manifest {
     json_t *config;
     struct string_list layers; /* paths in the folder, lowest first */
@@ -15,7 +14,7 @@ struct oci_manifest {
 
 bool oci_layout_is_present(int folder);
 
-/* Of several images for this machine, it takes the one tagged `name`. Release `manifest` also on failure. */
+/* Among several images it picks the one tagged `name`. `manifest` starts zeroed, and is always released. */
 int oci_manifest_read(int folder, const char *name, struct oci_manifest *manifest, struct error *error);
 
 void oci_manifest_release(struct oci_manifest *manifest);

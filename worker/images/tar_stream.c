@@ -12,7 +12,7 @@ enum {
 DEFINE_CLEANUP(struct archive *, archive_read_free)
 DEFINE_CLEANUP(EVP_MD_CTX *, EVP_MD_CTX_free)
 
-/* One reader only uncompresses, and feeds a second one that parses. */
+/* One libarchive reader only uncompresses, so that the bytes can be hashed. A second one parses them. */
 struct tar_source {
     struct archive *uncompressor;
     EVP_MD_CTX *hash;
@@ -66,7 +66,7 @@ static int visit_all(struct tar_source *source, tar_visit_fn *visit, void *conte
     archive_read_support_format_tar(tar);
     int status = archive_read_open(tar, source, NULL, next_block, NULL);
     struct archive_entry *entry;
-    /* It warns of a name that is not ASCII, and keeps its bytes, which is what we want. */
+    /* libarchive warns of a name that is not ASCII, but keeps its bytes. */
     while (status == ARCHIVE_OK || status == ARCHIVE_WARN) {
         status = archive_read_next_header(tar, &entry);
         if ((status == ARCHIVE_OK || status == ARCHIVE_WARN) && visit(context, tar, entry, error) < 0)

@@ -1,4 +1,4 @@
-/* Reads a tar in any compression, and takes the digest of its uncompressed bytes on the way. */
+/* Reads a tar in any compression, and computes the digest of its uncompressed bytes. */
 #pragma once
 
 #include "common/base/digest.h"
@@ -9,16 +9,16 @@
 
 #define TAR_MAX_BYTES (INT64_C(64) << 30)
 
-/* `tar` is at the entry's data. */
+/* `tar` is positioned at the entry's data. */
 typedef int tar_visit_fn(void *context, struct archive *tar, struct archive_entry *entry,
                          struct error *error);
 
-/* Reads `fd` from where it is to its end. */
+/* Reads `fd` from its offset to its end. */
 int tar_stream_read(int fd, tar_visit_fn *visit, void *context, char digest[SHA256_TEXT_SIZE],
                     struct error *error);
 
-/* libarchive's last failure. */
+/* Turns libarchive's last failure into `error`. */
 int tar_stream_failure(struct archive *archive, struct error *error);
 
-/* The digest of a file as it is. Leaves its offset alone. */
+/* The digest of a file's own bytes. The descriptor's offset does not change. */
 int file_digest(int fd, char digest[SHA256_TEXT_SIZE], struct error *error);

@@ -1,6 +1,6 @@
 /*
- * An entry's folder is looked up as if the tree were the root, so a link leads where it will in a sandbox.
- * Its last name is never followed: what is there is removed, and the entry is made afresh.
+ * An entry's folder is looked up as if the tree were the root, so a link leads where it will in a sandbox. An
+ * entry's last name is never followed: what is there is removed, and the entry is made anew.
  */
 #include "worker/images/unpack.h"
 
@@ -22,7 +22,7 @@ enum {
     KEPT_MODE = 0755, /* no setuid, and nothing that another user of the host could change */
 };
 
-/* Relative, with single slashes and no "."; empty for the root itself. */
+/* Makes the path relative, with single slashes and no ".". The root itself is the empty path. */
 static int clean_path(const char *path, struct buffer *clean, struct error *error)
 {
     if (!path)
@@ -176,8 +176,7 @@ int unpack_tar(struct unpacking *unpacking, int fd, struct error *error)
 
 int unpack_layer(struct unpacking *unpacking, int fd, char digest[SHA256_TEXT_SIZE], struct error *error)
 {
-    /* Whiteouts apply to lower layers only, wherever they stand in this one. So they get a pass of their own.
-     */
+    /* Whiteouts apply only to lower layers, wherever they are in the tar, so they get the first pass. */
     if (unpacking->entries > 0 && tar_stream_read(fd, visit_whiteout, unpacking, digest, error) < 0)
         return -error->number;
     if (lseek(fd, 0, SEEK_SET) < 0)

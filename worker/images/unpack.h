@@ -5,7 +5,7 @@
 
 #include <stdint.h>
 
-/* The counts run over all the tars of one tree, and bound it. */
+/* The counts cover all the tars of one tree, and are bounded. */
 struct unpacking {
     int root;
     int64_t bytes, entries;
@@ -13,5 +13,5 @@ struct unpacking {
 
 int unpack_tar(struct unpacking *unpacking, int fd, struct error *error);
 
-/* A layer of an OCI image, on top of what is there. `digest` is of its uncompressed bytes. */
+/* Unpacks an OCI layer over what is there. `digest` gets the digest of its uncompressed bytes. */
 int unpack_layer(struct unpacking *unpacking, int fd, char digest[SHA256_TEXT_SIZE], struct error *error);

@@ -1,6 +1,6 @@
 /*
  * What each runtime implements. A driver only provides a container with the agent in it (see
- * worker/guest/channel/launch.h). Running, measuring and files go through the agent, alike on all of them.
+ * worker/guest/channel/launch.h). The agent runs programs and handles files alike on every runtime.
  */
 #pragma once
 
@@ -11,21 +11,21 @@
 
 #include <event2/event.h>
 
-/* Each of these two is the first member of a driver's own struct. */
+/* A driver's own structs start with these two. */
 struct runtime {
     const struct runtime_driver *driver;
     struct event_base *base;
     int state_lock_fd;
     unsigned unenforced;
-    const char *default_image; /* set once it is open */
+    const char *default_image;
 };
 
 struct container {
     struct runtime *runtime;
-    int channel_fd; /* the driver's: a byte stream to the agent that never blocks */
+    int channel_fd; /* a non-blocking byte stream to the agent; the driver closes it */
     char name[64];
     unsigned unenforced; /* the LIMIT_BIT of each limit that does not hold here, beyond the runtime's */
-    int64_t start_ms;    /* the longest that it may take to be ready, beyond the usual */
+    int64_t start_ms;    /* how much longer than usual the start may take */
     const char *const *image_env; /* the image's NAME=value strings, or NULL; set before FRAME_READY */
 };
 
@@ -37,7 +37,7 @@ struct runtime_driver {
     const char *default_image;
     bool pulls;
 
-    /* Lists and removes what dead workers left, and does all else that runtime_open() promises. */
+    /* Does what runtime_open() promises, apart from locking the state folder. */
     int (*open)(struct event_base *base, const struct settings *settings, struct runtime **runtime,
                 struct error *error);
     void (*close)(struct runtime *runtime);
@@ -46,18 +46,17 @@ struct runtime_driver {
     void (*list_images)(struct runtime *runtime, struct string_list *images); /* optional */
     bool (*doctor)(const struct settings *settings, FILE *out);
 
-    /* The channel takes frames at once. A later failure arrives on it, as its first frame or its end. `spec`
-     * names an image. */
+    /* `spec` has an image. The channel takes frames at once. A later failure is its first frame or end. */
     int (*create)(struct runtime *runtime, const struct sandbox_spec *spec, struct container **container,
                   struct error *error);
 
-    /* All or nothing. `updated` runs from the event loop, unless the container is destroyed first. */
+    /* Changes all limits or none. `updated` runs from the loop, unless the container is destroyed first. */
     void (*update)(struct container *container, const struct limits *limits, container_updated_fn *updated,
                    void *context);
 
     /*
-     * Optional: for a runtime whose limit on memory covers the agent too. From now on that limit leaves room
-     * for a stdin file of `bytes`. False if it does already, and else `updated` follows as for `update`.
+     * Optional, for a runtime whose memory limit covers the agent too. Makes room in that limit for a stdin
+     * file of `bytes`. False if there is room already; otherwise `updated` follows as for `update`.
      */
     bool (*reserve_input)(struct container *container, int64_t bytes, container_updated_fn *updated,
                           void *context);

@@ -6,9 +6,9 @@ enum {
     INODES_PER_MIB = 256,         /* as many as there are 4 KiB pages */
     SPARE_INODES = 1024,          /* for folders and empty files, which take no page */
     KERNEL_HEADROOM = 16 << 20,   /* page tables, stacks and pipes */
-    PAGE_TABLE_SHARE = 256,       /* and what the kernel needs to keep track of each further page */
+    PAGE_TABLE_SHARE = 256,       /* the kernel needs one byte for this many, to track pages */
     LONG_CPU_PERIOD_US = 1000000, /* the kernel's maximum */
-    LEAST_CPU_QUOTA_US = 1000,    /* its minimum */
+    LEAST_CPU_QUOTA_US = 1000,    /* the kernel's minimum */
 };
 
 struct disk_size kernel_limit_disk(const struct limits *limits)

@@ -21,8 +21,8 @@ enum {
 };
 
 /*
- * With the errno that a subprocess gets. On ENOSYS a program falls back to an older call, as libc does from
- * clone3, which keeps its flags where a filter cannot see them.
+ * The calls that only the set-up may make, with the errno that a subprocess gets. On ENOSYS a program falls
+ * back to an older call. libc does so from clone3, whose flags seccomp cannot see.
  */
 static const struct {
     int number, error;
@@ -79,12 +79,12 @@ static int deny_setup(scmp_filter_ctx filter)
     if (result < 0)
         return result;
 
-    /* The one way to change the agent that only its uid guards. The kernel reads just 32 bits of a pid. */
+    /* Only prlimit could change the agent with just its uid. Linux reads 32 bits of a pid. */
     return seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(prlimit64), 1,
                             SCMP_A0(SCMP_CMP_MASKED_EQ, UINT32_MAX, 1));
 }
 
-/* Each call that gives a file its mode, and where among its arguments the mode and open()'s flags are. */
+/* The calls that set a file's mode, and which of their arguments hold the mode and open()'s flags. */
 static const struct mode_call {
     const char *name;
     unsigned mode_at, flags_at;
@@ -96,7 +96,7 @@ static const struct mode_call {
 static int deny_mode_bit(scmp_filter_ctx filter, const struct mode_call *call, mode_t bit)
 {
     static const unsigned creating[] = {O_CREAT, O_TMPFILE};
-    /* What this libseccomp cannot name, the allow list has left out. */
+    /* A call that this libseccomp cannot name is not on the allow list either. */
     int number = seccomp_syscall_resolve_name(call->name), result = 0;
     if (number < 0)
         return 0;
@@ -112,7 +112,7 @@ static int deny_mode_bit(scmp_filter_ctx filter, const struct mode_call *call, m
 /* A volume is nosuid in the sandbox, but not on the host, where its files are its owner's. */
 static int deny_setuid(scmp_filter_ctx filter)
 {
-    /* A filter cannot see its mode. */
+    /* seccomp cannot see the mode that openat2 is given. */
     int result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(openat2), 0);
     for (size_t i = 0; result == 0 && i < LENGTH_OF(mode_calls); i++) {
         result = deny_mode_bit(filter, &mode_calls[i], S_ISUID);

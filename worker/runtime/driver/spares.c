@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 enum {
-    /* One to replace what was taken and one to grow by, so that a large stock does not start all at once. */
+    /* One replaces the spare that was taken and one is growth, so that many never start together. */
     MOST_AT_ONCE = 2,
 };
 

@@ -1,4 +1,4 @@
-/* What a sandbox is made with. All of it is borrowed for the call that takes it. */
+/* What a sandbox is made with. A call that takes a spec only borrows it and its strings. */
 #pragma once
 
 #include "common/protocol/limits.h"
@@ -14,7 +14,7 @@
 #define SANDBOX_GROUP_FILE "root:x:0:\n" SANDBOX_GROUP_LINE "nogroup:x:65534:\n"
 _Static_assert(SANDBOX_UID == 1000, "the lines of passwd and group have this number");
 
-/* A host folder in the sandbox. */
+/* A volume: a host folder in the sandbox. */
 struct mount_spec {
     const char *host_dir; /* the operator's: absolute, and on the engine's host where there is one */
     const char *subpath;  /* the job's, or NULL: relative and without "..", but its links may lead anywhere */
@@ -48,7 +48,7 @@ static const struct sysctl {
     {"net.ipv4.tcp_rmem", "4096 131072 262144"},
 };
 
-/* A session gets AGENT_BUNDLE_DIR, unless it has a use of its own for that very folder. */
+/* A session gets AGENT_BUNDLE_DIR, unless that folder is its working directory or a volume. */
 static inline bool spec_has_bundles(const struct sandbox_spec *spec)
 {
     for (size_t i = 0; i < spec->mount_count; i++)

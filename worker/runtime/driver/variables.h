@@ -1,11 +1,11 @@
-/* A program's variables. */
+/* Builds a program's environment variables. */
 #pragma once
 
 #include "common/base/buffer.h"
 
 #include <stdint.h>
 
-/* Each list is of NAME=value and NULL-terminated, or is NULL. A later one wins. */
+/* Each list holds NAME=value strings and ends in NULL, or is NULL. Later fields override earlier ones. */
 struct variable_sources {
     int64_t cpus; /* the sandbox's limit, in thousandths */
     const char *const *image;
@@ -15,5 +15,5 @@ struct variable_sources {
     const char *const *chosen;
 };
 
-/* Appends NAME=value strings, each with its NUL: the sandbox's own and these, with each name once. */
+/* Appends the sandbox's own variables and these, sorted, with each name once and a NUL after each. */
 void variables_append(struct buffer *strings, const struct variable_sources *sources);

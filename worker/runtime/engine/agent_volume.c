@@ -1,6 +1,6 @@
 /*
- * The API reaches a volume only through a container. The courier is one that never runs. It has the volume at
- * a path that no image can foresee, since an engine fills an empty volume with what the image has there.
+ * The API reaches a volume only through a container, so the files go in through an installer, which never
+ * runs. It mounts the volume at a random path, since an engine fills an empty volume from the image.
  */
 #include "worker/runtime/engine/agent_volume.h"
 
@@ -161,7 +161,7 @@ static void on_installer_inspected(void *context, const struct api_reply *reply)
                reply->failure ?: &(struct error){EPROTO, "the engine does not say which paths it masks"});
 }
 
-/* Podman adds a container's masked paths to its own. Docker replaces its own, which the courier shows. */
+/* Podman adds our masked paths to its defaults. Docker replaces its defaults, so they are read here. */
 static void on_installer_created(void *context, const struct api_reply *reply)
 {
     struct agent_volume *volume = context;

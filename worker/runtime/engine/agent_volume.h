@@ -1,4 +1,7 @@
-/* Keeps the kit (see kit_archive.h) in a volume of the engine's, which is named after its digest. */
+/*
+ * The agent volume is a volume in the engine that holds the agent, its seccomp programs, and the few files
+ * that are mounted over every image. It is named after the digest of those files.
+ */
 #pragma once
 
 #include "worker/runtime/engine/tracker.h"
@@ -17,10 +20,10 @@ struct agent_volume {
     struct container_tracker *tracker;
     struct buffer tar;
     char *name;
-    char *host_dir; /* the volume's folder on the engine's host; NULL until the kit is known to be there */
-    json_t *masked_paths; /* those that Docker gives a container which names none; NULL on Podman */
+    char *host_dir;       /* its folder on the engine's host; NULL until the files are known to be there */
+    json_t *masked_paths; /* Docker's default MaskedPaths; NULL on Podman */
 
-    struct tracked_container *installer; /* while it is being installed */
+    struct tracked_container *installer; /* only while the files are being installed */
     struct api_call *call;
     struct waiters waiters;
 };
@@ -28,9 +31,9 @@ struct agent_volume {
 int agent_volume_open(struct agent_volume *volume, struct container_tracker *tracker, struct error *error);
 void agent_volume_close(struct agent_volume *volume);
 
-/* Installs it if need be, by means of any `image` that the engine has. `host_dir` is set on success. */
+/* Installs the files if they are missing, using any `image` that the engine has. Success sets `host_dir`. */
 void agent_volume_await(struct agent_volume *volume, const char *image, struct waiter *waiter,
                         woken_fn *woken, void *context);
 
-/* Someone may have pruned the volume: the next sandbox looks again. */
+/* Makes the next sandbox check the volume again, as someone may have pruned it. */
 void agent_volume_invalidate(struct agent_volume *volume);

@@ -1,6 +1,6 @@
 /*
- * The sandbox gets one end of a socket pair at once. Nothing passes through it until the scout, if one is
- * needed, has reported, the box is ready, and the job's own limits are in force.
+ * The sandbox gets its channel at once. Nothing passes through the channel until the subpaths are checked,
+ * the instance is ready, and the job's own limits are in force.
  */
 #include "worker/runtime/engine/container.h"
 
@@ -27,15 +27,15 @@ struct engine_container {
     int relay_fd;
     bool is_relaying;
     struct container_instance *instance;
-    json_t *after_check; /* the sandbox's blueprint, while the box is the scout */
+    json_t *after_check; /* the sandbox's configuration, while the instance only checks subpaths */
 
-    struct trigger *reconnect; /* looks whether the engine is back */
+    struct trigger *reconnect; /* checks whether the engine is up again */
 
     bool has_bundles;
     bool is_gvisor;
     struct resources wanted;
-    struct trigger *update_check; /* under gVisor, stands in for `update` */
-    struct resources accepted;    /* there, the last that was wanted and could be had */
+    struct trigger *update_check; /* under gVisor, takes the place of `update` */
+    struct resources accepted;    /* under gVisor, the last `wanted` that fitted */
     struct api_call *update;
     container_updated_fn *updated;
     void *context;
@@ -63,7 +63,7 @@ static void on_measured(void *context, const struct api_reply *reply)
     instance_fail(self->instance, FRAME_FATAL, "its root holds more than disk_mib");
 }
 
-/* Engines bound a container's layer only on a few file systems. This stops a mistake, but no attack. */
+/* Engines bound a container's layer only on a few file systems. Measuring stops a mistake, but no attack. */
 static void measure_root(void *context)
 {
     struct engine_container *self = context;
@@ -88,7 +88,7 @@ static void on_updated(void *context, const struct api_reply *reply)
     if (!reply->failure)
         self->instance->resources = self->wanted;
 
-    /* With no answer, nobody knows which limits hold. */
+    /* Without a reply, it is unknown which limits hold. */
     if (reply->failure && (!self->is_relaying || !reply->status))
         instance_fail(self->instance, FRAME_FATAL, reply->failure->message);
     else if (self->is_relaying)
@@ -97,7 +97,7 @@ static void on_updated(void *context, const struct api_reply *reply)
         start_relaying(self);
 }
 
-/* Podman has Docker's call for this only from 5.1. */
+/* Podman has Docker's update call only from version 5.1. */
 static void update_resources(struct engine_container *self)
 {
     struct api *api = &self->engine->api;
@@ -126,7 +126,7 @@ static void replace_instance(struct engine_container *self, json_t *config)
     instance_destroy(old);
 }
 
-/* Nothing has run yet. Failing now would spend the job's attempts on workers that have yet to notice. */
+/* Nothing has run yet. Failing now would spend the job's attempts on workers unaware of the outage. */
 static void await_reconnect(void *context)
 {
     struct engine_container *self = context;
@@ -207,7 +207,7 @@ static void find_instance(struct engine_container *self, const struct sandbox_sp
         config = config_for_path_check(spec, &traits);
     }
 
-    /* This makes the limits part of a spare's design, where they cannot change later. */
+    /* gVisor's limits cannot change later, so they become part of a spare's key. */
     if (self->is_gvisor)
         json_object_update_new(
             json_member(config, "HostConfig"),
@@ -229,7 +229,7 @@ static void find_instance(struct engine_container *self, const struct sandbox_sp
         add_spares(engine, key, config, self->wanted);
 }
 
-/* Another OCI runtime may hide the counters that the agent judges by, and it was allowed to do without. */
+/* Another OCI runtime may hide the cgroup counters from the agent, which --allow-unenforced accepts. */
 static unsigned unenforced_in(const struct sandbox_spec *spec, const struct engine_traits *traits)
 {
     bool may_be_unmetered = (traits->oci_runtime || traits->is_gvisor) && traits->allows_unenforced;

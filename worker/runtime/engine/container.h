@@ -1,4 +1,4 @@
-/* A sandbox's hold on a box: the `struct container` of an engine. The functions are those of driver.h. */
+/* An engine's `struct container`. It uses a spare or a new instance. See driver.h for these functions. */
 #pragma once
 
 #include "worker/runtime/engine/instance.h"

@@ -1,7 +1,7 @@
 /*
- * What every container has is in blueprint.json. The agent starts as root with five capabilities, and gives
- * up CHOWN and SETPCAP before it takes a frame. NetworkDisabled spares Docker the slowest part of a start;
- * the container still gets a network namespace of its own, with loopback.
+ * container_config.json has what all containers share. The agent starts as root with five capabilities, and
+ * drops CHOWN and SETPCAP before it takes a frame. NetworkDisabled skips the slowest part of Docker's start;
+ * the container still gets its own network namespace, with loopback.
  */
 #include "worker/runtime/engine/container_config.h"
 
@@ -40,8 +40,8 @@ static void add_argument(json_t *config, const char *word, const char *value)
 }
 
 /*
- * A relative source is in the kit, and a relative target in the agent's own folder. It is not recursive,
- * since a mount beneath would stay writable.
+ * A relative source is in the agent volume, and a relative target is in the agent's own folder. The bind is
+ * not recursive, since a mount beneath it would stay writable.
  */
 static void add_bind(json_t *config, const char *source, const char *target, bool read_only)
 {
@@ -150,8 +150,8 @@ static void add_gpus(json_t *config, const char *const *gpus, const struct engin
 }
 
 /*
- * gVisor copies the interfaces that are up in its network namespace, so Docker must bring loopback up there.
- * worker/guest/agent/usage/gvisor.c says what the agent reads in the host's cgroups.
+ * gVisor copies only the interfaces that are up, so Docker must bring loopback up. The agent measures the
+ * sandbox through the host's cgroups.
  */
 static void adapt_to_gvisor(json_t *config, const struct engine_traits *traits)
 {
@@ -264,7 +264,7 @@ static void make_absolute(json_t *mount, const char *field, const char *folder)
         json_object_set_new(mount, field, json_sprintf("%s/%s", folder, path));
 }
 
-/* One that only the agent can look into, if the agent is given `word`. */
+/* If the agent is given the argument `word`, adds a folder that only the agent can read. */
 static void add_private_folder(json_t *config, const char *word, const char *own_dir, const char *name)
 {
     AUTO_FREE char *path = alloc_printf("%s/%s", own_dir, name);
@@ -325,7 +325,7 @@ json_t *config_complete(const json_t *base, const json_t *image, const struct ag
     add_agent_volume(config, volume, own_dir);
     add_masked_paths(config, volume->masked_paths);
 
-    /* Left alone, each would become a folder on the host's disk, writable and of any size. */
+    /* Each VOLUME would otherwise become a writable folder of any size on the host's disk. */
     json_object_foreach (declared_volumes(image), path, unused) {
         if (!has_mount_at(config, path))
             add_tmpfs(config, path, READ_ONLY_TMPFS);

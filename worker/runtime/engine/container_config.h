@@ -1,6 +1,6 @@
 /*
- * The body of the call that creates a container, made in two steps. The first has what the job asked for,
- * less the limits that can change later, so a container can serve any job with an equal blueprint.
+ * Builds the body of the call that creates a container, in two steps. The first step has what the job asked
+ * for, without the limits that can change later, so a container can serve any job with an equal one.
  */
 #pragma once
 
@@ -8,13 +8,10 @@
 #include "worker/runtime/engine/agent_volume.h"
 #include "worker/runtime/engine/monitor.h"
 
-/* `spec` has passed the checks of floor_plan.h. */
+/* `spec` must have passed the checks of mount_rules.h. */
 json_t *config_for_sandbox(const struct sandbox_spec *spec, const struct engine_traits *traits);
 
-/*
- * A container that runs no job. It makes the subpaths, and checks them and the image before the engine is
- * asked to mount any.
- */
+/* A container that runs no job. It makes the subpaths and checks them before the engine mounts any. */
 json_t *config_for_path_check(const struct sandbox_spec *spec, const struct engine_traits *traits);
 
 const char *config_image(const json_t *config);
@@ -23,11 +20,11 @@ const char *config_image(const json_t *config);
 int config_check_image(const json_t *config, const json_t *image, struct error *error);
 
 /*
- * The second step: a copy with what depends on the image and on where the kit is. Something empty is mounted
- * at each key of `masks`, which is a path as in FRAME_HOST_MOUNTS.
+ * The second step returns a copy with what depends on the image and the agent volume. `own_dir` is the
+ * agent's folder in the container. Something empty is mounted at each key of `masks` (see FRAME_HOST_MOUNTS).
  */
 json_t *config_complete(const json_t *base, const json_t *image, const struct agent_volume *volume,
                         const char *own_dir, json_t *masks);
 
-/* Whether an engine's complaint is about one of the job's volumes. */
+/* Whether an engine's error message is about one of the job's volumes. */
 bool config_error_names_volume(const json_t *config, const char *message);

@@ -1,8 +1,8 @@
 /*
- * The two drivers differ only in where they look for the engine: which one it is, the engine says itself.
+ * The two drivers differ only in where they look for the engine. The engine itself says which kind it is.
  *
- *   tenancy ─▶ spares ─▶ box ─▶ pulls, kit, claims ─▶ api ─▶ libcurl
- *      └── the channel ── attachment ──────────────────────────┘
+ *   container ─▶ spares ─▶ instance ─▶ pulls, agent volume, tracker ─▶ api ─▶ libcurl
+ *      └── the channel ── attachment ───────────────────────────────────────────┘
  */
 #include "worker/runtime/engine/engine_driver.h"
 
@@ -16,7 +16,7 @@
 #define DEFAULT_IMAGE "localhost/sandq/default"
 
 enum {
-    CLOSE_TIMEOUT_MS = 30000, /* with not one container gone */
+    CLOSE_TIMEOUT_MS = 30000, /* how long closing waits while no container goes */
 };
 
 static const char *info_field(const struct engine *engine, const char *name)
@@ -47,7 +47,7 @@ static struct container_instance *await_sandbox(struct engine *engine, const cha
     return instance;
 }
 
-/* `unmetered` gets the limits that a sandbox works only without. */
+/* `unmetered` gets the limits that had to be given up for a sandbox to start. */
 static bool try_a_sandbox(struct engine *engine, const char *image, unsigned *unmetered, FILE *out)
 {
     if (!registry_is_image_name(image)) {
@@ -115,7 +115,7 @@ static char *default_url(const char *runtime)
     return alloc_printf("unix://%s/podman/podman.sock", user_dir ? user_dir : "/run");
 }
 
-/* The monitor's tick ends each wait for the loop. A sweep may bring a removal that failed back. */
+/* The monitor's tick wakes the loop. A sweep can add containers again, so only a new low is progress. */
 static void await_removals(struct engine *engine)
 {
     const struct container_tracker *tracker = &engine->tracker;
@@ -159,7 +159,7 @@ static void close_engine(struct runtime *runtime)
     free(engine);
 }
 
-/* Returns once it is known how the engine is; being down is no failure. */
+/* Returns once the engine's health is known. An engine that is down is no failure. */
 static struct engine *connect_engine(struct event_base *base, const struct settings *settings,
                                      struct error *error)
 {
@@ -237,7 +237,7 @@ static bool doctor(const struct settings *settings, FILE *out)
     return healthy;
 }
 
-/* Only a sandbox can tell. */
+/* Only a sandbox could tell which programs an engine's image has. */
 static bool has_program(UNUSED const struct runtime *runtime, UNUSED const char *program)
 {
     return true;

@@ -34,8 +34,8 @@ static void on_rechecked(void *context, const struct error *outage)
 }
 
 /*
- * The owner hears of it only after a ping. If the engine is going down, the worker is unready by then, and
- * does not spend the job's other attempts on it.
+ * The owner is told only after a ping. If the engine is going down, the worker is unready by then, so the
+ * job's other attempts are not spent on this worker.
  */
 void instance_fail(struct container_instance *instance, enum frame_type refusal, const char *reason)
 {
@@ -65,7 +65,7 @@ static void make_again(struct container_instance *instance, const char *reason)
     await_volume(instance);
 }
 
-/* The usual cause that can be mended is a kit that was pruned, or that another worker is just installing. */
+/* One retry helps if the agent volume was pruned, or if another worker is still installing it. */
 static void retry_or_fail(struct container_instance *instance, const char *message)
 {
     if (!TAKE_AND_LEAVE(instance->may_retry, false)) {
@@ -78,7 +78,7 @@ static void retry_or_fail(struct container_instance *instance, const char *messa
     make_again(instance, message);
 }
 
-/* An image's links decide where such mounts land, so what one image shows is kept from the others. */
+/* An image's links decide where Podman's own mounts end up, so each image has its own masks. */
 static const char *masks_key(const struct container_instance *instance)
 {
     return json_string_value(json_member(instance->image, "Id")) ?: config_image(instance->config);
@@ -137,7 +137,7 @@ static void on_started(void *context, const struct api_reply *reply)
     read_first_frame(instance);
 }
 
-/* While it starts, the answer to that call has the better reason. */
+/* During the start, the reply to the start call has the better reason, so an end is ignored here. */
 static void on_attachment_changed(void *context)
 {
     struct container_instance *instance = context;
@@ -155,7 +155,7 @@ static void on_attachment_changed(void *context)
     }
 }
 
-/* Attaching comes before starting: no output is missed, and the agent never runs without a worker. */
+/* Attaching before the start loses no output, and the agent never runs without a worker. */
 static void on_created(void *context, const struct api_reply *reply)
 {
     struct container_instance *instance = context;
@@ -187,7 +187,7 @@ static void create(struct container_instance *instance)
     tracked_create(instance->tracked, body, on_created, instance);
 }
 
-/* The courier may have been of another job's image, and have failed for that. */
+/* The installer may have used another job's image and failed because of it, so this tries once more. */
 static void on_volume_done(void *context, const struct error *failure)
 {
     struct container_instance *instance = context;

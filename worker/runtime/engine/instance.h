@@ -1,4 +1,4 @@
-/* One container with the agent in it, from finding its image to its removal. */
+/* An instance is one container in the engine, with the agent in it, from finding its image to its removal. */
 #pragma once
 
 #include "worker/runtime/engine/api/attachment.h"
@@ -7,16 +7,16 @@
 #include "worker/runtime/engine/resources.h"
 
 enum instance_state {
-    INSTANCE_PREPARING, /* the image, the kit, the container and the attachment, in that order */
+    INSTANCE_PREPARING, /* the image, the agent volume, the container and the attachment, in that order */
     INSTANCE_STARTING,
     INSTANCE_AWAITING_AGENT, /* until the agent's first frame */
     INSTANCE_READY,
-    INSTANCE_FAILING, /* until it is known whether the whole engine has */
+    INSTANCE_FAILING, /* until it is known whether the whole engine is down */
     INSTANCE_FAILED,
 };
 
 struct container_instance {
-    /* The owner may read these. A new owner sets the last three, and whoever updates `resources` says so. */
+    /* The owner may read this group. It keeps `resources` current, and a new owner sets the last three. */
     enum instance_state state;
     json_t *config;
     struct resources resources; /* in force */
@@ -26,12 +26,12 @@ struct container_instance {
     enum frame_type refusal; /* once it has failed */
     struct error failure;
     bool may_pull;
-    loop_fn *changed; /* runs from the loop when it is ready and when it has failed, and may destroy it */
+    loop_fn *changed; /* runs from the loop when it is ready and when it fails; may destroy it */
     void *context;
 
     struct engine *engine;
     json_t *image;
-    size_t mask_count; /* of its container */
+    size_t mask_count; /* how many masks its container was created with */
     bool may_retry, has_pulled;
     struct api_call *call;
     struct waiter waiter;
@@ -50,5 +50,5 @@ void instance_destroy(struct container_instance *instance);
 
 extern const struct spare_kind instance_spare_kind;
 
-/* Ends it for a reason of the owner's. `changed` follows. */
+/* Ends the instance for a reason of the owner's. `changed` follows. */
 void instance_fail(struct container_instance *instance, enum frame_type refusal, const char *reason);

@@ -66,7 +66,7 @@ bool engine_info_is_gvisor(const json_t *info, const char *oci_runtime)
            names_gvisor(json_string_value(json_member(runtime, "runtimeType")));
 }
 
-/* The agent is built for the worker's machine. Podman gives Go's name for it. */
+/* The agent is built for the worker's architecture. Podman reports Go's name for its own. */
 static int check_architecture(const json_t *info, struct error *error)
 {
     const char *theirs = json_string_value(json_member(info, "Architecture"));
@@ -94,7 +94,7 @@ static int check_fitness(const struct engine_monitor *monitor, struct error *err
     if (settings->oci_runtime && !json_member(json_member(monitor->info, "Runtimes"), settings->oci_runtime))
         return error_set(error, ENOENT, "--oci-runtime: the engine has no runtime '%s'",
                          settings->oci_runtime);
-    /* Podman 4 and 5 accept the name of another runtime for a container, and pay no heed to it. */
+    /* Podman 4 and 5 accept another runtime's name for a container, and ignore it. */
     const char *usual = json_string_value(json_member(monitor->info, "DefaultRuntime")) ?: "";
     if (settings->oci_runtime && monitor->tracker->api->is_podman &&
         strcmp(basename(usual), settings->oci_runtime) != 0)
@@ -153,7 +153,7 @@ static void on_pong(void *context, const struct api_reply *reply)
         api_cancel(&monitor->info_call);
         mark_down(monitor, reply->failure);
     } else if (monitor->health != HEALTH_UP && !monitor->info_call) {
-        /* What comes back may be another engine altogether. */
+        /* The engine that came back may be a different one. */
         const struct call_spec spec = {.method = "GET", .timeout_ms = INFO_TIMEOUT_MS};
         api_call(monitor->tracker->api, &monitor->info_call, &spec, on_info, monitor, "/info");
     } else if (monitor->tracker->needs_sweep) {

@@ -1,4 +1,4 @@
-/* What the runtime makes of an engine's description of itself. */
+/* Keeps checking that the engine is up, and that it can make sandboxes as the settings ask. */
 #pragma once
 
 #include "common/json/text.h"
@@ -6,12 +6,10 @@
 #include "worker/runtime/engine/tracker.h"
 #include "worker/runtime/engine/waiters.h"
 
-/* The LIMIT_BIT of each limit that the engine lacks a cgroup controller for, from Docker's /info. */
-
-/* The same from /libpod/info. Podman's imitation of /info looks for the files of cgroups v1 alone. */
+/* The LIMIT_BIT of each limit whose controller /libpod/info lacks. Podman's /info only knows cgroups v1. */
 unsigned engine_info_unenforced_by_podman(const json_t *libpod_info);
 
-/* Whether the OCI runtime's name or program says that it is gVisor. NULL stands for the engine's default. */
+/* Whether the OCI runtime is gVisor, going by its name or program. NULL stands for the engine's default. */
 bool engine_info_is_gvisor(const json_t *info, const char *oci_runtime);
 
 enum engine_health {
@@ -29,7 +27,7 @@ struct engine_monitor {
     double last_up_ms;    /* when it last went down, or 0 */
     unsigned outages;     /* after each, the engine may be another version */
     json_t *info;         /* the engine's description of itself, once it has answered */
-    unsigned *unenforced; /* kept up to date */
+    unsigned *unenforced; /* the runtime's field, which the monitor keeps current */
 
     struct trigger *tick;
     unsigned ticks;
@@ -56,10 +54,10 @@ void monitor_start(struct engine_monitor *monitor, struct container_tracker *tra
                    const struct settings *settings, unsigned *unenforced);
 void monitor_stop(struct engine_monitor *monitor);
 
-/* Asks anew, and runs the loop until `health` is known. An engine that answers is swept. */
+/* Asks again, and runs the loop until `health` is known. If the engine answers, a sweep starts. */
 void monitor_await_health(struct engine_monitor *monitor);
 
-/* Whether it has been down so briefly that it may only be restarting. */
+/* Whether the engine has been down so briefly that it may only be restarting. */
 bool monitor_expects_return(const struct engine_monitor *monitor);
 
 /* Asks now, and wakes `waiter` once `health` reflects the answer. */

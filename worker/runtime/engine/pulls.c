@@ -48,7 +48,7 @@ static void on_pulled(void *context, const struct api_reply *reply)
 
 static struct pull *start_pull(struct pulls *pulls, const char *image, struct error *error)
 {
-    /* Read anew each time, since many registries' passwords last only hours. */
+    /* The file is read for each pull, since many registries' passwords last only hours. */
     AUTO_JSON json_t *config = NULL;
     if (registry_read_config(pulls->settings->registry_auth, &config, error) < 0)
         return NULL;

@@ -1,4 +1,4 @@
-/* Pulls under way: one for each image, however many sandboxes wait for it. */
+/* Pulls images. Each image has one pull, however many sandboxes wait for it. */
 #pragma once
 
 #include "common/base/map.h"
@@ -16,5 +16,5 @@ struct pulls {
 int pulls_await(struct pulls *pulls, const char *image, struct waiter *waiter, woken_fn *woken, void *context,
                 struct error *error);
 
-/* Stops the pull of `image` if nobody waits for it. So there are never more pulls than sandboxes. */
+/* Stops the pull of `image` if nobody waits for it, so that there are never more pulls than sandboxes. */
 void pulls_drop_unwanted(struct pulls *pulls, const char *image);

@@ -10,7 +10,7 @@ enum {
     FURTHER_DISKS = 2, /* the working directory, /tmp and the home folder are a tmpfs each */
     AGENT_PIDS = 1,
     STARTING_PIDS = 64,
-    MAX_PIDS = 1 << 22, /* the kernel's */
+    MAX_PIDS = 1 << 22, /* the kernel's maximum */
     GVISOR_INPUT_BYTES = 512 << 20,
     /* gVisor has threads of its own on the host, and several there for each of the sandbox's. */
     GVISOR_OWN_PIDS = 1024,

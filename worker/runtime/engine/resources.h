@@ -14,15 +14,15 @@ struct resources {
 
 struct resources resources_of(const struct limits *limits, bool has_bundles);
 
-/* With room for a stdin file of `bytes`, and no less room than before. */
+/* Adds room for a stdin file of `bytes`. The room never shrinks. */
 struct resources resources_with_input(struct resources resources, int64_t bytes);
 
-/* The OCI runtime does its own work within the limits, and needs threads and time for that. */
+/* Raises the limits for the start, since the OCI runtime does its own work within them. */
 struct resources resources_for_starting(struct resources resources);
 
 /*
- * gVisor cannot change a container's limits. So they get room for a stdin file and for gVisor itself, and the
- * agent holds jobs to their own memory and processes.
+ * gVisor cannot change a container's limits. So this adds room for a stdin file and for gVisor itself, and
+ * the agent enforces each job's memory and processes.
  */
 struct resources resources_for_gvisor(struct resources resources);
 
@@ -31,5 +31,5 @@ int resources_check_gvisor(struct resources made, struct resources wanted, struc
 
 bool resources_equal(struct resources a, struct resources b);
 
-/* As Docker's HostConfig has them, less the `unenforced` ones. */
+/* The fields of Docker's HostConfig, without the `unenforced` limits. */
 json_t *resources_to_docker(struct resources resources, unsigned unenforced);

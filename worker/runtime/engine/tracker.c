@@ -32,7 +32,7 @@ struct tracked_container {
 DEFINE_CLEANUP(FILE *, fclose)
 DEFINE_CLEANUP(char *, curl_free)
 
-/* Not the folder's path: workers in containers of their own may all have the same. */
+/* The owner is a token in the state folder. The folder's path may be the same for workers in containers. */
 static int read_owner(const char *state_dir, char owner[TOKEN_TEXT_SIZE], struct error *error)
 {
     AUTO_FREE char *path = alloc_printf("%s/engine-owner", state_dir);

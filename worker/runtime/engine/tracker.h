@@ -1,6 +1,6 @@
 /*
- * The containers that this worker answers for. Each is claimed from before it is created until after it is
- * removed, so whatever else bears the worker's labels is a leftover.
+ * Tracks this worker's containers from before they are created until they are removed. Any other container
+ * with the worker's labels is thus a leftover.
  */
 #pragma once
 
@@ -19,7 +19,7 @@ struct container_tracker {
     uint64_t last_number;
     struct map by_name;
     struct api_call *listing;
-    bool needs_sweep; /* something may be there that nobody claims */
+    bool needs_sweep; /* the engine may hold a container that is not tracked */
 };
 
 struct tracked_container;
@@ -38,13 +38,13 @@ bool tracker_is_empty(const struct container_tracker *tracker);
 /* Whether a container that this worker made may still be in the engine. */
 bool tracker_may_have_leftovers(const struct container_tracker *tracker);
 
-/* A name for a container, not yet created. */
+/* Tracks a new name, whose container is yet to be created. */
 struct tracked_container *tracked_new(struct container_tracker *tracker);
 
 const char *tracked_name(const struct tracked_container *tracked);
 
-/* Adds the labels to `config`. */
+/* Adds the labels to `config`, and creates the container. */
 void tracked_create(struct tracked_container *tracked, json_t *config, reply_fn *created, void *context);
 
-/* Removes the container in the background; `created` is not called any more. Accepts NULL. */
+/* Removes the container in the background. `created` is no longer called. Accepts NULL. */
 void tracked_release(struct tracked_container *tracked);

@@ -17,7 +17,7 @@ void waiter_cancel(struct waiter *waiter)
 
 void waiters_wake(struct waiters *waiters, const struct error *failure)
 {
-    /* Moving them over also turns the list round, so that the first to come is woken first. */
+    /* Moving the waiters also reverses the list, so that the first to come is woken first. */
     struct waiters due = {0};
     for (struct waiter *waiter; (waiter = LIST_FIRST(waiters));) {
         LIST_REMOVE(waiter, link);

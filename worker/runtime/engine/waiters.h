@@ -1,4 +1,4 @@
-/* Those who wait for one piece of work that they share, such as a pull. Zeroed is empty. */
+/* A list of callbacks that wait for one shared piece of work, such as a pull. A zeroed list is empty. */
 #pragma once
 
 #include "common/base/error.h"
@@ -18,8 +18,8 @@ LIST_HEAD(waiters, waiter);
 
 void waiters_add(struct waiters *waiters, struct waiter *waiter, woken_fn *woken, void *context);
 
-/* Does nothing if it is not waiting. */
+/* Does nothing for a waiter that is not waiting. */
 void waiter_cancel(struct waiter *waiter);
 
-/* Whoever is added meanwhile waits on. */
+/* A waiter that a callback adds is not woken by this call. */
 void waiters_wake(struct waiters *waiters, const struct error *failure);

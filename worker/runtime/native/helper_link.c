@@ -45,7 +45,7 @@ static _Noreturn void become_helper(const struct cgroup_tree *cgroups, int socke
 
     struct helper_reply reply = {0};
     error_errno(&reply.failure, "cannot run the runtime's helper from memory (is vm.memfd_noexec set?)");
-    /* A socket that closes with a packet unread resets the other end, before that has read the answer. */
+    /* Closing with a packet unread would reset the worker's end before it has read the reply. */
     recv(socket, NULL, 0, 0);
     send(socket, &reply, sizeof reply, MSG_NOSIGNAL);
     _exit(EXIT_FAILURE);

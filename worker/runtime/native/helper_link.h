@@ -1,4 +1,4 @@
-/* The worker's end of the socket to its helper. */
+/* Starts the helper, and holds the worker's end of the socket to it. */
 #pragma once
 
 #include "worker/runtime/native/helper/protocol.h"
@@ -7,20 +7,19 @@
 
 struct helper_link;
 
-/* Gets NULL, once, when the helper has died. */
+/* `reply` is NULL, once, when the helper has died. */
 typedef void helper_reply_fn(void *context, const struct helper_reply *reply);
 
-/* Starts the helper, and waits until it is ready. */
+/* Waits until the helper is ready. It forks, so call it before the first thread starts. */
 int helper_link_open(struct event_base *base, const struct cgroup_tree *cgroups,
                      const struct settings *settings, helper_reply_fn *replied, void *context,
                      struct helper_link **link, struct error *error);
 
-/* Waits until the helper has cleared up and gone. Accepts NULL. */
+/* Waits until the helper has cleaned up and exited. Accepts NULL. */
 void helper_link_close(struct helper_link *link);
 
 bool helper_link_alive(const struct helper_link *link);
 
-/* Takes `text` and `fd`, which may be empty and -1. Orders wait their turn, and are dropped if the helper
- * dies. */
+/* Takes `text` and `fd`, which may be empty and -1. Requests are queued, and dropped if the helper dies. */
 void helper_link_send(struct helper_link *link, const struct helper_request *request, struct buffer text,
                       int fd);

@@ -17,7 +17,7 @@
 #define HELPER_GONE "the runtime's helper process has died; restart the worker"
 
 enum {
-    /* They are quickly made, and worth having only in a stream of jobs. An idle worker holds none. */
+    /* Native spares are quickly made, and only help a stream of jobs. An idle worker holds none. */
     MAX_IDLE_MS = 2000,
 };
 
@@ -37,7 +37,7 @@ struct native_runtime {
     LIST_HEAD(, native_container) containers;
     struct spares spares;
     uint64_t last_number;
-    char *image_dir; /* of imported images; NULL if there is no place for one */
+    char *image_dir; /* the image directory, or NULL if there is none */
 };
 
 static int check_health(struct runtime *runtime, struct error *error)
@@ -47,7 +47,7 @@ static int check_health(struct runtime *runtime, struct error *error)
                : error_set(error, EPIPE, HELPER_GONE);
 }
 
-/* A failure goes to the channel, as the helper's do. */
+/* A failure is reported on the channel, as the helper's failures are. */
 static void request_sandbox(struct native_runtime *native, struct native_container *made,
                             const struct sandbox_spec *spec, int agents_end)
 {
@@ -85,7 +85,7 @@ static int make(struct native_runtime *native, const struct sandbox_spec *spec, 
     return 0;
 }
 
-/* NULL if it cannot be made ahead: a volume or an image may be replaced meanwhile, and a GPU is leased. */
+/* NULL if there can be no spare: a volume or an image may be replaced, and a GPU is leased. */
 static char *spare_key(const struct sandbox_spec *spec)
 {
     if (!spec->is_stateless || spec->mount_count > 0 || (spec->gpus && *spec->gpus) ||
@@ -157,7 +157,7 @@ static void on_reply(void *context, const struct helper_reply *reply)
     struct native_container *each;
     LIST_FOREACH (each, &native->containers, link) {
         if (!reply) {
-            /* Nobody could kill it any more. This ends the agent, and tells the sandbox's owner. */
+            /* Without the helper nobody can kill the sandbox. This ends the agent, and tells the owner. */
             shutdown(each->container.channel_fd, SHUT_RDWR);
         } else if (each->number == reply->number && each->updated) {
             container_updated_fn *updated = TAKE_PTR(each->updated);
@@ -183,7 +183,7 @@ static int await_agent(int channel_fd, struct error *error)
     return 0;
 }
 
-/* Better to fail at the start, with the reason, than on every job. */
+/* A worker that cannot make sandboxes fails as it starts, rather than on every job. */
 static int try_a_sandbox(struct native_runtime *native, const char *image, struct error *error)
 {
     const struct limits small = {

@@ -242,7 +242,7 @@ void api_call(struct api *api, struct api_call **slot, const struct call_spec *s
     curl_easy_setopt(transfer, CURLOPT_CUSTOMREQUEST, spec->method);
     curl_easy_setopt(transfer, CURLOPT_HTTPHEADER, call->headers);
     curl_easy_setopt(transfer, CURLOPT_TIMEOUT_MS, (long)(spec->timeout_ms ?: DEFAULT_TIMEOUT_MS));
-    /* An engine that is shutting down still answers on the connections that it has. */
+    /* A stopping engine still answers on old connections, which would hide that it is stopping. */
     curl_easy_setopt(transfer, CURLOPT_FORBID_REUSE, 1L);
     curl_easy_setopt(transfer, CURLOPT_WRITEFUNCTION, on_data);
     curl_easy_setopt(transfer, CURLOPT_WRITEDATA, &call->received);

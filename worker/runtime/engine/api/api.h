@@ -1,4 +1,4 @@
-/* Where the engine is, and how to reach it. */
+/* Asynchronous calls to the Engine API. */
 #pragma once
 
 #include "common/base/error.h"
@@ -11,28 +11,28 @@
 struct engine_url {
     char *url;         /* as the operator wrote it */
     char *socket_path; /* NULL for TCP */
-    char *origin;      /* what libcurl is told */
-    char *tls_dir;     /* NULL for none */
+    char *origin;      /* the scheme and host, for libcurl */
+    char *tls_dir;     /* NULL without TLS */
 };
 
 /* Takes unix://PATH or tcp://HOST:PORT. `tls_dir` may be NULL. */
 int engine_url_parse(const char *url, const char *tls_dir, struct engine_url *address, struct error *error);
 void engine_url_release(struct engine_url *address);
 
-/* A transfer on a connection of its own. `reason` holds CURL_ERROR_SIZE bytes. */
+/* Makes a transfer with a connection of its own. `reason` holds CURL_ERROR_SIZE bytes. */
 CURL *engine_url_new_transfer(const struct engine_url *address, const char *path, char *reason);
 
 struct api {
     struct engine_url address;
     struct transfers *transfers;
-    int minor_version; /* of 1.x; the rest is known after the first ping */
+    int minor_version; /* of 1.x; this and `is_podman` are known after the first ping */
     bool is_podman;
 };
 
 struct api_reply {
-    const struct error *failure; /* NULL for a status below 400; else the engine's own words, if it had any */
+    const struct error *failure; /* NULL for a status below 400 */
     long status;                 /* 0 if no answer came */
-    struct slice body;           /* of a very long one, only the end */
+    struct slice body;           /* only the end, if it is very long */
     json_t *json;                /* NULL unless the body is JSON */
 };
 
@@ -41,7 +41,7 @@ struct call_spec {
     const json_t *json;
     struct slice tar;
     const char *header;
-    int64_t timeout_ms; /* 0 for the usual */
+    int64_t timeout_ms; /* 0 for the default */
     const char *prefix; /* of the path; NULL for the negotiated version */
 };
 
@@ -49,15 +49,15 @@ struct api_call;
 
 typedef void reply_fn(void *context, const struct api_reply *reply);
 
-/* Follows engine_url_parse() into `api->address`. */
+/* `api->address` must have been filled in by engine_url_parse(). */
 void api_open(struct api *api, struct event_base *base);
 
-/* No call is under way. */
+/* No call may be under way. */
 void api_close(struct api *api);
 
 /*
- * `*slot` is the call until just before `replied` runs, from the loop; then it is NULL. The arguments are
- * copied.
+ * Starts a call, which is a plain GET if `spec` is NULL. The arguments are copied. `*slot` holds the call
+ * until just before `replied` runs from the loop, and is NULL from then on.
  */
 void api_call(struct api *api, struct api_call **slot, const struct call_spec *spec, reply_fn *replied,
               void *context, const char *path_format, ...) PRINTF_LIKE(6, 7);

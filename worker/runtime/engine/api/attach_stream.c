@@ -10,7 +10,7 @@ enum {
     MAX_HEADER_BYTES = 16384,
 };
 
-/* Podman sets the container up in this call, so its refusal has the reason: one line, perhaps of JSON. */
+/* Podman sets the container up during the attach, so a refusal has the reason: one line, perhaps of JSON. */
 static int read_refusal(struct slice all, const char *body, struct error *error)
 {
     if (!strchr(body, '\n') && !strstr(all.data, "Content-Length: 0\r\n") && all.size < MAX_HEADER_BYTES)

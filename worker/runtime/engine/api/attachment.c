@@ -1,9 +1,9 @@
 /*
- * After its answer's headers, an attach call becomes a plain two-way stream, which libcurl cannot do with
- * HTTP. So libcurl only connects, with TLS if need be, and the few lines of HTTP are written here.
+ * After the HTTP head, an attach becomes a plain two-way stream, which libcurl's HTTP cannot carry. So
+ * libcurl only connects, with TLS if need be, and the few lines of HTTP are written here.
  *
- * Each attachment has a set of transfers to itself: in a shared one, libcurl would close the connection once
- * it took it for idle or dead.
+ * Each attachment has its own set of transfers. In a shared set, libcurl would close the connection once it
+ * took it for idle or dead.
  */
 #include "worker/runtime/engine/api/attachment.h"
 
@@ -24,7 +24,7 @@ enum attachment_state {
     ENDED,
 };
 
-/* Each is waited for only while there is something to do about it. */
+/* Each event is watched only while there is something to do about it. */
 enum attachment_watch {
     ENGINE_READABLE,
     ENGINE_WRITABLE,
@@ -102,7 +102,7 @@ static void take_headers(struct engine_attachment *attachment, struct slice byte
     attachment->state = OPEN;
 }
 
-/* False if it stopped for want of room. TLS may then hold more than the socket shows. */
+/* False if it stopped because the backlog is full. TLS may then hold bytes that the socket does not show. */
 static bool receive_output(struct engine_attachment *attachment)
 {
     while (attachment->state != ENDED) {

@@ -7,18 +7,18 @@
 struct engine_attachment;
 
 /*
- * `changed` runs from the loop when it has opened, when it has ended, and when output comes that is not yet
+ * `changed` runs from the loop when the attachment opens or ends, and when output arrives that is not being
  * relayed. It may destroy the attachment.
  */
 struct engine_attachment *attachment_new(struct event_base *base, const struct api *api,
                                          const char *container, loop_fn *changed, void *context);
 
-/* The container's standard input ends. Accepts NULL. */
+/* Ends the container's standard input. Accepts NULL. */
 void attachment_destroy(struct engine_attachment *attachment);
 
 bool attachment_is_open(const struct engine_attachment *attachment);
 
-/* Why it has ended, or NULL. */
+/* Why the attachment has ended, or NULL. */
 const char *attachment_end(const struct engine_attachment *attachment);
 
 /* The container's output that has not been relayed. */

@@ -97,7 +97,7 @@ static json_t *variables_of(const json_t *config)
 
 json_t *libpod_resources(const json_t *host)
 {
-    /* Packing a NULL fails, which leaves out the whole of a limit that is not there. */
+    /* json_pack() fails on a NULL, which leaves out a limit that is not set. */
     json_t *memory =
         json_pack("{sO sO}", "limit", json_member(host, "Memory"), "swap", json_member(host, "MemorySwap"));
     json_t *cpu = json_pack("{sO sO}", "quota", json_member(host, "CpuQuota"), "period",

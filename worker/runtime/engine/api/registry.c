@@ -27,7 +27,7 @@ bool registry_is_pinned(const char *image)
     return strpbrk(slash ? slash : image, ":@") != NULL;
 }
 
-/* Also takes the keys of config.json, which may be URLs. */
+/* `text` is an image's name, or a key of config.json, which may be a URL. */
 static struct slice host_of(const char *text)
 {
     const char *scheme_end = strstr(text, "://");

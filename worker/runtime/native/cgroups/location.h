@@ -1,4 +1,4 @@
-/* Where a process's own cgroup is in the file system. */
+/* Finds a process's own cgroup in the file system. */
 #pragma once
 
 #include <limits.h>
@@ -11,8 +11,8 @@ struct cgroup_location {
 };
 
 /*
- * For the v1 hierarchy that has `controller`, or with NULL for the v2 one, given the texts of
- * /proc/self/cgroup and /proc/self/mountinfo. False if there is none, or no mount shows that cgroup.
+ * Looks in the v1 hierarchy that has `controller`, or in the v2 one for NULL. `membership` is the text of
+ * /proc/self/cgroup. False if there is no such hierarchy, or if no mount shows the cgroup.
  */
 bool cgroup_locate(const char *membership, const char *mountinfo, const char *controller,
                    struct cgroup_location *location);

@@ -42,8 +42,7 @@ static int unless_absent(int result)
 
 static int limit_memory_v1(int folder, int64_t bytes, struct error *error)
 {
-    /* The limit with swap may never be the lower one, so it goes last when lowering and first when raising.
-     */
+    /* The limit with swap must never be the lower one, so it is lowered last and raised first. */
     bool raising = write_number(folder, "memory.limit_in_bytes", bytes, error) < 0;
     if (raising && error->number != EINVAL)
         return -error->number;
@@ -65,7 +64,7 @@ static int limit_cpu_v1(int folder, struct cpu_quota cpu, bool is_new, struct er
     bool has_period = is_new && cpu.period_us == KERNEL_CPU_PERIOD_US;
     if (!has_period && write_number(folder, "cpu.cfs_period_us", cpu.period_us, error) < 0)
         return -error->number;
-    /* v1 refuses a quota above an ancestor's. With none of its own, the cgroup has that lower one. */
+    /* v1 refuses a quota above an ancestor's. Without a quota, the cgroup gets the ancestor's. */
     int result = write_number(folder, "cpu.cfs_quota_us", cpu.quota_us, error);
     return result == -EINVAL ? write_number(folder, "cpu.cfs_quota_us", -1, error) : result;
 }

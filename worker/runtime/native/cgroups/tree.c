@@ -9,12 +9,12 @@
 #include <sys/stat.h>
 
 /*
- * On v2, a cgroup other than the root either holds processes or gives controllers to its children. So:
+ * On v2, a cgroup other than the root either holds processes or gives controllers to its children.
  *
- *   - A worker alone in its cgroup, as in a service or a container, moves down into a leaf and makes its home
- *     in the cgroup that it left.
- *   - One that shares it, as in a login shell, moves nobody else. It makes its home in the nearest ancestor
- *     that will do, and puts the limits of the cgroups that it passed on that home, so as not to escape them.
+ * A worker that is alone in its cgroup, as in a service or a container, moves down into a leaf, and makes its
+ * worker cgroup in the cgroup that it left. A worker that shares its cgroup, as in a login shell, moves no
+ * other process. It uses the nearest suitable ancestor, and copies the limits of the cgroups that it passed,
+ * so as not to escape them.
  */
 
 #define REAL_CONTROLLERS (CONTROLLER_BIT(CONTROLLER_CPUACCT) - 1)
@@ -60,7 +60,7 @@ static enum cgroup_occupancy occupancy_of(int folder)
                                         : OCCUPANCY_OURS_ALONE;
 }
 
-/* What a home in `path` would have. Being able to make one at all gives CONTROLLER_CPUACCT. */
+/* The controllers that a child of `path` would have. Any child at all gives CONTROLLER_CPUACCT. */
 static unsigned available_controllers(const char *path, struct error *why)
 {
     AUTO_CLOSE int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -102,7 +102,7 @@ static unsigned choose_parent(const struct cgroup_location *own, unsigned wanted
     return best;
 }
 
-/* "max", a number, or a quota and its period. */
+/* Makes limits comparable. `limit` is "max", a number, or a quota and its period. */
 static double limit_value(const char *limit)
 {
     char *end;
@@ -183,7 +183,7 @@ static int make_unified(const struct cgroup_location *own, unsigned wanted, stru
 
 static void add_v1(struct cgroup_tree *tree, enum controller controller, const char *path)
 {
-    /* Controllers that are mounted together, as cpu and cpuacct often are, share a home. */
+    /* Controllers that are mounted together, as cpu and cpuacct often are, share one cgroup. */
     size_t at = 0;
     while (at < tree->count && strcmp(tree->groups[at].parent_path, path) != 0)
         at++;

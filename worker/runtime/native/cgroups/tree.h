@@ -1,4 +1,4 @@
-/* A worker's homes in every hierarchy that it needs: v1, v2 or some of each. */
+/* A worker's cgroups in all the hierarchies that it needs: v1, v2 or some of each. */
 #pragma once
 
 #include "common/protocol/limits.h"
@@ -7,10 +7,10 @@
 struct cgroup_tree {
     struct worker_cgroup groups[CONTROLLER_COUNT];
     size_t count;
-    struct error missing[CONTROLLER_COUNT]; /* why, for each controller that no home has */
+    struct error missing[CONTROLLER_COUNT]; /* the reason, for each controller that is missing */
 };
 
-/* Takes what it can get, which may be nothing. */
+/* Gets as many controllers as it can, which may be none. */
 void cgroup_tree_open(struct cgroup_tree *tree);
 
 /* Safe to repeat, also from a child. */
@@ -18,8 +18,8 @@ void cgroup_tree_remove(const struct cgroup_tree *tree);
 
 void cgroup_tree_release(struct cgroup_tree *tree);
 
-/* The home that has it, or NULL. */
+/* The worker cgroup that has `controller`, or NULL. */
 const struct worker_cgroup *cgroup_tree_find(const struct cgroup_tree *tree, enum controller controller);
 
-/* The v2 home, or NULL. */
+/* The worker cgroup on v2, or NULL. */
 const struct worker_cgroup *cgroup_tree_unified(const struct cgroup_tree *tree);

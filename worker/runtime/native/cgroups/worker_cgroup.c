@@ -83,11 +83,11 @@ static void remove_if_abandoned(int parent, const char *name)
         remove_group(parent, name, fd);
 }
 
-/* Between mkdir() and flock() a new home looks abandoned, and a worker starting beside us may remove it. */
+/* Until its flock() a new cgroup looks abandoned, so another starting worker may remove it. */
 static int make_and_lock(struct worker_cgroup *group, struct error *error)
 {
     for (int attempt = 0; attempt < MAKE_ATTEMPTS; attempt++) {
-        /* Not token_generate(): the helper would load libcrypto for it, and each sandbox copy that. */
+        /* token_generate() would link libcrypto into the helper, which every sandbox copies. */
         uint64_t token;
         if (getrandom(&token, sizeof token, 0) != sizeof token)
             return error_errno(error, "cannot name a cgroup");

@@ -1,8 +1,8 @@
 /*
- * A worker's own folder in one cgroup hierarchy, sandq-TOKEN, which holds its sandboxes' cgroups.
+ * A worker cgroup is a worker's folder in one hierarchy, sandq-TOKEN, which holds its sandboxes' cgroups.
  *
- * The worker keeps a flock() on it. So one that nobody has locked was left by a dead worker, whichever that
- * was, and the next to make its home beside it removes it.
+ * The worker keeps a flock() on it. An unlocked one was thus left by a dead worker, and the next worker that
+ * starts beside it removes it.
  */
 #pragma once
 
@@ -10,7 +10,7 @@
 
 #include <stdbool.h>
 
-/* On v2 a cgroup with controllers for its children holds no process, so agents have a leaf. */
+/* On v2, a cgroup that gives controllers to its children can hold no process, so agents have a leaf. */
 #define CGROUP_AGENTS "agents"
 
 enum controller {
@@ -36,10 +36,10 @@ struct worker_cgroup {
 
 int worker_cgroup_make(const char *parent_path, struct worker_cgroup *group, struct error *error);
 
-/* Removes it with all beneath it, and ends the processes in there. */
+/* Removes the cgroup and all beneath it, and kills the processes there. */
 void worker_cgroup_remove(const struct worker_cgroup *group);
 
-/* Removes all beneath it but CGROUP_AGENTS. */
+/* Removes every child but CGROUP_AGENTS. */
 void worker_cgroup_empty(const struct worker_cgroup *group);
 
 void worker_cgroup_release(struct worker_cgroup *group);

@@ -52,8 +52,8 @@ static pid_t clone_first_process(int cgroup_fd)
 }
 
 /*
- * What a user namespace uses of the per-user quotas, such as inotify instances, is charged to the user who
- * made it. That must be the sandbox's own, or one job could use up root's for the whole machine.
+ * Per-user quotas, such as inotify instances, are charged to the user who made the user namespace. That must
+ * be the sandbox's own user, or one job could use up root's quota for the whole machine.
  */
 static pid_t clone_as(const struct launcher *launcher, uid_t owner)
 {

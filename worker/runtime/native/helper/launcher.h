@@ -1,4 +1,4 @@
-/* Starts sandboxes, in the helper. */
+/* Starts sandboxes in the helper. */
 #pragma once
 
 #include "worker/runtime/native/cgroups/tree.h"
@@ -13,7 +13,7 @@ struct launcher {
     struct rootfs_planner planner;
     struct template_supervisor supervisor;
     int seccomp_fd;
-    int volume_seccomp_fd; /* in its place, where a job can write to the host */
+    int volume_seccomp_fd; /* replaces `seccomp_fd` where a job can write to the host */
     int agents_cgroup_fd;  /* v2 only */
 };
 
@@ -25,13 +25,13 @@ struct sandbox_launch {
     int channel_fd;
 };
 
-/* Does all that need be done only once, and confines the calling process for good. */
+/* Does the set-up that all sandboxes share, and confines the calling process for good. */
 int launcher_prepare(struct launcher *launcher, const struct cgroup_tree *cgroups,
                      const struct settings *settings, struct error *error);
 
 /*
- * Does not wait for the agent. Even on failure the caller removes the cgroups, and reaps `*pid` if set. Where
- * the failure is not ours, `*blame` becomes the frame that reports it.
+ * Does not wait for the agent. Even after a failure the caller removes the cgroups, and reaps `*pid` if it is
+ * set. If the job is at fault, `*blame` becomes the frame that says so.
  */
 int launcher_start(struct launcher *launcher, const struct sandbox_launch *launch, pid_t *pid,
                    enum frame_type *refusal, struct error *error);

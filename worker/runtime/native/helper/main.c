@@ -1,4 +1,4 @@
-/* The helper's program: see helper.h. */
+/* The helper's main loop: see protocol.h. */
 #include "common/log/log.h"
 #include "worker/runtime/native/helper/protocol.h"
 #include "worker/runtime/native/helper/sandbox_table.h"
@@ -13,7 +13,7 @@
 
 enum {
     RETRY_REMOVAL_MS = 10,
-    KEEP_RETIRED_MS = 200, /* without an order or a death */
+    KEEP_RETIRED_MS = 200, /* how long retired cgroups outlast the last request or exit */
 };
 
 static bool is_needed(int fd, int socket, const struct cgroup_tree *cgroups)
@@ -24,7 +24,7 @@ static bool is_needed(int fd, int socket, const struct cgroup_tree *cgroups)
     return fd == socket || fd == STDERR_FILENO;
 }
 
-/* Otherwise it would keep the worker's pipes and locks open, and hand them down to sandboxes. */
+/* The helper must not keep the worker's pipes and locks open, or hand them down to sandboxes. */
 static int close_inherited(int socket, const struct cgroup_tree *cgroups, struct error *error)
 {
     int last = MAX(socket, STDERR_FILENO);
@@ -39,7 +39,7 @@ static int close_inherited(int socket, const struct cgroup_tree *cgroups, struct
     return close_range((unsigned)last + 1, ~0U, 0) < 0 ? error_errno(error, "cannot close descriptors") : 0;
 }
 
-/* A service manager or a terminal signals every process of the worker's, and this one has to outlast it. */
+/* A service manager or a terminal signals all the worker's processes, but the helper must end last. */
 static int take_signals(struct error *error)
 {
     sigset_t signals;
@@ -102,7 +102,7 @@ static void serve(struct sandbox_table *table, int socket, int children_fd)
     }
 }
 
-/* See helper.h. `cgroups` and `settings` borrow the arguments. */
+/* `cgroups` and `settings` borrow the arguments. */
 static bool read_arguments(int socket, int argc, char **argv, struct cgroup_tree *cgroups,
                            struct settings *settings)
 {

@@ -1,9 +1,11 @@
 /*
- * The helper: a process that does all that blocks (cloning, mounting, making and removing cgroups) on the
- * worker's orders. When its socket closes, also because the worker was killed, it clears everything away.
+ * The helper is the process that does all that blocks for the worker: cloning, mounting, and making and
+ * removing cgroups. When its socket closes, as when the worker is killed, it removes every sandbox.
  *
- * It is a program of its own, embedded in the worker. Every sandbox starts as a copy of it, and a copy of the
- * worker, with its dozens of libraries, takes much longer to make and to discard.
+ * It is a separate program, embedded in the worker. Every sandbox starts as a copy of it, and a copy of the
+ * worker, with its dozens of libraries, would take much longer to make and to discard.
+ *
+ * This is what the two say to each other, with one message in each packet.
  */
 #pragma once
 
@@ -27,16 +29,15 @@ struct helper_config {
     int log_level, log_format;
 };
 
-/* Its first packet is the struct cgroup_tree, whose descriptors it inherits. The rest comes as arguments. */
 enum helper_argument {
     HELPER_ARGUMENT_SOCKET = 1,
     HELPER_ARGUMENT_PRELOAD, /* the modules, with commas between them */
-    HELPER_ARGUMENT_PATHS,   /* each home's parent_path, then the folders of CDI specs */
+    HELPER_ARGUMENT_PATHS,   /* each worker cgroup's parent_path, then the folders of CDI specs */
 };
 
 enum helper_request_kind {
     REQUEST_CREATE, /* comes with the agent's end of the channel, where a failure is reported */
-    REQUEST_UPDATE, /* is answered */
+    REQUEST_UPDATE, /* gets a reply */
     REQUEST_DESTROY,
 };
 
@@ -47,8 +48,7 @@ struct helper_request {
     size_t gpu_count;
 };
 
-/* An order as the helper has it. `spec` points into the rest, and its `image` is a folder, or NULL for host.
- */
+/* The request's spec points into this struct. Its `image` is a folder, or NULL for the host image. */
 struct received_request {
     struct helper_request request;
     struct mount_spec mounts[REQUEST_MAX_MOUNTS];
@@ -56,17 +56,17 @@ struct received_request {
     char text[REQUEST_MAX_TEXT];
 };
 
-/* The first one, for sandbox 0, says whether the helper is ready. */
+/* The first reply has the number 0, and says whether the helper is ready. */
 struct helper_reply {
     uint64_t number;
-    struct error failure; /* its number is 0 on success */
+    struct error failure; /* zeroed on success */
 };
 
-/* Fills in the part of `request` that is for REQUEST_CREATE. `image_dir` is NULL for the host image. */
+/* Fills in a REQUEST_CREATE and its strings. `image_dir` is NULL for the host image. */
 int helper_request_describe(struct helper_request *request, struct buffer *text,
                             const struct sandbox_spec *spec, const char *image_dir, struct error *error);
 
-/* With `fd` unless that is -1. Returns 0 or a negative errno. */
+/* Passes `fd` along unless it is -1. Returns 0 or a negative errno. */
 int helper_request_send(int socket, const struct helper_request *request, struct slice text, int fd);
 
 /* Returns 0 or a negative errno, which is -EPIPE once the worker has gone. `*fd` is -1 if none came. */

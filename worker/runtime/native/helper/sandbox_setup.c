@@ -14,10 +14,10 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
-/* In the sandbox's user namespace only: to become the job's user, to kill it, and to resize its disk. */
+/* The agent has these in its user namespace, to become the job's user, kill it and resize its disk. */
 static const int agent_capabilities[] = {CAP_SETUID, CAP_SETGID, CAP_KILL, CAP_SYS_ADMIN};
 
-/* The same for every job, however the worker was started, as far as its own hard limits reach. */
+/* Every job gets these however the worker was started, as far as the worker's hard limits allow. */
 static const struct {
     int resource;
     struct rlimit limit;
@@ -28,7 +28,7 @@ static const struct {
 
 static int make_namespaces(struct error *error)
 {
-    /* Here rather than in the helper's clone, so that sandboxes make theirs side by side. */
+    /* This is not part of the helper's clone, so that sandboxes make their namespaces in parallel. */
     if (unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS) < 0)
         return error_errno(error, "cannot make namespaces");
     if (sethostname(SANDBOX_HOSTNAME, strlen(SANDBOX_HOSTNAME)) < 0 || setdomainname("", 0) < 0)
@@ -110,7 +110,7 @@ static int move_up(int *fd)
     return 0;
 }
 
-/* First out of the way, then into place, so that none overwrites another. */
+/* All descriptors are first moved above the agent's numbers, so that none overwrites another. */
 static int renumber_descriptors(struct sandbox_setup *setup, int *agent_fd)
 {
     int *fds = setup->fds;

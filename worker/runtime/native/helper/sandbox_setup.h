@@ -1,4 +1,4 @@
-/* A sandbox's first process, from its clone to the agent's exec. */
+/* What a sandbox's first process does between its clone and the agent's exec. */
 #pragma once
 
 #include "worker/runtime/native/rootfs/rootfs.h"

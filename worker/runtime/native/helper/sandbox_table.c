@@ -22,7 +22,7 @@ struct native_sandbox {
     struct limits limits;
     uint16_t slot;
     bool may_retire;
-    pid_t pid; /* until it is reaped, so that it is never another process's */
+    pid_t pid; /* used only until it is reaped, so never another process's */
 };
 
 static struct native_sandbox *find(const struct sandbox_table *table, uint64_t number)
@@ -34,7 +34,7 @@ static struct native_sandbox *find(const struct sandbox_table *table, uint64_t n
     return sandbox;
 }
 
-/* In turn, so that a uid rests as long as possible. Slot 0 is the agents', and means that none is free. */
+/* Slots are used in turn, so that a uid is reused late. Returns 0, the agents' slot, if none is free. */
 static uint16_t take_slot(struct sandbox_table *table)
 {
     for (int tried = 0; tried < IDENTITY_BLOCK_SIZE; tried++) {

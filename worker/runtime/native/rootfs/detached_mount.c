@@ -12,14 +12,14 @@ int detached_mount_copy(int source, enum mount_access access, struct error *erro
     static const unsigned attributes[] = {
         [ACCESS_READ_ONLY] = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_RDONLY,
         [ACCESS_WRITABLE] = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
-        [ACCESS_DEVICE] = MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY, /* which spares only the node's own mode */
+        [ACCESS_DEVICE] = MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY, /* read-only protects just the node's mode */
     };
     AUTO_CLOSE int fd =
         open_tree(source, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
     if (fd < 0)
         return error_errno(error, "cannot copy its mount");
 
-    /* Private, or what the sandbox mounts in it would appear on the host. */
+    /* The copy must be private, or what the sandbox mounts in it would appear on the host. */
     struct mount_attr change = {.attr_set = attributes[access], .propagation = MS_PRIVATE};
     if (mount_setattr(fd, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change) < 0)
         return error_errno(error, "cannot restrict its mount, which takes Linux 5.12");

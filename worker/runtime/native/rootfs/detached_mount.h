@@ -1,7 +1,6 @@
 /*
- * A graft is a part of the host's tree for one sandbox: a volume, an image, or a GPU's file. The helper,
- * which has the rights to, cuts it as a detached mount (see open_tree(2)). The sandbox's first process
- * attaches it.
+ * A detached mount (see open_tree(2)) carries a volume, an image or a GPU's file from the host into one
+ * sandbox. The helper has the rights to make it, and the sandbox's first process attaches it.
  */
 #pragma once
 
@@ -27,14 +26,13 @@ struct detached_mount {
     bool is_folder;
 };
 
-/* Zeroed is empty. */
+/* A zeroed list is empty. */
 struct detached_mounts {
     struct detached_mount *items;
     size_t count;
 };
 
-/* Copies what is mounted at and beneath `source`, with no setuid. Returns a descriptor or a negative errno.
- */
+/* Copies the mounts at and beneath `source`, as nosuid. Returns a descriptor or a negative errno. */
 int detached_mount_copy(int source, enum mount_access access, struct error *error);
 
 /* Takes `fd`, also on failure. */
@@ -44,5 +42,5 @@ int detached_mounts_add(struct detached_mounts *mounts, int fd, const char *path
 bool detached_mounts_have(const struct detached_mounts *mounts, enum mount_access access);
 void detached_mounts_release(struct detached_mounts *mounts);
 
-/* Mounts `fd` on what the descriptor `target` stands for. Returns -1 and sets errno. */
+/* Mounts `fd` on the descriptor `target`. Returns -1 and sets errno on failure. */
 int detached_mount_attach(int fd, int target);

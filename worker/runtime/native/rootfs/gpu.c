@@ -1,5 +1,4 @@
-/* Of a spec of the Container Device Interface, this reads the device nodes and the mounts. It runs no hook.
- */
+/* This reads the device nodes and mounts of a Container Device Interface (CDI) spec, and runs no hook. */
 #include "worker/runtime/native/rootfs/gpu.h"
 
 #include "common/alloc/alloc.h"

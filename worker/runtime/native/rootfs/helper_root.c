@@ -13,7 +13,7 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-/* Any folder that exists and that the image takes nothing from. Only this namespace sees it covered. */
+/* Any folder will do that exists and that the image does not use. Only this namespace sees it covered. */
 #define BUILD_DIR "/tmp"
 
 extern const char agent_program[];
@@ -64,14 +64,14 @@ static int build(struct helper_root *root, struct error *error)
 
     if (chdir("." HELPER_IMAGE) < 0)
         return error_errno(error, "cannot enter the image");
-    /* The list is of the image alone, for the roots that have a skeleton of their own. */
+    /* The names are listed before the mount points are added, since other roots make their own. */
     if (host_image_build(error) < 0 || list_image(root, error) < 0 ||
         root_make_folders(DEFAULT_ROOT_CORES, error) < 0 || make_folders("." DEFAULT_WORKDIR, error) < 0)
         return -error->number;
     return chdir("..") < 0 ? error_errno(error, "cannot leave the image") : 0;
 }
 
-/* One by one, since a remount covers no mount beneath it, and mount_setattr() needs Linux 5.12. */
+/* Each mount is changed alone, since a remount is not recursive and mount_setattr() needs Linux 5.12. */
 static int make_read_only(struct error *error)
 {
     AUTO_BUFFER struct buffer mountinfo = {0};

@@ -1,6 +1,6 @@
 /*
- * The helper's own root, which every sandbox starts from a copy of. It has only what sandboxes are built
- * from, so that copy is quick however many mounts the host has, and it pins none of them.
+ * The helper root is the helper's own root file system, and every sandbox starts with a copy of it. It has
+ * only what sandboxes are built from, so copying is quick however many mounts the host has, and pins none.
  */
 #pragma once
 

@@ -15,7 +15,7 @@ enum {
     MAX_COPIED_BYTES = 16 << 20,
 };
 
-/* Only what never holds a credential: pip.conf, npmrc, gitconfig and maven are absent on purpose. */
+/* None of these holds a credential. pip.conf, npmrc, gitconfig and maven are left out on purpose. */
 static const char *const host_parts[] = {
     "/usr",
     "/{bin,sbin,lib,lib32,lib64,libx32}",
@@ -26,7 +26,7 @@ static const char *const host_parts[] = {
     "/etc/ssl/certs",
 };
 
-/* Where programs built from source keep their settings, and so their passwords. */
+/* Programs that are built from source keep their settings here, and so their passwords. */
 static const char *const hidden_folders[] = {"usr/etc", "usr/local/etc"};
 
 static const char *const own_files[][2] = {
@@ -42,8 +42,7 @@ static const char *const own_links[][2] = {
     {"dev/stderr", "/proc/self/fd/2"}, {"dev/ptmx", "pts/ptmx"},         {"etc/mtab", "/proc/self/mounts"},
 };
 
-/* Files are copied, and devices too where that is allowed, since every mount is one more to copy and to free
- * for each sandbox. */
+/* Files are copied, and devices too if that is allowed, since each sandbox must copy and free every mount. */
 static int add_host_part(const char *source, struct error *error)
 {
     const char *path = source + 1;
@@ -93,7 +92,7 @@ bool host_image_hides(const char *path)
 
 int host_image_build(struct error *error)
 {
-    /* Only root can make device nodes, and the stage is nodev. */
+    /* Only root can make device nodes, and they need a tmpfs without nodev. */
     if (geteuid() == 0 &&
         (mkdir("dev", 0755) < 0 || mount("tmpfs", "dev", "tmpfs", MS_NOSUID, "mode=755") < 0))
         return error_errno(error, "cannot mount /dev");

@@ -7,7 +7,7 @@
 /* Fills the current directory, which is empty. Nothing is read-only yet. */
 int host_image_build(struct error *error);
 
-/* Whether the image shows this folder, given without its first slash, as empty. */
+/* Whether the image shows a folder as empty. `path` has no leading slash. */
 bool host_image_hides(const char *path);
 
 bool host_image_has_program(const char *program);

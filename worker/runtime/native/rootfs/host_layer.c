@@ -67,12 +67,12 @@ static bool build(void)
     return mirror(image, root, "etc", true) && mirror(image, layer, "usr", false) && mkdir(FINISHED, 0) == 0;
 }
 
-/* The end of its pipe, at its exit, is the signal. */
+/* The builder's exit closes the pipe, which ends the wait in host_layer_await(). */
 static _Noreturn void run_builder(const struct identity *identity, int pipe_fd)
 {
     dup2(pipe_fd, STDIN_FILENO);
     close_range(STDERR_FILENO + 1, ~0U, 0);
-    /* The one user that every sandbox of this worker has in its namespace. */
+    /* The agent's user is the only one that every sandbox of this worker has mapped. */
     setfsgid(identity->agent_gid);
     setfsuid(identity->agent_uid);
     _exit(build() ? EXIT_SUCCESS : EXIT_FAILURE);

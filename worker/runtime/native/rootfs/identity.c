@@ -10,7 +10,7 @@
 #include <sched.h>
 #include <sys/prctl.h>
 
-/* Stays empty. A worker locks the range of bytes whose offsets are its ids. */
+/* This file stays empty. A worker locks the range of bytes whose offsets are its ids. */
 #define LOCK_PATH "/run/sandq-uids.lock"
 
 enum {

@@ -1,5 +1,5 @@
 /*
- * Who a sandbox's processes are on the host.
+ * The user and group ids that a sandbox's processes have on the host.
  *
  * A root worker claims a block of unused ids: the first for all its agents, and one for each sandbox. Any
  * other worker has only its own id, for agents and jobs alike.

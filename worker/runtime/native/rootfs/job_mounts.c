@@ -1,7 +1,7 @@
 /*
- * A volume may hold links that a job planted, and another sandbox may be changing them right now. So a mount
- * point in a volume is looked up from that volume's own descriptor, through no link. All the others are
- * looked up before the first volume is there, through the image's links alone. Mounts go onto descriptors.
+ * A volume may hold a job's links, and another sandbox may be changing them right now. So a mount point in a
+ * volume is looked up from the volume's descriptor, through no link. All other mount points are looked up
+ * before the first volume is mounted, through the image's links alone. Mounts go onto descriptors.
  */
 #include "worker/runtime/native/rootfs/job_mounts.h"
 
@@ -67,7 +67,7 @@ static int make_workdir(const char *workdir, struct error *error)
     return TAKE_FD(folder);
 }
 
-/* On failure the process ends, and the agent's exec closes these descriptors otherwise. */
+/* `points` needs no closing, since the process either exits or execs the agent. */
 static int attach_mounts(const struct detached_mounts *mounts, struct error *error)
 {
     int points[MAX_MOUNTS];
@@ -109,7 +109,7 @@ static int attach_in_order(const struct rootfs_plan *plan, enum frame_type *refu
 
 int job_mounts_attach(const struct rootfs_plan *plan, enum frame_type *refusal, struct error *error)
 {
-    /* New folders are the job's, but making them in the root takes the capabilities that this would drop. */
+    /* New folders must be the job's, but making them takes capabilities that setfsuid() would drop. */
     if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0)
         return error_errno(error, "cannot prepare to change users");
     uid_t uid = (uid_t)setfsuid(SANDBOX_UID);

@@ -1,11 +1,10 @@
-/* The last steps of a sandbox's file system: the paths that a job chose. */
+/* Mounts the paths that a job chose, as the last step in building a sandbox's file system. */
 #pragma once
 
 #include "worker/runtime/native/rootfs/plan.h"
 
 /*
- * Mounts the working directory and the grafts in the root, which is the current directory and still writable.
- * Returns a descriptor of the working directory, or a negative errno and in `*blame` the frame that reports
- * it.
+ * Mounts the working directory and the detached mounts in the new root, which is the current directory and
+ * still writable. Returns a descriptor of the working directory, or a negative errno and `*blame`.
  */
 int job_mounts_attach(const struct rootfs_plan *plan, enum frame_type *refusal, struct error *error);

@@ -23,7 +23,7 @@ int rootfs_planner_open(struct rootfs_planner *planner, const struct identity *i
     return 0;
 }
 
-/* A helper that went on in the wrong view would build sandboxes from the wrong files. */
+/* A helper that went on in the host's namespace would build sandboxes from the wrong files. */
 static void leave_host(const struct rootfs_planner **planner)
 {
     if (setns((*planner)->helper_ns_fd, CLONE_NEWNS) < 0)
@@ -51,7 +51,7 @@ static int copy_host_mounts(const struct rootfs_planner *planner, struct rootfs_
             return error_wrap(error, "cannot use the image");
         }
     }
-    /* Before the volumes, so that none of a GPU's files is ever put into one. */
+    /* GPUs come before the volumes, so that none of a GPU's files is ever put into a volume. */
     for (const char *const *gpu = spec->gpus; *gpu; gpu++)
         if (gpu_add(&plan->mounts, *gpu, planner->cdi_dirs, error) < 0)
             return error_wrap(error, "cannot use the GPU %s", *gpu);
@@ -65,7 +65,7 @@ static int copy_host_mounts(const struct rootfs_planner *planner, struct rootfs_
     return 0;
 }
 
-/* Not the stage's /usr: a sandbox may not make a layer of a folder whose mounts hide something from it. */
+/* The helper root's /usr will not do: a sandbox may not overlay a folder whose mounts hide something. */
 static int copy_usr(const struct rootfs_planner *planner, struct error *error)
 {
     CLEANUP(leave_host) UNUSED const struct rootfs_planner *in_host = planner;

@@ -1,11 +1,11 @@
 /*
- * A plain root is a skeleton of mount points on a small tmpfs. Jobs see it through a read-only mount, while
- * the agent keeps a descriptor into the writable one, for source files. The places that a job can write are
- * folders of a second tmpfs, the disk, so one size bounds them all.
+ * A root is built from two tmpfs mounts. The base holds its source files: jobs see it read-only, while the
+ * agent keeps a writable descriptor. The disk holds the folders that a job can write, so one size bounds them
+ * all.
  *
- * The usual root (skeleton.h) is the stage's image itself, which is read-only, and its small tmpfs holds only
- * source files. A layered root is an overlay instead (layers.h), and takes only those few folders from the
- * skeleton.
+ * There are three kinds of root. The default root is the helper's read-only image as it is, and suits most
+ * sandboxes. A plain root is the base, with mount points for the image. An overlay root can be changed, keeps
+ * its changes on the disk, and takes only /sys and the source files from the base.
  */
 #include "worker/runtime/native/rootfs/rootfs.h"
 
@@ -56,7 +56,7 @@ static int hide_again(const char *path, bool writable, struct error *error)
     return access(source, F_OK) < 0 ? 0 : mount_bind(source, target, error);
 }
 
-/* An overlay looks through mounts, so whatever one hides in the stage's /usr is covered again. */
+/* An overlay ignores mounts in its layers, so each mount that hides a part of /usr is made again. */
 static int restore_usr_mounts(bool writable, struct error *error)
 {
     AUTO_BUFFER struct buffer mountinfo = {0};
@@ -99,7 +99,7 @@ static const struct {
     {HELPER_DISK "/home", SANDBOX_HOME, 0755},
 };
 
-/* Readable by anyone, and about the host. The rest of its kind only the host's root may open. */
+/* These describe the host to any user. Only the host's root may open the other such files. */
 static const char *const masked_files[] = {"proc/cmdline", "proc/keys", "proc/key-users", "proc/sched_debug"};
 
 static bool has_default_root(const struct rootfs_plan *plan)
@@ -119,7 +119,7 @@ static int mount_sized(const char *path, mode_t mode, int64_t mib, struct error 
     return mount_tmpfs(path, options, error);
 }
 
-/* Leaves the caller in it. */
+/* Leaves the caller in the base. */
 static int mount_base(const struct rootfs_plan *plan, struct error *error)
 {
     if (mount_tmpfs(HELPER_BASE, "mode=755", error) < 0 || enter_folder(HELPER_BASE, error) < 0)
@@ -150,7 +150,7 @@ static int mount_overlay_root(const struct rootfs_plan *plan, struct error *erro
     for (const char *const *point = root_mount_points; *point; point++)
         if (make_owned_folder(*point, 0755, SANDBOX_UID, error) < 0)
             return -error->number;
-    /* This also hides a link that the image has there. */
+    /* The folder also hides a link that the image has there. */
     if (spec_has_bundles(plan->spec) && make_folders("." AGENT_BUNDLE_DIR, error) < 0)
         return -error->number;
     if (mount_overlays(plan, error) < 0 || enter_folder(HELPER_NEW_ROOT, error) < 0)
@@ -178,7 +178,7 @@ static int copy_device(const char *name, struct error *error)
     return make_file(path, 0644, slice_of(""), error) < 0 ? -error->number : mount_bind(source, path, error);
 }
 
-/* The stage's own is read-only, with no place for a GPU's nodes. */
+/* The image's /dev is read-only, so a GPU's nodes need a writable copy. */
 static int mount_writable_dev(struct error *error)
 {
     AUTO_CLOSE int dev = open(HELPER_IMAGE "/dev", O_PATH | O_CLOEXEC);
@@ -227,7 +227,7 @@ static int make_point_among_bundles(const char *path, bool is_folder, struct err
     return is_folder || rmdir(point) < 0 ? 0 : make_file(point, 0644, slice_of(""), error);
 }
 
-/* It is read-only from the start, so whatever is to be mounted within it gets its place first. */
+/* The bundles' folder is read-only from the start, so the mount points within it are made first. */
 static int mount_bundles(const struct rootfs_plan *plan, struct error *error)
 {
     if (make_folders(BUNDLES_ON_DISK, error) < 0 || make_folders("." AGENT_BUNDLE_DIR, error) < 0 ||
@@ -265,7 +265,7 @@ static int assemble(const struct rootfs_plan *plan, struct error *error)
     return mount_proc(plan->root, error);
 }
 
-/* By a descriptor from before the volumes came, since one of them may cover it now. */
+/* `usr` was opened before the volumes were mounted, since one of them may cover it now. */
 static int make_usr_read_only(int usr, struct error *error)
 {
     struct mount_attr change = {.attr_set = MOUNT_ATTR_RDONLY};

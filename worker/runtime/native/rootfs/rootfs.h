@@ -1,11 +1,11 @@
-/* A sandbox's file system, built by its first process from the stage. */
+/* Builds a sandbox's file system, in its first process. */
 #pragma once
 
 #include "worker/runtime/native/rootfs/plan.h"
 
 /*
- * Leaves the caller in the working directory of its new root. `code_dir_fd` is for AGENT_FD_CODE_DIR. Where a
- * failure is the job's, `*blame` becomes the frame that reports it.
+ * Leaves the caller in the working directory of its new root. `code_dir_fd` is for AGENT_FD_CODE_DIR. If the
+ * job is at fault, `*blame` becomes the frame that says so.
  */
 int rootfs_enter(const struct rootfs_plan *plan, int *code_dir_fd, enum frame_type *refusal,
                  struct error *error);

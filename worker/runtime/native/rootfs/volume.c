@@ -85,7 +85,7 @@ static int open_folder(const char *path, struct stat *owner, struct error *error
     return TAKE_FD(fd);
 }
 
-/* What is mounted is this descriptor and never the path again, so no later rename can change it. */
+/* The descriptor is mounted, and never the path, so that no later rename can redirect the mount. */
 static int open_subpath(int volume, const struct mount_spec *mount, const struct stat *owner,
                         struct error *error)
 {
