@@ -1,14 +1,13 @@
 #include "common/kafka/admin.h"
 
 #include "common/base/clock.h"
-#include "common/kafka/security.h"
 
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
 
 enum {
-    /* A topic's bound is on a batch. This is what Kafka's own default leaves above 1,000,000. */
+    /* A topic's size limit applies to a whole batch. Kafka's own default leaves this much above 1,000,000. */
     BATCH_OVERHEAD_BYTES = 48588,
     RETRY_US = 20000,
     FIRST_TRY_MS = 1000,

@@ -1,4 +1,4 @@
-/* Makes sure that the broker answers and that the namespace's topics exist. */
+/* Makes sure that Kafka answers and that the namespace's topics exist. */
 #pragma once
 
 #include "common/kafka/kafka.h"
@@ -9,7 +9,7 @@ DEFINE_CLEANUP(rd_kafka_AdminOptions_t *, rd_kafka_AdminOptions_destroy)
 DEFINE_CLEANUP(const struct rd_kafka_metadata *, rd_kafka_metadata_destroy)
 
 enum {
-    /* With these, a confirmed record outlives any one broker, and writing goes on without it. */
+    /* With these counts, a confirmed record outlives any one broker, and writing goes on without it. */
     SAFE_REPLICAS = 3,
     SAFE_IN_SYNC_REPLICAS = 2,
 };
@@ -22,6 +22,6 @@ enum {
 int kafka_ensure_topics(rd_kafka_t *kafka, const struct settings *settings, int timeout_ms,
                         int partition_counts[TOPIC_COUNT], struct error *error);
 
-/* Likewise for one topic that keeps the last record of each key. It is made with one partition. */
+/* Does the same for one compacted topic, which is created with one partition. */
 int kafka_ensure_compacted_topic(rd_kafka_t *kafka, const struct settings *settings, const char *name,
                                  struct error *error);

@@ -1,19 +1,17 @@
 #include "common/kafka/kafka.h"
 
-#include "common/kafka/security.h"
+#include "common/base/buffer.h"
 
 #include <inttypes.h>
 
 enum {
     RECORD_OVERHEAD_BYTES = 16384, /* a job's key and headers are not part of its size */
+    FIRST_WITH_SCRAM_FOR_KAFKA_4 = 0x02060100,
 };
 
-struct property {
-    const char *name;
-    const char *value;
-};
+DEFINE_CLEANUP(rd_kafka_t *, rd_kafka_destroy)
 
-static const struct property shared_properties[] = {
+static const struct kafka_property shared_properties[] = {
     {"client.id", "sandq"},
     {"socket.nagle.disable", "true"},
     {"socket.keepalive.enable", "true"},
@@ -25,12 +23,12 @@ static const struct property shared_properties[] = {
     {NULL, NULL},
 };
 
-static const struct property producer_properties[] = {
+static const struct kafka_property producer_properties[] = {
     {"enable.idempotence", "true"},         {"partitioner", "murmur2_random"}, {"linger.ms", "0"},
     {"sticky.partitioning.linger.ms", "0"}, {"message.timeout.ms", "0"},       {NULL, NULL},
 };
 
-static const struct property consumer_properties[] = {
+static const struct kafka_property consumer_properties[] = {
     {"enable.auto.commit", "false"},
     {"enable.auto.offset.store", "false"},
     {"auto.offset.reset", "earliest"},
@@ -55,10 +53,10 @@ int kafka_conf_set_number(rd_kafka_conf_t *conf, const char *name, int64_t value
     return kafka_conf_set(conf, name, text, error);
 }
 
-static int set_all(rd_kafka_conf_t *conf, const struct property *properties, struct error *error)
+int kafka_conf_set_all(rd_kafka_conf_t *conf, const struct kafka_property *properties, struct error *error)
 {
     for (; properties->name; properties++)
-        if (kafka_conf_set(conf, properties->name, properties->value, error) < 0)
+        if (properties->value && kafka_conf_set(conf, properties->name, properties->value, error) < 0)
             return -error->number;
     return 0;
 }
@@ -72,15 +70,15 @@ int kafka_conf_new(const struct settings *settings, rd_kafka_type_t type, rd_kaf
                    struct error *error)
 {
     CLEANUP(rd_kafka_conf_destroy_at) rd_kafka_conf_t *made = rd_kafka_conf_new();
-    if (set_all(made, shared_properties, error) < 0 ||
-        set_all(made, type == RD_KAFKA_PRODUCER ? producer_properties : consumer_properties, error) < 0 ||
+    if (kafka_conf_set_all(made, shared_properties, error) < 0 ||
+        kafka_conf_set_all(made, type == RD_KAFKA_PRODUCER ? producer_properties : consumer_properties,
+                           error) < 0 ||
         kafka_conf_set(made, "bootstrap.servers", settings->kafka, error) < 0 ||
         kafka_conf_set_number(made, "message.max.bytes", settings->max_record_bytes + RECORD_OVERHEAD_BYTES,
                               error) < 0)
         return -error->number;
 
-    /* From librdkafka 2.2 on, a full prefetch queue would rest for a second. Before it there is no such name.
-     */
+    /* From librdkafka 2.2 on, a full prefetch queue rests for a second. Older ones lack the property. */
     struct error ignored;
     if (type == RD_KAFKA_CONSUMER)
         kafka_conf_set(made, "fetch.queue.backoff.ms", "10", &ignored);
@@ -90,10 +88,73 @@ int kafka_conf_new(const struct settings *settings, rd_kafka_type_t type, rd_kaf
     return 0;
 }
 
+static int set_property(rd_kafka_conf_t *conf, const char *pair, struct error *error)
+{
+    char name[128], reason[256];
+    size_t size = strcspn(pair, "=");
+    if (pair[size] != '=')
+        return error_set(error, EINVAL, "kafka-property takes NAME=VALUE; write a comma in a value as \\,");
+    snprintf(name, sizeof name, "%.*s", (int)size, pair);
+    rd_kafka_conf_res_t result = rd_kafka_conf_set(conf, name, pair + size + 1, reason, sizeof reason);
+    if (result == RD_KAFKA_CONF_OK)
+        return 0;
+    return error_set(error, EINVAL, "kafka-property: librdkafka %s %s %s", rd_kafka_version_str(),
+                     result == RD_KAFKA_CONF_UNKNOWN ? "has no property" : "does not take that value for",
+                     name);
+}
+
+/* librdkafka's own error would give neither the file's name nor the reason. */
+static int check_tls_files(const struct settings *settings, struct error *error)
+{
+    const char *const files[][2] = {{"kafka-ca", settings->kafka_ca},
+                                    {"kafka-cert", settings->kafka_cert},
+                                    {"kafka-key", settings->kafka_key}};
+    for (size_t i = 0; i < LENGTH_OF(files); i++)
+        if (files[i][1] && access(files[i][1], R_OK) < 0)
+            return error_set(error, EINVAL, "%s: cannot read %s: %s", files[i][0], files[i][1],
+                             strerror(errno));
+    return 0;
+}
+
+/* No error quotes a value, which may be a secret. */
+static int apply_security(const struct settings *settings, rd_kafka_conf_t *conf, struct error *error)
+{
+    static const char *const protocols[] = {[KAFKA_PLAINTEXT] = "plaintext",
+                                            [KAFKA_SSL] = "ssl",
+                                            [KAFKA_SASL_PLAINTEXT] = "sasl_plaintext",
+                                            [KAFKA_SASL_SSL] = "sasl_ssl"};
+    int protocol = settings->kafka_protocol;
+    bool has_sasl = protocol == KAFKA_SASL_PLAINTEXT || protocol == KAFKA_SASL_SSL;
+    bool has_tls = protocol == KAFKA_SSL || protocol == KAFKA_SASL_SSL;
+    bool has_unused_certificate = !has_tls && (settings->kafka_ca || settings->kafka_cert);
+    if (has_unused_certificate || (!has_sasl && (settings->kafka_user || settings->kafka_password)))
+        return error_set(error, EINVAL, "kafka-protocol is %s, so the %s that is set would not be used",
+                         protocols[protocol], has_unused_certificate ? "certificate" : "user or password");
+    if (check_tls_files(settings, error) < 0)
+        return -error->number;
+
+    const struct kafka_property chosen[] = {
+        {"security.protocol", protocols[protocol]},
+        {"sasl.mechanism", has_sasl ? settings->kafka_mechanism : NULL},
+        {"sasl.username", settings->kafka_user},
+        {"sasl.password", settings->kafka_password},
+        {"ssl.ca.location", settings->kafka_ca},
+        {"ssl.certificate.location", settings->kafka_cert},
+        {"ssl.key.location", settings->kafka_key},
+        {NULL, NULL},
+    };
+    if (kafka_conf_set_all(conf, chosen, error) < 0)
+        return -error->number;
+    for (size_t i = 0; i < settings->kafka_property.count; i++)
+        if (set_property(conf, settings->kafka_property.items[i], error) < 0)
+            return -error->number;
+    return 0;
+}
+
 int kafka_open(const struct settings *settings, rd_kafka_type_t type, rd_kafka_conf_t *conf,
                rd_kafka_t **kafka, struct error *error)
 {
-    if (kafka_security_apply(settings, conf, error) < 0) {
+    if (apply_security(settings, conf, error) < 0) {
         rd_kafka_conf_destroy(conf);
         return -error->number;
     }
@@ -111,4 +172,55 @@ void kafka_queue_notify(rd_kafka_queue_t *queue, int event_fd)
 {
     const uint64_t one = 1;
     rd_kafka_queue_io_event_enable(queue, event_fd, &one, sizeof one);
+}
+
+/* TLS 1.3 refuses a client's certificate after the handshake, so the refusal shows as a failed read. */
+bool kafka_is_refusal(rd_kafka_resp_err_t code, const char *text)
+{
+    return code == RD_KAFKA_RESP_ERR__AUTHENTICATION || code == RD_KAFKA_RESP_ERR__SSL ||
+           (code == RD_KAFKA_RESP_ERR__TRANSPORT && text && strstr(text, "SSL alert number"));
+}
+
+static const char *hint_for(const struct settings *settings, rd_kafka_resp_err_t code)
+{
+    if (code == RD_KAFKA_RESP_ERR__TRANSPORT)
+        return " (the broker may want a kafka-cert and kafka-key that it trusts)";
+    bool is_scram = strncmp(settings->kafka_mechanism, "SCRAM", strlen("SCRAM")) == 0;
+    if (code == RD_KAFKA_RESP_ERR__AUTHENTICATION && is_scram &&
+        rd_kafka_version() < FIRST_WITH_SCRAM_FOR_KAFKA_4)
+        return " (SCRAM with Kafka 4 needs librdkafka 2.6.1, and this is an older one)";
+    return "";
+}
+
+/* librdkafka's text starts with the broker's name, and ends with a time that differs at each try. */
+static int describe_refusal(const struct settings *settings, rd_kafka_event_t *event, struct error *error)
+{
+    const char *text = rd_kafka_event_error_string(event), *after_name = strstr(text, ": ");
+    text = after_name ? after_name + strlen(": ") : text;
+    const char *end = strstr(text, " (after ");
+    rd_kafka_resp_err_t code = rd_kafka_event_error(event);
+    return error_set(error, EACCES, "cannot %s Kafka at %s: %.*s%s",
+                     code == RD_KAFKA_RESP_ERR__AUTHENTICATION ? "log in to" : "set up TLS with",
+                     settings->kafka, (int)(end ? (size_t)(end - text) : strlen(text)), text,
+                     hint_for(settings, code));
+}
+
+int kafka_security_check(const struct settings *settings, int timeout_ms, struct error *error)
+{
+    if (settings->kafka_protocol == KAFKA_PLAINTEXT && settings->kafka_property.count == 0)
+        return 0;
+    rd_kafka_conf_t *conf;
+    CLEANUP(rd_kafka_destroy_at) rd_kafka_t *kafka = NULL;
+    if (kafka_conf_new(settings, RD_KAFKA_PRODUCER, &conf, error) < 0)
+        return -error->number;
+    rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_ERROR);
+    if (kafka_open(settings, RD_KAFKA_PRODUCER, conf, &kafka, error) < 0)
+        return -error->number;
+
+    /* An idempotent producer connects at once, to get its id. */
+    CLEANUP(rd_kafka_queue_destroy_at) rd_kafka_queue_t *queue = rd_kafka_queue_get_main(kafka);
+    CLEANUP(rd_kafka_event_destroy_at) rd_kafka_event_t *event = rd_kafka_queue_poll(queue, timeout_ms);
+    bool is_refused =
+        event && kafka_is_refusal(rd_kafka_event_error(event), rd_kafka_event_error_string(event));
+    return is_refused ? describe_refusal(settings, event, error) : 0;
 }

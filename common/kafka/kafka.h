@@ -1,4 +1,4 @@
-/* librdkafka handles, with sandq's choices in place of the defaults that hurt. Never exits or prints. */
+/* Opens librdkafka handles with sandq's settings and the operator's security. Never exits or prints. */
 #pragma once
 
 #include "common/base/cleanup.h"
@@ -11,10 +11,16 @@ DEFINE_CLEANUP(rd_kafka_event_t *, rd_kafka_event_destroy)
 DEFINE_CLEANUP(rd_kafka_queue_t *, rd_kafka_queue_destroy)
 DEFINE_CLEANUP(rd_kafka_topic_partition_list_t *, rd_kafka_topic_partition_list_destroy)
 
+typedef rd_kafka_topic_partition_list_t partition_list;
+#define AUTO_PARTITIONS CLEANUP(rd_kafka_topic_partition_list_destroy_at)
+
+struct kafka_property {
+    const char *name, *value;
+};
+
 /*
  * A producer is idempotent, partitions with murmur2 and retries for ever. A consumer stores and commits no
- * offset by itself. Neither makes the broker create a topic, and both keep their log to themselves unless the
- * caller sets a callback for it.
+ * offset by itself. Neither makes the broker create a topic, or logs unless the caller sets a callback.
  */
 int kafka_conf_new(const struct settings *settings, rd_kafka_type_t type, rd_kafka_conf_t **conf,
                    struct error *error);
@@ -22,9 +28,21 @@ int kafka_conf_new(const struct settings *settings, rd_kafka_type_t type, rd_kaf
 int kafka_conf_set(rd_kafka_conf_t *conf, const char *name, const char *value, struct error *error);
 int kafka_conf_set_number(rd_kafka_conf_t *conf, const char *name, int64_t value, struct error *error);
 
+/* `properties` ends with a NULL name. A NULL value is skipped. */
+int kafka_conf_set_all(rd_kafka_conf_t *conf, const struct kafka_property *properties, struct error *error);
+
 /* Adds the operator's security and properties. Takes `conf`, also when it fails. */
 int kafka_open(const struct settings *settings, rd_kafka_type_t type, rd_kafka_conf_t *conf,
                rd_kafka_t **kafka, struct error *error);
 
-/* Makes librdkafka add to the eventfd whenever `queue` stops being empty. Drain the queue after each. */
+/* Makes librdkafka signal the eventfd whenever `queue` stops being empty, so drain the queue each time. */
 void kafka_queue_notify(rd_kafka_queue_t *queue, int event_fd);
+
+/* Whether librdkafka's error, with its text, is about a password or a certificate. */
+bool kafka_is_refusal(rd_kafka_resp_err_t code, const char *text);
+
+/*
+ * To a call that waits for a broker, a refused handshake looks like no connection. This tries a handshake
+ * with a handle of its own, and returns -EACCES with the cause if that is refused, or else 0. It blocks.
+ */
+int kafka_security_check(const struct settings *settings, int timeout_ms, struct error *error);

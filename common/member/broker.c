@@ -1,16 +1,41 @@
+/* The producer's handle is replaced when it goes bad. The periodic probe of Kafka decides when. */
 #include "common/member/broker.h"
 
 #include "common/alloc/alloc.h"
 #include "common/base/clock.h"
+#include "common/base/map.h"
 #include "common/kafka/admin.h"
 #include "common/log/log.h"
 #include "common/loop/offload.h"
+
+#include <string.h>
+#include <sys/param.h>
+#include <syslog.h>
 
 enum {
     PROBE_TIMEOUT_MS = 3000,
     PROBE_WHILE_UP_MS = 2000,
     PROBE_WHILE_DOWN_MS = 200,
-    COMPLAINT_MS = 10000,
+    WARNING_INTERVAL_MS = 10000,
+    MAX_TOPICS = 512,
+    SHORTEST_STALL_MS = 5000, /* longer than a missing reply topic is waited for */
+    UNBATCHED_MS = 10000,     /* how long a topic that has refused a batch gets its records one by one */
+};
+
+struct used_topic {
+    struct map_entry entry;
+    char name[TOPIC_NAME_SIZE];
+    double unbatched_until_ms;
+};
+
+struct producer {
+    const struct settings *settings;
+    rd_kafka_t *handle;
+    rd_kafka_t *unbatched; /* sends each record alone; opened when a batch is first refused */
+    struct map used_topics;
+    struct trigger *reports;
+    TAILQ_HEAD(, delivery) under_way;
+    double moved_ms; /* when the oldest record became the oldest, or Kafka was last away */
 };
 
 struct broker {
@@ -18,7 +43,7 @@ struct broker {
     const struct broker_hooks *hooks;
     void *context;
 
-    struct producer *producer;
+    struct producer producer;
     size_t loans;
 
     struct offload *probe;
@@ -30,16 +55,205 @@ struct broker {
     bool is_up, is_out_of_reach;
     size_t job_partition_count;
     double answered_ms;
-    struct error trouble;
-    double next_complaint_ms;
+    struct error failure;
+    double next_warning_ms;
 };
+
+/* Producing. */
+
+/*
+ * The probe reports an unreachable broker once, so each failed connection need not. The operator's properties
+ * go to producers and consumers alike, so librdkafka's warning about that is dropped too.
+ */
+static void on_log(UNUSED const rd_kafka_t *kafka, int level, const char *facility, const char *message)
+{
+    bool matters = level <= LOG_WARNING && strcmp(facility, "FAIL") != 0 && strcmp(facility, "ERROR") != 0 &&
+                   strcmp(facility, "CONFWARN") != 0;
+    log_write(matters ? LOG_LEVEL_WARNING : LOG_LEVEL_DEBUG, "librdkafka: %s", message);
+}
+
+int daemon_kafka_conf_new(const struct settings *settings, rd_kafka_type_t type, rd_kafka_conf_t **conf,
+                          struct error *error)
+{
+    if (kafka_conf_new(settings, type, conf, error) < 0)
+        return -error->number;
+    rd_kafka_conf_set_log_cb(*conf, on_log);
+    return 0;
+}
+
+static void report(struct producer *producer, struct delivery *delivery, rd_kafka_resp_err_t failure)
+{
+    if (delivery == TAILQ_FIRST(&producer->under_way))
+        producer->moved_ms = clock_monotonic_ms();
+    TAILQ_REMOVE(&producer->under_way, delivery, link);
+    delivery->report(delivery, failure);
+}
+
+static struct used_topic *note_use(struct producer *producer, const char *topic)
+{
+    struct used_topic *used = map_find(&producer->used_topics, topic);
+    if (!used) {
+        used = NEW(struct used_topic);
+        snprintf(used->name, sizeof used->name, "%s", topic);
+        alloc_require(map_insert(&producer->used_topics, &used->entry, used->name, used));
+    }
+    return used;
+}
+
+/* Takes `headers`. */
+static rd_kafka_resp_err_t enqueue(rd_kafka_t *handle, const struct outgoing_record *record,
+                                   rd_kafka_headers_t *headers, int64_t timestamp, struct delivery *delivery)
+{
+    const struct slice key = record->content.key, value = record->content.value;
+    rd_kafka_resp_err_t failure = rd_kafka_producev(
+        handle, RD_KAFKA_V_TOPIC(record->topic), RD_KAFKA_V_KEY(key.data, key.size),
+        RD_KAFKA_V_VALUE((void *)value.data, value.size),
+        RD_KAFKA_V_MSGFLAGS(record->is_copied ? RD_KAFKA_MSG_F_COPY : 0), RD_KAFKA_V_HEADERS(headers),
+        RD_KAFKA_V_TIMESTAMP(timestamp), RD_KAFKA_V_OPAQUE(delivery), RD_KAFKA_V_END);
+    if (failure)
+        rd_kafka_headers_destroy(headers);
+    return failure;
+}
+
+static int open_handle(struct producer *producer, bool batches, rd_kafka_t **handle, struct error *error);
+
+static rd_kafka_resp_err_t send_again_alone(struct producer *producer, const rd_kafka_message_t *message)
+{
+    struct error error;
+    if (!producer->unbatched && open_handle(producer, false, &producer->unbatched, &error) < 0) {
+        log_warning("%s", error.message);
+        return RD_KAFKA_RESP_ERR__QUEUE_FULL; /* which tells the sender to try again later */
+    }
+    struct outgoing_record record = {
+        .topic = rd_kafka_topic_name(message->rkt),
+        .content = {.key = {message->key, message->key_len}, .value = {message->payload, message->len}},
+        .is_copied = true,
+    };
+    note_use(producer, record.topic)->unbatched_until_ms = clock_monotonic_ms() + UNBATCHED_MS;
+    rd_kafka_headers_t *headers;
+    bool has_headers = !rd_kafka_message_headers(message, &headers);
+    return enqueue(producer->unbatched, &record,
+                   has_headers ? rd_kafka_headers_copy(headers) : rd_kafka_headers_new(0),
+                   rd_kafka_message_timestamp(message, NULL), message->_private);
+}
+
+/* Kafka refuses a batch as a whole, so these errors say nothing about a record that was not sent alone. */
+static bool may_be_refusal_of_batch(rd_kafka_resp_err_t failure)
+{
+    return failure == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE ||
+           failure == RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE || failure == RD_KAFKA_RESP_ERR_INVALID_RECORD;
+}
+
+static void on_delivery(rd_kafka_t *kafka, const rd_kafka_message_t *message, void *context)
+{
+    struct producer *producer = context;
+    rd_kafka_resp_err_t failure = message->err;
+    if (kafka == producer->handle && may_be_refusal_of_batch(failure)) {
+        failure = send_again_alone(producer, message);
+        if (!failure)
+            return;
+    }
+    report(producer, message->_private, failure);
+}
+
+static void serve_reports(void *context)
+{
+    struct producer *producer = context;
+    while (producer->handle && rd_kafka_poll(producer->handle, 0) > 0)
+        ;
+    while (producer->unbatched && rd_kafka_poll(producer->unbatched, 0) > 0)
+        ;
+}
+
+static int open_handle(struct producer *producer, bool batches, rd_kafka_t **handle, struct error *error)
+{
+    CLEANUP(rd_kafka_conf_destroy_at) rd_kafka_conf_t *conf = NULL;
+    /* The handle also asks where partitions end, which by default is at anyone's open transaction. */
+    if (daemon_kafka_conf_new(producer->settings, RD_KAFKA_PRODUCER, &conf, error) < 0 ||
+        kafka_conf_set(conf, "isolation.level", "read_uncommitted", error) < 0 ||
+        (!batches && kafka_conf_set(conf, "batch.num.messages", "1", error) < 0))
+        return -error->number;
+    rd_kafka_conf_set_opaque(conf, producer);
+    rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
+    if (kafka_open(producer->settings, RD_KAFKA_PRODUCER, TAKE_PTR(conf), handle, error) < 0)
+        return -error->number;
+    rd_kafka_queue_t *reports = rd_kafka_queue_get_main(*handle);
+    kafka_queue_notify(reports, trigger_fd(producer->reports));
+    rd_kafka_queue_destroy(reports);
+    return 0;
+}
+
+static void destroy_handle(void *handle)
+{
+    rd_kafka_destroy_flags(handle, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+}
+
+bool daemon_kafka_destroy(rd_kafka_t *handle, int64_t timeout_ms)
+{
+    return offload_wait_for(destroy_handle, handle, timeout_ms);
+}
+
+static void close_handle(struct producer *producer, rd_kafka_t **handle)
+{
+    if (!*handle)
+        return;
+    rd_kafka_purge(*handle, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
+    serve_reports(producer);
+    rd_kafka_queue_t *reports = rd_kafka_queue_get_main(*handle);
+    rd_kafka_queue_io_event_enable(reports, -1, NULL, 0);
+    rd_kafka_queue_destroy(reports);
+    if (!daemon_kafka_destroy(TAKE_PTR(*handle), KAFKA_CLOSE_TIMEOUT_MS))
+        log_warning("the Kafka producer does not close; leaving it");
+}
+
+static void close_handles(struct producer *producer)
+{
+    close_handle(producer, &producer->handle);
+    close_handle(producer, &producer->unbatched);
+    while (!TAILQ_EMPTY(&producer->under_way)) /* whatever the purge has missed */
+        report(producer, TAILQ_FIRST(&producer->under_way), RD_KAFKA_RESP_ERR__PURGE_QUEUE);
+    for (struct used_topic *topic; (topic = map_any(&producer->used_topics)); free(topic))
+        map_remove(&producer->used_topics, &topic->entry);
+}
+
+/* Whether the oldest record has made no progress for a lease period. */
+static bool producer_is_stalled(const struct producer *producer)
+{
+    double timeout_ms = (double)MAX(producer->settings->lease_ms, SHORTEST_STALL_MS);
+    return !TAILQ_EMPTY(&producer->under_way) && clock_monotonic_ms() - producer->moved_ms > timeout_ms;
+}
+
+/*
+ * An idempotent producer that has lost track of its sequence refuses everything from then on, or silently
+ * sends one partition nothing more. Also, librdkafka keeps some 50 KB for each topic that it has seen, and
+ * jobs may name any number. That reason waits for a quiet moment, since a replacement fails the records under
+ * way.
+ */
+static void producer_replace_if_bad(struct producer *producer)
+{
+    bool stalled = producer_is_stalled(producer);
+    char reason[256];
+    snprintf(reason, sizeof reason, stalled ? "a record is stuck in it" : "it has seen many reply topics");
+    size_t most = rd_kafka_outq_len(producer->handle) == 0 ? MAX_TOPICS : 2 * (size_t)MAX_TOPICS;
+    bool is_bad = stalled || rd_kafka_fatal_error(producer->handle, reason, sizeof reason) ||
+                  (producer->unbatched && rd_kafka_fatal_error(producer->unbatched, reason, sizeof reason)) ||
+                  producer->used_topics.count > most;
+    rd_kafka_t *fresh = NULL;
+    struct error error;
+    if (!is_bad || open_handle(producer, true, &fresh, &error) < 0)
+        return;
+    log_warning("replacing the Kafka producer: %s", reason);
+    close_handles(producer);
+    producer->handle = fresh;
+}
+
+/* Probing Kafka. */
 
 static void probe(void *context)
 {
     struct broker *broker = context;
-    broker->probe_passed =
-        kafka_ensure_topics(producer_handle(broker->producer), broker->settings, PROBE_TIMEOUT_MS,
-                            broker->probed_partition_counts, &broker->probe_error) == 0;
+    broker->probe_passed = kafka_ensure_topics(broker->producer.handle, broker->settings, PROBE_TIMEOUT_MS,
+                                               broker->probed_partition_counts, &broker->probe_error) == 0;
 }
 
 static void note_reach(struct broker *broker, bool stalled)
@@ -64,21 +278,21 @@ static void on_probed(void *context)
     for (int i = 0; i < JOB_TOPIC_COUNT; i++)
         broker->job_partition_count += (size_t)broker->probed_partition_counts[i];
     if (!was_up || !broker->is_up)
-        producer_forgive_wait(broker->producer);
-    bool stalled = producer_is_stalled(broker->producer);
+        broker->producer.moved_ms = clock_monotonic_ms(); /* the wait was not the producer's fault */
+    bool stalled = producer_is_stalled(&broker->producer);
     if (broker->loans == 0)
-        producer_renew_if_worn(broker->producer);
+        producer_replace_if_bad(&broker->producer);
     note_reach(broker, stalled);
 
     if (broker->is_up && !was_up) {
         log_info("connected to Kafka at %s", broker->settings->kafka);
-        broker->next_complaint_ms = 0;
+        broker->next_warning_ms = 0;
         broker->hooks->up(broker->context);
     } else if (!broker->is_up) {
-        broker->trouble = broker->probe_error;
-        if (clock_monotonic_ms() >= broker->next_complaint_ms) {
-            broker->next_complaint_ms = clock_monotonic_ms() + COMPLAINT_MS;
-            log_warning("%s; retrying", broker->trouble.message);
+        broker->failure = broker->probe_error;
+        if (clock_monotonic_ms() >= broker->next_warning_ms) {
+            broker->next_warning_ms = clock_monotonic_ms() + WARNING_INTERVAL_MS;
+            log_warning("%s; retrying", broker->failure.message);
         }
     }
 }
@@ -101,12 +315,14 @@ int broker_new(struct event_base *base, const struct settings *settings, const s
         .answered_ms = clock_monotonic_ms(),
         .probe = offload_new(base, probe, on_probed, made),
         .next_probe = trigger_new(base, start_probe, made),
+        .producer = {settings, .reports = trigger_new_wakeable(base, serve_reports, &made->producer)},
     };
-    if (producer_new(base, settings, &made->producer, error) < 0) {
+    TAILQ_INIT(&made->producer.under_way);
+    if (open_handle(&made->producer, true, &made->producer.handle, error) < 0) {
         broker_destroy(made);
         return -error->number;
     }
-    error_set(&made->trouble, EAGAIN, "not yet connected to Kafka at %s", settings->kafka);
+    error_set(&made->failure, EAGAIN, "not yet connected to Kafka at %s", settings->kafka);
     trigger_soon(made->next_probe);
     *broker = made;
     return 0;
@@ -117,20 +333,44 @@ void broker_destroy(struct broker *broker)
     if (!broker)
         return;
     offload_destroy(broker->probe);
-    producer_destroy(broker->producer);
+    close_handles(&broker->producer);
+    trigger_destroy(broker->producer.reports);
     trigger_destroy(broker->next_probe);
     free(broker);
 }
 
-void broker_produce(struct broker *broker, const struct outgoing *record, struct delivery *delivery)
+static void add_header(rd_kafka_headers_t *headers, const char *name, struct slice value)
 {
-    producer_send(broker->producer, record, broker->hooks->now_ms(broker->context), delivery);
+    if (value.data)
+        rd_kafka_header_add(headers, name, -1, value.data, (ssize_t)value.size);
+}
+
+void broker_produce(struct broker *broker, const struct outgoing_record *record, struct delivery *delivery)
+{
+    struct producer *producer = &broker->producer;
+    int64_t timestamp = broker->hooks->now_ms(broker->context);
+    bool goes_alone = clock_monotonic_ms() < note_use(producer, record->topic)->unbatched_until_ms;
+    rd_kafka_headers_t *headers = rd_kafka_headers_new(5);
+    add_header(headers, HEADER_ID, record->content.id);
+    add_header(headers, HEADER_BATCH, record->content.batch);
+    add_header(headers, HEADER_STATUS, record->content.status);
+    add_header(headers, HEADER_TRACEPARENT, record->content.headers.traceparent);
+    add_header(headers, HEADER_CORRELATION, record->content.headers.correlation);
+    rd_kafka_resp_err_t failure =
+        enqueue(goes_alone ? producer->unbatched : producer->handle, record, headers, timestamp, delivery);
+    if (failure) {
+        delivery->report(delivery, failure);
+        return;
+    }
+    if (TAILQ_EMPTY(&producer->under_way))
+        producer->moved_ms = clock_monotonic_ms();
+    TAILQ_INSERT_TAIL(&producer->under_way, delivery, link);
 }
 
 rd_kafka_t *broker_lend(struct broker *broker)
 {
     broker->loans++;
-    return producer_handle(broker->producer);
+    return broker->producer.handle;
 }
 
 void broker_give_back(struct broker *broker)
@@ -157,6 +397,6 @@ int broker_check_health(const struct broker *broker, struct error *error)
 {
     if (broker->is_up)
         return 0;
-    *error = broker->trouble;
+    *error = broker->failure;
     return -error->number;
 }

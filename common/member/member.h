@@ -1,6 +1,6 @@
 /*
- * What a dispatcher and a worker have in common: a lease in Redis, a producer, an outbox, the health routes,
- * metrics, and an orderly way to stop.
+ * What dispatchers and workers have in common as members of a cluster: a lease in Redis, a producer, an
+ * outbox, the health routes, metrics, and an orderly way to stop.
  */
 #pragma once
 
@@ -8,27 +8,27 @@
 #include "common/member/event_publisher.h"
 #include "common/member/outbox.h"
 
-/* Those marked optional may be NULL. See `struct store_hooks` for the first five. */
+/* `struct redis_hooks` describes the first five. */
 struct member_hooks {
-    void (*take_stock)(void *context, struct stock *stock); /* optional; the outbox's is taken for it */
+    void (*list_held_work)(void *context, struct held_work *work); /* optional; the outbox lists its own */
     void (*session_refused)(void *context, const char *key, int64_t epoch); /* optional */
-    void (*lost)(void *context, enum store_loss loss);
-    void (*advertise)(void *context, struct advert *advert); /* optional */
+    void (*lost)(void *context, enum redis_loss loss);
+    void (*fill_heartbeat)(void *context, struct heartbeat *heartbeat); /* optional */
     void (*woken)(void *context, const char *partition);
 
-    /* Redis or Kafka is back, the outbox has room again, or it is time to stop: look at the state anew. */
+    /* Redis or Kafka is back, the outbox has room again, or it is time to stop. */
     void (*changed)(void *context);
 
-    /* A second signal: give up what is running. Optional. */
+    /* Optional. A second signal has arrived, so the running work should be given up. */
     void (*hurry)(void *context);
 
-    /* Whatever else it takes to be ready. */
+    /* Checks what the daemon needs besides Redis and Kafka. */
     readiness_fn *check_ready;
 };
 
 /* Start from a zeroed one. */
-struct member {
-    struct store *store;
+struct cluster_member {
+    struct redis_client *redis;
     struct broker *broker;
     struct outbox *outbox;
     struct result_statistics *result_statistics;
@@ -41,26 +41,26 @@ struct member {
     struct event_base *base;
     const struct member_hooks *hooks;
     void *context;
-    struct trigger *terminated, *interrupted, *impatient;
+    struct trigger *terminated, *interrupted, *leave_timeout;
     bool was_signalled, leaving, left;
-    struct error refusal;
+    struct error failure;
 };
 
-int member_open(struct member *member, struct event_base *base, const struct settings *settings,
+int member_open(struct cluster_member *member, struct event_base *base, const struct settings *settings,
                 const struct membership *membership, const struct member_hooks *hooks, void *context,
                 struct error *error);
 
-/* As /readyz. */
-int member_check_ready(struct member *member, struct error *reason);
+/* Gives the answer of /readyz. */
+int member_check_ready(struct cluster_member *member, struct error *reason);
 
 /* Appends the metrics that both kinds of daemon have. */
-void member_expose(struct member *member, struct buffer *text);
+void member_expose(struct cluster_member *member, struct buffer *text);
 
 /* Runs the loop until the member has left. Fails if this Redis cannot be used. */
-int member_run(struct member *member, struct error *error);
+int member_run(struct cluster_member *member, struct error *error);
 
-/* Nothing is running any more: publishes what is left, hands back the rest, and ends the loop. */
-void member_leave(struct member *member);
+/* Call it once nothing is running. It publishes what is left, hands back the rest, and ends the loop. */
+void member_leave(struct cluster_member *member);
 
-/* Calls that are under way fail, so their contexts must still be there. */
-void member_close(struct member *member);
+/* Calls that are under way fail, so their contexts must still exist. */
+void member_close(struct cluster_member *member);

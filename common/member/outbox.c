@@ -1,27 +1,26 @@
 /*
  *   UNRECORDED -> RECORDING -> RECORDED -> PRODUCING -> DELIVERED -> FINISHING -> gone
  *
- * A letter rests in every other state and has a call under way in the ones between. A call that fails puts it
- * back one state. Kafka's refusal of a reply topic or of a size puts it back to the start, with new bytes.
+ * An entry has a call under way in each state that ends in -ING, and goes back one state if the call fails.
+ * If Kafka refuses a result's reply topic or its size, the entry starts again with a fallback outcome.
  */
 #include "common/member/outbox.h"
 
 #include "common/alloc/alloc.h"
 #include "common/log/log.h"
-#include "common/member/amendment.h"
 
 #include <sys/queue.h>
 
 enum {
-    MAX_LETTERS = 8192,
+    MAX_ENTRIES = 8192,
     MAX_BYTES = 64 << 20,
     RETRY_MS = 500,
-    LINGER_MS = 250,      /* librdkafka sends a request for each partition, so this must gather many */
-    FINISH_DELAY_MS = 10, /* nobody waits for this step, so it is done in batches, or with the next record */
+    LINGER_MS = 250,      /* librdkafka sends a request for each partition, so many must gather */
+    FINISH_DELAY_MS = 10, /* nobody waits for a finish, so it is batched, or goes with the next record */
     FINISH_BATCH = 256,
 };
 
-enum letter_state {
+enum entry_state {
     UNRECORDED,
     RECORDING,
     RECORDED,
@@ -30,23 +29,30 @@ enum letter_state {
     FINISHING,
 };
 
-struct letter {
+enum fallback {
+    FALLBACK_NONE,     /* other bytes would fare no better, so the same are tried again */
+    FALLBACK_REROUTED, /* the same result, to the usual topic and with `reply_error` */
+    FALLBACK_REPLACED, /* an error, since the result is too large */
+    FALLBACK_DROPPED,  /* an event has no other topic to go to, and is not worth waiting for */
+};
+
+struct outbox_entry {
     struct delivery delivery;
-    TAILQ_ENTRY(letter) link;
+    TAILQ_ENTRY(outbox_entry) link;
     struct outbox *outbox;
-    enum letter_state state;
-    struct posting posting;
-    bool amended;
-    bool forgotten; /* it only waits for librdkafka to let go of its bytes */
+    enum entry_state state;
+    struct outbox_item item;
+    bool is_fallback;
+    bool forgotten; /* the entry only waits for librdkafka to release its bytes */
 };
 
 struct outbox {
-    struct store *store;
+    struct redis_client *redis;
     struct broker *broker;
-    struct result_statistics *result_statistics;
+    struct result_statistics *statistics;
     struct topic_names topics;
 
-    TAILQ_HEAD(, letter) letters;
+    TAILQ_HEAD(, outbox_entry) entries;
     size_t count, bytes;
     bool has_delivered, finishing, lingers;
     struct trigger *retry, *linger, *finish, *emptied, *has_room;
@@ -54,7 +60,7 @@ struct outbox {
 
 bool outbox_is_full(const struct outbox *outbox)
 {
-    return outbox->count >= MAX_LETTERS || outbox->bytes >= MAX_BYTES;
+    return outbox->count >= MAX_ENTRIES || outbox->bytes >= MAX_BYTES;
 }
 
 bool outbox_is_empty(const struct outbox *outbox)
@@ -62,177 +68,210 @@ bool outbox_is_empty(const struct outbox *outbox)
     return outbox->count == 0;
 }
 
-static void settle(struct letter *letter, bool delivered)
+static void settle(struct outbox_entry *entry, bool delivered)
 {
-    if (letter->posting.settled)
-        TAKE_AND_LEAVE(letter->posting.settled, NULL)(letter->posting.context, delivered);
+    if (entry->item.settled)
+        TAKE_AND_LEAVE(entry->item.settled, NULL)(entry->item.context, delivered);
 }
 
-static void discard(struct letter *letter)
+static void discard(struct outbox_entry *entry)
 {
-    settle(letter, false);
-    struct outbox *outbox = letter->outbox;
+    settle(entry, false);
+    struct outbox *outbox = entry->outbox;
     if (outbox_is_full(outbox))
         trigger_soon(outbox->has_room);
     if (outbox->count == 1)
         trigger_soon(outbox->emptied);
-    TAILQ_REMOVE(&outbox->letters, letter, link);
+    TAILQ_REMOVE(&outbox->entries, entry, link);
     outbox->count--;
-    outbox->bytes -= letter->posting.outcome.size;
-    buffer_release(&letter->posting.outcome);
-    json_decref(letter->posting.description);
-    free(letter->posting.sample);
-    free(letter);
+    outbox->bytes -= entry->item.outcome.size;
+    buffer_release(&entry->item.outcome);
+    json_decref(entry->item.description);
+    free(entry->item.sample);
+    free(entry);
 }
 
-static void retry_later(struct letter *letter, enum letter_state state)
+static void retry_later(struct outbox_entry *entry, enum entry_state state)
 {
-    letter->state = state;
-    trigger_after_at_most(letter->outbox->retry, RETRY_MS);
+    entry->state = state;
+    trigger_after_at_most(entry->outbox->retry, RETRY_MS);
 }
 
-static void mark_delivered(struct letter *letter)
+static void mark_delivered(struct outbox_entry *entry)
 {
-    letter->state = DELIVERED;
-    letter->outbox->has_delivered = true;
-    trigger_after_at_most(letter->outbox->finish, FINISH_DELAY_MS);
+    entry->state = DELIVERED;
+    entry->outbox->has_delivered = true;
+    trigger_after_at_most(entry->outbox->finish, FINISH_DELAY_MS);
 }
 
-static void forget(struct letter *letter)
+static void forget(struct outbox_entry *entry)
 {
-    letter->forgotten = true;
-    settle(letter, false);
-    if (letter->state != PRODUCING)
-        discard(letter);
+    entry->forgotten = true;
+    settle(entry, false);
+    if (entry->state != PRODUCING)
+        discard(entry);
 }
 
-/* A dispatcher that does reach Kafka publishes it. Kept here, it would hold up its partition's window. */
-static void hand_over(struct letter *letter)
+/* Leaves the outcome to a dispatcher that reaches Kafka. Kept here, it would hold up a window. */
+static void hand_over(struct outbox_entry *entry)
 {
-    if (!store_is_joined(letter->outbox->store))
+    if (!redis_is_joined(entry->outbox->redis))
         return;
-    store_give_back(letter->outbox->store, letter->posting.number, false);
-    forget(letter);
+    redis_give_back(entry->outbox->redis, entry->item.number, false);
+    forget(entry);
 }
 
-static void produce(struct letter *letter)
+static void produce(struct outbox_entry *entry)
 {
-    letter->state = RECORDED;
-    if (broker_is_out_of_reach(letter->outbox->broker)) {
-        hand_over(letter);
+    entry->state = RECORDED;
+    if (broker_is_out_of_reach(entry->outbox->broker)) {
+        hand_over(entry);
         return;
     }
     struct outcome outcome;
-    if (!outcome_decode(buffer_slice(&letter->posting.outcome), &outcome)) {
+    if (!outcome_decode(buffer_slice(&entry->item.outcome), &outcome)) {
         log_error("dropping a job whose outcome in Redis is unreadable");
-        mark_delivered(letter);
+        mark_delivered(entry);
         return;
     }
     struct slice name =
-        outcome.reply_topic.data ? outcome.reply_topic : slice_of(letter->outbox->topics.of[TOPIC_RESULTS]);
+        outcome.reply_topic.data ? outcome.reply_topic : slice_of(entry->outbox->topics.of[TOPIC_RESULTS]);
     char topic[TOPIC_NAME_SIZE];
     snprintf(topic, sizeof topic, "%.*s", (int)name.size, name.data);
-    struct outgoing record = {
-        .topic = topic,
-        .key = outcome.key,
-        .value = outcome.value,
-        .id = outcome.id,
-        .batch = outcome.batch,
-        .status = outcome.status,
-        .traceparent = outcome.headers.traceparent,
-        .correlation = outcome.headers.correlation,
-    };
-    letter->state = PRODUCING;
-    broker_produce(letter->outbox->broker, &record, &letter->delivery);
+    struct outgoing_record record = {.topic = topic, .content = outcome};
+    entry->state = PRODUCING;
+    broker_produce(entry->outbox->broker, &record, &entry->delivery);
 }
 
-static void linger(struct letter *letter)
+static void linger(struct outbox_entry *entry)
 {
-    letter->state = RECORDED;
-    trigger_after_at_most(letter->outbox->linger, LINGER_MS);
+    entry->state = RECORDED;
+    trigger_after_at_most(entry->outbox->linger, LINGER_MS);
 }
 
-static void on_recorded(void *context, enum store_answer answer)
+static void on_recorded(void *context, enum redis_answer answer)
 {
-    struct letter *letter = context;
-    if (answer == STORE_FAILED)
-        retry_later(letter, UNRECORDED);
-    else if (answer == STORE_NO)
-        discard(letter);
-    else if (letter->outbox->lingers && letter->posting.may_linger)
-        linger(letter);
+    struct outbox_entry *entry = context;
+    if (answer == REDIS_FAILED)
+        retry_later(entry, UNRECORDED);
+    else if (answer == REDIS_NO)
+        discard(entry);
+    else if (entry->outbox->lingers && entry->item.may_linger)
+        linger(entry);
     else
-        produce(letter);
+        produce(entry);
 }
 
-static void record(struct letter *letter)
+static void record(struct outbox_entry *entry)
 {
-    if (!store_is_joined(letter->outbox->store))
+    if (!redis_is_joined(entry->outbox->redis))
         return;
-    const struct posting *posting = &letter->posting;
-    struct recording recording = {posting->number, buffer_slice(&posting->outcome), letter->amended,
-                                  posting->description, posting->session_end};
-    letter->state = RECORDING;
-    store_record(letter->outbox->store, &recording, on_recorded, letter);
+    const struct outbox_item *item = &entry->item;
+    struct outcome_record args = {item->number, buffer_slice(&item->outcome), entry->is_fallback,
+                                  item->description, item->session_end};
+    entry->state = RECORDING;
+    redis_record(entry->outbox->redis, &args, on_recorded, entry);
 }
 
-static void on_refusal(struct letter *letter, rd_kafka_resp_err_t failure)
+/* Whether the failure says nothing about the record. */
+static bool is_transient(rd_kafka_resp_err_t failure)
 {
-    struct outbox *outbox = letter->outbox;
-    struct buffer amended = {0};
-    enum amendment amendment = outcome_amend(buffer_slice(&letter->posting.outcome), failure, &amended);
-    if (amendment == AMENDMENT_DROPPED) {
-        mark_delivered(letter);
-    } else if (amendment == AMENDMENT_NONE) {
-        if (letter == TAILQ_FIRST(&outbox->letters) && !delivery_failure_is_passing(failure))
-            log_warning("cannot publish a result: %s; retrying", rd_kafka_err2str(failure));
-        retry_later(letter, RECORDED);
+    return failure == RD_KAFKA_RESP_ERR__QUEUE_FULL || failure == RD_KAFKA_RESP_ERR__FATAL ||
+           failure == RD_KAFKA_RESP_ERR__PURGE_QUEUE || failure == RD_KAFKA_RESP_ERR__PURGE_INFLIGHT ||
+           failure == RD_KAFKA_RESP_ERR__MSG_TIMED_OUT || failure == RD_KAFKA_RESP_ERR__TRANSPORT ||
+           failure == RD_KAFKA_RESP_ERR_OUT_OF_ORDER_SEQUENCE_NUMBER ||
+           failure == RD_KAFKA_RESP_ERR_UNKNOWN_PRODUCER_ID || failure == RD_KAFKA_RESP_ERR__DESTROY ||
+           failure == RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION;
+}
+
+/* Decides what to publish in place of a refused outcome, and writes `replacement` if that is another outcome.
+ */
+static enum fallback choose_fallback(struct slice refused, rd_kafka_resp_err_t failure,
+                                     struct buffer *replacement)
+{
+    struct outcome outcome;
+    if (is_transient(failure) || !outcome_decode(refused, &outcome))
+        return FALLBACK_NONE;
+    if (!outcome.status.data)
+        return FALLBACK_DROPPED;
+
+    AUTO_BUFFER struct buffer value = {0};
+    enum fallback fallback = outcome.reply_topic.data ? FALLBACK_REROUTED : FALLBACK_REPLACED;
+    if (fallback == FALLBACK_REROUTED) {
+        AUTO_FREE char *topic = alloc_copy(outcome.reply_topic.data, outcome.reply_topic.size);
+        result_append_with_reply_error(&value, outcome.value, topic, rd_kafka_err2str(failure));
+        outcome.reply_topic = (struct slice){0};
     } else {
-        if (amendment == AMENDMENT_REPLACED) {
-            settle(letter, false);
-            sample_mark_undeliverable(letter->posting.sample);
+        if (failure != RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE)
+            return FALLBACK_NONE;
+        result_append_undeliverable(&value, outcome.value, rd_kafka_err2str(failure));
+        outcome.status = slice_of("error");
+        if (value.size >= outcome.value.size)
+            return FALLBACK_NONE;
+    }
+    alloc_require(!value.failed);
+    outcome.value = buffer_slice(&value);
+    outcome_encode(&outcome, replacement);
+    return fallback;
+}
+
+static void on_refusal(struct outbox_entry *entry, rd_kafka_resp_err_t failure)
+{
+    struct outbox *outbox = entry->outbox;
+    struct buffer replacement = {0};
+    enum fallback fallback = choose_fallback(buffer_slice(&entry->item.outcome), failure, &replacement);
+    if (fallback == FALLBACK_DROPPED) {
+        mark_delivered(entry);
+    } else if (fallback == FALLBACK_NONE) {
+        if (entry == TAILQ_FIRST(&outbox->entries) && !is_transient(failure))
+            log_warning("cannot publish a result: %s; retrying", rd_kafka_err2str(failure));
+        retry_later(entry, RECORDED);
+    } else {
+        if (fallback == FALLBACK_REPLACED) {
+            settle(entry, false);
+            sample_mark_undeliverable(entry->item.sample);
         }
-        if (outbox_is_full(outbox)) /* this may make room, which discard() would then not tell of */
+        if (outbox_is_full(outbox)) /* a smaller outcome may make room, which discard() would not report */
             trigger_soon(outbox->has_room);
-        outbox->bytes += amended.size - letter->posting.outcome.size;
-        buffer_release(&letter->posting.outcome);
-        letter->posting.outcome = amended;
-        letter->amended = true;
-        letter->state = UNRECORDED;
+        outbox->bytes += replacement.size - entry->item.outcome.size;
+        buffer_release(&entry->item.outcome);
+        entry->item.outcome = replacement;
+        entry->is_fallback = true;
+        entry->state = UNRECORDED;
         trigger_soon(outbox->retry);
     }
 }
 
 static void on_delivery(struct delivery *delivery, rd_kafka_resp_err_t failure)
 {
-    struct letter *letter = (struct letter *)delivery;
+    struct outbox_entry *entry = (struct outbox_entry *)delivery;
     if (!failure)
-        settle(letter, true);
-    if (letter->forgotten)
-        discard(letter);
+        settle(entry, true);
+    if (entry->forgotten)
+        discard(entry);
     else if (failure)
-        on_refusal(letter, failure);
+        on_refusal(entry, failure);
     else
-        mark_delivered(letter);
+        mark_delivered(entry);
 }
 
-static void count_and_discard(struct letter *letter)
+static void count_and_discard(struct outbox_entry *entry)
 {
-    result_statistics_count(letter->outbox->result_statistics, letter->posting.sample);
-    discard(letter);
+    result_statistics_count(entry->outbox->statistics, entry->item.sample);
+    discard(entry);
 }
 
-static void on_finished(void *context, enum store_answer answer)
+static void on_finished(void *context, enum redis_answer answer)
 {
     struct outbox *outbox = context;
     outbox->finishing = false;
-    for (struct letter *letter = TAILQ_FIRST(&outbox->letters), *next; letter; letter = next) {
-        next = TAILQ_NEXT(letter, link);
-        if (letter->state == FINISHING && answer == STORE_FAILED)
-            retry_later(letter, DELIVERED);
-        else if (letter->state == FINISHING)
-            count_and_discard(letter);
-        else if (letter->state == DELIVERED)
+    for (struct outbox_entry *entry = TAILQ_FIRST(&outbox->entries), *next; entry; entry = next) {
+        next = TAILQ_NEXT(entry, link);
+        if (entry->state == FINISHING && answer == REDIS_FAILED)
+            retry_later(entry, DELIVERED);
+        else if (entry->state == FINISHING)
+            count_and_discard(entry);
+        else if (entry->state == DELIVERED)
             trigger_after_at_most(outbox->finish, FINISH_DELAY_MS);
     }
 }
@@ -240,55 +279,54 @@ static void on_finished(void *context, enum store_answer answer)
 static void finish_delivered(void *context)
 {
     struct outbox *outbox = context;
-    if (outbox->finishing || !store_is_joined(outbox->store))
+    if (outbox->finishing || !redis_is_joined(outbox->redis))
         return;
     outbox->has_delivered = false;
     trigger_cancel(outbox->finish);
-    int64_t numbers[FINISH_BATCH];
-    size_t count = 0;
-    for (struct letter *letter = TAILQ_FIRST(&outbox->letters); letter && count < FINISH_BATCH;
-         letter = TAILQ_NEXT(letter, link)) {
+    AUTO_RESP struct resp_array numbers = {0};
+    for (struct outbox_entry *entry = TAILQ_FIRST(&outbox->entries); entry && numbers.count < FINISH_BATCH;
+         entry = TAILQ_NEXT(entry, link)) {
         /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it loses track of TAILQ_REMOVE */
-        if (letter->state == DELIVERED) {
-            letter->state = FINISHING;
-            numbers[count++] = letter->posting.number;
+        if (entry->state == DELIVERED) {
+            entry->state = FINISHING;
+            resp_add(&numbers, ARGS(ARG_NUMBER(entry->item.number)));
         }
     }
-    outbox->finishing = count > 0;
+    outbox->finishing = numbers.count > 0;
     if (outbox->finishing)
-        store_finish(outbox->store, numbers, count, on_finished, outbox);
+        redis_finish(outbox->redis, &numbers, on_finished, outbox);
 }
 
 void outbox_resume(struct outbox *outbox)
 {
-    for (struct letter *letter = TAILQ_FIRST(&outbox->letters), *next; letter; letter = next) {
-        next = TAILQ_NEXT(letter, link);
-        if (letter->state == UNRECORDED)
-            record(letter);
-        else if (letter->state == RECORDED)
-            produce(letter);
-        else if (letter->state == PRODUCING && !letter->forgotten && broker_is_out_of_reach(outbox->broker))
-            hand_over(letter);
+    for (struct outbox_entry *entry = TAILQ_FIRST(&outbox->entries), *next; entry; entry = next) {
+        next = TAILQ_NEXT(entry, link);
+        if (entry->state == UNRECORDED)
+            record(entry);
+        else if (entry->state == RECORDED)
+            produce(entry);
+        else if (entry->state == PRODUCING && !entry->forgotten && broker_is_out_of_reach(outbox->broker))
+            hand_over(entry);
     }
     trigger_soon(outbox->finish);
 }
 
-void outbox_post(struct outbox *outbox, struct posting *posting)
+void outbox_add(struct outbox *outbox, struct outbox_item *item)
 {
     if (outbox->has_delivered)
         finish_delivered(outbox);
-    struct letter *letter = NEW(struct letter);
-    *letter = (struct letter){
-        .delivery.report = on_delivery, .outbox = outbox, .state = UNRECORDED, .posting = *posting};
-    posting->outcome = (struct buffer){0};
-    json_incref(letter->posting.description);
-    TAILQ_INSERT_TAIL(&outbox->letters, letter, link);
+    struct outbox_entry *entry = NEW(struct outbox_entry);
+    *entry = (struct outbox_entry){
+        .delivery.report = on_delivery, .outbox = outbox, .state = UNRECORDED, .item = *item};
+    item->outcome = (struct buffer){0};
+    json_incref(entry->item.description);
+    TAILQ_INSERT_TAIL(&outbox->entries, entry, link);
     outbox->count++;
-    outbox->bytes += letter->posting.outcome.size;
-    if (posting->is_recorded)
-        produce(letter);
+    outbox->bytes += entry->item.outcome.size;
+    if (item->is_recorded)
+        produce(entry);
     else
-        record(letter);
+        record(entry);
 }
 
 void outbox_set_lingering(struct outbox *outbox, bool lingers)
@@ -297,21 +335,21 @@ void outbox_set_lingering(struct outbox *outbox, bool lingers)
         trigger_soon(outbox->linger);
 }
 
-/* No call to Redis is under way: a loss is learnt only on a new connection. */
+/* No call to Redis is under way here, because a loss is learnt only on a new connection. */
 void outbox_forget(struct outbox *outbox)
 {
-    for (struct letter *letter = TAILQ_FIRST(&outbox->letters), *next; letter; letter = next) {
-        next = TAILQ_NEXT(letter, link);
-        forget(letter);
+    for (struct outbox_entry *entry = TAILQ_FIRST(&outbox->entries), *next; entry; entry = next) {
+        next = TAILQ_NEXT(entry, link);
+        forget(entry);
     }
 }
 
-void outbox_take_stock(const struct outbox *outbox, struct stock *stock)
+void outbox_list_held_work(const struct outbox *outbox, struct held_work *work)
 {
-    const struct letter *letter;
-    TAILQ_FOREACH (letter, &outbox->letters, link)
-        if (!letter->forgotten)
-            stock_add_job(stock, letter->posting.number);
+    const struct outbox_entry *entry;
+    TAILQ_FOREACH (entry, &outbox->entries, link)
+        if (!entry->forgotten)
+            held_work_add_job(work, entry->item.number);
 }
 
 static void on_retry(void *context)
@@ -319,15 +357,16 @@ static void on_retry(void *context)
     outbox_resume(context);
 }
 
-struct outbox *outbox_new(struct event_base *base, const struct settings *settings, struct store *store,
-                          struct broker *broker, struct result_statistics *result_statistics,
-                          loop_fn *emptied, loop_fn *has_room, void *context)
+struct outbox *outbox_new(struct event_base *base, const struct settings *settings,
+                          struct redis_client *redis, struct broker *broker,
+                          struct result_statistics *statistics, loop_fn *emptied, loop_fn *has_room,
+                          void *context)
 {
     struct outbox *outbox = NEW(struct outbox);
     *outbox = (struct outbox){
-        .store = store,
+        .redis = redis,
         .broker = broker,
-        .result_statistics = result_statistics,
+        .statistics = statistics,
         .retry = trigger_new(base, on_retry, outbox),
         .linger = trigger_new(base, on_retry, outbox),
         .finish = trigger_new(base, finish_delivered, outbox),
@@ -335,7 +374,7 @@ struct outbox *outbox_new(struct event_base *base, const struct settings *settin
         .has_room = trigger_new(base, has_room, context),
     };
     topic_names_init(&outbox->topics, settings->namespace);
-    TAILQ_INIT(&outbox->letters);
+    TAILQ_INIT(&outbox->entries);
     return outbox;
 }
 
@@ -343,9 +382,9 @@ void outbox_destroy(struct outbox *outbox)
 {
     if (!outbox)
         return;
-    for (struct letter *letter = TAILQ_FIRST(&outbox->letters), *next; letter; letter = next) {
-        next = TAILQ_NEXT(letter, link);
-        discard(letter);
+    for (struct outbox_entry *entry = TAILQ_FIRST(&outbox->entries), *next; entry; entry = next) {
+        next = TAILQ_NEXT(entry, link);
+        discard(entry);
     }
     trigger_destroy(outbox->retry);
     trigger_destroy(outbox->linger);

@@ -1,5 +1,5 @@
 /*
- * What happened in a stretch of time, in a form that adds up across processes.
+ * Counts the results of a period of time, in a form that adds up across processes.
  *
  * As JSON it is an object of counts: "ok", "failed" and "error", and "qN" and "rN" for the jobs whose queue
  * or run time was in band N. Each band is a fifth wider than the last, so a percentile is within a tenth.
@@ -19,23 +19,23 @@ struct activity {
     int64_t queue[ACTIVITY_BANDS], run[ACTIVITY_BANDS];
 };
 
-/* Passes over control operations. */
+/* Skips control operations. */
 void activity_add(struct activity *activity, const struct sample *sample);
 
 json_t *activity_to_json(const struct activity *activity);
 void activity_add_json(struct activity *activity, const json_t *counts);
 
-/* {ok, failed, error} a second, and {queue, run}_{p50, p99}_ms, which are null without a job. */
+/* Gives {ok, failed, error} per second, and {queue, run}_{p50, p99}_ms, which are null without a job. */
 json_t *activity_summary(const struct activity *activity, double seconds);
 
-/* The latest results that an operator would ask about. Zeroed is empty. */
+/* The latest results that went wrong. Zeroed is empty. */
 struct failures {
     struct sample ring[ACTIVITY_FAILURES];
     size_t seen;
 };
 
-/* Passes over `ok` and `cancelled`. */
+/* Skips `ok` and `cancelled`. */
 void failures_add(struct failures *failures, const struct sample *sample);
 
-/* The oldest first. */
+/* Lists the oldest first. */
 json_t *failures_to_json(const struct failures *failures);

@@ -1,4 +1,4 @@
-/* Prometheus's text format. Names are given without their `sandq_`. */
+/* Writes Prometheus's text format. Names are given without their prefix `sandq_`. */
 #pragma once
 
 #include "common/base/buffer.h"
@@ -8,10 +8,10 @@
 /* Starts a metric. `type` is counter, gauge or histogram. */
 void expose_heading(struct buffer *text, const char *name, const char *type, const char *help);
 
-/* One series. `labels` has names and values in turn, then NULL; or is NULL. */
+/* Writes one series. `labels` is NULL, or comes from LABELS(name, value, ...). */
 void expose_value(struct buffer *text, const char *name, const char *const *labels, double value);
 
 #define LABELS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-/* A whole metric without labels. It is a counter if its name ends in _total, and else a gauge. */
+/* Writes a whole metric without labels. It is a counter if its name ends in _total, and else a gauge. */
 void expose_single(struct buffer *text, const char *name, const char *help, double value);

@@ -30,7 +30,7 @@ void sample_copy_text(char *text, size_t size, struct slice from)
     text[used] = '\0';
 }
 
-/* Where no worker has looked the name up, it is as the job spelt it. */
+/* If no worker has looked the language up, its name is as the job spelt it. */
 static const char *language_of(const struct job *job, const struct result *result)
 {
     if (result->language)

@@ -1,4 +1,4 @@
-/* What is counted of one result. It travels with the result until that is published. */
+/* A sample is what the metrics need of one result. It travels with the result until that is published. */
 #pragma once
 
 #include "common/protocol/result.h"
@@ -29,11 +29,11 @@ struct sample {
 /* Both are released with free(). */
 struct sample *sample_new(const struct job *job, const struct result *result);
 
-/* From a result's JSON, for one that was made elsewhere. That does not say the language. */
+/* For a result that was made elsewhere. Its JSON does not give the language. */
 struct sample *sample_from_json(const json_t *result);
 
-/* Kafka would not take the result, and an `error` goes in its place. Accepts NULL. */
+/* For a result that Kafka refused, and that an `error` replaces. Accepts NULL. */
 void sample_mark_undeliverable(struct sample *sample);
 
-/* Makes `text` as the sample's own are made. */
+/* Copies `from` by the rules for a sample's texts. */
 void sample_copy_text(char *text, size_t size, struct slice from);

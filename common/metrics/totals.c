@@ -16,7 +16,7 @@ enum figure {
 };
 
 /* What is counted for one set of labels. */
-struct row {
+struct totals_row {
     struct map_entry entry;
     double figures[FIGURE_COUNT];
     char key[];
@@ -27,13 +27,13 @@ static const double bounds[HISTOGRAM_BOUNDS] = {0.001, 0.0025, 0.005, 0.01, 0.02
 
 static void release_rows(struct map *rows)
 {
-    for (struct row *row; (row = map_any(rows));) {
+    for (struct totals_row *row; (row = map_any(rows));) {
         map_remove(rows, &row->entry);
         free(row);
     }
 }
 
-void totals_release(struct totals *totals)
+void totals_release(struct result_totals *totals)
 {
     release_rows(&totals->jobs);
     release_rows(&totals->codes);
@@ -41,24 +41,24 @@ void totals_release(struct totals *totals)
     release_rows(&totals->tenants);
 }
 
-static struct row *add_row(struct map *rows, const char *key)
+static struct totals_row *add_row(struct map *rows, const char *key)
 {
     size_t size = strlen(key) + 1;
-    struct row *row = alloc_zeroed(1, sizeof *row + size);
+    struct totals_row *row = alloc_zeroed(1, sizeof *row + size);
     memcpy(row->key, key, size);
     alloc_require(map_insert(rows, &row->entry, row->key, row));
     return row;
 }
 
-static struct row *row_of(struct map *rows, const char *key)
+static struct totals_row *row_of(struct map *rows, const char *key)
 {
-    struct row *row = map_find(rows, key);
+    struct totals_row *row = map_find(rows, key);
     return row ? row : add_row(rows, key);
 }
 
-static struct row *row_within(struct map *rows, const char *key, size_t most)
+static struct totals_row *row_within(struct map *rows, const char *key, size_t most)
 {
-    struct row *row = map_find(rows, key);
+    struct totals_row *row = map_find(rows, key);
     return row ? row : row_of(rows, rows->count < most ? key : FOLDED_LABEL);
 }
 
@@ -71,7 +71,7 @@ static void observe(struct histogram *histogram, double seconds)
     histogram->sum += seconds;
 }
 
-static void count_job(struct totals *totals, const struct sample *sample)
+static void count_job(struct result_totals *totals, const struct sample *sample)
 {
     const char *language = row_within(&totals->languages, sample->language, MAX_LANGUAGE_LABELS)->key;
     char key[3 * SAMPLE_WORD_SIZE];
@@ -80,7 +80,7 @@ static void count_job(struct totals *totals, const struct sample *sample)
     row_of(&totals->jobs, key)->figures[JOBS]++;
 }
 
-void totals_add(struct totals *totals, const struct sample *sample)
+void totals_add(struct result_totals *totals, const struct sample *sample)
 {
     count_job(totals, sample);
     if (sample->code[0])
@@ -98,7 +98,7 @@ void totals_add(struct totals *totals, const struct sample *sample)
     tenant[MEMORY_BYTE_SECONDS] += sample->memory_byte_ms / 1e3;
 }
 
-struct counter {
+struct totals_counter {
     struct buffer *text;
     const char *name;
     enum figure figure;
@@ -107,8 +107,8 @@ struct counter {
 
 static void expose_row(void *object, void *context)
 {
-    const struct row *row = object;
-    const struct counter *counter = context;
+    const struct totals_row *row = object;
+    const struct totals_counter *counter = context;
     AUTO_FREE char *parts = alloc_string(row->key);
     char *rest = parts;
     const char *labels[7] = {0};
@@ -119,7 +119,7 @@ static void expose_row(void *object, void *context)
     expose_value(counter->text, counter->name, labels, row->figures[counter->figure]);
 }
 
-static void expose_rows(const struct map *rows, struct counter counter, const char *help)
+static void expose_rows(const struct map *rows, struct totals_counter counter, const char *help)
 {
     expose_heading(counter.text, counter.name, "counter", help);
     map_each(rows, expose_row, &counter);
@@ -154,15 +154,16 @@ static void expose_tenants(const struct map *tenants, struct buffer *text)
                                  "Peak memory times wall time of the tenant's programs."},
     };
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
-        expose_rows(tenants, (struct counter){text, metrics[figure][0], figure, LABELS("tenant")},
+        expose_rows(tenants, (struct totals_counter){text, metrics[figure][0], figure, LABELS("tenant")},
                     metrics[figure][1]);
 }
 
-void totals_expose(const struct totals *totals, struct buffer *text)
+void totals_expose(const struct result_totals *totals, struct buffer *text)
 {
-    expose_rows(&totals->jobs, (struct counter){text, "jobs_total", JOBS, LABELS("op", "status", "language")},
+    expose_rows(&totals->jobs,
+                (struct totals_counter){text, "jobs_total", JOBS, LABELS("op", "status", "language")},
                 "Results published.");
-    expose_rows(&totals->codes, (struct counter){text, "problems_total", JOBS, LABELS("code")},
+    expose_rows(&totals->codes, (struct totals_counter){text, "problems_total", JOBS, LABELS("code")},
                 "Results that are rejected or an error, by their error's code.");
     expose_single(text, "retried_total", "Results that took more than one attempt.", totals->retried);
     expose_histogram(text, "queue_seconds", &totals->queue,

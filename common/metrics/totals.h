@@ -4,7 +4,7 @@
 #include "common/base/map.h"
 #include "common/metrics/sample.h"
 
-/* These labels are users' text. Those that come after so many others are counted as FOLDED_LABEL. */
+/* Users choose these labels, so their number is bounded. Further ones are counted as FOLDED_LABEL. */
 enum {
     MAX_LANGUAGE_LABELS = 64,
     MAX_TENANT_LABELS = 200,
@@ -22,12 +22,12 @@ struct histogram {
 };
 
 /* Zeroed is empty. */
-struct totals {
+struct result_totals {
     struct map jobs, codes, languages, tenants;
     struct histogram queue, run;
     double retried;
 };
 
-void totals_release(struct totals *totals);
-void totals_add(struct totals *totals, const struct sample *sample);
-void totals_expose(const struct totals *totals, struct buffer *text);
+void totals_release(struct result_totals *totals);
+void totals_add(struct result_totals *totals, const struct sample *sample);
+void totals_expose(const struct result_totals *totals, struct buffer *text);

@@ -13,13 +13,89 @@ enum {
 
 DEFINE_CLEANUP(struct evhttp_uri *, evhttp_uri_free)
 
+#ifdef SANDQ_REDIS_TLS
+
+#include <hiredis/hiredis_ssl.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+
+DEFINE_CLEANUP(SSL_CTX *, SSL_CTX_free)
+
+static int cannot_read(const char *setting, const char *path, struct error *error)
+{
+    const char *reason = ERR_reason_error_string(ERR_peek_last_error());
+    return error_set(error, EINVAL, "%s: cannot use %s: %s", setting, path, reason ? reason : "no PEM file");
+}
+
+/* hiredis's own context would check the certificate, but not that it is this host's. */
+static int tls_new(const struct settings *settings, const char *host, struct ssl_ctx_st **tls,
+                   struct error *error)
+{
+    CLEANUP(SSL_CTX_free_at) SSL_CTX *made = SSL_CTX_new(TLS_client_method());
+    X509_VERIFY_PARAM *expected = made ? SSL_CTX_get0_param(made) : NULL;
+    if (!made ||
+        !(X509_VERIFY_PARAM_set1_ip_asc(expected, host) || X509_VERIFY_PARAM_set1_host(expected, host, 0)))
+        return error_no_memory(error);
+    SSL_CTX_set_min_proto_version(made, TLS1_2_VERSION);
+    SSL_CTX_set_verify(made, SSL_VERIFY_PEER, NULL);
+
+    const char *ca = settings->redis_ca, *certificate = settings->redis_cert;
+    const char *key = settings->redis_key ? settings->redis_key : certificate;
+    if (!(ca ? SSL_CTX_load_verify_file(made, ca) : SSL_CTX_set_default_verify_paths(made)))
+        return cannot_read("redis-ca", ca ? ca : "the system's authorities", error);
+    if (certificate && !SSL_CTX_use_certificate_chain_file(made, certificate))
+        return cannot_read("redis-cert", certificate, error);
+    if (key && !SSL_CTX_use_PrivateKey_file(made, key, SSL_FILETYPE_PEM))
+        return cannot_read("redis-key", key, error);
+    *tls = TAKE_PTR(made);
+    return 0;
+}
+
+static void tls_destroy(SSL_CTX *tls)
+{
+    SSL_CTX_free(tls);
+}
+
+bool redis_tls_start(const struct redis_address *address, redisContext *connection)
+{
+    ERR_clear_error();
+    SSL *session = SSL_new(address->tls);
+    if (session && SSL_set_tlsext_host_name(session, address->host) &&
+        redisInitiateSSL(connection, session) == REDIS_OK)
+        return true;
+    SSL_free(session);
+    return false;
+}
+
+#else
+
+static int tls_new(UNUSED const struct settings *settings, UNUSED const char *host,
+                   UNUSED struct ssl_ctx_st **tls, struct error *error)
+{
+    return error_set(
+        error, ENOTSUP,
+        "--redis: rediss:// needs hiredis 1.0 or newer with TLS, and this was built with %d.%d without it",
+        HIREDIS_MAJOR, HIREDIS_MINOR);
+}
+
+static void tls_destroy(UNUSED void *tls)
+{
+}
+
+bool redis_tls_start(UNUSED const struct redis_address *address, UNUSED redisContext *connection)
+{
+    return false;
+}
+
+#endif
+
 void redis_address_release(struct redis_address *address)
 {
     free(address->host);
     free(address->user);
     free(address->password);
     free(address->label);
-    redis_tls_destroy(address->tls);
+    tls_destroy(address->tls);
     *address = (struct redis_address){0};
 }
 
@@ -29,7 +105,7 @@ static char *decode(const char *text, size_t size)
     return size > 0 ? alloc_checked(evhttp_uridecode(encoded, 0, NULL)) : NULL;
 }
 
-/* With no colon it is a password, as redis-cli reads it. */
+/* Credentials without a colon are a password, as redis-cli reads them. */
 static void read_credentials(const char *userinfo, struct redis_address *address)
 {
     const char *colon = strchr(userinfo, ':');
@@ -74,7 +150,7 @@ int redis_address_of(const struct settings *settings, struct redis_address *addr
     if (redis_address_parse(settings->redis, &made, error) < 0)
         return -error->number;
     if (settings->redis_password) {
-        /* What stands alone before the host can now only be a user. */
+        /* With a separate password, a lone word before the host can only be a user. */
         if (!made.user)
             made.user = TAKE_PTR(made.password);
         free(made.password);
@@ -82,7 +158,7 @@ int redis_address_of(const struct settings *settings, struct redis_address *addr
     }
     if (!made.is_secure && (settings->redis_ca || settings->redis_cert))
         return error_set(error, EINVAL, "redis-ca and redis-cert need a rediss:// URL");
-    if (made.is_secure && redis_tls_new(settings, made.host, &made.tls, error) < 0)
+    if (made.is_secure && tls_new(settings, made.host, &made.tls, error) < 0)
         return -error->number;
     *address = TAKE_AND_LEAVE(made, (struct redis_address){0});
     return 0;

@@ -1,7 +1,9 @@
-/* A redis:// URL. */
+/* Redis's address from a URL, and TLS for rediss:// if the build's hiredis supports it. */
 #pragma once
 
-#include "common/redis/tls.h"
+#include "common/config/settings.h"
+
+#include <hiredis/hiredis.h>
 
 struct redis_address {
     char *host;
@@ -11,13 +13,16 @@ struct redis_address {
     char *password;
     char *label; /* HOST:PORT, for messages: it has no secret */
     bool is_secure;
-    redis_tls *tls; /* from redis_address_of(), if it is */
+    struct ssl_ctx_st *tls; /* set by redis_address_of(), for rediss:// */
 };
 
 /* The error never quotes the URL. */
 int redis_address_parse(const char *url, struct redis_address *address, struct error *error);
 
-/* With the password and the certificates that the settings add. */
+/* Parses the URL in `settings`, and adds their password and certificates. */
 int redis_address_of(const struct settings *settings, struct redis_address *address, struct error *error);
 
 void redis_address_release(struct redis_address *address);
+
+/* Begins the handshake, for an address with `tls`. On failure, `connection` has the reason. */
+bool redis_tls_start(const struct redis_address *address, redisContext *connection);

@@ -1,5 +1,4 @@
-/* The order of the arguments, and of the answer, is that of lua/lib/intake.lua and the scripts that use it.
- */
+/* Arguments and results are in the order of lua/lib/window.lua and the scripts that use it. */
 #include "common/redis/admission.h"
 
 #include "common/alloc/alloc.h"
@@ -7,11 +6,12 @@
 #include "common/protocol/limits.h"
 #include "common/protocol/sender.h"
 #include "common/protocol/session_key.h"
-#include "common/redis/store_call.h"
 
 #include <endian.h>
 #include <inttypes.h>
 #include <sys/param.h>
+
+#define CLASS_CONCURRENT "aside" /* the stored spelling */
 
 /* A job with no lane goes to no worker. */
 static const char *lane_of(const struct job *job, enum topic topic)
@@ -21,6 +21,8 @@ static const char *lane_of(const struct job *job, enum topic topic)
     return job_has_trait(job, OP_CONTROL) ? "control" : topic == TOPIC_BULK ? "bulk" : "interactive";
 }
 
+/* What happens if the job's session is not there. Unlike "create", "afresh" ignores how an earlier one ended.
+ */
 static const char *if_absent_of(const struct job *job)
 {
     if (job_has_trait(job, OP_ENDS_SESSION))
@@ -28,30 +30,20 @@ static const char *if_absent_of(const struct job *job)
     return job_has_trait(job, OP_STARTS_AFRESH) ? "afresh" : job->may_create ? "create" : "refuse";
 }
 
-static const char *manner_of(const struct job *job, enum topic topic)
+/*
+ * How a job is ordered in its session. A "kill" cancels the jobs before it. A concurrent operation may run
+ * while a "program" does. A "poll" is a concurrent operation that can wait for long, as a write does while
+ * its process does not read.
+ */
+static const char *scheduling_class_of(const struct job *job, enum topic topic)
 {
     if (job_has_trait(job, OP_KILLS))
         return "kill";
-    /* A write waits too, while its process does not read. */
     if (job_is_poll(job) || (job->op->id == OP_ID_process_write && topic == TOPIC_CONTROL))
         return "poll";
-    return job_has_trait(job, OP_CONTROL) ? "aside" : job_has_trait(job, OP_RUNS_PROGRAM) ? "program" : NULL;
-}
-
-static void add_number_if(struct command *batch, bool present, int64_t number)
-{
-    if (present)
-        command_add_number(batch, number);
-    else
-        command_add_text(batch, NULL);
-}
-
-void batch_release(struct batch *batch)
-{
-    command_release(&batch->records);
-    command_release(&batch->cancels.items);
-    command_release(&batch->ends.items);
-    *batch = (struct batch){0};
+    if (job_has_trait(job, OP_CONTROL))
+        return CLASS_CONCURRENT;
+    return job_has_trait(job, OP_RUNS_PROGRAM) ? "program" : NULL;
 }
 
 void partition_name_of(const struct settings *settings, const char *topic, int32_t index,
@@ -62,7 +54,7 @@ void partition_name_of(const struct settings *settings, const char *topic, int32
     snprintf(name, PARTITION_NAME_SIZE, "%s:%d", is_ours ? topic + size + 1 : "", (int)index);
 }
 
-static void add_cancel(struct batch *batch, const struct settings *settings, const struct job *job)
+static void add_cancel(struct resp_array *cancels, const struct settings *settings, const struct job *job)
 {
     AUTO_CANCEL struct cancel cancel;
     cancel_read(job, &cancel);
@@ -70,56 +62,45 @@ static void add_cancel(struct batch *batch, const struct settings *settings, con
     char only_in[PARTITION_NAME_SIZE] = "";
     if (cancel.topic)
         partition_name_of(settings, cancel.topic, cancel.partition, only_in);
-    command_add_number(&batch->cancels.items, job->source.offset);
-    command_add(&batch->cancels.items, buffer_slice(&cancel.pattern));
-    command_add_text(&batch->cancels.items, only_in);
-    batch->cancels.count++;
+    resp_add(cancels, ARGS(ARG_NUMBER(job->source.offset), ARG_TEXT(cancel.pattern.data), ARG_TEXT(only_in)));
 }
 
-/* The memory that a job names goes with its needs. */
-static void add_needs(struct command *records, const struct admission *admission)
+/* Returns NULL if the job names no memory limit. */
+static char *needs_with_memory(const struct admission *admission)
 {
     const json_t *limits = admission->job ? job_field(admission->job, "limits") : NULL;
     int64_t memory_mib = limits ? limits_from_json(limits).of[LIMIT_MEMORY_MIB] : LIMIT_UNSET;
-    if (memory_mib == LIMIT_UNSET) {
-        command_add_text(records, admission->needs);
-        return;
-    }
-    AUTO_FREE char *needs =
-        alloc_printf("%s memory:%" PRId64, admission->needs ? admission->needs : "", memory_mib);
-    command_add_text(records, needs);
+    if (memory_mib == LIMIT_UNSET)
+        return NULL;
+    return alloc_printf("%s memory:%" PRId64, admission->needs ? admission->needs : "", memory_mib);
 }
 
-static void add_routing(struct command *records, const struct admission *admission)
+static void add_routing(struct resp_array *records, const struct admission *admission)
 {
     const struct job *job = admission->job;
-    char session[SESSION_KEY_SIZE], scope[SESSION_KEY_SIZE];
+    char session[SESSION_KEY_SIZE], scope[SESSION_KEY_SIZE], tenant[ESCAPED_LABEL_SIZE] = "";
     bool in_session = job && job_is_in_session(job);
     if (in_session)
         session_key_of(job, session);
-
-    command_add_text(records, lane_of(job, admission->topic));
-    add_needs(records, admission);
-    command_add_text(records, in_session ? session : NULL);
-    command_add_text(records, in_session ? if_absent_of(job) : NULL);
-    command_add_text(records, in_session ? manner_of(job, admission->topic) : NULL);
-    add_number_if(records, admission->topic == TOPIC_CONTROL, 1);
-    add_number_if(records, job && job->deadline_ms != JOB_NO_DEADLINE, job ? job->deadline_ms : 0);
-    add_number_if(records, job && !in_session, job ? job->max_attempts : 0);
-    command_add_text(records, admission->tag);
-    command_add_text(records, in_session && scope_key_of(job, scope) ? scope : NULL);
-
-    char tenant[ESCAPED_LABEL_SIZE] = "";
     if (job)
         label_escape(job_tenant(job), tenant);
-    command_add_text(records, tenant);
-
     struct sender sender;
     sender_parse(admission->record->headers.correlation, &sender);
-    command_add(records, sender.text);
+    AUTO_FREE char *needs = needs_with_memory(admission);
+
+    const struct resp_arg absent = ARG_TEXT(NULL);
+    resp_add(records,
+             ARGS(ARG_TEXT(lane_of(job, admission->topic)), ARG_TEXT(needs ? needs : admission->needs),
+                  in_session ? ARG_TEXT(session) : absent, in_session ? ARG_TEXT(if_absent_of(job)) : absent,
+                  in_session ? ARG_TEXT(scheduling_class_of(job, admission->topic)) : absent,
+                  admission->topic == TOPIC_CONTROL ? ARG_NUMBER(1) : absent,
+                  job && job->deadline_ms != JOB_NO_DEADLINE ? ARG_NUMBER(job->deadline_ms) : absent,
+                  job && !in_session ? ARG_NUMBER(job->max_attempts) : absent, ARG_TEXT(admission->tag),
+                  in_session && scope_key_of(job, scope) ? ARG_TEXT(scope) : absent, ARG_TEXT(tenant),
+                  ARG_BYTES(sender.text)));
 }
 
-/* Tells a re-created topic's record from the one that had its offset. Nobody gains by a collision. */
+/* Tells a re-created topic's record from the old one at its offset. Nobody gains by forcing a collision. */
 static int64_t fingerprint_of(struct slice record)
 {
     uint64_t hash = record.size;
@@ -132,97 +113,78 @@ static int64_t fingerprint_of(struct slice record)
     return (int64_t)(hash >> 1);
 }
 
-void batch_add(struct batch *batch, const struct settings *settings, const struct admission *admission)
+void admission_batch_add(struct admission_batch *batch, const struct settings *settings,
+                         const struct admission *admission)
 {
     const struct job *job = admission->job;
+    const struct source *source = &admission->record->source;
     AUTO_BUFFER struct buffer record = {0};
     stored_record_encode(admission->record, &record);
     int64_t size = (int64_t)(job ? record.size : admission->outcome.size);
 
-    struct command *records = &batch->records;
-    command_add_number(records, admission->record->source.offset);
-    command_add_number(records, admission->record->source.timestamp);
-    command_add_number(records, fingerprint_of(buffer_slice(&record)));
-    command_add_number(records, size);
-    command_add(records, job ? buffer_slice(&record) : (struct slice){0});
-    command_add(records, admission->outcome);
-    command_add_text(records, admission->may_have_run ? refusal_name(REFUSAL_MAY_HAVE_RUN) : NULL);
-    add_routing(records, admission);
+    resp_add(&batch->records,
+             ARGS(ARG_NUMBER(source->offset), ARG_NUMBER(source->timestamp),
+                  ARG_NUMBER(fingerprint_of(buffer_slice(&record))), ARG_NUMBER(size),
+                  job ? ARG_BYTES(buffer_slice(&record)) : ARG_TEXT(NULL), ARG_BYTES(admission->outcome),
+                  ARG_TEXT(admission->may_have_run ? refusal_name(REFUSAL_MAY_HAVE_RUN) : NULL)));
+    add_routing(&batch->records, admission);
     if (job && job->op->id == OP_ID_cancel)
-        add_cancel(batch, settings, job);
+        add_cancel(&batch->cancels, settings, job);
     batch->jobs++;
     batch->bytes += size;
 }
 
-void limit_list_add(struct argument_list *list, const char *name, int64_t offset)
+void admission_batch_release(struct admission_batch *batch)
 {
-    command_add_text(&list->items, name);
-    command_add_number(&list->items, offset);
-    list->count++;
+    resp_release(&batch->records);
+    resp_release(&batch->cancels);
+    resp_release(&batch->end_offsets);
+    *batch = (struct admission_batch){0};
 }
 
-static void decode_window(const struct pending *pending, const redisReply *answer)
+static void decode_window(const struct reply_handler *handler, const redisReply *result)
 {
-    const redisReply *vetoes = reply_at(answer, 5), *rows = reply_at(vetoes, 5);
-    AUTO_FREE struct veto *news = rows ? alloc_zeroed(reply_count(rows), sizeof *news) : NULL;
-    for (size_t i = 0; rows && i < reply_count(rows); i++) {
-        const redisReply *row = reply_at(rows, i);
-        news[i] = (struct veto){reply_text(reply_at(row, 0)), reply_number(reply_at(row, 1)),
-                                reply_number(reply_at(row, 2))};
-    }
-    struct window window = {
-        .jobs = reply_number(reply_at(answer, 0)),
-        .bytes = reply_number(reply_at(answer, 1)),
-        .lowest_unfinished = reply_number(reply_at(answer, 2)),
-        .jobs_beside = reply_number(reply_at(answer, 3)),
-        .bytes_beside = reply_number(reply_at(answer, 4)),
-        .vetoes = {reply_number(reply_at(vetoes, 0)), reply_number(reply_at(vetoes, 1)),
-                   reply_number(reply_at(vetoes, 2)), reply_number(reply_at(vetoes, 3)),
-                   reply_number(reply_at(vetoes, 4))},
-        .admitted_below = reply_number(reply_at(answer, 6)),
+    const redisReply *state = reply_at(result, 5), *rows = reply_at(state, 5), *row;
+    AUTO_FREE struct cancel_filter *filters = rows ? alloc_zeroed(reply_count(rows), sizeof *filters) : NULL;
+    for (size_t i = 0; rows && (row = reply_at(rows, i)); i++)
+        filters[i] = (struct cancel_filter){reply_text(row, 0), reply_number(row, 1), reply_number(row, 2)};
+    struct partition_window window = {
+        .jobs = reply_number(result, 0),
+        .bytes = reply_number(result, 1),
+        .lowest_unfinished = reply_number(result, 2),
+        .side_jobs = reply_number(result, 3),
+        .side_bytes = reply_number(result, 4),
+        .filters = {reply_number(state, 0), reply_number(state, 1), reply_number(state, 2),
+                    reply_number(state, 3), reply_number(state, 4)},
+        .admitted_below = reply_number(result, 6),
     };
-    ((store_window_fn *)pending->callback)(pending->context, answer ? &window : NULL, news,
+    ((redis_window_fn *)handler->callback)(handler->context, result ? &window : NULL, filters,
                                            reply_count(rows));
 }
 
-static void add_standing(struct command *arguments, const struct standing *standing)
+#define CURSOR_ARGS(cursor)                                                           \
+    ARG_TEXT((cursor)->partition), ARG_NUMBER((cursor)->settings->window_jobs),       \
+        ARG_NUMBER((cursor)->settings->window_bytes), ARG_NUMBER((cursor)->position), \
+        ARG_NUMBER((cursor)->known_filter)
+
+void redis_admit(struct redis_client *redis, const struct partition_cursor *cursor,
+                 const struct resp_array *restored, const struct admission_batch *batch,
+                 redis_window_fn *admitted, void *context)
 {
-    command_add_text(arguments, standing->partition);
-    command_add_number(arguments, standing->settings->window_jobs);
-    command_add_number(arguments, standing->settings->window_bytes);
-    command_add_number(arguments, standing->position);
-    command_add_number(arguments, standing->known_veto);
+    int64_t recovery_ms = cursor->after_loss ? cursor->settings->lease_ms : 0;
+    redis_call(redis, SCRIPT_admit,
+               ARGS(CURSOR_ARGS(cursor), ARG_NUMBER(recovery_ms), ARG_LIST(restored),
+                    ARG_LIST(&batch->cancels), ARG_LIST(&batch->end_offsets), ARG_ALL(&batch->records)),
+               HANDLER(decode_window, admitted, context));
 }
 
-static void add_list(struct command *arguments, const struct argument_list *list)
+void redis_admit_read_ahead(struct redis_client *redis, const struct partition_cursor *cursor,
+                            const struct scanned_range *range, const struct admission_batch *batch,
+                            redis_window_fn *admitted, void *context)
 {
-    command_add_number(arguments, list->count);
-    command_add_all(arguments, &list->items);
-}
-
-void store_admit(struct store *store, const struct standing *standing, const struct argument_list *restored,
-                 const struct batch *batch, store_window_fn *admitted, void *context)
-{
-    AUTO_COMMAND struct command arguments = {0};
-    add_standing(&arguments, standing);
-    command_add_number(&arguments, standing->after_loss ? standing->settings->lease_ms : 0);
-    add_list(&arguments, restored);
-    add_list(&arguments, &batch->cancels);
-    add_list(&arguments, &batch->ends);
-    command_add_all(&arguments, &batch->records);
-    store_call(store, SCRIPT_admit, &arguments, decode_window, PENDING(admitted, context));
-}
-
-void store_admit_scouted(struct store *store, const struct standing *standing, const struct stretch *stretch,
-                         const struct batch *batch, store_window_fn *admitted, void *context)
-{
-    AUTO_COMMAND struct command arguments = {0};
-    add_standing(&arguments, standing);
-    command_add_number(&arguments, MAX_SCOUTED_JOBS);
-    command_add_number(&arguments, stretch->pass);
-    command_add_number(&arguments, stretch->from);
-    command_add_number(&arguments, stretch->to);
-    command_add_number(&arguments, stretch->is_last);
-    command_add_all(&arguments, &batch->records);
-    store_call(store, SCRIPT_scout, &arguments, decode_window, PENDING(admitted, context));
+    redis_call(redis, SCRIPT_read_ahead,
+               ARGS(CURSOR_ARGS(cursor), ARG_NUMBER(MAX_READ_AHEAD_JOBS), ARG_NUMBER(range->pass),
+                    ARG_NUMBER(range->from), ARG_NUMBER(range->to), ARG_NUMBER(range->is_last),
+                    ARG_ALL(&batch->records)),
+               HANDLER(decode_window, admitted, context));
 }

@@ -1,94 +1,84 @@
-/* The calls by which a dispatcher brings one partition's records to Redis. They behave as those of calls.h.
- */
+/* The calls by which a dispatcher admits one partition's records to Redis. The rules of calls.h apply. */
 #pragma once
 
-#include "common/protocol/refusal.h"
-#include "common/redis/store.h"
-#include "common/redis/stored.h"
+#include "common/redis/calls.h"
 
 enum {
     PARTITION_NAME_SIZE = TOPIC_NAME_SIZE + 16,
-    MAX_SCOUTED_JOBS = 512, /* unfinished, of one partition */
+    MAX_READ_AHEAD_JOBS = 512, /* reading ahead waits while the side window has this many */
 };
 
-/* As Redis knows the partition. */
+/* Writes the name by which Redis knows the partition, such as "jobs.bulk:3". */
 void partition_name_of(const struct settings *settings, const char *topic, int32_t index,
                        char name[PARTITION_NAME_SIZE]);
 
 struct admission {
     const struct stored_record *record;
-    const struct job *job; /* NULL where the record is refused */
-    struct slice outcome;  /* then its encoded result */
+    const struct job *job; /* NULL if the record is rejected */
+    struct slice outcome;  /* the encoded result of a rejected record */
     enum topic topic;
     const char *needs; /* words that a worker must offer */
-    const char *tag;   /* what a cancel knows it by, or NULL */
+    const char *tag;   /* what cancels match, or NULL */
     bool may_have_run;
 };
 
-struct argument_list {
-    struct command items;
-    int64_t count;
-};
-
-/* For the two lists that pair a name with an offset: partitions' ends, and vetoes. */
-void limit_list_add(struct argument_list *list, const char *name, int64_t offset);
-
-/* Zeroed is empty. */
-struct batch {
-    struct command records;
+/* The records of one call. Zeroed is empty. */
+struct admission_batch {
+    struct resp_array records, cancels;
+    struct resp_array end_offsets; /* each job partition's name and end, which cancels need */
     int64_t jobs, bytes;
-    struct argument_list cancels;
-    struct argument_list ends; /* of every partition of the job topics; needed where there are cancels */
 };
 
-/* In the order of offsets. */
-void batch_add(struct batch *batch, const struct settings *settings, const struct admission *admission);
-void batch_release(struct batch *batch);
+/* Records are added in the order of their offsets. */
+void admission_batch_add(struct admission_batch *batch, const struct settings *settings,
+                         const struct admission *admission);
+void admission_batch_release(struct admission_batch *batch);
 
-/* A cancel's standing order for a partition's unread records. See lua/lib/vetoes.lua. */
-struct veto {
+/* Cancels a partition's unread jobs that match `pattern` below `limit`. See lua/lib/cancel_filters.lua. */
+struct cancel_filter {
     const char *pattern;
-    int64_t limit;
-    int64_t number;
+    int64_t limit, number;
 };
 
-/* Zeroed where the partition has none. */
-struct veto_state {
-    int64_t latest, wanted, done, pass; /* numbers of vetoes */
-    int64_t scouted_to;
+/* Zeroed if the partition has no cancel filter. */
+struct filter_state {
+    int64_t latest, wanted, done, pass; /* numbers of filters */
+    int64_t scanned_to;
 };
 
-struct window {
+/* A partition's unfinished jobs in Redis. See lua/lib/window.lua. */
+struct partition_window {
     int64_t jobs, bytes;
     int64_t lowest_unfinished; /* -1 if there is none */
-    int64_t jobs_beside, bytes_beside;
-    struct veto_state vetoes;
+    int64_t side_jobs, side_bytes;
+    struct filter_state filters;
     int64_t admitted_below; /* by any dispatcher */
 };
 
-/* `window` is NULL on failure. `news` are the next vetoes after the one that was known. */
-typedef void store_window_fn(void *context, const struct window *window, const struct veto *news,
-                             size_t count);
+/* `filters` are the next ones after the cursor's `known_filter`. */
+typedef void redis_window_fn(void *context, const struct partition_window *window,
+                             const struct cancel_filter *filters, size_t count);
 
-/* Where the caller stands in the partition. */
-struct standing {
+/* How far the caller has got in a partition. */
+struct partition_cursor {
     const struct settings *settings;
     const char *partition;
-    int64_t position;
-    int64_t known_veto;
-    bool after_loss; /* Kafka remembers an earlier generation */
+    int64_t position, known_filter;
+    bool after_loss; /* Redis has had an earlier generation */
 };
 
-/* `restored` are vetoes that Redis has lost. An empty batch just reads the window. */
-void store_admit(struct store *store, const struct standing *standing, const struct argument_list *restored,
-                 const struct batch *batch, store_window_fn *admitted, void *context);
+/* `restored` has the pattern and limit of each filter that Redis has lost. An empty batch reads the window.
+ */
+void redis_admit(struct redis_client *redis, const struct partition_cursor *cursor,
+                 const struct resp_array *restored, const struct admission_batch *batch,
+                 redis_window_fn *admitted, void *context);
 
-/* Records that were read ahead, and searched for the jobs of the vetoes up to number `pass`. */
-struct stretch {
-    int64_t pass;
-    int64_t from, to;
+/* Offsets that were read ahead, and searched for the jobs of the filters up to number `pass`. */
+struct scanned_range {
+    int64_t pass, from, to;
     bool is_last;
 };
 
-void store_admit_scouted(struct store *store, const struct standing *standing, const struct stretch *stretch,
-                         const struct batch *batch, store_window_fn *admitted, void *context);
+void redis_admit_read_ahead(struct redis_client *redis, const struct partition_cursor *cursor,
+                            const struct scanned_range *range, const struct admission_batch *batch,
+                            redis_window_fn *admitted, void *context);

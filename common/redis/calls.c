@@ -1,4 +1,4 @@
-/* The order of each call's arguments, and of its answer, is the one that its script in lua/ documents. */
+/* Each call's arguments and result are in the order that its script in lua/ gives. */
 #include "common/redis/calls.h"
 
 #include "common/alloc/alloc.h"
@@ -6,187 +6,161 @@
 #include "common/json/text.h"
 #include "common/log/log.h"
 #include "common/protocol/cluster.h"
-#include "common/redis/store_call.h"
 
-static void decode_answer(const struct pending *pending, const redisReply *answer)
+static void decode_answer(const struct reply_handler *handler, const redisReply *result)
 {
-    bool declined = reply_count(answer) > 0 && reply_number(reply_at(answer, 0)) == 0;
-    if (pending->callback)
-        ((store_answer_fn *)pending->callback)(pending->context, !answer    ? STORE_FAILED
-                                                                 : declined ? STORE_NO
-                                                                            : STORE_YES);
+    bool declined = reply_count(result) > 0 && reply_number(result, 0) == 0;
+    enum redis_answer answer = declined ? REDIS_NO : REDIS_YES;
+    if (handler->callback)
+        ((redis_answer_fn *)handler->callback)(handler->context, result ? answer : REDIS_FAILED);
 }
 
 static struct taken_job decode_taken_job(const redisReply *row)
 {
     return (struct taken_job){
-        .number = reply_number(reply_at(row, 0)),
-        .record = reply_slice(reply_at(row, 1)),
-        .attempt = (int)reply_number(reply_at(row, 2)),
-    };
+        .number = reply_number(row, 0), .record = reply_slice(row, 1), .attempt = (int)reply_number(row, 2)};
 }
 
-static void decode_claim(const struct pending *pending, const redisReply *answer)
+static void decode_claim(const struct reply_handler *handler, const redisReply *result)
 {
-    const redisReply *numbers = reply_at(answer, 1), *rows = reply_at(answer, 2);
+    const redisReply *numbers = reply_at(result, 1), *rows = reply_at(result, 2), *row;
     AUTO_FREE int64_t *cancels = alloc_zeroed(reply_count(numbers), sizeof *cancels);
     for (size_t i = 0; i < reply_count(numbers); i++)
-        cancels[i] = reply_number(reply_at(numbers, i));
+        cancels[i] = reply_number(numbers, i);
 
     AUTO_FREE struct taken_job *jobs = alloc_zeroed(reply_count(rows), sizeof *jobs);
-    for (size_t i = 0; i < reply_count(rows); i++) {
-        const redisReply *row = reply_at(rows, i);
+    for (size_t i = 0; (row = reply_at(rows, i)); i++) {
         jobs[i] = decode_taken_job(row);
-        jobs[i].epoch = reply_number(reply_at(row, 3));
-        jobs[i].opens_session = reply_number(reply_at(row, 4));
-        jobs[i].is_concurrent = reply_number(reply_at(row, 5));
-        jobs[i].memory_mib = reply_number(reply_at(row, 6));
-        jobs[i].is_bulk = reply_number(reply_at(row, 7));
+        jobs[i].epoch = reply_number(row, 3);
+        jobs[i].opens_session = reply_number(row, 4);
+        jobs[i].is_concurrent = reply_number(row, 5);
+        jobs[i].memory_mib = reply_number(row, 6);
+        jobs[i].is_bulk = reply_number(row, 7);
     }
-    struct taken taken = {reply_number(reply_at(answer, 0)),
-                          jobs,
-                          reply_count(rows),
-                          cancels,
-                          reply_count(numbers),
-                          reply_number(reply_at(answer, 3)),
-                          reply_number(reply_at(answer, 4))};
-    ((store_taken_fn *)pending->callback)(pending->context, answer ? &taken : NULL);
+    struct taken_jobs taken = {
+        .now_ms = reply_number(result, 0),
+        .jobs = jobs,
+        .job_count = reply_count(rows),
+        .cancels = cancels,
+        .cancel_count = reply_count(numbers),
+        .lacks_memory = reply_number(result, 3),
+        .has_backlog = reply_number(result, 4),
+    };
+    ((redis_taken_fn *)handler->callback)(handler->context, result ? &taken : NULL);
 }
 
-void store_claim(struct store *store, const struct room *room, store_taken_fn *taken, void *context)
+void redis_claim(struct redis_client *redis, const struct worker_capacity *capacity, redis_taken_fn *taken,
+                 void *context)
 {
-    AUTO_COMMAND struct command arguments = {0};
-    command_add_number(&arguments, room->free_slots);
-    command_add_number(&arguments, room->takes_shared);
-    command_add_number(&arguments, room->is_empty);
-    command_add_number(&arguments, room->free_mib);
-    command_add_number(&arguments, room->usual_mib);
-    command_add_number(&arguments, room->ceiling_mib);
-    command_add_text(&arguments, room->busy && !*room->busy ? " " : room->busy);
-    store_step(store, "claim", &arguments, decode_claim, PENDING(taken, context));
+    const char *busy = capacity->busy && !*capacity->busy ? " " : capacity->busy;
+    redis_call_step(redis,
+                    ARGS(ARG_TEXT("claim"), ARG_NUMBER(capacity->free_slots),
+                         ARG_NUMBER(capacity->takes_shared), ARG_NUMBER(capacity->is_empty),
+                         ARG_NUMBER(capacity->free_mib), ARG_NUMBER(capacity->usual_mib),
+                         ARG_NUMBER(capacity->ceiling_mib), ARG_TEXT(busy)),
+                    HANDLER(decode_claim, taken, context));
 }
 
-static void decode_answers(const struct pending *pending, const redisReply *answer)
+static void decode_dispatcher_jobs(const struct reply_handler *handler, const redisReply *result)
 {
-    const redisReply *rows = reply_at(answer, 1);
+    const redisReply *rows = reply_at(result, 1), *row;
     AUTO_FREE struct taken_job *jobs = alloc_zeroed(reply_count(rows), sizeof *jobs);
-    for (size_t i = 0; i < reply_count(rows); i++) {
-        const redisReply *row = reply_at(rows, i);
+    for (size_t i = 0; (row = reply_at(rows, i)); i++) {
         jobs[i] = decode_taken_job(row);
-        jobs[i].refusal = refusal_from_name(reply_text(reply_at(row, 3)));
-        jobs[i].outcome = reply_slice(reply_at(row, 4));
-        jobs[i].note = reply_text(reply_at(row, 5));
+        jobs[i].refusal = refusal_from_name(reply_text(row, 3));
+        jobs[i].outcome = reply_slice(row, 4);
+        jobs[i].note = reply_text(row, 5);
     }
-    struct taken taken = {
-        .now_ms = reply_number(reply_at(answer, 0)), .jobs = jobs, .job_count = reply_count(rows)};
-    ((store_taken_fn *)pending->callback)(pending->context, answer ? &taken : NULL);
+    struct taken_jobs taken = {reply_number(result, 0), jobs, .job_count = reply_count(rows)};
+    ((redis_taken_fn *)handler->callback)(handler->context, result ? &taken : NULL);
 }
 
-void store_take_answers(struct store *store, int64_t most, store_taken_fn *taken, void *context)
+void redis_take_dispatcher_jobs(struct redis_client *redis, int64_t most, redis_taken_fn *taken,
+                                void *context)
 {
-    AUTO_COMMAND struct command arguments = {0};
-    command_add_number(&arguments, most);
-    store_call(store, SCRIPT_take_answers, &arguments, decode_answers, PENDING(taken, context));
+    redis_call(redis, SCRIPT_take_dispatcher_jobs, ARGS(ARG_NUMBER(most)),
+               HANDLER(decode_dispatcher_jobs, taken, context));
 }
 
-void store_give_back(struct store *store, int64_t number, bool counts_as_attempt)
+void redis_give_back(struct redis_client *redis, int64_t number, bool counts_as_attempt)
 {
-    AUTO_COMMAND struct command arguments = {0};
-    command_add_number(&arguments, number);
-    command_add_number(&arguments, counts_as_attempt);
-    store_call(store, SCRIPT_give_back, &arguments, NULL, (struct pending){0});
+    redis_call(redis, SCRIPT_give_back, ARGS(ARG_NUMBER(number), ARG_NUMBER(counts_as_attempt)), NO_HANDLER);
 }
 
-void store_record(struct store *store, const struct recording *recording, store_answer_fn *recorded,
+void redis_record(struct redis_client *redis, const struct outcome_record *record, redis_answer_fn *recorded,
                   void *context)
 {
-    AUTO_COMMAND struct command arguments = {0};
-    command_add_number(&arguments, recording->number);
-    command_add(&arguments, recording->outcome);
-    command_add_number(&arguments, recording->amends);
-    command_add_json(&arguments, recording->description);
-    command_add_text(&arguments, refusal_name(recording->session_end));
-    store_step(store, "record", &arguments, decode_answer, PENDING(recorded, context));
+    redis_call_step(redis,
+                    ARGS(ARG_TEXT("record"), ARG_NUMBER(record->number), ARG_BYTES(record->outcome),
+                         ARG_NUMBER(record->replaces), ARG_JSON(record->description),
+                         ARG_TEXT(refusal_name(record->session_end))),
+                    HANDLER(decode_answer, recorded, context));
 }
 
-void store_finish(struct store *store, const int64_t *numbers, size_t count, store_answer_fn *finished,
+void redis_finish(struct redis_client *redis, const struct resp_array *numbers, redis_answer_fn *finished,
                   void *context)
 {
-    AUTO_COMMAND struct command arguments = {0};
-    command_add_number(&arguments, (int64_t)count);
-    for (size_t i = 0; i < count; i++)
-        command_add_number(&arguments, numbers[i]);
-    store_step(store, "finish", &arguments, decode_answer, PENDING(finished, context));
+    redis_call_step(redis, ARGS(ARG_TEXT("finish"), ARG_LIST(numbers)),
+                    HANDLER(decode_answer, finished, context));
 }
 
-void store_describe_session(struct store *store, const char *key, int64_t epoch, const json_t *description)
+void redis_describe_session(struct redis_client *redis, const char *key, int64_t epoch,
+                            const json_t *description)
 {
-    AUTO_COMMAND struct command arguments = {0};
-    command_add_text(&arguments, key);
-    command_add_number(&arguments, epoch);
-    command_add_json(&arguments, description);
-    store_call(store, SCRIPT_describe_session, &arguments, NULL, (struct pending){0});
+    redis_call(redis, SCRIPT_describe_session, ARGS(ARG_TEXT(key), ARG_NUMBER(epoch), ARG_JSON(description)),
+               NO_HANDLER);
 }
 
-void store_end_session(struct store *store, const char *key, int64_t epoch, enum refusal end,
-                       store_answer_fn *ended, void *context)
+void redis_end_session(struct redis_client *redis, const char *key, int64_t epoch, enum refusal end,
+                       redis_answer_fn *ended, void *context)
 {
-    AUTO_COMMAND struct command arguments = {0};
-    command_add_text(&arguments, key);
-    command_add_number(&arguments, epoch);
-    command_add_text(&arguments, refusal_name(end));
-    store_call(store, SCRIPT_end_session, &arguments, decode_answer, PENDING(ended, context));
+    redis_call(redis, SCRIPT_end_session, ARGS(ARG_TEXT(key), ARG_NUMBER(epoch), ARG_TEXT(refusal_name(end))),
+               HANDLER(decode_answer, ended, context));
 }
 
-static void decode_sweep(const struct pending *pending, const redisReply *answer)
+static void decode_sweep(const struct reply_handler *handler, const redisReply *result)
 {
     bool any_was_dispatcher = false;
-    for (size_t i = 0; i < reply_count(answer); i++) {
-        const redisReply *row = reply_at(answer, i);
+    const redisReply *row;
+    for (size_t i = 0; (row = reply_at(result, i)); i++) {
         log_warning("reclaimed the work of %s, which was silent for longer than its lease",
-                    reply_text(reply_at(row, 0)));
-        any_was_dispatcher |= strcmp(reply_text(reply_at(row, 1)), "dispatcher") == 0;
+                    reply_text(row, 0));
+        any_was_dispatcher |= strcmp(reply_text(row, 1), "dispatcher") == 0;
     }
-    ((store_swept_fn *)pending->callback)(pending->context, reply_count(answer), any_was_dispatcher);
+    ((redis_swept_fn *)handler->callback)(handler->context, reply_count(result), any_was_dispatcher);
 }
 
-void store_sweep(struct store *store, int64_t placement_wait_ms, store_swept_fn *swept, void *context)
+void redis_sweep(struct redis_client *redis, int64_t placement_wait_ms, redis_swept_fn *swept, void *context)
 {
-    AUTO_COMMAND struct command arguments = {0};
-    command_add_number(&arguments, placement_wait_ms);
-    command_add_number(&arguments, SESSION_END_KEPT_MS);
-    store_call(store, SCRIPT_sweep, &arguments, decode_sweep, PENDING(swept, context));
+    redis_call(redis, SCRIPT_sweep, ARGS(ARG_NUMBER(placement_wait_ms), ARG_NUMBER(SESSION_END_KEPT_MS)),
+               HANDLER(decode_sweep, swept, context));
 }
 
-static json_t *parse_reply(const redisReply *reply)
+static json_t *reply_json(const redisReply *reply, size_t index)
 {
     struct error ignored;
-    return json_text_parse(reply_slice(reply), &ignored);
+    return json_text_parse(reply_slice(reply, index), &ignored);
 }
 
-static void decode_sessions(const struct pending *pending, const redisReply *answer)
+static void decode_sessions(const struct reply_handler *handler, const redisReply *result)
 {
-    AUTO_JSON json_t *list = answer ? json_array() : NULL;
-    const redisReply *rows = reply_at(answer, 1);
-    for (size_t i = 0; i < reply_count(rows); i++) {
-        const redisReply *row = reply_at(rows, i);
-        json_t *description = parse_reply(reply_at(row, 1));
-        if (reply_number(reply_at(row, 2)))
-            session_description_mark_busy(description, reply_number(reply_at(answer, 0)));
-        json_array_append_new(list, json_pack("[so]", reply_text(reply_at(row, 0)), description));
+    AUTO_JSON json_t *list = result ? json_array() : NULL;
+    const redisReply *rows = reply_at(result, 1), *row;
+    for (size_t i = 0; (row = reply_at(rows, i)); i++) {
+        json_t *description = reply_json(row, 1);
+        if (reply_number(row, 2))
+            session_description_mark_busy(description, reply_number(result, 0));
+        json_array_append_new(list, json_pack("[so]", reply_text(row, 0), description));
     }
-    ((store_list_fn *)pending->callback)(pending->context, list);
+    ((redis_json_fn *)handler->callback)(handler->context, list);
 }
 
-void store_list_sessions(struct store *store, const char *tenant_prefix, const char *cursor, size_t count,
-                         size_t room, store_list_fn *listed, void *context)
+void redis_list_sessions(struct redis_client *redis, const char *tenant_prefix, const char *cursor,
+                         size_t count, size_t room, redis_json_fn *listed, void *context)
 {
-    AUTO_COMMAND struct command arguments = {0};
-    command_add_text(&arguments, tenant_prefix);
-    command_add_text(&arguments, cursor);
-    command_add_number(&arguments, (int64_t)count);
-    command_add_number(&arguments, (int64_t)room);
-    store_call(store, SCRIPT_list_sessions, &arguments, decode_sessions, PENDING(listed, context));
+    redis_call(redis, SCRIPT_list_sessions,
+               ARGS(ARG_TEXT(tenant_prefix), ARG_TEXT(cursor), ARG_NUMBER(count), ARG_NUMBER(room)),
+               HANDLER(decode_sessions, listed, context));
 }
 
 static void describe_draining(json_t *worker, int64_t until_ms)
@@ -199,24 +173,57 @@ static void describe_draining(json_t *worker, int64_t until_ms)
     }
 }
 
-/* A description is a heartbeat old, so the counts come from the leases. */
-static void decode_workers(const struct pending *pending, const redisReply *answer)
+/* A worker's description is as old as its last heartbeat, so Redis's own counts replace those in it. */
+static void decode_workers(const struct reply_handler *handler, const redisReply *result)
 {
-    AUTO_JSON json_t *list = answer ? json_array() : NULL;
-    for (size_t i = 0; i < reply_count(answer); i++) {
-        const redisReply *row = reply_at(answer, i);
-        json_t *worker = parse_reply(reply_at(row, 0));
-        json_object_set_new(json_member(worker, "slots"), "used",
-                            json_integer(reply_number(reply_at(row, 1))));
-        json_object_set_new(json_member(worker, "sessions"), "used",
-                            json_integer(reply_number(reply_at(row, 2))));
-        describe_draining(worker, reply_number(reply_at(row, 3)));
+    AUTO_JSON json_t *list = result ? json_array() : NULL;
+    const redisReply *row;
+    for (size_t i = 0; (row = reply_at(result, i)); i++) {
+        json_t *worker = reply_json(row, 0);
+        json_object_set_new(json_member(worker, "slots"), "used", json_integer(reply_number(row, 1)));
+        json_object_set_new(json_member(worker, "sessions"), "used", json_integer(reply_number(row, 2)));
+        describe_draining(worker, reply_number(row, 3));
         json_array_append_new(list, worker);
     }
-    ((store_list_fn *)pending->callback)(pending->context, list);
+    ((redis_json_fn *)handler->callback)(handler->context, list);
 }
 
-void store_list_workers(struct store *store, store_list_fn *listed, void *context)
+void redis_list_workers(struct redis_client *redis, redis_json_fn *listed, void *context)
 {
-    store_call(store, SCRIPT_list_workers, NULL, decode_workers, PENDING(listed, context));
+    redis_call(redis, SCRIPT_list_workers, &NO_ARG, HANDLER(decode_workers, listed, context));
+}
+
+void redis_report_activity(struct redis_client *redis, const json_t *counts, const json_t *failures)
+{
+    AUTO_RESP struct resp_array each = {0};
+    for (size_t i = 0; i < json_array_size(failures); i++)
+        resp_add(&each, ARGS(ARG_JSON(json_array_get(failures, i))));
+    redis_call(redis, SCRIPT_report_activity, ARGS(ARG_JSON(counts), ARG_ALL(&each)), NO_HANDLER);
+}
+
+void redis_report_backlog(struct redis_client *redis, const json_t *unread)
+{
+    redis_call(redis, SCRIPT_report_backlog, ARGS(ARG_JSON(unread)), NO_HANDLER);
+}
+
+static json_t *parse_each(const redisReply *rows)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < reply_count(rows); i++)
+        json_array_append_new(list, reply_json(rows, i));
+    return list;
+}
+
+static void decode_observation(const struct reply_handler *handler, const redisReply *result)
+{
+    AUTO_JSON json_t *observation = result ? reply_json(result, 0) : NULL;
+    json_object_set_new(observation, "history", parse_each(reply_at(result, 1)));
+    json_object_set_new(observation, "failures", parse_each(reply_at(result, 2)));
+    ((redis_json_fn *)handler->callback)(handler->context, observation);
+}
+
+void redis_observe(struct redis_client *redis, int steps, redis_json_fn *observed, void *context)
+{
+    redis_call(redis, SCRIPT_observe, ARGS(ARG_NUMBER(steps)),
+               HANDLER(decode_observation, observed, context));
 }

@@ -1,12 +1,29 @@
+/* tests/harness/servers/lua.py reads the two lists of libraries in this file. */
 #include "common/redis/scripts.h"
 
-/* Each may use those before it. */
+/* Every script starts with these files of lua/lib. Each may use those before it. */
 #define EACH_LIBRARY(LIBRARY) \
-    LIBRARY(frame) LIBRARY(placement) LIBRARY(tenants) LIBRARY(jobs) LIBRARY(sessions)
+    LIBRARY(prelude) LIBRARY(placement) LIBRARY(tenants) LIBRARY(jobs) LIBRARY(sessions)
 
-/* A function costs each call of its script a little, used or not. So only some scripts have these. */
-extern const char lua_reclaim[], lua_vetoes[], lua_intake[], lua_epochs[], lua_cancels[], lua_scopes[],
-    lua_choice[], lua_claim[], lua_record[], lua_finish[], lua_history[], lua_backlog[];
+/* Each function costs a little at each call of its script, used or not, so only some scripts get these. */
+extern const char lua_reclaim[], lua_cancel_filters[], lua_window[], lua_epochs[], lua_cancels[],
+    lua_scopes[], lua_fair_share[], lua_claim[], lua_history[], lua_backlog[];
+
+static const char *const extras[SCRIPT_COUNT][5] = {
+    [SCRIPT_admit] = {lua_cancel_filters, lua_window, lua_epochs, lua_cancels},
+    [SCRIPT_read_ahead] = {lua_cancel_filters, lua_window},
+    [SCRIPT_job_steps] = {lua_scopes, lua_fair_share, lua_claim},
+    [SCRIPT_sweep] = {lua_reclaim, lua_scopes},
+    [SCRIPT_report_activity] = {lua_history},
+    [SCRIPT_report_backlog] = {lua_history, lua_backlog},
+    [SCRIPT_observe] = {lua_history, lua_backlog},
+    [SCRIPT_join] = {lua_reclaim},
+    [SCRIPT_heartbeat] = {lua_reclaim},
+    [SCRIPT_leave] = {lua_reclaim},
+    [SCRIPT_drain] = {lua_reclaim},
+    [SCRIPT_give_back] = {lua_reclaim},
+    [SCRIPT_end_session] = {lua_reclaim},
+};
 
 #define AS_DECLARATION(name) extern const char lua_##name[];
 EACH_LIBRARY(AS_DECLARATION)
@@ -25,21 +42,6 @@ void script_source(enum script script, struct buffer *source)
 {
     static const char *const libraries[] = {EACH_LIBRARY(AS_SOURCE)};
     static const char *const scripts[] = {EACH_SCRIPT(AS_SOURCE)};
-    static const char *const extras[SCRIPT_COUNT][6] = {
-        [SCRIPT_admit] = {lua_vetoes, lua_intake, lua_epochs, lua_cancels},
-        [SCRIPT_scout] = {lua_vetoes, lua_intake},
-        [SCRIPT_turn] = {lua_scopes, lua_choice, lua_claim, lua_record, lua_finish},
-        [SCRIPT_sweep] = {lua_reclaim, lua_scopes},
-        [SCRIPT_report_activity] = {lua_history},
-        [SCRIPT_report_backlog] = {lua_history, lua_backlog},
-        [SCRIPT_observe] = {lua_history, lua_backlog},
-        [SCRIPT_join] = {lua_reclaim},
-        [SCRIPT_beat] = {lua_reclaim},
-        [SCRIPT_leave] = {lua_reclaim},
-        [SCRIPT_drain] = {lua_reclaim},
-        [SCRIPT_give_back] = {lua_reclaim},
-        [SCRIPT_end_session] = {lua_reclaim},
-    };
     for (size_t i = 0; i < LENGTH_OF(libraries); i++)
         buffer_append_text(source, libraries[i]);
     for (const char *const *extra = extras[script]; *extra; extra++)

@@ -4,23 +4,23 @@
 #include "common/base/buffer.h"
 
 /* Each is lua/NAME.lua. */
-#define EACH_SCRIPT(SCRIPT)  \
-    SCRIPT(join)             \
-    SCRIPT(beat)             \
-    SCRIPT(leave)            \
-    SCRIPT(admit)            \
-    SCRIPT(scout)            \
-    SCRIPT(turn)             \
-    SCRIPT(take_answers)     \
-    SCRIPT(drain)            \
-    SCRIPT(give_back)        \
-    SCRIPT(describe_session) \
-    SCRIPT(end_session)      \
-    SCRIPT(sweep)            \
-    SCRIPT(report_activity)  \
-    SCRIPT(report_backlog)   \
-    SCRIPT(observe)          \
-    SCRIPT(list_sessions)    \
+#define EACH_SCRIPT(SCRIPT)      \
+    SCRIPT(join)                 \
+    SCRIPT(heartbeat)            \
+    SCRIPT(leave)                \
+    SCRIPT(admit)                \
+    SCRIPT(read_ahead)           \
+    SCRIPT(job_steps)            \
+    SCRIPT(take_dispatcher_jobs) \
+    SCRIPT(drain)                \
+    SCRIPT(give_back)            \
+    SCRIPT(describe_session)     \
+    SCRIPT(end_session)          \
+    SCRIPT(sweep)                \
+    SCRIPT(report_activity)      \
+    SCRIPT(report_backlog)       \
+    SCRIPT(observe)              \
+    SCRIPT(list_sessions)        \
     SCRIPT(list_workers)
 
 #define AS_SCRIPT_ID(name) SCRIPT_##name,
@@ -30,5 +30,5 @@ enum script {
 
 const char *script_name(enum script script);
 
-/* Appends the shared functions, then the script. */
+/* Appends the files of lua/lib that the script uses, and then the script. */
 void script_source(enum script script, struct buffer *source);

@@ -1,6 +1,6 @@
 /*
- * Version 1 of both is the byte '1' and a list of fields. A field is a 32-bit little-endian size, all ones
- * where it is absent, and its bytes. A reader ignores fields past those that it knows.
+ * Both formats are the byte '1' and a list of fields. A field is a 32-bit little-endian size, which is all
+ * ones if the field is absent, and its bytes. A reader ignores fields past those that it knows.
  */
 #include "common/redis/stored.h"
 
@@ -84,7 +84,7 @@ bool stored_record_parse(struct slice bytes, struct stored_record *record, struc
     if (!decoded)
         *record = (struct stored_record){0};
 
-    /* Its size was judged when it was admitted. */
+    /* The record's size was checked when it was admitted. */
     bool parsed = job_parse(record->value, &record->source, SIZE_MAX, job, problem);
     return decoded ? parsed
                    : problem_set(problem, PROBLEM_INTERNAL, NULL, "the job's record in Redis is unreadable");

@@ -1,9 +1,9 @@
-/* The two things that Redis keeps as opaque bytes: a job's record, and its outcome. */
+/* The two things that Redis keeps as opaque bytes: a job's Kafka record, and its outcome. */
 #pragma once
 
 #include "common/protocol/result.h"
 
-/* The headers that a result echoes. Absent where the job had none. */
+/* The headers that a result copies from its job. Each is absent if the job had none. */
 struct echoed_headers {
     struct slice traceparent;
     struct slice correlation;
@@ -15,7 +15,7 @@ struct stored_record {
     struct slice value;
 };
 
-/* A result as a Kafka record. One with no status is an event instead. */
+/* An outcome is a result as a Kafka record. An outcome without a status is an event. */
 struct outcome {
     struct slice reply_topic; /* absent for the namespace's own result topic */
     struct slice key;
@@ -29,11 +29,11 @@ struct outcome {
 void stored_record_encode(const struct stored_record *record, struct buffer *bytes);
 void outcome_encode(const struct outcome *outcome, struct buffer *bytes);
 
-/* The slices point into `bytes`. False if those are cut short or of an unknown version. */
+/* The slices point into `bytes`. Returns false if the bytes are cut short or of an unknown version. */
 bool stored_record_decode(struct slice bytes, struct stored_record *record);
 bool outcome_decode(struct slice bytes, struct outcome *outcome);
 
-/* Decodes and parses. A record that cannot be decoded is a job with a problem, like any other bad one. */
+/* Decodes a record and parses its job. A record that cannot be decoded gives a problem, like a bad job. */
 bool stored_record_parse(struct slice bytes, struct stored_record *record, struct job *job,
                          struct problem *problem);
 

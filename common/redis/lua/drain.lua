@@ -1,5 +1,5 @@
--- Drains the living workers of one id. Its caller is no member, so it has no fence. Answers {the sessions of each}, or
--- stands as 'unknown_format'.
+-- Drains the workers that have one id, and returns {each worker's number of sessions}. The caller is not a member, so
+-- there is no fence.
 
 local id, deadline_ms = next_text(), next_number()
 

@@ -1,4 +1,4 @@
--- A page of one tenant's sessions. Answers {now, {{name, description, busy}, ...}}.
+-- Returns a page of one tenant's sessions: {now, {{name, description, busy}, ...}}.
 
 return fenced(function()
     local tenant_prefix, cursor, count, room = next_text(), next_text(), next_number(), next_number()

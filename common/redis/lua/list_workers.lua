@@ -1,4 +1,4 @@
--- The living workers. Answers {{description, jobs in slots, sessions, the deadline of its draining or 0}, ...}.
+-- Returns the living workers: {{description, jobs in slots, sessions, deadline of draining or 0}, ...}.
 
 local function count_in_slots(worker)
     local count = 0

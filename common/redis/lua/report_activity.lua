@@ -1,9 +1,9 @@
--- Adds a member's counts to the history, and then any number of failures.
+-- Adds a member's counts, and any number of failures, to the history.
 
 return fenced(function()
     allow_when_full()
     local more = cjson.decode(next_text())
-    amend_current_step(function(counts)
+    update_interval(function(counts)
         for name, count in pairs(more) do
             counts[name] = (counts[name] or 0) + count
         end

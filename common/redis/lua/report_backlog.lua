@@ -7,7 +7,7 @@ return fenced(function()
     for _, topic in pairs((measure_backlog())) do
         total = total + topic.kafka + topic.redis
     end
-    amend_current_step(function(counts)
+    update_interval(function(counts)
         counts.backlog = total
     end)
 end)

@@ -1,14 +1,18 @@
--- Everything that time alone brings about. Each dispatcher calls it a few times a second, and each call does
--- a bounded amount. Answers {{id, kind} of each member that it reclaimed}.
+-- Does everything that falls due with time. Each dispatcher calls it a few times a second, and each call does a bounded
+-- amount of work. Returns {{id, kind} of each reclaimed member}.
 
-local MOST = 500
-local MOST_CLASSES, RECHECK_MS = 100, 200
+local MAX_ITEMS = 500
+local MAX_FLOWS, RECHECK_MS = 100, 200
 
 local placement_wait_ms, end_kept_ms = next_number(), next_number()
 
+local function due_in(sorted_set, time, most)
+    return call('ZRANGEBYSCORE', sorted_set, '-inf', time, 'LIMIT', 0, most)
+end
+
 local function reclaim_silent()
     local members = {}
-    for _, member in ipairs(due_in(members_key, now(), MOST)) do
+    for _, member in ipairs(due_in(members_key, now(), MAX_ITEMS)) do
         if member ~= me and not is_in_grace(member) then
             members[#members + 1] = call('HMGET', member_key(member), 'id', 'kind')
             reclaim(member)
@@ -19,13 +23,13 @@ end
 
 -- The wait for a worker that can serve a job starts no earlier than `since`.
 local function refuse_overdue(queue, since)
-    for _, number in ipairs(call('ZRANGE', queue, 0, MOST - 1)) do
+    for _, number in ipairs(call('ZRANGE', queue, 0, MAX_ITEMS - 1)) do
         local job = load_job(number)
         if now() - math.max(since, tonumber(job.admitted_at)) < placement_wait_ms then
             return
         end
-        -- A session's other jobs need no room, and get their own answers once they are at the head.
-        if not job.session or not verdict_without_session(job) then
+        -- Only a job that creates its session needs a worker. The others are refused when they reach the head.
+        if not job.session or not refusal_without_session(job) then
             hand_to_dispatchers(job, 'no_capacity')
         end
     end
@@ -40,30 +44,30 @@ local function is_served(needs, workers)
     return #workers == 0 -- with no worker alive, jobs wait
 end
 
-local function hide_from_workers(class)
-    local classes = classes_key(class.lane, class.tenant)
-    call('ZREM', classes, class.needs)
-    if call('EXISTS', classes) == 0 then
-        call('ZREM', turns_key(class.lane), class.tenant)
+local function hide_from_workers(flow)
+    local flows = flows_key(flow.lane, flow.tenant)
+    call('ZREM', flows, flow.needs)
+    if call('EXISTS', flows) == 0 then
+        call('ZREM', tenant_order_key(flow.lane), flow.tenant)
     end
 end
 
-local function check_class(class, workers, since)
-    local oldest = first_of(class.queue)
-    if oldest and is_served(class.needs, workers) then
-        call('HSET', served_key, class.name, now())
-        show_to_workers(class, oldest)
-        -- The worker that was woken for these may have died.
-        wake_for(class.tenant, class.needs, call('ZCARD', class.queue))
+local function check_flow(flow, workers, since)
+    local oldest = first_of(flow.queue)
+    if oldest and is_served(flow.needs, workers) then
+        call('HSET', served_key, flow.name, now())
+        show_to_workers(flow, oldest)
+        -- The worker that was woken for these jobs may have died.
+        wake_for(flow.tenant, flow.needs, call('ZCARD', flow.queue))
     else
-        hide_from_workers(class)
-        refuse_overdue(class.queue, math.max(since, tonumber(call('HGET', served_key, class.name))))
+        hide_from_workers(flow)
+        refuse_overdue(flow.queue, math.max(since, tonumber(call('HGET', served_key, flow.name))))
     end
     if oldest then
-        call('ZADD', checks_key, now() + RECHECK_MS, class.name)
+        call('ZADD', checks_key, now() + RECHECK_MS, flow.name)
     else
-        call('ZREM', checks_key, class.name)
-        call('HDEL', served_key, class.name)
+        call('ZREM', checks_key, flow.name)
+        call('HDEL', served_key, flow.name)
     end
 end
 
@@ -77,15 +81,26 @@ end
 
 local function sweep_waiting()
     local workers = living_workers()
-    if #workers == 0 or is_settling() then
+    if #workers == 0 or is_recovering() then
         call('HSET', meta_key, 'unable_to_place_at', now())
     end
     local since = tonumber(call('HGET', meta_key, 'unable_to_place_at')) or 0
-    for _, class in ipairs(due_in(checks_key, now(), MOST_CLASSES)) do
-        check_class(class_of(class), workers, since)
+    for _, flow in ipairs(due_in(checks_key, now(), MAX_FLOWS)) do
+        check_flow(flow_of(flow), workers, since)
     end
-    for _, name in ipairs(call('ZRANGE', unplaced_key, 0, MOST - 1)) do
+    for _, name in ipairs(call('ZRANGE', unplaced_key, 0, MAX_ITEMS - 1)) do
         check_unplaced(name, since)
+    end
+end
+
+local function review_scopes(unused_since, most)
+    for _, scope in ipairs(due_in(scopes_at_key, unused_since, most)) do
+        local name = call('HGET', scopes_key, scope)
+        if call('EXISTS', session_key(name)) + call('HEXISTS', ended_key, name) > 0 then
+            call('ZADD', scopes_at_key, now(), scope)
+        else
+            unbind_scope(scope)
+        end
     end
 end
 
@@ -93,17 +108,17 @@ return fenced(function()
     allow_when_full()
     note_contact()
     local reclaimed = reclaim_silent()
-    for _, number in ipairs(due_in(deadlines_key, now(), MOST)) do
+    for _, number in ipairs(due_in(deadlines_key, now(), MAX_ITEMS)) do
         local job = load_job(number)
-        if not is_settled(job) then
+        if not is_decided(job) then
             withdraw(job, 'past_deadline')
         end
     end
     sweep_waiting()
-    call('ZREMRANGEBYSCORE', heard_key, '-inf', now() - end_kept_ms)
-    for _, name in ipairs(due_in(ended_at_key, now() - end_kept_ms, MOST)) do
+    call('ZREMRANGEBYSCORE', past_offers_key, '-inf', now() - end_kept_ms)
+    for _, name in ipairs(due_in(ended_at_key, now() - end_kept_ms, MAX_ITEMS)) do
         forget_end(name)
     end
-    review_scopes(now() - end_kept_ms, MOST)
+    review_scopes(now() - end_kept_ms, MAX_ITEMS)
     return reclaimed
 end)

@@ -59,7 +59,8 @@ TEST(a_record_that_gets_nowhere_while_kafka_answers_comes_back_and_the_next_goes
 
     for (int i = 0; i < 10 * PATIENCE_SECONDS; i++)
         rd_kafka_mock_push_request_errors(cluster, PRODUCE_REQUEST, 1, RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS);
-    struct outgoing record = {.topic = topics.of[TOPIC_RESULTS], .value = slice_of("a result")};
+    struct outgoing_record record = {.topic = topics.of[TOPIC_RESULTS],
+                                     .content.value = slice_of("a result")};
     struct delivery delivery = {.report = on_report};
     broker_produce(broker, &record, &delivery);
     while (!reported)

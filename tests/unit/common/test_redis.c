@@ -1,5 +1,5 @@
 #include "common/redis/address.h"
-#include "common/redis/command.h"
+#include "common/redis/resp.h"
 #include "common/redis/stored.h"
 #include "tests/unit/unit.h"
 
@@ -59,11 +59,10 @@ TEST(bytes_that_are_cut_short_are_refused)
 
 TEST(an_argument_cannot_end_its_command)
 {
-    AUTO_COMMAND struct command command = {0};
-    command_add(&command, BYTES("a\r\nFLUSHALL\0"));
-    command_add_text(&command, NULL);
+    AUTO_RESP struct resp_array command = {0};
+    resp_add(&command, ARGS(ARG_BYTES(BYTES("a\r\nFLUSHALL\0")), ARG_TEXT(NULL)));
     AUTO_BUFFER struct buffer wire = {0};
-    command_encode(&command, &wire);
+    resp_encode(&command, &wire);
     assert_slice_is(wire, "*2\r\n$12\r\na\r\nFLUSHALL\0\r\n$0\r\n\r\n");
 }
 

@@ -1,1 +1,1 @@
-sandq_unit_tests(USES dispatcher)
+sandq_unit_tests(USES dispatcher/partition dispatcher/status)

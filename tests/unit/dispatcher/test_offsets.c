@@ -1,4 +1,4 @@
-#include "dispatcher/offsets.h"
+#include "dispatcher/partition/offsets.h"
 #include "tests/unit/unit.h"
 
 static const struct commit none = {.offset = NO_OFFSET};
@@ -58,7 +58,7 @@ TEST(the_ceiling_counts_only_once_confirmed_and_rises_in_steps)
     assert_int_equal(offsets_next_commit(&offsets, true).ceiling, 200);
 }
 
-TEST(a_new_owner_after_a_loss_doubts_up_to_the_ceiling_or_the_end)
+TEST(a_new_owner_after_a_loss_is_unsure_up_to_the_ceiling_or_the_end)
 {
     struct offsets offsets = offsets_adopt(&(struct commit){5, 300, 0, "a"}, "b");
     assert_true(offsets.after_loss);
@@ -66,7 +66,7 @@ TEST(a_new_owner_after_a_loss_doubts_up_to_the_ceiling_or_the_end)
     assert_false(offsets_may_have_run(&offsets, 300));
     assert_false(offsets_is_below_ceiling(&offsets, 5));
 
-    /* The doubt outlasts this owner. */
+    /* The next owner is just as unsure. */
     struct commit handed_over = offsets_next_commit(&offsets, false);
     offsets = offsets_adopt(&handed_over, "b");
     assert_true(offsets_may_have_run(&offsets, 299));
@@ -74,7 +74,7 @@ TEST(a_new_owner_after_a_loss_doubts_up_to_the_ceiling_or_the_end)
     assert_false(offsets_may_have_run(&offsets, 20));
 }
 
-TEST(an_owner_that_lives_through_a_loss_doubts_only_what_it_sent)
+TEST(an_owner_that_lives_through_a_loss_is_unsure_only_of_what_it_sent)
 {
     struct offsets offsets = offsets_adopt(&none, "a");
     offsets.confirmed = offsets_next_commit(&offsets, false);
@@ -107,8 +107,8 @@ int main(void)
         cmocka_unit_test(the_commit_stops_at_the_lowest_unfinished_record),
         cmocka_unit_test(the_commit_never_passes_what_this_owner_has_read),
         cmocka_unit_test(the_ceiling_counts_only_once_confirmed_and_rises_in_steps),
-        cmocka_unit_test(a_new_owner_after_a_loss_doubts_up_to_the_ceiling_or_the_end),
-        cmocka_unit_test(an_owner_that_lives_through_a_loss_doubts_only_what_it_sent),
+        cmocka_unit_test(a_new_owner_after_a_loss_is_unsure_up_to_the_ceiling_or_the_end),
+        cmocka_unit_test(an_owner_that_lives_through_a_loss_is_unsure_only_of_what_it_sent),
         cmocka_unit_test(an_awaited_round_writes_only_for_a_new_generation_or_a_higher_ceiling),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,5 @@
 /* Offset tracking against a model of one partition, under any order of progress, crashes and losses. */
-#include "dispatcher/offsets.h"
+#include "dispatcher/partition/offsets.h"
 #include "tests/unit/chance.h"
 
 #include "common/base/cleanup.h"

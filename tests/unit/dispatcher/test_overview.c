@@ -1,6 +1,6 @@
 #include "common/json/text.h"
 #include "common/metrics/activity.h"
-#include "dispatcher/overview.h"
+#include "dispatcher/status/overview.h"
 #include "tests/unit/unit.h"
 
 #include <math.h>

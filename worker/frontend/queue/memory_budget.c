@@ -1,33 +1,23 @@
 #include "worker/frontend/queue/memory_budget.h"
 
 #include "common/alloc/alloc.h"
-#include "common/base/cleanup.h"
+#include "common/linux/kernel_file.h"
 
-#include <string.h>
+#include <fcntl.h>
 #include <sys/param.h>
-#include <unistd.h>
 
-/* INT64_MAX where the file is missing, or says "max". */
-static int64_t read_limit(const char *mount, const char *cgroup, const char *name)
+/* Returns the least of `least` and the limits of `cgroup` and its ancestors. It cuts `cgroup` as it goes up.
+ */
+static int64_t apply_limits(int64_t least, const char *mount, char *cgroup, const char *name)
 {
-    AUTO_FREE char *path = alloc_printf("%s%s/%s", mount, cgroup, name);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return INT64_MAX;
-    char text[32];
-    int64_t bytes = fgets(text, sizeof text, file) ? strtoll(text, NULL, 10) : 0;
-    fclose(file);
-    return bytes > 0 ? bytes : INT64_MAX;
-}
-
-/* Cuts `cgroup` short as it goes up. */
-static int64_t least_limit_above(const char *mount, char *cgroup, const char *name)
-{
-    int64_t least = read_limit(mount, cgroup, name);
-    for (char *slash; (slash = strrchr(cgroup, '/'));) {
-        *slash = '\0';
-        int64_t limit = read_limit(mount, cgroup, name);
-        least = MIN(least, limit);
+    AUTO_BUFFER struct buffer text = {0};
+    for (char *end = strchr(cgroup, '\0'); end; end = strrchr(cgroup, '/')) {
+        *end = '\0';
+        AUTO_FREE char *path = alloc_printf("%s%s/%s", mount, cgroup, name);
+        struct error ignored;
+        kernel_file_read(AT_FDCWD, path, &text, &ignored);
+        int64_t limit = strtoll(text.data, NULL, 10); /* 0 if the file is missing, or says "max" */
+        least = limit > 0 ? MIN(least, limit) : least;
     }
     return least;
 }
@@ -35,20 +25,16 @@ static int64_t least_limit_above(const char *mount, char *cgroup, const char *na
 static int64_t usable_bytes(void)
 {
     int64_t least = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    FILE *cgroups = fopen("/proc/self/cgroup", "re");
-    if (!cgroups)
-        return least;
-    for (char line[PATH_MAX]; fgets(line, sizeof line, cgroups);) {
-        line[strcspn(line, "\n")] = '\0';
+    AUTO_BUFFER struct buffer cgroups = {0};
+    struct error ignored;
+    kernel_file_read(AT_FDCWD, "/proc/self/cgroup", &cgroups, &ignored);
+    for (char *rest = cgroups.data, *line; (line = strsep(&rest, "\n"));) {
         char *path = strchr(line, '/');
-        int64_t limit = INT64_MAX;
         if (path && strncmp(line, "0::", 3) == 0)
-            limit = least_limit_above("/sys/fs/cgroup", path, "memory.max");
+            least = apply_limits(least, "/sys/fs/cgroup", path, "memory.max");
         else if (path && strstr(line, ":memory:"))
-            limit = least_limit_above("/sys/fs/cgroup/memory", path, "memory.limit_in_bytes");
-        least = MIN(least, limit);
+            least = apply_limits(least, "/sys/fs/cgroup/memory", path, "memory.limit_in_bytes");
     }
-    fclose(cgroups);
     return least;
 }
 

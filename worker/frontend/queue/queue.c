@@ -1,29 +1,33 @@
 /*
- * The worker pulls. It claims whenever something may have changed: a slot was freed, Redis woke it, or it has
- * joined again. It never claims more than it can start, so no job waits behind a busy worker.
+ * The worker pulls its jobs. It claims whenever something may have changed: a slot was freed, Redis woke it,
+ * or it has joined again. It never claims more than it can start, so no job waits behind a busy worker.
  */
 #include "worker/frontend/queue/queue.h"
 
 #include "common/alloc/alloc.h"
 #include "common/base/clock.h"
+#include "common/json/text.h"
 #include "common/log/log.h"
+#include "common/member/member.h"
+#include "common/metrics/exposition.h"
 #include "common/protocol/limits.h"
+#include "common/protocol/session_key.h"
 #include "worker/executor/events.h"
 #include "worker/frontend/queue/memory_budget.h"
-#include "worker/frontend/queue/metrics.h"
-#include "worker/frontend/queue/sessions.h"
+
+#include <event2/http.h>
 
 enum {
     HEALTH_CHECK_MS = 100,
-    STAND_BACK_MS = 500,
+    BACKOFF_MS = 500,
     MEMORY_RECHECK_MS = 100,
-    SETTLING_RECHECK_MS = 20,
-    SETTLING_PATIENCE_MS = 5000,
+    DELIVERY_RECHECK_MS = 20,
+    DELIVERY_TIMEOUT_MS = 5000,
 };
 
 /* A job that the executor has. */
-struct claim {
-    LIST_ENTRY(claim) link;
+struct claimed_job {
+    LIST_ENTRY(claimed_job) link;
     int64_t number, epoch, memory_mib;
     struct task *task;
     struct echoed_headers headers; /* owned */
@@ -31,7 +35,92 @@ struct claim {
     bool is_void; /* Redis has given it to others, or forgotten it */
 };
 
-static void claim_destroy(struct claim *claim)
+struct queue_front {
+    const struct settings *settings;
+    struct executor *executor;
+    struct cluster_member member;
+
+    LIST_HEAD(, claimed_job) claims;
+    struct trigger *step, *health_check, *backoff_end, *ask_again;
+    int64_t budget_mib, promised_mib;
+    bool backing_off; /* the runtime has just failed a job, which another worker should get */
+    bool claiming, wants_claim;
+    bool was_accepting;
+    bool has_declined; /* Redis was told that the worker accepts nothing, perhaps between health checks */
+    bool hurried;
+    double leave_by_ms;
+};
+
+/* Keeping the executor's sessions and their leases in Redis in step. */
+
+/* Identifies a session for a callback that may run after the session has gone. */
+struct session_ref {
+    struct executor *executor;
+    int64_t epoch;
+    char key[SESSION_KEY_SIZE];
+};
+
+static void on_settled(void *context, bool delivered)
+{
+    AUTO_FREE struct session_ref *name = context;
+    executor_report_delivery(name->executor, name->key, name->epoch, delivered);
+}
+
+static void report_delivery_to_session(struct queue_front *front, const struct job *job, int64_t epoch,
+                                       struct outbox_item *item)
+{
+    struct session_ref *name = NEW(struct session_ref);
+    *name = (struct session_ref){.executor = front->executor, .epoch = epoch};
+    session_key_of(job, name->key);
+    item->settled = on_settled;
+    item->context = name;
+}
+
+static void on_session_opened(void *context, const char *key, int64_t epoch, const json_t *description)
+{
+    struct queue_front *front = context;
+    if (redis_is_joined(front->member.redis))
+        redis_describe_session(front->member.redis, key, epoch, description);
+}
+
+static void on_expiry_answered(void *context, enum redis_answer answer)
+{
+    AUTO_FREE struct session_ref *expiry = context;
+    if (answer == REDIS_YES) {
+        log_debug("session %s has expired", expiry->key);
+        executor_drop_session(expiry->executor, expiry->key, expiry->epoch, REFUSAL_SESSION_EXPIRED);
+    }
+}
+
+/* Redis decides whether a session expires, since only it knows whether a job is on its way. */
+static void on_session_due(void *context, const char *key, int64_t epoch)
+{
+    struct queue_front *front = context;
+    if (!redis_is_joined(front->member.redis))
+        return;
+    struct session_ref *expiry = NEW(struct session_ref);
+    *expiry = (struct session_ref){.executor = front->executor, .epoch = epoch};
+    snprintf(expiry->key, sizeof expiry->key, "%s", key);
+    redis_end_session(front->member.redis, key, epoch, REFUSAL_SESSION_EXPIRED, on_expiry_answered, expiry);
+}
+
+/* If Redis is away, it learns of the loss from the held work when the worker joins again. */
+static void on_session_lost(void *context, const char *key, int64_t epoch)
+{
+    struct queue_front *front = context;
+    if (redis_is_joined_or_joining(front->member.redis))
+        redis_end_session(front->member.redis, key, epoch, REFUSAL_SESSION_LOST, NULL, NULL);
+}
+
+static void on_session_refused(void *context, const char *key, int64_t epoch)
+{
+    struct queue_front *front = context;
+    executor_drop_session(front->executor, key, epoch, REFUSAL_NONE);
+}
+
+/* Claiming and finishing jobs. */
+
+static void claim_destroy(struct claimed_job *claim)
 {
     LIST_REMOVE(claim, link);
     free((char *)claim->headers.traceparent.data);
@@ -46,7 +135,7 @@ static void start_job(struct queue_front *front, const struct taken_job *taken, 
     AUTO_PROBLEM struct problem problem = {0};
     bool is_good = stored_record_parse(taken->record, &record, &job, &problem);
 
-    struct claim *claim = NEW(struct claim);
+    struct claimed_job *claim = NEW(struct claimed_job);
     claim->number = taken->number;
     claim->epoch = taken->epoch;
     claim->memory_mib = taken->memory_mib;
@@ -72,13 +161,13 @@ static void start_job(struct queue_front *front, const struct taken_job *taken, 
 
 static void cancel_job(struct queue_front *front, int64_t number)
 {
-    struct claim *claim;
+    struct claimed_job *claim;
     LIST_FOREACH (claim, &front->claims, link)
         if (claim->number == number)
             executor_cancel(claim->task);
 }
 
-static void on_claimed(void *context, const struct taken *taken)
+static void on_claimed(void *context, const struct taken_jobs *taken)
 {
     struct queue_front *front = context;
     front->claiming = false;
@@ -89,7 +178,7 @@ static void on_claimed(void *context, const struct taken *taken)
     outbox_set_lingering(front->member.outbox, taken && taken->has_backlog);
     if (taken && taken->lacks_memory)
         trigger_after(front->ask_again, MEMORY_RECHECK_MS);
-    trigger_soon(front->look);
+    trigger_soon(front->step);
 }
 
 static int check_executor(const struct queue_front *front, struct error *error)
@@ -112,23 +201,23 @@ static bool tell_if_accepting(struct queue_front *front)
     return accepting;
 }
 
-/* Polls may follow one another for ever. Those that are left get `session_lost`, with their sessions. */
+/* A stopping worker does not wait for polls, which may never let up. They get `session_lost`. */
 static bool has_only_polls(const struct queue_front *front)
 {
-    const struct claim *claim;
+    const struct claimed_job *claim;
     LIST_FOREACH (claim, &front->claims, link)
         if (!claim->is_poll)
             return false;
     return true;
 }
 
-static void leave_when_settled(struct queue_front *front)
+static void leave_when_delivered(struct queue_front *front)
 {
     if (front->leave_by_ms == 0)
-        front->leave_by_ms = clock_monotonic_ms() + SETTLING_PATIENCE_MS;
+        front->leave_by_ms = clock_monotonic_ms() + DELIVERY_TIMEOUT_MS;
     if (executor_awaits_delivery(front->executor) && !front->hurried &&
         clock_monotonic_ms() < front->leave_by_ms)
-        trigger_after(front->look, SETTLING_RECHECK_MS);
+        trigger_after(front->step, DELIVERY_RECHECK_MS);
     else
         member_leave(&front->member);
 }
@@ -136,14 +225,14 @@ static void leave_when_settled(struct queue_front *front)
 /* A worker with no free slot claims too, for its control operations and cancellations. */
 static void send_claim(struct queue_front *front)
 {
-    struct member *member = &front->member;
+    struct cluster_member *member = &front->member;
     bool has_room = !member->stopping && !outbox_is_full(member->outbox);
     AUTO_BUFFER struct buffer busy = {0};
     executor_add_busy(front->executor, &busy);
     struct limits ceilings = {.of[LIMIT_MEMORY_MIB] = front->settings->max_memory_mib};
-    struct room room = {
+    struct worker_capacity capacity = {
         .free_slots = has_room ? (int64_t)executor_free_slots(front->executor) : 0,
-        .takes_shared = tell_if_accepting(front) && !front->standing_back,
+        .takes_shared = tell_if_accepting(front) && !front->backing_off,
         .is_empty = front->promised_mib == 0,
         .free_mib = front->budget_mib - front->promised_mib,
         .usual_mib = limits_default(&ceilings).of[LIMIT_MEMORY_MIB],
@@ -151,18 +240,18 @@ static void send_claim(struct queue_front *front)
         .busy = front->settings->gpu.count > 0 ? buffer_slice(&busy).data : NULL,
     };
     front->claiming = true;
-    store_claim(member->store, &room, on_claimed, front);
+    redis_claim(member->redis, &capacity, on_claimed, front);
 }
 
-static void look_for_work(void *context)
+static void claim_or_leave(void *context)
 {
     struct queue_front *front = context;
-    struct member *member = &front->member;
+    struct cluster_member *member = &front->member;
     if (front->claiming)
         return;
     if (member->stopping && has_only_polls(front))
-        leave_when_settled(front);
-    else if (store_is_joined(member->store) && TAKE_AND_LEAVE(front->wants_claim, false))
+        leave_when_delivered(front);
+    else if (redis_is_joined(member->redis) && TAKE_AND_LEAVE(front->wants_claim, false))
         send_claim(front);
 }
 
@@ -170,13 +259,13 @@ static void on_changed(void *context)
 {
     struct queue_front *front = context;
     front->wants_claim = true;
-    trigger_soon(front->look);
+    trigger_soon(front->step);
 }
 
-static void on_step_forward(void *context)
+static void on_backoff_end(void *context)
 {
     struct queue_front *front = context;
-    front->standing_back = false;
+    front->backing_off = false;
     on_changed(front);
 }
 
@@ -195,12 +284,12 @@ static void check_health(void *context)
     struct error error;
     if (check_executor(front, &error) < 0)
         log_error("%s", error.message);
-    store_beat(front->member.store);
+    redis_send_heartbeat(front->member.redis);
     on_changed(front);
 }
 
-/* Returns false if the result stands. While Redis is away, joining again returns the job. */
-static bool give_back(struct queue_front *front, const struct claim *claim, const struct job *job,
+/* Returns false if the result should be published. While Redis is away, joining again returns the job. */
+static bool give_back(struct queue_front *front, const struct claimed_job *claim, const struct job *job,
                       const struct result *result)
 {
     bool runtime_failed =
@@ -208,10 +297,10 @@ static bool give_back(struct queue_front *front, const struct claim *claim, cons
     bool was_stopped = front->hurried && result->status == STATUS_CANCELLED;
     if (job_is_in_session(job) || !(runtime_failed || was_stopped))
         return false;
-    if (store_has_sent_stock(front->member.store))
-        store_give_back(front->member.store, claim->number, runtime_failed);
-    front->standing_back = true;
-    trigger_after(front->step_forward, STAND_BACK_MS);
+    if (redis_is_joined_or_joining(front->member.redis))
+        redis_give_back(front->member.redis, claim->number, runtime_failed);
+    front->backing_off = true;
+    trigger_after(front->backoff_end, BACKOFF_MS);
     return true;
 }
 
@@ -219,74 +308,74 @@ static void on_finished(void *context, void *handle, const struct job *job, cons
                         const struct session_report *session)
 {
     struct queue_front *front = context;
-    struct claim *claim = handle;
+    struct claimed_job *claim = handle;
     on_changed(front); /* first, so that the claim goes to Redis in one call with the outcome */
-    struct posting posting = {
+    struct outbox_item item = {
         .number = claim->number,
         .may_linger = claim->is_bulk && !job_is_in_session(job),
         .description = session->description,
         .session_end = session->end,
     };
     if (session->awaits_delivery)
-        queue_settle_on_delivery(front, job, claim->epoch, &posting);
+        report_delivery_to_session(front, job, claim->epoch, &item);
     if (!claim->is_void && !give_back(front, claim, job, result)) {
         outcome_encode_result(job, result, &claim->headers, (size_t)front->settings->max_record_bytes,
-                              &posting.outcome);
-        posting.sample = sample_new(job, result);
-        outbox_post(front->member.outbox, &posting);
-    } else if (posting.settled) {
-        posting.settled(posting.context, false);
+                              &item.outcome);
+        item.sample = sample_new(job, result);
+        outbox_add(front->member.outbox, &item);
+    } else if (item.settled) {
+        item.settled(item.context, false);
     }
     front->promised_mib -= claim->memory_mib;
     claim_destroy(claim);
     if (LIST_EMPTY(&front->claims))
-        store_rejoin(front->member.store);
+        redis_rejoin(front->member.redis);
 }
 
-static void add_session_to_stock(void *stock, const char *key, int64_t epoch, const json_t *description)
+static void add_held_session(void *work, const char *key, int64_t epoch, const json_t *description)
 {
-    stock_add_session(stock, key, epoch, description);
+    held_work_add_session(work, key, epoch, description);
 }
 
-static void on_take_stock(void *context, struct stock *stock)
+static void on_list_held_work(void *context, struct held_work *work)
 {
     struct queue_front *front = context;
-    const struct claim *claim;
+    const struct claimed_job *claim;
     LIST_FOREACH (claim, &front->claims, link)
-        stock_add_job(stock, claim->number);
-    executor_each_session(front->executor, add_session_to_stock, stock);
+        held_work_add_job(work, claim->number);
+    executor_each_session(front->executor, add_held_session, work);
 }
 
 /* The worker joins again only when these jobs have ended, so that a session never has two at once. */
-static void on_lost(void *context, enum store_loss loss)
+static void on_lost(void *context, enum redis_loss loss)
 {
     struct queue_front *front = context;
-    struct claim *claim;
+    struct claimed_job *claim;
     LIST_FOREACH (claim, &front->claims, link) {
         claim->is_void = true;
         executor_cancel(claim->task);
     }
-    if (loss == STORE_LEASE_LOST)
+    if (loss == REDIS_LEASE_LOST)
         executor_drop_all_sessions(front->executor);
     if (LIST_EMPTY(&front->claims))
-        store_rejoin(front->member.store);
+        redis_rejoin(front->member.redis);
 }
 
 static void on_hurry(void *context)
 {
     struct queue_front *front = context;
     front->hurried = true;
-    struct claim *claim;
+    struct claimed_job *claim;
     LIST_FOREACH (claim, &front->claims, link)
         executor_cancel(claim->task);
 }
 
-static void on_advertise(void *context, struct advert *advert)
+static void on_fill_heartbeat(void *context, struct heartbeat *heartbeat)
 {
     struct queue_front *front = context;
-    advert->accepting = tell_if_accepting(front);
-    advert->description = executor_describe(front->executor);
-    executor_add_offers(front->executor, &advert->offers);
+    heartbeat->accepting = tell_if_accepting(front);
+    heartbeat->description = executor_describe(front->executor);
+    executor_add_offers(front->executor, &heartbeat->offers);
 }
 
 static int check_ready(void *context, struct error *reason)
@@ -295,6 +384,27 @@ static int check_ready(void *context, struct error *reason)
     if (check_executor(front, reason) < 0)
         return -reason->number;
     return front->was_accepting ? 0 : error_set(reason, EAGAIN, "finding out which languages can run");
+}
+
+static double amount_of(const json_t *description, const char *what, const char *name)
+{
+    return json_number_value(json_member(json_member(description, what), name));
+}
+
+static void on_scraped(struct evhttp_request *request, void *context)
+{
+    struct queue_front *front = context;
+    AUTO_JSON json_t *own = executor_describe(front->executor);
+    AUTO_BUFFER struct buffer text = {0};
+    member_expose(&front->member, &text);
+    expose_single(&text, "slots", "How many jobs this worker runs at once.",
+                  amount_of(own, "slots", "limit"));
+    expose_single(&text, "slots_used", "Its slots that have a job.", amount_of(own, "slots", "used"));
+    expose_single(&text, "sessions", "Its sessions.", amount_of(own, "sessions", "used"));
+    expose_single(&text, "sessions_limit", "How many it may have.", amount_of(own, "sessions", "limit"));
+    expose_single(&text, "draining", "1 while it is being drained.", redis_is_draining(front->member.redis));
+    alloc_require(!text.failed);
+    http_reply(request, HTTP_OK, EXPOSITION_CONTENT_TYPE, buffer_slice(&text));
 }
 
 static bool has_room_for_events(void *event_publisher)
@@ -311,12 +421,12 @@ static void queue_front_release(struct queue_front *front)
 {
     events_set_sink(front->executor, NULL, NULL);
     member_close(&front->member);
-    for (struct claim *claim = LIST_FIRST(&front->claims), *next; claim; claim = next) {
+    for (struct claimed_job *claim = LIST_FIRST(&front->claims), *next; claim; claim = next) {
         next = LIST_NEXT(claim, link);
         claim_destroy(claim);
     }
-    trigger_destroy(front->look);
-    trigger_destroy(front->step_forward);
+    trigger_destroy(front->step);
+    trigger_destroy(front->backoff_end);
     trigger_destroy(front->ask_again);
     trigger_destroy(front->health_check);
 }
@@ -326,24 +436,24 @@ int queue_frontend_run(struct event_base *base, const struct settings *settings,
 {
     static const struct executor_hooks executor_hooks = {
         .finished = on_finished,
-        .session_opened = queue_on_session_opened,
-        .session_due = queue_on_session_due,
-        .session_lost = queue_on_session_lost,
+        .session_opened = on_session_opened,
+        .session_due = on_session_due,
+        .session_lost = on_session_lost,
         .room_freed = on_changed,
     };
     static const struct member_hooks member_hooks = {
-        .take_stock = on_take_stock,
-        .session_refused = queue_on_session_refused,
+        .list_held_work = on_list_held_work,
+        .session_refused = on_session_refused,
         .lost = on_lost,
-        .advertise = on_advertise,
+        .fill_heartbeat = on_fill_heartbeat,
         .woken = on_woken,
         .changed = on_changed,
         .hurry = on_hurry,
         .check_ready = check_ready,
     };
     CLEANUP(queue_front_release) struct queue_front front = {.settings = settings, .executor = executor};
-    front.look = trigger_new(base, look_for_work, &front);
-    front.step_forward = trigger_new(base, on_step_forward, &front);
+    front.step = trigger_new(base, claim_or_leave, &front);
+    front.backoff_end = trigger_new(base, on_backoff_end, &front);
     front.ask_again = trigger_new(base, on_changed, &front);
     front.budget_mib = memory_budget_mib(settings);
     front.health_check = trigger_new_periodic(base, HEALTH_CHECK_MS, check_health, &front);
@@ -353,7 +463,8 @@ int queue_frontend_run(struct event_base *base, const struct settings *settings,
     struct membership membership = {PROGRAM_WORKER, settings->id};
     if (member_open(&front.member, base, settings, &membership, &member_hooks, &front, error) < 0)
         return -error->number;
-    queue_serve_metrics(&front);
+    if (front.member.http)
+        http_server_route(front.member.http, "/metrics", on_scraped, &front);
     events_set_sink(executor, &(struct event_sink){has_room_for_events, publish_event, false, false},
                     &front.member.event_publisher);
     log_info("worker %s has %lld slots on the %s runtime", settings->id, (long long)settings->slots,

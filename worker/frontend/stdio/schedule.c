@@ -6,17 +6,54 @@
 
 #include "common/alloc/alloc.h"
 #include "common/base/clock.h"
+#include "common/base/map.h"
 #include "common/loop/loop.h"
+#include "common/protocol/refusal.h"
 #include "common/protocol/session_key.h"
-#include "worker/frontend/stdio/bindings.h"
-#include "worker/frontend/stdio/leases.h"
+
+#include <sys/queue.h>
 
 enum {
     RECHECK_MS = 50, /* while a waiting job has a deadline or lacks room */
+    MAX_SCOPES = 250000,
 };
 
-struct entry {
-    TAILQ_ENTRY(entry) link;
+struct lease {
+    struct map_entry entry;
+    TAILQ_ENTRY(lease) ended_link;
+    char *key;
+    size_t jobs;
+    int64_t epoch; /* 0 while it has no sandbox */
+    enum refusal end;
+    double ended_at_ms;
+    struct scheduled_job *current;
+    size_t concurrent; /* running control operations */
+    uint64_t blocked_in_pass;
+};
+
+struct scope_binding {
+    struct map_entry entry;
+    TAILQ_ENTRY(scope_binding) link;
+    char *scope, *session;
+    double used_at_ms;
+};
+
+/*
+ * What Redis would keep of sessions in a cluster: a lease for each session that has jobs, is live or has
+ * ended lately, and the session that each scope is bound to.
+ */
+struct leases {
+    struct map by_key;
+    TAILQ_HEAD(, lease) ended; /* oldest first */
+    int64_t last_epoch;
+    int64_t live;
+
+    struct map by_scope;
+    TAILQ_HEAD(, scope_binding) by_use; /* oldest first */
+};
+
+struct scheduled_job {
+    TAILQ_ENTRY(scheduled_job) link;
     struct job job; /* until it starts */
     struct source source;
     struct buffer tag;
@@ -32,16 +69,149 @@ struct entry {
 struct schedule {
     const struct settings *settings;
     struct executor *executor;
-    schedule_answer_fn *answer;
+    schedule_result_fn *finished;
     void *context;
 
-    TAILQ_HEAD(, entry) entries;
+    TAILQ_HEAD(, scheduled_job) entries;
     struct leases leases;
-    struct bindings bindings;
     struct trigger *pass;
     struct trigger *recheck;
     uint64_t pass_number;
 };
+
+/* Leases and scopes. */
+
+static void unbind(struct leases *leases, struct scope_binding *binding)
+{
+    TAILQ_REMOVE(&leases->by_use, binding, link);
+    map_remove(&leases->by_scope, &binding->entry);
+    free(binding->scope);
+    free(binding->session);
+    free(binding);
+}
+
+static void touch(struct leases *leases, struct scope_binding *binding, double now_ms)
+{
+    binding->used_at_ms = now_ms;
+    TAILQ_REMOVE(&leases->by_use, binding, link);
+    TAILQ_INSERT_TAIL(&leases->by_use, binding, link);
+}
+
+/* Returns false if the scope is bound to another session. */
+static bool leases_bind_scope(struct leases *leases, const char *scope, const char *session, double now_ms)
+{
+    struct scope_binding *binding = map_find(&leases->by_scope, scope);
+    if (binding && strcmp(binding->session, session) != 0)
+        return false;
+    if (binding) {
+        touch(leases, binding, now_ms);
+        return true;
+    }
+    binding = NEW(struct scope_binding);
+    *binding = (struct scope_binding){
+        .scope = alloc_string(scope), .session = alloc_string(session), .used_at_ms = now_ms};
+    alloc_require(map_insert(&leases->by_scope, &binding->entry, binding->scope, binding));
+    TAILQ_INSERT_TAIL(&leases->by_use, binding, link);
+    if (leases->by_scope.count > MAX_SCOPES)
+        unbind(leases, TAILQ_FIRST(&leases->by_use));
+    return true;
+}
+
+/* Forgets the scopes that were unused for a day, unless their session is still known. */
+static void forget_old_scopes(struct leases *leases, double now_ms)
+{
+    for (struct scope_binding *binding = TAILQ_FIRST(&leases->by_use), *next; binding; binding = next) {
+        if (now_ms - binding->used_at_ms < (double)SESSION_END_KEPT_MS)
+            break;
+        next = TAILQ_NEXT(binding, link);
+        if (map_find(&leases->by_key, binding->session))
+            touch(leases, binding, now_ms);
+        else
+            unbind(leases, binding);
+    }
+}
+
+static void forget_if_unused(struct leases *leases, struct lease *lease)
+{
+    if (lease->jobs > 0 || lease->epoch != 0 || lease->end != REFUSAL_NONE)
+        return;
+    map_remove(&leases->by_key, &lease->entry);
+    free(lease->key);
+    free(lease);
+}
+
+/* Counts the job, until lease_drop_job(). */
+static struct lease *lease_for_job(struct leases *leases, const struct job *job)
+{
+    char key[SESSION_KEY_SIZE];
+    session_key_of(job, key);
+    struct lease *lease = map_find(&leases->by_key, key);
+    if (!lease) {
+        lease = NEW(struct lease);
+        lease->key = alloc_string(key);
+        alloc_require(map_insert(&leases->by_key, &lease->entry, lease->key, lease));
+    }
+    lease->jobs++;
+    return lease;
+}
+
+static void lease_drop_job(struct leases *leases, struct lease *lease)
+{
+    lease->jobs--;
+    forget_if_unused(leases, lease);
+}
+
+/* Sets what the session's later jobs are told. */
+static void lease_set_end(struct leases *leases, struct lease *lease, enum refusal end)
+{
+    if (lease->end != REFUSAL_NONE)
+        TAILQ_REMOVE(&leases->ended, lease, ended_link);
+    lease->end = end;
+    lease->ended_at_ms = clock_monotonic_ms();
+    if (end != REFUSAL_NONE)
+        TAILQ_INSERT_TAIL(&leases->ended, lease, ended_link);
+}
+
+static void lease_begin(struct leases *leases, struct lease *lease)
+{
+    lease->epoch = ++leases->last_epoch;
+    leases->live++;
+}
+
+/* With REFUSAL_NONE the session never began, and an earlier end stands. */
+static void lease_end(struct leases *leases, struct lease *lease, enum refusal end)
+{
+    leases->live -= lease->epoch != 0;
+    lease->epoch = 0;
+    if (end != REFUSAL_NONE)
+        lease_set_end(leases, lease, end);
+}
+
+static void leases_forget_old(struct leases *leases, double now_ms)
+{
+    for (struct lease *lease = TAILQ_FIRST(&leases->ended), *next; lease; lease = next) {
+        if (now_ms - lease->ended_at_ms < (double)SESSION_END_KEPT_MS)
+            break;
+        next = TAILQ_NEXT(lease, ended_link);
+        lease_set_end(leases, lease, REFUSAL_NONE);
+        forget_if_unused(leases, lease);
+    }
+    forget_old_scopes(leases, now_ms);
+}
+
+/* No lease may still have a job. */
+static void leases_release(struct leases *leases)
+{
+    for (struct scope_binding *binding; (binding = map_any(&leases->by_scope));)
+        unbind(leases, binding);
+    for (struct lease *lease; (lease = map_any(&leases->by_key));) {
+        lease->epoch = 0;
+        lease_set_end(leases, lease, REFUSAL_NONE);
+        forget_if_unused(leases, lease);
+    }
+}
+
+/* Starting and finishing jobs. */
 
 static void end_lease(struct schedule *schedule, struct lease *lease, enum refusal end)
 {
@@ -49,7 +219,7 @@ static void end_lease(struct schedule *schedule, struct lease *lease, enum refus
     trigger_soon(schedule->pass);
 }
 
-static void remove_entry(struct schedule *schedule, struct entry *entry)
+static void remove_entry(struct schedule *schedule, struct scheduled_job *entry)
 {
     TAILQ_REMOVE(&schedule->entries, entry, link);
     if (entry->lease)
@@ -59,30 +229,30 @@ static void remove_entry(struct schedule *schedule, struct entry *entry)
     free(entry);
 }
 
-static void refuse(struct schedule *schedule, struct entry *entry, enum refusal refusal)
+static void refuse(struct schedule *schedule, struct scheduled_job *entry, enum refusal refusal)
 {
     AUTO_RESULT struct result result = {.queue_ms = clock_monotonic_ms() - entry->added_at_ms};
     refusal_apply(refusal, &result);
-    schedule->answer(schedule->context, &(struct answer){&entry->job, &result, entry->weight, 0});
+    schedule->finished(schedule->context, &(struct schedule_result){&entry->job, &result, entry->weight, 0});
     remove_entry(schedule, entry);
 }
 
-static bool runs_aside(const struct entry *entry)
+static bool is_concurrent(const struct scheduled_job *entry)
 {
     return entry->lease->epoch != 0 && (entry->traits & OP_CONTROL) && !(entry->traits & OP_ENDS_SESSION);
 }
 
-static void start(struct schedule *schedule, struct entry *entry, double now_ms)
+static void start(struct schedule *schedule, struct scheduled_job *entry, double now_ms)
 {
     struct lease *lease = entry->lease;
     struct assignment assignment = {.attempt = 1, .queue_ms = now_ms - entry->added_at_ms, .handle = entry};
     if (lease) {
         assignment.opens_session = lease->epoch == 0;
-        assignment.is_concurrent = runs_aside(entry);
+        assignment.is_concurrent = is_concurrent(entry);
         if (assignment.opens_session)
             lease_begin(&schedule->leases, lease);
         if (assignment.is_concurrent)
-            lease->asides++;
+            lease->concurrent++;
         else
             lease->current = entry;
         assignment.epoch = entry->epoch = lease->epoch;
@@ -90,7 +260,7 @@ static void start(struct schedule *schedule, struct entry *entry, double now_ms)
     entry->task = executor_start(schedule->executor, &entry->job, &assignment);
 }
 
-static bool has_its_turn(const struct schedule *schedule, const struct entry *entry)
+static bool is_next_in_session(const struct schedule *schedule, const struct scheduled_job *entry)
 {
     const struct lease *lease = entry->lease;
     if (!lease)
@@ -98,15 +268,15 @@ static bool has_its_turn(const struct schedule *schedule, const struct entry *en
     if (lease->blocked_in_pass == schedule->pass_number)
         return false;
     if (lease->current)
-        return runs_aside(entry) && (lease->current->traits & OP_RUNS_PROGRAM);
+        return is_concurrent(entry) && (lease->current->traits & OP_RUNS_PROGRAM);
     bool destroys = (entry->traits & OP_ENDS_SESSION) && !(entry->traits & OP_KILLS);
-    return !destroys || lease->asides == 0;
+    return !destroys || lease->concurrent == 0;
 }
 
 /* Returns false if the job has to wait. */
-static bool try_to_start(struct schedule *schedule, struct entry *entry, double now_ms)
+static bool try_to_start(struct schedule *schedule, struct scheduled_job *entry, double now_ms)
 {
-    if (!has_its_turn(schedule, entry))
+    if (!is_next_in_session(schedule, entry))
         return false;
     if (entry->lease && entry->lease->epoch == 0) {
         enum refusal refusal = refusal_without_session(&entry->job, entry->lease->end);
@@ -126,7 +296,7 @@ static bool try_to_start(struct schedule *schedule, struct entry *entry, double 
 
     char scope[SESSION_KEY_SIZE];
     if (entry->lease && scope_key_of(&entry->job, scope) &&
-        !bindings_use(&schedule->bindings, scope, entry->lease->key, now_ms))
+        !leases_bind_scope(&schedule->leases, scope, entry->lease->key, now_ms))
         refuse(schedule, entry, REFUSAL_SCOPE_BOUND);
     else
         start(schedule, entry, now_ms);
@@ -139,10 +309,9 @@ static void run_pass(void *context)
     double now_ms = clock_monotonic_ms();
     int64_t wall_ms = clock_wall_ms();
     schedule->pass_number++;
-    leases_forget_old_ends(&schedule->leases, now_ms);
-    bindings_review(&schedule->bindings, &schedule->leases.by_key, now_ms);
+    leases_forget_old(&schedule->leases, now_ms);
 
-    for (struct entry *entry = TAILQ_FIRST(&schedule->entries), *next; entry; entry = next) {
+    for (struct scheduled_job *entry = TAILQ_FIRST(&schedule->entries), *next; entry; entry = next) {
         next = TAILQ_NEXT(entry, link);
         if (entry->task)
             continue;
@@ -162,7 +331,7 @@ static void on_finished(void *context, void *handle, const struct job *job, cons
                         const struct session_report *session)
 {
     struct schedule *schedule = context;
-    struct entry *entry = handle;
+    struct scheduled_job *entry = handle;
     struct lease *lease = entry->lease;
     if (lease && lease->current == entry) {
         lease->current = NULL;
@@ -171,10 +340,11 @@ static void on_finished(void *context, void *handle, const struct job *job, cons
         else
             end_lease(schedule, lease, session->end);
     } else if (lease) {
-        lease->asides--;
+        lease->concurrent--;
     }
-    struct answer answer = {job, result, entry->weight, session->awaits_delivery ? entry->epoch : 0};
-    schedule->answer(schedule->context, &answer);
+    struct schedule_result finished = {job, result, entry->weight,
+                                       session->awaits_delivery ? entry->epoch : 0};
+    schedule->finished(schedule->context, &finished);
     remove_entry(schedule, entry);
     trigger_soon(schedule->pass);
 }
@@ -204,7 +374,7 @@ static void on_room_freed(void *context)
 }
 
 struct schedule *schedule_new(struct event_base *base, const struct settings *settings,
-                              struct executor *executor, schedule_answer_fn *answer, void *context)
+                              struct executor *executor, schedule_result_fn *finished, void *context)
 {
     static const struct executor_hooks hooks = {
         .finished = on_finished,
@@ -213,11 +383,11 @@ struct schedule *schedule_new(struct event_base *base, const struct settings *se
         .room_freed = on_room_freed,
     };
     struct schedule *schedule = NEW(struct schedule);
-    *schedule =
-        (struct schedule){.settings = settings, .executor = executor, .answer = answer, .context = context};
+    *schedule = (struct schedule){
+        .settings = settings, .executor = executor, .finished = finished, .context = context};
     TAILQ_INIT(&schedule->entries);
-    leases_init(&schedule->leases);
-    bindings_init(&schedule->bindings);
+    TAILQ_INIT(&schedule->leases.ended);
+    TAILQ_INIT(&schedule->leases.by_use);
     schedule->pass = trigger_new(base, run_pass, schedule);
     schedule->recheck = trigger_new(base, run_pass, schedule);
     executor_set_hooks(executor, &hooks, schedule);
@@ -228,23 +398,22 @@ void schedule_destroy(struct schedule *schedule)
 {
     if (!schedule)
         return;
-    for (struct entry *entry = TAILQ_FIRST(&schedule->entries), *next; entry; entry = next) {
+    for (struct scheduled_job *entry = TAILQ_FIRST(&schedule->entries), *next; entry; entry = next) {
         next = TAILQ_NEXT(entry, link);
         remove_entry(schedule, entry);
     }
     leases_release(&schedule->leases);
-    bindings_release(&schedule->bindings);
     trigger_destroy(schedule->pass);
     trigger_destroy(schedule->recheck);
     free(schedule);
 }
 
-typedef bool entry_test_fn(const struct entry *entry, const void *context);
+typedef bool entry_test_fn(const struct scheduled_job *entry, const void *context);
 
 static struct cancel_tally cancel_entries(struct schedule *schedule, entry_test_fn *test, const void *context)
 {
     struct cancel_tally tally = {0};
-    for (struct entry *entry = TAILQ_FIRST(&schedule->entries), *next; entry; entry = next) {
+    for (struct scheduled_job *entry = TAILQ_FIRST(&schedule->entries), *next; entry; entry = next) {
         next = TAILQ_NEXT(entry, link);
         if (!test(entry, context))
             continue;
@@ -260,7 +429,7 @@ static struct cancel_tally cancel_entries(struct schedule *schedule, entry_test_
     return tally;
 }
 
-static bool is_target_of(const struct entry *entry, const void *cancel)
+static bool is_target_of(const struct scheduled_job *entry, const void *cancel)
 {
     return cancel_matches(cancel, entry->tag.data, &entry->source);
 }
@@ -270,7 +439,7 @@ struct cancel_tally schedule_cancel(struct schedule *schedule, const struct canc
     return cancel_entries(schedule, is_target_of, cancel);
 }
 
-static bool may_be_stopped(const struct entry *entry, const void *running)
+static bool may_be_stopped(const struct scheduled_job *entry, const void *running)
 {
     return *(const bool *)running || !entry->task || entry->is_poll;
 }
@@ -280,19 +449,19 @@ void schedule_cancel_all(struct schedule *schedule, bool running)
     cancel_entries(schedule, may_be_stopped, &running);
 }
 
-static bool is_killed_with(const struct entry *entry, const void *lease)
+static bool is_killed_with(const struct scheduled_job *entry, const void *lease)
 {
     return entry->lease == lease && !(entry->traits & OP_KILLS);
 }
 
 void schedule_add(struct schedule *schedule, struct job *job, size_t weight)
 {
-    /* Jobs that can be answered at once are not waiting, and so are not there to be cancelled. */
+    /* A job that can be refused at once is not waiting, so the kill must not cancel it. */
     if (job_has_trait(job, OP_KILLS))
         run_pass(schedule);
 
-    struct entry *entry = NEW(struct entry);
-    *entry = (struct entry){
+    struct scheduled_job *entry = NEW(struct scheduled_job);
+    *entry = (struct scheduled_job){
         .source = job->source,
         .traits = job->op->traits,
         .is_poll = job_is_poll(job),

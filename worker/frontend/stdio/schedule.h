@@ -1,6 +1,6 @@
 /*
  * Decides when each job starts where there is no Redis: slots, the order within a session, deadlines, scopes
- * and the memory of ended sessions. It gives the answers that the Redis scripts give.
+ * and ended sessions. It behaves as the Redis scripts do.
  */
 #pragma once
 
@@ -9,20 +9,20 @@
 
 struct schedule;
 
-struct answer {
+struct schedule_result {
     const struct job *job;
     const struct result *result;
-    size_t weight;          /* the one that came with the job */
+    size_t weight;          /* as given to schedule_add() */
     int64_t awaiting_epoch; /* if not 0, the job's session awaits executor_report_delivery() */
 };
 
 /* Called once for each job, possibly from within a call to the schedule. */
-typedef void schedule_answer_fn(void *context, const struct answer *answer);
+typedef void schedule_result_fn(void *context, const struct schedule_result *finished);
 
 struct schedule *schedule_new(struct event_base *base, const struct settings *settings,
-                              struct executor *executor, schedule_answer_fn *answer, void *context);
+                              struct executor *executor, schedule_result_fn *finished, void *context);
 
-/* Unfinished jobs get no answer, and the executor must not run again. Accepts NULL. */
+/* Unfinished jobs get no result, and the executor must not run again. Accepts NULL. */
 void schedule_destroy(struct schedule *schedule);
 
 /* Takes `job`, which is valid, and leaves it zeroed. */
@@ -30,5 +30,5 @@ void schedule_add(struct schedule *schedule, struct job *job, size_t weight);
 
 struct cancel_tally schedule_cancel(struct schedule *schedule, const struct cancel *cancel);
 
-/* Cancels the jobs that have not started or only wait, and the running ones too if `running` is set. */
+/* Cancels polls and the jobs that have not started. With `running`, it cancels all others too. */
 void schedule_cancel_all(struct schedule *schedule, bool running);

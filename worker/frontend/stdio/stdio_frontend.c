@@ -1,21 +1,22 @@
 /*
- * A window of jobs is in the schedule. Lines past it wait in the backlog, but for a cancel, which has its
- * effect as it is read. Reading stops when the backlog is full, or too much output is unwritten.
+ * The schedule has a window of jobs. Further lines wait in the backlog, but a cancel takes effect as it is
+ * read. Reading stops when the backlog is full, or too much output is unwritten.
  */
 #include "worker/frontend/stdio/stdio_frontend.h"
 
 #include "common/alloc/alloc.h"
 #include "common/base/clock.h"
+#include "common/protocol/cancel.h"
 #include "common/protocol/required_key.h"
 #include "common/protocol/session_key.h"
 #include "common/protocol/validation/parse.h"
 #include "worker/executor/events.h"
-#include "worker/frontend/stdio/backlog.h"
 #include "worker/frontend/stdio/schedule.h"
 #include "worker/frontend/stdio/streams.h"
 
 #include <signal.h>
 #include <sys/param.h>
+#include <sys/queue.h>
 
 enum {
     WINDOW_JOBS = 1024,
@@ -24,12 +25,29 @@ enum {
     MAX_BACKLOG_BYTES = 16 << 20,
     MAX_UNWRITTEN_BYTES = 8 << 20,
     ROOMY_UNWRITTEN_BYTES = 1 << 20,
-    SETTLING_RECHECK_MS = 10,
+    DELIVERY_RECHECK_MS = 10,
+};
+
+struct input_line {
+    TAILQ_ENTRY(input_line) link;
+    int64_t index, read_at_ms;
+    bool is_cancelled;
+    bool is_tagged; /* a line is parsed for its tag once, at the first cancel */
+    struct buffer tag;
+    struct slice text; /* owned */
+};
+
+TAILQ_HEAD(line_list, input_line);
+
+/* Input lines that were read past the window in search of a cancel, and that wait as text. */
+struct line_backlog {
+    struct line_list waiting, cancelled;
+    size_t bytes;
 };
 
 /* A result whose session waits to hear that it is written. */
-struct receipt {
-    STAILQ_ENTRY(receipt) link;
+struct unwritten_result {
+    STAILQ_ENTRY(unwritten_result) link;
     uint64_t end; /* of its line in the output */
     int64_t epoch;
     char key[SESSION_KEY_SIZE];
@@ -41,14 +59,99 @@ struct stdio_front {
     struct executor *executor;
     struct schedule *schedule;
     struct streams streams;
-    struct backlog backlog;
-    STAILQ_HEAD(, receipt) receipts;
+    struct line_backlog backlog;
+    STAILQ_HEAD(, unwritten_result) deliveries;
     struct trigger *advance;
 
     int64_t line_index;
     size_t unfinished_jobs, unfinished_bytes, polls;
     int signals_seen;
 };
+
+static size_t weight_of(const struct input_line *line)
+{
+    return sizeof *line + line->text.size;
+}
+
+static struct source line_source(const struct input_line *line)
+{
+    return (struct source){.topic = "stdio", .offset = line->index, .timestamp = line->read_at_ms};
+}
+
+static bool parse_line(const struct settings *settings, const struct input_line *line, struct job *job,
+                       struct problem *problem)
+{
+    struct source source = line_source(line);
+    return job_parse(line->text, &source, (size_t)settings->max_record_bytes, job, problem) &&
+           required_key_allows(&settings->required_reuse_key, job, problem);
+}
+
+static void line_destroy(struct input_line *line)
+{
+    buffer_release(&line->tag);
+    free((char *)line->text.data);
+    free(line);
+}
+
+/* Copies the line. */
+static void backlog_add(struct line_backlog *backlog, const struct input_line *line)
+{
+    struct input_line *copy = NEW(struct input_line);
+    *copy = (struct input_line){
+        .index = line->index, .read_at_ms = line->read_at_ms, .text = alloc_slice(line->text)};
+    TAILQ_INSERT_TAIL(&backlog->waiting, copy, link);
+    backlog->bytes += weight_of(copy);
+}
+
+/* Returns NULL for an invalid job, which is rejected rather than cancelled. */
+static const char *tag_of(struct input_line *line, const struct settings *settings)
+{
+    if (!TAKE_AND_LEAVE(line->is_tagged, true)) {
+        AUTO_JOB struct job job;
+        AUTO_PROBLEM struct problem ignored = {0};
+        if (parse_line(settings, line, &job, &ignored))
+            cancel_append_tag(&line->tag, &job);
+        alloc_require(!line->tag.failed);
+    }
+    return line->tag.data;
+}
+
+/* Marks the waiting lines that the cancel matches, and returns their number. */
+static int64_t backlog_cancel(struct line_backlog *backlog, const struct cancel *cancel,
+                              const struct settings *settings)
+{
+    int64_t found = 0;
+    for (struct input_line *line = TAILQ_FIRST(&backlog->waiting), *next; line; line = next) {
+        next = TAILQ_NEXT(line, link);
+        struct source source = line_source(line);
+        line->is_cancelled = cancel_matches(cancel, tag_of(line, settings), &source);
+        if (line->is_cancelled) {
+            TAILQ_REMOVE(&backlog->waiting, line, link);
+            TAILQ_INSERT_TAIL(&backlog->cancelled, line, link);
+            found++;
+        }
+    }
+    return found;
+}
+
+/* Takes a cancelled line, or else with `any` the oldest line. Returns NULL if there is none. */
+static struct input_line *backlog_take(struct line_backlog *backlog, bool any)
+{
+    struct line_list *list =
+        any && TAILQ_EMPTY(&backlog->cancelled) ? &backlog->waiting : &backlog->cancelled;
+    struct input_line *line = TAILQ_FIRST(list);
+    if (line) {
+        TAILQ_REMOVE(list, line, link);
+        backlog->bytes -= weight_of(line);
+    }
+    return line;
+}
+
+static void backlog_clear(struct line_backlog *backlog)
+{
+    for (struct input_line *line; (line = backlog_take(backlog, true));)
+        line_destroy(line);
+}
 
 static void write_result(struct stdio_front *front, const struct job *job, const struct result *result)
 {
@@ -59,32 +162,33 @@ static void write_result(struct stdio_front *front, const struct job *job, const
     streams_write_line(&front->streams, buffer_slice(&text));
 }
 
-static void on_answer(void *context, const struct answer *answer)
+static void on_result(void *context, const struct schedule_result *finished)
 {
     struct stdio_front *front = context;
-    write_result(front, answer->job, answer->result);
-    if (answer->awaiting_epoch) {
-        struct receipt *receipt = NEW(struct receipt);
-        *receipt = (struct receipt){.end = front->streams.queued, .epoch = answer->awaiting_epoch};
-        session_key_of(answer->job, receipt->key);
-        STAILQ_INSERT_TAIL(&front->receipts, receipt, link);
+    write_result(front, finished->job, finished->result);
+    if (finished->awaiting_epoch) {
+        struct unwritten_result *delivery = NEW(struct unwritten_result);
+        *delivery =
+            (struct unwritten_result){.end = front->streams.queued, .epoch = finished->awaiting_epoch};
+        session_key_of(finished->job, delivery->key);
+        STAILQ_INSERT_TAIL(&front->deliveries, delivery, link);
     }
     front->unfinished_jobs--;
-    front->unfinished_bytes -= answer->weight;
-    front->polls -= job_is_poll(answer->job);
+    front->unfinished_bytes -= finished->weight;
+    front->polls -= job_is_poll(finished->job);
     trigger_soon(front->advance);
 }
 
-/* With `all`, also those that will never be written. */
-static void settle_receipts(struct stdio_front *front, bool all)
+/* Tells sessions which of their results are written. With `all`, it reports the rest as undelivered. */
+static void report_deliveries(struct stdio_front *front, bool all)
 {
-    while (!STAILQ_EMPTY(&front->receipts)) {
-        bool is_written = STAILQ_FIRST(&front->receipts)->end <= front->streams.written;
+    while (!STAILQ_EMPTY(&front->deliveries)) {
+        bool is_written = STAILQ_FIRST(&front->deliveries)->end <= front->streams.written;
         if (!is_written && !all)
             break;
-        AUTO_FREE struct receipt *receipt = STAILQ_FIRST(&front->receipts);
-        STAILQ_REMOVE_HEAD(&front->receipts, link);
-        executor_report_delivery(front->executor, receipt->key, receipt->epoch, is_written);
+        AUTO_FREE struct unwritten_result *delivery = STAILQ_FIRST(&front->deliveries);
+        STAILQ_REMOVE_HEAD(&front->deliveries, link);
+        executor_report_delivery(front->executor, delivery->key, delivery->epoch, is_written);
     }
 }
 
@@ -104,15 +208,7 @@ static void write_event(void *context, const struct event_record *record)
     streams_write_line(&front->streams, record->value);
 }
 
-static bool parse_line(void *context, const struct line *line, struct job *job, struct problem *problem)
-{
-    const struct settings *settings = ((struct stdio_front *)context)->settings;
-    struct source source = line_source(line);
-    return job_parse(line->text, &source, (size_t)settings->max_record_bytes, job, problem) &&
-           required_key_allows(&settings->required_reuse_key, job, problem);
-}
-
-static void carry_out_cancel(struct stdio_front *front, const struct job *job, struct result *result)
+static void apply_cancel(struct stdio_front *front, const struct job *job, struct result *result)
 {
     if (job->deadline_ms != JOB_NO_DEADLINE && job->deadline_ms <= clock_wall_ms()) {
         refusal_apply(REFUSAL_PAST_DEADLINE, result);
@@ -122,20 +218,20 @@ static void carry_out_cancel(struct stdio_front *front, const struct job *job, s
     cancel_read(job, &cancel);
     alloc_require(!cancel.pattern.failed);
     struct cancel_tally tally = schedule_cancel(front->schedule, &cancel);
-    tally.queued += backlog_cancel(&front->backlog, &cancel, parse_line, front);
+    tally.queued += backlog_cancel(&front->backlog, &cancel, front->settings);
     cancel_report(&tally, result);
 }
 
-static void take_job(struct stdio_front *front, const struct line *line)
+static void take_job(struct stdio_front *front, const struct input_line *line)
 {
     AUTO_JOB struct job job;
     AUTO_RESULT struct result result = {0};
-    bool is_good = parse_line(front, line, &job, &result.problem);
+    bool is_good = parse_line(front->settings, line, &job, &result.problem);
     if (is_good && line->is_cancelled) {
         result.queue_ms = source_age_ms(&job.source, clock_wall_ms());
         refusal_apply(REFUSAL_CANCELLED, &result);
     } else if (is_good && job.op->id == OP_ID_cancel) {
-        carry_out_cancel(front, &job, &result);
+        apply_cancel(front, &job, &result);
     } else if (is_good) {
         front->unfinished_jobs++;
         front->unfinished_bytes += line->text.size;
@@ -146,15 +242,15 @@ static void take_job(struct stdio_front *front, const struct line *line)
     write_result(front, &job, &result);
 }
 
-static bool is_cancel(struct stdio_front *front, const struct line *line)
+static bool is_cancel(struct stdio_front *front, const struct input_line *line)
 {
-    /* No other line is worth parsing twice. A name with an escape in it has a backslash. */
+    /* Most lines are not worth parsing twice. The name may also be spelt with escapes. */
     const struct slice text = line->text;
     if (!memmem(text.data, text.size, "\"cancel\"", 8) && !memmem(text.data, text.size, "\\u00", 4))
         return false;
     AUTO_JOB struct job job;
     AUTO_PROBLEM struct problem ignored = {0};
-    return parse_line(front, line, &job, &ignored) && job.op->id == OP_ID_cancel;
+    return parse_line(front->settings, line, &job, &ignored) && job.op->id == OP_ID_cancel;
 }
 
 static bool window_has_room(const struct stdio_front *front)
@@ -166,7 +262,7 @@ static bool window_has_room(const struct stdio_front *front)
 /* Returns false if there is no line to take. */
 static bool take_line(struct stdio_front *front)
 {
-    struct line *waited = backlog_take(&front->backlog, window_has_room(front));
+    struct input_line *waited = backlog_take(&front->backlog, window_has_room(front));
     if (waited) {
         take_job(front, waited);
         line_destroy(waited);
@@ -177,7 +273,7 @@ static bool take_line(struct stdio_front *front)
     struct slice text = streams_read_line(&front->streams, (size_t)front->settings->max_record_bytes);
     if (!text.data)
         return false;
-    struct line line = {.index = front->line_index++, .read_at_ms = clock_wall_ms(), .text = text};
+    struct input_line line = {.index = front->line_index++, .read_at_ms = clock_wall_ms(), .text = text};
     if (window_has_room(front) || is_cancel(front, &line))
         take_job(front, &line);
     else
@@ -188,13 +284,13 @@ static bool take_line(struct stdio_front *front)
 static void advance(void *context)
 {
     struct stdio_front *front = context;
-    settle_receipts(front, false);
+    report_deliveries(front, false);
     while (unwritten(front) < MAX_UNWRITTEN_BYTES && take_line(front))
         ;
     if (!streams_are_drained(&front->streams) || front->unfinished_jobs > 0)
         return;
     if (executor_awaits_delivery(front->executor))
-        trigger_after(front->advance, SETTLING_RECHECK_MS);
+        trigger_after(front->advance, DELIVERY_RECHECK_MS);
     else
         event_base_loopbreak(front->base);
 }
@@ -212,15 +308,16 @@ static void on_signal(void *context)
 int stdio_frontend_run(struct event_base *base, const struct settings *settings, struct executor *executor,
                        struct error *error)
 {
-    /* A daemon can wait for its runtime; someone at a terminal should hear of it. */
+    /* A daemon can wait for its runtime to recover, but someone at a terminal should see the error. */
     if (executor_check_health(executor, error) < 0)
         return -error->number;
 
     struct stdio_front front = {.base = base, .settings = settings, .executor = executor};
-    front.schedule = schedule_new(base, settings, executor, on_answer, &front);
+    front.schedule = schedule_new(base, settings, executor, on_result, &front);
     front.advance = trigger_new(base, advance, &front);
-    STAILQ_INIT(&front.receipts);
-    backlog_init(&front.backlog);
+    STAILQ_INIT(&front.deliveries);
+    TAILQ_INIT(&front.backlog.waiting);
+    TAILQ_INIT(&front.backlog.cancelled);
     streams_open(&front.streams, base, advance, &front, error);
     events_set_sink(executor, &(struct event_sink){has_room_for_events, write_event, !settings->events, true},
                     &front);
@@ -232,7 +329,7 @@ int stdio_frontend_run(struct event_base *base, const struct settings *settings,
     trigger_destroy(interrupted);
     trigger_destroy(terminated);
     events_set_sink(executor, NULL, NULL);
-    settle_receipts(&front, true);
+    report_deliveries(&front, true);
     streams_close(&front.streams);
     backlog_clear(&front.backlog);
     trigger_destroy(front.advance);

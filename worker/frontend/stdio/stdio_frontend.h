@@ -3,6 +3,6 @@
 
 #include "worker/executor/executor.h"
 
-/* Runs the loop until the input has ended and every job is answered, or nobody reads the results. */
+/* Runs the loop until the input has ended and every job has its result, or nobody reads the results. */
 int stdio_frontend_run(struct event_base *base, const struct settings *settings, struct executor *executor,
                        struct error *error);

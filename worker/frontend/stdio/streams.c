@@ -1,4 +1,4 @@
-/* epoll refuses regular files, which are always ready, so a timer stands in for it there. */
+/* epoll refuses regular files. They are always ready, so a timer of zero stands in for them. */
 #include "worker/frontend/stdio/streams.h"
 
 #include "common/alloc/alloc.h"

@@ -1,6 +1,6 @@
 /*
- * Lines in from stdin and out to stdout. The two may be shared with a shell, so their blocking mode is left
- * alone: they are read or written once each time they are ready, and in amounts that cannot block.
+ * Reads lines from stdin and writes lines to stdout. A shell may share the two, so their blocking mode is
+ * left alone. Instead, they are read or written only when ready, and in amounts that cannot block.
  */
 #pragma once
 
@@ -33,8 +33,9 @@ void streams_open(struct streams *streams, struct event_base *base, loop_fn *cha
 void streams_close(struct streams *streams);
 
 /*
- * The next line, which lasts until the next call. Of one that is longer than `most`, some start that is too.
- * If there is none yet, it is absent, and `changed` runs when there may be.
+ * Returns the next line, which lasts until the next call. A line that is longer than `most` may be cut, but
+ * stays longer than `most`. If there is no line yet, the slice is absent, and `changed` runs when there may
+ * be one.
  */
 struct slice streams_read_line(struct streams *streams, size_t most);
 

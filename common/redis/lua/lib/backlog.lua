@@ -1,5 +1,5 @@
--- The jobs that nobody has in hand. It reads the held jobs and one waiting job of each partition, so its cost
--- does not grow with the backlog.
+-- Measures the jobs that have not started. It reads only the held jobs and one waiting job of each partition, so its
+-- cost does not grow with the backlog.
 
 local function count_held(members)
     local held = {}
@@ -12,7 +12,7 @@ local function count_held(members)
     return held
 end
 
--- The time on its Kafka record, if there is one. stored.c has the layout.
+-- Returns the timestamp of the job's Kafka record, if it has one. stored.c has the layout.
 local function produced_at(number)
     local job = load_hash(job_key(number), { 'record', 'admitted_at' })
     local position = (job.record or '') ~= '' and select(2, struct.unpack('<I4c0I4c0', job.record, 2))
@@ -20,9 +20,9 @@ local function produced_at(number)
     return timestamp > 0 and timestamp or tonumber(job.admitted_at) or now()
 end
 
--- What Kafka still has of the partition came later than this job.
+-- The partition's unread records are all younger than the first waiting job of its window.
 local function longest_wait(partition, held)
-    for _, number in ipairs(call('ZRANGE', open_key(partition), 0, held)) do
+    for _, number in ipairs(call('ZRANGE', window_key(partition), 0, held)) do
         if not call('HGET', job_key(number), 'holder') then
             return math.max(now() - produced_at(number), 0)
         end
@@ -30,13 +30,14 @@ local function longest_wait(partition, held)
     return 0
 end
 
--- All of the window is running. What Kafka has is no older than the last record that came from it.
+-- For a window in which every job is running. No unread record is older than the last admitted one.
 local function longest_wait_in_kafka(partition)
     local newest = tonumber(call('HGET', partition_key(partition), 'newest')) or 0
     return newest > 0 and math.max(now() - newest, 0) or 0
 end
 
--- Partition -> its records in Kafka. While one changes hands two dispatchers may name it, and the lower is newer.
+-- Counts each partition's unread records. During a rebalance two dispatchers may report the same partition, and the
+-- lower count is the newer.
 local function gather_unread(members)
     local unread, dispatchers = {}, 0
     for _, member in ipairs(members) do
@@ -49,19 +50,19 @@ local function gather_unread(members)
     return unread, dispatchers
 end
 
--- Topic -> {kafka, redis, age_ms}, and the number of dispatchers.
+-- Returns a table of topic -> {kafka, redis, age_ms}, and the number of dispatchers.
 local function measure_backlog()
     local members = call('ZRANGE', members_key, 0, -1)
     local held, unread, dispatchers = count_held(members), gather_unread(members)
     local topics = {}
     for partition, count in pairs(unread) do
-        local name, in_hand = partition:match('^[^:]*'), held[partition] or 0
-        local waiting = math.max(call('ZCARD', open_key(partition)) - in_hand, 0)
+        local name, started = partition:match('^[^:]*'), held[partition] or 0
+        local waiting = math.max(call('ZCARD', window_key(partition)) - started, 0)
         local topic = topics[name] or { kafka = 0, redis = 0, age_ms = 0 }
         topic.kafka, topic.redis = topic.kafka + count, topic.redis + waiting
         if waiting > 0 then
-            topic.age_ms = math.max(topic.age_ms, longest_wait(partition, in_hand))
-        elseif count > 0 and in_hand > 0 then
+            topic.age_ms = math.max(topic.age_ms, longest_wait(partition, started))
+        elseif count > 0 and started > 0 then
             topic.age_ms = math.max(topic.age_ms, longest_wait_in_kafka(partition))
         end
         topics[name] = topic

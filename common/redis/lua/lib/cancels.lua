@@ -1,4 +1,4 @@
--- Carrying out session.kill and cancel. Jobs have no index by id or batch, which every job would pay for: the
+-- Applies session.kill and cancel. Jobs have no index by id or batch, which every job would pay for. Instead, the
 -- cancels of one call share one walk over the windows.
 
 local function stop_running(job, cause)
@@ -9,9 +9,9 @@ local function stop_running(job, cause)
     wake(job.holder)
 end
 
--- An earlier session.kill is left to give its own answer.
+-- An earlier session.kill is not cancelled, so that it gives its own result.
 local function cancel_jobs_of(session)
-    local jobs = asides_of(session)
+    local jobs = concurrent_jobs(session)
     if session.current then
         jobs[#jobs + 1] = load_job(session.current)
     end
@@ -19,11 +19,11 @@ local function cancel_jobs_of(session)
         jobs[#jobs + 1] = load_job(number)
     end
     for _, job in ipairs(jobs) do
-        if job.manner ~= 'kill' and job.holder then
+        if job[SCHEDULING_CLASS] ~= 'kill' and job.holder then
             stop_running(job, 'kill')
-        elseif job.manner ~= 'kill' then
+        elseif job[SCHEDULING_CLASS] ~= 'kill' then
             hand_to_dispatchers(job, 'cancelled')
-            drop_from_line(session, job)
+            clear_if_current(session, job)
             if not session.live then
                 remember_end(session.name, 'session_closed')
             end
@@ -31,16 +31,16 @@ local function cancel_jobs_of(session)
     end
 end
 
--- The offset below which the cancel holds in that partition.
-local function limit_in(cancel, name, ends)
+-- Returns the offset below which the cancel applies in the named partition.
+local function limit_in(cancel, name, end_offsets)
     if cancel.only_in and cancel.only_in ~= name then
         return 0
     end
-    return math.min(name == partition and cancel.offset or ends[name], (cancel.only_at or math.huge) + 1)
+    return math.min(name == partition and cancel.offset or end_offsets[name], (cancel.only_at or math.huge) + 1)
 end
 
 local function stop_job(cancel, job, touched)
-    if is_settled(job) then
+    if is_decided(job) then
         return
     elseif job.holder then
         cancel.running = cancel.running + 1
@@ -49,18 +49,18 @@ local function stop_job(cancel, job, touched)
     cancel.queued = cancel.queued + 1
     hand_to_dispatchers(job, 'cancelled')
     if job.session then
-        drop_from_line(load_session(job.session), job)
+        clear_if_current(load_session(job.session), job)
         touched[job.session] = true
     end
 end
 
-local function search_window(window, name, ends, by_pattern, touched)
-    local entries = call('ZRANGE', open_key(window), 0, -1, 'WITHSCORES')
+local function search_window(window, name, end_offsets, by_pattern, touched)
+    local entries = call('ZRANGE', window_key(window), 0, -1, 'WITHSCORES')
     for i = 1, #entries, 2 do
         local tag, offset = call('HGET', job_key(entries[i]), 'tag'), tonumber(entries[i + 1])
         for _, pattern in ipairs(tag and patterns_of(tag, offset) or {}) do
             for _, cancel in ipairs(by_pattern[pattern] or {}) do
-                if offset < limit_in(cancel, name, ends) then
+                if offset < limit_in(cancel, name, end_offsets) then
                     stop_job(cancel, load_job(entries[i]), touched)
                 end
             end
@@ -68,41 +68,41 @@ local function search_window(window, name, ends, by_pattern, touched)
     end
 end
 
--- Ids seldom repeat, so a cancel that has found its id is not worth reading the whole backlog for.
-local function leave_vetoes(cancel, ends, admitted_to)
-    local wants_scout = cancel.running + cancel.queued == 0 or cancel.pattern:find(' %* %*$')
+-- Ids seldom repeat, so a cancel that has already found its id does not ask for a read-ahead.
+local function leave_filters(cancel, end_offsets, admitted_to)
+    local wants_read_ahead = cancel.running + cancel.queued == 0 or cancel.pattern:find(' %* %*$')
     local unread, fits = 0, true
-    for name in pairs(ends) do
-        local limit = limit_in(cancel, name, ends)
+    for name in pairs(end_offsets) do
+        local limit = limit_in(cancel, name, end_offsets)
         local count = limit - math.max(admitted_to[name], cancel.only_at or 0)
         if count > 0 then
             unread = unread + count
-            fits = add_veto(name, cancel.pattern, limit, cancel.job.number, wants_scout) and fits
+            fits = add_filter(name, cancel.pattern, limit, cancel.job.number, wants_read_ahead) and fits
             wake('dispatchers', name)
         end
     end
     call('HSET', cancel.job.key, 'note',
-        string.format('%d %d %d %d', cancel.running, cancel.queued, unread, fits and 0 or MAX_VETOES))
+        string.format('%d %d %d %d', cancel.running, cancel.queued, unread, fits and 0 or MAX_FILTERS))
 end
 
--- `ends` has the offset at which each partition of the job topics ended when the cancels had been read.
-local function carry_out(cancels, ends)
+-- `end_offsets` says where each partition of the job topics ended when the cancels had been read.
+local function apply_cancels(cancels, end_offsets)
     local by_pattern, touched, admitted_to = {}, {}, {}
     for _, cancel in ipairs(cancels) do
         cancel.running, cancel.queued, cancel.only_at = 0, 0, tonumber(cancel.pattern:match('%d+$'))
         by_pattern[cancel.pattern] = by_pattern[cancel.pattern] or {}
         table.insert(by_pattern[cancel.pattern], cancel)
     end
-    for name in pairs(ends) do
-        search_window(name, name, ends, by_pattern, touched)
-        search_window(beside_of(name), name, ends, by_pattern, touched)
+    for name in pairs(end_offsets) do
+        search_window(name, name, end_offsets, by_pattern, touched)
+        search_window(side_window_of(name), name, end_offsets, by_pattern, touched)
         admitted_to[name] = tonumber(call('HGET', partition_key(name), 'next')) or 0
     end
-    -- Only now, so that no job is told that its session is missing before it is found to be cancelled too.
+    -- Sessions advance last, or a job that is also cancelled could be told that its session is missing.
     for name in pairs(touched) do
         advance(load_session(name))
     end
     for _, cancel in ipairs(cancels) do
-        leave_vetoes(cancel, ends, admitted_to)
+        leave_filters(cancel, end_offsets, admitted_to)
     end
 end

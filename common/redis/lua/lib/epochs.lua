@@ -1,4 +1,4 @@
--- The highest epoch that a partition has seen of each batch that was taken over. See common/protocol/sender.h.
+-- Keeps the highest epoch that a partition has seen of each client's batch. See common/protocol/sender.h.
 
 local MAX_FENCED_BATCHES = 4096 -- of one partition; the batch that was taken over longest ago is forgotten
 
@@ -14,7 +14,7 @@ local function raise_epoch(batch, epoch)
     end
 end
 
--- Takes note of the job's sender, and returns whether a later sender of its batch has fenced it.
+-- Notes the epoch of the job's sender, and returns whether a later sender has taken over its batch.
 local function is_superseded(job)
     if not job.sender then
         return false

@@ -1,23 +1,23 @@
--- The cluster's last quarter of an hour, for people to look at. Nothing else depends on it.
+-- The cluster's last quarter of an hour, for monitoring. Nothing else depends on it.
 
-local STEP_MS, STEPS, FAILURES_KEPT = 5000, 180, 50
+local INTERVAL_MS, INTERVALS, FAILURES_KEPT = 5000, 180, 50
 
-local history_key = prefix .. 'history' -- a step's JSON -> its number since 1970
+local history_key = prefix .. 'history' -- an interval's JSON -> its number since 1970, stored as `step`
 local failures_key = prefix .. 'failures' -- a failure's JSON -> its serial number
 
-local function current_step()
-    return math.floor(now() / STEP_MS)
+local function current_interval()
+    return math.floor(now() / INTERVAL_MS)
 end
 
-local function amend_current_step(amend)
-    local step = current_step()
+local function update_interval(update)
+    local step = current_interval()
     local stored = call('ZRANGEBYSCORE', history_key, step, step)[1]
     local counts = stored and cjson.decode(stored) or { step = step }
-    amend(counts)
+    update(counts)
     if stored then
         call('ZREM', history_key, stored)
     else
-        call('ZREMRANGEBYSCORE', history_key, '-inf', step - STEPS - 1)
+        call('ZREMRANGEBYSCORE', history_key, '-inf', step - INTERVALS - 1)
         call('ZREMRANGEBYSCORE', history_key, step, '+inf') -- the clock was put back
     end
     call('ZADD', history_key, step, cjson.encode(counts))

@@ -1,18 +1,21 @@
--- An admitted job is a hash, named by its number in the order of admission. It is in exactly one place: one
--- queue, which `queue` names, or the hands of one member, which `holder` names. A queue is a sorted set by
--- that number, so a job that is put back keeps its turn.
+-- An admitted job is a hash, named by its number in the order of admission. It is in exactly one place: in the queue
+-- that `queue` names, or with the member that `holder` names. A queue is a set that is sorted by number, so a job that
+-- is put back keeps its place.
 
-local answers_key = prefix .. 'answers' -- the jobs whose results a dispatcher is to publish
+local dispatcher_queue_key = prefix .. 'answers' -- stored spelling; jobs whose results a dispatcher publishes
 local deadlines_key = prefix .. 'deadlines'
 
--- Stateless jobs with the same lane, tenant and needs are a class, with a queue of its own. There can be as many
--- classes as jobs, so nothing walks them all: a claim starts at the oldest, and the sweep checks a few in turn.
-local checks_key = prefix .. 'checks' -- class -> when the sweep next looks at it
-local served_key = prefix .. 'served' -- class -> when a worker last had its needs
+-- A flow is the stateless jobs with the same lane, tenant and needs, and has a queue of its own. There can be as many
+-- flows as jobs, so nothing walks them all: a claim starts at the oldest, and each sweep checks a few.
+local checks_key = prefix .. 'checks' -- flow -> when the sweep next checks it
+local served_key = prefix .. 'served' -- flow -> when a worker last offered its needs
+
+-- Stored spellings of two fields. admission.c lists the scheduling classes.
+local REFUSAL, SCHEDULING_CLASS = 'verdict', 'manner'
 
 local JOB_FIELDS = {
-    'lane', 'needs', 'session', 'if_absent', 'manner', 'urgent', 'scope', 'deadline', 'max_attempts', 'admitted_at',
-    'queue', 'holder', 'attempt', 'epoch', 'opens', 'cancelled', 'verdict', 'recorded', 'tenant', 'in_slot',
+    'lane', 'needs', 'session', 'if_absent', SCHEDULING_CLASS, 'urgent', 'scope', 'deadline', 'max_attempts',
+    'admitted_at', 'queue', 'holder', 'attempt', 'epoch', 'opens', 'cancelled', REFUSAL, 'recorded', 'tenant', 'in_slot',
 }
 
 local function job_key(number)
@@ -33,57 +36,57 @@ local function next_job_number()
     return string.format('%d', last_number)
 end
 
--- Both take the name of a partition, or of the window beside its own (see intake.lua).
+-- These two take the name of a partition, or of its side window (see window.lua).
 local function partition_key(window)
     return prefix .. 'partition:' .. window
 end
 
-local function open_key(window)
-    return prefix .. 'open:' .. window
+local function window_key(window)
+    return prefix .. 'open:' .. window -- stored spelling; job -> its offset
 end
 
-local function beside_of(partition)
+local function side_window_of(partition)
     return partition .. '+'
 end
 
--- The jobs of a worker's sessions. Those that take a slot are kept by tenant.
+-- An inbox has jobs of a worker's sessions. Each tenant has its own in the lanes that take a slot.
 local function inbox_key(worker, lane, tenant)
     return prefix .. 'inbox:' .. worker .. ':' .. (lane == 'control' and lane or lane .. ':' .. tenant)
 end
 
--- Tenant -> its last turn, for those that may have stateless jobs waiting, or jobs in that worker's inbox.
-local function turns_key(lane, worker)
-    return prefix .. 'turns:' .. (worker and lane .. ':' .. worker or lane)
+-- Tenant -> when it was last served, for the tenants that may have jobs in a flow, or in the given worker's inbox.
+local function tenant_order_key(lane, worker)
+    return prefix .. 'turns:' .. (worker and lane .. ':' .. worker or lane) -- stored spelling
 end
 
-local function class_name(lane, tenant, needs)
+local function flow_name(lane, tenant, needs)
     return lane .. ':' .. tenant .. ':' .. needs
 end
 
-local function ready_key(class)
-    return prefix .. 'ready:' .. class
+local function ready_key(flow)
+    return prefix .. 'ready:' .. flow
 end
 
-local function class_of(name)
+local function flow_of(name)
     local lane, tenant, needs = name:match('^(%a+):([^:]*):(.*)$')
     return { name = name, lane = lane, tenant = tenant, needs = needs, queue = ready_key(name) }
 end
 
--- Needs -> no more than the number of the class's oldest job. It leaves out those that no worker can serve.
-local function classes_key(lane, tenant)
-    return prefix .. 'classes:' .. lane .. ':' .. tenant
+-- Needs -> a lower bound on the number of the flow's oldest job. Flows that no worker can serve are left out.
+local function flows_key(lane, tenant)
+    return prefix .. 'classes:' .. lane .. ':' .. tenant -- stored spelling
 end
 
 local function load_job(number)
     local key = job_key(number)
     local job = load_hash(key, JOB_FIELDS)
     job.number, job.key = number, key
-    job.queue = not job.holder and job.queue -- a holder leaves that field as it was
+    job.queue = not job.holder and job.queue -- the field is stale while the job has a holder
     return job
 end
 
-local function is_settled(job)
-    return job.recorded or job.verdict or not job.lane
+local function is_decided(job)
+    return job.recorded or job[REFUSAL] or not job.lane
 end
 
 local function set_field(job, name, value)
@@ -114,7 +117,7 @@ local function move_to_queue(job, queue)
     call('ZADD', queue, job.number, job.number)
 end
 
--- Also writes the fields that follow.
+-- The further arguments are fields and values to write with the same command.
 local function move_to_me(job, ...)
     take_out(job)
     job.queue, job.holder = false, me
@@ -138,19 +141,19 @@ local function is_past_deadline(job)
     return job.deadline and tonumber(job.deadline) <= now()
 end
 
--- The job will not run. With no verdict, it has an outcome already or asks about the cluster.
-local function hand_to_dispatchers(job, verdict)
-    if verdict then
-        set_field(job, 'verdict', verdict)
+-- For a job that no worker will run. Without a refusal, the job has an outcome already or asks about the cluster.
+local function hand_to_dispatchers(job, refusal)
+    if refusal then
+        set_field(job, REFUSAL, refusal)
     end
     unwatch_deadline(job)
-    move_to_queue(job, answers_key)
+    move_to_queue(job, dispatcher_queue_key)
     wake('dispatchers')
 end
 
-local function show_to_workers(class, oldest)
-    call('ZADD', classes_key(class.lane, class.tenant), 'LT', oldest, class.needs)
-    call('ZADD', turns_key(class.lane), 'NX', oldest, class.tenant)
+local function show_to_workers(flow, oldest)
+    call('ZADD', flows_key(flow.lane, flow.tenant), 'LT', oldest, flow.needs)
+    call('ZADD', tenant_order_key(flow.lane), 'NX', oldest, flow.tenant)
 end
 
 local function wake_for(tenant, needs, count)
@@ -158,10 +161,9 @@ local function wake_for(tenant, needs, count)
     wake_idle(needs, quota and math.min(count, quota - running_of(tenant)) or count)
 end
 
--- Jobs have joined the class's queue.
-local function offer_to_workers(class, oldest)
-    show_to_workers(class, oldest)
-    if call('HSETNX', served_key, class.name, now()) == 1 then
-        call('ZADD', checks_key, now(), class.name)
+local function note_jobs_added(flow, oldest)
+    show_to_workers(flow, oldest)
+    if call('HSETNX', served_key, flow.name, now()) == 1 then
+        call('ZADD', checks_key, now(), flow.name)
     end
 end

@@ -1,9 +1,9 @@
--- Which worker may take what. A job's needs and a worker's offers are words such as 'language:python'.
+-- Decides which worker may take a job. A job's needs and a worker's offers are words such as 'language:python'.
 
 local members_key = prefix .. 'members' -- member -> the end of its lease
 local accepting_key = prefix .. 'accepting' -- the workers that take new work
 local idle_key = prefix .. 'idle' -- worker -> free slots, until it is woken
-local heard_key = prefix .. 'heard' -- an offer of a worker that has gone -> when it went
+local past_offers_key = prefix .. 'heard' -- stored spelling; an offer of a worker that has gone -> when it went
 
 local function offers_key(worker)
     return prefix .. 'offers:' .. worker
@@ -33,24 +33,16 @@ local function offers(worker, need)
         (need:find('^image:') and call('SISMEMBER', offers_key(worker), 'image:*') == 1)
 end
 
--- A worker that is being restarted must not have its backlog refused by the others.
-local function retire_offers(worker)
-    for _, offer in ipairs(call('SMEMBERS', offers_key(worker))) do
-        call('ZADD', heard_key, now(), offer)
-    end
-    call('DEL', offers_key(worker))
+-- For a while after a loss of data, workers may still come back with their offers and their sessions.
+local function is_recovering()
+    return (tonumber(call('HGET', meta_key, RECOVERY_END)) or 0) > now()
 end
 
--- After data was lost, workers may yet come back with their offers and their sessions.
-local function is_settling()
-    return (tonumber(call('HGET', meta_key, 'settles_at')) or 0) > now()
-end
-
--- What no worker has offered lately is not worth waiting for: any worker takes the job, to refuse it.
-local function is_unheard_of(need)
+-- A need that no worker has offered lately is not worth waiting for. Any worker takes the job, and refuses it.
+local function is_unknown_need(need)
     need = (need:find('^language:') or need:find('^profile:')) and 'knows:' .. need or need
-    if need:find('^label:') or need:find('^gpu:') or call('ZSCORE', heard_key, need) or
-        (need:find('^image:') and call('ZSCORE', heard_key, 'image:*')) or is_settling() then
+    if need:find('^label:') or need:find('^gpu:') or call('ZSCORE', past_offers_key, need) or
+        (need:find('^image:') and call('ZSCORE', past_offers_key, 'image:*')) or is_recovering() then
         return false
     end
     for _, member in ipairs(call('ZRANGE', members_key, 0, -1)) do
@@ -65,17 +57,17 @@ local function profile_of(needs)
     return (' ' .. needs):match(' (profile:%S+)')
 end
 
--- Where the job's profile decides the image, the worker's own need not have the language.
+-- If the job's profile decides the image, the worker's default image need not have the language.
 local function profile_may_have(worker, need, needs)
     return need:find('^language:') and offers(worker, 'image-from:' .. (profile_of(needs) or 'profile:default')) and
         offers(worker, 'knows:' .. need)
 end
 
--- 'memory:MIB' is no offer's business: see choice.lua.
+-- The need 'memory:MIB' matches no offer. fair_share.lua handles it.
 local function can_serve(worker, needs)
     for need in needs:gmatch('%S+') do
         if not need:find('^memory:') and not offers(worker, need) and not profile_may_have(worker, need, needs) and
-            not is_unheard_of(need) then
+            not is_unknown_need(need) then
             return false
         end
     end
@@ -87,7 +79,7 @@ local function needs_gpu(worker, needs)
     return (' ' .. needs):find(' gpu:', 1, true) or (profile and offers(worker, 'gpus-from:' .. profile))
 end
 
--- A GPU that is leased is like a slot that is taken: the job waits for it.
+-- A job waits for a leased GPU, as it does for a taken slot.
 local function can_serve_now(worker, needs)
     if needs_gpu(worker, needs) then
         local busy = ' ' .. (call('HGET', member_key(worker), 'busy') or '') .. ' '
@@ -100,10 +92,11 @@ local function can_serve_now(worker, needs)
     return can_serve(worker, needs)
 end
 
--- Until the worker's next claim says what it has leased.
+-- The reservation lasts until the worker's next claim says which GPUs it has leased.
 local function reserve_gpus(worker, needs)
     if needs_gpu(worker, needs) then
-        local wanted = needs:find('gpu:all', 1, true) and table.concat(call('SMEMBERS', offers_key(worker)), ' ') or needs
+        local wants_all = needs:find('gpu:all', 1, true)
+        local wanted = wants_all and table.concat(call('SMEMBERS', offers_key(worker)), ' ') or needs
         local busy = { call('HGET', member_key(worker), 'busy') or '', 'gpu:all', profile_of(needs) }
         for gpu in (' ' .. wanted):gmatch(' (gpu:%S+)') do
             busy[#busy + 1] = gpu
@@ -112,7 +105,7 @@ local function reserve_gpus(worker, needs)
     end
 end
 
--- The least loaded worker with room for one more session, or nil. Any with a free slot beats any without.
+-- Returns the least loaded worker with room for one more session, or nil. Workers with a free slot come first.
 local function choose_worker(needs)
     local chosen, least, least_is_full
     for _, worker in ipairs(living_workers()) do

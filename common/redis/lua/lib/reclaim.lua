@@ -1,36 +1,36 @@
--- Taking work back from a member: one job, or all that it has.
+-- Takes work back from a member: one job, or all that it has.
 
--- A dispatcher sweeps more often than the first, and every member beats more often than the second.
+-- Sweeps come more often than the first of these times, and each member's heartbeats more often than the second.
 local SHORTEST_OUTAGE_MS, SURE_OUTAGE_MS = 300, 1500
 
 local function raise_meta(field, value)
     call('HSET', meta_key, field, math.max(value, tonumber(call('HGET', meta_key, field)) or 0))
 end
 
--- While nobody could reach Redis, silence says nothing about any one member: each gets a lease period more.
--- So do the workers that had yet to assert their sessions after a loss.
-local function forgive_silence(outage_ms)
-    local meta = load_hash(meta_key, { 'settles_at', 'contact_at' })
-    local was_settling = (tonumber(meta.settles_at) or 0) > (tonumber(meta.contact_at) or 0)
+-- If nobody could reach Redis, silence says nothing about any one member, so each gets one more lease period. A
+-- recovery that was under way is extended too, for the workers that have yet to restore their sessions.
+local function grant_grace(outage_ms)
+    local meta = load_hash(meta_key, { RECOVERY_END, 'contact_at' })
+    local was_recovering = (tonumber(meta[RECOVERY_END]) or 0) > (tonumber(meta.contact_at) or 0)
     for _, member in ipairs(call('ZRANGE', members_key, 0, -1)) do
         local lease_ms = tonumber(call('HGET', member_key(member), 'lease_ms'))
         if outage_ms > math.min(lease_ms / 2, SURE_OUTAGE_MS) then
             call('HSET', member_key(member), 'grace_until', now() + lease_ms)
             call('HSET', meta_key, 'unable_to_place_at', now())
-            if was_settling then
-                raise_meta('settles_at', now() + lease_ms)
+            if was_recovering then
+                raise_meta(RECOVERY_END, now() + lease_ms)
             end
         end
     end
 end
 
--- The caller learns the revision too, so that it can bear witness to changes whose makers die with Redis.
+-- The caller learns the revision too, so that it can prove the loss of changes whose makers die with Redis.
 local function note_contact()
     local meta = load_hash(meta_key, { 'contact_at', 'revision' })
     revision = tonumber(meta.revision) or 0
     local silence_ms = now() - (tonumber(meta.contact_at) or now())
     if silence_ms > SHORTEST_OUTAGE_MS then
-        forgive_silence(silence_ms)
+        grant_grace(silence_ms)
     end
     call('HSET', meta_key, 'contact_at', now())
 end
@@ -45,17 +45,17 @@ local function run_elsewhere(job)
     elseif tonumber(job.attempt) >= tonumber(job.max_attempts) then
         hand_to_dispatchers(job, 'worker_lost')
     else
-        local class = class_of(class_name(job.lane, job.tenant, job.needs))
-        move_to_queue(job, class.queue)
-        offer_to_workers(class, job.number)
+        local flow = flow_of(flow_name(job.lane, job.tenant, job.needs))
+        move_to_queue(job, flow.queue)
+        note_jobs_added(flow, job.number)
         watch_deadline(job)
         wake_idle(job.needs, 1)
     end
 end
 
--- Its holder is sure that the job never started, or has stopped it through no fault of the job's.
+-- For a job that certainly never started, or that was stopped through no fault of its own. It uses no attempt.
 local function undo_claim(job)
-    if is_settled(job) then
+    if is_decided(job) then
         return hand_to_dispatchers(job)
     end
     set_field(job, 'attempt', job.attempt - 1)
@@ -76,13 +76,13 @@ local function undo_claim(job)
         move_to_queue(job, waiting_key(session.name))
         watch_deadline(job)
     end
-    drop_from_line(session, job)
+    clear_if_current(session, job)
     advance(session)
 end
 
--- Nobody knows how far the job got.
+-- For a job that may have got any distance.
 local function abandon(job)
-    if is_settled(job) then
+    if is_decided(job) then
         hand_to_dispatchers(job)
     elseif job.session then
         hand_to_dispatchers(job, 'may_have_run')
@@ -91,7 +91,7 @@ local function abandon(job)
     end
 end
 
--- Its worker cannot publish session.lost, so a dispatcher does, by the way that a result takes.
+-- The session's worker cannot publish session.lost, so a dispatcher publishes it like a result.
 local function announce_loss(session)
     local description = not session.gone and call('HGET', session.key, 'description')
     if description then
@@ -101,7 +101,7 @@ local function announce_loss(session)
     end
 end
 
--- A session whose first job has not started is better off elsewhere.
+-- A session whose first job has not started is placed on another worker.
 local function stop_accepting(worker)
     call('ZREM', idle_key, worker)
     for _, name in ipairs(call('SREM', accepting_key, worker) == 1 and call('SMEMBERS', owned_key(worker)) or {}) do
@@ -112,19 +112,36 @@ local function stop_accepting(worker)
     end
 end
 
+-- The session's sandbox is gone. If a job is running, its outcome may give another reason, so it ends the session.
+local function lose_session(session)
+    if not (session.current and load_job(session.current).holder) then
+        end_session(session, 'session_lost')
+    elseif call('HEXISTS', session.key, 'description') == 1 then
+        set_field(session, 'gone', 1)
+    end
+end
+
+-- The offers are remembered, so that other workers do not refuse the backlog of a worker that is restarting.
+local function retire_offers(worker)
+    for _, offer in ipairs(call('SMEMBERS', offers_key(worker))) do
+        call('ZADD', past_offers_key, now(), offer)
+    end
+    call('DEL', offers_key(worker))
+end
+
 local function inboxes_of(member)
     local inboxes = { inbox_key(member, 'control') }
     for _, lane in ipairs({ 'interactive', 'bulk' }) do
-        for _, tenant in ipairs(call('ZRANGE', turns_key(lane, member), 0, -1)) do
+        for _, tenant in ipairs(call('ZRANGE', tenant_order_key(lane, member), 0, -1)) do
             inboxes[#inboxes + 1] = inbox_key(member, lane, tenant)
         end
     end
     return inboxes
 end
 
--- The only way that a member's lease ends.
+-- This is the only way in which a member's lease ends.
 local function reclaim(member)
-    must_be_remembered()
+    bump_revision()
     call('SREM', accepting_key, member)
     call('ZREM', idle_key, member)
 
@@ -146,11 +163,12 @@ local function reclaim(member)
         end
     end
 
-    -- After the sessions: end_session() takes a current job that is in a queue for one that has not started.
+    -- This must follow the sessions, since end_session() assumes that a current job in a queue has not started.
     for _, number in ipairs(call('SMEMBERS', held_key(member))) do
         abandon(load_job(number))
     end
     retire_offers(member)
-    call('DEL', member_key(member), cancels_key(member), turns_key('interactive', member), turns_key('bulk', member))
+    call('DEL', member_key(member), cancels_key(member), tenant_order_key('interactive', member),
+        tenant_order_key('bulk', member))
     call('ZREM', members_key, member)
 end

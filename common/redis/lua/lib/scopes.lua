@@ -1,4 +1,4 @@
--- A tenant's scope is bound to the first session that it is used in, for as long as that one is remembered.
+-- A tenant's scope is bound to the first session that uses it, for as long as that session is remembered.
 
 local MAX_SCOPES = 250000
 
@@ -10,7 +10,7 @@ local function unbind_scope(scope)
     call('ZREM', scopes_at_key, scope)
 end
 
--- Returns false if the job's scope is another session's.
+-- Returns false if the job's scope is bound to another session.
 local function bind_scope(job)
     if (call('HGET', scopes_key, job.scope) or job.session) ~= job.session then
         return false
@@ -21,15 +21,4 @@ local function bind_scope(job)
         unbind_scope(first_of(scopes_at_key))
     end
     return true
-end
-
-local function review_scopes(unused_since, most)
-    for _, scope in ipairs(due_in(scopes_at_key, unused_since, most)) do
-        local name = call('HGET', scopes_key, scope)
-        if call('EXISTS', session_key(name)) + call('HEXISTS', ended_key, name) > 0 then
-            call('ZADD', scopes_at_key, now(), scope)
-        else
-            unbind_scope(scope)
-        end
-    end
 end

@@ -1,13 +1,13 @@
--- A session's jobs wait in its own queue. One at a time, the `current` one, goes to its owner's inbox. Control
--- operations go there beside it, and hold up no other job.
+-- A session's jobs wait in its own queue. One at a time becomes `current` and goes to the owner's inbox. Control
+-- operations go there concurrently, and hold up no other job.
 --
 --   no lease --place--> leased --first claim--> live --end--> no lease, and its end remembered for a day
 --
--- Until it is live nothing has run, so the lease can be withdrawn and given again with no loss.
+-- Nothing has run before a session is live, so until then its lease can move to another worker with no loss.
 
-local index_key = prefix .. 'sessions' -- those that can be listed, by name
+local index_key = prefix .. 'sessions' -- the sessions that can be listed, by name
 local unplaced_key = prefix .. 'unplaced'
-local ended_key = prefix .. 'ended' -- session -> the verdict for its later jobs
+local ended_key = prefix .. 'ended' -- session -> the refusal for its later jobs
 local ended_at_key = prefix .. 'ended-at'
 
 local function session_key(name)
@@ -18,8 +18,8 @@ local function waiting_key(name)
     return prefix .. 'waiting:' .. name
 end
 
-local function asides_key(name)
-    return prefix .. 'asides:' .. name
+local function concurrent_key(name)
+    return prefix .. 'asides:' .. name -- stored spelling
 end
 
 local function cancels_key(worker)
@@ -37,26 +37,26 @@ local function tenant_of(session)
 end
 
 local function grant_lease(session, worker, epoch)
-    tally(leases_key, tenant_of(session), 1)
+    add_count(leases_key, tenant_of(session), 1)
     set_field(session, 'owner', worker)
     set_field(session, 'epoch', epoch)
     call('SADD', owned_key(worker), session.name)
 end
 
 local function revoke_lease(session)
-    tally(leases_key, tenant_of(session), -1)
+    add_count(leases_key, tenant_of(session), -1)
     call('SREM', owned_key(session.owner), session.name)
     call('ZREM', index_key, session.name)
-    call('DEL', session.key, asides_key(session.name))
+    call('DEL', session.key, concurrent_key(session.name))
     session.owner, session.epoch, session.live, session.current, session.memory = false, false, false, false, false
 end
 
-local function remember_end(name, verdict, time)
-    call('HSET', ended_key, name, verdict)
+local function remember_end(name, refusal, time)
+    call('HSET', ended_key, name, refusal)
     call('ZADD', ended_at_key, time or now(), name)
 end
 
--- Dated before the data set, it yields to a worker that asserts the session, as no end since then does.
+-- This end is dated before the generation began, so a worker can still restore the session. Later ends are final.
 local function presume_lost(session)
     if not session.owner and call('HEXISTS', ended_key, session.name) == 0 then
         remember_end(session.name, 'session_lost', call('HGET', meta_key, 'born_at') - 1)
@@ -75,8 +75,8 @@ local function describe(session, description)
     end
 end
 
--- As verdict_without_session() in C. Nil means that the job creates the session.
-local function verdict_without_session(job)
+-- Matches the C function of this name. Nil means that the job creates the session.
+local function refusal_without_session(job)
     if job.if_absent == 'succeed' then
         return 'already_gone'
     elseif job.if_absent ~= 'afresh' then
@@ -87,23 +87,23 @@ end
 local function deliver(session, job)
     move_to_queue(job, inbox_key(session.owner, job.lane, job.tenant))
     if job.lane ~= 'control' then
-        call('ZADD', turns_key(job.lane, session.owner), 'NX', job.number, job.tenant)
+        call('ZADD', tenant_order_key(job.lane, session.owner), 'NX', job.number, job.tenant)
     end
     set_field(job, 'epoch', session.epoch)
     wake(session.owner)
 end
 
-local function is_aside(job)
-    return job.manner == 'aside' or job.manner == 'poll'
+local function is_concurrent(job)
+    return job[SCHEDULING_CLASS] == 'aside' or job[SCHEDULING_CLASS] == 'poll' -- stored spelling
 end
 
--- Its unfinished control operations that have left its queue.
-local function asides_of(session)
+-- Returns the session's unfinished control operations that have left its queue.
+local function concurrent_jobs(session)
     local jobs = {}
-    for _, number in ipairs(call('SMEMBERS', asides_key(session.name))) do
+    for _, number in ipairs(call('SMEMBERS', concurrent_key(session.name))) do
         local job = load_job(number)
-        if is_settled(job) then
-            call('SREM', asides_key(session.name), number)
+        if is_decided(job) then
+            call('SREM', concurrent_key(session.name), number)
         else
             jobs[#jobs + 1] = job
         end
@@ -111,18 +111,20 @@ local function asides_of(session)
     return jobs
 end
 
-local function deliver_aside(session, job)
-    call('SADD', asides_key(session.name), job.number)
+local function deliver_concurrent(session, job)
+    call('SADD', concurrent_key(session.name), job.number)
     deliver(session, job)
 end
 
 local function makes_or_ends_session(job)
-    return (job.if_absent == 'afresh' and job.opens) or job.manner == 'kill' or (job.if_absent == 'succeed' and job.holder)
+    return (job.if_absent == 'afresh' and job.opens) or job[SCHEDULING_CLASS] == 'kill' or
+        (job.if_absent == 'succeed' and job.holder)
 end
 
--- One that is next in line does not wait for a program that has started. An urgent one waits for next to nothing.
-local function may_run_aside(session, job)
-    if not (is_aside(job) and session.live) then
+-- A control operation at the head of the queue does not wait for a program that has started. An urgent one, from the
+-- control topic, waits only while the session is being made or ended.
+local function may_run_concurrently(session, job)
+    if not (is_concurrent(job) and session.live) then
         return false
     elseif not session.current then
         return true
@@ -131,36 +133,37 @@ local function may_run_aside(session, job)
     if job.urgent then
         return not makes_or_ends_session(current)
     end
-    return current.holder and current.manner == 'program'
+    return current.holder and current[SCHEDULING_CLASS] == 'program'
 end
 
--- session.destroy comes after all the jobs before it. Those of the control topic are in no order with it.
-local function awaits_asides(session, job)
-    for _, aside in ipairs(job.if_absent == 'succeed' and job.manner ~= 'kill' and asides_of(session) or {}) do
-        if not aside.urgent and tonumber(aside.number) < tonumber(job.number) then
+-- session.destroy waits for all earlier jobs, other than those of the control topic, which has no order with it.
+local function awaits_concurrent(session, job)
+    local destroys = job.if_absent == 'succeed' and job[SCHEDULING_CLASS] ~= 'kill'
+    for _, concurrent in ipairs(destroys and concurrent_jobs(session) or {}) do
+        if not concurrent.urgent and tonumber(concurrent.number) < tonumber(job.number) then
             return true
         end
     end
     return false
 end
 
--- Deals with the job at the head of the session's queue, unless it has to wait.
+-- Delivers or refuses the job at the head of the session's queue. Returns false if the job has to wait.
 local function advance_once(session, job)
-    if may_run_aside(session, job) then
-        deliver_aside(session, job)
+    if may_run_concurrently(session, job) then
+        deliver_concurrent(session, job)
         return true
-    elseif session.current or awaits_asides(session, job) then
+    elseif session.current or awaits_concurrent(session, job) then
         return false
     end
     if not session.live then
-        local settling = is_settling()
-        local verdict = not settling and
-            (verdict_without_session(job) or (not may_have_another_session(job.tenant) and 'session_quota'))
-        if verdict then
-            hand_to_dispatchers(job, verdict)
+        local recovering = is_recovering()
+        local refusal = not recovering and
+            (refusal_without_session(job) or (not may_have_another_session(job.tenant) and 'session_quota'))
+        if refusal then
+            hand_to_dispatchers(job, refusal)
             return true
         end
-        local worker = not settling and choose_worker(job.needs)
+        local worker = not recovering and choose_worker(job.needs)
         if not worker then
             call('ZADD', unplaced_key, job.number, session.name)
             return false
@@ -182,8 +185,8 @@ local function advance(session)
     until not number or not advance_once(session, load_job(number))
 end
 
--- The job has left the session's line without having started.
-local function drop_from_line(session, job)
+-- For a job that has left the session without having started.
+local function clear_if_current(session, job)
     if session.current == job.number then
         set_field(session, 'current', false)
         if not session.live then
@@ -192,9 +195,9 @@ local function drop_from_line(session, job)
     end
 end
 
--- With no verdict, the session never began. A job that is on its way to the owner waits again.
-local function end_session(session, verdict)
-    local jobs = asides_of(session)
+-- Without a refusal, the session never began. Jobs in the owner's inbox go back to the session's queue.
+local function end_session(session, refusal)
+    local jobs = concurrent_jobs(session)
     jobs[#jobs + 1] = session.current and load_job(session.current) or nil
     for _, job in ipairs(jobs) do
         if job.queue then
@@ -202,19 +205,10 @@ local function end_session(session, verdict)
         end
     end
     revoke_lease(session)
-    if verdict then
-        remember_end(session.name, verdict)
+    if refusal then
+        remember_end(session.name, refusal)
     end
     advance(session)
-end
-
--- Its sandbox is gone. An outcome that is still to be recorded may say otherwise, and so ends it instead.
-local function lose_session(session)
-    if not (session.current and load_job(session.current).holder) then
-        end_session(session, 'session_lost')
-    elseif call('HEXISTS', session.key, 'description') == 1 then
-        set_field(session, 'gone', 1)
-    end
 end
 
 local function place_unplaced(most)
@@ -223,12 +217,12 @@ local function place_unplaced(most)
     end
 end
 
--- Ends a job that is in a queue, wherever that is.
-local function withdraw(job, verdict)
-    hand_to_dispatchers(job, verdict)
+-- Refuses a job that is in any queue.
+local function withdraw(job, refusal)
+    hand_to_dispatchers(job, refusal)
     if job.session then
         local session = load_session(job.session)
-        drop_from_line(session, job)
+        clear_if_current(session, job)
         advance(session)
     end
 end

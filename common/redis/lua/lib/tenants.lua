@@ -1,4 +1,4 @@
--- What each tenant has, and may have. Tenants' names are percent-encoded.
+-- Each tenant's usage and quotas. Tenants' names are percent-encoded.
 
 local running_key = prefix .. 'running' -- tenant -> its jobs in slots
 local leases_key = prefix .. 'leases' -- tenant -> its sessions
@@ -12,7 +12,7 @@ local function quota_of(kind, tenant)
     end
 end
 
-local function tally(key, tenant, change)
+local function add_count(key, tenant, change)
     local count = call('HINCRBY', key, tenant, change)
     if count <= 0 then
         call('HDEL', key, tenant)
@@ -44,10 +44,10 @@ local function is_at_quota(tenant)
     return quota and running_of(tenant) >= quota
 end
 
-function before_answering()
+function write_running_counts()
     for tenant, change in pairs(running_change) do
         if change ~= 0 then
-            local count, quota = tally(running_key, tenant, change), quota_of('jobs', tenant)
+            local count, quota = add_count(running_key, tenant, change), quota_of('jobs', tenant)
             if quota and count < quota and count - change >= quota then
                 wake_blocked()
             end

@@ -1,0 +1,2 @@
+# The Kafka consumer: its group, its commits and its lag.
+sandq_library(USES dispatcher/partition)

@@ -1,0 +1,205 @@
+#include "dispatcher/status/durability.h"
+
+#include "common/alloc/alloc.h"
+#include "common/json/text.h"
+#include "common/kafka/admin.h"
+#include "common/loop/offload.h"
+#include "common/metrics/exposition.h"
+
+#include <sys/param.h>
+
+enum {
+    REST_MS = 10000,
+    RETRY_MS = 1000,
+    TIMEOUT_MS = 2000,
+};
+
+DEFINE_CLEANUP(rd_kafka_ConfigResource_t *, rd_kafka_ConfigResource_destroy)
+
+struct durability {
+    const struct settings *settings;
+    struct cluster_member *member;
+    struct trigger *tick;
+    json_t *weak_topics;
+    bool has_checked;
+
+    /* The thread has these while it runs. */
+    struct offload *thread;
+    rd_kafka_t *kafka;
+    json_t *found; /* NULL if Kafka has not answered */
+};
+
+struct checked_topic {
+    const char *name;
+    bool is_keyed; /* only the last record of a key matters, so it may be compacted */
+};
+
+static void add_weakness(json_t *list, const char *topic, const char *setting, const char *value,
+                         const char *needed)
+{
+    json_array_append_new(list, json_pack("{ss ss ss ss}", "topic", topic, "setting", setting, "value", value,
+                                          "needed", needed));
+}
+
+/* Returns the fewest replicas of any partition, 0 for a topic that is missing or hidden, or -1 on failure. */
+static int count_replicas(rd_kafka_t *kafka, const char *name)
+{
+    CLEANUP(rd_kafka_topic_destroy_at) rd_kafka_topic_t *topic = rd_kafka_topic_new(kafka, name, NULL);
+    CLEANUP(rd_kafka_metadata_destroy_at) const struct rd_kafka_metadata *metadata = NULL;
+    if (!topic || rd_kafka_metadata(kafka, 0, topic, &metadata, TIMEOUT_MS))
+        return -1;
+    int fewest = 0;
+    for (int i = 0; metadata->topic_cnt == 1 && i < metadata->topics->partition_cnt; i++) {
+        int count = metadata->topics->partitions[i].replica_cnt;
+        fewest = i == 0 ? count : MIN(fewest, count);
+    }
+    return fewest;
+}
+
+/* Returns the value that the setting should have instead, or NULL. */
+static const char *better_value(const struct checked_topic *topic, int replicas, const char *setting,
+                                const char *value)
+{
+    /* With too few replicas, raising this setting would only stop all writes. */
+    if (strcmp(setting, "min.insync.replicas") == 0)
+        return replicas >= SAFE_REPLICAS && strtol(value, NULL, 10) < SAFE_IN_SYNC_REPLICAS ? "2" : NULL;
+    if (strcmp(setting, "unclean.leader.election.enable") == 0)
+        return strcmp(value, "true") == 0 ? "false" : NULL;
+    if (strcmp(setting, "cleanup.policy") == 0)
+        return !topic->is_keyed && strstr(value, "compact") ? "delete" : NULL;
+    return NULL;
+}
+
+/* Returns whether Kafka has answered. An account that may not read the settings is given none. */
+static bool check_settings(rd_kafka_t *kafka, const struct checked_topic *topic, int replicas, json_t *list)
+{
+    CLEANUP(rd_kafka_ConfigResource_destroy_at)
+    rd_kafka_ConfigResource_t *resource = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic->name);
+    CLEANUP(rd_kafka_queue_destroy_at) rd_kafka_queue_t *queue = rd_kafka_queue_new(kafka);
+    CLEANUP(rd_kafka_AdminOptions_destroy_at)
+    rd_kafka_AdminOptions_t *options = rd_kafka_AdminOptions_new(kafka, RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS);
+    rd_kafka_AdminOptions_set_request_timeout(options, TIMEOUT_MS, NULL, 0);
+    rd_kafka_DescribeConfigs(kafka, &resource, 1, options, queue);
+
+    /* The request's own timeout ends this wait. */
+    CLEANUP(rd_kafka_event_destroy_at) rd_kafka_event_t *answer = rd_kafka_queue_poll(queue, -1);
+    if (!answer || rd_kafka_event_error(answer))
+        return answer && rd_kafka_event_error(answer) == RD_KAFKA_RESP_ERR__UNSUPPORTED_FEATURE;
+    size_t count;
+    const rd_kafka_ConfigResource_t **described =
+        rd_kafka_DescribeConfigs_result_resources(rd_kafka_event_DescribeConfigs_result(answer), &count);
+    const rd_kafka_ConfigEntry_t **entries =
+        count ? rd_kafka_ConfigResource_configs(*described, &count) : NULL;
+    for (size_t i = 0; entries && i < count; i++) {
+        const char *setting = rd_kafka_ConfigEntry_name(entries[i]);
+        const char *value = rd_kafka_ConfigEntry_value(entries[i]);
+        const char *needed = value ? better_value(topic, replicas, setting, value) : NULL;
+        if (needed)
+            add_weakness(list, topic->name, setting, value, needed);
+    }
+    return true;
+}
+
+/* Returns whether Kafka has answered. */
+static bool check_topic(rd_kafka_t *kafka, const struct checked_topic *topic, json_t *list)
+{
+    int replicas = count_replicas(kafka, topic->name);
+    if (replicas <= 0)
+        return replicas == 0;
+    if (replicas < SAFE_REPLICAS)
+        add_weakness(list, topic->name, "replication.factor", replicas == 1 ? "1" : "2", "3");
+    return check_settings(kafka, topic, replicas, list);
+}
+
+static void query_kafka(void *context)
+{
+    struct durability *durability = context;
+    struct topic_names names;
+    topic_names_init(&names, durability->settings->namespace);
+    AUTO_FREE char *batches = alloc_printf("%s.batches", durability->settings->namespace);
+    struct checked_topic topics[TOPIC_COUNT + 2] = {[TOPIC_COUNT] = {batches, true},
+                                                    {"__consumer_offsets", true}};
+    for (int i = 0; i < TOPIC_COUNT; i++)
+        topics[i].name = names.of[i];
+
+    AUTO_JSON json_t *list = alloc_checked(json_array());
+    for (size_t i = 0; i < LENGTH_OF(topics); i++)
+        if (!check_topic(durability->kafka, &topics[i], list))
+            return;
+    durability->found = TAKE_PTR(list);
+}
+
+static const char *text_of(const json_t *weakness, const char *name)
+{
+    return json_string_value(json_member(weakness, name));
+}
+
+static void on_queried(void *context)
+{
+    struct durability *durability = context;
+    broker_give_back(durability->member->broker);
+    trigger_after(durability->tick, durability->found ? REST_MS : RETRY_MS);
+    if (!durability->found)
+        return;
+    json_decref(durability->weak_topics);
+    durability->weak_topics = TAKE_PTR(durability->found);
+    durability->has_checked = true;
+}
+
+static void on_tick(void *context)
+{
+    struct durability *durability = context;
+    if (durability->member->stopping || offload_is_busy(durability->thread))
+        return;
+    durability->kafka = broker_lend(durability->member->broker);
+    if (!broker_is_worth_asking(durability->member->broker) || !offload_start(durability->thread))
+        on_queried(durability);
+}
+
+void durability_resume(struct durability *durability)
+{
+    if (!durability->has_checked)
+        trigger_soon(durability->tick);
+}
+
+json_t *durability_weak_topics(const struct durability *durability)
+{
+    return durability->weak_topics;
+}
+
+void durability_expose(const struct durability *durability, struct buffer *text)
+{
+    expose_single(text, "weak_topic_settings", "Settings of topics that are weaker than the guarantees need.",
+                  (double)json_array_size(durability->weak_topics));
+    expose_heading(text, "topic_weak", "gauge", "1 for each of them.");
+    size_t i;
+    json_t *weakness;
+    json_array_foreach (durability->weak_topics, i, weakness)
+        expose_value(text, "topic_weak",
+                     LABELS("topic", text_of(weakness, "topic"), "setting", text_of(weakness, "setting")), 1);
+}
+
+struct durability *durability_new(struct event_base *base, const struct settings *settings,
+                                  struct cluster_member *member)
+{
+    struct durability *durability = NEW(struct durability);
+    *durability = (struct durability){
+        .settings = settings,
+        .member = member,
+        .tick = trigger_new(base, on_tick, durability),
+        .weak_topics = alloc_checked(json_array()),
+        .thread = offload_new(base, query_kafka, on_queried, durability),
+    };
+    return durability;
+}
+
+void durability_destroy(struct durability *durability)
+{
+    if (!durability)
+        return;
+    offload_destroy(durability->thread);
+    trigger_destroy(durability->tick);
+    json_decref(durability->weak_topics);
+    json_decref(durability->found);
+    free(durability);
+}
