@@ -20,7 +20,7 @@ def test_a_claim_whose_answer_is_lost_is_undone(private_redis, make_cluster, red
     worker.freeze()
     sources = cluster.submit_all([*marked("lost", 1, count_in("s")), {**TRUE, "max_attempts": 1}])
     wait_until(lambda: len(cluster.redis.keys("*:job:*")) == 2, "both jobs to be admitted")
-    assert len(call_as(cluster, worker, "turn", "claim", 2, 1, 1, 1024, 512, 512, "")[0][2]) == 2
+    assert len(call_as(cluster, worker, "job_steps", "claim", 2, 1, 1, 1024, 512, 512, "")[0][2]) == 2
     redis_relay.cut()
     redis_relay.restore()
     worker.resume()
