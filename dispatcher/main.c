@@ -1,5 +1,4 @@
-/* sandq-dispatcher: admits jobs, publishes the results that no worker will, and reclaims dead members' work.
- */
+/* The dispatcher admits jobs, publishes the results that no worker will, and reclaims dead members' work. */
 #include "common/daemon/daemon.h"
 #include "common/log/log.h"
 #include "common/loop/descriptors.h"

@@ -167,7 +167,7 @@ static void decode_window(const struct reply_handler *handler, const redisReply 
         ARG_NUMBER((cursor)->settings->window_bytes), ARG_NUMBER((cursor)->position), \
         ARG_NUMBER((cursor)->known_filter)
 
-void redis_admit(struct redis_client *redis, const struct partition_cursor *cursor,
+void redis_admit(struct redis_client *redis, const struct admission_cursor *cursor,
                  const struct resp_array *restored, const struct admission_batch *batch,
                  redis_window_fn *admitted, void *context)
 {
@@ -178,7 +178,7 @@ void redis_admit(struct redis_client *redis, const struct partition_cursor *curs
                HANDLER(decode_window, admitted, context));
 }
 
-void redis_admit_read_ahead(struct redis_client *redis, const struct partition_cursor *cursor,
+void redis_admit_read_ahead(struct redis_client *redis, const struct admission_cursor *cursor,
                             const struct scanned_range *range, const struct admission_batch *batch,
                             redis_window_fn *admitted, void *context)
 {

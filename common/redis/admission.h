@@ -60,7 +60,7 @@ typedef void redis_window_fn(void *context, const struct partition_window *windo
                              const struct cancel_filter *filters, size_t count);
 
 /* How far the caller has got in a partition. */
-struct partition_cursor {
+struct admission_cursor {
     const struct settings *settings;
     const char *partition;
     int64_t position, known_filter;
@@ -69,7 +69,7 @@ struct partition_cursor {
 
 /* `restored` has the pattern and limit of each filter that Redis has lost. An empty batch reads the window.
  */
-void redis_admit(struct redis_client *redis, const struct partition_cursor *cursor,
+void redis_admit(struct redis_client *redis, const struct admission_cursor *cursor,
                  const struct resp_array *restored, const struct admission_batch *batch,
                  redis_window_fn *admitted, void *context);
 
@@ -79,6 +79,6 @@ struct scanned_range {
     bool is_last;
 };
 
-void redis_admit_read_ahead(struct redis_client *redis, const struct partition_cursor *cursor,
+void redis_admit_read_ahead(struct redis_client *redis, const struct admission_cursor *cursor,
                             const struct scanned_range *range, const struct admission_batch *batch,
                             redis_window_fn *admitted, void *context);

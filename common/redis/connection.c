@@ -24,7 +24,7 @@ enum {
     DIGEST_SIZE = 41,
 };
 
-enum connection_state {
+enum redis_state {
     STATE_WAITING,
     STATE_RESOLVING,
     STATE_HANDSHAKE,
@@ -39,7 +39,7 @@ struct redis_connection {
     const struct redis_connection_hooks *hooks;
     void *context;
 
-    enum connection_state state;
+    enum redis_state state;
     redisAsyncContext *commands, *subscriber;
     size_t unanswered;
     size_t subscriptions_left;

@@ -34,7 +34,7 @@ struct resp_arg {
 
 /* ARGS() lists arguments that the other macros make. An absent or NULL value is sent as an empty argument. */
 #define ARGS(...) ((const struct resp_arg[]){__VA_ARGS__, NO_ARG})
-#define NO_ARG ((struct resp_arg){RESP_END})
+#define NO_ARG ((struct resp_arg){.kind = RESP_END})
 #define ARG_BYTES(value) ((struct resp_arg){RESP_BYTES, .bytes = (value)})
 #define ARG_TEXT(value) ARG_BYTES(slice_of(value))
 #define ARG_NUMBER(value) ((struct resp_arg){RESP_NUMBER, .number = (int64_t)(value)})

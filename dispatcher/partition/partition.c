@@ -182,7 +182,7 @@ static void send_batch(struct partition *partition)
 {
     struct redis_client *redis = partition->context->member->redis;
     struct read_ahead *ahead = &partition->ahead;
-    struct partition_cursor cursor = {partition->context->settings, partition->name,
+    struct admission_cursor cursor = {partition->context->settings, partition->name,
                                       partition->offsets.position, ahead->known,
                                       partition->offsets.after_loss};
     if (partition->has_batch && ahead->is_active) {
