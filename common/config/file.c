@@ -15,7 +15,7 @@ static char *trim(char *text)
     return text;
 }
 
-/* Text that was copied from a web page may have one, which looks like the blank that is trimmed. */
+/* Text that was copied from a web page may have a no-break space, which looks like a blank but is not one. */
 static bool has_outer_no_break_space(const char *text)
 {
     static const char space[] = "\xC2\xA0";

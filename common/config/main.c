@@ -1,7 +1,8 @@
-/* Prints docs/settings-reference.md. */
+/* Prints docs/reference/settings.md. */
 #include "common/config/table.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 static void print_escaped(const char *text)
@@ -21,8 +22,8 @@ static void print_row(const struct setting *setting)
     else
         printf("`%s%s`", setting->placeholder, setting->type == SETTING_LIST ? ",..." : "");
     printf("%s |", setting->secrecy != SECRET_NONE ? ", a secret" : "");
-    if (setting->preset)
-        printf(" `%s`", setting->preset);
+    if (setting->by_default)
+        printf(" `%s`", setting->by_default);
     printf(" | ");
     print_escaped(setting->help);
     puts(" |");
@@ -30,11 +31,12 @@ static void print_row(const struct setting *setting)
 
 int main(void)
 {
-    puts("# Every setting\n\n"
-         "[settings.md](settings.md) says how to give them. Each is for the dispatcher (D), the worker (W) "
-         "or clients (C).\n"
+    puts("# Settings\n\n"
+         "This page lists every setting. The column \"For\" says which programs read it: the dispatcher (D), "
+         "the\n"
+         "worker (W) or clients (C). [Operations](operations.md#settings) says how to give a setting.\n\n"
          "`build/common/settings-reference` prints this page from the table in `common/config/table.c`.");
-    for (const struct setting *setting = setting_table; setting < setting_table + setting_count; setting++) {
+    FOR_EACH_SETTING (setting) {
         if (setting->section)
             printf("\n## %s\n\n| Setting | For | Takes | Default | Meaning |\n|---|---|---|---|---|\n",
                    setting->section);

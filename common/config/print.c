@@ -1,5 +1,6 @@
 /* The settings as text: for --help and --print-config. */
 #include "common/base/buffer.h"
+#include "common/config/settings.h"
 #include "common/config/table.h"
 
 #include <inttypes.h>
@@ -25,7 +26,7 @@ static void print_wrapped(const char *text, FILE *out)
 void settings_print_help(enum program program, FILE *out)
 {
     fputs("Settings (a flag beats its variable, which beats the configuration file):\n", out);
-    for (const struct setting *setting = setting_table; setting < setting_table + setting_count; setting++) {
+    FOR_EACH_SETTING (setting) {
         if (!(setting->programs & program))
             continue;
         char variable[SETTING_NAME_SIZE];
@@ -35,8 +36,8 @@ void settings_print_help(enum program program, FILE *out)
         else
             fprintf(out, "  --%s %s%s", setting->name, setting->placeholder,
                     setting->type == SETTING_LIST ? ",..." : "");
-        fprintf(out, "  [%s%s%s]\n", variable, setting->preset ? ", default " : "",
-                setting->preset ? setting->preset : "");
+        fprintf(out, "  [%s%s%s]\n", variable, setting->by_default ? ", default " : "",
+                setting->by_default ? setting->by_default : "");
         print_wrapped(setting->help, out);
         if (setting->secrecy != SECRET_NONE)
             fprintf(out, "%*s--%s" SECRET_FILE_SUFFIX " reads it from a file.\n", HELP_INDENT, "",
@@ -97,11 +98,11 @@ static const char *quote_for(const char *value)
     return is_plain ? "" : strchr(value, '"') ? "'" : "\"";
 }
 
-/* What is a default or a secret is a comment, so that the output can be used as it is. */
+/* Defaults and secrets are printed as comments, so that the output works as a configuration file. */
 void settings_print(const struct settings *settings, enum program program, FILE *out)
 {
     const char *section = NULL;
-    for (const struct setting *setting = setting_table; setting < setting_table + setting_count; setting++) {
+    FOR_EACH_SETTING (setting) {
         section = setting->section ? setting->section : section;
         if (!(setting->programs & program) || setting->offset == offsetof(struct settings, config))
             continue;

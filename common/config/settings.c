@@ -13,7 +13,7 @@ enum {
     MAX_FILE_BYTES = 1 << 20,
     MAX_LIST_ITEMS = 1024,
     MAX_SECRET_BYTES = 65536,
-    PRESET_SIZE = 128,
+    DEFAULT_SIZE = 128,
     MIN_MISSPELT_SIZE = 5, /* a shorter name is one edit away from too many words */
 };
 
@@ -277,13 +277,13 @@ static bool is_variable_of(const struct setting *setting, const char *suffix, co
     return strcmp(variable, name) == 0;
 }
 
-/* Other software has SANDQ_* variables too, so only one that is a single edit from a setting is an error. */
+/* Other software has SANDQ_* variables too, so an unknown one is an error only one edit from a setting. */
 static int check_variable(enum program program, const char *name, struct error *error)
 {
     const struct setting *found = setting_find(name + strlen("SANDQ_"));
     if (found && (is_variable_of(found, "", name) || is_variable_of(found, SECRET_FILE_SUFFIX, name)))
         return 0;
-    for (const struct setting *setting = setting_table; setting < setting_table + setting_count; setting++) {
+    FOR_EACH_SETTING (setting) {
         if (!(setting->programs & program) || strlen(setting->name) < MIN_MISSPELT_SIZE)
             continue;
         for (int by_file = 0; by_file <= (setting->secrecy != SECRET_NONE); by_file++) {
@@ -312,7 +312,7 @@ static int check_variables(enum program program, struct error *error)
 
 static int read_variables(struct settings *settings, enum program program, struct error *error)
 {
-    for (const struct setting *setting = setting_table; setting < setting_table + setting_count; setting++)
+    FOR_EACH_SETTING (setting)
         if (read_variable(settings, program, setting, "", error) < 0 ||
             (setting->secrecy != SECRET_NONE &&
              read_variable(settings, program, setting, SECRET_FILE_SUFFIX, error) < 0))
@@ -320,16 +320,16 @@ static int read_variables(struct settings *settings, enum program program, struc
     return 0;
 }
 
-struct file_reading {
+struct config_reading {
     struct settings *settings;
     enum program program;
     struct setting_set given_before, seen;
 };
 
-/* Other programs' settings are passed over, so that one file can serve them all. */
+/* Other programs' settings are skipped, so that one file can serve all programs. */
 static int read_file_line(void *context, const char *name, const char *value, struct error *error)
 {
-    struct file_reading *reading = context;
+    struct config_reading *reading = context;
     const struct setting *setting = setting_find(name);
     if (!setting)
         return unknown_setting(~0u, name, error);
@@ -346,22 +346,22 @@ static int read_file(struct settings *settings, enum program program, struct err
     AUTO_BUFFER struct buffer text = {0};
     if (text_file_read(&text, settings->config, MAX_FILE_BYTES, error) < 0)
         return -error->number;
-    struct file_reading reading = {settings, program, settings->given, {{0}}};
+    struct config_reading reading = {settings, program, settings->given, {{0}}};
     if (config_file_parse(buffer_slice(&text), read_file_line, &reading, error) < 0)
         return error_wrap(error, "%s", settings->config);
     return 0;
 }
 
-static int apply_presets(struct settings *settings, struct error *error)
+static int apply_defaults(struct settings *settings, struct error *error)
 {
-    for (const struct setting *setting = setting_table; setting < setting_table + setting_count; setting++) {
+    FOR_EACH_SETTING (setting) {
         if (settings->given.has_row[row_of(setting)])
             continue;
-        char computed[PRESET_SIZE];
-        if (setting->compute_preset)
-            setting->compute_preset(computed, sizeof computed);
-        const char *preset = setting->compute_preset ? computed : setting->preset;
-        if (preset && store(settings, setting, preset, error) < 0)
+        char computed[DEFAULT_SIZE];
+        if (setting->compute_default)
+            setting->compute_default(computed, sizeof computed);
+        const char *by_default = setting->compute_default ? computed : setting->by_default;
+        if (by_default && store(settings, setting, by_default, error) < 0)
             return error_wrap(error, "the default of %s", setting->name);
         settings->given.has_row[row_of(setting)] = false;
     }
@@ -374,5 +374,5 @@ int settings_complete(struct settings *settings, enum program program, struct er
         return -error->number;
     if (settings->config && read_file(settings, program, error) < 0)
         return -error->number;
-    return apply_presets(settings, error);
+    return apply_defaults(settings, error);
 }

@@ -1,173 +1,20 @@
 /*
- * Every setting of every program. One table (table.c) declares them; flags, variables, the keys of the
- * configuration file, --help and the reference page all come from it. A flag beats a variable, which beats
- * the file.
+ * Reads the settings of every program. One table (table.c) declares them, and gives the flags, the variables,
+ * the keys of the configuration file, --help and the reference page. A flag overrides a variable, which
+ * overrides the file.
  */
 #pragma once
 
 #include "common/base/error.h"
+#include "common/config/values.h"
 
-#include <stdbool.h>
-#include <stdint.h>
 #include <stdio.h>
-
-enum program {
-    PROGRAM_DISPATCHER = 1 << 0,
-    PROGRAM_WORKER = 1 << 1,
-    PROGRAM_CLIENT = 1 << 2,
-};
-
-/* A setting that may be given many times. */
-struct setting_list {
-    char **items;
-    size_t count;
-};
-
-enum log_level {
-    LOG_LEVEL_DEBUG,
-    LOG_LEVEL_INFO,
-    LOG_LEVEL_WARNING,
-    LOG_LEVEL_ERROR,
-};
-
-enum log_format {
-    LOG_FORMAT_AUTO, /* text on a terminal */
-    LOG_FORMAT_TEXT,
-    LOG_FORMAT_JSON,
-};
-
-enum kafka_protocol {
-    KAFKA_PLAINTEXT,
-    KAFKA_SSL,
-    KAFKA_SASL_PLAINTEXT,
-    KAFKA_SASL_SSL,
-};
-
-enum network_policy {
-    NETWORK_NONE,
-    NETWORK_ALLOW,
-    NETWORK_FULL,
-};
-
-enum {
-    MAX_SETTINGS = 128,
-};
-
-struct setting_set {
-    bool has_row[MAX_SETTINGS];
-};
-
-/* Text that has no default is NULL when not set. */
-struct settings {
-    char *config;
-    char *kafka;
-    char *redis;
-    char *namespace;
-    bool create_topics;
-    int64_t partitions;
-    int64_t replication_factor;
-    int64_t max_record_bytes;
-
-    int kafka_protocol; /* enum kafka_protocol */
-    char *kafka_mechanism, *kafka_user, *kafka_password;
-    char *kafka_ca, *kafka_cert, *kafka_key;
-    struct setting_list kafka_property;
-    char *redis_password;
-    char *redis_ca, *redis_cert, *redis_key;
-
-    char *http;
-    int log_level;  /* enum log_level */
-    int log_format; /* enum log_format */
-    int64_t lease_ms;
-
-    int64_t placement_wait_ms;
-    int64_t window_jobs;
-    int64_t window_bytes;
-    char *reply_topics;
-    int64_t max_poll_interval_ms;
-    struct setting_list tenant_jobs;
-    struct setting_list tenant_sessions;
-
-    char *id;
-    char *state_dir;
-    int64_t slots;
-    int64_t max_sessions;
-    int64_t memory_mib;
-    int64_t overcommit_percent;
-    int64_t deadline_ms;
-    char *runtime;
-    char *image;
-    struct setting_list allow_image;
-    char *image_dir;
-    char *engine;
-    char *engine_tls_dir;
-    char *oci_runtime;
-    char *registry_auth;
-    int64_t pull_timeout_ms;
-    int64_t prewarm;
-    char *languages;
-    int64_t compile_cache_mib;
-    struct setting_list volume;
-    struct setting_list mount;
-    struct setting_list label;
-    struct setting_list gpu;
-    bool warm;
-    int64_t warm_templates;
-    int64_t warm_mib;
-    struct setting_list preload;
-    struct setting_list cdi_dir;
-    int network; /* enum network_policy */
-    struct setting_list network_host;
-    struct setting_list network_private;
-    char *pip_index;
-    char *npm_registry;
-    char *npm_token;
-    bool allow_install;
-    bool allow_unenforced;
-    int64_t first_uid;
-    int64_t max_timeout_ms;
-    int64_t max_memory_mib;
-    int64_t max_cpus;
-    int64_t max_pids;
-    int64_t max_disk_mib;
-    int64_t max_output_bytes;
-
-    struct setting_list required_reuse_key;
-    char *profiles;
-    char *blobs;
-    int64_t blob_ttl_ms;
-    int64_t max_blob_mib;
-    int64_t max_spool_mib;
-    char *s3_endpoint;
-    char *s3_region;
-    char *s3_access_key;
-    char *s3_secret_key;
-    struct setting_list fetch_host;
-    struct setting_list fetch_private;
-    int64_t fetch_timeout_ms;
-    int64_t max_fetch_mib;
-    char *endpoints;
-    char *endpoints_url;
-    int64_t event_bytes_per_second;
-    int64_t max_live_output_mib;
-    bool events;
-    int64_t upload_wait_ms;
-    bool own_blobs;
-    char *spool_dir;
-    char *s3_session_token;
-    int64_t endpoint_idle_ms;
-
-    int64_t connect_timeout_ms;
-    int64_t result_linger_ms;
-
-    struct setting_set given;
-};
 
 #define AUTO_SETTINGS __attribute__((cleanup(settings_release)))
 
 void settings_release(struct settings *settings);
 
-/* Sets one by its name ("lease-ms"). Start from a zeroed struct. */
+/* Sets a setting by its name, such as "lease-ms". Start from a zeroed struct. */
 int settings_set(struct settings *settings, enum program program, const char *name, const char *value,
                  struct error *error);
 
@@ -184,12 +31,11 @@ int settings_complete(struct settings *settings, enum program program, struct er
 /* Whether a flag, a variable or the file set it. */
 bool settings_was_given(const struct settings *settings, const char *name);
 
-/* Describes a flag that nobody knew, naming the nearest setting or word of `other_flags` (NULL-terminated).
- */
+/* Describes an unknown flag, and names the nearest setting or word of `other_flags` (NULL-terminated). */
 int settings_unknown_flag(enum program program, const char *flag, const char *const *other_flags,
                           struct error *error);
 
 void settings_print_help(enum program program, FILE *out);
 
-/* As a configuration file, with its secrets hidden. */
+/* Prints the settings as a configuration file, with the secrets hidden. */
 void settings_print(const struct settings *settings, enum program program, FILE *out);

@@ -69,7 +69,7 @@ def test_a_configuration_file_that_unpacks_past_the_bound_is_refused(make_cli, t
 
 
 def test_the_reference_page_is_what_the_table_gives():
-    page = (ROOT / "docs/settings-reference.md").read_text()
+    page = (ROOT / "docs/reference/settings.md").read_text()
     assert page == subprocess.check_output(BUILD / "common/settings-reference", text=True)
     assert "| `lease-ms` | DW | 500 to 86400000 | `10000` |" in page
 

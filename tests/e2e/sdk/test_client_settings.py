@@ -34,7 +34,7 @@ def no_variables(monkeypatch):
 
 
 def test_it_has_every_setting_of_a_client_with_the_same_default():
-    page = (ROOT / "docs/settings-reference.md").read_text()
+    page = (ROOT / "docs/reference/settings.md").read_text()
     rows = re.findall(r"^\| `(.*?)` \| D?W?C \| (.*?) \|(?: `(.*?)`)? \|", page, re.MULTILINE)
     rows = [(name.replace("-", "_"), takes, default) for name, takes, default in rows]
     secrets = [f"{name}_file" for name, takes, _ in rows if "a secret" in takes]
@@ -43,7 +43,7 @@ def test_it_has_every_setting_of_a_client_with_the_same_default():
 
 
 def test_it_knows_the_name_of_every_setting_of_the_daemons():
-    page = (ROOT / "docs/settings-reference.md").read_text()
+    page = (ROOT / "docs/reference/settings.md").read_text()
     rows = re.findall(r"^\| `(.*?)` \| D?W? \| (.*?) \|", page, re.MULTILINE)
     names = [name for name, _ in rows] + [f"{name}-file" for name, takes in rows if "a secret" in takes]
     assert set(DAEMON_NAMES) == {name.replace("-", "_") for name in names}, "see sandq/_setting_names.py"

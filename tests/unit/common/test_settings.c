@@ -1,5 +1,6 @@
 #include "common/base/buffer.h"
 #include "common/config/file.h"
+#include "common/config/settings.h"
 #include "common/config/table.h"
 #include "tests/unit/unit.h"
 
