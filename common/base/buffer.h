@@ -1,6 +1,6 @@
 /*
- * Owned bytes that grow, always followed by a NUL once anything was appended. Zeroed is empty.
- * A failed allocation sticks in `failed`, so a run of appends is checked once, at its end.
+ * Owned bytes that grow, followed by a NUL once anything was appended. Zeroed is empty. `failed` stays set
+ * after a failed allocation, so a series of appends is checked once, at its end.
  */
 #pragma once
 

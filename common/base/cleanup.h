@@ -1,4 +1,4 @@
-/* Clean-up tied to scope. Header-only and libc-only, so that the agent can use it too. */
+/* Clean-up tied to scope. */
 #pragma once
 
 #include <errno.h>
@@ -20,7 +20,7 @@ static inline void free_at(void *variable)
     free(*(void **)variable);
 }
 
-/* Keeps errno, so that it can run between a failed call and the code that reports it. */
+/* Keeps errno, since it can run between a failed call and the code that reports the failure. */
 static inline void close_at(int *fd)
 {
     if (*fd >= 0) {
@@ -34,7 +34,7 @@ static inline void close_at(int *fd)
 #define AUTO_FREE CLEANUP(free_at)
 #define AUTO_CLOSE CLEANUP(close_at)
 
-/* Ownership moves: each yields the value and leaves the variable empty. */
+/* These move ownership: each gives the value and leaves the variable empty. */
 #define TAKE_AND_LEAVE(variable, empty)           \
     ({                                            \
         __typeof__(variable) taken_ = (variable); \

@@ -9,7 +9,7 @@ enum {
     TIMESTAMP_SIZE = 32,
 };
 
-/* For durations: never jumps. */
+/* For durations, since this clock never jumps. */
 double clock_monotonic_ms(void);
 
 /* Since 1970. */

@@ -1,11 +1,11 @@
 /*
  * The one error convention.
  *
- * A function that can fail returns a negative errno and describes the failure in its last parameter, a
- * `struct error` on the caller's stack. Callers add what they were doing with error_wrap(); whoever decides
- * what happens next logs it, once. Other outputs are written only on success.
+ * A function that can fail returns a negative errno, and describes the failure in its last parameter, a
+ * `struct error` on the caller's stack. Callers add what they were doing with error_wrap(). The caller that
+ * decides what happens next logs the error, once. Other outputs are written only on success.
  *
- * This is for failures of ours. What is wrong with a user's job is a `struct problem`.
+ * This is for sandq's own failures. What is wrong with a user's job is a `struct problem`.
  */
 #pragma once
 

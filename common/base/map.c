@@ -3,7 +3,7 @@
 #include <search.h>
 #include <string.h>
 
-struct walk {
+struct map_walk {
     void (*visit)(void *object, void *context);
     void *context;
 };
@@ -49,12 +49,12 @@ void *map_any(const struct map *map)
 
 static void visit_node(const void *node, VISIT order, void *context)
 {
-    const struct walk *walk = context;
+    const struct map_walk *walk = context;
     if (order == postorder || order == leaf)
         walk->visit(entry_of(node)->object, walk->context);
 }
 
 void map_each(const struct map *map, void (*visit)(void *object, void *context), void *context)
 {
-    twalk_r(map->root, visit_node, &(struct walk){visit, context});
+    twalk_r(map->root, visit_node, &(struct map_walk){visit, context});
 }

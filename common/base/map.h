@@ -25,7 +25,7 @@ void *map_find(const struct map *map, const char *key);
 /* Does nothing for an entry that is not in the map. */
 void map_remove(struct map *map, struct map_entry *entry);
 
-/* Some object, or NULL: for emptying a map. */
+/* Returns any object, or NULL if the map is empty. */
 void *map_any(const struct map *map);
 
 /* Visits in the order of the keys. `visit` must not change the map. */

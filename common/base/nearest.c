@@ -40,7 +40,7 @@ void nearest_offer(struct nearest *nearest, const char *name)
     const char *typed = nearest->typed;
     size_t distance = EDIT_COST * nearest_count_edits(typed, name);
 
-    /* "memory" is four edits from "memory_mib" and no more from many an unrelated word. */
+    /* Edits alone would put "memory" as far from "memory_mib" as from many unrelated words. */
     if (MIN(strlen(typed), strlen(name)) >= MIN_CONTAINED) {
         if (strcasestr(name, typed) == name)
             distance = MIN(distance, EDIT_COST + 1);

@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-/* Start with {.typed = ...}, offer every known name, then read `best`. */
+/* Start with {.typed = ...}, pass every known name to nearest_offer(), and then read `best`. */
 struct nearest {
     const char *typed;
     const char *best;

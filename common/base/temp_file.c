@@ -8,7 +8,7 @@
 
 int temp_file_open(struct error *error)
 {
-    /* Not /tmp, which is often memory itself. */
+    /* The default is not /tmp, which is often in memory itself. */
     const char *folder = getenv("TMPDIR");
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/sandq-XXXXXX", folder && *folder ? folder : "/var/tmp");

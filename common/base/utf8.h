@@ -12,8 +12,7 @@ enum utf8_kind {
     UTF8_UNFINISHED, /* a good start, cut short by the end of the bytes */
 };
 
-/* The size of the first character of `text`, or of the bytes that one U+FFFD stands for. `text` is not empty.
- */
+/* The size of the first character of `text`, which is not empty, or of the bytes that one U+FFFD replaces. */
 size_t utf8_next(struct slice text, enum utf8_kind *kind);
 
 /* The size of the longest valid start. */

@@ -1,9 +1,9 @@
-/* The process's environment. */
+/* Reads the process's environment variables. */
 #pragma once
 
 #include <stdlib.h>
 
-/* NULL if it is not set, or is empty. */
+/* Returns NULL if the variable is not set, or is empty. */
 static inline const char *variable_value(const char *name)
 {
     const char *value = getenv(name);
