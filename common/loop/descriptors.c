@@ -5,6 +5,10 @@
 #include <errno.h>
 #include <inttypes.h>
 
+enum {
+    AMPLE_LIMIT = 4096,
+};
+
 static struct {
     int64_t size, used;
 } shares[SHARE_COUNT] = {
@@ -22,10 +26,12 @@ int64_t descriptors_raise_limit(void)
 
 int descriptors_check_free(int64_t count, struct error *error)
 {
-    if (descriptor_count_free(count) == count)
+    /* The kernel gives out the lowest free number, so a free one halfway up a large limit saves counting. */
+    int limit = descriptor_limit();
+    if ((limit >= AMPLE_LIMIT && fcntl(limit / 2, F_GETFD) < 0) || descriptor_count_free(count) == count)
         return 0;
     return error_set(error, EMFILE, "fewer than %" PRId64 " of its %d file descriptors are free (ulimit -n)",
-                     count, descriptor_limit());
+                     count, limit);
 }
 
 int64_t descriptor_share_size(enum descriptor_share share)
