@@ -1,3 +1,4 @@
+/* sandq-worker: opens the services and the executor, and runs a front end or a command. */
 #include "common/daemon/daemon.h"
 #include "common/log/log.h"
 #include "common/loop/loop.h"
@@ -13,8 +14,8 @@
 #include "worker/services/network/network.h"
 #include "worker/services/packages/packages.h"
 
-typedef int front_fn(struct event_base *base, const struct settings *settings, struct executor *executor,
-                     struct error *error);
+typedef int frontend_fn(struct event_base *base, const struct settings *settings, struct executor *executor,
+                        struct error *error);
 
 static const struct daemon worker = {
     .name = "sandq-worker",
@@ -53,7 +54,7 @@ static void close_services(struct services *services)
     network_close(services->network);
 }
 
-static int serve(struct settings *settings, front_fn *front)
+static int serve(struct settings *settings, frontend_fn *frontend)
 {
     struct error error;
     if (descriptor_budget_apply(settings, &error) < 0)
@@ -63,10 +64,10 @@ static int serve(struct settings *settings, front_fn *front)
     CLEANUP(executor_close_at) struct executor *executor = NULL;
     if (open_services(base, settings, &services, &error) == 0 &&
         executor_open(base, settings, &services, op_handlers, &executor, &error) == 0 &&
-        front(base, settings, executor, &error) == 0)
+        frontend(base, settings, executor, &error) == 0)
         return EXIT_SUCCESS;
 
-    /* Whoever closed the pipe knows that it did. */
+    /* A reader that has closed the pipe needs no message about it. */
     if (error.number != EPIPE)
         log_error("%s", error.message);
     return EXIT_FAILURE;
@@ -96,7 +97,7 @@ int main(int argc, char **argv)
     if (words.count == 1 && strcmp(words.items[0], "doctor") == 0)
         return runtime_doctor(&settings, stdout) ? EXIT_SUCCESS : EXIT_FAILURE;
     if (words.count == 1 && strcmp(words.items[0], "--stdio") == 0) {
-        /* Its stderr is the user's terminal. */
+        /* With --stdio, stderr is the user's terminal. */
         log_configure(worker.name,
                       settings_was_given(&settings, "log-level") ? settings.log_level : LOG_LEVEL_WARNING,
                       settings.log_format == LOG_FORMAT_AUTO ? LOG_FORMAT_TEXT : settings.log_format);

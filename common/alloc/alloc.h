@@ -1,6 +1,6 @@
 /*
- * Allocation for the programs: out of memory ends the process, and the cluster takes over its work as after
- * any crash. libsandq must never exit, so nothing that it links uses these.
+ * Allocation for the programs. Running out of memory ends the process, and the cluster takes over its work as
+ * after any crash. libsandq must never exit, so nothing that it links uses these functions.
  */
 #pragma once
 
@@ -12,10 +12,10 @@
 
 #define NEVER_NULL __attribute__((returns_nonnull))
 
-/* Returns `pointer`, which came from some other allocator, unless it is NULL. */
+/* Ends the process if another allocator's result is NULL, and otherwise returns it. */
 void *alloc_checked(void *pointer) NEVER_NULL;
 
-/* For a call that can fail only for want of memory. */
+/* Ends the process if a call has failed that can fail only for lack of memory. */
 void alloc_require(bool succeeded);
 
 void *alloc_zeroed(size_t count, size_t size) NEVER_NULL;
@@ -25,7 +25,7 @@ char *alloc_printf(const char *format, ...) PRINTF_LIKE(1, 2) NEVER_NULL;
 /* A copy with a NUL after it. */
 char *alloc_copy(const void *data, size_t size) NEVER_NULL;
 
-/* Likewise, and absent if `bytes` is. */
+/* As alloc_copy(). The copy is absent if `bytes` is. */
 struct slice alloc_slice(struct slice bytes);
 
 #define NEW(type) ((type *)alloc_zeroed(1, sizeof(type)))

@@ -5,6 +5,7 @@
 #include "common/json/text.h"
 
 #include "common/base/base64.h"
+#include "common/base/clock.h"
 #include "common/base/utf8.h"
 
 #include <ctype.h>
@@ -121,7 +122,7 @@ static bool is_out_of_range(struct slice token)
            (size_t)fault.position == token.size;
 }
 
-/* White space is kept, so that jansson's line numbers still hold. */
+/* Rewrites the tokens that jansson refuses. White space is kept, so that its line numbers still hold. */
 static void append_acceptable(struct buffer *buffer, struct slice text)
 {
     while (text.size > 0) {
@@ -247,6 +248,13 @@ json_t *json_base64(struct slice bytes)
     return json_from_buffer(&text);
 }
 
+json_t *timestamp_to_json(int64_t wall_ms)
+{
+    char text[TIMESTAMP_SIZE];
+    timestamp_format(wall_ms, text);
+    return json_string(text);
+}
+
 struct slice json_slice(const json_t *string)
 {
     return (struct slice){json_string_value(string), json_string_length(string)};
@@ -256,6 +264,11 @@ json_t *json_member(const json_t *object, const char *name)
 {
     json_t *value = json_object_get(object, name);
     return json_is_null(value) ? NULL : value;
+}
+
+const char *json_member_string(const json_t *object, const char *name)
+{
+    return json_string_value(json_object_get(object, name));
 }
 
 int64_t json_int64(const json_t *number, int64_t otherwise)

@@ -20,12 +20,12 @@ DEFINE_CLEANUP(json_t *, json_decref)
 json_t *json_text_parse(struct slice text, struct error *error);
 
 /*
- * The text of the member `name` of the object in `text`, or an absent slice. Safe on any bytes, so it also
- * finds the members that come before the fault in a broken document; parse the text to know that it is good.
+ * The text of the member `name` of the object in `text`, or an absent slice. It validates nothing and is safe
+ * on any bytes, so it also finds the members that come before the fault in a broken document.
  */
 struct slice json_text_member(struct slice text, const char *name);
 
-/* That member, parsed; NULL where it is absent or broken. */
+/* Parses that member. Returns NULL where it is absent or broken. */
 json_t *json_text_parse_member(struct slice text, const char *name);
 
 /* Appends valid JSON without its white space or lone surrogates. Numbers stay as they were written. */
@@ -34,7 +34,7 @@ void json_text_append_compact(struct buffer *buffer, struct slice text);
 /* Appends `value` in its compact form. */
 void json_text_append(struct buffer *buffer, const json_t *value);
 
-/* The size of that form. */
+/* The size of the compact form of `value`. */
 size_t json_text_size(const json_t *value);
 
 /* A string of `bytes`, with U+FFFD for what is not UTF-8. */
@@ -43,11 +43,17 @@ json_t *json_from_bytes(struct slice bytes);
 /* A string of the base64 of `bytes`. */
 json_t *json_base64(struct slice bytes);
 
+/* A string in the form of timestamp_format(). */
+json_t *timestamp_to_json(int64_t wall_ms);
+
 /* A string's bytes; absent for any other value. */
 struct slice json_slice(const json_t *string);
 
 /* A member, or NULL where it is absent or null, or `object` is no object. */
 json_t *json_member(const json_t *object, const char *name);
+
+/* The text of a member, or NULL where that is no string. */
+const char *json_member_string(const json_t *object, const char *name);
 
 /* A number as an integer, saturating; `otherwise` for any other value. */
 int64_t json_int64(const json_t *number, int64_t otherwise);

@@ -10,8 +10,8 @@ static inline struct log_subject log_subject_of(const struct job *job)
 }
 
 /*
- * A rejection's message may quote the job, so only its `code` is given, which may be empty. A terminal makes
- * many control jobs.
+ * Only a problem's `code` is logged, which may be empty, since its message may quote the job. Control jobs
+ * are logged at debug level, since a terminal makes many.
  */
 static inline void log_ending(const struct log_subject *subject, const char *op, bool is_control,
                               const char *status, const char *code)

@@ -23,7 +23,7 @@ void log_configure(const char *program, enum log_level least, enum log_format fo
     writes_json = format == LOG_FORMAT_JSON || (format == LOG_FORMAT_AUTO && !isatty(STDERR_FILENO));
 }
 
-/* Its code point if it is a control character, of C0 or C1; else -1. */
+/* Returns the code point of a C0 or C1 control character, and -1 for any other. */
 static int control_code(const unsigned char *character, size_t size)
 {
     if (size == 1)

@@ -1,7 +1,6 @@
 /*
- * The process's file descriptors. Each use that others can multiply has a share of them, so that none can
- * leave the rest without. The limit belongs to the process, and so do the shares. Only the loop's thread may
- * use them.
+ * Shares of the process's file descriptors. Each use that clients or jobs can multiply has a share, so that
+ * none can take all. The shares are global, as the limit is, and only the loop's thread may use them.
  */
 #pragma once
 
@@ -25,7 +24,7 @@ int64_t descriptors_raise_limit(void);
 /* Fails with EMFILE, and a message that names the limit, unless `count` more can be opened now. */
 int descriptors_check_free(int64_t count, struct error *error);
 
-/* How many of its kind may exist at once. Until it is lowered, that is the bound of docs/bounds.md. */
+/* How many of the kind may exist at once. It starts at the bound in docs/reference/bounds.md. */
 int64_t descriptor_share_size(enum descriptor_share share);
 void descriptor_share_lower(enum descriptor_share share, int64_t size);
 

@@ -37,7 +37,7 @@ int listen_at(const char *flag, const char *address, int *fd, struct error *erro
 
 unsigned listen_port(int fd)
 {
-    struct sockaddr_in6 address = {0}; /* its port is where that of an IPv4 address is */
+    struct sockaddr_in6 address = {0}; /* an IPv4 address has its port at the same offset */
     socklen_t size = sizeof address;
     getsockname(fd, (struct sockaddr *)&address, &size);
     return ntohs(address.sin6_port);

@@ -1,4 +1,4 @@
-/* Small conveniences over libevent for the programs' one event loop. */
+/* The programs' one event loop, on libevent. */
 #pragma once
 
 #include "common/base/cleanup.h"
@@ -24,19 +24,19 @@ struct trigger *trigger_new_signal(struct event_base *base, int signal, loop_fn 
 struct trigger *trigger_try_wakeable(struct event_base *base, loop_fn *function, void *context);
 int trigger_fd(const struct trigger *trigger);
 
-/* Likewise, but only for a daemon's start, when it has just checked that it has descriptors. */
+/* As trigger_try_wakeable(), for a daemon's start, when descriptors are known to be free. */
 struct trigger *trigger_new_wakeable(struct event_base *base, loop_fn *function, void *context);
 
 /* Accepts NULL, and may be called from the trigger's own function. */
 void trigger_destroy(struct trigger *trigger);
 
-/* Once, when the current callback has returned, however often it is asked for before that. */
+/* Runs the function once after the current callback, however often this is called before then. */
 void trigger_soon(struct trigger *trigger);
 
 /* For a trigger from trigger_new(). A later call replaces the delay. */
 void trigger_after(struct trigger *trigger, int64_t ms);
 
-/* Likewise, but a trigger that is already waiting keeps its time. */
+/* As trigger_after(), but a trigger that is already waiting keeps its time. */
 void trigger_after_at_most(struct trigger *trigger, int64_t ms);
 
 void trigger_cancel(struct trigger *trigger);

@@ -12,7 +12,7 @@ struct offload {
     loop_fn *work;
     loop_fn *done;
     void *context;
-    struct trigger *finished; /* NULL unless it is busy, so that an idle one holds no descriptor */
+    struct trigger *finished; /* NULL unless busy, so that an idle offload holds no descriptor */
     pthread_t thread;
 };
 
@@ -72,26 +72,26 @@ bool offload_start(struct offload *offload)
     return offload_is_busy(offload);
 }
 
-struct background_op {
+struct offloaded_call {
     loop_fn *work;
     void *context;
 };
 
-static void *run_background_op(void *context)
+static void *run_call(void *context)
 {
-    const struct background_op background_op = *(struct background_op *)context;
+    const struct offloaded_call call = *(struct offloaded_call *)context;
     free(context);
-    background_op.work(background_op.context);
+    call.work(call.context);
     return NULL;
 }
 
 bool offload_wait_for(loop_fn *work, void *context, int64_t ms)
 {
-    struct background_op *background_op = NEW(struct background_op);
-    *background_op = (struct background_op){work, context};
+    struct offloaded_call *call = NEW(struct offloaded_call);
+    *call = (struct offloaded_call){work, context};
     pthread_t thread;
-    if (pthread_create(&thread, NULL, run_background_op, background_op) != 0) {
-        run_background_op(background_op);
+    if (pthread_create(&thread, NULL, run_call, call) != 0) {
+        run_call(call);
         return true;
     }
     int64_t until_ms = clock_wall_ms() + ms;

@@ -7,7 +7,7 @@
 
 struct offload;
 
-/* `work` runs on the thread, then `done` on the loop. Between the two ends, `work` alone touches its data. */
+/* `work` runs on the thread, and then `done` on the loop. Until then, only `work` may touch its data. */
 struct offload *offload_new(struct event_base *base, loop_fn *work, loop_fn *done, void *context);
 
 /* Waits for work under way, whose `done` is then not called. Accepts NULL. */
@@ -18,6 +18,7 @@ bool offload_is_busy(const struct offload *offload);
 /* Does nothing while it is busy. False if there is no thread or no descriptor for it. */
 bool offload_start(struct offload *offload);
 
-/* Runs `work` on a thread and blocks for up to `ms`. False if it has not ended by then: it is left running.
+/*
+ * Runs `work` on a thread, and blocks for up to `ms`. After that it returns false and leaves `work` running.
  */
 bool offload_wait_for(loop_fn *work, void *context, int64_t ms);

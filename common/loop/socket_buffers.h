@@ -2,7 +2,7 @@
 #pragma once
 
 enum {
-    /* The kernel doubles it. It is also the most that can be under way from a distant sender. */
+    /* The kernel doubles this. It also bounds how much a distant sender can have in flight. */
     SOCKET_RECEIVE_BYTES = 128 << 10,
     /* Bytes that are on their way are not counted, so this does not slow a distant receiver. */
     SOCKET_UNSENT_BYTES = 32 << 10,

@@ -51,7 +51,7 @@ void cancel_read(const struct job *job, struct cancel *cancel)
     const json_t *id = job_field(job, "target"), *batch = job_field(job, "target_batch");
     const json_t *source = job_field(job, "target_source");
     *cancel = (struct cancel){
-        .topic = json_string_value(json_member(source, "topic")),
+        .topic = json_member_string(source, "topic"),
         .partition = (int32_t)json_int64(json_member(source, "partition"), 0),
     };
     struct buffer *pattern = &cancel->pattern;
@@ -85,7 +85,7 @@ bool cancel_any_pattern(const char *tag, int64_t offset, cancel_pattern_fn *test
     for (int i = 0; i < WORDS - 1; tag += words[i++].size + 1)
         words[i] = (struct slice){tag, strcspn(tag, " ")};
 
-    /* Each bit says that a word is named. The tenant always is, and so is at least one other. */
+    /* Each bit of `named` marks a word that the pattern names. It names the tenant and at least one more. */
     for (unsigned named = 3; named < 1 << WORDS; named += 2) {
         char pattern[PATTERN_SIZE], *end = pattern;
         for (int i = 0; i < WORDS; i++) {

@@ -1,6 +1,6 @@
 /*
- * Which jobs a cancel is for. A job's tag is "TENANT BATCH ID ", each percent-encoded. A cancel's pattern is
- * a tag and an offset, with * for what it leaves open. Pure; a buffer's `failed` says that memory ran out.
+ * Which jobs a cancel is for. A job's tag is "TENANT BATCH ID ", with each word percent-encoded. A cancel's
+ * pattern is a tag and an offset, with * for any word that it leaves open.
  */
 #pragma once
 
@@ -29,10 +29,10 @@ bool cancel_matches(const struct cancel *cancel, const char *tag, const struct s
 
 struct cancel_tally {
     int64_t running, queued, unread;
-    int64_t exceeded_bound; /* if not 0, so many cancels wait for unread records that this one could not */
+    int64_t exceeded_bound; /* 0, or the bound on cancels of unread records that refused this one */
 };
 
-/* Reads the four numbers as lua/lib/cancels.lua writes them. */
+/* Reads the four numbers as the Redis scripts write them. */
 struct cancel_tally cancel_tally_parse(const char *text);
 
 void cancel_report(const struct cancel_tally *tally, struct result *result);

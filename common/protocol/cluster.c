@@ -1,6 +1,5 @@
 #include "common/protocol/cluster.h"
 
-#include "common/base/clock.h"
 #include "common/json/text.h"
 
 #include <sys/param.h>
@@ -12,7 +11,7 @@ enum {
 
 size_t session_page_limit(const struct job *job)
 {
-    return (size_t)json_int64(job_field(job, "limit"), DEFAULT_PAGE);
+    return (size_t)job_int64(job, "limit", DEFAULT_PAGE);
 }
 
 struct session_page session_page_start(const struct job *job, size_t max_record_bytes)
@@ -50,11 +49,8 @@ void session_description_mark_busy(json_t *description, int64_t now_ms)
 {
     json_object_set_new(description, "state", json_string("busy"));
     json_t *ttl = json_object_get(description, "ttl_ms");
-    if (json_is_integer(ttl)) {
-        char soonest[TIMESTAMP_SIZE];
-        timestamp_format(now_ms + json_integer_value(ttl), soonest);
-        json_object_set_new(description, "expires_at", json_string(soonest));
-    }
+    if (json_is_integer(ttl))
+        json_object_set_new(description, "expires_at", timestamp_to_json(now_ms + json_integer_value(ttl)));
 }
 
 static bool is_healthy(const json_t *worker)

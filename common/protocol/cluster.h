@@ -1,4 +1,4 @@
-/* The answers of session.list and cluster.status, which a dispatcher and a lone worker both give. */
+/* The data of session.list and cluster.status, which both a dispatcher and a local worker give. */
 #pragma once
 
 #include "common/protocol/job.h"
@@ -18,7 +18,7 @@ struct session_page session_page_start(const struct job *job, size_t max_record_
 /* Takes `description`. Add in the order of the keys, starting past the job's cursor. */
 void session_page_add(struct session_page *page, const char *key, json_t *description);
 
-/* The result's `data`. The page is spent. */
+/* Returns the result's `data`, and releases the page. */
 json_t *session_page_finish(struct session_page *page);
 
 /* Sets a description's `state` and `expires_at` for a session that has a job at `now_ms`. */

@@ -30,7 +30,7 @@ static void begin(struct buffer *text, const char *type, struct slice origin)
     buffer_append(text, origin.data, origin.size);
 }
 
-void event_describe_origin(struct buffer *origin, const struct job *job, const struct result *result,
+void event_describe_origin(struct buffer *origin, const struct job *job, int attempt, const char *worker,
                            const char *process)
 {
     append_text(origin, "tenant", job_tenant(job));
@@ -39,8 +39,8 @@ void event_describe_origin(struct buffer *origin, const struct job *job, const s
     append_text(origin, "batch", job->batch);
     append_text(origin, "process", slice_of(process));
     append_member(origin, "source", source_to_json(&job->source));
-    append_member(origin, "attempt", json_integer(result->attempt));
-    append_text(origin, "worker", slice_of(result->worker));
+    append_member(origin, "attempt", json_integer(attempt));
+    append_text(origin, "worker", slice_of(worker));
 }
 
 void event_render_output(struct buffer *text, struct slice origin, int64_t seq,

@@ -1,4 +1,4 @@
-/* Events as text. Pure functions; a buffer's `failed` says that memory ran out. */
+/* Events as text. A buffer's `failed` says that memory ran out. */
 #pragma once
 
 #include "common/protocol/refusal.h"
@@ -9,7 +9,7 @@ enum event_stream {
     EVENT_STREAM_COUNT,
 };
 
-/* An event as a Kafka record. What it does not have is absent. */
+/* An event as a Kafka record. The headers that it lacks are absent slices. */
 struct event_record {
     struct slice key;
     struct slice id;
@@ -20,7 +20,7 @@ struct event_record {
 };
 
 /* Appends the members that every event of a job's attempt repeats. `process` may be NULL. */
-void event_describe_origin(struct buffer *origin, const struct job *job, const struct result *result,
+void event_describe_origin(struct buffer *origin, const struct job *job, int attempt, const char *worker,
                            const char *process);
 
 struct output_piece {
@@ -35,5 +35,5 @@ void event_render_output(struct buffer *text, struct slice origin, int64_t seq,
                          const struct output_piece *piece);
 void event_render_exit(struct buffer *text, struct slice origin, int64_t seq, int exit_code, int signal);
 
-/* From the session's description: how it ended, or with REFUSAL_NONE that it began. */
+/* Says how the described session ended, or with REFUSAL_NONE that it was created. */
 void event_render_session(struct buffer *text, const json_t *description, enum refusal end);

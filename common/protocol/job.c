@@ -4,7 +4,7 @@
 
 #include <uuid/uuid.h>
 
-/* Ids and session names that were handed out derive from this, so it never changes. */
+/* Clients keep ids and session names that derive from this, so it must never change. */
 UUID_DEFINE(uuid_space, 0x5a, 0x4d, 0x71, 0x0e, 0x93, 0x2c, 0x4b, 0x6f, 0xa1, 0x58, 0xc7, 0x3e, 0x0b, 0xd4,
             0x92, 0x17);
 
@@ -26,6 +26,26 @@ void job_release(struct job *job)
 json_t *job_field(const struct job *job, const char *name)
 {
     return json_member(job->document, name);
+}
+
+const char *job_string(const struct job *job, const char *name)
+{
+    return json_member_string(job->document, name);
+}
+
+struct slice job_slice(const struct job *job, const char *name)
+{
+    return json_slice(job_field(job, name));
+}
+
+int64_t job_int64(const struct job *job, const char *name, int64_t otherwise)
+{
+    return json_int64(job_field(job, name), otherwise);
+}
+
+bool job_is_true(const struct job *job, const char *name)
+{
+    return json_is_true(job_field(job, name));
 }
 
 struct slice job_tenant(const struct job *job)

@@ -14,7 +14,7 @@ enum {
 #define DEFAULT_TENANT "default"
 #define DEFAULT_LANGUAGE "python"
 
-/* Where the record is, which is what identifies a job. */
+/* Where a job's record is in Kafka. This identifies the job. */
 struct source {
     char topic[TOPIC_NAME_SIZE];
     int32_t partition;
@@ -36,13 +36,13 @@ struct job {
     json_t *document;
     const struct op *op; /* NULL only in a job that was refused */
 
-    struct buffer id_json; /* as they were written, since jansson would change some numbers */
+    struct buffer id_json; /* the original text, since jansson would change some numbers */
     struct buffer meta_json;
-    struct buffer target_json; /* only where it is a number */
+    struct buffer target_json; /* only where `target` is a number */
     struct slice id;           /* as a record's key or header */
     struct slice batch;
     struct slice tenant;
-    struct slice session; /* also the one made for a session.create that names none */
+    struct slice session; /* generated for a session.create that names none */
     const char *reply_to;
 
     bool may_create;
@@ -58,7 +58,13 @@ void job_release(struct job *job);
 /* A field, or NULL where it is absent or null. */
 json_t *job_field(const struct job *job, const char *name);
 
-/* The tenant that it names, else the default one. */
+/* These read a field of one type. They give NULL, an absent slice, `otherwise` or false where it has none. */
+const char *job_string(const struct job *job, const char *name);
+struct slice job_slice(const struct job *job, const char *name);
+int64_t job_int64(const struct job *job, const char *name, int64_t otherwise);
+bool job_is_true(const struct job *job, const char *name);
+
+/* The tenant that the job names, else the default one. */
 struct slice job_tenant(const struct job *job);
 
 enum {
@@ -71,13 +77,13 @@ void job_derive_name(const char *purpose, struct slice seed, char text[DERIVED_N
 /* The name of the session that session.create gives for this key. */
 void session_of_reuse_key(struct slice reuse_key, char name[DERIVED_NAME_SIZE]);
 
-/* Whether its operation has any of them. */
+/* Whether the job's operation has any of the traits. */
 static inline bool job_has_trait(const struct job *job, unsigned traits)
 {
     return job->op && (job->op->traits & traits);
 }
 
-/* Whether it works on one session, rather than on a fresh sandbox or on the cluster. */
+/* Whether the job works on one session, rather than on a fresh sandbox or on the cluster. */
 static inline bool job_is_in_session(const struct job *job)
 {
     return job->session.data && !job_has_trait(job, OP_ASKS_CLUSTER | OP_NO_SANDBOX);

@@ -6,7 +6,7 @@
 
 static const struct {
     const char *name;
-    int64_t preset;
+    int64_t by_default;
     int64_t scale; /* stored units in one unit of the job's */
 } table[LIMIT_COUNT] = {
     [LIMIT_TIMEOUT_MS] = {"timeout_ms", 30000, 1},
@@ -20,7 +20,7 @@ static const struct {
     [LIMIT_COMPILE_MEMORY_MIB] = {"compile_memory_mib", 1024, 1},
 };
 
-/* Far above any ceiling, and low enough to be turned into nanoseconds. */
+/* This is far above any ceiling, and low enough to be turned into nanoseconds. */
 static const double largest_limit = 1e12;
 
 const char *limit_name(enum limit limit)
@@ -64,7 +64,7 @@ struct limits limits_default(const struct limits *ceilings)
 {
     struct limits limits;
     for (int i = 0; i < LIMIT_COUNT; i++)
-        limits.of[i] = is_above(table[i].preset, ceilings->of[i]) ? ceilings->of[i] : table[i].preset;
+        limits.of[i] = is_above(table[i].by_default, ceilings->of[i]) ? ceilings->of[i] : table[i].by_default;
     return limits;
 }
 

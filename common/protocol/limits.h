@@ -29,13 +29,13 @@ struct limits {
     int64_t of[LIMIT_COUNT]; /* LIMIT_UNSET where there is none */
 };
 
-/* Its name in a job. */
+/* The limit's name in a job. */
 const char *limit_name(enum limit limit);
 
 /* The names of the limits whose LIMIT_BIT is in `bits`. */
 json_t *limit_names_to_json(unsigned bits);
 
-/* From a validated `limits` object, or NULL. */
+/* Reads a validated `limits` object, which may be NULL. */
 struct limits limits_from_json(const json_t *object);
 json_t *limits_to_json(const struct limits *limits);
 

@@ -41,7 +41,7 @@ static void add_each(struct buffer *words, enum need_kind kind, json_t *names)
     json_decref(names);
 }
 
-/* Whether the job itself, as a file.write may, or any file that it lists has that member. */
+/* Whether any file that the job lists has that member, or the job itself, as a file.write may. */
 static bool has_content_by(const struct job *job, const char *member)
 {
     const json_t *lists[] = {job_field(job, "files"), job_field(job, "attachments")};
@@ -65,7 +65,7 @@ static bool has_case_by_blob(const struct job *job)
 static void add_checker(const struct job *job, struct buffer *words)
 {
     const json_t *checker = json_member(job_field(job, "compare"), "checker");
-    const char *language = json_string_value(json_member(checker, "language"));
+    const char *language = json_member_string(checker, "language");
     if (checker)
         needs_add(words, NEED_LANGUAGE, language ? language : DEFAULT_LANGUAGE);
 }
@@ -77,7 +77,7 @@ static void add_services(const struct job *job, struct buffer *words)
         needs_add(words, NEED_SERVICE, SERVICE_BLOBS);
     if (has_content_by(job, "url"))
         needs_add(words, NEED_SERVICE, SERVICE_FETCH);
-    const char *language = json_string_value(job_field(job, "language"));
+    const char *language = job_string(job, "language");
     if (language && strcasecmp(language, "python-vnc") == 0)
         needs_add(words, NEED_SERVICE, SERVICE_ENDPOINTS);
 }
@@ -85,8 +85,8 @@ static void add_services(const struct job *job, struct buffer *words)
 void needs_of_job(const struct job *job, struct buffer *words)
 {
     const json_t *sandbox = job_field(job, "sandbox");
-    const char *image = json_string_value(json_member(sandbox, "image"));
-    const char *language = json_string_value(job_field(job, "language"));
+    const char *image = json_member_string(sandbox, "image");
+    const char *language = job_string(job, "language");
     if (language || job_has_trait(job, OP_HAS_LANGUAGE))
         needs_add(words, image ? NEED_KNOWN_LANGUAGE : NEED_LANGUAGE, language ? language : DEFAULT_LANGUAGE);
     add_checker(job, words);
@@ -94,14 +94,14 @@ void needs_of_job(const struct job *job, struct buffer *words)
     if (!sandbox)
         return;
 
-    const char *profile = json_string_value(json_member(sandbox, "profile"));
+    const char *profile = json_member_string(sandbox, "profile");
     if (profile)
         needs_add(words, NEED_PROFILE, profile);
     if (image)
         needs_add(words, NEED_IMAGE, image);
     const json_t *volumes = json_member(sandbox, "volumes");
     for (size_t i = 0; i < json_array_size(volumes); i++)
-        needs_add(words, NEED_VOLUME, json_string_value(json_member(json_array_get(volumes, i), "name")));
+        needs_add(words, NEED_VOLUME, json_member_string(json_array_get(volumes, i), "name"));
     const char *network = sandbox_field_network_kind(sandbox);
     if (strcmp(network, "none") != 0)
         needs_add(words, NEED_NETWORK, network);

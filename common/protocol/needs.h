@@ -1,15 +1,15 @@
 /*
- * The words by which Redis matches jobs to workers: a job needs some, and a worker offers some. Each is
+ * The words by which Redis matches jobs to workers. A job needs some words, and a worker offers some. Each is
  * KIND:NAME.
  *
- * A label or a GPU is worth waiting for. Anything else that no worker knows of is not:
- * any worker takes the job, to refuse it with the reason.
+ * A job waits for a worker with its labels and GPUs. If no worker knows one of its other needs, any worker
+ * takes the job and rejects it with the reason.
  */
 #pragma once
 
 #include "common/protocol/job.h"
 
-/* As a worker's NAME, it offers everything of that kind. */
+/* A worker that offers this NAME offers everything of that kind. */
 #define OFFER_ANY "*"
 
 #define SERVICE_BLOBS "blobs"
@@ -18,17 +18,17 @@
 
 enum need_kind {
     NEED_LANGUAGE,       /* by any one of its names, in any case */
-    NEED_KNOWN_LANGUAGE, /* the worker has its entry, whether or not its own image can run it */
+    NEED_KNOWN_LANGUAGE, /* the worker knows the language, even if its own image cannot run it */
     NEED_IMAGE,
     NEED_VOLUME,
     NEED_NETWORK,
     NEED_LABEL,
     NEED_GPU,
     NEED_SERVICE,
-    NEED_PROFILE,       /* the worker has it, and all that it asks for */
-    NEED_KNOWN_PROFILE, /* it has it, but perhaps not its labels or GPUs */
+    NEED_PROFILE,       /* the worker has the profile, and all that it asks for */
+    NEED_KNOWN_PROFILE, /* the worker has the profile, but perhaps not its labels or GPUs */
 
-    /* Only offered: what a profile decides for its jobs. */
+    /* No job needs these. They tell Redis what a profile decides for its jobs. */
     NEED_PROFILE_HAS_IMAGE,
     NEED_PROFILE_HAS_GPUS,
 };

@@ -6,13 +6,13 @@
 enum op_trait {
     OP_RUNS_PROGRAM = 1 << 0,   /* its result has output, an exit code and usage */
     OP_CREATES_ON_USE = 1 << 1, /* makes a session that never existed, unless `create` is false */
-    OP_STARTS_AFRESH = 1 << 2,  /* makes a session, also one that has ended */
+    OP_STARTS_AFRESH = 1 << 2,  /* makes a session, even if one of that name has ended */
     OP_ENDS_SESSION = 1 << 3,   /* ok where the session is gone already */
     OP_KILLS = 1 << 4,          /* cancels its session's running and queued jobs */
     OP_CONTROL = 1 << 5,        /* takes no slot, and belongs on the control topic */
-    OP_ASKS_CLUSTER = 1 << 6,   /* about no one session, so the dispatcher answers it */
-    OP_HAS_LANGUAGE = 1 << 7,   /* the default one, if it names none */
-    OP_NO_SANDBOX = 1 << 8,     /* any worker does it by itself, whatever session it names */
+    OP_ASKS_CLUSTER = 1 << 6,   /* is about no single session, so the dispatcher answers it */
+    OP_HAS_LANGUAGE = 1 << 7,   /* has the default language if it names none */
+    OP_NO_SANDBOX = 1 << 8,     /* any worker does it without a sandbox, whatever session it names */
     OP_HAS_SCOPE = 1 << 9,      /* binds its `scope` to its session */
 };
 

@@ -27,17 +27,16 @@ void output_skip(struct output *output, uint64_t size);
 /* Whether the text is in what has been kept. */
 bool output_mentions(const struct output *output, const char *text);
 
-/* A new one with the same bytes. */
 struct output output_copy(const struct output *output);
 
-/* As if its limit had been that, unless it has kept no more. */
+/* Cuts the output as if its limit had been `limit`, unless it has kept no more than that. */
 void output_shorten(struct output *output, size_t limit);
 
-/* No less than the bytes that output_render() adds to a result when it has all the room it wants. */
+/* An upper bound on the bytes that output_render() adds to a result. */
 size_t output_rendered_size(const struct output *output);
 
 /* Sets `name` ("stdout") and its companions in `result`, cut so that they add at most `room` bytes. */
 bool output_render(const struct output *output, const char *name, size_t room, json_t *result);
 
-/* Likewise, but the tail takes at most half of a room that is too small for all of it. */
+/* As output_render(), but if the room is too small for everything, the tail takes at most half of it. */
 bool output_render_short(const struct output *output, const char *name, size_t room, json_t *result);

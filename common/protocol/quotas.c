@@ -31,7 +31,7 @@ static int append_one(const char *kind, long least, const char *item, struct buf
 
 int quotas_append(const struct settings *settings, struct buffer *text, struct error *error)
 {
-    /* Jobs wait for their quota, so with none they would wait for ever. */
+    /* Jobs wait for their quota, so with a quota of 0 they would wait for ever. */
     for (size_t i = 0; i < settings->tenant_jobs.count; i++)
         if (append_one("jobs", 1, settings->tenant_jobs.items[i], text, error) < 0)
             return -error->number;

@@ -1,11 +1,11 @@
-/* The operator's limits on each tenant's running jobs and sessions. Pure. */
+/* The operator's limits on each tenant's running jobs and sessions. */
 #pragma once
 
 #include "common/base/buffer.h"
 #include "common/config/settings.h"
 
 /*
- * Appends them as the Redis scripts read them: " jobs:TENANT=N" or " sessions:TENANT=N" for each, where the
- * tenant is percent-encoded, or * for all that are not named. Fails for one that is malformed.
+ * Appends each quota as the Redis scripts read it: " jobs:TENANT=N" or " sessions:TENANT=N". The tenant is
+ * percent-encoded, or * for all that are not named. Fails for a malformed quota.
  */
 int quotas_append(const struct settings *settings, struct buffer *text, struct error *error);

@@ -9,7 +9,7 @@ static const struct {
     enum status status;
     enum problem_code code;
     const char *message, *field;
-} verdicts[] = {
+} refusals[] = {
     [REFUSAL_NONE] = {"", STATUS_OK},
     [REFUSAL_CANCELLED] = {"cancelled", STATUS_CANCELLED},
     [REFUSAL_PAST_DEADLINE] = {"past_deadline", STATUS_EXPIRED},
@@ -44,30 +44,30 @@ static const struct {
 
 const char *refusal_name(enum refusal refusal)
 {
-    return verdicts[refusal].name;
+    return refusals[refusal].name;
 }
 
 enum refusal refusal_from_name(const char *name)
 {
     enum refusal refusal = REFUSAL_NONE;
-    while (refusal < REFUSAL_UNKNOWN && strcmp(verdicts[refusal].name, name) != 0)
+    while (refusal < REFUSAL_UNKNOWN && strcmp(refusals[refusal].name, name) != 0)
         refusal++;
     return refusal;
 }
 
 void refusal_apply(enum refusal refusal, struct result *result)
 {
-    result->status = verdicts[refusal].status;
-    if (verdicts[refusal].code != PROBLEM_NONE)
-        problem_set(&result->problem, verdicts[refusal].code, verdicts[refusal].field, "%s",
-                    verdicts[refusal].message);
+    result->status = refusals[refusal].status;
+    if (refusals[refusal].code != PROBLEM_NONE)
+        problem_set(&result->problem, refusals[refusal].code, refusals[refusal].field, "%s",
+                    refusals[refusal].message);
     if (refusal == REFUSAL_MAY_HAVE_RUN)
         problem_add_detail(&result->problem, "may_have_run", json_true());
 }
 
 bool job_is_poll(const struct job *job)
 {
-    return job->op->id == OP_ID_process_read && json_int64(job_field(job, "wait_ms"), 0) > 0;
+    return job->op->id == OP_ID_process_read && job_int64(job, "wait_ms", 0) > 0;
 }
 
 enum refusal refusal_without_session(const struct job *job, enum refusal end)

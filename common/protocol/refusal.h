@@ -32,8 +32,11 @@ enum refusal refusal_from_name(const char *name);
 
 void refusal_apply(enum refusal refusal, struct result *result);
 
-/* Whether it only waits for a process, possibly for long. Such jobs are kept out of the windows. */
+/* Whether the job only waits for a process, possibly for long. Such jobs are kept out of the windows. */
 bool job_is_poll(const struct job *job);
 
-/* For a job whose session has no sandbox. `end` is how that ended, if it did. REFUSAL_NONE: create it. */
+/*
+ * Decides on a job whose session has no sandbox. `end` is how the session ended, if it did. Returns
+ * REFUSAL_NONE if the job is to create the session.
+ */
 enum refusal refusal_without_session(const struct job *job, enum refusal end);

@@ -35,7 +35,7 @@ const char *required_key_of(const struct setting_list *keys, const struct job *j
 
 bool required_key_allows(const struct setting_list *keys, const struct job *job, struct problem *problem)
 {
-    /* A session from before the setting can still be ended. */
+    /* A session that was made before the setting applied can still be ended. */
     const char *key = required_key_of(keys, job);
     if (!key || job_has_trait(job, OP_ASKS_CLUSTER | OP_NO_SANDBOX | OP_ENDS_SESSION))
         return true;

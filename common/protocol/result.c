@@ -1,12 +1,13 @@
 /*
- * Cutting to fit: the fields that cannot be cut are measured first. Collected files get what the output does
- * not need, but at least a quarter, and the two streams share the rest evenly unless one needs less.
+ * A result is cut to fit its record. The fields that cannot be cut are measured first. Collected files get
+ * what the output does not need, but at least a quarter, and the two streams share the rest evenly unless one
+ * needs less. The streams of cases share their room in the same way. Where that is not enough, every case
+ * loses the same details.
  */
 #include "common/protocol/result.h"
 
 #include "common/base/clock.h"
 #include "common/json/text.h"
-#include "common/protocol/result_cases.h"
 
 #include <math.h>
 #include <sys/param.h>
@@ -19,8 +20,10 @@ enum {
     FILES_LEAST_SHARE = 4,
     LATE_MEMBERS_BYTES = 1024, /* what a result may gain after its room was measured */
     COMPILE_NAME_BYTES = 16,
-    COMPILE_SHARE = 3, /* beside a program that ran; enough for both tails in the smallest record */
-    OUTPUT_SHARE = 3,  /* of the result's own output and files, beside cases; likewise */
+    COMPILE_SHARE = 3,      /* beside a program that ran; enough for both tails in the smallest record */
+    OUTPUT_SHARE = 3,       /* of the result's own output and files, beside cases */
+    CASES_NAMES_BYTES = 40, /* "cases":, and cases_truncated */
+    LEAST_STREAM_BYTES = 192,
 };
 
 void result_release(struct result *result)
@@ -72,7 +75,7 @@ size_t result_room(size_t max_record_bytes)
     return max_record_bytes - KEY_AND_HEADERS_BYTES;
 }
 
-/* An object being built. A failed allocation sticks, so it is checked once. */
+/* An object that is being built. `failed` stays set after a failed allocation, so it is checked once. */
 struct members {
     json_t *object;
     bool failed;
@@ -99,7 +102,7 @@ static void put_ending(struct members *members, const struct result *result)
     bool exited = result->ran && result->exit_code >= 0;
     put(members, "exit_code", exited ? json_integer(result->exit_code) : json_null());
     put(members, "signal", result->ran && !exited ? json_integer(result->signal) : json_null());
-    /* These hold the streams' place in the order. */
+    /* These reserve the streams' position among the members. */
     put(members, "stdout", json_string(""));
     put(members, "stderr", json_string(""));
     if (result->ran && result->limit_hit != LIMIT_NONE)
@@ -110,14 +113,14 @@ static void put_ending(struct members *members, const struct result *result)
         put(members, "usage", usage_to_json(&result->usage));
 }
 
-json_t *result_ending_to_json(const struct result *result)
+static json_t *result_ending_to_json(const struct result *result)
 {
     CLEANUP(members_release) struct members members = {.object = json_object()};
     put_ending(&members, result);
     return members.failed ? NULL : TAKE_PTR(members.object);
 }
 
-static void put_verdict(struct members *members, const struct job *job, const struct result *result)
+static void put_outcome(struct members *members, const struct job *job, const struct result *result)
 {
     put(members, "op", job->op ? json_string(job->op->name) : json_null());
     put(members, "status", json_string(result_status_name(result)));
@@ -223,6 +226,129 @@ static size_t put_compile(struct members *members, const struct result *compile,
     return used;
 }
 
+/* How much is said of each case. A level includes all those after it. */
+enum detail {
+    DETAIL_OUTPUT,
+    DETAIL_ENDING,
+    DETAIL_NAME,
+    DETAIL_STATUS,
+};
+
+/* The case's streams are left empty, for put_streams() to fill. */
+static json_t *case_to_json(const struct result *one, json_t *name, enum detail detail)
+{
+    json_t *entry =
+        json_pack("{sO* ss}", "name", detail <= DETAIL_NAME ? name : NULL, "status", result_status_name(one));
+    if (!one->ran || detail > DETAIL_ENDING)
+        return entry;
+    AUTO_JSON json_t *ending = result_ending_to_json(one);
+    if (detail > DETAIL_OUTPUT) {
+        json_object_del(ending, "stdout");
+        json_object_del(ending, "stderr");
+    }
+    if (json_object_update(entry, ending) < 0 ||
+        (detail == DETAIL_OUTPUT && one->extras && json_object_update(entry, one->extras) < 0))
+        json_decref(TAKE_PTR(entry));
+    return entry;
+}
+
+static json_t *cases_to_json(const struct job *job, const struct result *result, enum detail detail)
+{
+    AUTO_JSON json_t *list = json_array();
+    for (size_t i = 0; i < result->case_count; i++) {
+        json_t *name = json_member(json_array_get(job_field(job, "cases"), i), "name");
+        if (json_array_append_new(list, case_to_json(&result->cases[i], name, detail)) < 0)
+            return NULL;
+    }
+    return TAKE_PTR(list);
+}
+
+static size_t stream_count(const struct result *result)
+{
+    return 2 * result->case_count;
+}
+
+static struct output *stream_at(const struct result *result, size_t index)
+{
+    struct result *one = &result->cases[index / 2];
+    return index % 2 ? &one->err : &one->out;
+}
+
+static size_t sum_up_to(const size_t *wants, size_t count, size_t share)
+{
+    size_t sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += MIN(wants[i], share);
+    return sum;
+}
+
+static size_t fair_share(const size_t *wants, size_t count, size_t room)
+{
+    size_t fits = 0;
+    for (size_t most = room; fits < most;) {
+        size_t middle = most - (most - fits) / 2;
+        if (sum_up_to(wants, count, middle) <= room)
+            fits = middle;
+        else
+            most = middle - 1;
+    }
+    return fits;
+}
+
+/* Returns false if the streams do not fit. */
+static bool put_streams(const struct result *result, size_t room, json_t *list)
+{
+    size_t count = stream_count(result);
+    AUTO_BUFFER struct buffer sizes = {0};
+    size_t *wants = (size_t *)buffer_reserve(&sizes, count * sizeof *wants);
+    if (!wants)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        wants[i] = stream_at(result, i)->total > 0 ? output_rendered_size(stream_at(result, i)) : 0;
+    size_t share = fair_share(wants, count, room);
+    for (size_t i = 0; i < count; i++)
+        if (wants[i] > 0 && (share < MIN(wants[i], LEAST_STREAM_BYTES) ||
+                             !output_render_short(stream_at(result, i), i % 2 ? "stderr" : "stdout",
+                                                  MIN(share, wants[i]), json_array_get(list, i / 2))))
+            return false;
+    return true;
+}
+
+/* The verdicts are kept even if they pass `room`. Returns the bytes used, or 0 if memory ran out. */
+static size_t result_put_cases(const struct job *job, const struct result *result, size_t room,
+                               json_t *object)
+{
+    for (enum detail detail = DETAIL_OUTPUT;; detail++) {
+        AUTO_JSON json_t *list = cases_to_json(job, result, detail);
+        if (!list)
+            return 0;
+        size_t size = json_text_size(list) + CASES_NAMES_BYTES;
+        if ((size > room && detail < DETAIL_STATUS) ||
+            (detail == DETAIL_OUTPUT && !put_streams(result, room - size, list)))
+            continue;
+        if (json_object_set(object, "cases", list) < 0 ||
+            (detail > DETAIL_OUTPUT && json_object_set(object, "cases_truncated", json_true()) < 0))
+            return 0;
+        return json_text_size(list) + CASES_NAMES_BYTES;
+    }
+}
+
+/* Halving the longest leaves more than half of the whole, which still fills a record. */
+void result_shed_cases(struct result *result, size_t record_bytes)
+{
+    for (;;) {
+        size_t held = 0, longest = 0;
+        for (size_t i = 0; i < stream_count(result); i++) {
+            held += stream_at(result, i)->head.size;
+            longest = MAX(longest, stream_at(result, i)->head.size);
+        }
+        if (held <= 2 * record_bytes)
+            return;
+        for (size_t i = 0; i < stream_count(result); i++)
+            output_shorten(stream_at(result, i), longest / 2);
+    }
+}
+
 /* Returns the bytes used. */
 static size_t put_cases(struct members *members, const struct job *job, const struct result *result,
                         size_t room)
@@ -238,7 +364,7 @@ static size_t put_cases(struct members *members, const struct job *job, const st
 static size_t put_first(struct members *members, const struct job *job, const struct result *result,
                         size_t room)
 {
-    put_verdict(members, job, result);
+    put_outcome(members, job, result);
     put_circumstances(members, job, result);
     room = less(room, strlen("{\"v\":1,\"id\":") + job->id_json.size + json_text_size(members->object) +
                           sizeof ",\"meta\":" + job->meta_json.size);

@@ -1,4 +1,4 @@
-/* A result, and its text. */
+/* A job's result, and its rendering as JSON that fits a record. */
 #pragma once
 
 #include "common/protocol/job.h"
@@ -24,7 +24,7 @@ struct result {
     enum status status;
     struct problem problem; /* where there is one, it decides the status */
 
-    bool ran;      /* the next group is set */
+    bool ran;      /* a program ran, so this group of members is set */
     int exit_code; /* -1 if a signal ended it */
     int signal;
     enum limit limit_hit;
@@ -34,7 +34,7 @@ struct result {
 
     struct result *compile; /* owned, or NULL; only its status and the group above count */
     bool is_cached;         /* of a compile */
-    struct result *cases;   /* owned, or NULL; like `compile`, but with their `extras` */
+    struct result *cases;   /* owned, or NULL; as for `compile`, but their `extras` count too */
     size_t case_count;
 
     json_t *files; /* collected: [{path, size, sha256, content_base64? | blob?}] */
@@ -46,7 +46,7 @@ struct result {
     double queue_ms;
     double setup_ms;
     const char *worker;   /* borrowed; NULL where no worker had the job */
-    const char *language; /* borrowed, or NULL; for the metrics alone */
+    const char *language; /* borrowed, or NULL; only for the metrics */
     int attempt;
     unsigned unenforced; /* LIMIT_BIT of each */
 };
@@ -60,14 +60,13 @@ void result_add_extra(struct result *result, const char *name, json_t *value);
 
 const char *result_status_name(const struct result *result);
 
-/* How its program ended, with empty streams; NULL if memory ran out. */
-json_t *result_ending_to_json(const struct result *result);
+/* Frees the part of the cases' output that no record of that size could show. */
+void result_shed_cases(struct result *result, size_t record_bytes);
 
-/* The most that a result's text may take so that its key, headers and a `reply_error` fit in the record too.
- */
+/* The most that a result's text may take, so that its key, headers and a `reply_error` fit the record too. */
 size_t result_room(size_t max_record_bytes);
 
-/* How much of that room is left for `data`, which the result does not have yet; or for its `files`. */
+/* How much of `room` is left for the `data` or the `files` that the result does not have yet. */
 size_t result_data_room(const struct job *job, const struct result *result, size_t room);
 size_t result_files_room(const struct job *job, const struct result *result, size_t room);
 

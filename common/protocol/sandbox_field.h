@@ -5,10 +5,10 @@
 
 #define ALL_GPUS "all"
 
-/* Its labels as sorted words: KEY=VALUE for the members of an object. Never NULL but for want of memory. */
+/* The labels as sorted words, with KEY=VALUE for an object's members. NULL only if memory ran out. */
 json_t *sandbox_field_labels(const json_t *sandbox);
 
-/* Its GPUs as sorted, distinct names; just ALL_GPUS if that is among them. */
+/* The GPUs as sorted, distinct names, or only ALL_GPUS if that is among them. */
 json_t *sandbox_field_gpus(const json_t *sandbox);
 
 /* "none", "allow" or "full". */

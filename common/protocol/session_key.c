@@ -37,6 +37,6 @@ bool scope_key_of(const struct job *job, char key[SESSION_KEY_SIZE])
 {
     if (!job_has_trait(job, OP_HAS_SCOPE))
         return false;
-    key_of(job, json_slice(job_field(job, "scope")), key);
+    key_of(job, job_slice(job, "scope"), key);
     return true;
 }

@@ -1,5 +1,4 @@
-/* The name of a session among all tenants': TENANT/SESSION, percent-encoded, so it is safe in any key or log.
- */
+/* A session's key among all tenants: TENANT/SESSION, percent-encoded so that it is safe in Redis and logs. */
 #pragma once
 
 #include "common/protocol/job.h"
@@ -12,8 +11,8 @@ enum {
 /* Percent-encodes up to 256 bytes. */
 void label_escape(struct slice label, char escaped[ESCAPED_LABEL_SIZE]);
 
-/* Likewise TENANT/SCOPE. False, and nothing is written, for a job that has no scope. */
+/* Writes TENANT/SCOPE in the same way. Returns false, and writes nothing, for a job that has no scope. */
 bool scope_key_of(const struct job *job, char key[SESSION_KEY_SIZE]);
 
-/* For a job with no session, the start that its tenant's keys share. */
+/* For a job with no session, this writes the prefix that its tenant's keys share. */
 void session_key_of(const struct job *job, char key[SESSION_KEY_SIZE]);

@@ -35,7 +35,7 @@ struct shape {
     /* An object's members, in lists that each end with an empty one, so that shapes can share a list. */
     const struct shape_member *members[SHAPE_MAX_LISTS];
 
-    /* Runs last. Returns the rest of the sentence "FIELD ...", or NULL if all is well. */
+    /* Runs last. Returns the rest of the sentence "FIELD ...", or NULL if the value is valid. */
     const char *(*check)(const json_t *value);
 };
 

@@ -20,7 +20,7 @@ enum {
 #define HEADER_BATCH "sandq-batch"
 #define HEADER_STATUS "sandq-status"
 
-/* Copied from a job's record to its result's. A client finds its own results by the second. */
+/* These are copied from a job's record to its result's. A client finds its results by the second. */
 #define HEADER_TRACEPARENT "traceparent"
 #define HEADER_CORRELATION "sandq-correlation"
 

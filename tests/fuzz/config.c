@@ -9,7 +9,7 @@ enum {
     MAX_TEXT_BYTES = 65536,
 };
 
-/* It goes on after a bad value, so that one input tries many. */
+/* Parsing goes on after a bad value, so that one input tries many. */
 static int on_line(void *settings, const char *name, const char *value, struct error *error)
 {
     REQUIRE(!strpbrk(name, "\r\n") && !strpbrk(value, "\r\n"));

@@ -1,4 +1,4 @@
-/* Seeded choices for property tests. A failure names its seed, and SANDQ_TEST_SEED runs that one alone. */
+/* Seeded random choices for property tests. A failure names its seed, and SANDQ_TEST_SEED runs only that. */
 #pragma once
 
 #include "tests/unit/unit.h"
@@ -24,12 +24,12 @@ static inline bool one_in(size_t count)
     return any_below(count) == 0;
 }
 
-static inline void for_each_seed(unsigned count, void (*trial)(void))
+static inline void for_each_seed(unsigned count, void (*check)(void))
 {
     const char *only = getenv("SANDQ_TEST_SEED");
     unsigned first = only ? (unsigned)strtoul(only, NULL, 10) : 1;
     for (current_seed = first; current_seed < first + (only ? 1 : count); current_seed++) {
         srandom(current_seed);
-        trial();
+        check();
     }
 }

@@ -3,13 +3,7 @@
 #include "common/alloc/alloc.h"
 #include "common/json/text.h"
 #include "common/log/log.h"
-#include "worker/executor/profile_locks.h"
 #include "worker/services/network/proxy.h"
-
-static json_t *field(const struct allocation *allocation, const char *name)
-{
-    return json_member(allocation->environment.fields, name);
-}
 
 static bool is_networked(const json_t *network)
 {
@@ -19,8 +13,8 @@ static bool is_networked(const json_t *network)
 static bool check_image(const struct allocation *allocation, const struct job *job, struct problem *problem)
 {
     const struct executor *executor = allocation->executor;
-    const struct profile *profile = allocation->environment.profile;
-    const char *image = json_string_value(json_member(job_field(job, "sandbox"), "image"));
+    const struct profile *profile = allocation->options.profile;
+    const char *image = json_member_string(job_field(job, "sandbox"), "image");
     if (!image || policy_allows_image(&executor->policy, image) ||
         strcmp(image, runtime_default_image(executor->services.runtime)) == 0 ||
         (profile && slice_is(json_slice(json_member(profile->sandbox, "image")), image)))
@@ -45,7 +39,7 @@ static bool check_volume(const struct policy *policy, const json_t *volumes, siz
                          struct problem *problem)
 {
     const json_t *wanted = json_array_get(volumes, index);
-    const char *name = json_string_value(json_member(wanted, "name"));
+    const char *name = json_member_string(wanted, "name");
     const struct volume *volume = policy_find_volume(policy, name);
     bool wants_writing = json_is_false(json_member(wanted, "read_only"));
     const char *part = !volume ? "name" : volume->read_only && wants_writing ? "read_only" : "path";
@@ -64,10 +58,10 @@ static bool check_volume(const struct policy *policy, const json_t *volumes, siz
     return true;
 }
 
-static bool check_fields(const struct executor *executor, const struct environment *environment,
+static bool check_fields(const struct executor *executor, const struct sandbox_options *options,
                          uint64_t *gpus, struct problem *problem)
 {
-    const json_t *fields = environment->fields, *network = json_member(fields, "network");
+    const json_t *fields = options->fields, *network = json_member(fields, "network");
     const json_t *volumes = json_member(fields, "volumes"), *labels = json_member(fields, "labels");
     for (size_t i = 0; i < json_array_size(volumes); i++)
         if (!check_volume(&executor->policy, volumes, i, problem))
@@ -93,9 +87,9 @@ static bool check_shm(const struct executor *executor, const struct job *job, st
                        "sandbox.shm_mib is above the operator's ceiling of %lld", (long long)ceiling);
 }
 
-const struct limits *allocation_usual_limits(const struct allocation *allocation)
+const struct limits *allocation_default_limits(const struct allocation *allocation)
 {
-    const struct profile *profile = allocation->environment.profile;
+    const struct profile *profile = allocation->options.profile;
     return profile ? &profile->limits : &allocation->executor->default_limits;
 }
 
@@ -112,22 +106,23 @@ struct allocation *allocation_plan(struct executor *executor, const struct job *
     struct allocation *allocation = NEW(struct allocation);
     allocation->executor = executor;
     sha256_text(job_tenant(job), allocation->tenant);
-    allocation->environment = environment_of(job_field(job, "sandbox"), profile, &executor->policy, image);
-    allocation->limits = limits_override(allocation_usual_limits(allocation), &job->limits);
-    const json_t *network = field(allocation, "network");
+    allocation->options = sandbox_options_of(job_field(job, "sandbox"), profile, &executor->policy, image);
+    allocation->limits = limits_override(allocation_default_limits(allocation), &job->limits);
+    const json_t *network = json_member(allocation->options.fields, "network");
     if (check_image(allocation, job, problem) && check_shm(executor, job, problem) &&
-        check_fields(executor, &allocation->environment, &allocation->gpus, problem) &&
+        check_fields(executor, &allocation->options, &allocation->gpus, problem) &&
         (!is_networked(network) || grant_parse(network, &allocation->grant, problem)))
         return allocation;
     allocation_destroy(allocation);
     return NULL;
 }
 
-bool allocation_can_follow(const struct executor *executor, const struct profile *profile, uint64_t *gpus,
-                           struct problem *problem)
+bool allocation_supports_profile(const struct executor *executor, const struct profile *profile,
+                                 uint64_t *gpus, struct problem *problem)
 {
-    AUTO_ENVIRONMENT struct environment environment = environment_of(NULL, profile, &executor->policy, "");
-    return check_fields(executor, &environment, gpus, problem);
+    AUTO_SANDBOX_OPTIONS struct sandbox_options options =
+        sandbox_options_of(NULL, profile, &executor->policy, "");
+    return check_fields(executor, &options, gpus, problem);
 }
 
 int allocation_open_profiles(struct executor *executor, struct error *error)
@@ -139,7 +134,7 @@ int allocation_open_profiles(struct executor *executor, struct error *error)
         const struct profile *profile = &executor->profiles->items[i];
         AUTO_PROBLEM struct problem problem = {0};
         uint64_t gpus;
-        if (allocation_can_follow(executor, profile, &gpus, &problem))
+        if (allocation_supports_profile(executor, profile, &gpus, &problem))
             continue;
         if (strcmp(profile->name, DEFAULT_PROFILE) == 0)
             return error_set(error, EINVAL, "--profiles %s: profile '%s': %s", path, profile->name,
@@ -163,36 +158,11 @@ static int by_path(const void *a, const void *b)
     return strcmp(((const struct mount_spec *)a)->path, ((const struct mount_spec *)b)->path);
 }
 
-static size_t list_mounts(const struct allocation *allocation, const struct mount_spec *cache,
-                          struct mount_spec *mounts)
-{
-    const struct policy *policy = &allocation->executor->policy;
-    size_t count = 0;
-    if (cache)
-        mounts[count++] = *cache;
-    for (const struct volume *volume = policy->volumes; volume < policy->volumes + policy->volume_count;
-         volume++)
-        if (volume->path)
-            mounts[count++] = (struct mount_spec){volume->host_dir, NULL, volume->path, volume->read_only};
-
-    const json_t *volumes = field(allocation, "volumes");
-    for (size_t i = 0; i < json_array_size(volumes); i++) {
-        const json_t *wanted = json_array_get(volumes, i);
-        mounts[count++] = (struct mount_spec){
-            .host_dir = policy_find_volume(policy, json_string_value(json_member(wanted, "name")))->host_dir,
-            .subpath = json_string_value(json_member(wanted, "subpath")),
-            .path = json_string_value(json_member(wanted, "path")),
-            .read_only = json_is_true(json_member(wanted, "read_only")),
-        };
-    }
-    qsort(mounts, count, sizeof *mounts, by_path);
-    return count;
-}
-
 void allocation_open(struct allocation *allocation, const struct allocation_use *use)
 {
     struct executor *executor = allocation->executor;
-    const char *image = allocation->environment.image;
+    const struct sandbox_options *options = &allocation->options;
+    const char *image = options->image;
     AUTO_STRING_LIST struct string_list gpus = {0};
     gpus_list(&executor->gpus, allocation->gpus, &gpus);
 
@@ -202,18 +172,23 @@ void allocation_open(struct allocation *allocation, const struct allocation_use 
             ? NULL
             : languages_cache_mount(executor->services.languages, use->is_stateless ? use->language : NULL,
                                     image);
-    AUTO_FREE struct mount_spec *mounts = alloc_zeroed(
-        1 + executor->policy.volume_count + json_array_size(field(allocation, "volumes")), sizeof *mounts);
+    size_t mount_count = 0;
+    AUTO_FREE struct mount_spec *mounts = alloc_zeroed(1 + options->mount_count, sizeof *mounts);
+    if (cache)
+        mounts[mount_count++] = *cache;
+    for (size_t i = 0; i < options->mount_count; i++)
+        mounts[mount_count++] = options->mounts[i];
+    qsort(mounts, mount_count, sizeof *mounts, by_path);
 
-    bool has_network = is_networked(field(allocation, "network"));
+    bool has_network = is_networked(json_member(options->fields, "network"));
     struct sandbox_spec spec = {
         .limits = allocation->limits,
-        .workdir = allocation->environment.workdir,
+        .workdir = options->workdir,
         .image = image,
-        .writable_root = json_is_false(field(allocation, "read_only_rootfs")),
-        .shm_mib = json_integer_value(field(allocation, "shm_mib")),
+        .writable_root = options->has_writable_root,
+        .shm_mib = json_integer_value(json_member(options->fields, "shm_mib")),
         .mounts = mounts,
-        .mount_count = list_mounts(allocation, cache, mounts),
+        .mount_count = mount_count,
         .gpus = string_list_items(&gpus),
         .is_stateless = use->is_stateless,
         .tenant = allocation->tenant,
@@ -235,7 +210,6 @@ void allocation_destroy(struct allocation *allocation)
         trigger_soon(executor->room_freed);
     }
     grant_release(&allocation->grant);
-    environment_release(&allocation->environment);
-    json_decref(allocation->installed);
+    sandbox_options_release(&allocation->options);
     free(allocation);
 }

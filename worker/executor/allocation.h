@@ -1,41 +1,38 @@
-/* A sandbox with what it was given: its environment, its GPUs and its present limits. A session or a task
- * owns it. */
+/* An allocation is a sandbox with its options, its GPUs and its limits. A session or a task owns it. */
 #pragma once
 
 #include "common/base/digest.h"
-#include "worker/executor/environment.h"
+#include "worker/executor/sandbox_options.h"
 #include "worker/executor/state.h"
 #include "worker/sandbox/sandbox.h"
 #include "worker/services/network/rules.h"
 
 struct allocation {
     struct executor *executor;
-    char tenant[SHA256_TEXT_SIZE]; /* the digest of its name, which may hold any character */
-    struct environment environment;
-    struct grant grant; /* what its `network` lets it reach */
+    char tenant[SHA256_TEXT_SIZE]; /* a digest, since a tenant's name may hold any character */
+    struct sandbox_options options;
+    struct grant grant; /* what the sandbox's `network` lets it reach */
     uint64_t gpus;
     bool holds_gpus;
     struct limits limits;
-    json_t *installed;       /* what its last install put there, or NULL */
-    struct sandbox *sandbox; /* NULL until it is opened */
+    struct sandbox *sandbox; /* NULL until allocation_open() */
 };
 
-/* What the job asks for. NULL, with the problem, if the operator does not allow that. `language` may be NULL.
- */
+/* Plans what the job asks for. NULL, with the problem, if that is not allowed. `language` may be NULL. */
 struct allocation *allocation_plan(struct executor *executor, const struct job *job,
                                    const struct language *language, struct problem *problem);
 
-/* Those of a job that names none, until a session.create does. */
-const struct limits *allocation_usual_limits(const struct allocation *allocation);
+/* The limits of a job that names none, unless its session has others. */
+const struct limits *allocation_default_limits(const struct allocation *allocation);
 
 /* False, with the problem that its jobs would have, unless the worker has all that the profile asks for. */
-bool allocation_can_follow(const struct executor *executor, const struct profile *profile, uint64_t *gpus,
-                           struct problem *problem);
+bool allocation_supports_profile(const struct executor *executor, const struct profile *profile,
+                                 uint64_t *gpus, struct problem *problem);
 
-/* Reads the profiles. It fails where the default one cannot be followed, since no plain job could run. */
+/* Reads the profiles. Fails if the worker cannot support the default one, since no plain job could run. */
 int allocation_open_profiles(struct executor *executor, struct error *error);
 
-/* False while another has one of its GPUs. */
+/* False while another allocation holds one of the GPUs. */
 bool allocation_lease_gpus(struct allocation *allocation);
 
 struct allocation_use {
@@ -45,7 +42,7 @@ struct allocation_use {
     void *context;
 };
 
-/* Starts the sandbox. Its GPUs are leased. */
+/* Starts the sandbox. The GPUs must have been leased. */
 void allocation_open(struct allocation *allocation, const struct allocation_use *use);
 
 /* Accepts NULL. */

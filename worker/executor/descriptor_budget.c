@@ -19,23 +19,23 @@ enum {
     LOOKUP_DESCRIPTORS = 3,   /* the thread's eventfd, and the sockets of getaddrinfo() */
     TRANSFER_DESCRIPTORS = 8, /* the thread's eventfd, a file, and the sockets of libcurl and its resolver */
 
-    /* The native helper has the same limit to itself. It holds none for a sandbox once that is made. */
+    /* The native helper has the same limit to itself, and holds no descriptor for a finished sandbox. */
     HELPER_RESERVE = 96,
     TEMPLATE_DESCRIPTORS = 3,
 };
 
-struct use {
+struct descriptor_use {
     int64_t *count;
     int64_t cost;   /* descriptors for one */
-    int64_t weight; /* its part of them, while there are too few for all that is wanted */
+    int64_t weight; /* its part of the descriptors, when there are too few for all that is wanted */
     int64_t least, wanted;
 };
 
 /* Gives each use `level` descriptors for each unit of its weight. Returns how many that takes in all. */
-static int64_t fill_to(const struct use *uses, size_t count, int64_t level)
+static int64_t fill_to(const struct descriptor_use *uses, size_t count, int64_t level)
 {
     int64_t total = 0;
-    for (const struct use *use = uses; use < uses + count; use++) {
+    for (const struct descriptor_use *use = uses; use < uses + count; use++) {
         *use->count = MIN(MAX(level * use->weight / use->cost, use->least), use->wanted);
         total += *use->count * use->cost;
     }
@@ -56,7 +56,7 @@ int64_t descriptor_budget_plan(const struct settings *settings, int64_t availabl
     bool transfers = fetches || settings->blobs || settings->own_blobs;
     struct descriptor_budget made;
     int64_t *shares = made.shares;
-    const struct use uses[] = {
+    const struct descriptor_use uses[] = {
         {&made.slots, SLOT_SANDBOXES * sandbox + SLOT_FILES, 5, 1, settings->slots},
         {&made.sessions, sandbox, 7, 1, settings->max_sessions},
         {&made.spares, sandbox, 1, 0, settings->prewarm},
@@ -83,7 +83,7 @@ int64_t descriptor_budget_plan(const struct settings *settings, int64_t availabl
     return least;
 }
 
-/* A default that does not fit is worth no warning on the terminal of `sandq --local`. */
+/* Lowering a default is no warning, which `sandq --local` would print on the user's terminal. */
 static void lower(const struct settings *settings, const char *name, int64_t *value, int64_t most,
                   int64_t limit)
 {

@@ -1,6 +1,6 @@
 /*
- * Divides the worker's file descriptors among their uses, once, as it starts. The worker then advertises and
- * admits no more than it can hold, even with every use at its bound at the same time.
+ * Divides the worker's file descriptors among their uses when it starts. The worker then offers and admits no
+ * more than it can hold, even if every use is at its bound at once.
  */
 #pragma once
 
@@ -13,7 +13,7 @@ struct descriptor_budget {
     int64_t shares[SHARE_COUNT];
 };
 
-/* Pure. Returns the least `available` that would do; `budget` is written only if there are that many. */
+/* Returns the least `available` that would do. `budget` is written only if that many are available. */
 int64_t descriptor_budget_plan(const struct settings *settings, int64_t available,
                                struct descriptor_budget *budget);
 

@@ -1,8 +1,11 @@
+#include "worker/executor/executor.h"
+
 #include "common/alloc/alloc.h"
 #include "common/json/text.h"
 #include "common/log/log.h"
 #include "common/loop/descriptors.h"
 #include "worker/executor/task.h"
+#include "worker/services/blobs/blobs.h"
 
 enum {
     THOUSANDTHS = 1000,
@@ -13,7 +16,7 @@ static struct limits ceilings_of(const struct settings *settings)
 {
     return (struct limits){{
         [LIMIT_TIMEOUT_MS] = settings->max_timeout_ms,
-        [LIMIT_CPU_MS] = LIMIT_UNSET, /* the other two bound it */
+        [LIMIT_CPU_MS] = LIMIT_UNSET, /* the time limit and the CPUs bound it */
         [LIMIT_MEMORY_MIB] = settings->max_memory_mib,
         [LIMIT_CPUS] = settings->max_cpus * THOUSANDTHS,
         [LIMIT_PIDS] = settings->max_pids,
@@ -39,9 +42,15 @@ static void warn_of_unenforced(unsigned limits)
 static void on_room_freed(void *context)
 {
     struct executor *executor = context;
-    tasks_wake(executor, WAKE_ON_FREE_GPU);
+    tasks_wake(executor, executor->room_freed);
     if (executor->hooks->room_freed)
         executor->hooks->room_freed(executor->context);
+}
+
+static void on_session_unblocked(void *context)
+{
+    struct executor *executor = context;
+    tasks_wake(executor, executor->session_unblocked);
 }
 
 int executor_open(struct event_base *base, const struct settings *settings, const struct services *services,
@@ -55,7 +64,9 @@ int executor_open(struct event_base *base, const struct settings *settings, cons
     made->ceilings = ceilings_of(settings);
     made->default_limits = limits_default(&made->ceilings);
     made->gpus.names = &settings->gpu;
+    made->events = (struct events){base, settings, .spool_room = &services->blobs->spool_room};
     made->room_freed = trigger_new(base, on_room_freed, made);
+    made->session_unblocked = trigger_new(base, on_session_unblocked, made);
     TAILQ_INIT(&made->tasks);
     if (settings->gpu.count > MAX_GPUS)
         return error_set(error, E2BIG, "--gpu: a worker leases at most %d", MAX_GPUS);
@@ -71,10 +82,12 @@ void executor_close(struct executor *executor)
     if (!executor)
         return;
     executor_drop_all_sessions(executor);
-    tasks_destroy(executor);
+    for (struct task *task; (task = tasks_next(executor, NULL));)
+        task_destroy(task);
     profiles_close(executor->profiles);
     policy_release(&executor->policy);
     trigger_destroy(executor->room_freed);
+    trigger_destroy(executor->session_unblocked);
     free(executor);
 }
 
@@ -84,6 +97,22 @@ void executor_set_hooks(struct executor *executor, const struct executor_hooks *
     executor->context = context;
 }
 
+void events_set_sink(struct executor *executor, const struct event_sink *sink, void *context)
+{
+    executor->events.sink = sink ? *sink : (struct event_sink){0};
+    executor->events.context = context;
+}
+
+struct task *executor_start(struct executor *executor, struct job *job, const struct assignment *assignment)
+{
+    return task_start(executor, job, assignment);
+}
+
+void executor_cancel(struct task *task)
+{
+    task_cancel(task);
+}
+
 void executor_report_delivery(struct executor *executor, const char *key, int64_t epoch, bool delivered)
 {
     struct session *session = map_find(&executor->sessions, key);
@@ -91,15 +120,15 @@ void executor_report_delivery(struct executor *executor, const char *key, int64_
         TAKE_AND_LEAVE(session->on_delivery, NULL)(session, delivered);
 }
 
-static void note_if_unsettled(void *session, void *any)
+static void note_if_blocked(void *session, void *any)
 {
-    *(bool *)any |= ((const struct session *)session)->is_unsettled;
+    *(bool *)any |= ((const struct session *)session)->is_blocked;
 }
 
 bool executor_awaits_delivery(const struct executor *executor)
 {
     bool any = false;
-    map_each(&executor->sessions, note_if_unsettled, &any);
+    map_each(&executor->sessions, note_if_blocked, &any);
     return any;
 }
 

@@ -1,4 +1,4 @@
-/* The worker's GPUs, each leased to one sandbox at a time. Pure. */
+/* The worker's GPUs, each leased to one sandbox at a time. */
 #pragma once
 
 #include "common/alloc/string_list.h"
@@ -10,7 +10,7 @@ enum {
     MAX_GPUS = 64,
 };
 
-/* Sets of them have one bit for each --gpu. */
+/* A set of GPUs has one bit for each --gpu. */
 struct gpus {
     const struct setting_list *names;
     uint64_t leased;

@@ -3,6 +3,7 @@
 #include "common/json/text.h"
 #include "common/protocol/needs.h"
 #include "worker/executor/allocation.h"
+#include "worker/executor/executor.h"
 #include "worker/services/blobs/blobs.h"
 
 struct images {
@@ -10,7 +11,7 @@ struct images {
     bool pulls;
 };
 
-/* A glob in the operator's list is more than Redis can match, so the worker tries whatever comes. */
+/* Redis cannot match a glob of --allow-image, so the worker then offers any image and checks each job. */
 static void add_image_offers(const struct executor *executor, const struct images *images,
                              struct buffer *words)
 {
@@ -35,14 +36,16 @@ static bool can_have_image(const struct executor *executor, const struct images 
     return images->pulls || strcmp(name, runtime_default_image(executor->services.runtime)) == 0;
 }
 
-/* A profile that lacks only a label or a GPU is worth waiting for, as they are. */
+/*
+ * A profile that lacks only a label or a GPU is offered as known, so that its jobs wait for another worker.
+ */
 static void add_profile_offers(const struct executor *executor, const struct profile *profile,
                                const struct images *images, struct buffer *words)
 {
-    const char *image = json_string_value(json_member(profile->sandbox, "image"));
+    const char *image = json_member_string(profile->sandbox, "image");
     AUTO_PROBLEM struct problem problem = {0};
     uint64_t gpus = 0;
-    bool is_offered = allocation_can_follow(executor, profile, &gpus, &problem) &&
+    bool is_offered = allocation_supports_profile(executor, profile, &gpus, &problem) &&
                       (!image || can_have_image(executor, images, image));
     if (is_offered || problem.code == PROBLEM_NO_CAPACITY)
         needs_add(words, NEED_KNOWN_PROFILE, profile->name);
@@ -89,7 +92,7 @@ void executor_add_busy(const struct executor *executor, struct buffer *words)
         const struct profile *profile = &executor->profiles->items[i];
         AUTO_PROBLEM struct problem ignored = {0};
         uint64_t gpus = 0;
-        if (allocation_can_follow(executor, profile, &gpus, &ignored) && (gpus & executor->gpus.leased))
+        if (allocation_supports_profile(executor, profile, &gpus, &ignored) && (gpus & executor->gpus.leased))
             needs_add(words, NEED_PROFILE, profile->name);
     }
 }

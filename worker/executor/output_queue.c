@@ -6,7 +6,7 @@ enum {
     BLOCK_BYTES = 256 << 10,
 };
 
-/* A block is its size as a uint32_t, and then pieces. Each piece is this and its bytes. */
+/* A block is its size as a uint32_t, and then pieces. Each piece is this header and then its bytes. */
 struct piece_header {
     uint32_t stream, size;
 };

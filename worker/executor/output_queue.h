@@ -16,10 +16,10 @@ struct output_queue {
     int64_t spool_read, spool_written;
 };
 
-/* Empties it. It can be used again. */
+/* Empties the queue, which can be used again. */
 void output_queue_release(struct output_queue *queue);
 
-/* A failure says that the spool has no room. The queue has these bytes even so, but must be given no more. */
+/* A failure means that the spool is full. The queue still has these bytes, but must be given no more. */
 int output_queue_add(struct output_queue *queue, enum event_stream stream, struct slice bytes,
                      struct error *error);
 

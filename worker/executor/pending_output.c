@@ -6,20 +6,20 @@
 #include <sys/param.h>
 
 enum {
-    /* Past this many, writes to the two streams in turn are joined, and their order between them is lost. */
+    /* Above this many chunks, alternating writes to the two streams are joined, and their order is lost. */
     MAX_ORDERED_CHUNKS = 64,
 };
 
-void chunk_destroy(struct chunk *chunk)
+void output_chunk_destroy(struct output_chunk *chunk)
 {
     buffer_release(&chunk->bytes);
     free(chunk);
 }
 
 /* `before` is NULL for the oldest. */
-static struct chunk *unlink_after(struct pending_output *pending, struct chunk *before)
+static struct output_chunk *unlink_after(struct pending_output *pending, struct output_chunk *before)
 {
-    struct chunk **link = before ? &before->next : &pending->oldest, *chunk = *link;
+    struct output_chunk **link = before ? &before->next : &pending->oldest, *chunk = *link;
     *link = chunk->next;
     if (pending->newest == chunk)
         pending->newest = before;
@@ -33,24 +33,24 @@ static struct chunk *unlink_after(struct pending_output *pending, struct chunk *
 void pending_output_release(struct pending_output *pending)
 {
     while (pending->oldest)
-        chunk_destroy(unlink_after(pending, NULL));
+        output_chunk_destroy(unlink_after(pending, NULL));
     for (int i = 0; i < EVENT_STREAM_COUNT; i++)
         buffer_release(&pending->streams[i].unfinished);
 }
 
-static struct chunk *begin_chunk(struct pending_output *pending, enum event_stream stream)
+static struct output_chunk *begin_chunk(struct pending_output *pending, enum event_stream stream)
 {
-    struct chunk *chunk = NEW(struct chunk);
-    *chunk = (struct chunk){.stream = stream, .offset = pending->streams[stream].offset};
+    struct output_chunk *chunk = NEW(struct output_chunk);
+    *chunk = (struct output_chunk){.stream = stream, .offset = pending->streams[stream].offset};
     *(pending->newest ? &pending->newest->next : &pending->oldest) = chunk;
     pending->newest = pending->streams[stream].newest = chunk;
     pending->chunks++;
     return chunk;
 }
 
-static struct chunk *chunk_for(struct pending_output *pending, enum event_stream stream, size_t size)
+static struct output_chunk *chunk_for(struct pending_output *pending, enum event_stream stream, size_t size)
 {
-    struct chunk *last = pending->streams[stream].newest;
+    struct output_chunk *last = pending->streams[stream].newest;
     bool joins = last && last->offset + last->bytes.size == pending->streams[stream].offset &&
                  last->bytes.size + size <= MAX_CHUNK_BYTES &&
                  (last == pending->newest || pending->chunks >= MAX_ORDERED_CHUNKS);
@@ -59,7 +59,7 @@ static struct chunk *chunk_for(struct pending_output *pending, enum event_stream
 
 static void append(struct pending_output *pending, enum event_stream stream, struct slice piece)
 {
-    struct chunk *chunk = chunk_for(pending, stream, piece.size);
+    struct output_chunk *chunk = chunk_for(pending, stream, piece.size);
     buffer_append(&chunk->bytes, piece.data, piece.size);
     alloc_require(!chunk->bytes.failed);
     pending->bytes += piece.size;
@@ -93,16 +93,16 @@ void pending_output_skip(struct pending_output *pending, enum event_stream strea
 
 void pending_output_trim(struct pending_output *pending, enum event_stream flooding, size_t most)
 {
-    const struct chunk *spared = pending->streams[flooding].newest;
-    for (struct chunk *before = NULL, *at = pending->oldest; at && pending->bytes > most;
+    const struct output_chunk *spared = pending->streams[flooding].newest;
+    for (struct output_chunk *before = NULL, *at = pending->oldest; at && pending->bytes > most;
          at = before ? before->next : pending->oldest) {
         if (at->stream == flooding && at != spared)
-            chunk_destroy(unlink_after(pending, before));
+            output_chunk_destroy(unlink_after(pending, before));
         else
             before = at;
     }
     while (pending->oldest && pending->bytes > most)
-        chunk_destroy(unlink_after(pending, NULL));
+        output_chunk_destroy(unlink_after(pending, NULL));
 }
 
 void pending_output_finish(struct pending_output *pending)
@@ -115,11 +115,11 @@ void pending_output_finish(struct pending_output *pending)
     }
 }
 
-struct chunk *pending_output_take(struct pending_output *pending)
+struct output_chunk *pending_output_take(struct pending_output *pending)
 {
     if (!pending->oldest)
         return NULL;
-    struct chunk *chunk = unlink_after(pending, NULL);
+    struct output_chunk *chunk = unlink_after(pending, NULL);
     struct pending_stream *state = &pending->streams[chunk->stream];
     chunk->dropped_before = chunk->offset - state->taken;
     state->taken = chunk->offset + chunk->bytes.size;

@@ -1,13 +1,13 @@
-/* What the operator lets a job ask for: images, volumes, labels and GPUs. Pure. */
+/* The images, volumes and labels that the operator lets a job ask for. */
 #pragma once
 
 #include "common/config/settings.h"
 #include "common/protocol/problem.h"
 
 struct volume {
-    char *name; /* NULL for one that every sandbox gets */
+    char *name; /* NULL for a --mount, which every sandbox gets */
     char *host_dir;
-    char *path; /* then where */
+    char *path; /* in the sandbox; only for a --mount */
     bool read_only;
 };
 

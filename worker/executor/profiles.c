@@ -7,7 +7,7 @@
 #include "common/base/text_file.h"
 #include "common/json/text.h"
 #include "common/protocol/validation/job_shapes.h"
-#include "worker/services/languages/entries.h"
+#include "worker/services/languages/catalog/entries.h"
 
 enum {
     MAX_FILE_BYTES = 1 << 20,
@@ -26,7 +26,7 @@ static void list_lockable(struct string_list *names, const char *group, const st
 
 static const char *check_lock(const json_t *lock)
 {
-    static char complaint[160];
+    static char message[160];
     AUTO_STRING_LIST struct string_list names = {0};
     list_lockable(&names, "limits", &limits_shape);
     list_lockable(&names, "sandbox", &sandbox_shape);
@@ -36,9 +36,9 @@ static const char *check_lock(const json_t *lock)
             return NULL;
         nearest_offer(&nearest, names.items[i]);
     }
-    snprintf(complaint, sizeof complaint, "is '%s', which cannot be locked; the nearest that can is '%s'",
+    snprintf(message, sizeof message, "is '%s', which cannot be locked; the nearest that can is '%s'",
              nearest.typed, nearest.best);
-    return complaint;
+    return message;
 }
 
 static const struct shape lock_shape = {SHAPE_C_TEXT, .least = 1, .most = MAX_NAME_BYTES,
@@ -124,7 +124,7 @@ const struct profile *profiles_find(const struct profiles *profiles, const char 
 bool profiles_choose(const struct profiles *profiles, const struct job *job, const struct profile **profile,
                      struct problem *problem)
 {
-    const char *name = json_string_value(json_member(job_field(job, "sandbox"), "profile"));
+    const char *name = json_member_string(job_field(job, "sandbox"), "profile");
     *profile = profiles_find(profiles, name ? name : DEFAULT_PROFILE);
     if (*profile || !name)
         return true;

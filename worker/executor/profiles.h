@@ -8,7 +8,7 @@
 struct profile {
     const char *name;
     const json_t *sandbox; /* may be NULL */
-    struct limits limits;  /* every one: the worker's default where the profile names none */
+    struct limits limits;  /* all set, to the worker's default where the profile names none */
     const json_t *locked;  /* fields, "limits" or "sandbox"; may be NULL */
 };
 
@@ -18,7 +18,7 @@ struct profiles {
     struct profile items[];
 };
 
-/* With no `path` there are none. */
+/* If `path` is NULL, there are no profiles. */
 int profiles_open(const char *path, const struct limits *ceilings, struct profiles **profiles,
                   struct error *error);
 int profiles_parse(struct slice text, const struct limits *ceilings, struct profiles **profiles,
@@ -30,6 +30,8 @@ DEFINE_CLEANUP(struct profiles *, profiles_close)
 
 const struct profile *profiles_find(const struct profiles *profiles, const char *name);
 
-/* The job's, else the default one, else NULL. False, with `not_allowed`, if the job's is unknown. */
+/*
+ * Gives the job's profile, else the default one, else NULL. False, with `not_allowed`, for an unknown name.
+ */
 bool profiles_choose(const struct profiles *profiles, const struct job *job, const struct profile **profile,
                      struct problem *problem);

@@ -6,7 +6,6 @@
 #include "common/log/log.h"
 #include "common/protocol/cluster.h"
 #include "common/protocol/session_key.h"
-#include "worker/executor/task.h"
 
 enum {
     DEFAULT_TTL_MS = 30 * 60 * 1000,
@@ -18,7 +17,7 @@ static void on_expiry(void *context)
     struct session *session = context;
     struct executor *executor = session->executor;
 
-    /* Not every job renews, and the front end may know of one that is waiting: so look again. */
+    /* The front end may keep the session, as when a job for it is waiting, so it is asked again. */
     trigger_after(session->expiry, DUE_AGAIN_MS);
     if (session->task)
         return;
@@ -30,7 +29,7 @@ static void on_sandbox_lost(void *context, enum sandbox_loss loss, const char *r
 {
     struct session *session = context;
     if (session->task) {
-        task_lose_sandbox(session->task, loss, reason);
+        session->lose_task(session->task, loss, reason);
         return;
     }
     struct executor *executor = session->executor;
@@ -56,7 +55,7 @@ struct session *session_new(struct allocation *allocation, const struct job *job
         .tenant = json_from_bytes(job_tenant(job)),
         .allocation = allocation,
         .language = language,
-        .limits = *allocation_usual_limits(allocation),
+        .limits = *allocation_default_limits(allocation),
         .ttl_ms = DEFAULT_TTL_MS,
         .created_at_ms = clock_wall_ms(),
         .expiry = trigger_new(executor->base, on_expiry, session),
@@ -68,13 +67,41 @@ struct session *session_new(struct allocation *allocation, const struct job *job
     return session;
 }
 
+static void publish_event(const struct session *session, enum refusal end)
+{
+    if (session->executor->events.sink.only_live)
+        return;
+    AUTO_JSON json_t *description = session_describe(session, NULL);
+    events_publish_session(&session->executor->events, description, end);
+}
+
+void session_announce(struct session *session)
+{
+    if (!TAKE_AND_LEAVE(session->is_announced, true))
+        publish_event(session, REFUSAL_NONE);
+}
+
+void session_finish_job(struct session *session, const struct job *job, const struct limits *limits,
+                        const struct result *result)
+{
+    if (result->ran && job->limits.of[LIMIT_DISK_MIB] == LIMIT_UNSET)
+        session->keeps_disk = limits->of[LIMIT_DISK_MIB] != session->limits.of[LIMIT_DISK_MIB];
+    if (result->compile)
+        usage_add(&session->usage, &result->compile->usage);
+    if (result->ran)
+        usage_add(&session->usage, &result->usage);
+    session_announce(session);
+    session_renew(session);
+}
+
 void session_destroy(struct session *session, enum refusal end)
 {
     map_remove(&session->executor->sessions, &session->entry);
     session->end = end;
     parts_release(&session->parts);
-    events_session_ended(session, end);
-    session_settled(session);
+    if (session->is_announced && end != REFUSAL_NONE)
+        publish_event(session, end);
+    session_unblock(session);
     trigger_destroy(session->expiry);
     allocation_destroy(session->allocation);
     json_decref(session->name);
@@ -87,21 +114,21 @@ void session_drop(struct session *session, enum refusal end)
 {
     session->is_announced &= end != REFUSAL_NONE;
     if (session->task)
-        task_lose_sandbox(session->task, SANDBOX_DIED, "the worker gave it up");
+        session->lose_task(session->task, SANDBOX_DIED, "the worker gave it up");
     else
         session_destroy(session, end);
 }
 
 void session_await_delivery(struct session *session, session_delivery_fn *on_delivery)
 {
-    session->is_unsettled = true;
+    session->is_blocked = true;
     session->on_delivery = on_delivery;
 }
 
-void session_settled(struct session *session)
+void session_unblock(struct session *session)
 {
-    if (TAKE_AND_LEAVE(session->is_unsettled, false))
-        tasks_wake(session->executor, WAKE_ON_SETTLED_SESSION);
+    if (TAKE_AND_LEAVE(session->is_blocked, false))
+        trigger_soon(session->executor->session_unblocked);
 }
 
 void session_read_ttl(struct session *session, const struct job *job)
@@ -120,18 +147,11 @@ void session_renew(struct session *session)
         trigger_after(session->expiry, session->ttl_ms);
 }
 
-static json_t *timestamp_to_json(int64_t wall_ms)
-{
-    char text[TIMESTAMP_SIZE];
-    timestamp_format(wall_ms, text);
-    return json_string(text);
-}
-
 json_t *session_describe(const struct session *session, const struct task *asking)
 {
     const struct settings *settings = session->executor->settings;
-    const struct environment *environment = &session->allocation->environment;
-    AUTO_FREE char *host_workdir = environment_host_workdir(environment, &session->executor->policy);
+    const struct sandbox_options *options = &session->allocation->options;
+    AUTO_FREE char *host_workdir = sandbox_options_host_path(options, options->workdir);
     struct limits in_force = session->limits;
     if (session->keeps_disk)
         in_force.of[LIMIT_DISK_MIB] = session->allocation->limits.of[LIMIT_DISK_MIB];
@@ -152,7 +172,7 @@ json_t *session_describe(const struct session *session, const struct task *askin
                         expires ? json_integer(session->ttl_ms) : json_string("never"));
     json_object_set_new(description, "expires_at",
                         expires ? timestamp_to_json(session->renewed_at_ms + session->ttl_ms) : json_null());
-    json_object_set(description, "sandbox", environment->fields);
+    json_object_set(description, "sandbox", options->fields);
     json_object_set_new(description, "limits", limits_to_json(&in_force));
     json_object_set_new(description, "usage", usage_to_json(&session->usage));
     if (session->task && session->task != asking)

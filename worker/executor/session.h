@@ -23,20 +23,21 @@ struct session {
 
     struct allocation *allocation; /* its limits may be those of the last job */
     struct limits limits;          /* for jobs that name none */
-    bool keeps_disk; /* the last job that named no disk_mib found that it could not go back to the default */
+    bool keeps_disk; /* the last job that named no disk_mib could not shrink the disk to the default */
     const struct language *language;
     struct usage usage;
 
-    struct task *task; /* the job that has the sandbox, or NULL */
+    struct task *task;          /* the task that holds the sandbox, or NULL */
+    sandbox_lost_fn *lose_task; /* ends that task, which then destroys the session */
     int64_t ttl_ms;
     int64_t created_at_ms;
     int64_t renewed_at_ms;
     struct trigger *expiry;
 
     struct parts parts; /* released before the sandbox is destroyed */
-    enum refusal end;   /* for them to read as they are released */
-    bool is_announced;
-    bool is_unsettled;
+    enum refusal end;   /* for the parts to read as they are released */
+    bool is_announced;  /* its session.created event has been published */
+    bool is_blocked;    /* see session_await_delivery() */
     session_delivery_fn *on_delivery;
 };
 
@@ -44,24 +45,31 @@ struct session {
 struct session *session_new(struct allocation *allocation, const struct job *job,
                             const struct language *language, int64_t epoch);
 
-/* Its task, if any, must have let go. `end` is as for executor_drop_session(). */
+/* No task may hold the session. `end` is as for executor_drop_session(). */
 void session_destroy(struct session *session, enum refusal end);
 
-/* Destroys it, and ends its task with `session_lost`. */
+/* Destroys the session, and ends the task that holds it with `session_lost`. */
 void session_drop(struct session *session, enum refusal end);
 
+/* Publishes session.created, unless that has been done. */
+void session_announce(struct session *session);
+
+/* Adds a job's usage to the session's, and renews the session. `limits` are those that the job had. */
+void session_finish_job(struct session *session, const struct job *job, const struct limits *limits,
+                        const struct result *result);
+
 /*
- * For the job that holds it: `on_delivery` runs once that job's result is safe, or lost. No other job gets
- * the sandbox until session_settled().
+ * Blocks the session, so that no other job gets its sandbox until session_unblock(). `on_delivery` runs once
+ * the current job's result has been delivered or lost.
  */
 void session_await_delivery(struct session *session, session_delivery_fn *on_delivery);
-void session_settled(struct session *session);
+void session_unblock(struct session *session);
 
 /* Takes the job's `ttl_ms`, if it has one. */
 void session_read_ttl(struct session *session, const struct job *job);
 
-/* The time to live starts again. */
+/* Starts the time to live again. */
 void session_renew(struct session *session);
 
-/* `asking` does not make the session busy. */
+/* The session is described as busy if a task other than `asking` holds it. */
 json_t *session_describe(const struct session *session, const struct task *asking);

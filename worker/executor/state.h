@@ -1,13 +1,14 @@
-/* The executor's state, for its own files and the operations. */
+/* The executor's state, which its own files and the operations read. Front ends use executor.h. */
 #pragma once
 
 #include "common/base/map.h"
 #include "worker/executor/events.h"
-#include "worker/executor/executor.h"
 #include "worker/executor/gpus.h"
+#include "worker/executor/hooks.h"
 #include "worker/executor/policy.h"
+#include "worker/executor/step_stack.h"
+#include "worker/services/languages/languages.h"
 #include "worker/services/network/network.h"
-#include "worker/services/packages/packages.h"
 
 #include <sys/queue.h>
 
@@ -20,14 +21,12 @@ struct executor {
     struct policy policy;
     struct gpus gpus;
     struct events events;
-    struct trigger *room_freed;
+    struct trigger *room_freed, *session_unblocked; /* each wakes the tasks that wait for it */
     struct limits ceilings;
     struct limits default_limits;
-
     struct map sessions;
     TAILQ_HEAD(, scheduled_task) tasks; /* oldest first */
     size_t slots_used;
-
     const struct executor_hooks *hooks;
     void *context;
 };

@@ -2,6 +2,8 @@
 
 #include "common/alloc/alloc.h"
 
+#include <stdlib.h>
+
 void step_stack_release(struct step_stack *stack)
 {
     free(stack->next);

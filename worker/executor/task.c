@@ -1,3 +1,4 @@
+/* A task's life: it starts, runs its steps, gives back its session and sandbox, and reports its result. */
 #include "worker/executor/task.h"
 
 #include "common/alloc/alloc.h"
@@ -5,53 +6,56 @@
 #include "common/json/text.h"
 #include "common/log/job_log.h"
 #include "common/protocol/session_key.h"
-#include "worker/executor/step_stack.h"
 
 enum {
-    SETTLING_RECHECK_MS = 1000,
+    BLOCKED_RECHECK_MS = 1000,
 };
 
-/* A task with the state that only the executor sees. */
+/* A task with the state that only this file sees. */
 struct scheduled_task {
     struct task task;
     TAILQ_ENTRY(scheduled_task) link;
     bool takes_slot;
 
     struct step_stack steps;
-    bool stopped;
+    bool is_stopped, has_ended;
     void (*interrupt)(struct task *task);
     struct trigger *retry; /* set while a step waits to be run again */
-    enum task_wakeup wakeup;
+    const void *awaited;   /* what tasks_wake() must name to end that wait */
 
-    struct trigger *report; /* set once the steps have ended */
-    enum refusal session_end;
-    bool awaits_delivery;
+    struct trigger *report_due;
+    struct session_report report;
     void (*child_ended)(struct task *child);
 };
 
-static struct scheduled_task *scheduled(const struct task *task)
+static struct scheduled_task *own(const struct task *task)
 {
     return (struct scheduled_task *)task;
 }
 
+static void free_slot(struct task *task)
+{
+    task->executor->slots_used -= TAKE_AND_LEAVE(own(task)->takes_slot, false);
+}
+
+/* The parts come first, since they may use the sandbox. */
 static void release_steps(struct task *task)
 {
     parts_release(&task->parts);
-    step_stack_release(&scheduled(task)->steps);
-    scheduled(task)->interrupt = NULL;
+    step_stack_release(&own(task)->steps);
+    own(task)->interrupt = NULL;
     allocation_destroy(TAKE_PTR(task->allocation));
     task->sandbox = NULL;
-    trigger_destroy(TAKE_PTR(scheduled(task)->retry));
+    trigger_destroy(TAKE_PTR(own(task)->retry));
 }
 
 void task_destroy(struct task *task)
 {
-    TAILQ_REMOVE(&task->executor->tasks, scheduled(task), link);
-    if (scheduled(task)->takes_slot)
-        task->executor->slots_used--;
-    trigger_destroy(scheduled(task)->report);
+    TAILQ_REMOVE(&task->executor->tasks, own(task), link);
+    free_slot(task);
+    trigger_destroy(own(task)->report_due);
     release_steps(task);
-    events_close(task->feed);
+    event_writer_close(task->event_writer);
     result_release(&task->result);
     job_release(&task->job);
     free(task);
@@ -59,9 +63,11 @@ void task_destroy(struct task *task)
 
 static struct session *session_of(const struct task *task)
 {
+    if (!job_is_in_session(&task->job))
+        return NULL;
     char key[SESSION_KEY_SIZE];
     session_key_of(&task->job, key);
-    return job_is_in_session(&task->job) ? map_find(&task->executor->sessions, key) : NULL;
+    return map_find(&task->executor->sessions, key);
 }
 
 struct session *task_find_session(struct task *task)
@@ -70,14 +76,26 @@ struct session *task_find_session(struct task *task)
     if (session && session->epoch == task->assignment.epoch)
         return session;
 
-    /* The front end takes the session for live, so it has died since. One beside the queue may just be late.
+    /*
+     * The front end took the session for live, so it has died since. But a concurrent operation can arrive
+     * after its session has ended normally, so that gets not_found.
      */
-    scheduled(task)->session_end = REFUSAL_SESSION_LOST;
+    own(task)->report.end = REFUSAL_SESSION_LOST;
     refusal_apply(task->assignment.is_concurrent ? REFUSAL_NOT_FOUND : REFUSAL_SESSION_LOST, &task->result);
     return NULL;
 }
 
-static struct session *let_go_of_session(struct task *task)
+void task_hold_session(struct task *task, struct session *session)
+{
+    session->task = task;
+    session->lose_task = task_lose_sandbox;
+    task->session = session;
+    task->allocation = session->allocation;
+    task->sandbox = session->allocation->sandbox;
+    task->limits = limits_override(&session->limits, &task->job.limits);
+}
+
+static struct session *detach_session(struct task *task)
 {
     task->session->task = NULL;
     task->allocation = NULL;
@@ -88,204 +106,205 @@ static struct session *let_go_of_session(struct task *task)
 void task_end_session(struct task *task, enum refusal end)
 {
     parts_release(&task->parts);
-    session_destroy(let_go_of_session(task), end);
-    scheduled(task)->session_end = end;
+    session_destroy(detach_session(task), end);
+    own(task)->report.end = end;
     if (end == REFUSAL_NONE)
         task->result.session_created = false;
 }
 
-static void on_report(void *context)
+static void on_report_due(void *context)
 {
     struct task *task = context;
     struct executor *executor = task->executor;
     if (task->parent) {
-        scheduled(task)->child_ended(task);
+        own(task)->child_ended(task);
         return;
     }
 
-    /* Looked at now, since an idle session may have died after the last step. */
+    /* The session is looked up only now, since it may have died after the last step. */
     struct session *session = session_of(task);
+    struct session_report *report = &own(task)->report;
     AUTO_JSON json_t *description = NULL;
     if (session && session->epoch == task->assignment.epoch)
-        description = session_describe(session, NULL);
-    else if (scheduled(task)->session_end == REFUSAL_NONE &&
-             (task->result.session_created || !task->assignment.opens_session))
-        scheduled(task)->session_end = REFUSAL_SESSION_LOST;
+        report->description = description = session_describe(session, NULL);
+    else if (report->end == REFUSAL_NONE && (task->result.session_created || !task->assignment.opens_session))
+        report->end = REFUSAL_SESSION_LOST;
 
-    if (TAKE_AND_LEAVE(scheduled(task)->takes_slot, false))
-        executor->slots_used--;
-    struct session_report report = {description, scheduled(task)->session_end,
-                                    scheduled(task)->awaits_delivery};
+    free_slot(task);
     task->result.language = task->language ? task->language->name : NULL;
     log_result(&task->job, &task->result);
-    executor->hooks->finished(executor->context, task->assignment.handle, &task->job, &task->result, &report);
+    executor->hooks->finished(executor->context, task->assignment.handle, &task->job, &task->result, report);
     task_destroy(task);
 }
 
-static void report_soon(void *context)
+static void report_soon(struct task *task)
 {
-    struct task *task = context;
-    scheduled(task)->interrupt = NULL;
-    if (task->feed)
-        result_add_extra(&task->result, "events", json_integer(events_close(TAKE_PTR(task->feed))));
-    scheduled(task)->report = trigger_new(task->executor->base, on_report, task);
-    trigger_soon(scheduled(task)->report);
+    own(task)->interrupt = NULL;
+    if (task->event_writer)
+        result_add_extra(&task->result, "events",
+                         json_integer(event_writer_close(TAKE_PTR(task->event_writer))));
+    own(task)->report_due = trigger_new(task->executor->base, on_report_due, task);
+    trigger_soon(own(task)->report_due);
 }
 
-static void stop_draining(struct task *task)
+static void on_drained(void *task)
 {
     report_soon(task);
 }
 
 static void finish(struct task *task)
 {
+    own(task)->has_ended = true;
     if (task->sandbox)
         task->result.unenforced |= sandbox_unenforced(task->sandbox);
 
-    /* A session.create that is refused leaves nothing behind. */
-    bool failed = task->result.problem.code != PROBLEM_NONE;
-    if (failed && task->session && task->result.session_created &&
+    /* A job that was only meant to create a session leaves none behind if it fails. */
+    if (task_has_problem(task) && task->session && task->result.session_created &&
         job_has_trait(&task->job, OP_STARTS_AFRESH))
         task_end_session(task, REFUSAL_NONE);
+
     if (task->session) {
-        if (task->result.ran && task->job.limits.of[LIMIT_DISK_MIB] == LIMIT_UNSET)
-            task->session->keeps_disk =
-                task->limits.of[LIMIT_DISK_MIB] != task->session->limits.of[LIMIT_DISK_MIB];
-        if (task->result.compile)
-            usage_add(&task->session->usage, &task->result.compile->usage);
-        if (task->result.ran)
-            usage_add(&task->session->usage, &task->result.usage);
-        events_session_created(task->session);
-        session_renew(task->session);
-        scheduled(task)->awaits_delivery = task->session->is_unsettled;
-        let_go_of_session(task);
+        own(task)->report.awaits_delivery = task->session->is_blocked;
+        session_finish_job(task->session, &task->job, &task->limits, &task->result);
+        detach_session(task);
     } else if (task->assignment.is_concurrent && session_of(task)) {
         session_renew(session_of(task));
     }
     release_steps(task);
-    if (!task->cancelled && events_drain(task->feed, report_soon, task))
-        scheduled(task)->interrupt = stop_draining;
+    if (!task->cancelled && event_writer_drain(task->event_writer, on_drained, task))
+        own(task)->interrupt = report_soon;
     else
         report_soon(task);
 }
 
 enum step_result task_call_steps(struct task *task, step_fn *const *steps)
 {
-    step_stack_push(&scheduled(task)->steps, steps);
+    step_stack_push(&own(task)->steps, steps);
     return STEP_DONE;
 }
 
 void task_resume(struct task *task)
 {
-    scheduled(task)->interrupt = NULL;
-    /* Its sandbox is up by now, but a session.create may yet be refused. */
+    own(task)->interrupt = NULL;
+    /* The session's sandbox is up by now, but a job that only creates the session may still fail. */
     if (task->session && !job_has_trait(&task->job, OP_STARTS_AFRESH))
-        events_session_created(task->session);
-    while (!step_stack_is_empty(&scheduled(task)->steps) && !scheduled(task)->stopped &&
-           task->result.problem.code == PROBLEM_NONE) {
-        if (task->cancelled) {
-            if (!task->result.ran)
-                task->result.status = STATUS_CANCELLED;
-            break;
-        }
-        if (step_stack_take(&scheduled(task)->steps)(task) == STEP_WAITING)
+        session_announce(task->session);
+
+    while (!step_stack_is_empty(&own(task)->steps) && !own(task)->is_stopped && !task_has_problem(task) &&
+           task_check_progress(task))
+        if (step_stack_take(&own(task)->steps)(task) == STEP_WAITING)
             return;
-    }
     finish(task);
+}
+
+bool task_check_progress(struct task *task)
+{
+    if (task->cancelled && !task->result.ran)
+        task->result.status = STATUS_CANCELLED;
+    return task_may_go_on(task);
 }
 
 void task_repeat_step(struct task *task)
 {
-    step_stack_put_back(&scheduled(task)->steps);
+    step_stack_put_back(&own(task)->steps);
     task_resume(task);
 }
 
 void task_stop(struct task *task)
 {
-    scheduled(task)->stopped = true;
+    own(task)->is_stopped = true;
 }
 
 bool task_has_ended(const struct task *task)
 {
-    return scheduled(task)->report != NULL;
+    return own(task)->has_ended;
 }
 
 void task_set_interrupt(struct task *task, void (*interrupt)(struct task *task))
 {
-    scheduled(task)->interrupt = interrupt;
+    own(task)->interrupt = interrupt;
 }
 
-static void on_retry(void *context)
+void task_cancel(struct task *task)
 {
-    struct task *task = context;
-    trigger_destroy(TAKE_PTR(scheduled(task)->retry));
+    task->cancelled = true;
+    task_wake(task);
+    if (own(task)->interrupt)
+        TAKE_AND_LEAVE(own(task)->interrupt, NULL)(task);
+    else if (task->sandbox)
+        sandbox_cancel(task->sandbox);
+}
+
+static void on_retry(void *task)
+{
+    trigger_destroy(TAKE_PTR(own(task)->retry));
     task_repeat_step(task);
+}
+
+enum step_result task_retry_on(struct task *task, const void *awaited, int64_t ms)
+{
+    own(task)->awaited = awaited;
+    own(task)->retry = trigger_new(task->executor->base, on_retry, task);
+    trigger_after(own(task)->retry, ms);
+    return STEP_WAITING;
 }
 
 enum step_result task_retry_after(struct task *task, int64_t ms)
 {
-    return task_retry_on(task, WAKE_ON_NOTHING, ms);
-}
-
-enum step_result task_retry_on(struct task *task, enum task_wakeup wakeup, int64_t ms)
-{
-    scheduled(task)->wakeup = wakeup;
-    scheduled(task)->retry = trigger_new(task->executor->base, on_retry, task);
-    trigger_after(scheduled(task)->retry, ms);
-    return STEP_WAITING;
+    return task_retry_on(task, NULL, ms);
 }
 
 void task_wake(struct task *task)
 {
-    if (scheduled(task)->retry)
-        trigger_soon(scheduled(task)->retry);
+    if (own(task)->retry)
+        trigger_soon(own(task)->retry);
 }
 
 void task_give_up_slot(struct task *task)
 {
-    task->executor->slots_used -= TAKE_AND_LEAVE(scheduled(task)->takes_slot, false);
+    free_slot(task);
     trigger_soon(task->executor->room_freed);
 }
 
-static void explain_loss(struct problem *problem, enum sandbox_loss loss, bool had_state, const char *reason)
+struct event_writer *task_new_event_writer(const struct task *task, const char *process)
 {
-    if (loss == SANDBOX_BAD_WORKDIR) {
-        problem_set(problem, PROBLEM_INVALID_JOB, "sandbox.workdir", "sandbox.workdir cannot be used: %s",
-                    reason);
-    } else if (loss == SANDBOX_BAD_VOLUME) {
-        problem_set(problem, PROBLEM_NOT_ALLOWED, "sandbox.volumes", "a volume cannot be mounted: %s",
-                    reason);
-    } else if (loss == SANDBOX_NO_IMAGE) {
-        problem_set(problem, PROBLEM_IMAGE_UNAVAILABLE, "sandbox.image", "%s", reason);
-    } else if (had_state) {
-        problem_set(problem, PROBLEM_SESSION_LOST, NULL, "the session's sandbox is gone: %s", reason);
-        problem_add_detail(problem, "may_have_run", json_true());
-    } else {
-        problem_set(problem, PROBLEM_RUNTIME_FAILURE, NULL, "the sandbox %s: %s",
-                    loss == SANDBOX_DIED ? "died" : "could not be started", reason);
-    }
+    struct event_writer *writer =
+        event_writer_new(&task->executor->events, &task->job, &task->assignment, process);
+    if (writer && task->session)
+        session_announce(task->session);
+    return writer;
 }
 
-void task_lose_sandbox(struct task *task, enum sandbox_loss loss, const char *reason)
+struct event_writer *task_event_writer(struct task *task)
 {
-    struct problem *problem = &task->result.problem;
+    if (!task->event_writer)
+        task->event_writer = task_new_event_writer(task, NULL);
+    return task->event_writer;
+}
+
+void task_lose_sandbox(void *context, enum sandbox_loss loss, const char *reason)
+{
+    struct task *task = context;
     bool had_state = task->session && loss == SANDBOX_DIED;
-    explain_loss(problem, loss, had_state, reason);
+    if (loss == SANDBOX_BAD_WORKDIR) {
+        task_fail(task, PROBLEM_INVALID_JOB, "sandbox.workdir", "sandbox.workdir cannot be used: %s", reason);
+    } else if (loss == SANDBOX_BAD_VOLUME) {
+        task_fail(task, PROBLEM_NOT_ALLOWED, "sandbox.volumes", "a volume cannot be mounted: %s", reason);
+    } else if (loss == SANDBOX_NO_IMAGE) {
+        task_fail(task, PROBLEM_IMAGE_UNAVAILABLE, "sandbox.image", "%s", reason);
+    } else if (had_state) {
+        task_fail(task, PROBLEM_SESSION_LOST, NULL, "the session's sandbox is gone: %s", reason);
+        task_add_detail(task, "may_have_run", json_true());
+    } else {
+        task_fail(task, PROBLEM_RUNTIME_FAILURE, NULL, "the sandbox %s: %s",
+                  loss == SANDBOX_DIED ? "died" : "could not be started", reason);
+    }
     const struct log_subject subject = log_subject_of(&task->job);
-    if (!problem_is_rejection(problem))
-        log_about(LOG_LEVEL_WARNING, &subject, "%s", problem->message);
+    if (!problem_is_rejection(&task->result.problem))
+        log_about(LOG_LEVEL_WARNING, &subject, "%s", task->result.problem.message);
     if (task->session)
         task_end_session(task, had_state ? REFUSAL_SESSION_LOST : REFUSAL_NONE);
     finish(task);
-}
-
-/* Comes before the steps of a job that needs its session's sandbox. */
-static enum step_result step_await_settling(struct task *task)
-{
-    const struct session *session = session_of(task);
-    if (session && session->is_unsettled)
-        return task_retry_on(task, WAKE_ON_SETTLED_SESSION, SETTLING_RECHECK_MS);
-    return STEP_DONE;
 }
 
 static struct task *task_new(struct executor *executor, struct job *job)
@@ -298,32 +317,42 @@ static struct task *task_new(struct executor *executor, struct job *job)
     return &made->task;
 }
 
-static void call_handler(struct task *task)
+struct task *task_new_child(struct task *parent, struct job *job, void (*ended)(struct task *child))
 {
-    static step_fn *const before_session_job[] = {step_await_settling, NULL};
-    task_call_steps(task, task->executor->handlers[task->job.op->id]);
-    if (job_is_in_session(&task->job) && scheduled(task)->takes_slot)
-        task_call_steps(task, before_session_job);
+    struct task *task = task_new(parent->executor, job);
+    task->parent = parent;
+    own(task)->child_ended = ended;
+    return task;
 }
 
-struct task *executor_start(struct executor *executor, struct job *job, const struct assignment *assignment)
+/* A job that needs its session's sandbox first waits until the session is not blocked. */
+static enum step_result step_call_handler(struct task *task)
 {
+    const struct session *session = own(task)->takes_slot ? session_of(task) : NULL;
+    if (session && session->is_blocked)
+        return task_retry_on(task, task->executor->session_unblocked, BLOCKED_RECHECK_MS);
+    return task_call_steps(task, task->executor->handlers[task->job.op->id]);
+}
+
+struct task *task_start(struct executor *executor, struct job *job, const struct assignment *assignment)
+{
+    static step_fn *const first_steps[] = {step_call_handler, NULL};
     struct task *task = task_new(executor, job);
     task->assignment = *assignment;
-    scheduled(task)->takes_slot = !job_has_trait(&task->job, OP_CONTROL);
     task->result = (struct result){
         .worker = executor->settings->id,
         .attempt = assignment->attempt,
         .queue_ms = assignment->queue_ms,
         .unenforced = runtime_unenforced(executor->services.runtime),
     };
+    own(task)->takes_slot = !job_has_trait(&task->job, OP_CONTROL);
+    executor->slots_used += own(task)->takes_slot;
     if (assignment->problem)
         task->result.problem = TAKE_AND_LEAVE(*assignment->problem, (struct problem){0});
     else
-        call_handler(task);
-    executor->slots_used += scheduled(task)->takes_slot;
+        task_call_steps(task, first_steps);
 
-    /* A new lease means that the front end has written off whatever had this name before. */
+    /* A new lease means that the front end has given up any earlier session of this name. */
     struct session *earlier = assignment->opens_session ? session_of(task) : NULL;
     if (earlier)
         session_drop(earlier, REFUSAL_NONE);
@@ -332,44 +361,14 @@ struct task *executor_start(struct executor *executor, struct job *job, const st
     return task;
 }
 
-void executor_cancel(struct task *task)
+struct task *tasks_next(const struct executor *executor, const struct task *task)
 {
-    task->cancelled = true;
-    task_wake(task);
-    if (scheduled(task)->interrupt)
-        TAKE_AND_LEAVE(scheduled(task)->interrupt, NULL)(task);
-    else if (task->sandbox)
-        sandbox_cancel(task->sandbox);
+    return (struct task *)(task ? TAILQ_NEXT(own(task), link) : TAILQ_FIRST(&executor->tasks));
 }
 
-struct task *task_new_child(struct task *parent, struct job *job, void (*ended)(struct task *child))
+void tasks_wake(struct executor *executor, const void *awaited)
 {
-    struct task *task = task_new(parent->executor, job);
-    task->parent = parent;
-    scheduled(task)->child_ended = ended;
-    return task;
-}
-
-void tasks_wake(struct executor *executor, enum task_wakeup wakeup)
-{
-    struct scheduled_task *each;
-    TAILQ_FOREACH (each, &executor->tasks, link)
-        if (each->wakeup == wakeup)
-            task_wake(&each->task);
-}
-
-uint64_t tasks_stateless_gpus(const struct executor *executor)
-{
-    uint64_t gpus = 0;
-    const struct scheduled_task *each;
-    TAILQ_FOREACH (each, &executor->tasks, link)
-        if (!each->task.session && each->task.allocation && each->task.allocation->holds_gpus)
-            gpus |= each->task.allocation->gpus;
-    return gpus;
-}
-
-void tasks_destroy(struct executor *executor)
-{
-    while (!TAILQ_EMPTY(&executor->tasks))
-        task_destroy(&TAILQ_FIRST(&executor->tasks)->task);
+    for (struct task *task = NULL; (task = tasks_next(executor, task));)
+        if (own(task)->awaited == awaited)
+            task_wake(task);
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "common/base/clock.h"
 #include "worker/executor/session.h"
 
 /* What a step may read and change. How far the steps have got is private to task.c. */
@@ -21,10 +22,48 @@ struct task {
     struct sandbox *sandbox;       /* where its programs run, once that is open */
     struct limits limits;
     const struct language *language;
-    struct feed *feed;
+    struct event_writer *event_writer;
 
     struct parts parts; /* released when the steps end, and before the task ends its session */
 };
+
+/* As executor_start() and executor_cancel(). */
+struct task *task_start(struct executor *executor, struct job *job, const struct assignment *assignment);
+void task_cancel(struct task *task);
+
+/* These set the problem that ends the task. They work as problem_set() and problem_add_detail(). */
+#define task_fail(task, ...) problem_set(&(task)->result.problem, __VA_ARGS__)
+#define task_add_detail(task, name, value) problem_add_detail(&(task)->result.problem, name, value)
+
+static inline bool task_has_problem(const struct task *task)
+{
+    return task->result.problem.code != PROBLEM_NONE;
+}
+
+static inline bool task_may_go_on(const struct task *task)
+{
+    return !task_has_problem(task) && !task->cancelled;
+}
+
+/* As task_may_go_on(), but it also gives the status `cancelled` to a cancelled task that has run nothing. */
+bool task_check_progress(struct task *task);
+
+static inline double task_age_ms(const struct task *task)
+{
+    return clock_monotonic_ms() - task->started_at_ms;
+}
+
+/* The most bytes that the text of the task's result may take. */
+static inline size_t task_result_room(const struct task *task)
+{
+    return result_room((size_t)task->executor->settings->max_record_bytes);
+}
+
+/* The writer of the task's own output, which ends with the task. NULL unless the job has `live_output`. */
+struct event_writer *task_event_writer(struct task *task);
+
+/* A new writer for a process that the task starts, which may outlive the task. */
+struct event_writer *task_new_event_writer(const struct task *task, const char *process);
 
 /* Stepping. */
 
@@ -43,17 +82,13 @@ void task_stop(struct task *task);
 /* Says how a cancel makes the waiting step end soon. By default it kills the sandbox's program. */
 void task_set_interrupt(struct task *task, void (*interrupt)(struct task *task));
 
-/* What may end the wait of task_retry_on() early. */
-enum task_wakeup {
-    WAKE_ON_NOTHING,
-    WAKE_ON_FREE_GPU,
-    WAKE_ON_SETTLED_SESSION,
-};
-
 /* For a step to return. The step runs again after `ms` or at task_wake(), unless the task is cancelled. */
 enum step_result task_retry_after(struct task *task, int64_t ms);
-enum step_result task_retry_on(struct task *task, enum task_wakeup wakeup, int64_t ms);
 void task_wake(struct task *task);
+
+/* As task_retry_after(), but tasks_wake() with the same address ends the wait too. */
+enum step_result task_retry_on(struct task *task, const void *awaited, int64_t ms);
+void tasks_wake(struct executor *executor, const void *awaited);
 
 /* Lets another job have the slot of a task that only waits from now on. */
 void task_give_up_slot(struct task *task);
@@ -67,7 +102,7 @@ void task_give_up_slot(struct task *task);
  */
 struct task *task_new_child(struct task *parent, struct job *job, void (*ended)(struct task *child));
 
-/* Whether its steps have ended, so that `ended` has been called or is about to be. */
+/* Whether the steps have ended. A child's `ended` has then been called, or is about to be. */
 bool task_has_ended(const struct task *task);
 
 /* A parent destroys its children. The executor destroys all other tasks. */
@@ -75,8 +110,11 @@ void task_destroy(struct task *task);
 
 /* Sandboxes and sessions. */
 
-/* Ends the task, and the session if it holds one. */
-void task_lose_sandbox(struct task *task, enum sandbox_loss loss, const char *reason);
+/* Gives the task the session's sandbox until the task ends. */
+void task_hold_session(struct task *task, struct session *session);
+
+/* Ends the task that is the context, and its session if it holds one. */
+sandbox_lost_fn task_lose_sandbox;
 
 /* Destroys the session that the task holds. `end` is what the session's later jobs are told. */
 void task_end_session(struct task *task, enum refusal end);
@@ -84,11 +122,5 @@ void task_end_session(struct task *task, enum refusal end);
 /* The job's session, whether or not the task holds it. NULL, with the result's problem set, if it is gone. */
 struct session *task_find_session(struct task *task);
 
-/* All of the executor's tasks. */
-
-void tasks_wake(struct executor *executor, enum task_wakeup wakeup);
-
-/* The GPUs that stateless jobs hold, which will be free when those jobs end. */
-uint64_t tasks_stateless_gpus(const struct executor *executor);
-
-void tasks_destroy(struct executor *executor);
+/* The task that was started after `task`, or the oldest if `task` is NULL. Returns NULL after the newest. */
+struct task *tasks_next(const struct executor *executor, const struct task *task);

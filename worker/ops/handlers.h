@@ -3,5 +3,5 @@
 
 #include "worker/executor/executor.h"
 
-/* By enum op_id. */
+/* Each operation's list of steps, by enum op_id. */
 extern step_fn *const *const op_handlers[OP_COUNT];

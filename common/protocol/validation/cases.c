@@ -27,7 +27,7 @@ const char *shape_check_cases(const json_t *job)
 {
     if (shape_has(job, "cases"))
         return shape_has(job, "context") ? "has both cases and a context" : NULL;
-    /* An `ok` would read as a verdict. The defaults may be spelled out, though. */
+    /* Without cases, an `ok` would be mistaken for a verdict. A job may still spell out the defaults. */
     bool compares = shape_has(job, "compare") && !slice_is(json_slice(json_member(job, "compare")), "trim");
     return compares || json_is_true(json_member(job, "stop_on_failure"))
                ? "has compare or stop_on_failure, which need cases"

@@ -70,67 +70,37 @@ const struct shape file_write_shape = {
     .check = check_write,
 };
 
-const struct shape file_read_shape = {
-    SHAPE_OBJECT,
-    .members = {job_members, session_members, path_members, range_members,
-                MEMBERS(OPTIONAL("to_blob", &boolean_shape))},
-};
+const struct shape file_read_shape =
+    SESSION_JOB(path_members, range_members, MEMBERS(OPTIONAL("to_blob", &boolean_shape)));
 
-const struct shape file_stat_shape = {
-    SHAPE_OBJECT,
-    .members = {job_members, session_members, path_members, MEMBERS(OPTIONAL("follow", &boolean_shape))},
-};
+const struct shape file_stat_shape = SESSION_JOB(path_members, MEMBERS(OPTIONAL("follow", &boolean_shape)));
 
-const struct shape file_list_shape = {
-    SHAPE_OBJECT,
-    .members = {job_members, session_members,
-                MEMBERS(OPTIONAL("path", &path_shape), OPTIONAL("cursor", SHAPE(SHAPE_C_TEXT, .most = 1024)),
-                        OPTIONAL("limit", SHAPE(SHAPE_INTEGER, .least = 1, .most = MAX_LISTED_ENTRIES)))},
-};
+const struct shape file_list_shape =
+    SESSION_JOB(MEMBERS(OPTIONAL("path", &path_shape), OPTIONAL("cursor", SHAPE(SHAPE_C_TEXT, .most = 1024)),
+                        OPTIONAL("limit", SHAPE(SHAPE_INTEGER, .least = 1, .most = MAX_LISTED_ENTRIES))));
 
-const struct shape file_mkdir_shape = {
-    SHAPE_OBJECT,
-    .members = {job_members, session_members, path_members,
-                MEMBERS(OPTIONAL("parents", &boolean_shape), OPTIONAL("exist_ok", &boolean_shape),
-                        OPTIONAL("mode", &mode_shape))},
-};
+const struct shape file_mkdir_shape =
+    SESSION_JOB(path_members, MEMBERS(OPTIONAL("parents", &boolean_shape),
+                                      OPTIONAL("exist_ok", &boolean_shape), OPTIONAL("mode", &mode_shape)));
 
-const struct shape file_chmod_shape = {
-    SHAPE_OBJECT,
-    .members = {job_members, session_members, path_members, MEMBERS(REQUIRED("mode", &mode_shape))},
-};
+const struct shape file_chmod_shape = SESSION_JOB(path_members, MEMBERS(REQUIRED("mode", &mode_shape)));
 
-const struct shape file_remove_shape = {
-    SHAPE_OBJECT,
-    .members = {job_members, session_members, path_members, MEMBERS(OPTIONAL("recursive", &boolean_shape))},
-};
+const struct shape file_remove_shape =
+    SESSION_JOB(path_members, MEMBERS(OPTIONAL("recursive", &boolean_shape)));
 
-const struct shape file_resolve_shape = {SHAPE_OBJECT,
-                                         .members = {job_members, session_members, path_members}};
+const struct shape file_resolve_shape = SESSION_JOB(path_members);
 
-const struct shape file_import_shape = {
-    SHAPE_OBJECT,
-    .members = {job_members, session_members,
-                MEMBERS(REQUIRED("scope", &label_shape),
-                        REQUIRED("attachments",
-                                 SHAPE(SHAPE_ARRAY, .most = MAX_ATTACHMENTS, .item = &attachment)))},
-};
+const struct shape file_import_shape = SESSION_JOB(
+    MEMBERS(REQUIRED("scope", &label_shape),
+            REQUIRED("attachments", SHAPE(SHAPE_ARRAY, .most = MAX_ATTACHMENTS, .item = &attachment))));
 
-const struct shape file_export_shape = {
-    SHAPE_OBJECT,
-    .members = {job_members, session_members,
-                MEMBERS(REQUIRED("scope", &label_shape), REQUIRED("paths", &exported_paths),
-                        OPTIONAL("remove", &boolean_shape))},
-};
+const struct shape file_export_shape = SESSION_JOB(MEMBERS(
+    REQUIRED("scope", &label_shape), REQUIRED("paths", &exported_paths), OPTIONAL("remove", &boolean_shape)));
 
-const struct shape mount_add_shape = {
-    SHAPE_OBJECT,
-    .members = {job_members, session_members, path_members,
-                MEMBERS(OPTIONAL("files", &files_shape), OPTIONAL("writable", &boolean_shape))},
-};
+const struct shape mount_add_shape =
+    SESSION_JOB(path_members, MEMBERS(OPTIONAL("files", &files_shape), OPTIONAL("writable", &boolean_shape)));
 
-const struct shape mount_remove_shape = {SHAPE_OBJECT,
-                                         .members = {job_members, session_members, path_members}};
+const struct shape mount_remove_shape = SESSION_JOB(path_members);
 
 const struct shape blob_put_shape = {
     SHAPE_OBJECT,
@@ -146,12 +116,6 @@ const struct shape blob_get_shape = {
     .members = {job_members, range_members, MEMBERS(REQUIRED("blob", &blob_shape))},
 };
 
-const struct shape file_link_shape = {
-    SHAPE_OBJECT,
-    .members = {job_members, session_members, path_members, MEMBERS(REQUIRED("target", &path_shape))},
-};
+const struct shape file_link_shape = SESSION_JOB(path_members, MEMBERS(REQUIRED("target", &path_shape)));
 
-const struct shape file_move_shape = {
-    SHAPE_OBJECT,
-    .members = {job_members, session_members, path_members, MEMBERS(REQUIRED("to", &path_shape))},
-};
+const struct shape file_move_shape = SESSION_JOB(path_members, MEMBERS(REQUIRED("to", &path_shape)));

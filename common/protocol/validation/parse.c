@@ -11,7 +11,7 @@
 
 enum {
     MAX_META_BYTES = 16384,
-    MAX_SALVAGED_BYTES = 8 * MAX_META_BYTES, /* room for escapes and white space */
+    MAX_ECHOED_TEXT_BYTES = 8 * MAX_META_BYTES, /* room for escapes and white space */
     MAX_INTEGER_ID_DIGITS = 1024,
     DEFAULT_MAX_ATTEMPTS = 3,
 };
@@ -27,7 +27,7 @@ static struct slice derive_field(struct job *job, const char *name, const char *
     char text[DERIVED_NAME_SIZE];
     job_derive_name(purpose, seed, text);
     json_object_set_new(job->document, name, json_string(text));
-    return json_slice(job_field(job, name));
+    return job_slice(job, name);
 }
 
 static struct slice derive_from_source(struct job *job, const char *name)
@@ -78,7 +78,7 @@ static bool read_meta(struct job *job, struct slice record, struct problem *prob
         return true;
     json_text_append_compact(&job->meta_json, json_text_member(record, "meta"));
 
-    /* Whichever is shorter counts, so that a producer that escapes every accent is not held to less. */
+    /* The shorter form counts, so that a producer that escapes every accent may send as much as any other. */
     size_t size = job->meta_json.size;
     if (size > MAX_META_BYTES) {
         buffer_resize(&job->meta_json, 0);
@@ -113,15 +113,17 @@ static bool read_echoed(struct job *job, struct slice record, struct problem *pr
 }
 
 /* A record that cannot be parsed whole may still say whose it is. */
-static void salvage(struct job *job, struct slice record)
+static void read_broken_record(struct job *job, struct slice record)
 {
     static const char *const names[] = {"id", "batch", "meta", "tenant", "session", "reply_to"};
     job->document = json_object();
     for (size_t i = 0; i < LENGTH_OF(names); i++) {
         struct slice text = json_text_member(record, names[i]);
-        if (!text.data || text.size > MAX_SALVAGED_BYTES)
+        if (!text.data || text.size > MAX_ECHOED_TEXT_BYTES)
             continue;
-        /* Parsed as a member, so that it is held to the depth that it will have in the result. */
+        /*
+         * The value is parsed as a member, so that it is held to the depth that it will have in the result.
+         */
         AUTO_BUFFER struct buffer alone = {0};
         buffer_printf(&alone, "{\"%s\":", names[i]);
         buffer_append(&alone, text.data, text.size);
@@ -154,7 +156,7 @@ static json_t *parse_object(struct slice record, size_t max_record_bytes, struct
     return json_is_object(document) ? TAKE_PTR(document) : NULL;
 }
 
-/* Comes before every other check: a later version's fields are not mistakes. */
+/* This comes before every other check, since a later version's fields are not mistakes. */
 static bool check_version(const struct job *job, struct problem *problem)
 {
     json_t *version = job_field(job, "v");
@@ -166,7 +168,7 @@ static bool check_version(const struct job *job, struct problem *problem)
 
 static bool explain_missing_op(const struct job *job, struct problem *problem)
 {
-    const char *name = json_string_value(job_field(job, "op"));
+    const char *name = job_string(job, "op");
     if (!name)
         return shape_check(&undecided_shape, job->document, problem) &&
                problem_set(problem, PROBLEM_INVALID_JOB, "op", "the job needs op, code, command or argv");
@@ -177,19 +179,19 @@ static bool explain_missing_op(const struct job *job, struct problem *problem)
                        name, nearest.best);
 }
 
-static void read_settings(struct job *job)
+static void read_common_fields(struct job *job)
 {
     job->may_create = job_has_trait(job, OP_STARTS_AFRESH) ||
                       (job_has_trait(job, OP_CREATES_ON_USE) && !json_is_false(job_field(job, "create")));
-    job->max_attempts = (int)json_int64(job_field(job, "max_attempts"), DEFAULT_MAX_ATTEMPTS);
+    job->max_attempts = (int)job_int64(job, "max_attempts", DEFAULT_MAX_ATTEMPTS);
     job->limits = limits_from_json(job_field(job, "limits"));
 
-    const char *deadline = json_string_value(job_field(job, "deadline"));
+    const char *deadline = job_string(job, "deadline");
     if (deadline && timestamp_parse(deadline, &job->deadline_ms) && job->deadline_ms <= JOB_NO_DEADLINE)
         job->deadline_ms = JOB_NO_DEADLINE + 1;
 
     if (job_has_trait(job, OP_STARTS_AFRESH) && !job->session.data) {
-        struct slice reuse_key = json_slice(job_field(job, "reuse_key"));
+        struct slice reuse_key = job_slice(job, "reuse_key");
         job->session = reuse_key.data ? derive_field(job, "session", "reuse_key", reuse_key)
                                       : derive_from_source(job, "session");
     }
@@ -201,7 +203,7 @@ bool job_parse(struct slice record, const struct source *source, size_t max_reco
     record = utf8_skip_byte_order_mark(record);
     *job = (struct job){.source = *source, .document = parse_object(record, max_record_bytes, problem)};
     if (!job->document) {
-        salvage(job, record);
+        read_broken_record(job, record);
         return false;
     }
     bool echoed_is_good = read_echoed(job, record, problem);
@@ -211,7 +213,7 @@ bool job_parse(struct slice record, const struct source *source, size_t max_reco
         return explain_missing_op(job, problem);
     if (!shape_check(job_shapes[job->op->id], job->document, problem))
         return false;
-    read_settings(job);
+    read_common_fields(job);
     if (job->op->id == OP_ID_cancel && json_is_number(job_field(job, "target")))
         json_text_append_compact(&job->target_json, json_text_member(record, "target"));
     return true;

@@ -93,8 +93,8 @@ const struct shape topic_shape = {SHAPE_C_TEXT, .least = 1, .most = 249, .check 
 const struct shape any_shape = {.type = SHAPE_ANY};
 const struct shape boolean_shape = {.type = SHAPE_BOOLEAN};
 const struct shape positive_shape = {SHAPE_INTEGER, .least = 1};
-const struct shape count_shape = {SHAPE_INTEGER,
-                                  .most = 0x1p53}; /* all that every reader of JSON holds exactly */
+/* Every reader of JSON holds an integer up to this one exactly. */
+const struct shape count_shape = {SHAPE_INTEGER, .most = 0x1p53};
 const struct shape text_shape = {.type = SHAPE_TEXT};
 const struct shape base64_shape = {SHAPE_TEXT, .check = check_base64};
 const struct shape path_shape = {SHAPE_C_TEXT, .least = 1, .most = MAX_PATH_BYTES};

@@ -1,4 +1,4 @@
-/* What the shapes of several operations are made of. */
+/* The shapes of the fields that several operations share, and macros for writing shapes. */
 #pragma once
 
 #include "common/json/text.h"
@@ -13,6 +13,12 @@
 #define REQUIRED(name, shape) \
     {                         \
         name, shape, true     \
+    }
+
+/* The shape of a job that needs a `session`. The arguments are further lists of members. */
+#define SESSION_JOB(...)                                                       \
+    {                                                                          \
+        SHAPE_OBJECT, .members = { job_members, session_members, __VA_ARGS__ } \
     }
 
 enum {

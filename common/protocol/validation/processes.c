@@ -1,11 +1,31 @@
 /* process.* and endpoint.*. */
+#include "common/json/text.h"
+#include "common/protocol/shape.h"
 #include "common/protocol/validation/parts.h"
-#include "common/protocol/validation/signals.h"
+
+#include <signal.h>
 
 enum {
     MAX_WAIT_MS = 60000,
     MAX_ATTACHED_MS = 86400000,
 };
+
+int signal_from_json(const json_t *value)
+{
+    if (shape_is_integer(value)) {
+        int64_t number = json_int64(value, 0);
+        return number >= 1 && number < NSIG ? (int)number : 0;
+    }
+    const char *name = json_string_value(value);
+    if (!name || slice_has_nul(json_slice(value)))
+        return 0;
+    if (strncasecmp(name, "SIG", strlen("SIG")) == 0)
+        name += strlen("SIG");
+    for (int number = 1; number < NSIG; number++)
+        if (sigabbrev_np(number) && strcasecmp(name, sigabbrev_np(number)) == 0)
+            return number;
+    return 0;
+}
 
 static const char *check_input(const json_t *job)
 {
@@ -51,29 +71,18 @@ const struct shape process_write_shape = {
     .check = check_input,
 };
 
-const struct shape process_read_shape = {
-    SHAPE_OBJECT,
-    .members = {job_members, session_members, process_members,
-                MEMBERS(OPTIONAL("stream", SHAPE(SHAPE_TEXT, .check = check_stream)),
-                        OPTIONAL("offset", &count_shape),
-                        OPTIONAL("wait_ms", SHAPE(SHAPE_INTEGER, .most = MAX_WAIT_MS)))},
-};
+const struct shape process_read_shape =
+    SESSION_JOB(process_members, MEMBERS(OPTIONAL("stream", SHAPE(SHAPE_TEXT, .check = check_stream)),
+                                         OPTIONAL("offset", &count_shape),
+                                         OPTIONAL("wait_ms", SHAPE(SHAPE_INTEGER, .most = MAX_WAIT_MS))));
 
-const struct shape process_resize_shape = {
-    SHAPE_OBJECT,
-    .members = {job_members, session_members, process_members, MEMBERS(REQUIRED("pty", &pty))},
-};
+const struct shape process_resize_shape = SESSION_JOB(process_members, MEMBERS(REQUIRED("pty", &pty)));
 
-const struct shape process_signal_shape = {
-    SHAPE_OBJECT,
-    .members = {job_members, session_members, process_members,
-                MEMBERS(OPTIONAL("signal", SHAPE(SHAPE_ANY, .check = check_signal)))},
-};
+const struct shape process_signal_shape =
+    SESSION_JOB(process_members, MEMBERS(OPTIONAL("signal", SHAPE(SHAPE_ANY, .check = check_signal))));
 
-const struct shape process_list_shape = {SHAPE_OBJECT, .members = {job_members, session_members}};
+const struct shape process_list_shape = SESSION_JOB();
 
-const struct shape endpoint_open_shape = {SHAPE_OBJECT,
-                                          .members = {job_members, session_members, port_members}};
+const struct shape endpoint_open_shape = SESSION_JOB(port_members);
 
-const struct shape endpoint_close_shape = {SHAPE_OBJECT,
-                                           .members = {job_members, session_members, port_members}};
+const struct shape endpoint_close_shape = SESSION_JOB(port_members);

@@ -41,7 +41,7 @@ static const char *check_exec(const json_t *job)
     return wrong ? wrong : check_program_input(job);
 }
 
-/* Such a name is one argument of pip's or npm's, and must not read as an option. */
+/* A package's name is an argument of pip or npm, so it must not look like an option. */
 static const char *check_package(const json_t *value)
 {
     const char *name = json_string_value(value);
@@ -89,12 +89,9 @@ const struct shape exec_shape = {
     .check = check_exec,
 };
 
-const struct shape install_shape = {
-    SHAPE_OBJECT,
-    .members = {job_members, session_members,
-                MEMBERS(OPTIONAL("language", &language_shape), OPTIONAL("live_output", &boolean_shape),
-                        REQUIRED("packages", SHAPE(SHAPE_ARRAY, .least = 1, .most = 256, .item = &package)))},
-};
+const struct shape install_shape =
+    SESSION_JOB(MEMBERS(OPTIONAL("language", &language_shape), OPTIONAL("live_output", &boolean_shape),
+                        REQUIRED("packages", SHAPE(SHAPE_ARRAY, .least = 1, .most = 256, .item = &package))));
 
 const struct shape undecided_shape = {
     SHAPE_OBJECT,

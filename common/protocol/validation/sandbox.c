@@ -93,7 +93,7 @@ static const char *check_network(const json_t *network)
     return "must be \"none\", \"full\", or {\"allow\": [at most 64 hosts]}";
 }
 
-static const struct shape place = {SHAPE_C_TEXT, .least = 1, .most = 1024, .check = check_absolute};
+static const struct shape absolute_path = {SHAPE_C_TEXT, .least = 1, .most = 1024, .check = check_absolute};
 
 static const struct shape_member limit_members[] = {
     OPTIONAL("timeout_ms", &positive_shape),
@@ -110,7 +110,7 @@ static const struct shape_member limit_members[] = {
 
 static const struct shape_member volume_members[] = {
     REQUIRED("name", SHAPE(SHAPE_C_TEXT, .least = 1, .most = MAX_LABEL_BYTES)),
-    REQUIRED("path", &place),
+    REQUIRED("path", &absolute_path),
     OPTIONAL("subpath", SHAPE(SHAPE_C_TEXT, .most = 1024, .check = check_subpath)),
     OPTIONAL("read_only", &boolean_shape),
     {0},
@@ -118,7 +118,7 @@ static const struct shape_member volume_members[] = {
 
 static const struct shape_member sandbox_members[] = {
     OPTIONAL("image", SHAPE(SHAPE_C_TEXT, .least = 1, .most = MAX_LABEL_BYTES, .check = check_image)),
-    OPTIONAL("workdir", &place),
+    OPTIONAL("workdir", &absolute_path),
     OPTIONAL("read_only_rootfs", &boolean_shape),
     OPTIONAL("shm_mib", &positive_shape),
     OPTIONAL("network", SHAPE(SHAPE_ANY, .check = check_network)),

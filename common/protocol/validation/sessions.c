@@ -33,14 +33,11 @@ const struct shape session_create_shape = {
     .check = check_create,
 };
 
-const struct shape session_get_shape = {SHAPE_OBJECT, .members = {job_members, session_members}};
-const struct shape session_destroy_shape = {SHAPE_OBJECT, .members = {job_members, session_members}};
-const struct shape session_kill_shape = {SHAPE_OBJECT, .members = {job_members, session_members}};
+const struct shape session_get_shape = SESSION_JOB();
+const struct shape session_destroy_shape = SESSION_JOB();
+const struct shape session_kill_shape = SESSION_JOB();
 
-const struct shape session_renew_shape = {
-    SHAPE_OBJECT,
-    .members = {job_members, session_members, MEMBERS(OPTIONAL("ttl_ms", &ttl))},
-};
+const struct shape session_renew_shape = SESSION_JOB(MEMBERS(OPTIONAL("ttl_ms", &ttl)));
 
 const struct shape session_list_shape = {
     SHAPE_OBJECT,

@@ -185,7 +185,7 @@ def test_the_job_schema_and_the_validator_agree(validator):
     jobs = list(corpus())
     lines = as_lines(jobs)
     judged = subprocess.run(
-        [BUILD / "tests/bin/judge_jobs"], input=lines, capture_output=True, text=True, check=True
+        [BUILD / "tests/bin/validate_jobs"], input=lines, capture_output=True, text=True, check=True
     )
     verdicts = [word == "good" for word in judged.stdout.split()]
 

@@ -1,2 +1,2 @@
 sandq_unit_tests(USES common/member)
-sandq_test_program(judge_jobs SOURCES judge_jobs.c USES common/protocol/validation)
+sandq_test_program(validate_jobs SOURCES validate_jobs.c USES common/protocol/validation)

@@ -1,7 +1,7 @@
 /* However many cases there are and whatever they printed, the result fits and has every verdict. */
 #include "common/alloc/alloc.h"
 #include "common/json/text.h"
-#include "common/protocol/result_cases.h"
+#include "common/protocol/result.h"
 #include "common/protocol/validation/parse.h"
 #include "tests/unit/chance.h"
 

@@ -3,12 +3,12 @@
 #include "worker/executor/pending_output.h"
 
 #define AUTO_PENDING CLEANUP(pending_output_release)
-#define AUTO_CHUNK CLEANUP(chunk_destroy_at)
+#define AUTO_CHUNK CLEANUP(output_chunk_destroy_at)
 
 static void expect(struct pending_output *pending, enum event_stream stream, uint64_t offset,
                    uint64_t dropped, const char *text)
 {
-    AUTO_CHUNK struct chunk *chunk = pending_output_take(pending);
+    AUTO_CHUNK struct output_chunk *chunk = pending_output_take(pending);
     assert_non_null(chunk);
     assert_int_equal(chunk->stream, stream);
     assert_int_equal(chunk->offset, offset);
@@ -38,7 +38,7 @@ TEST(long_text_is_cut_between_characters)
     AUTO_PENDING struct pending_output pending = {0};
     pending_output_add(&pending, EVENT_STDOUT, buffer_slice(&text));
     assert_int_equal(pending.bytes, text.size);
-    for (const struct chunk *chunk = pending.oldest; chunk; chunk = chunk->next)
+    for (const struct output_chunk *chunk = pending.oldest; chunk; chunk = chunk->next)
         assert_true(chunk->bytes.size <= MAX_CHUNK_BYTES && utf8_is_valid(buffer_slice(&chunk->bytes)));
 }
 

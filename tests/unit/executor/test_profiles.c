@@ -1,7 +1,7 @@
 #include "tests/unit/unit.h"
 
 #include "common/protocol/validation/parse.h"
-#include "worker/executor/profile_locks.h"
+#include "worker/executor/sandbox_options.h"
 
 static int parse(const char *text, struct profiles **profiles, struct error *error)
 {

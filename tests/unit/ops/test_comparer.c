@@ -6,35 +6,37 @@
 #include <ctype.h>
 #include <sys/param.h>
 
-struct source {
+struct expected_text {
     struct slice bytes;
     size_t step;
 };
 
-static struct slice read_source(void *context, uint64_t offset)
+static struct slice read_expected(void *context, uint64_t offset)
 {
-    const struct source *source = context;
-    if (offset >= source->bytes.size)
+    const struct expected_text *pieces = context;
+    if (offset >= pieces->bytes.size)
         return (struct slice){0};
-    return (struct slice){source->bytes.data + offset, MIN(source->step, source->bytes.size - offset)};
+    return (struct slice){pieces->bytes.data + offset, MIN(pieces->step, pieces->bytes.size - offset)};
 }
 
 static bool accepts_in_steps(enum compare_mode mode, double tolerance, struct slice output,
-                             struct source expected, size_t step)
+                             struct expected_text expected, size_t step)
 {
     struct comparer comparer = {
-        .mode = mode, .tolerance = tolerance, .expected = read_source, .context = &expected};
+        .mode = mode, .tolerance = tolerance, .expected = read_expected, .context = &expected};
     for (size_t at = 0; at < output.size; at += step)
-        comparer_feed(&comparer, (struct slice){output.data + at, MIN(step, output.size - at)});
+        comparer_add(&comparer, (struct slice){output.data + at, MIN(step, output.size - at)});
     return comparer_accepts(&comparer);
 }
 
 static bool accepts(enum compare_mode mode, double tolerance, struct slice output, struct slice expected)
 {
-    bool whole = accepts_in_steps(mode, tolerance, output, (struct source){expected, 1 << 20}, 1 << 20);
+    bool whole =
+        accepts_in_steps(mode, tolerance, output, (struct expected_text){expected, 1 << 20}, 1 << 20);
     for (size_t step = 0; step < 9; step++)
         assert_property(whole == accepts_in_steps(mode, tolerance, output,
-                                                  (struct source){expected, 1 + step / 3}, 1 + step % 3));
+                                                  (struct expected_text){expected, 1 + step / 3},
+                                                  1 + step % 3));
     return whole;
 }
 

@@ -2,8 +2,8 @@
 
 #include "common/alloc/alloc.h"
 #include "common/base/utf8.h"
-#include "worker/ops/files/places.h"
-#include "worker/ops/files/scopes_names.h"
+#include "worker/ops/files/paths.h"
+#include "worker/ops/scopes/names.h"
 #include "worker/sandbox/file_request.h"
 
 /* Takes `made`. */
@@ -75,19 +75,16 @@ TEST(a_bundles_file_cannot_climb_out)
 
 TEST(the_deepest_host_folder_decides)
 {
-    CLEANUP(file_places_release) struct file_places places = {.workdir = "/work"};
-    const char *const volumes[][2] = {{"/srv/a/b", "/inner"}, {"/srv/a", "/mnt/x/outer"}};
-    for (size_t i = 0; i < LENGTH_OF(volumes); i++) {
-        string_list_add(&places.host_dirs, volumes[i][0]);
-        string_list_add(&places.paths, volumes[i][1]);
-    }
-    expect(file_places_resolve(&places, "/srv/a/b/c"), "/inner/c");
-    expect(file_places_resolve(&places, "/srv/a/bc"), "/mnt/x/outer/bc");
-    expect(file_places_resolve(&places, "/srv/a"), "/mnt/x/outer");
-    expect(file_places_resolve(&places, "/srv/ab"), "/srv/ab");
-    expect(file_places_resolve(&places, "../../srv/a"), "/srv/a");
-    assert_string_equal(file_places_overlap(&places, "/mnt/x"), "/mnt/x/outer");
-    assert_null(file_places_overlap(&places, "/mnt/x/out"));
+    struct mount_spec mounts[] = {{"/srv/a", "b", .path = "/inner"}, {"/srv/a", .path = "/mnt/x/outer"}};
+    const struct sandbox_options options = {
+        .workdir = "/work", .mounts = mounts, .mount_count = LENGTH_OF(mounts)};
+    expect(path_in_sandbox(&options, "/srv/a/b/c"), "/inner/c");
+    expect(path_in_sandbox(&options, "/srv/a/bc"), "/mnt/x/outer/bc");
+    expect(path_in_sandbox(&options, "/srv/a"), "/mnt/x/outer");
+    expect(path_in_sandbox(&options, "/srv/ab"), "/srv/ab");
+    expect(path_in_sandbox(&options, "../../srv/a"), "/srv/a");
+    assert_string_equal(path_find_overlap(&options, "/mnt/x"), "/mnt/x/outer");
+    assert_null(path_find_overlap(&options, "/mnt/x/out"));
 }
 
 TEST(an_entry_from_the_agent_is_taken_only_whole_and_sane)

@@ -1,18 +1,15 @@
 /*
- * The driver writes a line at each of three moments: it is ready, it has taken the cell, the cell has ended.
- * So an interpreter's start does not count against the cell, and one that died just before a cell came is
- * known not to have run it.
+ * The interpreter's driver writes a line when it is ready, when it has taken the cell, and when the cell has
+ * ended. So an interpreter's start does not count against the cell, and an interpreter that died just before
+ * a cell came is known not to have run it.
  */
 #include "worker/ops/contexts/cell.h"
 
 #include "common/alloc/alloc.h"
-#include "common/base/clock.h"
 #include "common/base/utf8.h"
 #include "common/json/text.h"
-#include "worker/executor/events.h"
 #include "worker/ops/contexts/cell_text.h"
 #include "worker/ops/contexts/context.h"
-#include "worker/ops/steps/code_end.h"
 #include "worker/ops/steps/content.h"
 #include "worker/ops/steps/program.h"
 
@@ -20,20 +17,21 @@
 
 enum {
     START_TIMEOUT_MS = 60000,
-    NUDGE_INTERVAL_MS = 500,
+    SIGNAL_INTERVAL_MS = 500,
 };
 
 enum cell_state {
     CELL_STARTING,
-    CELL_OFFERED,
+    CELL_SENT,
     CELL_RUNNING,
     CELL_MEASURING,
     CELL_KILLED,
 };
 
-/* What the cell's own processes get at each turn, once it is to end. The interpreter gets SIGINT. */
-static const int nudges[] = {SIGINT, SIGINT, SIGKILL, SIGKILL, SIGKILL};
+/* To stop a cell, its own processes get these signals in turn. The interpreter gets SIGINT each time. */
+static const int stop_signals[] = {SIGINT, SIGINT, SIGKILL, SIGKILL, SIGKILL};
 
+/* A part of the task. */
 struct cell {
     struct task *task;
     struct context *context;
@@ -41,30 +39,29 @@ struct cell {
     bool has_new_interpreter, was_reset;
     struct buffer line;
     json_t *reply;
-    struct trigger *nudge;
-    size_t nudges_given;
+    struct trigger *timer;
+    size_t signals_sent;
     struct program_end end;
 };
 
 static const struct process_hooks hooks;
 
-void cell_destroy(struct cell *cell)
+static void release_cell(void *part)
 {
-    if (!cell)
-        return;
-    cell->context->cell = NULL;
-    trigger_destroy(cell->nudge);
+    struct cell *cell = part;
+    if (cell->context)
+        cell->context->cell = NULL;
+    trigger_destroy(cell->timer);
     buffer_release(&cell->line);
     json_decref(cell->reply);
     output_release(&cell->end.out);
     output_release(&cell->end.err);
-    free(cell);
+    *cell = (struct cell){0};
 }
 
 static struct cell_room room_of(const struct task *task)
 {
-    return cell_room_of(result_room((size_t)task->executor->settings->max_record_bytes),
-                        task->limits.of[LIMIT_OUTPUT_BYTES]);
+    return cell_room_of(task_result_room(task), task->limits.of[LIMIT_OUTPUT_BYTES]);
 }
 
 static bool is_interrupted(const struct cell *cell)
@@ -72,7 +69,7 @@ static bool is_interrupted(const struct cell *cell)
     return cell->end.cancelled || cell->end.limit_hit != LIMIT_NONE;
 }
 
-/* A driver that replies says what ended the cell, so its standard error need not be read for that. */
+/* A driver's reply says what ended the cell, so stderr is searched for that only if there is no reply. */
 static bool take_end(struct cell *cell)
 {
     struct task *task = cell->task;
@@ -96,10 +93,11 @@ static void finish(struct cell *cell)
     }
     if (cell->was_reset)
         result_add_extra(&task->result, "context_reset", json_true());
-    cell_destroy(cell);
+    release_cell(cell);
     if (!context->process)
         context_destroy(context);
     job_input_of(task)->write = NULL;
+    job_input_of(task)->has_ended = true;
     task_resume(task);
 }
 
@@ -109,7 +107,7 @@ static void start_interpreter(struct cell *cell)
     cell->has_new_interpreter = true;
     buffer_release(&cell->line);
     context_start(cell->context, cell->task, &hooks);
-    trigger_after(cell->nudge, START_TIMEOUT_MS);
+    trigger_after(cell->timer, START_TIMEOUT_MS);
 }
 
 static void write_input(struct process *process, const struct content *input)
@@ -132,7 +130,7 @@ static size_t write_stdin(struct task *task, struct slice bytes, bool closes)
     return process_pending_input(context->process);
 }
 
-static void offer(struct cell *cell)
+static void send_cell(struct cell *cell)
 {
     struct task *task = cell->task;
     struct context *context = cell->context;
@@ -140,9 +138,9 @@ static void offer(struct cell *cell)
     AUTO_BUFFER struct buffer text = {0};
     const struct cell_request request = {
         .number = ++context->cell_count,
-        .code = utf8_skip_byte_order_mark(json_slice(job_field(&task->job, "code"))),
-        .workdir = task->allocation->environment.workdir,
-        .cwd = json_string_value(job_field(&task->job, "cwd")),
+        .code = utf8_skip_byte_order_mark(job_slice(&task->job, "code")),
+        .workdir = task->allocation->options.workdir,
+        .cwd = job_string(&task->job, "cwd"),
         .new_path = path + context->known_path_size,
         .args = job_field(&task->job, "args"),
         .env = job_field(&task->job, "env"),
@@ -152,9 +150,9 @@ static void offer(struct cell *cell)
     alloc_require(!text.failed);
     context->known_path_size = strlen(path);
 
-    cell->state = CELL_OFFERED;
-    trigger_cancel(cell->nudge);
-    task->result.setup_ms = clock_monotonic_ms() - task->started_at_ms;
+    cell->state = CELL_SENT;
+    trigger_cancel(cell->timer);
+    task->result.setup_ms = task_age_ms(task);
     process_watch(context->process, &task->limits);
     if (!job_input_of(task)->is_streamed)
         write_input(context->process, &job_input_of(task)->content);
@@ -164,23 +162,23 @@ static void offer(struct cell *cell)
 static void kill_interpreter(struct cell *cell)
 {
     cell->state = CELL_KILLED;
-    trigger_cancel(cell->nudge);
+    trigger_cancel(cell->timer);
     process_signal(cell->context->process, SIGKILL, REACH_TREE);
 }
 
-static void on_nudge(void *context)
+static void send_next_signal(void *context)
 {
     struct cell *cell = context;
     if (!is_interrupted(cell))
         cell->end.limit_hit = LIMIT_TIMEOUT_MS;
-    if (cell->state == CELL_STARTING || cell->nudges_given == LENGTH_OF(nudges)) {
+    if (cell->state == CELL_STARTING || cell->signals_sent == LENGTH_OF(stop_signals)) {
         kill_interpreter(cell);
         return;
     }
-    /* The interpreter first, or it might go on with the next command once its child is dead. */
+    /* The interpreter is signalled first, or it might go on with its next command once its child is dead. */
     process_signal(cell->context->process, SIGINT, REACH_MAIN);
-    process_signal(cell->context->process, nudges[cell->nudges_given++], REACH_NEWCOMERS);
-    trigger_after(cell->nudge, NUDGE_INTERVAL_MS);
+    process_signal(cell->context->process, stop_signals[cell->signals_sent++], REACH_NEWCOMERS);
+    trigger_after(cell->timer, SIGNAL_INTERVAL_MS);
 }
 
 static bool can_be_interrupted(const struct cell *cell)
@@ -193,7 +191,7 @@ static void on_alarm(void *context, enum limit limit)
     struct cell *cell = ((struct context *)context)->cell;
     if (can_be_interrupted(cell)) {
         cell->end.limit_hit = limit;
-        on_nudge(cell);
+        send_next_signal(cell);
     }
 }
 
@@ -202,7 +200,7 @@ static void on_cancel(struct task *task)
     struct cell *cell = context_of(task)->cell;
     if (can_be_interrupted(cell)) {
         cell->end.cancelled = true;
-        on_nudge(cell);
+        send_next_signal(cell);
     }
 }
 
@@ -210,14 +208,14 @@ static void take_line(struct cell *cell)
 {
     struct process *process = cell->context->process;
     if (cell->state == CELL_STARTING) {
-        offer(cell);
-    } else if (cell->state == CELL_OFFERED) {
+        send_cell(cell);
+    } else if (cell->state == CELL_SENT) {
         cell->state = CELL_RUNNING;
         if (job_input_of(cell->task)->is_streamed)
             job_input_of(cell->task)->write = write_stdin;
     } else if ((cell->reply = cell_reply_parse(buffer_slice(&cell->line)))) {
         cell->state = CELL_MEASURING;
-        trigger_cancel(cell->nudge);
+        trigger_cancel(cell->timer);
         if (is_interrupted(cell))
             process_signal(process, SIGKILL, REACH_NEWCOMERS);
         process_unwatch(process);
@@ -241,7 +239,7 @@ static void take_control(struct cell *cell, struct slice bytes)
     }
 }
 
-/* What comes between cells belongs to none. */
+/* Output that comes between cells is dropped. */
 static void on_output(void *context, enum process_stream stream, struct slice bytes)
 {
     struct cell *cell = ((struct context *)context)->cell;
@@ -250,7 +248,7 @@ static void on_output(void *context, enum process_stream stream, struct slice by
     } else if (cell) {
         bool is_stderr = stream == PROCESS_STDERR;
         output_append(is_stderr ? &cell->end.err : &cell->end.out, bytes.data, bytes.size);
-        events_output(events_of_task(cell->task), is_stderr ? EVENT_STDERR : EVENT_STDOUT, bytes);
+        task_show_output(cell->task, is_stderr, bytes);
     }
 }
 
@@ -281,7 +279,7 @@ static void on_ended(void *hook_context, struct program_end *end)
     if (!cell)
         return;
     cell->was_reset |= !end->no_room && !end->not_found;
-    if (cell->state == CELL_OFFERED && !cell->has_new_interpreter && !is_interrupted(cell)) {
+    if (cell->state == CELL_SENT && !cell->has_new_interpreter && !is_interrupted(cell)) {
         start_interpreter(cell);
         return;
     }
@@ -303,19 +301,20 @@ static const struct process_hooks hooks = {
 
 enum step_result step_run_cell(struct task *task)
 {
+    static const struct part_kind kind = {sizeof(struct cell), release_cell};
     struct context *context = context_of(task);
-    struct cell *cell = context->cell = NEW(struct cell);
+    struct cell *cell = context->cell = parts_get(&task->parts, &kind);
     size_t output_bytes = (size_t)task->limits.of[LIMIT_OUTPUT_BYTES];
     *cell = (struct cell){
         .task = task,
         .context = context,
         .was_reset = !context->process && context->cell_count > 0,
-        .nudge = trigger_new(task->executor->base, on_nudge, cell),
+        .timer = trigger_new(task->executor->base, send_next_signal, cell),
         .end = {.limit_hit = LIMIT_NONE, .out.limit = output_bytes, .err.limit = output_bytes},
     };
     task_set_interrupt(task, on_cancel);
     if (context->process)
-        offer(cell);
+        send_cell(cell);
     else
         start_interpreter(cell);
     return STEP_WAITING;

@@ -3,10 +3,5 @@
 
 #include "worker/executor/task.h"
 
-struct cell;
-
-/* Starts the context's interpreter if it must, and runs the job's code in it. */
+/* Runs the job's code in the context's interpreter, which it starts if none is running. */
 step_fn step_run_cell;
-
-/* Accepts NULL. */
-void cell_destroy(struct cell *cell);

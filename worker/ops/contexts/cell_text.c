@@ -14,7 +14,7 @@ enum {
     MAX_VALUE_BYTES = 512 << 10,
     MAX_EXCEPTION_BYTES = 64 << 10,
     MAX_TYPE_BYTES = 256,
-    BYTES_PER_CHARACTER = 2, /* a guess, by which a driver takes out a long traceback's middle */
+    BYTES_PER_CHARACTER = 2, /* an estimate, by which the driver shortens a long traceback */
     QUOTES_BYTES = 2,
 };
 
@@ -28,7 +28,7 @@ struct cell_room cell_room_of(size_t result_room, int64_t output_bytes)
 
 #define ADD_WORD(text, ...) (buffer_printf(text, __VA_ARGS__), buffer_append(text, "", 1))
 
-/* A word cannot hold a NUL, so the code has one for each part between them. */
+/* A word cannot hold a NUL, so the code is sent as one word for each part between its NULs. */
 static void add_code(struct buffer *text, struct slice code)
 {
     for (size_t at = 0; at <= code.size;) {
@@ -62,7 +62,7 @@ void cell_request_append(struct buffer *text, const struct cell_request *request
     buffer_append(text, "", 1);
 }
 
-/* Parsed, a long list of empty objects would take a hundred times its size. */
+/* Once parsed, a long list of empty objects would take a hundred times its size. */
 static bool has_few_values(struct slice line)
 {
     size_t values = 0;
@@ -83,7 +83,7 @@ json_t *cell_reply_parse(struct slice line)
     return json_is_object(reply) ? TAKE_PTR(reply) : NULL;
 }
 
-/* Its start, of at most `room` bytes once it is escaped. */
+/* The start of a string, of at most `room` bytes once it is escaped. */
 static json_t *start_of(const json_t *string, size_t room)
 {
     struct slice text = json_is_string(string) ? json_slice(string) : slice_of("");

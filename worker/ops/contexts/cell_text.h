@@ -1,4 +1,4 @@
-/* What the worker says to a context's driver, and what it makes of the answer. Pure. */
+/* The request that the worker sends to a context's driver, and the reading of the driver's reply. */
 #pragma once
 
 #include "common/protocol/result.h"
@@ -9,10 +9,10 @@ enum {
     CELL_MAX_REPLY_BYTES = 16 << 20,
 };
 
-/* Of the result's text. Unlike output, these fields are never cut later. */
+/* Bytes of the result's text. Unlike output, these fields cannot be cut later. */
 struct cell_room {
     size_t value;
-    size_t exception; /* for its message, and as much for its traceback */
+    size_t exception; /* for the message, and as much again for the traceback */
 };
 
 struct cell_room cell_room_of(size_t result_room, int64_t output_bytes);
@@ -29,11 +29,11 @@ struct cell_request {
 
 void cell_request_append(struct buffer *text, const struct cell_request *request);
 
-/* The code can write a reply as well as the driver can, so nothing in one is trusted. NULL if it is none. */
+/* The job's code can forge a reply, so nothing in it is trusted. Returns NULL if the line is no reply. */
 json_t *cell_reply_parse(struct slice line);
 
 /* Sets `value` and `exception`. `reply` may be NULL. */
 void cell_reply_add_texts(const json_t *reply, struct cell_room room, struct result *result);
 
-/* Its figures become the result's first `files`. */
+/* The reply's figures become the result's first `files`. */
 void cell_reply_add_figures(const json_t *reply, struct result *result);

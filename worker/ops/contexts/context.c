@@ -1,9 +1,7 @@
 #include "worker/ops/contexts/context.h"
 
 #include "common/alloc/alloc.h"
-#include "common/json/text.h"
-#include "worker/ops/contexts/cell.h"
-#include "worker/services/languages/invocation.h"
+#include "worker/services/languages/catalog/invocation.h"
 
 struct ended_context {
     json_t *name;
@@ -17,25 +15,24 @@ struct contexts {
 };
 
 /* The entry of that name, else the first free one, else the oldest. */
-static struct ended_context *ended_place_of(struct contexts *contexts, const json_t *name)
+static struct ended_context *ended_slot_of(struct contexts *contexts, const json_t *name)
 {
-    struct ended_context *place = contexts->ended;
-    while (place < contexts->ended + MAX_ENDED_CONTEXTS - 1 && place->name && !json_equal(place->name, name))
-        place++;
-    return place;
+    struct ended_context *slot = contexts->ended;
+    while (slot < contexts->ended + MAX_ENDED_CONTEXTS - 1 && slot->name && !json_equal(slot->name, name))
+        slot++;
+    return slot;
 }
 
 static void remember_language(struct contexts *contexts, const struct context *context)
 {
-    struct ended_context *place = ended_place_of(contexts, context->name);
-    json_decref(place->name);
-    memmove(contexts->ended + 1, contexts->ended, (size_t)(place - contexts->ended) * sizeof *place);
+    struct ended_context *slot = ended_slot_of(contexts, context->name);
+    json_decref(slot->name);
+    memmove(contexts->ended + 1, contexts->ended, (size_t)(slot - contexts->ended) * sizeof *slot);
     contexts->ended[0] = (struct ended_context){json_incref(context->name), context->language};
 }
 
 static void context_free(struct context *context)
 {
-    cell_destroy(context->cell);
     process_release(context->process);
     json_decref(context->name);
     free(context);
@@ -53,17 +50,17 @@ static void release_all(void *part)
 
 static const struct part_kind contexts_kind = {sizeof(struct contexts), release_all};
 
-/* The place of the context of that name, else a free one, else NULL. */
-static struct context **place_of(struct contexts *contexts, const json_t *name)
+/* The slot of the context of that name, else a free slot, else NULL. */
+static struct context **slot_of(struct contexts *contexts, const json_t *name)
 {
-    struct context **free_place = NULL;
-    for (struct context **place = contexts->items; place < contexts->items + MAX_CONTEXTS; place++) {
-        if (!*place)
-            free_place = place;
-        else if (json_equal((*place)->name, name))
-            return place;
+    struct context **free_slot = NULL;
+    for (struct context **slot = contexts->items; slot < contexts->items + MAX_CONTEXTS; slot++) {
+        if (!*slot)
+            free_slot = slot;
+        else if (json_equal((*slot)->name, name))
+            return slot;
     }
-    return free_place;
+    return free_slot;
 }
 
 void context_destroy(struct context *context)
@@ -71,29 +68,28 @@ void context_destroy(struct context *context)
     struct contexts *contexts = parts_get(&context->session->parts, &contexts_kind);
     if (context->cell_count > 0)
         remember_language(contexts, context);
-    *place_of(contexts, context->name) = NULL;
+    *slot_of(contexts, context->name) = NULL;
     context_free(context);
 }
 
 static void check_against(struct task *task, struct contexts *contexts, const json_t *name)
 {
-    struct context *const *place = place_of(contexts, name);
-    const struct ended_context *ended = ended_place_of(contexts, name);
-    struct problem *problem = &task->result.problem;
-    if (!place) {
-        problem_add_detail(problem, "limit", json_integer(MAX_CONTEXTS));
-        problem_set(problem, PROBLEM_LIMIT_EXCEEDED, "context",
-                    "a session has at most %d contexts; end one with a cell that makes its interpreter exit",
-                    MAX_CONTEXTS);
+    struct context *const *slot = slot_of(contexts, name);
+    const struct ended_context *ended = ended_slot_of(contexts, name);
+    if (!slot) {
+        task_add_detail(task, "limit", json_integer(MAX_CONTEXTS));
+        task_fail(task, PROBLEM_LIMIT_EXCEEDED, "context",
+                  "a session has at most %d contexts; end one with a cell that makes its interpreter exit",
+                  MAX_CONTEXTS);
     } else if (!job_field(&task->job, "language")) {
-        if (*place)
-            task->language = (*place)->language;
+        if (*slot)
+            task->language = (*slot)->language;
         else if (json_equal(ended->name, name))
             task->language = ended->language;
-    } else if (*place && (*place)->process && (*place)->language != task->language) {
-        problem_set(problem, PROBLEM_SESSION_CONFLICT, "context",
-                    "that context's language is %s; give the one for %s another name",
-                    (*place)->language->name, task->language->name);
+    } else if (*slot && (*slot)->process && (*slot)->language != task->language) {
+        task_fail(task, PROBLEM_SESSION_CONFLICT, "context",
+                  "that context's language is %s; give the one for %s another name", (*slot)->language->name,
+                  task->language->name);
     }
 }
 
@@ -103,42 +99,42 @@ enum step_result step_check_context(struct task *task)
     struct session *session = name && !task->assignment.opens_session ? task_find_session(task) : NULL;
     if (session)
         check_against(task, parts_get(&session->parts, &contexts_kind), name);
-    if (name && task->result.problem.code == PROBLEM_NONE && !task->language->interpreter.run)
-        problem_set(&task->result.problem, PROBLEM_INVALID_JOB, "context",
-                    "%s has no interpreter that keeps its state, as python, javascript and bash have; leave "
-                    "out context",
-                    task->language->name);
+    if (name && !task_has_problem(task) && !task->language->interpreter.run)
+        task_fail(task, PROBLEM_INVALID_JOB, "context",
+                  "%s has no interpreter that keeps its state, as python, javascript and bash have; leave "
+                  "out context",
+                  task->language->name);
     return STEP_DONE;
 }
 
 struct context *context_of(struct task *task)
 {
     json_t *name = job_field(&task->job, "context");
-    struct context **place = place_of(parts_get(&task->session->parts, &contexts_kind), name);
-    if (!*place) {
-        *place = NEW(struct context);
-        **place = (struct context){.session = task->session, .name = json_incref(name)};
+    struct context **slot = slot_of(parts_get(&task->session->parts, &contexts_kind), name);
+    if (!*slot) {
+        *slot = NEW(struct context);
+        **slot = (struct context){.session = task->session, .name = json_incref(name)};
     }
-    /* One whose interpreter has died since its last cell may come back in another language. */
-    if (!(*place)->process)
-        (*place)->language = task->language;
-    return *place;
+    /* A context whose interpreter has died may start again in another language. */
+    if (!(*slot)->process)
+        (*slot)->language = task->language;
+    return *slot;
 }
 
 void context_start(struct context *context, const struct task *task, const struct process_hooks *hooks)
 {
     const struct interpreter *interpreter = &context->language->interpreter;
-    const struct environment *environment = &task->allocation->environment;
+    const struct sandbox_options *options = &task->allocation->options;
     struct contexts *contexts = parts_get(&context->session->parts, &contexts_kind);
     AUTO_FREE char *file = alloc_printf("%u-%s", ++contexts->starts, interpreter->driver_name);
     AUTO_INVOCATION struct invocation invocation = invocation_make(&(struct invocation_request){
         .language = context->language,
         .words = interpreter->run,
         .file = file,
-        .image = environment->image,
+        .image = options->image,
         .image_env = sandbox_image_env(task->sandbox),
         .limits = &task->limits,
-        .variables = environment->env,
+        .variables = options->env,
     });
     const struct process_spec spec = {
         .argv = string_list_items(&invocation.argv),

@@ -16,24 +16,24 @@ enum {
     DESKTOP_PORT = PROXY_PORT + 1,
     START_TIMEOUT_MS = 60000,
     RECHECK_MS = 20,
-    MAX_COMPLAINT_BYTES = 300,
+    MAX_ERRORS_BYTES = 300,
     EXIT_BAD_SIZE = 64,
-    EXIT_MISSING = 127, /* the script's, and the agent's where there is no Python */
+    EXIT_MISSING = 127, /* from the script, or from the agent if there is no Python */
 };
 
-/* A session's part. */
+/* A part of the session. */
 struct desktop {
     struct process *process;
     bool is_ready;
     double started_at_ms;
-    struct buffer complaint; /* the end of its standard error */
-    struct problem failure;  /* of a start, until a job has reported it */
+    struct buffer errors;   /* the end of the script's stderr */
+    struct problem failure; /* of a start, until a job has reported it */
 };
 
 static void stop(struct desktop *desktop)
 {
     process_release(TAKE_PTR(desktop->process));
-    buffer_release(&desktop->complaint);
+    buffer_release(&desktop->errors);
     desktop->is_ready = false;
 }
 
@@ -50,18 +50,18 @@ static void on_output(void *context, enum process_stream stream, struct slice by
     desktop->is_ready |= stream == PROCESS_STDOUT;
     if (desktop->is_ready)
         return;
-    buffer_append(&desktop->complaint, bytes.data, bytes.size);
-    if (desktop->complaint.size > MAX_COMPLAINT_BYTES)
-        buffer_drop_front(&desktop->complaint, desktop->complaint.size - MAX_COMPLAINT_BYTES);
+    buffer_append(&desktop->errors, bytes.data, bytes.size);
+    if (desktop->errors.size > MAX_ERRORS_BYTES)
+        buffer_drop_front(&desktop->errors, desktop->errors.size - MAX_ERRORS_BYTES);
 }
 
-static void explain(const struct program_end *end, struct slice complaint, struct problem *failure)
+static void explain(const struct program_end *end, struct slice errors, struct problem *failure)
 {
-    int size = (int)complaint.size - (complaint.size > 0 && complaint.data[complaint.size - 1] == '\n');
+    int size = (int)errors.size - (errors.size > 0 && errors.data[errors.size - 1] == '\n');
     if (end->exit_code == EXIT_MISSING)
         problem_set(failure, PROBLEM_LANGUAGE_UNAVAILABLE, "language",
                     "the session's image lacks what a desktop needs (compose/images/vnc has it all): %.*s",
-                    size, complaint.data);
+                    size, errors.data);
     else if (end->exit_code == EXIT_BAD_SIZE)
         problem_set(failure, PROBLEM_INVALID_JOB, "env.SANDQ_SCREEN",
                     "SANDQ_SCREEN must be WIDTHxHEIGHT, each from 100 to 9999");
@@ -70,14 +70,14 @@ static void explain(const struct program_end *end, struct slice complaint, struc
                     "the session has too little memory or too many processes to start a desktop");
     else
         problem_set(failure, PROBLEM_RUNTIME_FAILURE, NULL, "the desktop did not start: %.*s", size,
-                    complaint.data);
+                    errors.data);
 }
 
 static void on_ended(void *context, struct program_end *end)
 {
     struct desktop *desktop = context;
     if (!desktop->is_ready)
-        explain(end, buffer_slice(&desktop->complaint), &desktop->failure);
+        explain(end, buffer_slice(&desktop->errors), &desktop->failure);
     stop(desktop);
 }
 
@@ -85,7 +85,7 @@ static void start(struct desktop *desktop, const struct task *task)
 {
     static const struct process_hooks hooks = {.output = on_output, .ended = on_ended};
     AUTO_JSON json_t *variables = task_variables(task);
-    const char *screen = json_string_value(json_member(variables, "SANDQ_SCREEN"));
+    const char *screen = json_member_string(variables, "SANDQ_SCREEN");
     AUTO_FREE char *port = alloc_printf("%d", DESKTOP_PORT);
     const char *script = SANDBOX_CODE_DIR "/" SCRIPT_NAME;
     const struct process_spec spec = {
@@ -105,8 +105,8 @@ enum step_result step_check_desktop(struct task *task)
     if (!task->language->needs_display)
         return STEP_DONE;
     if (!job_is_in_session(&task->job))
-        problem_set(&task->result.problem, PROBLEM_INVALID_JOB, "session",
-                    "%s needs a session, since its desktop would end with the job", task->language->name);
+        task_fail(task, PROBLEM_INVALID_JOB, "session",
+                  "%s needs a session, since its desktop would end with the job", task->language->name);
     else
         endpoints_check_served(task->executor->services.endpoints, &task->result.problem);
     return STEP_DONE;

@@ -1,9 +1,9 @@
-/* A session's desktop: a display, a window manager and noVNC. Both steps pass over other languages. */
+/* A session's desktop: a display, a window manager and noVNC. The steps skip languages that need none. */
 #pragma once
 
 #include "worker/executor/task.h"
 
-/* Before there is a sandbox: refuses a job whose desktop nobody could see. */
+/* Refuses a job whose desktop nobody could see, before a sandbox is made for it. */
 step_fn step_check_desktop;
 
 /* Starts the desktop unless it is running, and gives the result its `vnc_url`. */

@@ -2,7 +2,7 @@
 
 usage: desktop.py PORT SIZE <PAGE
 
-Prints a line once all is ready, and exits when any part does, upon which the agent kills the rest.
+Prints a line once everything is ready. Exits when any part does, and the agent then kills the rest.
 """
 
 import os
@@ -54,7 +54,7 @@ def start_display(size: str) -> subprocess.Popen[bytes]:
 
 
 def start_web(port: int) -> subprocess.Popen[bytes]:
-    # It is handed a socket that listens already, so nothing has to wait for it to start.
+    # websockify gets a socket that is already listening, so nothing has to wait for it to start.
     with socket.create_server(("127.0.0.1", port)) as listener:
         words = ["websockify", "--inetd", f"--web={FOLDER}/web", f"--unix-target={FOLDER}/vnc"]
         return subprocess.Popen(

@@ -1,6 +1,5 @@
 #include "worker/ops/endpoints/endpoints.h"
 
-#include "common/json/text.h"
 #include "worker/ops/steps/steps.h"
 
 static void release_endpoints(void *set)
@@ -19,7 +18,7 @@ struct endpoint_set *session_endpoints(struct session *session)
 
 static uint16_t port_of(const struct task *task)
 {
-    return (uint16_t)json_int64(job_field(&task->job, "port"), 0);
+    return (uint16_t)job_int64(&task->job, "port", 0);
 }
 
 static enum step_result step_open_endpoint(struct task *task)

@@ -1,2 +1,2 @@
-# file.*, mount.* and blob.*.
+# mount.*, and the file.* operations that have no scope.
 sandq_library(USES worker/ops/steps)

@@ -1,40 +1,40 @@
-/* mount.add and mount.remove. The agent's bundle.c says what keeps a bundle read-only. */
+/* mount.add and mount.remove, which give a session folders of files called bundles. */
 #include "common/alloc/alloc.h"
 #include "common/json/text.h"
 #include "common/linux/path.h"
 #include "worker/guest/channel/launch.h"
-#include "worker/ops/files/places.h"
-#include "worker/ops/steps/file_write.h"
+#include "worker/ops/files/paths.h"
+#include "worker/ops/steps/file_work.h"
 #include "worker/ops/steps/steps.h"
 
 enum {
-    MAX_BUNDLES = 256, /* a writable one can take a mount */
+    MAX_BUNDLES = 256, /* a writable bundle can take a mount */
     MAX_BUNDLE_PATH_BYTES = 1024,
 };
 
-/* A session's. */
-struct shelf {
-    json_t *bundles; /* by path: whether it is writable */
+/* A part of the session. */
+struct session_bundles {
+    json_t *bundles; /* for each path, whether the bundle is writable */
 };
 
-/* A task's. */
+/* A part of the task: the bundle that its job names. */
 struct bundle {
     char *path;
     bool is_writable, is_new;
 };
 
-static void release_shelf(void *part)
+static void release_bundles(void *part)
 {
-    json_decref(((struct shelf *)part)->bundles);
+    json_decref(((struct session_bundles *)part)->bundles);
 }
 
 static json_t *bundles_of(const struct task *task)
 {
-    static const struct part_kind kind = {sizeof(struct shelf), release_shelf};
-    struct shelf *shelf = parts_get(&task->session->parts, &kind);
-    if (!shelf->bundles)
-        shelf->bundles = alloc_checked(json_object());
-    return shelf->bundles;
+    static const struct part_kind kind = {sizeof(struct session_bundles), release_bundles};
+    struct session_bundles *known = parts_get(&task->session->parts, &kind);
+    if (!known->bundles)
+        known->bundles = alloc_checked(json_object());
+    return known->bundles;
 }
 
 static void release_bundle(void *state)
@@ -55,58 +55,56 @@ static const char *name_of(const struct bundle *bundle)
 
 static char *path_in_bundle(const json_t *file)
 {
-    return path_confine(json_string_value(json_member(file, "path")));
+    return path_confine(json_member_string(file, "path"));
 }
 
-/* Before the sandbox, so that a job which makes no sense creates no session. */
+/* This comes before the sandbox is opened, so that an invalid job creates no session. */
 static enum step_result step_check_paths(struct task *task)
 {
-    struct problem *problem = &task->result.problem;
-    const char *given = file_job_text(task, "path");
+    const char *given = job_string(&task->job, "path");
     struct bundle *bundle = bundle_of(task);
     bundle->path = path_normalise(given);
     const char *rest = path_beneath(AGENT_BUNDLE_DIR, bundle->path);
     if (given[0] != '/' || !rest || !*rest || strlen(bundle->path) > MAX_BUNDLE_PATH_BYTES)
-        problem_set(problem, PROBLEM_INVALID_JOB, "path",
-                    "path must be a folder under " AGENT_BUNDLE_DIR ", in at most %d bytes",
-                    MAX_BUNDLE_PATH_BYTES);
+        task_fail(task, PROBLEM_INVALID_JOB, "path",
+                  "path must be a folder under " AGENT_BUNDLE_DIR ", in at most %d bytes",
+                  MAX_BUNDLE_PATH_BYTES);
 
     const json_t *files = job_field(&task->job, "files");
-    for (size_t i = 0; problem->code == PROBLEM_NONE && i < json_array_size(files); i++) {
+    for (size_t i = 0; !task_has_problem(task) && i < json_array_size(files); i++) {
         AUTO_FREE char *path = path_in_bundle(json_array_get(files, i));
         AUTO_FREE char *field = alloc_printf("files.%zu.path", i);
         if (!path)
-            problem_set(problem, PROBLEM_INVALID_JOB, field,
-                        "%s must be relative, and stay within the bundle", field);
+            task_fail(task, PROBLEM_INVALID_JOB, field, "%s must be relative, and stay within the bundle",
+                      field);
     }
     return STEP_DONE;
 }
 
 static bool is_clear_of_volumes(struct task *task, const char *path)
 {
-    CLEANUP(file_places_release) struct file_places places = file_places_of(task->allocation);
-    const char *place = file_places_overlap(&places, path);
-    return !place || problem_set(&task->result.problem, PROBLEM_NOT_ALLOWED, "path",
-                                 "path is at, within or around %s, which is %s and no bundle", place,
-                                 place == places.workdir ? "the working directory" : "a volume");
+    const struct sandbox_options *options = &task->allocation->options;
+    const char *overlap = path_find_overlap(options, path);
+    return !overlap || task_fail(task, PROBLEM_NOT_ALLOWED, "path",
+                                 "path is at, within or around %s, which is %s and no bundle", overlap,
+                                 overlap == options->workdir ? "the working directory" : "a volume");
 }
 
 static bool has_room_for(struct task *task, const char *path)
 {
-    struct problem *problem = &task->result.problem;
     const char *other;
     const json_t *unused;
     json_object_foreach (bundles_of(task), other, unused)
-        if (paths_overlap(other, path))
-            return problem_set(problem, PROBLEM_ALREADY_EXISTS, "path",
-                               "bundles cannot be within each other, and there is one at %s", other);
+        if (path_overlaps(other, path))
+            return task_fail(task, PROBLEM_ALREADY_EXISTS, "path",
+                             "bundles cannot be within each other, and there is one at %s", other);
     if (json_object_size(bundles_of(task)) < MAX_BUNDLES)
         return is_clear_of_volumes(task, path);
-    problem_add_detail(problem, "limit", json_integer(MAX_BUNDLES));
-    return problem_set(problem, PROBLEM_LIMIT_EXCEEDED, "path", "a session can have %d bundles", MAX_BUNDLES);
+    task_add_detail(task, "limit", json_integer(MAX_BUNDLES));
+    return task_fail(task, PROBLEM_LIMIT_EXCEEDED, "path", "a session can have %d bundles", MAX_BUNDLES);
 }
 
-/* It is never cancelled, so that the session knows what it has. */
+/* The request cannot be cancelled, so that the session always knows which bundles it has. */
 static enum step_result ask_agent(struct task *task, const char *verb, file_answered_fn *answered)
 {
     const struct bundle *bundle = bundle_of(task);
@@ -115,8 +113,7 @@ static enum step_result ask_agent(struct task *task, const char *verb, file_answ
         .is_for_bundle = true,
         .must_finish = true,
     };
-    sandbox_file_request(task->sandbox, &request, answered, task);
-    return STEP_WAITING;
+    return task_request_file(task, &request, answered);
 }
 
 static void on_removed(void *context, const struct file_answer *answer)
@@ -130,7 +127,7 @@ static void on_removed(void *context, const struct file_answer *answer)
     task_resume(task);
 }
 
-/* A new bundle is there whole or not at all. */
+/* Removes a new bundle that could not be filled. */
 static enum step_result undo(struct task *task)
 {
     const struct bundle *bundle = bundle_of(task);
@@ -144,7 +141,7 @@ static void on_added(void *context, const struct file_answer *answer)
     bundle->is_new = file_accept(task, answer->number, "path", bundle->path);
     if (bundle->is_new)
         json_object_set_new(bundles_of(task), bundle->path, json_boolean(bundle->is_writable));
-    if (file_accept_content(task) || undo(task) == STEP_DONE)
+    if (task_check_progress(task) || undo(task) == STEP_DONE)
         task_resume(task);
 }
 
@@ -157,16 +154,16 @@ static enum step_result step_add(struct task *task)
     if (!known)
         return has_room_for(task, bundle->path) ? ask_agent(task, BUNDLE_ADD, on_added) : STEP_DONE;
     if (wanted && !json_equal(wanted, known))
-        problem_set(&task->result.problem, PROBLEM_ALREADY_EXISTS, "writable",
-                    "the bundle is there already and is %s; remove it first",
-                    bundle->is_writable ? "writable" : "read-only");
+        task_fail(task, PROBLEM_ALREADY_EXISTS, "writable",
+                  "the bundle is there already and is %s; remove it first",
+                  bundle->is_writable ? "writable" : "read-only");
     return STEP_DONE;
 }
 
 static void on_put(struct task *task, UNUSED int64_t size)
 {
     file_work_of(task)->written++;
-    if (file_accept_content(task))
+    if (task_check_progress(task))
         task_repeat_step(task);
     else if (undo(task) == STEP_DONE)
         task_resume(task);
@@ -200,8 +197,7 @@ static enum step_result step_remove(struct task *task)
     if (known)
         return ask_agent(task, BUNDLE_REMOVE, on_removed);
     if (is_clear_of_volumes(task, bundle->path))
-        problem_set(&task->result.problem, PROBLEM_NOT_FOUND, "path", "there is no bundle at %s",
-                    bundle->path);
+        task_fail(task, PROBLEM_NOT_FOUND, "path", "there is no bundle at %s", bundle->path);
     return STEP_DONE;
 }
 

@@ -1,6 +1,5 @@
 /* file.stat and file.list. A cursor is the base64 of the last name on its page. */
 #include "common/base/base64.h"
-#include "common/base/clock.h"
 #include "common/base/utf8.h"
 #include "common/json/text.h"
 #include "worker/ops/steps/file_work.h"
@@ -29,12 +28,10 @@ static void put_name(json_t *object, const char *member, const char *exact_membe
 
 static void describe(json_t *object, const struct file_entry *entry)
 {
-    char modified_at[TIMESTAMP_SIZE];
-    timestamp_format(entry->facts.modified_ms, modified_at);
     json_object_set_new(object, "type", json_string(type_name(entry->facts.mode)));
     json_object_set_new(object, "size", json_integer(entry->facts.size));
     json_object_set_new(object, "mode", json_sprintf("%03o", entry->facts.mode & ALLPERMS));
-    json_object_set_new(object, "modified_at", json_string(modified_at));
+    json_object_set_new(object, "modified_at", timestamp_to_json(entry->facts.modified_ms));
     if (S_ISLNK(entry->facts.mode))
         put_name(object, "target", "target_base64", entry->target);
 }
@@ -47,7 +44,7 @@ static void on_stat(void *context, const struct file_answer *answer)
     int number = answer->number || file_take_entry(&bytes, &entry) ? answer->number : EPROTO;
     if (number == ENOENT || number == ENOTDIR) {
         task->result.data = json_pack("{sb}", "exists", false);
-    } else if (file_accept(task, number, "path", file_job_text(task, "path"))) {
+    } else if (file_accept(task, number, "path", job_string(&task->job, "path"))) {
         task->result.data = json_pack("{sb}", "exists", true);
         describe(task->result.data, &entry);
     }
@@ -57,23 +54,21 @@ static void on_stat(void *context, const struct file_answer *answer)
 static enum step_result step_stat(struct task *task)
 {
     const struct file_request request = {
-        .arguments = FILE_ARGUMENTS(FILE_STAT, file_job_text(task, "path"),
-                                    FILE_FLAG(json_is_true(job_field(&task->job, "follow")))),
+        .arguments = FILE_ARGUMENTS(FILE_STAT, job_string(&task->job, "path"),
+                                    FILE_FLAG(job_is_true(&task->job, "follow"))),
         .max_answer = MAX_ENTRY_BYTES,
     };
-    sandbox_file_request(task->sandbox, &request, on_stat, task);
-    return STEP_WAITING;
+    return task_request_file(task, &request, on_stat);
 }
 
 static const char *listed_path(const struct task *task)
 {
-    const char *path = file_job_text(task, "path");
-    return path ? path : ".";
+    return job_string(&task->job, "path") ?: ".";
 }
 
 static int64_t page_entries(const struct task *task)
 {
-    return json_int64(job_field(&task->job, "limit"), DEFAULT_PAGE_ENTRIES);
+    return job_int64(&task->job, "limit", DEFAULT_PAGE_ENTRIES);
 }
 
 static json_t *page_of(const struct file_answer *answer, int64_t most, size_t room)
@@ -111,20 +106,18 @@ static void on_listed(void *context, const struct file_answer *answer)
 static enum step_result step_list(struct task *task)
 {
     AUTO_BUFFER struct buffer after = {0};
-    const char *cursor = file_job_text(task, "cursor");
+    const char *cursor = job_string(&task->job, "cursor");
     if (cursor && (!base64_decode(&after, slice_of(cursor)) || slice_has_nul(buffer_slice(&after)))) {
-        problem_set(&task->result.problem, PROBLEM_INVALID_JOB, "cursor",
-                    "cursor is not one that file.list gave");
+        task_fail(task, PROBLEM_INVALID_JOB, "cursor", "cursor is not one that file.list gave");
         return STEP_DONE;
     }
-    /* One entry more tells whether there is another page. */
+    /* Asking for one more entry tells whether there is another page. */
     const struct file_request request = {
         .arguments = FILE_ARGUMENTS(FILE_LIST, listed_path(task), buffer_slice(&after).data,
                                     FILE_NUMBER(page_entries(task) + 1)),
         .max_answer = file_data_room(task) + MAX_ENTRY_BYTES,
     };
-    sandbox_file_request(task->sandbox, &request, on_listed, task);
-    return STEP_WAITING;
+    return task_request_file(task, &request, on_listed);
 }
 
 step_fn *const file_stat_handler[] = {step_open_sandbox, step_stat, NULL};

@@ -1,19 +1,20 @@
 /*
- * The two tasks take turns. The helper ends only where it has failed or was cancelled.
+ * The job's task and the checker's take turns. The checker's ends only if it has failed or was cancelled.
  *
- * In many languages an uncaught exception has a refusal's exit code. It may be one, as when a checker parses
- * output that is nonsense. So it counts as one unless the expected output makes the checker crash too.
+ * In many languages an uncaught exception has the exit code of a wrong answer, and it may mean one, as when a
+ * checker parses output that is nonsense. So it counts as one unless the expected output makes the checker
+ * crash too.
  */
 #include "worker/ops/judge/checker.h"
 
-#include "common/alloc/alloc.h"
 #include "common/base/utf8.h"
 #include "common/json/text.h"
+#include "worker/ops/judge/case_sandbox.h"
 #include "worker/ops/steps/build.h"
-#include "worker/ops/steps/code_end.h"
 #include "worker/ops/steps/file_work.h"
+#include "worker/ops/steps/program.h"
 #include "worker/ops/steps/steps.h"
-#include "worker/services/languages/crash_reports.h"
+#include "worker/services/languages/catalog/crash_reports.h"
 
 #include <sys/param.h>
 
@@ -22,39 +23,39 @@ enum {
     MAX_OUTPUT_BYTES = 256 << 20,
     SHOWN_BYTES = 256,
     ERROR_DETAIL_BYTES = 2048,
-    LAST_REFUSAL = 2,
+    LAST_VERDICT_CODE = 2,
 };
 
 static const char *const file_names[] = {"input", "output", "expected"};
 
-static struct trial *trial_served_by(const struct task *checker)
+static struct judging *judging_served_by(const struct task *checker)
 {
-    return trial_of(checker->parent);
+    return judging_of(checker->parent);
 }
 
-static void hand_back(struct trial *trial)
+static void resume_job(struct judging *judging)
 {
-    if (TAKE_AND_LEAVE(trial->awaits_checker, false))
-        task_resume(trial->task);
+    if (TAKE_AND_LEAVE(judging->awaits_checker, false))
+        task_resume(judging->task);
 }
 
-static enum step_result step_hand_back(struct task *checker)
+static enum step_result step_resume_job(struct task *checker)
 {
-    hand_back(trial_served_by(checker));
+    resume_job(judging_served_by(checker));
     return STEP_WAITING;
 }
 
 static void interrupt(struct task *task)
 {
-    executor_cancel(trial_of(task)->checker);
+    task_cancel(judging_of(task)->checker);
 }
 
-static enum step_result hand_over(struct trial *trial, step_fn *const *steps)
+static enum step_result run_checker(struct judging *judging, step_fn *const *steps)
 {
-    trial->awaits_checker = true;
-    task_set_interrupt(trial->task, interrupt);
-    task_call_steps(trial->checker, steps);
-    task_resume(trial->checker);
+    judging->awaits_checker = true;
+    task_set_interrupt(judging->task, interrupt);
+    task_call_steps(judging->checker, steps);
+    task_resume(judging->checker);
     return STEP_WAITING;
 }
 
@@ -66,15 +67,15 @@ static json_t *start_of_output(const struct result *result, size_t most)
 
 static bool has_verdicts_exit_code(const struct result *checker)
 {
-    return checker->exit_code >= 0 && checker->exit_code <= LAST_REFUSAL;
+    return checker->exit_code >= 0 && checker->exit_code <= LAST_VERDICT_CODE;
 }
 
-static void explain_failure(const struct trial *trial, struct problem *problem)
+static void explain_failure(const struct judging *judging, struct problem *problem)
 {
-    const struct result *checker = &trial->checker->result;
+    const struct result *checker = &judging->checker->result;
     static const char field[] = "compare.checker";
     enum problem_code code = checker->problem.code;
-    const struct result *culprit = checker->ran ? checker : checker->compile;
+    const struct result *failed = checker->ran ? checker : checker->compile;
     if (code != PROBLEM_NONE) {
         bool is_language = code == PROBLEM_UNKNOWN_LANGUAGE || code == PROBLEM_LANGUAGE_UNAVAILABLE;
         problem_set(
@@ -87,7 +88,7 @@ static void explain_failure(const struct trial *trial, struct problem *problem)
     else if (checker->limit_hit != LIMIT_NONE)
         problem_set(problem, PROBLEM_CHECKER_FAILED, field, "the checker hit its %s",
                     limit_name(checker->limit_hit));
-    else if (trial->checks_expected)
+    else if (judging->checks_expected)
         problem_set(problem, PROBLEM_CHECKER_FAILED, field, "the checker crashes on the expected output too");
     else if (has_verdicts_exit_code(checker))
         problem_set(problem, PROBLEM_CHECKER_FAILED, field, "the checker has a syntax, import or name error");
@@ -96,25 +97,27 @@ static void explain_failure(const struct trial *trial, struct problem *problem)
                     "the checker ended with %s %d; exit code 0 accepts, and 1 or 2 refuses",
                     checker->signal ? "signal" : "exit code",
                     checker->signal ? checker->signal : checker->exit_code);
-    problem_add_detail(problem, "output", start_of_output(culprit, ERROR_DETAIL_BYTES));
+    problem_add_detail(problem, "output", start_of_output(failed, ERROR_DETAIL_BYTES));
 }
 
 /* If the job's task is busy meanwhile, it finds the problem before its next step. */
 static void on_checker_ended(struct task *checker)
 {
-    struct trial *trial = trial_served_by(checker);
-    struct task *task = trial->task;
-    if (!task->cancelled && !trial->is_over && task->result.problem.code == PROBLEM_NONE) {
-        explain_failure(trial, &task->result.problem);
-        if (trial_case(trial)->ran) {
-            trial_case(trial)->status = STATUS_ERROR;
-            problem_add_detail(&task->result.problem, "case", json_integer((json_int_t)trial->index));
+    struct judging *judging = judging_served_by(checker);
+    struct task *task = judging->task;
+    if (!task->cancelled && !judging->is_over && !task_has_problem(task)) {
+        explain_failure(judging, &task->result.problem);
+        if (judging_case(judging)->ran) {
+            judging_case(judging)->status = STATUS_ERROR;
+            task_add_detail(task, "case", json_integer((json_int_t)judging->index));
         }
     }
-    hand_back(trial);
+    resume_job(judging);
 }
 
-/* It has the default limits but for the disk, and no GPU, since the job may hold the only one. */
+/*
+ * The checker has the default limits except for the disk. It has no GPU, since the job may hold the only one.
+ */
 static enum step_result step_plan_sandbox(struct task *checker)
 {
     struct executor *executor = checker->executor;
@@ -123,8 +126,8 @@ static enum step_result step_plan_sandbox(struct task *checker)
     if (!checker->allocation)
         return STEP_DONE;
     checker->allocation->gpus = 0;
-    /* On a volume, the code and other checkers would have its files too. */
-    checker->allocation->environment.workdir = arena_workdir(checker);
+    /* On a volume, the job's code and other checkers could reach the checker's files. */
+    checker->allocation->options.workdir = case_workdir(checker);
     checker->allocation->limits.of[LIMIT_DISK_MIB] = checker->job.limits.of[LIMIT_DISK_MIB] =
         MIN(CHECKER_DISK_MIB, executor->ceilings.of[LIMIT_DISK_MIB]);
     return STEP_DONE;
@@ -133,7 +136,7 @@ static enum step_result step_plan_sandbox(struct task *checker)
 enum step_result step_start_checker(struct task *task)
 {
     static step_fn *const steps[] = {step_choose_language, step_plan_sandbox, step_open_sandbox,
-                                     step_build,           step_hand_back,    NULL};
+                                     step_build,           step_resume_job,   NULL};
     json_t *program = json_member(job_field(&task->job, "compare"), "checker");
     if (!program)
         return STEP_DONE;
@@ -145,15 +148,15 @@ enum step_result step_start_checker(struct task *task)
         .tenant = task->job.tenant,
         .limits = limits_from_json(NULL),
     };
-    trial_of(task)->checker = task_new_child(task, &job, on_checker_ended);
-    return hand_over(trial_of(task), steps);
+    judging_of(task)->checker = task_new_child(task, &job, on_checker_ended);
+    return run_checker(judging_of(task), steps);
 }
 
-void checker_keep_output(struct trial *trial, struct slice bytes)
+void checker_keep_output(struct judging *judging, struct slice bytes)
 {
-    trial->has_too_much_output = trial->has_too_much_output ||
-                                 trial->output.size + (int64_t)bytes.size > MAX_OUTPUT_BYTES ||
-                                 !content_grow(trial->task, &trial->output, bytes);
+    judging->has_too_much_output = judging->has_too_much_output ||
+                                   judging->output.size + (int64_t)bytes.size > MAX_OUTPUT_BYTES ||
+                                   !content_grow(judging->task, &judging->output, bytes);
 }
 
 static void on_file_written(void *context, const struct file_answer *answer)
@@ -165,17 +168,16 @@ static void on_file_written(void *context, const struct file_answer *answer)
 
 static enum step_result step_write_next_file(struct task *checker)
 {
-    const struct trial *trial = trial_served_by(checker);
-    const struct content *contents[] = {&job_input_of(trial->task)->content,
-                                        trial->checks_expected ? &trial->expected : &trial->output,
-                                        &trial->expected};
+    const struct judging *judging = judging_served_by(checker);
+    const struct content *contents[] = {&job_input_of(judging->task)->content,
+                                        judging->checks_expected ? &judging->expected : &judging->output,
+                                        &judging->expected};
     size_t index = file_work_of(checker)->written;
     const struct file_request request = {
         .arguments = FILE_ARGUMENTS(FILE_REPLACE, file_names[index], "", FILE_NUMBER(contents[index]->size)),
         .max_answer = sizeof(struct file_facts),
     };
-    content_send(contents[index], checker->sandbox, request, on_file_written, checker);
-    return STEP_WAITING;
+    return content_send(contents[index], checker, request, on_file_written);
 }
 
 static step_fn step_check;
@@ -188,40 +190,40 @@ static enum step_result step_write_and_check(struct task *checker)
     return task_call_steps(checker, steps);
 }
 
-/* An allocation can be refused for a number in the output, so that is an exception like any other. */
-static void take_verdict(struct trial *trial, enum crash_cause crash)
+/* A huge number in the output can exhaust the checker's memory, so that counts as any other exception. */
+static void take_verdict(struct judging *judging, enum crash_cause crash)
 {
-    struct task *checker = trial->checker;
-    if (crash == CRASH_INVALID_CODE || (crash != CRASH_NONE && trial->checks_expected)) {
+    struct task *checker = judging->checker;
+    if (crash == CRASH_INVALID_CODE || (crash != CRASH_NONE && judging->checks_expected)) {
         task_stop(checker);
-    } else if (crash != CRASH_NONE && trial->has_expected) {
-        trial->checks_expected = true;
+    } else if (crash != CRASH_NONE && judging->has_expected) {
+        judging->checks_expected = true;
         step_write_and_check(checker);
     } else {
-        bool accepts = checker->result.exit_code == 0 && crash == CRASH_NONE && !trial->checks_expected;
-        trial_case(trial)->status = accepts ? STATUS_OK : STATUS_WRONG_ANSWER;
+        bool accepts = checker->result.exit_code == 0 && crash == CRASH_NONE && !judging->checks_expected;
+        judging_case(judging)->status = accepts ? STATUS_OK : STATUS_WRONG_ANSWER;
     }
 }
 
 static void on_check_end(void *context, struct program_end *end)
 {
     struct task *checker = context;
-    struct trial *trial = trial_served_by(checker);
+    struct judging *judging = judging_served_by(checker);
     struct result *result = &checker->result;
     bool was_stopped = end->cancelled || end->limit_hit != LIMIT_NONE;
     output_release(&result->out);
     output_release(&result->err);
     bool has_verdict = task_take_code_end(checker, checker->language->run, end, result) && !was_stopped &&
                        has_verdicts_exit_code(result);
-    if (!trial->checks_expected && result->out.total + result->err.total > 0)
-        result_add_extra(trial_case(trial), "checker_output", start_of_output(result, SHOWN_BYTES));
+    if (!judging->checks_expected && result->out.total + result->err.total > 0)
+        result_add_extra(judging_case(judging), "checker_output", start_of_output(result, SHOWN_BYTES));
     if (!has_verdict)
         task_stop(checker);
     else
-        take_verdict(
-            trial, result->limit_hit != LIMIT_NONE
-                       ? CRASH_OUT_OF_MEMORY
-                       : crash_cause_of(checker->language->crash_rules, result->exit_code, 0, &result->err));
+        take_verdict(judging, result->limit_hit != LIMIT_NONE
+                                  ? CRASH_OUT_OF_MEMORY
+                                  : crash_cause_of(checker->language->crash_rules, result->exit_code, 0,
+                                                   &result->err));
     task_resume(checker);
 }
 
@@ -233,20 +235,20 @@ static enum step_result step_check(struct task *checker)
 
 enum step_result step_ask_checker(struct task *task)
 {
-    static step_fn *const check_steps[] = {step_write_and_check, step_hand_back, NULL};
-    struct trial *trial = trial_of(task);
-    struct result *one = trial_case(trial);
-    if (!trial->checker || one->status != STATUS_CANCELLED)
+    static step_fn *const check_steps[] = {step_write_and_check, step_resume_job, NULL};
+    struct judging *judging = judging_of(task);
+    struct result *one = judging_case(judging);
+    if (!judging->checker || one->status != STATUS_CANCELLED)
         return STEP_DONE;
-    if (trial->has_too_much_output) {
+    if (judging->has_too_much_output) {
         one->status = STATUS_WRONG_ANSWER;
         return STEP_DONE;
     }
-    if (task_has_ended(trial->checker)) {
-        /* Its sandbox has just died, and on_checker_ended() is due. */
-        trial->awaits_checker = true;
+    if (task_has_ended(judging->checker)) {
+        /* The checker's sandbox has just died, and on_checker_ended() is about to run. */
+        judging->awaits_checker = true;
         return STEP_WAITING;
     }
-    trial->checks_expected = false;
-    return hand_over(trial, check_steps);
+    judging->checks_expected = false;
+    return run_checker(judging, check_steps);
 }

@@ -1,12 +1,12 @@
-/* A job's checker: a helper task, with a sandbox of its own. The steps do nothing for a job that has none. */
+/* A job's checker, which is a child task with its own sandbox. The steps skip a job that has none. */
 #pragma once
 
-#include "worker/ops/judge/trial.h"
+#include "worker/ops/judge/judging.h"
 
-/* Opens that sandbox, and compiles. */
+/* Opens the checker's sandbox, and compiles the checker. */
 step_fn step_start_checker;
 
-void checker_keep_output(struct trial *trial, struct slice bytes);
+void checker_keep_output(struct judging *judging, struct slice bytes);
 
-/* Gives the case in hand its verdict, if its program ended well. */
+/* Gives the current case its verdict, if its program ended well. */
 step_fn step_ask_checker;

@@ -1,5 +1,4 @@
-/* The output is pushed and can be seen only once, but the expected bytes are pulled, and can be read again.
- */
+/* The output can be seen only once, as it arrives. The expected bytes can be read again at any offset. */
 #include "worker/ops/judge/comparer.h"
 
 #include "worker/ops/judge/decimal.h"
@@ -51,7 +50,7 @@ static struct gap skip_wanted_gap(struct comparer *comparer)
     return gap;
 }
 
-static void feed_exact(struct comparer *comparer, struct slice output)
+static void add_exact(struct comparer *comparer, struct slice output)
 {
     for (size_t done = 0, size; done < output.size && !comparer->differs; done += size) {
         struct slice wanted = wanted_from(comparer, comparer->at);
@@ -61,9 +60,8 @@ static void feed_exact(struct comparer *comparer, struct slice output)
     }
 }
 
-/* Of a gap, only the line breaks and what follows the last one count, and only if some text comes after it.
- */
-static void feed_trim_space(struct comparer *comparer, int byte)
+/* Only a gap's line breaks and its indent count, and only if some text follows the gap. */
+static void add_trimmed_space(struct comparer *comparer, int byte)
 {
     struct gap *gap = &comparer->gap, *wanted = &comparer->wanted_gap;
     if (!comparer->in_gap) {
@@ -77,10 +75,10 @@ static void feed_trim_space(struct comparer *comparer, int byte)
     gap_add(gap, byte);
 }
 
-static void feed_trim(struct comparer *comparer, int byte)
+static void add_trimmed(struct comparer *comparer, int byte)
 {
     if (is_space(byte)) {
-        feed_trim_space(comparer, byte);
+        add_trimmed_space(comparer, byte);
         return;
     }
     const struct gap *gap = &comparer->gap, *wanted = &comparer->wanted_gap;
@@ -97,7 +95,7 @@ static void token_add(struct token *token, int byte)
     token->size++;
 }
 
-/* NULL if it is too long for a number, or holds a NUL. */
+/* Returns NULL if the token is too long for a number, or holds a NUL. */
 static const char *token_text(struct token *token)
 {
     if (token->size > COMPARER_NUMBER_BYTES)
@@ -129,7 +127,7 @@ static void end_token(struct comparer *comparer)
     comparer->token_differs = false;
 }
 
-static void feed_tokens(struct comparer *comparer, int byte)
+static void add_to_tokens(struct comparer *comparer, int byte)
 {
     if (is_space(byte)) {
         end_token(comparer);
@@ -143,14 +141,15 @@ static void feed_tokens(struct comparer *comparer, int byte)
     comparer->token_differs = comparer->token_differs || byte != wanted_at(comparer, comparer->at++);
 }
 
-void comparer_feed(struct comparer *comparer, struct slice output)
+void comparer_add(struct comparer *comparer, struct slice output)
 {
     if (comparer->mode == COMPARE_EXACT) {
-        feed_exact(comparer, output);
+        add_exact(comparer, output);
         return;
     }
     for (size_t i = 0; i < output.size && !comparer->differs; i++)
-        (comparer->mode == COMPARE_TRIM ? feed_trim : feed_tokens)(comparer, (unsigned char)output.data[i]);
+        (comparer->mode == COMPARE_TRIM ? add_trimmed : add_to_tokens)(comparer,
+                                                                       (unsigned char)output.data[i]);
 }
 
 bool comparer_accepts(struct comparer *comparer)

@@ -1,4 +1,4 @@
-/* Compares output, as it comes and in pieces of any size, with what was expected. Its memory is fixed. */
+/* Compares output with what was expected as it arrives, in pieces of any size and in fixed memory. */
 #pragma once
 
 #include "common/base/slice.h"
@@ -16,13 +16,13 @@ enum {
     COMPARER_NUMBER_BYTES = 1024, /* a longer token is compared as text */
 };
 
-/* Some of the expected bytes from `offset` on, and none at their end. They last until the next call. */
+/* Gives some of the expected bytes from `offset` on, or none at their end. They last until the next call. */
 typedef struct slice expected_fn(void *context, uint64_t offset);
 
 /* A run of white space. */
 struct gap {
     uint64_t line_breaks;
-    uint64_t indent; /* the bytes after the last of them */
+    uint64_t indent; /* the bytes after the last line break */
 };
 
 struct token {
@@ -30,7 +30,7 @@ struct token {
     char start[COMPARER_NUMBER_BYTES + 1];
 };
 
-/* Fill in the first group. */
+/* The caller fills in the first four members, and zeroes the rest. */
 struct comparer {
     enum compare_mode mode;
     double tolerance;
@@ -50,7 +50,7 @@ struct comparer {
     uint64_t wanted_token_at;
 };
 
-void comparer_feed(struct comparer *comparer, struct slice output);
+void comparer_add(struct comparer *comparer, struct slice output);
 
-/* Call it once, at the output's end. */
+/* Call this once, at the end of the output. */
 bool comparer_accepts(struct comparer *comparer);

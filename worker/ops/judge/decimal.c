@@ -12,11 +12,11 @@
 #include <sys/param.h>
 
 enum {
-    MAX_EXPONENT = 1024, /* it bounds the size of those integers, which a few bytes could make any */
+    MAX_EXPONENT = 1024, /* without this bound, a few bytes could make an integer of any size */
     TOLERANCE_TEXT_BYTES = 32,
 };
 
-/* It stands for `digits` times ten to the `exponent`. */
+/* The value is `digits` times ten to the `exponent`. */
 struct decimal {
     BIGNUM *digits;
     long exponent;
@@ -69,7 +69,7 @@ static void read_tolerance(double tolerance, struct decimal *number)
     read_exactly(text, number);
 }
 
-/* Gives both the lesser of their exponents, and keeps their values. */
+/* Gives both numbers the lesser of their exponents, and keeps their values. */
 static void align(struct decimal *one, struct decimal *other, BN_CTX *scratch)
 {
     struct decimal *coarser = one->exponent > other->exponent ? one : other;

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 /*
- * Whether both are decimal numbers, and differ by at most `tolerance`, or that times `expected`. "nan", "inf"
- * and "0x10" are none. The tolerance counts as the shortest decimal that reads as it, so 0.1 is one tenth.
+ * Whether both are decimal numbers that differ by at most `tolerance`, or by that times `expected`. "nan",
+ * "inf" and "0x10" are not decimal. The tolerance is read as its shortest decimal, so 0.1 is one tenth.
  */
 bool decimal_is_within(const char *actual, const char *expected, double tolerance);

@@ -1,36 +1,18 @@
-/* Builds the program once, and runs it for each case. */
 #include "worker/ops/judge/judge.h"
 
 #include "common/alloc/alloc.h"
 #include "common/json/text.h"
-#include "common/protocol/result_cases.h"
+#include "worker/ops/judge/case_sandbox.h"
 #include "worker/ops/judge/checker.h"
-#include "worker/ops/judge/trial.h"
+#include "worker/ops/judge/judging.h"
 #include "worker/ops/steps/build.h"
-#include "worker/ops/steps/code_end.h"
 #include "worker/ops/steps/program.h"
-#include "worker/services/languages/crash_reports.h"
+#include "worker/services/languages/catalog/crash_reports.h"
 
-static const json_t *case_of(const struct task *task)
+static const json_t *case_of(struct task *task)
 {
-    return json_array_get(job_field(&task->job, "cases"), trial_of(task)->index);
+    return json_array_get(job_field(&task->job, "cases"), judging_of(task)->index);
 }
-
-static void release_trial(void *state)
-{
-    struct trial *trial = state;
-    struct task *task = trial->task;
-    /* A task that has run something and is cancelled between steps would keep its status. */
-    if (task->cancelled && !trial->is_over)
-        task->result.status = STATUS_CANCELLED;
-    if (trial->checker)
-        task_destroy(trial->checker);
-    arena_release(&trial->arena);
-    content_release(&trial->expected);
-    content_release(&trial->output);
-}
-
-const struct part_kind trial_kind = {sizeof(struct trial), release_trial};
 
 static enum step_result step_begin(struct task *task)
 {
@@ -40,8 +22,7 @@ static enum step_result step_begin(struct task *task)
                     "%s runs on its session's desktop, so it cannot have cases", task->language->name);
         return STEP_DONE;
     }
-    struct trial *trial = parts_get(&task->parts, &trial_kind);
-    trial->task = task;
+    judging_of(task); /* from now on, its release marks a task that was cancelled */
     result->case_count = json_array_size(job_field(&task->job, "cases"));
     result->cases = alloc_zeroed(result->case_count, sizeof *result->cases);
     for (size_t i = 0; i < result->case_count; i++)
@@ -51,7 +32,7 @@ static enum step_result step_begin(struct task *task)
 
 static enum step_result load(struct task *task, enum content_form form, struct content *content)
 {
-    AUTO_FREE char *path = alloc_printf("cases.%zu", trial_of(task)->index);
+    AUTO_FREE char *path = alloc_printf("cases.%zu", judging_of(task)->index);
     return content_load(task, case_of(task), form, path, content, task_resume);
 }
 
@@ -65,30 +46,30 @@ static enum step_result step_load_case_input(struct task *task)
 
 static enum step_result step_load_expected(struct task *task)
 {
-    struct trial *trial = trial_of(task);
-    trial->has_expected = content_is_given(case_of(task), CONTENT_OF_EXPECTED);
-    return load(task, CONTENT_OF_EXPECTED, &trial->expected);
+    struct judging *judging = judging_of(task);
+    judging->has_expected = content_is_given(case_of(task), CONTENT_OF_EXPECTED);
+    return load(task, CONTENT_OF_EXPECTED, &judging->expected);
 }
 
 static struct slice read_expected(void *context, uint64_t offset)
 {
-    struct trial *trial = context;
-    const struct content *expected = &trial->expected;
+    struct judging *judging = context;
+    const struct content *expected = &judging->expected;
     if (offset >= (uint64_t)expected->size)
         return (struct slice){0};
     if (!expected->is_file)
         return (struct slice){expected->bytes.data + offset, expected->bytes.size - offset};
-    ssize_t got = pread(expected->fd, trial->window, sizeof trial->window, (off_t)offset);
+    ssize_t got = pread(expected->fd, judging->window, sizeof judging->window, (off_t)offset);
     if (got > 0)
-        return (struct slice){trial->window, (size_t)got};
-    problem_set(&trial->task->result.problem, PROBLEM_RUNTIME_FAILURE, NULL,
-                "cannot read the expected output of case %zu", trial->index);
+        return (struct slice){judging->window, (size_t)got};
+    problem_set(&judging->task->result.problem, PROBLEM_RUNTIME_FAILURE, NULL,
+                "cannot read the expected output of case %zu", judging->index);
     return (struct slice){0};
 }
 
-static struct comparer comparer_for(struct trial *trial)
+static struct comparer comparer_for(struct judging *judging)
 {
-    const json_t *compare = job_field(&trial->task->job, "compare"),
+    const json_t *compare = job_field(&judging->task->job, "compare"),
                  *tolerance = json_member(compare, "float");
     return (struct comparer){
         .mode = tolerance                                 ? COMPARE_FLOAT
@@ -97,22 +78,22 @@ static struct comparer comparer_for(struct trial *trial)
                                                           : COMPARE_TRIM,
         .tolerance = json_number_value(tolerance),
         .expected = read_expected,
-        .context = trial,
+        .context = judging,
     };
 }
 
 static void on_output(void *context, bool is_stderr, struct slice bytes)
 {
     struct task *task = context;
-    struct trial *trial = trial_of(task);
-    if (events_of_task(task))
+    struct judging *judging = judging_of(task);
+    if (task_event_writer(task))
         task_show_output(task, is_stderr, bytes);
     if (is_stderr)
         return;
-    if (trial->checker)
-        checker_keep_output(trial, bytes);
-    else if (trial->has_expected)
-        comparer_feed(&trial->comparer, bytes);
+    if (judging->checker)
+        checker_keep_output(judging, bytes);
+    else if (judging->has_expected)
+        comparer_add(&judging->comparer, bytes);
 }
 
 /* The job has the ending of its first case that is not ok, else of its last, and the usage of them all. */
@@ -138,34 +119,34 @@ static void show_in_job(struct result *job, const struct result *one)
 static void on_case_end(void *context, struct program_end *end)
 {
     struct task *task = context;
-    struct trial *trial = trial_of(task);
-    struct result *one = trial_case(trial);
+    struct judging *judging = judging_of(task);
+    struct result *one = judging_case(judging);
     if (task_take_code_end(task, task->language->run, end, one))
         show_in_job(&task->result, one);
-    if (one->status == STATUS_OK && !trial->checker && trial->has_expected &&
-        !comparer_accepts(&trial->comparer))
+    if (one->status == STATUS_OK && !judging->checker && judging->has_expected &&
+        !comparer_accepts(&judging->comparer))
         one->status = STATUS_WRONG_ANSWER;
-    /* It has no verdict yet, and may never get one. */
-    if (one->status == STATUS_OK && (trial->checker || task->result.problem.code != PROBLEM_NONE))
-        one->status = task->result.problem.code != PROBLEM_NONE ? STATUS_ERROR : STATUS_CANCELLED;
+    /* The case has no verdict yet, and may never get one. */
+    if (one->status == STATUS_OK && (judging->checker || task_has_problem(task)))
+        one->status = task_has_problem(task) ? STATUS_ERROR : STATUS_CANCELLED;
     task_resume(task);
 }
 
 static enum step_result step_run_case(struct task *task)
 {
-    struct trial *trial = trial_of(task);
-    trial->comparer = comparer_for(trial);
-    content_release(&trial->output);
-    trial->has_too_much_output = false;
+    struct judging *judging = judging_of(task);
+    judging->comparer = comparer_for(judging);
+    content_release(&judging->output);
+    judging->has_too_much_output = false;
     const json_t *args = json_member(case_of(task), "args");
     return task_run_code(task, args ? args : job_field(&task->job, "args"),
-                         trial->checker || trial->has_expected ? on_output : NULL, on_case_end);
+                         judging->checker || judging->has_expected ? on_output : NULL, on_case_end);
 }
 
 /* Java exits with 0 after a thread has died, and contestants start one to get a larger stack. */
 static enum step_result step_explain_wrong_answer(struct task *task)
 {
-    struct result *one = trial_case(trial_of(task));
+    struct result *one = judging_case(judging_of(task));
     if (one->status != STATUS_WRONG_ANSWER || crash_cause_of(task->language->crash_rules, one->exit_code,
                                                              one->signal, &one->err) != CRASH_OUT_OF_MEMORY)
         return STEP_DONE;
@@ -179,20 +160,20 @@ static enum step_result step_explain_wrong_answer(struct task *task)
 static step_fn step_end_case;
 
 static step_fn *const case_steps[] = {
-    step_renew_arena, step_load_case_input,      step_load_expected, step_run_case,
-    step_ask_checker, step_explain_wrong_answer, step_end_case,      NULL,
+    step_renew_case_sandbox, step_load_case_input,      step_load_expected, step_run_case,
+    step_ask_checker,        step_explain_wrong_answer, step_end_case,      NULL,
 };
 
 static enum step_result step_end_case(struct task *task)
 {
-    struct trial *trial = trial_of(task);
+    struct judging *judging = judging_of(task);
     struct result *result = &task->result;
     if (result->status == STATUS_OK)
-        result->status = trial_case(trial)->status;
+        result->status = judging_case(judging)->status;
     result_shed_cases(result, (size_t)task->executor->settings->max_record_bytes);
-    trial->is_over = ++trial->index == result->case_count ||
-                     (result->status != STATUS_OK && json_is_true(job_field(&task->job, "stop_on_failure")));
-    return trial->is_over ? STEP_DONE : task_call_steps(task, case_steps);
+    judging->is_over = ++judging->index == result->case_count ||
+                       (result->status != STATUS_OK && job_is_true(&task->job, "stop_on_failure"));
+    return judging->is_over ? STEP_DONE : task_call_steps(task, case_steps);
 }
 
 static enum step_result step_run_cases(struct task *task)
@@ -200,6 +181,9 @@ static enum step_result step_run_cases(struct task *task)
     return task_call_steps(task, case_steps);
 }
 
-/* No other sandbox is there while a session's has a request, so none can end the task under it. */
+/*
+ * The other sandboxes are opened after the last request to a session's, so losing one cannot cut that short.
+ */
 step_fn *const judge_steps[] = {
-    step_begin, step_build, step_open_arena, step_start_checker, step_run_cases, step_collect_files, NULL};
+    step_begin,         step_build, step_open_case_sandbox, step_start_checker, step_run_cases,
+    step_collect_files, NULL};

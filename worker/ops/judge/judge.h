@@ -1,3 +1,4 @@
+/* Judges a program: builds it once, and runs it for each case. */
 #pragma once
 
 #include "worker/executor/task.h"

@@ -1,2 +1,2 @@
 # install, and a job's `packages`.
-sandq_library(USES worker/ops/steps)
+sandq_library(USES worker/ops/steps worker/services/packages)

@@ -1,16 +1,17 @@
 /*
- * install, and the `packages` of a run. The language's own tool does the work, in the sandbox and as its
- * user, and reaches the mirror for as long as it runs. A separate program then removes the scratch folder and
- * undoes a failed install, so that one which is killed leaves nothing behind either.
+ * The language's own tool does the work, in the sandbox and as its user, and can reach the mirror while it
+ * runs. A separate program then removes the scratch folder and undoes a failed install, so that a tool that
+ * was killed leaves nothing behind either.
  */
 #include "worker/ops/packages/install.h"
+
 #include "common/alloc/alloc.h"
 #include "common/json/text.h"
-#include "worker/executor/events.h"
 #include "worker/guest/channel/launch.h"
 #include "worker/ops/steps/program.h"
 #include "worker/services/mirror/mirror.h"
 #include "worker/services/packages/installer.h"
+#include "worker/services/packages/packages.h"
 
 #include <sys/param.h>
 
@@ -21,11 +22,11 @@ enum {
 };
 
 #define TRANSACTION_SCRIPT INSTALL_SCRATCH_DIR "/transaction.sh"
-#define TOOL_IS_MISSING "sandq: the tool is missing\n" /* as the drivers say it */
+#define TOOL_IS_MISSING "sandq: the tool is missing\n" /* as the drivers print it */
 
 extern const char install_transaction_driver[];
 
-/* The part of a task that an install keeps. */
+/* A part of the task. */
 struct install {
     const struct driver_file *next_file;
     struct mirror_client mirror;
@@ -48,7 +49,7 @@ static const struct recipe *recipe_of(const struct task *task)
     return packages_find_recipe(task->executor->services.packages, task->language->installer);
 }
 
-/* Rather than a run, whose result and time limits are its code's. */
+/* False for a `run` with `packages`, whose result and time limits are those of its code. */
 static bool is_install_job(const struct task *task)
 {
     return !job_field(&task->job, "code");
@@ -56,25 +57,36 @@ static bool is_install_job(const struct task *task)
 
 static enum step_result step_check_installer(struct task *task)
 {
-    struct problem *problem = &task->result.problem;
     const struct recipe *recipe = recipe_of(task);
     if (!recipe)
-        problem_set(problem, PROBLEM_INVALID_JOB, "packages", "there is no installer for %s packages",
-                    task->language->name);
+        task_fail(task, PROBLEM_INVALID_JOB, "packages", "there is no installer for %s packages",
+                  task->language->name);
     else if (!task->executor->settings->allow_install)
-        problem_set(problem, PROBLEM_NOT_ALLOWED, "packages",
-                    "the operator does not let jobs install packages (--no-allow-install)");
+        task_fail(task, PROBLEM_NOT_ALLOWED, "packages",
+                  "the operator does not let jobs install packages (--no-allow-install)");
     else if (recipe->is_broken)
-        problem_set(problem, PROBLEM_NOT_ALLOWED, "packages",
-                    "the worker's own settings for %s are unusable; its log says why",
-                    recipe->installer->name);
+        task_fail(task, PROBLEM_NOT_ALLOWED, "packages",
+                  "the worker's own settings for %s are unusable; its log says why", recipe->installer->name);
     return STEP_DONE;
 }
 
-/* Only the last install counts, since any may have replaced what an earlier one put there. */
+static void release_installed(void *part)
+{
+    json_decref(*(json_t **)part);
+}
+
+/* For each installer, the names in the session's last install. Earlier ones may have been replaced since. */
+static json_t *installed_in(struct session *session)
+{
+    static const struct part_kind kind = {sizeof(json_t *), release_installed};
+    json_t **installed = parts_get(&session->parts, &kind);
+    return *installed ?: (*installed = json_object());
+}
+
 static bool is_installed(const struct task *task)
 {
-    const json_t *names = json_member(task->allocation->installed, task->language->installer);
+    const json_t *names =
+        task->session ? json_member(installed_in(task->session), task->language->installer) : NULL;
     for (size_t i = 0; i < json_array_size(packages_of(task)); i++)
         if (!json_member(names, json_string_value(json_array_get(packages_of(task), i))))
             return false;
@@ -86,9 +98,7 @@ static void record_install(struct task *task, bool succeeded)
     json_t *names = json_object();
     for (size_t i = 0; succeeded && i < json_array_size(packages_of(task)); i++)
         json_object_set_new(names, json_string_value(json_array_get(packages_of(task), i)), json_true());
-    if (!task->allocation->installed)
-        task->allocation->installed = json_object();
-    json_object_set_new(task->allocation->installed, task->language->installer, names);
+    json_object_set_new(installed_in(task->session), task->language->installer, names);
 }
 
 static void clean_up(struct task *task);
@@ -133,7 +143,7 @@ static bool lacks_tool(const struct installer *installer, const struct program_e
 
 static bool shows_output(struct task *task)
 {
-    return is_install_job(task) && events_of_task(task);
+    return is_install_job(task) && task_event_writer(task);
 }
 
 /* pip reports an index that it cannot read as one that lacks the package. */
@@ -153,18 +163,18 @@ static void on_tool_ended(void *context, struct program_end *end)
     struct task *task = context;
     const struct installer *installer = recipe_of(task)->installer;
     bool succeeded = end->exit_code == 0 && end->limit_hit == LIMIT_NONE && !end->cancelled;
-    record_install(task, succeeded);
+    if (task->session)
+        record_install(task, succeeded);
     if (succeeded)
         sandbox_add_to_path(task->sandbox, installer->program_dir);
     else
         add_mirror_failure(task, end);
 
     if (end->bad_cwd)
-        problem_set(&task->result.problem, PROBLEM_NOT_ALLOWED, "packages", SANDBOX_HOME ": %s",
-                    end->bad_cwd->message);
+        task_fail(task, PROBLEM_NOT_ALLOWED, "packages", SANDBOX_HOME ": %s", end->bad_cwd->message);
     else if (lacks_tool(installer, end))
-        problem_set(&task->result.problem, PROBLEM_LANGUAGE_UNAVAILABLE, "packages",
-                    "the sandbox's image has no %s, so it cannot install packages", installer->name);
+        task_fail(task, PROBLEM_LANGUAGE_UNAVAILABLE, "packages",
+                  "the sandbox's image has no %s, so it cannot install packages", installer->name);
     else if (!succeeded || is_install_job(task))
         result_take_end(&task->result, end);
     else if (task->session)
@@ -214,10 +224,10 @@ static void on_file_written(void *context, const struct error *failure)
     const struct driver_file *next = install->next_file++;
     if (failure) {
         bool is_full = failure->number == ENOSPC || failure->number == ENOMEM;
-        problem_set(&task->result.problem, is_full ? PROBLEM_NO_SPACE : PROBLEM_NOT_ALLOWED, "packages",
-                    "an install needs " INSTALL_SCRATCH_DIR ": %s", failure->message);
+        task_fail(task, is_full ? PROBLEM_NO_SPACE : PROBLEM_NOT_ALLOWED, "packages",
+                  "an install needs " INSTALL_SCRATCH_DIR ": %s", failure->message);
     }
-    /* Resuming with no step left would call a cancelled job done. */
+    /* The executor sets this status only if a step is left, and this may be the last. */
     if (task->cancelled)
         task->result.status = STATUS_CANCELLED;
     if (failure || task->cancelled)
@@ -234,7 +244,7 @@ enum step_result step_install_packages(struct task *task)
     if (json_array_size(packages_of(task)) == 0)
         return STEP_DONE;
     step_check_installer(task);
-    if (task->result.problem.code != PROBLEM_NONE || (!is_install_job(task) && is_installed(task)))
+    if (task_has_problem(task) || (!is_install_job(task) && is_installed(task)))
         return STEP_DONE;
     struct install *install = install_of(task);
     install->next_file = recipe_of(task)->installer->files;

@@ -3,5 +3,5 @@
 
 #include "worker/executor/task.h"
 
-/* Installs the job's `packages`, if it has any. Where that fails, the result is the installer's. */
+/* Installs the job's `packages`, if it has any. If that fails, the job gets the installer's result. */
 step_fn step_install_packages;

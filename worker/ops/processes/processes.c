@@ -1,8 +1,7 @@
-/* process.*. All but process.start run beside the session's job, and do not hold the session. */
+/* process.*. All but process.start are concurrent operations, which do not hold the session. */
 #include "common/alloc/alloc.h"
-#include "common/base/clock.h"
 #include "common/json/text.h"
-#include "common/protocol/validation/signals.h"
+#include "common/protocol/validation/job_shapes.h"
 #include "worker/ops/processes/table.h"
 #include "worker/ops/steps/content.h"
 #include "worker/ops/steps/file_work.h"
@@ -17,7 +16,7 @@ enum {
 
     MAX_PENDING_INPUT = 8 << 20,
     MAX_SESSION_PENDING_INPUT = 16 << 20,
-    ATTACHED_PENDING_INPUT = 256 << 10, /* above it, a write's result waits */
+    ATTACHED_PENDING_INPUT = 256 << 10, /* above this, a write's result waits */
     MAX_WRITE_WAIT_MS = 60000,
 
     MAX_PAGE_ROOM = 1 << 20,
@@ -40,30 +39,28 @@ static enum step_result step_start(struct task *task)
     const struct process_spec spec = {
         .argv = string_list_items(&argv),
         .env = string_list_items(&env),
-        .cwd = json_string_value(job_field(&task->job, "cwd")),
+        .cwd = job_string(&task->job, "cwd"),
         .terminal = pty ? window_of(pty) : (struct window_size){0},
     };
-    return process_table_start(task, spec) ? STEP_WAITING : STEP_DONE;
+    return process_table_start(task, spec);
 }
 
 static bool refuse_write(struct task *task, size_t pending)
 {
-    return problem_set(&task->result.problem, PROBLEM_LIMIT_EXCEEDED, "stdin",
-                       "the process has yet to read %zu bytes of earlier input, so none of this was written",
-                       pending);
+    return task_fail(task, PROBLEM_LIMIT_EXCEEDED, "stdin",
+                     "the process has yet to read %zu bytes of earlier input, so none of this was written",
+                     pending);
 }
 
 static bool refuse_closed(struct task *task)
 {
-    return problem_set(&task->result.problem, PROBLEM_NOT_ALLOWED, "process",
-                       "the process's input has been closed");
+    return task_fail(task, PROBLEM_NOT_ALLOWED, "process", "the process's input has been closed");
 }
 
 static bool may_write(struct task *task, const struct process_entry *entry)
 {
-    struct problem *problem = &task->result.problem;
     if (!entry->process)
-        return problem_set(problem, PROBLEM_NOT_ALLOWED, "process", "the process has ended");
+        return task_fail(task, PROBLEM_NOT_ALLOWED, "process", "the process has ended");
     if (entry->input_closed)
         return refuse_closed(task);
     size_t pending = process_pending_input(entry->process);
@@ -71,6 +68,11 @@ static bool may_write(struct task *task, const struct process_entry *entry)
         (pending > 0 && process_table_pending_input(entry->table) >= MAX_SESSION_PENDING_INPUT))
         return refuse_write(task, pending);
     return true;
+}
+
+static int64_t ms_left(const struct task *task, int64_t wait_ms)
+{
+    return wait_ms - (int64_t)task_age_ms(task);
 }
 
 /* The session's running job, if the write is for its program. */
@@ -92,7 +94,7 @@ static void write_to_job(struct task *task, struct task *reader, struct slice by
 {
     struct job_input *input = job_input_of(reader);
     size_t pending = input->write(reader, (struct slice){0}, false);
-    bool closes = json_is_true(job_field(&task->job, "close")) && !input->is_closed;
+    bool closes = job_is_true(&task->job, "close") && !input->is_closed;
     if (bytes.size > 0 && input->is_closed) {
         refuse_closed(task);
     } else if (bytes.size > 0 && pending >= MAX_PENDING_INPUT) {
@@ -106,13 +108,14 @@ static void write_to_job(struct task *task, struct task *reader, struct slice by
 
 static enum step_result step_write(struct task *task)
 {
-    CLEANUP(content_release) struct content input = {0};
-    /* Its shape has no form that could make this wait. */
-    content_load(task, task->job.document, CONTENT_OF_STDIN, "", &input, NULL);
     struct task *reader = find_reading_job(task);
+
+    /* A write cannot name a blob or a URL, so loading its input never waits. */
+    CLEANUP(content_release) struct content input = {0};
+    content_load(task, task->job.document, CONTENT_OF_STDIN, "", &input, NULL);
     if (reader)
         write_to_job(task, reader, input.bytes);
-    struct process_entry *entry = reader || !content_succeeded(task) ? NULL : process_table_find(task);
+    struct process_entry *entry = reader ? NULL : process_table_find(task);
     if (!entry)
         return STEP_DONE;
     if (input.bytes.size > 0) {
@@ -120,16 +123,11 @@ static enum step_result step_write(struct task *task)
             return STEP_DONE;
         process_write(entry->process, input.bytes);
     }
-    if (json_is_true(job_field(&task->job, "close")) && entry->process && !entry->input_closed) {
+    if (job_is_true(&task->job, "close") && entry->process && !entry->input_closed) {
         process_close_input(entry->process);
         entry->input_closed = !entry->has_terminal;
     }
     return STEP_DONE;
-}
-
-static int64_t ms_left(const struct task *task, int64_t wait_ms)
-{
-    return wait_ms - (int64_t)(clock_monotonic_ms() - task->started_at_ms);
 }
 
 static enum step_result step_await_room(struct task *task)
@@ -141,7 +139,7 @@ static enum step_result step_await_room(struct task *task)
     int64_t left_ms = ms_left(task, MAX_WRITE_WAIT_MS);
     if (entry->attached_ms && pending > ATTACHED_PENDING_INPUT && left_ms > 0 &&
         process_waiters_have_room(&entry->table->waiters, task))
-        return process_waiters_add(&entry->table->waiters, task, entry, NEWS_OF_INPUT, left_ms);
+        return process_waiters_add(&entry->table->waiters, task, entry, CHANGE_OF_INPUT, left_ms);
     tell_pending(task, pending);
     return STEP_DONE;
 }
@@ -150,7 +148,8 @@ static void answer_read(struct task *task, const struct process_entry *entry, co
                         uint64_t offset)
 {
     size_t room = MIN(file_data_room(task) - PAGE_MEMBERS_BYTES, MAX_PAGE_ROOM);
-    CLEANUP(page_release) struct page page = scrollback_read(output, offset, room, entry->process != NULL);
+    CLEANUP(scrollback_page_release)
+    struct scrollback_page page = scrollback_read(output, offset, room, entry->process != NULL);
     task->result.data = alloc_checked(
         json_pack("{so so sI sI sb}", "output", json_from_bytes(buffer_slice(&page.text)), "output_base64",
                   json_base64(buffer_slice(&page.bytes)), "offset", (json_int_t)page.next, "dropped_bytes",
@@ -164,19 +163,18 @@ static enum step_result step_read(struct task *task)
     if (!entry)
         return STEP_DONE;
     enum process_stream stream =
-        slice_is(json_slice(job_field(&task->job, "stream")), "stderr") ? PROCESS_STDERR : PROCESS_STDOUT;
+        slice_is(job_slice(&task->job, "stream"), "stderr") ? PROCESS_STDERR : PROCESS_STDOUT;
     const struct scrollback *output = &entry->output[stream];
-    uint64_t offset = MIN((uint64_t)json_int64(job_field(&task->job, "offset"), 0), output->end);
+    uint64_t offset = MIN((uint64_t)job_int64(&task->job, "offset", 0), output->end);
     process_entry_note_read(entry, stream, offset);
 
-    int64_t left_ms = ms_left(task, json_int64(job_field(&task->job, "wait_ms"), 0));
+    int64_t left_ms = ms_left(task, job_int64(&task->job, "wait_ms", 0));
     if (offset < output->end || !entry->process || left_ms <= 0)
         answer_read(task, entry, output, offset);
     else if (process_waiters_have_room(&entry->table->waiters, task))
-        return process_waiters_add(&entry->table->waiters, task, entry, (enum process_news)stream, left_ms);
+        return process_waiters_add(&entry->table->waiters, task, entry, (enum process_change)stream, left_ms);
     else
-        problem_set(&task->result.problem, PROBLEM_LIMIT_EXCEEDED, "wait_ms",
-                    "too many reads are waiting in this session");
+        task_fail(task, PROBLEM_LIMIT_EXCEEDED, "wait_ms", "too many reads are waiting in this session");
     return STEP_DONE;
 }
 
@@ -184,8 +182,7 @@ static enum step_result step_resize(struct task *task)
 {
     const struct process_entry *entry = process_table_find(task);
     if (entry && !entry->has_terminal)
-        problem_set(&task->result.problem, PROBLEM_INVALID_JOB, "pty",
-                    "the process was started without a pty");
+        task_fail(task, PROBLEM_INVALID_JOB, "pty", "the process was started without a pty");
     else if (entry && entry->process)
         process_resize(entry->process, window_of(job_field(&task->job, "pty")));
     return STEP_DONE;

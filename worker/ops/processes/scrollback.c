@@ -36,7 +36,7 @@ void scrollback_keep(struct scrollback *scrollback, uint64_t size)
         evbuffer_drain(scrollback->bytes, scrollback_size(scrollback) - size);
 }
 
-void page_release(struct page *page)
+void scrollback_page_release(struct scrollback_page *page)
 {
     buffer_release(&page->bytes);
     buffer_release(&page->text);
@@ -44,14 +44,14 @@ void page_release(struct page *page)
 
 static void copy_out(const struct scrollback *scrollback, size_t at, size_t size, struct buffer *copy)
 {
-    struct evbuffer_ptr place;
+    struct evbuffer_ptr position;
     char *room = alloc_checked(buffer_reserve(copy, size));
-    evbuffer_ptr_set(scrollback->bytes, &place, at, EVBUFFER_PTR_SET);
-    evbuffer_copyout_from(scrollback->bytes, &place, room, size);
+    evbuffer_ptr_set(scrollback->bytes, &position, at, EVBUFFER_PTR_SET);
+    evbuffer_copyout_from(scrollback->bytes, &position, room, size);
     buffer_resize(copy, size);
 }
 
-/* The size of the most whole characters that fit. */
+/* The size of the longest run of whole characters that fits. */
 static size_t fit(struct slice bytes, size_t room)
 {
     size_t at = 0;
@@ -70,15 +70,16 @@ static size_t fit(struct slice bytes, size_t room)
     return at;
 }
 
-struct page scrollback_read(const struct scrollback *scrollback, uint64_t offset, size_t room, bool may_grow)
+struct scrollback_page scrollback_read(const struct scrollback *scrollback, uint64_t offset, size_t room,
+                                       bool may_grow)
 {
     uint64_t start = scrollback->end - scrollback_size(scrollback);
-    struct page page = {.next = MAX(offset, start)};
+    struct scrollback_page page = {.next = MAX(offset, start)};
     page.dropped = page.next - offset;
     if (page.next == scrollback->end)
         return page;
 
-    /* More than can fit, so that where this cuts does not matter. */
+    /* This copies more than can fit, so it does not matter where the copy is cut. */
     AUTO_BUFFER struct buffer copy = {0};
     size_t before = MIN(page.next - start, SCROLLBACK_CHARACTER_BYTES);
     copy_out(scrollback, page.next - start - before, before + MIN(scrollback->end - page.next, room / 2),

@@ -19,19 +19,19 @@ size_t scrollback_size(const struct scrollback *scrollback);
 void scrollback_keep(struct scrollback *scrollback, uint64_t size);
 
 enum {
-    SCROLLBACK_CHARACTER_BYTES = 3, /* that a page may need from before its offset */
+    SCROLLBACK_CHARACTER_BYTES = 3, /* of a character that began before a page's offset */
 };
 
-struct page {
+struct scrollback_page {
     struct buffer bytes;
-    /* The characters that end within `bytes`, so that pages read well one after another. Not repaired. */
+    /* The characters that end within `bytes`, so that the pages' texts join up. It may be invalid UTF-8. */
     struct buffer text;
     uint64_t dropped; /* between the offset that was asked for and `bytes` */
     uint64_t next;
 };
 
-void page_release(struct page *page);
+void scrollback_page_release(struct scrollback_page *page);
 
-/* As much as takes at most `room` bytes of JSON, as text and as base64 together. `offset` is not past the
- * end. */
-struct page scrollback_read(const struct scrollback *scrollback, uint64_t offset, size_t room, bool may_grow);
+/* Reads as much as fits `room` bytes of JSON, as text and base64 together. `offset` is not past the end. */
+struct scrollback_page scrollback_read(const struct scrollback *scrollback, uint64_t offset, size_t room,
+                                       bool may_grow);

@@ -1,5 +1,4 @@
 /* exec: a shell command, or a program with its arguments. */
-#include "worker/ops/steps/code_end.h"
 #include "worker/ops/steps/content.h"
 #include "worker/ops/steps/program.h"
 

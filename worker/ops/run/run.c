@@ -5,8 +5,8 @@
 #include "worker/ops/judge/judge.h"
 #include "worker/ops/packages/install.h"
 #include "worker/ops/steps/build.h"
-#include "worker/ops/steps/code_end.h"
 #include "worker/ops/steps/content.h"
+#include "worker/ops/steps/program.h"
 
 static void on_code_end(void *context, struct program_end *end)
 {

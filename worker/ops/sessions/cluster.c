@@ -1,16 +1,15 @@
-/* session.list and cluster.status, for a worker that is the whole cluster. Otherwise a dispatcher answers
- * them. */
+/* session.list and cluster.status for a local worker. In a cluster, a dispatcher answers them. */
 #include "common/protocol/cluster.h"
-#include "common/json/text.h"
 #include "common/protocol/required_key.h"
 #include "common/protocol/session_key.h"
-#include "worker/ops/steps/steps.h"
+#include "worker/executor/executor.h"
+#include "worker/executor/task.h"
 
 enum {
-    SURVEY_RECHECK_MS = 20,
+    PROBE_RECHECK_MS = 20,
 };
 
-struct listing {
+struct session_listing {
     struct session_page page;
     char tenant_prefix[SESSION_KEY_SIZE];
     const char *cursor;
@@ -19,7 +18,7 @@ struct listing {
 static void list_session(void *object, void *context)
 {
     const struct session *session = object;
-    struct listing *listing = context;
+    struct session_listing *listing = context;
     size_t prefix_size = strlen(listing->tenant_prefix);
     if (!listing->page.has_more && strncmp(session->key, listing->tenant_prefix, prefix_size) == 0 &&
         (!listing->cursor || strcmp(session->key + prefix_size, listing->cursor) > 0))
@@ -28,9 +27,9 @@ static void list_session(void *object, void *context)
 
 static enum step_result step_list_sessions(struct task *task)
 {
-    struct listing listing = {
+    struct session_listing listing = {
         .page = session_page_start(&task->job, (size_t)task->executor->settings->max_record_bytes),
-        .cursor = json_string_value(job_field(&task->job, "cursor")),
+        .cursor = job_string(&task->job, "cursor"),
     };
     session_key_of(&task->job, listing.tenant_prefix);
     map_each(&task->executor->sessions, list_session, &listing);
@@ -41,7 +40,7 @@ static enum step_result step_list_sessions(struct task *task)
 static enum step_result step_report_status(struct task *task)
 {
     if (!executor_probe_languages(task->executor))
-        return task_retry_after(task, SURVEY_RECHECK_MS);
+        return task_retry_after(task, PROBE_RECHECK_MS);
     const struct settings *settings = task->executor->settings;
     task->result.data = cluster_status_data(json_pack("[o]", executor_describe(task->executor)),
                                             required_key_of(&settings->required_reuse_key, &task->job),
@@ -52,5 +51,5 @@ static enum step_result step_report_status(struct task *task)
 step_fn *const session_list_handler[] = {step_list_sessions, NULL};
 step_fn *const cluster_status_handler[] = {step_report_status, NULL};
 
-/* Only a front end knows the jobs that wait, so it answers this itself. */
+/* Only a front end knows the jobs that wait, so the front end answers a cancel itself. */
 step_fn *const cancel_handler[] = {NULL};

@@ -1,5 +1,4 @@
 /* The session.* operations on one session. */
-#include "common/json/text.h"
 #include "worker/ops/steps/steps.h"
 
 static enum step_result step_choose_named_language(struct task *task)
@@ -7,7 +6,7 @@ static enum step_result step_choose_named_language(struct task *task)
     return job_field(&task->job, "language") ? step_choose_language(task) : STEP_DONE;
 }
 
-/* A session that was there already has state, which its first files must not overwrite. */
+/* A session that already existed has state, which the job's files must not overwrite. */
 static enum step_result step_write_first_files(struct task *task)
 {
     return task->result.session_created ? step_write_files(task) : STEP_DONE;
@@ -71,5 +70,5 @@ step_fn *const session_get_handler[] = {step_describe, NULL};
 step_fn *const session_renew_handler[] = {step_renew, step_describe, NULL};
 step_fn *const session_destroy_handler[] = {step_destroy, NULL};
 
-/* By the time that it starts, the front end has cancelled the jobs before it. */
+/* The front end has cancelled the session's earlier jobs before this starts. */
 step_fn *const session_kill_handler[] = {step_destroy, NULL};

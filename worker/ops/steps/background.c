@@ -3,64 +3,82 @@
 #include "common/log/log.h"
 #include "worker/services/blobs/sweeper.h"
 
-static void release_background_op(void *part)
+/* A part of the task. */
+struct background_wait {
+    struct background_op *op;
+    const char *field;
+    task_background_fn *ended;
+};
+
+static void release_wait(void *part)
 {
-    background_op_destroy(*(struct background_op **)part);
+    background_op_destroy(((struct background_wait *)part)->op);
 }
 
-static struct background_op **background_op_of(struct task *task)
+static struct background_wait *wait_of(struct task *task)
 {
-    static const struct part_kind kind = {sizeof(struct background_op *), release_background_op};
+    static const struct part_kind kind = {sizeof(struct background_wait), release_wait};
     return parts_get(&task->parts, &kind);
 }
 
 static void interrupt(struct task *task)
 {
-    background_op_interrupt(*background_op_of(task));
+    background_op_interrupt(wait_of(task)->op);
 }
 
-enum step_result task_await_background_op(struct task *task, struct background_op *background_op,
-                                          loop_fn *ended)
+static void take_problem(struct task *task, struct problem *problem, const char *field)
 {
-    *background_op_of(task) = background_op;
+    if (problem->code == PROBLEM_RUNTIME_FAILURE || problem->code == PROBLEM_NO_SPACE)
+        log_warning("%s", problem->message);
+    task_fail(task, problem->code, field, "%s%s%s", field ?: "", field ? ": " : "", problem->message);
+    task->result.problem.details = TAKE_PTR(problem->details);
+}
+
+static void on_ended(void *context)
+{
+    struct task *task = context;
+    struct background_wait *wait = wait_of(task);
+    CLEANUP(background_op_destroy_at) struct background_op *op = TAKE_PTR(wait->op);
+    task_set_interrupt(task, NULL);
+
+    /* The thread of an operation that was interrupted may still be writing its problem. */
+    bool has_worked = !task->cancelled && op->problem.code == PROBLEM_NONE;
+    if (task->cancelled)
+        task_check_progress(task);
+    else if (!has_worked)
+        take_problem(task, &op->problem, wait->field);
+    wait->ended(task, has_worked ? op : NULL);
+}
+
+enum step_result task_await_background_op(struct task *task, struct background_op *op, const char *field,
+                                          task_background_fn *ended)
+{
+    *wait_of(task) = (struct background_wait){op, field, ended};
     task_set_interrupt(task, interrupt);
-    background_op_await(background_op, ended, task);
+    background_op_await(op, on_ended, task);
     if (task->cancelled)
         interrupt(task);
     return STEP_WAITING;
 }
 
-struct background_op *task_end_background_op(struct task *task, const char *field)
-{
-    CLEANUP(background_op_destroy_at) struct background_op *background_op = TAKE_PTR(*background_op_of(task));
-    task_set_interrupt(task, NULL);
-    if (task->cancelled) {
-        if (!task->result.ran)
-            task->result.status = STATUS_CANCELLED;
-        return NULL;
-    }
-    struct problem *problem = &background_op->problem;
-    if (problem->code == PROBLEM_NONE)
-        return TAKE_PTR(background_op);
-    if (problem->code == PROBLEM_RUNTIME_FAILURE || problem->code == PROBLEM_NO_SPACE)
-        log_warning("%s", problem->message);
-    problem_set(&task->result.problem, problem->code, field, "%s%s%s", field ?: "", field ? ": " : "",
-                problem->message);
-    task->result.problem.details = TAKE_PTR(problem->details);
-    return NULL;
-}
-
-bool task_has_store(struct task *task, const char *field)
-{
-    return blobs_has_store(task->executor->services.blobs) ||
-           problem_set(&task->result.problem, PROBLEM_NOT_ALLOWED, field,
-                       "the operator has given this worker no blob store (--blobs)");
-}
-
-struct tenant_blobs task_tenant_blobs(const struct task *task, struct background_op *background_op)
+void *task_new_blob_op(struct task *task, const struct background_op_kind *kind, const char *field)
 {
     struct blobs *blobs = task->executor->services.blobs;
+    if (!blobs_has_store(blobs)) {
+        task_fail(task, PROBLEM_NOT_ALLOWED, field,
+                  "the operator has given this worker no blob store (--blobs)");
+        return NULL;
+    }
     sweeper_note_use(blobs->sweeper);
-    return (struct tenant_blobs){blobs, blobs->store, sha256_hex_of(job_tenant(&task->job)),
-                                 &background_op->stop};
+    struct blob_op *made = background_op_new(&blobs->background_ops, kind);
+    made->blobs =
+        (struct tenant_blobs){blobs, blobs->store, sha256_hex_of(job_tenant(&task->job)), &made->op.stop};
+    return made;
+}
+
+enum step_result task_run_blob_op(struct task *task, struct blob_op *op, const char *field,
+                                  task_background_fn *ended)
+{
+    background_op_run(&op->op);
+    return task_await_background_op(task, &op->op, field, ended);
 }

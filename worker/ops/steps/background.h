@@ -1,21 +1,25 @@
-/* A step that waits for an background_op. The task owns it, so cancelling or destroying the task stops it. */
+/* Lets a step wait for a background operation. Cancelling or destroying the task stops the operation. */
 #pragma once
 
 #include "worker/executor/task.h"
 #include "worker/services/blobs/tenant_blobs.h"
 
-/* `ended` is given the task, and calls task_end_background_op(). Returns STEP_WAITING. */
-enum step_result task_await_background_op(struct task *task, struct background_op *background_op,
-                                          loop_fn *ended);
+/* `op` is NULL if the task was cancelled, or now has the operation's problem. It is freed afterwards. */
+typedef void task_background_fn(struct task *task, struct background_op *op);
 
-/*
- * Gives the caller the background_op, if it has worked. Otherwise NULL: the task was cancelled, or has the
- * background_op's problem, as that of `field` unless that is NULL.
- */
-struct background_op *task_end_background_op(struct task *task, const char *field);
+/* Takes `op`, and returns STEP_WAITING. A problem is blamed on the borrowed `field`, which may be NULL. */
+enum step_result task_await_background_op(struct task *task, struct background_op *op, const char *field,
+                                          task_background_fn *ended);
 
-/* False, with the task's problem set, on a worker that has no store. */
-bool task_has_store(struct task *task, const char *field);
+/* The first member of a background operation that uses the blobs of the job's tenant. */
+struct blob_op {
+    struct background_op op;
+    struct tenant_blobs blobs;
+};
 
-/* The blobs of the job's tenant, for that background_op's work. */
-struct tenant_blobs task_tenant_blobs(const struct task *task, struct background_op *background_op);
+/* As background_op_new(). Returns NULL, with the task's problem set, on a worker that has no blob store. */
+void *task_new_blob_op(struct task *task, const struct background_op_kind *kind, const char *field);
+
+/* Starts the operation, and waits for it as task_await_background_op() does. */
+enum step_result task_run_blob_op(struct task *task, struct blob_op *op, const char *field,
+                                  task_background_fn *ended);

@@ -1,14 +1,14 @@
-/* Prepares the build folder, and compiles within the compile's own limits. */
+/* A compile has limits of its own. Its output is kept in the compile cache if a later job may reuse it. */
 #include "worker/ops/steps/build.h"
 
 #include "common/alloc/alloc.h"
 #include "common/base/utf8.h"
 #include "common/json/text.h"
-#include "worker/ops/steps/build_reuse.h"
-#include "worker/ops/steps/code_end.h"
+#include "worker/ops/steps/file_work.h"
 #include "worker/ops/steps/program.h"
 #include "worker/sandbox/sandbox.h"
-#include "worker/services/languages/invocation.h"
+#include "worker/services/languages/catalog/invocation.h"
+#include "worker/services/languages/program_cache.h"
 
 #include <sys/param.h>
 
@@ -17,18 +17,141 @@ enum {
     DRIVER_MODE = 0555,
 };
 
+static struct program_cache *cache_of(const struct task *task)
+{
+    return languages_programs(task->executor->services.languages);
+}
+
+/* Whether the sandbox has just the image's files, apart from those that the job itself brings. */
+static bool task_has_plain_files(const struct task *task)
+{
+    return task->allocation->options.mount_count == 0 && !task->allocation->options.has_writable_root;
+}
+
+static bool reads_the_clock(struct slice text)
+{
+    static const char *const macros[] = {"__TIME", "__DATE__"};
+    for (size_t i = 0; i < LENGTH_OF(macros); i++)
+        if (text.data && memmem(text.data, text.size, macros[i], strlen(macros[i])))
+            return true;
+    return false;
+}
+
+static bool has_fixed_sources(const struct job *job)
+{
+    const json_t *files = job_field(job, "files");
+    for (size_t i = 0; i < json_array_size(files); i++) {
+        const json_t *file = json_array_get(files, i);
+        if (json_member(file, "url") || reads_the_clock(json_slice(json_member(file, "content"))))
+            return false;
+    }
+    return !reads_the_clock(job_slice(job, "code"));
+}
+
+/* The job must state all that the compiler can see. An image that a job names may have been rebuilt. */
+static bool may_reuse(const struct task *task)
+{
+    const char *usual_image = languages_image_for(task->executor->services.languages, task->language);
+    if (!usual_image)
+        usual_image = runtime_default_image(task->executor->services.runtime);
+    return task->language->compile && task->language->is_reusable && !task->session &&
+           program_cache_entry_bytes(cache_of(task)) > 0 && task_has_plain_files(task) &&
+           strcmp(task->allocation->options.image, usual_image) == 0 &&
+           slice_is(json_slice(json_member(task->allocation->options.fields, "network")), "none") &&
+           json_array_size(job_field(&task->job, "packages")) == 0 && has_fixed_sources(&task->job);
+}
+
+/* The key includes each limit under which a compile could fail, or print less. */
+static void make_key(const struct task *task, char key[SHA256_TEXT_SIZE])
+{
+    static const char *const fields[] = {"code", "files", "env", "cwd"};
+    static const enum limit limits[] = {LIMIT_COMPILE_TIMEOUT_MS, LIMIT_COMPILE_MEMORY_MIB, LIMIT_CPUS,
+                                        LIMIT_DISK_MIB, LIMIT_OUTPUT_BYTES};
+    AUTO_JSON json_t *parts =
+        alloc_checked(json_pack("[o s s? O b]", json_from_bytes(job_tenant(&task->job)), task->language->name,
+                                languages_version(task->executor->services.languages, task->language),
+                                task->allocation->options.fields, job_field(&task->job, "cases") != NULL));
+    for (size_t i = 0; i < LENGTH_OF(fields); i++)
+        alloc_require(json_array_append(parts, job_field(&task->job, fields[i]) ?: json_null()) == 0);
+    for (size_t i = 0; i < LENGTH_OF(limits); i++)
+        alloc_require(json_array_append_new(parts, json_integer(task->limits.of[limits[i]])) == 0);
+    AUTO_BUFFER struct buffer text = {0};
+    json_text_append(&text, parts);
+    alloc_require(!text.failed);
+    sha256_text(buffer_slice(&text), key);
+}
+
+static void on_unpacked(void *task, const struct file_answer *answer)
+{
+    file_accept(task, answer->number, NULL, LANGUAGE_BUILD_DIR);
+    task_resume(task);
+}
+
+/* After a hit in the cache, the result has its `compile`. */
+static enum step_result step_reuse_build(struct task *task)
+{
+    if (!may_reuse(task))
+        return STEP_DONE;
+    char key[SHA256_TEXT_SIZE];
+    make_key(task, key);
+    const struct built_program *program = program_cache_find(cache_of(task), key);
+    if (!program)
+        return STEP_DONE;
+
+    task->result.compile = NEW(struct result);
+    *task->result.compile = (struct result){
+        .ran = true,
+        .is_cached = true,
+        .limit_hit = LIMIT_NONE,
+        .out = output_copy(&program->out),
+        .err = output_copy(&program->err),
+    };
+    const struct file_request request = {
+        .arguments =
+            FILE_ARGUMENTS(FILE_UNPACK, FILE_NUMBER((int64_t)program->archive.size), FILE_FLAG(false)),
+        .input = program->archive,
+    };
+    return task_request_file(task, &request, on_unpacked);
+}
+
+/* A failure, as for a program that is too large, only means that the program is not cached. */
+static void on_packed(void *context, const struct file_answer *answer)
+{
+    struct task *task = context;
+    if (answer->number == 0) {
+        char key[SHA256_TEXT_SIZE];
+        make_key(task, key);
+        const struct result *compile = task->result.compile;
+        program_cache_add(cache_of(task), key,
+                          &(struct built_program){answer->bytes, compile->out, compile->err});
+    }
+    task_resume(task);
+}
+
+/* This comes straight after the compile, before any of the job's code can change the build folder. */
+static enum step_result step_keep_build(struct task *task)
+{
+    if (!may_reuse(task))
+        return STEP_DONE;
+    const struct file_request request = {
+        .arguments = FILE_ARGUMENTS(FILE_PACK, LANGUAGE_BUILD_DIR),
+        .max_answer = program_cache_entry_bytes(cache_of(task)),
+    };
+    return task_request_file(task, &request, on_packed);
+}
+
 static const char *image_of(const struct task *task)
 {
-    return task->allocation->environment.image;
+    return task->allocation->options.image;
 }
 
 /* Editors on Windows write a byte order mark, which javac and the shells take for code. */
 static struct slice code_of(const struct task *task)
 {
-    return utf8_skip_byte_order_mark(json_slice(job_field(&task->job, "code")));
+    return utf8_skip_byte_order_mark(job_slice(&task->job, "code"));
 }
 
-/* Absent where the job may have other files in place of the image's headers. */
+/* The code from which to choose cached headers. It is absent if the job may have replaced the image's. */
 static struct slice code_for_cache(const struct task *task)
 {
     if (!task->language->caches_headers || !task_has_plain_files(task))
@@ -79,12 +202,12 @@ static void on_build_folder_changed(void *context, const struct error *failure)
 {
     struct task *task = context;
     if (failure)
-        problem_set(&task->result.problem, failure->number == ENOSPC ? PROBLEM_NO_SPACE : PROBLEM_NOT_ALLOWED,
-                    NULL, "cannot prepare the build folder " LANGUAGE_BUILD_DIR ": %s", failure->message);
+        task_fail(task, failure->number == ENOSPC ? PROBLEM_NO_SPACE : PROBLEM_NOT_ALLOWED, NULL,
+                  "cannot prepare the build folder " LANGUAGE_BUILD_DIR ": %s", failure->message);
     task_resume(task);
 }
 
-/* So that nothing of a session's earlier job can run in place of this one's code, or fill the disk. */
+/* Nothing from a session's earlier job may run in place of this job's code, or fill the disk. */
 static enum step_result step_reset_build_folder(struct task *task)
 {
     if (!task->language->compile && !task->language->driver_name)
@@ -104,12 +227,12 @@ static enum step_result step_write_driver(struct task *task)
     return STEP_WAITING;
 }
 
-/* What is tight for the code must not starve its compiler. */
+/* Limits that are tight for the code must not starve its compiler. */
 static enum step_result step_apply_compile_limits(struct task *task)
 {
     if (!task->language->compile)
         return STEP_DONE;
-    const int64_t *usual = allocation_usual_limits(task->allocation)->of;
+    const int64_t *usual = allocation_default_limits(task->allocation)->of;
     int64_t *limit = task->limits.of;
     limit[LIMIT_TIMEOUT_MS] = limit[LIMIT_COMPILE_TIMEOUT_MS];
     limit[LIMIT_MEMORY_MIB] = limit[LIMIT_COMPILE_MEMORY_MIB];
@@ -132,8 +255,7 @@ static void on_compile_end(void *context, struct program_end *end)
     task_resume(task);
 }
 
-/* The code is on standard input too: a compiler that reads it there finds modules in the working directory.
- */
+/* The code is also on stdin: a compiler that reads it there finds modules in the working directory. */
 static enum step_result step_compile(struct task *task)
 {
     if (!task->language->compile)
@@ -149,12 +271,12 @@ static enum step_result step_restore_limits(struct task *task)
     if (!task->language->compile)
         return STEP_DONE;
     task->limits =
-        limits_override(task->session ? &task->session->limits : allocation_usual_limits(task->allocation),
+        limits_override(task->session ? &task->session->limits : allocation_default_limits(task->allocation),
                         &task->job.limits);
     return step_apply_limits(task);
 }
 
-static enum step_result step_judge_compile(struct task *task)
+static enum step_result step_check_compile(struct task *task)
 {
     if (task->result.compile && task->result.compile->status != STATUS_OK) {
         task->result.status = STATUS_COMPILE_ERROR;
@@ -167,7 +289,7 @@ static enum step_result step_compile_unless_reused(struct task *task)
 {
     static step_fn *const compiling[] = {
         step_await_cache,    step_write_driver,  step_apply_compile_limits, step_compile,
-        step_restore_limits, step_judge_compile, step_keep_build,           NULL,
+        step_restore_limits, step_check_compile, step_keep_build,           NULL,
     };
     return task->result.compile ? STEP_DONE : task_call_steps(task, compiling);
 }

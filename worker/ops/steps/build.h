@@ -1,10 +1,9 @@
-/* Building a task's `code`, and running what was built. */
+/* Builds a job's `code`, and runs what was built. */
 #pragma once
 
 #include "worker/ops/steps/steps.h"
 
-/* Prepares the build folder, and compiles or takes the program from the cache. A compile error stops the
- * task. */
+/* Compiles the code, or takes the program from the compile cache. A compile error stops the task. */
 step_fn step_build;
 
 /* `args` and `on_output` may be NULL. */

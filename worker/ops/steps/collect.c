@@ -1,6 +1,6 @@
 /*
- * A job's `collect`. One pass hashes every file and keeps what a record could hold. Then those that do not
- * fit go to the blob store, one at a time; one that was not kept is read a second time for that.
+ * A job's `collect`. One pass hashes every file, and keeps the contents that a record could hold. The files
+ * that do not fit then go to the blob store one at a time, and are read again if they were not kept.
  */
 #include "common/alloc/alloc.h"
 #include "common/base/base64.h"
@@ -25,19 +25,19 @@ static json_t *current_entry(struct task *task)
 
 static enum step_result store_next(struct task *task);
 
-/* The program has run, and its result is worth more than the reason why a file is omitted. */
+/* The program has run, so a failure to store files is logged and does not replace its result. */
 static void omit_the_rest(struct task *task)
 {
-    if (task->result.problem.code != PROBLEM_NONE)
+    if (task_has_problem(task))
         log_warning("omitting collected files: %s", task->result.problem.message);
     problem_release(&task->result.problem);
 }
 
-static void go_on(struct task *task)
+static void next_file(struct task *task)
 {
     file_drop_spool(task);
     file_work_of(task)->stored++;
-    if (!content_succeeded(task) || store_next(task) == STEP_DONE) {
+    if (!task_may_go_on(task) || store_next(task) == STEP_DONE) {
         omit_the_rest(task);
         task_resume(task);
     }
@@ -51,7 +51,7 @@ static void on_stored(struct task *task, const char *blob)
         json_object_set_new(entry, "sha256", json_string(strchr(blob, ':') + 1));
         json_object_set_new(entry, "blob", json_string(blob));
     }
-    go_on(task);
+    next_file(task);
 }
 
 static void on_read_again(void *context, const struct file_reading *reading)
@@ -61,14 +61,14 @@ static void on_read_again(void *context, const struct file_reading *reading)
     if (reading->number == 0)
         json_object_set_new(current_entry(task), "size", json_integer(reading->size));
     if (reading->number != 0 || file_store_spool(task, on_stored) == STEP_DONE)
-        go_on(task);
+        next_file(task);
 }
 
 static enum step_result store_kept(struct task *task, struct slice encoded)
 {
     AUTO_BUFFER struct buffer bytes = {0};
     alloc_require(base64_decode(&bytes, encoded));
-    return file_spill(task, buffer_slice(&bytes)) ? file_store_spool(task, on_stored) : STEP_DONE;
+    return file_spool(task, buffer_slice(&bytes)) ? file_store_spool(task, on_stored) : STEP_DONE;
 }
 
 static enum step_result store_next(struct task *task)
@@ -85,7 +85,7 @@ static enum step_result store_next(struct task *task)
         } else if (kept.data) {
             return store_kept(task, kept);
         } else if (*path && json_integer_value(json_member(entry, "size")) <= most) {
-            const struct file_reading_spec spec = {path, 0, FILE_ABSENT, most, .spill = file_spill};
+            const struct file_reading_spec spec = {path, 0, FILE_ABSENT, most, .spill = file_spool};
             sandbox_read_file(task->sandbox, &spec, on_read_again, task);
             return STEP_WAITING;
         }
@@ -93,11 +93,10 @@ static enum step_result store_next(struct task *task)
     return STEP_DONE;
 }
 
-/* What is left for contents once every file is listed as if it were a blob. */
+/* The room that is left for contents once every file is listed as if it were a blob. */
 static size_t content_room(const struct task *task)
 {
-    size_t room = result_files_room(&task->job, &task->result,
-                                    result_room((size_t)task->executor->settings->max_record_bytes));
+    size_t room = result_files_room(&task->job, &task->result, task_result_room(task));
     for (size_t i = 0; i < json_array_size(task->result.files); i++) {
         AUTO_JSON json_t *entry = json_copy(json_array_get(task->result.files, i));
         json_object_del(entry, "content_base64");
@@ -108,7 +107,7 @@ static size_t content_room(const struct task *task)
 
 static enum step_result store_what_does_not_fit(struct task *task)
 {
-    if (!task->result.files || content_max_blob_bytes(task) == 0 || !content_succeeded(task))
+    if (!task->result.files || content_max_blob_bytes(task) == 0 || !task_may_go_on(task))
         return STEP_DONE;
     file_work_of(task)->content_room = content_room(task);
     if (store_next(task) == STEP_WAITING)

@@ -18,7 +18,7 @@ static const struct {
     [CONTENT_OF_EXPECTED] = {"expected_stdout", "expected_base64", "expected_blob", NULL},
 };
 
-/* Who waits for the task's background_op. */
+/* A part of the task: what to do when its background operation ends. */
 struct content_wait {
     char field[64];
     struct content *content;
@@ -27,9 +27,8 @@ struct content_wait {
 };
 
 /* A blob on its way out of the store, or into it. */
-struct carriage {
-    struct background_op background_op;
-    struct tenant_blobs tenant_blobs;
+struct blob_transfer {
+    struct blob_op base;
     struct sha256_hex digest;
     struct blob_file file;
 };
@@ -59,17 +58,9 @@ static struct content_wait *wait_of(struct task *task)
     return parts_get(&task->parts, &kind);
 }
 
-static void release_carriage(struct background_op *background_op)
+static void release_transfer(struct background_op *op)
 {
-    blob_file_close(&((struct carriage *)background_op)->file);
-}
-
-static struct carriage *carriage_new(const struct task *task, const struct background_op_kind *kind)
-{
-    struct carriage *carriage = background_op_new(&task->executor->services.blobs->background_ops, kind);
-    carriage->tenant_blobs = task_tenant_blobs(task, &carriage->background_op);
-    carriage->file.fd = -1;
-    return carriage;
+    blob_file_close(&((struct blob_transfer *)op)->file);
 }
 
 static void take_file(struct content *content, struct blob_file file)
@@ -77,53 +68,46 @@ static void take_file(struct content *content, struct blob_file file)
     *content = (struct content){.is_file = true, .fd = file.fd, .size = file.size, .spool = file.spool};
 }
 
-static void open_blob(struct background_op *background_op)
+static void open_blob(struct background_op *op)
 {
-    struct carriage *carriage = (struct carriage *)background_op;
+    struct blob_transfer *transfer = (struct blob_transfer *)op;
     struct error error;
-    if (tenant_blobs_open(&carriage->tenant_blobs, &carriage->digest, &carriage->file, &error) < 0)
-        blobs_explain(&error, &background_op->problem);
+    if (tenant_blobs_open(&transfer->base.blobs, &transfer->digest, &transfer->file, &error) < 0)
+        blobs_explain(&error, &op->problem);
 }
 
-static void on_blob_open(void *context)
+static void on_blob_open(struct task *task, struct background_op *op)
 {
-    struct task *task = context;
-    const struct content_wait *wait = wait_of(task);
-    CLEANUP(background_op_destroy_at)
-    struct background_op *background_op = task_end_background_op(task, wait->field);
-    if (background_op)
-        take_file(wait->content,
-                  TAKE_AND_LEAVE(((struct carriage *)background_op)->file, (struct blob_file){.fd = -1}));
-    wait->loaded(task);
+    if (op)
+        take_file(wait_of(task)->content,
+                  TAKE_AND_LEAVE(((struct blob_transfer *)op)->file, (struct blob_file){.fd = -1}));
+    wait_of(task)->loaded(task);
 }
 
 static enum step_result load_blob(struct task *task, struct slice name)
 {
-    static const struct background_op_kind kind = {sizeof(struct carriage), open_blob, NULL,
-                                                   release_carriage};
-    if (!task_has_store(task, wait_of(task)->field))
+    static const struct background_op_kind kind = {sizeof(struct blob_transfer), open_blob, NULL,
+                                                   release_transfer};
+    struct blob_transfer *transfer = task_new_blob_op(task, &kind, wait_of(task)->field);
+    if (!transfer)
         return STEP_DONE;
-    struct carriage *carriage = carriage_new(task, &kind);
-    carriage->digest = blob_name_digest(name);
-    background_op_run(&carriage->background_op);
-    return task_await_background_op(task, &carriage->background_op, on_blob_open);
+    transfer->file.fd = -1;
+    transfer->digest = blob_name_digest(name);
+    return task_run_blob_op(task, &transfer->base, wait_of(task)->field, on_blob_open);
 }
 
-static void on_fetched(void *context)
+static void on_fetched(struct task *task, struct background_op *op)
 {
-    struct task *task = context;
     const struct content_wait *wait = wait_of(task);
-    CLEANUP(background_op_destroy_at)
-    struct background_op *background_op = task_end_background_op(task, wait->field);
-    if (background_op)
-        take_file(wait->content, blob_file_of_spool(fetch_take_spool(background_op)));
+    if (op)
+        take_file(wait->content, blob_file_of_spool(fetch_take_spool(op)));
     wait->loaded(task);
 }
 
 static void load_inline(const json_t *object, enum content_form form, struct content *content)
 {
     struct slice encoded = json_slice(json_member(object, members[form].base64));
-    /* The job was validated, so only memory can be lacking. */
+    /* The job was validated, so decoding can fail only for lack of memory. */
     if (encoded.data)
         alloc_require(base64_decode(&content->decoded, encoded));
     content->bytes =
@@ -148,12 +132,10 @@ enum step_result content_load(struct task *task, const json_t *object, enum cont
              blob ? members[form].blob : members[form].url);
     if (blob)
         return load_blob(task, json_slice(blob));
-    const struct executor *executor = task->executor;
-    return task_await_background_op(task,
-                                    fetch_start(executor->services.blobs,
-                                                network_resolver(executor->services.network),
-                                                json_string_value(url)),
-                                    on_fetched);
+    const struct services *services = &task->executor->services;
+    struct background_op *op =
+        fetch_start(services->blobs, network_resolver(services->network), json_string_value(url));
+    return task_await_background_op(task, op, wait->field, on_fetched);
 }
 
 bool content_is_given(const json_t *object, enum content_form form)
@@ -180,14 +162,14 @@ bool content_grow(struct task *task, struct content *content, struct slice bytes
     return has_grown;
 }
 
-void content_send(const struct content *content, struct sandbox *sandbox, struct file_request request,
-                  file_answered_fn *answered, void *context)
+enum step_result content_send(const struct content *content, struct task *task, struct file_request request,
+                              file_answered_fn *answered)
 {
     const struct input_file file = {content->fd, (uint64_t)content->size};
     request.input = content->is_file ? (struct slice){0} : content->bytes;
     request.input_file = content->is_file ? &file : NULL;
     request.moved_bytes = content->size;
-    sandbox_file_request(sandbox, &request, answered, context);
+    return task_request_file(task, &request, answered);
 }
 
 enum step_result step_load_input(struct task *task)
@@ -215,35 +197,30 @@ bool content_append(struct task *task, struct spool *spool, struct slice bytes)
     return spool_append(spool, bytes, &error) == 0 || blobs_explain(&error, &task->result.problem);
 }
 
-static void store_spool(struct background_op *background_op)
+static void store_spool(struct background_op *op)
 {
-    struct carriage *carriage = (struct carriage *)background_op;
+    struct blob_transfer *transfer = (struct blob_transfer *)op;
     struct error error;
-    if (tenant_blobs_put(&carriage->tenant_blobs, spool_payload(carriage->file.spool),
-                         &(struct sha256_hex){0}, &carriage->digest, &error) < 0)
-        blobs_explain(&error, &background_op->problem);
-    blob_file_close(&carriage->file); /* freeing a large file takes a while too */
+    if (tenant_blobs_put(&transfer->base.blobs, spool_payload(transfer->file.spool), &(struct sha256_hex){0},
+                         &transfer->digest, &error) < 0)
+        blobs_explain(&error, &op->problem);
+    blob_file_close(&transfer->file); /* this is done on the thread, since freeing a large file is slow */
 }
 
-static void on_stored(void *context)
+static void on_stored(struct task *task, struct background_op *op)
 {
-    struct task *task = context;
-    const struct content_wait *wait = wait_of(task);
-    CLEANUP(background_op_destroy_at)
-    struct background_op *background_op = task_end_background_op(task, NULL);
     char name[BLOB_NAME_SIZE];
-    if (background_op)
-        blob_name_format(&((struct carriage *)background_op)->digest, name);
-    wait->stored(task, background_op ? name : NULL);
+    if (op)
+        blob_name_format(&((struct blob_transfer *)op)->digest, name);
+    wait_of(task)->stored(task, op ? name : NULL);
 }
 
 enum step_result content_store(struct task *task, struct spool *spool, content_stored_fn *stored)
 {
-    static const struct background_op_kind kind = {sizeof(struct carriage), store_spool, NULL,
-                                                   release_carriage};
-    struct carriage *carriage = carriage_new(task, &kind);
-    carriage->file = blob_file_of_spool(spool);
+    static const struct background_op_kind kind = {sizeof(struct blob_transfer), store_spool, NULL,
+                                                   release_transfer};
+    struct blob_transfer *transfer = task_new_blob_op(task, &kind, NULL);
+    transfer->file = blob_file_of_spool(spool);
     wait_of(task)->stored = stored;
-    background_op_run(&carriage->background_op);
-    return task_await_background_op(task, &carriage->background_op, on_stored);
+    return task_run_blob_op(task, &transfer->base, NULL, on_stored);
 }

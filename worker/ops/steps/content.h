@@ -1,9 +1,9 @@
 /*
- * Content on its way into a sandbox, from a job's text, a URL or a blob; and on its way out, to a blob.
+ * Content that goes into a sandbox from a job's text, a URL or a blob, or comes out of it to a blob.
  *
  * A call that returns STEP_WAITING calls `done` later, from the event loop. One that returns STEP_DONE does
- * not. Either way it has worked if content_succeeded(); otherwise the task has its problem or was cancelled,
- * and task_resume() ends it. A task makes one such call at a time, and destroying the task stops the call.
+ * not. Either way the call has worked if task_may_go_on(). A task makes one such call at a time, and
+ * destroying the task stops the call.
  */
 #pragma once
 
@@ -11,7 +11,7 @@
 #include "worker/sandbox/file_request.h"
 #include "worker/services/blobs/spool.h"
 
-/* The members that may hold it. */
+/* Which members of a job may hold the content. */
 enum content_form {
     CONTENT_OF_FILE,     /* content, content_base64, url, blob */
     CONTENT_OF_STDIN,    /* stdin, stdin_base64, stdin_blob */
@@ -23,7 +23,7 @@ struct content {
     bool is_file;
     struct slice bytes; /* unless `is_file`; absent where the object has none of the members */
     int fd;             /* if `is_file`: a regular file, at offset 0 */
-    int64_t size;       /* of either */
+    int64_t size;       /* in both cases */
 
     struct buffer decoded;
     struct spool *spool;
@@ -34,24 +34,26 @@ void content_release(struct content *content);
 /* Whether `object` has any of the members. */
 bool content_is_given(const json_t *object, enum content_form form);
 
-/* Appends to content that began empty: in memory, then in a spool. False, with the task's problem, if that is
- * full. */
+/* Appends to content that began empty, in memory and later in a spool. False, with a problem, if full. */
 bool content_grow(struct task *task, struct content *content, struct slice bytes);
 
-/* As sandbox_file_request(), with the content for its input. */
-void content_send(const struct content *content, struct sandbox *sandbox, struct file_request request,
-                  file_answered_fn *answered, void *context);
+/* For a step to return: sends a request to the task's sandbox. `answered` gets the task as its context. */
+static inline enum step_result task_request_file(struct task *task, const struct file_request *request,
+                                                 file_answered_fn *answered)
+{
+    sandbox_file_request(task->sandbox, request, answered, task);
+    return STEP_WAITING;
+}
+
+/* As task_request_file(), with the content as the request's input. */
+enum step_result content_send(const struct content *content, struct task *task, struct file_request request,
+                              file_answered_fn *answered);
 
 typedef void content_done_fn(struct task *task);
 
-static inline bool content_succeeded(const struct task *task)
-{
-    return task->result.problem.code == PROBLEM_NONE && !task->cancelled;
-}
-
 /*
- * Releases `content` and fills it anew; it must stay where it is until then. `object` is a part of the job,
- * and `path` is where: "files.2", or "" for the job itself.
+ * Replaces `content`, which must not move until the call has ended. `object` is a part of the job, and `path`
+ * says which: "files.2", or "" for the job itself.
  */
 enum step_result content_load(struct task *task, const json_t *object, enum content_form form,
                               const char *path, struct content *content, content_done_fn *done);
@@ -61,8 +63,9 @@ struct job_input {
     struct content content;
 
     /* With a `stdin_process`, the input comes from process.write jobs while the program runs. */
-    bool is_streamed, is_closed;
-    size_t (*write)(struct task *task, struct slice bytes, bool closes); /* NULL unless it runs now */
+    bool is_streamed, is_closed, has_ended;
+    /* Returns how many bytes wait. It is NULL unless the program is running. */
+    size_t (*write)(struct task *task, struct slice bytes, bool closes);
     sandbox_ended_fn *program_ended;
 };
 
@@ -79,7 +82,7 @@ struct spool *content_new_spool(const struct task *task);
 /* As spool_append(). False, with the task's problem set, if there is no room. */
 bool content_append(struct task *task, struct spool *spool, struct slice bytes);
 
-/* `blob` is "sha256:HEX", or NULL unless content_succeeded(). */
+/* `blob` is "sha256:HEX", or NULL on failure. */
 typedef void content_stored_fn(struct task *task, const char *blob);
 
 /* Takes `spool`, and stores it as a blob of the job's tenant. There must be a store. Returns STEP_WAITING. */

@@ -3,16 +3,17 @@
 #include "common/alloc/alloc.h"
 #include "common/base/utf8.h"
 #include "common/json/text.h"
+#include "worker/ops/steps/steps.h"
 
 enum {
     SHOWN_PATH_BYTES = 300, /* so that the reason fits in the message */
 };
 
-/* Any other errno is a failure of the sandbox's surroundings. */
+/* Any other errno is a runtime_failure. */
 static const struct errno_problem {
     int number;
     enum problem_code code;
-    const char *reason; /* for one that strerror() does not tell well */
+    const char *reason; /* where strerror() does not explain it well */
 } errno_problems[] = {
     {ENOENT, PROBLEM_NOT_FOUND, NULL},
     {ENOTDIR, PROBLEM_NOT_FOUND, "something on the way to it is not a folder"},
@@ -75,19 +76,12 @@ bool file_accept(struct task *task, int number, const char *field, const char *p
 {
     if (number == 0)
         return true;
-    if (number == ECANCELED && !file_accept_content(task))
+    if (number == ECANCELED && !task_check_progress(task))
         return false;
     struct slice shown = utf8_tail(slice_of(path), SHOWN_PATH_BYTES);
-    problem_add_detail(&task->result.problem, "path", json_from_bytes(slice_of(path)));
-    return problem_set(&task->result.problem, problem_for(number).code, field, "%s%s: %s",
-                       shown.data == path ? "" : "...", shown.data, file_reason(number));
-}
-
-bool file_accept_content(struct task *task)
-{
-    if (task->cancelled && !task->result.ran)
-        task->result.status = STATUS_CANCELLED;
-    return content_succeeded(task);
+    task_add_detail(task, "path", json_from_bytes(slice_of(path)));
+    return task_fail(task, problem_for(number).code, field, "%s%s: %s", shown.data == path ? "" : "...",
+                     shown.data, file_reason(number));
 }
 
 static struct spool *spool_of(struct task *task)
@@ -98,15 +92,15 @@ static struct spool *spool_of(struct task *task)
     return work->spool;
 }
 
-bool file_spill(void *task, struct slice bytes)
+bool file_spool(void *task, struct slice bytes)
 {
     return content_append(task, spool_of(task), bytes);
 }
 
 enum step_result file_store_spool(struct task *task, content_stored_fn *stored)
 {
-    /* A spool has no file until something, if only nothing, has been appended. */
-    if (!file_spill(task, slice_of("")))
+    /* A spool has no file before its first append, so an empty one needs this. */
+    if (!file_spool(task, slice_of("")))
         return STEP_DONE;
     return content_store(task, TAKE_PTR(file_work_of(task)->spool), stored);
 }
@@ -118,17 +112,96 @@ void file_drop_spool(struct task *task)
 
 size_t file_data_room(const struct task *task)
 {
-    return result_data_room(&task->job, &task->result,
-                            result_room((size_t)task->executor->settings->max_record_bytes));
+    return result_data_room(&task->job, &task->result, task_result_room(task));
 }
 
 int64_t file_mode_of(const json_t *object)
 {
-    const char *mode = json_string_value(json_member(object, "mode"));
+    const char *mode = json_member_string(object, "mode");
     return mode ? strtol(mode, NULL, 8) : FILE_ABSENT;
 }
 
-const char *file_job_text(const struct task *task, const char *name)
+static void on_answer(void *context, const struct file_answer *answer)
 {
-    return json_string_value(job_field(&task->job, name));
+    struct task *task = context;
+    struct file_work *work = file_work_of(task);
+    struct slice bytes = answer->bytes;
+    struct file_facts facts;
+    int64_t size = file_take_facts(&bytes, &facts) ? facts.size : work->content.size;
+    file_accept(task, answer->number, work->field, work->path);
+    content_release(&work->content);
+    work->on_written(task, size);
+}
+
+static void send_content(struct task *task)
+{
+    struct file_work *work = file_work_of(task);
+    const struct content *content = &work->content;
+    char **size = &work->arguments.items[work->size_at];
+    free(*size);
+    *size = alloc_string(FILE_NUMBER(content->size));
+    const struct file_request request = {
+        .arguments = string_list_items(&work->arguments),
+        .is_for_bundle = work->is_for_bundle,
+        .max_answer = sizeof(struct file_facts),
+    };
+    content_send(content, task, request, on_answer);
+}
+
+static void on_loaded(struct task *task)
+{
+    if (task_check_progress(task))
+        send_content(task);
+    else
+        file_work_of(task)->on_written(task, 0);
+}
+
+static void list_arguments(struct file_work *work, const struct file_write *write)
+{
+    struct string_list *arguments = &work->arguments;
+    string_list_release(arguments);
+    for (const char *const *word = write->before; *word; word++)
+        string_list_add(arguments, *word);
+    work->path = arguments->items[arguments->count - 1];
+    string_list_add(arguments, FILE_NUMBER(file_mode_of(write->file)));
+    work->size_at = arguments->count;
+    string_list_add(arguments, "");
+    if (write->after)
+        string_list_add(arguments, write->after);
+}
+
+enum step_result file_write(struct task *task, const struct file_write *write, file_written_fn *written)
+{
+    struct file_work *work = file_work_of(task);
+    list_arguments(work, write);
+    work->is_for_bundle = write->is_for_bundle;
+    work->on_written = written;
+    snprintf(work->field, sizeof work->field, "%s%s%s", write->at, *write->at ? "." : "", write->member);
+
+    if (content_load(task, write->file, CONTENT_OF_FILE, write->at, &work->content, on_loaded) ==
+        STEP_WAITING)
+        return STEP_WAITING;
+    if (!task_check_progress(task))
+        return STEP_DONE;
+    send_content(task);
+    return STEP_WAITING;
+}
+
+static void on_one_written(struct task *task, UNUSED int64_t size)
+{
+    file_work_of(task)->written++;
+    task_repeat_step(task);
+}
+
+enum step_result step_write_files(struct task *task)
+{
+    size_t index = file_work_of(task)->written;
+    const json_t *file = json_array_get(job_field(&task->job, "files"), index);
+    if (!file)
+        return STEP_DONE;
+    AUTO_FREE char *at = alloc_printf("files.%zu", index);
+    const char *path = json_member_string(file, "path");
+    return file_write(task,
+                      &(struct file_write){file, at, "path", .before = FILE_ARGUMENTS(FILE_REPLACE, path)},
+                      on_one_written);
 }

@@ -1,11 +1,11 @@
-/* What the steps that move files have in common. */
+/* What the steps that move files share: writing a job's file, spooling output, and reporting an errno. */
 #pragma once
 
 #include "common/alloc/string_list.h"
 #include "worker/ops/steps/content.h"
 #include "worker/sandbox/file_request.h"
 
-/* `size` is the whole file's. It has worked if file_succeeded(). */
+/* `size` is that of the whole file. The write has worked if file_succeeded(). */
 typedef void file_written_fn(struct task *task, int64_t size);
 
 /* The part of a task that these steps keep. */
@@ -15,13 +15,13 @@ struct file_work {
     /* The file on its way in. */
     struct content content;
     struct string_list arguments;
-    size_t size_at; /* which of them is to be the content's size */
+    size_t size_at; /* the index of the argument that will be the content's size */
     bool is_for_bundle;
     char field[48];
     const char *path;
     file_written_fn *on_written;
 
-    /* Those on their way out. */
+    /* The files on their way out. */
     struct spool *spool;
     struct string_list sources; /* the exact path of each of the result's `files`; empty for a figure */
     size_t stored;              /* how many of those have been dealt with */
@@ -29,27 +29,23 @@ struct file_work {
     int64_t stored_bytes;
 };
 
-/* Made on first use. */
 struct file_work *file_work_of(struct task *task);
 
 static inline bool file_succeeded(const struct task *task)
 {
-    return task->result.problem.code == PROBLEM_NONE && task->result.status != STATUS_CANCELLED;
+    return !task_has_problem(task) && task->result.status != STATUS_CANCELLED;
 }
 
-/* True for 0. For any other errno, it gives the task its problem, or its status if it was cancelled. */
+/* True if the errno `number` is 0. Otherwise it gives the task its problem, or the status `cancelled`. */
 bool file_accept(struct task *task, int number, const char *field, const char *path);
 
 /* What an errno of a file operation means, in words. */
 const char *file_reason(int number);
 
-/* As content_succeeded(), but a task that was cancelled in its last step gets that status too. */
-bool file_accept_content(struct task *task);
+/* Takes the bytes that a read of a file does not keep in memory. Its context is the task. */
+bool file_spool(void *task, struct slice bytes);
 
-/* A file_reading_spec's `spill`, with the task for its context. It fills the work's spool. */
-bool file_spill(void *task, struct slice bytes);
-
-/* Stores that spool. It returns STEP_DONE, and does not call back, only where the task has got a problem. */
+/* Stores the spool as a blob. Only on failure does it return STEP_DONE, and then it does not call back. */
 enum step_result file_store_spool(struct task *task, content_stored_fn *stored);
 void file_drop_spool(struct task *task);
 
@@ -59,5 +55,15 @@ size_t file_data_room(const struct task *task);
 /* The `mode` of a job or of one of its files, or FILE_ABSENT. */
 int64_t file_mode_of(const json_t *object);
 
-/* The text of one of the job's fields, or NULL. */
-const char *file_job_text(const struct task *task, const char *name);
+struct file_write {
+    const json_t *file; /* the job's object that has the content and the mode */
+    const char *at;     /* where that is in the job: "files.2", or "" for the job itself */
+    const char *member; /* the member of `file` that an error blames */
+
+    const char *const *before; /* the arguments before the mode and the size, of which the path is the last */
+    const char *after;         /* the argument after the mode and the size, or NULL */
+    bool is_for_bundle;
+};
+
+/* Writes a file from any form of content. Only on failure does it return STEP_DONE, without calling back. */
+enum step_result file_write(struct task *task, const struct file_write *write, file_written_fn *written);

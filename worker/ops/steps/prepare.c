@@ -1,8 +1,7 @@
 /* The steps that get a task its sandbox. */
-#include "common/base/clock.h"
 #include "common/json/text.h"
 #include "common/loop/descriptors.h"
-#include "worker/executor/profile_locks.h"
+#include "worker/executor/executor.h"
 #include "worker/ops/steps/steps.h"
 
 enum {
@@ -22,7 +21,7 @@ enum step_result step_check_limits(struct task *task)
 
 enum step_result step_choose_language(struct task *task)
 {
-    const char *name = json_string_value(job_field(&task->job, "language"));
+    const char *name = job_string(&task->job, "language");
     if (!name && job_is_in_session(&task->job) && !task->assignment.opens_session) {
         const struct session *session = task_find_session(task);
         if (!session)
@@ -36,28 +35,17 @@ enum step_result step_choose_language(struct task *task)
     return STEP_DONE;
 }
 
-static void hold(struct task *task, struct session *session)
-{
-    session->task = task;
-    task->session = session;
-    task->allocation = session->allocation;
-    task->sandbox = session->allocation->sandbox;
-    task->limits = limits_override(&session->limits, &task->job.limits);
-}
-
-static bool keeps_locks(struct task *task, const struct environment *environment)
-{
-    return profile_permits(environment->profile, &task->job, &task->executor->policy, environment->image,
-                           &task->result.problem);
-}
-
 enum step_result step_hold_session(struct task *task)
 {
     struct session *session = task_find_session(task);
-    if (session && session->task)
-        problem_set(&task->result.problem, PROBLEM_INTERNAL, NULL, "the session was given two jobs at once");
-    else if (session && keeps_locks(task, &session->allocation->environment))
-        hold(task, session);
+    if (!session)
+        return STEP_DONE;
+    const struct sandbox_options *options = &session->allocation->options;
+    if (session->task)
+        task_fail(task, PROBLEM_INTERNAL, NULL, "the session was given two jobs at once");
+    else if (profile_permits(options->profile, &task->job, &task->executor->policy, options->image,
+                             &task->result.problem))
+        task_hold_session(task, session);
     return STEP_DONE;
 }
 
@@ -73,32 +61,34 @@ static void on_sandbox_up(void *context, UNUSED const struct error *failure)
     task_resume(task);
 }
 
-static void on_own_sandbox_lost(void *context, enum sandbox_loss loss, const char *reason)
+static uint64_t gpus_of_sessions(const struct executor *executor)
 {
-    task_lose_sandbox(context, loss, reason);
+    uint64_t gpus = executor->gpus.leased;
+    for (const struct task *task = NULL; (task = tasks_next(executor, task));)
+        if (!task->session && task->allocation && task->allocation->holds_gpus)
+            gpus &= ~task->allocation->gpus;
+    return gpus;
 }
 
-/* A job gives its GPUs back when it ends. A session may never, so that wait has a bound. */
+/* A job frees its GPUs when it ends. A session may never end, so the wait for its GPUs has a bound. */
 static enum step_result await_gpus(struct task *task)
 {
-    double left_ms =
-        task->started_at_ms + (double)task->executor->settings->placement_wait_ms - clock_monotonic_ms();
-    uint64_t held_by_sessions = task->executor->gpus.leased & ~tasks_stateless_gpus(task->executor);
-    if (left_ms <= 0 && (task->allocation->gpus & held_by_sessions)) {
-        problem_set(&task->result.problem, PROBLEM_NO_CAPACITY, "sandbox.gpus",
-                    "a session holds one of the GPUs");
+    double left_ms = (double)task->executor->settings->placement_wait_ms - task_age_ms(task);
+    if (left_ms <= 0 && (task->allocation->gpus & gpus_of_sessions(task->executor))) {
+        task_fail(task, PROBLEM_NO_CAPACITY, "sandbox.gpus", "a session holds one of the GPUs");
         return STEP_DONE;
     }
-    return task_retry_on(task, WAKE_ON_FREE_GPU, left_ms > 0 ? (int64_t)left_ms + 1 : GPU_RECHECK_MS);
+    return task_retry_on(task, task->executor->room_freed,
+                         left_ms > 0 ? (int64_t)left_ms + 1 : GPU_RECHECK_MS);
 }
 
-/* Other jobs soon free theirs, so a job waits. Sessions may never, so a new one is refused at once. */
+/* A job waits, since other jobs soon free descriptors. Sessions may not, so a new one is refused at once. */
 static enum step_result await_descriptors(struct task *task, const struct error *shortage)
 {
-    double waited_ms = clock_monotonic_ms() - task->started_at_ms;
-    if (!job_is_in_session(&task->job) && waited_ms < (double)task->executor->settings->placement_wait_ms)
+    if (!job_is_in_session(&task->job) &&
+        task_age_ms(task) < (double)task->executor->settings->placement_wait_ms)
         return task_retry_after(task, DESCRIPTORS_RECHECK_MS);
-    problem_set(&task->result.problem, PROBLEM_NO_CAPACITY, NULL, "%s", shortage->message);
+    task_fail(task, PROBLEM_NO_CAPACITY, NULL, "%s", shortage->message);
     return STEP_DONE;
 }
 
@@ -118,7 +108,7 @@ enum step_result step_open_sandbox(struct task *task)
     if (job_is_in_session(&task->job) && !task->assignment.opens_session) {
         step_hold_session(task);
         if (task->session)
-            environment_agrees(&task->allocation->environment, &task->job, &executor->policy, problem);
+            sandbox_options_agree(&task->allocation->options, &task->job, &executor->policy, problem);
         return STEP_DONE;
     }
 
@@ -132,11 +122,12 @@ enum step_result step_open_sandbox(struct task *task)
         return await_gpus(task);
 
     if (job_is_in_session(&task->job)) {
-        hold(task, session_new(task->allocation, &task->job, task->language, task->assignment.epoch));
+        task_hold_session(task,
+                          session_new(task->allocation, &task->job, task->language, task->assignment.epoch));
         task->result.session_created = true;
     } else {
         allocation_open(task->allocation,
-                        &(struct allocation_use){task->language, true, on_own_sandbox_lost, task});
+                        &(struct allocation_use){task->language, true, task_lose_sandbox, task});
         task->sandbox = task->allocation->sandbox;
         task->limits = task->allocation->limits;
     }
@@ -153,9 +144,9 @@ static bool needs_change(const struct task *task)
 }
 
 /*
- * An earlier job with more room may have left more than the session's defaults allow, and some runtimes
- * cannot resize a disk at all. Were that a conflict, no ordinary job could run again. Returns whether
- * anything changed.
+ * An earlier job with higher limits may have left more data than the session's defaults allow, and some
+ * runtimes cannot resize a disk. If that were a conflict, no ordinary job could run again. So one limit that
+ * the job does not name stays as it is. Returns false if there is no such limit.
  */
 static bool keep_one_unnamed_limit(struct task *task)
 {
@@ -176,8 +167,8 @@ static void on_limits_set(void *context, const struct error *failure)
     if (!failure) {
         task->allocation->limits = task->limits;
     } else if (!keep_one_unnamed_limit(task)) {
-        problem_set(&task->result.problem, task->session ? PROBLEM_SESSION_CONFLICT : PROBLEM_RUNTIME_FAILURE,
-                    "limits", "the sandbox's limits cannot change to these: %s", failure->message);
+        task_fail(task, task->session ? PROBLEM_SESSION_CONFLICT : PROBLEM_RUNTIME_FAILURE, "limits",
+                  "the sandbox's limits cannot change to these: %s", failure->message);
     } else if (step_apply_limits(task) == STEP_WAITING) {
         return;
     }

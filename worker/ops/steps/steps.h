@@ -9,7 +9,7 @@ step_fn step_check_limits;
 /* Takes the job's language, else its session's, else the default. */
 step_fn step_choose_language;
 
-/* Holds the job's session, which must be there. */
+/* Holds the job's session, which must exist. */
 step_fn step_hold_session;
 
 /* Gives the task a running sandbox: its session's, which it creates if the lease is new, or a fresh one. */
@@ -18,8 +18,8 @@ step_fn step_open_sandbox;
 /* Brings the sandbox to the task's `limits`. */
 step_fn step_apply_limits;
 
-/* Gives `result` the status, the output and the usage of a program that ran. */
-void result_take_end(struct result *result, struct program_end *end);
-
+/* Writes the job's `files` into the sandbox. */
 step_fn step_write_files;
+
+/* Adds the files that match the job's `collect` to the result. */
 step_fn step_collect_files;

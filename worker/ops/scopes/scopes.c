@@ -1,4 +1,4 @@
-#include "worker/ops/files/scopes.h"
+#include "worker/ops/scopes/scopes.h"
 
 #include "common/alloc/alloc.h"
 #include "common/base/utf8.h"
@@ -18,7 +18,7 @@ static void release(void *part)
     struct scopes *scopes = part;
     json_decref(scopes->records);
     json_decref(scopes->unconfirmed);
-    json_decref(scopes->leavers);
+    json_decref(scopes->removals);
     buffer_release(&scopes->warning);
 }
 
@@ -34,7 +34,7 @@ struct scopes *scopes_of(struct session *session)
 void scopes_key(const struct job *job, enum scope_record kind, struct slice subject,
                 char key[SHA256_TEXT_SIZE])
 {
-    struct slice scope = json_slice(job_field(job, "scope"));
+    struct slice scope = job_slice(job, "scope");
     AUTO_BUFFER struct buffer text = {0};
     buffer_printf(&text, "%d %zu ", kind, scope.size);
     buffer_append(&text, scope.data, scope.size);
@@ -46,15 +46,14 @@ void scopes_key(const struct job *job, enum scope_record kind, struct slice subj
 bool scopes_refuse(struct task *task, const char *field, const char *limit_type, int64_t limit,
                    int64_t actual, int64_t remaining, const char *path)
 {
-    struct problem *problem = &task->result.problem;
-    problem_add_detail(problem, "limit_type", json_string(limit_type));
-    problem_add_detail(problem, "limit", json_integer(limit));
-    problem_add_detail(problem, "actual", json_integer(actual));
-    problem_add_detail(problem, "remaining", json_integer(remaining));
-    problem_add_detail(problem, "path", path ? json_string(path) : json_null());
-    return problem_set(problem, PROBLEM_LIMIT_EXCEEDED, field,
-                       "%s would bring %s to %" PRId64 ", and the limit is %" PRId64, field, limit_type,
-                       actual, limit);
+    task_add_detail(task, "limit_type", json_string(limit_type));
+    task_add_detail(task, "limit", json_integer(limit));
+    task_add_detail(task, "actual", json_integer(actual));
+    task_add_detail(task, "remaining", json_integer(remaining));
+    task_add_detail(task, "path", path ? json_string(path) : json_null());
+    return task_fail(task, PROBLEM_LIMIT_EXCEEDED, field,
+                     "%s would bring %s to %" PRId64 ", and the limit is %" PRId64, field, limit_type, actual,
+                     limit);
 }
 
 bool scopes_have_room(struct task *task, size_t more)
@@ -72,41 +71,41 @@ void scopes_warn(struct buffer *warning, const char *path, const char *reason)
                       utf8_tail(slice_of(path), WARNED_PATH_BYTES).data, reason);
 }
 
-static const char *leavers_text(const struct scopes *scopes, const char *name)
+static const char *next_removal(const struct scopes *scopes, const char *name)
 {
-    return json_string_value(json_member(json_array_get(scopes->leavers, 0), name));
+    return json_member_string(json_array_get(scopes->removals, 0), name);
 }
 
 static void remove_next(struct session *session);
 
-static void leave(struct session *session, int number)
+static void end_removal(struct session *session, int number)
 {
     struct scopes *scopes = scopes_of(session);
     bool has_changed = number == ERRNO_CHANGED || number == ERRNO_NOT_A_FILE || number == EFBIG;
     if (number != 0 && number != ENOENT)
-        scopes_warn(&scopes->warning, leavers_text(scopes, "path"),
+        scopes_warn(&scopes->warning, next_removal(scopes, "path"),
                     has_changed ? "it changed after it was exported" : file_reason(number));
-    json_array_remove(scopes->leavers, 0);
+    json_array_remove(scopes->removals, 0);
     remove_next(session);
 }
 
 static void on_retired(void *context, const struct file_answer *answer)
 {
-    leave(context, answer->number);
+    end_removal(context, answer->number);
 }
 
-/* Times alone would miss a write within one tick of the clock, or through a mapping. */
+/* The digest is compared, since times would miss a write within one clock tick or through a mapping. */
 static void on_read_again(void *context, const struct file_reading *reading)
 {
     struct session *session = context;
     const struct scopes *scopes = scopes_of(session);
-    if (reading->number || strcmp(reading->sha256, leavers_text(scopes, "sha256")) != 0) {
-        leave(session, reading->number ? reading->number : ERRNO_CHANGED);
+    if (reading->number || strcmp(reading->sha256, next_removal(scopes, "sha256")) != 0) {
+        end_removal(session, reading->number ? reading->number : ERRNO_CHANGED);
         return;
     }
     const struct file_request request = {
         .arguments =
-            FILE_ARGUMENTS(FILE_RETIRE, leavers_text(scopes, "path"), FILE_NUMBER(reading->facts.inode),
+            FILE_ARGUMENTS(FILE_RETIRE, next_removal(scopes, "path"), FILE_NUMBER(reading->facts.inode),
                            FILE_NUMBER(reading->facts.size), FILE_NUMBER(reading->facts.changed_ns)),
         .must_finish = true,
     };
@@ -116,13 +115,13 @@ static void on_read_again(void *context, const struct file_reading *reading)
 static void remove_next(struct session *session)
 {
     struct scopes *scopes = scopes_of(session);
-    if (json_array_size(scopes->leavers) == 0) {
-        json_decref(TAKE_PTR(scopes->leavers));
-        session_settled(session);
+    if (json_array_size(scopes->removals) == 0) {
+        json_decref(TAKE_PTR(scopes->removals));
+        session_unblock(session);
         return;
     }
     const struct file_reading_spec spec = {
-        .path = leavers_text(scopes, "path"),
+        .path = next_removal(scopes, "path"),
         .length = FILE_ABSENT,
         .most = SCOPE_MAX_FILE_BYTES,
         .refuses_link = true,
@@ -138,16 +137,16 @@ static void on_delivery(struct session *session, bool delivered)
     AUTO_JSON json_t *records = TAKE_PTR(scopes->unconfirmed);
     if (delivered)
         json_object_update(scopes->records, records);
-    for (; !delivered && json_array_size(scopes->leavers) > 0; json_array_remove(scopes->leavers, 0))
-        scopes_warn(&scopes->warning, leavers_text(scopes, "path"),
+    for (; !delivered && json_array_size(scopes->removals) > 0; json_array_remove(scopes->removals, 0))
+        scopes_warn(&scopes->warning, next_removal(scopes, "path"),
                     "the result of its export was not delivered");
     remove_next(session);
 }
 
-void scopes_await_delivery(struct session *session, json_t *records, json_t *leavers)
+void scopes_await_delivery(struct session *session, json_t *records, json_t *removals)
 {
     struct scopes *scopes = scopes_of(session);
     scopes->unconfirmed = json_incref(records);
-    scopes->leavers = json_incref(leavers);
+    scopes->removals = json_incref(removals);
     session_await_delivery(session, on_delivery);
 }

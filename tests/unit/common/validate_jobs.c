@@ -1,4 +1,6 @@
-/* Prints the validator's verdict on each line of stdin, for the test that compares it with the schema's. */
+/*
+ * Prints whether each line of stdin is a valid job, for the test that compares the validator with the schema.
+ */
 #include "common/protocol/job.h"
 #include "common/protocol/validation/parse.h"
 

@@ -1,25 +1,25 @@
-/* file.import. An attachment is remembered only once all of its job's are there. */
+/* file.import. The session remembers a job's attachments only once all of them are written. */
 #include "common/alloc/alloc.h"
 #include "common/json/text.h"
-#include "worker/ops/files/scopes.h"
-#include "worker/ops/files/scopes_names.h"
-#include "worker/ops/steps/file_write.h"
+#include "worker/ops/scopes/names.h"
+#include "worker/ops/scopes/scopes.h"
+#include "worker/ops/steps/file_work.h"
 #include "worker/ops/steps/steps.h"
 
 enum {
     SIZE_BYTES = 20, /* an item's size is known only later */
 };
 
-struct import {
+struct scope_import {
     char *inbox, *outbox;
     json_t *items;   /* of the result */
-    json_t *records; /* the new ones */
+    json_t *records; /* of the attachments that are new */
     struct string_list made;
 };
 
 static void release(void *state)
 {
-    struct import *import = state;
+    struct scope_import *import = state;
     free(import->inbox);
     free(import->outbox);
     json_decref(import->items);
@@ -27,9 +27,9 @@ static void release(void *state)
     string_list_release(&import->made);
 }
 
-static struct import *import_of(struct task *task)
+static struct scope_import *import_of(struct task *task)
 {
-    static const struct part_kind kind = {sizeof(struct import), release};
+    static const struct part_kind kind = {sizeof(struct scope_import), release};
     return parts_get(&task->parts, &kind);
 }
 
@@ -50,10 +50,10 @@ static void append_id(struct buffer *text, const json_t *attachment)
         buffer_printf(text, "%.0f", json_number_value(id));
 }
 
-/* NULL, with `key` filled in, if it is new. */
+/* Fills in the attachment's `key`, and returns its record, or NULL if the attachment is new. */
 static json_t *record_of(struct task *task, const json_t *attachment, char key[SHA256_TEXT_SIZE])
 {
-    const struct import *import = import_of(task);
+    const struct scope_import *import = import_of(task);
     AUTO_BUFFER struct buffer id = {0};
     append_id(&id, attachment);
     scopes_key(&task->job, RECORD_IMPORT, buffer_slice(&id), key);
@@ -61,7 +61,7 @@ static json_t *record_of(struct task *task, const json_t *attachment, char key[S
     return known ? known : json_object_get(import->records, key);
 }
 
-static char *folder_of(const struct import *import, const json_t *attachment)
+static char *folder_of(const struct scope_import *import, const json_t *attachment)
 {
     AUTO_BUFFER struct buffer id = {0};
     append_id(&id, attachment);
@@ -72,7 +72,7 @@ static char *folder_of(const struct import *import, const json_t *attachment)
 /* A new record has no size until its file is written. */
 static void plan_item(struct task *task, const json_t *attachment)
 {
-    struct import *import = import_of(task);
+    struct scope_import *import = import_of(task);
     char key[SHA256_TEXT_SIZE];
     json_t *record = record_of(task, attachment, key);
     if (!record) {
@@ -80,30 +80,30 @@ static void plan_item(struct task *task, const json_t *attachment)
         json_object_set_new(import->records, key, record = json_pack("{ss}", "name", name));
     }
     AUTO_FREE char *folder = folder_of(import, attachment);
-    json_array_append_new(
-        import->items,
-        json_pack("{sO so si}", "id", json_member(attachment, "id"), "path",
-                  json_sprintf("%s/%s", folder, json_string_value(json_member(record, "name"))), "size", 0));
+    json_array_append_new(import->items,
+                          json_pack("{sO so si}", "id", json_member(attachment, "id"), "path",
+                                    json_sprintf("%s/%s", folder, json_member_string(record, "name")), "size",
+                                    0));
 }
 
 static enum step_result step_plan(struct task *task)
 {
-    const char *workdir = task->allocation->environment.workdir;
-    AUTO_FREE char *scope = scope_folder_name(json_slice(job_field(&task->job, "scope")));
-    struct import *import = import_of(task);
-    *import = (struct import){alloc_printf("%s/inbox/%s", workdir, scope),
-                              alloc_printf("%s/outbox/%s", workdir, scope),
-                              json_array(),
-                              json_object(),
-                              {0}};
+    const char *workdir = task->allocation->options.workdir;
+    AUTO_FREE char *scope = scope_folder_name(job_slice(&task->job, "scope"));
+    struct scope_import *import = import_of(task);
+    *import = (struct scope_import){alloc_printf("%s/inbox/%s", workdir, scope),
+                                    alloc_printf("%s/outbox/%s", workdir, scope),
+                                    json_array(),
+                                    json_object(),
+                                    {0}};
     size_t count = 0;
     while (attachment_at(task, count))
         plan_item(task, attachment_at(task, count++));
 
     size_t size = json_text_size(import->items) + count * SIZE_BYTES + strlen(import->outbox);
     if (scopes_have_room(task, json_object_size(import->records)) && size > file_data_room(task))
-        problem_set(&task->result.problem, PROBLEM_TOO_LARGE, "attachments",
-                    "the list of these attachments would not fit a record; import fewer at a time");
+        task_fail(task, PROBLEM_TOO_LARGE, "attachments",
+                  "the list of these attachments would not fit a record; import fewer at a time");
     return STEP_DONE;
 }
 
@@ -116,11 +116,10 @@ static void on_outbox_made(void *context, const struct file_answer *answer)
 
 static enum step_result step_make_outbox(struct task *task)
 {
-    const struct import *import = import_of(task);
+    const struct scope_import *import = import_of(task);
     const struct file_request request = {
         .arguments = FILE_ARGUMENTS(FILE_MKDIR, import->outbox, FILE_FLAG(true), FILE_FLAG(true), "")};
-    sandbox_file_request(task->sandbox, &request, on_outbox_made, task);
-    return STEP_WAITING;
+    return task_request_file(task, &request, on_outbox_made);
 }
 
 static enum step_result undo(struct task *task);
@@ -140,15 +139,14 @@ static enum step_result undo(struct task *task)
     AUTO_FREE char *folder = TAKE_PTR(made->items[made->count]);
     const struct file_request request = {.arguments = FILE_ARGUMENTS(FILE_REMOVE, folder, FILE_FLAG(true)),
                                          .must_finish = true};
-    sandbox_file_request(task->sandbox, &request, on_undone, task);
-    return STEP_WAITING;
+    return task_request_file(task, &request, on_undone);
 }
 
 static void on_written(struct task *task, int64_t size)
 {
     const json_t *attachment = attachment_at(task, file_work_of(task)->written);
     json_object_set_new(record_of(task, attachment, (char[SHA256_TEXT_SIZE]){0}), "size", json_integer(size));
-    if (file_accept_content(task))
+    if (task_check_progress(task))
         task_repeat_step(task);
     else if (undo(task) == STEP_DONE)
         task_resume(task);
@@ -156,9 +154,9 @@ static void on_written(struct task *task, int64_t size)
 
 static enum step_result write_attachment(struct task *task, size_t index)
 {
-    struct import *import = import_of(task);
+    struct scope_import *import = import_of(task);
     const json_t *attachment = attachment_at(task, index);
-    const char *path = json_string_value(json_member(json_array_get(import->items, index), "path"));
+    const char *path = json_member_string(json_array_get(import->items, index), "path");
     AUTO_FREE char *at = alloc_printf("attachments.%zu", index);
     string_list_take(&import->made, folder_of(import, attachment));
     const struct file_write write = {attachment, at, "name", .before = FILE_ARGUMENTS(FILE_REPLACE, path)};
@@ -167,7 +165,7 @@ static enum step_result write_attachment(struct task *task, size_t index)
 
 static enum step_result step_write_attachments(struct task *task)
 {
-    struct import *import = import_of(task);
+    struct scope_import *import = import_of(task);
     size_t *index = &file_work_of(task)->written;
     for (const json_t *attachment; (attachment = attachment_at(task, *index)); ++*index) {
         json_t *size = json_member(record_of(task, attachment, (char[SHA256_TEXT_SIZE]){0}), "size");

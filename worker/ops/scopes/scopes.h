@@ -8,15 +8,15 @@ enum {
     SCOPE_MAX_FILE_BYTES = 10 << 20,
     SCOPE_MAX_FILES = 100,
     SCOPE_MAX_BYTES = 50 << 20,
-    SCOPE_WARNING_BYTES = 2048, /* past it, a warning gets no further sentence */
+    SCOPE_WARNING_BYTES = 2048, /* a warning of this size gets no further sentence */
 };
 
 struct scopes {
     json_t *records; /* by scopes_key() */
 
-    /* The last export, until its result is safe and its files are gone. */
-    json_t *unconfirmed; /* the records that it adds */
-    json_t *leavers;     /* [{path, sha256}] */
+    /* These describe the last export, until its result is delivered and its files are removed. */
+    json_t *unconfirmed; /* the records that the export adds */
+    json_t *removals;    /* [{path, sha256}] */
 
     struct buffer warning; /* for the next export */
 };
@@ -26,7 +26,7 @@ struct scopes *scopes_of(struct session *session);
 enum scope_record {
     RECORD_IMPORT, /* of an id: {name, size} */
     RECORD_EXPORT, /* of a digest and a path: true */
-    RECORD_TOTALS, /* of nothing: {files, bytes} */
+    RECORD_TOTALS, /* of the empty subject: {files, bytes} */
 };
 
 /* The key for `subject` in the job's scope. */
@@ -44,7 +44,7 @@ bool scopes_refuse(struct task *task, const char *field, const char *limit_type,
 void scopes_warn(struct buffer *warning, const char *path, const char *reason);
 
 /*
- * For an export that has its result. Once that is safe the records count, and each of the `leavers` that
- * still has its digest is removed. Both are borrowed.
+ * Ends an export. Once its result is delivered, the records count, and each file of `removals` that still has
+ * its digest is removed. Both arguments are borrowed.
  */
-void scopes_await_delivery(struct session *session, json_t *records, json_t *leavers);
+void scopes_await_delivery(struct session *session, json_t *records, json_t *removals);

@@ -1,4 +1,4 @@
-#include "worker/ops/files/scopes_names.h"
+#include "worker/ops/scopes/names.h"
 
 #include "common/alloc/alloc.h"
 #include "common/base/digest.h"
@@ -14,26 +14,26 @@
 
 enum {
     MAX_PLAIN_BYTES = 128,
-    LIKENESS_BYTES = 32,
+    READABLE_BYTES = 32,
     DIGEST_DIGITS = 32,
     MAX_EXTENSION_BYTES = 16,
 };
 
 char *scope_folder_name(struct slice text)
 {
-    AUTO_FREE char *likeness = alloc_copy(text.data, MIN(text.size, MAX_PLAIN_BYTES));
+    AUTO_FREE char *start = alloc_copy(text.data, MIN(text.size, MAX_PLAIN_BYTES));
     bool is_plain = text.size > 0 && text.size <= MAX_PLAIN_BYTES;
     for (size_t i = 0; i < MIN(text.size, MAX_PLAIN_BYTES); i++) {
-        if (!likeness[i] || !strchr(i == 0 ? ALPHANUMERIC "_" : PLAIN, likeness[i])) {
-            likeness[i] = '_';
+        if (!start[i] || !strchr(i == 0 ? ALPHANUMERIC "_" : PLAIN, start[i])) {
+            start[i] = '_';
             is_plain = false;
         }
     }
     if (is_plain)
-        return TAKE_PTR(likeness);
+        return TAKE_PTR(start);
     char digest[SHA256_TEXT_SIZE];
     sha256_text(text, digest);
-    return alloc_printf("%.*s~%.*s", LIKENESS_BYTES, likeness, DIGEST_DIGITS, digest);
+    return alloc_printf("%.*s~%.*s", READABLE_BYTES, start, DIGEST_DIGITS, digest);
 }
 
 static bool is_separator(char byte)

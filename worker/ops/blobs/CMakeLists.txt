@@ -1,0 +1,2 @@
+# blob.put and blob.get.
+sandq_library(USES worker/ops/steps)

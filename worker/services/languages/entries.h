@@ -1,2 +1,0 @@
-#pragma once
-#include "worker/services/languages/catalog/entries.h"
