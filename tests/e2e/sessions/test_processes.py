@@ -58,6 +58,32 @@ def test_operations_sent_straight_after_the_start_find_the_process(session):
     assert written["status"] == "ok" and read["data"]["output"] == "early"
 
 
+@pytest.mark.parametrize("fields", [{}, {"context": "main"}], ids=["program", "cell"])
+def test_writes_sent_straight_after_a_job_reach_its_program_in_order(session, fields):
+    lines = [f"{number}\n" for number in range(20)]
+    code = "import sys; print(end=sys.stdin.read())"
+    jobs = [
+        session.job("run", code=code, stdin_process="in", **fields),
+        *(session.job("process.write", process="in", stdin=line) for line in lines),
+        session.job("process.write", process="in", close=True),
+    ]
+    ran, *writes = session.service.run_all(jobs)
+    assert {write["status"] for write in writes} == {"ok"}
+    assert (ran["status"], ran["stdout"]) == ("ok", "".join(lines))
+
+
+def test_early_writes_are_bounded_and_end_with_a_job_that_never_starts(alone):
+    code = '#include "pipe"'  # The compiler blocks on it.
+    alone.shell("mkfifo pipe")
+    job = alone.job("run", id=alone.name, language="c", code=code, env={"CPATH": "."}, stdin_process="in")
+    write = alone.job("process.write", process="in", stdin="x")
+    _, *waiting = alone.service.submit_all([job, *[write] * 64])
+    assert refusal(alone.service.run(write)) == ("limit_exceeded", "process")
+
+    alone.service.run({"op": "cancel", "target": alone.name})
+    assert set(map(refusal, alone.service.values(waiting))) == {("not_found", "process")}
+
+
 def test_a_waiting_read_holds_up_nothing_and_is_answered_during_a_job(session):
     process = session.start("read line; echo got $line; read line; touch go")
     waiting = session.service.submit(process.job("read", wait_ms=60_000))

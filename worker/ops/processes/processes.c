@@ -18,6 +18,8 @@ enum {
     MAX_SESSION_PENDING_INPUT = 16 << 20,
     ATTACHED_PENDING_INPUT = 256 << 10, /* above this, a write's result waits */
     MAX_WRITE_WAIT_MS = 60000,
+    MAX_EARLY_WRITES = 64, /* that wait for one job's program to start */
+    EARLY_WRITE_RECHECK_MS = 10,
 
     MAX_PAGE_ROOM = 1 << 20,
     PAGE_MEMBERS_BYTES = 2048, /* all of a read's data but the output */
@@ -75,14 +77,26 @@ static int64_t ms_left(const struct task *task, int64_t wait_ms)
     return wait_ms - (int64_t)task_age_ms(task);
 }
 
-/* The session's running job, if the write is for its program. */
-static struct task *find_reading_job(struct task *task)
+/*
+ * Finds the earlier job whose `stdin_process` the write names, unless its program has ended. That job may not
+ * hold the session yet. `earlier_writes` counts the writes that came before this one and still wait for it.
+ */
+static struct task *find_reading_job(const struct task *write, size_t *earlier_writes)
 {
-    const struct session *session = task_find_session(task);
-    struct task *running = session ? session->task : NULL;
-    bool is_meant = running && job_input_of(running)->write &&
-                    json_equal(job_field(&running->job, "stdin_process"), job_field(&task->job, "process"));
-    return is_meant ? running : NULL;
+    const json_t *name = job_field(&write->job, "process");
+    struct task *reader = NULL;
+    for (struct task *other = NULL; (other = tasks_next(write->executor, other)) != write;) {
+        const struct job *job = &other->job;
+        if (task_has_ended(other) || !slice_equal(job->session, write->job.session) ||
+            !slice_equal(job_tenant(job), job_tenant(&write->job)) ||
+            other->assignment.epoch != write->assignment.epoch)
+            continue;
+        if (json_equal(job_field(job, "stdin_process"), name))
+            reader = other;
+        else if (reader && job->op == write->job.op && json_equal(job_field(job, "process"), name))
+            ++*earlier_writes;
+    }
+    return reader && !job_input_of(reader)->has_ended ? reader : NULL;
 }
 
 static void tell_pending(struct task *task, size_t pending)
@@ -108,14 +122,24 @@ static void write_to_job(struct task *task, struct task *reader, struct slice by
 
 static enum step_result step_write(struct task *task)
 {
-    struct task *reader = find_reading_job(task);
+    /* A write waits for a job's program to start, and then keeps its place among the other writes. */
+    size_t earlier_writes = 0;
+    struct task *reader = find_reading_job(task, &earlier_writes);
+    bool has_started = reader && job_input_of(reader)->write;
+    if (reader && (has_started ? earlier_writes > 0 : ms_left(task, MAX_WRITE_WAIT_MS) > 0)) {
+        if (has_started || earlier_writes < MAX_EARLY_WRITES)
+            return task_retry_after(task, has_started ? 0 : EARLY_WRITE_RECHECK_MS);
+        task_fail(task, PROBLEM_LIMIT_EXCEEDED, "process",
+                  "too many writes wait for the job's program to start");
+        return STEP_DONE;
+    }
 
     /* A write cannot name a blob or a URL, so loading its input never waits. */
     CLEANUP(content_release) struct content input = {0};
     content_load(task, task->job.document, CONTENT_OF_STDIN, "", &input, NULL);
-    if (reader)
+    if (has_started)
         write_to_job(task, reader, input.bytes);
-    struct process_entry *entry = reader ? NULL : process_table_find(task);
+    struct process_entry *entry = has_started ? NULL : process_table_find(task);
     if (!entry)
         return STEP_DONE;
     if (input.bytes.size > 0) {
