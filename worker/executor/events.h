@@ -24,7 +24,7 @@ struct event_sink {
 struct events {
     struct event_base *base;
     const struct settings *settings;
-    struct spool_room *spool_room;
+    struct spool_budget *spool_budget;
     struct event_sink sink; /* while this is zeroed, events go nowhere */
     void *context;
     size_t waiting_bytes;

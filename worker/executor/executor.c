@@ -64,7 +64,7 @@ int executor_open(struct event_base *base, const struct settings *settings, cons
     made->ceilings = ceilings_of(settings);
     made->default_limits = limits_default(&made->ceilings);
     made->gpus.names = &settings->gpu;
-    made->events = (struct events){base, settings, .spool_room = &services->blobs->spool_room};
+    made->events = (struct events){base, settings, .spool_budget = &services->blobs->spool_budget};
     made->room_freed = trigger_new(base, on_room_freed, made);
     made->session_unblocked = trigger_new(base, on_session_unblocked, made);
     TAILQ_INIT(&made->tasks);

@@ -9,7 +9,7 @@
 
 /* Start with {.room = ...}. */
 struct output_queue {
-    struct spool_room *room;
+    struct spool_budget *room;
     struct buffer oldest, newest; /* blocks of pieces; those between the two are in the spool */
     size_t taken;                 /* of `oldest` */
     struct spool *spool;

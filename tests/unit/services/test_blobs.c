@@ -141,7 +141,7 @@ TEST(a_url_must_name_a_listed_host)
 
 TEST(spools_share_their_budget)
 {
-    struct spool_room budget = {.folder = "/tmp", .max_bytes = 4};
+    struct spool_budget budget = {.folder = "/tmp", .max_bytes = 4};
     struct spool *first = spool_new(&budget), *second = spool_new(&budget);
     struct error error;
     assert_int_equal(spool_append(first, slice_of("abc"), &error), 0);

@@ -45,7 +45,7 @@ static void assert_setup(const struct installer *installer, const char *name, co
     setenv("npm_config_globalconfig", "/dev/null", 1);
     setenv(name, value, 1);
     struct error error;
-    CLEANUP(tool_setup_release) struct recipe setup = {0};
+    CLEANUP(tool_setup_release) struct tool_setup setup = {0};
     CLEANUP(index_list_release) struct index_list indexes = {0};
     assert_int_equal(installer->configure(&(struct settings){0}, &setup, &indexes, &error), 0);
 

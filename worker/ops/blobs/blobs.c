@@ -37,7 +37,7 @@ struct chunk_wait {
 struct blob_get {
     struct blob_op base;
     struct sha256_hex digest;
-    struct range range;
+    struct byte_range range;
     struct buffer bytes;
     int64_t size;
 };
@@ -53,7 +53,7 @@ static void store_chunk(struct background_op *op)
     else if (chunk->offset > 0)
         status = upload_finish(&put->base.blobs, chunk, &put->end, &error);
     else
-        status = tenant_blobs_put(&put->base.blobs, payload_of_bytes(chunk->bytes), &chunk->expected,
+        status = tenant_blobs_put(&put->base.blobs, content_of_bytes(chunk->bytes), &chunk->expected,
                                   &put->end.digest, &error);
     if (status < 0)
         blobs_explain(&error, &op->problem);
@@ -192,8 +192,8 @@ static enum step_result step_get(struct task *task)
     if (!get)
         return STEP_DONE;
     get->digest = blob_name_digest(job_slice(job, "blob"));
-    get->range =
-        (struct range){job_int64(job, "offset", 0), MIN(job_int64(job, "length", WHOLE), page_bytes(task))};
+    get->range = (struct byte_range){job_int64(job, "offset", 0),
+                                     MIN(job_int64(job, "length", WHOLE), page_bytes(task))};
     return task_run_blob_op(task, &get->base, "blob", on_page_read);
 }
 

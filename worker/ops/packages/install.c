@@ -44,9 +44,9 @@ static const json_t *packages_of(const struct task *task)
     return job_field(&task->job, "packages");
 }
 
-static const struct recipe *recipe_of(const struct task *task)
+static const struct tool_setup *setup_of(const struct task *task)
 {
-    return packages_find_recipe(task->executor->services.packages, task->language->installer);
+    return packages_find_setup(task->executor->services.packages, task->language->installer);
 }
 
 /* False for a `run` with `packages`, whose result and time limits are those of its code. */
@@ -57,16 +57,16 @@ static bool is_install_job(const struct task *task)
 
 static enum step_result step_check_installer(struct task *task)
 {
-    const struct recipe *recipe = recipe_of(task);
-    if (!recipe)
+    const struct tool_setup *setup = setup_of(task);
+    if (!setup)
         task_fail(task, PROBLEM_INVALID_JOB, "packages", "there is no installer for %s packages",
                   task->language->name);
     else if (!task->executor->settings->allow_install)
         task_fail(task, PROBLEM_NOT_ALLOWED, "packages",
                   "the operator does not let jobs install packages (--no-allow-install)");
-    else if (recipe->is_broken)
+    else if (setup->is_broken)
         task_fail(task, PROBLEM_NOT_ALLOWED, "packages",
-                  "the worker's own settings for %s are unusable; its log says why", recipe->installer->name);
+                  "the worker's own settings for %s are unusable; its log says why", setup->installer->name);
     return STEP_DONE;
 }
 
@@ -118,7 +118,7 @@ static void clean_up(struct task *task)
     static const char *const argv[] = {"/bin/sh", "-c", install_transaction_driver, "sh", "finish", NULL};
     struct program_spec program = {
         .argv = argv,
-        .env = string_list_items(&recipe_of(task)->env),
+        .env = string_list_items(&setup_of(task)->env),
         .cwd = SANDBOX_HOME,
         .limits = task->limits,
     };
@@ -161,7 +161,7 @@ static void add_mirror_failure(struct task *task, struct program_end *end)
 static void on_tool_ended(void *context, struct program_end *end)
 {
     struct task *task = context;
-    const struct installer *installer = recipe_of(task)->installer;
+    const struct installer *installer = setup_of(task)->installer;
     bool succeeded = end->exit_code == 0 && end->limit_hit == LIMIT_NONE && !end->cancelled;
     if (task->session)
         record_install(task, succeeded);
@@ -196,19 +196,19 @@ static struct limits limits_of(const struct task *task)
 
 static void run_tool(struct task *task)
 {
-    const struct recipe *recipe = recipe_of(task);
+    const struct tool_setup *setup = setup_of(task);
     const struct install *install = install_of(task);
     AUTO_STRING_LIST struct string_list argv = {0};
-    recipe_add_words(&argv, (const char *const[]){"/bin/sh", (TRANSACTION_SCRIPT), "run",
-                                                  recipe->installer->saved_paths, NULL});
-    recipe_add_words(&argv, string_list_items(&recipe->command));
+    tool_setup_add(&argv, (const char *const[]){"/bin/sh", (TRANSACTION_SCRIPT), "run",
+                                                setup->installer->saved_paths, NULL});
+    tool_setup_add(&argv, string_list_items(&setup->command));
     string_list_add(&argv, "--");
     for (size_t i = 0; i < json_array_size(packages_of(task)); i++)
         string_list_add(&argv, json_string_value(json_array_get(packages_of(task), i)));
 
     const struct program_spec program = {
         .argv = string_list_items(&argv),
-        .env = string_list_items(&recipe->env),
+        .env = string_list_items(&setup->env),
         .cwd = SANDBOX_HOME,
         .limits = limits_of(task),
         .grant = &install->grant,
@@ -247,7 +247,7 @@ enum step_result step_install_packages(struct task *task)
     if (task_has_problem(task) || (!is_install_job(task) && is_installed(task)))
         return STEP_DONE;
     struct install *install = install_of(task);
-    install->next_file = recipe_of(task)->installer->files;
+    install->next_file = setup_of(task)->installer->files;
     install->mirror = mirror_client_of(packages_mirror(task->executor->services.packages));
     install->grant = (struct grant){.kind = GRANT_MIRROR, .mirror = &install->mirror.server};
     sandbox_write_file(task->sandbox, TRANSACTION_SCRIPT, DRIVER_MODE, slice_of(install_transaction_driver),

@@ -1,7 +1,6 @@
 #include "worker/ops/steps/background.h"
 
 #include "common/log/log.h"
-#include "worker/services/blobs/sweeper.h"
 
 /* A part of the task. */
 struct background_wait {
@@ -69,7 +68,7 @@ void *task_new_blob_op(struct task *task, const struct background_op_kind *kind,
                   "the operator has given this worker no blob store (--blobs)");
         return NULL;
     }
-    sweeper_note_use(blobs->sweeper);
+    blobs_note_use(blobs);
     struct blob_op *made = background_op_new(&blobs->background_ops, kind);
     made->blobs =
         (struct tenant_blobs){blobs, blobs->store, sha256_hex_of(job_tenant(&task->job)), &made->op.stop};

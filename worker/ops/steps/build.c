@@ -8,7 +8,7 @@
 #include "worker/ops/steps/program.h"
 #include "worker/sandbox/sandbox.h"
 #include "worker/services/languages/catalog/invocation.h"
-#include "worker/services/languages/program_cache.h"
+#include "worker/services/languages/compile_cache.h"
 
 #include <sys/param.h>
 
@@ -17,9 +17,9 @@ enum {
     DRIVER_MODE = 0555,
 };
 
-static struct program_cache *cache_of(const struct task *task)
+static struct compile_cache *cache_of(const struct task *task)
 {
-    return languages_programs(task->executor->services.languages);
+    return languages_compile_cache(task->executor->services.languages);
 }
 
 /* Whether the sandbox has just the image's files, apart from those that the job itself brings. */
@@ -55,7 +55,7 @@ static bool may_reuse(const struct task *task)
     if (!usual_image)
         usual_image = runtime_default_image(task->executor->services.runtime);
     return task->language->compile && task->language->is_reusable && !task->session &&
-           program_cache_entry_bytes(cache_of(task)) > 0 && task_has_plain_files(task) &&
+           compile_cache_entry_bytes(cache_of(task)) > 0 && task_has_plain_files(task) &&
            strcmp(task->allocation->options.image, usual_image) == 0 &&
            slice_is(json_slice(json_member(task->allocation->options.fields, "network")), "none") &&
            json_array_size(job_field(&task->job, "packages")) == 0 && has_fixed_sources(&task->job);
@@ -94,7 +94,7 @@ static enum step_result step_reuse_build(struct task *task)
         return STEP_DONE;
     char key[SHA256_TEXT_SIZE];
     make_key(task, key);
-    const struct built_program *program = program_cache_find(cache_of(task), key);
+    const struct built_program *program = compile_cache_find(cache_of(task), key);
     if (!program)
         return STEP_DONE;
 
@@ -122,7 +122,7 @@ static void on_packed(void *context, const struct file_answer *answer)
         char key[SHA256_TEXT_SIZE];
         make_key(task, key);
         const struct result *compile = task->result.compile;
-        program_cache_add(cache_of(task), key,
+        compile_cache_add(cache_of(task), key,
                           &(struct built_program){answer->bytes, compile->out, compile->err});
     }
     task_resume(task);
@@ -135,7 +135,7 @@ static enum step_result step_keep_build(struct task *task)
         return STEP_DONE;
     const struct file_request request = {
         .arguments = FILE_ARGUMENTS(FILE_PACK, LANGUAGE_BUILD_DIR),
-        .max_answer = program_cache_entry_bytes(cache_of(task)),
+        .max_answer = compile_cache_entry_bytes(cache_of(task)),
     };
     return task_request_file(task, &request, on_packed);
 }

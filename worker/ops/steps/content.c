@@ -188,7 +188,7 @@ int64_t content_max_blob_bytes(const struct task *task)
 
 struct spool *content_new_spool(const struct task *task)
 {
-    return spool_new(&task->executor->services.blobs->spool_room);
+    return spool_new(&task->executor->services.blobs->spool_budget);
 }
 
 bool content_append(struct task *task, struct spool *spool, struct slice bytes)
@@ -201,7 +201,7 @@ static void store_spool(struct background_op *op)
 {
     struct blob_transfer *transfer = (struct blob_transfer *)op;
     struct error error;
-    if (tenant_blobs_put(&transfer->base.blobs, spool_payload(transfer->file.spool), &(struct sha256_hex){0},
+    if (tenant_blobs_put(&transfer->base.blobs, spool_content(transfer->file.spool), &(struct sha256_hex){0},
                          &transfer->digest, &error) < 0)
         blobs_explain(&error, &op->problem);
     blob_file_close(&transfer->file); /* this is done on the thread, since freeing a large file is slow */

@@ -2,13 +2,91 @@
 
 #include "common/alloc/alloc.h"
 #include "common/base/variable.h"
+#include "common/log/log.h"
 #include "worker/services/blobs/store/folder_store.h"
+#include "worker/services/blobs/store/keys.h"
 #include "worker/services/blobs/store/s3_store.h"
-#include "worker/services/blobs/sweeper.h"
 #include "worker/services/network/fetch_rules.h"
 
 #include <curl/curl.h>
 #include <sys/param.h>
+
+enum {
+    FIRST_PASS_MS = 60000,
+    MIN_PERIOD_MS = 500,
+    MAX_PERIOD_MS = 3600000,
+    PASSES_PER_TTL = 4,
+};
+
+/* Deletes expired objects from the blob store at intervals. Every worker does this. */
+struct blob_expiry {
+    struct background_op op;
+    struct blob_store *store;
+    struct trigger *due;
+    bool has_begun, was_failing;
+    struct error failure; /* the last of this pass; its number is 0 if none */
+};
+
+/* An object that cannot be deleted does not stop the pass. */
+static int on_object(void *context, const struct listed_object *object, UNUSED struct error *error)
+{
+    struct blob_expiry *expiry = context;
+    struct blob_store *store = expiry->store;
+    struct error failure;
+    if (object->is_expired && key_is_ours(object->key) &&
+        store->driver->remove_expired(store, object->key, &expiry->op.stop, &failure) < 0)
+        expiry->failure = failure;
+    return 0;
+}
+
+static void delete_expired(struct background_op *op)
+{
+    struct blob_expiry *expiry = (struct blob_expiry *)op;
+    struct error failure;
+    expiry->failure.number = 0;
+    const struct store_listing everything = {KEY_ROOT, on_object, expiry};
+    if (expiry->store->driver->list(expiry->store, &everything, &op->stop, &failure) < 0)
+        expiry->failure = failure;
+}
+
+static int64_t period_ms(const struct blob_store *store)
+{
+    return MAX(MIN(store->ttl_ms / PASSES_PER_TTL, MAX_PERIOD_MS), MIN_PERIOD_MS);
+}
+
+static void on_pass_done(void *context)
+{
+    struct blob_expiry *expiry = context;
+    bool is_failing = expiry->failure.number != 0;
+    if (!TAKE_AND_LEAVE(expiry->was_failing, is_failing) && is_failing)
+        log_warning("expired blobs are not being deleted: %s", expiry->failure.message);
+    trigger_after(expiry->due, period_ms(expiry->store));
+}
+
+static void on_due(void *context)
+{
+    struct blob_expiry *expiry = context;
+    expiry->has_begun = true;
+    background_op_run(&expiry->op);
+}
+
+static struct blob_expiry *expiry_new(struct background_ops *ops, struct blob_store *store)
+{
+    static const struct background_op_kind kind = {.size = sizeof(struct blob_expiry),
+                                                   .work = delete_expired};
+    struct blob_expiry *expiry = background_op_new(ops, &kind);
+    expiry->store = store;
+    expiry->due = trigger_new(ops->base, on_due, expiry);
+    background_op_await(&expiry->op, on_pass_done, expiry);
+    trigger_after(expiry->due, MIN(period_ms(store), FIRST_PASS_MS));
+    return expiry;
+}
+
+void blobs_note_use(struct blobs *blobs)
+{
+    if (!blobs->expiry->has_begun)
+        trigger_after(blobs->expiry->due, 0);
+}
 
 #define FOLDER_SCHEME "file://"
 
@@ -49,8 +127,8 @@ int blobs_open(struct event_base *base, const struct settings *settings, struct 
     made->settings = settings;
     background_ops_init(&made->background_ops, base);
     /* The default is not /tmp, which is often in memory. */
-    made->spool_room.folder = settings->spool_dir ?: settings->state_dir ?: variable_value("TMPDIR") ?: "/var/tmp";
-    made->spool_room.max_bytes = settings->max_spool_mib << 20;
+    made->spool_budget.folder = settings->spool_dir ?: settings->state_dir ?: variable_value("TMPDIR") ?: "/var/tmp";
+    made->spool_budget.max_bytes = settings->max_spool_mib << 20;
     made->max_blob_bytes = MIN(settings->max_blob_mib, settings->max_spool_mib) << 20;
     /* libcurl is set up before any thread starts. That takes milliseconds, so it is skipped if unused. */
     made->uses_curl = settings->blobs || settings->fetch_host.count > 0;
@@ -61,7 +139,7 @@ int blobs_open(struct event_base *base, const struct settings *settings, struct 
     if (open_store(settings, &made->store, error) < 0)
         return error_wrap(error, "--blobs");
     if (made->store)
-        made->sweeper = expiry_new(&made->background_ops, made->store);
+        made->expiry = expiry_new(&made->background_ops, made->store);
     *blobs = TAKE_PTR(made);
     return 0;
 }
@@ -70,7 +148,10 @@ void blobs_close(struct blobs *blobs)
 {
     if (!blobs)
         return;
-    expiry_destroy(blobs->sweeper);
+    if (blobs->expiry) {
+        trigger_destroy(blobs->expiry->due);
+        background_op_destroy(&blobs->expiry->op);
+    }
     background_ops_release(&blobs->background_ops);
     if (blobs->store)
         blobs->store->driver->close(blobs->store);

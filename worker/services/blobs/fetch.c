@@ -184,7 +184,7 @@ struct background_op *fetch_start(struct blobs *blobs, struct resolver *resolver
     fetch->blobs = blobs;
     fetch->resolver = resolver;
     fetch->deadline_ms = clock_monotonic_ms() + (double)blobs->settings->fetch_timeout_ms;
-    fetch->spool = spool_new(&blobs->spool_room);
+    fetch->spool = spool_new(&blobs->spool_budget);
     fetch->url = alloc_string(url);
     fetch->lookup_overdue = trigger_new(blobs->background_ops.base, on_lookup_overdue, fetch);
     start_hop(fetch);

@@ -6,12 +6,12 @@
 #include <stdatomic.h>
 
 struct spool {
-    struct spool_room *budget;
+    struct spool_budget *budget;
     int fd;
     int64_t size;
 };
 
-struct spool *spool_new(struct spool_room *budget)
+struct spool *spool_new(struct spool_budget *budget)
 {
     struct spool *spool = NEW(struct spool);
     *spool = (struct spool){budget, .fd = -1};
@@ -42,7 +42,7 @@ static int open_unnamed(const char *folder)
 
 static int reserve(struct spool *spool, int64_t size, struct error *error)
 {
-    struct spool_room *budget = spool->budget;
+    struct spool_budget *budget = spool->budget;
     if (spool->size + size > budget->max_bytes)
         return error_set(error, EFBIG, "it is larger than the worker's spool (--max-spool-mib)");
     if (atomic_fetch_add(&budget->used_bytes, size) + size > budget->max_bytes) {
@@ -86,7 +86,7 @@ struct byte_sink spool_sink(struct spool *spool)
     return (struct byte_sink){take_bytes, spool};
 }
 
-struct blob_content spool_payload(const struct spool *spool)
+struct blob_content spool_content(const struct spool *spool)
 {
     return (struct blob_content){.fd = spool->fd, .size = spool->size};
 }

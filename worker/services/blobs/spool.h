@@ -6,7 +6,7 @@
 
 #include <stdint.h>
 
-struct spool_room {
+struct spool_budget {
     const char *folder;
     int64_t max_bytes;
     _Atomic int64_t used_bytes;
@@ -16,7 +16,7 @@ struct spool_room {
 struct spool;
 
 /* The file is made by the first append. The budget must outlive the spool. */
-struct spool *spool_new(struct spool_room *budget);
+struct spool *spool_new(struct spool_budget *budget);
 
 /* Accepts NULL. */
 void spool_destroy(struct spool *spool);
@@ -31,4 +31,4 @@ int spool_fd(const struct spool *spool);
 int64_t spool_size(const struct spool *spool);
 
 struct byte_sink spool_sink(struct spool *spool);
-struct blob_content spool_payload(const struct spool *spool);
+struct blob_content spool_content(const struct spool *spool);

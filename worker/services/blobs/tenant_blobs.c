@@ -49,12 +49,12 @@ static int name_failure(const struct sha256_hex *digest, struct error *error)
 }
 
 int64_t tenant_blobs_read(const struct tenant_blobs *tenant, const struct sha256_hex *digest,
-                          struct range range, struct buffer *bytes, struct error *error)
+                          struct byte_range range, struct buffer *bytes, struct error *error)
 {
     const struct store_key key = key_of_blob(&tenant->name_digest, digest);
     int64_t size =
         tenant->store->driver->get(tenant->store, key.text, range, buffer_sink(bytes), tenant->stop, error);
-    const struct blob_content got = payload_of_bytes(buffer_slice(bytes));
+    const struct blob_content got = content_of_bytes(buffer_slice(bytes));
     if (size < 0 || (got.size == size && verify(tenant, digest, got, error) < 0))
         return name_failure(digest, error);
     return size;
@@ -64,9 +64,10 @@ static int download(const struct tenant_blobs *tenant, const char *key, struct b
                     struct error *error)
 {
     struct blob_store *store = tenant->store;
-    CLEANUP(spool_destroy_at) struct spool *spool = spool_new(&tenant->blobs->spool_room);
+    CLEANUP(spool_destroy_at) struct spool *spool = spool_new(&tenant->blobs->spool_budget);
     if (spool_append(spool, slice_of(""), error) < 0 ||
-        store->driver->get(store, key, (struct range){0, WHOLE}, spool_sink(spool), tenant->stop, error) < 0)
+        store->driver->get(store, key, (struct byte_range){0, WHOLE}, spool_sink(spool), tenant->stop,
+                           error) < 0)
         return -error->number;
     *file = blob_file_of_spool(TAKE_PTR(spool));
     return 0;

@@ -28,7 +28,7 @@ int tenant_blobs_put(const struct tenant_blobs *tenant, struct blob_content cont
 
 /* Appends as much of the range as exists, and returns the blob's size. A whole blob is verified. */
 int64_t tenant_blobs_read(const struct tenant_blobs *tenant, const struct sha256_hex *digest,
-                          struct range range, struct buffer *bytes, struct error *error);
+                          struct byte_range range, struct buffer *bytes, struct error *error);
 
 /* Verifies the blob against its digest. */
 int tenant_blobs_open(const struct tenant_blobs *tenant, const struct sha256_hex *digest,

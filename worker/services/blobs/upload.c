@@ -56,7 +56,7 @@ struct upload_marker {
 static int put_bytes(const struct tenant_blobs *tenant, struct store_key key, struct slice bytes,
                      struct error *error)
 {
-    struct blob_content content = payload_of_bytes(bytes);
+    struct blob_content content = content_of_bytes(bytes);
     sha256_text(bytes, content.sha256);
     return tenant->store->driver->put(tenant->store, key.text, &content, tenant->stop, error);
 }
@@ -91,7 +91,7 @@ static int read_marker(const struct tenant_blobs *tenant, const struct upload_ch
 {
     const struct store_key key = key_of_marker(&tenant->name_digest, &last->upload);
     AUTO_BUFFER struct buffer text = {0};
-    if (tenant->store->driver->get(tenant->store, key.text, (struct range){0, MAX_MARKER_BYTES},
+    if (tenant->store->driver->get(tenant->store, key.text, (struct byte_range){0, MAX_MARKER_BYTES},
                                    buffer_sink(&text), tenant->stop, error) < 0)
         return error->number == ENOENT ? 0 : -error->number;
     struct upload_marker read = {0};
@@ -128,18 +128,18 @@ static int join(const struct tenant_blobs *tenant, const struct upload_chunk *la
                 const struct chunk_list *chain, struct sha256_hex *digest, struct error *error)
 {
     struct blob_store *store = tenant->store;
-    CLEANUP(spool_destroy_at) struct spool *spool = spool_new(&tenant->blobs->spool_room);
+    CLEANUP(spool_destroy_at) struct spool *spool = spool_new(&tenant->blobs->spool_budget);
     for (size_t i = 0; i < chain->count; i++) {
         const struct chunk_span *chunk = &chain->items[i];
         const struct store_key key = key_of_chunk(&tenant->name_digest, &last->upload, chunk->offset);
-        if (store->driver->get(store, key.text, (struct range){0, WHOLE}, spool_sink(spool), tenant->stop,
-                               error) < 0)
+        if (store->driver->get(store, key.text, (struct byte_range){0, WHOLE}, spool_sink(spool),
+                               tenant->stop, error) < 0)
             return -error->number;
         if (spool_size(spool) != chunk->offset + chunk->size)
             return store_not_found(error);
     }
     if (spool_append(spool, last->bytes, error) < 0 ||
-        tenant_blobs_put(tenant, spool_payload(spool), &last->expected, digest, error) < 0)
+        tenant_blobs_put(tenant, spool_content(spool), &last->expected, digest, error) < 0)
         return -error->number;
     return write_marker(tenant, last, digest, error);
 }

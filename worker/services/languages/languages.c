@@ -4,8 +4,8 @@
 #include "common/log/log.h"
 #include "common/protocol/needs.h"
 #include "worker/services/languages/catalog/invocation.h"
+#include "worker/services/languages/compile_cache.h"
 #include "worker/services/languages/probes.h"
-#include "worker/services/languages/program_cache.h"
 #include "worker/services/languages/toolchain_cache/cache_folder.h"
 #include "worker/services/languages/toolchain_cache/cache_set.h"
 
@@ -22,7 +22,7 @@ struct languages {
     char *ready_caches;
     struct mount_spec cache_mount;
     struct cache_set caches;
-    struct program_cache programs;
+    struct compile_cache programs;
 };
 
 static bool has_cached_toolchain(const struct languages *languages, const struct language *language)
@@ -68,7 +68,7 @@ int languages_open(struct event_base *base, const struct settings *settings, str
     if (strcmp(settings->runtime, "native") == 0)
         open_cache_folder(made, settings);
     made->caches = (struct cache_set){.base = base, .runtime = runtime, .root = made->cache_root};
-    program_cache_init(&made->programs, (size_t)settings->compile_cache_mib << 20);
+    compile_cache_init(&made->programs, (size_t)settings->compile_cache_mib << 20);
     *languages = made;
     return 0;
 }
@@ -78,7 +78,7 @@ void languages_close(struct languages *languages)
     if (!languages)
         return;
     cache_set_release(&languages->caches);
-    program_cache_release(&languages->programs);
+    compile_cache_release(&languages->programs);
     probes_destroy(languages->probes);
     catalog_release(&languages->catalog);
     free(languages->cache_root);
@@ -180,7 +180,7 @@ const json_t *languages_command_crash_rules(const struct languages *languages)
     return languages->catalog.shell_crash_rules;
 }
 
-struct program_cache *languages_programs(struct languages *languages)
+struct compile_cache *languages_compile_cache(struct languages *languages)
 {
     return &languages->programs;
 }

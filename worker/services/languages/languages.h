@@ -9,7 +9,7 @@
 #include "worker/services/languages/catalog/language.h"
 
 struct languages;
-struct program_cache;
+struct compile_cache;
 
 int languages_open(struct event_base *base, const struct settings *settings, struct runtime *runtime,
                    struct languages **languages, struct error *error);
@@ -51,7 +51,7 @@ const char *languages_version(const struct languages *languages, const struct la
 /* The crash rules for a command, which may be a program in any language. */
 const json_t *languages_command_crash_rules(const struct languages *languages);
 
-struct program_cache *languages_programs(struct languages *languages);
+struct compile_cache *languages_compile_cache(struct languages *languages);
 
 /* Appends the words of common/protocol/needs.h. */
 void languages_add_offers(const struct languages *languages, struct buffer *words);

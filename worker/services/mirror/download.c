@@ -8,7 +8,7 @@
 #include "common/alloc/alloc.h"
 #include "common/base/clock.h"
 #include "common/base/digest.h"
-#include "common/http/curl_multi.h"
+#include "common/http/transfers.h"
 #include "common/http/url.h"
 #include "common/loop/descriptors.h"
 #include "common/loop/loop.h"

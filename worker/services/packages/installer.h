@@ -9,7 +9,7 @@
 #define INSTALL_SCRATCH_DIR "/tmp/.sandq-install"
 
 /* How this worker runs one installer. Sandboxes see this, so it holds no secret. */
-struct recipe {
+struct tool_setup {
     const struct installer *installer;
     struct string_list command; /* "--" and the packages follow */
     struct string_list env;
@@ -31,19 +31,19 @@ struct installer {
     const struct driver_file *files; /* what its command needs; the last has a NULL path */
 
     /* Fills in `setup`, and adds the flag's index, or else those that the machine's own tool uses. */
-    int (*configure)(const struct settings *settings, struct recipe *setup, struct index_list *indexes,
+    int (*configure)(const struct settings *settings, struct tool_setup *setup, struct index_list *indexes,
                      struct error *error);
 };
 
 extern const struct installer pip_installer, npm_installer;
 
-static inline void tool_setup_release(struct recipe *setup)
+static inline void tool_setup_release(struct tool_setup *setup)
 {
     string_list_release(&setup->command);
     string_list_release(&setup->env);
 }
 
-static inline void recipe_add_words(struct string_list *list, const char *const *words)
+static inline void tool_setup_add(struct string_list *list, const char *const *words)
 {
     for (; *words; words++)
         string_list_add(list, *words);

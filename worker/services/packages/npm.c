@@ -120,12 +120,12 @@ static int add_trust(struct package_index *index, const json_t *config, struct e
     return 0;
 }
 
-static int configure(const struct settings *settings, struct recipe *setup, struct index_list *indexes,
+static int configure(const struct settings *settings, struct tool_setup *setup, struct index_list *indexes,
                      struct error *error)
 {
     AUTO_JSON json_t *config = alloc_checked(json_object());
     read_config(config);
-    recipe_add_words(&setup->command, command);
+    tool_setup_add(&setup->command, command);
     size_t first = indexes->count;
     int result = settings->npm_registry ? add_named_registry(indexes, settings, error)
                                         : add_configured_registries(indexes, config, error);

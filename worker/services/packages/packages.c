@@ -8,13 +8,13 @@
 static const struct installer *const installers[] = {&pip_installer, &npm_installer};
 
 struct packages {
-    struct recipe setups[LENGTH_OF(installers)];
+    struct tool_setup setups[LENGTH_OF(installers)];
     struct mirror mirror;
 };
 
 DEFINE_CLEANUP(struct packages *, packages_close)
 
-static int configure(const struct settings *settings, struct recipe *setup, struct index_list *indexes,
+static int configure(const struct settings *settings, struct tool_setup *setup, struct index_list *indexes,
                      struct error *error)
 {
     const struct installer *installer = setup->installer;
@@ -70,7 +70,7 @@ struct mirror *packages_mirror(struct packages *packages)
     return &packages->mirror;
 }
 
-const struct recipe *packages_find_recipe(const struct packages *packages, const char *installer)
+const struct tool_setup *packages_find_setup(const struct packages *packages, const char *installer)
 {
     for (size_t i = 0; installer && i < LENGTH_OF(installers); i++)
         if (strcmp(installers[i]->name, installer) == 0)

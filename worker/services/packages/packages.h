@@ -13,6 +13,6 @@ int packages_open(struct event_base *base, const struct settings *settings, stru
 void packages_close(struct packages *packages);
 
 /* Returns NULL if `installer` is NULL or an unknown name. */
-const struct recipe *packages_find_recipe(const struct packages *packages, const char *installer);
+const struct tool_setup *packages_find_setup(const struct packages *packages, const char *installer);
 
 struct mirror *packages_mirror(struct packages *packages);

@@ -112,7 +112,7 @@ static void add_public_files_host(struct package_index *indexes, size_t count)
         indexes[i].files_host = (struct destination){PUBLIC_PIP_FILES_HOST, .port = HTTPS_PORT};
 }
 
-static void point_at_mirror(struct recipe *setup, const struct package_index *indexes, size_t count)
+static void point_at_mirror(struct tool_setup *setup, const struct package_index *indexes, size_t count)
 {
     AUTO_BUFFER struct buffer extras = {0};
     for (size_t i = 1; i < count; i++)
@@ -123,7 +123,7 @@ static void point_at_mirror(struct recipe *setup, const struct package_index *in
     string_list_take(&setup->env, alloc_printf("PIP_EXTRA_INDEX_URL=%s", buffer_slice(&extras).data));
 }
 
-static int configure(const struct settings *settings, struct recipe *setup, struct index_list *indexes,
+static int configure(const struct settings *settings, struct tool_setup *setup, struct index_list *indexes,
                      struct error *error)
 {
     AUTO_JSON json_t *config = alloc_checked(json_object());
@@ -131,9 +131,9 @@ static int configure(const struct settings *settings, struct recipe *setup, stru
     read_files("install", config);
     tool_config_add_variables("PIP_", config);
 
-    recipe_add_words(&setup->command, driver_command);
-    recipe_add_words(&setup->command, command);
-    recipe_add_words(&setup->env, variables);
+    tool_setup_add(&setup->command, driver_command);
+    tool_setup_add(&setup->command, command);
+    tool_setup_add(&setup->env, variables);
     const char *timeout = tool_config_get(config, "default-timeout");
     if (timeout || (timeout = tool_config_get(config, "timeout")))
         string_list_take(&setup->env, alloc_printf("PIP_TIMEOUT=%s", timeout));

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "common/base/error.h"
-#include "common/http/curl_multi.h"
 #include "common/http/status.h"
+#include "common/http/transfers.h"
 #include "common/json/text.h"
 
 #include <curl/curl.h>

@@ -29,7 +29,7 @@ struct blob_store_driver {
                struct error *);
 
     /* Gives as much of the range as exists. Returns the size of the whole object. */
-    int64_t (*get)(struct blob_store *, const char *key, struct range, struct byte_sink,
+    int64_t (*get)(struct blob_store *, const char *key, struct byte_range, struct byte_sink,
                    const atomic_bool *stop, struct error *);
 
     /* Returns a descriptor. This member is NULL where objects are not files. */

@@ -145,7 +145,7 @@ static int open_object(struct blob_store *store, const char *key, int64_t *size,
     return TAKE_FD(fd);
 }
 
-static int64_t get(struct blob_store *store, const char *key, struct range range, struct byte_sink sink,
+static int64_t get(struct blob_store *store, const char *key, struct byte_range range, struct byte_sink sink,
                    const atomic_bool *stop, struct error *error)
 {
     int64_t size = 0;

@@ -1,8 +1,8 @@
 /* One blocking HTTP request, for the S3 store and for downloads. */
 #pragma once
 
-#include "common/http/curl_multi.h"
 #include "common/http/status.h"
+#include "common/http/transfers.h"
 #include "worker/services/blobs/store/stream.h"
 
 struct http_transfer {

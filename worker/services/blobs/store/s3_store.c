@@ -33,8 +33,8 @@ struct s3_request {
     const char *key;   /* beneath the prefix; NULL for the bucket itself */
     const char *query; /* or NULL. It is signed as it is: sort it by name, and escape it */
     const struct blob_content *content;
-    const struct range *range; /* not empty */
-    struct byte_sink sink;     /* for the body of a success; `object` is set by then */
+    const struct byte_range *range; /* not empty */
+    struct byte_sink sink;          /* for the body of a success; `object` is set by then */
     struct s3_object object;
     const atomic_bool *stop;
 };
@@ -152,7 +152,7 @@ static void set_request(struct s3_attempt *attempt)
     curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 1L);
     curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, (long)STALL_SECONDS);
     if (request->range) {
-        const struct range *range = request->range;
+        const struct byte_range *range = request->range;
         int64_t last = range->offset + MIN(range->length - 1, INT64_MAX - 1 - range->offset);
         AUTO_FREE char *text = alloc_printf("%" PRId64 "-%" PRId64, range->offset, last);
         curl_easy_setopt(handle, CURLOPT_RANGE, text);
@@ -265,7 +265,7 @@ static int take_if_unexpired(void *context, struct slice bytes, struct error *er
     return reading->sink.take(reading->sink.context, bytes, error);
 }
 
-static int64_t get(struct blob_store *store, const char *key, struct range range, struct byte_sink sink,
+static int64_t get(struct blob_store *store, const char *key, struct byte_range range, struct byte_sink sink,
                    const atomic_bool *stop, struct error *error)
 {
     struct s3_read reading = {store, {.method = "GET", .key = key, .stop = stop}, sink};

@@ -35,7 +35,7 @@ int stream_write(int fd, int64_t offset, struct slice bytes)
     return 0;
 }
 
-int stream_read(int fd, struct range range, struct byte_sink sink, const atomic_bool *stop,
+int stream_read(int fd, struct byte_range range, struct byte_sink sink, const atomic_bool *stop,
                 struct error *error)
 {
     AUTO_FREE char *block = alloc_checked(malloc(BLOCK_BYTES));
@@ -53,7 +53,7 @@ int stream_read(int fd, struct range range, struct byte_sink sink, const atomic_
     return 0;
 }
 
-struct blob_content payload_of_bytes(struct slice bytes)
+struct blob_content content_of_bytes(struct slice bytes)
 {
     return (struct blob_content){.bytes = bytes, .fd = -1, .size = (int64_t)bytes.size};
 }
@@ -63,7 +63,7 @@ int content_write_to(const struct blob_content *content, struct byte_sink sink, 
 {
     if (content->bytes.data)
         return sink.take(sink.context, content->bytes, error);
-    return stream_read(content->fd, (struct range){0, content->size}, sink, stop, error);
+    return stream_read(content->fd, (struct byte_range){0, content->size}, sink, stop, error);
 }
 
 static int hash_bytes(void *hash, struct slice bytes, UNUSED struct error *error)

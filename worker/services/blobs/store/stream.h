@@ -9,7 +9,7 @@
 
 #define WHOLE INT64_MAX /* as a length */
 
-struct range {
+struct byte_range {
     int64_t offset, length;
 };
 
@@ -33,10 +33,10 @@ struct byte_sink buffer_sink(struct buffer *buffer);
 int stream_write(int fd, int64_t offset, struct slice bytes);
 
 /* The file must hold the whole range. -ECANCELED once `stop` is set. */
-int stream_read(int fd, struct range range, struct byte_sink sink, const atomic_bool *stop,
+int stream_read(int fd, struct byte_range range, struct byte_sink sink, const atomic_bool *stop,
                 struct error *error);
 
-struct blob_content payload_of_bytes(struct slice bytes);
+struct blob_content content_of_bytes(struct slice bytes);
 int content_write_to(const struct blob_content *content, struct byte_sink sink, const atomic_bool *stop,
                      struct error *error);
 int content_digest(struct blob_content *content, const atomic_bool *stop, struct error *error);

@@ -1,4 +1,4 @@
-#include "worker/services/languages/program_cache.h"
+#include "worker/services/languages/compile_cache.h"
 
 #include "common/alloc/alloc.h"
 
@@ -14,13 +14,13 @@ struct program_entry {
     struct built_program program;
 };
 
-void program_cache_init(struct program_cache *cache, size_t max_bytes)
+void compile_cache_init(struct compile_cache *cache, size_t max_bytes)
 {
-    *cache = (struct program_cache){.max_bytes = max_bytes};
+    *cache = (struct compile_cache){.max_bytes = max_bytes};
     TAILQ_INIT(&cache->by_use);
 }
 
-static void drop_oldest(struct program_cache *cache)
+static void drop_oldest(struct compile_cache *cache)
 {
     struct program_entry *entry = TAILQ_FIRST(&cache->by_use);
     TAILQ_REMOVE(&cache->by_use, entry, link);
@@ -33,18 +33,18 @@ static void drop_oldest(struct program_cache *cache)
     free(entry);
 }
 
-void program_cache_release(struct program_cache *cache)
+void compile_cache_release(struct compile_cache *cache)
 {
     while (cache->used_bytes > 0)
         drop_oldest(cache);
 }
 
-size_t program_cache_entry_bytes(const struct program_cache *cache)
+size_t compile_cache_entry_bytes(const struct compile_cache *cache)
 {
     return cache->max_bytes / ENTRY_SHARE;
 }
 
-const struct built_program *program_cache_find(struct program_cache *cache, const char *key)
+const struct built_program *compile_cache_find(struct compile_cache *cache, const char *key)
 {
     struct program_entry *entry = map_find(&cache->entries, key);
     if (!entry)
@@ -59,11 +59,11 @@ static size_t size_of(const struct output *output)
     return output->head.capacity + output->rest.capacity;
 }
 
-void program_cache_add(struct program_cache *cache, const char *key, const struct built_program *program)
+void compile_cache_add(struct compile_cache *cache, const char *key, const struct built_program *program)
 {
     size_t size = sizeof(struct program_entry) + strlen(key) + program->archive.size +
                   size_of(&program->out) + size_of(&program->err);
-    if (size > program_cache_entry_bytes(cache) || map_find(&cache->entries, key))
+    if (size > compile_cache_entry_bytes(cache) || map_find(&cache->entries, key))
         return;
     while (cache->used_bytes + size > cache->max_bytes)
         drop_oldest(cache);

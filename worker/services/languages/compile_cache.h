@@ -11,20 +11,20 @@ struct built_program {
     struct output out, err; /* the compiler's */
 };
 
-struct program_cache {
+struct compile_cache {
     size_t max_bytes, used_bytes;
     struct map entries;
     TAILQ_HEAD(, program_entry) by_use;
 };
 
-void program_cache_init(struct program_cache *cache, size_t max_bytes);
-void program_cache_release(struct program_cache *cache);
+void compile_cache_init(struct compile_cache *cache, size_t max_bytes);
+void compile_cache_release(struct compile_cache *cache);
 
 /* The most that one program may take. */
-size_t program_cache_entry_bytes(const struct program_cache *cache);
+size_t compile_cache_entry_bytes(const struct compile_cache *cache);
 
 /* Returns NULL, or a program that is valid until the next one is added. */
-const struct built_program *program_cache_find(struct program_cache *cache, const char *key);
+const struct built_program *compile_cache_find(struct compile_cache *cache, const char *key);
 
 /* Copies the program, unless it is too large or the key is taken. */
-void program_cache_add(struct program_cache *cache, const char *key, const struct built_program *program);
+void compile_cache_add(struct compile_cache *cache, const char *key, const struct built_program *program);

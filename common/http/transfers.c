@@ -1,4 +1,4 @@
-#include "common/http/curl_multi.h"
+#include "common/http/transfers.h"
 
 #include "common/alloc/alloc.h"
 #include "common/loop/loop.h"
