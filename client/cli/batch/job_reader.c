@@ -1,5 +1,8 @@
 #include "client/cli/batch/job_reader.h"
 
+#include "common/base/utf8.h"
+
+#include <ctype.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/stat.h>
@@ -55,6 +58,18 @@ static int refill(struct job_reader *reader, struct error *error)
     return status < 0 ? status : 1;
 }
 
+/* An archive, or UTF-16 without its mark, deserves one message rather than a rejection for each line. */
+static bool is_binary(struct slice first_piece)
+{
+    const unsigned char *bytes = (const unsigned char *)first_piece.data;
+    if (first_piece.size < 2 || (bytes[0] == '{' && bytes[1] != '\0'))
+        return false;
+    for (size_t i = 0; i < first_piece.size; i++)
+        if (iscntrl(bytes[i]) && !isspace(bytes[i]))
+            return true;
+    return utf8_valid_size(first_piece) < 2;
+}
+
 int job_reader_next(struct job_reader *reader, const struct piece **piece, struct error *error)
 {
     while (!reader->ended) {
@@ -68,6 +83,13 @@ int job_reader_next(struct job_reader *reader, const struct piece **piece, struc
         struct splitter *splitter = &reader->splitter;
         const struct piece *next =
             reader->ended ? splitter_finish(splitter) : splitter_feed(splitter, &reader->unsplit);
+        if (next && !TAKE_AND_LEAVE(reader->has_given_piece, true) && is_binary(buffer_slice(&next->text))) {
+            reader->ended = true;
+            return error_set(error, EINVAL,
+                             "cannot read %s: it is not text. Of compressed files only gzip is read, and "
+                             "UTF-16 and UTF-32 need a byte-order mark",
+                             reader->name);
+        }
         if (next) {
             *piece = next;
             return next->text.failed ? error_no_memory(error) : 1;

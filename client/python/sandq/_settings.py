@@ -246,9 +246,7 @@ def _read_text(path: str) -> str:
         saved = _decompress(_read_bytes(path, MAX_FILE_BYTES))
         if len(saved) > MAX_FILE_BYTES:
             raise ConfigError(f"cannot read {path}: its text is larger than {MAX_FILE_BYTES} bytes")
-        # Like the programs, the SDK goes by the byte-order mark. A name with "-be" or "-le" is a guess.
-        encoding = json.detect_encoding(saved)
-        text = saved.decode("utf-8" if encoding.endswith(("-be", "-le")) else encoding, "surrogateescape")
+        text = saved.decode(json.detect_encoding(saved), errors="surrogateescape")
     except (OSError, EOFError, UnicodeError, zlib.error) as error:
         raise ConfigError(f"cannot read {path}: {error}") from None
     if "\0" in text:

@@ -1,8 +1,11 @@
 """`sandq submit`, through Kafka and with --local."""
 
+import bz2
 import fcntl
 import gzip
+import io
 import json
+import lzma
 import os
 import pty
 import re
@@ -11,6 +14,7 @@ import subprocess
 import termios
 import threading
 import uuid
+import zipfile
 from contextlib import suppress
 
 import pytest
@@ -145,6 +149,35 @@ def test_files_as_people_save_them(make_cli, tmp_path, form):
     (tmp_path / "jobs").write_bytes(FORMS[form])
     done = make_cli()("--local", "submit", "--ordered", tmp_path / "jobs")
     assert (done.returncode, [result["stdout"] for result in done.results]) == (0, ["a\n", "é\n", "😀\n"])
+
+
+def zipped(text):
+    made = io.BytesIO()
+    with zipfile.ZipFile(made, "w") as archive:
+        archive.writestr("jobs.jsonl", text)
+    return made.getvalue()
+
+
+NOT_TEXT = {
+    "zip": zipped(LINES),
+    "xz": lzma.compress(LINES.encode()),
+    "bzip2": bz2.compress(LINES.encode()),
+    "the start of zstd": b"\x28\xb5\x2f\xfd\x24\n",
+    "UTF-16 with no mark": LINES.encode("utf-16-le"),
+    "a big-endian array with no mark": json.dumps(JOBS).encode("utf-16-be"),
+}
+
+
+@pytest.mark.parametrize("form", NOT_TEXT)
+def test_a_file_that_is_not_text_is_refused_as_a_whole(make_cli, form):
+    done = make_cli()("--local", "submit", "-", stdin=NOT_TEXT[form])
+    assert (done.returncode, done.stdout) == (125, "") and "cannot read stdin: it is not text" in done.stderr
+
+
+@pytest.mark.parametrize("first", [b'{"command": "\xe9\x00"}', b"# r\xe9sum\xe9", b"x"])
+def test_a_bad_first_line_of_text_costs_only_itself(make_cli, first):
+    done = make_cli()("--local", "submit", "--ordered", "-", stdin=first + b"\n" + LINES.encode())
+    assert [result["status"] for result in done.results] == ["rejected", "ok", "ok", "ok"]
 
 
 def test_a_cut_gzip_file_fails_after_the_jobs_before_the_cut(make_cli):

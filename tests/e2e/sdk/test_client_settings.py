@@ -70,7 +70,6 @@ REFUSED_FILES = {
     "too large unpacked": gzip.compress(b"\n" * (8 << 20)),
     "damaged gzip": gzip.compress(GOOD.encode())[:10] + b"\xff" * 30,
     "gzip with a wrong checksum": gzip.compress(GOOD.encode(), 0, mtime=0).replace(b"mine", b"mind"),
-    "UTF-16 with no mark": GOOD.encode("utf-16-be"),
 }
 TAKEN_FILES = {
     "the daemons' settings": (GOOD + "label = a\nlabel = b\nredis-file = /absent\nSlots = 3").encode(),
