@@ -35,7 +35,7 @@ size_t nearest_count_edits(const char *a, const char *b)
     return edits[a_size][b_size];
 }
 
-void nearest_offer(struct nearest *nearest, const char *name)
+void nearest_consider(struct nearest *nearest, const char *name)
 {
     const char *typed = nearest->typed;
     size_t distance = EDIT_COST * nearest_count_edits(typed, name);

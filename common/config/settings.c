@@ -177,7 +177,7 @@ static struct nearest nearest_setting(unsigned programs, const char *typed)
     struct nearest nearest = {.typed = typed};
     for (size_t i = 0; i < setting_count; i++)
         if (setting_table[i].programs & programs)
-            nearest_offer(&nearest, setting_table[i].name);
+            nearest_consider(&nearest, setting_table[i].name);
     return nearest;
 }
 
@@ -242,7 +242,7 @@ int settings_unknown_flag(enum program program, const char *flag, const char *co
     name_of_flag(flag, name);
     struct nearest nearest = nearest_setting(program, name);
     for (; other_flags && *other_flags; other_flags++)
-        nearest_offer(&nearest, *other_flags + strspn(*other_flags, "-"));
+        nearest_consider(&nearest, *other_flags + strspn(*other_flags, "-"));
     return error_set(error, EINVAL, "unknown flag '%.*s'; did you mean '--%s'?", (int)strcspn(flag, "="),
                      flag, nearest.best);
 }

@@ -100,7 +100,7 @@ static const struct shape *find_member(const struct shape *shape, const char *na
             if (strcmp(member->name, name) == 0)
                 return member->shape;
             if (nearest)
-                nearest_offer(nearest, member->name);
+                nearest_consider(nearest, member->name);
         }
     }
     return NULL;

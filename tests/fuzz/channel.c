@@ -30,7 +30,7 @@ static struct world {
     int agent_fd;
     struct sandbox *sandbox;
     struct process *process;
-    struct port_link *connection;
+    struct port_connection *connection;
     bool has_answer, process_has_ended;
 } world;
 
@@ -101,8 +101,8 @@ static void on_process_ended(UNUSED void *context, UNUSED struct program_end *en
 
 static void on_port_changed(UNUSED void *context)
 {
-    REQUIRE(port_link_received(world.connection).size <= TUNNEL_WINDOW_BYTES);
-    port_link_consume(world.connection, port_link_received(world.connection).size);
+    REQUIRE(port_connection_received(world.connection).size <= TUNNEL_WINDOW_BYTES);
+    port_connection_consume(world.connection, port_connection_received(world.connection).size);
 }
 
 static void ask(uint8_t choice)
@@ -168,7 +168,7 @@ void fuzz_one(struct slice input)
         process_unwatch(world.process);
     }
     if (choice & ALSO_A_PORT)
-        world.connection = port_link_open(world.sandbox, 1, port_changed);
+        world.connection = port_connection_open(world.sandbox, 1, port_changed);
 
     while (world.sandbox && input.size > 0) {
         uint8_t type = take_byte(&input), stream = take_byte(&input), size = take_byte(&input);
@@ -177,7 +177,7 @@ void fuzz_one(struct slice input)
 
     sandbox_destroy(TAKE_PTR(world.sandbox));
     process_release(world.process);
-    port_link_close(world.connection);
+    port_connection_close(world.connection);
     trigger_destroy(port_changed);
     close(world.agent_fd);
     event_base_free(world.runtime.base);

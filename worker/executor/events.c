@@ -146,7 +146,7 @@ static void send_from_queue(struct event_writer *writer)
 
 static bool has_timed_out(const struct event_writer *writer)
 {
-    return !writer->events->sink.is_patient &&
+    return !writer->events->sink.never_times_out &&
            clock_monotonic_ms() - writer->last_room_ms > LOSSLESS_TIMEOUT_MS;
 }
 

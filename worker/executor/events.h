@@ -16,8 +16,8 @@ struct event_sink {
     /* Output waits while this is false, and is dropped once too much waits. */
     bool (*has_room)(void *context);
     void (*publish)(void *context, const struct event_record *record);
-    bool only_live;  /* leaves out all but the events of jobs with `live_output` */
-    bool is_patient; /* a lack of room only means a slow reader, so output waits without a timeout */
+    bool only_live;       /* leaves out all but the events of jobs with `live_output` */
+    bool never_times_out; /* a lack of room only means a slow reader, so output waits without a timeout */
 };
 
 /* What all of a worker's writers share. */

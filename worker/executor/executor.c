@@ -97,7 +97,7 @@ void executor_set_hooks(struct executor *executor, const struct executor_hooks *
     executor->context = context;
 }
 
-void events_set_sink(struct executor *executor, const struct event_sink *sink, void *context)
+void executor_set_event_sink(struct executor *executor, const struct event_sink *sink, void *context)
 {
     executor->events.sink = sink ? *sink : (struct event_sink){0};
     executor->events.context = context;

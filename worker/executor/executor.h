@@ -24,7 +24,7 @@ DEFINE_CLEANUP(struct executor *, executor_close)
 void executor_set_hooks(struct executor *executor, const struct executor_hooks *hooks, void *context);
 
 /* `sink` may be NULL. */
-void events_set_sink(struct executor *executor, const struct event_sink *sink, void *context);
+void executor_set_event_sink(struct executor *executor, const struct event_sink *sink, void *context);
 
 /* Takes `job`, and leaves it zeroed. */
 struct task *executor_start(struct executor *executor, struct job *job, const struct assignment *assignment);

@@ -34,7 +34,7 @@ static const char *check_lock(const json_t *lock)
     for (size_t i = 0; i < names.count; i++) {
         if (strcmp(names.items[i], nearest.typed) == 0)
             return NULL;
-        nearest_offer(&nearest, names.items[i]);
+        nearest_consider(&nearest, names.items[i]);
     }
     snprintf(message, sizeof message, "is '%s', which cannot be locked; the nearest that can is '%s'",
              nearest.typed, nearest.best);
@@ -133,7 +133,7 @@ bool profiles_choose(const struct profiles *profiles, const struct job *job, con
                            "the operator has declared no profile '%.80s', nor any other", name);
     struct nearest nearest = {.typed = name};
     for (size_t i = 0; i < profiles->count; i++)
-        nearest_offer(&nearest, profiles->items[i].name);
+        nearest_consider(&nearest, profiles->items[i].name);
     return problem_set(problem, PROBLEM_NOT_ALLOWED, "sandbox.profile",
                        "the operator has declared no profile '%.80s'; the nearest is '%s'", name,
                        nearest.best);

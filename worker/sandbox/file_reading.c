@@ -37,11 +37,11 @@ static void on_answer(void *context, const struct file_answer *answer)
     struct file_reader *reader = context;
     struct file_reading reading = {.number = reader->size > reader->spec.most ? EFBIG : answer->number,
                                    .size = reader->size};
-    struct slice facts = answer->bytes;
-    if (!file_take_facts(&facts, &reading.facts) && !reading.number)
+    struct slice metadata = answer->bytes;
+    if (!file_take_metadata(&metadata, &reading.metadata) && !reading.number)
         reading.number = EPROTO;
     if (reader->size > 0)
-        reading.facts.size = MAX(reading.facts.size, reader->spec.offset + reader->size);
+        reading.metadata.size = MAX(reading.metadata.size, reader->spec.offset + reader->size);
     if ((uint64_t)reader->size <= reader->spec.kept_bytes)
         reading.bytes = buffer_slice(&reader->kept);
     if (reader->digest) {
@@ -75,7 +75,7 @@ void sandbox_read_file(struct sandbox *sandbox, const struct file_reading_spec *
                            FILE_NUMBER(spec->most), FILE_FLAG(spec->refuses_link)),
         .must_finish = spec->must_finish,
         .moved_bytes = spec->most,
-        .max_answer = sizeof(struct file_facts),
+        .max_answer = sizeof(struct file_metadata),
         .overflow = take_bytes,
         .release = release,
     };

@@ -18,10 +18,10 @@ struct file_reading_spec {
 };
 
 struct file_reading {
-    int number;              /* 0 or an errno */
-    struct file_facts facts; /* its size is at least as far as was read */
-    int64_t size;            /* of what was read */
-    struct slice bytes;      /* borrowed; absent if there were more than `kept_bytes` */
+    int number;                    /* 0 or an errno */
+    struct file_metadata metadata; /* its size is at least as far as was read */
+    int64_t size;                  /* of what was read */
+    struct slice bytes;            /* borrowed; absent if there were more than `kept_bytes` */
     char sha256[SHA256_TEXT_SIZE];
 };
 

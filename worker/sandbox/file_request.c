@@ -114,13 +114,13 @@ static void skip(struct slice *answer, size_t size)
     *answer = (struct slice){answer->data + size, answer->size - size};
 }
 
-bool file_take_facts(struct slice *answer, struct file_facts *facts)
+bool file_take_metadata(struct slice *answer, struct file_metadata *metadata)
 {
-    if (answer->size < sizeof *facts)
+    if (answer->size < sizeof *metadata)
         return false;
-    memcpy(facts, answer->data, sizeof *facts);
-    skip(answer, sizeof *facts);
-    return facts->size >= 0 && facts->modified_ms >= 0 && facts->modified_ms <= FILE_LAST_MS;
+    memcpy(metadata, answer->data, sizeof *metadata);
+    skip(answer, sizeof *metadata);
+    return metadata->size >= 0 && metadata->modified_ms >= 0 && metadata->modified_ms <= FILE_LAST_MS;
 }
 
 static bool take_string(struct slice *answer, const char **text)
@@ -134,7 +134,7 @@ static bool take_string(struct slice *answer, const char **text)
 
 bool file_take_entry(struct slice *answer, struct file_entry *entry)
 {
-    return file_take_facts(answer, &entry->facts) && take_string(answer, &entry->name) &&
+    return file_take_metadata(answer, &entry->metadata) && take_string(answer, &entry->name) &&
            take_string(answer, &entry->target);
 }
 
@@ -166,7 +166,7 @@ static void make_change(struct sandbox *sandbox, const char *const *arguments, s
         .arguments = arguments,
         .must_finish = true,
         .input = input,
-        .max_answer = sizeof(struct file_facts),
+        .max_answer = sizeof(struct file_metadata),
         .release = free,
     };
     sandbox_file_request(sandbox, &request, on_changed, change);

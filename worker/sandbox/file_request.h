@@ -32,12 +32,12 @@ void sandbox_file_request(struct sandbox *sandbox, const struct file_request *re
                           file_answered_fn *answered, void *context);
 
 struct file_entry {
-    struct file_facts facts;
+    struct file_metadata metadata;
     const char *name, *target;
 };
 
 /* These take from the front of an answer, and are false if it does not have that much. */
-bool file_take_facts(struct slice *answer, struct file_facts *facts);
+bool file_take_metadata(struct slice *answer, struct file_metadata *metadata);
 bool file_take_entry(struct slice *answer, struct file_entry *entry);
 
 enum {

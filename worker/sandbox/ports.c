@@ -12,11 +12,11 @@ enum {
     MAX_BACKLOG = 2 * INBOUND_MAX_COUNT * TUNNEL_WINDOW_BYTES,
 };
 
-TAILQ_HEAD(connection_list, port_link);
+TAILQ_HEAD(connection_list, port_connection);
 
-struct port_link {
+struct port_connection {
     struct port_table *ports; /* NULL once the sandbox is gone */
-    TAILQ_ENTRY(port_link) entry;
+    TAILQ_ENTRY(port_connection) entry;
     uint16_t port;
     bool is_waiting, is_refused;
     struct tunnel tunnel;
@@ -33,7 +33,7 @@ struct port_table {
 static void activate_waiting(struct port_table *ports)
 {
     struct channel *channel = &ports->sandbox->channel;
-    struct port_link *connection = TAILQ_FIRST(&ports->waiting);
+    struct port_connection *connection = TAILQ_FIRST(&ports->waiting);
     if (!connection || ports->active_count == INBOUND_MAX_COUNT)
         return;
     TAILQ_REMOVE(&ports->waiting, connection, entry);
@@ -62,10 +62,11 @@ static bool is_backlogged(const struct sandbox *sandbox)
     return channel_backlog(&sandbox->channel) > MAX_BACKLOG;
 }
 
-struct port_link *port_link_open(struct sandbox *sandbox, uint16_t port, struct trigger *changed)
+struct port_connection *port_connection_open(struct sandbox *sandbox, uint16_t port, struct trigger *changed)
 {
-    struct port_link *connection = NEW(struct port_link);
-    *connection = (struct port_link){.port = port, .is_waiting = true, .tunnel.fd = -1, .changed = changed};
+    struct port_connection *connection = NEW(struct port_connection);
+    *connection =
+        (struct port_connection){.port = port, .is_waiting = true, .tunnel.fd = -1, .changed = changed};
     if (sandbox->lost || is_backlogged(sandbox))
         return connection;
     connection->ports = ports_of(sandbox);
@@ -75,7 +76,7 @@ struct port_link *port_link_open(struct sandbox *sandbox, uint16_t port, struct 
     return connection;
 }
 
-void port_link_close(struct port_link *connection)
+void port_connection_close(struct port_connection *connection)
 {
     if (!connection)
         return;
@@ -93,19 +94,19 @@ void port_link_close(struct port_link *connection)
     free(connection);
 }
 
-enum port_link_state port_link_state(const struct port_link *connection)
+enum port_connection_state port_connection_state(const struct port_connection *connection)
 {
     if (connection->is_refused)
-        return PORT_LINK_REFUSED;
-    return connection->ports && !connection->tunnel.peer_ended ? PORT_LINK_OPEN : PORT_LINK_ENDED;
+        return PORT_CONNECTION_REFUSED;
+    return connection->ports && !connection->tunnel.peer_ended ? PORT_CONNECTION_OPEN : PORT_CONNECTION_ENDED;
 }
 
-struct slice port_link_received(const struct port_link *connection)
+struct slice port_connection_received(const struct port_connection *connection)
 {
     return buffer_slice(&connection->tunnel.pending);
 }
 
-void port_link_consume(struct port_link *connection, size_t size)
+void port_connection_consume(struct port_connection *connection, size_t size)
 {
     if (size == 0)
         return;
@@ -118,13 +119,13 @@ void port_link_consume(struct port_link *connection, size_t size)
     }
 }
 
-static bool can_send(const struct port_link *connection)
+static bool can_send(const struct port_connection *connection)
 {
     return connection->ports && !connection->is_waiting && !connection->tunnel.ended &&
            !is_backlogged(connection->ports->sandbox);
 }
 
-size_t port_link_send(struct port_link *connection, struct slice bytes)
+size_t port_connection_send(struct port_connection *connection, struct slice bytes)
 {
     bytes.size = can_send(connection) ? MIN(bytes.size, connection->tunnel.credit) : 0;
     if (bytes.size > 0) {
@@ -134,7 +135,7 @@ size_t port_link_send(struct port_link *connection, struct slice bytes)
     return bytes.size;
 }
 
-void port_link_end(struct port_link *connection)
+void port_connection_end(struct port_connection *connection)
 {
     if (can_send(connection)) {
         tunnel_end(&connection->tunnel);
@@ -146,7 +147,7 @@ bool ports_take_frame(struct port_table *ports, const struct frame *frame)
 {
     if (!ports)
         return false;
-    struct port_link *connection;
+    struct port_connection *connection;
     TAILQ_FOREACH (connection, &ports->active, entry) {
         if (connection->tunnel.stream != frame->stream)
             continue;
@@ -160,7 +161,7 @@ bool ports_take_frame(struct port_table *ports, const struct frame *frame)
 
 static void detach_all(struct connection_list *list)
 {
-    struct port_link *connection;
+    struct port_connection *connection;
     TAILQ_FOREACH (connection, list, entry) {
         connection->ports = NULL;
         trigger_soon(connection->changed);

@@ -12,7 +12,7 @@
 #include "client/cli/request/stall.h"
 #include "client/cli/terminal/message.h"
 #include "common/base/digest.h"
-#include "common/protocol/validation/parts.h"
+#include "common/protocol/validation/fields.h"
 
 #include <inttypes.h>
 #include <poll.h>

@@ -42,13 +42,13 @@ static int take_command_word(struct argument_parser *parser, const char *word, s
 
     const struct cli_command *commands = parser->invocation->commands;
     struct nearest nearest = {.typed = parser->typed};
-    nearest_offer(&nearest, used ? commands->name : "session");
+    nearest_consider(&nearest, used ? commands->name : "session");
     for (const struct cli_command *command = commands; command->name; command++) {
         if (strcmp(command->name, parser->typed) == 0)
             parser->invocation->command = command;
         if (parser->invocation->command || is_first_word_of(parser->typed, command->name))
             return 0;
-        nearest_offer(&nearest, command->name);
+        nearest_consider(&nearest, command->name);
     }
     return error_set(error, EINVAL, "unknown command '%s'; did you mean '%s'?", parser->typed, nearest.best);
 }

@@ -3,7 +3,7 @@
 
 #include "client/lib/kafka/records.h"
 #include "common/protocol/job.h"
-#include "common/protocol/validation/parts.h"
+#include "common/protocol/validation/fields.h"
 
 struct batch_name {
     struct slice tenant, label;

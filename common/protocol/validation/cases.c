@@ -1,5 +1,5 @@
 /* The fields of a run that is judged. */
-#include "common/protocol/validation/parts.h"
+#include "common/protocol/validation/fields.h"
 
 enum {
     MAX_CASES = 4096, /* their verdicts fit in the smallest record */

@@ -1,5 +1,5 @@
 /* file.*, mount.* and blob.*. */
-#include "common/protocol/validation/parts.h"
+#include "common/protocol/validation/fields.h"
 
 enum {
     MAX_ATTACHMENTS = 100,

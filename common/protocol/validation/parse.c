@@ -174,7 +174,7 @@ static bool explain_missing_op(const struct job *job, struct problem *problem)
                problem_set(problem, PROBLEM_INVALID_JOB, "op", "the job needs op, code, command or argv");
     struct nearest nearest = {.typed = name};
     for (size_t i = 0; i < OP_COUNT; i++)
-        nearest_offer(&nearest, op_table[i].name);
+        nearest_consider(&nearest, op_table[i].name);
     return problem_set(problem, PROBLEM_INVALID_JOB, "op", "'%.80s' is not a known op; the nearest is '%s'",
                        name, nearest.best);
 }

@@ -1,7 +1,7 @@
 /* process.* and endpoint.*. */
 #include "common/json/text.h"
 #include "common/protocol/shape.h"
-#include "common/protocol/validation/parts.h"
+#include "common/protocol/validation/fields.h"
 
 #include <signal.h>
 

@@ -1,5 +1,5 @@
 /* run, exec and install. */
-#include "common/protocol/validation/parts.h"
+#include "common/protocol/validation/fields.h"
 
 #include <ctype.h>
 

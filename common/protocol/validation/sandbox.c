@@ -1,6 +1,6 @@
 /* A job's `limits` and `sandbox`. */
 #include "common/base/name.h"
-#include "common/protocol/validation/parts.h"
+#include "common/protocol/validation/fields.h"
 
 #include <ctype.h>
 

@@ -1,5 +1,5 @@
 /* session.*, and the operations on the whole cluster. */
-#include "common/protocol/validation/parts.h"
+#include "common/protocol/validation/fields.h"
 
 static const double max_ttl_ms = 10 * 365 * 86400e3;
 

@@ -77,7 +77,7 @@ TEST(the_nearest_name_is_the_one_that_was_meant)
     for (size_t i = 0; i < LENGTH_OF(pairs); i++) {
         struct nearest nearest = {.typed = pairs[i][0]};
         for (size_t j = 0; j < LENGTH_OF(names); j++)
-            nearest_offer(&nearest, names[j]);
+            nearest_consider(&nearest, names[j]);
         assert_string_equal(nearest.best, pairs[i][1]);
     }
 }

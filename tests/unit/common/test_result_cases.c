@@ -3,7 +3,7 @@
 #include "common/json/text.h"
 #include "common/protocol/result.h"
 #include "common/protocol/validation/parse.h"
-#include "tests/unit/chance.h"
+#include "tests/unit/property.h"
 
 enum {
     SMALLEST_RECORD = 256 * 1024,

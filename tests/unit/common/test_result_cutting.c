@@ -4,7 +4,7 @@
 #include "common/json/text.h"
 #include "common/protocol/result.h"
 #include "common/protocol/validation/parse.h"
-#include "tests/unit/chance.h"
+#include "tests/unit/property.h"
 
 #include <sys/param.h>
 

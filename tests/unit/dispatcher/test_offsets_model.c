@@ -1,6 +1,6 @@
 /* Offset tracking against a model of one partition, under any order of progress, crashes and losses. */
 #include "dispatcher/partition/offsets.h"
-#include "tests/unit/chance.h"
+#include "tests/unit/property.h"
 
 #include "common/base/cleanup.h"
 

@@ -1,6 +1,6 @@
 /* A verdict follows the definition of its mode, however either side is cut into pieces. */
 #include "common/base/buffer.h"
-#include "tests/unit/chance.h"
+#include "tests/unit/property.h"
 #include "worker/ops/judge/comparer.h"
 
 #include <ctype.h>

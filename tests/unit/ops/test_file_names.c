@@ -90,7 +90,7 @@ TEST(the_deepest_host_folder_decides)
 TEST(an_entry_from_the_agent_is_taken_only_whole_and_sane)
 {
     struct {
-        struct file_facts facts;
+        struct file_metadata metadata;
         char strings[8];
     } sent = {{.size = 3}, "name\0to"};
     struct file_entry entry;
@@ -98,7 +98,7 @@ TEST(an_entry_from_the_agent_is_taken_only_whole_and_sane)
         assert_false(file_take_entry(&(struct slice){(char *)&sent, size}, &entry));
     assert_true(file_take_entry(&(struct slice){(char *)&sent, sizeof sent}, &entry));
     assert_string_equal(entry.target, "to");
-    sent.facts.modified_ms = INT64_MAX;
+    sent.metadata.modified_ms = INT64_MAX;
     assert_false(file_take_entry(&(struct slice){(char *)&sent, sizeof sent}, &entry));
 }
 

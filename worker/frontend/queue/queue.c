@@ -419,7 +419,7 @@ static void publish_event(void *event_publisher, const struct event_record *reco
 
 static void queue_front_release(struct queue_front *front)
 {
-    events_set_sink(front->executor, NULL, NULL);
+    executor_set_event_sink(front->executor, NULL, NULL);
     member_close(&front->member);
     for (struct claimed_job *claim = LIST_FIRST(&front->claims), *next; claim; claim = next) {
         next = LIST_NEXT(claim, link);
@@ -465,8 +465,8 @@ int queue_frontend_run(struct event_base *base, const struct settings *settings,
         return -error->number;
     if (front.member.http)
         http_server_route(front.member.http, "/metrics", on_scraped, &front);
-    events_set_sink(executor, &(struct event_sink){has_room_for_events, publish_event, false, false},
-                    &front.member.event_publisher);
+    executor_set_event_sink(executor, &(struct event_sink){has_room_for_events, publish_event, false, false},
+                            &front.member.event_publisher);
     log_info("worker %s has %lld slots on the %s runtime", settings->id, (long long)settings->slots,
              settings->runtime);
     return member_run(&front.member, error);

@@ -319,8 +319,8 @@ int stdio_frontend_run(struct event_base *base, const struct settings *settings,
     TAILQ_INIT(&front.backlog.waiting);
     TAILQ_INIT(&front.backlog.cancelled);
     streams_open(&front.streams, base, advance, &front, error);
-    events_set_sink(executor, &(struct event_sink){has_room_for_events, write_event, !settings->events, true},
-                    &front);
+    executor_set_event_sink(
+        executor, &(struct event_sink){has_room_for_events, write_event, !settings->events, true}, &front);
     struct trigger *terminated = trigger_new_signal(base, SIGTERM, on_signal, &front);
     struct trigger *interrupted = trigger_new_signal(base, SIGINT, on_signal, &front);
 
@@ -328,7 +328,7 @@ int stdio_frontend_run(struct event_base *base, const struct settings *settings,
 
     trigger_destroy(interrupted);
     trigger_destroy(terminated);
-    events_set_sink(executor, NULL, NULL);
+    executor_set_event_sink(executor, NULL, NULL);
     report_deliveries(&front, true);
     streams_close(&front.streams);
     backlog_clear(&front.backlog);

@@ -2,7 +2,7 @@
  * The file operations that are built into the agent. A subprocess's first argument is the verb. It exits with
  * 0 or an errno, and answers on its standard output. Numbers are decimal, and an empty one is absent.
  *
- * An entry is a struct file_facts, then a name and a link's target, each ending in a NUL.
+ * An entry is a struct file_metadata, then a name and a link's target, each ending in a NUL.
  */
 #pragma once
 
@@ -23,12 +23,13 @@
 #define FILE_LINK "link"       /* path target */
 #define FILE_MOVE "move"       /* path path */
 #define FILE_RESET "reset"     /* path                           leaves an empty folder there */
-#define FILE_RETIRE "retire"   /* path inode size changed_ns     removes a file only if it still has those */
-#define FILE_PACK "pack"       /* path                           an archive of that folder; see below */
-#define FILE_UNPACK "unpack"   /* size flag                      reads an archive; the flag wipes first */
+#define FILE_REMOVE_UNCHANGED \
+    "retire"                 /* path inode size changed_ns     removes a file only if it still has those */
+#define FILE_PACK "pack"     /* path                           an archive of that folder; see below */
+#define FILE_UNPACK "unpack" /* size flag                      reads an archive; the flag wipes first */
 
 /* With no path, FILE_PACK takes these and the working directory. They are also what is wiped. */
-#define FILE_PLACES AGENT_DISK_DIR, SANDBOX_HOME, "/dev/shm"
+#define FILE_WRITABLE_FOLDERS AGENT_DISK_DIR, SANDBOX_HOME, "/dev/shm"
 
 /*
  * FILE_READ ends with EFBIG, after the metadata, if more than `most` bytes of the file are asked for, and
@@ -52,7 +53,7 @@ enum {
     ERRNO_NO_BUNDLES = ENOMEDIUM, /* AGENT_BUNDLE_DIR is not the agent's */
 };
 
-struct file_facts {
+struct file_metadata {
     int64_t size;
     int64_t modified_ms;
     int64_t inode, changed_ns;

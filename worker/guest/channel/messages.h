@@ -134,7 +134,7 @@ struct window_size {
 enum signal_reach {
     REACH_TREE,
     REACH_MAIN,
-    REACH_NEWCOMERS, /* those of the tree that were not there when the last watch began */
+    REACH_SINCE_WATCH, /* those of the tree that were not there when the last watch began */
 };
 
 struct subprocess_signal {

@@ -177,7 +177,7 @@ static void send_next_signal(void *context)
     }
     /* The interpreter is signalled first, or it might go on with its next command once its child is dead. */
     process_signal(cell->context->process, SIGINT, REACH_MAIN);
-    process_signal(cell->context->process, stop_signals[cell->signals_sent++], REACH_NEWCOMERS);
+    process_signal(cell->context->process, stop_signals[cell->signals_sent++], REACH_SINCE_WATCH);
     trigger_after(cell->timer, SIGNAL_INTERVAL_MS);
 }
 
@@ -217,7 +217,7 @@ static void take_line(struct cell *cell)
         cell->state = CELL_MEASURING;
         trigger_cancel(cell->timer);
         if (is_interrupted(cell))
-            process_signal(process, SIGKILL, REACH_NEWCOMERS);
+            process_signal(process, SIGKILL, REACH_SINCE_WATCH);
         process_unwatch(process);
     } else {
         kill_interpreter(cell);

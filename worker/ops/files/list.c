@@ -10,7 +10,7 @@
 
 enum {
     DEFAULT_PAGE_ENTRIES = 10000,
-    MAX_ENTRY_BYTES = sizeof(struct file_facts) + PATH_MAX + PATH_MAX,
+    MAX_ENTRY_BYTES = sizeof(struct file_metadata) + PATH_MAX + PATH_MAX,
     CURSOR_BYTES = 400,
 };
 
@@ -28,11 +28,11 @@ static void put_name(json_t *object, const char *member, const char *exact_membe
 
 static void describe(json_t *object, const struct file_entry *entry)
 {
-    json_object_set_new(object, "type", json_string(type_name(entry->facts.mode)));
-    json_object_set_new(object, "size", json_integer(entry->facts.size));
-    json_object_set_new(object, "mode", json_sprintf("%03o", entry->facts.mode & ALLPERMS));
-    json_object_set_new(object, "modified_at", timestamp_to_json(entry->facts.modified_ms));
-    if (S_ISLNK(entry->facts.mode))
+    json_object_set_new(object, "type", json_string(type_name(entry->metadata.mode)));
+    json_object_set_new(object, "size", json_integer(entry->metadata.size));
+    json_object_set_new(object, "mode", json_sprintf("%03o", entry->metadata.mode & ALLPERMS));
+    json_object_set_new(object, "modified_at", timestamp_to_json(entry->metadata.modified_ms));
+    if (S_ISLNK(entry->metadata.mode))
         put_name(object, "target", "target_base64", entry->target);
 }
 
@@ -87,7 +87,7 @@ static json_t *page_of(const struct file_answer *answer, int64_t most, size_t ro
             has_more = true;
             break;
         }
-        if (entry.facts.mode != 0)
+        if (entry.metadata.mode != 0)
             json_array_append(entries, object);
         last = entry.name;
     }

@@ -23,7 +23,7 @@ static void on_page(void *context, const struct file_reading *reading)
         int64_t page = page_size(task);
         struct slice bytes = {reading->bytes.data, (size_t)MIN(reading->size, page)};
         task->result.data = json_pack("{so sI sb}", "content_base64", json_base64(bytes), "size",
-                                      (json_int_t)reading->facts.size, "eof", reading->size <= page);
+                                      (json_int_t)reading->metadata.size, "eof", reading->size <= page);
     }
     task_resume(task);
 }
@@ -52,7 +52,7 @@ static void on_spooled(void *context, const struct file_reading *reading)
     file_work_of(task)->stored_bytes = reading->size;
     if (reading->number == EFBIG) {
         task_add_detail(task, "limit", json_integer(content_max_blob_bytes(task)));
-        task_add_detail(task, "actual", json_integer(reading->facts.size));
+        task_add_detail(task, "actual", json_integer(reading->metadata.size));
         task_fail(task, PROBLEM_TOO_LARGE, "path", "the file is larger than a blob may be");
     } else if (file_accept(task, reading->number, "path", job_string(&task->job, "path")) &&
                file_store_spool(task, on_stored) == STEP_WAITING) {

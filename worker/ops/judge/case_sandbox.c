@@ -132,7 +132,7 @@ enum step_result step_open_case_sandbox(struct task *task)
     static step_fn *const elsewhere[] = {
         step_pack_home,   step_replace_sandbox, step_unpack, step_rewind_files,
         step_write_files, step_pack_files,      NULL};
-    const char *const wiped[] = {FILE_PLACES, case_workdir(task)};
+    const char *const wiped[] = {FILE_WRITABLE_FOLDERS, case_workdir(task)};
     for (size_t i = 0; i < LENGTH_OF(wiped); i++)
         if (is_on_volume(task, wiped[i]))
             task_fail(task, PROBLEM_INVALID_JOB, "cases",

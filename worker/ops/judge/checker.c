@@ -175,7 +175,7 @@ static enum step_result step_write_next_file(struct task *checker)
     size_t index = file_work_of(checker)->written;
     const struct file_request request = {
         .arguments = FILE_ARGUMENTS(FILE_REPLACE, file_names[index], "", FILE_NUMBER(contents[index]->size)),
-        .max_answer = sizeof(struct file_facts),
+        .max_answer = sizeof(struct file_metadata),
     };
     return content_send(contents[index], checker, request, on_file_written);
 }

@@ -102,7 +102,7 @@ static void plan_removal(struct task *task, const char *path, const struct file_
     struct scope_export *export = export_of(task);
     if (json_is_false(job_field(&task->job, "remove")))
         return;
-    if (reading->facts.is_removable)
+    if (reading->metadata.is_removable)
         json_array_append_new(export->removals,
                               json_pack("{ss ss}", "path", path, "sha256", reading->sha256));
     else
@@ -153,7 +153,7 @@ static enum step_result take_file(struct task *task, const struct file_reading *
     const char *path = path_at(task, export->index);
     AUTO_FREE char *field = alloc_printf("paths.%zu", export->index);
     if (reading->number == EFBIG) {
-        scopes_refuse(task, field, "file_bytes", SCOPE_MAX_FILE_BYTES, reading->facts.size,
+        scopes_refuse(task, field, "file_bytes", SCOPE_MAX_FILE_BYTES, reading->metadata.size,
                       MIN(SCOPE_MAX_FILE_BYTES, SCOPE_MAX_BYTES - export->before.bytes), path);
         return STEP_DONE;
     }

@@ -104,9 +104,9 @@ static void on_read_again(void *context, const struct file_reading *reading)
         return;
     }
     const struct file_request request = {
-        .arguments =
-            FILE_ARGUMENTS(FILE_RETIRE, next_removal(scopes, "path"), FILE_NUMBER(reading->facts.inode),
-                           FILE_NUMBER(reading->facts.size), FILE_NUMBER(reading->facts.changed_ns)),
+        .arguments = FILE_ARGUMENTS(FILE_REMOVE_UNCHANGED, next_removal(scopes, "path"),
+                                    FILE_NUMBER(reading->metadata.inode), FILE_NUMBER(reading->metadata.size),
+                                    FILE_NUMBER(reading->metadata.changed_ns)),
         .must_finish = true,
     };
     sandbox_file_request(session->allocation->sandbox, &request, on_retired, session);

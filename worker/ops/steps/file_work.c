@@ -126,8 +126,8 @@ static void on_answer(void *context, const struct file_answer *answer)
     struct task *task = context;
     struct file_work *work = file_work_of(task);
     struct slice bytes = answer->bytes;
-    struct file_facts facts;
-    int64_t size = file_take_facts(&bytes, &facts) ? facts.size : work->content.size;
+    struct file_metadata metadata;
+    int64_t size = file_take_metadata(&bytes, &metadata) ? metadata.size : work->content.size;
     file_accept(task, answer->number, work->field, work->path);
     content_release(&work->content);
     work->on_written(task, size);
@@ -143,7 +143,7 @@ static void send_content(struct task *task)
     const struct file_request request = {
         .arguments = string_list_items(&work->arguments),
         .is_for_bundle = work->is_for_bundle,
-        .max_answer = sizeof(struct file_facts),
+        .max_answer = sizeof(struct file_metadata),
     };
     content_send(content, task, request, on_answer);
 }

@@ -37,7 +37,7 @@ struct endpoint_connection {
     bool has_progress; /* bytes have moved since `overdue` was set */
 
     struct relayed_request relayed;
-    struct port_link *link;
+    struct port_connection *link;
     struct buffer request_head; /* the part that the link has yet to take */
     size_t scanned;             /* of `input`: the request's body, which the link has yet to take */
 };
@@ -51,7 +51,7 @@ static struct connection_list *list_of(const struct endpoint_connection *connect
 /* Moves the client to the list of `endpoint`, or with NULL to the idle list. */
 static void connection_assign(struct endpoint_connection *connection, struct endpoint *endpoint)
 {
-    port_link_close(TAKE_PTR(connection->link));
+    port_connection_close(TAKE_PTR(connection->link));
     buffer_release(&connection->request_head);
     TAILQ_REMOVE(list_of(connection), connection, entry);
     if (connection->endpoint) {
@@ -141,7 +141,7 @@ static void begin_request(struct endpoint_connection *connection, const struct r
         connection->state = CONNECTION_AWAITING_RESPONSE;
         request_rewrite(request, &route, relayed, &connection->request_head);
         alloc_require(!connection->request_head.failed);
-        connection->link = port_link_open(endpoint->set->sandbox, endpoint->port, connection->changed);
+        connection->link = port_connection_open(endpoint->set->sandbox, endpoint->port, connection->changed);
     }
 }
 
@@ -168,7 +168,7 @@ static bool read_request(struct endpoint_connection *connection)
 
 static size_t send_some(struct endpoint_connection *connection, struct buffer *from, size_t size)
 {
-    size_t sent = port_link_send(connection->link, (struct slice){from->data, size});
+    size_t sent = port_connection_send(connection->link, (struct slice){from->data, size});
     buffer_drop_front(from, sent);
     connection->has_progress |= sent > 0;
     return sent;
@@ -191,12 +191,12 @@ static void pass_request(struct endpoint_connection *connection)
     else if (body->state == BODY_BAD || is_cut_short)
         connection->state = CONNECTION_GONE;
     else if (connection->input_ended && connection->input.size == 0 && connection->request_head.size == 0)
-        port_link_end(connection->link);
+        port_connection_end(connection->link);
 }
 
 static void refuse_without_response(struct endpoint_connection *connection)
 {
-    bool is_refused = port_link_state(connection->link) == PORT_LINK_REFUSED;
+    bool is_refused = port_connection_state(connection->link) == PORT_CONNECTION_REFUSED;
     AUTO_FREE char *reason = alloc_printf(is_refused ? "nothing listens on port %u of the sandbox"
                                                      : "the server on port %u hung up with no response",
                                           connection->relayed.port);
@@ -206,10 +206,10 @@ static void refuse_without_response(struct endpoint_connection *connection)
 static bool pass_response_head(struct endpoint_connection *connection)
 {
     struct response_head response;
-    switch (response_rewrite(port_link_received(connection->link), &connection->relayed, &response,
+    switch (response_rewrite(port_connection_received(connection->link), &connection->relayed, &response,
                              &connection->output)) {
     case PARSE_INCOMPLETE:
-        if (port_link_state(connection->link) == PORT_LINK_OPEN)
+        if (port_connection_state(connection->link) == PORT_CONNECTION_OPEN)
             return false;
         refuse_without_response(connection);
         return true;
@@ -217,7 +217,7 @@ static bool pass_response_head(struct endpoint_connection *connection)
         refuse(connection, HTTP_BAD_GATEWAY, response.fault);
         return true;
     default:
-        port_link_consume(connection->link, response.size);
+        port_connection_consume(connection->link, response.size);
         if (!response.is_interim)
             connection->state = CONNECTION_RESPONDING;
         return true;
@@ -227,13 +227,13 @@ static bool pass_response_head(struct endpoint_connection *connection)
 static bool pass_response_body(struct endpoint_connection *connection)
 {
     struct http_body *body = &connection->relayed.response_body;
-    struct slice bytes = port_link_received(connection->link);
+    struct slice bytes = port_connection_received(connection->link);
     size_t size = http_body_scan(body, bytes);
     if (size > 0)
         buffer_append(&connection->output, bytes.data, size);
-    port_link_consume(connection->link, size);
+    port_connection_consume(connection->link, size);
     if (body->state != BODY_DONE && body->state != BODY_BAD &&
-        port_link_state(connection->link) == PORT_LINK_OPEN)
+        port_connection_state(connection->link) == PORT_CONNECTION_OPEN)
         return false;
     /* The connection's end is all that can tell the client that a body was cut short. */
     connection->relayed.is_last |= body->state != BODY_DONE;

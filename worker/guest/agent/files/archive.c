@@ -31,7 +31,7 @@ struct archive_member {
 };
 
 /* Where the user can write, beside the working directory. No volume may hold one of them. */
-static const char *const writable_folders[] = {FILE_PLACES, NULL};
+static const char *const writable_folders[] = {FILE_WRITABLE_FOLDERS, NULL};
 
 static bool has_system_v_objects(void)
 {

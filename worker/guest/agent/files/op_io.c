@@ -24,10 +24,10 @@ int64_t file_op_number(const char *argument, int64_t otherwise)
     return *argument ? strtoll(argument, NULL, 10) : otherwise;
 }
 
-struct file_facts file_op_metadata(const struct stat *status)
+struct file_metadata file_op_metadata(const struct stat *status)
 {
     int64_t second = MAX(0, MIN(status->st_mtim.tv_sec, FILE_LAST_MS / 1000));
-    return (struct file_facts){
+    return (struct file_metadata){
         .size = status->st_size,
         .modified_ms = second * 1000 + status->st_mtim.tv_nsec / 1000000,
         .inode = (int64_t)status->st_ino,
@@ -45,7 +45,7 @@ void file_op_send(const void *data, size_t size)
 void file_op_send_entry(int folder, const char *name, const struct stat *status)
 {
     struct {
-        struct file_facts metadata;
+        struct file_metadata metadata;
         char strings[2 * PATH_MAX];
     } entry;
     entry.metadata = file_op_metadata(status);

@@ -21,7 +21,7 @@ int file_op_dispatch(const struct file_verb *verbs, char **arguments);
 
 int64_t file_op_number(const char *argument, int64_t otherwise);
 
-struct file_facts file_op_metadata(const struct stat *status);
+struct file_metadata file_op_metadata(const struct stat *status);
 
 /* These exit if standard output cannot be written. */
 void file_op_send(const void *data, size_t size);

@@ -98,7 +98,7 @@ static int remove_unchanged_main(char **arguments)
     struct stat status;
     if (lstat(arguments[0], &status) < 0)
         return errno;
-    struct file_facts now = file_op_metadata(&status);
+    struct file_metadata now = file_op_metadata(&status);
     if (now.inode != file_op_number(arguments[1], 0) || now.size != file_op_number(arguments[2], 0) ||
         now.changed_ns != file_op_number(arguments[3], 0))
         return ERRNO_CHANGED;
@@ -122,7 +122,7 @@ static const struct file_verb writing_verbs[] = {
     {FILE_LINK, 2, link_main},
     {FILE_MOVE, 2, move_main},
     {FILE_RESET, 1, reset_main},
-    {FILE_RETIRE, 4, remove_unchanged_main},
+    {FILE_REMOVE_UNCHANGED, 4, remove_unchanged_main},
     {FILE_UNPACK, 2, archive_unpack_main},
     {0},
 };

@@ -67,7 +67,7 @@ int file_read_main(char **arguments)
     AUTO_CLOSE int fd = file_read_open(arguments[0], !is_exact);
     if (fd < 0 || fstat(fd, &status) < 0)
         return errno;
-    struct file_facts metadata = file_op_metadata(&status);
+    struct file_metadata metadata = file_op_metadata(&status);
     metadata.is_removable = is_exact && is_removable(arguments[0]);
     file_op_send(&metadata, sizeof metadata);
     return MIN(metadata.size - offset, length) > most ? EFBIG : send_range(fd, offset, MIN(length, most + 1));

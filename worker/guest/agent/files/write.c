@@ -72,7 +72,7 @@ static int make_parents(char *path)
 
 static void send_size(int64_t size)
 {
-    file_op_send(&(struct file_facts){.size = size}, sizeof(struct file_facts));
+    file_op_send(&(struct file_metadata){.size = size}, sizeof(struct file_metadata));
 }
 
 int file_write_replace_main(char **arguments)

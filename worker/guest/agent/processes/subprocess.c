@@ -260,14 +260,14 @@ static bool send_signal(struct subprocess *subprocess, const struct frame *frame
     struct subprocess_signal signal;
     if (!frame_unpack(frame, &signal, sizeof signal))
         return false;
-    subprocess->sent_sigkill |= signal.number == SIGKILL && signal.reach != REACH_NEWCOMERS;
+    subprocess->sent_sigkill |= signal.number == SIGKILL && signal.reach != REACH_SINCE_WATCH;
     if (signal.reach == REACH_MAIN)
         kill(subprocess->main_pid, signal.number);
     else if (signal.reach == REACH_TREE && signal.number == SIGKILL)
         subprocess_kill(subprocess, END_EXITED);
     else
         tree_signal(subprocess->tree, signal.number,
-                    signal.reach == REACH_NEWCOMERS ? &subprocess->pids_before_watch : NULL);
+                    signal.reach == REACH_SINCE_WATCH ? &subprocess->pids_before_watch : NULL);
     return true;
 }
 

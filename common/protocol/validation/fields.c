@@ -1,4 +1,4 @@
-#include "common/protocol/validation/parts.h"
+#include "common/protocol/validation/fields.h"
 
 #include "common/base/base64.h"
 #include "common/base/clock.h"
