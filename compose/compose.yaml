@@ -1,4 +1,4 @@
-# A whole sandq on one machine. See docs/compose.md.
+# A whole sandq on one machine. See docs/reference/operations.md.
 #
 #     compose/images/build
 #     docker compose --file compose/compose.yaml up --build --wait

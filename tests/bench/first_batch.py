@@ -8,8 +8,8 @@ from pathlib import Path
 
 from .humaneval import TEMPLATES, DataAbsentError, read_programs
 
-# The template's library is the plainest trace of a fork.
-SAY_HOW = '\nprint("warm" if "sandq-warm" in open("/proc/self/maps").read() else "cold")\n'
+# Only a fork of a template has the template's library mapped.
+PRINT_WARM_OR_COLD = '\nprint("warm" if "sandq-warm" in open("/proc/self/maps").read() else "cold")\n'
 MOST_ROUNDS = 5
 OWN_PROBLEMS = Path(__file__).resolve().parents[2] / "client/examples/evaluation/problems.jsonl"
 
@@ -23,7 +23,7 @@ def choose_programs() -> tuple[str, list[str]]:
 
 
 def submit(sandq: str, programs: list[str]) -> Counter[str]:
-    jobs = "".join(json.dumps({"code": code + SAY_HOW}) + "\n" for code in programs)
+    jobs = "".join(json.dumps({"code": code + PRINT_WARM_OR_COLD}) + "\n" for code in programs)
     lines = subprocess.check_output([sandq, "submit", "-q", "-"], input=jobs, text=True, timeout=600)
     results = map(json.loads, lines.splitlines())
     return Counter(f"{result['status']} {result.get('stdout', '')[-5:-1]}" for result in results)

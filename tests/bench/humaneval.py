@@ -34,7 +34,7 @@ def read_programs(data: Path = DEFAULT_DATA, language: str = "python") -> dict[s
     path = data / FILES[language]
     if not path.is_file():
         raise DataAbsentError(
-            f"HumanEval is not at {path}. docs/performance.md says where it comes from; "
+            f"HumanEval is not at {path}. docs/internals/performance.md says where it comes from; "
             f"SANDQ_TEST_DATA names the folder above {path.parent.name}/."
         )
     tasks = [json.loads(line) for line in gzip.decompress(path.read_bytes()).splitlines()]

@@ -1,6 +1,7 @@
-"""The fixtures of the end-to-end tests. docs/testing.md describes them."""
+"""The fixtures of the end-to-end tests. docs/internals/testing.md describes them."""
 
 import os
+import subprocess
 import uuid
 from contextlib import ExitStack, closing
 from functools import partial
@@ -30,6 +31,12 @@ class Cleanup(ExitStack):
     def closing(self, thing):
         """Returns `thing`, whose close() is called when the stack ends."""
         return self.enter_context(closing(thing))
+
+    def popen(self, command, **options):
+        """Returns a child process, which is killed when the stack ends."""
+        child = self.enter_context(subprocess.Popen(command, **options))
+        self.callback(child.kill)
+        return child
 
 
 def pytest_sessionstart():
@@ -263,11 +270,6 @@ def shared_workers(shared_engines):
 @pytest.fixture(scope="session")
 def root_sandbox(shared_workers):
     return shared_workers("root")
-
-
-@pytest.fixture(scope="session")
-def rootless_sandbox(shared_workers):
-    return shared_workers("rootless")
 
 
 @pytest.fixture

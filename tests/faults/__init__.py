@@ -1,1 +1,1 @@
-"""Runs a cluster under seeded faults, and judges the guarantees. docs/guarantees.md describes it."""
+"""Runs a cluster under seeded faults, and judges the guarantees. See docs/internals/testing.md."""

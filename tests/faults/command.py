@@ -1,4 +1,4 @@
-"""Runs seeds, some at once, and prints the totals. See docs/guarantees.md."""
+"""Runs seeds, some at once, and prints the totals. See docs/internals/testing.md."""
 
 import argparse
 import multiprocessing

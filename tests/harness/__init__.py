@@ -1,4 +1,4 @@
-"""Starts real servers and sandq's programs for the tests. docs/testing.md shows how to use it.
+"""Starts real servers and sandq's programs for the tests. See docs/internals/testing.md.
 
 Each package imports only those before it: system, network, servers, engines, daemons, jobs, clients.
 """

@@ -111,7 +111,7 @@ def test_where_things_land_here(cli, session, tmp_path):
 
 
 @pytest.mark.parametrize("size", [0, 2_000_000])
-def test_standard_streams(cli, session, size, tmp_path):
+def test_standard_streams(cli, session, size):
     data = os.urandom(size)
     succeed(cli, "cp", "-", f"{session}:piped", stdin=data)
     assert succeed(cli, "cp", f"{session}:piped", "-") == data
@@ -178,7 +178,7 @@ def test_links_from_an_earlier_copy_are_never_written_through(cli, session, tmp_
     assert (out / "file").read_text() == "new\n"
 
 
-def test_a_file_that_does_not_fit_leaves_the_old_one(cli, session, tmp_path):
+def test_a_file_that_does_not_fit_leaves_the_old_one(cli, session):
     succeed(cli, "session", "create", "--disk-mib", 2, session)
     inside(cli, session, "echo old > f")
     done = cli("cp", "-", f"{session}:f", stdin=bytes(4 << 20))

@@ -16,20 +16,19 @@ from harness import TIMEOUT
 
 
 @pytest.fixture(params=["kafka", "local"])
-def kafka_or_local(request, make_cli):
+def any_cli(request, make_cli):
+    """Runs `sandq` against the shared cluster, and then with --local."""
     return partial(make_cli(), "--local") if request.param == "local" else request.getfixturevalue("cli")
 
 
-def test_output_and_exit_code_are_the_programs(kafka_or_local):
-    done = kafka_or_local(
-        "run", "-c", "import os; os.write(1, bytes(range(256))); os.write(2, b'oh'); os._exit(7)"
-    )
+def test_output_and_exit_code_are_the_programs(any_cli):
+    done = any_cli("run", "-c", "import os; os.write(1, bytes(range(256))); os.write(2, b'oh'); os._exit(7)")
     assert (done.returncode, done.stdout_bytes, done.stderr) == (7, bytes(range(256)), "oh")
 
 
 @pytest.mark.parametrize("data", [b"some text\n", bytes(range(256)) * 100, b"\0" * 250_000], ids=len)
-def test_stdin_reaches_the_program_exactly(kafka_or_local, data):
-    assert kafka_or_local("exec", "--", "sha256sum", stdin=data).stdout_bytes == subprocess.check_output(
+def test_stdin_reaches_the_program_exactly(any_cli, data):
+    assert any_cli("exec", "--", "sha256sum", stdin=data).stdout_bytes == subprocess.check_output(
         ["sha256sum"], input=data
     )
 
@@ -47,8 +46,8 @@ def test_stdin_reaches_the_program_exactly(kafka_or_local, data):
         (["exec", "--output-bytes", 2, "echo", "hello"], 0, "the start of the 6 bytes of stdout"),
     ],
 )
-def test_exit_codes(kafka_or_local, words, code, said):
-    done = kafka_or_local(*words)
+def test_exit_codes(any_cli, words, code, said):
+    done = any_cli(*words)
     assert (done.returncode, said in done.stderr) == (code, True), done.stderr
 
 
@@ -57,7 +56,7 @@ def test_running_out_of_memory(cli):
     assert done.returncode == 137 and "ran out of memory" in done.stderr
 
 
-def test_json_prints_the_result(kafka_or_local):
+def test_json_prints_the_result(any_cli):
     labels = [
         "--id",
         "a",
@@ -68,7 +67,7 @@ def test_json_prints_the_result(kafka_or_local):
         "--meta",
         '{"n":\n123456789012345678901234567890}',
     ]
-    done = kafka_or_local("run", "--json", *labels, "-c", "print(1); exit(3)")
+    done = any_cli("run", "--json", *labels, "-c", "print(1); exit(3)")
     [result] = done.results
     assert (done.returncode, done.stderr, result["stdout"]) == (3, "", "1\n")
     assert [result[name] for name in ("id", "batch", "tenant")] == ["a", "b", "t"]

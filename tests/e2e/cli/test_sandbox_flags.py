@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from harness.waiting import wait_until
+from harness import wait_until
 
 
 @pytest.mark.parametrize("rootless", [False, True])

@@ -10,10 +10,9 @@ from collections import Counter
 import pytest
 from confluent_kafka.admin import ConfigResource
 
-from harness import TIMEOUT
+from harness import TIMEOUT, wait_until
 from harness.jobs.batches import CHEAP, records, sent
 from harness.jobs.samples import as_lines
-from harness.waiting import wait_until
 
 
 def echoes(*words):

@@ -31,15 +31,9 @@ with sandq.Client() as client:
 @pytest.fixture
 def start_sdk(cleanup):
     """Runs the SDK in a process, so that a test can pause it. Each line of its input sends a job."""
-
-    def started(cluster):
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
-        child = subprocess.Popen([sys.executable, "-c", SDK_PROGRAM], env=environment(cluster), **pipes)
-        cleanup.enter_context(child)
-        cleanup.callback(child.kill)
-        return child
-
-    return started
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+    command = [sys.executable, "-c", SDK_PROGRAM]
+    return lambda cluster: cleanup.popen(command, env=environment(cluster), **pipes)
 
 
 def wait_records(cluster, topic, count):

@@ -7,10 +7,9 @@ from pathlib import PurePosixPath
 
 import pytest
 
-from harness import MIB
+from harness import MIB, wait_until
 from harness.daemons.queue_state import wait_admitted
 from harness.jobs.sessions import Workspace
-from harness.waiting import wait_until
 
 
 @pytest.fixture

@@ -7,10 +7,10 @@ from contextlib import closing
 
 import pytest
 
+from harness import wait_until
 from harness.jobs.sessions import Workspace, encoded
 from harness.network.web import Site, Stall, page
 from harness.system.resources import peak_memory
-from harness.waiting import wait_until
 
 
 @pytest.fixture

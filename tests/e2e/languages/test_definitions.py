@@ -8,7 +8,7 @@ import uuid
 
 import pytest
 
-from harness.waiting import wait_until
+from harness import wait_until
 
 AWK = {
     "aliases": ["mawk"],

@@ -4,16 +4,15 @@ import hashlib
 import json
 import os
 import socket
-import subprocess
 import threading
 
 import pytest
 
 from harness import wait_until
+from harness.jobs.samples import succeed
 from harness.jobs.sessions import Session
 from harness.network.namespace import OWN_ADDRESS
 from harness.network.web import TcpServer, WebServer
-from harness.paths import BUILD
 
 HOSTS = {
     "a.test": "11.0.0.1",
@@ -68,9 +67,7 @@ def job(code, network="full", **fields):
 
 
 def evaluate(worker, expression, network="full"):
-    result = worker.run(job(f"print(json.dumps({expression}))", network))
-    assert result["status"] == "ok", result
-    return json.loads(result["stdout"])
+    return json.loads(succeed(worker, job(f"print(json.dumps({expression}))", network)))
 
 
 @pytest.fixture
@@ -183,9 +180,8 @@ def test_a_job_chooses_within_the_operators_policy(start, web):
 
 
 @pytest.mark.parametrize("flag", ["--network-host", "--network-private", "--pip-index", "--npm-registry"])
-def test_a_bad_setting_stops_the_worker(flag, tmp_path):
-    command = [BUILD / "bin/sandq-worker", "--stdio", "--state-dir", tmp_path, flag, "not/this"]
-    ended = subprocess.run(command, input="", capture_output=True, text=True, check=False)
+def test_a_bad_setting_stops_the_worker(make_cli, flag):
+    ended = make_cli()("--stdio", flag, "not/this", program="sandq-worker")
     assert ended.returncode != 0
     assert flag in ended.stderr
 
@@ -297,12 +293,12 @@ except TimeoutError:
 def test_the_workers_own_proxy_is_asked_for_the_checked_address(start, web, serve):
     requests = []
 
-    def gateway(connection: socket.socket):
+    def upstream_proxy(connection: socket.socket):
         requests.append(connection.recv(4096).decode())
         refuses = "11.0.0.2" in requests[-1]
         connection.sendall(b"HTTP/1.1 407 No\r\n\r\n" if refuses else b"HTTP/1.1 200 OK\r\n\r\nbanner")
 
-    serve(TcpServer, 3128, gateway)
+    serve(TcpServer, 3128, upstream_proxy)
     os.environ.update(https_proxy="http://me:s%40cret@inner.test:3128", no_proxy=".c.test")
     banner, refused, private, direct = evaluate(
         start(),

@@ -14,7 +14,7 @@ from harness.network.web import TcpServer
 
 KIB = 1 << 10
 HOSTS = {"a.test": "11.0.0.1"}
-MOST_BYTES = 768 * KIB  # docs/bounds.md
+MOST_BYTES = 768 * KIB  # docs/reference/bounds.md
 
 # The kernel enlarges the buffers of a connection that is read quickly, so the readers here begin that way.
 WARM_UP_BYTES = 16 * MIB

@@ -5,7 +5,6 @@ Docker runs the services, inside its own network namespace.
 """
 
 import json
-import subprocess
 from contextlib import closing
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from harness import ROOT, wait_until
 from harness.daemons.service import parse_result
 from harness.engines.server import EngineServer
 from harness.paths import BUILD, program
+from harness.system.process import run_to_success
 
 pytestmark = [pytest.mark.slow, pytest.mark.engine]
 
@@ -34,11 +34,10 @@ def build_flags(builder):
 
 
 def run_online(builder, *words):
-    done = subprocess.run(builder.online(*words), capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    run_to_success(*builder.online(*words))
 
 
-def hand_over(builder, docker, image, folder):
+def copy_image(builder, docker, image, folder):
     builder.save(image, folder / "image.tar")
     docker.cli("load", "--input", folder / "image.tar")
     (folder / "image.tar").unlink()
@@ -59,7 +58,7 @@ def test_the_services_come_up_scale_run_jobs_and_leave_no_container(builder, cle
         image = f"localhost/sandq/{stage}"
         target = ["--file", FOLDER / "Dockerfile", "--target", stage, "--tag", image]
         run_online(builder, "podman", "build", *build_flags(builder), *target, ROOT)
-        hand_over(builder, docker, image, tmp_path)
+        copy_image(builder, docker, image, tmp_path)
 
     def compose(*words):
         socket = f"SANDQ_ENGINE_SOCKET={docker.socket}"

@@ -5,11 +5,10 @@ import re
 
 import pytest
 
+from harness import HeldJob, wait_until
 from harness.clients.browser import Browser
 from harness.clients.terminal import Terminal
-from harness.jobs.held import HeldJob
 from harness.jobs.samples import TRUE
-from harness.waiting import wait_until
 
 SCRIPT = "<script>alert(1)</script>"
 IMAGE = "<img src=x onerror=alert(2)>"

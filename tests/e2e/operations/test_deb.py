@@ -1,7 +1,7 @@
 """The Debian package of this build."""
 
 import shutil
-import subprocess
+from functools import partial
 
 import pytest
 
@@ -9,6 +9,7 @@ from harness import TIMEOUT
 from harness.daemons.metrics import promtool
 from harness.engines import images
 from harness.paths import BUILD
+from harness.system.process import run_to_success
 
 pytestmark = pytest.mark.long
 
@@ -21,11 +22,7 @@ for part in proc sys dev; do mount --rbind /$part $part; done
 mount --move . / && exec chroot . env -i PATH=/usr/sbin:/usr/bin HOME=/root "$@"
 """
 
-
-def run(*words, **options):
-    done = subprocess.run(words, capture_output=True, text=True, timeout=20 * TIMEOUT, check=False, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done
+run = partial(run_to_success, timeout=20 * TIMEOUT)
 
 
 @pytest.fixture(scope="module")

@@ -1,24 +1,19 @@
 """Adding, draining and restarting daemons while jobs run."""
 
-import subprocess
+import pytest
 
 from harness import HeldJob, wait_until
 from harness.jobs.samples import TRUE, count_in
-from harness.paths import BUILD
 from harness.system.ports import free_port
 
 
-def drain(cluster, redis, *words):
-    command = [
-        BUILD / "bin/sandq-worker",
-        "drain",
-        *words,
-        "--redis",
-        redis,
-        "--namespace",
-        cluster.namespace,
-    ]
-    return subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
+@pytest.fixture
+def drain(make_cli):
+    def run(cluster, redis, *words):
+        flags = ["--redis", redis, "--namespace", cluster.namespace]
+        return make_cli()("drain", *words, *flags, program="sandq-worker")
+
+    return run
 
 
 def test_a_new_worker_takes_waiting_jobs(make_cluster):
@@ -31,7 +26,9 @@ def test_a_new_worker_takes_waiting_jobs(make_cluster):
     held.release()
 
 
-def test_a_draining_worker_serves_its_sessions_alone_and_stops_when_they_end(make_cluster, private_redis):
+def test_a_draining_worker_serves_its_sessions_alone_and_stops_when_they_end(
+    make_cluster, private_redis, drain
+):
     cluster = make_cluster(workers=1, redis=private_redis.address, lease_ms=2000, partitions=1)
     assert cluster.run(count_in("s"))["stdout"] == "1\n"
     [old] = cluster.workers
@@ -59,7 +56,7 @@ def test_a_draining_worker_serves_its_sessions_alone_and_stops_when_they_end(mak
     assert old.wait() == 0
 
 
-def test_at_the_deadline_a_running_job_finishes_and_its_session_is_lost(make_cluster, redis_url):
+def test_at_the_deadline_a_running_job_finishes_and_its_session_is_lost(make_cluster, redis_url, drain):
     cluster = make_cluster(workers=2)
     held = HeldJob(cluster, session="s")
     source = cluster.submit(held.job)
@@ -74,7 +71,7 @@ def test_at_the_deadline_a_running_job_finishes_and_its_session_is_lost(make_clu
     assert cluster.run(count_in("s"))["error"]["code"] == "session_lost"
 
 
-def test_drain_says_what_is_wrong(cluster, redis_url):
+def test_drain_says_what_is_wrong(cluster, redis_url, drain):
     unknown = drain(cluster, redis_url, "nobody")
     assert unknown.returncode == 1 and "has no worker 'nobody'" in unknown.stderr
     unreachable = drain(cluster, f"redis://127.0.0.1:{free_port()}", "w1")

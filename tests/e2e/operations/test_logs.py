@@ -3,7 +3,6 @@
 import json
 import os
 import pty
-import subprocess
 
 AWKWARD = 'a "b"\\\n\x1b[2J\x9b é'
 
@@ -40,8 +39,7 @@ def test_on_a_terminal_lines_are_text(make_cli, cleanup):
     cleanup.callback(os.close, screen)
     nowhere = ["--redis", "redis://127.0.0.1:1", "--kafka", "127.0.0.1:1"]
     command = cli.command(*nowhere, program="sandq-dispatcher")
-    daemon = cleanup.enter_context(subprocess.Popen(command, stderr=terminal, env=cli.env))
-    cleanup.callback(daemon.kill)
+    cleanup.popen(command, stderr=terminal, env=cli.env)
     os.close(terminal)
     line = os.read(screen, 4096)
     assert b"Z sandq-dispatcher warning: cannot reach" in line and not line.startswith(b"{")

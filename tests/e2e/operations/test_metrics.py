@@ -6,11 +6,9 @@ from collections import Counter
 
 import pytest
 
+from harness import ROOT, HeldJob, wait_until
 from harness.daemons.metrics import Metrics, promtool
-from harness.jobs.held import HeldJob
 from harness.jobs.samples import TRUE
-from harness.paths import ROOT
-from harness.waiting import wait_until
 
 RULES = ROOT / "packaging/sandq.rules.yml"
 HOSTILE = 'a"} 1\\ é'

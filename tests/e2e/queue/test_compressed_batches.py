@@ -5,8 +5,8 @@ import json
 import pytest
 from confluent_kafka import Producer
 
-from harness import MIB, TIMEOUT, wait_until
-from harness.daemons.queue_state import committed
+from harness import MIB, TIMEOUT
+from harness.daemons.queue_state import wait_committed
 from harness.daemons.service import Source
 from harness.jobs.samples import TRUE
 from harness.system.resources import peak_memory
@@ -51,7 +51,7 @@ def send_compressed(cluster, codec, values, per_batch):
 def empty_cluster(make_cluster, **flags):
     """The cluster's dispatcher is frozen, so that one fetch finds all that the test sends."""
     cluster = make_cluster(workers=0, partitions=1, lease_ms=45_000, **flags)
-    wait_until(lambda: committed(cluster) == 0, "the first commit")
+    wait_committed(cluster, 0)
     cluster.dispatchers[0].freeze()
     return cluster, cluster.dispatchers[0]
 
@@ -87,7 +87,7 @@ def test_each_record_of_a_batch_that_expands_too_far_is_refused(make_cluster, co
     assert {(error["code"], "expands to more than" in error["message"]) for error in errors} == {
         ("too_large", True)
     }
-    wait_until(lambda: committed(cluster) == 129, "the commit")
+    wait_committed(cluster, 129)
     assert peak_memory(dispatcher.pid) - before < 200 * MIB
 
 

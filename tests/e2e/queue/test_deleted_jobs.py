@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from harness import TIMEOUT, HeldJob, wait_until
+from harness import TIMEOUT, HeldJob
 from harness.daemons.kafka_client import delete_records
 from harness.daemons.metrics import Metrics
-from harness.daemons.queue_state import committed
+from harness.daemons.queue_state import wait_committed
 from harness.jobs.samples import TRUE
 
 
@@ -24,7 +24,7 @@ def test_records_that_were_deleted_before_the_first_dispatcher_came_are_counted(
     dispatcher = cluster.add_dispatcher()
 
     assert [result["status"] for result in cluster.values(sources[5:])] == ["ok"] * kept
-    wait_until(lambda: committed(cluster) == 5 + kept, "the commit")
+    wait_committed(cluster, 5 + kept)
     assert deleted(dispatcher) == 5
     assert "deleted 5 records of jobs:0 before they were read, at offsets 0 to 4" in dispatcher.log
 
@@ -59,7 +59,7 @@ def test_a_backlog_that_is_deleted_under_a_running_dispatcher_is_counted(make_cl
 
     cluster.add_worker()
 
-    wait_until(lambda: committed(cluster) == 8, "the commit")
+    wait_committed(cluster, 8)
     cluster.catch_up()
     lost = [source for source in sources if not cluster.results_so_far(source)]
     assert deleted(cluster.dispatchers[0]) == len(lost) > 0

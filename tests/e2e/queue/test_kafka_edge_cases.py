@@ -5,7 +5,7 @@ import json
 import pytest
 
 from harness import TIMEOUT, HeldJob, wait_until
-from harness.daemons.queue_state import committed, marked, recreate_jobs_topic
+from harness.daemons.queue_state import marked, recreate_jobs_topic, wait_committed
 from harness.jobs.samples import TRUE, count_in
 
 pytestmark = pytest.mark.long
@@ -64,7 +64,7 @@ def test_a_recreated_topic_that_overtakes_a_long_one_is_read_from_its_start(make
     cluster = make_cluster(workers=1, partitions=1, lease_ms=45_000)
     use_up_offsets(cluster, 70_000)
     cluster.run(count_in("old"))
-    wait_until(lambda: committed(cluster) == 70_002, "the commit")
+    wait_committed(cluster, 70_002)
 
     cluster.dispatchers[0].freeze()
     recreate_jobs_topic(cluster)
@@ -98,7 +98,7 @@ def test_a_recreated_topic_is_read_although_its_leader_epoch_is_lower(private_ka
     private_kafka.process.stop()  # each partition gets a new epoch
     private_kafka.start()
     cluster.run_all([count_in("old")] * 2)
-    wait_until(lambda: committed(cluster) == 2, "the commit")
+    wait_committed(cluster, 2)
 
     recreate_jobs_topic(cluster)
     jobs = marked("new", 3, count_in("new"))

@@ -1,13 +1,10 @@
 """How tenants share slots, their quotas, and admission by memory."""
 
-import subprocess
-
 import pytest
 
 from harness import HeldJob, wait_until
 from harness.daemons.queue_state import marked, wait_admitted
 from harness.jobs.samples import TRUE, count_in
-from harness.paths import BUILD
 
 PRINT_TIME = {"argv": ["date", "+%s%N"]}
 
@@ -82,11 +79,8 @@ def test_a_tenant_has_no_more_sessions_than_its_quota(make_cluster):
 
 
 @pytest.mark.parametrize("values", [["0"], ["a=b"], ["=1"], ["a=1", "a=2"], ["1", "2"], ["-1"], ["1e3"]])
-def test_a_bad_quota_stops_the_dispatcher(values):
-    flags = [f"--tenant-jobs={value}" for value in values]
-    done = subprocess.run(
-        [BUILD / "bin/sandq-dispatcher", *flags], capture_output=True, text=True, timeout=60, check=False
-    )
+def test_a_bad_quota_stops_the_dispatcher(make_cli, values):
+    done = make_cli()(*(f"--tenant-jobs={value}" for value in values), program="sandq-dispatcher")
     assert done.returncode == 2 and f"--tenant-jobs: '{values[-1]}'" in done.stderr
 
 

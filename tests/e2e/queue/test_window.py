@@ -3,7 +3,7 @@
 import pytest
 
 from harness import HeldJob, wait_until
-from harness.daemons.queue_state import admitted, committed, group, marked, wait_admitted
+from harness.daemons.queue_state import admitted, committed, group, marked, wait_admitted, wait_committed
 from harness.jobs.samples import TRUE
 
 
@@ -54,13 +54,13 @@ def test_one_long_job_holds_up_only_the_commit(make_cluster):
     long_job = sources.pop(3)
 
     assert_all_ok(cluster, sources)
-    wait_until(lambda: committed(cluster) == long_job.offset, "the commit to reach the long job")
+    wait_committed(cluster, long_job.offset)
     assert cluster.dispatchers[0].stop() == 0  # It makes its last commit as it stops.
     assert committed(cluster) == long_job.offset
 
     cluster.dispatchers[0].restart()
     held.release()
-    wait_until(lambda: committed(cluster) == sources[-1].offset + 1, "the commit to reach the end")
+    wait_committed(cluster, sources[-1].offset + 1)
 
 
 @pytest.mark.long

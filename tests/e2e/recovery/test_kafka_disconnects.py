@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from harness import TIMEOUT, Relay, wait_until
-from harness.daemons.queue_state import committed, marked, recreate_jobs_topic
+from harness.daemons.queue_state import marked, recreate_jobs_topic, wait_committed
 from harness.jobs.samples import TRUE, count_in
 from harness.servers.kafka_and_redis import KafkaServer
 
@@ -64,7 +64,7 @@ def test_a_dispatcher_cut_off_from_kafka_leaves_the_answers_to_the_others(broker
 def test_a_commit_that_lags_after_a_flush_runs_no_new_job_twice(broker, private_redis, make_cluster, relay):
     cluster = make_cluster(0, 1, broker.address, private_redis.address, partitions=1, slots=4)
     dispatcher = cluster.add_dispatcher(**through(relay))
-    wait_until(lambda: committed(cluster) == 0, "the first commit")
+    wait_committed(cluster, 0)
 
     # Only a commit has this metadata, and the dispatcher sends the next one once it knows the job is done.
     commit = relay.set_breakpoint(b"sandq1 ", one_connection=True)
@@ -90,7 +90,7 @@ def test_a_commit_that_lags_after_a_flush_runs_no_new_job_twice(broker, private_
     cluster.add_dispatcher()
 
     assert cluster.run(TRUE)["status"] == "ok"
-    wait_until(lambda: committed(cluster) == 4, "the commit")
+    wait_committed(cluster, 4)
     cluster.catch_up()
     assert [len(distinct(cluster, source)) for source in sources] == [1, 1]
 
@@ -98,7 +98,7 @@ def test_a_commit_that_lags_after_a_flush_runs_no_new_job_twice(broker, private_
 def test_a_recreated_topic_that_has_overtaken_the_old_one_is_read_from_its_start(make_cluster):
     cluster = make_cluster(workers=1, partitions=1, lease_ms=45_000)
     cluster.run_all([count_in("old")] * 3)
-    wait_until(lambda: committed(cluster) == 3, "the commit")
+    wait_committed(cluster, 3)
 
     cluster.dispatchers[0].freeze()
     recreate_jobs_topic(cluster)

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from harness import HeldJob, wait_until
-from harness.daemons.queue_state import committed, marked, recreate_jobs_topic, wait_admitted
+from harness.daemons.queue_state import marked, recreate_jobs_topic, wait_admitted, wait_committed
 from harness.jobs.samples import TRUE, count_in
 from harness.system.ports import free_port
 
@@ -114,7 +114,7 @@ def test_a_result_outlasts_a_broker_restart(private_kafka, make_cluster):
 def test_the_records_of_a_recreated_topic_are_not_taken_for_replays(make_cluster, dispatcher, new_jobs):
     cluster = make_cluster(workers=1, partitions=1)
     cluster.run_all([TRUE] * 5)
-    wait_until(lambda: committed(cluster) == 5, "the commit")
+    wait_committed(cluster, 5)
     if dispatcher == "stopped":
         assert cluster.dispatchers[0].stop() == 0
 

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from harness import HeldJob, wait_until
-from harness.daemons.queue_state import committed
+from harness.daemons.queue_state import wait_committed
 from harness.jobs.samples import TRUE, count_in
 from harness.servers.kafka_and_redis import RedisServer
 
@@ -20,7 +20,7 @@ def relayed(redis_relay):
 
 def count_to_two(cluster):
     assert cluster.run_all([count_in("s")] * 2)[-1]["stdout"] == "2\n"
-    wait_until(lambda: committed(cluster) == 2, "the commit")
+    wait_committed(cluster, 2)
 
 
 def wait_joined_anew(daemon):

@@ -14,6 +14,7 @@ from harness.system.resources import agent_of
 
 
 def start(cluster, **fields):
+    """Returns a held job that runs, its source, and the agent of its sandbox."""
     held = HeldJob(cluster, **fields)
     source = held.start()
     [pid] = held.runs()

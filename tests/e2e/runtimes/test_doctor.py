@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import subprocess
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -22,10 +21,7 @@ def limits_that_are(verdict, report):
 
 
 def start(cleanup, cli, command):
-    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=cli.env, text=True)
-    cleanup.enter_context(process)
-    cleanup.callback(process.kill)
-    return process
+    return cleanup.popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=cli.env, text=True)
 
 
 def run(worker, job):
@@ -121,7 +117,7 @@ def test_a_starting_worker_removes_a_dead_ones_cgroups_and_no_living_ones(make_c
 
 
 @pytest.mark.skipif(not IS_V2, reason="only cgroup v2 minds who else is in a cgroup")
-def test_a_worker_that_shares_its_cgroup_moves_nobody_and_keeps_that_cgroups_limits(make_cli):
+def test_a_worker_that_shares_its_cgroup_moves_nobody_and_keeps_that_cgroups_limits(make_cli, cleanup):
     cli = make_cli()
     (parent,) = cli.account.cgroup.folders
     (parent / "cgroup.subtree_control").write_text("+memory +pids +cpu")
@@ -129,13 +125,12 @@ def test_a_worker_that_shares_its_cgroup_moves_nobody_and_keeps_that_cgroups_lim
     shared.mkdir()
     (shared / "memory.max").write_text(str(1 << 30))
 
-    with ExitStack() as cleanup:
-        neighbour = start(cleanup, cli, [*joining(shared), "sleep", "250"])
-        wait_until((shared / "cgroup.procs").read_text, "the neighbour to join")
-        worker = start(cleanup, cli, [*joining(shared), cli.account.bin / "sandq-worker", "--stdio"])
-        hungry = {"command": "dd if=/dev/zero of=/dev/null bs=64M count=1", "limits": {"memory_mib": 16}}
-        assert run(worker, hungry)["status"] == "out_of_memory"
+    neighbour = start(cleanup, cli, [*joining(shared), "sleep", "250"])
+    wait_until((shared / "cgroup.procs").read_text, "the neighbour to join")
+    worker = start(cleanup, cli, [*joining(shared), cli.account.bin / "sandq-worker", "--stdio"])
+    hungry = {"command": "dd if=/dev/zero of=/dev/null bs=64M count=1", "limits": {"memory_mib": 16}}
+    assert run(worker, hungry)["status"] == "out_of_memory"
 
-        (home,) = parent.glob("sandq-*")
-        assert (home / "memory.max").read_text() == f"{1 << 30}\n"
-        assert str(neighbour.pid) in (shared / "cgroup.procs").read_text().split()
+    (home,) = parent.glob("sandq-*")
+    assert (home / "memory.max").read_text() == f"{1 << 30}\n"
+    assert str(neighbour.pid) in (shared / "cgroup.procs").read_text().split()

@@ -13,9 +13,8 @@ import tarfile
 
 import pytest
 
-from harness import Cli
+from harness import Cli, wait_until
 from harness.engines import images
-from harness.waiting import wait_until
 
 ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
 

@@ -10,7 +10,7 @@ import uuid
 import pytest
 
 from harness import wait_until
-from harness.jobs.samples import LIST_PROCESSES
+from harness.jobs.samples import LIST_PROCESSES, succeed
 
 ON_ENGINES = ["cgroup", "ipc", "mnt", "net", "pid", "uts"]
 ON_NATIVE = [*ON_ENGINES, "user"]
@@ -49,9 +49,7 @@ SYSCALLS = {
 
 
 def output_of(sandbox, command, **job):
-    result = sandbox.run({"command": command, **job})
-    assert result["status"] == "ok", result
-    return result["stdout"]
+    return succeed(sandbox, {"command": command, **job})
 
 
 def find_in_mounts(sandbox, condition, tests):
@@ -61,9 +59,8 @@ def find_in_mounts(sandbox, condition, tests):
 
 
 def evaluate(sandbox, expressions):
-    result = sandbox.run({"code": f"{ATTEMPT}\nprint(json.dumps([{', '.join(expressions)}]))"})
-    assert result["status"] == "ok", result
-    return dict(zip(expressions, json.loads(result["stdout"]), strict=True))
+    printed = succeed(sandbox, {"code": f"{ATTEMPT}\nprint(json.dumps([{', '.join(expressions)}]))"})
+    return dict(zip(expressions, json.loads(printed), strict=True))
 
 
 def start_sleeper(worker, **job):

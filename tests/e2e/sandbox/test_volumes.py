@@ -27,7 +27,7 @@ def top(cleanup):
 def sandbox(request, top, local, shared_engines):
     """Replaces the shared fixture with a fresh worker that has the volumes."""
     engine = {} if request.param.startswith("root") else shared_engines(request.param).flags
-    if engine:  # An engine maps no owners, so the folder has to be the sandbox user's
+    if engine:  # An engine maps no owners, so the folder has to be the sandbox user's.
         os.chown(top / "data", 1000, 1000)
     volumes = [f"data={top}/data", f"fixed={top}/fixed:ro"]
     return local(rootless=request.param == "rootless", volume=volumes, **engine)
@@ -137,7 +137,7 @@ def test_volumes_nest_and_hold_the_working_directory(sandbox, top):
     assert (result["status"], result["stdout"]) == ("ok", "fixed")
 
 
-def test_a_link_in_a_volume_redirects_neither_a_mount_nor_the_working_directory(sandbox, top):
+def test_a_link_in_a_volume_redirects_neither_a_mount_nor_the_working_directory(sandbox):
     assert sandbox.run(job("ln -s /usr/bin /v/trap; ln -s ../etc /v/up", volume("/v")))["status"] == "ok"
     for path in ("/v/trap", "/v/up/x"):
         refusal(sandbox, volume("/v"), volume(path, "fixed"))

@@ -245,10 +245,7 @@ finally:
     {survives} and input()
 """
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
-    child = cleanup.enter_context(
-        subprocess.Popen([sys.executable, "-c", program], env=environment(cluster), **pipes)
-    )
-    cleanup.callback(child.kill)
+    child = cleanup.popen([sys.executable, "-c", program], env=environment(cluster), **pipes)
     hold.wait_running()
     child.send_signal(signal.SIGINT)
     assert_cancelled(cluster, hold)

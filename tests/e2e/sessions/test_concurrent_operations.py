@@ -1,22 +1,17 @@
 """Process operations run beside a session's jobs, and beside each other."""
 
-import uuid
-
 import pytest
 
+from harness.jobs import sessions
 from harness.jobs.samples import TRUE
 
 LONG_MS = 60_000
 
 
-class Session:
-    def __init__(self, service):
-        self.service = service
-        self.name = uuid.uuid4().hex
-
+class Session(sessions.Session):
     def job(self, op, **fields):
         named = {"process": "p"} if op.startswith("process.") and op != "process.list" else {}
-        return {"op": op, "session": self.name, **named, **fields}
+        return super().job(op, **named | fields)
 
     def queue(self, *jobs):
         return self.service.submit_all(jobs)

@@ -1,11 +1,11 @@
 """What a daemon's /metrics says, once `promtool` has accepted it."""
 
 import re
-import subprocess
 from collections import Counter
 from collections.abc import Iterable
 
 from ..paths import program
+from ..system.process import run_to_success
 from ..waiting import TIMEOUT
 from .daemon import Daemon
 
@@ -13,9 +13,7 @@ _LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
 
 
 def promtool(*words: object, stdin: str = "") -> None:
-    command = [program("promtool"), *map(str, words)]
-    done = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=TIMEOUT, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
+    run_to_success(program("promtool"), *words, input=stdin, timeout=TIMEOUT)
 
 
 def _unescape(text: str) -> str:

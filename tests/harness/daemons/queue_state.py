@@ -27,6 +27,10 @@ def committed(cluster: Cluster, topic: str = "jobs", partition: int = 0) -> int:
     return cluster.kafka.committed(group(cluster).id, cluster.topic(topic), partition)
 
 
+def wait_committed(cluster: Cluster, offset: int) -> None:
+    wait_until(lambda: committed(cluster) == offset, f"the commit of jobs:0 to be {offset}")
+
+
 def marked(name: str, count: int, job: Job) -> list[Job]:
     """Copies of a job that `admitted` can find."""
     return [{**job, "id": f"<{name}-{index}>"} for index in range(count)]

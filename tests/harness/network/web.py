@@ -21,9 +21,22 @@ class Request:
     body: bytes
 
 
+class _QuietHandler(BaseHTTPRequestHandler):
+    def as_request(self, body: bytes = b"") -> Request:
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        return Request(self.connection.getsockname()[0], self.requestline, headers, body)
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+
 class Server:
-    def __init__(self, server: socketserver.ThreadingTCPServer | ThreadingHTTPServer) -> None:
+    def __init__(
+        self, server: socketserver.ThreadingTCPServer | ThreadingHTTPServer, tls: ssl.SSLContext | None = None
+    ) -> None:
         self._server = server
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
         server.daemon_threads = True
         server.socket.listen(1024)
         threading.Thread(target=server.serve_forever, args=[POLL_SECONDS], daemon=True).start()
@@ -52,13 +65,12 @@ class WebServer(Server):
         requests: list[Request] = []
         self.requests = requests
 
-        class Handler(BaseHTTPRequestHandler):
+        class Handler(_QuietHandler):
             protocol_version = "HTTP/1.1"
 
             def do_GET(self) -> None:
                 body = self.rfile.read(int(self.headers.get("Content-Length", "0")))
-                headers = {name.lower(): value for name, value in self.headers.items()}
-                requests.append(Request(self.connection.getsockname()[0], self.requestline, headers, body))
+                requests.append(self.as_request(body))
                 page = pages.get(self.path, b"")
                 self.send_response(200 if self.path in pages else 404)
                 self.send_header("Content-Type", "text/html")
@@ -70,13 +82,7 @@ class WebServer(Server):
             def do_POST(self) -> None:
                 self.do_GET()
 
-            def log_message(self, *_: object) -> None:
-                pass
-
-        server = ThreadingHTTPServer(("", port), Handler)
-        if tls:
-            server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
-        super().__init__(server)
+        super().__init__(ThreadingHTTPServer(("", port), Handler), tls)
 
 
 Route = Callable[[BaseHTTPRequestHandler], None]
@@ -104,10 +110,9 @@ class Site(Server):
         requests: list[Request] = []
         self.routes, self.requests = routes, requests
 
-        class Handler(BaseHTTPRequestHandler):
+        class Handler(_QuietHandler):
             def do_GET(self) -> None:
-                headers = {name.lower(): value for name, value in self.headers.items()}
-                requests.append(Request("127.0.0.1", self.requestline, headers, b""))
+                requests.append(self.as_request())
                 with suppress(ConnectionError):
                     routes.get(self.path, routes.get("*", page(status=404)))(self)
 
@@ -118,15 +123,10 @@ class Site(Server):
                 self.rfile.read(int(self.headers["Content-Length"]))
                 self.do_GET()
 
-            def log_message(self, *_: object) -> None:
-                pass
-
         server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        if tls:
-            server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
         self.port = server.server_port
         self.host = f"127.0.0.1:{self.port}"
-        super().__init__(server)
+        super().__init__(server, tls)
 
     def url(self, path: str, route: Route) -> str:
         self.routes[path] = route

@@ -6,6 +6,7 @@ import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from ..waiting import TIMEOUT, wait_until
 
@@ -16,6 +17,13 @@ def clean_environment() -> dict[str, str]:
     """This process's variables without SANDQ_*, which could point at the user's own cluster."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith("SANDQ_")}
     return {"UBSAN_OPTIONS": "print_stacktrace=1", **kept}
+
+
+def run_to_success(*words: Any, **options: Any) -> subprocess.CompletedProcess[str]:
+    """Unlike check=True, this shows the program's output if it fails."""
+    done = subprocess.run(words, capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    return done
 
 
 def children_of(pid: int, name: str = ".*") -> list[int]:
