@@ -246,7 +246,10 @@ def _read_text(path: str) -> str:
         saved = _decompress(_read_bytes(path, MAX_FILE_BYTES))
         if len(saved) > MAX_FILE_BYTES:
             raise ConfigError(f"cannot read {path}: its text is larger than {MAX_FILE_BYTES} bytes")
-        text = saved.decode(json.detect_encoding(saved), errors="surrogateescape")
+        encoding = json.detect_encoding(saved)
+        if encoding.endswith(("-le", "-be")):  # The file has no byte-order mark, and `sandq` does not guess.
+            encoding = "utf-8"
+        text = saved.decode(encoding, errors="surrogateescape")
     except (OSError, EOFError, UnicodeError, zlib.error) as error:
         raise ConfigError(f"cannot read {path}: {error}") from None
     if "\0" in text:

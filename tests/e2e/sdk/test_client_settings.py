@@ -63,6 +63,7 @@ REFUSED_FILES = {
     "twice, of the daemons'": b"slots = 1\nslots = 2\n",
     "a secret and its file": b"redis = a\nredis-file = b\n",
     "a NUL": GOOD.encode() + b"# \0\n",
+    "UTF-16 with no mark": GOOD.encode("utf-16-le"),
     "an open quote": b'namespace = "mine\n',
     "a long list": b"kafka-property = a=1\n" * 1025,
     "an empty item": b"kafka-property = a=1,,b=2\n",
