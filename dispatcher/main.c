@@ -18,7 +18,6 @@ enum {
 };
 
 struct dispatcher {
-    const struct settings *settings;
     struct cluster_member member;
     struct job_consumer *consumer;
     struct responder responder;
@@ -55,7 +54,8 @@ static void on_tick(void *context)
         stop_when_quiet(dispatcher);
     } else if (!dispatcher->sweeping && redis_is_joined(dispatcher->member.redis)) {
         dispatcher->sweeping = true;
-        redis_sweep(dispatcher->member.redis, dispatcher->settings->placement_wait_ms, on_swept, dispatcher);
+        redis_sweep(dispatcher->member.redis, dispatcher->member.settings->placement_wait_ms, on_swept,
+                    dispatcher);
     }
 }
 
@@ -110,19 +110,16 @@ static int dispatcher_run(struct event_base *base, const struct settings *settin
         .changed = on_changed,
         .check_ready = check_ready,
     };
-    CLEANUP(dispatcher_release) struct dispatcher dispatcher = {.settings = settings};
-    dispatcher.responder = (struct responder){.settings = settings, .member = &dispatcher.member};
+    CLEANUP(dispatcher_release) struct dispatcher dispatcher = {.responder.member = &dispatcher.member};
     dispatcher.tick = trigger_new_periodic(base, SWEEP_MS, on_tick, &dispatcher);
 
-    struct membership membership = {.program = PROGRAM_DISPATCHER, .id = "a dispatcher"};
-    if (member_open(&dispatcher.member, base, settings, &membership, &hooks, &dispatcher, error) < 0 ||
-        consumer_new(base, settings, &dispatcher.member, &dispatcher.consumer, error) < 0)
+    if (member_open(&dispatcher.member, base, settings, PROGRAM_DISPATCHER, &hooks, &dispatcher, error) < 0 ||
+        consumer_new(&dispatcher.member, &dispatcher.consumer, error) < 0)
         return -error->number;
-    dispatcher.lag = lag_new(base, settings, &dispatcher.member, dispatcher.consumer);
-    dispatcher.durability = durability_new(base, settings, &dispatcher.member);
+    dispatcher.lag = lag_new(&dispatcher.member, dispatcher.consumer);
+    dispatcher.durability = durability_new(&dispatcher.member);
     dispatcher.responder.durability = dispatcher.durability;
-    dashboard_open(&dispatcher.dashboard, base, settings, &dispatcher.member, dispatcher.consumer,
-                   dispatcher.durability);
+    dashboard_open(&dispatcher.dashboard, &dispatcher.member, dispatcher.consumer, dispatcher.durability);
     return member_run(&dispatcher.member, error);
 }
 

@@ -8,6 +8,7 @@
 
 enum {
     MAX_MESSAGE = 1024,
+    THROTTLE_MS = 10000,
 };
 
 static const char *const level_names[] = {"debug", "info", "warning", "error"};
@@ -55,6 +56,14 @@ static void append_field(struct buffer *line, const char *name, struct slice val
     buffer_printf(line, writes_json ? ",\"%s\":\"" : " %s=\"", name);
     append_escaped(line, value, true);
     buffer_append_text(line, "\"");
+}
+
+bool log_is_due(double *next_ms)
+{
+    if (clock_monotonic_ms() < *next_ms)
+        return false;
+    *next_ms = clock_monotonic_ms() + THROTTLE_MS;
+    return true;
 }
 
 void log_about(enum log_level level, const struct log_subject *subject, const char *format, ...)

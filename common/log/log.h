@@ -22,3 +22,7 @@ void log_about(enum log_level level, const struct log_subject *subject, const ch
 #define log_info(...) log_write(LOG_LEVEL_INFO, __VA_ARGS__)
 #define log_warning(...) log_write(LOG_LEVEL_WARNING, __VA_ARGS__)
 #define log_error(...) log_write(LOG_LEVEL_ERROR, __VA_ARGS__)
+
+/* Warns at most once in ten seconds. The caller keeps `*next_ms`, and zeroes it to allow the next warning. */
+#define log_warning_throttled(next_ms, ...) (log_is_due(next_ms) ? log_warning(__VA_ARGS__) : (void)0)
+bool log_is_due(double *next_ms);

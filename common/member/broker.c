@@ -16,7 +16,6 @@ enum {
     PROBE_TIMEOUT_MS = 3000,
     PROBE_WHILE_UP_MS = 2000,
     PROBE_WHILE_DOWN_MS = 200,
-    WARNING_INTERVAL_MS = 10000,
     MAX_TOPICS = 512,
     SHORTEST_STALL_MS = 5000, /* longer than a missing reply topic is waited for */
     UNBATCHED_MS = 10000,     /* how long a topic that has refused a batch gets its records one by one */
@@ -28,22 +27,17 @@ struct used_topic {
     double unbatched_until_ms;
 };
 
-struct producer {
+struct broker {
     const struct settings *settings;
+    const struct broker_hooks *hooks;
+    void *context;
+
     rd_kafka_t *handle;
     rd_kafka_t *unbatched; /* sends each record alone; opened when a batch is first refused */
     struct map used_topics;
     struct trigger *reports;
     TAILQ_HEAD(, delivery) under_way;
     double moved_ms; /* when the oldest record became the oldest, or Kafka was last away */
-};
-
-struct broker {
-    const struct settings *settings;
-    const struct broker_hooks *hooks;
-    void *context;
-
-    struct producer producer;
     size_t loans;
 
     struct offload *probe;
@@ -81,21 +75,21 @@ int daemon_kafka_conf_new(const struct settings *settings, rd_kafka_type_t type,
     return 0;
 }
 
-static void report(struct producer *producer, struct delivery *delivery, rd_kafka_resp_err_t failure)
+static void report(struct broker *broker, struct delivery *delivery, rd_kafka_resp_err_t failure)
 {
-    if (delivery == TAILQ_FIRST(&producer->under_way))
-        producer->moved_ms = clock_monotonic_ms();
-    TAILQ_REMOVE(&producer->under_way, delivery, link);
+    if (delivery == TAILQ_FIRST(&broker->under_way))
+        broker->moved_ms = clock_monotonic_ms();
+    TAILQ_REMOVE(&broker->under_way, delivery, link);
     delivery->report(delivery, failure);
 }
 
-static struct used_topic *note_use(struct producer *producer, const char *topic)
+static struct used_topic *note_use(struct broker *broker, const char *topic)
 {
-    struct used_topic *used = map_find(&producer->used_topics, topic);
+    struct used_topic *used = map_find(&broker->used_topics, topic);
     if (!used) {
         used = NEW(struct used_topic);
         snprintf(used->name, sizeof used->name, "%s", topic);
-        alloc_require(map_insert(&producer->used_topics, &used->entry, used->name, used));
+        alloc_require(map_insert(&broker->used_topics, &used->entry, used->name, used));
     }
     return used;
 }
@@ -115,12 +109,12 @@ static rd_kafka_resp_err_t enqueue(rd_kafka_t *handle, const struct outgoing_rec
     return failure;
 }
 
-static int open_handle(struct producer *producer, bool batches, rd_kafka_t **handle, struct error *error);
+static int open_handle(struct broker *broker, bool batches, rd_kafka_t **handle, struct error *error);
 
-static rd_kafka_resp_err_t send_again_alone(struct producer *producer, const rd_kafka_message_t *message)
+static rd_kafka_resp_err_t send_again_alone(struct broker *broker, const rd_kafka_message_t *message)
 {
     struct error error;
-    if (!producer->unbatched && open_handle(producer, false, &producer->unbatched, &error) < 0) {
+    if (!broker->unbatched && open_handle(broker, false, &broker->unbatched, &error) < 0) {
         log_warning("%s", error.message);
         return RD_KAFKA_RESP_ERR__QUEUE_FULL; /* which tells the sender to try again later */
     }
@@ -129,10 +123,10 @@ static rd_kafka_resp_err_t send_again_alone(struct producer *producer, const rd_
         .content = {.key = {message->key, message->key_len}, .value = {message->payload, message->len}},
         .is_copied = true,
     };
-    note_use(producer, record.topic)->unbatched_until_ms = clock_monotonic_ms() + UNBATCHED_MS;
+    note_use(broker, record.topic)->unbatched_until_ms = clock_monotonic_ms() + UNBATCHED_MS;
     rd_kafka_headers_t *headers;
     bool has_headers = !rd_kafka_message_headers(message, &headers);
-    return enqueue(producer->unbatched, &record,
+    return enqueue(broker->unbatched, &record,
                    has_headers ? rd_kafka_headers_copy(headers) : rd_kafka_headers_new(0),
                    rd_kafka_message_timestamp(message, NULL), message->_private);
 }
@@ -146,39 +140,39 @@ static bool may_be_refusal_of_batch(rd_kafka_resp_err_t failure)
 
 static void on_delivery(rd_kafka_t *kafka, const rd_kafka_message_t *message, void *context)
 {
-    struct producer *producer = context;
+    struct broker *broker = context;
     rd_kafka_resp_err_t failure = message->err;
-    if (kafka == producer->handle && may_be_refusal_of_batch(failure)) {
-        failure = send_again_alone(producer, message);
+    if (kafka == broker->handle && may_be_refusal_of_batch(failure)) {
+        failure = send_again_alone(broker, message);
         if (!failure)
             return;
     }
-    report(producer, message->_private, failure);
+    report(broker, message->_private, failure);
 }
 
 static void serve_reports(void *context)
 {
-    struct producer *producer = context;
-    while (producer->handle && rd_kafka_poll(producer->handle, 0) > 0)
+    struct broker *broker = context;
+    while (broker->handle && rd_kafka_poll(broker->handle, 0) > 0)
         ;
-    while (producer->unbatched && rd_kafka_poll(producer->unbatched, 0) > 0)
+    while (broker->unbatched && rd_kafka_poll(broker->unbatched, 0) > 0)
         ;
 }
 
-static int open_handle(struct producer *producer, bool batches, rd_kafka_t **handle, struct error *error)
+static int open_handle(struct broker *broker, bool batches, rd_kafka_t **handle, struct error *error)
 {
     CLEANUP(rd_kafka_conf_destroy_at) rd_kafka_conf_t *conf = NULL;
     /* The handle also asks where partitions end, which by default is at anyone's open transaction. */
-    if (daemon_kafka_conf_new(producer->settings, RD_KAFKA_PRODUCER, &conf, error) < 0 ||
+    if (daemon_kafka_conf_new(broker->settings, RD_KAFKA_PRODUCER, &conf, error) < 0 ||
         kafka_conf_set(conf, "isolation.level", "read_uncommitted", error) < 0 ||
         (!batches && kafka_conf_set(conf, "batch.num.messages", "1", error) < 0))
         return -error->number;
-    rd_kafka_conf_set_opaque(conf, producer);
+    rd_kafka_conf_set_opaque(conf, broker);
     rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
-    if (kafka_open(producer->settings, RD_KAFKA_PRODUCER, TAKE_PTR(conf), handle, error) < 0)
+    if (kafka_open(broker->settings, RD_KAFKA_PRODUCER, TAKE_PTR(conf), handle, error) < 0)
         return -error->number;
     rd_kafka_queue_t *reports = rd_kafka_queue_get_main(*handle);
-    kafka_queue_notify(reports, trigger_fd(producer->reports));
+    kafka_queue_notify(reports, trigger_fd(broker->reports));
     rd_kafka_queue_destroy(reports);
     return 0;
 }
@@ -193,12 +187,12 @@ bool daemon_kafka_destroy(rd_kafka_t *handle, int64_t timeout_ms)
     return offload_wait_for(destroy_handle, handle, timeout_ms);
 }
 
-static void close_handle(struct producer *producer, rd_kafka_t **handle)
+static void close_handle(struct broker *broker, rd_kafka_t **handle)
 {
     if (!*handle)
         return;
     rd_kafka_purge(*handle, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
-    serve_reports(producer);
+    serve_reports(broker);
     rd_kafka_queue_t *reports = rd_kafka_queue_get_main(*handle);
     rd_kafka_queue_io_event_enable(reports, -1, NULL, 0);
     rd_kafka_queue_destroy(reports);
@@ -206,45 +200,44 @@ static void close_handle(struct producer *producer, rd_kafka_t **handle)
         log_warning("the Kafka producer does not close; leaving it");
 }
 
-static void close_handles(struct producer *producer)
+static void close_handles(struct broker *broker)
 {
-    close_handle(producer, &producer->handle);
-    close_handle(producer, &producer->unbatched);
-    while (!TAILQ_EMPTY(&producer->under_way)) /* whatever the purge has missed */
-        report(producer, TAILQ_FIRST(&producer->under_way), RD_KAFKA_RESP_ERR__PURGE_QUEUE);
-    for (struct used_topic *topic; (topic = map_any(&producer->used_topics)); free(topic))
-        map_remove(&producer->used_topics, &topic->entry);
+    close_handle(broker, &broker->handle);
+    close_handle(broker, &broker->unbatched);
+    while (!TAILQ_EMPTY(&broker->under_way)) /* whatever the purge has missed */
+        report(broker, TAILQ_FIRST(&broker->under_way), RD_KAFKA_RESP_ERR__PURGE_QUEUE);
+    for (struct used_topic *topic; (topic = map_any(&broker->used_topics)); free(topic))
+        map_remove(&broker->used_topics, &topic->entry);
 }
 
 /* Whether the oldest record has made no progress for a lease period. */
-static bool producer_is_stalled(const struct producer *producer)
+static bool producer_is_stalled(const struct broker *broker)
 {
-    double timeout_ms = (double)MAX(producer->settings->lease_ms, SHORTEST_STALL_MS);
-    return !TAILQ_EMPTY(&producer->under_way) && clock_monotonic_ms() - producer->moved_ms > timeout_ms;
+    double timeout_ms = (double)MAX(broker->settings->lease_ms, SHORTEST_STALL_MS);
+    return !TAILQ_EMPTY(&broker->under_way) && clock_monotonic_ms() - broker->moved_ms > timeout_ms;
 }
 
 /*
- * An idempotent producer that has lost track of its sequence refuses everything from then on, or silently
- * sends one partition nothing more. Also, librdkafka keeps some 50 KB for each topic that it has seen, and
- * jobs may name any number. That reason waits for a quiet moment, since a replacement fails the records under
- * way.
+ * An idempotent producer that has lost track of its sequence refuses everything, or silently sends one
+ * partition nothing more. Also, librdkafka keeps some 50 KB for each topic, and jobs may name any number. A
+ * replacement fails the records under way, so one for that reason waits for a quiet moment.
  */
-static void producer_replace_if_bad(struct producer *producer)
+static void producer_replace_if_bad(struct broker *broker)
 {
-    bool stalled = producer_is_stalled(producer);
+    bool stalled = producer_is_stalled(broker);
     char reason[256];
     snprintf(reason, sizeof reason, stalled ? "a record is stuck in it" : "it has seen many reply topics");
-    size_t most = rd_kafka_outq_len(producer->handle) == 0 ? MAX_TOPICS : 2 * (size_t)MAX_TOPICS;
-    bool is_bad = stalled || rd_kafka_fatal_error(producer->handle, reason, sizeof reason) ||
-                  (producer->unbatched && rd_kafka_fatal_error(producer->unbatched, reason, sizeof reason)) ||
-                  producer->used_topics.count > most;
+    size_t most = rd_kafka_outq_len(broker->handle) == 0 ? MAX_TOPICS : 2 * (size_t)MAX_TOPICS;
+    bool is_bad = stalled || rd_kafka_fatal_error(broker->handle, reason, sizeof reason) ||
+                  (broker->unbatched && rd_kafka_fatal_error(broker->unbatched, reason, sizeof reason)) ||
+                  broker->used_topics.count > most;
     rd_kafka_t *fresh = NULL;
     struct error error;
-    if (!is_bad || open_handle(producer, true, &fresh, &error) < 0)
+    if (!is_bad || open_handle(broker, true, &fresh, &error) < 0)
         return;
     log_warning("replacing the Kafka producer: %s", reason);
-    close_handles(producer);
-    producer->handle = fresh;
+    close_handles(broker);
+    broker->handle = fresh;
 }
 
 /* Probing Kafka. */
@@ -252,7 +245,7 @@ static void producer_replace_if_bad(struct producer *producer)
 static void probe(void *context)
 {
     struct broker *broker = context;
-    broker->probe_passed = kafka_ensure_topics(broker->producer.handle, broker->settings, PROBE_TIMEOUT_MS,
+    broker->probe_passed = kafka_ensure_topics(broker->handle, broker->settings, PROBE_TIMEOUT_MS,
                                                broker->probed_partition_counts, &broker->probe_error) == 0;
 }
 
@@ -278,10 +271,10 @@ static void on_probed(void *context)
     for (int i = 0; i < JOB_TOPIC_COUNT; i++)
         broker->job_partition_count += (size_t)broker->probed_partition_counts[i];
     if (!was_up || !broker->is_up)
-        broker->producer.moved_ms = clock_monotonic_ms(); /* the wait was not the producer's fault */
-    bool stalled = producer_is_stalled(&broker->producer);
+        broker->moved_ms = clock_monotonic_ms(); /* the wait was not the producer's fault */
+    bool stalled = producer_is_stalled(broker);
     if (broker->loans == 0)
-        producer_replace_if_bad(&broker->producer);
+        producer_replace_if_bad(broker);
     note_reach(broker, stalled);
 
     if (broker->is_up && !was_up) {
@@ -290,10 +283,7 @@ static void on_probed(void *context)
         broker->hooks->up(broker->context);
     } else if (!broker->is_up) {
         broker->failure = broker->probe_error;
-        if (clock_monotonic_ms() >= broker->next_warning_ms) {
-            broker->next_warning_ms = clock_monotonic_ms() + WARNING_INTERVAL_MS;
-            log_warning("%s; retrying", broker->failure.message);
-        }
+        log_warning_throttled(&broker->next_warning_ms, "%s; retrying", broker->failure.message);
     }
 }
 
@@ -315,10 +305,10 @@ int broker_new(struct event_base *base, const struct settings *settings, const s
         .answered_ms = clock_monotonic_ms(),
         .probe = offload_new(base, probe, on_probed, made),
         .next_probe = trigger_new(base, start_probe, made),
-        .producer = {settings, .reports = trigger_new_wakeable(base, serve_reports, &made->producer)},
+        .reports = trigger_new_wakeable(base, serve_reports, made),
     };
-    TAILQ_INIT(&made->producer.under_way);
-    if (open_handle(&made->producer, true, &made->producer.handle, error) < 0) {
+    TAILQ_INIT(&made->under_way);
+    if (open_handle(made, true, &made->handle, error) < 0) {
         broker_destroy(made);
         return -error->number;
     }
@@ -333,8 +323,8 @@ void broker_destroy(struct broker *broker)
     if (!broker)
         return;
     offload_destroy(broker->probe);
-    close_handles(&broker->producer);
-    trigger_destroy(broker->producer.reports);
+    close_handles(broker);
+    trigger_destroy(broker->reports);
     trigger_destroy(broker->next_probe);
     free(broker);
 }
@@ -347,9 +337,8 @@ static void add_header(rd_kafka_headers_t *headers, const char *name, struct sli
 
 void broker_produce(struct broker *broker, const struct outgoing_record *record, struct delivery *delivery)
 {
-    struct producer *producer = &broker->producer;
     int64_t timestamp = broker->hooks->now_ms(broker->context);
-    bool goes_alone = clock_monotonic_ms() < note_use(producer, record->topic)->unbatched_until_ms;
+    bool goes_alone = clock_monotonic_ms() < note_use(broker, record->topic)->unbatched_until_ms;
     rd_kafka_headers_t *headers = rd_kafka_headers_new(5);
     add_header(headers, HEADER_ID, record->content.id);
     add_header(headers, HEADER_BATCH, record->content.batch);
@@ -357,20 +346,20 @@ void broker_produce(struct broker *broker, const struct outgoing_record *record,
     add_header(headers, HEADER_TRACEPARENT, record->content.headers.traceparent);
     add_header(headers, HEADER_CORRELATION, record->content.headers.correlation);
     rd_kafka_resp_err_t failure =
-        enqueue(goes_alone ? producer->unbatched : producer->handle, record, headers, timestamp, delivery);
+        enqueue(goes_alone ? broker->unbatched : broker->handle, record, headers, timestamp, delivery);
     if (failure) {
         delivery->report(delivery, failure);
         return;
     }
-    if (TAILQ_EMPTY(&producer->under_way))
-        producer->moved_ms = clock_monotonic_ms();
-    TAILQ_INSERT_TAIL(&producer->under_way, delivery, link);
+    if (TAILQ_EMPTY(&broker->under_way))
+        broker->moved_ms = clock_monotonic_ms();
+    TAILQ_INSERT_TAIL(&broker->under_way, delivery, link);
 }
 
 rd_kafka_t *broker_lend(struct broker *broker)
 {
     broker->loans++;
-    return broker->producer.handle;
+    return broker->handle;
 }
 
 void broker_give_back(struct broker *broker)

@@ -1,7 +1,6 @@
 #include "common/member/event_publisher.h"
 
 #include "common/alloc/alloc.h"
-#include "common/base/clock.h"
 #include "common/log/log.h"
 
 enum {
@@ -9,7 +8,6 @@ enum {
     ROOMY_BYTES = 2 << 20,
     MAX_EVENTS = 32768, /* with the outbox's, well below the most that librdkafka queues */
     MAX_BYTES = 24 << 20,
-    WARNING_INTERVAL_MS = 10000,
 };
 
 struct event_delivery {
@@ -25,10 +23,8 @@ bool event_publisher_has_room(const struct event_publisher *publisher)
 
 static void warn(struct event_publisher *publisher, const char *reason)
 {
-    if (clock_monotonic_ms() < publisher->next_warning_ms)
-        return;
-    publisher->next_warning_ms = clock_monotonic_ms() + WARNING_INTERVAL_MS;
-    log_warning("dropping events for %s: %s", publisher->topic, reason);
+    log_warning_throttled(&publisher->next_warning_ms, "dropping events for %s: %s", publisher->topic,
+                          reason);
 }
 
 static void on_delivery(struct delivery *delivery, rd_kafka_resp_err_t failure)

@@ -11,7 +11,7 @@
 struct event_publisher {
     struct broker *broker;
     struct trigger *emptied; /* run when nothing is under way any more */
-    char topic[TOPIC_NAME_SIZE];
+    const char *topic;
 
     size_t count, bytes;
     double next_warning_ms;

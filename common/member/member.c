@@ -6,10 +6,7 @@
 #include <signal.h>
 
 enum {
-    /*
-     * The wait for the last results. After it, a dispatcher publishes the recorded ones, and the rest run
-     * again.
-     */
+    /* After this wait for the last results, a dispatcher publishes the recorded ones, and the rest rerun. */
     LEAVE_TIMEOUT_MS = 10000,
 };
 
@@ -22,7 +19,7 @@ static void on_left(void *context)
 static void leave_now(void *context)
 {
     struct cluster_member *member = context;
-    result_statistics_report(member->result_statistics);
+    result_statistics_report(&member->statistics);
     if (!TAKE_AND_LEAVE(member->left, true))
         redis_leave(member->redis, on_left, member);
 }
@@ -181,12 +178,11 @@ void member_expose(struct cluster_member *member, struct buffer *text)
     expose_heading(text, "build_info", "gauge", "The release of this process.");
     expose_value(text, "build_info", LABELS("version", SANDQ_VERSION), 1);
     expose_single(text, "ready", "1 while /readyz says so.", member_check_ready(member, &ignored) == 0);
-    result_statistics_expose(member->result_statistics, text);
+    totals_expose(&member->statistics.totals, text);
 }
 
 int member_open(struct cluster_member *member, struct event_base *base, const struct settings *settings,
-                const struct membership *membership, const struct member_hooks *hooks, void *context,
-                struct error *error)
+                enum program program, const struct member_hooks *hooks, void *context, struct error *error)
 {
     static const struct redis_hooks redis_hooks = {
         .list_held_work = on_list_held_work,
@@ -201,22 +197,21 @@ int member_open(struct cluster_member *member, struct event_base *base, const st
     static const struct broker_hooks broker_hooks = {on_broker_up, on_broker_out_of_reach, now_ms};
 
     member->base = base;
+    member->settings = settings;
+    topic_names_init(&member->topics, settings->namespace);
     member->hooks = hooks;
     member->context = context;
     member->terminated = trigger_new_signal(base, SIGTERM, on_signal, member);
     member->interrupted = trigger_new_signal(base, SIGINT, on_signal, member);
     member->leave_timeout = trigger_new(base, leave_now, member);
-    if (redis_client_new(base, settings, membership, &redis_hooks, member, &member->redis, error) < 0 ||
+    if (redis_client_new(base, settings, program, &redis_hooks, member, &member->redis, error) < 0 ||
         broker_new(base, settings, &broker_hooks, member, &member->broker, error) < 0)
         return -error->number;
-    member->result_statistics = result_statistics_new(base, member->redis);
-    member->outbox = outbox_new(base, settings, member->redis, member->broker, member->result_statistics,
-                                on_published, on_change, member);
-    struct topic_names topics;
-    topic_names_init(&topics, settings->namespace);
-    member->event_publisher.broker = member->broker;
-    member->event_publisher.emptied = trigger_new(base, on_published, member);
-    memcpy(member->event_publisher.topic, topics.of[TOPIC_EVENTS], TOPIC_NAME_SIZE);
+    result_statistics_open(&member->statistics, base, member->redis);
+    member->outbox = outbox_new(base, member->topics.of[TOPIC_RESULTS], member->redis, member->broker,
+                                &member->statistics, on_published, on_change, member);
+    member->event_publisher = (struct event_publisher){
+        member->broker, trigger_new(base, on_published, member), .topic = member->topics.of[TOPIC_EVENTS]};
     return settings->http ? http_server_new(base, settings->http, check_ready, member, &member->http, error)
                           : 0;
 }
@@ -234,7 +229,7 @@ void member_close(struct cluster_member *member)
     redis_client_destroy(member->redis);
     broker_destroy(member->broker);
     outbox_destroy(member->outbox);
-    result_statistics_destroy(member->result_statistics);
+    result_statistics_close(&member->statistics);
     trigger_destroy(member->event_publisher.emptied);
     trigger_destroy(member->terminated);
     trigger_destroy(member->interrupted);

@@ -26,19 +26,21 @@ struct member_hooks {
     readiness_fn *check_ready;
 };
 
-/* Start from a zeroed one. */
+/* Zero it before member_open(). */
 struct cluster_member {
+    struct event_base *base;
+    const struct settings *settings;
+    struct topic_names topics;
     struct redis_client *redis;
     struct broker *broker;
     struct outbox *outbox;
-    struct result_statistics *result_statistics;
+    struct result_statistics statistics;
     struct http_server *http; /* NULL without --http */
     struct event_publisher event_publisher;
     bool topics_exist; /* Kafka has answered at least once */
     bool stopping;     /* take no new work, then call member_leave() */
 
     /* The rest is private. */
-    struct event_base *base;
     const struct member_hooks *hooks;
     void *context;
     struct trigger *terminated, *interrupted, *leave_timeout;
@@ -47,8 +49,7 @@ struct cluster_member {
 };
 
 int member_open(struct cluster_member *member, struct event_base *base, const struct settings *settings,
-                const struct membership *membership, const struct member_hooks *hooks, void *context,
-                struct error *error);
+                enum program program, const struct member_hooks *hooks, void *context, struct error *error);
 
 /* Gives the answer of /readyz. */
 int member_check_ready(struct cluster_member *member, struct error *reason);

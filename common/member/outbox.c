@@ -7,9 +7,8 @@
 #include "common/member/outbox.h"
 
 #include "common/alloc/alloc.h"
+#include "common/base/list.h"
 #include "common/log/log.h"
-
-#include <sys/queue.h>
 
 enum {
     MAX_ENTRIES = 8192,
@@ -29,13 +28,6 @@ enum entry_state {
     FINISHING,
 };
 
-enum fallback {
-    FALLBACK_NONE,     /* other bytes would fare no better, so the same are tried again */
-    FALLBACK_REROUTED, /* the same result, to the usual topic and with `reply_error` */
-    FALLBACK_REPLACED, /* an error, since the result is too large */
-    FALLBACK_DROPPED,  /* an event has no other topic to go to, and is not worth waiting for */
-};
-
 struct outbox_entry {
     struct delivery delivery;
     TAILQ_ENTRY(outbox_entry) link;
@@ -50,7 +42,7 @@ struct outbox {
     struct redis_client *redis;
     struct broker *broker;
     struct result_statistics *statistics;
-    struct topic_names topics;
+    const char *result_topic;
 
     TAILQ_HEAD(, outbox_entry) entries;
     size_t count, bytes;
@@ -135,7 +127,7 @@ static void produce(struct outbox_entry *entry)
         return;
     }
     struct slice name =
-        outcome.reply_topic.data ? outcome.reply_topic : slice_of(entry->outbox->topics.of[TOPIC_RESULTS]);
+        outcome.reply_topic.data ? outcome.reply_topic : slice_of(entry->outbox->result_topic);
     char topic[TOPIC_NAME_SIZE];
     snprintf(topic, sizeof topic, "%.*s", (int)name.size, name.data);
     struct outgoing_record record = {.topic = topic, .content = outcome};
@@ -143,23 +135,19 @@ static void produce(struct outbox_entry *entry)
     broker_produce(entry->outbox->broker, &record, &entry->delivery);
 }
 
-static void linger(struct outbox_entry *entry)
-{
-    entry->state = RECORDED;
-    trigger_after_at_most(entry->outbox->linger, LINGER_MS);
-}
-
 static void on_recorded(void *context, enum redis_answer answer)
 {
     struct outbox_entry *entry = context;
-    if (answer == REDIS_FAILED)
+    if (answer == REDIS_FAILED) {
         retry_later(entry, UNRECORDED);
-    else if (answer == REDIS_NO)
+    } else if (answer == REDIS_NO) {
         discard(entry);
-    else if (entry->outbox->lingers && entry->item.may_linger)
-        linger(entry);
-    else
+    } else if (entry->outbox->lingers && entry->item.may_linger) {
+        entry->state = RECORDED;
+        trigger_after_at_most(entry->outbox->linger, LINGER_MS);
+    } else {
         produce(entry);
+    }
 }
 
 static void record(struct outbox_entry *entry)
@@ -184,58 +172,54 @@ static bool is_transient(rd_kafka_resp_err_t failure)
            failure == RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION;
 }
 
-/* Decides what to publish in place of a refused outcome, and writes `replacement` if that is another outcome.
+/*
+ * A result that its reply topic refused goes to the usual topic, with `reply_error`. A result that is too
+ * large for that topic becomes an error. Returns false if other bytes would fare no better.
  */
-static enum fallback choose_fallback(struct slice refused, rd_kafka_resp_err_t failure,
-                                     struct buffer *replacement)
+static bool encode_fallback(struct outcome outcome, rd_kafka_resp_err_t failure, struct buffer *fallback)
 {
-    struct outcome outcome;
-    if (is_transient(failure) || !outcome_decode(refused, &outcome))
-        return FALLBACK_NONE;
-    if (!outcome.status.data)
-        return FALLBACK_DROPPED;
-
     AUTO_BUFFER struct buffer value = {0};
-    enum fallback fallback = outcome.reply_topic.data ? FALLBACK_REROUTED : FALLBACK_REPLACED;
-    if (fallback == FALLBACK_REROUTED) {
+    if (outcome.reply_topic.data) {
         AUTO_FREE char *topic = alloc_copy(outcome.reply_topic.data, outcome.reply_topic.size);
         result_append_with_reply_error(&value, outcome.value, topic, rd_kafka_err2str(failure));
         outcome.reply_topic = (struct slice){0};
     } else {
         if (failure != RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE)
-            return FALLBACK_NONE;
+            return false;
         result_append_undeliverable(&value, outcome.value, rd_kafka_err2str(failure));
         outcome.status = slice_of("error");
         if (value.size >= outcome.value.size)
-            return FALLBACK_NONE;
+            return false;
     }
     alloc_require(!value.failed);
     outcome.value = buffer_slice(&value);
-    outcome_encode(&outcome, replacement);
-    return fallback;
+    outcome_encode(&outcome, fallback);
+    return true;
 }
 
 static void on_refusal(struct outbox_entry *entry, rd_kafka_resp_err_t failure)
 {
     struct outbox *outbox = entry->outbox;
-    struct buffer replacement = {0};
-    enum fallback fallback = choose_fallback(buffer_slice(&entry->item.outcome), failure, &replacement);
-    if (fallback == FALLBACK_DROPPED) {
-        mark_delivered(entry);
-    } else if (fallback == FALLBACK_NONE) {
-        if (entry == TAILQ_FIRST(&outbox->entries) && !is_transient(failure))
+    struct outcome outcome;
+    struct buffer fallback = {0};
+    if (is_transient(failure) || !outcome_decode(buffer_slice(&entry->item.outcome), &outcome)) {
+        retry_later(entry, RECORDED);
+    } else if (!outcome.status.data) {
+        mark_delivered(entry); /* an event has no other topic to go to, and is not worth waiting for */
+    } else if (!encode_fallback(outcome, failure, &fallback)) {
+        if (entry == TAILQ_FIRST(&outbox->entries))
             log_warning("cannot publish a result: %s; retrying", rd_kafka_err2str(failure));
         retry_later(entry, RECORDED);
     } else {
-        if (fallback == FALLBACK_REPLACED) {
+        if (!outcome.reply_topic.data) {
             settle(entry, false);
             sample_mark_undeliverable(entry->item.sample);
         }
         if (outbox_is_full(outbox)) /* a smaller outcome may make room, which discard() would not report */
             trigger_soon(outbox->has_room);
-        outbox->bytes += replacement.size - entry->item.outcome.size;
+        outbox->bytes += fallback.size - entry->item.outcome.size;
         buffer_release(&entry->item.outcome);
-        entry->item.outcome = replacement;
+        entry->item.outcome = fallback;
         entry->is_fallback = true;
         entry->state = UNRECORDED;
         trigger_soon(outbox->retry);
@@ -255,24 +239,19 @@ static void on_delivery(struct delivery *delivery, rd_kafka_resp_err_t failure)
         mark_delivered(entry);
 }
 
-static void count_and_discard(struct outbox_entry *entry)
-{
-    result_statistics_count(entry->outbox->statistics, entry->item.sample);
-    discard(entry);
-}
-
 static void on_finished(void *context, enum redis_answer answer)
 {
     struct outbox *outbox = context;
     outbox->finishing = false;
-    for (struct outbox_entry *entry = TAILQ_FIRST(&outbox->entries), *next; entry; entry = next) {
-        next = TAILQ_NEXT(entry, link);
-        if (entry->state == FINISHING && answer == REDIS_FAILED)
+    TAILQ_FOREACH_SAFE (entry, &outbox->entries, link) {
+        if (entry->state == FINISHING && answer == REDIS_FAILED) {
             retry_later(entry, DELIVERED);
-        else if (entry->state == FINISHING)
-            count_and_discard(entry);
-        else if (entry->state == DELIVERED)
+        } else if (entry->state == FINISHING) {
+            result_statistics_count(outbox->statistics, entry->item.sample);
+            discard(entry);
+        } else if (entry->state == DELIVERED) {
             trigger_after_at_most(outbox->finish, FINISH_DELAY_MS);
+        }
     }
 }
 
@@ -299,8 +278,7 @@ static void finish_delivered(void *context)
 
 void outbox_resume(struct outbox *outbox)
 {
-    for (struct outbox_entry *entry = TAILQ_FIRST(&outbox->entries), *next; entry; entry = next) {
-        next = TAILQ_NEXT(entry, link);
+    TAILQ_FOREACH_SAFE (entry, &outbox->entries, link) {
         if (entry->state == UNRECORDED)
             record(entry);
         else if (entry->state == RECORDED)
@@ -338,10 +316,8 @@ void outbox_set_lingering(struct outbox *outbox, bool lingers)
 /* No call to Redis is under way here, because a loss is learnt only on a new connection. */
 void outbox_forget(struct outbox *outbox)
 {
-    for (struct outbox_entry *entry = TAILQ_FIRST(&outbox->entries), *next; entry; entry = next) {
-        next = TAILQ_NEXT(entry, link);
+    TAILQ_FOREACH_SAFE (entry, &outbox->entries, link)
         forget(entry);
-    }
 }
 
 void outbox_list_held_work(const struct outbox *outbox, struct held_work *work)
@@ -357,23 +333,22 @@ static void on_retry(void *context)
     outbox_resume(context);
 }
 
-struct outbox *outbox_new(struct event_base *base, const struct settings *settings,
-                          struct redis_client *redis, struct broker *broker,
-                          struct result_statistics *statistics, loop_fn *emptied, loop_fn *has_room,
-                          void *context)
+struct outbox *outbox_new(struct event_base *base, const char *result_topic, struct redis_client *redis,
+                          struct broker *broker, struct result_statistics *statistics, loop_fn *emptied,
+                          loop_fn *has_room, void *context)
 {
     struct outbox *outbox = NEW(struct outbox);
     *outbox = (struct outbox){
         .redis = redis,
         .broker = broker,
         .statistics = statistics,
+        .result_topic = result_topic,
         .retry = trigger_new(base, on_retry, outbox),
         .linger = trigger_new(base, on_retry, outbox),
         .finish = trigger_new(base, finish_delivered, outbox),
         .emptied = trigger_new(base, emptied, context),
         .has_room = trigger_new(base, has_room, context),
     };
-    topic_names_init(&outbox->topics, settings->namespace);
     TAILQ_INIT(&outbox->entries);
     return outbox;
 }
@@ -382,10 +357,8 @@ void outbox_destroy(struct outbox *outbox)
 {
     if (!outbox)
         return;
-    for (struct outbox_entry *entry = TAILQ_FIRST(&outbox->entries), *next; entry; entry = next) {
-        next = TAILQ_NEXT(entry, link);
+    TAILQ_FOREACH_SAFE (entry, &outbox->entries, link)
         discard(entry);
-    }
     trigger_destroy(outbox->retry);
     trigger_destroy(outbox->linger);
     trigger_destroy(outbox->finish);

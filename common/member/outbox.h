@@ -11,10 +11,9 @@
 struct outbox;
 
 /* The two functions are called from the loop. */
-struct outbox *outbox_new(struct event_base *base, const struct settings *settings,
-                          struct redis_client *redis, struct broker *broker,
-                          struct result_statistics *statistics, loop_fn *emptied, loop_fn *has_room,
-                          void *context);
+struct outbox *outbox_new(struct event_base *base, const char *result_topic, struct redis_client *redis,
+                          struct broker *broker, struct result_statistics *statistics, loop_fn *emptied,
+                          loop_fn *has_room, void *context);
 
 /* Call it after destroying the Redis client and the broker, whose calls fail as they go. Accepts NULL. */
 void outbox_destroy(struct outbox *outbox);

@@ -1,21 +1,10 @@
 #include "common/member/result_statistics.h"
 
-#include "common/alloc/alloc.h"
 #include "common/json/text.h"
-#include "common/metrics/activity.h"
-#include "common/metrics/totals.h"
 #include "common/redis/calls.h"
 
 enum {
     REPORT_MS = 1000,
-};
-
-struct result_statistics {
-    struct redis_client *redis;
-    struct result_totals totals;
-    struct activity activity; /* these two have what is not yet reported */
-    struct failures failures;
-    struct trigger *report;
 };
 
 /* Counts that cannot be reported now are dropped: later they would show as a peak that never was. */
@@ -44,24 +33,15 @@ void result_statistics_count(struct result_statistics *statistics, const struct 
     trigger_after_at_most(statistics->report, REPORT_MS);
 }
 
-void result_statistics_expose(const struct result_statistics *statistics, struct buffer *text)
+void result_statistics_open(struct result_statistics *statistics, struct event_base *base,
+                            struct redis_client *redis)
 {
-    totals_expose(&statistics->totals, text);
-}
-
-struct result_statistics *result_statistics_new(struct event_base *base, struct redis_client *redis)
-{
-    struct result_statistics *statistics = NEW(struct result_statistics);
     statistics->redis = redis;
     statistics->report = trigger_new(base, on_report_due, statistics);
-    return statistics;
 }
 
-void result_statistics_destroy(struct result_statistics *statistics)
+void result_statistics_close(struct result_statistics *statistics)
 {
-    if (!statistics)
-        return;
     trigger_destroy(statistics->report);
     totals_release(&statistics->totals);
-    free(statistics);
 }

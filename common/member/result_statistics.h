@@ -4,20 +4,25 @@
  */
 #pragma once
 
-#include "common/metrics/sample.h"
+#include "common/metrics/activity.h"
+#include "common/metrics/totals.h"
 #include "common/redis/client.h"
 
-struct result_statistics;
+/* Start from a zeroed one. */
+struct result_statistics {
+    struct redis_client *redis;
+    struct result_totals totals;
+    struct activity activity; /* these two have what is not yet reported */
+    struct failures failures;
+    struct trigger *report;
+};
 
-struct result_statistics *result_statistics_new(struct event_base *base, struct redis_client *redis);
-
-/* Accepts NULL. */
-void result_statistics_destroy(struct result_statistics *statistics);
+void result_statistics_open(struct result_statistics *statistics, struct event_base *base,
+                            struct redis_client *redis);
+void result_statistics_close(struct result_statistics *statistics);
 
 /* Call it once the job is finished in Redis, so that no other member counts it too. Accepts a NULL sample. */
 void result_statistics_count(struct result_statistics *statistics, const struct sample *sample);
 
 /* Reports to Redis now, without waiting for the second to end. */
 void result_statistics_report(struct result_statistics *statistics);
-
-void result_statistics_expose(const struct result_statistics *statistics, struct buffer *text);

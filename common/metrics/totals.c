@@ -41,19 +41,16 @@ void totals_release(struct result_totals *totals)
     release_rows(&totals->tenants);
 }
 
-static struct totals_row *add_row(struct map *rows, const char *key)
-{
-    size_t size = strlen(key) + 1;
-    struct totals_row *row = alloc_zeroed(1, sizeof *row + size);
-    memcpy(row->key, key, size);
-    alloc_require(map_insert(rows, &row->entry, row->key, row));
-    return row;
-}
-
 static struct totals_row *row_of(struct map *rows, const char *key)
 {
     struct totals_row *row = map_find(rows, key);
-    return row ? row : add_row(rows, key);
+    if (!row) {
+        size_t size = strlen(key) + 1;
+        row = alloc_zeroed(1, sizeof *row + size);
+        memcpy(row->key, key, size);
+        alloc_require(map_insert(rows, &row->entry, row->key, row));
+    }
+    return row;
 }
 
 static struct totals_row *row_within(struct map *rows, const char *key, size_t most)
@@ -71,18 +68,13 @@ static void observe(struct histogram *histogram, double seconds)
     histogram->sum += seconds;
 }
 
-static void count_job(struct result_totals *totals, const struct sample *sample)
+void totals_add(struct result_totals *totals, const struct sample *sample)
 {
     const char *language = row_within(&totals->languages, sample->language, MAX_LANGUAGE_LABELS)->key;
     char key[3 * SAMPLE_WORD_SIZE];
     snprintf(key, sizeof key, "%s" BETWEEN_LABELS "%s" BETWEEN_LABELS "%s", sample->op, sample->status,
              language);
     row_of(&totals->jobs, key)->figures[JOBS]++;
-}
-
-void totals_add(struct result_totals *totals, const struct sample *sample)
-{
-    count_job(totals, sample);
     if (sample->code[0])
         row_of(&totals->codes, sample->code)->figures[JOBS]++;
     totals->retried += sample->attempt > 1;

@@ -21,8 +21,7 @@ static const char *lane_of(const struct job *job, enum topic topic)
     return job_has_trait(job, OP_CONTROL) ? "control" : topic == TOPIC_BULK ? "bulk" : "interactive";
 }
 
-/* What happens if the job's session is not there. Unlike "create", "afresh" ignores how an earlier one ended.
- */
+/* What the job does if its session is missing. Unlike "create", "afresh" ignores an earlier end. */
 static const char *if_absent_of(const struct job *job)
 {
     if (job_has_trait(job, OP_ENDS_SESSION))

@@ -67,8 +67,7 @@ struct admission_cursor {
     bool after_loss; /* Redis has had an earlier generation */
 };
 
-/* `restored` has the pattern and limit of each filter that Redis has lost. An empty batch reads the window.
- */
+/* `restored` has the pattern and limit of each lost filter. An empty batch only reads the window. */
 void redis_admit(struct redis_client *redis, const struct admission_cursor *cursor,
                  const struct resp_array *restored, const struct admission_batch *batch,
                  redis_window_fn *admitted, void *context);

@@ -2,7 +2,6 @@
 #include "common/redis/calls.h"
 
 #include "common/alloc/alloc.h"
-#include "common/base/clock.h"
 #include "common/json/text.h"
 #include "common/log/log.h"
 #include "common/protocol/cluster.h"
@@ -163,16 +162,6 @@ void redis_list_sessions(struct redis_client *redis, const char *tenant_prefix, 
                HANDLER(decode_sessions, listed, context));
 }
 
-static void describe_draining(json_t *worker, int64_t until_ms)
-{
-    json_object_set_new(worker, "draining", json_boolean(until_ms > 0));
-    if (until_ms > 0) {
-        char deadline[TIMESTAMP_SIZE];
-        timestamp_format(until_ms, deadline);
-        json_object_set_new(worker, "drain_deadline", json_string(deadline));
-    }
-}
-
 /* A worker's description is as old as its last heartbeat, so Redis's own counts replace those in it. */
 static void decode_workers(const struct reply_handler *handler, const redisReply *result)
 {
@@ -182,7 +171,10 @@ static void decode_workers(const struct reply_handler *handler, const redisReply
         json_t *worker = reply_json(row, 0);
         json_object_set_new(json_member(worker, "slots"), "used", json_integer(reply_number(row, 1)));
         json_object_set_new(json_member(worker, "sessions"), "used", json_integer(reply_number(row, 2)));
-        describe_draining(worker, reply_number(row, 3));
+        int64_t drain_until_ms = reply_number(row, 3);
+        json_object_set_new(worker, "draining", json_boolean(drain_until_ms > 0));
+        if (drain_until_ms > 0)
+            json_object_set_new(worker, "drain_deadline", timestamp_to_json(drain_until_ms));
         json_array_append_new(list, worker);
     }
     ((redis_json_fn *)handler->callback)(handler->context, list);

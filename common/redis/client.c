@@ -19,8 +19,7 @@
 enum {
     HEARTBEATS_PER_LEASE = 4,
     LONGEST_HEARTBEAT_MS = 1000, /* reclaim.lua takes a longer silence of all members for an outage */
-    WARNING_INTERVAL_MS = 10000,
-    WRONG_CLOCK_MS = 60000, /* far longer than a reply takes to arrive */
+    WRONG_CLOCK_MS = 60000,      /* far longer than a reply takes to arrive */
     MAX_STEPS = 64,
     MAX_STEP_BYTES = 1 << 20, /* Redis does nothing else while it runs a call */
 };
@@ -34,7 +33,7 @@ struct step_batch {
 
 struct redis_client {
     const struct settings *settings;
-    struct membership membership;
+    enum program program;
     const struct redis_hooks *hooks;
     void *context;
 
@@ -69,14 +68,6 @@ struct script_call {
     struct reply_handler handler;
 };
 
-static void warn(struct redis_client *redis)
-{
-    if (clock_monotonic_ms() < redis->next_warning_ms)
-        return;
-    redis->next_warning_ms = clock_monotonic_ms() + WARNING_INTERVAL_MS;
-    log_warning("%s; retrying", redis->failure.message);
-}
-
 /* Running scripts. */
 
 static void send_fenced(struct redis_client *redis, enum script script, const struct resp_arg *args,
@@ -98,7 +89,7 @@ static void handle_failure(struct redis_client *redis, enum script script, const
         redis->full_until_ms = clock_monotonic_ms() + LONGEST_HEARTBEAT_MS;
         error_set(&redis->failure, ENOSPC, "Redis at %s is full, so new jobs wait in Kafka",
                   redis->address.label);
-        warn(redis);
+        log_warning_throttled(&redis->next_warning_ms, "%s; retrying", redis->failure.message);
     } else {
         AUTO_FREE char *reason = alloc_printf("%s.lua failed: %s", script_name(script), reply->str);
         redis_connection_reset(redis->connection, reason);
@@ -289,7 +280,7 @@ static void join(struct redis_client *redis)
         return;
     }
     const struct settings *settings = redis->settings;
-    const char *kind = redis->membership.program == PROGRAM_WORKER ? "worker" : "dispatcher";
+    bool is_worker = redis->program == PROGRAM_WORKER;
     AUTO_BUFFER struct buffer quotas = {0};
     alloc_require(quotas_append(settings, &quotas, &error) == 0);
     struct held_work held = {0};
@@ -297,14 +288,15 @@ static void join(struct redis_client *redis)
 
     redis->connection_number++;
     redis->joining = true;
-    send_fenced(
-        redis, SCRIPT_join,
-        ARGS(ARG_TEXT(redis->server.run_id), ARG_NUMBER(redis->server.keeps_log), ARG_TEXT(spare_generation),
-             ARG_TEXT(redis->seen_run_id), ARG_NUMBER(redis->seen_revision), ARG_NUMBER(redis->renewed_at_ms),
-             ARG_NUMBER(redis->is_member), ARG_TEXT(kind), ARG_TEXT(redis->membership.id),
-             ARG_NUMBER(settings->lease_ms), ARG_NUMBER(settings->slots), ARG_NUMBER(settings->max_sessions),
-             ARG_TEXT(quotas.data), ARG_LIST(&held.jobs), ARG_LIST(&held.sessions)),
-        on_join_reply, redis);
+    send_fenced(redis, SCRIPT_join,
+                ARGS(ARG_TEXT(redis->server.run_id), ARG_NUMBER(redis->server.keeps_log),
+                     ARG_TEXT(spare_generation), ARG_TEXT(redis->seen_run_id),
+                     ARG_NUMBER(redis->seen_revision), ARG_NUMBER(redis->renewed_at_ms),
+                     ARG_NUMBER(redis->is_member), ARG_TEXT(is_worker ? "worker" : "dispatcher"),
+                     ARG_TEXT(is_worker ? settings->id : "a dispatcher"), ARG_NUMBER(settings->lease_ms),
+                     ARG_NUMBER(settings->slots), ARG_NUMBER(settings->max_sessions), ARG_TEXT(quotas.data),
+                     ARG_LIST(&held.jobs), ARG_LIST(&held.sessions)),
+                on_join_reply, redis);
     resp_release(&held.jobs);
     resp_release(&held.sessions);
 }
@@ -347,7 +339,7 @@ static void on_down(void *context, const struct error *reason, bool fatal)
     if (fatal && !redis->ever_joined)
         redis->hooks->unusable(redis->context, reason);
     else
-        warn(redis);
+        log_warning_throttled(&redis->next_warning_ms, "%s; retrying", redis->failure.message);
 }
 
 static void on_message(void *context, const char *text)
@@ -357,20 +349,20 @@ static void on_message(void *context, const char *text)
         redis->hooks->woken(redis->context, text);
 }
 
-int redis_client_new(struct event_base *base, const struct settings *settings,
-                     const struct membership *membership, const struct redis_hooks *hooks, void *context,
-                     struct redis_client **redis, struct error *error)
+int redis_client_new(struct event_base *base, const struct settings *settings, enum program program,
+                     const struct redis_hooks *hooks, void *context, struct redis_client **redis,
+                     struct error *error)
 {
     static const struct redis_connection_hooks connection_hooks = {on_up, on_down, on_message};
     AUTO_FREE struct redis_client *made = NEW(struct redis_client);
-    *made = (struct redis_client){settings, *membership, hooks, .context = context};
+    *made = (struct redis_client){settings, program, hooks, .context = context};
     if (token_generate(made->token, error) < 0 || redis_address_of(settings, &made->address, error) < 0)
         return -error->number;
 
     made->steps_due = trigger_new(base, send_steps, made);
     made->prefix = alloc_printf("%s:", settings->namespace);
     string_list_take(&made->channels, alloc_printf("%swake:%s", made->prefix, made->token));
-    if (membership->program == PROGRAM_DISPATCHER)
+    if (program == PROGRAM_DISPATCHER)
         string_list_take(&made->channels, alloc_printf("%swake:dispatchers", made->prefix));
     error_set(&made->failure, EAGAIN, "not yet connected to Redis at %s", made->address.label);
     made->connection = redis_connection_new(base, &made->address, &made->channels, &connection_hooks, made);

@@ -53,15 +53,10 @@ struct redis_hooks {
     void (*unusable)(void *context, const struct error *reason);
 };
 
-struct membership {
-    enum program program;
-    const char *id;
-};
-
 /* The quotas in `settings` must have been checked. */
-int redis_client_new(struct event_base *base, const struct settings *settings,
-                     const struct membership *membership, const struct redis_hooks *hooks, void *context,
-                     struct redis_client **redis, struct error *error);
+int redis_client_new(struct event_base *base, const struct settings *settings, enum program program,
+                     const struct redis_hooks *hooks, void *context, struct redis_client **redis,
+                     struct error *error);
 
 /* Calls that are under way fail first. Accepts NULL. */
 void redis_client_destroy(struct redis_client *redis);

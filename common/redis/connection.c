@@ -352,8 +352,6 @@ struct redis_connection *redis_connection_new(struct event_base *base, const str
 
 void redis_connection_destroy(struct redis_connection *conn)
 {
-    if (!conn)
-        return;
     conn->state = STATE_BROKEN;
     close_sockets(conn);
     offload_destroy(conn->resolver);

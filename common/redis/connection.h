@@ -39,7 +39,7 @@ struct redis_connection *redis_connection_new(struct event_base *base, const str
                                               const struct string_list *channels,
                                               const struct redis_connection_hooks *hooks, void *context);
 
-/* Calls that are under way get a NULL reply. Accepts NULL. */
+/* Calls that are under way get a NULL reply. */
 void redis_connection_destroy(struct redis_connection *conn);
 
 bool redis_connection_is_up(const struct redis_connection *conn);

@@ -1,6 +1,7 @@
 #include "dispatcher/consumer/consumer.h"
 
 #include "common/alloc/alloc.h"
+#include "common/base/clock.h"
 #include "common/log/log.h"
 #include "common/loop/offload.h"
 #include "dispatcher/consumer/group.h"
@@ -53,7 +54,7 @@ static void take_partitions(struct job_consumer *consumer, const partition_list 
     for (size_t i = 0; i < JOB_TOPIC_COUNT; i++)
         for (const rd_kafka_topic_partition_t *entry = assigned->elems;
              entry < assigned->elems + assigned->cnt; entry++)
-            if (strcmp(entry->topic, consumer->shared.topics.of[order[i]]) == 0)
+            if (strcmp(entry->topic, consumer->shared.member->topics.of[order[i]]) == 0)
                 consumer->partitions[consumer->partition_count++] =
                     partition_new(&consumer->shared, order[i], entry->partition);
     log_info("assigned %zu partitions", consumer->partition_count);
@@ -331,13 +332,14 @@ static void review_consumer(struct job_consumer *consumer)
 
 void consumer_note_reclaim(struct job_consumer *consumer)
 {
-    group_note_reclaim(&consumer->group);
+    double half_lease_ms = (double)consumer->shared.settings->lease_ms / 2;
+    group_plan_rebalance(&consumer->group, clock_monotonic_ms() - half_lease_ms);
 }
 
 void consumer_note_data_loss(struct job_consumer *consumer)
 {
     if (consumer->partition_count < broker_count_job_partitions(consumer->shared.member->broker))
-        group_note_data_loss(&consumer->group);
+        group_plan_rebalance(&consumer->group, clock_monotonic_ms());
 }
 
 uint64_t consumer_count_deleted(const struct job_consumer *consumer)
@@ -386,30 +388,26 @@ int consumer_check_health(const struct job_consumer *consumer, struct error *err
     return 0;
 }
 
-int consumer_new(struct event_base *base, const struct settings *settings, struct cluster_member *member,
-                 struct job_consumer **consumer, struct error *error)
+int consumer_new(struct cluster_member *member, struct job_consumer **consumer, struct error *error)
 {
+    struct event_base *base = member->base;
     struct job_consumer *made = NEW(struct job_consumer);
     made->wake = trigger_new_wakeable(base, serve, made);
     made->tick = trigger_new_periodic(base, TICK_MS, on_tick, made);
     made->round = offload_new(base, run_round, on_round_done, made);
     made->rested = trigger_new(base, on_rested, made);
     made->shared = (struct partition_context){
-        .settings = settings,
+        .settings = member->settings,
         .member = member,
         .wake_fd = trigger_fd(made->wake),
         .commit_wanted = trigger_new(base, start_round, made),
         .pump_all = trigger_new(base, serve, made),
-        .end_finder = end_finder_new(base, settings, member->broker),
-        .batch_probe = batch_probe_new(base, settings),
+        .end_finder = end_finder_new(member),
+        .batch_probe = batch_probe_new(base, member->settings),
     };
-    topic_names_init(&made->shared.topics, settings->namespace);
-    made->group = (struct consumer_group){.settings = settings,
-                                          .member = member,
-                                          .changed = on_group_changed,
-                                          .context = made,
-                                          .wake_fd = made->shared.wake_fd};
-    if (group_open(&made->group, base, error) < 0) {
+    made->group = (struct consumer_group){
+        .member = member, .changed = on_group_changed, .context = made, .wake_fd = made->shared.wake_fd};
+    if (group_open(&made->group, error) < 0) {
         consumer_destroy(made);
         return -error->number;
     }

@@ -5,8 +5,7 @@
 
 struct job_consumer;
 
-int consumer_new(struct event_base *base, const struct settings *settings, struct cluster_member *member,
-                 struct job_consumer **consumer, struct error *error);
+int consumer_new(struct cluster_member *member, struct job_consumer **consumer, struct error *error);
 
 /* Commits a last time and leaves the group. It blocks, so call it after the loop. Accepts NULL. */
 void consumer_destroy(struct job_consumer *consumer);
@@ -14,10 +13,8 @@ void consumer_destroy(struct job_consumer *consumer);
 /* Joins the group once it can, and admits what it can. */
 void consumer_resume(struct job_consumer *consumer);
 
-/* See group_note_reclaim(). */
+/* Another dispatcher's lease has ended, or was lost with Redis's data. See group_plan_rebalance(). */
 void consumer_note_reclaim(struct job_consumer *consumer);
-
-/* See group_note_data_loss(). */
 void consumer_note_data_loss(struct job_consumer *consumer);
 
 /* Counts the records that Kafka's retention deleted before this dispatcher read them. */

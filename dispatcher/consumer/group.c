@@ -4,7 +4,6 @@
 #include "common/base/clock.h"
 #include "common/log/log.h"
 #include "common/loop/offload.h"
-#include "common/protocol/topics.h"
 #include "dispatcher/partition/decompression.h"
 
 #include <sys/param.h>
@@ -37,11 +36,9 @@ void group_join(struct consumer_group *group)
     if (group->is_subscribed || group->is_assigned || !member->topics_exist ||
         !redis_is_joined(member->redis))
         return;
-    struct topic_names names;
-    topic_names_init(&names, group->settings->namespace);
     AUTO_PARTITIONS partition_list *topics = rd_kafka_topic_partition_list_new(JOB_TOPIC_COUNT);
     for (int i = 0; i < JOB_TOPIC_COUNT; i++)
-        rd_kafka_topic_partition_list_add(topics, names.of[i], RD_KAFKA_PARTITION_UA);
+        rd_kafka_topic_partition_list_add(topics, member->topics.of[i], RD_KAFKA_PARTITION_UA);
     group->is_subscribed = rd_kafka_subscribe(group->consumer, topics) == RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 
@@ -61,21 +58,10 @@ static void on_rebalance_due(void *context)
     group_leave(group);
 }
 
-/* A rebalance after `gone_by_ms` is enough, since the other dispatcher was without Redis by then. */
-static void plan_rebalance(struct consumer_group *group, double gone_by_ms)
+void group_plan_rebalance(struct consumer_group *group, double gone_by_ms)
 {
     group->other_gone_by_ms = MAX(group->other_gone_by_ms, gone_by_ms);
-    trigger_after_at_most(group->rebalance, session_timeout_ms(group->settings));
-}
-
-void group_note_reclaim(struct consumer_group *group)
-{
-    plan_rebalance(group, clock_monotonic_ms() - (double)group->settings->lease_ms / 2);
-}
-
-void group_note_data_loss(struct consumer_group *group)
-{
-    plan_rebalance(group, clock_monotonic_ms());
+    trigger_after_at_most(group->rebalance, session_timeout_ms(group->member->settings));
 }
 
 static int configure(rd_kafka_conf_t *conf, const struct settings *settings, struct error *error)
@@ -107,23 +93,24 @@ static void notify_of_events(rd_kafka_t *consumer, int wake_fd)
 
 static int open_consumer(struct consumer_group *group, struct error *error)
 {
+    const struct settings *settings = group->member->settings;
     CLEANUP(rd_kafka_conf_destroy_at) rd_kafka_conf_t *conf = NULL;
-    if (daemon_kafka_conf_new(group->settings, RD_KAFKA_CONSUMER, &conf, error) < 0 ||
-        configure(conf, group->settings, error) < 0 ||
-        decompression_configure(conf, group->settings, BOUND_EACH_FETCH, error) < 0)
+    if (daemon_kafka_conf_new(settings, RD_KAFKA_CONSUMER, &conf, error) < 0 ||
+        configure(conf, settings, error) < 0 ||
+        decompression_configure(conf, settings, BOUND_EACH_FETCH, error) < 0)
         return -error->number;
     rd_kafka_conf_set_opaque(conf, group);
     rd_kafka_conf_set_rebalance_cb(conf, on_rebalance);
-    if (kafka_open(group->settings, RD_KAFKA_CONSUMER, TAKE_PTR(conf), &group->consumer, error) < 0)
+    if (kafka_open(settings, RD_KAFKA_CONSUMER, TAKE_PTR(conf), &group->consumer, error) < 0)
         return -error->number;
     rd_kafka_poll_set_consumer(group->consumer);
     notify_of_events(group->consumer, group->wake_fd);
     return 0;
 }
 
-int group_open(struct consumer_group *group, struct event_base *base, struct error *error)
+int group_open(struct consumer_group *group, struct error *error)
 {
-    group->rebalance = trigger_new(base, on_rebalance_due, group);
+    group->rebalance = trigger_new(group->member->base, on_rebalance_due, group);
     return open_consumer(group, error);
 }
 

@@ -1,10 +1,9 @@
 /*
  * The dispatcher's membership of Kafka's consumer group.
  *
- * A dispatcher that cannot reach Redis admits nothing, yet Kafka takes it for alive. It cannot leave by
- * itself, because the cause may be an outage of Redis, and then only it knows its partitions' cancels and
- * what may have run. So the other dispatchers, which see its lease end, force a rebalance, and it then stays
- * out.
+ * A dispatcher that cannot reach Redis admits nothing, yet Kafka takes it for alive. It must not leave by
+ * itself: if Redis is down, no other process knows its partitions' cancels and what may have run. So the
+ * other dispatchers force a rebalance when its lease ends, and it then stays out.
  */
 #pragma once
 
@@ -14,7 +13,6 @@
 typedef void group_changed_fn(void *context, const partition_list *assigned);
 
 struct consumer_group {
-    const struct settings *settings;
     const struct cluster_member *member;
     group_changed_fn *changed;
     void *context;
@@ -26,8 +24,8 @@ struct consumer_group {
     struct trigger *rebalance;
 };
 
-/* Set the first five fields before. */
-int group_open(struct consumer_group *group, struct event_base *base, struct error *error);
+/* Set the first four fields before the call. */
+int group_open(struct consumer_group *group, struct error *error);
 
 /* Call it after group_leave(), while no thread uses the consumer. The old consumer stays if this fails. */
 int group_replace_consumer(struct consumer_group *group, struct error *error);
@@ -40,8 +38,8 @@ void group_join(struct consumer_group *group);
 
 void group_leave(struct consumer_group *group);
 
-/* Another dispatcher's lease has ended. Forces a rebalance later, unless Kafka starts one by then. */
-void group_note_reclaim(struct consumer_group *group);
-
-/* Does the same after a loss of data, which also loses the lease that would have ended. */
-void group_note_data_loss(struct consumer_group *group);
+/*
+ * Another dispatcher has been without Redis since `gone_by_ms` at the latest. This forces a rebalance after a
+ * session timeout, unless Kafka has had one since that time.
+ */
+void group_plan_rebalance(struct consumer_group *group, double gone_by_ms);

@@ -14,7 +14,6 @@ enum {
 };
 
 struct lag {
-    const struct settings *settings;
     struct cluster_member *member;
     const struct job_consumer *consumer;
     struct trigger *tick;
@@ -22,7 +21,7 @@ struct lag {
     /* The thread has these while it runs. The last two stay as they were if Kafka does not answer. */
     struct offload *thread;
     rd_kafka_t *kafka;
-    partition_list *positions, *starts, *last;
+    partition_list *positions, *starts, *ends;
 };
 
 static int64_t offset_in(const partition_list *list, const rd_kafka_topic_partition_t *partition)
@@ -36,7 +35,7 @@ static int64_t offset_in(const partition_list *list, const rd_kafka_topic_partit
 static int64_t count_unread(const struct lag *lag, const rd_kafka_topic_partition_t *position)
 {
     int64_t from = MAX(position->offset, offset_in(lag->starts, position));
-    return MAX(offset_in(lag->last, position) - from, 0);
+    return MAX(offset_in(lag->ends, position) - from, 0);
 }
 
 static void look_up(struct lag *lag, int64_t which, partition_list **kept)
@@ -53,7 +52,7 @@ static void look_up(struct lag *lag, int64_t which, partition_list **kept)
 static void query_kafka(void *context)
 {
     struct lag *lag = context;
-    look_up(lag, RD_KAFKA_OFFSET_END, &lag->last);
+    look_up(lag, RD_KAFKA_OFFSET_END, &lag->ends);
     int64_t unread = 0;
     for (int i = 0; i < lag->positions->cnt; i++)
         unread += count_unread(lag, &lag->positions->elems[i]);
@@ -68,7 +67,7 @@ static void report(const struct lag *lag)
     for (int i = 0; i < positions->cnt; i++) {
         const rd_kafka_topic_partition_t *position = &positions->elems[i];
         char name[PARTITION_NAME_SIZE];
-        partition_name_of(lag->settings, position->topic, position->partition, name);
+        partition_name_of(lag->member->settings, position->topic, position->partition, name);
         json_object_set_new(unread, name, json_integer(count_unread(lag, position)));
     }
     if (redis_is_joined(lag->member->redis))
@@ -96,16 +95,14 @@ static void on_tick(void *context)
         on_queried(lag);
 }
 
-struct lag *lag_new(struct event_base *base, const struct settings *settings, struct cluster_member *member,
-                    const struct job_consumer *consumer)
+struct lag *lag_new(struct cluster_member *member, const struct job_consumer *consumer)
 {
     struct lag *lag = NEW(struct lag);
     *lag = (struct lag){
-        .settings = settings,
         .member = member,
         .consumer = consumer,
-        .tick = trigger_new(base, on_tick, lag),
-        .thread = offload_new(base, query_kafka, on_queried, lag),
+        .tick = trigger_new(member->base, on_tick, lag),
+        .thread = offload_new(member->base, query_kafka, on_queried, lag),
     };
     trigger_after(lag->tick, REST_MS);
     return lag;
@@ -119,6 +116,6 @@ void lag_destroy(struct lag *lag)
     trigger_destroy(lag->tick);
     rd_kafka_topic_partition_list_destroy_at(&lag->positions);
     rd_kafka_topic_partition_list_destroy_at(&lag->starts);
-    rd_kafka_topic_partition_list_destroy_at(&lag->last);
+    rd_kafka_topic_partition_list_destroy_at(&lag->ends);
     free(lag);
 }

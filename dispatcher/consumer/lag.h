@@ -5,8 +5,7 @@
 
 struct lag;
 
-struct lag *lag_new(struct event_base *base, const struct settings *settings, struct cluster_member *member,
-                    const struct job_consumer *consumer);
+struct lag *lag_new(struct cluster_member *member, const struct job_consumer *consumer);
 
 /* Call it before destroying the consumer and the member. Accepts NULL. */
 void lag_destroy(struct lag *lag);

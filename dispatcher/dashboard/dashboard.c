@@ -64,8 +64,8 @@ static void reply_with_page_data(const struct dashboard_query *query)
     bool is_ready = member_check_ready(query->dashboard->member, &reason) == 0;
     const char *warning = !is_ready ? reason.message : is_known ? NULL : "Redis does not answer";
     AUTO_JSON json_t *data = alloc_checked(
-        json_pack("{ss ss so?}", "namespace", query->dashboard->settings->namespace, "version", SANDQ_VERSION,
-                  "warning", warning ? json_from_bytes(slice_of(warning)) : NULL));
+        json_pack("{ss ss so?}", "namespace", query->dashboard->member->settings->namespace, "version",
+                  SANDQ_VERSION, "warning", warning ? json_from_bytes(slice_of(warning)) : NULL));
     if (is_known) {
         json_object_update(data, query->overview);
         json_object_set(data, "workers", query->workers);
@@ -141,21 +141,19 @@ static void on_request(struct evhttp_request *request, void *context)
         ask_redis(query, redis);
 }
 
-void dashboard_open(struct dashboard *dashboard, struct event_base *base, const struct settings *settings,
-                    struct cluster_member *member, const struct job_consumer *consumer,
-                    const struct durability *durability)
+void dashboard_open(struct dashboard *dashboard, struct cluster_member *member,
+                    const struct job_consumer *consumer, const struct durability *durability)
 {
     if (!member->http)
         return;
     *dashboard = (struct dashboard){
-        .settings = settings,
         .member = member,
         .consumer = consumer,
         .durability = durability,
         .for_page = {dashboard, reply_with_page_data, HISTORY_STEPS,
-                     .timeout = trigger_new(base, end_query, &dashboard->for_page)},
+                     .timeout = trigger_new(member->base, end_query, &dashboard->for_page)},
         .for_metrics = {dashboard, reply_with_metrics,
-                        .timeout = trigger_new(base, end_query, &dashboard->for_metrics)},
+                        .timeout = trigger_new(member->base, end_query, &dashboard->for_metrics)},
     };
     for (size_t i = 0; i < LENGTH_OF(assets); i++)
         http_server_route(member->http, assets[i].path, on_asset, (void *)&assets[i]);

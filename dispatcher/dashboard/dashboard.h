@@ -21,7 +21,6 @@ struct dashboard {
     size_t reclaimed; /* members, by this dispatcher */
 
     /* The rest is private. */
-    const struct settings *settings;
     struct cluster_member *member;
     const struct job_consumer *consumer;
     const struct durability *durability;
@@ -29,9 +28,8 @@ struct dashboard {
 };
 
 /* Does nothing for a member without --http. */
-void dashboard_open(struct dashboard *dashboard, struct event_base *base, const struct settings *settings,
-                    struct cluster_member *member, const struct job_consumer *consumer,
-                    const struct durability *durability);
+void dashboard_open(struct dashboard *dashboard, struct cluster_member *member,
+                    const struct job_consumer *consumer, const struct durability *durability);
 
 /* Call it before member_close(). The struct must last until that has returned. */
 void dashboard_close(struct dashboard *dashboard);

@@ -125,8 +125,6 @@ struct batch_probe *batch_probe_new(struct event_base *base, const struct settin
 
 void batch_probe_destroy(struct batch_probe *probe)
 {
-    if (!probe)
-        return;
     probe->stopping = true;
     offload_destroy(probe->thread);
     if (probe->found)

@@ -20,7 +20,7 @@ typedef void batch_probe_fn(void *context, int64_t end);
 
 struct batch_probe *batch_probe_new(struct event_base *base, const struct settings *settings);
 
-/* A probe that is under way fails first. Accepts NULL. */
+/* A probe that is under way fails first. */
 void batch_probe_destroy(struct batch_probe *probe);
 
 /* Returns false while another batch is being probed. `found` is called from the loop. */

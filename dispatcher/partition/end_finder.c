@@ -5,8 +5,6 @@
 #include "common/log/log.h"
 #include "common/loop/offload.h"
 
-#include <sys/queue.h>
-
 enum {
     TIMEOUT_MS = 3000,
     THREAD_RETRY_MS = 100,
@@ -20,8 +18,7 @@ struct end_query {
 };
 
 struct end_finder {
-    const struct settings *settings;
-    struct broker *broker;
+    const struct cluster_member *member;
     STAILQ_HEAD(, end_query) queries;
     struct trigger *next;
 
@@ -48,22 +45,20 @@ static void query_kafka(void *context)
 {
     struct end_finder *finder = context;
     int counts[TOPIC_COUNT];
-    if (kafka_ensure_topics(finder->kafka, finder->settings, TIMEOUT_MS, counts, &finder->error) < 0)
+    if (kafka_ensure_topics(finder->kafka, finder->member->settings, TIMEOUT_MS, counts, &finder->error) < 0)
         return;
-    struct topic_names topics;
-    topic_names_init(&topics, finder->settings->namespace);
-    AUTO_PARTITIONS partition_list *last = rd_kafka_topic_partition_list_new(counts[0]);
+    AUTO_PARTITIONS partition_list *ends = rd_kafka_topic_partition_list_new(counts[0]);
     for (int i = 0; i < JOB_TOPIC_COUNT; i++)
-        rd_kafka_topic_partition_list_add_range(last, topics.of[i], 0, counts[i] - 1);
-    AUTO_PARTITIONS partition_list *later = rd_kafka_topic_partition_list_copy(last);
-    if (look_up(finder, last, RD_KAFKA_OFFSET_END) < 0 ||
+        rd_kafka_topic_partition_list_add_range(ends, finder->member->topics.of[i], 0, counts[i] - 1);
+    AUTO_PARTITIONS partition_list *later = rd_kafka_topic_partition_list_copy(ends);
+    if (look_up(finder, ends, RD_KAFKA_OFFSET_END) < 0 ||
         (finder->as_of_ms > 0 && look_up(finder, later, finder->as_of_ms + 1) < 0))
         return;
 
-    for (const rd_kafka_topic_partition_t *end = last->elems; end < last->elems + last->cnt; end++) {
+    for (const rd_kafka_topic_partition_t *end = ends->elems; end < ends->elems + ends->cnt; end++) {
         int64_t cut = rd_kafka_topic_partition_list_find(later, end->topic, end->partition)->offset;
         char name[PARTITION_NAME_SIZE];
-        partition_name_of(finder->settings, end->topic, end->partition, name);
+        partition_name_of(finder->member->settings, end->topic, end->partition, name);
         resp_add(&finder->list,
                  ARGS(ARG_TEXT(name), ARG_NUMBER(cut >= 0 && cut < end->offset ? cut : end->offset)));
     }
@@ -79,7 +74,7 @@ static void answer_first(struct end_finder *finder)
 static void on_queried(void *context)
 {
     struct end_finder *finder = context;
-    broker_give_back(finder->broker);
+    broker_give_back(finder->member->broker);
     if (finder->list.count == 0)
         log_warning("a cancel waits, since Kafka does not say where the job topics end: %s",
                     finder->error.message);
@@ -93,9 +88,9 @@ static void start_next(void *context)
     if (STAILQ_EMPTY(&finder->queries) || offload_is_busy(finder->thread))
         return;
     finder->as_of_ms = STAILQ_FIRST(&finder->queries)->as_of_ms;
-    finder->kafka = broker_lend(finder->broker);
+    finder->kafka = broker_lend(finder->member->broker);
     if (!offload_start(finder->thread)) {
-        broker_give_back(finder->broker);
+        broker_give_back(finder->member->broker);
         trigger_after(finder->next, THREAD_RETRY_MS);
     }
 }
@@ -108,15 +103,13 @@ void end_finder_query(struct end_finder *finder, int64_t as_of_ms, end_offsets_f
     trigger_soon(finder->next);
 }
 
-struct end_finder *end_finder_new(struct event_base *base, const struct settings *settings,
-                                  struct broker *broker)
+struct end_finder *end_finder_new(const struct cluster_member *member)
 {
     struct end_finder *finder = NEW(struct end_finder);
     *finder = (struct end_finder){
-        .settings = settings,
-        .broker = broker,
-        .next = trigger_new(base, start_next, finder),
-        .thread = offload_new(base, query_kafka, on_queried, finder),
+        .member = member,
+        .next = trigger_new(member->base, start_next, finder),
+        .thread = offload_new(member->base, query_kafka, on_queried, finder),
     };
     STAILQ_INIT(&finder->queries);
     return finder;
@@ -124,8 +117,6 @@ struct end_finder *end_finder_new(struct event_base *base, const struct settings
 
 void end_finder_destroy(struct end_finder *finder)
 {
-    if (!finder)
-        return;
     offload_destroy(finder->thread);
     resp_release(&finder->list);
     while (!STAILQ_EMPTY(&finder->queries))

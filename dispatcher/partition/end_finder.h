@@ -1,7 +1,7 @@
 /* Asks Kafka where the partitions of the job topics end, which is how far a cancel reaches. */
 #pragma once
 
-#include "common/member/broker.h"
+#include "common/member/member.h"
 #include "common/redis/admission.h"
 
 enum {
@@ -13,10 +13,9 @@ struct end_finder;
 /* Takes `list`, which has each partition's name and end offset. It is empty on failure. */
 typedef void end_offsets_fn(void *context, struct resp_array list);
 
-struct end_finder *end_finder_new(struct event_base *base, const struct settings *settings,
-                                  struct broker *broker);
+struct end_finder *end_finder_new(const struct cluster_member *member);
 
-/* Queries that are under way fail first. Accepts NULL. */
+/* Queries that are under way fail first. */
 void end_finder_destroy(struct end_finder *finder);
 
 /* A time other than AS_OF_NOW leaves out the records stamped after it. `found` is called from the loop. */

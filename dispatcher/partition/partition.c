@@ -25,7 +25,7 @@ struct partition *partition_new(struct partition_context *context, enum topic to
     struct partition *partition = NEW(struct partition);
     *partition = (struct partition){.context = context,
                                     .topic = topic,
-                                    .topic_name = context->topics.of[topic],
+                                    .topic_name = context->member->topics.of[topic],
                                     .index = index,
                                     .serial = ++context->last_serial};
     partition_name_of(context->settings, partition->topic_name, index, partition->name);

@@ -13,10 +13,7 @@ void partition_pump(struct partition *partition);
 /* Also reads the window again, if Redis has sent a wake-up or a job may have finished. */
 void partition_refresh(struct partition *partition, bool was_woken);
 
-/*
- * For a record that came on the consumer's main queue, as it does once librdkafka has re-created the
- * partition.
- */
+/* Call it for a record on the consumer's main queue, which shows that librdkafka re-created the partition. */
 void partition_reopen_queue(struct partition *partition, int64_t offset);
 
 /* One partition's part in a commit round. */

@@ -1,6 +1,7 @@
 #include "dispatcher/partition/read_ahead.h"
 
 #include "common/alloc/alloc.h"
+#include "common/base/list.h"
 #include "common/protocol/cancel.h"
 
 #include <sys/param.h>
@@ -29,11 +30,10 @@ void read_ahead_init(struct read_ahead *ahead)
 
 void read_ahead_forget_passed(struct read_ahead *ahead, int64_t committed, int64_t position)
 {
-    for (struct kept_filter *filter = TAILQ_FIRST(&ahead->by_age), *next; filter; filter = next) {
+    TAILQ_FOREACH_SAFE (filter, &ahead->by_age, link) {
         if (filter->limit >
             (ahead->filters.count > MAX_PASSED_FILTERS ? MAX(position, committed) : committed))
             break;
-        next = TAILQ_NEXT(filter, link);
         TAILQ_REMOVE(&ahead->by_age, filter, link);
         map_remove(&ahead->filters, &filter->entry);
         free(filter->pattern);

@@ -75,10 +75,7 @@ static bool add_to_batch(struct partition *partition, const rd_kafka_message_t *
     if (needs_ceiling && !offsets_is_below_ceiling(&partition->offsets, message->offset))
         return false;
 
-    /*
-     * The time of its first admission was lost with Redis's data. Its timestamp is the nearest that spares
-     * later jobs.
-     */
+    /* Redis lost the time of the cancel's admission. Its timestamp is the nearest that spares later jobs. */
     if (is_cancel && offsets_may_have_run(&partition->offsets, message->offset))
         partition->cancels_as_of_ms = record.source.timestamp;
     add_checked(partition, &record, &checked);

@@ -15,7 +15,6 @@ struct partition_context {
     rd_kafka_t *kafka; /* the consumer */
     struct end_finder *end_finder;
     struct batch_probe *batch_probe;
-    struct topic_names topics;
     struct topic_validation validations[TOPIC_COUNT];
     uint64_t last_serial;
     uint64_t deleted_records;      /* by retention, before they were read */

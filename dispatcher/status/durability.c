@@ -17,7 +17,6 @@ enum {
 DEFINE_CLEANUP(rd_kafka_ConfigResource_t *, rd_kafka_ConfigResource_destroy)
 
 struct durability {
-    const struct settings *settings;
     struct cluster_member *member;
     struct trigger *tick;
     json_t *weak_topics;
@@ -114,24 +113,17 @@ static bool check_topic(rd_kafka_t *kafka, const struct checked_topic *topic, js
 static void query_kafka(void *context)
 {
     struct durability *durability = context;
-    struct topic_names names;
-    topic_names_init(&names, durability->settings->namespace);
-    AUTO_FREE char *batches = alloc_printf("%s.batches", durability->settings->namespace);
+    AUTO_FREE char *batches = alloc_printf("%s.batches", durability->member->settings->namespace);
     struct checked_topic topics[TOPIC_COUNT + 2] = {[TOPIC_COUNT] = {batches, true},
                                                     {"__consumer_offsets", true}};
     for (int i = 0; i < TOPIC_COUNT; i++)
-        topics[i].name = names.of[i];
+        topics[i].name = durability->member->topics.of[i];
 
     AUTO_JSON json_t *list = alloc_checked(json_array());
     for (size_t i = 0; i < LENGTH_OF(topics); i++)
         if (!check_topic(durability->kafka, &topics[i], list))
             return;
     durability->found = TAKE_PTR(list);
-}
-
-static const char *text_of(const json_t *weakness, const char *name)
-{
-    return json_string_value(json_member(weakness, name));
 }
 
 static void on_queried(void *context)
@@ -176,19 +168,19 @@ void durability_expose(const struct durability *durability, struct buffer *text)
     json_t *weakness;
     json_array_foreach (durability->weak_topics, i, weakness)
         expose_value(text, "topic_weak",
-                     LABELS("topic", text_of(weakness, "topic"), "setting", text_of(weakness, "setting")), 1);
+                     LABELS("topic", json_member_string(weakness, "topic"), "setting",
+                            json_member_string(weakness, "setting")),
+                     1);
 }
 
-struct durability *durability_new(struct event_base *base, const struct settings *settings,
-                                  struct cluster_member *member)
+struct durability *durability_new(struct cluster_member *member)
 {
     struct durability *durability = NEW(struct durability);
     *durability = (struct durability){
-        .settings = settings,
         .member = member,
-        .tick = trigger_new(base, on_tick, durability),
+        .tick = trigger_new(member->base, on_tick, durability),
         .weak_topics = alloc_checked(json_array()),
-        .thread = offload_new(base, query_kafka, on_queried, durability),
+        .thread = offload_new(member->base, query_kafka, on_queried, durability),
     };
     return durability;
 }

@@ -1,15 +1,11 @@
 /* Watches for topics whose settings are weaker than the guarantees need. */
 #pragma once
 
-#include "common/base/buffer.h"
 #include "common/member/member.h"
-
-#include <jansson.h>
 
 struct durability;
 
-struct durability *durability_new(struct event_base *base, const struct settings *settings,
-                                  struct cluster_member *member);
+struct durability *durability_new(struct cluster_member *member);
 
 /* Call it before member_close(). Accepts NULL. */
 void durability_destroy(struct durability *durability);

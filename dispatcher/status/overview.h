@@ -9,19 +9,13 @@ enum {
     STEPS_A_MINUTE = 12,
 };
 
-/*
- * Gives {now_ms, dispatchers, backlog}. With `steps` it adds {last_minute, history, failures}, newest failure
- * first.
- */
+/* Gives {now_ms, dispatchers, backlog}. `steps` adds {last_minute, history, failures (newest first)}. */
 json_t *overview_of(const json_t *observation, int steps);
 
 /* Leaves the latest `most` failures of one tenant. */
 void overview_keep_failures_of(json_t *overview, struct slice tenant, size_t most);
 
-/*
- * Picks the fields of redis_list_sessions() that may be shown. A description also has the session's
- * variables.
- */
+/* Picks the fields of redis_list_sessions() that may be shown, which a session's variables may not. */
 json_t *overview_sessions(const json_t *listed);
 
 /* Appends the gauges of the whole cluster. */

@@ -35,7 +35,7 @@ static void pending_destroy(struct pending_result *pending)
 
 static size_t max_record_bytes(const struct pending_result *pending)
 {
-    return (size_t)pending->responder->settings->max_record_bytes;
+    return (size_t)pending->responder->member->settings->max_record_bytes;
 }
 
 static void publish(struct pending_result *pending)
@@ -74,7 +74,8 @@ static void on_workers_listed(void *context, const json_t *list)
         pending_destroy(pending);
         return;
     }
-    const char *key = required_key_of(&pending->responder->settings->required_reuse_key, &pending->job);
+    const char *key =
+        required_key_of(&pending->responder->member->settings->required_reuse_key, &pending->job);
     AUTO_JSON json_t *overview = TAKE_PTR(pending->result.data);
     pending->result.data = cluster_status_data(json_incref((json_t *)list), key,
                                                max_record_bytes(pending) - json_text_size(overview));
@@ -146,8 +147,7 @@ static struct sample *log_and_sample(struct slice encoded)
     struct sample *sample = sample_from_json(result);
     struct log_subject subject = {slice_of(sample->tenant), json_slice(json_member(result, "session")),
                                   outcome.id, outcome.batch};
-    log_ending(&subject, json_string_value(json_member(result, "op")), sample->is_control, sample->status,
-               sample->code);
+    log_ending(&subject, json_member_string(result, "op"), sample->is_control, sample->status, sample->code);
     return sample;
 }
 

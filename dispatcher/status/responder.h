@@ -7,9 +7,8 @@
 
 #include "dispatcher/status/durability.h"
 
-/* Start with {.settings, .member, .durability}. */
+/* Start with {.member, .durability}. */
 struct responder {
-    const struct settings *settings;
     struct cluster_member *member;
     const struct durability *durability;
     size_t calls_under_way;

@@ -7,7 +7,7 @@
 
 enum {
     PRODUCE_REQUEST = 0,
-    PATIENCE_SECONDS = 120,
+    TIMEOUT_SECONDS = 120,
 };
 
 static struct event_base *base;
@@ -31,7 +31,7 @@ static void on_report(UNUSED struct delivery *delivery, rd_kafka_resp_err_t fail
 
 static void run_loop(void)
 {
-    event_base_loopexit(base, &(struct timeval){.tv_sec = PATIENCE_SECONDS});
+    event_base_loopexit(base, &(struct timeval){.tv_sec = TIMEOUT_SECONDS});
     event_base_dispatch(base);
     assert_true(event_base_got_break(base));
 }
@@ -57,7 +57,7 @@ TEST(a_record_that_gets_nowhere_while_kafka_answers_comes_back_and_the_next_goes
     while (broker_check_health(broker, &error) < 0)
         run_loop();
 
-    for (int i = 0; i < 10 * PATIENCE_SECONDS; i++)
+    for (int i = 0; i < 10 * TIMEOUT_SECONDS; i++)
         rd_kafka_mock_push_request_errors(cluster, PRODUCE_REQUEST, 1, RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS);
     struct outgoing_record record = {.topic = topics.of[TOPIC_RESULTS],
                                      .content.value = slice_of("a result")};

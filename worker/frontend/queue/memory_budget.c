@@ -6,8 +6,7 @@
 #include <fcntl.h>
 #include <sys/param.h>
 
-/* Returns the least of `least` and the limits of `cgroup` and its ancestors. It cuts `cgroup` as it goes up.
- */
+/* Lowers `least` to the limits of `cgroup` and its ancestors. It cuts `cgroup` on the way up. */
 static int64_t apply_limits(int64_t least, const char *mount, char *cgroup, const char *name)
 {
     AUTO_BUFFER struct buffer text = {0};

@@ -60,20 +60,17 @@ struct session_ref {
     char key[SESSION_KEY_SIZE];
 };
 
-static void on_settled(void *context, bool delivered)
+static struct session_ref *session_ref_new(const struct queue_front *front, int64_t epoch)
 {
-    AUTO_FREE struct session_ref *name = context;
-    executor_report_delivery(name->executor, name->key, name->epoch, delivered);
+    struct session_ref *ref = NEW(struct session_ref);
+    *ref = (struct session_ref){.executor = front->executor, .epoch = epoch};
+    return ref;
 }
 
-static void report_delivery_to_session(struct queue_front *front, const struct job *job, int64_t epoch,
-                                       struct outbox_item *item)
+static void on_settled(void *context, bool delivered)
 {
-    struct session_ref *name = NEW(struct session_ref);
-    *name = (struct session_ref){.executor = front->executor, .epoch = epoch};
-    session_key_of(job, name->key);
-    item->settled = on_settled;
-    item->context = name;
+    AUTO_FREE struct session_ref *ref = context;
+    executor_report_delivery(ref->executor, ref->key, ref->epoch, delivered);
 }
 
 static void on_session_opened(void *context, const char *key, int64_t epoch, const json_t *description)
@@ -98,8 +95,7 @@ static void on_session_due(void *context, const char *key, int64_t epoch)
     struct queue_front *front = context;
     if (!redis_is_joined(front->member.redis))
         return;
-    struct session_ref *expiry = NEW(struct session_ref);
-    *expiry = (struct session_ref){.executor = front->executor, .epoch = epoch};
+    struct session_ref *expiry = session_ref_new(front, epoch);
     snprintf(expiry->key, sizeof expiry->key, "%s", key);
     redis_end_session(front->member.redis, key, epoch, REFUSAL_SESSION_EXPIRED, on_expiry_answered, expiry);
 }
@@ -136,14 +132,15 @@ static void start_job(struct queue_front *front, const struct taken_job *taken, 
     bool is_good = stored_record_parse(taken->record, &record, &job, &problem);
 
     struct claimed_job *claim = NEW(struct claimed_job);
-    claim->number = taken->number;
-    claim->epoch = taken->epoch;
-    claim->memory_mib = taken->memory_mib;
+    *claim = (struct claimed_job){
+        .number = taken->number,
+        .epoch = taken->epoch,
+        .memory_mib = taken->memory_mib,
+        .headers = {alloc_slice(record.headers.traceparent), alloc_slice(record.headers.correlation)},
+        .is_poll = is_good && job_is_poll(&job),
+        .is_bulk = taken->is_bulk,
+    };
     front->promised_mib += claim->memory_mib;
-    claim->is_bulk = taken->is_bulk;
-    claim->is_poll = is_good && job_is_poll(&job);
-    claim->headers = (struct echoed_headers){alloc_slice(record.headers.traceparent),
-                                             alloc_slice(record.headers.correlation)};
     LIST_INSERT_HEAD(&front->claims, claim, link);
     struct assignment assignment = {
         .attempt = taken->attempt,
@@ -316,8 +313,12 @@ static void on_finished(void *context, void *handle, const struct job *job, cons
         .description = session->description,
         .session_end = session->end,
     };
-    if (session->awaits_delivery)
-        report_delivery_to_session(front, job, claim->epoch, &item);
+    if (session->awaits_delivery) {
+        struct session_ref *ref = session_ref_new(front, claim->epoch);
+        session_key_of(job, ref->key);
+        item.settled = on_settled;
+        item.context = ref;
+    }
     if (!claim->is_void && !give_back(front, claim, job, result)) {
         outcome_encode_result(job, result, &claim->headers, (size_t)front->settings->max_record_bytes,
                               &item.outcome);
@@ -460,8 +461,7 @@ int queue_frontend_run(struct event_base *base, const struct settings *settings,
 
     executor_set_hooks(executor, &executor_hooks, &front);
 
-    struct membership membership = {PROGRAM_WORKER, settings->id};
-    if (member_open(&front.member, base, settings, &membership, &member_hooks, &front, error) < 0)
+    if (member_open(&front.member, base, settings, PROGRAM_WORKER, &member_hooks, &front, error) < 0)
         return -error->number;
     if (front.member.http)
         http_server_route(front.member.http, "/metrics", on_scraped, &front);

@@ -6,12 +6,11 @@
 
 #include "common/alloc/alloc.h"
 #include "common/base/clock.h"
+#include "common/base/list.h"
 #include "common/base/map.h"
 #include "common/loop/loop.h"
 #include "common/protocol/refusal.h"
 #include "common/protocol/session_key.h"
-
-#include <sys/queue.h>
 
 enum {
     RECHECK_MS = 50, /* while a waiting job has a deadline or lacks room */
@@ -38,20 +37,6 @@ struct scope_binding {
     double used_at_ms;
 };
 
-/*
- * What Redis would keep of sessions in a cluster: a lease for each session that has jobs, is live or has
- * ended lately, and the session that each scope is bound to.
- */
-struct leases {
-    struct map by_key;
-    TAILQ_HEAD(, lease) ended; /* oldest first */
-    int64_t last_epoch;
-    int64_t live;
-
-    struct map by_scope;
-    TAILQ_HEAD(, scope_binding) by_use; /* oldest first */
-};
-
 struct scheduled_job {
     TAILQ_ENTRY(scheduled_job) link;
     struct job job; /* until it starts */
@@ -73,157 +58,131 @@ struct schedule {
     void *context;
 
     TAILQ_HEAD(, scheduled_job) entries;
-    struct leases leases;
-    struct trigger *pass;
-    struct trigger *recheck;
+    struct trigger *pass, *recheck;
     uint64_t pass_number;
+
+    /* As in Redis, a session has a lease while it has jobs, is live or has ended lately. */
+    struct map leases, scopes;
+    TAILQ_HEAD(, lease) ended; /* both lists have the oldest first */
+    TAILQ_HEAD(, scope_binding) by_use;
+    int64_t last_epoch, live_sessions;
 };
 
 /* Leases and scopes. */
 
-static void unbind(struct leases *leases, struct scope_binding *binding)
+static void unbind(struct schedule *schedule, struct scope_binding *binding)
 {
-    TAILQ_REMOVE(&leases->by_use, binding, link);
-    map_remove(&leases->by_scope, &binding->entry);
+    TAILQ_REMOVE(&schedule->by_use, binding, link);
+    map_remove(&schedule->scopes, &binding->entry);
     free(binding->scope);
     free(binding->session);
     free(binding);
 }
 
-static void touch(struct leases *leases, struct scope_binding *binding, double now_ms)
+static void touch(struct schedule *schedule, struct scope_binding *binding, double now_ms)
 {
     binding->used_at_ms = now_ms;
-    TAILQ_REMOVE(&leases->by_use, binding, link);
-    TAILQ_INSERT_TAIL(&leases->by_use, binding, link);
+    TAILQ_REMOVE(&schedule->by_use, binding, link);
+    TAILQ_INSERT_TAIL(&schedule->by_use, binding, link);
 }
 
 /* Returns false if the scope is bound to another session. */
-static bool leases_bind_scope(struct leases *leases, const char *scope, const char *session, double now_ms)
+static bool bind_scope(struct schedule *schedule, const char *scope, const char *session, double now_ms)
 {
-    struct scope_binding *binding = map_find(&leases->by_scope, scope);
+    struct scope_binding *binding = map_find(&schedule->scopes, scope);
     if (binding && strcmp(binding->session, session) != 0)
         return false;
     if (binding) {
-        touch(leases, binding, now_ms);
+        touch(schedule, binding, now_ms);
         return true;
     }
     binding = NEW(struct scope_binding);
     *binding = (struct scope_binding){
         .scope = alloc_string(scope), .session = alloc_string(session), .used_at_ms = now_ms};
-    alloc_require(map_insert(&leases->by_scope, &binding->entry, binding->scope, binding));
-    TAILQ_INSERT_TAIL(&leases->by_use, binding, link);
-    if (leases->by_scope.count > MAX_SCOPES)
-        unbind(leases, TAILQ_FIRST(&leases->by_use));
+    alloc_require(map_insert(&schedule->scopes, &binding->entry, binding->scope, binding));
+    TAILQ_INSERT_TAIL(&schedule->by_use, binding, link);
+    if (schedule->scopes.count > MAX_SCOPES)
+        unbind(schedule, TAILQ_FIRST(&schedule->by_use));
     return true;
 }
 
-/* Forgets the scopes that were unused for a day, unless their session is still known. */
-static void forget_old_scopes(struct leases *leases, double now_ms)
+static void lease_destroy(struct schedule *schedule, struct lease *lease)
 {
-    for (struct scope_binding *binding = TAILQ_FIRST(&leases->by_use), *next; binding; binding = next) {
-        if (now_ms - binding->used_at_ms < (double)SESSION_END_KEPT_MS)
-            break;
-        next = TAILQ_NEXT(binding, link);
-        if (map_find(&leases->by_key, binding->session))
-            touch(leases, binding, now_ms);
-        else
-            unbind(leases, binding);
-    }
-}
-
-static void forget_if_unused(struct leases *leases, struct lease *lease)
-{
-    if (lease->jobs > 0 || lease->epoch != 0 || lease->end != REFUSAL_NONE)
-        return;
-    map_remove(&leases->by_key, &lease->entry);
+    map_remove(&schedule->leases, &lease->entry);
     free(lease->key);
     free(lease);
 }
 
-/* Counts the job, until lease_drop_job(). */
-static struct lease *lease_for_job(struct leases *leases, const struct job *job)
+static void forget_if_unused(struct schedule *schedule, struct lease *lease)
+{
+    if (lease->jobs == 0 && lease->epoch == 0 && lease->end == REFUSAL_NONE)
+        lease_destroy(schedule, lease);
+}
+
+/* Counts the job, until remove_entry(). */
+static struct lease *lease_for_job(struct schedule *schedule, const struct job *job)
 {
     char key[SESSION_KEY_SIZE];
     session_key_of(job, key);
-    struct lease *lease = map_find(&leases->by_key, key);
+    struct lease *lease = map_find(&schedule->leases, key);
     if (!lease) {
         lease = NEW(struct lease);
         lease->key = alloc_string(key);
-        alloc_require(map_insert(&leases->by_key, &lease->entry, lease->key, lease));
+        alloc_require(map_insert(&schedule->leases, &lease->entry, lease->key, lease));
     }
     lease->jobs++;
     return lease;
 }
 
-static void lease_drop_job(struct leases *leases, struct lease *lease)
-{
-    lease->jobs--;
-    forget_if_unused(leases, lease);
-}
-
 /* Sets what the session's later jobs are told. */
-static void lease_set_end(struct leases *leases, struct lease *lease, enum refusal end)
+static void lease_set_end(struct schedule *schedule, struct lease *lease, enum refusal end)
 {
     if (lease->end != REFUSAL_NONE)
-        TAILQ_REMOVE(&leases->ended, lease, ended_link);
+        TAILQ_REMOVE(&schedule->ended, lease, ended_link);
     lease->end = end;
     lease->ended_at_ms = clock_monotonic_ms();
     if (end != REFUSAL_NONE)
-        TAILQ_INSERT_TAIL(&leases->ended, lease, ended_link);
-}
-
-static void lease_begin(struct leases *leases, struct lease *lease)
-{
-    lease->epoch = ++leases->last_epoch;
-    leases->live++;
+        TAILQ_INSERT_TAIL(&schedule->ended, lease, ended_link);
 }
 
 /* With REFUSAL_NONE the session never began, and an earlier end stands. */
-static void lease_end(struct leases *leases, struct lease *lease, enum refusal end)
+static void lease_end(struct schedule *schedule, struct lease *lease, enum refusal end)
 {
-    leases->live -= lease->epoch != 0;
+    schedule->live_sessions -= lease->epoch != 0;
     lease->epoch = 0;
     if (end != REFUSAL_NONE)
-        lease_set_end(leases, lease, end);
+        lease_set_end(schedule, lease, end);
+    trigger_soon(schedule->pass);
 }
 
-static void leases_forget_old(struct leases *leases, double now_ms)
+/* Forgets the ends of sessions after a day, and then the unused scopes whose session is unknown. */
+static void forget_old(struct schedule *schedule, double now_ms)
 {
-    for (struct lease *lease = TAILQ_FIRST(&leases->ended), *next; lease; lease = next) {
+    TAILQ_FOREACH_SAFE (lease, &schedule->ended, ended_link) {
         if (now_ms - lease->ended_at_ms < (double)SESSION_END_KEPT_MS)
             break;
-        next = TAILQ_NEXT(lease, ended_link);
-        lease_set_end(leases, lease, REFUSAL_NONE);
-        forget_if_unused(leases, lease);
+        lease_set_end(schedule, lease, REFUSAL_NONE);
+        forget_if_unused(schedule, lease);
     }
-    forget_old_scopes(leases, now_ms);
-}
-
-/* No lease may still have a job. */
-static void leases_release(struct leases *leases)
-{
-    for (struct scope_binding *binding; (binding = map_any(&leases->by_scope));)
-        unbind(leases, binding);
-    for (struct lease *lease; (lease = map_any(&leases->by_key));) {
-        lease->epoch = 0;
-        lease_set_end(leases, lease, REFUSAL_NONE);
-        forget_if_unused(leases, lease);
+    TAILQ_FOREACH_SAFE (binding, &schedule->by_use, link) {
+        if (now_ms - binding->used_at_ms < (double)SESSION_END_KEPT_MS)
+            break;
+        if (map_find(&schedule->leases, binding->session))
+            touch(schedule, binding, now_ms);
+        else
+            unbind(schedule, binding);
     }
 }
 
 /* Starting and finishing jobs. */
 
-static void end_lease(struct schedule *schedule, struct lease *lease, enum refusal end)
-{
-    lease_end(&schedule->leases, lease, end);
-    trigger_soon(schedule->pass);
-}
-
 static void remove_entry(struct schedule *schedule, struct scheduled_job *entry)
 {
     TAILQ_REMOVE(&schedule->entries, entry, link);
-    if (entry->lease)
-        lease_drop_job(&schedule->leases, entry->lease);
+    if (entry->lease) {
+        entry->lease->jobs--;
+        forget_if_unused(schedule, entry->lease);
+    }
     job_release(&entry->job);
     buffer_release(&entry->tag);
     free(entry);
@@ -233,7 +192,7 @@ static void refuse(struct schedule *schedule, struct scheduled_job *entry, enum 
 {
     AUTO_RESULT struct result result = {.queue_ms = clock_monotonic_ms() - entry->added_at_ms};
     refusal_apply(refusal, &result);
-    schedule->finished(schedule->context, &(struct schedule_result){&entry->job, &result, entry->weight, 0});
+    schedule->finished(schedule->context, &entry->job, &result, entry->weight, 0);
     remove_entry(schedule, entry);
 }
 
@@ -249,8 +208,10 @@ static void start(struct schedule *schedule, struct scheduled_job *entry, double
     if (lease) {
         assignment.opens_session = lease->epoch == 0;
         assignment.is_concurrent = is_concurrent(entry);
-        if (assignment.opens_session)
-            lease_begin(&schedule->leases, lease);
+        if (assignment.opens_session) {
+            lease->epoch = ++schedule->last_epoch;
+            schedule->live_sessions++;
+        }
         if (assignment.is_concurrent)
             lease->concurrent++;
         else
@@ -281,7 +242,7 @@ static bool try_to_start(struct schedule *schedule, struct scheduled_job *entry,
     if (entry->lease && entry->lease->epoch == 0) {
         enum refusal refusal = refusal_without_session(&entry->job, entry->lease->end);
         bool lacks_room =
-            refusal == REFUSAL_NONE && schedule->leases.live >= schedule->settings->max_sessions;
+            refusal == REFUSAL_NONE && schedule->live_sessions >= schedule->settings->max_sessions;
         if (lacks_room && now_ms - entry->added_at_ms < (double)schedule->settings->placement_wait_ms) {
             trigger_after(schedule->recheck, RECHECK_MS);
             return false;
@@ -296,7 +257,7 @@ static bool try_to_start(struct schedule *schedule, struct scheduled_job *entry,
 
     char scope[SESSION_KEY_SIZE];
     if (entry->lease && scope_key_of(&entry->job, scope) &&
-        !leases_bind_scope(&schedule->leases, scope, entry->lease->key, now_ms))
+        !bind_scope(schedule, scope, entry->lease->key, now_ms))
         refuse(schedule, entry, REFUSAL_SCOPE_BOUND);
     else
         start(schedule, entry, now_ms);
@@ -309,10 +270,9 @@ static void run_pass(void *context)
     double now_ms = clock_monotonic_ms();
     int64_t wall_ms = clock_wall_ms();
     schedule->pass_number++;
-    leases_forget_old(&schedule->leases, now_ms);
+    forget_old(schedule, now_ms);
 
-    for (struct scheduled_job *entry = TAILQ_FIRST(&schedule->entries), *next; entry; entry = next) {
-        next = TAILQ_NEXT(entry, link);
+    TAILQ_FOREACH_SAFE (entry, &schedule->entries, link) {
         if (entry->task)
             continue;
         bool has_deadline = entry->job.deadline_ms != JOB_NO_DEADLINE;
@@ -336,15 +296,14 @@ static void on_finished(void *context, void *handle, const struct job *job, cons
     if (lease && lease->current == entry) {
         lease->current = NULL;
         if (session->description)
-            lease_set_end(&schedule->leases, lease, REFUSAL_NONE);
+            lease_set_end(schedule, lease, REFUSAL_NONE);
         else
-            end_lease(schedule, lease, session->end);
+            lease_end(schedule, lease, session->end);
     } else if (lease) {
         lease->concurrent--;
     }
-    struct schedule_result finished = {job, result, entry->weight,
-                                       session->awaits_delivery ? entry->epoch : 0};
-    schedule->finished(schedule->context, &finished);
+    schedule->finished(schedule->context, job, result, entry->weight,
+                       session->awaits_delivery ? entry->epoch : 0);
     remove_entry(schedule, entry);
     trigger_soon(schedule->pass);
 }
@@ -352,19 +311,19 @@ static void on_finished(void *context, void *handle, const struct job *job, cons
 static void on_session_due(void *context, const char *key, int64_t epoch)
 {
     struct schedule *schedule = context;
-    struct lease *lease = map_find(&schedule->leases.by_key, key);
+    struct lease *lease = map_find(&schedule->leases, key);
     if (lease && lease->jobs == 0) {
         executor_drop_session(schedule->executor, key, epoch, REFUSAL_SESSION_EXPIRED);
-        end_lease(schedule, lease, REFUSAL_SESSION_EXPIRED);
+        lease_end(schedule, lease, REFUSAL_SESSION_EXPIRED);
     }
 }
 
 static void on_session_lost(void *context, const char *key, UNUSED int64_t epoch)
 {
     struct schedule *schedule = context;
-    struct lease *lease = map_find(&schedule->leases.by_key, key);
+    struct lease *lease = map_find(&schedule->leases, key);
     if (lease && !lease->current)
-        end_lease(schedule, lease, REFUSAL_SESSION_LOST);
+        lease_end(schedule, lease, REFUSAL_SESSION_LOST);
 }
 
 static void on_room_freed(void *context)
@@ -386,8 +345,8 @@ struct schedule *schedule_new(struct event_base *base, const struct settings *se
     *schedule = (struct schedule){
         .settings = settings, .executor = executor, .finished = finished, .context = context};
     TAILQ_INIT(&schedule->entries);
-    TAILQ_INIT(&schedule->leases.ended);
-    TAILQ_INIT(&schedule->leases.by_use);
+    TAILQ_INIT(&schedule->ended);
+    TAILQ_INIT(&schedule->by_use);
     schedule->pass = trigger_new(base, run_pass, schedule);
     schedule->recheck = trigger_new(base, run_pass, schedule);
     executor_set_hooks(executor, &hooks, schedule);
@@ -396,13 +355,12 @@ struct schedule *schedule_new(struct event_base *base, const struct settings *se
 
 void schedule_destroy(struct schedule *schedule)
 {
-    if (!schedule)
-        return;
-    for (struct scheduled_job *entry = TAILQ_FIRST(&schedule->entries), *next; entry; entry = next) {
-        next = TAILQ_NEXT(entry, link);
+    TAILQ_FOREACH_SAFE (entry, &schedule->entries, link)
         remove_entry(schedule, entry);
-    }
-    leases_release(&schedule->leases);
+    TAILQ_FOREACH_SAFE (binding, &schedule->by_use, link)
+        unbind(schedule, binding);
+    for (struct lease *lease; (lease = map_any(&schedule->leases));)
+        lease_destroy(schedule, lease);
     trigger_destroy(schedule->pass);
     trigger_destroy(schedule->recheck);
     free(schedule);
@@ -413,8 +371,7 @@ typedef bool entry_test_fn(const struct scheduled_job *entry, const void *contex
 static struct cancel_tally cancel_entries(struct schedule *schedule, entry_test_fn *test, const void *context)
 {
     struct cancel_tally tally = {0};
-    for (struct scheduled_job *entry = TAILQ_FIRST(&schedule->entries), *next; entry; entry = next) {
-        next = TAILQ_NEXT(entry, link);
+    TAILQ_FOREACH_SAFE (entry, &schedule->entries, link) {
         if (!test(entry, context))
             continue;
         if (entry->task) {
@@ -467,7 +424,7 @@ void schedule_add(struct schedule *schedule, struct job *job, size_t weight)
         .is_poll = job_is_poll(job),
         .weight = weight,
         .added_at_ms = clock_monotonic_ms(),
-        .lease = job_is_in_session(job) ? lease_for_job(&schedule->leases, job) : NULL,
+        .lease = job_is_in_session(job) ? lease_for_job(schedule, job) : NULL,
     };
     cancel_append_tag(&entry->tag, job);
     alloc_require(!entry->tag.failed);
@@ -478,7 +435,7 @@ void schedule_add(struct schedule *schedule, struct job *job, size_t weight)
     if (lease && (entry->traits & OP_KILLS)) {
         struct cancel_tally tally = cancel_entries(schedule, is_killed_with, lease);
         if (tally.running + tally.queued > 0 && lease->epoch == 0)
-            lease_set_end(&schedule->leases, lease, REFUSAL_SESSION_CLOSED);
+            lease_set_end(schedule, lease, REFUSAL_SESSION_CLOSED);
     }
     trigger_soon(schedule->pass);
 }

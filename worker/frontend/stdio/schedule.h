@@ -9,20 +9,17 @@
 
 struct schedule;
 
-struct schedule_result {
-    const struct job *job;
-    const struct result *result;
-    size_t weight;          /* as given to schedule_add() */
-    int64_t awaiting_epoch; /* if not 0, the job's session awaits executor_report_delivery() */
-};
-
-/* Called once for each job, possibly from within a call to the schedule. */
-typedef void schedule_result_fn(void *context, const struct schedule_result *finished);
+/*
+ * Runs once for each job, possibly from within a call to the schedule. `weight` is as given to
+ * schedule_add(). If `awaiting_epoch` is not 0, the job's session awaits executor_report_delivery().
+ */
+typedef void schedule_result_fn(void *context, const struct job *job, const struct result *result,
+                                size_t weight, int64_t awaiting_epoch);
 
 struct schedule *schedule_new(struct event_base *base, const struct settings *settings,
                               struct executor *executor, schedule_result_fn *finished, void *context);
 
-/* Unfinished jobs get no result, and the executor must not run again. Accepts NULL. */
+/* Unfinished jobs get no result, and the executor must not run again. */
 void schedule_destroy(struct schedule *schedule);
 
 /* Takes `job`, which is valid, and leaves it zeroed. */

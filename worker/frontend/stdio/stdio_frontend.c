@@ -6,6 +6,7 @@
 
 #include "common/alloc/alloc.h"
 #include "common/base/clock.h"
+#include "common/base/list.h"
 #include "common/protocol/cancel.h"
 #include "common/protocol/required_key.h"
 #include "common/protocol/session_key.h"
@@ -16,8 +17,6 @@
 
 #include <signal.h>
 #include <sys/param.h>
-#include <sys/queue.h>
-
 enum {
     WINDOW_JOBS = 1024,
     WINDOW_BYTES = 32 << 20,
@@ -93,7 +92,7 @@ static void line_destroy(struct input_line *line)
     free(line);
 }
 
-/* Copies the line. */
+/* Adds a copy of the line. */
 static void backlog_add(struct line_backlog *backlog, const struct input_line *line)
 {
     struct input_line *copy = NEW(struct input_line);
@@ -121,8 +120,7 @@ static int64_t backlog_cancel(struct line_backlog *backlog, const struct cancel 
                               const struct settings *settings)
 {
     int64_t found = 0;
-    for (struct input_line *line = TAILQ_FIRST(&backlog->waiting), *next; line; line = next) {
-        next = TAILQ_NEXT(line, link);
+    TAILQ_FOREACH_SAFE (line, &backlog->waiting, link) {
         struct source source = line_source(line);
         line->is_cancelled = cancel_matches(cancel, tag_of(line, settings), &source);
         if (line->is_cancelled) {
@@ -162,20 +160,20 @@ static void write_result(struct stdio_front *front, const struct job *job, const
     streams_write_line(&front->streams, buffer_slice(&text));
 }
 
-static void on_result(void *context, const struct schedule_result *finished)
+static void on_result(void *context, const struct job *job, const struct result *result, size_t weight,
+                      int64_t awaiting_epoch)
 {
     struct stdio_front *front = context;
-    write_result(front, finished->job, finished->result);
-    if (finished->awaiting_epoch) {
+    write_result(front, job, result);
+    if (awaiting_epoch) {
         struct unwritten_result *delivery = NEW(struct unwritten_result);
-        *delivery =
-            (struct unwritten_result){.end = front->streams.queued, .epoch = finished->awaiting_epoch};
-        session_key_of(finished->job, delivery->key);
+        *delivery = (struct unwritten_result){.end = front->streams.queued, .epoch = awaiting_epoch};
+        session_key_of(job, delivery->key);
         STAILQ_INSERT_TAIL(&front->deliveries, delivery, link);
     }
     front->unfinished_jobs--;
-    front->unfinished_bytes -= finished->weight;
-    front->polls -= job_is_poll(finished->job);
+    front->unfinished_bytes -= weight;
+    front->polls -= job_is_poll(job);
     trigger_soon(front->advance);
 }
 
@@ -242,7 +240,7 @@ static void take_job(struct stdio_front *front, const struct input_line *line)
     write_result(front, &job, &result);
 }
 
-static bool is_cancel(struct stdio_front *front, const struct input_line *line)
+static bool is_cancel(const struct stdio_front *front, const struct input_line *line)
 {
     /* Most lines are not worth parsing twice. The name may also be spelt with escapes. */
     const struct slice text = line->text;
