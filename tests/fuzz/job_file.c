@@ -31,7 +31,7 @@ static bool split(struct slice input, size_t step, struct buffer *log)
         while (found == DECODED_TEXT && (piece = splitter_feed(&splitter, &text)))
             note(log, piece);
     }
-    if ((piece = splitter_finish(&splitter)))
+    while ((piece = splitter_finish(&splitter)))
         note(log, piece);
     return true;
 }

@@ -54,7 +54,7 @@ static int refill(struct job_reader *reader, struct error *error)
     int status = decoder_next(&reader->decoder, &reader->unsplit, error);
     if (status == DECODED_NEEDS_INPUT)
         return read_if_ready(reader, error);
-    reader->ended = status == DECODED_END;
+    reader->text_ended = status == DECODED_END;
     return status < 0 ? status : 1;
 }
 
@@ -65,7 +65,7 @@ static bool is_binary(struct slice first_piece)
     if (first_piece.size < 2 || (bytes[0] == '{' && bytes[1] != '\0'))
         return false;
     for (size_t i = 0; i < first_piece.size; i++)
-        if (iscntrl(bytes[i]) && !isspace(bytes[i]))
+        if (iscntrl(bytes[i]) && !isspace(bytes[i]) && bytes[i] != '\033') /* a log line may have colours */
             return true;
     return utf8_valid_size(first_piece) < 2;
 }
@@ -73,7 +73,7 @@ static bool is_binary(struct slice first_piece)
 int job_reader_next(struct job_reader *reader, const struct piece **piece, struct error *error)
 {
     while (!reader->ended) {
-        int status = reader->unsplit.size > 0 ? 1 : refill(reader, error);
+        int status = reader->unsplit.size > 0 || reader->text_ended ? 1 : refill(reader, error);
         if (status == 0)
             return 0;
         if (status < 0) {
@@ -82,7 +82,8 @@ int job_reader_next(struct job_reader *reader, const struct piece **piece, struc
         }
         struct splitter *splitter = &reader->splitter;
         const struct piece *next =
-            reader->ended ? splitter_finish(splitter) : splitter_feed(splitter, &reader->unsplit);
+            reader->text_ended ? splitter_finish(splitter) : splitter_feed(splitter, &reader->unsplit);
+        reader->ended = reader->text_ended && !next;
         if (next && !TAKE_AND_LEAVE(reader->has_given_piece, true) && is_binary(buffer_slice(&next->text))) {
             reader->ended = true;
             return error_set(error, EINVAL,
@@ -100,7 +101,7 @@ int job_reader_next(struct job_reader *reader, const struct piece **piece, struc
 
 double job_reader_share(const struct job_reader *reader)
 {
-    if (reader->ended)
+    if (reader->text_ended || reader->ended)
         return 1;
     return reader->bytes_read < reader->file_size ? (double)reader->bytes_read / (double)reader->file_size
                                                   : 0;

@@ -10,7 +10,7 @@ struct job_reader {
     struct decoder decoder;
     struct splitter splitter;
     struct slice unsplit;
-    bool has_given_piece, ended;
+    bool has_given_piece, text_ended, ended;
     off_t bytes_read, file_size; /* the size is 0 unless the input is a regular file */
 };
 

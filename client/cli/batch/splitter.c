@@ -1,11 +1,15 @@
 /*
- * A state machine over bytes. A value ends where its brackets close. If a line ends before that,
- * continues_value() decides by the next line's first character, so that a line which is cut short costs only
- * itself.
+ * A state machine over bytes. A value ends where its brackets close. A first line that leaves them open may
+ * be wrapped or cut short, so the splitter reads on. If the brackets then never close, that line becomes a
+ * piece by itself, and the lines after it are read again.
  */
 #include "client/cli/batch/splitter.h"
 
 #include "common/base/utf8.h"
+
+enum {
+    MAX_UNSURE_DEPTH = 64, /* the bits of `array_levels`; it also bounds how often a byte is read again */
+};
 
 enum byte_action {
     SKIP,       /* the byte belongs to no piece */
@@ -17,6 +21,7 @@ enum byte_action {
 void splitter_release(struct splitter *splitter)
 {
     buffer_release(&splitter->piece.text);
+    buffer_release(&splitter->reread);
 }
 
 static bool is_one_of(char c, const char *set)
@@ -39,13 +44,17 @@ static bool expects_value(const struct splitter *splitter)
     return is_one_of(splitter->last, ":[") || (splitter->last == ',' && (splitter->array_levels & 1));
 }
 
-/* Decides, for `c` at the start of a line, whether the open value goes on or was cut short. */
-static bool continues_value(const struct splitter *splitter, char c)
+/* Takes `c` at the start of a line, and returns false if the open value cannot go on with it. */
+static bool continue_value(struct splitter *splitter, char c)
 {
-    if (splitter->is_multiline)
-        return c != '{' || expects_value(splitter);
-    /* In JSON lines, a "{" here is the next job, even where the grammar would allow a value. */
-    return c == '"' ? is_one_of(splitter->last, "{[,:") : is_one_of(c, "}],");
+    if (c == '{' && !expects_value(splitter))
+        return false;
+    bool is_sure = c == '"' ? is_one_of(splitter->last, "{[,:") : is_one_of(c, "}],");
+    if (!TAKE_AND_LEAVE(splitter->is_multiline, true) && !is_sure) {
+        splitter->unsure_from = splitter->piece.text.size;
+        splitter->unsure_lines_ended = splitter->lines_ended;
+    }
+    return true;
 }
 
 static enum byte_action in_string(struct splitter *splitter, char c)
@@ -66,11 +75,10 @@ static enum byte_action in_value(struct splitter *splitter, char c)
         return END_BEFORE; /* an element of the array that is no object */
     if (is_space(c))
         return KEEP;
-    if (splitter->depth > 0 && !splitter->line_has_text) {
-        if (!continues_value(splitter, c))
-            return END_BEFORE;
-        splitter->is_multiline = true;
-    }
+    if (splitter->depth > 0 && !splitter->line_has_text && !continue_value(splitter, c))
+        return END_BEFORE;
+    if (splitter->unsure_from && c == (splitter->array_levels & 1 ? '}' : ']'))
+        return END_BEFORE;
 
     splitter->last = c;
     splitter->in_string = c == '"';
@@ -81,6 +89,7 @@ static enum byte_action in_value(struct splitter *splitter, char c)
         splitter->array_levels >>= 1;
         if (--splitter->depth > 0)
             return KEEP;
+        splitter->unsure_from = 0;
         if (splitter->in_array)
             return END_AFTER;
         splitter->state = SPLITTER_CLOSED;
@@ -102,8 +111,7 @@ static enum byte_action between_pieces(struct splitter *splitter, char c)
     buffer_resize(&splitter->piece.text, 0);
     splitter->piece.line = splitter->lines_ended + 1;
     splitter->depth = splitter->array_levels = 0;
-    splitter->in_string = splitter->escaped = false;
-    splitter->is_multiline = splitter->in_array;
+    splitter->in_string = splitter->escaped = splitter->is_multiline = false;
     if (c != '{' && !splitter->in_array) {
         splitter->state = c == '[' && !splitter->had_bare_object ? SPLITTER_BRACKET : SPLITTER_BAD_LINE;
         return KEEP;
@@ -154,9 +162,25 @@ static void track_position(struct splitter *splitter, char c)
     splitter->after_return = c == '\r';
 }
 
+/* Cuts the piece down to its first line, and puts the other lines before those that wait to be read again. */
+static void take_back_lines(struct splitter *splitter)
+{
+    struct buffer *text = &splitter->piece.text;
+    AUTO_BUFFER struct buffer earlier = buffer_take(&splitter->reread);
+    buffer_append(&splitter->reread, text->data + splitter->unsure_from, text->size - splitter->unsure_from);
+    buffer_append(&splitter->reread, splitter->unread.data, splitter->unread.size);
+    splitter->unread = buffer_slice(&splitter->reread);
+    text->failed |= splitter->reread.failed;
+    buffer_resize(text, TAKE_AND_LEAVE(splitter->unsure_from, 0));
+    splitter->lines_ended = splitter->unsure_lines_ended;
+    splitter->line_has_text = false;
+}
+
 static const struct piece *end_piece(struct splitter *splitter)
 {
     struct buffer *text = &splitter->piece.text;
+    if (splitter->unsure_from)
+        take_back_lines(splitter);
     /* A piece that was truncated must stay too large. */
     while (text->size > 0 && text->size <= splitter->max_size && is_space(text->data[text->size - 1]))
         buffer_resize(text, text->size - 1);
@@ -165,15 +189,17 @@ static const struct piece *end_piece(struct splitter *splitter)
     return &splitter->piece;
 }
 
-const struct piece *splitter_feed(struct splitter *splitter, struct slice *input)
+static const struct piece *split(struct splitter *splitter, struct slice *input)
 {
     while (input->size > 0) {
         char c = input->data[0];
         enum byte_action action = handlers[splitter->state](splitter, c);
-        if (action == END_BEFORE)
+        bool has_room = splitter->piece.text.size <= splitter->max_size;
+        if (action == END_BEFORE ||
+            (splitter->unsure_from && (!has_room || splitter->depth > MAX_UNSURE_DEPTH)))
             return end_piece(splitter);
 
-        if (action != SKIP && splitter->piece.text.size <= splitter->max_size)
+        if (action != SKIP && has_room)
             buffer_append(&splitter->piece.text, &c, 1);
         track_position(splitter, c);
         *input = (struct slice){input->data + 1, input->size - 1};
@@ -183,11 +209,20 @@ const struct piece *splitter_feed(struct splitter *splitter, struct slice *input
     return NULL;
 }
 
+const struct piece *splitter_feed(struct splitter *splitter, struct slice *input)
+{
+    const struct piece *piece = split(splitter, &splitter->unread);
+    return piece ? piece : split(splitter, input);
+}
+
 const struct piece *splitter_finish(struct splitter *splitter)
 {
+    const struct piece *piece = split(splitter, &splitter->unread);
+    if (piece || splitter->unsure_from)
+        return piece ? piece : end_piece(splitter);
     bool in_array = TAKE_AND_LEAVE(splitter->in_array, false);
     if (splitter->state != SPLITTER_BETWEEN) {
-        const struct piece *piece = end_piece(splitter);
+        piece = end_piece(splitter);
         return slice_is(buffer_slice(&piece->text), UTF8_BYTE_ORDER_MARK) ? NULL : piece;
     }
     if (!in_array)

@@ -27,6 +27,8 @@ struct splitter {
     size_t max_size;
     enum splitter_state state;
     struct piece piece;
+    struct buffer reread; /* the lines that followed a line which was cut short */
+    struct slice unread;  /* the rest of `reread` */
 
     uint64_t lines_ended;
     bool line_has_text;
@@ -41,6 +43,8 @@ struct splitter {
     bool in_string;
     bool escaped;
     bool is_multiline;
+    size_t unsure_from; /* where the second line starts, while the first may have been cut short; else 0 */
+    uint64_t unsure_lines_ended; /* `lines_ended` at that place */
 };
 
 void splitter_release(struct splitter *splitter);
@@ -48,5 +52,5 @@ void splitter_release(struct splitter *splitter);
 /* Consumes `input` until a piece is whole, or returns NULL. The piece is valid until the next call. */
 const struct piece *splitter_feed(struct splitter *splitter, struct slice *input);
 
-/* Returns the piece that the end of the input completes, or NULL. */
+/* Call this at the end of the input, until it returns NULL. */
 const struct piece *splitter_finish(struct splitter *splitter);

@@ -141,6 +141,7 @@ FORMS = {
     "an array on one line": json.dumps(JOBS).encode(),
     "a pretty array": json.dumps(JOBS, indent=2).encode(),
     "pretty objects in a row": "\n".join(json.dumps(job, indent=4) for job in JOBS).encode(),
+    "objects that wrap before a list's item": LINES.replace("}", ', "meta": [\n  {}\n]}').encode(),
 }
 
 
@@ -174,10 +175,17 @@ def test_a_file_that_is_not_text_is_refused_as_a_whole(make_cli, form):
     assert (done.returncode, done.stdout) == (125, "") and "cannot read stdin: it is not text" in done.stderr
 
 
-@pytest.mark.parametrize("first", [b'{"command": "\xe9\x00"}', b"# r\xe9sum\xe9", b"x"])
+@pytest.mark.parametrize(
+    "first", [b'{"command": "\xe9\x00"}', b"# r\xe9sum\xe9", b"x", b"\x1b[1mwarning\x1b[m", b'{"args": [']
+)
 def test_a_bad_first_line_of_text_costs_only_itself(make_cli, first):
     done = make_cli()("--local", "submit", "--ordered", "-", stdin=first + b"\n" + LINES.encode())
     assert [result["status"] for result in done.results] == ["rejected", "ok", "ok", "ok"]
+
+
+def test_the_last_job_runs_after_a_line_that_is_cut_before_a_value(make_cli):
+    done = make_cli()("--local", "submit", "--ordered", "-", stdin='{"meta":\n{"command": "true"}')
+    assert [result["status"] for result in done.results] == ["rejected", "ok"]
 
 
 def test_a_cut_gzip_file_fails_after_the_jobs_before_the_cut(make_cli):

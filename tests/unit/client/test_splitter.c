@@ -22,7 +22,8 @@ static void expect_bounded(size_t max_size, const char *input, const char *expec
         for (size_t at = 0; at < strlen(input); at += step)
             for (struct slice chunk = {input + at, strnlen(input + at, step)}; chunk.size > 0;)
                 describe(&pieces, splitter_feed(&splitter, &chunk));
-        describe(&pieces, splitter_finish(&splitter));
+        for (const struct piece *piece; (piece = splitter_finish(&splitter));)
+            describe(&pieces, piece);
         assert_string_equal(buffer_slice(&pieces).data, expected);
     }
 }
@@ -109,8 +110,23 @@ TEST(an_element_of_the_array_may_wrap_anywhere)
     expect("[{\"a\": [\n{},\n1]}]", "1={\"a\": [\n{},\n1]}");
 }
 
+TEST(an_object_may_wrap_anywhere_on_its_first_line)
+{
+    expect("{\"a\": [\n  {},\n  {}\n]}\n{}", "1={\"a\": [\n  {},\n  {}\n]}|5={}");
+    expect("{\"a\": [1,\n 2]}\n{\"a\"\n:\n[\n{}]}", "1={\"a\": [1,\n 2]}|3={\"a\"\n:\n[\n{}]}");
+}
+
+TEST(lines_after_a_cut_line_are_read_again)
+{
+    expect("{\"a\":\r\n{\"b\":[\r\n{},\r\n{}\r\n", "1={\"a\":|2={\"b\":[|3={}|4={}");
+    expect("[\n{\"a\":\n{}\n]", "2={\"a\":|3={}");
+    expect("[\n{\"a\":[\n{},\n{}\n]", "2={\"a\":[|3={}|4={}");
+    expect_bounded(9, "{\"a\":\n{\"b\":123}\n{}", "1={\"a\":|2={\"b\":123}|3={}");
+}
+
 TEST(a_broken_object_is_one_piece)
 {
+    expect("{\n a: 1\n}\n{}", "1={\n a: 1\n}|4={}");
     expect("{\n \"a\": \"b,\n \"c\": {\n }\n}\n{}", "1={\n \"a\": \"b,\n \"c\": {\n }\n}|6={}");
     expect("{\n \"a\": 1\n{\n}", "1={\n \"a\": 1|3={\n}");
 }
@@ -133,6 +149,8 @@ int main(void)
         cmocka_unit_test(a_broken_line_spares_its_neighbours),
         cmocka_unit_test(a_line_that_is_cut_anywhere_costs_only_itself),
         cmocka_unit_test(an_element_of_the_array_may_wrap_anywhere),
+        cmocka_unit_test(an_object_may_wrap_anywhere_on_its_first_line),
+        cmocka_unit_test(lines_after_a_cut_line_are_read_again),
         cmocka_unit_test(a_broken_object_is_one_piece),
         cmocka_unit_test(only_the_start_of_a_large_piece_is_kept),
     };
