@@ -169,7 +169,7 @@ static int read_from_start(sandq_batch *batch)
 /* A record's offsets mean nothing in a re-created result topic, but its start time still holds. */
 static int read_from_start_time(sandq_batch *batch)
 {
-    const char *topic, *started_at = json_string_value(json_member(batch->record, "started_at"));
+    const char *topic, *started_at = json_member_string(batch->record, "started_at");
     int64_t started_ms;
     if (!started_at || !timestamp_parse(started_at, &started_ms))
         return read_from_start(batch);

@@ -86,9 +86,8 @@ int sandq_set(sandq_client *client, const char *name, const char *value)
 {
     if (!name || !value)
         return error_set(&client->error, EINVAL, "a setting needs a name and a value");
-    int status = require_unconnected(client);
-    if (status < 0)
-        return status;
+    if (require_unconnected(client) < 0)
+        return -EISCONN;
     const struct setting *setting = setting_find(name);
     if (setting && (setting->programs & (PROGRAM_WORKER | PROGRAM_CLIENT)) == PROGRAM_WORKER)
         return set_for_worker(client, setting, value);
@@ -101,9 +100,8 @@ int sandq_watch_events(sandq_client *client, enum sandq_events which, sandq_even
     if (!function || (unsigned)which > SANDQ_EVENTS_ALL)
         return error_set(&client->error, EINVAL,
                          function ? "there is no such choice of events" : "the function is NULL");
-    int status = require_unconnected(client);
-    if (status < 0)
-        return status;
+    if (require_unconnected(client) < 0)
+        return -EISCONN;
     client->listener.event = on_event;
     client->listener.wants_all_events = which == SANDQ_EVENTS_ALL;
     client->event_function = function;

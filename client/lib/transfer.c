@@ -352,7 +352,7 @@ static int check_digest(struct chunk_transfer *transfer)
     char digest[SHA256_TEXT_SIZE], name[sizeof BLOB_PREFIX + SHA256_TEXT_SIZE];
     finish_digest(transfer, digest);
     snprintf(name, sizeof name, BLOB_PREFIX "%s", digest);
-    const char *wanted = json_string_value(json_member(transfer->job, "blob"));
+    const char *wanted = json_member_string(transfer->job, "blob");
     if (wanted && strcasecmp(wanted, name) != 0)
         return error_set(&transfer->client->error, EBADMSG, "the blob %s came back as %s", wanted, name);
     return 0;

@@ -3,8 +3,6 @@
 
 #include "common/base/buffer.h"
 
-/*
- * These append UTF-8 with no byte-order mark. They return -EFBIG past `max_size`, before or after decoding.
- */
+/* These append UTF-8 with no byte-order mark, or return -EFBIG past `max_size`, decoded or not. */
 int text_file_decode(struct buffer *text, struct slice saved, size_t max_size, struct error *error);
 int text_file_read(struct buffer *text, const char *path, size_t max_size, struct error *error);

@@ -1,7 +1,6 @@
 #include "client/cli/batch/line_check.h"
 
 #include "client/cli/command_line/job_fields.h"
-#include "common/alloc/alloc.h"
 #include "common/base/clock.h"
 #include "common/protocol/result.h"
 #include "common/protocol/validation/parse.h"
@@ -20,7 +19,7 @@ static void splice_value(struct buffer *text, const char *name, const json_t *va
 static void name_line(struct buffer *result, uint64_t line)
 {
     AUTO_JSON json_t *error = json_text_parse_member(buffer_slice(result), "error");
-    const char *message = json_string_value(json_member(error, "message"));
+    const char *message = json_member_string(error, "message");
     if (!message)
         return;
     job_set(error, "message", json_sprintf("line %" PRIu64 ": %s", line, message));

@@ -32,7 +32,7 @@ static void add_usage(struct batch_progress *progress, struct slice result)
     AUTO_JSON json_t *timing = json_text_parse_member(result, "timing");
     AUTO_JSON json_t *source = json_text_parse_member(result, "source");
     AUTO_JSON json_t *worker = json_text_parse_member(result, "worker");
-    const char *finished_at = json_string_value(json_member(timing, "finished_at"));
+    const char *finished_at = json_member_string(timing, "finished_at");
     int64_t sent_ms = json_int64(json_member(source, "timestamp"), 0), finished_ms;
     if (json_is_string(worker) && sent_ms > 0 && finished_at && timestamp_parse(finished_at, &finished_ms))
         percentiles_add(progress->latency, (double)(finished_ms - sent_ms));

@@ -77,8 +77,8 @@ static void summarize(const sandq_batch *batch, struct batch_progress *progress,
 
 int command_results(struct cli_invocation *invocation)
 {
-    const char *label = json_string_value(json_member(invocation->job, "batch"));
-    const char *tenant = json_string_value(json_member(invocation->job, "tenant"));
+    const char *label = json_member_string(invocation->job, "batch");
+    const char *tenant = json_member_string(invocation->job, "tenant");
     int64_t since_ms = -1;
     if (!label)
         return fail(EXIT_USAGE, "results needs --batch LABEL");

@@ -59,7 +59,7 @@ static void submission_release(struct submission *submission)
 
 static const char *field_of(const struct cli_invocation *invocation, const char *name)
 {
-    return json_string_value(json_member(invocation->job, name));
+    return json_member_string(invocation->job, name);
 }
 
 /* Whether the command would be useless without the batch's record. */
@@ -135,7 +135,7 @@ static void summarize_batch(const struct cli_invocation *invocation, const sandq
 {
     uint64_t sent = sandq_batches_count(client, SANDQ_COUNT_SENT);
     uint64_t left_out = sandq_batches_count(client, SANDQ_COUNT_LEFT_OUT);
-    const char *label = field_of(invocation, "batch");
+    const char *label = field_of(invocation, "batch"), *tenant = field_of(invocation, "tenant");
     if (invocation->resume && !invocation->quiet)
         say("%" PRIu64 " had been sent before, and %" PRIu64 " were sent now",
             sandq_batches_count(client, SANDQ_COUNT_RESUMED), sent);
@@ -148,8 +148,7 @@ static void summarize_batch(const struct cli_invocation *invocation, const sandq
         say("sent %" PRIu64 " job%s%s; for the results: sandq results --follow --batch %s%s%s", sent,
             sent == 1 ? "" : "s",
             invocation->label_is_generated ? ", and labelled any that had no label" : "", label,
-            field_of(invocation, "tenant") ? " --tenant " : "",
-            field_of(invocation, "tenant") ? field_of(invocation, "tenant") : "");
+            tenant ? " --tenant " : "", tenant ? tenant : "");
 }
 
 static int print_result(struct submission *submission, struct output_slot *slot, const char *status,
@@ -170,7 +169,7 @@ static int print_arrived(struct submission *submission, struct error *error)
             return connection_check(submission->client, status, error);
         if (stall_observe(&submission->stall, result))
             continue;
-        submission->deleted += slice_is(slice_of(sandq_result_error_code(result)), "record_deleted");
+        submission->deleted += outcome_has_code(result, "record_deleted");
         void *tag = sandq_result_user_data(result);
         struct output_slot *slot =
             submission->invocation->no_wait ? printer_reserve(&submission->printer, (uintptr_t)tag) : tag;

@@ -69,6 +69,11 @@ bool copy_exchange(struct copy *copy, const json_t *job)
     return copy->request.result;
 }
 
+bool copy_run(struct copy *copy, const json_t *job, const char *path)
+{
+    return copy_exchange(copy, job) && copy_accept(copy, copy->request.answer, path);
+}
+
 bool copy_transfer(struct copy *copy, transfer_function *transfer, const json_t *job, int fd,
                    const char *path)
 {

@@ -36,6 +36,9 @@ bool copy_exchange(struct copy *copy, const json_t *job);
 bool copy_transfer(struct copy *copy, transfer_function *transfer, const json_t *job, int fd,
                    const char *path);
 
+/* Exchanges the job, and returns what copy_accept() does for its result. */
+bool copy_run(struct copy *copy, const json_t *job, const char *path);
+
 /* Whether the last job was rejected, in which case another method may still work. */
 bool copy_was_rejected(const struct copy *copy);
 

@@ -49,7 +49,7 @@ static void send_ahead(struct uploader *uploader, const json_t *job)
         struct error error;
         int status = request_submit(&uploader->copy->request, job, place, &error);
         if (status == 0) {
-            *place = alloc_string(json_string_value(json_member(job, "path")));
+            *place = alloc_string(json_member_string(job, "path"));
             uploader->in_flight++;
             return;
         }
@@ -84,8 +84,7 @@ static bool send_by_blob(struct copy *copy, int fd, const char *remote, mode_t m
         return true;
     AUTO_JSON json_t *job = job_with_mode(copy, "file.write", remote, mode);
     json_object_set(job, "blob", request_data_member(&copy->request, "blob"));
-    if (copy_exchange(copy, job))
-        copy_accept(copy, copy->request.answer, remote);
+    copy_run(copy, job, remote);
     return true;
 }
 
@@ -104,8 +103,7 @@ static void send_in_chunks(struct copy *copy, int fd, const char *remote, mode_t
     AUTO_JSON json_t *move = copy_new_job(copy, "file.move", temporary_name);
     job_set(move, "to", json_string(remote));
     if (copy_transfer(copy, sandq_upload, write, fd, remote) &&
-        copy_accept(copy, copy->request.answer, remote) && copy_exchange(copy, move) &&
-        copy_accept(copy, copy->request.answer, remote))
+        copy_accept(copy, copy->request.answer, remote) && copy_run(copy, move, remote))
         return;
     AUTO_JSON json_t *remove = copy_new_job(copy, "file.remove", temporary_name);
     request_clean_up(&copy->request, remove);
@@ -238,22 +236,17 @@ static void send_source(struct uploader *uploader, const char *source, const cha
     }
 }
 
-/*
- * Leaves the result of file.stat in the request. Like file.write, it creates only a session that never
- * existed.
- */
+/* Leaves file.stat's result in the request. Like file.write, it creates only a session that never existed. */
 static bool stat_destination(struct copy *copy, const char *destination)
 {
     AUTO_JSON json_t *stat = copy_new_job(copy, "file.stat", destination);
     job_set(stat, "follow", json_true());
     if (!copy_exchange(copy, stat))
         return false;
-    if (slice_is(slice_of(sandq_result_error_code(copy->request.answer)), "session_not_found") &&
+    if (outcome_has_code(copy->request.answer, "session_not_found") &&
         !json_is_false(json_member(copy->request.invocation->job, "create"))) {
         AUTO_JSON json_t *create = REQUEST_JOB(&copy->request, "session.create", "tenant", "session");
-        if (!copy_exchange(copy, create) || !copy_accept(copy, copy->request.answer, destination) ||
-            !copy_exchange(copy, stat))
-            return false;
+        return copy_run(copy, create, destination) && copy_run(copy, stat, destination);
     }
     return copy_accept(copy, copy->request.answer, destination);
 }

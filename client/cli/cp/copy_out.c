@@ -8,7 +8,6 @@
 #include "client/cli/request/download.h"
 #include "client/cli/terminal/message.h"
 #include "common/alloc/alloc.h"
-#include "common/base/base64.h"
 #include "common/base/temp_file.h"
 
 #include <fcntl.h>
@@ -83,8 +82,7 @@ static int add_link(struct fetcher *fetcher, const char *local, const json_t *de
                     struct error *error)
 {
     AUTO_BUFFER struct buffer exact = {0};
-    struct slice encoded = json_slice(json_member(description, "target_base64"));
-    struct slice target = encoded.data && base64_decode(&exact, encoded)
+    struct slice target = json_decode_member(description, "target_base64", &exact)
                               ? buffer_slice(&exact)
                               : json_slice(json_member(description, "target"));
     if (!target.data)
@@ -96,7 +94,7 @@ static void add(struct fetcher *fetcher, const char *remote, const char *local, 
 {
     struct error error;
     struct slice type = json_slice(json_member(description, "type"));
-    const char *mode_text = json_string_value(json_member(description, "mode"));
+    const char *mode_text = json_member_string(description, "mode");
     mode_t mode = (mode_t)strtoul(mode_text ? mode_text : "600", NULL, 8) & ACCESSPERMS;
     bool is_small =
         json_int64(json_member(description, "size"), 0) <= (int64_t)copy_small_size(fetcher->copy);
@@ -150,9 +148,8 @@ static int take_small_file(struct fetcher *fetcher, const struct fetch_item *fil
         push(&fetcher->waiting, FETCH_LARGE_FILE, file->remote, file->local, file->mode);
         return 0;
     }
-    struct slice encoded = json_slice(json_member(data, "content_base64"));
     AUTO_BUFFER struct buffer content = {0};
-    if (!encoded.data || !base64_decode(&content, encoded))
+    if (!json_decode_member(data, "content_base64", &content))
         return error_set(error, EPROTO, "its read was answered with no content");
     AUTO_DOWNLOAD struct partial_download download = DOWNLOAD_EMPTY;
     if (download_begin(&download, fetcher->root_fd, file->local, file->mode, error) < 0)
@@ -171,10 +168,10 @@ static void receive_one(struct fetcher *fetcher)
         return;
     struct fetch_item *item = sandq_result_user_data(answer);
     if (copy_accept(fetcher->copy, answer, item->remote)) {
-        AUTO_JSON json_t *result = outcome_parse(answer);
+        AUTO_JSON json_t *data = outcome_data(answer);
         if (item->kind == FETCH_PAGE)
-            take_page(fetcher, item, json_member(result, "data"));
-        else if (take_small_file(fetcher, item, json_member(result, "data"), &error) < 0)
+            take_page(fetcher, item, data);
+        else if (take_small_file(fetcher, item, data, &error) < 0)
             copy_fail(fetcher->copy, EXIT_TROUBLE, item->local, &error);
     }
     fetcher->asked_count--;
@@ -302,11 +299,11 @@ static void fetch_source(struct copy *copy, const char *source, const char *dest
 {
     AUTO_JSON json_t *stat = copy_new_job(copy, "file.stat", source);
     job_set(stat, "follow", json_true());
-    if (!copy_exchange(copy, stat) || !copy_accept(copy, copy->request.answer, source))
+    if (!copy_run(copy, stat, source))
         return;
 
     struct error error;
-    AUTO_JSON json_t *description = json_incref(json_member(copy->request.result, "data"));
+    AUTO_JSON json_t *description = json_incref(request_data(&copy->request));
     struct slice type = json_slice(json_member(description, "type"));
     bool to_stream = is_stream(destination);
     if (!slice_is(type, "file") && (to_stream || !slice_is(type, "dir"))) {

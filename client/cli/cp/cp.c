@@ -5,7 +5,6 @@
 #include "client/cli/cp/copy_out.h"
 #include "client/cli/terminal/interrupt.h"
 #include "client/cli/terminal/message.h"
-#include "common/alloc/alloc.h"
 
 #include <sys/stat.h>
 

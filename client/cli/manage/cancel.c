@@ -30,9 +30,8 @@ int command_cancel(struct cli_invocation *invocation)
     }
 
     AUTO_REQUEST struct cli_request request = {.invocation = invocation};
-    json_t *counts = NULL;
-    int exit_code = request_data(&request, "cancel", &counts);
+    int exit_code = request_op(&request, "cancel");
     if (exit_code == 0 && !invocation->json && !invocation->quiet)
-        report(counts);
+        report(request_data(&request));
     return exit_code;
 }

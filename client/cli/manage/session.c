@@ -11,28 +11,27 @@ enum {
 };
 
 /* Sends `op` about the session that the operand at `index` names, if there is one. */
-static int about_session(struct cli_request *request, size_t index, const char *op, json_t **data)
+static int about_session(struct cli_request *request, size_t index, const char *op)
 {
     const struct cli_invocation *invocation = request->invocation;
     struct error error;
     if (index < invocation->operand_count &&
         job_set_session(invocation->job, slice_of(invocation->operands[index]), &error) < 0)
         return fail_with(EXIT_USAGE, &error);
-    return request_data(request, op, data);
+    return request_op(request, op);
 }
 
 int command_session_create(struct cli_invocation *invocation)
 {
     AUTO_REQUEST struct cli_request request = {.invocation = invocation};
-    json_t *description = NULL;
     int exit_code = payload_attach(&request, false);
     if (exit_code == 0)
-        exit_code = about_session(&request, 0, "session.create", &description);
+        exit_code = about_session(&request, 0, "session.create");
     if (exit_code != 0 || invocation->json)
         return exit_code;
 
     /* A script needs the exact name. */
-    struct slice name = json_slice(json_member(description, "session"));
+    struct slice name = json_slice(request_data_member(&request, "session"));
     AUTO_BUFFER struct buffer line = {0};
     if (isatty(STDOUT_FILENO))
         terminal_append_safe(&line, name);
@@ -61,10 +60,10 @@ int command_session_list(struct cli_invocation *invocation)
     AUTO_REQUEST struct cli_request request = {.invocation = invocation};
     job_set(invocation->job, "limit", json_integer(PAGE_SIZE));
     for (;;) {
-        json_t *page = NULL, *description;
-        int exit_code = request_data(&request, "session.list", &page);
+        int exit_code = request_op(&request, "session.list");
         if (exit_code != 0)
             return exit_code;
+        json_t *page = request_data(&request), *description;
         size_t i;
         json_array_foreach (json_member(page, "sessions"), i, description)
             add_session(&table, description);
@@ -96,12 +95,11 @@ static void add_fields(struct table *table, const char *prefix, json_t *object)
 static int describe(struct cli_invocation *invocation, const char *op)
 {
     AUTO_REQUEST struct cli_request request = {.invocation = invocation};
-    json_t *description = NULL;
-    int exit_code = about_session(&request, 0, op, &description);
+    int exit_code = about_session(&request, 0, op);
     if (exit_code != 0 || invocation->json)
         return exit_code;
     AUTO_TABLE struct table table = {.columns = 2};
-    add_fields(&table, "", description);
+    add_fields(&table, "", request_data(&request));
     table_print(&table);
     return EXIT_SUCCESS;
 }
@@ -120,10 +118,8 @@ static int end_each(struct cli_invocation *invocation, const char *op)
 {
     AUTO_REQUEST struct cli_request request = {.invocation = invocation};
     int exit_code = EXIT_SUCCESS;
-    for (size_t i = 0; i < invocation->operand_count && exit_code == EXIT_SUCCESS; i++) {
-        json_t *ignored;
-        exit_code = about_session(&request, i, op, &ignored);
-    }
+    for (size_t i = 0; i < invocation->operand_count && exit_code == EXIT_SUCCESS; i++)
+        exit_code = about_session(&request, i, op);
     return exit_code;
 }
 

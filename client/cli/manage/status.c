@@ -14,20 +14,17 @@ enum {
     REFRESH_MS = 2000,
     SESSIONS_ASKED = 50,
     ROWS_IN_A_PIPE = 1000,
+    SCREEN_FRAME_ROWS = 18, /* the rows other than the items of the three lists */
 };
 
 /* Lines do not wrap while a screen is drawn, so that it takes the rows that were counted. */
 #define BEGIN_SCREEN "\033[H\033[J\033[?7l"
 #define END_SCREEN "\033[?7h"
 
-enum {
-    SCREEN_FRAME_ROWS = 18, /* the rows other than the items of the three lists */
-};
-
 static void add_with_reason(struct table *table, const char *text, const json_t *reason)
 {
     AUTO_BUFFER struct buffer cell = {0};
-    buffer_append_text(&cell, text ? text : "");
+    buffer_append_text(&cell, text);
     if (json_string_length(reason) > 0)
         buffer_printf(&cell, " (%s)", json_string_value(reason));
     table_add_text(table, buffer_slice(&cell));
@@ -118,7 +115,7 @@ static bool is_same_weakness(const json_t *a, const json_t *b)
 
 static const char *text_of(const json_t *object, const char *name)
 {
-    const char *text = json_string_value(json_member(object, name));
+    const char *text = json_member_string(object, name);
     return text ? text : "";
 }
 
@@ -169,9 +166,8 @@ static size_t print_overview(const struct settings *settings, const json_t *clus
 
 static json_t *name_with_version(const json_t *language)
 {
-    const char *name = json_string_value(json_member(language, "name"));
-    const char *version = json_string_value(json_member(language, "version"));
-    return json_sprintf("%s%s%s", name ? name : "", version ? " " : "", version ? version : "");
+    const char *version = json_member_string(language, "version");
+    return json_sprintf("%s%s%s", text_of(language, "name"), version ? " " : "", version ? version : "");
 }
 
 static void add_worker(struct table *table, const json_t *worker)
@@ -243,35 +239,28 @@ static size_t print_list(const struct status_list *list, const json_t *items, si
     return shown;
 }
 
-/* Shortens the lists so that the whole screen fits in `rows` lines. */
-static void print_screen(const struct settings *settings, const json_t *cluster, const json_t *sessions,
-                         size_t rows)
+/* Shortens the lists so that the whole screen fits in the terminal. */
+static void draw(const struct settings *settings, const json_t *cluster, const json_t *sessions)
 {
+    bool is_terminal = isatty(STDOUT_FILENO);
+    AUTO_JSON json_t *size = terminal_size();
+    size_t rows = is_terminal ? (size_t)json_number_at(size, "rows") : ROWS_IN_A_PIPE;
+    fputs(is_terminal ? BEGIN_SCREEN : "", stdout);
     size_t frame_rows =
         SCREEN_FRAME_ROWS + print_overview(settings, cluster, json_member(cluster, "history"));
     size_t room = MAX(rows, frame_rows + 3) - frame_rows;
     room -= print_list(&worker_list, json_member(cluster, "workers"), room / 2);
     room -= print_list(&session_list, sessions, room / 2);
     print_list(&failure_list, json_member(cluster, "failures"), room);
-}
-
-static void draw(const struct settings *settings, const json_t *cluster, const json_t *sessions)
-{
-    bool is_terminal = isatty(STDOUT_FILENO);
-    AUTO_JSON json_t *size = terminal_size();
-    fputs(is_terminal ? BEGIN_SCREEN : "", stdout);
-    print_screen(settings, cluster, sessions,
-                 is_terminal ? (size_t)json_int64(json_member(size, "rows"), 0) : ROWS_IN_A_PIPE);
     fputs(is_terminal ? END_SCREEN : "\n", stdout);
 }
 
 static int refresh(struct cli_request *request)
 {
-    json_t *answer = NULL;
-    int exit_code = request_data(request, "cluster.status", &answer);
+    int exit_code = request_op(request, "cluster.status");
     if (exit_code != 0 || request->invocation->json)
         return exit_code;
-    AUTO_JSON json_t *cluster = json_incref(answer);
+    AUTO_JSON json_t *cluster = json_incref(request_data(request));
     AUTO_JSON json_t *listing = REQUEST_JOB(request, "session.list", "tenant");
     json_object_set_new(listing, "limit", json_integer(SESSIONS_ASKED));
     exit_code = request_exchange(request, listing);
@@ -300,8 +289,8 @@ int command_status(struct cli_invocation *invocation)
     AUTO_REQUEST struct cli_request request = {.invocation = invocation};
     if (invocation->watch)
         return watch(&request);
-    json_t *cluster = NULL;
-    int exit_code = request_data(&request, "cluster.status", &cluster);
+    int exit_code = request_op(&request, "cluster.status");
+    const json_t *cluster = request_data(&request);
     if (exit_code == 0 && !invocation->json) {
         print_overview(&invocation->settings, cluster, NULL);
         print_list(&worker_list, json_member(cluster, "workers"), SIZE_MAX);

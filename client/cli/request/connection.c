@@ -34,7 +34,6 @@ int connection_prepare(const struct cli_invocation *invocation, sandq_client **c
     AUTO_CLIENT sandq_client *opened = sandq_client_new();
     if (!opened)
         return error_errno(error, "cannot make a client");
-
     if (apply_settings(opened, invocation->setting_flags, error) < 0 ||
         (invocation->local && apply_settings(opened, invocation->worker_flags, error) < 0))
         return -error->number;

@@ -36,6 +36,12 @@ json_t *outcome_parse(const sandq_result *answer)
     return json_text_parse(slice_of(sandq_result_json(answer, NULL)), &ignored);
 }
 
+json_t *outcome_data(const sandq_result *answer)
+{
+    AUTO_JSON json_t *result = outcome_parse(answer);
+    return json_incref(json_member(result, "data"));
+}
+
 int outcome_exit_code(const sandq_result *answer)
 {
     const struct status_meaning *meaning = meaning_of(answer);
@@ -59,7 +65,7 @@ int outcome_check(const sandq_result *answer, struct error *error)
 static void explain_status(const sandq_result *answer, const json_t *result)
 {
     const struct status_meaning *meaning = meaning_of(answer);
-    const char *limit = json_string_value(json_member(result, "limit_hit"));
+    const char *limit = json_member_string(result, "limit_hit");
     if (sandq_result_error_code(answer) && sandq_result_error_message(answer))
         say("%s (%s)", sandq_result_error_message(answer), sandq_result_error_code(answer));
     else if (!meaning)
@@ -82,7 +88,7 @@ static void explain_limits_reached(const json_t *ending, const char *whose)
 }
 
 /* Some compilers write their diagnostics to stdout, so both streams are printed on stderr. */
-static void print_compilers_output(const json_t *compile)
+static void print_compiler_output(const json_t *compile)
 {
     static const char *const streams[] = {"stdout", "stderr"};
     for (size_t i = 0; i < LENGTH_OF(streams); i++) {
@@ -94,7 +100,7 @@ static void print_compilers_output(const json_t *compile)
 void outcome_explain(const sandq_result *answer, const json_t *result)
 {
     if (strcmp(sandq_result_status(answer), "compile_error") == 0)
-        print_compilers_output(json_member(result, "compile"));
+        print_compiler_output(json_member(result, "compile"));
     if (json_is_true(json_member(result, "context_reset")))
         say("the context was started afresh, and has lost its state");
     explain_limits_reached(json_member(result, "compile"), "compiler");

@@ -1,5 +1,6 @@
 #include "client/cli/request/piped_input.h"
 
+#include "client/cli/request/outcome.h"
 #include "common/alloc/alloc.h"
 
 #include <dirent.h>
@@ -11,6 +12,7 @@ enum {
     GRACE_MS = 1000,
     READ_STEP = 65536,
     MAX_WRITE_BYTES = 256 << 10,
+    MAX_UNREAD_BYTES = 1 << 20,
 };
 
 DEFINE_CLEANUP(DIR *, closedir)
@@ -67,6 +69,12 @@ bool piped_input_read_available(const struct settings *settings, struct buffer *
         buffer_resize(input, input->size + (size_t)got);
     }
     return true;
+}
+
+bool piped_input_is_backed_up(const sandq_result *answer)
+{
+    AUTO_JSON json_t *data = outcome_data(answer);
+    return json_number_at(data, "pending_bytes") > MAX_UNREAD_BYTES;
 }
 
 int piped_input_read(int fd, size_t max_size, struct buffer *input, struct error *error)

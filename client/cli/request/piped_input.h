@@ -17,5 +17,8 @@ bool piped_input_is_ready(void);
 /* Fills the empty `input` with what stdin has now, for one process.write. False if stdin has ended. */
 bool piped_input_read_available(const struct settings *settings, struct buffer *input);
 
+/* Whether the result of a process.write says that the program has too much input left to read. */
+bool piped_input_is_backed_up(const sandq_result *answer);
+
 /* Appends what `fd` gives until it ends, or until `input` has more than `max_size`. */
 int piped_input_read(int fd, size_t max_size, struct buffer *input, struct error *error);

@@ -48,7 +48,7 @@ json_t *request_new_job(const struct cli_request *request, const char *op, const
 
 static const struct op *op_of(const json_t *job)
 {
-    return op_find(json_string_value(json_member(job, "op")));
+    return op_find(json_member_string(job, "op"));
 }
 
 static enum sandq_queue queue_of(const json_t *job)
@@ -153,18 +153,22 @@ int request_exchange(struct cli_request *request, const json_t *job)
     return 0;
 }
 
-int request_data(struct cli_request *request, const char *op, json_t **data)
+int request_report(struct cli_request *request, const json_t *job)
 {
-    job_set(request->invocation->job, "op", json_string(op));
-    int exit_code = request_exchange(request, request->invocation->job);
+    int exit_code = request_exchange(request, job);
     if (exit_code != 0)
         return exit_code;
     if (request->invocation->json)
         puts(sandq_result_json(request->answer, NULL));
     else
         outcome_explain(request->answer, request->result);
-    *data = json_member(request->result, "data");
     return outcome_exit_code(request->answer);
+}
+
+int request_op(struct cli_request *request, const char *op)
+{
+    job_set(request->invocation->job, "op", json_string(op));
+    return request_report(request, request->invocation->job);
 }
 
 void request_clean_up(struct cli_request *request, const json_t *job)

@@ -37,11 +37,12 @@ json_t *request_new_job(const struct cli_request *request, const char *op, const
  */
 int request_exchange(struct cli_request *request, const json_t *job);
 
-/*
- * Exchanges the invocation's job as `op`, and sets `data` to the result's `data`. Prints the result with
- * --json, and otherwise explains a failure. Returns the exit code for the result's status.
+/* Exchanges the job, and prints its result with --json or else explains it. Returns the result's exit code.
  */
-int request_data(struct cli_request *request, const char *op, json_t **data);
+int request_report(struct cli_request *request, const json_t *job);
+
+/* Calls request_report() with the invocation's job as `op`. */
+int request_op(struct cli_request *request, const char *op);
 
 /* Sends a job that cleans up, even after a signal, and waits a few seconds at most. */
 void request_clean_up(struct cli_request *request, const json_t *job);
@@ -62,7 +63,12 @@ typedef __typeof__(sandq_upload) transfer_function;
 int request_transfer(struct cli_request *request, transfer_function *transfer, const json_t *job, int fd,
                      struct error *error);
 
+static inline json_t *request_data(const struct cli_request *request)
+{
+    return json_member(request->result, "data");
+}
+
 static inline json_t *request_data_member(const struct cli_request *request, const char *name)
 {
-    return json_member(json_member(request->result, "data"), name);
+    return json_member(request_data(request), name);
 }

@@ -24,8 +24,8 @@ void stall_restart(struct stall *stall)
 
 static const char *cause_in(const sandq_result *answer)
 {
-    AUTO_JSON json_t *result = outcome_parse(answer);
-    json_t *workers = json_member(json_member(result, "data"), "workers"), *worker;
+    AUTO_JSON json_t *data = outcome_data(answer);
+    json_t *workers = json_member(data, "workers"), *worker;
     if (!json_is_array(workers))
         return NULL;
     size_t i;

@@ -10,8 +10,6 @@
 #include "client/cli/terminal/interrupt.h"
 #include "client/cli/terminal/message.h"
 #include "client/cli/terminal/raw_mode.h"
-#include "common/alloc/alloc.h"
-#include "common/base/base64.h"
 #include "common/base/clock.h"
 
 #include <limits.h>
@@ -22,7 +20,6 @@
 enum {
     READ_WAIT_MS = 10000,
     KEEPALIVE_MS = ATTACHED_MS / 4,
-    MAX_UNREAD_BYTES = 1 << 20,
     TICK_MS = 500,
 };
 
@@ -57,18 +54,6 @@ struct process_attachment {
     double unanswered_ms; /* the time spent waiting since the last result */
     int exit_code;
 };
-
-/* Takes the `data` of a process.read. */
-static int writer_take(struct output_writer *writer, const json_t *data, struct error *error)
-{
-    struct slice encoded = json_slice(json_member(data, "output_base64"));
-    if (!encoded.data || !base64_decode(&writer->unwritten, encoded))
-        return error_set(error, EPROTO, "a read of the process was answered with no output");
-    writer->asking = false;
-    writer->offset = json_int64(json_member(data, "offset"), writer->offset);
-    writer->ended = json_is_true(json_member(data, "eof"));
-    return 0;
-}
 
 /* Writes what it can without waiting. It polls, since O_NONBLOCK would affect other processes. */
 static int writer_flush(struct output_writer *writer, struct error *error)
@@ -168,10 +153,12 @@ static int take_output(struct process_attachment *attachment, struct output_writ
         attachment->exit_code = outcome_exit_code(answer);
         return error_wrap(error, "the process is gone");
     }
-    AUTO_JSON json_t *result = outcome_parse(answer);
-    const json_t *data = json_member(result, "data");
-    if (writer_take(writer, data, error) < 0)
-        return -error->number;
+    AUTO_JSON json_t *data = outcome_data(answer);
+    if (!json_decode_member(data, "output_base64", &writer->unwritten))
+        return error_set(error, EPROTO, "a read of the process was answered with no output");
+    writer->asking = false;
+    writer->offset = json_int64(json_member(data, "offset"), writer->offset);
+    writer->ended = json_is_true(json_member(data, "eof"));
     if (writer->ended) {
         int64_t signal = json_int64(json_member(data, "signal"), 0);
         attachment->exit_code = (int)(signal > 0 ? EXIT_SIGNAL_BASE + signal
@@ -187,7 +174,7 @@ static int take_write_result(struct process_attachment *attachment, const sandq_
         attachment->input = INPUT_TYPED_END;
     if (attachment->input != INPUT_SENDING)
         return 0;
-    if (slice_is(slice_of(sandq_result_error_code(answer)), "not_allowed")) {
+    if (outcome_has_code(answer, "not_allowed")) {
         attachment->input = INPUT_ENDED; /* the program has ended */
         return 0;
     }
@@ -195,8 +182,7 @@ static int take_write_result(struct process_attachment *attachment, const sandq_
         return error_wrap(error, "cannot pass stdin on");
 
     /* A write waits only briefly for the program to read, so an empty write continues the wait. */
-    AUTO_JSON json_t *result = outcome_parse(answer);
-    if (json_int64(json_member(json_member(result, "data"), "pending_bytes"), 0) > MAX_UNREAD_BYTES)
+    if (piped_input_is_backed_up(answer))
         return write_input(attachment, slice_of(""), true, error);
     attachment->input = INPUT_OPEN;
     return 0;

@@ -4,7 +4,6 @@
 #include "client/cli/request/download.h"
 #include "client/cli/terminal/interrupt.h"
 #include "client/cli/terminal/message.h"
-#include "common/base/base64.h"
 #include "common/base/temp_file.h"
 
 #include <fcntl.h>
@@ -23,16 +22,15 @@ static int write_content(struct cli_request *request, const json_t *file, int fd
 {
     if (json_member(file, "blob"))
         return write_blob(request, json_member(file, "blob"), fd, error);
-    struct slice encoded = json_slice(json_member(file, "content_base64"));
     AUTO_BUFFER struct buffer content = {0};
-    if (!encoded.data || !base64_decode(&content, encoded))
+    if (!json_decode_member(file, "content_base64", &content))
         return error_set(error, EFBIG, "it does not fit in the result, and no blob store took it");
     return temp_file_write(fd, buffer_slice(&content)) < 0 ? error_errno(error, "cannot write") : 0;
 }
 
 static int save(struct cli_request *request, const json_t *file, const char *folder, struct error *error)
 {
-    const char *path = json_string_value(json_member(file, "path"));
+    const char *path = json_member_string(file, "path");
     if (!path)
         return error_set(error, EPROTO, "a collected file has no path");
     AUTO_CLOSE int root_fd = -1;

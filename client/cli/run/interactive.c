@@ -41,16 +41,6 @@ const char *interactive_conflicting_flag(const struct cli_invocation *invocation
     return NULL;
 }
 
-/* Returns an exit code, which is 0 only if the job's result is `ok`. */
-static int require_done(struct cli_request *request, const json_t *job)
-{
-    int exit_code = request_exchange(request, job);
-    if (exit_code != 0)
-        return exit_code;
-    outcome_explain(request->answer, request->result);
-    return outcome_exit_code(request->answer);
-}
-
 static int write_files(struct cli_request *request)
 {
     const json_t *files = json_member(request->invocation->job, "files");
@@ -58,7 +48,7 @@ static int write_files(struct cli_request *request)
     for (size_t i = 0; exit_code == 0 && i < json_array_size(files); i++) {
         AUTO_JSON json_t *job = REQUEST_JOB(request, "file.write", SANDBOX_FIELDS);
         json_object_update(job, json_array_get(files, i));
-        exit_code = require_done(request, job);
+        exit_code = request_report(request, job);
     }
     return exit_code;
 }
@@ -74,7 +64,7 @@ static int start_process(struct cli_request *request)
         if (!json_member(json_member(job, "env"), "TERM"))
             job_set(job, "env.TERM", json_from_bytes(term.size > 0 ? term : slice_of(DEFAULT_TERM)));
     }
-    return require_done(request, job);
+    return request_report(request, job);
 }
 
 static int run_process(struct cli_request *request)
@@ -103,7 +93,7 @@ int interactive_run(struct cli_invocation *invocation)
         return run_process(&request);
     AUTO_JSON json_t *create = REQUEST_JOB(&request, "session.create", "tenant", "sandbox", "limits");
     job_set(create, "ttl_ms", json_integer(TEMPORARY_SESSION_TTL_MS));
-    exit_code = require_done(&request, create);
+    exit_code = request_report(&request, create);
     if (exit_code != 0)
         return exit_code;
     json_object_set(invocation->job, "session", request_data_member(&request, "session"));

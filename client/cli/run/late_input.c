@@ -8,7 +8,6 @@
 #include "common/base/digest.h"
 
 enum {
-    MAX_UNREAD_BYTES = 1 << 20,
     ASK_AGAIN_MS = 200,
 };
 
@@ -40,9 +39,7 @@ static void take_answer(struct late_input *input, const sandq_result *answer)
     } else if (input->state == LATE_INPUT_SENDING && (!is_done || input->is_closing)) {
         input->state = LATE_INPUT_ENDED;
     } else {
-        AUTO_JSON json_t *result = outcome_parse(answer);
-        int64_t unread = json_int64(json_member(json_member(result, "data"), "pending_bytes"), 0);
-        input->state = is_done && unread <= MAX_UNREAD_BYTES ? LATE_INPUT_OPEN : LATE_INPUT_WAITING;
+        input->state = is_done && !piped_input_is_backed_up(answer) ? LATE_INPUT_OPEN : LATE_INPUT_WAITING;
         input->ask_at_ms = clock_monotonic_ms() + ASK_AGAIN_MS;
     }
 }

@@ -101,7 +101,7 @@ static void print_line(struct slice text, FILE *out)
 }
 
 /* Prints a context's value and traceback, as an interpreter's prompt would. */
-static void print_contexts_answer(const struct cli_request *request)
+static void print_context_value(const struct cli_request *request)
 {
     struct slice value = json_slice(json_member(request->result, "value"));
     struct slice traceback = json_slice(json_member(json_member(request->result, "exception"), "traceback"));
@@ -131,9 +131,9 @@ static bool show_result(struct cli_request *request, struct live_output *live)
     }
     live_output_show_result(live, request->answer, request->result);
     await_late_events(request, live);
-    print_contexts_answer(request);
+    print_context_value(request);
     bool is_whole = !interrupt_signal() && live_output_check(live) && check_value(request);
-    const char *desktop = json_string_value(json_member(request->result, "vnc_url"));
+    const char *desktop = json_member_string(request->result, "vnc_url");
     if (desktop)
         say("the desktop is at %s", desktop);
     if (interrupt_signal() != SIGPIPE)

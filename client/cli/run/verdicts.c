@@ -1,6 +1,5 @@
 #include "client/cli/run/verdicts.h"
 
-#include "client/cli/command_line/job_fields.h"
 #include "client/cli/terminal/message.h"
 #include "client/cli/terminal/table.h"
 #include "common/base/utf8.h"
@@ -29,8 +28,8 @@ static void quote(size_t number, const json_t *verdict, const char *name)
 
 void verdicts_print(const json_t *result)
 {
-    static const char *const headings[] = {"CASE", "NAME", "STATUS", "WALL-MS", "MEMORY-MIB", NULL};
-    AUTO_TABLE struct table table = {.columns = LENGTH_OF(headings) - 1};
+    static const char *const headings[] = {"CASE", "NAME", "STATUS", "WALL-MS", "MEMORY-MIB"};
+    AUTO_TABLE struct table table = {.columns = LENGTH_OF(headings)};
     json_t *cases = json_member(result, "cases"), *verdict;
     size_t index, first_bad = 0;
     if (json_array_size(cases) == 0)

@@ -199,7 +199,7 @@ bool is_superseded_result(struct slice result)
 bool source_in(struct slice result, struct source *source)
 {
     AUTO_JSON json_t *object = json_text_parse_member(result, "source");
-    const char *topic = json_string_value(json_member(object, "topic"));
+    const char *topic = json_member_string(object, "topic");
     int64_t partition = json_int64(json_member(object, "partition"), -1);
     *source = (struct source){.partition = (int32_t)partition,
                               .offset = json_int64(json_member(object, "offset"), -1),

@@ -14,9 +14,7 @@ struct batch_key {
     size_t size;
 };
 
-/*
- * False if the job has no label, or a label or tenant that the cluster refuses. `name` points into `object`.
- */
+/* False if the job has no label, or a label or tenant that is not valid. `name` points into `object`. */
 bool batch_name_in(const json_t *object, struct batch_name *name);
 
 /* `tenant` may be NULL. */

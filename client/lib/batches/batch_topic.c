@@ -87,13 +87,10 @@ static int append(const struct batch_topic *batch_topic, const struct batch_key 
 int batch_topic_write(const struct batch_topic *batch_topic, const struct batch_key *key,
                       const json_t *record, struct stored_batch *stored, struct error *error)
 {
-    AUTO_JSON json_t *ends = NULL;
-    if (!stored->ends &&
-        sync_kafka_offsets(&batch_topic->kafka, batch_topic->name, RD_KAFKA_OFFSET_END, &ends, error))
-        return -error->number;
     bool is_first = !stored->ends;
-    if (is_first)
-        stored->ends = TAKE_PTR(ends);
+    if (is_first &&
+        sync_kafka_offsets(&batch_topic->kafka, batch_topic->name, RD_KAFKA_OFFSET_END, &stored->ends, error))
+        return -error->number;
     int status = append(batch_topic, key, record, stored, error);
     if (status < 0 && is_first)
         json_decref(TAKE_PTR(stored->ends));

@@ -86,7 +86,7 @@ int job_index_match(struct job_index *index, struct slice job, struct indexed_jo
     while (low < high) {
         size_t middle = low + (high - low) / 2;
         const struct indexed_job *tried = &index->entries[index->by_digest[middle]];
-        if (tried->digest < digest || (tried->digest == digest && (tried->flags & ENTRY_MATCHED)))
+        if (tried->digest < digest || (tried->digest == digest && (tried->flags & INDEXED_MATCHED)))
             low = middle + 1;
         else
             high = middle;
@@ -94,7 +94,7 @@ int job_index_match(struct job_index *index, struct slice job, struct indexed_jo
     if (low == index->count || index->entries[index->by_digest[low]].digest != digest)
         return 0;
     *entry = &index->entries[index->by_digest[low]];
-    (*entry)->flags |= ENTRY_MATCHED;
+    (*entry)->flags |= INDEXED_MATCHED;
     index->matched++;
     return 1;
 }

@@ -7,9 +7,10 @@
 #include <stdint.h>
 
 enum indexed_job_flag {
-    ENTRY_MATCHED = 1 << 0, /* this client has submitted the same job */
-    ENTRY_AWAITED = 1 << 1, /* `value` is the number of the pending job that waits for the result */
-    ENTRY_SAVED = 1 << 2, /* the result came first, and `value` is its offset in the file of saved results */
+    INDEXED_MATCHED = 1 << 0, /* this client has submitted the same job */
+    INDEXED_AWAITED = 1 << 1, /* `value` is the number of the pending job that waits for the result */
+    INDEXED_SAVED =
+        1 << 2, /* the result came first, and `value` is its offset in the file of saved results */
 };
 
 struct indexed_job {

@@ -4,7 +4,7 @@ static int note_superseded(struct recorded_batch *batch, struct error *error)
 {
     batch->is_superseded = true;
     return error_set(error, ESTALE, "another client is sending the batch '%s' now, so this one has stopped",
-                     json_string_value(json_member(batch->record, "label")));
+                     json_member_string(batch->record, "label"));
 }
 
 static bool is_own(const struct batch_recording *recording, const json_t *sender)

@@ -5,10 +5,7 @@
 
 void recording_destroy(struct batch_recording *recording);
 
-/*
- * Finds or starts a batch. -ENOTSUP ends the recording, and -ESTALE means that another client sends the
- * batch.
- */
+/* Finds or starts a batch. -ENOTSUP ends the recording, and -ESTALE means that another client sends it. */
 int recording_batch(struct batch_recording *recording, struct batch_name name, struct recorded_batch **batch,
                     struct error *error);
 

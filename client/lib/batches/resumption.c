@@ -97,7 +97,7 @@ static int check_none_deleted(const struct batch_recording *recording, const str
                 return cannot_resume(topic, error);
     }
     const json_t *first = json_member(batch->record, "first_job");
-    topic = json_string_value(json_member(first, "topic"));
+    topic = json_member_string(first, "topic");
     if (topic && !job_index_find(&batch->index, job_topic_named(&recording->topics, topic),
                                  (int32_t)json_int64(json_member(first, "partition"), 0),
                                  json_int64(json_member(first, "offset"), 0)))
@@ -150,7 +150,7 @@ static int save_result(struct batch_recording *recording, struct indexed_job *en
     errno = ENOSPC; /* what a short write means */
     if (pwritev(recording->saved_fd, parts, LENGTH_OF(parts), (off_t)recording->saved_size) != (ssize_t)size)
         return error_errno(error, "cannot write earlier results to a temporary file");
-    entry->flags = ENTRY_SAVED;
+    entry->flags = INDEXED_SAVED;
     entry->value = recording->saved_size;
     recording->saved_size += size;
     return 0;
@@ -173,9 +173,9 @@ static int load_result(int fd, uint64_t offset, struct buffer *text, struct erro
 int resumption_await(const struct batch_recording *recording, struct indexed_job *entry, uint64_t number,
                      struct buffer *result, struct error *error)
 {
-    if (entry->flags & ENTRY_SAVED)
+    if (entry->flags & INDEXED_SAVED)
         return load_result(recording->saved_fd, entry->value, result, error);
-    entry->flags |= ENTRY_AWAITED;
+    entry->flags |= INDEXED_AWAITED;
     entry->value = number;
     return 0;
 }
@@ -189,7 +189,7 @@ int resumption_offer(struct batch_recording *recording, struct slice result, uin
     if (!batch || !source_in(result, &source))
         return 0;
     struct indexed_job *entry = entry_at(recording, batch, &source);
-    if (entry && (entry->flags & ENTRY_AWAITED)) {
+    if (entry && (entry->flags & INDEXED_AWAITED)) {
         *number = entry->value;
         return 1;
     }

@@ -17,10 +17,7 @@ int resumption_find_jobs(struct batch_recording *recording, struct recorded_batc
 int resumption_find_results(struct batch_recording *recording, struct recorded_batch *batch, bool keeps,
                             struct error *error);
 
-/*
- * Takes another client's result. Returns 1 with the number of the job that waits for it, else saves or drops
- * it.
- */
+/* Returns 1 with the number of the job that awaits another client's result, or saves or drops the result. */
 int resumption_offer(struct batch_recording *recording, struct slice result, uint64_t *number,
                      struct error *error);
 

@@ -42,7 +42,7 @@ const char *sandq_event_json(const sandq_event *event, size_t *size)
 
 const char *sandq_event_type(const sandq_event *event)
 {
-    return json_string_value(json_member(event->object, "type"));
+    return json_member_string(event->object, "type");
 }
 
 void *sandq_event_user_data(const sandq_event *event)
@@ -52,7 +52,7 @@ void *sandq_event_user_data(const sandq_event *event)
 
 const char *sandq_event_stream(const sandq_event *event)
 {
-    return json_string_value(json_member(event->object, "stream"));
+    return json_member_string(event->object, "stream");
 }
 
 const char *sandq_event_bytes(const sandq_event *event, size_t *size)

@@ -19,28 +19,17 @@ static bool decode_member(const json_t *object, const char *name, struct buffer 
     return !encoded.data || base64_decode(bytes, encoded);
 }
 
-static int parse(sandq_result *result, struct error *error)
-{
-    if (result->text.failed)
-        return error_no_memory(error);
-    result->object = json_text_parse(buffer_slice(&result->text), error);
-    if (!sandq_result_status(result) ||
-        !decode_member(result->object, "stdout_base64", &result->binary_stdout) ||
-        !decode_member(result->object, "stderr_base64", &result->binary_stderr))
-        return error_set(error, EPROTO, "a job was answered with something that is not a result");
-    return 0;
-}
-
 int result_adopt(struct buffer *text, void *user_data, sandq_result **result, struct error *error)
 {
-    sandq_result *made = malloc(sizeof *made);
+    sandq_result *made = text->failed ? NULL : malloc(sizeof *made);
     if (!made)
         return error_no_memory(error);
     *made = (sandq_result){.text = buffer_take(text), .user_data = user_data};
-    int status = parse(made, error);
-    if (status < 0) {
+    made->object = json_text_parse(buffer_slice(&made->text), error);
+    if (!sandq_result_status(made) || !decode_member(made->object, "stdout_base64", &made->binary_stdout) ||
+        !decode_member(made->object, "stderr_base64", &made->binary_stderr)) {
         sandq_result_destroy(made);
-        return status;
+        return error_set(error, EPROTO, "a job was answered with something that is not a result");
     }
     *result = made;
     return 0;
@@ -81,7 +70,7 @@ void *sandq_result_user_data(const sandq_result *result)
 
 const char *sandq_result_status(const sandq_result *result)
 {
-    return json_string_value(json_member(result->object, "status"));
+    return json_member_string(result->object, "status");
 }
 
 static int natural_member(const sandq_result *result, const char *name, int otherwise)
@@ -117,10 +106,10 @@ const char *sandq_result_stderr(const sandq_result *result, size_t *size)
 
 const char *sandq_result_error_code(const sandq_result *result)
 {
-    return json_string_value(json_member(json_member(result->object, "error"), "code"));
+    return json_member_string(json_member(result->object, "error"), "code");
 }
 
 const char *sandq_result_error_message(const sandq_result *result)
 {
-    return json_string_value(json_member(json_member(result->object, "error"), "message"));
+    return json_member_string(json_member(result->object, "error"), "message");
 }

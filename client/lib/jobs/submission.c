@@ -183,8 +183,8 @@ static int send_cancel(sandq_client *client, const struct pending_job *pending)
     return status;
 }
 
-/* A cancel names its job by position, because others may use the same id. So it waits until Kafka has the
- * job. */
+/* Other jobs may have the same id, so a cancel names its job's position, and waits until Kafka has the job.
+ */
 static int send_due_cancels(sandq_client *client)
 {
     for (struct pending_job *pending; (pending = TAILQ_FIRST(&client->cancels)) && pending->position.topic;) {

@@ -31,8 +31,7 @@ static bool is_group_forbidden(rd_kafka_t *consumer)
     return is_forbidden;
 }
 
-static rd_kafka_resp_err_t request_commits(const struct sync_kafka *kafka,
-                                           rd_kafka_topic_partition_list_t *list)
+static rd_kafka_resp_err_t request_commits(const struct sync_kafka *kafka, partition_list *list)
 {
     double deadline = clock_monotonic_ms() + kafka->timeout_ms;
     for (int wait_ms = FIRST_TRY_MS;; wait_ms *= 2) {
@@ -53,8 +52,7 @@ static int read_commits(const struct sync_kafka *kafka, const char *topic, int c
 {
     if (count == 0)
         return 0;
-    CLEANUP(rd_kafka_topic_partition_list_destroy_at)
-    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(count);
+    AUTO_PARTITIONS partition_list *list = rd_kafka_topic_partition_list_new(count);
     rd_kafka_topic_partition_list_add_range(list, topic, 0, count - 1);
     rd_kafka_resp_err_t failure = request_commits(kafka, list);
     if (failure == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED)

@@ -38,8 +38,7 @@ rd_kafka_resp_err_t request_partition_count(rd_kafka_t *handle, rd_kafka_topic_t
     return failure;
 }
 
-rd_kafka_resp_err_t request_offsets(rd_kafka_t *handle, rd_kafka_topic_partition_list_t *list, int64_t when,
-                                    int timeout_ms)
+rd_kafka_resp_err_t request_offsets(rd_kafka_t *handle, partition_list *list, int64_t when, int timeout_ms)
 {
     for (int i = 0; i < list->cnt; i++)
         list->elems[i].offset = when;
@@ -56,8 +55,7 @@ rd_kafka_resp_err_t request_offsets(rd_kafka_t *handle, rd_kafka_topic_partition
 static rd_kafka_resp_err_t look_up(rd_kafka_t *handle, const char *topic, int count, int64_t when,
                                    int timeout_ms, json_t *offsets)
 {
-    CLEANUP(rd_kafka_topic_partition_list_destroy_at)
-    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(count);
+    AUTO_PARTITIONS partition_list *list = rd_kafka_topic_partition_list_new(count);
     rd_kafka_topic_partition_list_add_range(list, topic, 0, count - 1);
     rd_kafka_resp_err_t failure = request_offsets(handle, list, when, timeout_ms);
     for (int i = 0; i < count && !failure; i++) {

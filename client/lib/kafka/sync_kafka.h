@@ -30,8 +30,7 @@ int sync_kafka_store_offsets(const struct sync_kafka *kafka, const char *topic, 
                              const char *key, struct error *error);
 
 /* Replaces each offset in `list` with the offset at `when`, in one request for each broker. */
-rd_kafka_resp_err_t request_offsets(rd_kafka_t *handle, rd_kafka_topic_partition_list_t *list, int64_t when,
-                                    int timeout_ms);
+rd_kafka_resp_err_t request_offsets(rd_kafka_t *handle, partition_list *list, int64_t when, int timeout_ms);
 
 /* Returns the request's failure. An error about the topic goes to `topic_error`, and leaves `count` alone. */
 rd_kafka_resp_err_t request_partition_count(rd_kafka_t *handle, rd_kafka_topic_t *topic, int timeout_ms,

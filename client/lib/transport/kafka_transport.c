@@ -98,16 +98,13 @@ static bool is_wanted_event(const struct kafka_transport *kafka, const rd_kafka_
 static bool take_record(const struct kafka_transport *kafka, const rd_kafka_message_t *record,
                         struct incoming_result *incoming)
 {
-    uint64_t number;
+    uint64_t number = 0;
     bool own = is_own(kafka, record, &number);
     /* A record without a status is an event, or a job whose reply_to is a job topic. */
-    if (own && header_of(record, HEADER_STATUS).data) {
+    if (own ? header_of(record, HEADER_STATUS).data != NULL
+            : kafka->listener->wants_labelled_results && is_labelled_result(record)) {
         incoming->number = number;
-        buffer_append(&incoming->text, record->payload, record->len);
-        return true;
-    }
-    if (kafka->listener->wants_labelled_results && is_labelled_result(record)) {
-        incoming->is_foreign = true;
+        incoming->is_foreign = !own;
         buffer_append(&incoming->text, record->payload, record->len);
         return true;
     }

@@ -75,13 +75,6 @@ static int begin(struct loss_check *check, struct error *error)
     return 0;
 }
 
-static int rewind_reader(struct loss_check *check, struct error *error)
-{
-    check->has_rewound = true;
-    check->unread = -1;
-    return result_reader_rewind(check->reader, check->result_offsets, error);
-}
-
 /* A result topic that was re-created can leave the reader stuck, or past results that it never saw. */
 static int conclude(struct loss_check *check, struct error *error)
 {
@@ -91,8 +84,11 @@ static int conclude(struct loss_check *check, struct error *error)
         check->progress_ms = check->stepped_ms;
     if (unread > 0 && check->stepped_ms - check->progress_ms < STUCK_MS)
         return 0;
-    if (!check->has_rewound && (unread > 0 || listener->lacks_results(listener, check->job_offsets)))
-        return rewind_reader(check, error);
+    if (!check->has_rewound && (unread > 0 || listener->lacks_results(listener, check->job_offsets))) {
+        check->has_rewound = true;
+        check->unread = -1;
+        return result_reader_rewind(check->reader, check->result_offsets, error);
+    }
     int status = unread == 0 ? listener->end_lost_jobs(listener, check->job_offsets) : 0;
     schedule(check, 2 * check->pause_ms);
     return status;

@@ -35,8 +35,7 @@ static int cannot_follow(const struct result_reader *reader, const char *name, r
 static int start_at_ends(struct result_reader *reader, size_t first, double deadline, struct error *error)
 {
     struct topic_consumer *consumer = &reader->consumer;
-    CLEANUP(rd_kafka_topic_partition_list_destroy_at)
-    rd_kafka_topic_partition_list_t *ends = rd_kafka_topic_partition_list_new(0);
+    AUTO_PARTITIONS partition_list *ends = rd_kafka_topic_partition_list_new(0);
     for (size_t i = first; i < consumer->topic_count; i++)
         rd_kafka_topic_partition_list_add_range(ends, consumer->topics[i]->name, 0,
                                                 topic_watch_partition_count(reader->watch, i) - 1);

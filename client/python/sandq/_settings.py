@@ -110,7 +110,7 @@ def load_settings(arguments: Mapping[str, object]) -> Settings:
 
 
 def as_texts(value: object) -> list[str]:
-    """Turn an argument into a flag's values: none for None, and one for each item of a list or a mapping."""
+    """An argument as a flag's values: none for None, and one for each item of a list or a mapping."""
     if isinstance(value, Mapping):
         value = [f"{name}={_as_text(item)}" for name, item in value.items()]
     if isinstance(value, list | tuple):
