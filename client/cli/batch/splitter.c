@@ -166,11 +166,13 @@ static void track_position(struct splitter *splitter, char c)
 static void take_back_lines(struct splitter *splitter)
 {
     struct buffer *text = &splitter->piece.text;
-    AUTO_BUFFER struct buffer earlier = buffer_take(&splitter->reread);
-    buffer_append(&splitter->reread, text->data + splitter->unsure_from, text->size - splitter->unsure_from);
-    buffer_append(&splitter->reread, splitter->unread.data, splitter->unread.size);
-    splitter->unread = buffer_slice(&splitter->reread);
-    text->failed |= splitter->reread.failed;
+    struct buffer lines = {0};
+    buffer_append(&lines, text->data + splitter->unsure_from, text->size - splitter->unsure_from);
+    buffer_append(&lines, splitter->unread.data, splitter->unread.size);
+    buffer_release(&splitter->reread);
+    splitter->reread = lines;
+    splitter->unread = buffer_slice(&lines);
+    text->failed |= lines.failed;
     buffer_resize(text, TAKE_AND_LEAVE(splitter->unsure_from, 0));
     splitter->lines_ended = splitter->unsure_lines_ended;
     splitter->line_has_text = false;

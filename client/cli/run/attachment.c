@@ -274,7 +274,7 @@ int attachment_run(struct cli_request *request)
     CLEANUP(attachment_release)
     struct process_attachment attachment = {
         .request = request,
-        .writers = {{"stdout", STDOUT_FILENO}, {"stderr", STDERR_FILENO}},
+        .writers = {{.stream = "stdout", .fd = STDOUT_FILENO}, {.stream = "stderr", .fd = STDERR_FILENO}},
         .writer_count = invocation->tty ? 1 : 2,
         .input = invocation->stdin_mode == STDIN_ALWAYS ? INPUT_OPEN : INPUT_ENDED,
         .passed_on_interrupt =

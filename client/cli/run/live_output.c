@@ -29,7 +29,8 @@ static void extend_checksum(struct output_checksum *sum, uint64_t offset, struct
 
 void live_output_init(struct live_output *live, uint64_t limit, size_t max_record_bytes)
 {
-    *live = (struct live_output){.streams = {{"stdout", STDOUT_FILENO}, {"stderr", STDERR_FILENO}}};
+    *live = (struct live_output){
+        .streams = {{.name = "stdout", .fd = STDOUT_FILENO}, {.name = "stderr", .fd = STDERR_FILENO}}};
     FOR_EACH_STREAM (stream, live) {
         stream->limit = limit;
         stream->result_room = max_record_bytes;
