@@ -4,7 +4,7 @@ import gzip
 
 from harness import ROOT
 
-PATTERNS = ["README.md", "docs/guides/*.md", "docs/reference/*.md"]
+PATTERNS = ["README.md", "CONTRIBUTING.md", "docs/guides/*.md", "docs/reference/*.md", "docs/internals/*.md"]
 PAGES = [str(path.relative_to(ROOT)) for pattern in PATTERNS for path in sorted(ROOT.glob(pattern))]
 CLUSTER_GUIDE = "docs/guides/running-a-cluster.md"
 
@@ -16,6 +16,17 @@ RUN_ELSEWHERE = {
         r"^compose/quickstart": "tests/scripts/main-job",
         r"compose/stack ": "test_the_example_batch_runs_on_the_stack",
         r"^tests/run": "tests/run",
+    },
+    "CONTRIBUTING.md": {
+        r"^tests/run|^cmake --build ": "tests/run",
+        r"(?m)^\+|session\.uptime": "test_the_pages_own_test_passes",
+    },
+    "docs/internals/testing.md": {
+        r"compose/stack env": "test_the_example_batch_runs_on_the_stack",
+        r"tests/run ": "tests/run",
+        r"^sudo tests/scripts/engines ": "tests/scripts/engines",
+        r"^tests/faults/run ": "tests/faults/run",
+        r"^from harness ": "test_the_example_of_a_test_passes",
     },
     "docs/guides/evaluating-samples.md": {
         r"compose/stack env": "test_the_example_batch_runs_on_the_stack",

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import pytest
 from manual_pages import CLUSTER_GUIDE, PAGES, RUN_ELSEWHERE
-from page_runner import PageRunner, parts_of
+from page_runner import PageRunner, parts_of, python_program
 
 from harness import ROOT
 from harness.clients.sdk import environment
@@ -36,6 +36,12 @@ def test_the_guide_that_starts_its_own_daemons(make_cluster, make_shell):
         for each in snippets_of(CLUSTER_GUIDE)
     ]
     PageRunner(CLUSTER_GUIDE, make_shell(cluster), cluster, environment(cluster)).run(snippets)
+
+
+def test_the_example_of_a_test_passes(make_cluster):
+    names = {}
+    exec(python_program(snippets_of("docs/internals/testing.md")), names)
+    names["test_a_job_survives_its_worker"](make_cluster)
 
 
 @pytest.mark.parametrize("page", RUN_ELSEWHERE)

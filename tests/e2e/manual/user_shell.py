@@ -12,12 +12,13 @@ WITHOUT_BUILD = 'mount -t tmpfs none "$0" && exec bash -u -o pipefail'
 
 
 class UserShell:
-    """Its folder looks like a checkout in which `build` is the installed tree."""
+    """Its folder looks like a checkout in which each build folder is the installed tree."""
 
     def __init__(self, account, prefix, variables):
         self.folder = account.folder / "checkout"
         self.folder.mkdir()
-        for name, target in {"build": prefix, "schemas": ROOT / "schemas", "client": ROOT / "client"}.items():
+        links = {name: ROOT / name for name in ("schemas", "client")}
+        for name, target in {"build": prefix, "build-test": prefix, **links}.items():
             (self.folder / name).symlink_to(target)
         self._script, self._stdout, self._stderr = (
             account.folder / name for name in ("script", "out", "err")
