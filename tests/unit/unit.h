@@ -8,7 +8,24 @@
 
 #include <cmocka.h>
 
-#define TEST(name) static void name(__attribute__((unused)) void **state)
+static struct CMUnitTest registered_tests[256];
+static size_t registered_count;
+
+/* Defines a test with a fixture, and registers it for run_all_tests(). */
+#define TEST_WITH(name, set_up, tear_down)                                                                \
+    static void name(void **state);                                                                       \
+    __attribute__((constructor)) static void register_##name(void)                                        \
+    {                                                                                                     \
+        registered_tests[registered_count++] = (struct CMUnitTest){#name, name, set_up, tear_down, NULL}; \
+    }                                                                                                     \
+    static void name(__attribute__((unused)) void **state)
+
+#define TEST(name) TEST_WITH(name, NULL, NULL)
+
+static inline int run_all_tests(void)
+{
+    return _cmocka_run_group_tests("tests", registered_tests, registered_count, NULL, NULL);
+}
 
 /* A slice of a literal, NULs included. */
 #define BYTES(literal) ((struct slice){literal, sizeof(literal) - 1})

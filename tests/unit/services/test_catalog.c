@@ -171,14 +171,5 @@ TEST(versions_are_found_in_what_tools_print)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_protocols_names_are_built_in),
-        cmocka_unit_test(a_file_from_windows_adds_changes_and_removes),
-        cmocka_unit_test(a_fault_names_its_entry_and_field),
-        cmocka_unit_test(placeholders_are_filled_in_the_entry_and_never_in_the_job),
-        cmocka_unit_test(a_search_path_keeps_the_images_folders),
-        cmocka_unit_test(the_built_in_crash_rules_are_well_formed),
-        cmocka_unit_test(versions_are_found_in_what_tools_print),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

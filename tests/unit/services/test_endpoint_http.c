@@ -197,17 +197,5 @@ TEST(scripts_follow_only_redirects_that_stay_inside)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_base_url_is_plain),
-        cmocka_unit_test(the_token_is_the_first_whole_segment),
-        cmocka_unit_test(with_a_wildcard_the_host_must_be_the_tokens_own),
-        cmocka_unit_test(the_cookie_serves_only_the_endpoints_own_pages),
-        cmocka_unit_test(a_chunked_body_ends_in_the_same_place_however_it_is_cut),
-        cmocka_unit_test(chunks_that_readers_could_differ_on_are_bad),
-        cmocka_unit_test(requests_that_readers_could_differ_on_are_refused),
-        cmocka_unit_test(only_a_websocket_is_upgraded_to),
-        cmocka_unit_test(a_response_cannot_reach_beyond_its_endpoint),
-        cmocka_unit_test(scripts_follow_only_redirects_that_stay_inside),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

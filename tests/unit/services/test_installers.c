@@ -80,12 +80,5 @@ TEST(npm_expands_variables_in_its_registry)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(pips_files_have_sections_and_continued_lines),
-        cmocka_unit_test(npms_files_have_scopes_quotes_and_lists),
-        cmocka_unit_test(only_certificates_are_taken_from_a_bundle),
-        cmocka_unit_test(the_public_index_brings_its_files_host_and_no_other_does),
-        cmocka_unit_test(npm_expands_variables_in_its_registry),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

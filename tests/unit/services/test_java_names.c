@@ -70,13 +70,5 @@ TEST(nesting_has_no_bound)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_public_type_names_the_file),
-        cmocka_unit_test(the_package_is_part_of_the_name),
-        cmocka_unit_test(comments_and_literals_are_no_decoys),
-        cmocka_unit_test(the_type_with_main_is_started),
-        cmocka_unit_test(what_is_no_java_still_gets_names),
-        cmocka_unit_test(nesting_has_no_bound),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

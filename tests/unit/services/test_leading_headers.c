@@ -32,6 +32,5 @@ TEST(the_list_ends_at_the_first_doubt)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(the_list_ends_at_the_first_doubt)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

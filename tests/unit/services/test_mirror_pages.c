@@ -1,4 +1,4 @@
-/* The mirror's routes, its rewriting of pages, and its memory of links. */
+/* The mirror's routes, its rewriting of pages, and its cache of links. */
 #include "worker/services/mirror/format.h"
 
 #include "common/alloc/alloc.h"
@@ -179,16 +179,5 @@ TEST(links_are_replaced_and_expire_and_the_oldest_make_room)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_path_names_a_package_or_one_of_its_files),
-        cmocka_unit_test(no_other_path_has_a_route),
-        cmocka_unit_test(an_html_page_keeps_only_its_links_to_distributions),
-        cmocka_unit_test(a_json_page_keeps_its_files_and_what_describes_them),
-        cmocka_unit_test(a_tarball_is_named_for_its_version),
-        cmocka_unit_test(other_documents_are_unreadable),
-        cmocka_unit_test(an_entry_has_a_bound_and_a_skipped_member_needs_none),
-        cmocka_unit_test(a_long_html_page_is_not_held_whole_and_loses_no_link),
-        cmocka_unit_test(links_are_replaced_and_expire_and_the_oldest_make_room),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

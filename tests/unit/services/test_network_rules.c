@@ -158,7 +158,7 @@ static int parse_private(struct network_rules *rules, char **ranges, size_t coun
     return rules_parse(&(struct settings){.network_private = {ranges, count}}, rules, &error);
 }
 
-static const char *judge(const struct network_rules *rules, const char *text)
+static const char *refusal(const struct network_rules *rules, const char *text)
 {
     static struct protected_addresses protected;
     protected_addresses_add(&protected, &(struct protected_address){address("11.0.0.1"), ANY_PORT});
@@ -168,8 +168,7 @@ static const char *judge(const struct network_rules *rules, const char *text)
 
     const struct destination wanted = destination(text);
     const struct address parsed = address(wanted.host);
-    const char *refusal = rules_refuse_address(rules, &protected, &parsed, wanted.port);
-    return refusal ?: "open";
+    return rules_refuse_address(rules, &protected, &parsed, wanted.port) ?: "open";
 }
 
 TEST(the_operator_opens_ranges_but_servers_only_by_port)
@@ -177,22 +176,22 @@ TEST(the_operator_opens_ranges_but_servers_only_by_port)
     char *ranges[] = {"10.1.0.0/17", "10.1.0.9:9092", "[fd00::/8]:443", "fe80::/10:22", "::1"};
     CLEANUP(rules_release) struct network_rules rules = {0};
     assert_int_equal(parse_private(&rules, ranges, LENGTH_OF(ranges)), 0);
-    assert_string_equal(judge(&rules, "10.1.127.1"), "open");
-    assert_string_equal(judge(&rules, "10.1.128.1"), "a private address");
-    assert_string_equal(judge(&rules, "10.1.0.6:80"), "open");
-    assert_string_equal(judge(&rules, "10.1.0.6:6379"), "a port that the cluster's own servers use");
-    assert_string_equal(judge(&rules, "[64:ff9b::10.1.0.6]:6379"),
+    assert_string_equal(refusal(&rules, "10.1.127.1"), "open");
+    assert_string_equal(refusal(&rules, "10.1.128.1"), "a private address");
+    assert_string_equal(refusal(&rules, "10.1.0.6:80"), "open");
+    assert_string_equal(refusal(&rules, "10.1.0.6:6379"), "a port that the cluster's own servers use");
+    assert_string_equal(refusal(&rules, "[64:ff9b::10.1.0.6]:6379"),
                         "a port that the cluster's own servers use");
-    assert_string_equal(judge(&rules, "10.1.0.9:9092"), "open");
-    assert_string_equal(judge(&rules, "10.1.0.10:9092"), "a port that the cluster's own servers use");
-    assert_string_equal(judge(&rules, "11.0.0.2:9092"), "open");
-    assert_string_equal(judge(&rules, "11.0.0.1"), "an address of the worker's own");
-    assert_string_equal(judge(&rules, "11.0.0.2"), "open");
-    assert_string_equal(judge(&rules, "[fd00::1]:443"), "open");
-    assert_string_equal(judge(&rules, "[fd00::1]:80"), "a private address");
-    assert_string_equal(judge(&rules, "[fe80::1]:22"), "open");
-    assert_string_equal(judge(&rules, "[::1]:22"), "open");
-    assert_string_equal(judge(&rules, "127.0.0.1:22"), "a loopback address");
+    assert_string_equal(refusal(&rules, "10.1.0.9:9092"), "open");
+    assert_string_equal(refusal(&rules, "10.1.0.10:9092"), "a port that the cluster's own servers use");
+    assert_string_equal(refusal(&rules, "11.0.0.2:9092"), "open");
+    assert_string_equal(refusal(&rules, "11.0.0.1"), "an address of the worker's own");
+    assert_string_equal(refusal(&rules, "11.0.0.2"), "open");
+    assert_string_equal(refusal(&rules, "[fd00::1]:443"), "open");
+    assert_string_equal(refusal(&rules, "[fd00::1]:80"), "a private address");
+    assert_string_equal(refusal(&rules, "[fe80::1]:22"), "open");
+    assert_string_equal(refusal(&rules, "[::1]:22"), "open");
+    assert_string_equal(refusal(&rules, "127.0.0.1:22"), "a loopback address");
 }
 
 TEST(a_bad_range_is_an_error)
@@ -216,7 +215,7 @@ static bool uses_upstream(const char *no_proxy, const char *text)
 {
     struct error error;
     CLEANUP(upstream_proxy_release) struct upstream_proxy upstream = {0};
-    assert_int_equal(upstream_proxy_parse("gateway.test:3128", no_proxy, &upstream, &error), 0);
+    assert_int_equal(upstream_proxy_parse("proxy.test:3128", no_proxy, &upstream, &error), 0);
     const struct destination wanted = destination(text);
     return upstream_proxy_serves(&upstream, &wanted);
 }
@@ -234,16 +233,5 @@ TEST(no_proxy_takes_domains_and_ranges)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_spelling_has_one_form),
-        cmocka_unit_test(what_is_no_destination_is_refused),
-        cmocka_unit_test(patterns_match_whole_labels_and_ports),
-        cmocka_unit_test(a_jobs_pattern_must_lie_within_the_operators),
-        cmocka_unit_test(special_addresses_end_where_their_ranges_do),
-        cmocka_unit_test(the_operator_opens_ranges_but_servers_only_by_port),
-        cmocka_unit_test(a_bad_range_is_an_error),
-        cmocka_unit_test(an_empty_grant_reaches_nothing),
-        cmocka_unit_test(no_proxy_takes_domains_and_ranges),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

@@ -37,6 +37,8 @@ static int tear_down(UNUSED void **state)
     return 0;
 }
 
+#define PROXY_TEST(name) TEST_WITH(name, set_up, tear_down)
+
 static bool send_frame(uint32_t type, uint32_t stream, struct slice payload)
 {
     return network_proxy.receive(fixture.proxy, &(struct frame){type, stream, payload});
@@ -52,7 +54,7 @@ static int count_sent(uint32_t type)
     return count;
 }
 
-TEST(more_than_the_window_is_refused)
+PROXY_TEST(more_than_the_window_is_refused)
 {
     static const char filler[TUNNEL_WINDOW_BYTES];
     const struct slice request = BYTES("CONNECT a.test:1 HTTP/1.1\r\n\r\n");
@@ -63,7 +65,7 @@ TEST(more_than_the_window_is_refused)
     assert_false(send_frame(FRAME_TUNNEL_DATA, FIRST, BYTES("x")));
 }
 
-TEST(unearned_credit_and_frames_out_of_turn_are_refused)
+PROXY_TEST(unearned_credit_and_frames_out_of_turn_are_refused)
 {
     assert_true(send_frame(FRAME_TUNNEL_OPEN, FIRST, BYTES("")));
     assert_false(send_frame(FRAME_TUNNEL_CREDIT, FIRST, BYTES("\1\0\0\0")));
@@ -82,14 +84,14 @@ static bool gets_reply(uint32_t stream)
     return count_sent(FRAME_TUNNEL_DATA) > 0;
 }
 
-TEST(an_earlier_proxys_tunnels_and_one_too_many_are_ignored)
+PROXY_TEST(an_earlier_proxys_tunnels_and_one_too_many_are_ignored)
 {
     assert_false(gets_reply(FIRST - 1));
     assert_true(gets_reply(FIRST + TUNNEL_MAX_COUNT - 1));
     assert_false(gets_reply(FIRST + TUNNEL_MAX_COUNT));
 }
 
-TEST(a_tunnel_is_closed_once_and_its_number_is_free_again)
+PROXY_TEST(a_tunnel_is_closed_once_and_its_number_is_free_again)
 {
     assert_true(gets_reply(FIRST));
     assert_true(send_frame(FRAME_TUNNEL_END, FIRST, BYTES("")));
@@ -98,7 +100,7 @@ TEST(a_tunnel_is_closed_once_and_its_number_is_free_again)
     assert_true(gets_reply(FIRST));
 }
 
-TEST(ending_an_override_closes_only_its_own_tunnels)
+PROXY_TEST(ending_an_override_closes_only_its_own_tunnels)
 {
     static const struct grant wider = {0};
     network_proxy.override_grant(fixture.proxy, &wider, 7);
@@ -113,16 +115,7 @@ TEST(ending_an_override_closes_only_its_own_tunnels)
     assert_int_equal(count_sent(FRAME_TUNNEL_CLOSE), 0);
 }
 
-#define PROXY_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
-
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        PROXY_TEST(ending_an_override_closes_only_its_own_tunnels),
-        PROXY_TEST(more_than_the_window_is_refused),
-        PROXY_TEST(unearned_credit_and_frames_out_of_turn_are_refused),
-        PROXY_TEST(an_earlier_proxys_tunnels_and_one_too_many_are_ignored),
-        PROXY_TEST(a_tunnel_is_closed_once_and_its_number_is_free_again),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

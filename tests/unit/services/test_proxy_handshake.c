@@ -140,15 +140,5 @@ TEST(socks_needs_a_client_that_can_do_without_a_password)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(connect_names_a_host_and_a_port),
-        cmocka_unit_test(a_url_becomes_a_request_for_its_own_host),
-        cmocka_unit_test(a_request_that_could_be_read_two_ways_is_refused),
-        cmocka_unit_test(a_head_has_a_bound),
-        cmocka_unit_test(only_a_final_response_is_told_to_close),
-        cmocka_unit_test(socks_takes_names_and_both_kinds_of_address),
-        cmocka_unit_test(socks_refuses_with_the_right_code),
-        cmocka_unit_test(socks_needs_a_client_that_can_do_without_a_password),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }
