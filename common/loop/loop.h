@@ -4,6 +4,7 @@
 #include "common/base/cleanup.h"
 
 #include <event2/event.h>
+#include <stdbool.h>
 
 typedef void loop_fn(void *context);
 
@@ -40,5 +41,13 @@ void trigger_after(struct trigger *trigger, int64_t ms);
 void trigger_after_at_most(struct trigger *trigger, int64_t ms);
 
 void trigger_cancel(struct trigger *trigger);
+
+static inline void event_watch_if(struct event *event, bool wanted)
+{
+    if (wanted)
+        event_add(event, NULL);
+    else
+        event_del(event);
+}
 
 DEFINE_CLEANUP(struct event_base *, event_base_free)
