@@ -413,7 +413,8 @@ def test_a_listing_goes_on_after_a_key_that_every_libcurl_signs_rightly(cleanup,
             for key in keys
         ]
         more = f"<IsTruncated>true</IsTruncated><NextContinuationToken>{token}</NextContinuationToken>"
-        return page(("".join(entries) + (more if token else "")).encode())
+        body = "".join(entries) + (more if token else "")
+        return page(f"<ListBucketResult>{body}</ListBucketResult>".encode())
 
     pages = [listed("v1/a", "v1/b", "v1/c+d", token="x+y"), listed("v1/c+d", token="z"), listed("v1/e")]
     server = cleanup.closing(Site())

@@ -92,13 +92,35 @@ TEST(a_token_of_the_environment_goes_only_with_its_keys)
     assert_null(own.session_token);
 }
 
+static const char *listed_key(const json_t *page, size_t index)
+{
+    return json_member_string(json_array_get(json_member(page, "Contents"), index), "Key");
+}
+
 TEST(elements_are_found_in_turn)
 {
-    struct slice rest = slice_of("<KeyCount>2</KeyCount><Key>a</Key><Key></Key><Key>cut");
-    struct slice first = xml_next(&rest, "Key"), second = xml_next(&rest, "Key");
-    assert_slice_is(first, "a");
-    assert_true(second.data && second.size == 0);
-    assert_null(xml_next(&rest, "Key").data);
+    AUTO_JSON json_t *page = s3_xml_read(BYTES("<R><KeyCount>2</KeyCount><Contents><Key>a</Key></Contents>"
+                                               "<Contents><Key></Key></Contents><Contents><Key>cut"));
+    assert_string_equal(listed_key(page, 0), "a");
+    assert_string_equal(listed_key(page, 1), "");
+    assert_null(listed_key(page, 2));
+}
+
+TEST(text_is_unescaped_and_a_forbidden_character_costs_no_other_entry)
+{
+    AUTO_JSON json_t *page =
+        s3_xml_read(BYTES("\n<?xml version='1.0'?>\n<R xmlns='x'><Contents><Key>&#1;</Key></Contents>\n"
+                          "<Contents>\n <Key>b</Key></Contents></R>"));
+    AUTO_JSON json_t *token = s3_xml_read(BYTES("<Token>a&#43;&amp;b</Token>"));
+    assert_string_equal(listed_key(page, 1), "b");
+    assert_string_equal(json_member_string(token, "Token"), "a+&b");
+}
+
+TEST(a_response_cannot_name_a_file_to_load)
+{
+    AUTO_JSON json_t *body =
+        s3_xml_read(BYTES("<!DOCTYPE Code [<!ENTITY e SYSTEM '/proc/self/comm'>]><Code>a&e;</Code>"));
+    assert_string_equal(json_member_string(body, "Code"), "a");
 }
 
 TEST(a_url_must_name_a_listed_host)
@@ -155,14 +177,5 @@ TEST(spools_share_their_budget)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(keys_keep_their_form),
-        cmocka_unit_test(chunks_chain_from_the_start_and_skip_overlaps),
-        cmocka_unit_test(a_bucket_has_a_url_and_a_prefix),
-        cmocka_unit_test(a_token_of_the_environment_goes_only_with_its_keys),
-        cmocka_unit_test(elements_are_found_in_turn),
-        cmocka_unit_test(a_url_must_name_a_listed_host),
-        cmocka_unit_test(spools_share_their_budget),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

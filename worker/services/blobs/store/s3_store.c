@@ -9,6 +9,7 @@
 #include "worker/services/blobs/store/s3_xml.h"
 
 #include <inttypes.h>
+#include <libxml/parser.h>
 #include <poll.h>
 #include <sys/param.h>
 
@@ -42,7 +43,6 @@ struct s3_request {
 struct s3_store {
     struct blob_store store;
     struct s3_address address;
-    char *signing;
     _Atomic(CURL *) idle[IDLE_HANDLES]; /* each keeps its connection */
 };
 
@@ -51,7 +51,7 @@ struct s3_attempt {
     struct http_transfer transfer;
     int64_t sent;
     bool has_delivered;
-    struct buffer error_body; /* the body of a failure */
+    struct buffer error_body;
 };
 
 static CURL *take_handle(struct s3_store *s3)
@@ -125,10 +125,9 @@ static int take_body(void *context, struct slice bytes, struct error *error)
 }
 
 /* libcurl 7.88 neither hashes an upload nor sends the header that S3 wants the hash in. */
-static void sign(const struct s3_store *s3, const struct s3_request *request, CURL *handle,
+static void sign(const struct s3_address *address, const struct s3_request *request, CURL *handle,
                  struct curl_slist **headers)
 {
-    const struct s3_address *address = &s3->address;
     char of_nothing[SHA256_TEXT_SIZE];
     sha256_text(slice_of(""), of_nothing);
     transfer_list_add(headers, alloc_printf("x-amz-content-sha256: %s",
@@ -137,7 +136,8 @@ static void sign(const struct s3_store *s3, const struct s3_request *request, CU
         transfer_list_add(headers, alloc_printf("x-amz-security-token: %s", address->session_token));
     curl_easy_setopt(handle, CURLOPT_HTTPHEADER, *headers);
     if (address->access_key) {
-        curl_easy_setopt(handle, CURLOPT_AWS_SIGV4, s3->signing);
+        AUTO_FREE char *scope = alloc_printf("aws:amz:%s:s3", address->region);
+        curl_easy_setopt(handle, CURLOPT_AWS_SIGV4, scope);
         curl_easy_setopt(handle, CURLOPT_USERNAME, address->access_key);
         curl_easy_setopt(handle, CURLOPT_PASSWORD, address->secret_key);
     }
@@ -173,8 +173,8 @@ static int check_response(const struct s3_attempt *attempt, struct error *error)
     long status = transfer_status(attempt->transfer.handle);
     if (status < HTTP_FIRST_REDIRECT)
         return 0;
-    struct slice found = xml_find(buffer_slice(&attempt->error_body), "Code");
-    AUTO_FREE char *code = found.data ? alloc_copy(found.data, found.size) : alloc_string("no code");
+    AUTO_JSON json_t *body = s3_xml_read(buffer_slice(&attempt->error_body));
+    const char *code = json_member_string(body, "Code") ?: "no code";
     if (status == HTTP_NOT_FOUND && strcmp(code, "NoSuchBucket") != 0 && attempt->request->key &&
         !attempt->request->content)
         return store_not_found(error);
@@ -197,7 +197,7 @@ static int try_once(struct s3_store *s3, struct s3_request *request, const char 
     *transfer = (struct http_transfer){
         .handle = take_handle(s3), .stop = request->stop, .sink = {take_body, &attempt}};
     CLEANUP(curl_slist_free_all_at) struct curl_slist *headers = NULL;
-    sign(s3, request, transfer->handle, &headers);
+    sign(&s3->address, request, transfer->handle, &headers);
     set_request(&attempt);
     int status = http_transfer_perform(transfer, url, error);
     if (status == 0) {
@@ -229,9 +229,9 @@ static int s3_perform(struct s3_store *s3, struct s3_request *request, struct er
     }
 }
 
-/* Where a listing goes on: after a key, or else at the server's token. Both are empty for the first page. */
+/* A listing goes on after a key, or else at the server's token. Both are empty for the first page. */
 struct s3_position {
-    char *key, *token;
+    const char *key, *token;
 };
 
 struct s3_read {
@@ -287,7 +287,8 @@ static int64_t get(struct blob_store *store, const char *key, struct byte_range 
 static void append_parameter(struct buffer *query, const char *name, const char *value)
 {
     AUTO_FREE char *escaped = url_escape(value);
-    buffer_printf(query, "%s%s=%s", query->size > 0 ? "&" : "", name, escaped);
+    if (*value)
+        buffer_printf(query, "%s%s=%s", query->size > 0 ? "&" : "", name, escaped);
     alloc_require(!query->failed);
 }
 
@@ -299,85 +300,66 @@ static int take_page(void *context, struct slice bytes, struct error *error)
     return buffer_sink(page).take(page, bytes, error);
 }
 
-static int read_page(struct blob_store *store, const char *folder, const struct s3_position *position,
-                     struct buffer *page, const atomic_bool *stop, struct error *error)
+/* Returns NULL on failure. */
+static json_t *read_page(struct blob_store *store, const char *folder, struct s3_position position,
+                         const atomic_bool *stop, struct error *error)
 {
     AUTO_FREE char *prefix = alloc_printf("%s%s", s3_of(store)->address.prefix, folder);
-    AUTO_BUFFER struct buffer query = {0};
-    if (*position->token)
-        append_parameter(&query, "continuation-token", position->token);
+    AUTO_BUFFER struct buffer query = {0}, page = {0};
+    append_parameter(&query, "continuation-token", position.token);
     append_parameter(&query, "list-type", "2");
     append_parameter(&query, "prefix", prefix);
-    if (*position->key)
-        append_parameter(&query, "start-after", position->key);
+    append_parameter(&query, "start-after", position.key);
     struct s3_request request = {
-        .method = "GET", .query = query.data, .sink = {take_page, page}, .stop = stop};
-    return s3_perform(s3_of(store), &request, error);
+        .method = "GET", .query = query.data, .sink = {take_page, &page}, .stop = stop};
+    return s3_perform(s3_of(store), &request, error) < 0 ? NULL : s3_xml_read(buffer_slice(&page));
 }
 
-static char *text_of(struct slice entry, const char *name)
+static const char *text_of(const json_t *element, const char *name)
 {
-    struct slice text = xml_find(entry, name);
-    return text.data ? alloc_copy(text.data, text.size) : alloc_string("");
-}
-
-static int report_entry(const struct blob_store *store, const struct store_listing *listing, const char *key,
-                        struct slice entry, struct error *error)
-{
-    AUTO_FREE char *size = text_of(entry, "Size"), *modified = text_of(entry, "LastModified");
-    size_t prefix_size = strlen(s3_of(store)->address.prefix);
-    int64_t modified_ms;
-    if (strlen(key) <= prefix_size || !timestamp_parse(modified, &modified_ms))
-        return error_set(error, EIO, "the blob store's listing cannot be read");
-    const struct listed_object object = {key + prefix_size, strtoll(size, NULL, 10),
-                                         is_expired(store, clock_wall_ms() - modified_ms)};
-    return listing->on_object(listing->context, &object, error);
-}
-
-static void position_release(struct s3_position *position)
-{
-    free(position->key);
-    free(position->token);
+    return json_member_string(element, name) ?: "";
 }
 
 /*
  * libcurl 8.14 signs "%2B" as a space, and a token is often base64. So the next page is asked for by the last
  * key that has no such character, as none of ours has. Only a page without such a key needs the token.
  */
-static int report_page(const struct blob_store *store, const struct store_listing *listing, struct slice page,
-                       struct s3_position *next, struct error *error)
+static int report_page(const struct blob_store *store, const struct store_listing *listing,
+                       const json_t *page, struct s3_position *next, struct error *error)
 {
-    for (struct slice rest = page, entry; (entry = xml_next(&rest, "Contents")).data;) {
-        AUTO_FREE char *key = text_of(entry, "Key");
+    size_t prefix_size = strlen(s3_of(store)->address.prefix), i;
+    *next = (struct s3_position){"", text_of(page, "NextContinuationToken")};
+    const json_t *entry;
+    json_array_foreach (json_member(page, "Contents"), i, entry) {
+        const char *key = text_of(entry, "Key");
         if (key[strspn(key, ALPHANUMERIC "._-/")] != '\0')
             continue;
-        if (report_entry(store, listing, key, entry, error) < 0)
+        int64_t modified_ms;
+        if (strlen(key) <= prefix_size || !timestamp_parse(text_of(entry, "LastModified"), &modified_ms))
+            return error_set(error, EIO, "the blob store's listing cannot be read");
+        const struct listed_object object = {key + prefix_size, strtoll(text_of(entry, "Size"), NULL, 10),
+                                             is_expired(store, clock_wall_ms() - modified_ms)};
+        if (listing->on_object(listing->context, &object, error) < 0)
             return -error->number;
-        free(next->key);
-        next->key = TAKE_PTR(key);
+        *next = (struct s3_position){key, ""};
     }
-    next->token = next->key ? alloc_string("") : text_of(page, "NextContinuationToken");
-    next->key = next->key ?: alloc_string("");
     return 0;
 }
 
 static int list(struct blob_store *store, const struct store_listing *listing, const atomic_bool *stop,
                 struct error *error)
 {
-    CLEANUP(position_release) struct s3_position position = {alloc_string(""), alloc_string("")};
-    for (;;) {
-        AUTO_BUFFER struct buffer page = {0};
-        CLEANUP(position_release) struct s3_position next = {0};
-        if (read_page(store, listing->folder, &position, &page, stop, error) < 0 ||
-            report_page(store, listing, buffer_slice(&page), &next, error) < 0)
+    AUTO_JSON json_t *page = NULL;
+    for (struct s3_position position = {"", ""}, next;; position = next) {
+        UNUSED AUTO_JSON json_t *previous = page; /* `position` borrows from it */
+        page = read_page(store, listing->folder, position, stop, error);
+        if (!page || report_page(store, listing, page, &next, error) < 0)
             return -error->number;
-        if (!slice_is(xml_find(buffer_slice(&page), "IsTruncated"), "true"))
+        if (strcmp(text_of(page, "IsTruncated"), "true") != 0)
             return 0;
         if (*next.key ? strcmp(next.key, position.key) == 0
                       : !*next.token || strcmp(next.token, position.token) == 0)
             return error_set(error, EIO, "the blob store's listing does not get past a page");
-        position_release(&position);
-        position = TAKE_AND_LEAVE(next, (struct s3_position){0});
     }
 }
 
@@ -406,7 +388,6 @@ static void close_store(struct blob_store *store)
     for (size_t i = 0; i < IDLE_HANDLES; i++)
         curl_easy_cleanup(s3->idle[i]);
     s3_address_release(&s3->address);
-    free(s3->signing);
     free(s3);
 }
 
@@ -417,9 +398,9 @@ int s3_store_open(const struct settings *settings, struct blob_store **store, st
     struct s3_address address;
     if (s3_address_parse(settings, &address, error) < 0)
         return -error->number;
+    xmlInitParser();
     struct s3_store *made = NEW(struct s3_store);
-    *made = (struct s3_store){
-        {&driver, settings->blob_ttl_ms}, address, .signing = alloc_printf("aws:amz:%s:s3", address.region)};
+    *made = (struct s3_store){{&driver, settings->blob_ttl_ms}, .address = address};
     *store = &made->store;
     return 0;
 }

@@ -1,10 +1,10 @@
-/* Finds elements in S3's responses. Our keys need no escaping, so this needs no XML parser. */
+/* Reads the XML of S3's responses. */
 #pragma once
 
-#include "common/base/slice.h"
+#include "common/json/text.h"
 
-/* The text inside the first element `name`, or an absent slice. */
-struct slice xml_find(struct slice text, const char *name);
-
-/* As xml_find(), and moves `rest` past the element. */
-struct slice xml_next(struct slice *rest, const char *name);
+/*
+ * Returns an object with the text of each complete element, by its name. The member "Contents" is an array
+ * with such an object for each entry of a listing. Call xmlInitParser() before any thread calls this.
+ */
+json_t *s3_xml_read(struct slice xml);
