@@ -38,9 +38,7 @@ const char *http_head_read_request_line(const struct http_head *head, struct htt
 /* Returns the status and gives its phrase, or returns -1 if the first line is not a status line. */
 int http_head_read_status(const struct http_head *head, struct slice *phrase);
 
-/*
- * False for a folded line or a bare CR, behind which the next hop might find a field that this one did not.
- */
+/* False for a folded line or a bare CR, which could hide a field that the next hop would then find. */
 bool http_fields_are_plain(struct slice fields);
 
 struct http_field {
@@ -73,8 +71,3 @@ bool http_text_is(struct slice text, const char *word);
 bool http_starts_with(struct slice text, const char *start);
 
 bool http_has_control_character(struct slice text);
-
-static inline struct slice http_after(struct slice text, size_t size)
-{
-    return (struct slice){text.data + size, text.size - size};
-}

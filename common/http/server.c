@@ -74,9 +74,7 @@ static void count_accepted(void *context)
     }
     bufferevent_decref(accepted);
 
-    /*
-     * A route may still hold the oldest connection's request, so evhttp frees it, as when a client hangs up.
-     */
+    /* A route may still hold this connection's request, so evhttp must free it, as after a hang-up. */
     if (server->count > server->max_count)
         shutdown(TAILQ_FIRST(&server->connections)->fd, SHUT_RDWR);
     resume(server);
@@ -117,7 +115,8 @@ void http_reply(struct evhttp_request *request, int status, const char *content_
     evhttp_send_reply(request, status, NULL, NULL);
 }
 
-void http_reply_json(struct evhttp_request *request, int status, json_t *body)
+/* Takes `body`. */
+static void reply_json(struct evhttp_request *request, int status, json_t *body)
 {
     AUTO_JSON json_t *owned = body;
     AUTO_BUFFER struct buffer text = {0};
@@ -129,7 +128,7 @@ void http_reply_json(struct evhttp_request *request, int status, json_t *body)
 
 static void on_healthz(struct evhttp_request *request, UNUSED void *context)
 {
-    http_reply_json(request, HTTP_OK, json_pack("{sb}", "alive", true));
+    reply_json(request, HTTP_OK, json_pack("{sb}", "alive", true));
 }
 
 static void on_readyz(struct evhttp_request *request, void *context)
@@ -137,14 +136,14 @@ static void on_readyz(struct evhttp_request *request, void *context)
     const struct http_server *server = context;
     struct error reason;
     bool ready = server->check_ready(server->context, &reason) == 0;
-    http_reply_json(request, ready ? HTTP_OK : HTTP_UNAVAILABLE,
-                    json_pack("{sb so?}", "ready", ready, "reason",
-                              ready ? NULL : json_from_bytes(slice_of(reason.message))));
+    reply_json(request, ready ? HTTP_OK : HTTP_UNAVAILABLE,
+               json_pack("{sb so?}", "ready", ready, "reason",
+                         ready ? NULL : json_from_bytes(slice_of(reason.message))));
 }
 
 static void on_other(struct evhttp_request *request, UNUSED void *context)
 {
-    http_reply_json(request, HTTP_NOT_FOUND, json_pack("{ss}", "error", "try /healthz, /readyz or /metrics"));
+    reply_json(request, HTTP_NOT_FOUND, json_pack("{ss}", "error", "try /healthz, /readyz or /metrics"));
 }
 
 int http_server_new(struct event_base *base, const char *address, readiness_fn *check_ready, void *context,

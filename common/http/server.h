@@ -26,6 +26,3 @@ typedef void http_route_fn(struct evhttp_request *request, void *context);
 void http_server_route(struct http_server *server, const char *path, http_route_fn *route, void *context);
 
 void http_reply(struct evhttp_request *request, int status, const char *content_type, struct slice body);
-
-/* Takes `body`. */
-void http_reply_json(struct evhttp_request *request, int status, json_t *body);

@@ -18,9 +18,7 @@ void transfer_list_add(struct curl_slist **list, char *line);
 
 struct transfers;
 
-/*
- * Runs from the loop, and must not destroy the set of transfers. `owner` is the transfer's CURLOPT_PRIVATE.
- */
+/* Runs from the loop, and must not destroy the set. `owner` is the transfer's CURLOPT_PRIVATE. */
 typedef void transfer_done_fn(void *owner, CURLcode result);
 
 struct transfers *transfers_new(struct event_base *base, transfer_done_fn *done);

@@ -109,9 +109,9 @@ static int open_store(const struct settings *settings, struct blob_store **store
         *store = !url && settings->own_blobs ? own_store(settings) : NULL;
         return 0;
     }
-    if (strncmp(url, S3_SCHEME, strlen(S3_SCHEME)) == 0)
+    if (text_starts_with(url, S3_SCHEME))
         return s3_store_open(settings, store, error);
-    if (strncmp(url, FOLDER_SCHEME, strlen(FOLDER_SCHEME)) != 0 || !url[strlen(FOLDER_SCHEME)])
+    if (!text_starts_with(url, FOLDER_SCHEME) || !url[strlen(FOLDER_SCHEME)])
         return error_set(error, EINVAL, "'%s' is not file://DIR, s3://BUCKET[/PREFIX] or none", url);
     const char *path = url + strlen(FOLDER_SCHEME);
     if (folder_store_check(path, error) < 0)

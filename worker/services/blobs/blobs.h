@@ -1,6 +1,4 @@
-/*
- * What a worker needs for large content: the blob store, temporary files, and the rules for downloading URLs.
- */
+/* Large content: the blob store, temporary files, and the rules for downloading URLs. */
 #pragma once
 
 #include "common/config/settings.h"

@@ -135,7 +135,7 @@ static void on_lookup_overdue(void *context)
     background_op_finish(&fetch->op);
 }
 
-static bool may_go_on(struct fetch *fetch)
+static bool check_url(struct fetch *fetch)
 {
     struct problem *problem = &fetch->op.problem, refusal = {0};
     if (fetch->redirects > MAX_REDIRECTS)
@@ -151,7 +151,7 @@ static bool may_go_on(struct fetch *fetch)
 
 static void start_hop(struct fetch *fetch)
 {
-    if (!fetch->url || !may_go_on(fetch)) {
+    if (!fetch->url || !check_url(fetch)) {
         background_op_finish(&fetch->op);
         return;
     }

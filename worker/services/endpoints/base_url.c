@@ -11,13 +11,13 @@ static bool take_start(struct slice *text, const char *start)
 {
     bool is_there = http_starts_with(*text, start);
     if (is_there)
-        *text = http_after(*text, strlen(start));
+        *text = slice_after(*text, strlen(start));
     return is_there;
 }
 
 static bool copy_plain(char *copy, size_t room, struct slice text, const char *allowed)
 {
-    snprintf(copy, room, "%.*s", (int)text.size, text.data);
+    snprintf(copy, room, "%.*s", SLICE_ARGS(text));
     return strspn(copy, allowed) == text.size;
 }
 
@@ -89,9 +89,10 @@ bool base_url_read_origin(const struct base_url *base, struct slice fields,
 static bool take_token(struct slice *target, char label[ENDPOINT_LABEL_LENGTH + 1])
 {
     struct slice token = take_start(target, "/") ? http_take_until(target, "/?") : (struct slice){0};
-    if (token.size == ENDPOINT_TOKEN_LENGTH)
-        endpoint_label_of(token, label);
-    return token.size == ENDPOINT_TOKEN_LENGTH;
+    if (token.size != ENDPOINT_TOKEN_LENGTH)
+        return false;
+    endpoint_label_of(token, label);
+    return true;
 }
 
 /* Any cookie of that name counts, since another endpoint's script can add one for the whole domain. */
@@ -109,7 +110,7 @@ static bool has_cookie(struct slice fields, const char *wanted)
 }
 
 /* A browser sends the cookie whichever page asks, because all endpoints are one site to it. */
-static bool is_from_elsewhere(const struct base_url *base, struct slice fields, const char *own)
+static bool is_cross_origin(const struct base_url *base, struct slice fields, const char *own)
 {
     char label[ENDPOINT_LABEL_LENGTH + 1];
     if (http_text_is(http_find_field(fields, "Sec-Fetch-Site"), "same-site"))
@@ -128,8 +129,7 @@ static bool route_by_host(const struct base_url *base, struct slice target, stru
     if (take_token(&route->target, label) && strcmp(label, route->label) == 0)
         return true;
     route->target = target;
-    return route->has_cookie && http_starts_with(target, "/") &&
-           !is_from_elsewhere(base, fields, route->label);
+    return route->has_cookie && http_starts_with(target, "/") && !is_cross_origin(base, fields, route->label);
 }
 
 bool base_url_route(const struct base_url *base, struct slice target, struct slice fields,

@@ -37,9 +37,9 @@ struct endpoint_connection {
     bool has_progress; /* bytes have moved since `overdue` was set */
 
     struct relayed_request relayed;
-    struct port_connection *link;
-    struct buffer request_head; /* the part that the link has yet to take */
-    size_t scanned;             /* of `input`: the request's body, which the link has yet to take */
+    struct port_connection *link; /* to the app */
+    struct buffer request_head;   /* the part that the link has yet to take */
+    size_t scanned;               /* of `input`: the request's body, which the link has yet to take */
 };
 
 static struct connection_list *list_of(const struct endpoint_connection *connection)
@@ -48,7 +48,7 @@ static struct connection_list *list_of(const struct endpoint_connection *connect
                                 : &connection->endpoints->idle_connections;
 }
 
-/* Moves the client to the list of `endpoint`, or with NULL to the idle list. */
+/* Moves the connection to the list of `endpoint`, or with NULL to the idle list. */
 static void connection_assign(struct endpoint_connection *connection, struct endpoint *endpoint)
 {
     port_connection_close(TAKE_PTR(connection->link));
@@ -95,7 +95,7 @@ static void refuse(struct endpoint_connection *connection, enum http_status stat
     end_request(connection);
 }
 
-/* This holds whatever the app would allow, since browsers leave a WebSocket's origin to the server. */
+/* The worker checks this whatever the app allows, since browsers leave a WebSocket's origin to the server. */
 static bool is_from_another_session(const struct endpoints *endpoints, const struct endpoint *endpoint,
                                     struct slice fields)
 {
@@ -178,7 +178,7 @@ static void pass_request(struct endpoint_connection *connection)
 {
     struct http_body *body = &connection->relayed.request_body;
     connection->scanned +=
-        http_body_scan(body, http_after(buffer_slice(&connection->input), connection->scanned));
+        http_body_scan(body, slice_after(buffer_slice(&connection->input), connection->scanned));
     send_some(connection, &connection->request_head, connection->request_head.size);
     if (connection->request_head.size == 0) {
         buffer_release(&connection->request_head);
@@ -260,14 +260,6 @@ static bool relay_advance(struct endpoint_connection *connection)
     }
 }
 
-static void relay_time_out(struct endpoint_connection *connection)
-{
-    if (connection->request_head.size > 0)
-        refuse(connection, HTTP_UNAVAILABLE, "the sandbox's 128 connections stayed in use");
-    else
-        refuse(connection, HTTP_GATEWAY_TIMEOUT, "the server in the sandbox did not answer in time");
-}
-
 static void note_failure(struct endpoint_connection *connection)
 {
     if (errno != EAGAIN && errno != EINTR)
@@ -292,20 +284,13 @@ static bool send_output(struct endpoint_connection *connection)
     return connection->output.size == 0;
 }
 
-static void watch(struct event *event, bool wanted)
-{
-    if (wanted)
-        event_add(event, NULL);
-    else
-        event_del(event);
-}
-
 static void start_waiting(struct endpoint_connection *connection)
 {
     if (connection->input.size == 0)
         buffer_release(&connection->input);
-    watch(connection->readable, !connection->input_ended && connection->input.size < MAX_INPUT_BYTES);
-    watch(connection->writable, connection->output.size > 0);
+    event_watch_if(connection->readable,
+                   !connection->input_ended && connection->input.size < MAX_INPUT_BYTES);
+    event_watch_if(connection->writable, connection->output.size > 0);
 
     int64_t idle_ms = connection->endpoints->idle_ms;
     bool is_streaming =
@@ -371,10 +356,12 @@ static void on_writable(UNUSED evutil_socket_t fd, UNUSED short what, void *conn
 static void on_overdue(void *context)
 {
     struct endpoint_connection *connection = context;
-    if (connection->state == CONNECTION_AWAITING_RESPONSE)
-        relay_time_out(connection);
-    else
+    if (connection->state != CONNECTION_AWAITING_RESPONSE)
         connection->state = CONNECTION_GONE;
+    else if (connection->request_head.size > 0)
+        refuse(connection, HTTP_UNAVAILABLE, "the sandbox's 128 connections stayed in use");
+    else
+        refuse(connection, HTTP_GATEWAY_TIMEOUT, "the server in the sandbox did not answer in time");
     finish_event(connection);
 }
 

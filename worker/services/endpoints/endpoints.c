@@ -86,15 +86,10 @@ json_t *endpoint_open(struct endpoint_set *set, uint16_t port, struct problem *p
 bool endpoint_close(struct endpoint_set *set, uint16_t port)
 {
     struct endpoint *endpoint = find(set, port);
-    bool was_open = endpoint;
-    if (was_open)
-        destroy(endpoint);
-    return was_open;
-}
-
-static void set_option(int fd, int level, int name, int value)
-{
-    setsockopt(fd, level, name, &value, sizeof value);
+    if (!endpoint)
+        return false;
+    destroy(endpoint);
+    return true;
 }
 
 /* Requests never use all the connections, so there is always an idle connection to evict. */
@@ -115,7 +110,7 @@ static void on_incoming(evutil_socket_t listener, UNUSED short what, void *conte
             continue;
         }
         if (errno != EAGAIN && errno != ECONNABORTED) {
-            log_debug("cannot accept a connection to an endpoint: %s", strerror(errno));
+            log_debug("cannot accept a connection to an endpoint: %m");
             event_del(endpoints->incoming);
             trigger_after(endpoints->resume, PAUSE_MS);
         }
@@ -155,8 +150,8 @@ int endpoints_open(struct event_base *base, const struct settings *settings, str
         return error_wrap(error, "--endpoints-url");
 
     /* Accepted sockets inherit the options. */
-    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     socket_bound_buffers(fd);
     struct endpoints *made = *endpoints = NEW(struct endpoints);
     *made = (struct endpoints){

@@ -3,7 +3,6 @@
 
 #include "common/config/settings.h"
 #include "common/protocol/problem.h"
-
 #include "worker/services/endpoints/state.h"
 
 /* Leaves `endpoints` NULL where the operator has not asked for any. */

@@ -12,7 +12,6 @@
 #include <sys/mount.h>
 
 struct languages {
-    struct event_base *base;
     struct runtime *runtime;
     struct catalog catalog;
     struct probes *probes;
@@ -22,7 +21,7 @@ struct languages {
     char *ready_caches;
     struct mount_spec cache_mount;
     struct cache_set caches;
-    struct compile_cache programs;
+    struct compile_cache compile_cache;
 };
 
 static bool has_cached_toolchain(const struct languages *languages, const struct language *language)
@@ -61,14 +60,13 @@ int languages_open(struct event_base *base, const struct settings *settings, str
     if (catalog_load(&catalog, settings->languages, error) < 0)
         return -error->number;
     struct languages *made = NEW(struct languages);
-    made->base = base;
     made->runtime = runtime;
     made->catalog = TAKE_AND_LEAVE(catalog, (struct catalog){0});
     made->probes = probes_new(base, settings, runtime, &made->catalog);
     if (strcmp(settings->runtime, "native") == 0)
         open_cache_folder(made, settings);
     made->caches = (struct cache_set){.base = base, .runtime = runtime, .root = made->cache_root};
-    compile_cache_init(&made->programs, (size_t)settings->compile_cache_mib << 20);
+    compile_cache_init(&made->compile_cache, (size_t)settings->compile_cache_mib << 20);
     *languages = made;
     return 0;
 }
@@ -78,7 +76,7 @@ void languages_close(struct languages *languages)
     if (!languages)
         return;
     cache_set_release(&languages->caches);
-    compile_cache_release(&languages->programs);
+    compile_cache_release(&languages->compile_cache);
     probes_destroy(languages->probes);
     catalog_release(&languages->catalog);
     free(languages->cache_root);
@@ -182,7 +180,7 @@ const json_t *languages_command_crash_rules(const struct languages *languages)
 
 struct compile_cache *languages_compile_cache(struct languages *languages)
 {
-    return &languages->programs;
+    return &languages->compile_cache;
 }
 
 static void add_offer(struct buffer *words, const char *name, bool available)

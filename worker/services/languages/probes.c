@@ -138,7 +138,7 @@ static void repeat_after(struct probe_target *target, int64_t ms)
 /* An image below localhost/ has no registry, and can only be built. */
 static bool can_be_pulled(const char *image)
 {
-    return !image || strncmp(image, "localhost/", strlen("localhost/")) != 0;
+    return !image || !text_starts_with(image, "localhost/");
 }
 
 static void record(struct probe_target *target, enum probe_outcome outcome, const char *version)

@@ -11,7 +11,7 @@ void certificates_append(struct buffer *certificates, const char *pem)
 {
     for (const char *start = pem; (start = strstr(start, BEGIN_CERTIFICATE));) {
         const char *body = start + strlen(BEGIN_CERTIFICATE), *end = strchrnul(body, '-');
-        if (strncmp(end, END_CERTIFICATE, strlen(END_CERTIFICATE)) == 0)
+        if (text_starts_with(end, END_CERTIFICATE))
             buffer_printf(certificates, "%.*s" END_CERTIFICATE "\n", (int)(end - start), start);
         start = end;
     }

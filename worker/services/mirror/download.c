@@ -33,15 +33,12 @@ enum {
 
 /* Connections that trust the same certificates. libcurl reuses them, and parses the certificates once. */
 struct connection_pool {
-    struct event_base *base;
-    transfer_done_fn *done;
+    struct trigger *idle;        /* NULL until the pool's first use */
     struct transfers *transfers; /* NULL while there is no connection */
     size_t count;
-    struct trigger *idle;
 
     /* Unless the certificates are in a file, libcurl parses them for each connection, which is slow. */
-    int certificates_fd;
-    char certificates_path[32];
+    int certificates_fd; /* -1 for libcurl's defaults */
 };
 
 /* Idle connections hold descriptors that sandboxes' own connections may need. */
@@ -52,37 +49,14 @@ static void close_connections(void *context)
         transfers_destroy(TAKE_PTR(pool->transfers));
 }
 
-/* Every transfer has been removed by now. Accepts NULL. */
-static void pool_destroy(struct connection_pool *pool)
+static void pool_release(struct connection_pool *pool)
 {
-    if (!pool)
+    if (!pool->idle)
         return;
     close_connections(pool);
     trigger_destroy(pool->idle);
     close_at(&pool->certificates_fd);
-    free(pool);
     curl_global_cleanup();
-}
-
-DEFINE_CLEANUP(struct connection_pool *, pool_destroy)
-
-/* With no `certificates`, libcurl's defaults apply. Returns NULL on failure. */
-static struct connection_pool *pool_new(struct event_base *base, struct slice certificates,
-                                        transfer_done_fn *done, struct error *error)
-{
-    alloc_require(curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK);
-    CLEANUP(pool_destroy_at) struct connection_pool *pool = NEW(struct connection_pool);
-    *pool = (struct connection_pool){base, done, .idle = trigger_new(base, close_connections, pool),
-                                     .certificates_fd = -1};
-    if (certificates.size == 0)
-        return TAKE_PTR(pool);
-    int fd = pool->certificates_fd = memfd_create("certificates", MFD_CLOEXEC);
-    if (fd < 0 || write(fd, certificates.data, certificates.size) != (ssize_t)certificates.size) {
-        error_errno(error, "cannot load the certificates");
-        return NULL;
-    }
-    snprintf(pool->certificates_path, sizeof pool->certificates_path, "/proc/self/fd/%d", fd);
-    return TAKE_PTR(pool);
 }
 
 static curl_socket_t open_socket(UNUSED void *context, UNUSED curlsocktype purpose,
@@ -104,30 +78,8 @@ static int close_socket(UNUSED void *context, curl_socket_t fd)
     return close(fd);
 }
 
-static void pool_add(struct connection_pool *pool, CURL *transfer)
-{
-    if (pool->certificates_fd >= 0) {
-        curl_easy_setopt(transfer, CURLOPT_CAINFO, pool->certificates_path);
-        curl_easy_setopt(transfer, CURLOPT_CAPATH, NULL);
-    }
-    curl_easy_setopt(transfer, CURLOPT_OPENSOCKETFUNCTION, open_socket);
-    curl_easy_setopt(transfer, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
-    if (!pool->transfers)
-        pool->transfers = transfers_new(pool->base, pool->done);
-    transfers_add(pool->transfers, transfer);
-    pool->count++;
-    trigger_cancel(pool->idle);
-}
-
-static void pool_remove(struct connection_pool *pool, CURL *transfer)
-{
-    transfers_remove(pool->transfers, transfer);
-    if (--pool->count == 0)
-        trigger_after(pool->idle, IDLE_MS);
-}
-
 struct index_pools {
-    struct connection_pool *own, *others; /* each is made at its first use */
+    struct connection_pool own, others;
 };
 
 struct downloader {
@@ -146,8 +98,7 @@ struct mirror_download {
     struct trigger *proceed;
     int redirects;
     double started_ms;
-    bool has_failed;
-    struct mirror_failure failure;
+    struct mirror_failure failure; /* its status is 0 if there is none */
 
     /* These describe the current request: the first, or that of a redirect. */
     char *url;
@@ -171,7 +122,6 @@ static PRINTF_LIKE(3, 4) bool fail(struct mirror_download *download, enum http_s
     vsnprintf(download->failure.reason, sizeof download->failure.reason, format, arguments);
     va_end(arguments);
     download->failure.status = status;
-    download->has_failed = true;
     return false;
 }
 
@@ -179,12 +129,15 @@ static void drop_hop(struct mirror_download *download)
 {
     lookup_cancel(TAKE_PTR(download->lookup));
     CURL *handle = TAKE_PTR(download->handle);
-    if (handle)
-        pool_remove(download->pool, handle);
-    struct curl_slist **lists[] = {&download->headers, &download->proxy_headers, &download->route,
-                                   &download->addresses};
-    for (size_t i = 0; i < LENGTH_OF(lists); i++)
-        curl_slist_free_all(TAKE_PTR(*lists[i]));
+    if (handle) {
+        transfers_remove(download->pool->transfers, handle);
+        if (--download->pool->count == 0)
+            trigger_after(download->pool->idle, IDLE_MS);
+    }
+    curl_slist_free_all(TAKE_PTR(download->headers));
+    curl_slist_free_all(TAKE_PTR(download->proxy_headers));
+    curl_slist_free_all(TAKE_PTR(download->route));
+    curl_slist_free_all(TAKE_PTR(download->addresses));
     download->received = 0;
     download->is_paused = false;
 }
@@ -193,7 +146,8 @@ static void end(struct mirror_download *download)
 {
     drop_hop(download);
     trigger_cancel(download->proceed);
-    download->spec.handler->on_end(download->spec.context, download->has_failed ? &download->failure : NULL);
+    download->spec.handler->on_end(download->spec.context,
+                                   download->failure.status ? &download->failure : NULL);
 }
 
 static bool check_size(struct mirror_download *download, int64_t size)
@@ -228,7 +182,7 @@ static size_t on_body(const char *data, UNUSED size_t one, size_t size, void *co
 {
     struct mirror_download *download = context;
     const struct download_spec *spec = &download->spec;
-    if (!download->handle || download->has_failed)
+    if (!download->handle || download->failure.status)
         return 0;
     if (transfer_status(download->handle) != HTTP_OK)
         return (download->received += (int64_t)size) <= MAX_IGNORED_BYTES ? size : 0;
@@ -243,7 +197,7 @@ static size_t on_body(const char *data, UNUSED size_t one, size_t size, void *co
     if (check_size(download, download->received += (int64_t)size) &&
         !spec->handler->on_bytes(spec->context, (struct slice){data, size}))
         fail(download, HTTP_BAD_GATEWAY, "the answer of %s is not a package's page", download->host);
-    return download->has_failed ? 0 : size;
+    return download->failure.status ? 0 : size;
 }
 
 static void fail_for_status(struct mirror_download *download, long status)
@@ -281,7 +235,7 @@ static void on_transferred(void *context, CURLcode result)
         fail_for_status(download, status);
     else if (result == CURLE_OK)
         pass_head(download);
-    else if (!download->has_failed)
+    else if (!download->failure.status)
         fail(download, HTTP_UNAVAILABLE, "the download from %s%s failed: %s", download->host,
              download->upstream ? " through the worker's own proxy" : "", curl_easy_strerror(result));
     end(download);
@@ -292,17 +246,38 @@ static bool choose_pool(struct mirror_download *download)
     struct downloader *downloader = download->downloader;
     const struct package_index *index = download->spec.index;
     struct index_pools *pools = &downloader->pools[index - downloader->indexes->items];
-    struct connection_pool **pool = download->is_other_host ? &pools->others : &pools->own;
-    struct error error;
-    if (!*pool) {
-        AUTO_BUFFER struct buffer certificates = {0};
-        buffer_append_text(&certificates, buffer_slice(&index->certificates).data);
-        if (download->is_other_host || certificates.size == 0)
-            buffer_append_text(&certificates, buffer_slice(&downloader->system_certificates).data);
-        *pool = pool_new(downloader->base, buffer_slice(&certificates), on_transferred, &error);
+    struct connection_pool *pool = download->pool = download->is_other_host ? &pools->others : &pools->own;
+    if (pool->idle)
+        return true;
+    AUTO_BUFFER struct buffer certificates = {0};
+    buffer_append_text(&certificates, buffer_slice(&index->certificates).data);
+    if (download->is_other_host || certificates.size == 0)
+        buffer_append_text(&certificates, buffer_slice(&downloader->system_certificates).data);
+    AUTO_CLOSE int fd = -1;
+    if (certificates.size > 0 &&
+        ((fd = memfd_create("certificates", MFD_CLOEXEC)) < 0 ||
+         write(fd, certificates.data, certificates.size) != (ssize_t)certificates.size))
+        return fail(download, HTTP_UNAVAILABLE, "cannot load the certificates: %m");
+    alloc_require(curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK);
+    pool->certificates_fd = TAKE_FD(fd);
+    pool->idle = trigger_new(downloader->base, close_connections, pool);
+    return true;
+}
+
+static void pool_add(struct connection_pool *pool, struct event_base *base, CURL *transfer)
+{
+    if (pool->certificates_fd >= 0) {
+        AUTO_FREE char *path = alloc_printf("/proc/self/fd/%d", pool->certificates_fd);
+        curl_easy_setopt(transfer, CURLOPT_CAINFO, path);
+        curl_easy_setopt(transfer, CURLOPT_CAPATH, NULL);
     }
-    download->pool = *pool;
-    return *pool || fail(download, HTTP_UNAVAILABLE, "%s", error.message);
+    curl_easy_setopt(transfer, CURLOPT_OPENSOCKETFUNCTION, open_socket);
+    curl_easy_setopt(transfer, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
+    if (!pool->transfers)
+        pool->transfers = transfers_new(base, on_transferred);
+    transfers_add(pool->transfers, transfer);
+    pool->count++;
+    trigger_cancel(pool->idle);
 }
 
 /* Transfers share libcurl's cache of addresses, so each host has a made-up name of its own there. */
@@ -368,7 +343,7 @@ static void start_transfer(struct mirror_download *download, const char *address
         curl_easy_setopt(handle, CURLOPT_TIMEOUT_MS,
                          (long)MAX(download->downloader->settings->fetch_timeout_ms - used_ms, 1));
     }
-    pool_add(download->pool, handle);
+    pool_add(download->pool, download->downloader->base, handle);
 }
 
 static void on_found(void *context, struct lookup_result *result)
@@ -388,7 +363,7 @@ static void on_found(void *context, struct lookup_result *result)
              problem.message);
     else if (choose_pool(download))
         start_transfer(download, addresses);
-    if (download->has_failed)
+    if (download->failure.status)
         end(download);
 }
 
@@ -479,8 +454,8 @@ void downloader_close(struct downloader *downloader)
     if (!downloader)
         return;
     for (size_t i = 0; i < downloader->indexes->count; i++) {
-        pool_destroy(downloader->pools[i].own);
-        pool_destroy(downloader->pools[i].others);
+        pool_release(&downloader->pools[i].own);
+        pool_release(&downloader->pools[i].others);
     }
     rules_release(&downloader->fetch_rules);
     buffer_release(&downloader->system_certificates);

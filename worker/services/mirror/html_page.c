@@ -58,7 +58,7 @@ static void append_anchor(struct html_rewriter *html, const char *href, const ch
     buffer_append_text(page->output, "<a");
     append_attribute(page->output, "href", link);
     for (; attributes[0]; attributes += 2)
-        if (strncmp(attributes[0], "data-", strlen("data-")) == 0)
+        if (text_starts_with(attributes[0], "data-"))
             append_attribute(page->output, attributes[0], attributes[1]);
     buffer_append_text(page->output, ">");
 

@@ -18,7 +18,7 @@ struct package_index *index_list_add(struct index_list *list, const struct index
 
     struct destination host;
     if (!good || curl_url_get(parts, CURLUPART_URL, &plain, 0) != CURLUE_OK ||
-        strncmp(plain, "http", strlen("http")) != 0 || !destination_of_url(plain, &host)) {
+        !text_starts_with(plain, "http") || !destination_of_url(plain, &host)) {
         error_set(error, EINVAL, "an index must be an http:// or https:// URL");
         return NULL;
     }

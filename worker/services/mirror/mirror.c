@@ -28,7 +28,7 @@ struct mirror_request {
     struct mirror_download *download;
     struct package_page page;
     struct page_rewriter *rewriter;
-    struct buffer rewritten; /* what the reader has made since the last bytes were sent */
+    struct buffer rewritten; /* what the rewriter has made since the last bytes were sent */
     char *file_url;          /* once it is known */
 
     const char *content_type;

@@ -22,7 +22,7 @@ int mirror_open(struct mirror *mirror, struct event_base *base, const struct set
 /* Every sandbox has been destroyed by now. Accepts a zeroed mirror. */
 void mirror_close(struct mirror *mirror);
 
-/* One user of the mirror, such as an install. Its requests do not touch it when they are destroyed. */
+/* One user of the mirror, such as an install. It may be freed before its requests are destroyed. */
 struct mirror_client {
     struct local_server server; /* for the sandbox's grant */
     struct mirror *mirror;

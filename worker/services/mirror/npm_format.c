@@ -39,7 +39,7 @@ static bool find_route(const struct index_list *indexes, const char *path, struc
         scope = http_take_item(&rest, "/");
     struct slice name = http_take_until(&rest, "/");
     size_t size = (size_t)(rest.data - path);
-    if (size > MAX_NAME_BYTES || !is_word(name) || (is_scoped && !is_word(http_after(scope, 1))) ||
+    if (size > MAX_NAME_BYTES || !is_word(name) || (is_scoped && !is_word(slice_after(scope, 1))) ||
         (rest.size > 0 && !http_starts_with(rest, FILES_FOLDER)))
         return false;
     route->index =
@@ -48,8 +48,8 @@ static bool find_route(const struct index_list *indexes, const char *path, struc
         return false;
 
     route->package = alloc_copy(path, size);
-    route->page_url = alloc_printf("%s%.*s%s%.*s", route->index->url, (int)scope.size, scope.data,
-                                   is_scoped ? "%2f" : "", (int)name.size, name.data);
+    route->page_url = alloc_printf("%s%.*s%s%.*s", route->index->url, SLICE_ARGS(scope),
+                                   is_scoped ? "%2f" : "", SLICE_ARGS(name));
     route->files_url = alloc_printf(LOCAL_SERVER_URL "%s%s" FILES_FOLDER, npm_format.prefix, route->package);
     if (rest.size > 0)
         route->file = alloc_string(rest.data + strlen(FILES_FOLDER));

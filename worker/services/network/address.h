@@ -22,9 +22,7 @@ void address_format(const struct address *address, char text[INET6_ADDRSTRLEN]);
 bool address_from_socket(const struct sockaddr *socket, struct address *address);
 socklen_t address_to_socket(const struct address *address, uint16_t port, struct sockaddr_storage *socket);
 
-/*
- * Where packets for the address end up: the IPv4 address inside a NAT64 address, or else the address itself.
- */
+/* Returns the IPv4 address that a NAT64 address leads to, or else the address itself. */
 struct address address_unwrap(const struct address *address);
 
 bool address_equal(const struct address *a, const struct address *b);

@@ -172,16 +172,10 @@ static void look_up(struct connector *connector, const char *host, lookup_done_f
     connector->lookup = lookup_start(connector->network->resolver, host, connector->grant, found, connector);
 }
 
-static void ask_upstream_for(struct connector *connector, const struct destination *destination)
-{
-    upstream_proxy_append_request(&connector->network->upstream, destination, &connector->upstream_request);
-    alloc_require(!connector->upstream_request.failed);
-    look_up(connector, connector->network->upstream.destination.host, on_upstream_found);
-}
-
 static void on_destination_found(void *context, struct lookup_result *result)
 {
     struct connector *connector = context;
+    const struct upstream_proxy *upstream = &connector->network->upstream;
     connector->lookup = NULL;
     const char *refused = resolver_drop_refused(connector->network->resolver, &connector->network->rules,
                                                 connector->destination.port, result);
@@ -191,10 +185,12 @@ static void on_destination_found(void *context, struct lookup_result *result)
     } else if (connector->candidates.count == 0) {
         fail(connector, CONNECT_FORBIDDEN, "%s %s, which the operator has not opened to sandboxes",
              connector->destination.is_address ? "is" : "resolves to", refused ?: "no IP address");
-    } else if (upstream_proxy_serves(&connector->network->upstream, &connector->destination)) {
+    } else if (upstream_proxy_serves(upstream, &connector->destination)) {
         struct destination checked = {.is_address = true, .port = connector->destination.port};
         address_format(&connector->candidates.addresses[0], checked.host);
-        ask_upstream_for(connector, &checked);
+        upstream_proxy_append_request(upstream, &checked, &connector->upstream_request);
+        alloc_require(!connector->upstream_request.failed);
+        look_up(connector, upstream->destination.host, on_upstream_found);
     } else {
         try_next_address(connector, EHOSTUNREACH);
     }

@@ -3,7 +3,6 @@
 
 #include "worker/services/network/handshake.h"
 #include "worker/services/network/network.h"
-#include "worker/services/network/rules.h"
 
 struct connector;
 

@@ -1,6 +1,5 @@
 #include "worker/services/network/destination.h"
 
-#include "common/base/cleanup.h"
 #include "common/http/url.h"
 #include "worker/services/network/address.h"
 
@@ -96,9 +95,9 @@ void destination_format(const struct destination *destination, char text[DESTINA
 
 bool host_pattern_parse(struct slice text, struct host_pattern *pattern)
 {
-    struct host_pattern made = {.subdomains = text.size >= 2 && memcmp(text.data, "*.", 2) == 0};
+    struct host_pattern made = {.subdomains = slice_starts_with(text, "*.")};
     if (made.subdomains)
-        text = (struct slice){text.data + 2, text.size - 2};
+        text = slice_after(text, 2);
     if (!destination_of(text, ANY_PORT, &made.base) && !destination_parse(text, ANY_PORT, &made.base))
         return false;
     if (made.subdomains && made.base.is_address)

@@ -1,7 +1,6 @@
 #include "worker/services/network/fetch_rules.h"
 
 #include "common/alloc/alloc.h"
-
 #include "common/http/head.h"
 
 int fetch_rules_parse(const struct settings *settings, struct network_rules *rules, struct error *error)

@@ -27,18 +27,12 @@ static void append_request_fields(struct buffer *onward, struct slice fields)
 }
 
 /* The read_ functions return what is wrong with the request, or NULL. */
-static const char *read_connect(const struct http_request_line *line, struct destination *destination)
-{
-    bool good = destination_parse(line->target, ANY_PORT, destination) && destination->port != ANY_PORT;
-    return good ? NULL : "CONNECT takes HOST:PORT";
-}
-
 static const char *read_url(const struct http_request_line *line, struct slice fields,
                             struct destination *destination, struct buffer *onward)
 {
     if (!http_starts_with(line->target, "http://"))
         return "this is a proxy, which takes CONNECT or a whole http:// URL";
-    struct slice path = http_after(line->target, strlen("http://"));
+    struct slice path = slice_after(line->target, strlen("http://"));
     struct slice authority = http_take_until(&path, "/?#");
     if (!destination_parse(authority, HTTP_PORT, destination))
         return "the URL must have HOST or HOST:PORT, and no user name";
@@ -59,8 +53,10 @@ static const char *read_request(const struct http_head *head, struct destination
     const char *fault = http_head_read_request_line(head, &line);
     if (fault)
         return fault;
-    return slice_is(line.method, "CONNECT") ? read_connect(&line, destination)
-                                            : read_url(&line, head->fields, destination, onward);
+    if (!slice_is(line.method, "CONNECT"))
+        return read_url(&line, head->fields, destination, onward);
+    bool good = destination_parse(line.target, ANY_PORT, destination) && destination->port != ANY_PORT;
+    return good ? NULL : "CONNECT takes HOST:PORT";
 }
 
 enum parse_result proxy_parse_request(struct slice bytes, struct proxy_request *request,

@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "common/base/buffer.h"
 #include "common/http/head.h"
 #include "worker/services/network/destination.h"
 

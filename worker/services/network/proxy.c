@@ -11,7 +11,6 @@
 #include "worker/guest/channel/messages.h"
 #include "worker/guest/channel/tunnel.h"
 #include "worker/services/network/connector.h"
-#include "worker/services/network/handshake.h"
 #include "worker/services/network/local_server.h"
 
 #include <sys/param.h>
@@ -40,7 +39,7 @@ enum proxy_protocol {
 
 struct proxy_connection {
     const struct proxy_setup *setup;
-    struct proxy_connection **place;
+    struct proxy_connection **place; /* in the proxy; emptied when the connection is destroyed */
     enum proxy_state state;
     enum proxy_protocol protocol;
     struct tunnel tunnel;
@@ -84,14 +83,6 @@ static void connection_close(struct proxy_connection *connection)
     connection_destroy(connection);
 }
 
-static void watch(struct event *event, bool wanted)
-{
-    if (wanted)
-        event_add(event, NULL);
-    else
-        event_del(event);
-}
-
 static bool may_read(const struct proxy_connection *connection)
 {
     return tunnel_wants_to_read(&connection->tunnel) &&
@@ -129,8 +120,8 @@ static void advance(struct proxy_connection *connection)
         return;
     }
     if (connection->readable) {
-        watch(connection->readable, may_read(connection));
-        watch(connection->writable, tunnel_wants_to_write(tunnel));
+        event_watch_if(connection->readable, may_read(connection));
+        event_watch_if(connection->writable, tunnel_wants_to_write(tunnel));
     }
 
     if (tunnel->ended && tunnel->shut)
@@ -352,16 +343,6 @@ static bool connection_receive(struct proxy_connection *connection, const struct
     return true;
 }
 
-/* Puts the connection in `place`, which is emptied again when the connection is destroyed. */
-static void connection_open(const struct proxy_setup *setup, uint32_t stream, struct proxy_connection **place)
-{
-    struct proxy_connection *connection = *place = NEW(struct proxy_connection);
-    connection->setup = setup;
-    connection->place = place;
-    connection->tunnel = tunnel_of(setup->channel, stream, -1);
-    connection->linger = trigger_new(setup->network->base, on_lingered, connection);
-}
-
 #define HOST "127.0.0.1"
 #define PORT "61080"
 _Static_assert(PROXY_PORT == 61080, "the variables name the agent's port");
@@ -457,8 +438,13 @@ static bool proxy_receive(struct proxy *proxy, const struct frame *frame)
     struct proxy_connection **place = &proxy->connections[index];
     if (*place)
         return connection_receive(*place, frame);
-    if (frame->type == FRAME_TUNNEL_OPEN)
-        connection_open(setup_for(proxy, frame), frame->stream, place);
+    if (frame->type == FRAME_TUNNEL_OPEN) {
+        const struct proxy_setup *setup = setup_for(proxy, frame);
+        *place = NEW(struct proxy_connection);
+        **place =
+            (struct proxy_connection){setup, place, .tunnel = tunnel_of(setup->channel, frame->stream, -1),
+                                      .linger = trigger_new(setup->network->base, on_lingered, *place)};
+    }
     return true;
 }
 

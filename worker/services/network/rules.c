@@ -102,12 +102,12 @@ void rules_release(struct network_rules *rules)
     *rules = (struct network_rules){0};
 }
 
-static bool admits(const struct host_list *operators, const struct host_pattern *wanted)
+static bool admits(const struct host_list *allowed, const struct host_pattern *wanted)
 {
-    for (size_t i = 0; i < operators->count; i++)
-        if (host_pattern_admits(&operators->items[i], wanted))
+    for (size_t i = 0; i < allowed->count; i++)
+        if (host_pattern_admits(&allowed->items[i], wanted))
             return true;
-    return operators->count == 0;
+    return allowed->count == 0;
 }
 
 bool rules_permit(const struct network_rules *rules, const struct grant *grant, struct problem *problem)

@@ -40,8 +40,8 @@ struct private_range {
 
 /* The operator's policy. */
 struct network_rules {
-    enum network_policy most;
-    struct host_list hosts; /* an empty list allows any host */
+    enum network_policy most; /* that a job may ask for */
+    struct host_list hosts;   /* an empty list allows any host */
     struct private_range *private_ranges;
     size_t private_count;
 };

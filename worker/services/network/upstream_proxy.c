@@ -27,8 +27,7 @@ int upstream_proxy_parse(const char *url, const char *no_proxy, struct upstream_
     struct upstream_proxy made = {.is_set = url && *url};
     if (made.is_set) {
         AUTO_FREE char *whole = alloc_printf("%s%s", strstr(url, "://") ? "" : "http://", url);
-        if (strncmp(whole, "http://", strlen("http://")) != 0 ||
-            !destination_of_url(whole, &made.destination))
+        if (!text_starts_with(whole, "http://") || !destination_of_url(whole, &made.destination))
             return error_set(error, EINVAL, "it is not http://[USER:PASSWORD@]HOST[:PORT]");
         made.login = url_basic_login(whole);
 

@@ -28,9 +28,19 @@ static const struct driver_file files[] = {
 };
 
 /* With -E and -S, nothing that is installed can break the driver itself. */
-static const char *const driver_command[] = {"python3", "-E", "-S", "-B", (DRIVER), NULL};
-static const char *const command[] = {
-    "python3", "-m", "pip", "install", "--user", "--no-warn-script-location", "--progress-bar=off", NULL};
+static const char *const command[] = {"python3",
+                                      "-E",
+                                      "-S",
+                                      "-B",
+                                      (DRIVER),
+                                      "python3",
+                                      "-m",
+                                      "pip",
+                                      "install",
+                                      "--user",
+                                      "--no-warn-script-location",
+                                      "--progress-bar=off",
+                                      NULL};
 
 /* As variables, these also reach the pip that fetches what a build needs, and an old pip ignores new ones. */
 static const char *const variables[] = {
@@ -131,11 +141,10 @@ static int configure(const struct settings *settings, struct tool_setup *setup, 
     read_files("install", config);
     tool_config_add_variables("PIP_", config);
 
-    tool_setup_add(&setup->command, driver_command);
     tool_setup_add(&setup->command, command);
     tool_setup_add(&setup->env, variables);
-    const char *timeout = tool_config_get(config, "default-timeout");
-    if (timeout || (timeout = tool_config_get(config, "timeout")))
+    const char *timeout = tool_config_get(config, "default-timeout") ?: tool_config_get(config, "timeout");
+    if (timeout)
         string_list_take(&setup->env, alloc_printf("PIP_TIMEOUT=%s", timeout));
 
     size_t first = indexes->count;

@@ -101,6 +101,6 @@ void tool_config_add_variables(const char *prefix, json_t *config)
 
 const char *tool_config_get(const json_t *config, const char *key)
 {
-    const char *value = json_string_value(json_object_get(config, key));
+    const char *value = json_member_string(config, key);
     return value && *value ? value : NULL;
 }

@@ -27,7 +27,6 @@ struct folder_store {
 };
 
 struct partial_file {
-    char *path;
     int fd;
     int64_t size;
 };
@@ -102,9 +101,9 @@ static int write_partial(void *context, struct slice bytes, struct error *error)
 }
 
 /* The file is synced before it gets its name, since an export removes the only other copy. */
-static int publish(const struct partial_file *partial, const char *path, struct error *error)
+static int publish(int fd, const char *partial_path, const char *path, struct error *error)
 {
-    if (fdatasync(partial->fd) < 0 || futimens(partial->fd, NULL) < 0 || rename(partial->path, path) < 0)
+    if (fdatasync(fd) < 0 || futimens(fd, NULL) < 0 || rename(partial_path, path) < 0)
         return fail(error, "write to");
     AUTO_FREE char *parent = alloc_copy(path, (size_t)(strrchr(path, '/') - path));
     AUTO_CLOSE int folder = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -123,9 +122,9 @@ static int put(struct blob_store *store, const char *key, const struct blob_cont
     AUTO_CLOSE int fd = create(partial_path);
     if (fd < 0)
         return fail(error, "write to");
-    struct partial_file partial = {partial_path, fd, 0};
+    struct partial_file partial = {fd, 0};
     if (content_write_to(content, (struct byte_sink){write_partial, &partial}, stop, error) == 0 &&
-        publish(&partial, path, error) == 0)
+        publish(fd, partial_path, path, error) == 0)
         return 0;
     unlink(partial_path);
     remove_empty_parents(store, key);

@@ -1,6 +1,5 @@
 #include "worker/services/blobs/store/http_transfer.h"
 
-#include "common/alloc/alloc.h"
 #include "common/base/variable.h"
 
 enum {
@@ -8,17 +7,11 @@ enum {
     RECEIVE_BUFFER_BYTES = 128 << 10,
 };
 
-struct body_receiver {
-    struct http_transfer *transfer;
-    struct error *error;
-};
-
 static size_t on_body(const char *data, UNUSED size_t one, size_t size, void *context)
 {
-    const struct body_receiver *receiver = context;
-    struct http_transfer *transfer = receiver->transfer;
+    struct http_transfer *transfer = context;
     transfer->sink_failed =
-        transfer->sink.take(transfer->sink.context, (struct slice){data, size}, receiver->error) < 0;
+        transfer->sink.take(transfer->sink.context, (struct slice){data, size}, transfer->sink_error) < 0;
     return transfer->sink_failed ? 0 : size;
 }
 
@@ -34,7 +27,7 @@ int http_transfer_perform(struct http_transfer *transfer, const char *url, struc
 {
     CURL *handle = transfer->handle;
     char reason[CURL_ERROR_SIZE] = "";
-    struct body_receiver receiver = {transfer, error};
+    transfer->sink_error = error;
     curl_easy_setopt(handle, CURLOPT_URL, url);
     curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(handle, CURLOPT_USERAGENT, "sandq/" SANDQ_VERSION);
@@ -43,7 +36,7 @@ int http_transfer_perform(struct http_transfer *transfer, const char *url, struc
     curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, (long)RECEIVE_BUFFER_BYTES);
     curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, reason);
     curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_body);
-    curl_easy_setopt(handle, CURLOPT_WRITEDATA, &receiver);
+    curl_easy_setopt(handle, CURLOPT_WRITEDATA, transfer);
     curl_easy_setopt(handle, CURLOPT_XFERINFOFUNCTION, on_progress);
     curl_easy_setopt(handle, CURLOPT_XFERINFODATA, transfer);
     curl_easy_setopt(handle, CURLOPT_NOPROGRESS, 0L);

@@ -10,6 +10,7 @@ struct http_transfer {
     const atomic_bool *stop;
     struct byte_sink sink; /* for the body, whatever the status */
 
+    struct error *sink_error;
     bool sink_failed;
     CURLcode result;
 };

@@ -27,8 +27,7 @@ struct sha256_hex sha256_hex_parse(struct slice hex)
 
 struct sha256_hex blob_name_digest(struct slice name)
 {
-    size_t start = strlen(BLOB_PREFIX);
-    return sha256_hex_parse((struct slice){name.data + start, name.size - start});
+    return sha256_hex_parse(slice_after(name, strlen(BLOB_PREFIX)));
 }
 
 void blob_name_format(const struct sha256_hex *digest, char name[BLOB_NAME_SIZE])
@@ -77,7 +76,7 @@ int64_t key_chunk_offset(const char *key)
 bool key_is_ours(const char *key)
 {
     size_t start = strlen(KEY_ROOT);
-    return strncmp(key, KEY_ROOT, start) == 0 && strspn(key + start, "0123456789abcdef") == HEX_DIGITS &&
+    return text_starts_with(key, KEY_ROOT) && strspn(key + start, "0123456789abcdef") == HEX_DIGITS &&
            key[start + HEX_DIGITS] == '/' && !strstr(key, "..") &&
            key[strspn(key, "abcdefghijklmnopqrstuvwxyz0123456789/.")] == '\0';
 }

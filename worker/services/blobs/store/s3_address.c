@@ -3,10 +3,8 @@
 #include "common/alloc/alloc.h"
 #include "common/base/cleanup.h"
 #include "common/base/name.h"
+#include "common/base/slice.h"
 #include "common/base/variable.h"
-
-#include <stdlib.h>
-#include <string.h>
 
 enum {
     MAX_PREFIX_BYTES = 512, /* S3 takes keys of 1024 */
@@ -32,17 +30,14 @@ static char *url_of_bucket(const char *endpoint, const char *region, const char 
 static int parse_prefix(const char *path, char **prefix, struct error *error)
 {
     size_t size = strlen(path);
-    char *slashed = alloc_printf("%s%s", path, size > 0 && path[size - 1] == '/' ? "" : "/");
-    bool is_plain =
-        is_made_of(slashed, ALPHANUMERIC "._-/") && !strstr(slashed, "//") && !strstr(slashed, "/.");
-    if (is_plain && size <= MAX_PREFIX_BYTES)
-        *prefix = alloc_string(slashed + 1);
-    free(slashed);
-    if (!*prefix)
+    AUTO_FREE char *slashed = alloc_printf("%s%s", path, size > 0 && path[size - 1] == '/' ? "" : "/");
+    if (size > MAX_PREFIX_BYTES || !is_made_of(slashed, ALPHANUMERIC "._-/") || strstr(slashed, "//") ||
+        strstr(slashed, "/."))
         return error_set(error, EINVAL,
                          "the prefix must be at most %d letters, digits, '.', '_', '-' and '/', with no part "
                          "that is empty or starts with '.'",
                          MAX_PREFIX_BYTES);
+    *prefix = alloc_string(slashed + 1);
     return 0;
 }
 
@@ -72,8 +67,7 @@ int s3_address_parse(const struct settings *settings, struct s3_address *address
 
     const char *endpoint =
         settings->s3_endpoint ?: variable_value("AWS_ENDPOINT_URL_S3") ?: variable_value("AWS_ENDPOINT_URL");
-    if (endpoint && ((strncmp(endpoint, "http://", strlen("http://")) != 0 &&
-                      strncmp(endpoint, "https://", strlen("https://")) != 0) ||
+    if (endpoint && ((!text_starts_with(endpoint, "http://") && !text_starts_with(endpoint, "https://")) ||
                      strpbrk(endpoint, "@?# ")))
         return error_set(error, EINVAL, "--s3-endpoint must be http://HOST[:PORT] or https://HOST[:PORT]");
 

@@ -13,7 +13,6 @@ struct byte_range {
     int64_t offset, length;
 };
 
-/* Where bytes go. */
 struct byte_sink {
     int (*take)(void *context, struct slice bytes, struct error *error);
     void *context;

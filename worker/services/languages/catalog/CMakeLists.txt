@@ -1,6 +1,6 @@
 # The languages' entries, and how an entry's command becomes a program to run.
 sandq_library(
-  USES worker/sandbox
+  USES common/protocol/validation worker/sandbox
   EMBEDS
     builtin_languages languages.json
     builtin_crash_reports crash_reports.json

@@ -3,14 +3,13 @@
 #include "common/alloc/alloc.h"
 #include "common/base/name.h"
 #include "common/base/text_file.h"
-#include "common/json/text.h"
-#include "common/protocol/shape.h"
+#include "common/protocol/validation/fields.h"
 #include "worker/services/languages/catalog/crash_reports.h"
 #include "worker/services/languages/catalog/entries.h"
 #include "worker/services/languages/catalog/invocation.h"
 
 #include <ctype.h>
-#include <limits.h>
+#include <sys/param.h>
 
 enum {
     MAX_NAME_BYTES = 64, /* as in a job */
@@ -21,8 +20,6 @@ enum {
     MAX_LANGUAGES = 256,
     MAX_DRIVER_PARTS = 3,
 };
-
-#define MEMBERS(...) ((const struct shape_member[]){__VA_ARGS__, {0}})
 
 static bool consists_of(const json_t *text, const char *bytes)
 {
@@ -48,7 +45,7 @@ static const char *check_word(const json_t *word)
     if (!unknown.data)
         return NULL;
     snprintf(message, sizeof message, "has %.*s, which is no placeholder; write {{ for a plain brace",
-             (int)(unknown.size < MAX_NAME_BYTES ? unknown.size : MAX_NAME_BYTES), unknown.data);
+             (int)MIN(unknown.size, MAX_NAME_BYTES), unknown.data);
     return message;
 }
 
@@ -92,51 +89,43 @@ static const char *check_folder(const json_t *path)
 
 static const struct shape name_shape = {SHAPE_C_TEXT, .least = 1, .most = MAX_NAME_BYTES,
                                         .check = check_name};
-static const struct shape names = {SHAPE_ARRAY, .most = MAX_ITEMS, .item = &name_shape};
-static const struct shape text_shape = {SHAPE_C_TEXT, .least = 1, .most = PATH_MAX};
-static const struct shape file = {SHAPE_C_TEXT, .least = 1, .most = NAME_MAX, .check = check_file};
-static const struct shape folder = {SHAPE_C_TEXT, .least = 1, .most = PATH_MAX, .check = check_folder};
-static const struct shape installer = {SHAPE_C_TEXT, .check = check_installer};
-static const struct shape naming = {SHAPE_C_TEXT, .check = check_naming};
-static const struct shape startup = {SHAPE_C_TEXT, .check = check_startup};
+static const struct shape short_text = {SHAPE_C_TEXT, .least = 1, .most = PATH_MAX};
 static const struct shape word = {SHAPE_C_TEXT, .most = MAX_WORD_BYTES, .check = check_word};
 static const struct shape command = {SHAPE_ARRAY, .least = 1, .most = MAX_WORDS, .item = &word,
                                      .check = check_command};
-static const struct shape commands = {SHAPE_ARRAY, .most = MAX_ITEMS, .item = &command};
 static const struct shape variables = {SHAPE_MAP, .most = MAX_ITEMS, .item = &word, .check = check_variables};
-static const struct shape crash_reports = {SHAPE_ARRAY, .most = MAX_ITEMS, .item = &crash_rule_shape};
 static const struct shape boolean = {.type = SHAPE_BOOLEAN};
-static const struct shape cache_shape = {
-    SHAPE_OBJECT,
-    .members = {MEMBERS({"build", &command, true}, {"from_version", &text_shape, false},
-                        {"driver", &text_shape, false}, {"headers", &boolean, false})},
-};
-static const struct shape interpreter_shape = {
-    SHAPE_OBJECT,
-    .members = {MEMBERS({"driver", &text_shape, true}, {"run", &command, true})},
+
+static const struct shape_member cache_members[] = {
+    REQUIRED("build", &command),
+    OPTIONAL("from_version", &short_text),
+    OPTIONAL("driver", &short_text),
+    OPTIONAL("headers", &boolean),
+    {0},
 };
 
 static const struct shape_member entry_members[] = {
-    {"aliases", &names, false},
-    {"installer", &installer, false},
-    {"image", &text_shape, false},
-    {"host_path", &folder, false},
-    {"file", &file, true},
-    {"naming", &naming, false},
-    {"driver", &text_shape, false},
-    {"startup", &startup, false},
-    {"compile", &command, false},
-    {"compile_env", &variables, false},
-    {"reusable", &boolean, false},
-    {"run", &command, true},
-    {"env", &variables, false},
-    {"search_path", &variables, false},
-    {"out_of_heap", &text_shape, false},
-    {"crash_reports", &crash_reports, false},
-    {"display", &boolean, false},
-    {"interpreter", &interpreter_shape, false},
-    {"probes", &commands, false},
-    {"cache", &cache_shape, false},
+    OPTIONAL("aliases", SHAPE(SHAPE_ARRAY, .most = MAX_ITEMS, .item = &name_shape)),
+    OPTIONAL("installer", SHAPE(SHAPE_C_TEXT, .check = check_installer)),
+    OPTIONAL("image", &short_text),
+    OPTIONAL("host_path", SHAPE(SHAPE_C_TEXT, .least = 1, .most = PATH_MAX, .check = check_folder)),
+    REQUIRED("file", SHAPE(SHAPE_C_TEXT, .least = 1, .most = NAME_MAX, .check = check_file)),
+    OPTIONAL("naming", SHAPE(SHAPE_C_TEXT, .check = check_naming)),
+    OPTIONAL("driver", &short_text),
+    OPTIONAL("startup", SHAPE(SHAPE_C_TEXT, .check = check_startup)),
+    OPTIONAL("compile", &command),
+    OPTIONAL("compile_env", &variables),
+    OPTIONAL("reusable", &boolean),
+    REQUIRED("run", &command),
+    OPTIONAL("env", &variables),
+    OPTIONAL("search_path", &variables),
+    OPTIONAL("out_of_heap", &short_text),
+    OPTIONAL("crash_reports", SHAPE(SHAPE_ARRAY, .most = MAX_ITEMS, .item = &crash_rule_shape)),
+    OPTIONAL("display", &boolean),
+    OPTIONAL("interpreter", SHAPE(SHAPE_OBJECT, .members = {MEMBERS(REQUIRED("driver", &short_text),
+                                                                    REQUIRED("run", &command))})),
+    OPTIONAL("probes", SHAPE(SHAPE_ARRAY, .most = MAX_ITEMS, .item = &command)),
+    OPTIONAL("cache", SHAPE(SHAPE_OBJECT, .members = {cache_members})),
     {0},
 };
 static const struct shape entry_shape = {SHAPE_OBJECT, .members = {entry_members}};
@@ -216,7 +205,7 @@ static int apply_file(json_t *entries, const char *path, struct error *error)
 
 static int load_driver(const json_t *object, const char **name, struct buffer *text, struct error *error)
 {
-    const char *driver = json_string_value(json_member(object, "driver"));
+    const char *driver = json_member_string(object, "driver");
     if (!driver)
         return 0;
     *name = basename(driver);
@@ -233,14 +222,9 @@ static int load_driver(const json_t *object, const char **name, struct buffer *t
     return error_set(error, EINVAL, "'%s' is neither built in nor an absolute path", driver);
 }
 
-static const char *text_of(const json_t *object, const char *name)
-{
-    return json_string_value(json_member(object, name));
-}
-
 static uint32_t startup_of(const json_t *entry)
 {
-    const char *name = text_of(entry, "startup");
+    const char *name = json_member_string(entry, "startup");
     return !name ? 0 : strcmp(name, "python") == 0 ? SUBPROCESS_STARTS_PYTHON : SUBPROCESS_STARTS_BASH;
 }
 
@@ -250,10 +234,10 @@ static struct language language_of(const char *name, const json_t *entry)
     return (struct language){
         .name = name,
         .aliases = json_member(entry, "aliases"),
-        .installer = text_of(entry, "installer"),
-        .image = text_of(entry, "image"),
-        .host_path = text_of(entry, "host_path"),
-        .file = text_of(entry, "file"),
+        .installer = json_member_string(entry, "installer"),
+        .image = json_member_string(entry, "image"),
+        .host_path = json_member_string(entry, "host_path"),
+        .file = json_member_string(entry, "file"),
         .is_named_like_java = json_member(entry, "naming") != NULL,
         .startup = startup_of(entry),
         .compile = json_member(entry, "compile"),
@@ -262,12 +246,12 @@ static struct language language_of(const char *name, const json_t *entry)
         .run = json_member(entry, "run"),
         .env = json_member(entry, "env"),
         .search_path = json_member(entry, "search_path"),
-        .out_of_heap = text_of(entry, "out_of_heap"),
+        .out_of_heap = json_member_string(entry, "out_of_heap"),
         .interpreter.run = json_member(json_member(entry, "interpreter"), "run"),
         .needs_display = json_is_true(json_member(entry, "display")),
         .probes = json_member(entry, "probes"),
         .cache_build = json_member(cache, "build"),
-        .cache_from_version = text_of(cache, "from_version"),
+        .cache_from_version = json_member_string(cache, "from_version"),
         .caches_headers = json_is_true(json_member(cache, "headers")),
     };
 }

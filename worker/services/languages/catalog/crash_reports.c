@@ -5,7 +5,7 @@
 #include "worker/services/languages/catalog/crash_reports.h"
 
 #include "common/alloc/alloc.h"
-#include "common/json/text.h"
+#include "common/protocol/validation/fields.h"
 
 #include <regex.h>
 #include <signal.h>
@@ -62,23 +62,17 @@ static const char *check_rule(const json_t *rule)
                                                                            : "needs exit_codes or signals";
 }
 
-static const struct shape cause_shape = {SHAPE_C_TEXT, .check = check_cause};
-static const struct shape text_shape = {SHAPE_C_TEXT, .least = 1, .most = MAX_TEXT_BYTES};
-static const struct shape pattern_shape = {SHAPE_C_TEXT, .least = 1, .most = MAX_TEXT_BYTES,
-                                           .check = check_pattern};
-static const struct shape exit_code_shape = {SHAPE_INTEGER, .most = MAX_EXIT_CODE};
-static const struct shape signal_shape = {SHAPE_INTEGER, .least = 1, .most = NSIG - 1};
-static const struct shape exit_codes_shape = {SHAPE_ARRAY, .least = 1, .most = MAX_ENDINGS,
-                                              .item = &exit_code_shape};
-static const struct shape signals_shape = {SHAPE_ARRAY, .least = 1, .most = MAX_ENDINGS,
-                                           .item = &signal_shape};
+#define ENDINGS(...) \
+    SHAPE(SHAPE_ARRAY, .least = 1, .most = MAX_ENDINGS, .item = SHAPE(SHAPE_INTEGER, __VA_ARGS__))
+
+static const struct shape short_text = {SHAPE_C_TEXT, .least = 1, .most = MAX_TEXT_BYTES};
 static const struct shape_member rule_members[] = {
-    {"means", &cause_shape, true},
-    {"exit_codes", &exit_codes_shape, false},
-    {"signals", &signals_shape, false},
-    {"from", &text_shape, true},
-    {"then", &pattern_shape, false},
-    {"unless", &text_shape, false},
+    REQUIRED("means", SHAPE(SHAPE_C_TEXT, .check = check_cause)),
+    OPTIONAL("exit_codes", ENDINGS(.most = MAX_EXIT_CODE)),
+    OPTIONAL("signals", ENDINGS(.least = 1, .most = NSIG - 1)),
+    REQUIRED("from", &short_text),
+    OPTIONAL("then", SHAPE(SHAPE_C_TEXT, .least = 1, .most = MAX_TEXT_BYTES, .check = check_pattern)),
+    OPTIONAL("unless", &short_text),
     {0},
 };
 const struct shape crash_rule_shape = {SHAPE_ANY, .members = {rule_members}, .check = check_rule};

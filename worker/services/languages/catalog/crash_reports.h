@@ -1,7 +1,6 @@
 /*
  * Tells why a program died from how it ended and from the report that its runtime wrote to standard error.
- * docs/reference/languages.md has the form of the rules, and crash_reports.json has the built-in sets of
- * them.
+ * docs/reference/languages.md has the form of the rules, and crash_reports.json has the built-in ones.
  */
 #pragma once
 

@@ -1,8 +1,6 @@
 #include "worker/services/languages/catalog/invocation.h"
 
 #include "common/alloc/alloc.h"
-#include "common/base/buffer.h"
-#include "common/base/slice.h"
 #include "common/json/text.h"
 #include "worker/runtime/driver/kernel_limits.h"
 #include "worker/sandbox/sandbox.h"
@@ -140,21 +138,25 @@ bool image_is_host(const char *image)
     return strcmp(image, HOST_IMAGE) == 0;
 }
 
+static char *decimal(int64_t number)
+{
+    return alloc_printf("%" PRId64, number);
+}
+
 static void add_sizes(struct placeholder_values *values, const struct limits *limits)
 {
     int64_t memory_mib = limits->of[LIMIT_MEMORY_MIB];
     int64_t heap_mib = MAX(memory_mib - HEAP_RESERVE_MIB - memory_mib / HEAP_RESERVE_SHARE, LEAST_HEAP_MIB);
     int64_t young_mib = MAX(memory_mib / HEAP_RESERVE_SHARE - memory_mib / JAVA_TABLES_SHARE, 1);
     int64_t stack_kib = MIN(memory_mib * 1024 / STACK_SHARE, MOST_STACK_KIB);
-    values->of[PLACEHOLDER_CPUS] = alloc_printf("%d", kernel_limit_cores(limits->of[LIMIT_CPUS]));
-    values->of[PLACEHOLDER_MEMORY_MIB] = alloc_printf("%" PRId64, memory_mib);
-    values->of[PLACEHOLDER_HEAP_MIB] = alloc_printf("%" PRId64, heap_mib);
-    values->of[PLACEHOLDER_YOUNG_MIB] = alloc_printf("%" PRId64, young_mib);
-    values->of[PLACEHOLDER_HEAP_WITH_YOUNG_MIB] =
-        alloc_printf("%" PRId64, heap_mib + JAVA_OWN_OBJECTS_MIB + young_mib);
+    values->of[PLACEHOLDER_CPUS] = decimal(kernel_limit_cores(limits->of[LIMIT_CPUS]));
+    values->of[PLACEHOLDER_MEMORY_MIB] = decimal(memory_mib);
+    values->of[PLACEHOLDER_HEAP_MIB] = decimal(heap_mib);
+    values->of[PLACEHOLDER_YOUNG_MIB] = decimal(young_mib);
+    values->of[PLACEHOLDER_HEAP_WITH_YOUNG_MIB] = decimal(heap_mib + JAVA_OWN_OBJECTS_MIB + young_mib);
     values->of[PLACEHOLDER_INITIAL_HEAP_MIB] =
-        alloc_printf("%" PRId64, MIN(heap_mib / 2, JAVA_MOST_INITIAL_OLD_MIB) + young_mib);
-    values->of[PLACEHOLDER_STACK_KIB] = alloc_printf("%" PRId64, stack_kib);
+        decimal(MIN(heap_mib / 2, JAVA_MOST_INITIAL_OLD_MIB) + young_mib);
+    values->of[PLACEHOLDER_STACK_KIB] = decimal(stack_kib);
 }
 
 /* Returns the name of the code's file. */
@@ -193,12 +195,18 @@ static void add_defaults(struct string_list *env, const json_t *defaults,
 /* The job's value of the variable, or else the image's, or else NULL. */
 static const char *inherited_value(const struct invocation_request *request, const char *name)
 {
-    const char *value = json_string_value(json_member(request->variables, name));
+    const char *value = json_member_string(request->variables, name);
     size_t size = strlen(name);
     for (const char *const *variable = request->image_env; !value && variable && *variable; variable++)
         if (strncmp(*variable, name, size) == 0 && (*variable)[size] == '=')
             value = *variable + size + 1;
     return value;
+}
+
+static void add_search_path(struct string_list *env, const char *name, const char *first, const char *others)
+{
+    string_list_take(env, others && *others ? alloc_printf("%s=%s:%s", name, first, others)
+                                            : alloc_printf("%s=%s", name, first));
 }
 
 static void add_search_paths(struct string_list *env, const struct invocation_request *request,
@@ -210,9 +218,7 @@ static void add_search_paths(struct string_list *env, const struct invocation_re
         if (json_is_null(folder))
             continue;
         AUTO_FREE char *first = expand(json_string_value(folder), values);
-        const char *others = inherited_value(request, name);
-        string_list_take(env, others && *others ? alloc_printf("%s=%s:%s", name, first, others)
-                                                : alloc_printf("%s=%s", name, first));
+        add_search_path(env, name, first, inherited_value(request, name));
     }
 }
 
@@ -226,10 +232,9 @@ static void add_startup(struct string_list *env, const struct invocation_request
     static const char prefix[] = "PYTHONPATH=";
     const char *others = inherited_value(request, "PYTHONPATH");
     for (size_t i = 0; i < env->count; i++)
-        if (strncmp(env->items[i], prefix, strlen(prefix)) == 0)
+        if (text_starts_with(env->items[i], prefix))
             others = env->items[i] + strlen(prefix);
-    string_list_take(env, others && *others ? alloc_printf("%s" SANDBOX_CODE_DIR ":%s", prefix, others)
-                                            : alloc_printf("%s" SANDBOX_CODE_DIR, prefix));
+    add_search_path(env, "PYTHONPATH", SANDBOX_CODE_DIR, others);
 }
 
 /* Of two variables with one name, the later wins. */

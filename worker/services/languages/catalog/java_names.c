@@ -47,15 +47,10 @@ struct java_scan {
     unsigned best_rank;
 };
 
-static bool starts_with(struct slice text, const char *start)
-{
-    return text.size >= strlen(start) && memcmp(text.data, start, strlen(start)) == 0;
-}
-
 static struct slice take(struct slice *text, size_t size)
 {
     struct slice taken = {text->data, size < text->size ? size : text->size};
-    *text = (struct slice){text->data + taken.size, text->size - taken.size};
+    *text = slice_after(*text, taken.size);
     return taken;
 }
 
@@ -79,10 +74,10 @@ static bool skip_comment_or_literal(struct slice *text)
         {"'", "'", true},    {"//", "\n", false},
     };
     for (size_t i = 0; i < LENGTH_OF(kinds); i++) {
-        if (!starts_with(*text, kinds[i].start))
+        if (!slice_starts_with(*text, kinds[i].start))
             continue;
         take(text, strlen(kinds[i].start));
-        while (text->size > 0 && !starts_with(*text, kinds[i].end))
+        while (text->size > 0 && !slice_starts_with(*text, kinds[i].end))
             take(text, kinds[i].has_escapes && text->data[0] == '\\' ? 2 : 1);
         take(text, strlen(kinds[i].end));
         return true;

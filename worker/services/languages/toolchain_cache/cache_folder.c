@@ -47,11 +47,8 @@ int cache_folder_open(const struct settings *settings, char **root, struct error
     AUTO_FREE char *ready = alloc_printf("%s/" CACHE_FOLDER_READY, chosen);
     if (make_folder(chosen, 0700, error) < 0 || make_folder(ready, 0755, error) < 0)
         return -error->number;
-    char *real = realpath(chosen, NULL);
-    if (!real)
-        return error_errno(error, "cannot resolve %s", chosen);
-    *root = real;
-    return 0;
+    *root = realpath(chosen, NULL);
+    return *root ? 0 : error_errno(error, "cannot resolve %s", chosen);
 }
 
 static int remove_entry(const char *path, UNUSED const struct stat *status, UNUSED int kind,

@@ -123,8 +123,8 @@ static void build(struct toolchain_cache *cache)
     cache->sandbox = sandbox_new(cache->set->runtime, &spec, on_lost, cache);
 
     AUTO_INVOCATION struct invocation invocation = invocation_make(&(struct invocation_request){
-        .language = cache->language,
-        .words = cache->language->cache_build,
+        .language = language,
+        .words = language->cache_build,
         .is_compile = true,
         .file = language->cache_driver_name,
         .image = HOST_IMAGE,
@@ -160,7 +160,7 @@ static char *key_of(const struct language *language, const char *version, const 
     AUTO_BUFFER struct buffer inputs = {0};
     const json_t *parts[] = {language->cache_build, language->compile_env, language->env};
     for (size_t i = 0; i < LENGTH_OF(parts); i++)
-        json_text_append(&inputs, parts[i] ? parts[i] : json_null());
+        json_text_append(&inputs, parts[i] ?: json_null());
     buffer_printf(&inputs, "%s%s", buffer_slice(&language->cache_driver).data, headers ?: "");
     alloc_require(!inputs.failed);
     char digest[SHA256_TEXT_SIZE];

@@ -12,32 +12,26 @@ enum {
 static const char cpp_headers[] =
     " algorithm any array atomic bit bits/stdc++.h bitset charconv chrono complex concepts condition_variable"
     " deque exception filesystem forward_list fstream functional future initializer_list iomanip ios iostream"
-    " istream iterator limits list map memory mutex numbers numeric optional ostream queue random ranges "
-    "regex"
-    " set span sstream stack stdexcept string string_view thread tuple type_traits typeinfo unordered_map"
+    " istream iterator limits list map memory mutex numbers numeric optional ostream queue random ranges"
+    " regex set span sstream stack stdexcept string string_view thread tuple type_traits typeinfo "
+    "unordered_map"
     " unordered_set utility valarray variant vector ";
 static const char c_headers[] =
     " assert.h cassert cctype cerrno cfloat cinttypes climits cmath cstdarg cstddef cstdint cstdio cstdlib"
     " cstring ctime ctype.h errno.h float.h inttypes.h limits.h math.h stdint.h stdio.h stdlib.h string.h"
     " time.h ";
 
-static void advance(struct slice *code, size_t size)
-{
-    *code = (struct slice){code->data + size, code->size - size};
-}
-
 static void skip_any(struct slice *code, const char *bytes)
 {
     while (code->size > 0 && *code->data && strchr(bytes, *code->data))
-        advance(code, 1);
+        *code = slice_after(*code, 1);
 }
 
 static bool take_text(struct slice *code, const char *text)
 {
-    size_t size = strlen(text);
-    if (code->size < size || memcmp(code->data, text, size) != 0)
+    if (!slice_starts_with(*code, text))
         return false;
-    advance(code, size);
+    *code = slice_after(*code, strlen(text));
     return true;
 }
 
@@ -45,9 +39,10 @@ static bool take_text(struct slice *code, const char *text)
 static struct slice take_until(struct slice *code, const char *end)
 {
     const char *found = memmem(code->data, code->size, end, strlen(end));
-    struct slice taken = found ? (struct slice){code->data, (size_t)(found - code->data)} : (struct slice){0};
-    if (found)
-        advance(code, taken.size + strlen(end));
+    if (!found)
+        return (struct slice){0};
+    struct slice taken = {code->data, (size_t)(found - code->data)};
+    *code = slice_after(*code, taken.size + strlen(end));
     return taken;
 }
 
