@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 struct file_reader {
-    struct file_reading_spec spec; /* but for its path */
+    struct file_reading_spec spec; /* its `path` is no longer valid */
     file_read_fn *done;
     void *context;
     int64_t size;

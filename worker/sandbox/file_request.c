@@ -88,12 +88,10 @@ static void release(struct sandbox_request *request)
 void sandbox_file_request(struct sandbox *sandbox, const struct file_request *request,
                           file_answered_fn *answered, void *context)
 {
-    static const struct request_kind uncancellable = {.receive = receive, .release = release};
-    static const struct request_kind cancellable_kind = {
-        .receive = receive, .release = release, .cancellable = true};
+    static const struct request_kind kind = {.receive = receive, .release = release};
     struct file_operation *operation = NEW(struct file_operation);
     *operation = (struct file_operation){
-        .request = {.kind = request->must_finish ? &uncancellable : &cancellable_kind, .context = context},
+        .request = {.kind = &kind, .context = context, .is_cancellable = !request->must_finish},
         .answered = answered,
         .overflow = request->overflow,
         .release = request->release,

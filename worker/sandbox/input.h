@@ -25,9 +25,7 @@ void input_release(struct input_sender *input);
 
 void input_add(struct input_sender *input, struct slice bytes);
 
-/*
- * No input may follow the file. If reading fails, the subprocess is killed, so that it sees no short input.
- */
+/* No input may follow the file. A failed read kills the subprocess, so that it sees no short input. */
 void input_add_file(struct input_sender *input, const struct input_file *file);
 
 /* Sends INPUT_END once everything else is sent. */

@@ -35,6 +35,6 @@ size_t port_connection_send(struct port_connection *connection, struct slice byt
 /* Nothing more will be sent. May be repeated. */
 void port_connection_end(struct port_connection *connection);
 
-/* For lifecycle.c. Both accept NULL. False for an invalid frame. */
+/* For sandbox.c. Both accept NULL. False for an invalid frame. */
 bool ports_take_frame(struct port_table *ports, const struct frame *frame);
 void ports_stop(struct port_table *ports);

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "worker/guest/channel/frame.h"
 #include "worker/guest/channel/messages.h"
 #include "worker/sandbox/sandbox.h"
 
@@ -81,3 +82,7 @@ void process_signal(struct process *process, int signal, enum signal_reach reach
  */
 void process_watch(struct process *process, const struct limits *limits);
 void process_unwatch(struct process *process);
+
+/* For sandbox.c. The first returns false for an invalid frame. */
+bool processes_take_frame(struct sandbox *sandbox, const struct frame *frame);
+void processes_abandon(struct sandbox *sandbox);

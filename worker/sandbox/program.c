@@ -7,26 +7,6 @@ enum {
     EXIT_CANNOT_EXECUTE = 126, /* as shells have it */
 };
 
-void sandbox_add_to_path(struct sandbox *sandbox, const char *folder)
-{
-    AUTO_FREE char *entry = alloc_printf("%s:", folder);
-    if (!strstr(buffer_slice(&sandbox->path_prefix).data, entry))
-        buffer_append_text(&sandbox->path_prefix, entry);
-}
-
-const char *sandbox_path_prefix(const struct sandbox *sandbox)
-{
-    return buffer_slice(&sandbox->path_prefix).data;
-}
-
-void sandbox_add_variable(struct sandbox *sandbox, const char *variable)
-{
-    for (const char *const *known = string_list_items(&sandbox->variables); *known; known++)
-        if (strcmp(*known, variable) == 0)
-            return;
-    string_list_add(&sandbox->variables, variable);
-}
-
 struct buffer program_environment(const struct sandbox *sandbox, const char *const *chosen, bool uses_proxy)
 {
     const struct variable_sources sources = {

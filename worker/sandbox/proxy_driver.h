@@ -27,8 +27,7 @@ struct proxy_driver {
     /* Drops every connection, and queues the frame that closes the port. */
     void (*stop)(struct proxy *proxy);
 
-    /* The connections of the subprocess on `stream` get `grant` instead, which must live until
-     * end_override(). */
+    /* Until end_override(), the connections of the subprocess on `stream` get `grant`, which is borrowed. */
     void (*override_grant)(struct proxy *proxy, const struct grant *grant, uint32_t stream);
 
     /* Closes those connections. The caller flushes the channel. */

@@ -1,6 +1,4 @@
 /* sandbox_run(): runs a job's program in the foreground. */
-#include "worker/sandbox/request.h"
-
 #include "common/alloc/alloc.h"
 #include "worker/sandbox/program.h"
 
@@ -122,8 +120,7 @@ static void release(struct sandbox_request *request)
     output_release(&run->end.err);
 }
 
-static const struct request_kind run_kind = {
-    .receive = receive, .proceed = reserve_input, .release = release, .cancellable = true};
+static const struct request_kind run_kind = {receive, reserve_input, release};
 
 static int64_t whole_output_bytes(const struct program_spec *program)
 {
@@ -157,7 +154,7 @@ void sandbox_run(struct sandbox *sandbox, const struct program_spec *program, sa
     bool uses_proxy = program->grant || sandbox->grant;
 
     struct program_run *run = NEW(struct program_run);
-    run->request = (struct sandbox_request){.kind = &run_kind, .context = context, .uses_proxy = uses_proxy};
+    run->request = (struct sandbox_request){.kind = &run_kind, .context = context, .uses_proxy = uses_proxy, .is_cancellable = true};
     run->ended = ended;
     run->on_output = program->on_output;
     run->whole_output_bytes = whole_output_bytes(program);

@@ -4,6 +4,8 @@
  * It takes one request at a time, the first as soon as sandbox_new() returns. A request's arguments are
  * copied, and its callback runs once, from the event loop and never from within the call, unless the sandbox
  * is lost or destroyed first. Any callback may destroy the sandbox.
+ *
+ * Each kind of request has a file: run.c, resize.c, collection.c and file_request.c. See state.h for the rest.
  */
 #pragma once
 
@@ -17,7 +19,7 @@
 #include <sys/types.h>
 
 /* Holds a `run` job's source file, which is gone when the job ends. It is outside every working directory. */
-#define SANDBOX_CODE_DIR "/run/sandq" /* the agent's AGENT_CODE_DIR */
+#define SANDBOX_CODE_DIR AGENT_CODE_DIR
 
 struct grant;
 struct network;

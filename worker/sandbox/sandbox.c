@@ -1,10 +1,15 @@
-/* Makes and destroys a sandbox, and reads its channel. The agent is as untrusted as the job beside it. */
+/* The agent is as untrusted as the job beside it, so an invalid frame loses the sandbox. */
+#include "worker/sandbox/sandbox.h"
+
 #include "common/alloc/alloc.h"
 #include "worker/sandbox/ports.h"
+#include "worker/sandbox/process.h"
 #include "worker/sandbox/request.h"
 
 enum {
     MAX_REASON_BYTES = 400,
+    /* The proxy answers the agent's frames. So past this backlog, the worker stops reading the agent. */
+    MAX_PROXY_BACKLOG = 1 << 20,
 };
 
 static void retain(struct sandbox *sandbox)
@@ -12,6 +17,7 @@ static void retain(struct sandbox *sandbox)
     sandbox->callers++;
 }
 
+/* A callback may have destroyed the sandbox, which its last user then frees. */
 static void release_retained(struct sandbox *sandbox)
 {
     if (--sandbox->callers > 0 || !sandbox->destroyed)
@@ -37,6 +43,74 @@ static void stop_events(struct sandbox *sandbox)
     ports_stop(TAKE_PTR(sandbox->ports));
     processes_abandon(sandbox);
     sandbox->lost = true;
+}
+
+void sandbox_flush(struct sandbox *sandbox)
+{
+    if (sandbox->lost || sandbox->failure_reason)
+        return;
+    int result = channel_flush(&sandbox->channel);
+    bool must_wait = result == 0 && sandbox->proxy && channel_backlog(&sandbox->channel) > MAX_PROXY_BACKLOG;
+    if (must_wait && sandbox->ready)
+        event_del(sandbox->readable);
+    else
+        event_add(sandbox->readable, NULL);
+
+    /* If the agent has closed its end, the reader finds that out, after any reason that the agent sent. */
+    if (result == 0 && channel_backlog(&sandbox->channel) > 0) {
+        event_add(sandbox->writable, NULL);
+    } else if (result < 0 && result != -EPIPE && result != -ECONNRESET) {
+        sandbox->failure_reason = alloc_printf("cannot write to the sandbox: %s", strerror(-result));
+        trigger_soon(sandbox->deferred);
+    }
+}
+
+static void flush_for_proxy(void *sandbox)
+{
+    sandbox_flush(sandbox);
+}
+
+void sandbox_open_proxy(struct sandbox *sandbox)
+{
+    const struct proxy_setup setup = {sandbox->network, sandbox->grant, &sandbox->channel, flush_for_proxy,
+                                      sandbox};
+    if (!sandbox->proxy && !sandbox->lost)
+        sandbox->proxy = sandbox->proxy_driver->start(&setup, sandbox->proxies_started++);
+}
+
+void sandbox_close_unused_proxy(struct sandbox *sandbox)
+{
+    bool serves_processes = sandbox->grant && !LIST_EMPTY(&sandbox->processes);
+    if (sandbox->proxy && !serves_processes && !(sandbox->request && sandbox->request->uses_proxy))
+        sandbox->proxy_driver->stop(TAKE_PTR(sandbox->proxy));
+}
+
+static void append_string(struct buffer *strings, const char *text)
+{
+    buffer_append(strings, text ? text : "", text ? strlen(text) + 1 : 1);
+}
+
+uint32_t sandbox_queue_subprocess(struct sandbox *sandbox, const struct subprocess_spec *subprocess)
+{
+    struct subprocess_start start = subprocess->start;
+    start.pids = sandbox->limits.of[LIMIT_PIDS];
+    AUTO_BUFFER struct buffer strings = {0};
+    append_string(&strings, subprocess->cwd);
+    append_string(&strings, subprocess->code_name);
+    for (start.argument_count = 0; subprocess->arguments[start.argument_count]; start.argument_count++)
+        append_string(&strings, subprocess->arguments[start.argument_count]);
+    buffer_append(&strings, subprocess->environment.data, subprocess->environment.size);
+
+    if (++sandbox->last_stream == STREAM_SANDBOX)
+        ++sandbox->last_stream;
+    uint32_t stream = sandbox->last_stream;
+    struct channel *channel = &sandbox->channel;
+    channel->outgoing.failed |= strings.failed;
+    channel_queue(channel, FRAME_STRINGS, stream, strings.data, strings.size);
+    if (subprocess->code_name)
+        channel_queue(channel, FRAME_CODE, stream, subprocess->code.data, subprocess->code.size);
+    channel_queue(channel, FRAME_START, stream, &start, sizeof start);
+    return stream;
 }
 
 void sandbox_lose(struct sandbox *sandbox, enum sandbox_loss loss, const char *reason)
@@ -190,7 +264,7 @@ const char *const *sandbox_image_env(const struct sandbox *sandbox)
 
 void sandbox_cancel(struct sandbox *sandbox)
 {
-    if (sandbox->request && sandbox->request->kind->cancellable)
+    if (sandbox->request && sandbox->request->is_cancellable)
         request_send(sandbox->request, FRAME_KILL, NULL, 0);
 }
 
@@ -200,4 +274,24 @@ void sandbox_set_network(struct sandbox *sandbox, const struct proxy_driver *dri
     sandbox->proxy_driver = driver;
     sandbox->network = network;
     sandbox->grant = grant;
+}
+
+void sandbox_add_to_path(struct sandbox *sandbox, const char *folder)
+{
+    AUTO_FREE char *entry = alloc_printf("%s:", folder);
+    if (!strstr(buffer_slice(&sandbox->path_prefix).data, entry))
+        buffer_append_text(&sandbox->path_prefix, entry);
+}
+
+const char *sandbox_path_prefix(const struct sandbox *sandbox)
+{
+    return buffer_slice(&sandbox->path_prefix).data;
+}
+
+void sandbox_add_variable(struct sandbox *sandbox, const char *variable)
+{
+    for (const char *const *known = string_list_items(&sandbox->variables); *known; known++)
+        if (strcmp(*known, variable) == 0)
+            return;
+    string_list_add(&sandbox->variables, variable);
 }
