@@ -14,10 +14,10 @@
 #pragma once
 
 #include "worker/guest/channel/launch.h"
+#include "worker/guest/channel/packet.h"
 
 #include <stdint.h>
 #include <sys/resource.h>
-#include <sys/types.h>
 
 /* The template's command and working directory, which a job must match. */
 #define WARM_PROGRAM "python3"
@@ -27,7 +27,6 @@
 enum {
     WARM_MAX_ENV_BYTES = 1024,
     WARM_MAX_ARGUMENT_BYTES = 16384,
-    WARM_MAX_FDS = 16,
 };
 
 enum fork_request_fd {
@@ -44,14 +43,3 @@ struct warm_job_spec {
     uint32_t inherited_fds;                  /* a bit for each enum agent_fd that comes with it */
     char arguments[WARM_MAX_ARGUMENT_BYTES]; /* each with its NUL; the packet ends where they do */
 };
-
-struct fd_list {
-    int items[WARM_MAX_FDS];
-    size_t count;
-};
-
-void fd_list_close(struct fd_list *fds);
-
-/* packet_send() never blocks. Both fail as system calls do. */
-int packet_send(int socket, const void *data, size_t size, const struct fd_list *fds);
-ssize_t packet_receive(int socket, void *data, size_t size, struct fd_list *fds);

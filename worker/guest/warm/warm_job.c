@@ -23,11 +23,11 @@ enum {
 static int move_up(struct fd_list *fds)
 {
     for (size_t i = 0; i < fds->count; i++) {
-        fds->items[i] = fcntl(fds->items[i], F_DUPFD_CLOEXEC, AGENT_FD_END + WARM_MAX_FDS);
+        fds->items[i] = fcntl(fds->items[i], F_DUPFD_CLOEXEC, AGENT_FD_END + PACKET_MAX_FDS);
         if (fds->items[i] < 0)
             return -1;
     }
-    return close_range(0, AGENT_FD_END + WARM_MAX_FDS - 1, 0);
+    return close_range(0, AGENT_FD_END + PACKET_MAX_FDS - 1, 0);
 }
 
 static int place_inherited_fds(uint32_t inherited_fds, const struct fd_list *fds)
@@ -69,7 +69,7 @@ void warm_job_set_up(struct warm_job *job, int reply_fd)
     ssize_t size = packet_receive(reply_fd, spec, sizeof *spec, &fds) -
                    (ssize_t)offsetof(struct warm_job_spec, arguments);
     if (size <= 0 || spec->arguments[size - 1] != '\0' || fds.count < FIRST_INHERITED ||
-        fds.count == WARM_MAX_FDS)
+        fds.count == PACKET_MAX_FDS)
         _exit(EXIT_FAILURE);
     job->arguments = (struct slice){spec->arguments, (size_t)size};
 

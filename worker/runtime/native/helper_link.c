@@ -53,9 +53,8 @@ static _Noreturn void become_helper(const struct cgroup_tree *cgroups, int socke
 
 struct waiting_request {
     STAILQ_ENTRY(waiting_request) link;
-    struct helper_request request;
-    struct buffer text;
-    int fd;
+    struct buffer packet;
+    struct fd_list fds;
 };
 
 struct helper_link {
@@ -72,8 +71,8 @@ static void drop_first(struct helper_link *link)
 {
     struct waiting_request *first = STAILQ_FIRST(&link->waiting);
     STAILQ_REMOVE_HEAD(&link->waiting, link);
-    close_at(&first->fd);
-    buffer_release(&first->text);
+    fd_list_close(&first->fds);
+    buffer_release(&first->packet);
     free(first);
 }
 
@@ -91,14 +90,13 @@ static void send_waiting(void *context)
 {
     struct helper_link *link = context;
     for (const struct waiting_request *first; (first = STAILQ_FIRST(&link->waiting)); drop_first(link)) {
-        int result =
-            helper_request_send(link->socket, &first->request, buffer_slice(&first->text), first->fd);
-        if (result == -EAGAIN)
+        if (packet_send(link->socket, first->packet.data, first->packet.size, &first->fds) == 0)
+            continue;
+        if (errno == EAGAIN)
             event_add(link->writable, NULL);
-        else if (result < 0) /* A shortage passes, and on_readable() finds out if the helper has died. */
+        else /* A shortage passes, and on_readable() finds out if the helper has died. */
             trigger_after(link->retry, RETRY_MS);
-        if (result < 0)
-            return;
+        return;
     }
 }
 
@@ -177,18 +175,17 @@ bool helper_link_alive(const struct helper_link *link)
     return link->socket >= 0;
 }
 
-void helper_link_send(struct helper_link *link, const struct helper_request *request, struct buffer text,
-                      int fd)
+void helper_link_send(struct helper_link *link, const struct helper_request *request, struct slice text, int fd)
 {
     if (!helper_link_alive(link)) {
-        buffer_release(&text);
         close_at(&fd);
         return;
     }
     struct waiting_request *waiting = NEW(struct waiting_request);
-    waiting->request = *request;
-    waiting->text = text;
-    waiting->fd = fd;
+    buffer_append(&waiting->packet, request, sizeof *request);
+    buffer_append(&waiting->packet, text.data, text.size);
+    alloc_require(!waiting->packet.failed);
+    waiting->fds = (struct fd_list){{fd}, fd >= 0};
     bool first = STAILQ_EMPTY(&link->waiting);
     STAILQ_INSERT_TAIL(&link->waiting, waiting, link);
     if (first)

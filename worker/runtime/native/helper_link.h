@@ -20,6 +20,6 @@ void helper_link_close(struct helper_link *link);
 
 bool helper_link_alive(const struct helper_link *link);
 
-/* Takes `text` and `fd`, which may be empty and -1. Requests are queued, and dropped if the helper dies. */
-void helper_link_send(struct helper_link *link, const struct helper_request *request, struct buffer text,
+/* Takes `fd`, which may be -1. Requests are queued, and dropped if the helper dies. */
+void helper_link_send(struct helper_link *link, const struct helper_request *request, struct slice text,
                       int fd);

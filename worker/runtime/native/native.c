@@ -62,7 +62,7 @@ static void request_sandbox(struct native_runtime *native, struct native_contain
              0)
         driver_refuse(channel_fd, FRAME_BAD_VOLUME, error.message);
     else
-        helper_link_send(native->helper, &request, buffer_take(&text), TAKE_FD(channel_fd));
+        helper_link_send(native->helper, &request, buffer_slice(&text), TAKE_FD(channel_fd));
 }
 
 static int make(struct native_runtime *native, const struct sandbox_spec *spec, struct container **container,
@@ -116,22 +116,25 @@ static int create(struct runtime *runtime, const struct sandbox_spec *spec, stru
     return 0;
 }
 
+static void send_request(const struct container *container, struct helper_request request)
+{
+    request.number = ((const struct native_container *)container)->number;
+    helper_link_send(((struct native_runtime *)container->runtime)->helper, &request, slice_of(""), -1);
+}
+
 static void update(struct container *container, const struct limits *limits, container_updated_fn *updated,
                    void *context)
 {
     struct native_container *ours = (struct native_container *)container;
     ours->updated = updated;
     ours->context = context;
-    const struct helper_request request = {
-        .kind = REQUEST_UPDATE, .number = ours->number, .spec.limits = *limits};
-    helper_link_send(((struct native_runtime *)container->runtime)->helper, &request, (struct buffer){0}, -1);
+    send_request(container, (struct helper_request){REQUEST_UPDATE, .spec.limits = *limits});
 }
 
 static void destroy(struct container *container)
 {
     struct native_container *ours = (struct native_container *)container;
-    const struct helper_request request = {.kind = REQUEST_DESTROY, .number = ours->number};
-    helper_link_send(((struct native_runtime *)container->runtime)->helper, &request, (struct buffer){0}, -1);
+    send_request(container, (struct helper_request){.kind = REQUEST_DESTROY});
     close(container->channel_fd);
     LIST_REMOVE(ours, link);
     image_close(ours->image);

@@ -66,14 +66,16 @@ static bool handle_request(struct sandbox_table *table, int socket)
 {
     struct received_request received;
     const struct helper_request *request = &received.request;
-    AUTO_CLOSE int channel_fd = -1;
-    if (helper_request_receive(socket, &received, &channel_fd) < 0)
+    CLEANUP(fd_list_close) struct fd_list fds;
+    if (packet_receive(socket, &received, offsetof(struct received_request, mounts), &fds) <= 0)
         return false;
 
     struct error error;
     switch (request->kind) {
     case REQUEST_CREATE:
-        sandbox_table_create(table, request->number, &request->spec, channel_fd);
+        helper_request_unpack(&received);
+        if (fds.count > 0)
+            sandbox_table_create(table, request->number, &request->spec, fds.items[0]);
         break;
     case REQUEST_UPDATE:
         send_reply(socket, request->number,

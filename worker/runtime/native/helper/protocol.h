@@ -11,6 +11,7 @@
 
 #include "common/base/buffer.h"
 #include "common/config/settings.h"
+#include "worker/guest/channel/packet.h"
 #include "worker/runtime/driver/spec.h"
 #include "worker/runtime/native/cgroups/tree.h"
 
@@ -51,9 +52,9 @@ struct helper_request {
 /* The request's spec points into this struct. Its `image` is a folder, or NULL for the host image. */
 struct received_request {
     struct helper_request request;
+    char text[REQUEST_MAX_TEXT]; /* the packet ends here at the latest */
     struct mount_spec mounts[REQUEST_MAX_MOUNTS];
     const char *gpus[REQUEST_MAX_GPUS + 1];
-    char text[REQUEST_MAX_TEXT];
 };
 
 /* The first reply has the number 0, and says whether the helper is ready. */
@@ -66,8 +67,5 @@ struct helper_reply {
 int helper_request_describe(struct helper_request *request, struct buffer *text,
                             const struct sandbox_spec *spec, const char *image_dir, struct error *error);
 
-/* Passes `fd` along unless it is -1. Returns 0 or a negative errno. */
-int helper_request_send(int socket, const struct helper_request *request, struct slice text, int fd);
-
-/* Returns 0 or a negative errno, which is -EPIPE once the worker has gone. `*fd` is -1 if none came. */
-int helper_request_receive(int socket, struct received_request *received, int *fd);
+/* Replaces every pointer of a REQUEST_CREATE's spec, since they came from the worker's memory. */
+void helper_request_unpack(struct received_request *received);

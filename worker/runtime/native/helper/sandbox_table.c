@@ -109,7 +109,7 @@ void sandbox_table_create(struct sandbox_table *table, uint64_t number, const st
 {
     struct error error;
     enum frame_type refusal = FRAME_FATAL;
-    if (channel_fd >= 0 && add_sandbox(table, number, spec, channel_fd, &refusal, &error) < 0)
+    if (add_sandbox(table, number, spec, channel_fd, &refusal, &error) < 0)
         driver_refuse(channel_fd, refusal, error.message);
 }
 

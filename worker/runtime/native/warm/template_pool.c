@@ -2,7 +2,7 @@
 
 #include "common/base/clock.h"
 #include "common/log/log.h"
-#include "worker/guest/channel/template_socket.h"
+#include "worker/guest/channel/packet.h"
 #include "worker/runtime/native/warm/template_process.h"
 
 #include <inttypes.h>

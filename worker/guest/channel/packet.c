@@ -1,4 +1,4 @@
-#include "worker/guest/channel/template_socket.h"
+#include "worker/guest/channel/packet.h"
 
 #include "common/base/cleanup.h"
 
@@ -7,7 +7,7 @@
 
 union control {
     struct cmsghdr header;
-    char room[CMSG_SPACE(WARM_MAX_FDS * sizeof(int))];
+    char room[CMSG_SPACE(PACKET_MAX_FDS * sizeof(int))];
 };
 
 void fd_list_close(struct fd_list *fds)
