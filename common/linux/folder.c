@@ -1,6 +1,7 @@
 #include "common/linux/folder.h"
 
 #include "common/alloc/alloc.h"
+#include "common/linux/path.h"
 
 #include <dirent.h>
 #include <fts.h>
@@ -15,7 +16,7 @@ int folder_list(int folder, struct string_list *names, struct error *error)
     if (count < 0)
         return error_errno(error, "cannot list a folder");
     for (int i = 0; i < count; i++) {
-        if (strcmp(entries[i]->d_name, ".") != 0 && strcmp(entries[i]->d_name, "..") != 0)
+        if (!path_is_dots(entries[i]->d_name))
             string_list_add(names, entries[i]->d_name);
         free(entries[i]);
     }

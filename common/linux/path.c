@@ -24,6 +24,11 @@ char *path_normalise(const char *path)
     return normal;
 }
 
+bool path_is_dots(const char *name)
+{
+    return strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
+}
+
 const char *path_beneath(const char *folder, const char *path)
 {
     if (strcmp(folder, "/") == 0)

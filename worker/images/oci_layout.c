@@ -63,7 +63,7 @@ static json_t *read_json(int folder, const char *path, struct error *error)
 static char *descriptor_path(const json_t *descriptor, struct error *error)
 {
     static const char algorithm[] = "sha256:";
-    const char *digest = json_string_value(json_object_get(descriptor, "digest"));
+    const char *digest = json_member_string(descriptor, "digest");
     if (digest && strncmp(digest, algorithm, strlen(algorithm)) == 0 &&
         is_digest(digest + strlen(algorithm), ""))
         return alloc_printf("blobs/sha256/%s", digest + strlen(algorithm));
@@ -126,9 +126,8 @@ static int read_docker(int folder, const json_t *list, const char *name, struct 
 
     const json_t *layers = json_member(image, "Layers");
     for (size_t i = 0; i < json_array_size(layers); i++)
-        string_list_take(&manifest->layers,
-                         alloc_printf("%s", json_string_value(json_array_get(layers, i)) ?: ""));
-    manifest->config = read_json(folder, json_string_value(json_member(image, "Config")) ?: "", error);
+        string_list_add(&manifest->layers, json_string_value(json_array_get(layers, i)) ?: "");
+    manifest->config = read_json(folder, json_member_string(image, "Config") ?: "", error);
     return manifest->config ? 0 : -error->number;
 }
 
@@ -203,8 +202,8 @@ int oci_manifest_read(int folder, const char *name, struct oci_manifest *manifes
         return error_set(error, E2BIG, "it has more than %d layers", MAX_LAYERS);
     if (!fits_machine(manifest->config))
         return error_set(error, ENOEXEC, "it is for %.40s/%.40s, which this machine is not",
-                         json_string_value(json_member(manifest->config, "os")) ?: "",
-                         json_string_value(json_member(manifest->config, "architecture")) ?: "");
+                         json_member_string(manifest->config, "os") ?: "",
+                         json_member_string(manifest->config, "architecture") ?: "");
     return 0;
 }
 

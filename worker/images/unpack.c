@@ -5,6 +5,7 @@
 #include "worker/images/unpack.h"
 
 #include "common/alloc/alloc.h"
+#include "common/linux/path.h"
 #include "common/base/buffer.h"
 #include "common/linux/beneath.h"
 #include "common/linux/folder.h"
@@ -152,7 +153,7 @@ static int apply_whiteout(int root, const char *path, struct error *error)
     if (strcmp(name, OPAQUE) == 0)
         return folder_clear(parent, error);
     name += strlen(WHITEOUT);
-    if (!*name || strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
+    if (!*name || path_is_dots(name))
         return error_set(error, EINVAL, "it is a whiteout of no file");
     return folder_remove(parent, name, error);
 }

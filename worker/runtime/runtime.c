@@ -14,13 +14,12 @@ enum {
     ENGINE_SANDBOX_DESCRIPTORS = 6,
 };
 
-static const struct runtime_driver *const drivers[] = {&native_driver, &docker_driver, &podman_driver};
-
 static const struct runtime_driver *find_driver(const char *name, struct error *error)
 {
-    for (size_t i = 0; i < LENGTH_OF(drivers); i++)
-        if (strcmp(drivers[i]->name, name) == 0)
-            return drivers[i];
+    if (strcmp(name, "native") == 0)
+        return &native_driver;
+    if (strcmp(name, "docker") == 0 || strcmp(name, "podman") == 0)
+        return &engine_driver;
     error_set(error, EINVAL, "there is no runtime \"%s\"; use native, docker or podman", name);
     return NULL;
 }
@@ -40,7 +39,7 @@ static int lock_state_dir(const char *path, struct error *error)
 
 int64_t runtime_sandbox_descriptors(const struct settings *settings)
 {
-    return strcmp(settings->runtime, native_driver.name) == 0 ? 1 : ENGINE_SANDBOX_DESCRIPTORS;
+    return strcmp(settings->runtime, "native") == 0 ? 1 : ENGINE_SANDBOX_DESCRIPTORS;
 }
 
 int runtime_open(struct event_base *base, const struct settings *settings, struct runtime **runtime,
@@ -89,7 +88,7 @@ bool runtime_list_images(struct runtime *runtime, struct string_list *images)
 
 bool runtime_has_program(const struct runtime *runtime, const char *program)
 {
-    return runtime->driver->has_program(runtime, program);
+    return !runtime->driver->has_program || runtime->driver->has_program(runtime, program);
 }
 
 bool runtime_doctor(const struct settings *settings, FILE *out)

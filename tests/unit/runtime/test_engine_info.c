@@ -7,8 +7,8 @@ TEST(podman_enforces_what_it_has_controllers_for)
         json_pack("{s{s[ssss]}}", "host", "cgroupControllers", "cpuset", "cpu", "memory", "pids");
     AUTO_JSON json_t *no_cpu =
         json_pack("{s{s[sss]}}", "host", "cgroupControllers", "cpuset", "memory", "pids");
-    assert_int_equal(engine_info_unenforced_by_podman(all), 0);
-    assert_int_equal(engine_info_unenforced_by_podman(no_cpu),
+    assert_int_equal(engine_info_unenforced(all, true), 0);
+    assert_int_equal(engine_info_unenforced(no_cpu, true),
                      LIMIT_BIT(LIMIT_CPUS) | LIMIT_BIT(LIMIT_CPU_MS));
 }
 

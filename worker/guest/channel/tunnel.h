@@ -7,6 +7,8 @@
 #include "worker/guest/channel/channel.h"
 #include "worker/guest/channel/messages.h"
 
+#include <poll.h>
+
 enum {
     /* The agent reads no socket past this backlog. Output has a higher bound, so traffic stops first. */
     TUNNEL_MAX_BACKLOG = 2 * FRAME_MAX_PAYLOAD,
@@ -50,6 +52,12 @@ static inline bool tunnel_wants_to_read(const struct tunnel *tunnel)
 static inline bool tunnel_wants_to_write(const struct tunnel *tunnel)
 {
     return tunnel->pending.size > 0;
+}
+
+static inline struct pollfd tunnel_poll_entry(int fd, bool reading, bool writing)
+{
+    return (struct pollfd){.fd = reading || writing ? fd : -1,
+                           .events = (short)((reading ? POLLIN : 0) | (writing ? POLLOUT : 0))};
 }
 
 /* Reads the socket once, into the channel. False if the socket has failed. */

@@ -33,7 +33,6 @@ typedef void container_updated_fn(void *context, const struct error *failure);
 
 /* Only `open`, `close` and `doctor` may block. */
 struct runtime_driver {
-    const char *name;
     const char *default_image;
     bool pulls;
 
@@ -42,6 +41,7 @@ struct runtime_driver {
                 struct error *error);
     void (*close)(struct runtime *runtime);
     int (*check_health)(struct runtime *runtime, struct error *error);
+    /* Optional, since only a sandbox could tell which programs an engine's image has. */
     bool (*has_program)(const struct runtime *runtime, const char *program);
     void (*list_images)(struct runtime *runtime, struct string_list *images); /* optional */
     bool (*doctor)(const struct settings *settings, FILE *out);

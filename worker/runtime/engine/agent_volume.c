@@ -117,7 +117,7 @@ static void finish(struct agent_volume *volume, const struct error *failure)
 static void on_located(void *context, const struct api_reply *reply)
 {
     struct agent_volume *volume = context;
-    const char *host_dir = json_string_value(json_member(reply->json, "Mountpoint"));
+    const char *host_dir = json_member_string(reply->json, "Mountpoint");
     volume->host_dir = host_dir ? alloc_string(host_dir) : NULL;
     finish(volume, host_dir ? NULL : reply->failure ?: &(struct error){EPROTO, "the volume has no folder"});
 }

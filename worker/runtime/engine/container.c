@@ -249,14 +249,15 @@ static struct resources first_resources(const struct sandbox_spec *spec, const s
     return resources_of(&limits, spec_has_bundles(spec));
 }
 
-int engine_container_create(struct engine *engine, const struct sandbox_spec *spec,
+int engine_container_create(struct runtime *runtime, const struct sandbox_spec *spec,
                             struct container **container, struct error *error)
 {
+    struct engine *engine = (struct engine *)runtime;
     int ends[2];
-    if (driver_make_channel(ends, error) < 0)
+    if ((!monitor_expects_return(&engine->monitor) && runtime->driver->check_health(runtime, error) < 0) ||
+        driver_make_channel(ends, error) < 0)
         return -error->number;
 
-    struct runtime *runtime = &engine->runtime;
     const struct engine_traits traits = monitor_traits(&engine->monitor);
     struct engine_container *self = NEW(struct engine_container);
     *self = (struct engine_container){

@@ -3,7 +3,7 @@
 
 #include "worker/runtime/engine/instance.h"
 
-int engine_container_create(struct engine *engine, const struct sandbox_spec *spec,
+int engine_container_create(struct runtime *runtime, const struct sandbox_spec *spec,
                             struct container **container, struct error *error);
 void engine_container_update(struct container *container, const struct limits *limits,
                              container_updated_fn *updated, void *context);

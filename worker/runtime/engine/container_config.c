@@ -214,7 +214,7 @@ json_t *config_for_path_check(const struct sandbox_spec *spec, const struct engi
 
 const char *config_image(const json_t *config)
 {
-    return json_string_value(json_member(config, "Image"));
+    return json_member_string(config, "Image");
 }
 
 /* The next value of `word` among the agent's arguments, from `*at` on. */
@@ -259,7 +259,7 @@ int config_check_image(const json_t *config, const json_t *image, struct error *
 
 static void make_absolute(json_t *mount, const char *field, const char *folder)
 {
-    const char *path = json_string_value(json_member(mount, field));
+    const char *path = json_member_string(mount, field);
     if (path[0] != '/')
         json_object_set_new(mount, field, json_sprintf("%s/%s", folder, path));
 }
@@ -337,7 +337,7 @@ bool config_error_names_volume(const json_t *config, const char *message)
 {
     for (size_t i = 0; i < json_array_size(host_config(config, "Mounts")); i++) {
         const json_t *mount = json_array_get(host_config(config, "Mounts"), i);
-        const char *source = json_string_value(json_member(mount, "Source"));
+        const char *source = json_member_string(mount, "Source");
         if (source[0] == '/' && !path_beneath(HOST_CGROUPS, source) && strstr(message, source))
             return true;
     }

@@ -1,5 +1,5 @@
 /*
- * The two drivers differ only in where they look for the engine. The engine itself says which kind it is.
+ * --runtime only says where to look for the engine. The engine itself says whether it is Docker or Podman.
  *
  *   container ─▶ spares ─▶ instance ─▶ pulls, agent volume, tracker ─▶ api ─▶ libcurl
  *      └── the channel ── attachment ───────────────────────────────────────────┘
@@ -21,8 +21,7 @@ enum {
 
 static const char *info_field(const struct engine *engine, const char *name)
 {
-    const char *value = json_string_value(json_member(engine->monitor.info, name));
-    return value ? value : "?";
+    return json_member_string(engine->monitor.info, name) ?: "?";
 }
 
 static void on_changed(void *is_done)
@@ -110,7 +109,7 @@ static bool print_report(struct engine *engine, const char *image, FILE *out)
 static char *default_url(const char *runtime)
 {
     const char *user_dir = geteuid() == 0 ? NULL : getenv("XDG_RUNTIME_DIR");
-    if (strcmp(runtime, docker_driver.name) == 0)
+    if (strcmp(runtime, "docker") == 0)
         return alloc_string("unix:///var/run/docker.sock");
     return alloc_printf("unix://%s/podman/podman.sock", user_dir ? user_dir : "/run");
 }
@@ -172,10 +171,7 @@ static struct engine *connect_engine(struct event_base *base, const struct setti
         return NULL;
 
     struct engine *engine = NEW(struct engine);
-    engine->runtime = (struct runtime){
-        .driver = strcmp(settings->runtime, docker_driver.name) == 0 ? &docker_driver : &podman_driver,
-        .base = base,
-    };
+    engine->runtime = (struct runtime){.driver = &engine_driver, .base = base};
     engine->api.address = address;
     engine->masks = alloc_checked(json_object());
     api_open(&engine->api, base);
@@ -214,15 +210,6 @@ static int open_engine(struct event_base *base, const struct settings *settings,
     return 0;
 }
 
-static int create(struct runtime *runtime, const struct sandbox_spec *spec, struct container **container,
-                  struct error *error)
-{
-    struct engine *engine = (struct engine *)runtime;
-    if (!monitor_expects_return(&engine->monitor) && check_health(runtime, error) < 0)
-        return -error->number;
-    return engine_container_create(engine, spec, container, error);
-}
-
 static bool doctor(const struct settings *settings, FILE *out)
 {
     struct error error;
@@ -237,19 +224,15 @@ static bool doctor(const struct settings *settings, FILE *out)
     return healthy;
 }
 
-/* Only a sandbox could tell which programs an engine's image has. */
-static bool has_program(UNUSED const struct runtime *runtime, UNUSED const char *program)
-{
-    return true;
-}
-
-#define ENGINE_DRIVER(driver_name)                                                                         \
-    {                                                                                                      \
-        .name = (driver_name), .default_image = DEFAULT_IMAGE, .pulls = true, .open = open_engine,         \
-        .close = close_engine, .check_health = check_health, .has_program = has_program, .doctor = doctor, \
-        .create = create, .update = engine_container_update,                                               \
-        .reserve_input = engine_container_reserve_input, .destroy = engine_container_destroy,              \
-    }
-
-const struct runtime_driver docker_driver = ENGINE_DRIVER("docker");
-const struct runtime_driver podman_driver = ENGINE_DRIVER("podman");
+const struct runtime_driver engine_driver = {
+    .default_image = DEFAULT_IMAGE,
+    .pulls = true,
+    .open = open_engine,
+    .close = close_engine,
+    .check_health = check_health,
+    .doctor = doctor,
+    .create = engine_container_create,
+    .update = engine_container_update,
+    .reserve_input = engine_container_reserve_input,
+    .destroy = engine_container_destroy,
+};

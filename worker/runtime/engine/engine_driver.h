@@ -3,4 +3,4 @@
 
 #include "worker/runtime/driver/driver.h"
 
-extern const struct runtime_driver docker_driver, podman_driver;
+extern const struct runtime_driver engine_driver;

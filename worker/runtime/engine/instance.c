@@ -81,7 +81,7 @@ static void retry_or_fail(struct container_instance *instance, const char *messa
 /* An image's links decide where Podman's own mounts end up, so each image has its own masks. */
 static const char *masks_key(const struct container_instance *instance)
 {
-    return json_string_value(json_member(instance->image, "Id")) ?: config_image(instance->config);
+    return json_member_string(instance->image, "Id") ?: config_image(instance->config);
 }
 
 static void mask_host_mounts(struct container_instance *instance, struct slice payload)

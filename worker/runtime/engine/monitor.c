@@ -24,15 +24,6 @@ static const struct {
     {"PidsLimit", "pids", LIMIT_BIT(LIMIT_PIDS)},
 };
 
-static unsigned engine_info_unenforced(const json_t *info)
-{
-    unsigned unenforced = 0;
-    for (size_t i = 0; i < LENGTH_OF(features); i++)
-        if (!json_is_true(json_member(info, features[i].feature)))
-            unenforced |= features[i].limits;
-    return unenforced;
-}
-
 static bool has_controller(const json_t *libpod_info, const char *name)
 {
     const json_t *controllers = json_member(json_member(libpod_info, "host"), "cgroupControllers");
@@ -42,11 +33,12 @@ static bool has_controller(const json_t *libpod_info, const char *name)
     return false;
 }
 
-unsigned engine_info_unenforced_by_podman(const json_t *libpod_info)
+unsigned engine_info_unenforced(const json_t *info, bool is_libpod)
 {
     unsigned unenforced = 0;
     for (size_t i = 0; i < LENGTH_OF(features); i++)
-        if (!has_controller(libpod_info, features[i].controller))
+        if (is_libpod ? !has_controller(info, features[i].controller)
+                      : !json_is_true(json_member(info, features[i].feature)))
             unenforced |= features[i].limits;
     return unenforced;
 }
@@ -58,18 +50,18 @@ static bool names_gvisor(const char *text)
 
 bool engine_info_is_gvisor(const json_t *info, const char *oci_runtime)
 {
-    const char *name = oci_runtime ? oci_runtime : json_string_value(json_member(info, "DefaultRuntime"));
+    const char *name = oci_runtime ? oci_runtime : json_member_string(info, "DefaultRuntime");
     if (!name)
         return false;
     const json_t *runtime = json_member(json_member(info, "Runtimes"), name);
-    return names_gvisor(name) || names_gvisor(json_string_value(json_member(runtime, "path"))) ||
-           names_gvisor(json_string_value(json_member(runtime, "runtimeType")));
+    return names_gvisor(name) || names_gvisor(json_member_string(runtime, "path")) ||
+           names_gvisor(json_member_string(runtime, "runtimeType"));
 }
 
 /* The agent is built for the worker's architecture. Podman reports Go's name for its own. */
 static int check_architecture(const json_t *info, struct error *error)
 {
-    const char *theirs = json_string_value(json_member(info, "Architecture"));
+    const char *theirs = json_member_string(info, "Architecture");
     struct utsname ours;
     if (!theirs || uname(&ours) < 0)
         return 0;
@@ -95,7 +87,7 @@ static int check_fitness(const struct engine_monitor *monitor, struct error *err
         return error_set(error, ENOENT, "--oci-runtime: the engine has no runtime '%s'",
                          settings->oci_runtime);
     /* Podman 4 and 5 accept another runtime's name for a container, and ignore it. */
-    const char *usual = json_string_value(json_member(monitor->info, "DefaultRuntime")) ?: "";
+    const char *usual = json_member_string(monitor->info, "DefaultRuntime") ?: "";
     if (settings->oci_runtime && monitor->tracker->api->is_podman &&
         strcmp(basename(usual), settings->oci_runtime) != 0)
         return error_set(error, ENOTSUP,
@@ -127,7 +119,7 @@ static void on_libpod_info(void *monitor, const struct api_reply *reply)
     if (reply->failure)
         mark_down(monitor, reply->failure);
     else
-        update_health(monitor, engine_info_unenforced_by_podman(reply->json));
+        update_health(monitor, engine_info_unenforced(reply->json, true));
 }
 
 static void on_info(void *context, const struct api_reply *reply)
@@ -143,7 +135,7 @@ static void on_info(void *context, const struct api_reply *reply)
     if (monitor->tracker->api->is_podman)
         api_call(monitor->tracker->api, &monitor->info_call, &spec, on_libpod_info, monitor, "/info");
     else
-        update_health(monitor, engine_info_unenforced(reply->json));
+        update_health(monitor, engine_info_unenforced(reply->json, false));
 }
 
 static void on_pong(void *context, const struct api_reply *reply)

@@ -168,7 +168,7 @@ static void on_listed(void *context, const struct api_reply *reply)
 
 static json_t *label_filter(const struct container_tracker *tracker, const char *label)
 {
-    return json_sprintf("%s=%s", label, json_string_value(json_member(tracker->labels, label)));
+    return json_sprintf("%s=%s", label, json_member_string(tracker->labels, label));
 }
 
 void tracker_sweep(struct container_tracker *tracker)

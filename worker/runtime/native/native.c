@@ -278,7 +278,6 @@ static void list_images(struct runtime *runtime, struct string_list *images)
 }
 
 const struct runtime_driver native_driver = {
-    .name = "native",
     .default_image = HOST_IMAGE,
     .open = open_native,
     .close = close_native,

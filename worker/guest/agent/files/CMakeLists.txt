@@ -1,2 +1,2 @@
 # The agent's file operations.
-sandq_library(GUEST USES worker/guest/confine)
+sandq_library(GUEST USES common/linux worker/guest/confine)

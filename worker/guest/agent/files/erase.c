@@ -5,6 +5,7 @@
 #include "worker/guest/agent/files/erase.h"
 
 #include "common/base/cleanup.h"
+#include "common/linux/path.h"
 #include "worker/guest/agent/files/path.h"
 
 #include <dirent.h>
@@ -67,7 +68,7 @@ static int empty(struct erase_pass *pass, int folder, int depth)
         return errno;
     TAKE_FD(fd);
     for (const struct dirent *entry; (entry = readdir(entries));) {
-        int failure = file_path_is_dots(entry->d_name) ? 0 : remove_entry(pass, folder, entry->d_name, depth);
+        int failure = path_is_dots(entry->d_name) ? 0 : remove_entry(pass, folder, entry->d_name, depth);
         if (failure && failure != ENOENT)
             return failure;
     }

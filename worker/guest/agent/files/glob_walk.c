@@ -1,6 +1,7 @@
 #include "worker/guest/agent/files/glob_walk.h"
 
 #include "common/base/cleanup.h"
+#include "common/linux/path.h"
 
 #include <dirent.h>
 #include <fnmatch.h>
@@ -47,7 +48,7 @@ static void match_entries(struct glob_state *walk, const char *pattern, const ch
     int count = scandir(walk->length ? walk->path : ".", &entries, NULL, alphasort);
     for (int i = 0; i < count; i++) {
         const char *name = entries[i]->d_name;
-        if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && fnmatch(pattern, name, FNM_PERIOD) == 0)
+        if (!path_is_dots(name) && fnmatch(pattern, name, FNM_PERIOD) == 0)
             match_beneath(walk, name, glob, real_folders_only);
         free(entries[i]);
     }

@@ -1,6 +1,7 @@
 #include "worker/guest/agent/files/operations.h"
 
 #include "common/base/cleanup.h"
+#include "common/linux/path.h"
 #include "worker/guest/agent/files/archive.h"
 #include "worker/guest/agent/files/bundle.h"
 #include "worker/guest/agent/files/erase.h"
@@ -70,7 +71,7 @@ static int remove_path(char *path, bool is_recursive)
     const char *name;
     struct stat status;
     AUTO_CLOSE int parent = file_path_open_parent(path, &name);
-    if (parent >= 0 && (!*name || file_path_is_dots(name)))
+    if (parent >= 0 && (!*name || path_is_dots(name)))
         return EINVAL;
     /* A read-only file system refuses before it looks whether the name is there. */
     if (parent < 0 || fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) < 0)

@@ -56,11 +56,6 @@ int file_path_open_regular(const char *path, int flags, bool follow)
     return open(FD_PATH(found), flags | O_NONBLOCK | O_CLOEXEC);
 }
 
-bool file_path_is_dots(const char *name)
-{
-    return strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
-}
-
 const char *file_path_temp_name(char name[FILE_TEMP_NAME_SIZE])
 {
     unsigned long long number = 0;

@@ -23,5 +23,3 @@ int file_path_open_regular(const char *path, int flags, bool follow);
 
 /* A random, hidden file name. */
 const char *file_path_temp_name(char name[FILE_TEMP_NAME_SIZE]);
-
-bool file_path_is_dots(const char *name);

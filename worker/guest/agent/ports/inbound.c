@@ -104,9 +104,8 @@ size_t inbound_prepare_poll(const struct inbound_tunnels *tunnels, struct pollfd
     for (size_t i = 0; i < tunnels->count; i++) {
         const struct tunnel *tunnel = &tunnels->items[i].tunnel;
         bool is_open = tunnels->items[i].state == INBOUND_OPEN;
-        int events = (is_open && has_room && tunnel_wants_to_read(tunnel) ? POLLIN : 0) |
-                     (!is_open || tunnel_wants_to_write(tunnel) ? POLLOUT : 0);
-        fds[i] = (struct pollfd){.fd = events ? tunnel->fd : -1, .events = (short)events};
+        fds[i] = tunnel_poll_entry(tunnel->fd, is_open && has_room && tunnel_wants_to_read(tunnel),
+                                   !is_open || tunnel_wants_to_write(tunnel));
     }
     return tunnels->count;
 }

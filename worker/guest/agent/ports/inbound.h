@@ -3,8 +3,6 @@
 
 #include "worker/guest/channel/tunnel.h"
 
-#include <poll.h>
-
 enum {
     INBOUND_POLL_COUNT = INBOUND_MAX_COUNT,
 };

@@ -33,7 +33,6 @@ static int open_port(void)
         .sin_family = AF_INET, .sin_port = htons(PROXY_PORT), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     AUTO_CLOSE int fd = tunnel_new_socket(AF_INET, 2 * TUNNEL_WINDOW_BYTES);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
-
         bind(fd, (const struct sockaddr *)&address, sizeof address) < 0 ||
         listen(fd, MAX_WAITING_CONNECTIONS) < 0)
         return -1;
@@ -129,12 +128,6 @@ static struct outbound_slot *find_free_slot(struct proxy_listener *listener)
     return NULL;
 }
 
-static struct pollfd wait_for(int fd, bool reading, bool writing)
-{
-    return (struct pollfd){.fd = reading || writing ? fd : -1,
-                           .events = (short)((reading ? POLLIN : 0) | (writing ? POLLOUT : 0))};
-}
-
 size_t outbound_prepare_poll(const struct outbound_tunnels *tunnels, struct pollfd fds[OUTBOUND_POLL_COUNT])
 {
     struct proxy_listener *listener = tunnels->listener;
@@ -143,12 +136,12 @@ size_t outbound_prepare_poll(const struct outbound_tunnels *tunnels, struct poll
     for (size_t i = 0; i < TUNNEL_MAX_COUNT; i++) {
         const struct outbound_slot *slot = &listener->slots[i];
         bool reading = slot->state == SLOT_OPEN && has_room(tunnels) && tunnel_wants_to_read(&slot->tunnel);
-        fds[i] = wait_for(slot->tunnel.fd, reading, tunnel_wants_to_write(&slot->tunnel));
+        fds[i] = tunnel_poll_entry(slot->tunnel.fd, reading, tunnel_wants_to_write(&slot->tunnel));
     }
     /* With no slot or no descriptor for them, further connections wait in the kernel's queue. */
     bool accepts =
         has_room(tunnels) && find_free_slot(listener) && descriptors_have_room(RESERVE_AFTER_CONNECTION);
-    fds[TUNNEL_MAX_COUNT] = wait_for(listener->fd, accepts, false);
+    fds[TUNNEL_MAX_COUNT] = tunnel_poll_entry(listener->fd, accepts, false);
     return OUTBOUND_POLL_COUNT;
 }
 

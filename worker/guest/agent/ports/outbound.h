@@ -3,8 +3,6 @@
 
 #include "worker/guest/channel/tunnel.h"
 
-#include <poll.h>
-
 enum {
     OUTBOUND_POLL_COUNT = 1 + TUNNEL_MAX_COUNT,
 };

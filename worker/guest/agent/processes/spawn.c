@@ -17,6 +17,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -150,7 +151,7 @@ static _Noreturn void run_child(const struct spawn_request *request, const struc
 {
     if (confine(request) < 0 || child_keep_only(pipes->theirs) < 0)
         child_fail(pipes->theirs[FAILURE_FD], END_NOT_STARTED);
-    if (request->start->terminal.columns > 0 && terminal_take_control(STDIN_FILENO) < 0)
+    if (request->start->terminal.columns > 0 && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0)
         child_fail(FAILURE_FD, END_NOT_STARTED);
     if (*request->cwd && chdir(request->cwd) < 0)
         child_fail(FAILURE_FD, END_BAD_CWD);

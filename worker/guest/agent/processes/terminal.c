@@ -46,8 +46,3 @@ int terminal_resize(int fd, struct window_size size)
 {
     return ioctl(fd, TIOCSWINSZ, &(struct winsize){.ws_row = size.rows, .ws_col = size.columns});
 }
-
-int terminal_take_control(int fd)
-{
-    return ioctl(fd, TIOCSCTTY, 0);
-}

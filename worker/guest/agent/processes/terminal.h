@@ -8,6 +8,3 @@ int terminal_open(struct window_size size, int *ours, int *theirs);
 
 /* The terminal's foreground group gets SIGWINCH. */
 int terminal_resize(int fd, struct window_size size);
-
-/* The caller must lead a new session. */
-int terminal_take_control(int fd);

@@ -1,2 +1,2 @@
 # Measures processes, and holds them to their limits.
-sandq_library(GUEST USES common/linux worker/guest/agent/files)
+sandq_library(GUEST USES worker/guest/agent/files)

@@ -61,18 +61,18 @@ static const char *read_text(enum agent_fd fd, char text[PROC_FILE_SIZE])
     return proc_file_reread(inherited_fd_exists(fd) ? (int)fd : -1, text);
 }
 
-static int64_t read_number(enum agent_fd fd)
+/* `key` is empty for a file that has only a number. */
+static int64_t read_counter(enum agent_fd fd, const char *key)
 {
     char text[PROC_FILE_SIZE];
-    return *read_text(fd, text) ? strtoll(text, NULL, 10) : CHANNEL_NO_VALUE;
+    return counter_find(read_text(fd, text), key);
 }
 
 static int64_t cgroup_cpu_us(void)
 {
     if (inherited_fd_exists(AGENT_FD_CPU_USAGE))
-        return read_number(AGENT_FD_CPU_USAGE) / 1000;
-    char text[PROC_FILE_SIZE];
-    return counter_find(read_text(AGENT_FD_CPU_STAT, text), "usage_usec ");
+        return read_counter(AGENT_FD_CPU_USAGE, "") / 1000;
+    return read_counter(AGENT_FD_CPU_STAT, "usage_usec ");
 }
 
 int64_t counters_cpu_us(void)
@@ -111,19 +111,17 @@ struct memory_counters counters_memory(void)
 
 int64_t counters_oom_kills(void)
 {
-    char text[PROC_FILE_SIZE];
-    return counter_find(read_text(AGENT_FD_MEMORY_EVENTS, text), "oom_kill ");
+    return read_counter(AGENT_FD_MEMORY_EVENTS, "oom_kill ");
 }
 
 int64_t counters_refused_forks(void)
 {
-    char text[PROC_FILE_SIZE];
-    return counter_find(read_text(AGENT_FD_PIDS_EVENTS, text), "max ");
+    return read_counter(AGENT_FD_PIDS_EVENTS, "max ");
 }
 
 int64_t counters_peak(void)
 {
-    return read_number(AGENT_FD_MEMORY_PEAK);
+    return read_counter(AGENT_FD_MEMORY_PEAK, "");
 }
 
 void counters_reset_peak(void)

@@ -164,7 +164,7 @@ static int check_reply(struct api_call *call, CURLcode result, const struct api_
     if (reply->status < HTTP_BAD_REQUEST)
         return call->is_ping ? learn_from_ping(call, error) : 0;
 
-    const char *message = json_string_value(json_member(reply->json, "message"));
+    const char *message = json_member_string(reply->json, "message");
     if (message)
         return error_set(error, EIO, "%s", message);
     return error_set(error, EIO, "the engine at %s answers with HTTP %ld: %.*s", url, reply->status,

@@ -17,7 +17,7 @@ static int read_refusal(struct slice all, const char *body, struct error *error)
         return 0;
     const char *object = strchr(body, '{');
     AUTO_JSON json_t *json = object ? json_loads(object, JSON_DISABLE_EOF_CHECK, NULL) : NULL;
-    const char *message = json_string_value(json_member(json, "message"));
+    const char *message = json_member_string(json, "message");
     if (message)
         return error_set(error, EIO, "%s", message);
     return error_set(error, EIO, "the engine refuses to attach: %.*s %.*s", (int)strcspn(all.data, "\r\n"),

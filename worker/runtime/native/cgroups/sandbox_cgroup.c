@@ -168,23 +168,11 @@ int sandbox_cgroup_create(const struct cgroup_tree *tree, const char *name, cons
     return 0;
 }
 
-static bool remove_from(const struct worker_cgroup *group, const char *name)
-{
-    return unlinkat(group->fd, name, AT_REMOVEDIR) == 0 || errno != EBUSY;
-}
-
-bool sandbox_cgroup_retire(const struct cgroup_tree *tree, const char *name)
+bool sandbox_cgroup_remove(const struct cgroup_tree *tree, const char *name, bool retires)
 {
     bool removed = true;
-    for (size_t i = 0; i < tree->count; i++)
-        removed &= is_reusable(&tree->groups[i]) || remove_from(&tree->groups[i], name);
-    return removed;
-}
-
-bool sandbox_cgroup_remove(const struct cgroup_tree *tree, const char *name)
-{
-    bool removed = true;
-    for (size_t i = 0; i < tree->count; i++)
-        removed &= remove_from(&tree->groups[i], name);
+    for (const struct worker_cgroup *group = tree->groups; group < tree->groups + tree->count; group++)
+        if (!(retires && is_reusable(group)))
+            removed &= unlinkat(group->fd, name, AT_REMOVEDIR) == 0 || errno != EBUSY;
     return removed;
 }

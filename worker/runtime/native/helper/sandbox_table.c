@@ -156,12 +156,13 @@ bool sandbox_table_clear_dead(struct sandbox_table *table)
     reap(table, WNOHANG);
     for (struct native_sandbox *sandbox = LIST_FIRST(&table->dead), *next; sandbox; sandbox = next) {
         next = LIST_NEXT(sandbox, link);
-        if (sandbox->may_retire && table->retired_count < MAX_RETIRED) {
-            if (!sandbox_cgroup_retire(table->launcher.cgroups, sandbox->name))
-                continue;
+        bool retires = sandbox->may_retire && table->retired_count < MAX_RETIRED;
+        if (!sandbox_cgroup_remove(table->launcher.cgroups, sandbox->name, retires))
+            continue;
+        if (retires) {
             move_to(&table->retired, sandbox);
             table->retired_count++;
-        } else if (sandbox_cgroup_remove(table->launcher.cgroups, sandbox->name)) {
+        } else {
             forget(table, sandbox);
         }
     }

@@ -1,6 +1,7 @@
 #include "worker/runtime/native/rootfs/host_layer.h"
 
 #include "common/base/cleanup.h"
+#include "common/linux/path.h"
 #include "common/linux/mounts.h"
 
 #include <dirent.h>
@@ -48,7 +49,7 @@ static bool mirror(int from, int to, const char *name, bool with_files)
     AUTO_CLOSE int copy = mkdirat(to, name, 0777) < 0 ? -1 : openat(to, name, O_PATH | O_CLOEXEC);
     for (const struct dirent *entry; source && copy >= 0 && (entry = readdir(source));) {
         bool is_wanted = with_files || entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN;
-        if (is_wanted && strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0 &&
+        if (is_wanted && !path_is_dots(entry->d_name) &&
             !mirror(dirfd(source), copy, entry->d_name, with_files))
             return false;
     }
