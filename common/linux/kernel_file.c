@@ -37,7 +37,7 @@ int kernel_file_read(int folder, const char *name, struct buffer *text, struct e
     }
 }
 
-bool list_has_word(const char *list, const char *separators, const char *word)
+bool kernel_file_has_word(const char *list, const char *separators, const char *word)
 {
     while (*(list += strspn(list, separators))) {
         size_t size = strcspn(list, separators);

@@ -11,4 +11,4 @@ int kernel_file_write(int folder, const char *name, struct error *error, const c
 int kernel_file_read(int folder, const char *name, struct buffer *text, struct error *error);
 
 /* Whether `word` is a whole item of `list`. */
-bool list_has_word(const char *list, const char *separators, const char *word);
+bool kernel_file_has_word(const char *list, const char *separators, const char *word);

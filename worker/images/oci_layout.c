@@ -31,7 +31,7 @@ static int check_digest(int fd, const char *path, struct error *error)
     char digest[SHA256_TEXT_SIZE];
     if (!is_digest(name, "") && !is_digest(name, ".json"))
         return 0;
-    if (file_digest(fd, digest, error) < 0)
+    if (tar_stream_file_digest(fd, digest, error) < 0)
         return -error->number;
     return strncmp(digest, name, DIGITS) == 0 ? 0 : error_set(error, EBADMSG, "it does not match its digest");
 }

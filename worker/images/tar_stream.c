@@ -106,7 +106,7 @@ int tar_stream_read(int fd, tar_visit_fn *visit, void *context, char digest[SHA2
     return 0;
 }
 
-int file_digest(int fd, char digest[SHA256_TEXT_SIZE], struct error *error)
+int tar_stream_file_digest(int fd, char digest[SHA256_TEXT_SIZE], struct error *error)
 {
     CLEANUP(EVP_MD_CTX_free_at) EVP_MD_CTX *hash = hash_new();
     char block[BLOCK_BYTES];

@@ -21,4 +21,4 @@ int tar_stream_read(int fd, tar_visit_fn *visit, void *context, char digest[SHA2
 int tar_stream_failure(struct archive *archive, struct error *error);
 
 /* The digest of a file's own bytes. The descriptor's offset does not change. */
-int file_digest(int fd, char digest[SHA256_TEXT_SIZE], struct error *error);
+int tar_stream_file_digest(int fd, char digest[SHA256_TEXT_SIZE], struct error *error);

@@ -3,8 +3,7 @@
  * upon which the kernel kills everything else in the sandbox. Its working directory is the sandbox's.
  *
  * Jobs cannot reach the agent even where they share its uid. A namespace's PID 1 gets no signal from within
- * that it has no handler for, and nobody traces or reschedules a process that has capabilities which they
- * lack.
+ * that it has no handler for, and no process can trace or reschedule one that has more capabilities.
  */
 #include "worker/guest/agent/ports/inbound.h"
 #include "worker/guest/agent/ports/outbound.h"

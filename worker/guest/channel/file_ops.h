@@ -11,7 +11,7 @@
 #include <errno.h>
 #include <stdint.h>
 
-/* SUBPROCESS_FILE_OP                   arguments                      answer */
+/* SUBPROCESS_FILE_OP             arguments                      answer */
 #define FILE_REPLACE "replace" /* path mode size                 metadata; the input is the content */
 #define FILE_PATCH "patch"     /* path mode size offset          likewise; with no offset, it appends */
 #define FILE_READ "read"       /* path offset length most flag   metadata, bytes; see below */
@@ -23,10 +23,10 @@
 #define FILE_LINK "link"       /* path target */
 #define FILE_MOVE "move"       /* path path */
 #define FILE_RESET "reset"     /* path                           leaves an empty folder there */
-#define FILE_REMOVE_UNCHANGED \
-    "retire"                 /* path inode size changed_ns     removes a file only if it still has those */
-#define FILE_PACK "pack"     /* path                           an archive of that folder; see below */
-#define FILE_UNPACK "unpack" /* size flag                      reads an archive; the flag wipes first */
+#define FILE_PACK "pack"       /* path                           an archive of that folder; see below */
+#define FILE_UNPACK "unpack"   /* size flag                      reads an archive; the flag wipes first */
+
+#define FILE_REMOVE_UNCHANGED "remove-unchanged" /* path inode size changed_ns, which must still be true */
 
 /* With no path, FILE_PACK takes these and the working directory. They are also what is wiped. */
 #define FILE_WRITABLE_FOLDERS AGENT_DISK_DIR, SANDBOX_HOME, "/dev/shm"

@@ -22,18 +22,18 @@
 #define AGENT_ARG_UNMETERED "--unmetered" /* any value: go on without the cgroup's counters */
 #define AGENT_ARG_GVISOR "--gvisor"       /* any value: the kernel is gVisor's */
 #define AGENT_ARG_PODMAN "--podman"       /* any value: look for what mounts.conf has added */
-#define AGENT_ARG_COVER "--cover"         /* where something empty is mounted in place of such an addition */
+#define AGENT_ARG_MASK "--mask"         /* where something empty is mounted in place of such an addition */
 #define AGENT_ARG_WORKDIR "--workdir"
 #define AGENT_ARG_MODE "--mode" /* one of these: */
 #define AGENT_MODE_READ_ONLY "read-only"
 #define AGENT_MODE_WRITABLE "writable"
-#define AGENT_MODE_CHECK "scout" /* nothing is mounted yet: only check the paths, and make the subpaths */
+#define AGENT_MODE_CHECK "check" /* nothing is mounted yet: only check the paths, and make the subpaths */
 
 /*
  * The agent's own folder has a random name. An engine follows links on the way to a mount point, so one in an
  * image or a volume could otherwise put a job's files in the agent's place.
  */
-#define AGENT_OWN_FILES "kit"
+#define AGENT_OWN_FILES "files"
 #define AGENT_OWN_VOLUMES "volumes" /* the whole volume of each subpath: 0, 1, ... */
 #define AGENT_OWN_CGROUPS "cgroups" /* under gVisor, the host's hierarchies with these two controllers: */
 #define AGENT_CGROUP_CPU "cpuacct"

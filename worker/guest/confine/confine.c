@@ -42,11 +42,9 @@ static int join_cgroups(void)
 }
 
 /* When the whole machine runs out of memory, jobs are killed before agents and workers. */
-static int volunteer_for_oom_killer(void)
+static int raise_oom_score(void)
 {
-    /*
-     * A process that is not dumpable does not own its files in /proc. Its capabilities protect it meanwhile.
-     */
+    /* Only a dumpable process owns its files in /proc. Its capabilities protect it meanwhile. */
     if (prctl(PR_SET_DUMPABLE, 1) < 0)
         return -1;
     AUTO_CLOSE int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
@@ -152,7 +150,7 @@ int confine_self(int64_t memory_bytes)
 {
     sigset_t none;
     sigemptyset(&none);
-    if (confine_join() < 0 || volunteer_for_oom_killer() < 0 || become_user() < 0)
+    if (confine_join() < 0 || raise_oom_score() < 0 || become_user() < 0)
         return -1;
     if (let_stack_grow(memory_bytes) < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
         return -1;

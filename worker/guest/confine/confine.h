@@ -13,9 +13,7 @@ int confine_self(int64_t memory_bytes);
 /* For a child that keeps the agent's rights: only joins the cgroups, and starts a session. */
 int confine_join(void);
 
-/*
- * Changes whose rights apply to files. The agent overrides no permissions, so at times it needs the user's.
- */
+/* Changes whose rights apply to files. The agent overrides no permissions, so it may need the user's. */
 void confine_act_as(uid_t id);
 
 /* Between these calls the agent opens files as the user, such as its entries in /proc, or a terminal. */

@@ -5,5 +5,5 @@
 
 bool fork_server_has_threads(void);
 
-/* Returns the reply socket, only in a fork. The fork is in the agent's namespaces, with every capability. */
+/* Returns only in a fork, with its reply socket. The fork has the agent's namespaces, and every capability. */
 int fork_server_run(void);

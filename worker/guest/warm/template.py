@@ -245,7 +245,7 @@ def prepare(modules: bytes) -> bool:
         raise SystemExit("a preloaded module keeps a descriptor or shared memory, which jobs must not share")
 
     # The object goes when sys.modules does, so finalizing finds nothing alive that would not be alive anyway.
-    vars(sys.modules["site"].__spec__)["stash"] = preloaded
+    vars(sys.modules["site"].__spec__)["preloaded"] = preloaded
     find_preloaded = _weakref.ref(preloaded)
     bootstrap._find_spec = find_preloaded_spec
     loaded, streams = [], (sys.stdout, sys.stderr)

@@ -8,8 +8,8 @@
 #include "worker/runtime/engine/waiters.h"
 
 #define CPU_LIST_FILE "cpus-%d" /* for AGENT_CPUS_FILE */
-#define SECCOMP_FILE "task.bpf"
-#define VOLUME_SECCOMP_FILE "volume-task.bpf"
+#define SECCOMP_FILE "subprocess.bpf"
+#define VOLUME_SECCOMP_FILE "volume-subprocess.bpf"
 #define EMPTY_FILE "empty"
 
 enum {

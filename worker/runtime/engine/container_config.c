@@ -307,7 +307,7 @@ static void add_mask(json_t *config, const char *where)
     AUTO_FREE char *path = alloc_copy(where, strlen(where) - is_folder);
     if (has_mount_at(config, path))
         return;
-    add_argument(config, AGENT_ARG_COVER, path);
+    add_argument(config, AGENT_ARG_MASK, path);
     if (is_folder)
         add_tmpfs(config, path, READ_ONLY_TMPFS ",notmpcopyup");
     else

@@ -6,8 +6,7 @@
  * writes through a copy of the mount that it alone has, and a writable bundle gets a mount of its own.
  * On an engine the agent cannot mount, but is root: what it owns is read-only to the job.
  *
- * What is in a writable bundle is the job's doing, so there this process acts as the user and follows no
- * link.
+ * A job controls what is in a writable bundle, so there this process acts as the user and follows no link.
  */
 #include "worker/guest/agent/files/bundle.h"
 
@@ -58,7 +57,7 @@ static int open_bundle_root(void)
     return mount_setattr(bundle_root.fd, "", AT_EMPTY_PATH, &writable, sizeof writable) < 0 ? errno : 0;
 }
 
-static int enter_folder(int parent, const char *name)
+static int make_folder(int parent, const char *name)
 {
     struct stat status;
     if (mkdirat(parent, name, 0755) < 0 && errno != EEXIST)
@@ -79,7 +78,7 @@ static int open_parent(int top, char *path, const char **name)
     for (char *slash; folder >= 0 && (slash = strchr(path, '/')); path = slash + 1) {
         AUTO_CLOSE int parent = folder;
         *slash = '\0';
-        folder = enter_folder(parent, path);
+        folder = make_folder(parent, path);
         *slash = '/';
     }
     *name = path;

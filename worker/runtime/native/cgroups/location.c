@@ -13,7 +13,7 @@ static const char *find_own_cgroup(char *membership, const char *controller)
     for (char *line; (line = strsep(&membership, "\n"));) {
         strsep(&line, ":");
         const char *controllers = strsep(&line, ":");
-        if (line && (controller ? list_has_word(controllers, ",", controller) : !*controllers))
+        if (line && (controller ? kernel_file_has_word(controllers, ",", controller) : !*controllers))
             return line;
     }
     return NULL;
@@ -23,7 +23,7 @@ static bool mounts_hierarchy(const struct mount_entry *mount, const char *contro
 {
     if (!controller)
         return strcmp(mount->type, "cgroup2") == 0;
-    return strcmp(mount->type, "cgroup") == 0 && list_has_word(mount->super_options, ",", controller);
+    return strcmp(mount->type, "cgroup") == 0 && kernel_file_has_word(mount->super_options, ",", controller);
 }
 
 bool cgroup_locate(const char *membership, const char *mountinfo, const char *controller,

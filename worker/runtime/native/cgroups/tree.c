@@ -26,7 +26,7 @@ static unsigned read_controllers(int folder, const char *name)
     kernel_file_read(folder, name, &text, &ignored);
     unsigned controllers = 0;
     for (int i = 0; i < CONTROLLER_COUNT; i++)
-        if (list_has_word(text.data, " \n", controller_names[i]))
+        if (kernel_file_has_word(text.data, " \n", controller_names[i]))
             controllers |= CONTROLLER_BIT(i);
     return controllers;
 }

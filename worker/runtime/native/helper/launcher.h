@@ -31,7 +31,7 @@ int launcher_prepare(struct launcher *launcher, const struct cgroup_tree *cgroup
 
 /*
  * Does not wait for the agent. Even after a failure the caller removes the cgroups, and reaps `*pid` if it is
- * set. If the job is at fault, `*blame` becomes the frame that says so.
+ * set. If the job is at fault, `*refusal` becomes the frame that says so.
  */
 int launcher_start(struct launcher *launcher, const struct sandbox_launch *launch, pid_t *pid,
                    enum frame_type *refusal, struct error *error);

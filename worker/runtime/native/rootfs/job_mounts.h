@@ -5,6 +5,6 @@
 
 /*
  * Mounts the working directory and the detached mounts in the new root, which is the current directory and
- * still writable. Returns a descriptor of the working directory, or a negative errno and `*blame`.
+ * still writable. Returns a descriptor of the working directory, or a negative errno and `*refusal`.
  */
 int job_mounts_attach(const struct rootfs_plan *plan, enum frame_type *refusal, struct error *error);

@@ -31,6 +31,6 @@ struct rootfs_planner {
 int rootfs_planner_open(struct rootfs_planner *planner, const struct identity *identity,
                         const struct settings *settings, struct error *error);
 
-/* Completes a plan that has its first two fields. If the job is at fault, `*blame` is the frame to send. */
+/* Completes a plan that has its first two fields. If the job is at fault, `*refusal` is the frame to send. */
 int rootfs_plan_complete(struct rootfs_planner *planner, struct rootfs_plan *plan, uid_t job_uid,
                          enum frame_type *refusal, struct error *error);

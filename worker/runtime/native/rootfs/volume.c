@@ -59,8 +59,7 @@ static int make_mapping(const struct stat *owner, uid_t job_uid, struct error *e
 
 /*
  * A root worker's sandbox has a uid that owns nothing. Through the detached mount `tree`, this makes the
- * files of `owner` appear as `job_uid`'s, and the other way round. EOPNOTSUPP if the file system cannot do
- * that.
+ * files of `owner` appear as `job_uid`'s, and the other way round. EOPNOTSUPP if the file system cannot.
  */
 static int idmap_apply(int tree, const struct stat *owner, uid_t job_uid, struct error *error)
 {

@@ -127,9 +127,7 @@ static void drop_requests(const struct template_slot *slot)
         continue;
 }
 
-/*
- * Cold jobs would take more CPU than the template's start, and delay it. So requests wait for a quick start.
- */
+/* Requests wait for a quick start, since cold jobs would take more CPU than that, and delay it. */
 static bool leaves_requests(const struct template_pool *pool, const struct template_slot *slot)
 {
     return slot->is_served || (slot->template.pid && pool->starts_quickly);
