@@ -1,7 +1,6 @@
 #include "common/linux/path.h"
 
 #include "common/alloc/alloc.h"
-#include "common/base/slice.h"
 
 char *path_normalise(const char *path)
 {

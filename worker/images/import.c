@@ -5,7 +5,6 @@
 #include "worker/images/import.h"
 
 #include "common/alloc/alloc.h"
-#include "common/base/cleanup.h"
 #include "common/json/text.h"
 #include "common/linux/beneath.h"
 #include "common/linux/folder.h"
@@ -16,7 +15,6 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <time.h>
 

@@ -1,7 +1,6 @@
 #include "worker/images/oci_layout.h"
 
 #include "common/alloc/alloc.h"
-#include "common/base/cleanup.h"
 #include "common/json/text.h"
 #include "common/linux/beneath.h"
 #include "worker/images/tar_stream.h"

@@ -1,11 +1,9 @@
 #include "worker/runtime/runtime.h"
 
-#include "common/base/cleanup.h"
 #include "worker/runtime/engine/engine_driver.h"
 #include "worker/runtime/native/native.h"
 
 #include <fcntl.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 

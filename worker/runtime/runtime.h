@@ -2,7 +2,6 @@
 #pragma once
 
 #include "common/alloc/string_list.h"
-#include "common/base/error.h"
 #include "common/config/settings.h"
 
 #include <event2/event.h>

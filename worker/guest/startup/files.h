@@ -4,8 +4,6 @@
 #include "common/base/slice.h"
 #include "worker/guest/channel/messages.h"
 
-#include <stddef.h>
-
 extern const char python_module[], bash_startup[];
 extern const size_t python_module_size, bash_startup_size;
 

@@ -3,7 +3,6 @@
 #include "common/base/cleanup.h"
 
 #include <fcntl.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #if __has_include(<sys/rseq.h>)

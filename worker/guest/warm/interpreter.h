@@ -3,7 +3,6 @@
 
 #include "common/base/slice.h"
 
-#include <stdbool.h>
 #include <stdio.h>
 
 /* Takes the GIL, and preloads the modules. On failure it prints the reason. */

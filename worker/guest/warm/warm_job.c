@@ -9,8 +9,6 @@
 
 #include <fcntl.h>
 #include <pthread.h>
-#include <stddef.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 

@@ -4,8 +4,6 @@
 #include "common/base/slice.h"
 #include "worker/guest/channel/template_socket.h"
 
-#include <stdbool.h>
-
 struct warm_job {
     struct warm_job_spec spec;
     struct slice arguments; /* points into `spec` */

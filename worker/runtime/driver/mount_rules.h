@@ -1,7 +1,6 @@
 /* Where a job may put its working directory and its volumes. The errors are for the job's author. */
 #pragma once
 
-#include "common/base/error.h"
 #include "worker/runtime/driver/spec.h"
 
 /* An engine's rules differ, since it mounts by path, and before the agent can check the mount points. */

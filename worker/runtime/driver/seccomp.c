@@ -7,7 +7,6 @@
 #include <linux/netlink.h>
 #include <sched.h>
 #include <seccomp.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>

@@ -4,7 +4,6 @@
 #include "common/loop/loop.h"
 #include "worker/runtime/engine/api/libpod.h"
 
-#include <string.h>
 #include <sys/utsname.h>
 
 enum {

@@ -1,7 +1,6 @@
 /* The limits that an engine can change while a container runs: memory, CPUs and processes. */
 #pragma once
 
-#include "common/base/error.h"
 #include "common/protocol/limits.h"
 
 /* The agent is in the container's cgroup, so these include its share. */

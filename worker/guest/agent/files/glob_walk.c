@@ -6,7 +6,6 @@
 #include <dirent.h>
 #include <fnmatch.h>
 #include <limits.h>
-#include <stdbool.h>
 #include <string.h>
 #include <sys/stat.h>
 

@@ -1,6 +1,5 @@
 #include "worker/guest/agent/processes/spawn.h"
 
-#include "common/base/cleanup.h"
 #include "worker/guest/agent/files/bundle.h"
 #include "worker/guest/agent/files/collect.h"
 #include "worker/guest/agent/files/operations.h"
@@ -16,7 +15,6 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>

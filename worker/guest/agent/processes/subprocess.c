@@ -5,7 +5,6 @@
 #include "worker/guest/agent/processes/spawn.h"
 #include "worker/guest/agent/processes/terminal.h"
 
-#include <fcntl.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>

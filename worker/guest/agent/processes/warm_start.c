@@ -1,6 +1,5 @@
 #include "worker/guest/agent/processes/warm_start.h"
 
-#include "common/base/cleanup.h"
 #include "common/linux/proc_file.h"
 #include "worker/guest/agent/usage/clock.h"
 #include "worker/guest/agent/usage/trees.h"
@@ -10,8 +9,6 @@
 
 #include <poll.h>
 #include <signal.h>
-#include <stddef.h>
-#include <string.h>
 #include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>

@@ -5,14 +5,12 @@
  */
 #include "worker/guest/agent/setup/host_mounts.h"
 
-#include "common/base/cleanup.h"
 #include "common/linux/mountinfo.h"
 #include "worker/guest/agent/setup/folders.h"
 #include "worker/guest/agent/usage/gvisor.h"
 #include "worker/guest/channel/launch.h"
 
 #include <stdio.h>
-#include <string.h>
 #include <sys/stat.h>
 
 DEFINE_CLEANUP(FILE *, fclose)

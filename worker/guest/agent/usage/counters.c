@@ -7,9 +7,7 @@
 #include "worker/guest/confine/inherited_fds.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
 #include <time.h>
-#include <unistd.h>
 
 #define CGROUPS "/sys/fs/cgroup/"
 

@@ -3,8 +3,6 @@
 
 #include "worker/guest/agent/usage/usage_sample.h"
 
-#include <stdbool.h>
-
 /* Zeroed is ready. */
 struct memory_guard {
     int64_t limit_bytes;

@@ -5,7 +5,6 @@
 #include "worker/guest/channel/launch.h"
 #include "worker/guest/channel/messages.h"
 
-#include <stddef.h>
 #include <sys/param.h>
 #include <sys/statfs.h>
 

@@ -16,7 +16,6 @@
 #include "worker/guest/startup/python/cpython.h"
 
 #include <linux/futex.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/param.h>

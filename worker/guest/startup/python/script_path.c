@@ -2,9 +2,6 @@
 
 #include "worker/guest/startup/python/ring_writer.h"
 
-#include <stdbool.h>
-#include <stddef.h>
-
 /* These are looked up beforehand, so that a warm job need not do it. */
 static PyObject *main_globals, *rename_code, *file_name, *code_name;
 

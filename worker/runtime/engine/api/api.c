@@ -1,11 +1,9 @@
 #include "worker/runtime/engine/api/api.h"
 
 #include "common/alloc/alloc.h"
-#include "common/base/cleanup.h"
 
 #include <fcntl.h>
 #include <stdarg.h>
-#include <string.h>
 #include <sys/param.h>
 
 enum {

@@ -1,7 +1,6 @@
 /* Asynchronous calls to the Engine API. */
 #pragma once
 
-#include "common/base/error.h"
 #include "common/http/status.h"
 #include "common/http/transfers.h"
 #include "common/json/text.h"

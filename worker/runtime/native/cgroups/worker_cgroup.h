@@ -8,8 +8,6 @@
 
 #include "common/base/digest.h"
 
-#include <stdbool.h>
-
 /* On v2, a cgroup that gives controllers to its children can hold no process, so agents have a leaf. */
 #define CGROUP_AGENTS "agents"
 

@@ -1,6 +1,5 @@
 #include "worker/runtime/native/helper/launcher.h"
 
-#include "common/base/cleanup.h"
 #include "worker/runtime/driver/seccomp.h"
 #include "worker/runtime/native/cgroups/sandbox_cgroup.h"
 #include "worker/runtime/native/helper/sandbox_setup.h"

@@ -7,7 +7,6 @@
 #include <linux/capability.h>
 #include <net/if.h>
 #include <sched.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>

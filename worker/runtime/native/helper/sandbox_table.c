@@ -6,7 +6,6 @@
 
 #include <inttypes.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/wait.h>
 
 _Static_assert(IDENTITY_BLOCK_SIZE == UINT16_MAX + 1, "slots wrap around as the block ends");

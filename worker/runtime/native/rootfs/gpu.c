@@ -3,7 +3,6 @@
 
 #include "common/alloc/alloc.h"
 #include "common/base/cleanup.h"
-#include "common/base/slice.h"
 
 #include <fcntl.h>
 #include <glob.h>

@@ -1,7 +1,6 @@
 /* The `host` image: the machine's /usr, the few parts of its /etc that toolchains need, and a /dev. */
 #pragma once
 
-#include "common/base/error.h"
 #include "worker/runtime/driver/spec.h"
 
 /* Fills the current directory, which is empty. Nothing is read-only yet. */

@@ -1,6 +1,5 @@
 #include "worker/runtime/native/rootfs/host_layer.h"
 
-#include "common/base/cleanup.h"
 #include "common/linux/path.h"
 #include "common/linux/mounts.h"
 

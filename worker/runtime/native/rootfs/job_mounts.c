@@ -5,7 +5,6 @@
  */
 #include "worker/runtime/native/rootfs/job_mounts.h"
 
-#include "common/base/cleanup.h"
 #include "common/linux/beneath.h"
 #include "common/linux/mounts.h"
 #include "common/linux/path.h"

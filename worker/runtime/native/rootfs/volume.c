@@ -1,7 +1,6 @@
 #include "worker/runtime/native/rootfs/volume.h"
 
 #include "common/alloc/alloc.h"
-#include "common/base/cleanup.h"
 #include "common/linux/beneath.h"
 #include "common/linux/kernel_file.h"
 

@@ -8,7 +8,6 @@
 #include "worker/runtime/native/warm/template_root.h"
 
 #include <signal.h>
-#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>

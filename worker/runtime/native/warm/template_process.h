@@ -2,7 +2,6 @@
 #pragma once
 
 #include "common/base/buffer.h"
-#include "common/base/error.h"
 
 #include <sys/types.h>
 

@@ -1,13 +1,11 @@
 #include "worker/runtime/native/warm/template_root.h"
 
 #include "common/alloc/alloc.h"
-#include "common/base/cleanup.h"
 #include "common/linux/mounts.h"
 #include "worker/guest/channel/template_launch.h"
 #include "worker/guest/channel/template_socket.h"
 #include "worker/guest/confine/confine.h"
 #include "worker/guest/startup/files.h"
-#include "worker/runtime/native/rootfs/host_image.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>
