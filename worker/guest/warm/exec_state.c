@@ -4,10 +4,8 @@
 
 #include <fcntl.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
-#if __has_include(<sys/rseq.h>)
 #include <sys/rseq.h>
-#endif
+#include <sys/syscall.h>
 
 /* In /proc/PID/stat, as proc(5) numbers them. */
 enum {

@@ -64,8 +64,7 @@ static pid_t fork_into(int agent, int cgroup)
     child = -1;
     if (setns(agent, CLONE_NEWPID) < 0)
         return -1;
-    /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork,bugprone-unsafe-functions,cert-*)
-     */
+    /* NOLINTBEGIN(*.vfork,*.Vfork,bugprone-unsafe-functions,cert-*) */
     const pid_t intermediate = vfork();
     if (intermediate == 0) {
         const pid_t pid = setns(agent, OTHER_NAMESPACES) < 0 ? -1 : confine_fork_into(cgroup);
@@ -74,8 +73,7 @@ static pid_t fork_into(int agent, int cgroup)
         child = pid;
         _exit(EXIT_SUCCESS);
     }
-    /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork,bugprone-unsafe-functions,cert-*)
-     */
+    /* NOLINTEND(*.vfork,*.Vfork,bugprone-unsafe-functions,cert-*) */
     if (intermediate > 0)
         waitpid(intermediate, NULL, 0);
     return child;

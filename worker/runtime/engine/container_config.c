@@ -281,9 +281,11 @@ static void add_agent_volume(json_t *config, const struct agent_volume *volume, 
                     json_pack("[o]", json_sprintf("%s:%s/" AGENT_OWN_FILES ":ro", volume->name, own_dir)));
     add_private_folder(config, AGENT_ARG_SUBPATH, own_dir, AGENT_OWN_VOLUMES);
     add_private_folder(config, AGENT_ARG_GVISOR, own_dir, AGENT_OWN_CGROUPS);
-    for (size_t i = 0; i < json_array_size(host_config(config, "Mounts")); i++) {
-        make_absolute(json_array_get(host_config(config, "Mounts"), i), "Source", volume->host_dir);
-        make_absolute(json_array_get(host_config(config, "Mounts"), i), "Target", own_dir);
+    size_t i;
+    json_t *mount;
+    json_array_foreach (host_config(config, "Mounts"), i, mount) {
+        make_absolute(mount, "Source", volume->host_dir);
+        make_absolute(mount, "Target", own_dir);
     }
 }
 
@@ -335,8 +337,9 @@ json_t *config_complete(const json_t *base, const json_t *image, const struct ag
 
 bool config_error_names_volume(const json_t *config, const char *message)
 {
-    for (size_t i = 0; i < json_array_size(host_config(config, "Mounts")); i++) {
-        const json_t *mount = json_array_get(host_config(config, "Mounts"), i);
+    size_t i;
+    const json_t *mount;
+    json_array_foreach (host_config(config, "Mounts"), i, mount) {
         const char *source = json_member_string(mount, "Source");
         if (source[0] == '/' && !path_beneath(HOST_CGROUPS, source) && strstr(message, source))
             return true;

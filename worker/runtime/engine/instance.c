@@ -199,13 +199,13 @@ static void on_volume_done(void *context, const struct error *failure)
 
 static void await_volume(struct container_instance *instance)
 {
-    if (TAKE_AND_LEAVE(instance->engine->outages, instance->engine->monitor.outages) !=
-        instance->engine->monitor.outages)
-        agent_volume_invalidate(&instance->engine->agent_volume);
-    if (instance->engine->agent_volume.host_dir)
+    struct engine *engine = instance->engine;
+    if (TAKE_AND_LEAVE(engine->outages, engine->monitor.outages) != engine->monitor.outages)
+        agent_volume_invalidate(&engine->agent_volume);
+    if (engine->agent_volume.host_dir)
         create(instance);
     else
-        agent_volume_await(&instance->engine->agent_volume, config_image(instance->config), &instance->waiter,
+        agent_volume_await(&engine->agent_volume, config_image(instance->config), &instance->waiter,
                            on_volume_done, instance);
 }
 

@@ -37,7 +37,7 @@ struct native_runtime {
     LIST_HEAD(, native_container) containers;
     struct spares spares;
     uint64_t last_number;
-    char *image_dir; /* the image directory, or NULL if there is none */
+    char *image_dir; /* or NULL */
 };
 
 static int check_health(struct runtime *runtime, struct error *error)
@@ -228,10 +228,9 @@ static int start(struct native_runtime *native, const struct settings *settings,
     native->image_dir = image_dir_path(settings);
     spares_open(&native->spares, native->runtime.base, &native_spare_kind, (size_t)settings->prewarm);
     if (helper_link_open(native->runtime.base, &native->cgroups, settings, on_reply, native, &native->helper,
-                         error) < 0 ||
-        try_a_sandbox(native, settings->image ? settings->image : HOST_IMAGE, error) < 0)
+                         error) < 0)
         return -error->number;
-    return 0;
+    return try_a_sandbox(native, settings->image ?: HOST_IMAGE, error);
 }
 
 static int open_native(struct event_base *base, const struct settings *settings, struct runtime **runtime,

@@ -78,7 +78,7 @@ static void end_unstarted(struct subprocess_table *table, struct pending_subproc
     pending_release(pending);
 }
 
-static void check_start(struct subprocess_table *table, struct pending_subprocess *pending, int result)
+static void end_if_failed(struct subprocess_table *table, struct pending_subprocess *pending, int result)
 {
     if (result < 0)
         end_unstarted(table, pending,
@@ -91,7 +91,7 @@ static bool start_subprocess(struct subprocess_table *table, struct pending_subp
     struct subprocess_request request = {pending->start, pending->stream, FOREGROUND, list,
                                          buffer_slice(&pending->code)};
     if (list)
-        check_start(table, pending, launch(table, &request));
+        end_if_failed(table, pending, launch(table, &request));
     pending_release(pending);
     return list;
 }
@@ -115,7 +115,7 @@ static bool receive_start(struct subprocess_table *table, const struct frame *fr
     if (!(pending.start.flags & SUBPROCESS_HAS_STDIN_FILE))
         return start_subprocess(table, &pending);
     table->loading = TAKE_AND_LEAVE(pending, (struct pending_subprocess){0});
-    check_start(table, &table->loading, stdin_file_create());
+    end_if_failed(table, &table->loading, stdin_file_create());
     return true;
 }
 
@@ -125,7 +125,7 @@ static bool load_input(struct subprocess_table *table, const struct frame *frame
     switch (frame->type) {
     case FRAME_INPUT:
         input_pipe_give_credit(&loading->input, frame->payload.size);
-        check_start(table, loading, stdin_file_append(frame->payload));
+        end_if_failed(table, loading, stdin_file_append(frame->payload));
         return true;
     case FRAME_INPUT_END:
         return start_subprocess(table, loading);

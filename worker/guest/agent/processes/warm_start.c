@@ -156,8 +156,8 @@ pid_t warm_start(const struct spawn_request *request, const int fds[CHILD_FD_COU
         return -1;
     char status[PROC_FILE_SIZE];
     int64_t anonymous_kib = proc_file_number(proc_file_read(pid, "status", status), "RssAnon:");
-    if (packet_send(reply_fd, &spec, offsetof(struct warm_job_spec, arguments) + (size_t)size, &passed) !=
-            0 ||
+    const size_t spec_size = offsetof(struct warm_job_spec, arguments) + (size_t)size;
+    if (packet_send(reply_fd, &spec, spec_size, &passed) < 0 ||
         !await_commit(reply_fd, request->start->timeout_ms)) {
         discard_child(pid, err_fd);
         return -1;

@@ -76,11 +76,10 @@ static json_t *volumes_of(const json_t *host)
 
 static json_t *devices_of(const json_t *host)
 {
-    json_t *devices = json_array();
-    for (size_t i = 0; i < json_array_size(json_member(host, "Devices")); i++) {
-        const json_t *device = json_array_get(json_member(host, "Devices"), i);
+    json_t *devices = json_array(), *device;
+    size_t i;
+    json_array_foreach (json_member(host, "Devices"), i, device)
         json_array_append_new(devices, json_pack("{sO}", "path", json_member(device, "PathOnHost")));
-    }
     return devices;
 }
 

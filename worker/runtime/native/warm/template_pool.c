@@ -59,8 +59,8 @@ static void stop_template(struct template_pool *pool, struct template_slot *slot
 
 static bool has_room(const struct template_pool *pool, int64_t count)
 {
-    return count <= pool->settings->warm_templates && count * pool->template_bytes <= pool->settings->warm_mib
-                                                                                          << 20;
+    const int64_t most_bytes = pool->settings->warm_mib << 20;
+    return count <= pool->settings->warm_templates && count * pool->template_bytes <= most_bytes;
 }
 
 static struct template_slot *find_longest_idle(struct template_pool *pool)
