@@ -5,10 +5,10 @@
 #include "worker/images/unpack.h"
 
 #include "common/alloc/alloc.h"
-#include "common/linux/path.h"
 #include "common/base/buffer.h"
 #include "common/linux/beneath.h"
 #include "common/linux/folder.h"
+#include "common/linux/path.h"
 #include "worker/images/tar_stream.h"
 
 #include <fcntl.h>

@@ -154,7 +154,8 @@ void sandbox_run(struct sandbox *sandbox, const struct program_spec *program, sa
     bool uses_proxy = program->grant || sandbox->grant;
 
     struct program_run *run = NEW(struct program_run);
-    run->request = (struct sandbox_request){.kind = &run_kind, .context = context, .uses_proxy = uses_proxy, .is_cancellable = true};
+    run->request = (struct sandbox_request){
+        .kind = &run_kind, .context = context, .uses_proxy = uses_proxy, .is_cancellable = true};
     run->ended = ended;
     run->on_output = program->on_output;
     run->whole_output_bytes = whole_output_bytes(program);

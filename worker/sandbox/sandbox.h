@@ -5,7 +5,8 @@
  * copied, and its callback runs once, from the event loop and never from within the call, unless the sandbox
  * is lost or destroyed first. Any callback may destroy the sandbox.
  *
- * Each kind of request has a file: run.c, resize.c, collection.c and file_request.c. See state.h for the rest.
+ * Each kind of request has a file: run.c, resize.c, collection.c and file_request.c. See state.h for the
+ * rest.
  */
 #pragma once
 

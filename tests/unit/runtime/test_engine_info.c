@@ -8,8 +8,7 @@ TEST(podman_enforces_what_it_has_controllers_for)
     AUTO_JSON json_t *no_cpu =
         json_pack("{s{s[sss]}}", "host", "cgroupControllers", "cpuset", "memory", "pids");
     assert_int_equal(engine_info_unenforced(all, true), 0);
-    assert_int_equal(engine_info_unenforced(no_cpu, true),
-                     LIMIT_BIT(LIMIT_CPUS) | LIMIT_BIT(LIMIT_CPU_MS));
+    assert_int_equal(engine_info_unenforced(no_cpu, true), LIMIT_BIT(LIMIT_CPUS) | LIMIT_BIT(LIMIT_CPU_MS));
 }
 
 TEST(gvisor_is_known_by_its_program_and_as_the_default)

@@ -22,7 +22,7 @@
 #define AGENT_ARG_UNMETERED "--unmetered" /* any value: go on without the cgroup's counters */
 #define AGENT_ARG_GVISOR "--gvisor"       /* any value: the kernel is gVisor's */
 #define AGENT_ARG_PODMAN "--podman"       /* any value: look for what mounts.conf has added */
-#define AGENT_ARG_MASK "--mask"         /* where something empty is mounted in place of such an addition */
+#define AGENT_ARG_MASK "--mask"           /* where something empty is mounted in place of such an addition */
 #define AGENT_ARG_WORKDIR "--workdir"
 #define AGENT_ARG_MODE "--mode" /* one of these: */
 #define AGENT_MODE_READ_ONLY "read-only"

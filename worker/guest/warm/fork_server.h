@@ -5,5 +5,6 @@
 
 bool fork_server_has_threads(void);
 
-/* Returns only in a fork, with its reply socket. The fork has the agent's namespaces, and every capability. */
+/* Returns only in a fork, with its reply socket. The fork has the agent's namespaces, and every capability.
+ */
 int fork_server_run(void);

@@ -217,7 +217,8 @@ static void find_instance(struct engine_container *self, const struct sandbox_sp
     bool can_be_spare = spec->is_stateless && !self->after_check && !(spec->gpus && *spec->gpus);
     AUTO_FREE char *key = can_be_spare ? json_dumps(config, JSON_COMPACT) : NULL;
     struct container_instance *instance = key ? spares_take(&engine->spares, key) : NULL;
-    instance = self->instance = instance ?: instance_new(engine, config, self->wanted, false, on_changed, self);
+    instance = self->instance =
+        instance ?: instance_new(engine, config, self->wanted, false, on_changed, self);
     instance->may_pull = !spec->never_pull;
     instance->changed = on_changed;
     instance->context = self;

@@ -6,7 +6,8 @@
 #include "worker/runtime/engine/tracker.h"
 #include "worker/runtime/engine/waiters.h"
 
-/* The LIMIT_BIT of each limit that the engine lacks. Podman's /info only knows cgroups v1, unlike libpod's. */
+/* The LIMIT_BIT of each limit that the engine lacks. Podman's /info only knows cgroups v1, unlike libpod's.
+ */
 unsigned engine_info_unenforced(const json_t *info, bool is_libpod);
 
 /* Whether the OCI runtime is gVisor, going by its name or program. NULL stands for the engine's default. */

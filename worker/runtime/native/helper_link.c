@@ -175,7 +175,8 @@ bool helper_link_alive(const struct helper_link *link)
     return link->socket >= 0;
 }
 
-void helper_link_send(struct helper_link *link, const struct helper_request *request, struct slice text, int fd)
+void helper_link_send(struct helper_link *link, const struct helper_request *request, struct slice text,
+                      int fd)
 {
     if (!helper_link_alive(link)) {
         close_at(&fd);

@@ -116,8 +116,7 @@ static int gather(struct listing_page *page, DIR *folder, const char *after)
 {
     for (const struct dirent *entry; errno = 0, (entry = readdir(folder));) {
         const char *name = entry->d_name;
-        if (path_is_dots(name) || strcmp(name, after) <= 0 ||
-            (page->last && strcmp(name, page->last) > 0))
+        if (path_is_dots(name) || strcmp(name, after) <= 0 || (page->last && strcmp(name, page->last) > 0))
             continue;
         char *copy = strdup(name);
         if (!copy)

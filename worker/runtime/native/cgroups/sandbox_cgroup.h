@@ -20,7 +20,8 @@ int sandbox_cgroup_set_limits(const struct cgroup_tree *tree, const char *name, 
                               struct error *error);
 
 /*
- * False while the kernel still counts a process in them. `retires` keeps those that a later sandbox can reuse.
- * They hold only counters, which no job can read, and making and removing them is much of a sandbox's cost.
+ * False while the kernel still counts a process in them. `retires` keeps those that a later sandbox can
+ * reuse. They hold only counters, which no job can read, and making and removing them is much of a sandbox's
+ * cost.
  */
 bool sandbox_cgroup_remove(const struct cgroup_tree *tree, const char *name, bool retires);

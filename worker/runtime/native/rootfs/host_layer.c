@@ -1,7 +1,7 @@
 #include "worker/runtime/native/rootfs/host_layer.h"
 
-#include "common/linux/path.h"
 #include "common/linux/mounts.h"
+#include "common/linux/path.h"
 
 #include <dirent.h>
 #include <fcntl.h>
