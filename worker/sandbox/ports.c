@@ -2,7 +2,7 @@
 
 #include "common/alloc/alloc.h"
 #include "worker/guest/channel/tunnel.h"
-#include "worker/sandbox/request.h"
+#include "worker/sandbox/state.h"
 
 #include <sys/param.h>
 #include <sys/queue.h>
