@@ -56,7 +56,7 @@ def compile_file(tree, path):
     ("source", "header"),
     [
         ("worker/executor/task.c", "worker/ops/handlers.h"),
-        ("worker/sandbox/lifecycle.c", "worker/services/network/network.h"),
+        ("worker/sandbox/sandbox.c", "worker/services/network/network.h"),
         ("common/config/table.c", "common/log/log.h"),
         ("common/protocol/job.c", "common/protocol/validation/parse.h"),
         ("worker/runtime/driver/spares.c", "worker/runtime/runtime.h"),
