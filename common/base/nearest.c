@@ -1,6 +1,7 @@
 #include "common/base/nearest.h"
 
-#include <ctype.h>
+#include "common/base/name.h"
+
 #include <string.h>
 #include <sys/param.h>
 
@@ -12,7 +13,7 @@ enum {
 
 static int fold(char c)
 {
-    return c == '-' ? '_' : tolower((unsigned char)c);
+    return c == '-' ? '_' : ascii_lower(c);
 }
 
 size_t nearest_count_edits(const char *a, const char *b)

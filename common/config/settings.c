@@ -3,11 +3,13 @@
 #include "common/base/buffer.h"
 #include "common/base/nearest.h"
 #include "common/base/text_file.h"
+#include "common/base/variable.h"
 #include "common/config/file.h"
 #include "common/config/table.h"
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <openssl/crypto.h>
 
 enum {
     MAX_FILE_BYTES = 1 << 20,
@@ -36,11 +38,11 @@ static void release_list(struct setting_list *list)
 
 void settings_release(struct settings *settings)
 {
-    for (size_t i = 0; i < setting_count; i++) {
-        void *field = field_of(settings, &setting_table[i]);
-        if (setting_table[i].type == SETTING_TEXT)
+    FOR_EACH_SETTING (setting) {
+        void *field = field_of(settings, setting);
+        if (setting->type == SETTING_TEXT)
             free(*(char **)field);
-        else if (setting_table[i].type == SETTING_LIST)
+        else if (setting->type == SETTING_LIST)
             release_list(field);
     }
     *settings = (struct settings){0};
@@ -103,7 +105,7 @@ static int store_number(int64_t *field, const struct setting *setting, const cha
 static int find_word(const char *const *words, const char *value)
 {
     for (int i = 0; words[i]; i++)
-        if (strcasecmp(words[i], value) == 0)
+        if (OPENSSL_strcasecmp(words[i], value) == 0) /* unlike libc's, it ignores the locale */
             return i;
     return -1;
 }
@@ -175,9 +177,9 @@ static const struct setting *find_for(enum program program, const char *name)
 static struct nearest nearest_setting(unsigned programs, const char *typed)
 {
     struct nearest nearest = {.typed = typed};
-    for (size_t i = 0; i < setting_count; i++)
-        if (setting_table[i].programs & programs)
-            nearest_consider(&nearest, setting_table[i].name);
+    FOR_EACH_SETTING (setting)
+        if (setting->programs & programs)
+            nearest_consider(&nearest, setting->name);
     return nearest;
 }
 
@@ -253,18 +255,13 @@ bool settings_was_given(const struct settings *settings, const char *name)
     return setting && settings->given.has_row[row_of(setting)];
 }
 
-static bool is_wanted(const struct settings *settings, enum program program, const struct setting *setting)
-{
-    return (setting->programs & program) && !settings->given.has_row[row_of(setting)];
-}
-
-static int read_variable(struct settings *settings, enum program program, const struct setting *setting,
-                         const char *suffix, struct error *error)
+static int read_variable(struct settings *settings, const struct setting *setting, const char *suffix,
+                         struct error *error)
 {
     char variable[SETTING_NAME_SIZE];
     setting_name_variable(setting, suffix, variable);
-    const char *value = getenv(variable);
-    if (value && *value && is_wanted(settings, program, setting) &&
+    const char *value = variable_value(variable);
+    if (value && !settings->given.has_row[row_of(setting)] &&
         store_named(settings, setting, variable + strlen("SANDQ_"), value, error) < 0)
         return error_wrap(error, "%s", variable);
     return 0;
@@ -313,9 +310,10 @@ static int check_variables(enum program program, struct error *error)
 static int read_variables(struct settings *settings, enum program program, struct error *error)
 {
     FOR_EACH_SETTING (setting)
-        if (read_variable(settings, program, setting, "", error) < 0 ||
-            (setting->secrecy != SECRET_NONE &&
-             read_variable(settings, program, setting, SECRET_FILE_SUFFIX, error) < 0))
+        if ((setting->programs & program) &&
+            (read_variable(settings, setting, "", error) < 0 ||
+             (setting->secrecy != SECRET_NONE &&
+              read_variable(settings, setting, SECRET_FILE_SUFFIX, error) < 0)))
             return -error->number;
     return 0;
 }

@@ -305,7 +305,7 @@ _Static_assert(LENGTH_OF(setting_table) <= MAX_SETTINGS, "a setting_set has room
 static const char *skip_name(const char *name, const char *typed)
 {
     for (; *name; name++, typed++)
-        if (*name != (*typed == '_' ? '-' : tolower((unsigned char)*typed)))
+        if (*name != (*typed == '_' ? '-' : ascii_lower(*typed)))
             return NULL;
     return typed;
 }
@@ -335,5 +335,5 @@ void setting_name_variable(const struct setting *setting, const char *suffix,
 {
     snprintf(variable, SETTING_NAME_SIZE, "SANDQ_%s%s", setting->name, suffix);
     for (char *at = variable; *at; at++)
-        *at = (char)(*at == '-' ? '_' : toupper((unsigned char)*at));
+        *at = (char)(*at == '-' ? '_' : ascii_upper(*at));
 }

@@ -45,7 +45,7 @@ extern const struct setting setting_table[];
 extern const size_t setting_count;
 
 #define FOR_EACH_SETTING(row) \
-    for (const struct setting *row = setting_table; row < setting_table + setting_count; row++)
+    for (const struct setting *(row) = setting_table; (row) < setting_table + setting_count; (row)++)
 
 /* Looks among all programs' settings. Case is ignored, and '_' reads as '-'. */
 const struct setting *setting_find(const char *name);
