@@ -37,7 +37,10 @@ void timestamp_format(int64_t wall_ms, char text[TIMESTAMP_SIZE])
 
 #define TWO_DIGITS "[[:digit:]][[:digit:]]"
 
-/* Returns what follows the field, or NULL. strptime() alone would accept short numbers and blanks. */
+/*
+ * Returns what follows the field, or NULL. strptime() alone would accept short numbers and blanks. The
+ * formats have only numbers, which no locale changes.
+ */
 static const char *parse_field(const char *text, const char *pattern, const char *format, struct tm *parts)
 {
     const char *rest = fnmatch(pattern, text, 0) == 0 ? strptime(text, format, parts) : NULL;

@@ -15,6 +15,12 @@ static inline struct slice slice_of(const char *text)
     return (struct slice){text, text ? strlen(text) : 0};
 }
 
+/* What follows the first `size` bytes, which the slice must have. */
+static inline struct slice slice_skip(struct slice slice, size_t size)
+{
+    return (struct slice){slice.data + size, slice.size - size};
+}
+
 static inline bool slice_equal(struct slice a, struct slice b)
 {
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);

@@ -1,17 +1,17 @@
 #include "common/base/temp_file.h"
 
-#include "common/base/cleanup.h"
+#include "common/base/variable.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <unistd.h>
 
 int temp_file_open(struct error *error)
 {
     /* The default is not /tmp, which is often in memory itself. */
-    const char *folder = getenv("TMPDIR");
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/sandq-XXXXXX", folder && *folder ? folder : "/var/tmp");
+    snprintf(path, sizeof path, "%s/sandq-XXXXXX", variable_value("TMPDIR") ?: "/var/tmp");
     int fd = mkostemp(path, O_CLOEXEC);
     if (fd < 0)
         return error_errno(error, "cannot make the temporary file %s (set TMPDIR)", path);

@@ -1,48 +1,23 @@
 #include "common/base/utf8.h"
 
-enum {
-    MAX_CONTINUATIONS = 3,
-};
+#include <unicode/utf8.h> /* only its macros, so a program that uses this file does not load ICU */
 
-static bool is_continuation(char byte)
+size_t utf8_next(struct slice text, bool *is_valid)
 {
-    return ((unsigned char)byte & 0xC0) == 0x80;
-}
-
-size_t utf8_next(struct slice text, enum utf8_kind *kind)
-{
-    const unsigned char *bytes = (const unsigned char *)text.data;
-    unsigned char lead = bytes[0];
-    *kind = lead < 0x80 ? UTF8_VALID : UTF8_INVALID;
-    if (lead < 0xC2 || lead > 0xF4)
-        return 1;
-
-    /* The second byte's range is what rules out overlong forms, surrogates and values past U+10FFFF. */
-    unsigned char least = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-    unsigned char most = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-    size_t size = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-    for (size_t i = 1; i < size; i++, least = 0x80, most = 0xBF) {
-        if (i == text.size)
-            *kind = UTF8_UNFINISHED;
-        if (i == text.size || bytes[i] < least || bytes[i] > most)
-            return i;
-    }
-    *kind = UTF8_VALID;
+    size_t size = 0;
+    UChar32 character;
+    U8_NEXT(text.data, size, text.size, character);
+    *is_valid = character >= 0;
     return size;
-}
-
-static struct slice skip(struct slice text, size_t size)
-{
-    return (struct slice){text.data + size, text.size - size};
 }
 
 size_t utf8_valid_size(struct slice text)
 {
     size_t at = 0;
     while (at < text.size) {
-        enum utf8_kind kind = UTF8_VALID;
-        size_t size = (unsigned char)text.data[at] < 0x80 ? 1 : utf8_next(skip(text, at), &kind);
-        if (kind != UTF8_VALID)
+        bool is_valid = true;
+        size_t size = U8_IS_SINGLE(text.data[at]) ? 1 : utf8_next(slice_skip(text, at), &is_valid);
+        if (!is_valid)
             break;
         at += size;
     }
@@ -56,8 +31,7 @@ void utf8_append_repaired(struct buffer *buffer, struct slice text)
         buffer_append(buffer, text.data, valid);
         if (valid == text.size)
             return;
-        enum utf8_kind kind;
-        text = skip(text, valid + utf8_next(skip(text, valid), &kind));
+        text = slice_skip(text, valid + utf8_next(slice_skip(text, valid), &(bool){0}));
         buffer_append_text(buffer, UTF8_REPLACEMENT);
     }
 }
@@ -67,12 +41,7 @@ struct slice utf8_head(struct slice text, size_t max_size)
     if (text.size < max_size)
         return text;
     text.size = max_size;
-    for (size_t back = 1; back <= MAX_CONTINUATIONS && back <= text.size; back++) {
-        enum utf8_kind kind;
-        utf8_next(skip(text, text.size - back), &kind);
-        if (kind == UTF8_UNFINISHED)
-            return (struct slice){text.data, text.size - back};
-    }
+    U8_TRUNCATE_IF_INCOMPLETE(text.data, 0, text.size);
     return text;
 }
 
@@ -80,9 +49,9 @@ struct slice utf8_tail(struct slice text, size_t max_size)
 {
     if (text.size < max_size || text.size == 0)
         return text;
-    text = skip(text, text.size - max_size);
-    for (int i = 0; i < MAX_CONTINUATIONS && text.size > 0 && is_continuation(text.data[0]); i++)
-        text = skip(text, 1);
+    text = slice_skip(text, text.size - max_size);
+    for (int i = 1; i < U8_MAX_LENGTH && text.size > 0 && U8_IS_TRAIL(text.data[0]); i++)
+        text = slice_skip(text, 1);
     return text;
 }
 
@@ -90,6 +59,6 @@ struct slice utf8_skip_byte_order_mark(struct slice text)
 {
     struct slice mark = slice_of(UTF8_BYTE_ORDER_MARK);
     if (text.size >= mark.size && memcmp(text.data, mark.data, mark.size) == 0)
-        return skip(text, mark.size);
+        return slice_skip(text, mark.size);
     return text;
 }

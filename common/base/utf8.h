@@ -6,14 +6,8 @@
 #define UTF8_REPLACEMENT "\xEF\xBF\xBD"
 #define UTF8_BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
-enum utf8_kind {
-    UTF8_VALID,
-    UTF8_INVALID,
-    UTF8_UNFINISHED, /* a good start, cut short by the end of the bytes */
-};
-
 /* The size of the first character of `text`, which is not empty, or of the bytes that one U+FFFD replaces. */
-size_t utf8_next(struct slice text, enum utf8_kind *kind);
+size_t utf8_next(struct slice text, bool *is_valid);
 
 /* The size of the longest valid start. */
 size_t utf8_valid_size(struct slice text);

@@ -35,10 +35,10 @@ static int control_code(const unsigned char *character, size_t size)
 static void append_escaped(struct buffer *line, struct slice text, bool is_quoted)
 {
     for (size_t at = 0, size; at < text.size; at += size) {
-        enum utf8_kind kind;
-        size = utf8_next((struct slice){text.data + at, text.size - at}, &kind);
-        int control = kind == UTF8_VALID ? control_code((const unsigned char *)text.data + at, size) : -1;
-        if (kind != UTF8_VALID)
+        bool is_valid;
+        size = utf8_next(slice_skip(text, at), &is_valid);
+        int control = is_valid ? control_code((const unsigned char *)text.data + at, size) : -1;
+        if (!is_valid)
             buffer_append_text(line, UTF8_REPLACEMENT);
         else if (control >= 0)
             buffer_printf(line, "\\u%04x", control);

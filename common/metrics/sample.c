@@ -16,11 +16,10 @@ void sample_copy_text(char *text, size_t size, struct slice from)
 {
     size_t used = 0;
     for (size_t at = 0; at < from.size;) {
-        enum utf8_kind kind;
-        struct slice next = {from.data + at,
-                             utf8_next((struct slice){from.data + at, from.size - at}, &kind)};
+        bool is_valid;
+        struct slice next = {from.data + at, utf8_next(slice_skip(from, at), &is_valid)};
         at += next.size;
-        if (kind != UTF8_VALID || (unsigned char)next.data[0] < ' ')
+        if (!is_valid || (unsigned char)next.data[0] < ' ')
             next = slice_of(UTF8_REPLACEMENT);
         if (used + next.size >= size)
             break;

@@ -94,15 +94,11 @@ static struct fit fit_start(struct slice bytes, size_t room)
     struct fit fit = {.exact = true};
     for (size_t text_size = 0; fit.bytes < bytes.size;) {
         unsigned char first = (unsigned char)bytes.data[fit.bytes];
-        enum utf8_kind kind = UTF8_VALID;
-        size_t size = 1;
-        if (first >= 0x80)
-            size = utf8_next((struct slice){bytes.data + fit.bytes, bytes.size - fit.bytes}, &kind);
-        text_size += kind != UTF8_VALID ? strlen(UTF8_REPLACEMENT)
-                     : first < 0x80     ? escaped_size(first)
-                                        : size;
+        bool is_valid = true;
+        size_t size = first < 0x80 ? 1 : utf8_next(slice_skip(bytes, fit.bytes), &is_valid);
+        text_size += !is_valid ? strlen(UTF8_REPLACEMENT) : first < 0x80 ? escaped_size(first) : size;
 
-        struct fit longer = {fit.bytes + size, text_size, fit.exact && kind == UTF8_VALID};
+        struct fit longer = {fit.bytes + size, text_size, fit.exact && is_valid};
         if (!longer.exact)
             longer.rendered += base64_size(longer.bytes);
         if (longer.rendered > room)

@@ -56,10 +56,10 @@ static size_t fit(struct slice bytes, size_t room)
 {
     size_t at = 0;
     for (size_t text_size = 0; at < bytes.size;) {
-        enum utf8_kind kind;
-        size_t size = utf8_next((struct slice){bytes.data + at, bytes.size - at}, &kind);
+        bool is_valid;
+        size_t size = utf8_next(slice_skip(bytes, at), &is_valid);
         unsigned char first = (unsigned char)bytes.data[at];
-        text_size += kind != UTF8_VALID                               ? strlen(UTF8_REPLACEMENT)
+        text_size += !is_valid                                        ? strlen(UTF8_REPLACEMENT)
                      : first == '\n' || first == '"' || first == '\\' ? 2
                      : first < ' '                                    ? LONGEST_ESCAPE
                                                                       : size;
@@ -85,10 +85,10 @@ struct scrollback_page scrollback_read(const struct scrollback *scrollback, uint
     copy_out(scrollback, page.next - start - before, before + MIN(scrollback->end - page.next, room / 2),
              &copy);
     size_t begun = before - utf8_head(buffer_slice(&copy), before).size;
-    struct slice text = {buffer_slice(&copy).data + before - begun, copy.size - before + begun};
+    struct slice text = slice_skip(buffer_slice(&copy), before - begun);
     if (page.dropped > 0) {
         size_t broken = text.size - utf8_tail(text, text.size).size;
-        text = (struct slice){text.data + broken, text.size - broken};
+        text = slice_skip(text, broken);
         page.dropped += broken;
         page.next += broken;
     }
