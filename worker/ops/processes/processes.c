@@ -47,29 +47,26 @@ static enum step_result step_start(struct task *task)
     return process_table_start(task, spec);
 }
 
-static bool refuse_write(struct task *task, size_t pending)
+/* `pending` is how many bytes of earlier input the process has not read. */
+static bool accepts_input(struct task *task, bool is_closed, size_t pending, bool is_session_full)
 {
+    if (is_closed)
+        return task_fail(task, PROBLEM_NOT_ALLOWED, "process", "the process's input has been closed");
+    if (pending < MAX_PENDING_INPUT && !is_session_full)
+        return true;
     return task_fail(task, PROBLEM_LIMIT_EXCEEDED, "stdin",
                      "the process has yet to read %zu bytes of earlier input, so none of this was written",
                      pending);
-}
-
-static bool refuse_closed(struct task *task)
-{
-    return task_fail(task, PROBLEM_NOT_ALLOWED, "process", "the process's input has been closed");
 }
 
 static bool may_write(struct task *task, const struct process_entry *entry)
 {
     if (!entry->process)
         return task_fail(task, PROBLEM_NOT_ALLOWED, "process", "the process has ended");
-    if (entry->input_closed)
-        return refuse_closed(task);
     size_t pending = process_pending_input(entry->process);
-    if (pending >= MAX_PENDING_INPUT ||
-        (pending > 0 && process_table_pending_input(entry->table) >= MAX_SESSION_PENDING_INPUT))
-        return refuse_write(task, pending);
-    return true;
+    return accepts_input(task, entry->input_closed, pending,
+                         pending > 0 &&
+                             process_table_pending_input(entry->table) >= MAX_SESSION_PENDING_INPUT);
 }
 
 static int64_t ms_left(const struct task *task, int64_t wait_ms)
@@ -99,7 +96,7 @@ static struct task *find_reading_job(const struct task *write, size_t *earlier_w
     return reader && !job_input_of(reader)->has_ended ? reader : NULL;
 }
 
-static void tell_pending(struct task *task, size_t pending)
+static void report_pending(struct task *task, size_t pending)
 {
     task->result.data = alloc_checked(json_pack("{sI}", "pending_bytes", (json_int_t)pending));
 }
@@ -109,14 +106,11 @@ static void write_to_job(struct task *task, struct task *reader, struct slice by
     struct job_input *input = job_input_of(reader);
     size_t pending = input->write(reader, (struct slice){0}, false);
     bool closes = job_is_true(&task->job, "close") && !input->is_closed;
-    if (bytes.size > 0 && input->is_closed) {
-        refuse_closed(task);
-    } else if (bytes.size > 0 && pending >= MAX_PENDING_INPUT) {
-        refuse_write(task, pending);
-    } else {
+    if (bytes.size == 0 || accepts_input(task, input->is_closed, pending, false)) {
         input->is_closed |= closes;
-        tell_pending(task, input->write(reader, bytes, closes));
+        report_pending(task, input->write(reader, bytes, closes));
     }
+    tasks_wake(task->executor, reader); /* the writes that wait behind this one */
     task_stop(task);
 }
 
@@ -128,7 +122,7 @@ static enum step_result step_write(struct task *task)
     bool has_started = reader && job_input_of(reader)->write;
     if (reader && (has_started ? earlier_writes > 0 : ms_left(task, MAX_WRITE_WAIT_MS) > 0)) {
         if (has_started || earlier_writes < MAX_EARLY_WRITES)
-            return task_retry_after(task, has_started ? 0 : EARLY_WRITE_RECHECK_MS);
+            return task_retry_on(task, reader, EARLY_WRITE_RECHECK_MS);
         task_fail(task, PROBLEM_LIMIT_EXCEEDED, "process",
                   "too many writes wait for the job's program to start");
         return STEP_DONE;
@@ -164,7 +158,7 @@ static enum step_result step_await_room(struct task *task)
     if (entry->attached_ms && pending > ATTACHED_PENDING_INPUT && left_ms > 0 &&
         process_waiters_have_room(&entry->table->waiters, task))
         return process_waiters_add(&entry->table->waiters, task, entry, CHANGE_OF_INPUT, left_ms);
-    tell_pending(task, pending);
+    report_pending(task, pending);
     return STEP_DONE;
 }
 
