@@ -9,7 +9,6 @@
 #include "common/base/utf8.h"
 
 #include <ctype.h>
-#include <math.h>
 
 enum {
     PARSE_FLAGS = JSON_DECODE_ANY | JSON_ALLOW_NUL,

@@ -18,7 +18,5 @@ bool offload_is_busy(const struct offload *offload);
 /* Does nothing while it is busy. False if there is no thread or no descriptor for it. */
 bool offload_start(struct offload *offload);
 
-/*
- * Runs `work` on a thread, and blocks for up to `ms`. After that it returns false and leaves `work` running.
- */
+/* Runs `work` on a thread, and blocks for up to `ms`. Returns false if `work` is left running. */
 bool offload_wait_for(loop_fn *work, void *context, int64_t ms);

@@ -41,25 +41,14 @@ static void add_each(struct buffer *words, enum need_kind kind, json_t *names)
     json_decref(names);
 }
 
-/* Whether any file that the job lists has that member, or the job itself, as a file.write may. */
-static bool has_content_by(const struct job *job, const char *member)
+/* Whether the job has that member, or any item of its field `list` has. */
+static bool mentions(const struct job *job, const char *list, const char *member)
 {
-    const json_t *lists[] = {job_field(job, "files"), job_field(job, "attachments")};
-    for (size_t list = 0; list < LENGTH_OF(lists); list++)
-        for (size_t i = 0; i < json_array_size(lists[list]); i++)
-            if (json_member(json_array_get(lists[list], i), member))
-                return true;
-    return job_field(job, member);
-}
-
-static bool has_case_by_blob(const struct job *job)
-{
-    const json_t *cases = job_field(job, "cases");
-    for (size_t i = 0; i < json_array_size(cases); i++)
-        if (json_member(json_array_get(cases, i), "stdin_blob") ||
-            json_member(json_array_get(cases, i), "expected_blob"))
+    const json_t *items = job_field(job, list);
+    for (size_t i = 0; i < json_array_size(items); i++)
+        if (json_member(json_array_get(items, i), member))
             return true;
-    return false;
+    return job_field(job, member);
 }
 
 static void add_checker(const struct job *job, struct buffer *words)
@@ -72,10 +61,11 @@ static void add_checker(const struct job *job, struct buffer *words)
 
 static void add_services(const struct job *job, struct buffer *words)
 {
-    if (job->op->id == OP_ID_blob_put || job_field(job, "stdin_blob") || has_content_by(job, "blob") ||
-        has_case_by_blob(job))
+    const char *files = job->op->id == OP_ID_file_import ? "attachments" : "files";
+    if (job->op->id == OP_ID_blob_put || mentions(job, files, "blob") ||
+        mentions(job, "cases", "stdin_blob") || mentions(job, "cases", "expected_blob"))
         needs_add(words, NEED_SERVICE, SERVICE_BLOBS);
-    if (has_content_by(job, "url"))
+    if (mentions(job, files, "url"))
         needs_add(words, NEED_SERVICE, SERVICE_FETCH);
     const char *language = job_string(job, "language");
     if (language && strcasecmp(language, "python-vnc") == 0)

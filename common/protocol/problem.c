@@ -7,36 +7,35 @@
 
 static const struct {
     const char *name;
-    bool is_rejection;
     bool retryable; /* sending the same job again may give another answer */
 } codes[] = {
-    [PROBLEM_INVALID_JSON] = {"invalid_json", true, false},
-    [PROBLEM_INVALID_JOB] = {"invalid_job", true, false},
-    [PROBLEM_UNSUPPORTED_VERSION] = {"unsupported_version", true, false},
-    [PROBLEM_UNKNOWN_LANGUAGE] = {"unknown_language", true, false},
-    [PROBLEM_LANGUAGE_UNAVAILABLE] = {"language_unavailable", true, false},
-    [PROBLEM_NOT_ALLOWED] = {"not_allowed", true, false},
-    [PROBLEM_LIMIT_EXCEEDED] = {"limit_exceeded", true, false},
-    [PROBLEM_TOO_LARGE] = {"too_large", true, false},
-    [PROBLEM_NOT_FOUND] = {"not_found", true, false},
-    [PROBLEM_ALREADY_EXISTS] = {"already_exists", true, false},
-    [PROBLEM_READ_ONLY] = {"read_only", true, false},
-    [PROBLEM_NO_SPACE] = {"no_space", true, false},
-    [PROBLEM_SCOPE_BOUND] = {"scope_bound", true, false},
-    [PROBLEM_SUPERSEDED] = {"superseded", true, false},
-    [PROBLEM_SESSION_NOT_FOUND] = {"session_not_found", true, false},
-    [PROBLEM_SESSION_CONFLICT] = {"session_conflict", true, false},
-    [PROBLEM_SESSION_EXPIRED] = {"session_expired", true, false},
-    [PROBLEM_SESSION_CLOSED] = {"session_closed", true, false},
-    [PROBLEM_SESSION_LOST] = {"session_lost", false, false},
-    [PROBLEM_WORKER_LOST] = {"worker_lost", false, true},
-    [PROBLEM_NO_CAPACITY] = {"no_capacity", false, true},
-    [PROBLEM_IMAGE_UNAVAILABLE] = {"image_unavailable", false, true},
-    [PROBLEM_RUNTIME_FAILURE] = {"runtime_failure", false, true},
-    [PROBLEM_FETCH_FAILED] = {"fetch_failed", false, true},
-    [PROBLEM_CHECKER_FAILED] = {"checker_failed", false, false},
-    [PROBLEM_RECORD_DELETED] = {"record_deleted", false, true},
-    [PROBLEM_INTERNAL] = {"internal", false, false},
+    [PROBLEM_INVALID_JSON] = {"invalid_json"},
+    [PROBLEM_INVALID_JOB] = {"invalid_job"},
+    [PROBLEM_UNSUPPORTED_VERSION] = {"unsupported_version"},
+    [PROBLEM_UNKNOWN_LANGUAGE] = {"unknown_language"},
+    [PROBLEM_LANGUAGE_UNAVAILABLE] = {"language_unavailable"},
+    [PROBLEM_NOT_ALLOWED] = {"not_allowed"},
+    [PROBLEM_LIMIT_EXCEEDED] = {"limit_exceeded"},
+    [PROBLEM_TOO_LARGE] = {"too_large"},
+    [PROBLEM_NOT_FOUND] = {"not_found"},
+    [PROBLEM_ALREADY_EXISTS] = {"already_exists"},
+    [PROBLEM_READ_ONLY] = {"read_only"},
+    [PROBLEM_NO_SPACE] = {"no_space"},
+    [PROBLEM_SCOPE_BOUND] = {"scope_bound"},
+    [PROBLEM_SUPERSEDED] = {"superseded"},
+    [PROBLEM_SESSION_NOT_FOUND] = {"session_not_found"},
+    [PROBLEM_SESSION_CONFLICT] = {"session_conflict"},
+    [PROBLEM_SESSION_EXPIRED] = {"session_expired"},
+    [PROBLEM_SESSION_CLOSED] = {"session_closed"},
+    [PROBLEM_SESSION_LOST] = {"session_lost"},
+    [PROBLEM_WORKER_LOST] = {"worker_lost", .retryable = true},
+    [PROBLEM_NO_CAPACITY] = {"no_capacity", .retryable = true},
+    [PROBLEM_IMAGE_UNAVAILABLE] = {"image_unavailable", .retryable = true},
+    [PROBLEM_RUNTIME_FAILURE] = {"runtime_failure", .retryable = true},
+    [PROBLEM_FETCH_FAILED] = {"fetch_failed", .retryable = true},
+    [PROBLEM_CHECKER_FAILED] = {"checker_failed"},
+    [PROBLEM_RECORD_DELETED] = {"record_deleted", .retryable = true},
+    [PROBLEM_INTERNAL] = {"internal"},
 };
 
 void problem_release(struct problem *problem)
@@ -65,7 +64,7 @@ void problem_add_detail(struct problem *problem, const char *name, json_t *value
 
 bool problem_is_rejection(const struct problem *problem)
 {
-    return codes[problem->code].is_rejection;
+    return problem->code != PROBLEM_NONE && problem->code < PROBLEM_SESSION_LOST;
 }
 
 const char *problem_code_name(const struct problem *problem)

@@ -9,6 +9,8 @@
 
 enum problem_code {
     PROBLEM_NONE,
+
+    /* These give the status `rejected`. */
     PROBLEM_INVALID_JSON,
     PROBLEM_INVALID_JOB,
     PROBLEM_UNSUPPORTED_VERSION,
@@ -27,6 +29,8 @@ enum problem_code {
     PROBLEM_SESSION_CONFLICT,
     PROBLEM_SESSION_EXPIRED,
     PROBLEM_SESSION_CLOSED,
+
+    /* These give the status `error`. */
     PROBLEM_SESSION_LOST,
     PROBLEM_WORKER_LOST,
     PROBLEM_NO_CAPACITY,

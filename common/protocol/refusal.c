@@ -1,7 +1,5 @@
 #include "common/protocol/refusal.h"
 
-#include "common/json/text.h"
-
 #define START_AFRESH "; session.create starts it afresh"
 
 static const struct {

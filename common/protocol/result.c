@@ -113,13 +113,6 @@ static void put_ending(struct members *members, const struct result *result)
         put(members, "usage", usage_to_json(&result->usage));
 }
 
-static json_t *result_ending_to_json(const struct result *result)
-{
-    CLEANUP(members_release) struct members members = {.object = json_object()};
-    put_ending(&members, result);
-    return members.failed ? NULL : TAKE_PTR(members.object);
-}
-
 static void put_outcome(struct members *members, const struct job *job, const struct result *result)
 {
     put(members, "op", job->op ? json_string(job->op->name) : json_null());
@@ -143,14 +136,11 @@ static double to_microseconds(double ms)
 
 static void put_circumstances(struct members *members, const struct job *job, const struct result *result)
 {
-    char now[TIMESTAMP_SIZE];
-    timestamp_format(clock_wall_ms(), now);
-
     if (result->unenforced)
         put(members, "unenforced", limit_names_to_json(result->unenforced));
     put(members, "timing",
-        json_pack("{sf sf ss}", "queue_ms", to_microseconds(result->queue_ms), "setup_ms",
-                  to_microseconds(result->setup_ms), "finished_at", now));
+        json_pack("{sf sf so}", "queue_ms", to_microseconds(result->queue_ms), "setup_ms",
+                  to_microseconds(result->setup_ms), "finished_at", timestamp_to_json(clock_wall_ms())));
     put(members, "worker", result->worker ? json_string(result->worker) : json_null());
     put(members, "attempt", json_integer(MAX(result->attempt, 1)));
     put(members, "source", source_to_json(&job->source));
@@ -196,10 +186,16 @@ static size_t less(size_t amount, size_t taken)
     return amount - MIN(amount, taken);
 }
 
+/* The lesser of `most` and the room that the result's own two streams need. */
+static size_t output_wants(const struct result *result, size_t most)
+{
+    size_t wants = output_rendered_size(&result->out) + output_rendered_size(&result->err);
+    return MIN(wants, most);
+}
+
 static size_t files_share(const struct result *result, size_t room)
 {
-    size_t output_wants = output_rendered_size(&result->out) + output_rendered_size(&result->err);
-    return MAX(less(room, output_wants), room / FILES_LEAST_SHARE);
+    return room - output_wants(result, room - room / FILES_LEAST_SHARE);
 }
 
 static void put_cuttable(struct members *members, const struct result *result, size_t room)
@@ -241,12 +237,13 @@ static json_t *case_to_json(const struct result *one, json_t *name, enum detail 
         json_pack("{sO* ss}", "name", detail <= DETAIL_NAME ? name : NULL, "status", result_status_name(one));
     if (!one->ran || detail > DETAIL_ENDING)
         return entry;
-    AUTO_JSON json_t *ending = result_ending_to_json(one);
+    struct members members = {.object = entry};
+    put_ending(&members, one);
     if (detail > DETAIL_OUTPUT) {
-        json_object_del(ending, "stdout");
-        json_object_del(ending, "stderr");
+        json_object_del(entry, "stdout");
+        json_object_del(entry, "stderr");
     }
-    if (json_object_update(entry, ending) < 0 ||
+    if (members.failed ||
         (detail == DETAIL_OUTPUT && one->extras && json_object_update(entry, one->extras) < 0))
         json_decref(TAKE_PTR(entry));
     return entry;
@@ -314,21 +311,25 @@ static bool put_streams(const struct result *result, size_t room, json_t *list)
     return true;
 }
 
-/* The verdicts are kept even if they pass `room`. Returns the bytes used, or 0 if memory ran out. */
-static size_t result_put_cases(const struct job *job, const struct result *result, size_t room,
-                               json_t *object)
+/* The verdicts are kept even if they pass `room`. Returns the bytes used. */
+static size_t put_cases(struct members *members, const struct job *job, const struct result *result,
+                        size_t room)
 {
+    size_t for_output = room / OUTPUT_SHARE;
+    room -= job_field(job, "collect") ? for_output : output_wants(result, for_output);
     for (enum detail detail = DETAIL_OUTPUT;; detail++) {
         AUTO_JSON json_t *list = cases_to_json(job, result, detail);
-        if (!list)
+        if (!list) {
+            members->failed = true;
             return 0;
+        }
         size_t size = json_text_size(list) + CASES_NAMES_BYTES;
         if ((size > room && detail < DETAIL_STATUS) ||
             (detail == DETAIL_OUTPUT && !put_streams(result, room - size, list)))
             continue;
-        if (json_object_set(object, "cases", list) < 0 ||
-            (detail > DETAIL_OUTPUT && json_object_set(object, "cases_truncated", json_true()) < 0))
-            return 0;
+        put(members, "cases", json_incref(list));
+        if (detail > DETAIL_OUTPUT)
+            put(members, "cases_truncated", json_true());
         return json_text_size(list) + CASES_NAMES_BYTES;
     }
 }
@@ -347,17 +348,6 @@ void result_shed_cases(struct result *result, size_t record_bytes)
         for (size_t i = 0; i < stream_count(result); i++)
             output_shorten(stream_at(result, i), longest / 2);
     }
-}
-
-/* Returns the bytes used. */
-static size_t put_cases(struct members *members, const struct job *job, const struct result *result,
-                        size_t room)
-{
-    size_t others_want = output_rendered_size(&result->out) + output_rendered_size(&result->err);
-    size_t others = job_field(job, "collect") ? room / OUTPUT_SHARE : MIN(others_want, room / OUTPUT_SHARE);
-    size_t used = result_put_cases(job, result, room - others, members->object);
-    members->failed |= used == 0;
-    return used;
 }
 
 /* Puts all but the program's output and files. Returns the room that is left for those. */
@@ -431,13 +421,12 @@ void result_append_undeliverable(struct buffer *text, struct slice rendered, con
         if (value.data)
             buffer_printf(text, "\"%s\":%.*s,", kept[i], (int)value.size, value.data);
     }
-    struct error ignored;
     AUTO_PROBLEM struct problem problem = {0};
     problem_set(&problem, PROBLEM_INTERNAL, NULL,
                 "Kafka refused the result of %zu bytes (%s); raise the topic's max.message.bytes or lower "
                 "--max-record-bytes",
                 rendered.size, reason);
-    problem_add_detail(&problem, "status", json_text_parse(json_text_member(rendered, "status"), &ignored));
+    problem_add_detail(&problem, "status", json_text_parse_member(rendered, "status"));
     AUTO_JSON json_t *error = problem_to_json(&problem);
     buffer_append_text(text, "\"status\":\"error\",\"error\":");
     json_text_append(text, error);

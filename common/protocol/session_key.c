@@ -1,7 +1,5 @@
 #include "common/protocol/session_key.h"
 
-#include "common/json/text.h"
-
 static bool is_unreserved(char c)
 {
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '-' ||

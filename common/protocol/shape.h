@@ -3,8 +3,6 @@
 
 #include "common/protocol/problem.h"
 
-#include <stdint.h>
-
 enum shape_type {
     SHAPE_ANY, /* if it has `members`, they hold for a value that is an object */
     SHAPE_BOOLEAN,

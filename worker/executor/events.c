@@ -252,7 +252,7 @@ struct event_writer *event_writer_new(struct events *events, const struct job *j
         .due = trigger_new(events->base, on_due, writer),
         .lossless_bytes = lossless_bytes,
         .room = {lossless_bytes, lossless_bytes},
-        .queue.room = events->spool_budget,
+        .queue.budget = events->spool_budget,
     };
     event_describe_origin(&writer->origin, job, assignment->attempt, events->settings->id, process);
     alloc_require(!writer->origin.failed);

@@ -16,15 +16,14 @@ static void add_image_offers(const struct executor *executor, const struct image
                              struct buffer *words)
 {
     const struct setting_list *allowed = &executor->settings->allow_image;
-    bool pulls = images->pulls;
     for (size_t i = 0; i < images->names.count; i++)
         if (policy_allows_image(&executor->policy, images->names.items[i]))
             needs_add(words, NEED_IMAGE, images->names.items[i]);
     needs_add(words, NEED_IMAGE, runtime_default_image(executor->services.runtime));
 
-    if (pulls && allowed->count == 0)
+    if (images->pulls && allowed->count == 0)
         needs_add(words, NEED_IMAGE, OFFER_ANY);
-    for (size_t i = 0; pulls && i < allowed->count; i++)
+    for (size_t i = 0; images->pulls && i < allowed->count; i++)
         needs_add(words, NEED_IMAGE, strpbrk(allowed->items[i], "*?[") ? OFFER_ANY : allowed->items[i]);
 }
 
@@ -36,9 +35,7 @@ static bool can_have_image(const struct executor *executor, const struct images 
     return images->pulls || strcmp(name, runtime_default_image(executor->services.runtime)) == 0;
 }
 
-/*
- * A profile that lacks only a label or a GPU is offered as known, so that its jobs wait for another worker.
- */
+/* A profile that lacks only a label or a GPU is offered as known, so its jobs wait for another worker. */
 static void add_profile_offers(const struct executor *executor, const struct profile *profile,
                                const struct images *images, struct buffer *words)
 {

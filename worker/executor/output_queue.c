@@ -29,7 +29,7 @@ static int write_block(struct output_queue *queue, struct error *error)
 {
     const uint32_t size = (uint32_t)queue->newest.size;
     if (!queue->spool)
-        queue->spool = spool_new(queue->room);
+        queue->spool = spool_new(queue->budget);
     if (spool_append(queue->spool, (struct slice){(const char *)&size, sizeof size}, error) < 0 ||
         spool_append(queue->spool, buffer_slice(&queue->newest), error) < 0)
         return -error->number;

@@ -7,9 +7,9 @@
 #include "common/protocol/event.h"
 #include "worker/services/blobs/spool.h"
 
-/* Start with {.room = ...}. */
+/* Start with {.budget = ...}. */
 struct output_queue {
-    struct spool_budget *room;
+    struct spool_budget *budget;
     struct buffer oldest, newest; /* blocks of pieces; those between the two are in the spool */
     size_t taken;                 /* of `oldest` */
     struct spool *spool;

@@ -51,8 +51,7 @@ static struct output_chunk *begin_chunk(struct pending_output *pending, enum eve
 static struct output_chunk *chunk_for(struct pending_output *pending, enum event_stream stream, size_t size)
 {
     struct output_chunk *last = pending->streams[stream].newest;
-    bool joins = last && last->offset + last->bytes.size == pending->streams[stream].offset &&
-                 last->bytes.size + size <= MAX_CHUNK_BYTES &&
+    bool joins = last && last->bytes.size + size <= MAX_CHUNK_BYTES &&
                  (last == pending->newest || pending->chunks >= MAX_ORDERED_CHUNKS);
     return joins ? last : begin_chunk(pending, stream);
 }
@@ -76,19 +75,11 @@ void pending_output_add(struct pending_output *pending, enum event_stream stream
     }
     for (struct slice piece; (piece = utf8_head(bytes, MIN(bytes.size, MAX_CHUNK_BYTES))).size > 0;) {
         append(pending, stream, piece);
-        bytes = (struct slice){bytes.data + piece.size, bytes.size - piece.size};
+        bytes = slice_skip(bytes, piece.size);
     }
     if (bytes.size > 0)
         buffer_append(unfinished, bytes.data, bytes.size);
     alloc_require(!joined.failed && !unfinished->failed);
-}
-
-void pending_output_skip(struct pending_output *pending, enum event_stream stream, uint64_t size)
-{
-    if (size == 0)
-        return;
-    pending->streams[stream].offset += pending->streams[stream].unfinished.size + size;
-    buffer_release(&pending->streams[stream].unfinished);
 }
 
 void pending_output_trim(struct pending_output *pending, enum event_stream flooding, size_t most)

@@ -34,7 +34,6 @@ struct pending_output {
 void pending_output_release(struct pending_output *pending);
 
 void pending_output_add(struct pending_output *pending, enum event_stream stream, struct slice bytes);
-void pending_output_skip(struct pending_output *pending, enum event_stream stream, uint64_t size);
 
 /* Drops chunks until `most` bytes are left, first from the stream that is flooding. */
 void pending_output_trim(struct pending_output *pending, enum event_stream flooding, size_t most);

@@ -2,10 +2,10 @@
 
 #include "common/alloc/alloc.h"
 #include "common/base/name.h"
-#include "common/base/slice.h"
 #include "common/linux/path.h"
 
 #include <fnmatch.h>
+#include <string.h>
 #include <sys/stat.h>
 
 /* Cuts ":ro" or ":rw" off `text`. */

@@ -113,19 +113,14 @@ void profiles_close(struct profiles *profiles)
     free(profiles);
 }
 
-const struct profile *profiles_find(const struct profiles *profiles, const char *name)
-{
-    for (size_t i = 0; i < profiles->count; i++)
-        if (strcmp(profiles->items[i].name, name) == 0)
-            return &profiles->items[i];
-    return NULL;
-}
-
 bool profiles_choose(const struct profiles *profiles, const struct job *job, const struct profile **profile,
                      struct problem *problem)
 {
     const char *name = json_member_string(job_field(job, "sandbox"), "profile");
-    *profile = profiles_find(profiles, name ? name : DEFAULT_PROFILE);
+    *profile = NULL;
+    for (size_t i = 0; !*profile && i < profiles->count; i++)
+        if (strcmp(profiles->items[i].name, name ?: DEFAULT_PROFILE) == 0)
+            *profile = &profiles->items[i];
     if (*profile || !name)
         return true;
     if (profiles->count == 0)

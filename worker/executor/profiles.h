@@ -28,10 +28,6 @@ int profiles_parse(struct slice text, const struct limits *ceilings, struct prof
 void profiles_close(struct profiles *profiles);
 DEFINE_CLEANUP(struct profiles *, profiles_close)
 
-const struct profile *profiles_find(const struct profiles *profiles, const char *name);
-
-/*
- * Gives the job's profile, else the default one, else NULL. False, with `not_allowed`, for an unknown name.
- */
+/* Gives the job's profile, else the default, else NULL. False, with `not_allowed`, for an unknown name. */
 bool profiles_choose(const struct profiles *profiles, const struct job *job, const struct profile **profile,
                      struct problem *problem);

@@ -19,13 +19,13 @@ struct scheduled_task {
 
     struct step_stack steps;
     bool is_stopped, has_ended;
-    void (*interrupt)(struct task *task);
+    task_fn *interrupt;
     struct trigger *retry; /* set while a step waits to be run again */
     const void *awaited;   /* what tasks_wake() must name to end that wait */
 
     struct trigger *report_due;
     struct session_report report;
-    void (*child_ended)(struct task *child);
+    task_fn *child_ended;
 };
 
 static struct scheduled_task *own(const struct task *task)
@@ -220,7 +220,7 @@ bool task_has_ended(const struct task *task)
     return own(task)->has_ended;
 }
 
-void task_set_interrupt(struct task *task, void (*interrupt)(struct task *task))
+void task_set_interrupt(struct task *task, task_fn *interrupt)
 {
     own(task)->interrupt = interrupt;
 }
@@ -317,7 +317,7 @@ static struct task *task_new(struct executor *executor, struct job *job)
     return &made->task;
 }
 
-struct task *task_new_child(struct task *parent, struct job *job, void (*ended)(struct task *child))
+struct task *task_new_child(struct task *parent, struct job *job, task_fn *ended)
 {
     struct task *task = task_new(parent->executor, job);
     task->parent = parent;

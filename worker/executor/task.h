@@ -27,6 +27,16 @@ struct task {
     struct parts parts; /* released when the steps end, and before the task ends its session */
 };
 
+typedef void task_fn(struct task *task);
+
+/* Defines `type *getter(struct task *)`, which gives that part of a task. `release` may be NULL. */
+#define DEFINE_TASK_PART(getter, type, release)                       \
+    static type *getter(struct task *task)                            \
+    {                                                                 \
+        static const struct part_kind kind = {sizeof(type), release}; \
+        return parts_get(&task->parts, &kind);                        \
+    }
+
 /* As executor_start() and executor_cancel(). */
 struct task *task_start(struct executor *executor, struct job *job, const struct assignment *assignment);
 void task_cancel(struct task *task);
@@ -70,7 +80,7 @@ struct event_writer *task_new_event_writer(const struct task *task, const char *
 /* Runs `steps` next, and then the rest of the calling list. Returns STEP_DONE, for the step to return. */
 enum step_result task_call_steps(struct task *task, step_fn *const *steps);
 
-/* Goes on with the next step, after one has returned STEP_WAITING. */
+/* Goes on with the next step, after one has returned STEP_WAITING or as that step's last act. */
 void task_resume(struct task *task);
 
 /* As task_resume(), but it runs the step that was waiting once more. */
@@ -80,7 +90,7 @@ void task_repeat_step(struct task *task);
 void task_stop(struct task *task);
 
 /* Says how a cancel makes the waiting step end soon. By default it kills the sandbox's program. */
-void task_set_interrupt(struct task *task, void (*interrupt)(struct task *task));
+void task_set_interrupt(struct task *task, task_fn *interrupt);
 
 /* For a step to return. The step runs again after `ms` or at task_wake(), unless the task is cancelled. */
 enum step_result task_retry_after(struct task *task, int64_t ms);
@@ -100,7 +110,7 @@ void task_give_up_slot(struct task *task);
  * `job`, uses no slot, and has no steps until task_call_steps(). It calls `ended` in place of reporting a
  * result.
  */
-struct task *task_new_child(struct task *parent, struct job *job, void (*ended)(struct task *child));
+struct task *task_new_child(struct task *parent, struct job *job, task_fn *ended);
 
 /* Whether the steps have ended. A child's `ended` has then been called, or is about to be. */
 bool task_has_ended(const struct task *task);

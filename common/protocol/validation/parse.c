@@ -121,9 +121,7 @@ static void read_broken_record(struct job *job, struct slice record)
         struct slice text = json_text_member(record, names[i]);
         if (!text.data || text.size > MAX_ECHOED_TEXT_BYTES)
             continue;
-        /*
-         * The value is parsed as a member, so that it is held to the depth that it will have in the result.
-         */
+        /* Parsing the value as a member holds it to the depth that it will have in the result. */
         AUTO_BUFFER struct buffer alone = {0};
         buffer_printf(&alone, "{\"%s\":", names[i]);
         buffer_append(&alone, text.data, text.size);

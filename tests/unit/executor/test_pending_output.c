@@ -59,9 +59,10 @@ TEST(a_dropped_end_is_said)
 {
     AUTO_PENDING struct pending_output pending = {0};
     pending_output_add(&pending, EVENT_STDERR, BYTES("ab\xE2"));
-    pending_output_skip(&pending, EVENT_STDERR, 10);
-    pending_output_finish(&pending);
     expect(&pending, EVENT_STDERR, 0, 0, "ab");
+    pending_output_add(&pending, EVENT_STDERR, BYTES("0123456789"));
+    pending_output_trim(&pending, EVENT_STDERR, 0);
+    pending_output_finish(&pending);
     expect(&pending, EVENT_STDERR, 13, 11, "");
 }
 

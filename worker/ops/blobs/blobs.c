@@ -70,11 +70,7 @@ static void release_wait(void *state)
     wait->blobs->uploads_without_slot -= wait->gave_up_slot;
 }
 
-static struct chunk_wait *chunk_wait_of(struct task *task)
-{
-    static const struct part_kind kind = {sizeof(struct chunk_wait), release_wait};
-    return parts_get(&task->parts, &kind);
-}
+DEFINE_TASK_PART(chunk_wait_of, struct chunk_wait, release_wait)
 
 /* Returns how long no chunk has come. The chunks may be queued behind this task, so it frees its slot. */
 static int64_t wait_for_chunks(struct task *task, size_t chunk_count)

@@ -231,7 +231,7 @@ static void take_control(struct cell *cell, struct slice bytes)
         const char *end = memchr(bytes.data, '\n', bytes.size);
         size_t size = end ? (size_t)(end - bytes.data) + 1 : bytes.size;
         buffer_append(&cell->line, bytes.data, size);
-        bytes = (struct slice){bytes.data + size, bytes.size - size};
+        bytes = slice_skip(bytes, size);
         if (cell->line.failed || cell->line.size > CELL_MAX_REPLY_BYTES)
             kill_interpreter(cell);
         else if (end)

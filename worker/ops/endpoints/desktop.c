@@ -30,19 +30,15 @@ struct desktop {
     struct problem failure; /* of a start, until a job has reported it */
 };
 
-static void stop(struct desktop *desktop)
+static void stop(void *part)
 {
+    struct desktop *desktop = part;
     process_release(TAKE_PTR(desktop->process));
     buffer_release(&desktop->errors);
     desktop->is_ready = false;
 }
 
-static void release(void *part)
-{
-    stop(part);
-}
-
-static const struct part_kind desktop_kind = {sizeof(struct desktop), release};
+static const struct part_kind desktop_kind = {sizeof(struct desktop), stop};
 
 static void on_output(void *context, enum process_stream stream, struct slice bytes)
 {

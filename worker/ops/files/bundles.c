@@ -12,11 +12,6 @@ enum {
     MAX_BUNDLE_PATH_BYTES = 1024,
 };
 
-/* A part of the session. */
-struct session_bundles {
-    json_t *bundles; /* for each path, whether the bundle is writable */
-};
-
 /* A part of the task: the bundle that its job names. */
 struct bundle {
     char *path;
@@ -25,16 +20,15 @@ struct bundle {
 
 static void release_bundles(void *part)
 {
-    json_decref(((struct session_bundles *)part)->bundles);
+    json_decref(*(json_t **)part);
 }
 
+/* For the path of each of the session's bundles, whether that bundle is writable. */
 static json_t *bundles_of(const struct task *task)
 {
-    static const struct part_kind kind = {sizeof(struct session_bundles), release_bundles};
-    struct session_bundles *known = parts_get(&task->session->parts, &kind);
-    if (!known->bundles)
-        known->bundles = alloc_checked(json_object());
-    return known->bundles;
+    static const struct part_kind kind = {sizeof(json_t *), release_bundles};
+    json_t **bundles = parts_get(&task->session->parts, &kind);
+    return *bundles ?: (*bundles = alloc_checked(json_object()));
 }
 
 static void release_bundle(void *state)
@@ -42,11 +36,7 @@ static void release_bundle(void *state)
     free(((struct bundle *)state)->path);
 }
 
-static struct bundle *bundle_of(struct task *task)
-{
-    static const struct part_kind kind = {sizeof(struct bundle), release_bundle};
-    return parts_get(&task->parts, &kind);
-}
+DEFINE_TASK_PART(bundle_of, struct bundle, release_bundle)
 
 static const char *name_of(const struct bundle *bundle)
 {
@@ -128,10 +118,12 @@ static void on_removed(void *context, const struct file_answer *answer)
 }
 
 /* Removes a new bundle that could not be filled. */
-static enum step_result undo(struct task *task)
+static void undo(struct task *task)
 {
-    const struct bundle *bundle = bundle_of(task);
-    return bundle->is_new ? ask_agent(task, BUNDLE_REMOVE, on_removed) : STEP_DONE;
+    if (bundle_of(task)->is_new)
+        ask_agent(task, BUNDLE_REMOVE, on_removed);
+    else
+        task_resume(task);
 }
 
 static void on_added(void *context, const struct file_answer *answer)
@@ -141,8 +133,10 @@ static void on_added(void *context, const struct file_answer *answer)
     bundle->is_new = file_accept(task, answer->number, "path", bundle->path);
     if (bundle->is_new)
         json_object_set_new(bundles_of(task), bundle->path, json_boolean(bundle->is_writable));
-    if (task_check_progress(task) || undo(task) == STEP_DONE)
+    if (task_check_progress(task))
         task_resume(task);
+    else
+        undo(task);
 }
 
 static enum step_result step_add(struct task *task)
@@ -165,8 +159,8 @@ static void on_put(struct task *task, UNUSED int64_t size)
     file_work_of(task)->written++;
     if (task_check_progress(task))
         task_repeat_step(task);
-    else if (undo(task) == STEP_DONE)
-        task_resume(task);
+    else
+        undo(task);
 }
 
 static enum step_result step_fill(struct task *task)
@@ -186,7 +180,7 @@ static enum step_result step_fill(struct task *task)
         .before = FILE_ARGUMENTS(BUNDLE_PUT, name_of(bundle), FILE_FLAG(bundle->is_writable), path),
         .is_for_bundle = true,
     };
-    return file_write(task, &write, on_put) == STEP_WAITING ? STEP_WAITING : undo(task);
+    return file_write(task, &write, on_put);
 }
 
 static enum step_result step_remove(struct task *task)

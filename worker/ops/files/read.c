@@ -54,8 +54,8 @@ static void on_spooled(void *context, const struct file_reading *reading)
         task_add_detail(task, "limit", json_integer(content_max_blob_bytes(task)));
         task_add_detail(task, "actual", json_integer(reading->metadata.size));
         task_fail(task, PROBLEM_TOO_LARGE, "path", "the file is larger than a blob may be");
-    } else if (file_accept(task, reading->number, "path", job_string(&task->job, "path")) &&
-               file_store_spool(task, on_stored) == STEP_WAITING) {
+    } else if (file_accept(task, reading->number, "path", job_string(&task->job, "path"))) {
+        file_store_spool(task, on_stored);
         return;
     }
     task_resume(task);

@@ -24,11 +24,7 @@ static void release(void *part)
     content_release(&cases->archive);
 }
 
-static struct case_sandbox *case_sandbox_of(struct task *task)
-{
-    static const struct part_kind kind = {sizeof(struct case_sandbox), release};
-    return parts_get(&task->parts, &kind);
-}
+DEFINE_TASK_PART(case_sandbox_of, struct case_sandbox, release)
 
 static bool is_on_volume(const struct task *task, const char *path)
 {

@@ -115,9 +115,7 @@ static void on_checker_ended(struct task *checker)
     resume_job(judging);
 }
 
-/*
- * The checker has the default limits except for the disk. It has no GPU, since the job may hold the only one.
- */
+/* The checker has the default limits but for the disk, and no GPU, since the job may hold the only one. */
 static enum step_result step_plan_sandbox(struct task *checker)
 {
     struct executor *executor = checker->executor;

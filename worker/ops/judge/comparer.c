@@ -26,8 +26,7 @@ static struct slice wanted_from(struct comparer *comparer, uint64_t offset)
         comparer->window_at = offset;
         return comparer->window;
     }
-    size_t skipped = offset - comparer->window_at;
-    return (struct slice){comparer->window.data + skipped, comparer->window.size - skipped};
+    return slice_skip(comparer->window, offset - comparer->window_at);
 }
 
 static int wanted_at(struct comparer *comparer, uint64_t offset)

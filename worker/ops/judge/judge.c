@@ -18,8 +18,8 @@ static enum step_result step_begin(struct task *task)
 {
     struct result *result = &task->result;
     if (task->language->needs_display) {
-        problem_set(&result->problem, PROBLEM_INVALID_JOB, "cases",
-                    "%s runs on its session's desktop, so it cannot have cases", task->language->name);
+        task_fail(task, PROBLEM_INVALID_JOB, "cases",
+                  "%s runs on its session's desktop, so it cannot have cases", task->language->name);
         return STEP_DONE;
     }
     judging_of(task); /* from now on, its release marks a task that was cancelled */
@@ -38,10 +38,9 @@ static enum step_result load(struct task *task, enum content_form form, struct c
 
 static enum step_result step_load_case_input(struct task *task)
 {
-    struct content *input = &job_input_of(task)->content;
     if (content_is_given(case_of(task), CONTENT_OF_STDIN))
-        return load(task, CONTENT_OF_STDIN, input);
-    return content_load(task, task->job.document, CONTENT_OF_STDIN, "", input, task_resume);
+        return load(task, CONTENT_OF_STDIN, &job_input_of(task)->content);
+    return step_load_input(task);
 }
 
 static enum step_result step_load_expected(struct task *task)
@@ -58,12 +57,12 @@ static struct slice read_expected(void *context, uint64_t offset)
     if (offset >= (uint64_t)expected->size)
         return (struct slice){0};
     if (!expected->is_file)
-        return (struct slice){expected->bytes.data + offset, expected->bytes.size - offset};
+        return slice_skip(expected->bytes, offset);
     ssize_t got = pread(expected->fd, judging->window, sizeof judging->window, (off_t)offset);
     if (got > 0)
         return (struct slice){judging->window, (size_t)got};
-    problem_set(&judging->task->result.problem, PROBLEM_RUNTIME_FAILURE, NULL,
-                "cannot read the expected output of case %zu", judging->index);
+    task_fail(judging->task, PROBLEM_RUNTIME_FAILURE, NULL, "cannot read the expected output of case %zu",
+              judging->index);
     return (struct slice){0};
 }
 
@@ -86,8 +85,7 @@ static void on_output(void *context, bool is_stderr, struct slice bytes)
 {
     struct task *task = context;
     struct judging *judging = judging_of(task);
-    if (task_event_writer(task))
-        task_show_output(task, is_stderr, bytes);
+    task_show_output(task, is_stderr, bytes);
     if (is_stderr)
         return;
     if (judging->checker)
@@ -181,9 +179,7 @@ static enum step_result step_run_cases(struct task *task)
     return task_call_steps(task, case_steps);
 }
 
-/*
- * The other sandboxes are opened after the last request to a session's, so losing one cannot cut that short.
- */
+/* The last request to a session's sandbox comes before others are opened, whose loss would cut it short. */
 step_fn *const judge_steps[] = {
     step_begin,         step_build, step_open_case_sandbox, step_start_checker, step_run_cases,
     step_collect_files, NULL};

@@ -33,11 +33,7 @@ struct install {
     struct grant grant;
 };
 
-static struct install *install_of(struct task *task)
-{
-    static const struct part_kind kind = {sizeof(struct install), NULL};
-    return parts_get(&task->parts, &kind);
-}
+DEFINE_TASK_PART(install_of, struct install, NULL)
 
 static const json_t *packages_of(const struct task *task)
 {

@@ -138,23 +138,6 @@ static json_t *summarize_command(const struct job *job)
     return json_from_bytes(utf8_head(buffer_slice(&text), MAX_COMMAND_BYTES));
 }
 
-static void process_entry_start(struct process_table *table, struct task *task, json_t *name,
-                                struct process_spec spec)
-{
-    struct process_entry *entry = NEW(struct process_entry);
-    *entry = (struct process_entry){
-        .table = table,
-        .name = json_incref(name),
-        .command = summarize_command(&task->job),
-        .starter = task,
-        .has_terminal = spec.terminal.columns > 0,
-        .attached_ms = job_int64(&task->job, "attached_ms", 0),
-    };
-    spec.output_window = entry->attached_ms ? ATTACHED_WINDOW_BYTES : 0;
-    entry->process = process_start(task->sandbox, &spec, &hooks, entry);
-    TAILQ_INSERT_TAIL(&table->entries, entry, link);
-}
-
 void process_entry_describe_state(const struct process_entry *entry, json_t *object)
 {
     bool exited = !entry->process && !entry->signal;
@@ -250,8 +233,18 @@ enum step_result process_table_start(struct task *task, struct process_spec spec
     if (!make_room_for_entry(table, name, &task->result.problem))
         return STEP_DONE;
 
-    AUTO_JSON json_t *chosen = name ? json_from_bytes(json_slice(name)) : new_name(table);
-    process_entry_start(table, task, chosen, spec);
+    struct process_entry *entry = NEW(struct process_entry);
+    *entry = (struct process_entry){
+        .table = table,
+        .name = name ? json_from_bytes(json_slice(name)) : new_name(table),
+        .command = summarize_command(&task->job),
+        .starter = task,
+        .has_terminal = spec.terminal.columns > 0,
+        .attached_ms = job_int64(&task->job, "attached_ms", 0),
+    };
+    spec.output_window = entry->attached_ms ? ATTACHED_WINDOW_BYTES : 0;
+    entry->process = process_start(task->sandbox, &spec, &hooks, entry);
+    TAILQ_INSERT_TAIL(&table->entries, entry, link);
     return STEP_WAITING;
 }
 

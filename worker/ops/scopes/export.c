@@ -43,11 +43,7 @@ static void release(void *state)
     buffer_release(&export->warning);
 }
 
-static struct scope_export *export_of(struct task *task)
-{
-    static const struct part_kind kind = {sizeof(struct scope_export), release};
-    return parts_get(&task->parts, &kind);
-}
+DEFINE_TASK_PART(export_of, struct scope_export, release)
 
 static const char *path_at(struct task *task, size_t index)
 {
@@ -140,7 +136,8 @@ static enum step_result add_item(struct task *task, const char *key, const char 
         export->room -= (int64_t)base64_size(reading->bytes.size);
         json_object_set_new(item, "content_base64", json_base64(reading->bytes));
     } else if (reading->size <= content_max_blob_bytes(task)) {
-        return file_store_spool(task, on_stored);
+        file_store_spool(task, on_stored);
+        return STEP_WAITING;
     } else if (export->first_too_large == NONE) {
         export->first_too_large = (int64_t) export->index;
     }

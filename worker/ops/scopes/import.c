@@ -27,11 +27,7 @@ static void release(void *state)
     string_list_release(&import->made);
 }
 
-static struct scope_import *import_of(struct task *task)
-{
-    static const struct part_kind kind = {sizeof(struct scope_import), release};
-    return parts_get(&task->parts, &kind);
-}
+DEFINE_TASK_PART(import_of, struct scope_import, release)
 
 static json_t *attachment_at(const struct task *task, size_t index)
 {
@@ -57,8 +53,7 @@ static json_t *record_of(struct task *task, const json_t *attachment, char key[S
     AUTO_BUFFER struct buffer id = {0};
     append_id(&id, attachment);
     scopes_key(&task->job, RECORD_IMPORT, buffer_slice(&id), key);
-    json_t *known = json_object_get(scopes_of(task->session)->records, key);
-    return known ? known : json_object_get(import->records, key);
+    return json_object_get(scopes_of(task->session)->records, key) ?: json_object_get(import->records, key);
 }
 
 static char *folder_of(const struct scope_import *import, const json_t *attachment)
@@ -122,24 +117,19 @@ static enum step_result step_make_outbox(struct task *task)
     return task_request_file(task, &request, on_outbox_made);
 }
 
-static enum step_result undo(struct task *task);
-
-static void on_undone(void *context, UNUSED const struct file_answer *answer)
-{
-    if (undo(context) == STEP_DONE)
-        task_resume(context);
-}
-
-static enum step_result undo(struct task *task)
+/* Removes the folders that a failed import has made, one for each call. */
+static void undo(void *task, UNUSED const struct file_answer *answer)
 {
     struct string_list *made = &import_of(task)->made;
-    if (made->count == 0)
-        return STEP_DONE;
+    if (made->count == 0) {
+        task_resume(task);
+        return;
+    }
     made->count--;
     AUTO_FREE char *folder = TAKE_PTR(made->items[made->count]);
     const struct file_request request = {.arguments = FILE_ARGUMENTS(FILE_REMOVE, folder, FILE_FLAG(true)),
                                          .must_finish = true};
-    return task_request_file(task, &request, on_undone);
+    task_request_file(task, &request, undo);
 }
 
 static void on_written(struct task *task, int64_t size)
@@ -148,8 +138,8 @@ static void on_written(struct task *task, int64_t size)
     json_object_set_new(record_of(task, attachment, (char[SHA256_TEXT_SIZE]){0}), "size", json_integer(size));
     if (task_check_progress(task))
         task_repeat_step(task);
-    else if (undo(task) == STEP_DONE)
-        task_resume(task);
+    else
+        undo(task, NULL);
 }
 
 static enum step_result write_attachment(struct task *task, size_t index)
@@ -160,7 +150,7 @@ static enum step_result write_attachment(struct task *task, size_t index)
     AUTO_FREE char *at = alloc_printf("attachments.%zu", index);
     string_list_take(&import->made, folder_of(import, attachment));
     const struct file_write write = {attachment, at, "name", .before = FILE_ARGUMENTS(FILE_REPLACE, path)};
-    return file_write(task, &write, on_written) == STEP_WAITING ? STEP_WAITING : undo(task);
+    return file_write(task, &write, on_written);
 }
 
 static enum step_result step_write_attachments(struct task *task)

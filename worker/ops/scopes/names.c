@@ -6,7 +6,6 @@
 #include "common/base/utf8.h"
 
 #include <limits.h>
-#include <strings.h>
 #include <sys/param.h>
 
 #define PLAIN ALPHANUMERIC "._-"

@@ -89,7 +89,7 @@ static void end_removal(struct session *session, int number)
     remove_next(session);
 }
 
-static void on_retired(void *context, const struct file_answer *answer)
+static void on_removed(void *context, const struct file_answer *answer)
 {
     end_removal(context, answer->number);
 }
@@ -109,7 +109,7 @@ static void on_read_again(void *context, const struct file_reading *reading)
                                     FILE_NUMBER(reading->metadata.changed_ns)),
         .must_finish = true,
     };
-    sandbox_file_request(session->allocation->sandbox, &request, on_retired, session);
+    sandbox_file_request(session->allocation->sandbox, &request, on_removed, session);
 }
 
 static void remove_next(struct session *session)

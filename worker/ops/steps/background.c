@@ -14,11 +14,7 @@ static void release_wait(void *part)
     background_op_destroy(((struct background_wait *)part)->op);
 }
 
-static struct background_wait *wait_of(struct task *task)
-{
-    static const struct part_kind kind = {sizeof(struct background_wait), release_wait};
-    return parts_get(&task->parts, &kind);
-}
+DEFINE_TASK_PART(wait_of, struct background_wait, release_wait)
 
 static void interrupt(struct task *task)
 {

@@ -6,7 +6,6 @@
 #include "common/json/text.h"
 #include "worker/ops/steps/file_work.h"
 #include "worker/ops/steps/program.h"
-#include "worker/sandbox/sandbox.h"
 #include "worker/services/languages/catalog/invocation.h"
 #include "worker/services/languages/compile_cache.h"
 
@@ -23,7 +22,7 @@ static struct compile_cache *cache_of(const struct task *task)
 }
 
 /* Whether the sandbox has just the image's files, apart from those that the job itself brings. */
-static bool task_has_plain_files(const struct task *task)
+static bool has_plain_files(const struct task *task)
 {
     return task->allocation->options.mount_count == 0 && !task->allocation->options.has_writable_root;
 }
@@ -55,7 +54,7 @@ static bool may_reuse(const struct task *task)
     if (!usual_image)
         usual_image = runtime_default_image(task->executor->services.runtime);
     return task->language->compile && task->language->is_reusable && !task->session &&
-           compile_cache_entry_bytes(cache_of(task)) > 0 && task_has_plain_files(task) &&
+           compile_cache_entry_bytes(cache_of(task)) > 0 && has_plain_files(task) &&
            strcmp(task->allocation->options.image, usual_image) == 0 &&
            slice_is(json_slice(json_member(task->allocation->options.fields, "network")), "none") &&
            json_array_size(job_field(&task->job, "packages")) == 0 && has_fixed_sources(&task->job);
@@ -87,17 +86,8 @@ static void on_unpacked(void *task, const struct file_answer *answer)
     task_resume(task);
 }
 
-/* After a hit in the cache, the result has its `compile`. */
-static enum step_result step_reuse_build(struct task *task)
+static enum step_result reuse_build(struct task *task, const struct built_program *program)
 {
-    if (!may_reuse(task))
-        return STEP_DONE;
-    char key[SHA256_TEXT_SIZE];
-    make_key(task, key);
-    const struct built_program *program = compile_cache_find(cache_of(task), key);
-    if (!program)
-        return STEP_DONE;
-
     task->result.compile = NEW(struct result);
     *task->result.compile = (struct result){
         .ran = true,
@@ -154,7 +144,7 @@ static struct slice code_of(const struct task *task)
 /* The code from which to choose cached headers. It is absent if the job may have replaced the image's. */
 static struct slice code_for_cache(const struct task *task)
 {
-    if (!task->language->caches_headers || !task_has_plain_files(task))
+    if (!task->language->caches_headers || !has_plain_files(task))
         return (struct slice){0};
     AUTO_JSON json_t *variables = task_variables(task);
     bool has_path = json_member(variables, "CPATH") || json_member(variables, "CPLUS_INCLUDE_PATH");
@@ -230,8 +220,6 @@ static enum step_result step_write_driver(struct task *task)
 /* Limits that are tight for the code must not starve its compiler. */
 static enum step_result step_apply_compile_limits(struct task *task)
 {
-    if (!task->language->compile)
-        return STEP_DONE;
     const int64_t *usual = allocation_default_limits(task->allocation)->of;
     int64_t *limit = task->limits.of;
     limit[LIMIT_TIMEOUT_MS] = limit[LIMIT_COMPILE_TIMEOUT_MS];
@@ -258,8 +246,6 @@ static void on_compile_end(void *context, struct program_end *end)
 /* The code is also on stdin: a compiler that reads it there finds modules in the working directory. */
 static enum step_result step_compile(struct task *task)
 {
-    if (!task->language->compile)
-        return STEP_DONE;
     AUTO_INVOCATION struct invocation invocation = invocation_of(task, task->language->compile);
     struct program_spec program = program_of(task, &invocation);
     program.input = program.code;
@@ -268,8 +254,6 @@ static enum step_result step_compile(struct task *task)
 
 static enum step_result step_restore_limits(struct task *task)
 {
-    if (!task->language->compile)
-        return STEP_DONE;
     task->limits =
         limits_override(task->session ? &task->session->limits : allocation_default_limits(task->allocation),
                         &task->job.limits);
@@ -278,26 +262,33 @@ static enum step_result step_restore_limits(struct task *task)
 
 static enum step_result step_check_compile(struct task *task)
 {
-    if (task->result.compile && task->result.compile->status != STATUS_OK) {
+    if (task->result.compile->status != STATUS_OK) {
         task->result.status = STATUS_COMPILE_ERROR;
         task_stop(task);
     }
     return STEP_DONE;
 }
 
-static enum step_result step_compile_unless_reused(struct task *task)
+static enum step_result step_reuse_or_compile(struct task *task)
 {
+    static step_fn *const interpreting[] = {step_await_cache, step_write_driver, NULL};
     static step_fn *const compiling[] = {
         step_await_cache,    step_write_driver,  step_apply_compile_limits, step_compile,
         step_restore_limits, step_check_compile, step_keep_build,           NULL,
     };
-    return task->result.compile ? STEP_DONE : task_call_steps(task, compiling);
+    if (may_reuse(task)) {
+        char key[SHA256_TEXT_SIZE];
+        make_key(task, key);
+        const struct built_program *program = compile_cache_find(cache_of(task), key);
+        if (program)
+            return reuse_build(task, program);
+    }
+    return task_call_steps(task, task->language->compile ? compiling : interpreting);
 }
 
 enum step_result step_build(struct task *task)
 {
-    static step_fn *const steps[] = {step_reset_build_folder, step_reuse_build, step_compile_unless_reused,
-                                     NULL};
+    static step_fn *const steps[] = {step_reset_build_folder, step_reuse_or_compile, NULL};
     return task_call_steps(task, steps);
 }
 

@@ -23,24 +23,13 @@ static json_t *current_entry(struct task *task)
     return json_array_get(task->result.files, file_work_of(task)->stored);
 }
 
-static enum step_result store_next(struct task *task);
-
-/* The program has run, so a failure to store files is logged and does not replace its result. */
-static void omit_the_rest(struct task *task)
-{
-    if (task_has_problem(task))
-        log_warning("omitting collected files: %s", task->result.problem.message);
-    problem_release(&task->result.problem);
-}
+static void store_next(struct task *task);
 
 static void next_file(struct task *task)
 {
     file_drop_spool(task);
     file_work_of(task)->stored++;
-    if (!task_may_go_on(task) || store_next(task) == STEP_DONE) {
-        omit_the_rest(task);
-        task_resume(task);
-    }
+    store_next(task);
 }
 
 static void on_stored(struct task *task, const char *blob)
@@ -58,23 +47,28 @@ static void on_read_again(void *context, const struct file_reading *reading)
 {
     struct task *task = context;
     file_work_of(task)->stored_bytes += reading->size;
-    if (reading->number == 0)
-        json_object_set_new(current_entry(task), "size", json_integer(reading->size));
-    if (reading->number != 0 || file_store_spool(task, on_stored) == STEP_DONE)
+    if (reading->number != 0) {
         next_file(task);
+        return;
+    }
+    json_object_set_new(current_entry(task), "size", json_integer(reading->size));
+    file_store_spool(task, on_stored);
 }
 
-static enum step_result store_kept(struct task *task, struct slice encoded)
+static void store_kept(struct task *task, struct slice encoded)
 {
     AUTO_BUFFER struct buffer bytes = {0};
     alloc_require(base64_decode(&bytes, encoded));
-    return file_spool(task, buffer_slice(&bytes)) ? file_store_spool(task, on_stored) : STEP_DONE;
+    if (file_spool(task, buffer_slice(&bytes)))
+        file_store_spool(task, on_stored);
+    else
+        next_file(task);
 }
 
-static enum step_result store_next(struct task *task)
+static void store_next(struct task *task)
 {
     struct file_work *work = file_work_of(task);
-    for (const json_t *entry; (entry = current_entry(task)); work->stored++) {
+    for (const json_t *entry; task_may_go_on(task) && (entry = current_entry(task)); work->stored++) {
         const char *path = work->stored < work->sources.count ? work->sources.items[work->stored] : "";
         struct slice kept = json_slice(json_member(entry, "content_base64"));
         size_t cost = kept.size - MIN(kept.size, BLOB_MEMBER_BYTES);
@@ -83,14 +77,19 @@ static enum step_result store_next(struct task *task)
         if (kept.data && cost <= work->content_room) {
             work->content_room -= cost;
         } else if (kept.data) {
-            return store_kept(task, kept);
+            store_kept(task, kept);
+            return;
         } else if (*path && json_integer_value(json_member(entry, "size")) <= most) {
             const struct file_reading_spec spec = {path, 0, FILE_ABSENT, most, .spill = file_spool};
             sandbox_read_file(task->sandbox, &spec, on_read_again, task);
-            return STEP_WAITING;
+            return;
         }
     }
-    return STEP_DONE;
+    /* The program has run, so a failure to store files is logged and does not replace its result. */
+    if (task_has_problem(task))
+        log_warning("omitting collected files: %s", task->result.problem.message);
+    problem_release(&task->result.problem);
+    task_resume(task);
 }
 
 /* The room that is left for contents once every file is listed as if it were a blob. */
@@ -110,10 +109,8 @@ static enum step_result store_what_does_not_fit(struct task *task)
     if (!task->result.files || content_max_blob_bytes(task) == 0 || !task_may_go_on(task))
         return STEP_DONE;
     file_work_of(task)->content_room = content_room(task);
-    if (store_next(task) == STEP_WAITING)
-        return STEP_WAITING;
-    omit_the_rest(task);
-    return STEP_DONE;
+    store_next(task);
+    return STEP_WAITING;
 }
 
 static void on_collected(void *context, const struct collected_file *files, size_t count, bool incomplete)

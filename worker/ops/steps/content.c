@@ -22,7 +22,7 @@ static const struct {
 struct content_wait {
     char field[64];
     struct content *content;
-    content_done_fn *loaded;
+    task_fn *loaded;
     content_stored_fn *stored;
 };
 
@@ -52,11 +52,7 @@ struct job_input *job_input_of(struct task *task)
     return parts_get(&task->parts, &kind);
 }
 
-static struct content_wait *wait_of(struct task *task)
-{
-    static const struct part_kind kind = {sizeof(struct content_wait), NULL};
-    return parts_get(&task->parts, &kind);
-}
+DEFINE_TASK_PART(wait_of, struct content_wait, NULL)
 
 static void release_transfer(struct background_op *op)
 {
@@ -116,7 +112,7 @@ static void load_inline(const json_t *object, enum content_form form, struct con
 }
 
 enum step_result content_load(struct task *task, const json_t *object, enum content_form form,
-                              const char *path, struct content *content, content_done_fn *done)
+                              const char *path, struct content *content, task_fn *done)
 {
     content_release(content);
     const json_t *blob = json_member(object, members[form].blob);
@@ -141,8 +137,7 @@ enum step_result content_load(struct task *task, const json_t *object, enum cont
 bool content_is_given(const json_t *object, enum content_form form)
 {
     return json_member(object, members[form].text) || json_member(object, members[form].base64) ||
-           json_member(object, members[form].blob) ||
-           (members[form].url && json_member(object, members[form].url));
+           json_member(object, members[form].blob);
 }
 
 bool content_grow(struct task *task, struct content *content, struct slice bytes)
@@ -155,9 +150,9 @@ bool content_grow(struct task *task, struct content *content, struct slice bytes
         return true;
     }
     AUTO_BUFFER struct buffer earlier = buffer_take(&content->decoded);
-    struct spool *spool = content->is_file ? content->spool : content_new_spool(task);
+    struct spool *spool = content->spool;
     bool has_grown =
-        content_append(task, spool, buffer_slice(&earlier)) && content_append(task, spool, bytes);
+        content_spool(task, &spool, buffer_slice(&earlier)) && content_spool(task, &spool, bytes);
     take_file(content, blob_file_of_spool(spool));
     return has_grown;
 }
@@ -166,7 +161,7 @@ enum step_result content_send(const struct content *content, struct task *task, 
                               file_answered_fn *answered)
 {
     const struct input_file file = {content->fd, (uint64_t)content->size};
-    request.input = content->is_file ? (struct slice){0} : content->bytes;
+    request.input = content->bytes;
     request.input_file = content->is_file ? &file : NULL;
     request.moved_bytes = content->size;
     return task_request_file(task, &request, answered);
@@ -174,10 +169,9 @@ enum step_result content_send(const struct content *content, struct task *task, 
 
 enum step_result step_load_input(struct task *task)
 {
-    const struct job *job = &task->job;
     struct job_input *input = job_input_of(task);
-    input->is_streamed = job_field(job, "stdin_process") != NULL;
-    return content_load(task, job->document, CONTENT_OF_STDIN, "", &input->content, task_resume);
+    input->is_streamed = job_field(&task->job, "stdin_process") != NULL;
+    return content_load(task, task->job.document, CONTENT_OF_STDIN, "", &input->content, task_resume);
 }
 
 int64_t content_max_blob_bytes(const struct task *task)
@@ -186,15 +180,12 @@ int64_t content_max_blob_bytes(const struct task *task)
     return blobs_has_store(blobs) ? blobs->max_blob_bytes : 0;
 }
 
-struct spool *content_new_spool(const struct task *task)
+bool content_spool(struct task *task, struct spool **spool, struct slice bytes)
 {
-    return spool_new(&task->executor->services.blobs->spool_budget);
-}
-
-bool content_append(struct task *task, struct spool *spool, struct slice bytes)
-{
+    if (!*spool)
+        *spool = spool_new(&task->executor->services.blobs->spool_budget);
     struct error error;
-    return spool_append(spool, bytes, &error) == 0 || blobs_explain(&error, &task->result.problem);
+    return spool_append(*spool, bytes, &error) == 0 || blobs_explain(&error, &task->result.problem);
 }
 
 static void store_spool(struct background_op *op)
@@ -215,12 +206,12 @@ static void on_stored(struct task *task, struct background_op *op)
     wait_of(task)->stored(task, op ? name : NULL);
 }
 
-enum step_result content_store(struct task *task, struct spool *spool, content_stored_fn *stored)
+void content_store(struct task *task, struct spool *spool, content_stored_fn *stored)
 {
     static const struct background_op_kind kind = {sizeof(struct blob_transfer), store_spool, NULL,
                                                    release_transfer};
     struct blob_transfer *transfer = task_new_blob_op(task, &kind, NULL);
     transfer->file = blob_file_of_spool(spool);
     wait_of(task)->stored = stored;
-    return task_run_blob_op(task, &transfer->base, NULL, on_stored);
+    task_run_blob_op(task, &transfer->base, NULL, on_stored);
 }

@@ -21,7 +21,7 @@ enum content_form {
 /* Zeroed is empty. */
 struct content {
     bool is_file;
-    struct slice bytes; /* unless `is_file`; absent where the object has none of the members */
+    struct slice bytes; /* absent if `is_file`, or if the object has none of the members */
     int fd;             /* if `is_file`: a regular file, at offset 0 */
     int64_t size;       /* in both cases */
 
@@ -31,7 +31,7 @@ struct content {
 
 void content_release(struct content *content);
 
-/* Whether `object` has any of the members. */
+/* Whether `object` has the content as text, as base64 or as a blob. */
 bool content_is_given(const json_t *object, enum content_form form);
 
 /* Appends to content that began empty, in memory and later in a spool. False, with a problem, if full. */
@@ -49,14 +49,12 @@ static inline enum step_result task_request_file(struct task *task, const struct
 enum step_result content_send(const struct content *content, struct task *task, struct file_request request,
                               file_answered_fn *answered);
 
-typedef void content_done_fn(struct task *task);
-
 /*
  * Replaces `content`, which must not move until the call has ended. `object` is a part of the job, and `path`
  * says which: "files.2", or "" for the job itself.
  */
 enum step_result content_load(struct task *task, const json_t *object, enum content_form form,
-                              const char *path, struct content *content, content_done_fn *done);
+                              const char *path, struct content *content, task_fn *done);
 
 /* The part of a task that holds the standard input of the job's program. */
 struct job_input {
@@ -77,13 +75,11 @@ step_fn step_load_input;
 /* The largest blob that can be stored: 0 if the worker has no store. */
 int64_t content_max_blob_bytes(const struct task *task);
 
-struct spool *content_new_spool(const struct task *task);
-
-/* As spool_append(). False, with the task's problem set, if there is no room. */
-bool content_append(struct task *task, struct spool *spool, struct slice bytes);
+/* Appends to the spool, which is made if it is NULL. False, with the task's problem, if there is no room. */
+bool content_spool(struct task *task, struct spool **spool, struct slice bytes);
 
 /* `blob` is "sha256:HEX", or NULL on failure. */
 typedef void content_stored_fn(struct task *task, const char *blob);
 
-/* Takes `spool`, and stores it as a blob of the job's tenant. There must be a store. Returns STEP_WAITING. */
-enum step_result content_store(struct task *task, struct spool *spool, content_stored_fn *stored);
+/* Takes `spool`, and stores it as a blob of the job's tenant. There must be a store. */
+void content_store(struct task *task, struct spool *spool, content_stored_fn *stored);

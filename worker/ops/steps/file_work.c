@@ -68,8 +68,7 @@ static struct errno_problem problem_for(int number)
 
 const char *file_reason(int number)
 {
-    const char *reason = problem_for(number).reason;
-    return reason ? reason : strerror(number);
+    return problem_for(number).reason ?: strerror(number);
 }
 
 bool file_accept(struct task *task, int number, const char *field, const char *path)
@@ -84,25 +83,18 @@ bool file_accept(struct task *task, int number, const char *field, const char *p
                      shown.data, file_reason(number));
 }
 
-static struct spool *spool_of(struct task *task)
-{
-    struct file_work *work = file_work_of(task);
-    if (!work->spool)
-        work->spool = content_new_spool(task);
-    return work->spool;
-}
-
 bool file_spool(void *task, struct slice bytes)
 {
-    return content_append(task, spool_of(task), bytes);
+    return content_spool(task, &file_work_of(task)->spool, bytes);
 }
 
-enum step_result file_store_spool(struct task *task, content_stored_fn *stored)
+void file_store_spool(struct task *task, content_stored_fn *stored)
 {
     /* A spool has no file before its first append, so an empty one needs this. */
-    if (!file_spool(task, slice_of("")))
-        return STEP_DONE;
-    return content_store(task, TAKE_PTR(file_work_of(task)->spool), stored);
+    if (file_spool(task, slice_of("")))
+        content_store(task, TAKE_PTR(file_work_of(task)->spool), stored);
+    else
+        stored(task, NULL);
 }
 
 void file_drop_spool(struct task *task)
@@ -136,24 +128,19 @@ static void on_answer(void *context, const struct file_answer *answer)
 static void send_content(struct task *task)
 {
     struct file_work *work = file_work_of(task);
-    const struct content *content = &work->content;
+    if (!task_check_progress(task)) {
+        work->on_written(task, 0);
+        return;
+    }
     char **size = &work->arguments.items[work->size_at];
     free(*size);
-    *size = alloc_string(FILE_NUMBER(content->size));
+    *size = alloc_string(FILE_NUMBER(work->content.size));
     const struct file_request request = {
         .arguments = string_list_items(&work->arguments),
         .is_for_bundle = work->is_for_bundle,
         .max_answer = sizeof(struct file_metadata),
     };
-    content_send(content, task, request, on_answer);
-}
-
-static void on_loaded(struct task *task)
-{
-    if (task_check_progress(task))
-        send_content(task);
-    else
-        file_work_of(task)->on_written(task, 0);
+    content_send(&work->content, task, request, on_answer);
 }
 
 static void list_arguments(struct file_work *work, const struct file_write *write)
@@ -178,12 +165,9 @@ enum step_result file_write(struct task *task, const struct file_write *write, f
     work->on_written = written;
     snprintf(work->field, sizeof work->field, "%s%s%s", write->at, *write->at ? "." : "", write->member);
 
-    if (content_load(task, write->file, CONTENT_OF_FILE, write->at, &work->content, on_loaded) ==
-        STEP_WAITING)
-        return STEP_WAITING;
-    if (!task_check_progress(task))
-        return STEP_DONE;
-    send_content(task);
+    if (content_load(task, write->file, CONTENT_OF_FILE, write->at, &work->content, send_content) ==
+        STEP_DONE)
+        send_content(task);
     return STEP_WAITING;
 }
 

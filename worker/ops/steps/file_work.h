@@ -45,8 +45,8 @@ const char *file_reason(int number);
 /* Takes the bytes that a read of a file does not keep in memory. Its context is the task. */
 bool file_spool(void *task, struct slice bytes);
 
-/* Stores the spool as a blob. Only on failure does it return STEP_DONE, and then it does not call back. */
-enum step_result file_store_spool(struct task *task, content_stored_fn *stored);
+/* Stores the spool as a blob. After a failure, `stored` may be called from within the call. */
+void file_store_spool(struct task *task, content_stored_fn *stored);
 void file_drop_spool(struct task *task);
 
 /* The bytes that the task's `data` may take in its record. */
@@ -65,5 +65,5 @@ struct file_write {
     bool is_for_bundle;
 };
 
-/* Writes a file from any form of content. Only on failure does it return STEP_DONE, without calling back. */
+/* For a step to return: writes a file. After a failure, `written` may be called from within the call. */
 enum step_result file_write(struct task *task, const struct file_write *write, file_written_fn *written);

@@ -84,13 +84,11 @@ enum step_result task_start_program(struct task *task, struct program_spec progr
         job_input->write = write_stdin;
         job_input->program_ended = TAKE_AND_LEAVE(ended, on_streaming_program_end);
     }
-    const struct content *input = program.input.data ? NULL : &job_input->content;
-    struct input_file file;
-    if (input && input->is_file) {
-        file = (struct input_file){input->fd, (uint64_t)input->size};
-        program.input_file = &file;
-    } else if (input) {
+    const struct content *input = &job_input->content;
+    const struct input_file file = {input->fd, (uint64_t)input->size};
+    if (!program.input.data) {
         program.input = input->bytes;
+        program.input_file = input->is_file ? &file : NULL;
     }
     program.cwd = job_string(&task->job, "cwd");
     program.limits = task->limits;
@@ -105,9 +103,7 @@ void task_add_command(const struct task *task, struct string_list *argv, struct 
 {
     const char *command = job_string(&task->job, "command");
     if (command) {
-        /*
-         * The full path keeps the job's PATH from hiding the shell, and "--" the command from being a flag.
-         */
+        /* The job's PATH must not hide the shell, and the command must not be taken for a flag. */
         const char *const words[] = {"/bin/sh", "-c", "--", command, "sh"};
         for (size_t i = 0; i < LENGTH_OF(words); i++)
             string_list_add(argv, words[i]);
@@ -119,17 +115,6 @@ void task_add_command(const struct task *task, struct string_list *argv, struct 
     json_t *value;
     json_object_foreach (variables, name, value)
         string_list_take(env, alloc_printf("%s=%s", name, json_string_value(value)));
-}
-
-/* False, with a problem, if the command never started. A missing built program is the job's failure. */
-static bool has_started(struct task *task, const json_t *words, const struct program_end *end)
-{
-    const char *program = json_string_value(json_array_get(words, 0));
-    if (end->not_found && !strstr(program, "{build}"))
-        return task_fail(task, PROBLEM_LANGUAGE_UNAVAILABLE, "language",
-                         "%s needs the program %s, which is not on the PATH in the image %s",
-                         task->language->name, program, task->allocation->options.image);
-    return task_may_take_end(task, end);
 }
 
 void program_end_read_crash_report(struct program_end *end, const json_t *rules)
@@ -150,7 +135,13 @@ static void notice_full_heap(const struct language *language, struct program_end
 bool task_take_code_end(struct task *task, const json_t *words, struct program_end *end,
                         struct result *result)
 {
-    if (!has_started(task, words, end))
+    /* A missing program is the job's own failure if the job should have built it. */
+    const char *program = json_string_value(json_array_get(words, 0));
+    if (end->not_found && !strstr(program, "{build}"))
+        return task_fail(task, PROBLEM_LANGUAGE_UNAVAILABLE, "language",
+                         "%s needs the program %s, which is not on the PATH in the image %s",
+                         task->language->name, program, task->allocation->options.image);
+    if (!task_may_take_end(task, end))
         return false;
     program_end_read_crash_report(end, task->language->crash_rules);
     notice_full_heap(task->language, end);

@@ -1,7 +1,6 @@
 /* Starts a job's program, and turns the way in which it ended into a result. */
 #pragma once
 
-#include "worker/executor/task.h"
 #include "worker/ops/steps/steps.h"
 
 /* The environment variables of the sandbox and of the job, as a new object. */
