@@ -51,10 +51,5 @@ TEST(giving_up_prints_what_was_held)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(unordered_results_are_printed_at_once),
-        cmocka_unit_test(ordered_results_come_back_from_memory_and_from_the_file),
-        cmocka_unit_test(giving_up_prints_what_was_held),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

@@ -138,21 +138,5 @@ TEST(only_the_start_of_a_large_piece_is_kept)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(lines_with_any_ending),
-        cmocka_unit_test(byte_order_marks_of_joined_files),
-        cmocka_unit_test(brackets_in_strings_do_not_count),
-        cmocka_unit_test(arrays),
-        cmocka_unit_test(an_array_that_is_cut_short_is_noticed),
-        cmocka_unit_test(an_array_among_lines_is_one_piece),
-        cmocka_unit_test(objects_over_several_lines),
-        cmocka_unit_test(a_broken_line_spares_its_neighbours),
-        cmocka_unit_test(a_line_that_is_cut_anywhere_costs_only_itself),
-        cmocka_unit_test(an_element_of_the_array_may_wrap_anywhere),
-        cmocka_unit_test(an_object_may_wrap_anywhere_on_its_first_line),
-        cmocka_unit_test(lines_after_a_cut_line_are_read_again),
-        cmocka_unit_test(a_broken_object_is_one_piece),
-        cmocka_unit_test(only_the_start_of_a_large_piece_is_kept),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

@@ -106,15 +106,5 @@ TEST(a_map_is_walked_in_order_and_refuses_a_taken_key)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(an_error_gains_context_and_keeps_its_number),
-        cmocka_unit_test(utf8_refuses_overlong_forms_surrogates_and_values_past_the_last),
-        cmocka_unit_test(utf8_is_repaired_with_one_mark_for_each_broken_character),
-        cmocka_unit_test(utf8_is_cut_between_characters),
-        cmocka_unit_test(base64_takes_wrapped_and_unpadded_text),
-        cmocka_unit_test(timestamps_keep_their_zone_and_fraction),
-        cmocka_unit_test(the_nearest_name_is_the_one_that_was_meant),
-        cmocka_unit_test(a_map_is_walked_in_order_and_refuses_a_taken_key),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

@@ -80,8 +80,5 @@ TEST(a_record_that_gets_nowhere_while_kafka_answers_comes_back_and_the_next_goes
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_record_that_gets_nowhere_while_kafka_answers_comes_back_and_the_next_goes_through),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

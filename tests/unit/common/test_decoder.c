@@ -116,14 +116,5 @@ TEST(a_small_file_of_much_text_comes_out_in_small_parts)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(utf8_passes_unchanged),
-        cmocka_unit_test(a_byte_order_mark_names_the_encoding),
-        cmocka_unit_test(bad_utf16_becomes_bad_utf8),
-        cmocka_unit_test(a_short_line_does_not_wait_for_more),
-        cmocka_unit_test(joined_gzip_files_are_one),
-        cmocka_unit_test(damaged_gzip_is_reported),
-        cmocka_unit_test(a_small_file_of_much_text_comes_out_in_small_parts),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

@@ -150,19 +150,5 @@ TEST(only_session_create_starts_an_ended_session_afresh)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_op_follows_from_the_fields),
-        cmocka_unit_test(an_unknown_field_is_named_with_the_nearest_known_one),
-        cmocka_unit_test(a_later_version_is_not_blamed_for_its_fields),
-        cmocka_unit_test(ids_and_meta_keep_the_numbers_that_were_written),
-        cmocka_unit_test(a_lone_surrogate_reads_as_a_replacement_mark),
-        cmocka_unit_test(a_broken_record_still_says_whose_it_is),
-        cmocka_unit_test(nesting_has_a_bound),
-        cmocka_unit_test(derived_names_never_change),
-        cmocka_unit_test(limits_are_read_as_integers_and_judged_against_ceilings),
-        cmocka_unit_test(users_text_cannot_forge_another_tenants_key_or_a_need),
-        cmocka_unit_test(a_sandboxs_needs_do_not_depend_on_how_they_were_written),
-        cmocka_unit_test(only_session_create_starts_an_ended_session_afresh),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

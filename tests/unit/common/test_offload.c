@@ -20,8 +20,5 @@ TEST(work_that_ends_is_waited_for_and_work_that_hangs_is_not)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(work_that_ends_is_waited_for_and_work_that_hangs_is_not),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

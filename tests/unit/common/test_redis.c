@@ -91,13 +91,5 @@ TEST(a_wrong_url_is_refused_without_being_quoted)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_stored_record_of_version_1_is_read_and_written),
-        cmocka_unit_test(an_outcome_of_version_1_is_read_and_written),
-        cmocka_unit_test(bytes_that_are_cut_short_are_refused),
-        cmocka_unit_test(an_argument_cannot_end_its_command),
-        cmocka_unit_test(a_url_gives_its_parts_and_a_label_with_no_secret),
-        cmocka_unit_test(a_wrong_url_is_refused_without_being_quoted),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

@@ -151,14 +151,5 @@ TEST(a_result_that_kafka_refuses_is_replaced_by_one_that_says_so)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(output_at_the_limit_is_whole_and_past_it_is_cut_between_characters),
-        cmocka_unit_test(a_half_character_at_the_cut_is_not_mistaken_for_binary_output),
-        cmocka_unit_test(a_flood_takes_bounded_memory),
-        cmocka_unit_test(a_small_stream_is_kept_whole_beside_one_that_is_cut_to_fit),
-        cmocka_unit_test(a_file_that_does_not_fit_is_marked_and_later_ones_still_come),
-        cmocka_unit_test(any_mix_of_output_and_files_fits),
-        cmocka_unit_test(a_result_that_kafka_refuses_is_replaced_by_one_that_says_so),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

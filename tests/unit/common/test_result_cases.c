@@ -72,6 +72,5 @@ TEST(every_verdict_is_kept_within_the_smallest_record)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(every_verdict_is_kept_within_the_smallest_record)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

@@ -128,7 +128,5 @@ TEST(a_result_fits_and_keeps_the_start_and_the_end_of_each_stream)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_result_fits_and_keeps_the_start_and_the_end_of_each_stream)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

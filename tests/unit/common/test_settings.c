@@ -121,14 +121,5 @@ TEST(every_setting_has_help_and_a_good_default)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_flag_beats_a_variable_which_beats_the_file_which_beats_the_default),
-        cmocka_unit_test(flags_come_in_their_usual_forms),
-        cmocka_unit_test(a_list_grows_by_repeating_and_by_commas_but_from_one_source_only),
-        cmocka_unit_test(a_wrong_value_is_named_with_its_range),
-        cmocka_unit_test(a_wrong_key_is_named_with_its_line_and_the_nearest_right_one),
-        cmocka_unit_test(the_file_is_read_as_people_save_it),
-        cmocka_unit_test(every_setting_has_help_and_a_good_default),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

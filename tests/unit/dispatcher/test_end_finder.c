@@ -84,8 +84,5 @@ TEST(a_bad_producer_is_replaced_after_a_query_found_no_thread)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_bad_producer_is_replaced_after_a_query_found_no_thread),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

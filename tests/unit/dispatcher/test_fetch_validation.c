@@ -58,12 +58,5 @@ TEST(every_record_needs_a_round_of_the_last_seconds)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(records_in_a_stream_need_only_the_round_that_its_first_needed),
-        cmocka_unit_test(records_that_were_fetched_together_share_a_round_however_slowly_they_are_read),
-        cmocka_unit_test(a_later_fetch_needs_a_later_round_although_the_records_are_read_without_a_pause),
-        cmocka_unit_test(what_comes_after_a_seek_was_not_fetched_with_what_it_dropped),
-        cmocka_unit_test(every_record_needs_a_round_of_the_last_seconds),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

@@ -102,14 +102,5 @@ TEST(an_awaited_round_writes_only_for_a_new_generation_or_a_higher_ceiling)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(metadata_of_version_1_is_read_and_written),
-        cmocka_unit_test(the_commit_stops_at_the_lowest_unfinished_record),
-        cmocka_unit_test(the_commit_never_passes_what_this_owner_has_read),
-        cmocka_unit_test(the_ceiling_counts_only_once_confirmed_and_rises_in_steps),
-        cmocka_unit_test(a_new_owner_after_a_loss_is_unsure_up_to_the_ceiling_or_the_end),
-        cmocka_unit_test(an_owner_that_lives_through_a_loss_is_unsure_only_of_what_it_sent),
-        cmocka_unit_test(an_awaited_round_writes_only_for_a_new_generation_or_a_higher_ceiling),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

@@ -156,7 +156,5 @@ TEST(no_job_is_passed_over_and_none_starts_twice_unnoticed)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(no_job_is_passed_over_and_none_starts_twice_unnoticed)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

@@ -67,11 +67,5 @@ TEST(a_label_is_cut_between_characters_and_has_no_control_character)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(percentiles_of_several_members_are_within_a_tenth),
-        cmocka_unit_test(the_history_has_its_gaps_but_not_the_step_that_is_filling),
-        cmocka_unit_test(a_tenant_gets_its_own_latest_failures),
-        cmocka_unit_test(a_label_is_cut_between_characters_and_has_no_control_character),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

@@ -67,11 +67,5 @@ TEST(a_filter_is_kept_for_a_loss_until_the_commit_has_passed_it)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(it_looks_only_for_cancelled_jobs_below_the_limit),
-        cmocka_unit_test(it_stays_until_it_knows_every_filter),
-        cmocka_unit_test(it_returns_at_the_end_or_out_of_step_or_when_jobs_run_low),
-        cmocka_unit_test(a_filter_is_kept_for_a_loss_until_the_commit_has_passed_it),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

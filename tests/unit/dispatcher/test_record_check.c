@@ -33,10 +33,5 @@ TEST(a_bad_job_cannot_use_its_refusal_to_reach_a_forbidden_topic)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(by_default_replies_go_beneath_the_result_topic_only),
-        cmocka_unit_test(no_list_lets_a_reply_into_a_job_topic),
-        cmocka_unit_test(a_bad_job_cannot_use_its_refusal_to_reach_a_forbidden_topic),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

@@ -51,11 +51,5 @@ TEST(the_least_that_is_named_is_enough_for_one_of_each)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_high_limit_lowers_no_setting),
-        cmocka_unit_test(what_is_switched_off_leaves_its_part_to_the_rest),
-        cmocka_unit_test(an_engines_sandboxes_take_more),
-        cmocka_unit_test(the_least_that_is_named_is_enough_for_one_of_each),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

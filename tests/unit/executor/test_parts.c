@@ -39,9 +39,5 @@ TEST(parts_are_released_once_and_newest_first)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_kind_has_one_part_which_starts_zeroed),
-        cmocka_unit_test(parts_are_released_once_and_newest_first),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

@@ -77,12 +77,5 @@ TEST(writes_to_both_streams_in_turn_make_few_chunks)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(half_a_character_waits_for_the_rest_or_for_the_end),
-        cmocka_unit_test(long_text_is_cut_between_characters),
-        cmocka_unit_test(the_stream_that_floods_loses_its_oldest),
-        cmocka_unit_test(a_dropped_end_is_said),
-        cmocka_unit_test(writes_to_both_streams_in_turn_make_few_chunks),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

@@ -66,10 +66,5 @@ TEST(a_lock_compares_meanings)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_fault_is_named),
-        cmocka_unit_test(what_is_locked_but_not_set_stays_at_the_workers_default),
-        cmocka_unit_test(a_lock_compares_meanings),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

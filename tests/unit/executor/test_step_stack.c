@@ -61,10 +61,5 @@ TEST(a_step_that_is_put_back_comes_again_even_if_it_was_the_last)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(each_list_goes_on_after_the_one_that_it_called_at_any_depth),
-        cmocka_unit_test(a_loop_through_the_last_step_does_not_grow_the_stack),
-        cmocka_unit_test(a_step_that_is_put_back_comes_again_even_if_it_was_the_last),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

@@ -79,12 +79,5 @@ TEST(a_closed_peer_is_an_error_and_no_signal)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(frames_survive_arriving_a_byte_at_a_time),
-        cmocka_unit_test(an_oversized_frame_is_refused_from_its_header),
-        cmocka_unit_test(only_a_payload_of_the_right_size_unpacks),
-        cmocka_unit_test(a_long_payload_crosses_a_narrow_pipe_whole),
-        cmocka_unit_test(a_closed_peer_is_an_error_and_no_signal),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

@@ -59,11 +59,5 @@ TEST(a_reply_is_an_object_of_few_values)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_request_ends_with_its_only_empty_word),
-        cmocka_unit_test(a_value_is_cut_by_its_escaped_size_between_characters),
-        cmocka_unit_test(a_reply_of_the_wrong_shape_still_gives_a_good_result),
-        cmocka_unit_test(a_reply_is_an_object_of_few_values),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

@@ -145,10 +145,5 @@ TEST(a_token_too_long_for_a_number_is_compared_as_text)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(texts_match_when_their_normal_forms_do),
-        cmocka_unit_test(numbers_match_within_an_absolute_or_a_relative_error),
-        cmocka_unit_test(a_token_too_long_for_a_number_is_compared_as_text),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

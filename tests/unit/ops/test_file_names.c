@@ -104,14 +104,5 @@ TEST(an_entry_from_the_agent_is_taken_only_whole_and_sane)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(plain_text_names_its_own_folder_and_no_other_text_does),
-        cmocka_unit_test(a_name_is_made_safe),
-        cmocka_unit_test(a_long_name_is_cut_between_characters_and_keeps_its_extension),
-        cmocka_unit_test(the_media_type_follows_the_whole_extension),
-        cmocka_unit_test(a_bundles_file_cannot_climb_out),
-        cmocka_unit_test(the_deepest_host_folder_decides),
-        cmocka_unit_test(an_entry_from_the_agent_is_taken_only_whole_and_sane),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

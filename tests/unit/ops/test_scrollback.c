@@ -63,11 +63,5 @@ TEST(pages_fit_any_room_and_are_cut_between_characters)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(what_was_dropped_is_counted_with_the_rest_of_a_broken_character),
-        cmocka_unit_test(a_character_is_text_in_the_page_that_ends_it),
-        cmocka_unit_test(half_a_character_is_not_held_back_at_the_very_end),
-        cmocka_unit_test(pages_fit_any_room_and_are_cut_between_characters),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

@@ -51,10 +51,5 @@ TEST(a_container_sees_only_its_part_of_a_hierarchy)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(controllers_are_matched_by_their_whole_name),
-        cmocka_unit_test(what_is_not_mounted_is_not_found),
-        cmocka_unit_test(a_container_sees_only_its_part_of_a_hierarchy),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

@@ -80,12 +80,5 @@ TEST(an_images_volume_may_not_touch_the_agent_or_a_subpath)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(gpus_are_asked_for_in_each_engines_way),
-        cmocka_unit_test(no_image_can_ask_for_gpus_itself),
-        cmocka_unit_test(the_oci_runtime_is_passed_on),
-        cmocka_unit_test(a_spare_serves_other_limits_but_no_other_disk),
-        cmocka_unit_test(an_images_volume_may_not_touch_the_agent_or_a_subpath),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

@@ -22,9 +22,5 @@ TEST(gvisor_is_known_by_its_program_and_as_the_default)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(podman_enforces_what_it_has_controllers_for),
-        cmocka_unit_test(gvisor_is_known_by_its_program_and_as_the_default),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

@@ -93,13 +93,5 @@ TEST(credentials_go_only_to_their_own_registry)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(streams_are_split_wherever_the_bytes_are_cut),
-        cmocka_unit_test(only_the_start_of_standard_error_is_kept),
-        cmocka_unit_test(the_version_is_the_newest_that_both_know),
-        cmocka_unit_test(a_url_is_a_socket_or_a_host_and_port),
-        cmocka_unit_test(a_registrys_port_is_no_tag),
-        cmocka_unit_test(credentials_go_only_to_their_own_registry),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

@@ -75,11 +75,5 @@ TEST(paths_and_names_are_bounded)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_working_directory_may_not_hide_what_the_sandbox_needs),
-        cmocka_unit_test(a_volume_may_not_hide_what_the_sandbox_needs),
-        cmocka_unit_test(volumes_with_a_subpath_nest_only_natively),
-        cmocka_unit_test(paths_and_names_are_bounded),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }

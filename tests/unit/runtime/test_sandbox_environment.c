@@ -46,10 +46,5 @@ TEST(thread_counts_round_the_cpus_up)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_last_of_each_name_wins),
-        cmocka_unit_test(a_prefix_goes_before_the_images_path_but_not_the_jobs),
-        cmocka_unit_test(thread_counts_round_the_cpus_up),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_all_tests();
 }
