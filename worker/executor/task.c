@@ -2,7 +2,6 @@
 #include "worker/executor/task.h"
 
 #include "common/alloc/alloc.h"
-#include "common/base/clock.h"
 #include "common/json/text.h"
 #include "common/log/job_log.h"
 #include "common/protocol/session_key.h"

@@ -4,7 +4,6 @@
 #include "client/cli/terminal/message.h"
 #include "common/alloc/alloc.h"
 #include "common/base/clock.h"
-#include "common/json/text.h"
 
 #include <inttypes.h>
 #include <math.h>

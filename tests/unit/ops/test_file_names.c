@@ -1,6 +1,5 @@
 #include "tests/unit/unit.h"
 
-#include "common/alloc/alloc.h"
 #include "common/base/utf8.h"
 #include "worker/ops/files/paths.h"
 #include "worker/ops/scopes/names.h"

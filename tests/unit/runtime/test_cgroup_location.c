@@ -1,7 +1,5 @@
 #include "worker/runtime/native/cgroups/location.h"
 
-#include "common/base/cleanup.h"
-
 #include <string.h>
 
 #include "tests/unit/unit.h"
