@@ -115,7 +115,7 @@ static int run(int argc, char **argv)
         completion_print(commands, argc - 2, argv + 2);
         return EXIT_SUCCESS;
     }
-    CLEANUP(invocation_release) struct cli_invocation invocation = {.commands = commands};
+    CLEANUP(cli_invocation_release) struct cli_invocation invocation = {.commands = commands};
     struct error error;
     if (invocation_parse(&invocation, argc, argv, &error) < 0)
         return fail_with(EXIT_USAGE, &error);

@@ -2,7 +2,7 @@
 
 #include "common/alloc/alloc.h"
 
-void invocation_release(struct cli_invocation *invocation)
+void cli_invocation_release(struct cli_invocation *invocation)
 {
     free(invocation->operands);
     string_list_release(&invocation->files);

@@ -74,7 +74,7 @@ struct cli_invocation {
     bool label_is_generated; /* a generated batch label never replaces a job's own */
 };
 
-void invocation_release(struct cli_invocation *invocation);
+void cli_invocation_release(struct cli_invocation *invocation);
 
 /* Appends a pair to `setting_flags` or `worker_flags`. */
 void invocation_note_setting(json_t *flags, const char *name, const char *value);

@@ -146,3 +146,19 @@ const struct shape_member command_members[] = {
     OPTIONAL("argv", SHAPE(SHAPE_ARRAY, .least = 1, .most = 4096, .item = &argument_shape)),
     {0},
 };
+
+const char *shape_check_input(const json_t *object)
+{
+    int inputs =
+        shape_has(object, "stdin") + shape_has(object, "stdin_base64") + shape_has(object, "stdin_blob");
+    return inputs > 1 ? "has more than one of stdin, stdin_base64 and stdin_blob" : NULL;
+}
+
+const struct shape arguments_shape = {SHAPE_ARRAY, .most = 4096, .item = &argument_shape};
+
+const struct shape_member input_members[] = {
+    OPTIONAL("stdin", &text_shape),
+    OPTIONAL("stdin_base64", &base64_shape),
+    OPTIONAL("stdin_blob", &blob_shape),
+    {0},
+};

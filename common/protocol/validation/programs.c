@@ -3,13 +3,6 @@
 
 #include <ctype.h>
 
-const char *shape_check_input(const json_t *object)
-{
-    int inputs =
-        shape_has(object, "stdin") + shape_has(object, "stdin_base64") + shape_has(object, "stdin_blob");
-    return inputs > 1 ? "has more than one of stdin, stdin_base64 and stdin_blob" : NULL;
-}
-
 static const char *check_program_input(const json_t *job)
 {
     if (!shape_has(job, "stdin_process"))
@@ -53,15 +46,6 @@ static const char *check_package(const json_t *value)
 
 static const struct shape package = {SHAPE_C_TEXT, .least = 1, .most = MAX_LABEL_BYTES,
                                      .check = check_package};
-
-const struct shape arguments_shape = {SHAPE_ARRAY, .most = 4096, .item = &argument_shape};
-
-const struct shape_member input_members[] = {
-    OPTIONAL("stdin", &text_shape),
-    OPTIONAL("stdin_base64", &base64_shape),
-    OPTIONAL("stdin_blob", &blob_shape),
-    {0},
-};
 
 static const struct shape_member program_members[] = {
     OPTIONAL("env", &variables_shape),

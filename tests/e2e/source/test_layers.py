@@ -98,6 +98,7 @@ def test_no_folders_need_each_others_symbols():
                 needed_by[folder].add(symbol)
             elif kind in "TDBR":
                 defined_in[symbol] = folder
+    del defined_in["inflate"]  # It is zlib's, although the dispatcher intercepts it.
     uses = {
         name: {defined_in[symbol] for symbol in symbols if symbol in defined_in} - {name}
         for name, symbols in needed_by.items()
