@@ -209,7 +209,7 @@ int kafka_security_check(const struct settings *settings, int timeout_ms, struct
 {
     if (settings->kafka_protocol == KAFKA_PLAINTEXT && settings->kafka_property.count == 0)
         return 0;
-    rd_kafka_conf_t *conf;
+    rd_kafka_conf_t *conf = NULL;
     CLEANUP(rd_kafka_destroy_at) rd_kafka_t *kafka = NULL;
     if (kafka_conf_new(settings, RD_KAFKA_PRODUCER, &conf, error) < 0)
         return -error->number;

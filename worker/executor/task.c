@@ -123,10 +123,11 @@ static void on_report_due(void *context)
     /* The session is looked up only now, since it may have died after the last step. */
     struct session *session = session_of(task);
     struct session_report *report = &own(task)->report;
-    AUTO_JSON json_t *description = NULL;
-    if (session && session->epoch == task->assignment.epoch)
-        report->description = description = session_describe(session, NULL);
-    else if (report->end == REFUSAL_NONE && (task->result.session_created || !task->assignment.opens_session))
+    bool is_live = session && session->epoch == task->assignment.epoch;
+    AUTO_JSON json_t *description = is_live ? session_describe(session, NULL) : NULL;
+    report->description = description;
+    if (!is_live && report->end == REFUSAL_NONE &&
+        (task->result.session_created || !task->assignment.opens_session))
         report->end = REFUSAL_SESSION_LOST;
 
     free_slot(task);

@@ -202,8 +202,7 @@ static int spawn_worker(const struct settings *settings, const char *path, struc
     if (settings->config)
         buffer_printf(&flags, "--config=%s%c", settings->config, '\0');
     buffer_append(&flags, more_flags.data, more_flags.size);
-    AUTO_FREE char **argv =
-        flags.failed ? NULL : calloc(argz_count(flags.data, flags.size) + 1, sizeof *argv);
+    char **argv = flags.failed ? NULL : calloc(argz_count(flags.data, flags.size) + 1, sizeof *argv);
     if (!argv)
         return ENOMEM;
     argz_extract(flags.data, flags.size, argv);
@@ -225,6 +224,7 @@ static int spawn_worker(const struct settings *settings, const char *path, struc
         number = posix_spawnp(pid, path, &actions, &attributes, argv, environ);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
+    free(argv);
     return number;
 }
 

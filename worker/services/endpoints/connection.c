@@ -344,6 +344,7 @@ void connection_evict(struct endpoint_connection *connection)
     size_t count = endpoints->connection_count;
     if (event_pending(connection->readable, EV_READ, NULL))
         on_readable(connection->fd, EV_READ, connection);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the count has fallen if the connection was destroyed. */
     if (endpoints->connection_count == count && !connection->endpoint)
         connection_destroy(connection);
 }

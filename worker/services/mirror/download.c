@@ -390,9 +390,9 @@ static void start_hop(struct mirror_download *download)
     }
     struct network *network = download->downloader->network;
     const struct upstream_proxy *upstream = &network->upstream;
-    download->upstream =
-        !download->is_other_host && upstream_proxy_serves(upstream, &download->destination) ? upstream : NULL;
-    const struct destination *next = download->upstream ? &upstream->destination : &download->destination;
+    bool is_proxied = !download->is_other_host && upstream_proxy_serves(upstream, &download->destination);
+    download->upstream = is_proxied ? upstream : NULL;
+    const struct destination *next = is_proxied ? &upstream->destination : &download->destination;
     download->lookup = lookup_start(network->resolver, next->host, download->spec.owner, on_found, download);
 }
 
