@@ -2,7 +2,10 @@
 
 import json
 
+import pytest
 
+
+@pytest.mark.long
 def test_its_figures_agree_with_the_job_and_the_slots(cli):
     done = cli("bench", "--json", "--round-trips", 3, "--jobs", 8, "--", "sleep", 0.1)
     figures = json.loads(done.stdout)

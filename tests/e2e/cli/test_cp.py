@@ -69,6 +69,7 @@ def make_tree(tree):
 
 
 @pytest.mark.core
+@pytest.mark.long
 def test_a_tree_goes_in_and_comes_back_the_same_without_a_blob_store(
     make_cluster, make_cli, runtime_flags, tmp_path
 ):
@@ -80,6 +81,7 @@ def test_a_tree_goes_in_and_comes_back_the_same_without_a_blob_store(
     assert tree_of(tmp_path / "back") == tree_of(tree)
 
 
+@pytest.mark.long
 def test_many_small_files(cli, session, tmp_path):
     (tmp_path / "many").mkdir()
     for number in range(300):
@@ -111,6 +113,7 @@ def test_where_things_land_here(cli, session, tmp_path):
 
 
 @pytest.mark.parametrize("size", [0, 2_000_000])
+@pytest.mark.long
 def test_standard_streams(cli, session, size):
     data = os.urandom(size)
     succeed(cli, "cp", "-", f"{session}:piped", stdin=data)
@@ -126,6 +129,7 @@ def test_a_fifo_here_is_written_to_and_not_replaced(cli, session, tmp_path):
         assert reader.read() == "x\n"
 
 
+@pytest.mark.long
 def test_records_smaller_than_the_client_expects(make_cluster, make_cli):
     cluster = make_cluster(workers=0)
     cluster.add_worker(max_record_bytes=300_000)
@@ -147,6 +151,7 @@ def test_what_cannot_be_copied_is_named_and_the_rest_is_copied(cli, session, tmp
     assert all(word in done.stderr for word in ("d/pipe is left out", "not UTF-8")), done.stderr
 
 
+@pytest.mark.long
 def test_refusals_name_their_cause(cli, session, tmp_path):
     inside(cli, session, "mkfifo pipe; touch file")
     for words, code, said in [
@@ -256,6 +261,7 @@ def digest(path):
 
 
 @pytest.mark.parametrize("mib", [8, pytest.param(200, marks=pytest.mark.slow)])
+@pytest.mark.long
 def test_a_large_file_travels_by_blob_in_bounded_memory(
     make_cluster, make_cli, blob_flags, monkeypatch, tmp_path, mib
 ):

@@ -44,6 +44,7 @@ def add_partitions(cluster, name, total):
         (["cancel", "--batch", "b"], "control", None),
     ],
 )
+@pytest.mark.long
 def test_topic_and_key(bare_cluster, stand_in, start, words, topic, key):
     client = start(bare_cluster, *words)
     client.write({"op": "session.kill", "session": "mine"})
@@ -138,6 +139,7 @@ def test_session_list_follows_the_cursor(bare_cluster, stand_in, start):
 
 
 @pytest.mark.parametrize("words", [["status"], ["session", "list"]])
+@pytest.mark.long
 def test_a_question_without_a_dispatcher_is_given_up(bare_cluster, stand_in, make_cli, words):
     done = make_cli(bare_cluster)(*words, "--connect-timeout-ms", 3000)
     assert done.returncode == 125
@@ -154,6 +156,7 @@ def test_a_job_waits_for_a_dispatcher_and_a_worker_and_says_so(bare_cluster, sta
     assert (client.finish(), client.stdout) == (0, "at last\n")
 
 
+@pytest.mark.long
 def test_submit_says_why_it_waits_and_prints_only_its_jobs(make_cluster, start):
     cluster = make_cluster(workers=0)
     client = start(cluster, "submit", "-")

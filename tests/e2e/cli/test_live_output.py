@@ -24,6 +24,7 @@ def output(offset, text, **more):
     return {"type": "output", "stream": "stdout", "offset": offset, "text": text, **more}
 
 
+@pytest.mark.long
 def test_output_appears_at_once_and_ctrl_c_cancels(kafka_or_local, cleanup):
     cli, words = kafka_or_local
     terminal = cleanup.closing(Terminal(cli, *words, "exec", *WAITING))

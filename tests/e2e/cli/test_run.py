@@ -108,6 +108,7 @@ def test_stdin_that_no_job_can_carry_and_no_store_takes(make_cluster, make_cli):
     assert done.returncode == 126 and "1000000 bytes" in done.stderr
 
 
+@pytest.mark.long
 def test_what_does_not_fit_a_record_travels_as_blobs(local_cli, tmp_path):
     stdin, large, medium = (os.urandom(size) for size in (2_500_000, 1_500_000, 500_000))
     files = {"large": large, "first": medium, "second": medium[::-1]}
@@ -145,6 +146,7 @@ def test_no_stdin_leaves_it_alone(local_cli):
 
 
 @pytest.mark.parametrize("pipeline", ["{late} | {sandq} cat", "{late} | ({sandq} -i cat; true)"])
+@pytest.mark.long
 def test_slow_input_is_waited_for(make_cli, pipeline):
     cli = make_cli()
     line = pipeline.format(late="(sleep 3; echo late)", sandq=shlex.join(cli.command("--local", "exec")))

@@ -22,6 +22,7 @@ def test_mount_shows_a_folder_and_what_is_written_there_is_the_users(make_cli, r
     assert (folder / "file").stat().st_uid == user
 
 
+@pytest.mark.long
 def test_the_flags_become_the_sandboxs_fields_and_the_local_worker_allows_them(local_cli, tmp_path):
     (tmp_path / "sub").mkdir()
     (tmp_path / "sub/file").write_text("hello\n")

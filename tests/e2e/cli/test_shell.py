@@ -176,6 +176,7 @@ def test_a_second_ctrl_c_ends_a_program_that_ignores_the_first(cluster, start, s
     wait_until(lambda: not running(cluster, session), "the process to end")
 
 
+@pytest.mark.long
 def test_megabytes_pass_through_exactly(cli):
     data = os.urandom(3 << 20)
     done = cli("exec", "-i", "cat", stdin=data)

@@ -38,6 +38,7 @@ def cut_result(*texts, **more):
     return {"status": "ok", "exit_code": 0, "stdout": texts[0], **sizes, **more}
 
 
+@pytest.mark.long
 def test_all_of_both_streams_arrives(kafka_or_local):
     cli, words = kafka_or_local
     noise = "import random, sys; sys.stderr.buffer.write(random.Random(1).randbytes(1_500_000))"
@@ -50,6 +51,7 @@ def test_all_of_both_streams_arrives(kafka_or_local):
     assert done.stderr == subprocess.run(["python3", "-c", noise], capture_output=True, check=True).stderr
 
 
+@pytest.mark.long
 def test_all_of_a_cells_output_arrives(make_cli):
     cell = ["--local", "run", "-s", "s", "--context", "c", "-c"]
     done = make_cli()(*cell, "print('x' * 3_000_000)")
@@ -59,6 +61,7 @@ def test_all_of_a_cells_output_arrives(make_cli):
 
 
 @pytest.mark.parametrize("blocking", [True, False])
+@pytest.mark.long
 def test_a_reader_that_waits_holds_up_no_program_and_loses_nothing(make_cli, tmp_path, blocking):
     cli = make_cli()
     ours, theirs = os.pipe()
@@ -82,6 +85,7 @@ def test_a_signal_gets_past_a_reader_that_never_reads(make_cli, tmp_path):
         assert child.wait(TIMEOUT) == 128 + signal.SIGTERM
 
 
+@pytest.mark.long
 def test_output_bytes_is_delivered_exactly_also_past_a_record(make_cli):
     done = make_cli()("--local", "exec", "--output-bytes", 3_000_000, "seq", 1_000_000)
     assert (done.returncode, done.stdout == SEQUENCE[:3_000_000]) == (0, True)
@@ -143,6 +147,7 @@ def test_a_second_attempt_must_match_all_that_was_printed(scripted, again, exit_
     ],
     ids=["exec", "run"],
 )
+@pytest.mark.long
 def test_input_that_comes_after_the_start_reaches_the_program(kafka_or_local, start, program):
     cli, words = kafka_or_local
     client = start(cli, *words, *program)
@@ -160,6 +165,7 @@ def test_late_input_reaches_a_cell_line_by_line(cli, start):
     assert cli(*cell, "line").stdout == "'late'\n"
 
 
+@pytest.mark.long
 def test_late_input_waits_for_a_job_that_has_yet_to_start(make_cluster, make_cli, start):
     cluster = make_cluster(workers=0)
     cli = make_cli(cluster)
@@ -173,6 +179,7 @@ def test_late_input_waits_for_a_job_that_has_yet_to_start(make_cluster, make_cli
     assert cli("session", "list", "--json").results[0]["data"]["sessions"] == []
 
 
+@pytest.mark.long
 def test_a_job_with_a_silent_stdin_queues_once_and_its_session_outlives_no_killed_client(
     make_cluster, make_cli, start
 ):
@@ -189,6 +196,7 @@ def test_a_job_with_a_silent_stdin_queues_once_and_its_session_outlives_no_kille
     ]
 
 
+@pytest.mark.long
 def test_input_that_a_judged_job_has_missed_fails_the_command(make_cluster, make_cli, start, tmp_path):
     cluster = make_cluster(workers=0)
     (tmp_path / "cases").write_text("[{}]")
@@ -208,6 +216,7 @@ def test_a_wrong_answer_names_a_silent_stdin_that_a_case_would_have_had(
     assert (client.child.wait(TIMEOUT), "open but silent" in client.stderr) == (1, is_told)
 
 
+@pytest.mark.long
 def test_a_tenant_without_sessions_still_runs_a_job_beside_a_silent_stdin(make_cluster, make_cli, start):
     cli = make_cli(make_cluster(workers=1, tenant_sessions=0))
     client = start(cli, "exec", "echo", "ran")

@@ -27,6 +27,7 @@ JOBS = [{"id": number, "command": f"echo {word}"} for number, word in enumerate(
 LINES = "".join(json.dumps(job, ensure_ascii=False) + "\n" for job in JOBS)
 
 
+@pytest.mark.long
 def test_each_job_gets_one_result_and_a_summary_follows(kafka_or_local):
     cli, words = kafka_or_local
     done = cli(
@@ -79,6 +80,7 @@ def test_operations_that_take_no_slot_keep_their_place_and_events_are_not_printe
     assert done.results[-2]["stdout"] == "0 1 2 3 4 5 6 7 8 9 "
 
 
+@pytest.mark.long
 def test_bad_lines_are_rejected_by_their_number_and_the_rest_run(kafka_or_local):
     cli, words = kafka_or_local
     lines = [
@@ -111,6 +113,7 @@ def test_bad_lines_are_rejected_by_their_number_and_the_rest_run(kafka_or_local)
     assert done.returncode == 0
 
 
+@pytest.mark.long
 def test_a_job_of_the_largest_size_runs(kafka_or_local):
     cli, words = kafka_or_local
     line = json.dumps({"command": "wc -c", "stdin": ""})
@@ -211,6 +214,7 @@ def test_a_full_disk_is_a_failure(make_cli):
     assert done.returncode == 125 and "No space left" in done.stderr
 
 
+@pytest.mark.long
 def test_results_of_jobs_with_reply_to_are_printed(cli, cluster):
     there, absent = cluster.topic("results.submit"), cluster.topic("results.submit-absent")
     cluster.kafka.create_topic(there, partitions=2)

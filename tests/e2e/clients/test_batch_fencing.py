@@ -38,6 +38,7 @@ def outcomes(cluster, label):
     return Counter((each["id"], each.get("error", {}).get("code", "ok")) for each in all_results())
 
 
+@pytest.mark.long
 def test_resumes_at_once_run_each_job_once(cluster, make_cli, start, label):
     cli, jobs = make_cli(cluster), as_lines(cheap(*range(200)))
     submit = ("submit", "--batch", label, "--resume", "-")
@@ -57,6 +58,7 @@ def test_resumes_at_once_run_each_job_once(cluster, make_cli, start, label):
     assert ids(cli("results", "--batch", label, "--follow")) == list(range(200))
 
 
+@pytest.mark.long
 def test_a_paused_sender_is_fenced(cluster, make_cli, start, label):
     cli, jobs = make_cli(cluster), cheap(*"abcd")
     first = start(cli, "submit", "--batch", label, "-")
@@ -81,6 +83,7 @@ def test_a_paused_sender_is_fenced(cluster, make_cli, start, label):
     assert [outcomes(cluster, label)[job, "ok"] for job in "abcd"] == [1] * 4
 
 
+@pytest.mark.long
 def test_late_records_of_a_fenced_sender_are_neither_run_nor_counted(cluster, make_cli, start, label):
     cli, jobs = make_cli(cluster), [{**job, "batch": label} for job in cheap(*"abc")]
     first = start(cli, "submit", "-")
@@ -130,6 +133,7 @@ def test_a_job_that_the_network_delivers_long_after_a_kill_does_not_run(
     )
 
 
+@pytest.mark.long
 def test_two_senders_of_one_label_do_not_mix_their_results(cluster, make_cli, start, label):
     cli = make_cli(cluster)
     first, second = (start(cli, "submit", "--batch", label, "-") for _ in range(2))
@@ -158,6 +162,7 @@ def test_a_record_that_lost_a_race_does_not_count(cluster, make_cli, label):
 
 
 @pytest.mark.parametrize("size", [None, 2])
+@pytest.mark.long
 def test_a_batch_of_the_first_release_is_read_and_resumed(cluster, make_cli, label, size):
     cli, jobs = make_cli(cluster), [{**job, "batch": label} for job in cheap(*"abc")]
     cluster.kafka.create_topic(cluster.topic("batches"))
@@ -178,6 +183,7 @@ def test_a_batch_of_the_first_release_is_read_and_resumed(cluster, make_cli, lab
 
 
 @pytest.mark.parametrize("sender", ["finished", "killed", "killed, with other labels"])
+@pytest.mark.long
 def test_a_batch_whose_job_topic_was_recreated_is_not_sent_again(
     make_cluster, make_cli, start, label, sender
 ):
@@ -202,6 +208,7 @@ def test_a_batch_whose_job_topic_was_recreated_is_not_sent_again(
 
 
 @pytest.mark.parametrize("rival", ["resume", "map"])
+@pytest.mark.long
 def test_the_sdk_is_fenced_too(cluster, make_cli, label, rival):
     cli, jobs = make_cli(cluster), [{**EXPIRED, "id": name, "batch": label} for name in "abc"]
     with connect(cluster) as client:

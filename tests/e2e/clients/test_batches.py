@@ -31,6 +31,7 @@ def kill_after_sending(client, cluster, label, jobs):
 
 
 @pytest.mark.parametrize("count", [1000, pytest.param(10_000, marks=pytest.mark.slow)])
+@pytest.mark.long
 def test_killed_halfway_and_resumed_no_job_is_sent_twice(make_cluster, make_cli, start, label, count):
     cluster = make_cluster(workers=0)
     cli = make_cli(cluster)
@@ -50,6 +51,7 @@ def test_killed_halfway_and_resumed_no_job_is_sent_twice(make_cluster, make_cli,
     assert before > 0 and now >= count // 10 and before + now == count
 
 
+@pytest.mark.long
 def test_a_hole_among_the_jobs_that_arrived_is_filled(cluster, cli, start, label):
     jobs = [{**job, "batch": label} for job in echoes(*"abcd")]
     kill_after_sending(start(cli, "submit", "-"), cluster, label, jobs[:1])
@@ -58,6 +60,7 @@ def test_a_hole_among_the_jobs_that_arrived_is_filled(cluster, cli, start, label
     assert (printed(done), len(sent(cluster, label))) == (list("abcd"), 4)
 
 
+@pytest.mark.long
 def test_resuming_keeps_order_with_equal_jobs_broken_lines_and_reply_topics(
     make_cluster, make_cli, start, label
 ):
@@ -96,6 +99,7 @@ def test_a_changed_input_sends_what_is_new_and_says_so(cluster, cli, label):
     assert printed(cli("results", "--batch", label, "--follow")) == list("abcx")
 
 
+@pytest.mark.long
 def test_no_wait_needs_no_worker_and_follow_ends_with_the_last_result(make_cluster, make_cli, start, label):
     cluster = make_cluster(workers=0)
     cli = make_cli(cluster)
@@ -131,6 +135,7 @@ def test_follow_keeps_up_with_a_batch_that_is_still_being_sent(cluster, cli, sta
     assert (sender.finish(), follower.finish()) == (0, 0)
 
 
+@pytest.mark.long
 def test_a_label_that_is_used_again_starts_afresh(make_cluster, make_cli, start, label):
     cluster = make_cluster(workers=0)
     cli = make_cli(cluster)
@@ -166,6 +171,7 @@ def test_a_result_that_was_published_twice_is_printed_once(cluster, cli, label):
     assert printed(cli("results", "--batch", label)) == ["a", "b"]
 
 
+@pytest.mark.long
 def test_nothing_before_the_start_is_read_and_a_loss_after_it_is_named(make_cluster, make_cli, label):
     cluster = make_cluster(workers=0, partitions=1)
     cli = make_cli(cluster)

@@ -12,6 +12,7 @@ HEADER = ROOT / "include/sandq/sandq.h"
 
 
 @pytest.mark.parametrize("linkage", ["shared", "static"])
+@pytest.mark.long
 def test_the_api_through_kafka(cli, linkage):
     done = cli("kafka", program=f"../tests/bin/libsandq_user_{linkage}")
     assert done.returncode == 0, done.stdout + done.stderr
@@ -19,6 +20,7 @@ def test_the_api_through_kafka(cli, linkage):
     assert {line[:1] for line in (done.stdout + done.stderr).splitlines()} == {"["}
 
 
+@pytest.mark.long
 def test_the_api_with_a_local_worker(make_cli):
     done = make_cli()(BUILD / "bin/sandq-worker", program="../tests/bin/libsandq_user_shared")
     assert done.returncode == 0, done.stdout + done.stderr

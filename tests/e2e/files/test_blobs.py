@@ -119,6 +119,7 @@ def test_a_tenant_sees_only_its_own_blobs_and_uploads(blob_store, local):
     assert [bool(re.fullmatch(layout, key)) for key in blob_store.keys()] == [True] * (len(tenants) + 1)
 
 
+@pytest.mark.long
 def test_chunks_reach_any_worker_in_any_order(blob_store, make_cluster):
     cluster = make_cluster(workers=2, slots=1, **blob_store.flags)
     whole = random.randbytes(3 * MIB)
@@ -163,6 +164,7 @@ def test_a_last_chunk_may_be_repeated_and_a_name_used_again(blob_flags, local):
         assert refusal(worker.run(other)) == ("rejected", "not_found")
 
 
+@pytest.mark.long
 def test_a_last_chunk_that_runs_again_after_a_crash_gives_the_same_blob(
     folder, redis_relay, private_redis, make_cluster
 ):
@@ -300,6 +302,7 @@ def test_a_worker_without_a_store_says_so(local):
         assert "--blobs" in result["error"]["message"]
 
 
+@pytest.mark.long
 def test_jobs_with_blobs_go_to_a_worker_with_a_store(folder, make_cluster):
     cluster = make_cluster(workers=1)
     assert refusal(cluster.run(put(b"x"))) == ("rejected", "not_allowed")
@@ -380,6 +383,7 @@ def test_the_usual_variables_name_the_server_and_the_keys(s3_server, local, monk
     assert len(store.keys()) == 1
 
 
+@pytest.mark.long
 def test_a_server_that_is_busy_full_or_stalled(cleanup, local):
     server = cleanup.closing(Site())
     worker = local(blobs="s3://b", s3_endpoint=f"http://{server.host}", slots=2)

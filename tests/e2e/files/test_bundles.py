@@ -54,6 +54,7 @@ def test_neither_the_code_nor_an_operation_changes_a_bundle(space):
     assert space.shell("ls /mnt") == "open\n"
 
 
+@pytest.mark.long
 def test_read_only_holds_under_a_writable_root(sandbox):
     with closing(Workspace(sandbox, sandbox={"read_only_rootfs": False})) as space:
         assert_read_only_holds(space)
@@ -98,6 +99,7 @@ def test_a_writable_bundle_is_the_codes_and_its_links_lead_nowhere(space):
     assert space.shell("/mnt/fixed/go; ls /mnt /tmp").split() == ["ran", "/mnt:", "fixed", "/tmp:"]
 
 
+@pytest.mark.long
 def test_a_process_that_swaps_folders_for_links_reaches_no_other_bundle(space):
     space.ok("mount.add", path="/mnt/fixed", files=FILES)
     swap = """if True:
@@ -131,6 +133,7 @@ def test_paths_that_make_no_sense_are_refused(space):
     assert {space.code("mount.remove", path=path) for path in ("/mnt/a", "/mnt/x")} == {"not_found"}
 
 
+@pytest.mark.long
 def test_bundles_are_bounded_and_a_new_one_that_fails_leaves_nothing(sandbox):
     with closing(Workspace(sandbox, limits={"disk_mib": 1})) as space:
         large = [{"path": "large", "content": "x" * 600_000}]

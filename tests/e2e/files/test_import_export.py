@@ -150,6 +150,7 @@ def test_a_scope_takes_fifty_mebibytes(stored):
     assert "blob" in export(stored, 5)["items"][0]
 
 
+@pytest.mark.long
 def test_ten_mebibytes_arrive_whole_through_kafka(make_cluster, tmp_path):
     cluster = make_cluster(workers=1, blobs=f"file://{tmp_path}")
     with closing(Workspace(cluster)) as space:

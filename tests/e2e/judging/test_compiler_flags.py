@@ -6,6 +6,7 @@ TELLS = '#ifdef ONLINE_JUDGE\nputs("judged");\n#else\nputs("run");\n#endif\n'
 
 
 @pytest.mark.parametrize(("language", "header"), [("c", "stdio.h"), ("cpp", "bits/stdc++.h")])
+@pytest.mark.long
 def test_online_judge_is_defined_only_with_cases(any_sandbox, language, header):
     job = {"language": language, "code": f"#include <{header}>\nint main() {{\n{TELLS}}}"}
     results = [any_sandbox.run({**job, **fields}) for fields in ({}, {"cases": [{}]}) * 2]

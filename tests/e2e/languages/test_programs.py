@@ -49,6 +49,7 @@ def test_programs_count_the_sandboxes_cpus_and_not_the_hosts(sandbox, cpus, core
 
 
 @pytest.mark.core
+@pytest.mark.long
 def test_numpy_and_matplotlib(sandbox):
     code = """
 import os, numpy, matplotlib.pyplot as plt

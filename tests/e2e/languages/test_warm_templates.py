@@ -56,6 +56,7 @@ def test_a_spare_sandbox_does_not_bring_another_tenants_template(local):
         assert int(seed) != int(seeds["b" if tenant == "a" else "a"])
 
 
+@pytest.mark.long
 def test_past_the_most_templates_the_longest_idle_makes_way(local):
     worker = local(warm_templates=2)
     kept = secrets(worker, tenant="busy")

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from harness import ROOT
 from harness.clients.sdk import run_python
 
@@ -19,6 +21,7 @@ def outcomes(cluster, env, samples):
     return [(result["status"], result["stdout"] == "all tests passed\n") for result in results]
 
 
+@pytest.mark.long
 def test_each_sample_has_its_expected_status(sdk_cluster, env):
     expected = [(sample["expected_status"], sample["correct"]) for sample in read("samples.jsonl")]
     assert outcomes(sdk_cluster, env, "samples.jsonl") == expected

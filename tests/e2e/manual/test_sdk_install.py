@@ -30,6 +30,7 @@ def checkout(tmp_path):
 
 
 @pytest.mark.parametrize("way", [pytest.param("folder", marks=pytest.mark.slow), "git", "wheel"])
+@pytest.mark.long
 def test_pip_installs_a_package_that_runs_a_job(sdk_cluster, checkout, tmp_path, way):
     """With no index: the system has setuptools and confluent-kafka."""
     ways = dict(zip(["folder", "git"], first_block("sh").splitlines(), strict=True))

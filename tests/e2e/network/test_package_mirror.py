@@ -96,6 +96,7 @@ prepare_metadata_for_build_wheel = build_wheel
 """
 
 
+@pytest.mark.long
 def test_a_build_script_sends_nothing_and_reads_only_packages(start, index):
     project = '[build-system]\nrequires = ["word"]\nbuild-backend = "backend"\nbackend-path = ["."]\n'
     files = {"pyproject.toml": project, "backend.py": BUILD_SCRIPT.replace("ORIGIN", index.host)}
@@ -113,6 +114,7 @@ def test_a_build_script_sends_nothing_and_reads_only_packages(start, index):
         assert "workspace" not in str(request.headers)
 
 
+@pytest.mark.long
 def test_pip_follows_a_moved_json_page_to_its_files_and_checks_them(start, index):
     def listing(digest):
         file = {"filename": WORD_FILE, "url": f"../{WORD_FILE}?key=1", "hashes": {"sha256": digest}}
@@ -191,6 +193,7 @@ def test_files_on_another_host_follow_the_rules_for_urls_and_get_no_login(start,
     assert not closed.requests
 
 
+@pytest.mark.long
 def test_npm_gets_a_token_and_its_lock_files_stay_usable(start, index):
     origin = f"http://{index.host}"
     publish(index, npm_pages(origin, "@team/word", "module.exports = 'locked'"))
@@ -213,6 +216,7 @@ def test_npm_gets_a_token_and_its_lock_files_stay_usable(start, index):
     assert succeed(fresh, {"session": "s", **job}) == "locked\n"
 
 
+@pytest.mark.long
 def test_extra_indexes_and_scoped_registries_are_mirrored(netns, local, index, serve, tmp_path):
     extra = serve(Site)
     publish(extra, pip_pages("word", "1.0", ""))

@@ -85,6 +85,7 @@ def start(netns, any_runtime):
     ],
     ids=["pip", "npm"],
 )
+@pytest.mark.long
 def test_a_package_is_installed_for_its_session_alone(start, index, language, code, expected):
     worker = start()
     succeed(worker, install(language, "greet", sandbox={"network": "none"}))
@@ -136,6 +137,7 @@ def test_a_rootless_worker_installs(netns, serve, local):
     )
 
 
+@pytest.mark.long
 def test_a_run_installs_its_packages_first_and_once(start, index):
     worker = start()
     job = {"code": "import word; print(word.TEXT)", "packages": ["word==2.0"]}
@@ -148,6 +150,7 @@ def test_a_run_installs_its_packages_first_and_once(start, index):
     assert worker.run(install("python", "word==2.0"))["exit_code"] == 9
 
 
+@pytest.mark.long
 def test_a_later_npm_install_keeps_the_earlier_ones(start, index):
     worker = start()
     succeed(worker, install("javascript", "word"))
@@ -182,6 +185,7 @@ def test_the_flag_beats_the_workers_own_pip(start, index, serve):
     assert plain.requests and not index.requests
 
 
+@pytest.mark.long
 def test_the_tools_variables_name_indexes_and_certificates(start, serve, authority):
     serve(WebServer, 443, PAGES, authority.server_tls)
     os.environ.update(PIP_INDEX_URL=f"{ORIGIN}/simple/", NPM_CONFIG_REGISTRY=f"{ORIGIN}/npm/")
@@ -229,6 +233,7 @@ def test_an_image_without_the_tool_is_refused(start, index, language, tool):
     assert error["code"] == "language_unavailable" and f"has no {tool}" in error["message"]
 
 
+@pytest.mark.long
 def test_a_living_context_finds_what_is_installed_later(start, index):
     worker = start()
     cells = {
@@ -260,6 +265,7 @@ print(connection.recv(12).decode())
 
 
 @pytest.mark.core
+@pytest.mark.long
 def test_a_background_process_does_not_get_the_installers_way_out(start, index):
     session = Session(start())
     neighbour = session.start(["python3", "-c", NEIGHBOUR])
@@ -271,6 +277,7 @@ def test_a_background_process_does_not_get_the_installers_way_out(start, index):
 
 
 @pytest.mark.core
+@pytest.mark.long
 def test_the_manuals_agent_task_ends_with_its_chart(index, start):
     lines = (ROOT / "schemas/examples/agent-task.jsonl").read_text().splitlines()
     blocks = [each.text for each in snippets_of("docs/guides/workspaces.md") if not each.tag]

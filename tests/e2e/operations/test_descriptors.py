@@ -147,6 +147,7 @@ def test_every_use_can_be_at_its_bound_at_once(limited, netns, serve, cleanup, t
 
 
 @pytest.mark.parametrize("kind", ["worker", "dispatcher"])
+@pytest.mark.long
 def test_silent_connections_keep_nobody_from_the_operators_port(make_cluster, kind):
     cluster = make_cluster(**{"dispatchers": 1, "workers": 1, f"{kind}s": 0})
     daemon = getattr(cluster, f"add_{kind}")(launcher=descriptor_limit(LIMIT))

@@ -26,6 +26,7 @@ def test_a_new_worker_takes_waiting_jobs(make_cluster):
     held.release()
 
 
+@pytest.mark.long
 def test_a_draining_worker_serves_its_sessions_alone_and_stops_when_they_end(
     make_cluster, private_redis, drain
 ):
@@ -80,6 +81,7 @@ def test_drain_says_what_is_wrong(cluster, redis_url, drain):
     assert nameless.returncode == 2 and "needs a worker's ID" in nameless.stderr
 
 
+@pytest.mark.long
 def test_through_a_rolling_restart_every_job_is_ok_at_its_first_attempt(make_cluster):
     cluster = make_cluster(dispatchers=2, workers=2, slots=2)
     job = {"command": "sleep 0.05", "max_attempts": 1}

@@ -29,6 +29,7 @@ def test_a_healthy_daemon_says_so(cluster):
 
 
 @pytest.mark.parametrize("name", ["Kafka", "Redis"])
+@pytest.mark.long
 def test_daemons_name_a_server_that_is_down_and_recover(request, make_cluster, name):
     server = request.getfixturevalue(f"private_{name.lower()}")
     address = f"127.0.0.1:{server.port}"
@@ -47,6 +48,7 @@ def test_daemons_name_a_server_that_is_down_and_recover(request, make_cluster, n
     assert cluster.run(TRUE)["status"] == "ok"
 
 
+@pytest.mark.long
 def test_a_redis_that_does_not_answer_counts_as_down(private_redis, make_cluster):
     cluster = make_cluster(workers=1, redis=private_redis.address, lease_ms=2000)
 
@@ -72,6 +74,7 @@ def test_a_worker_whose_runtime_is_down_says_so_and_takes_no_job(make_cluster):
 
 
 @pytest.mark.parametrize("add", ["add_dispatcher", "add_worker"])
+@pytest.mark.long
 def test_daemons_stop_cleanly_while_both_servers_are_down(make_cluster, add):
     cluster = make_cluster(dispatchers=0, workers=0)
     nowhere = {"kafka": f"127.0.0.1:{free_port()}", "redis": f"redis://127.0.0.1:{free_port()}"}

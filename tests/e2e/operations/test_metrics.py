@@ -73,6 +73,7 @@ def test_the_counters_equal_the_results(make_cluster):
     assert used and used <= families <= documented
 
 
+@pytest.mark.long
 def test_the_backlog_is_whole_on_each_dispatcher_and_a_lost_job_counts_once(make_cluster):
     cluster = make_cluster(dispatchers=2, workers=1, slots=1, window_jobs=4, lease_ms=2000)
     held = HeldJob(cluster)

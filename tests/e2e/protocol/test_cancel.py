@@ -201,6 +201,7 @@ def test_a_cancel_holds_for_the_next_dispatcher_and_its_replay_reaches_no_furthe
 
 
 @pytest.mark.parametrize("survivor", ["the dispatcher", "the record"])
+@pytest.mark.long
 def test_a_cancel_holds_when_redis_loses_its_data(private_redis, make_cluster, survivor):
     cluster = make_cluster(redis=private_redis.address, workers=0, partitions=1, window_jobs=2, lease_ms=1000)
     if survivor == "the record":

@@ -152,6 +152,7 @@ def test_a_session_whose_sandbox_dies_is_lost(local):
 
 
 @pytest.mark.parametrize("end", ["kill", "stop"])
+@pytest.mark.long
 def test_the_sessions_of_the_last_worker_are_lost_with_it(make_cluster, end):
     cluster = make_cluster(workers=1, partitions=1, lease_ms=2000)
     cluster.run({**TRUE, "session": "s/é", "tenant": "t"})

@@ -16,6 +16,7 @@ def deleted(dispatcher):
 
 
 @pytest.mark.parametrize("kept", [0, 2])
+@pytest.mark.long
 def test_records_that_were_deleted_before_the_first_dispatcher_came_are_counted(make_cluster, kept):
     cluster = make_cluster(dispatchers=0, workers=1, partitions=1)
     sources = cluster.submit_all([TRUE] * (5 + kept))

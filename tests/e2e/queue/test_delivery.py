@@ -47,6 +47,7 @@ def test_kcat_alone_can_send_a_job_and_read_its_result(make_cluster):
     assert json.loads(line)["stdout"] == "42\n"
 
 
+@pytest.mark.long
 def test_interleaved_sessions_run_in_order_each_on_one_worker(cluster):
     sessions = [f"interleaved-{index}" for index in range(20)]
     results = cluster.run_all(count_in(session) for _ in range(50) for session in sessions)
@@ -131,6 +132,7 @@ def test_records_of_an_aborted_transaction_do_not_run_or_stall_the_partition(mak
     assert cluster.run(count_in("s"))["stdout"] == "2\n"
 
 
+@pytest.mark.long
 def test_two_dispatchers_share_the_partitions_and_one_takes_over(make_cluster):
     cluster = make_cluster(dispatchers=2, partitions=4)
     sessions = [f"s{index}" for index in range(8)]

@@ -42,6 +42,7 @@ def judge(result, able):
 @pytest.mark.parametrize(
     "seed", [1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 9))]
 )
+@pytest.mark.long
 def test_each_job_goes_to_an_able_worker_and_each_session_to_the_least_loaded(make_cluster, seed):
     chance = random.Random(seed)
     cluster = make_cluster(workers=0, placement_wait_ms=0)

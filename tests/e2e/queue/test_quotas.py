@@ -47,6 +47,7 @@ def test_a_tenant_at_its_quota_does_not_delay_another_behind_it(make_cluster):
     wait_until(lambda: not any(key.endswith(":running") for key in cluster.keys()), "the counts to go")
 
 
+@pytest.mark.long
 def test_a_quota_covers_sessions_on_other_workers_and_outlives_a_worker(make_cluster):
     cluster = make_cluster(workers=2, partitions=1, tenant_jobs=["1"], lease_ms=2000)
     owners = [cluster.run(count_in(name))["worker"] for name in "ab"]

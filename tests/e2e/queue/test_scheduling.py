@@ -48,6 +48,7 @@ def test_bulk_jobs_yield_to_interactive_ones(full_cluster):
     assert interactive[-1] < bulk[3]
 
 
+@pytest.mark.long
 def test_bulk_jobs_are_not_starved(full_cluster):
     bulk, interactive = start_times(*full_cluster(), bulk=3, interactive=100)
     assert bulk[-1] < interactive[-1]
@@ -63,6 +64,7 @@ def test_bulk_results_are_not_held_back_for_a_job_that_goes_on(full_cluster):
     later.release()
 
 
+@pytest.mark.long
 def test_control_overtakes_a_backlog(full_cluster):
     cluster, held = full_cluster(window_jobs=2)
     backlog = cluster.submit_all([TRUE] * 30) + cluster.submit_all([TRUE] * 30, "jobs.bulk")
@@ -76,6 +78,7 @@ def test_control_overtakes_a_backlog(full_cluster):
     assert {result["status"] for result in cluster.values(backlog)} == {"ok"}
 
 
+@pytest.mark.long
 def test_a_full_cluster_makes_jobs_wait(full_cluster):
     cluster, held = full_cluster(placement_wait_ms=200)
     waiting = cluster.submit_all([TRUE, count_in("s")])
@@ -163,5 +166,6 @@ def test_a_session_job_that_waits_past_its_deadline_never_runs(make_cluster):
     assert cluster.result(patient).value["stdout"] == "1\n"
 
 
+@pytest.mark.long
 def test_a_deadline_does_not_end_a_job_that_has_started(cluster):
     assert cluster.run({"argv": ["sleep", "6"], "deadline": deadline_in(5)})["status"] == "ok"

@@ -3,6 +3,8 @@
 import os
 import time
 
+import pytest
+
 from harness import HeldJob, wait_until
 from harness.jobs.samples import count_in
 
@@ -11,6 +13,7 @@ def pid_namespace(pid):
     return os.readlink(f"/proc/{pid}/ns/pid")
 
 
+@pytest.mark.long
 def test_an_idle_session_expires_with_its_sandbox_cgroups_and_lease(make_cluster):
     cluster = make_cluster(workers=1, lease_ms=2000)
     lease = f"{cluster.namespace}:session:default/short%20lived"
@@ -33,6 +36,7 @@ def test_an_idle_session_expires_with_its_sandbox_cgroups_and_lease(make_cluster
     assert cluster.run(count_in("short lived"))["error"]["code"] == "session_expired"
 
 
+@pytest.mark.long
 def test_a_session_does_not_expire_while_its_job_waits_for_a_slot(make_cluster):
     cluster = make_cluster(workers=1, slots=1, partitions=1)
     create = {"op": "session.create", "session": "s", "ttl_ms": 3000}

@@ -16,6 +16,7 @@ def let_the_dispatcher_read_on(cluster):
     assert cluster.result(cluster.send(b"no job", "control")).value["status"] == "rejected"
 
 
+@pytest.mark.long
 def test_the_window_bounds_the_jobs_in_redis(make_cluster):
     cluster = make_cluster(workers=0, partitions=1, window_jobs=5)
     sources = cluster.submit_all(marked("backlog", 60, TRUE))

@@ -18,6 +18,7 @@ def start(cluster, **fields):
     return held, source, held.wait_running()
 
 
+@pytest.mark.long
 def test_a_killed_dispatcher_runs_nothing_twice(cluster):
     # The held job keeps the commit back, so all that follows it is read again.
     held, held_source, _ = start(cluster)
@@ -61,6 +62,7 @@ def test_a_stateless_job_survives_its_worker(cluster):
     assert (result["stdout"], result["worker"], result["attempt"]) == ("released\n", second.name, 2)
 
 
+@pytest.mark.long
 def test_a_job_that_loses_its_worker_too_often_gets_worker_lost(cluster):
     held, source, first = start(cluster, max_attempts=2)
 
@@ -71,6 +73,7 @@ def test_a_job_that_loses_its_worker_too_often_gets_worker_lost(cluster):
     assert (result["status"], code_of(result), result["attempt"]) == ("error", "worker_lost", 2)
 
 
+@pytest.mark.long
 def test_the_sessions_of_a_killed_worker_are_lost_until_created_again(make_cluster):
     cluster = make_cluster(workers=1, lease_ms=2000)
     assert cluster.run(count_in("idle"))["status"] == "ok"
@@ -86,6 +89,7 @@ def test_the_sessions_of_a_killed_worker_are_lost_until_created_again(make_clust
     assert cluster.run(count_in("idle"))["stdout"] == "1\n"
 
 
+@pytest.mark.long
 def test_a_worker_that_restarts_within_its_lease_does_not_pass_for_the_old_one(make_cluster):
     cluster = make_cluster(workers=1, lease_ms=5000)
     assert cluster.run(count_in("s"))["status"] == "ok"
@@ -103,6 +107,7 @@ def test_a_worker_that_restarts_within_its_lease_does_not_pass_for_the_old_one(m
     wait_until(lambda: not left_behind & worker.account.cgroup.descendants(), "the old cgroups to be removed")
 
 
+@pytest.mark.long
 def test_a_worker_frozen_past_its_lease_publishes_nothing(make_cluster):
     cluster = make_cluster(workers=1, lease_ms=2000)
     stateless, stateless_source, frozen = start(cluster)

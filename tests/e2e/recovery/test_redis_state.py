@@ -3,6 +3,8 @@
 import signal
 import time
 
+import pytest
+
 from harness import HeldJob, wait_until
 from harness.daemons.queue_state import admitted, marked, wait_admitted
 from harness.jobs.samples import TRUE, count_in
@@ -119,6 +121,7 @@ def test_a_format_of_a_later_release_is_left_alone(private_redis, make_cluster):
     assert cluster.redis.hgetall(f"{cluster.namespace}:meta") == {b"format": b"2"}
 
 
+@pytest.mark.long
 def test_a_snapshot_that_nobody_lived_to_contradict_is_not_trusted(cleanup, make_cluster):
     server = cleanup.closing(RedisServer("--appendonly", "no"))
     cluster = make_cluster(redis=server.address, workers=1, partitions=1, lease_ms=2000)
@@ -136,6 +139,7 @@ def test_a_snapshot_that_nobody_lived_to_contradict_is_not_trusted(cleanup, make
     assert cluster.result(source).value["error"]["details"] == {"may_have_run": True}
 
 
+@pytest.mark.long
 def test_an_outage_does_not_count_as_waiting_for_a_worker(make_cluster):
     cluster = make_cluster(workers=1, partitions=1, lease_ms=1000, placement_wait_ms=2500)
     labelled = cluster.add_worker(label="rare", slots=1)

@@ -10,6 +10,7 @@ from harness.jobs.samples import TRUE, count_in
 from harness.system.ports import free_port
 
 
+@pytest.mark.long
 def test_a_redis_outage_longer_than_the_lease_ends_no_session_or_job(private_redis, make_cluster):
     cluster = make_cluster(redis=private_redis.address, lease_ms=2000)
     assert cluster.run(count_in("s"))["stdout"] == "1\n"
@@ -71,6 +72,7 @@ def served_by_every_partition(cluster):
     return [result["status"] for result in cluster.values(sources)] == ["ok", "ok"]
 
 
+@pytest.mark.long
 def test_a_dispatcher_cut_off_from_redis_gives_up_its_partitions(private_redis, make_cluster, redis_relay):
     cluster = make_cluster(redis=private_redis.address, workers=1, lease_ms=2000)
     (other,) = cluster.dispatchers
@@ -88,6 +90,7 @@ def test_a_dispatcher_cut_off_from_redis_gives_up_its_partitions(private_redis, 
     assert served_by_every_partition(cluster)
 
 
+@pytest.mark.long
 def test_a_dispatcher_that_never_reached_redis_takes_no_partition(make_cluster):
     cluster = make_cluster(workers=1)
     stray = cluster.add_dispatcher(redis=f"redis://127.0.0.1:{free_port()}", wait=False)
@@ -111,6 +114,7 @@ def test_a_result_outlasts_a_broker_restart(private_kafka, make_cluster):
 
 @pytest.mark.parametrize("dispatcher", ["running", "stopped"])
 @pytest.mark.parametrize("new_jobs", [2, 8])
+@pytest.mark.long
 def test_the_records_of_a_recreated_topic_are_not_taken_for_replays(make_cluster, dispatcher, new_jobs):
     cluster = make_cluster(workers=1, partitions=1)
     cluster.run_all([TRUE] * 5)

@@ -44,6 +44,7 @@ def test_a_worker_whose_runtime_failed_a_job_leaves_it_to_others_for_a_while(mak
 
 
 @pytest.mark.parametrize("last_outcome", ["recorded", "waiting"])
+@pytest.mark.long
 def test_a_sandbox_that_dies_during_an_outage_ends_its_session(relayed, redis_relay, last_outcome):
     held, source, agent = start(relayed, session="s")
     if last_outcome == "recorded":
@@ -83,6 +84,7 @@ def test_a_job_that_is_given_back_while_its_worker_joins_again_is_not_stranded(r
 
 
 @pytest.mark.parametrize("hours", [26, -26])
+@pytest.mark.long
 def test_a_worker_whose_clock_is_wrong_works_as_any_other(make_cluster, hours):
     cluster = make_cluster(workers=1)
     [worker] = cluster.workers

@@ -273,6 +273,7 @@ def test_as_root_every_sandbox_has_a_uid_of_its_own_also_across_workers(local):
     assert len(uids) == 6 and min(uids) > 65535
 
 
+@pytest.mark.long
 def test_nothing_remains_of_a_destroyed_sandbox(worker):
     def holdings():
         descriptors = {pid: len(os.listdir(f"/proc/{pid}/fd")) for pid in worker.pids_named("sandq-helper")}

@@ -88,6 +88,7 @@ for _ in range(400):
     assert outcome(sandbox.run(python(code, cpu_ms=SHORT_MS // 2))) == ("timeout", "cpu_ms")
 
 
+@pytest.mark.long
 def test_cpu_time_is_neither_sleep_nor_an_earlier_jobs(sandbox, session):
     assert sandbox.run(shell("while :; do :; done", session, cpu_ms=900))["status"] == "timeout"
     assert sandbox.run(shell("sleep 1", session, cpu_ms=800))["status"] == "ok"

@@ -92,6 +92,7 @@ NONSENSE = {
 
 
 @pytest.mark.parametrize("is_busy", [False, True], ids=["idle", "busy"])
+@pytest.mark.long
 def test_nonsense_on_a_channel_ends_that_sandbox_alone_and_nothing_of_it_remains(make_cluster, is_busy):
     cluster = make_cluster(workers=1, prewarm=0)
     (worker,) = cluster.workers

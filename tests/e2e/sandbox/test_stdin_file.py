@@ -80,6 +80,7 @@ def test_stdin_has_a_size_and_can_be_sought_mapped_and_reopened(sandbox):
 
 
 @pytest.mark.core
+@pytest.mark.long
 def test_large_input_counts_toward_neither_memory_nor_disk(any_runtime, tmp_path):
     check_that_large_input_is_free(any_runtime(blobs=f"file://{tmp_path}/blobs"))
 

@@ -190,6 +190,7 @@ def test_a_wrong_setting_is_named(settings, cause):
     assert "hunter2" not in str(caught.value)
 
 
+@pytest.mark.long
 def test_an_absent_broker_gives_one_error_and_prints_nothing(capfd):
     address = f"127.0.0.1:{free_port()}"
     with pytest.raises(sandq.ConnectionFailed, match=f"cannot reach Kafka at {address}: "):

@@ -341,6 +341,7 @@ def test_an_idle_client_sleeps_while_others_work_and_then_finds_its_results(clus
         assert idle.submit({"command": "true"}).result(TIMEOUT).ok
 
 
+@pytest.mark.long
 def test_reply_topics_and_added_partitions_are_read(make_cluster):
     cluster = make_cluster(workers=1, partitions=1)
     topic, hold = cluster.topic("results.mine"), HeldJob(cluster)

@@ -107,6 +107,7 @@ def test_file_operations(session):
     assert len(session.list_files()) == 10100
 
 
+@pytest.mark.long
 def test_large_files_go_both_ways_in_chunks(session, tmp_path):
     (tmp_path / "large").write_bytes(LARGE)
     assert session.write_file("f", tmp_path / "large", mode="444") == len(LARGE)
@@ -117,6 +118,7 @@ def test_large_files_go_both_ways_in_chunks(session, tmp_path):
         session.write_file("/usr/f", LARGE)
 
 
+@pytest.mark.long
 def test_a_large_file_replaces_the_old_one_only_once_it_is_whole(session):
     class Failing(io.BytesIO):
         def read(self, size):
@@ -141,6 +143,7 @@ def test_blobs_of_any_size(client, size):
     )
 
 
+@pytest.mark.long
 def test_what_does_not_fit_a_record_travels_as_a_blob(client):
     result = client.exec(
         "sha256sum; cat small", stdin=LARGE, files={"f": LARGE, "small": "s"}, collect=["f"], tenant="other"

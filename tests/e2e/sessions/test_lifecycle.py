@@ -158,6 +158,7 @@ def test_renew_moves_the_expiry_and_may_change_the_ttl(tenant):
     assert (same["ttl_ms"], never["ttl_ms"], never["expires_at"]) == (600_000, "never", None)
 
 
+@pytest.mark.long
 def test_a_session_expires_when_idle_but_never_while_busy(tenant):
     results = tenant.run({**CREATE, "ttl_ms": 1000}, {"command": "sleep 1.5"}, TRUE)
     assert outcomes(results) == ["ok"] * 3

@@ -78,6 +78,7 @@ def test_a_job_that_kills_everything_leaves_the_session_in_order(session):
 
 
 @pytest.mark.core
+@pytest.mark.long
 def test_a_jobs_usage_is_its_own_beside_busy_processes(session):
     create(session, cpus=2)
     session.start(holder(150)).expect(b"held")
