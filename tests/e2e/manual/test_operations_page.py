@@ -23,6 +23,7 @@ def services_with(override, folder):
     return yaml.safe_load(subprocess.check_output(command, env=clean_environment(), text=True))["services"]
 
 
+@pytest.mark.long
 def test_compose_merges_the_documented_overrides(tmp_path):
     settings, endpoints = (services_with(text, tmp_path) for text in blocks("yaml", "services:"))
     assert str(settings["worker"]["environment"]["SANDQ_SLOTS"]) == "4"
@@ -32,6 +33,7 @@ def test_compose_merges_the_documented_overrides(tmp_path):
     assert "8100" in str(endpoints["worker"]["ports"])
 
 
+@pytest.mark.long
 def test_prometheus_accepts_the_documented_configuration(tmp_path):
     (text,) = blocks("yaml", "scrape_configs:")
     path = tmp_path / "prometheus.yml"
@@ -39,6 +41,7 @@ def test_prometheus_accepts_the_documented_configuration(tmp_path):
     promtool("check", "config", path)
 
 
+@pytest.mark.long
 def test_the_documented_query_counts_the_workers_that_are_needed(tmp_path):
     (query,) = blocks("promql", "sandq_demand_slots")
     # Two dispatchers report the same demand. Its peak of 17 slots needs three workers of 8 slots.
