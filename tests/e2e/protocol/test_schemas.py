@@ -57,6 +57,27 @@ SEEDS = [
     {"op": "session.create", "reuse_key": "k", "ttl_ms": 5},
     {"op": "session.list", "cursor": "c", "limit": 5},
 ]
+# process.signal is left out, since the schema does not list the names of signals.
+SESSION_SEEDS = {
+    "file.write": {"path": "a", "content": "a", "mode": "644", "offset": 1},
+    "file.read": {"path": "a", "offset": 1, "length": 1, "to_blob": True},
+    "file.stat": {"path": "a", "follow": True},
+    "file.list": {"path": "a", "cursor": "c", "limit": 1},
+    "file.mkdir": {"path": "a", "parents": True, "exist_ok": True},
+    "file.remove": {"path": "a", "recursive": True},
+    "file.link": {"path": "a", "target": "b"},
+    "file.move": {"path": "a", "to": "b"},
+    "file.import": {"scope": "s", "attachments": [{"id": "a", "name": "a", "content": "a"}]},
+    "file.export": {"scope": "s", "paths": ["/a"], "remove": True},
+    "mount.add": {"path": "a", "writable": True},
+    "blob.put": {"content_base64": "AA==", "upload": "u", "offset": 0, "last": True, "sha256": "0" * 64},
+    "blob.get": {"blob": "sha256:" + "0" * 64, "length": 1},
+    "process.start": {"command": "ls", "process": "p", "pty": {"cols": 1}, "attached_ms": 1},
+    "process.write": {"process": "p", "close": True},
+    "process.read": {"process": "p", "stream": "stdout", "wait_ms": 1},
+    "endpoint.open": {"port": 80},
+}
+SEEDS += [{"op": op, "session": "s", **fields} for op, fields in SESSION_SEEDS.items()]
 NUMBERS = [-1, 0, 0.005, 0.01, 1, 1.0, 1.5, 2, 100, 101, 1000, 1001, 315360000000, 315360000001, 10**30]
 TEXTS = [
     "",
