@@ -16,7 +16,7 @@
 #define FILE_PATCH "patch"     /* path mode size offset          likewise; with no offset, it appends */
 #define FILE_READ "read"       /* path offset length most flag   metadata, bytes; see below */
 #define FILE_STAT "stat"       /* path flag                      an entry; the flag follows a link */
-#define FILE_LIST "list"       /* path after count               entries, by name */
+#define FILE_LIST "list"       /* path name count                the entries that sort after that name */
 #define FILE_MKDIR "mkdir"     /* path flag flag mode            the flags: parents, and it may exist */
 #define FILE_CHMOD "chmod"     /* path mode */
 #define FILE_REMOVE "remove"   /* path flag                      the flag: with all that is in it */

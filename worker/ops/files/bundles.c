@@ -112,7 +112,7 @@ static void on_removed(void *context, const struct file_answer *answer)
     const struct bundle *bundle = bundle_of(task);
     if (answer->number == 0)
         json_object_del(bundles_of(task), bundle->path);
-    if (file_succeeded(task) && file_accept(task, answer->number, "path", bundle->path))
+    if (file_succeeded(task) && file_check_errno(task, answer->number, "path", bundle->path))
         task->result.data = json_object();
     task_resume(task);
 }
@@ -130,7 +130,7 @@ static void on_added(void *context, const struct file_answer *answer)
 {
     struct task *task = context;
     struct bundle *bundle = bundle_of(task);
-    bundle->is_new = file_accept(task, answer->number, "path", bundle->path);
+    bundle->is_new = file_check_errno(task, answer->number, "path", bundle->path);
     if (bundle->is_new)
         json_object_set_new(bundles_of(task), bundle->path, json_boolean(bundle->is_writable));
     if (task_check_progress(task))

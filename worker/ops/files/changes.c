@@ -7,7 +7,7 @@
 static void on_changed(void *context, const struct file_answer *answer)
 {
     struct task *task = context;
-    if (file_accept(task, answer->number, "path", job_string(&task->job, "path")))
+    if (file_check_errno(task, answer->number, "path", job_string(&task->job, "path")))
         task->result.data = json_object();
     task_resume(task);
 }

@@ -44,7 +44,7 @@ static void on_stat(void *context, const struct file_answer *answer)
     int number = answer->number || file_take_entry(&bytes, &entry) ? answer->number : EPROTO;
     if (number == ENOENT || number == ENOTDIR) {
         task->result.data = json_pack("{sb}", "exists", false);
-    } else if (file_accept(task, number, "path", job_string(&task->job, "path"))) {
+    } else if (file_check_errno(task, number, "path", job_string(&task->job, "path"))) {
         task->result.data = json_pack("{sb}", "exists", true);
         describe(task->result.data, &entry);
     }
@@ -98,7 +98,7 @@ static json_t *page_of(const struct file_answer *answer, int64_t most, size_t ro
 static void on_listed(void *context, const struct file_answer *answer)
 {
     struct task *task = context;
-    if (answer->is_cut || file_accept(task, answer->number, "path", listed_path(task)))
+    if (answer->is_cut || file_check_errno(task, answer->number, "path", listed_path(task)))
         task->result.data = page_of(answer, page_entries(task), file_data_room(task));
     task_resume(task);
 }

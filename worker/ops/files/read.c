@@ -19,7 +19,7 @@ static int64_t page_size(const struct task *task)
 static void on_page(void *context, const struct file_reading *reading)
 {
     struct task *task = context;
-    if (file_accept(task, reading->number, "path", job_string(&task->job, "path"))) {
+    if (file_check_errno(task, reading->number, "path", job_string(&task->job, "path"))) {
         int64_t page = page_size(task);
         struct slice bytes = {reading->bytes.data, (size_t)MIN(reading->size, page)};
         task->result.data = json_pack("{so sI sb}", "content_base64", json_base64(bytes), "size",
@@ -54,7 +54,7 @@ static void on_spooled(void *context, const struct file_reading *reading)
         task_add_detail(task, "limit", json_integer(content_max_blob_bytes(task)));
         task_add_detail(task, "actual", json_integer(reading->metadata.size));
         task_fail(task, PROBLEM_TOO_LARGE, "path", "the file is larger than a blob may be");
-    } else if (file_accept(task, reading->number, "path", job_string(&task->job, "path"))) {
+    } else if (file_check_errno(task, reading->number, "path", job_string(&task->job, "path"))) {
         file_store_spool(task, on_stored);
         return;
     }

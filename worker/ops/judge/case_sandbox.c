@@ -67,7 +67,7 @@ static void on_moved(void *context, const struct file_answer *answer)
 {
     struct task *task = context;
     if (!task_has_problem(task))
-        file_accept(task, answer->number, "cases", "the files that each case starts with");
+        file_check_errno(task, answer->number, "cases", "the files that each case starts with");
     task_resume(task);
 }
 

@@ -160,7 +160,7 @@ void checker_keep_output(struct judging *judging, struct slice bytes)
 static void on_file_written(void *context, const struct file_answer *answer)
 {
     struct task *checker = context;
-    file_accept(checker, answer->number, NULL, file_names[file_work_of(checker)->written++]);
+    file_check_errno(checker, answer->number, NULL, file_names[file_work_of(checker)->written++]);
     task_resume(checker);
 }
 

@@ -154,7 +154,7 @@ static enum step_result take_file(struct task *task, const struct file_reading *
                       MIN(SCOPE_MAX_FILE_BYTES, SCOPE_MAX_BYTES - export->before.bytes), path);
         return STEP_DONE;
     }
-    if (!file_accept(task, reading->number, field, path))
+    if (!file_check_errno(task, reading->number, field, path))
         return STEP_DONE;
 
     char key[SHA256_TEXT_SIZE];

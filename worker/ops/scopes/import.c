@@ -105,7 +105,7 @@ static enum step_result step_plan(struct task *task)
 static void on_outbox_made(void *context, const struct file_answer *answer)
 {
     struct task *task = context;
-    file_accept(task, answer->number, "scope", import_of(task)->outbox);
+    file_check_errno(task, answer->number, "scope", import_of(task)->outbox);
     task_resume(task);
 }
 

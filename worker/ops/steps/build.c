@@ -82,7 +82,7 @@ static void make_key(const struct task *task, char key[SHA256_TEXT_SIZE])
 
 static void on_unpacked(void *task, const struct file_answer *answer)
 {
-    file_accept(task, answer->number, NULL, LANGUAGE_BUILD_DIR);
+    file_check_errno(task, answer->number, NULL, LANGUAGE_BUILD_DIR);
     task_resume(task);
 }
 

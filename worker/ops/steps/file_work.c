@@ -71,7 +71,7 @@ const char *file_reason(int number)
     return problem_for(number).reason ?: strerror(number);
 }
 
-bool file_accept(struct task *task, int number, const char *field, const char *path)
+bool file_check_errno(struct task *task, int number, const char *field, const char *path)
 {
     if (number == 0)
         return true;
@@ -120,7 +120,7 @@ static void on_answer(void *context, const struct file_answer *answer)
     struct slice bytes = answer->bytes;
     struct file_metadata metadata;
     int64_t size = file_take_metadata(&bytes, &metadata) ? metadata.size : work->content.size;
-    file_accept(task, answer->number, work->field, work->path);
+    file_check_errno(task, answer->number, work->field, work->path);
     content_release(&work->content);
     work->on_written(task, size);
 }

@@ -37,7 +37,7 @@ static inline bool file_succeeded(const struct task *task)
 }
 
 /* True if the errno `number` is 0. Otherwise it gives the task its problem, or the status `cancelled`. */
-bool file_accept(struct task *task, int number, const char *field, const char *path);
+bool file_check_errno(struct task *task, int number, const char *field, const char *path);
 
 /* What an errno of a file operation means, in words. */
 const char *file_reason(int number);
