@@ -314,7 +314,7 @@ static int write_chunk(struct chunk_transfer *transfer)
         if (written < 0 && errno != EINTR && errno != EAGAIN)
             return error_errno(&transfer->client->error, "cannot write");
         if (written > 0)
-            left = (struct slice){left.data + written, left.size - (size_t)written};
+            left = slice_skip(left, (size_t)written);
     }
     if (transfer->of_blob)
         EVP_DigestUpdate(transfer->digest, transfer->chunk.data, transfer->chunk.size);

@@ -31,12 +31,6 @@ static inline bool slice_is(struct slice slice, const char *text)
     return slice_equal(slice, slice_of(text));
 }
 
-/* Leaves out the first `size` bytes, which must exist. */
-static inline struct slice slice_after(struct slice slice, size_t size)
-{
-    return (struct slice){slice.data + size, slice.size - size};
-}
-
 static inline bool slice_starts_with(struct slice slice, const char *start)
 {
     return slice.size >= strlen(start) && slice_is((struct slice){slice.data, strlen(start)}, start);

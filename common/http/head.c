@@ -26,21 +26,21 @@ struct slice http_take_until(struct slice *text, const char *stops)
     struct slice taken = {text->data, 0};
     while (taken.size < text->size && (!text->data[taken.size] || !strchr(stops, text->data[taken.size])))
         taken.size++;
-    *text = slice_after(*text, taken.size);
+    *text = slice_skip(*text, taken.size);
     return taken;
 }
 
 static struct slice take_through(struct slice *text, const char *stop)
 {
     struct slice word = http_take_until(text, stop);
-    *text = slice_after(*text, text->size > 0);
+    *text = slice_skip(*text, text->size > 0);
     return word;
 }
 
 static struct slice trim(struct slice text)
 {
     while (text.size > 0 && isblank((unsigned char)text.data[0]))
-        text = slice_after(text, 1);
+        text = slice_skip(text, 1);
     while (text.size > 0 && isblank((unsigned char)text.data[text.size - 1]))
         text.size--;
     return text;
@@ -56,7 +56,7 @@ static struct slice take_line(struct slice *text)
 {
     const char *end = text->size ? memchr(text->data, '\n', text->size) : NULL;
     struct slice line = {text->data, end ? (size_t)(end - text->data) + 1 : 0};
-    *text = slice_after(*text, line.size);
+    *text = slice_skip(*text, line.size);
     return line;
 }
 

@@ -109,7 +109,7 @@ void sandbox_file_request(struct sandbox *sandbox, const struct file_request *re
 
 static void skip(struct slice *answer, size_t size)
 {
-    *answer = (struct slice){answer->data + size, answer->size - size};
+    *answer = slice_skip(*answer, size);
 }
 
 bool file_take_metadata(struct slice *answer, struct file_metadata *metadata)

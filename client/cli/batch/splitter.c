@@ -204,7 +204,7 @@ static const struct piece *split(struct splitter *splitter, struct slice *input)
         if (action != SKIP && has_room)
             buffer_append(&splitter->piece.text, &c, 1);
         track_position(splitter, c);
-        *input = (struct slice){input->data + 1, input->size - 1};
+        *input = slice_skip(*input, 1);
         if (action == END_AFTER)
             return end_piece(splitter);
     }

@@ -60,7 +60,7 @@ static void write_out(struct live_stream *stream, struct slice bytes)
         ssize_t size =
             write(stream->fd, bytes.data, MIN(bytes.size, interrupt_signal() ? PIPE_BUF : SIZE_MAX));
         if (size >= 0)
-            bytes = (struct slice){bytes.data + size, bytes.size - (size_t)size};
+            bytes = slice_skip(bytes, (size_t)size);
         else if (errno == EAGAIN)
             poll(&room, 1, -1);
         else if (errno != EINTR)
@@ -110,7 +110,7 @@ static void show(struct live_stream *stream, uint64_t offset, struct slice bytes
             go_back_to(stream, offset + i);
     uint64_t known = stream->shown - offset;
     if (known < bytes.size)
-        append(stream, (struct slice){bytes.data + known, bytes.size - known});
+        append(stream, slice_skip(bytes, known));
 }
 
 static void follow_attempt(struct live_output *live, int attempt)

@@ -13,7 +13,7 @@ TEST(streams_are_split_wherever_the_bytes_are_cut)
     for (size_t cut = 0; cut <= bytes.size; cut++) {
         struct demux demux = {0};
         demux_feed(&demux, (struct slice){bytes.data, cut});
-        demux_feed(&demux, (struct slice){bytes.data + cut, bytes.size - cut});
+        demux_feed(&demux, slice_skip(bytes, cut));
         assert_slice_is(buffer_slice(&demux.out), "a\0bc");
         assert_string_equal(demux.err, "oops");
         buffer_release(&demux.out);

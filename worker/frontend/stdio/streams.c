@@ -55,7 +55,7 @@ struct slice streams_read_line(struct streams *streams, size_t most)
 {
     for (;;) {
         struct slice left = buffer_slice(&streams->input);
-        left = (struct slice){left.data + streams->taken, left.size - streams->taken};
+        left = slice_skip(left, streams->taken);
         const char *newline = memchr(left.data + streams->searched, '\n', left.size - streams->searched);
         if (!newline && (left.size == 0 || !(left.size > most || streams->input_ended))) {
             streams->searched = left.size;

@@ -11,7 +11,7 @@ static bool take_start(struct slice *text, const char *start)
 {
     bool is_there = http_starts_with(*text, start);
     if (is_there)
-        *text = slice_after(*text, strlen(start));
+        *text = slice_skip(*text, strlen(start));
     return is_there;
 }
 

@@ -178,7 +178,7 @@ static void pass_request(struct endpoint_connection *connection)
 {
     struct http_body *body = &connection->relayed.request_body;
     connection->scanned +=
-        http_body_scan(body, slice_after(buffer_slice(&connection->input), connection->scanned));
+        http_body_scan(body, slice_skip(buffer_slice(&connection->input), connection->scanned));
     send_some(connection, &connection->request_head, connection->request_head.size);
     if (connection->request_head.size == 0) {
         buffer_release(&connection->request_head);

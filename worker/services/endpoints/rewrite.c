@@ -133,7 +133,7 @@ static void append_own_cookies(struct slice cookies, struct buffer *onward)
         struct slice cookie = http_take_item(&cookies, ";");
         if (http_starts_with(cookie, APP_COOKIE_PREFIX))
             buffer_printf(onward, "%s%.*s", TAKE_AND_LEAVE(has_any, true) ? "; " : "Cookie: ",
-                          SLICE_ARGS(slice_after(cookie, strlen(APP_COOKIE_PREFIX))));
+                          SLICE_ARGS(slice_skip(cookie, strlen(APP_COOKIE_PREFIX))));
     }
     buffer_append_text(onward, has_any ? "\r\n" : "");
 }
@@ -203,7 +203,7 @@ static bool take_whole(struct slice *url, const char *start)
     size_t size = strlen(start);
     if (!http_starts_with(*url, start) || (url->size > size && !strchr("/?#", url->data[size])))
         return false;
-    *url = slice_after(*url, size);
+    *url = slice_skip(*url, size);
     return true;
 }
 
@@ -226,7 +226,7 @@ static bool take_own_origin(struct slice *url, const struct relayed_request *rel
 /* Browsers read a backslash as a slash and %2e as a dot, and skip tabs. */
 static bool may_leave_path(struct slice url)
 {
-    for (struct slice path = http_take_until(&url, "?#"); path.size > 0; path = slice_after(path, 1))
+    for (struct slice path = http_take_until(&url, "?#"); path.size > 0; path = slice_skip(path, 1))
         if (http_starts_with(path, "..") || http_starts_with(path, "%2e") || strchr("\\\t", path.data[0]))
             return true;
     return false;

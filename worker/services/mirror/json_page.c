@@ -69,7 +69,7 @@ static void append_entry(struct json_rewriter *json)
     struct slice whole = buffer_slice(&json->part), old_link;
     size_t start = json->key_size > 0 ? json->key_size + strlen(":") : 0;
     AUTO_FREE char *key = start > 0 ? parse_string((struct slice){whole.data, json->key_size}) : NULL;
-    AUTO_FREE char *url = json->schema->rewrite(json->page, key, slice_after(whole, start), &old_link);
+    AUTO_FREE char *url = json->schema->rewrite(json->page, key, slice_skip(whole, start), &old_link);
     AUTO_JSON json_t *link = url ? json_string(url) : NULL;
     if (!link)
         return;
@@ -159,7 +159,7 @@ static bool feed(struct page_rewriter *rewriter, struct slice bytes)
     struct json_rewriter *json = (struct json_rewriter *)rewriter;
     for (size_t at = 0; at < bytes.size;) {
         if (json->in_string) {
-            at += take_string(json, slice_after(bytes, at));
+            at += take_string(json, slice_skip(bytes, at));
             continue;
         }
         char character = bytes.data[at++];

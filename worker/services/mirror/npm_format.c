@@ -39,7 +39,7 @@ static bool find_route(const struct index_list *indexes, const char *path, struc
         scope = http_take_item(&rest, "/");
     struct slice name = http_take_until(&rest, "/");
     size_t size = (size_t)(rest.data - path);
-    if (size > MAX_NAME_BYTES || !is_word(name) || (is_scoped && !is_word(slice_after(scope, 1))) ||
+    if (size > MAX_NAME_BYTES || !is_word(name) || (is_scoped && !is_word(slice_skip(scope, 1))) ||
         (rest.size > 0 && !http_starts_with(rest, FILES_FOLDER)))
         return false;
     route->index =

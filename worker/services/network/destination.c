@@ -97,7 +97,7 @@ bool host_pattern_parse(struct slice text, struct host_pattern *pattern)
 {
     struct host_pattern made = {.subdomains = slice_starts_with(text, "*.")};
     if (made.subdomains)
-        text = slice_after(text, 2);
+        text = slice_skip(text, 2);
     if (!destination_of(text, ANY_PORT, &made.base) && !destination_parse(text, ANY_PORT, &made.base))
         return false;
     if (made.subdomains && made.base.is_address)

@@ -32,7 +32,7 @@ static const char *read_url(const struct http_request_line *line, struct slice f
 {
     if (!http_starts_with(line->target, "http://"))
         return "this is a proxy, which takes CONNECT or a whole http:// URL";
-    struct slice path = slice_after(line->target, strlen("http://"));
+    struct slice path = slice_skip(line->target, strlen("http://"));
     struct slice authority = http_take_until(&path, "/?#");
     if (!destination_parse(authority, HTTP_PORT, destination))
         return "the URL must have HOST or HOST:PORT, and no user name";

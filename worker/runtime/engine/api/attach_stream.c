@@ -64,6 +64,6 @@ void demux_feed(struct demux *demux, struct slice bytes)
 {
     while (bytes.size > 0) {
         size_t taken = demux->left ? take_payload(demux, bytes) : take_header(demux, bytes);
-        bytes = (struct slice){bytes.data + taken, bytes.size - taken};
+        bytes = slice_skip(bytes, taken);
     }
 }

@@ -27,7 +27,7 @@ struct sha256_hex sha256_hex_parse(struct slice hex)
 
 struct sha256_hex blob_name_digest(struct slice name)
 {
-    return sha256_hex_parse(slice_after(name, strlen(BLOB_PREFIX)));
+    return sha256_hex_parse(slice_skip(name, strlen(BLOB_PREFIX)));
 }
 
 void blob_name_format(const struct sha256_hex *digest, char name[BLOB_NAME_SIZE])

@@ -50,7 +50,7 @@ struct java_scan {
 static struct slice take(struct slice *text, size_t size)
 {
     struct slice taken = {text->data, size < text->size ? size : text->size};
-    *text = slice_after(*text, taken.size);
+    *text = slice_skip(*text, taken.size);
     return taken;
 }
 

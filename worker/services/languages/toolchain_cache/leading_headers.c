@@ -24,14 +24,14 @@ static const char c_headers[] =
 static void skip_any(struct slice *code, const char *bytes)
 {
     while (code->size > 0 && *code->data && strchr(bytes, *code->data))
-        *code = slice_after(*code, 1);
+        *code = slice_skip(*code, 1);
 }
 
 static bool take_text(struct slice *code, const char *text)
 {
     if (!slice_starts_with(*code, text))
         return false;
-    *code = slice_after(*code, strlen(text));
+    *code = slice_skip(*code, strlen(text));
     return true;
 }
 
@@ -42,7 +42,7 @@ static struct slice take_until(struct slice *code, const char *end)
     if (!found)
         return (struct slice){0};
     struct slice taken = {code->data, (size_t)(found - code->data)};
-    *code = slice_after(*code, taken.size + strlen(end));
+    *code = slice_skip(*code, taken.size + strlen(end));
     return taken;
 }
 
