@@ -44,6 +44,7 @@ void settings_release(struct settings *settings)
             free(*(char **)field);
         else if (setting->type == SETTING_LIST)
             release_list(field);
+        free(settings->secret_files[row_of(setting)]);
     }
     *settings = (struct settings){0};
 }
@@ -152,20 +153,34 @@ static int store(struct settings *settings, const struct setting *setting, const
     }
 }
 
+int settings_read_secret(struct buffer *secret, const char *path, struct error *error)
+{
+    if (buffer_read_file(secret, path, MAX_SECRET_BYTES, error) < 0)
+        return -error->number;
+    if (slice_has_nul(buffer_slice(secret)))
+        return error_set(error, EINVAL, "%s holds a NUL byte, which a secret cannot; save it as UTF-8", path);
+    while (secret->size > 0 && strchr("\r\n", secret->data[secret->size - 1]))
+        buffer_resize(secret, secret->size - 1);
+    return 0;
+}
+
 static int store_named(struct settings *settings, const struct setting *setting, const char *name,
                        const char *value, struct error *error)
 {
+    char **file = &settings->secret_files[row_of(setting)];
+    free(TAKE_PTR(*file));
     if (!setting_is_by_file(setting, name))
         return store(settings, setting, value, error);
     AUTO_BUFFER struct buffer secret = {0};
-    if (buffer_read_file(&secret, value, MAX_SECRET_BYTES, error) < 0)
+    if (settings_read_secret(&secret, value, error) < 0)
         return -error->number;
-    if (slice_has_nul(buffer_slice(&secret)))
-        return error_set(error, EINVAL, "%s holds a NUL byte, which a secret cannot; save it as UTF-8",
-                         value);
-    while (secret.size > 0 && strchr("\r\n", secret.data[secret.size - 1]))
-        buffer_resize(&secret, secret.size - 1);
-    return store(settings, setting, buffer_slice(&secret).data, error);
+    *file = strdup(value);
+    return *file ? store(settings, setting, buffer_slice(&secret).data, error) : error_no_memory(error);
+}
+
+const char *settings_secret_file(const struct settings *settings, const char *name)
+{
+    return settings->secret_files[row_of(setting_find(name))];
 }
 
 static const struct setting *find_for(enum program program, const char *name)
@@ -350,6 +365,16 @@ static int read_file(struct settings *settings, enum program program, struct err
     return 0;
 }
 
+/* A token is as good as a password, so it is sent without TLS only if the operator says so. */
+static const char *default_of(const struct settings *settings, const struct setting *setting)
+{
+    if (settings->kafka_token_file && setting->offset == offsetof(struct settings, kafka_protocol))
+        return "sasl_ssl";
+    if (settings->kafka_token_file && setting->offset == offsetof(struct settings, kafka_mechanism))
+        return "OAUTHBEARER";
+    return setting->by_default;
+}
+
 static int apply_defaults(struct settings *settings, struct error *error)
 {
     FOR_EACH_SETTING (setting) {
@@ -358,7 +383,7 @@ static int apply_defaults(struct settings *settings, struct error *error)
         char computed[DEFAULT_SIZE];
         if (setting->compute_default)
             setting->compute_default(computed, sizeof computed);
-        const char *by_default = setting->compute_default ? computed : setting->by_default;
+        const char *by_default = setting->compute_default ? computed : default_of(settings, setting);
         if (by_default && store(settings, setting, by_default, error) < 0)
             return error_wrap(error, "the default of %s", setting->name);
         settings->given.has_row[row_of(setting)] = false;

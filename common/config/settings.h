@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "common/base/error.h"
+#include "common/base/buffer.h"
 #include "common/config/values.h"
 
 #include <stdio.h>
@@ -30,6 +30,12 @@ int settings_complete(struct settings *settings, enum program program, struct er
 
 /* Whether a flag, a variable or the file set it. */
 bool settings_was_given(const struct settings *settings, const char *name);
+
+/* The file that the secret of that name was read from, or NULL if it was given in another way. */
+const char *settings_secret_file(const struct settings *settings, const char *name);
+
+/* Reads a secret's file into an empty buffer, without the line endings at its end. */
+int settings_read_secret(struct buffer *secret, const char *path, struct error *error);
 
 /* Describes an unknown flag, and names the nearest setting or word of `other_flags` (NULL-terminated). */
 int settings_unknown_flag(enum program program, const char *flag, const char *const *other_flags,

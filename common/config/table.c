@@ -102,6 +102,9 @@ const struct setting setting_table[] = {
     {"kafka-user", EVERYONE, TEXT(kafka_user, "NAME"), .help = "The user for SASL."},
     {"kafka-password", EVERYONE, TEXT(kafka_password, "TEXT"), .secrecy = SECRET_WHOLE,
      .help = "The password of kafka-user."},
+    {"kafka-token-file", EVERYONE, TEXT(kafka_token_file, "FILE"),
+     .help = "A file with an OAUTHBEARER token, which is read again before the token expires. It makes "
+             "OAUTHBEARER the default mechanism, and sasl_ssl the default protocol."},
     {"kafka-ca", EVERYONE, TEXT(kafka_ca, "FILE"),
      .help = "The authorities that brokers' certificates must come from, in PEM; the system's by default."},
     {"kafka-cert", EVERYONE, TEXT(kafka_cert, "FILE"), .help = "This program's own certificate, in PEM."},
@@ -258,12 +261,20 @@ const struct setting setting_table[] = {
     {"s3-endpoint", WORKER, TEXT(s3_endpoint, "URL"),
      .help = "The S3 server. The default is AWS_ENDPOINT_URL, or else Amazon's."},
     {"s3-region", WORKER, TEXT(s3_region, "NAME"), .help = "The S3 region; AWS_REGION by default."},
-    {"s3-access-key", WORKER, TEXT(s3_access_key, "ID"),
+    {"s3-access-key", WORKER, TEXT(s3_access_key, "ID"), .secrecy = SECRET_WHOLE,
      .help = "The S3 access key; AWS_ACCESS_KEY_ID by default."},
     {"s3-secret-key", WORKER, TEXT(s3_secret_key, "KEY"), .secrecy = SECRET_WHOLE,
      .help = "The S3 secret key; AWS_SECRET_ACCESS_KEY by default."},
     {"s3-session-token", WORKER, TEXT(s3_session_token, "TOKEN"), .secrecy = SECRET_WHOLE,
      .help = "The token of temporary S3 credentials; AWS_SESSION_TOKEN by default."},
+    {"s3-credentials-file", WORKER, TEXT(s3_credentials_file, "FILE"),
+     .help = "A file of S3 credentials that is read again as they change: the JSON of AWS's "
+             "credential_process, or AWS's shared credentials file."},
+    {"s3-credentials-command", WORKER, TEXT(s3_credentials_command, "COMMAND"),
+     .help = "A shell command that prints S3 credentials, as AWS's credential_process does. It is run again "
+             "before they expire."},
+    {"s3-profile", WORKER, TEXT(s3_profile, "NAME"),
+     .help = "The profile in a shared credentials file. The default is AWS_PROFILE, or else default."},
 
     {"fetch-host", WORKER, LIST(fetch_host, "HOST[:PORT]"), .section = "Files by URL",
      .help = "A host that a file's url may name, or *.HOST; none by default."},

@@ -63,7 +63,7 @@ struct settings {
     int64_t max_record_bytes;
 
     int kafka_protocol; /* enum kafka_protocol */
-    char *kafka_mechanism, *kafka_user, *kafka_password;
+    char *kafka_mechanism, *kafka_user, *kafka_password, *kafka_token_file;
     char *kafka_ca, *kafka_cert, *kafka_key;
     struct setting_list kafka_property;
     char *redis_password;
@@ -136,6 +136,9 @@ struct settings {
     char *s3_region;
     char *s3_access_key;
     char *s3_secret_key;
+    char *s3_credentials_file;
+    char *s3_credentials_command;
+    char *s3_profile;
     struct setting_list fetch_host;
     struct setting_list fetch_private;
     int64_t fetch_timeout_ms;
@@ -155,4 +158,5 @@ struct settings {
     int64_t result_linger_ms;
 
     struct setting_set given;
+    char *secret_files[MAX_SETTINGS]; /* by row: the file that a secret was read from, or NULL */
 };

@@ -86,6 +86,7 @@ class Settings:
     kafka_mechanism: str = _row(_text, "PLAIN")
     kafka_user: str | None = _row(_text)
     kafka_password: str | None = _row(_text)
+    kafka_token_file: str | None = _row(_text)
     kafka_ca: str | None = _row(_text)
     kafka_cert: str | None = _row(_text)
     kafka_key: str | None = _row(_text)
@@ -106,6 +107,8 @@ def load_settings(arguments: Mapping[str, object]) -> Settings:
     values |= _parse(_variable_entries(), values)
     if "config" in values:
         values |= _parse(_file_entries(values["config"]), values)
+    if "kafka_token_file" in values:
+        values = {"kafka_protocol": "sasl_ssl", "kafka_mechanism": "OAUTHBEARER"} | values
     return Settings(**values)
 
 
@@ -129,10 +132,16 @@ def _as_text(value: object) -> str:
     return os.fsdecode(value) if isinstance(value, bytes | os.PathLike) else str(value)
 
 
+def _setting_of(name: str) -> str:
+    """The setting that a name gives. A secret has a second name, for the file that holds it."""
+    secret = name.removesuffix("_file")
+    return secret if secret in (*SECRETS, *DAEMON_SECRETS) else name
+
+
 def _parse(entries: Iterator[Entry], stronger: Mapping[str, Any]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for given, text, where in entries:
-        name = given.removesuffix("_file")
+        name = _setting_of(given)
         if name in stronger:
             continue
         try:
@@ -185,7 +194,7 @@ def _variable_entries() -> Iterator[Entry]:
     _check_variables()
     given = {name: text for name in NAMES if (text := os.environ.get(_variable_of(name)))}
     for name, text in given.items():
-        if not (name.endswith("_file") and name.removesuffix("_file") in given):
+        if _setting_of(name) == name or _setting_of(name) not in given:
             yield name, text, _variable_of(name)
 
 
@@ -202,7 +211,7 @@ def _file_entries(path: str) -> Iterator[Entry]:
             raise ConfigError(f"{where}expected `name = value`")
         name = key.lower().replace("-", "_")
         check_name(name, NAMES + DAEMON_NAMES, where)
-        setting = name if name in DAEMON_VALUES else name.removesuffix("_file")
+        setting = _setting_of(name)
         if setting in seen and setting not in LISTS:
             raise ConfigError(f"{where}{key} is set twice")
         seen.add(setting)
