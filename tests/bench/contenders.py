@@ -13,7 +13,6 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from harness import Job
-from harness.paths import BUILD
 
 from .measure import Figures
 from .testbed import Deployment
@@ -26,7 +25,7 @@ class WrongResultError(Exception):
     pass
 
 
-def _output_of(command: Sequence[str | Path], stdin: bytes, env: Mapping[str, str]) -> bytes:
+def output_of(command: Sequence[str], stdin: bytes, env: Mapping[str, str]) -> bytes:
     done = subprocess.run(command, input=stdin, capture_output=True, env=env, check=False)
     if done.returncode != 0:
         raise WrongResultError(f"{command[0]} exited with {done.returncode}: {done.stderr[-2000:]!r}")
@@ -58,7 +57,7 @@ def bare(command: list[str], arguments: Iterable[object], env: Mapping[str, str]
     """The command once for each argument, as many at a time as there are cores. xargs fails if one does."""
     words = [f"{argument}\0" for argument in arguments]
     xargs = ["xargs", "--null", "--max-args=1", f"--max-procs={CORES}", *command]
-    return _clocked(len(words), lambda: _output_of(xargs, "".join(words).encode(), env), {})
+    return _clocked(len(words), lambda: output_of(xargs, "".join(words).encode(), env), {})
 
 
 def submit(deployment: Deployment, jobs: Sequence[Job]) -> Figures:
@@ -68,9 +67,9 @@ def submit(deployment: Deployment, jobs: Sequence[Job]) -> Figures:
         json.dumps({"tenant": tenant, **job, "id": n}) + "\n" for n, job in enumerate(jobs)
     ).encode()
     outputs: list[bytes] = []
-    command: list[str | Path] = [BUILD / "bin/sandq", "submit", "-"]
+    command = [deployment.sandq, "submit", "-"]
     figures = _clocked(
-        len(jobs), lambda: outputs.append(_output_of(command, lines, deployment.env)), deployment.servers
+        len(jobs), lambda: outputs.append(output_of(command, lines, deployment.env)), deployment.servers
     )
 
     results = [json.loads(line) for line in outputs[0].splitlines()]
@@ -92,8 +91,8 @@ def submit(deployment: Deployment, jobs: Sequence[Job]) -> Figures:
 def sandq_bench(deployment: Deployment, *words: object, round_trips: int = 0, jobs: int = 0) -> Figures:
     """`sandq bench`, whose clock starts once it has connected. It checks each result."""
     counts = [f"--round-trips={round_trips}", f"--jobs={jobs}"]
-    command: list[str | Path] = [BUILD / "bin/sandq", "bench", "--json", *counts, *map(str, words)]
-    figures = json.loads(_output_of(command, b"", deployment.env))
+    command = [deployment.sandq, "bench", "--json", *counts, *map(str, words)]
+    figures = json.loads(output_of(command, b"", deployment.env))
     names = {"p50_ms": "p50 ms", "p99_ms": "p99 ms", "jobs_per_second": "jobs/s", "slot_ms": "run ms"}
     return {ours: figures[theirs] for theirs, ours in names.items() if theirs in figures}
 

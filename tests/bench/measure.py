@@ -23,6 +23,7 @@ class Workload:
     contenders: Contenders
     ratios: list[Ratio]
     needs_warming: bool = True
+    runs_once: bool = False  # whatever the number of rounds
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,10 @@ class Report:
     workload: str
     rounds: list[Round]
     verdicts: list[Verdict]
+
+
+def figure_of(contender: str, figure: str) -> Callable[[Round], float]:
+    return lambda figures: figures[contender][figure]
 
 
 def quotient(
@@ -58,6 +63,7 @@ def _judge(ratio: Ratio, rounds: list[Round]) -> Verdict:
 
 def measure(name: str, workload: Workload, count: int) -> Report:
     contenders = list(workload.contenders.items())
+    count = 1 if workload.runs_once else count
     rounds: list[Round] = []
     for index in range(0 if workload.needs_warming else 1, count + 1):
         print(f"{name}: {f'round {index} of {count}' if index else 'warming up'}", file=sys.stderr)

@@ -1,13 +1,17 @@
-"""Workloads with many sessions or many workers."""
+"""Workloads with many sessions, many workers or many slots."""
 
 import re
+from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from harness import wait_until
+from harness.jobs.samples import TRUE
+from harness.servers.kafka_and_redis import RedisServer
 
-from .contenders import sandq_bench, submit
-from .measure import Figures, Ratio, Workload, quotient
+from .contenders import bare, sandq_bench, submit
+from .measure import Contenders, Figures, Ratio, Round, Workload, quotient
 from .testbed import Testbed, deployment_of
 
 SESSIONS = 1000
@@ -46,6 +50,33 @@ def idle_sessions(testbed: Testbed) -> Workload:
         ),
     ]
     return Workload({"sandq": both}, ratios, needs_warming=False)
+
+
+def redis_cpu(testbed: Testbed) -> Workload:
+    """The cluster has a Redis to itself, so that no other daemon's heartbeats are counted."""
+    lifetime = testbed.for_the_workload
+    redis = lifetime.enter_context(closing(RedisServer()))
+    cluster = testbed.cluster_until(lifetime, 2, redis=redis.address, slots=64)
+    servers = {
+        "redis": [redis.process.pid],
+        "dispatcher": [each.pid for each in cluster.dispatchers],
+        "worker": [each.pid for each in cluster.workers],
+    }
+    deployment = replace(deployment_of(cluster), servers=servers)
+    submit(deployment, [TRUE] * 256)  # This warms the cluster up in less time than a round would.
+
+    def to_a_fork(server: str, figures: Round) -> float:
+        return figures["sandq"][f"CPU ms: {server}"] / figures["bare"]["CPU ms: command"]
+
+    contenders: Contenders = {
+        "bare": partial(bare, ["/usr/bin/true"], range(2000)),
+        "sandq": partial(submit, deployment, [TRUE] * 4000),
+    }
+    ratios = [
+        Ratio("CPU of Redis, to a fork and exec", partial(to_a_fork, "redis"), at_most=0.1),
+        Ratio("CPU of the dispatcher, to the same", partial(to_a_fork, "dispatcher")),
+    ]
+    return Workload(contenders, ratios, needs_warming=False)
 
 
 def many_workers(testbed: Testbed) -> Workload:

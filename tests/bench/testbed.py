@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import os
 import re
 import subprocess
 import tempfile
@@ -13,6 +14,7 @@ from typing import Any
 from harness import ROOT, Cluster, Engine
 from harness.engines.server import EngineServer
 from harness.paths import BUILD
+from harness.servers.kafka_and_redis import RedisServer
 from harness.system.process import clean_environment
 
 
@@ -22,6 +24,7 @@ class Deployment:
 
     env: dict[str, str]
     servers: dict[str, list[int]]  # the processes whose CPU is counted
+    sandq: str = str(BUILD / "bin/sandq")
 
 
 class Testbed:
@@ -36,16 +39,20 @@ class Testbed:
 
     @functools.cached_property
     def stack(self) -> Deployment:
-        env = clean_environment() | {"SANDQ_STACK_DIR": str(self.folder()), "SANDQ_STACK_BUILD": str(BUILD)}
+        return self.stack_until(self._for_the_run, BUILD)
+
+    def stack_until(self, lifetime: ExitStack, build: Path) -> Deployment:
+        env = clean_environment() | {"SANDQ_STACK_DIR": str(self.folder()), "SANDQ_STACK_BUILD": str(build)}
 
         def stack(action: str) -> str:
             return subprocess.check_output([ROOT / "compose/stack", action], env=env, text=True)
 
-        self._for_the_run.callback(stack, "down")
+        lifetime.callback(stack, "down")
         servers: dict[str, list[int]] = {}
         for name, pid in re.findall(r"^([a-z]+)\S* +ready .* pid (\d+)$", stack("up"), re.MULTILINE):
             servers.setdefault(name, []).append(int(pid))
-        return Deployment(clean_environment() | dict(re.findall(r"export (\w+)=(.*)", stack("env"))), servers)
+        addresses = dict(re.findall(r"export (\w+)=(.*)", stack("env")))
+        return Deployment(clean_environment() | addresses, servers, str(build / "bin/sandq"))
 
     @functools.cached_property
     def docker(self) -> Engine:
@@ -56,9 +63,19 @@ class Testbed:
 
     def cluster(self, workers: int, **flags: Any) -> Cluster:
         """A cluster in a namespace of its own on the stack's servers, which lasts until the workload ends."""
-        cluster = Cluster(self.stack.env["SANDQ_KAFKA"], self.stack.env["SANDQ_REDIS"], flags)
-        self.for_the_workload.callback(cluster.delete_data)
-        self.for_the_workload.enter_context(closing(cluster))
+        env = self.stack.env
+        return self.cluster_until(
+            self.for_the_workload, workers, env["SANDQ_KAFKA"], env["SANDQ_REDIS"], **flags
+        )
+
+    def cluster_until(
+        self, lifetime: ExitStack, workers: int, kafka: str = "", redis: str = "", **flags: Any
+    ) -> Cluster:
+        """By default it has a new Redis, and the broker that SANDQ_TEST_KAFKA names or else the stack's."""
+        kafka = kafka or os.environ.get("SANDQ_TEST_KAFKA") or self.stack.env["SANDQ_KAFKA"]
+        cluster = Cluster(kafka, redis or lifetime.enter_context(closing(RedisServer())).address, flags)
+        lifetime.callback(cluster.delete_data)
+        lifetime.enter_context(closing(cluster))
         cluster.start(1, workers)
         return cluster
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from . import delays, programs, scale
+from . import backlogs, delays, neighbours, programs, regressions, scale
 from .measure import Workload
 from .testbed import Testbed
 
@@ -17,4 +17,10 @@ WORKLOADS: dict[str, Callable[[Testbed], Workload]] = {
     "judging": programs.judging,
     "idle-sessions": scale.idle_sessions,
     "workers": scale.many_workers,
+    "behind-backlogs": backlogs.behind_backlogs,
+    "behind-a-million": backlogs.behind_a_million,
+    "beside-spinners": neighbours.beside_spinners,
+    "waiting-clients": neighbours.waiting_clients,
+    "redis-cpu": scale.redis_cpu,
+    "before": regressions.against_an_earlier_build,
 }

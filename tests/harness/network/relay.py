@@ -33,6 +33,8 @@ class Relay:
         self._released = threading.Event()  # A connection that has hit a breakpoint waits for this.
         self._watches: dict[bytes, threading.Event] = {}
         self._due: dict[socket.socket, threading.Event] = {}  # The client's next request sets its event.
+        self.bytes_to_clients = 0
+        self._counting = threading.Lock()
         self.restore()
 
     def restore(self) -> None:
@@ -119,6 +121,8 @@ class Relay:
                         data = b""
                     point.hit.set()
                 elif not asks:
+                    with self._counting:
+                        self.bytes_to_clients += len(data)
                     for hit in caught:
                         hit.answered.set()
                 if caught:
