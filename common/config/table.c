@@ -87,6 +87,8 @@ const struct setting setting_table[] = {
     {"partitions", EVERYONE, NUMBER(partitions, 1, 1024), .by_default = "4",
      .help = "The partitions of each topic that is created. Each one lets another window-jobs jobs run at "
              "once, and adds to the broker's work for every job."},
+    {"inbox-partitions", DAEMONS, NUMBER(inbox_partitions, 1, 1024), .by_default = "64",
+     .help = "The partitions of the inbox topic, when it is created. A waiting client reads one of them."},
     {"replication-factor", EVERYONE, NUMBER(replication_factor, 0, 32), .by_default = "0",
      .help = "The replicas of each topic that is created. 0 means three, or fewer on a smaller cluster. With "
              "three or more, a write must reach two."},

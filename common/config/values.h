@@ -59,6 +59,7 @@ struct settings {
     char *namespace;
     bool create_topics;
     int64_t partitions;
+    int64_t inbox_partitions;
     int64_t replication_factor;
     int64_t max_record_bytes;
 

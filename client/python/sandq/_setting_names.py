@@ -8,7 +8,7 @@ DAEMON_VALUES = """
     endpoints endpoints_url engine engine_tls_dir event_bytes_per_second events fetch_timeout_ms
     first_uid http id image image_dir languages lease_ms log_format log_level max_blob_mib max_cpus
     max_disk_mib max_fetch_mib max_live_output_mib max_memory_mib max_output_bytes max_pids
-    max_poll_interval_ms
+    inbox_partitions max_poll_interval_ms
     max_sessions max_spool_mib max_timeout_ms memory_mib network oci_runtime overcommit_percent
     own_blobs placement_wait_ms prewarm profiles pull_timeout_ms redis_ca redis_cert redis_key
     registry_auth reply_topics runtime s3_credentials_command s3_credentials_file s3_profile
