@@ -1,6 +1,7 @@
 #include "common/protocol/refusal.h"
 
 #define START_AFRESH "; session.create starts it afresh"
+#define WORKER_MEMORY "worker_memory"
 
 static const struct {
     const char *name;
@@ -36,6 +37,9 @@ static const struct {
                                 "the session was destroyed" START_AFRESH},
     [REFUSAL_SESSION_LOST] = {"session_lost", STATUS_ERROR, PROBLEM_SESSION_LOST,
                               "the session's sandbox is gone, and its state with it" START_AFRESH},
+    [REFUSAL_SESSION_EVICTED] = {"session_evicted", STATUS_ERROR, PROBLEM_SESSION_LOST,
+                                 "the worker ran out of memory and ended the session, which was the largest "
+                                 "sandbox of the tenant that used the most" START_AFRESH},
     [REFUSAL_UNKNOWN] = {"unknown", STATUS_ERROR, PROBLEM_INTERNAL,
                          "the job was ended for a reason that this release does not know"},
 };
@@ -61,6 +65,19 @@ void refusal_apply(enum refusal refusal, struct result *result)
                     refusals[refusal].message);
     if (refusal == REFUSAL_MAY_HAVE_RUN)
         problem_add_detail(&result->problem, "may_have_run", json_true());
+    if (refusal == REFUSAL_SESSION_EVICTED)
+        problem_blame_worker_memory(&result->problem);
+}
+
+void problem_blame_worker_memory(struct problem *problem)
+{
+    problem_add_detail(problem, "reason", json_string(WORKER_MEMORY));
+}
+
+bool problem_blames_worker_memory(const struct problem *problem)
+{
+    const char *reason = json_string_value(json_object_get(problem->details, "reason"));
+    return reason && strcmp(reason, WORKER_MEMORY) == 0;
 }
 
 bool job_is_poll(const struct job *job)

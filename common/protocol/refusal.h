@@ -20,6 +20,7 @@ enum refusal {
     REFUSAL_SESSION_EXPIRED,
     REFUSAL_SESSION_CLOSED,
     REFUSAL_SESSION_LOST,
+    REFUSAL_SESSION_EVICTED, /* lost, because its worker ended it to free memory */
 
     REFUSAL_UNKNOWN, /* from a later release */
 };
@@ -31,6 +32,10 @@ const char *refusal_name(enum refusal refusal);
 enum refusal refusal_from_name(const char *name);
 
 void refusal_apply(enum refusal refusal, struct result *result);
+
+/* Adds and looks for the detail which says that the worker's memory was full. */
+void problem_blame_worker_memory(struct problem *problem);
+bool problem_blames_worker_memory(const struct problem *problem);
 
 /* Whether the job only waits for a process, possibly for long. Such jobs are kept out of the windows. */
 bool job_is_poll(const struct job *job);

@@ -193,7 +193,8 @@ void redis_send_heartbeat(struct redis_client *redis)
     redis->offers = heartbeat.offers;
     redis_call(redis, SCRIPT_heartbeat,
                ARGS(ARG_NUMBER(heartbeat.accepting), ARG_JSON(description),
-                    ARG_TEXT(are_known ? NULL : redis->offers.data), ARG_NUMBER(redis->drain_until_ms)),
+                    ARG_TEXT(are_known ? NULL : redis->offers.data), ARG_NUMBER(redis->drain_until_ms),
+                    ARG_NUMBER(heartbeat.short_of_memory)),
                HANDLER(decode_heartbeat, NULL, redis));
 }
 

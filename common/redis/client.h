@@ -26,7 +26,8 @@ enum redis_loss {
 
 /* What a worker says of itself. A dispatcher leaves it zeroed. */
 struct heartbeat {
-    bool accepting; /* it takes new work */
+    bool accepting;       /* it takes new work */
+    bool short_of_memory; /* for now, new sessions should go to other workers */
     json_t *description;
     struct buffer offers; /* see common/protocol/needs.h */
 };

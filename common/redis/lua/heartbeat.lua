@@ -3,7 +3,7 @@
 
 return fenced(function()
     local accepting, description, offered = next_flag(), next_text(), next_text()
-    local known_drain = next_number()
+    local known_drain, short_of_memory = next_number(), next_flag()
     allow_when_full()
     -- An order to drain outlasts a loss of data, or of the lease.
     if known_drain > 0 and not drain_until then
@@ -21,9 +21,14 @@ return fenced(function()
         end
     end
 
+    local has_memory_again = not short_of_memory and call('HDEL', member_key(me), 'short_of_memory') == 1
+    if short_of_memory then
+        call('HSET', member_key(me), 'short_of_memory', 1)
+    end
+
     if drain_until or not accepting then
         stop_accepting(me)
-    elseif call('SADD', accepting_key, me) == 1 then
+    elseif call('SADD', accepting_key, me) == 1 or has_memory_again then
         place_unplaced(1000)
     end
     return drain_until and { now(), drain_until, call('SCARD', owned_key(me)) } or { now() }

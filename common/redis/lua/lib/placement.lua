@@ -109,11 +109,12 @@ end
 local function choose_worker(needs)
     local chosen, least, least_is_full
     for _, worker in ipairs(living_workers()) do
-        local size = load_hash(member_key(worker), { 'slots', 'free_slots', 'max_sessions' })
+        local size = load_hash(member_key(worker), { 'slots', 'free_slots', 'max_sessions', 'short_of_memory' })
         local sessions, jobs = call('SCARD', owned_key(worker)), size.slots - (size.free_slots or size.slots)
         local load, is_full = (sessions + jobs) / size.slots, jobs >= tonumber(size.slots)
         local is_better = not chosen or (least_is_full and not is_full) or (least_is_full == is_full and load < least)
-        if is_better and sessions < tonumber(size.max_sessions) and can_serve_now(worker, needs) then
+        local has_room = sessions < tonumber(size.max_sessions) and not size.short_of_memory
+        if is_better and has_room and can_serve_now(worker, needs) then
             chosen, least, least_is_full = worker, load, is_full
         end
     end
