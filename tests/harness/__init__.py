@@ -1,6 +1,7 @@
 """Starts real servers and sandq's programs for the tests. See docs/internals/testing.md.
 
-Each package imports only those before it: system, network, servers, engines, daemons, jobs, clients.
+Each package imports only those before it: system, network, servers, engines, daemons, jobs, clients,
+kubernetes.
 """
 
 from .clients.cli import Cli

@@ -4,8 +4,10 @@ import contextlib
 import socket
 import threading
 from dataclasses import dataclass, field
+from functools import partial
 
 from ..system.ports import free_port
+from .namespace import NetworkNamespace
 
 
 @dataclass
@@ -22,8 +24,10 @@ class Breakpoint:
 class Relay:
     """Kafka's clients use the address that the broker advertises, so they need `KafkaServer.relays`."""
 
-    def __init__(self, target_port: int) -> None:
-        self.port = free_port()
+    def __init__(self, target_port: int, network: NetworkNamespace | None = None) -> None:
+        """With a `network`, the relay listens there and at the server's own port, so any broker will do."""
+        self._network = network
+        self.port = target_port if network else free_port()
         self.address = f"127.0.0.1:{self.port}"
         self._target = ("127.0.0.1", target_port)
         self._flowing = threading.Event()
@@ -42,7 +46,8 @@ class Relay:
         self._breakpoint = None
         self._let_flow()
         if not self._listener:
-            self._listener = socket.create_server(("127.0.0.1", self.port))
+            listen = partial(socket.create_server, ("127.0.0.1", self.port))
+            self._listener = self._network.call(listen) if self._network else listen()
             self._acceptor = threading.Thread(target=self._accept, args=[self._listener], daemon=True)
             self._acceptor.start()
 
