@@ -77,8 +77,8 @@ const struct setting setting_table[] = {
     {"kafka", EVERYONE, TEXT(kafka, "HOST:PORT,..."), .by_default = "127.0.0.1:9092",
      .help = "Kafka's bootstrap servers."},
     {"redis", DAEMONS, TEXT(redis, "URL"), .by_default = "redis://127.0.0.1:6379", .secrecy = SECRET_IN_URL,
-     .help = "One Redis server of version 6.2 or newer, not a Redis Cluster, as "
-             "redis[s]://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]."},
+     .help = "Redis 6.2 or newer, or Valkey: redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE], "
+             "redis+sentinel://HOST:PORT,.../MASTER or redis+cluster://HOST:PORT,... Write rediss for TLS."},
     {"namespace", EVERYONE, TEXT(namespace, "NAME"), .by_default = "sandq", .check = check_name,
      .help =
          "The prefix of every topic, Redis key and the consumer group, so that clusters can share servers."},
@@ -115,6 +115,10 @@ const struct setting setting_table[] = {
      .help = "Any property of librdkafka. It overrides the value that sandq would set."},
     {"redis-password", DAEMONS, TEXT(redis_password, "TEXT"), .secrecy = SECRET_WHOLE,
      .help = "Redis's password, in place of one in the URL."},
+    {"redis-sentinel-user", DAEMONS, TEXT(redis_sentinel_user, "NAME"),
+     .help = "The user of redis-sentinel-password."},
+    {"redis-sentinel-password", DAEMONS, TEXT(redis_sentinel_password, "TEXT"), .secrecy = SECRET_WHOLE,
+     .help = "The Sentinels' password. Without it, a Sentinel that wants a login gets Redis's."},
     {"redis-ca", DAEMONS, TEXT(redis_ca, "FILE"),
      .help = "For rediss://, the authorities that the server's certificate must come from; the system's by "
              "default."},

@@ -68,6 +68,7 @@ struct settings {
     char *kafka_ca, *kafka_cert, *kafka_key;
     struct setting_list kafka_property;
     char *redis_password;
+    char *redis_sentinel_user, *redis_sentinel_password;
     char *redis_ca, *redis_cert, *redis_key;
 
     char *http;

@@ -45,8 +45,7 @@ struct redis_client {
     struct step_batch *steps; /* not yet sent */
     struct buffer offers;     /* as Redis has them */
 
-    /* Every script gets these four, for its fence. */
-    char *prefix;
+    /* Every script gets the prefix and these three, for its fence. */
     char generation[TOKEN_TEXT_SIZE];
     char token[TOKEN_TEXT_SIZE];
     int64_t connection_number;
@@ -60,6 +59,7 @@ struct redis_client {
 
     struct error failure;
     double full_until_ms, next_warning_ms;
+    double awaits_witness_until_ms; /* 0 unless the last attempt to join was told to wait */
 };
 
 struct script_call {
@@ -74,7 +74,7 @@ static void send_fenced(struct redis_client *redis, enum script script, const st
                         redis_reply_fn *on_reply, void *context)
 {
     AUTO_RESP struct resp_array all = {0};
-    resp_add(&all, ARGS(ARG_TEXT(redis->prefix), ARG_TEXT(redis->generation), ARG_TEXT(redis->token),
+    resp_add(&all, ARGS(ARG_TEXT(redis->address.prefix), ARG_TEXT(redis->generation), ARG_TEXT(redis->token),
                         ARG_NUMBER(redis->connection_number)));
     resp_add(&all, args);
     redis_connection_call(redis->connection, script, &all, on_reply, context);
@@ -223,7 +223,11 @@ static void become_member(struct redis_client *redis, int64_t revision, const re
     redis->is_member = redis->ever_joined = redis->joined = true;
     redis->next_warning_ms = 0;
     buffer_release(&redis->offers);
-    log_info("connected to Redis at %s", redis->address.label);
+    redis->awaits_witness_until_ms = 0;
+    log_info("connected to Redis at %s", redis_connection_label(redis->connection));
+    if (!redis->server.run_id[0])
+        log_warning(
+            "Redis gives no run_id in INFO, so a restart or failover that loses data may go unnoticed");
 
     const redisReply *refused = reply_at(result, 1), *session;
     for (size_t i = 0; (session = reply_at(refused, i)); i++)
@@ -260,6 +264,11 @@ static void on_join_reply(void *context, const redisReply *reply)
         report_loss(redis, REDIS_DATA_LOST);
     } else if (strcmp(status, "reclaimed") == 0) {
         report_loss(redis, REDIS_LEASE_LOST);
+    } else if (strcmp(status, "no_witness") == 0) {
+        if (redis->awaits_witness_until_ms == 0)
+            redis->awaits_witness_until_ms = clock_monotonic_ms() + (double)redis->settings->lease_ms;
+        redis_connection_reset(redis->connection,
+                               "it has taken over, and no daemon has yet confirmed that it has all the data");
     } else if (strcmp(status, "unknown_format") == 0) {
         error_set(&redis->failure, EPROTO,
                   "Redis at %s holds namespace %s in format %s, which this release cannot read",
@@ -268,6 +277,13 @@ static void on_join_reply(void *context, const redisReply *reply)
     } else if (reply) {
         redis_connection_reset(redis->connection, reply->type == REDIS_REPLY_ERROR ? reply->str : status);
     }
+}
+
+/* A server that has taken over from another usually has all the data, which an earlier member can confirm. */
+static bool may_await_witness(const struct redis_client *redis)
+{
+    return (redis->server.promotion[0] || redis->address.topology == REDIS_CLUSTER) &&
+           (redis->awaits_witness_until_ms == 0 || clock_monotonic_ms() < redis->awaits_witness_until_ms);
 }
 
 static void join(struct redis_client *redis)
@@ -290,7 +306,8 @@ static void join(struct redis_client *redis)
     redis->connection_number++;
     redis->joining = true;
     send_fenced(redis, SCRIPT_join,
-                ARGS(ARG_TEXT(redis->server.run_id), ARG_NUMBER(redis->server.keeps_log),
+                ARGS(ARG_TEXT(redis->server.run_id), ARG_TEXT(redis->server.promotion),
+                     ARG_NUMBER(redis->server.keeps_log), ARG_NUMBER(may_await_witness(redis)),
                      ARG_TEXT(spare_generation), ARG_TEXT(redis->seen_run_id),
                      ARG_NUMBER(redis->seen_revision), ARG_NUMBER(redis->renewed_at_ms),
                      ARG_NUMBER(redis->is_member), ARG_TEXT(is_worker ? "worker" : "dispatcher"),
@@ -350,21 +367,28 @@ static void on_message(void *context, const char *text)
         redis->hooks->woken(redis->context, text);
 }
 
+static void on_server_seen(void *context, const struct redis_endpoint *server)
+{
+    struct redis_client *redis = context;
+    if (redis->hooks->server_seen)
+        redis->hooks->server_seen(redis->context, server->host, (uint16_t)server->port);
+}
+
 int redis_client_new(struct event_base *base, const struct settings *settings, enum program program,
                      const struct redis_hooks *hooks, void *context, struct redis_client **redis,
                      struct error *error)
 {
-    static const struct redis_connection_hooks connection_hooks = {on_up, on_down, on_message};
+    static const struct redis_connection_hooks connection_hooks = {on_up, on_down, on_message,
+                                                                   on_server_seen};
     AUTO_FREE struct redis_client *made = NEW(struct redis_client);
     *made = (struct redis_client){settings, program, hooks, .context = context};
     if (token_generate(made->token, error) < 0 || redis_address_of(settings, &made->address, error) < 0)
         return -error->number;
 
     made->steps_due = trigger_new(base, send_steps, made);
-    made->prefix = alloc_printf("%s:", settings->namespace);
-    string_list_take(&made->channels, alloc_printf("%swake:%s", made->prefix, made->token));
+    string_list_take(&made->channels, alloc_printf("%swake:%s", made->address.prefix, made->token));
     if (program == PROGRAM_DISPATCHER)
-        string_list_take(&made->channels, alloc_printf("%swake:dispatchers", made->prefix));
+        string_list_take(&made->channels, alloc_printf("%swake:dispatchers", made->address.prefix));
     error_set(&made->failure, EAGAIN, "not yet connected to Redis at %s", made->address.label);
     made->connection = redis_connection_new(base, &made->address, &made->channels, &connection_hooks, made);
     int64_t interval_ms = MIN(settings->lease_ms / HEARTBEATS_PER_LEASE, LONGEST_HEARTBEAT_MS);
@@ -385,7 +409,6 @@ void redis_client_destroy(struct redis_client *redis)
     buffer_release(&redis->offers);
     string_list_release(&redis->channels);
     redis_address_release(&redis->address);
-    free(redis->prefix);
     free(redis);
 }
 

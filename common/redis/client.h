@@ -52,6 +52,9 @@ struct redis_hooks {
 
     /* The server's settings or its data's format rule it out. */
     void (*unusable)(void *context, const struct error *reason);
+
+    /* Optional. Names each server that Sentinels or cluster nodes report, again and again. */
+    void (*server_seen)(void *context, const char *host, uint16_t port);
 };
 
 /* The quotas in `settings` must have been checked. */

@@ -1,351 +1,293 @@
 /*
- *   WAITING -> RESOLVING -> HANDSHAKE -> UP
- *      ^___________|____________|________|__> BROKEN
+ *   WAITING -> FINDING -> HANDSHAKE -> UP
+ *      ^__________|___________|________|__> BROKEN
  *
- * hiredis frees a context from within its own callbacks, and calls every pending callback while it does. So a
- * fault only marks the connection as broken, and the loop closes it afterwards.
+ * A fault may show within a link's reply, where the link cannot be closed. So it only marks the connection as
+ * broken, and the loop closes both links afterwards.
  */
 #include "common/redis/connection.h"
 
 #include "common/alloc/alloc.h"
-#include "common/loop/offload.h"
+#include "common/base/clock.h"
+#include "common/redis/cluster_search.h"
+#include "common/redis/sentinels.h"
 
-#include <fcntl.h>
-#include <hiredis/adapters/libevent.h>
-#include <hiredis/async.h>
-#include <netdb.h>
 #include <sys/param.h>
 
 enum {
-    SILENCE_MS = 3000,
-    WATCH_MS = 500,
     FIRST_RETRY_MS = 10,
     LONGEST_RETRY_MS = 250, /* well within any lease */
+    STABLE_MS = 500,        /* a connection that has lasted this long is retried quickly again */
     DIGEST_SIZE = 41,
 };
 
 enum redis_state {
     STATE_WAITING,
-    STATE_RESOLVING,
+    STATE_FINDING,
     STATE_HANDSHAKE,
     STATE_UP,
     STATE_BROKEN,
 };
 
 struct redis_connection {
-    struct event_base *base;
     const struct redis_address *address;
     const struct string_list *channels;
     const struct redis_connection_hooks *hooks;
     void *context;
 
+    struct sentinels *sentinels;    /* NULL for any other topology */
+    struct cluster_search *cluster; /* likewise */
+    struct resp_array keys;         /* that each call declares */
+
     enum redis_state state;
-    redisAsyncContext *commands, *subscriber;
-    size_t unanswered;
-    size_t subscriptions_left;
-    int silent_checks;
+    struct redis_endpoint master;
+    struct redis_link *commands, *subscriber;
+    bool is_subscribed;
     struct redis_server server;
     char digests[SCRIPT_COUNT][DIGEST_SIZE];
     size_t scripts_loaded;
-
-    struct offload *resolver;
-    char numeric_host[NI_MAXHOST];
-    int resolver_failure;
-    unsigned attempts;
+    double up_since_ms;
 
     struct error reason;
-    bool fatal;
     int64_t retry_ms;
-    struct trigger *close_broken, *retry, *watch;
+    struct trigger *close_broken, *retry;
 };
 
-struct redis_command {
-    redis_reply_fn *on_reply;
-    void *context;
-};
+/* Faults. */
 
-PRINTF_LIKE(2, 3) static void fail(struct redis_connection *conn, const char *format, ...)
+static void fail_at(struct redis_connection *conn, const char *label, int number, const char *reason)
 {
     if (conn->state == STATE_BROKEN || conn->state == STATE_WAITING)
         return;
-    char reason[256];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(reason, sizeof reason, format, arguments);
-    va_end(arguments);
-    error_set(&conn->reason, EHOSTUNREACH, "cannot %s Redis at %s: %s", conn->fatal ? "use" : "reach",
-              conn->address->label, reason);
+    error_set(&conn->reason, number, "cannot %s Redis at %s: %s", number == EINVAL ? "use" : "reach", label,
+              reason);
+    if (conn->state == STATE_UP && clock_monotonic_ms() - conn->up_since_ms > STABLE_MS)
+        conn->retry_ms = FIRST_RETRY_MS;
     conn->state = STATE_BROKEN;
+    redis_link_fail(conn->commands, number, "%s", reason);
     trigger_soon(conn->close_broken);
+}
+
+static void fail(struct redis_connection *conn, int number, const char *reason)
+{
+    if (conn->sentinels && conn->state == STATE_HANDSHAKE)
+        sentinels_note_attempt(conn->sentinels, false);
+    if (number != EINVAL && number != EACCES)
+        number = conn->address->topology == REDIS_SINGLE ? EHOSTUNREACH : EAGAIN;
+    fail_at(conn, conn->master.label, number, reason);
 }
 
 void redis_connection_reset(struct redis_connection *conn, const char *reason)
 {
-    fail(conn, "%s", reason);
-}
-
-static void close_sockets(struct redis_connection *conn)
-{
-    if (conn->commands)
-        redisAsyncFree(TAKE_PTR(conn->commands));
-    if (conn->subscriber)
-        redisAsyncFree(TAKE_PTR(conn->subscriber));
+    fail(conn, EHOSTUNREACH, reason);
 }
 
 static void close_broken(void *context)
 {
     struct redis_connection *conn = context;
-    close_sockets(conn);
+    redis_link_close(conn->commands);
+    redis_link_close(conn->subscriber);
     conn->state = STATE_WAITING;
     trigger_after(conn->retry, conn->retry_ms);
     conn->retry_ms = MIN(2 * conn->retry_ms, LONGEST_RETRY_MS);
-    conn->hooks->down(conn->context, &conn->reason, TAKE_AND_LEAVE(conn->fatal, false));
+    conn->hooks->down(conn->context, &conn->reason, conn->reason.number == EINVAL);
 }
 
-/* hiredis frees the context after this, whether it had connected or not. */
-static void on_closed(const redisAsyncContext *socket, UNUSED int status)
+static void on_link_closed(void *context, const struct error *reason)
 {
-    struct redis_connection *conn = socket->data;
-    if (socket == conn->commands)
-        conn->commands = NULL;
-    if (socket == conn->subscriber)
-        conn->subscriber = NULL;
-    fail(conn, "%s", socket->err ? socket->errstr : "the connection was closed");
+    fail(context, reason->number, reason->message);
 }
 
-static void on_connected(const redisAsyncContext *socket, int status)
+/* These errors say that the call did nothing, and that the master must be found or prepared again. */
+static void on_refused(void *context, const char *error)
 {
-    if (status != REDIS_OK)
-        on_closed(socket, status);
+    static const struct {
+        const char *start, *reason;
+    } refusals[] = {
+        {"READONLY", "it has become a replica"},
+        {"MOVED ", "the namespace's hash slot is on another node"},
+        {"ASK ", SLOT_IS_MOVING},
+        {"TRYAGAIN", SLOT_IS_MOVING},
+        {"CLUSTERDOWN", "the cluster is down"},
+        {"NOSCRIPT", "it has dropped the scripts"},
+    };
+    for (size_t i = 0; i < LENGTH_OF(refusals); i++)
+        if (text_starts_with(error, refusals[i].start))
+            fail(context, EHOSTUNREACH, refusals[i].reason);
 }
 
-static void on_command_reply(redisAsyncContext *socket, void *reply, void *context)
-{
-    AUTO_FREE struct redis_command *call = context;
-    struct redis_connection *conn = socket->data;
-    conn->unanswered--;
-    conn->silent_checks = 0;
-    if (!reply)
-        fail(conn, "%s", socket->err ? socket->errstr : "the connection was closed");
-    call->on_reply(call->context, conn->state == STATE_BROKEN ? NULL : reply);
-}
-
-static void send_command(struct redis_connection *conn, redisAsyncContext *socket,
-                         const struct resp_arg *args, redis_reply_fn *on_reply, void *context)
-{
-    AUTO_RESP struct resp_array command = {0};
-    AUTO_BUFFER struct buffer wire = {0};
-    resp_add(&command, args);
-    resp_encode(&command, &wire);
-    alloc_require(!wire.failed);
-    struct redis_command *call = NEW(struct redis_command);
-    *call = (struct redis_command){on_reply, context};
-    conn->unanswered++;
-
-    /* hiredis refuses only while a socket is closing, and no command is sent once either has broken. */
-    alloc_require(redisAsyncFormattedCommand(socket, on_command_reply, call, wire.data, wire.size) ==
-                  REDIS_OK);
-}
-
-#define SEND(conn, socket, on_reply, ...) send_command(conn, socket, ARGS(__VA_ARGS__), on_reply, conn)
+/* Calls. */
 
 bool redis_connection_is_up(const struct redis_connection *conn)
 {
-    return conn->state == STATE_UP;
+    return conn->state == STATE_UP && redis_link_is_open(conn->commands);
+}
+
+const char *redis_connection_label(const struct redis_connection *conn)
+{
+    return conn->master.label;
 }
 
 void redis_connection_call(struct redis_connection *conn, enum script script, const struct resp_array *args,
                            redis_reply_fn *on_reply, void *context)
 {
-    send_command(conn, conn->commands,
-                 ARGS(ARG_TEXT("EVALSHA"), ARG_TEXT(conn->digests[script]), ARG_NUMBER(0), ARG_ALL(args)),
-                 on_reply, context);
+    redis_link_send(
+        conn->commands,
+        ARGS(ARG_TEXT("EVALSHA"), ARG_TEXT(conn->digests[script]), ARG_LIST(&conn->keys), ARG_ALL(args)),
+        on_reply, context);
 }
+
+static void on_message(void *context, const char *text)
+{
+    struct redis_connection *conn = context;
+    if (redis_connection_is_up(conn) && conn->hooks->message)
+        conn->hooks->message(conn->context, text);
+}
+
+/* The handshake. The scripts are loaded last, so every other command has been answered once they are. */
 
 static void come_up_if_ready(struct redis_connection *conn)
 {
-    if (conn->state != STATE_HANDSHAKE || conn->unanswered > 0 || conn->subscriptions_left > 0)
+    if (conn->state != STATE_HANDSHAKE || conn->scripts_loaded < SCRIPT_COUNT || !conn->is_subscribed ||
+        !redis_link_is_open(conn->commands))
         return;
     conn->state = STATE_UP;
+    conn->up_since_ms = clock_monotonic_ms();
+    if (conn->sentinels)
+        sentinels_note_attempt(conn->sentinels, true);
     conn->hooks->up(conn->context, &conn->server);
-}
-
-static bool check_reply(struct redis_connection *conn, const redisReply *reply)
-{
-    if (reply && reply->type == REDIS_REPLY_ERROR)
-        fail(conn, "%s", reply_string(reply));
-    return conn->state != STATE_BROKEN;
 }
 
 static void on_accepted(void *context, const redisReply *reply)
 {
-    if (check_reply(context, reply))
-        come_up_if_ready(context);
+    const struct redis_connection *conn = context;
+    if (reply && reply->type == REDIS_REPLY_ERROR)
+        redis_link_fail_with(conn->commands, reply->str);
 }
 
-static void read_info_field(const char *info, const char *name, char *value, size_t size)
-{
-    const char *at = strstr(info, name);
-    at = at ? at + strlen(name) : "";
-    snprintf(value, size, "%.*s", (int)strcspn(at, "\r\n"), at);
-}
-
-/* No key has a time to live, so only the allkeys policies can drop one. */
+/* A server that refuses INFO is used all the same. If it refuses everything, the next command says why. */
 static void on_info(void *context, const redisReply *reply)
 {
     struct redis_connection *conn = context;
-    if (!check_reply(conn, reply))
-        return;
-    char policy[64];
-    read_info_field(reply_string(reply), "\nrun_id:", conn->server.run_id, sizeof conn->server.run_id);
-    conn->server.keeps_log = strstr(reply_string(reply), "\naof_enabled:1") != NULL;
-    read_info_field(reply_string(reply), "\nmaxmemory_policy:", policy, sizeof policy);
-    conn->fatal = strncmp(policy, "allkeys", strlen("allkeys")) == 0;
-    if (conn->fatal)
-        fail(conn, "its maxmemory-policy is %s, which could evict jobs and leases; set it to noeviction",
-             policy);
-    come_up_if_ready(conn);
+    struct error error;
+    if (reply && redis_server_parse(reply_string(reply), conn->address->topology, &conn->server, &error) < 0)
+        fail(conn, error.number, error.message);
 }
 
 static void on_script_loaded(void *context, const redisReply *reply)
 {
     struct redis_connection *conn = context;
-    if (!check_reply(conn, reply))
+    on_accepted(conn, reply);
+    if (!redis_link_is_open(conn->commands))
         return;
     snprintf(conn->digests[conn->scripts_loaded++], DIGEST_SIZE, "%s", reply_string(reply));
+    if (conn->scripts_loaded == 1)
+        redis_link_open_beside(conn->subscriber, conn->commands);
     come_up_if_ready(conn);
 }
 
-static void on_published(redisAsyncContext *socket, void *reply, UNUSED void *context)
-{
-    struct redis_connection *conn = socket->data;
-    const char *kind = reply_text(reply, 0);
-    if (!reply || !check_reply(conn, reply))
-        return;
-    if (strcmp(kind, "message") == 0 && conn->state == STATE_UP && conn->hooks->message) {
-        conn->hooks->message(conn->context, reply_text(reply, 2));
-    } else if (strcmp(kind, "subscribe") == 0) {
-        conn->subscriptions_left--;
-        come_up_if_ready(conn);
-    }
-}
-
-/* hiredis 0.14 takes an error on a subscribed socket for its end, so SUBSCRIBE waits for a PING's reply. */
-static void on_subscriber_ready(void *context, const redisReply *reply)
+static void on_commands_opened(void *context)
 {
     struct redis_connection *conn = context;
-    for (size_t i = 0; i < conn->channels->count && check_reply(conn, reply); i++)
-        redisAsyncCommand(conn->subscriber, on_published, NULL, "SUBSCRIBE %s", conn->channels->items[i]);
-}
-
-static redisAsyncContext *open_socket(struct redis_connection *conn)
-{
-    const struct redis_address *address = conn->address;
-    redisAsyncContext *socket = alloc_checked(redisAsyncConnect(conn->numeric_host, address->port));
-    if (socket->err || (address->tls && !redis_tls_start(address, &socket->c))) {
-        fail(conn, "%s", socket->c.errstr);
-        redisAsyncFree(socket);
-        return NULL;
-    }
-    socket->data = conn;
-    fcntl(socket->c.fd, F_SETFD, FD_CLOEXEC);
-    redisEnableKeepAlive(&socket->c);
-    redisLibeventAttach(socket, conn->base);
-    redisAsyncSetConnectCallback(socket, on_connected);
-    redisAsyncSetDisconnectCallback(socket, on_closed);
-    if (address->password && address->user)
-        SEND(conn, socket, on_accepted, ARG_TEXT("AUTH"), ARG_TEXT(address->user),
-             ARG_TEXT(address->password));
-    else if (address->password)
-        SEND(conn, socket, on_accepted, ARG_TEXT("AUTH"), ARG_TEXT(address->password));
-    return socket;
-}
-
-static void start_handshake(struct redis_connection *conn)
-{
-    conn->state = STATE_HANDSHAKE;
-    conn->scripts_loaded = 0;
-    conn->silent_checks = 0;
-    conn->subscriptions_left = conn->channels->count;
-    if (!(conn->commands = open_socket(conn)) || !(conn->subscriber = open_socket(conn)))
-        return;
-
+    redis_link_send(conn->commands, ARGS(ARG_TEXT("INFO")), on_info, conn);
     if (conn->address->database != 0)
-        SEND(conn, conn->commands, on_accepted, ARG_TEXT("SELECT"), ARG_NUMBER(conn->address->database));
-    SEND(conn, conn->commands, on_info, ARG_TEXT("INFO"));
+        redis_link_send(conn->commands, ARGS(ARG_TEXT("SELECT"), ARG_NUMBER(conn->address->database)),
+                        on_accepted, conn);
     for (int script = 0; script < SCRIPT_COUNT; script++) {
         AUTO_BUFFER struct buffer source = {0};
         script_source(script, &source);
         alloc_require(!source.failed);
-        SEND(conn, conn->commands, on_script_loaded, ARG_TEXT("SCRIPT"), ARG_TEXT("LOAD"),
-             ARG_TEXT(source.data));
+        redis_link_send(conn->commands, ARGS(ARG_TEXT("SCRIPT"), ARG_TEXT("LOAD"), ARG_TEXT(source.data)),
+                        on_script_loaded, conn);
     }
-    SEND(conn, conn->subscriber, on_subscriber_ready, ARG_TEXT("PING"));
 }
 
-/* Runs on a thread. Each attempt takes the name's next address, since localhost may have two. */
-static void resolve(void *context)
+static void on_subscriber_opened(void *context)
 {
-    struct redis_connection *conn = context;
-    struct addrinfo *found;
-    conn->resolver_failure =
-        getaddrinfo(conn->address->host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
-    if (conn->resolver_failure)
-        return;
-    const struct addrinfo *chosen = found;
-    for (unsigned skip = conn->attempts++ % 1024; skip > 0; skip--)
-        chosen = chosen->ai_next ? chosen->ai_next : found;
-    conn->resolver_failure = getnameinfo(chosen->ai_addr, chosen->ai_addrlen, conn->numeric_host,
-                                         sizeof conn->numeric_host, NULL, 0, NI_NUMERICHOST);
-    freeaddrinfo(found);
+    const struct redis_connection *conn = context;
+    redis_link_subscribe(conn->subscriber, string_list_items(conn->channels));
 }
 
-static void on_resolved(void *context)
+static void on_subscribed(void *context)
 {
     struct redis_connection *conn = context;
-    if (conn->resolver_failure)
-        fail(conn, "%s", gai_strerror(conn->resolver_failure));
+    conn->is_subscribed = true;
+    come_up_if_ready(conn);
+}
+
+/* Finding the master. */
+
+static void on_server_seen(void *context, const struct redis_endpoint *server)
+{
+    const struct redis_connection *conn = context;
+    if (conn->hooks->server_seen)
+        conn->hooks->server_seen(conn->context, server);
+}
+
+static void on_master_found(void *context, const struct redis_endpoint *master)
+{
+    struct redis_connection *conn = context;
+    if (conn->state == STATE_FINDING) {
+        on_server_seen(conn, master);
+        conn->master = *master;
+        conn->state = STATE_HANDSHAKE;
+        conn->scripts_loaded = 0;
+        conn->is_subscribed = false;
+        redis_link_open(conn->commands, master, &conn->address->login);
+    } else if (!redis_endpoint_equal(master, &conn->master)) {
+        AUTO_FREE char *reason = alloc_printf("Sentinel has made %s the master", master->label);
+        fail_at(conn, conn->master.label, EAGAIN, reason);
+    }
+}
+
+/* A reason names each server that it is about, so only the first seed goes before it. */
+static void on_master_missing(void *context, const struct error *reason)
+{
+    struct redis_connection *conn = context;
+    fail_at(conn, conn->address->seeds[0].label, reason->number, reason->message);
+}
+
+static void find_master(void *context)
+{
+    struct redis_connection *conn = context;
+    conn->state = STATE_FINDING;
+    if (conn->sentinels)
+        sentinels_find_master(conn->sentinels);
+    else if (conn->cluster)
+        cluster_search_start(conn->cluster);
     else
-        start_handshake(conn);
-}
-
-static void start_connecting(void *context)
-{
-    struct redis_connection *conn = context;
-    conn->state = STATE_RESOLVING;
-    if (!offload_start(conn->resolver))
-        fail(conn, "no thread to look up its name");
-}
-
-/* Counts checks rather than time, so that a process that was itself frozen does not blame Redis. */
-static void watch_for_silence(void *context)
-{
-    struct redis_connection *conn = context;
-    bool expects_reply = conn->state == STATE_HANDSHAKE || (conn->state == STATE_UP && conn->unanswered > 0);
-    conn->silent_checks = expects_reply ? conn->silent_checks + 1 : 0;
-    if (conn->silent_checks > SILENCE_MS / WATCH_MS)
-        fail(conn, "no answer for %d seconds", SILENCE_MS / 1000);
-    else if (conn->state == STATE_UP)
-        conn->retry_ms = FIRST_RETRY_MS;
+        on_master_found(conn, &conn->address->seeds[0]);
 }
 
 struct redis_connection *redis_connection_new(struct event_base *base, const struct redis_address *address,
                                               const struct string_list *channels,
                                               const struct redis_connection_hooks *hooks, void *context)
 {
+    static const struct redis_link_hooks command_hooks = {on_commands_opened, on_link_closed,
+                                                          .refused = on_refused};
+    static const struct redis_link_hooks subscriber_hooks = {
+        on_subscriber_opened, on_link_closed, .subscribed = on_subscribed, .message = on_message};
+    static const struct discovery_hooks discovery_hooks = {on_master_found, on_master_missing,
+                                                           on_server_seen};
     struct redis_connection *conn = NEW(struct redis_connection);
     *conn = (struct redis_connection){
-        .base = base,
         .address = address,
         .channels = channels,
         .hooks = hooks,
         .context = context,
-        .resolver = offload_new(base, resolve, on_resolved, conn),
+        .commands = redis_link_new(base, address, &command_hooks, conn),
+        .subscriber = redis_link_new(base, address, &subscriber_hooks, conn),
         .retry_ms = FIRST_RETRY_MS,
         .close_broken = trigger_new(base, close_broken, conn),
-        .retry = trigger_new(base, start_connecting, conn),
-        .watch = trigger_new_periodic(base, WATCH_MS, watch_for_silence, conn),
+        .retry = trigger_new(base, find_master, conn),
     };
+    if (address->topology == REDIS_SENTINEL)
+        conn->sentinels = sentinels_new(base, address, &discovery_hooks, conn);
+    if (address->topology == REDIS_CLUSTER) {
+        AUTO_FREE char *key = alloc_printf("%s" ABSENT_KEY, address->prefix);
+        resp_add(&conn->keys, ARGS(ARG_TEXT(key)));
+        conn->cluster = cluster_search_new(base, address, &discovery_hooks, conn);
+    }
     trigger_soon(conn->retry);
     return conn;
 }
@@ -353,10 +295,22 @@ struct redis_connection *redis_connection_new(struct event_base *base, const str
 void redis_connection_destroy(struct redis_connection *conn)
 {
     conn->state = STATE_BROKEN;
-    close_sockets(conn);
-    offload_destroy(conn->resolver);
+    redis_link_close(conn->commands);
+    redis_link_destroy(conn->subscriber);
+    redis_link_destroy(conn->commands);
+    sentinels_destroy(conn->sentinels);
+    cluster_search_destroy(conn->cluster);
+    resp_release(&conn->keys);
     trigger_destroy(conn->close_broken);
     trigger_destroy(conn->retry);
-    trigger_destroy(conn->watch);
     free(conn);
+}
+
+int redis_connection_extra_descriptors(const char *url)
+{
+    CLEANUP(redis_address_release) struct redis_address address = {0};
+    struct error error;
+    if (redis_address_parse(url, &address, &error) < 0 || address.topology == REDIS_SINGLE)
+        return 0;
+    return address.topology == REDIS_SENTINEL ? MAX_SENTINELS * SENTINEL_DESCRIPTORS : MAX_PROBES;
 }

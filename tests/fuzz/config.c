@@ -30,5 +30,7 @@ void fuzz_one(struct slice input)
 
     CLEANUP(redis_address_release) struct redis_address address = {0};
     if (settings.redis && redis_address_parse(settings.redis, &address, &error) >= 0)
-        REQUIRE(address.host && address.port > 0 && address.port <= UINT16_MAX);
+        for (size_t i = 0; i < address.seed_count; i++)
+            REQUIRE(address.seeds[i].host[0] && address.seeds[i].port > 0 &&
+                    address.seeds[i].port <= UINT16_MAX);
 }

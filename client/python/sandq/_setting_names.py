@@ -11,6 +11,7 @@ DAEMON_VALUES = """
     inbox_partitions max_poll_interval_ms
     max_sessions max_spool_mib max_timeout_ms memory_mib network oci_runtime overcommit_percent
     own_blobs placement_wait_ms prewarm profiles pull_timeout_ms redis_ca redis_cert redis_key
+    redis_sentinel_user
     registry_auth reply_topics runtime s3_credentials_command s3_credentials_file s3_profile
     s3_endpoint s3_region slots spool_dir state_dir
     upload_wait_ms warm warm_mib warm_templates window_bytes window_jobs
@@ -24,5 +25,6 @@ DAEMON_LISTS = """
 
 # Those that also have a name that ends in `_file`.
 DAEMON_SECRETS = """
-    npm_registry npm_token pip_index redis redis_password s3_access_key s3_secret_key s3_session_token
+    npm_registry npm_token pip_index redis redis_password redis_sentinel_password
+    s3_access_key s3_secret_key s3_session_token
 """.split()

@@ -4,9 +4,11 @@
 --   'ok'              with {generation, the sessions that the caller must destroy}
 --   'new_generation'  with {generation}: the data that the caller knew is gone
 --   'reclaimed'       the caller's lease was ended
+--   'no_witness'      the server has taken over, and the caller should wait for a member that knew the old one
 --   'unknown_format'  with {format}
 
-local run_id, keeps_log, spare_generation = next_text(), next_flag(), next_text()
+local run_id, promotion, keeps_log, may_wait = next_text(), next_text(), next_flag(), next_flag()
+local spare_generation = next_text()
 local seen_run_id, seen_revision, renewed_at = next_text(), next_number(), next_number()
 local was_member = next_flag()
 local kind, id, lease_ms, slots, max_sessions = next_text(), next_text(), next_number(), next_text(), next_text()
@@ -17,6 +19,10 @@ local function next_session()
 end
 
 local held_jobs, held_sessions = next_list(next_text), next_list(next_session)
+
+-- Each member that has not joined since a takeover -> the revision that the new server began with.
+local witnesses_key = prefix .. 'witnesses'
+local MAX_WITNESSES = 4096 -- a member that died with its server stays listed
 
 local function begin_generation()
     call('DEL', meta_key)
@@ -30,6 +36,11 @@ local function discard_data()
         remember_end(name, 'session_lost', now() - 1) -- as presume_lost()
     end
     local kept = { [ended_key] = 1, [ended_at_key] = 1, [prefix .. 'scopes'] = 1, [prefix .. 'scopes-at'] = 1 }
+    -- The witnesses that remain were reclaimed after the takeover, and must not restore their sessions.
+    for _, member in ipairs(call('ZRANGE', members_key, 0, -1)) do
+        call('HDEL', witnesses_key, member)
+    end
+    kept[witnesses_key] = 1
     local cursor = '0'
     repeat
         local page = call('SCAN', cursor, 'MATCH', prefix .. '*', 'COUNT', 1000)
@@ -42,19 +53,41 @@ local function discard_data()
     until cursor == '0'
 end
 
--- A Redis that restarts from a snapshot, or a replica that takes over, has the generation but not the latest changes.
--- The first caller notes the restored revision, and any caller that saw a later one proves the loss. If the first
--- caller is a new process, all witnesses may have died with Redis, so only an append-only log is trusted.
+-- A takeover is a restart, a failover or a resharding. A master that fails back keeps its run id, so promotions count.
+local function is_takeover(meta)
+    return run_id ~= '' and meta.run_id ~= run_id or promotion ~= '' and meta.promotion and meta.promotion ~= promotion
+end
+
+-- A witness keeps the revision of the first takeover that it missed. It is fenced, in case its connection has survived.
+local function note_takeover(meta)
+    meta.restored = meta.revision or 0
+    call('HSET', meta_key, 'run_id', run_id, 'promotion', promotion, 'restored', meta.restored)
+    if call('HLEN', witnesses_key) > MAX_WITNESSES then
+        call('DEL', witnesses_key)
+    end
+    for _, member in ipairs(call('ZRANGE', members_key, 0, -1)) do
+        call('HSETNX', witnesses_key, member, meta.restored)
+        call('HSET', member_key(member), CONNECTION_FIELD, 0)
+    end
+    grant_grace(math.huge)
+end
+
+-- After a takeover, the server may have the generation but not the latest changes. The first caller notes the restored
+-- revision, and any caller that saw a later one proves the loss. If the first caller is a new process, all witnesses
+-- may have died with Redis, so only an append-only log is trusted.
 local function was_rolled_back(meta)
-    if meta.run_id ~= run_id then
+    if is_takeover(meta) then
         if not was_member and not keeps_log then
             return true
         end
-        meta.restored = meta.revision or 0
-        call('HSET', meta_key, 'run_id', run_id, 'restored', meta.restored)
-        grant_grace(math.huge)
+        note_takeover(meta)
     end
-    return meta.generation == generation and seen_run_id ~= run_id and seen_revision > (tonumber(meta.restored) or 0)
+    if meta.generation ~= generation then
+        -- Data that still lists the caller is of a generation that the caller has left.
+        return generation ~= '' and call('EXISTS', member_key(me)) == 1
+    end
+    local restored = call('HGET', witnesses_key, me) or seen_run_id ~= run_id and (meta.restored or 0) or meta.revision
+    return seen_revision > (tonumber(restored) or 0)
 end
 
 local function was_ended_since_the_loss(name)
@@ -69,7 +102,7 @@ local function may_have_been_reclaimed()
 end
 
 local function restore_sessions(refused)
-    local is_stale = may_have_been_reclaimed()
+    local is_stale = may_have_been_reclaimed() or call('HEXISTS', witnesses_key, me) == 1
     for _, listed in ipairs(held_sessions) do
         local session = load_session(listed.name)
         if session.owner ~= me and (session.owner or is_stale or was_ended_since_the_loss(session.name)) then
@@ -132,15 +165,19 @@ local function load_quotas()
 end
 
 allow_when_full()
-local meta = load_hash(meta_key, { 'format', 'generation', 'run_id', 'revision', 'restored' })
+local meta = load_hash(meta_key, { 'format', 'generation', 'run_id', 'promotion', 'revision', 'restored' })
 if meta.format and meta.format ~= FORMAT then
     return { 'unknown_format', 0, { meta.format } }
+end
+if may_wait and not was_member and not keeps_log and is_takeover(meta) and first_of(members_key) then
+    return { 'no_witness', 0 }
 end
 if not meta.generation or was_rolled_back(meta) then
     discard_data()
     begin_generation()
     meta.generation = spare_generation
 end
+call('HSETNX', meta_key, 'promotion', promotion)
 note_contact()
 
 if generation ~= '' and generation ~= meta.generation then
@@ -168,5 +205,6 @@ if was_member then
 else
     restore_sessions(refused)
 end
+call('HDEL', witnesses_key, me)
 bump_revision()
 return succeed({ meta.generation, refused })

@@ -47,6 +47,10 @@ class Cluster(Service):
     def daemons(self) -> list[Daemon]:
         return self.dispatchers + self.workers
 
+    def set_flags(self, **flags: Any) -> None:
+        """Gives these to the daemons that start from now on. A new `redis` does not change `self.redis`."""
+        self._flags = {**self._flags, **flags}
+
     def start(self, dispatchers: int, workers: int) -> None:
         started = [self.add_dispatcher(wait=False) for _ in range(dispatchers)]
         started += [self.add_worker(wait=False) for _ in range(workers)]

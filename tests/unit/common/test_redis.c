@@ -71,9 +71,9 @@ TEST(a_url_gives_its_parts_and_a_label_with_no_secret)
     CLEANUP(redis_address_release) struct redis_address address = {0};
     struct error error;
     assert_int_equal(redis_address_parse("redis://me:p%40ss@[::1]:7000/2", &address, &error), 0);
-    assert_string_equal(address.host, "::1");
-    assert_string_equal(address.user, "me");
-    assert_string_equal(address.password, "p@ss");
+    assert_string_equal(address.seeds[0].host, "::1");
+    assert_string_equal(address.login.user, "me");
+    assert_string_equal(address.login.password, "p@ss");
     assert_int_equal(address.database, 2);
     assert_string_equal(address.label, "[::1]:7000");
 }

@@ -1,9 +1,14 @@
 #include "worker/frontend/queue/drain_command.h"
 
 #include "common/alloc/alloc.h"
+#include "common/base/clock.h"
 #include "common/redis/connection.h"
 
 #include <inttypes.h>
+
+enum {
+    FAILOVER_WAIT_MS = 15000,
+};
 
 struct drain_request {
     const struct settings *settings;
@@ -11,6 +16,7 @@ struct drain_request {
     struct event_base *base;
     struct redis_address address;
     struct redis_connection *connection;
+    double give_up_at_ms;
     int64_t sessions;
     struct error failure;
 };
@@ -21,12 +27,13 @@ static void on_reply(void *context, const redisReply *reply)
     if (!reply)
         return; /* on_down() gets the reason */
     const redisReply *workers = reply_at(reply, 2);
+    const char *server = redis_connection_label(drain->connection);
     if (reply->type == REDIS_REPLY_ERROR)
-        error_set(&drain->failure, EIO, "Redis at %s: %s", drain->address.label, reply->str);
+        error_set(&drain->failure, EIO, "Redis at %s: %s", server, reply->str);
     else if (!workers)
         error_set(&drain->failure, EPROTO,
-                  "Redis at %s holds namespace %s in a format that this release cannot read",
-                  drain->address.label, drain->settings->namespace);
+                  "Redis at %s holds namespace %s in a format that this release cannot read", server,
+                  drain->settings->namespace);
     else if (reply_count(workers) == 0)
         error_set(&drain->failure, ENOENT, "namespace %s has no worker '%.100s'; `sandq status` lists them",
                   drain->settings->namespace, drain->id);
@@ -39,16 +46,17 @@ static void on_reply(void *context, const redisReply *reply)
 static void on_up(void *context, UNUSED const struct redis_server *server)
 {
     struct drain_request *drain = context;
-    AUTO_FREE char *prefix = alloc_printf("%s:", drain->settings->namespace);
     AUTO_RESP struct resp_array args = {0};
-    resp_add(&args, ARGS(ARG_TEXT(prefix), ARG_TEXT(""), ARG_TEXT(""), ARG_TEXT(""), ARG_TEXT(drain->id),
-                         ARG_NUMBER(drain->settings->deadline_ms)));
+    resp_add(&args, ARGS(ARG_TEXT(drain->address.prefix), ARG_TEXT(""), ARG_TEXT(""), ARG_TEXT(""),
+                         ARG_TEXT(drain->id), ARG_NUMBER(drain->settings->deadline_ms)));
     redis_connection_call(drain->connection, SCRIPT_drain, &args, on_reply, drain);
 }
 
 static void on_down(void *context, const struct error *reason, UNUSED bool fatal)
 {
     struct drain_request *drain = context;
+    if (reason->number == EAGAIN && clock_monotonic_ms() < drain->give_up_at_ms)
+        return;
     drain->failure = *reason;
     event_base_loopbreak(drain->base);
 }
@@ -57,10 +65,11 @@ int drain_command(const struct settings *settings, const char *id)
 {
     static const struct redis_connection_hooks hooks = {.up = on_up, .down = on_down};
     AUTO_STRING_LIST struct string_list channels = {0};
-    string_list_take(&channels, alloc_printf("%s:wake:nobody", settings->namespace));
     CLEANUP(event_base_free_at) struct event_base *base = loop_new();
     struct drain_request drain = {.settings = settings, .id = id, .base = base};
     if (redis_address_of(settings, &drain.address, &drain.failure) == 0) {
+        drain.give_up_at_ms = clock_monotonic_ms() + FAILOVER_WAIT_MS;
+        string_list_take(&channels, alloc_printf("%swake:nobody", drain.address.prefix));
         drain.connection = redis_connection_new(base, &drain.address, &channels, &hooks, &drain);
         event_base_dispatch(base);
         redis_connection_destroy(drain.connection);
