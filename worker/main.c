@@ -25,9 +25,11 @@ static const struct daemon worker = {
         "       sandq-worker --stdio [SETTING...]   run JSON lines from stdin, with no servers\n"
         "       sandq-worker doctor                 say what this machine can enforce\n"
         "       sandq-worker drain ID [--deadline-ms N]   have a running worker take nothing new, then stop\n"
+        "       sandq-worker drain --wait [--deadline-ms N]   drain the worker of --state-dir, and wait for "
+        "it\n"
         "       sandq-worker image import NAME SOURCE\n"
         "       sandq-worker image list | remove NAME   the native runtime's images\n",
-    .modes = (const char *const[]){"--stdio", NULL},
+    .modes = (const char *const[]){"--stdio", "--wait", NULL},
 };
 
 /* The runtime forks, so it is opened first, before anything can have started a thread. */
@@ -73,6 +75,23 @@ static int serve(struct settings *settings, frontend_fn *frontend)
     return EXIT_FAILURE;
 }
 
+static int drain(const struct settings *settings, const char *const *words, size_t count)
+{
+    struct error error;
+    const bool waits =
+        count > 0 && (strcmp(words[0], "--wait") == 0 || strcmp(words[count - 1], "--wait") == 0);
+    if (count == 0)
+        error_set(&error, EINVAL, "drain needs a worker's ID, as `sandq status` lists them, or --wait");
+    else if (waits && (count > 1 || !settings->state_dir))
+        error_set(&error, EINVAL,
+                  "drain --wait takes no ID, and needs the --state-dir of a worker on this machine");
+    else if (count > 1)
+        error_set(&error, EINVAL, "unexpected '%s'", words[count - 1]);
+    else
+        return waits ? drain_and_wait_command(settings) : drain_command(settings, words[0]);
+    return daemon_refuse(&worker, &error);
+}
+
 int main(int argc, char **argv)
 {
     AUTO_SETTINGS struct settings settings = {0};
@@ -88,12 +107,8 @@ int main(int argc, char **argv)
         return serve(&settings, queue_frontend_run);
     if (strcmp(words.items[0], "image") == 0)
         return image_command(&settings, string_list_items(&words) + 1, words.count - 1);
-    if (words.count == 2 && strcmp(words.items[0], "drain") == 0)
-        return drain_command(&settings, words.items[1]);
-    if (words.count == 1 && strcmp(words.items[0], "drain") == 0) {
-        error_set(&error, EINVAL, "drain needs a worker's ID, as `sandq status` lists them");
-        return daemon_refuse(&worker, &error);
-    }
+    if (strcmp(words.items[0], "drain") == 0)
+        return drain(&settings, string_list_items(&words) + 1, words.count - 1);
     if (words.count == 1 && strcmp(words.items[0], "doctor") == 0)
         return runtime_doctor(&settings, stdout) ? EXIT_SUCCESS : EXIT_FAILURE;
     if (words.count == 1 && strcmp(words.items[0], "--stdio") == 0) {

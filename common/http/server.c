@@ -126,9 +126,12 @@ static void reply_json(struct evhttp_request *request, int status, json_t *body)
     http_reply(request, status, "application/json", buffer_slice(&text));
 }
 
-static void on_healthz(struct evhttp_request *request, UNUSED void *context)
+static void on_healthz(struct evhttp_request *request, void *context)
 {
-    reply_json(request, HTTP_OK, json_pack("{sb}", "alive", true));
+    const struct http_server *server = context;
+    struct error reason;
+    bool alive = server->check_ready(server->context, &reason) != -ENOTRECOVERABLE;
+    reply_json(request, alive ? HTTP_OK : HTTP_UNAVAILABLE, json_pack("{sb}", "alive", alive));
 }
 
 static void on_readyz(struct evhttp_request *request, void *context)

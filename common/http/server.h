@@ -10,7 +10,7 @@
 struct http_server;
 struct evhttp_request;
 
-/* Fails, with the reason, while the daemon cannot do its work. */
+/* Fails, with the reason, while the daemon cannot do its work: with ENOTRECOVERABLE if it needs a restart. */
 typedef int readiness_fn(void *context, struct error *reason);
 
 /* `address` is HOST:PORT, [V6]:PORT or :PORT. */

@@ -159,11 +159,16 @@ void redis_call_step(struct redis_client *redis, const struct resp_arg *args, st
 
 /* Heartbeats. */
 
+static void log_draining(int64_t deadline_ms)
+{
+    log_info("draining: taking nothing new, and waiting up to %lld ms for its sessions to end",
+             (long long)MAX(deadline_ms, 0));
+}
+
 static void note_draining(struct redis_client *redis, int64_t until_ms, int64_t sessions)
 {
     if (TAKE_AND_LEAVE(redis->drain_until_ms, until_ms) != until_ms)
-        log_info("draining: taking nothing new, and waiting up to %lld ms for its sessions to end",
-                 (long long)MAX(until_ms - redis->renewed_at_ms, 0));
+        log_draining(until_ms - redis->renewed_at_ms);
     if (sessions == 0 || redis->renewed_at_ms >= until_ms)
         redis->hooks->drained(redis->context);
 }
@@ -198,9 +203,35 @@ void redis_send_heartbeat(struct redis_client *redis)
                HANDLER(decode_heartbeat, NULL, redis));
 }
 
-static void on_heartbeat_due(void *redis)
+/* While Redis is away no session is placed, so the worker can tell by itself that it is drained. */
+static bool is_drained_without_redis(const struct redis_client *redis)
 {
+    if (!redis_is_draining(redis) || redis_is_joined_or_joining(redis))
+        return false;
+    struct held_work held = {0};
+    redis->hooks->list_held_work(redis->context, &held);
+    const bool has_sessions = held.sessions.count > 0;
+    resp_release(&held.jobs);
+    resp_release(&held.sessions);
+    return !has_sessions || redis_now_ms(redis) >= redis->drain_until_ms;
+}
+
+static void on_heartbeat_due(void *context)
+{
+    struct redis_client *redis = context;
+    if (is_drained_without_redis(redis))
+        redis->hooks->drained(redis->context);
     redis_send_heartbeat(redis);
+}
+
+/* The heartbeat tells Redis. The last renewal stands in for this machine's clock if that is behind. */
+void redis_drain(struct redis_client *redis, int64_t deadline_ms)
+{
+    if (redis_is_draining(redis))
+        return;
+    redis->drain_until_ms = MAX(redis_now_ms(redis), redis->renewed_at_ms) + deadline_ms;
+    log_draining(deadline_ms);
+    on_heartbeat_due(redis);
 }
 
 /* Joining and leaving. */

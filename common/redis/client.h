@@ -47,7 +47,7 @@ struct redis_hooks {
     /* There may be work. `partition` is empty, or names a partition whose window has changed. */
     void (*woken)(void *context, const char *partition);
 
-    /* Runs at each heartbeat of a draining worker that has no session left or is past its deadline. */
+    /* Runs whenever a heartbeat is due, if a draining worker has no session left or is past its deadline. */
     void (*drained)(void *context);
 
     /* The server's settings or its data's format rule it out. */
@@ -73,6 +73,9 @@ bool redis_is_joined(const struct redis_client *redis);
  * be made then too, or Redis would go on believing that the member has it.
  */
 bool redis_is_joined_or_joining(const struct redis_client *redis);
+
+/* Drains this worker, whether or not Redis can be reached. A drain that is under way keeps its deadline. */
+void redis_drain(struct redis_client *redis, int64_t deadline_ms);
 
 bool redis_is_draining(const struct redis_client *redis);
 int redis_check_health(const struct redis_client *redis, struct error *error);

@@ -3,6 +3,7 @@
 #include "common/alloc/alloc.h"
 #include "common/base/clock.h"
 #include "common/redis/connection.h"
+#include "worker/frontend/queue/drain_socket.h"
 
 #include <inttypes.h>
 
@@ -59,6 +60,15 @@ static void on_down(void *context, const struct error *reason, UNUSED bool fatal
         return;
     drain->failure = *reason;
     event_base_loopbreak(drain->base);
+}
+
+int drain_and_wait_command(const struct settings *settings)
+{
+    struct error error;
+    if (drain_socket_request(settings->state_dir, settings->deadline_ms, &error) == 0)
+        return EXIT_SUCCESS;
+    fprintf(stderr, "sandq-worker: %s\n", error.message);
+    return EXIT_FAILURE;
 }
 
 int drain_command(const struct settings *settings, const char *id)

@@ -1,7 +1,10 @@
-/* `sandq-worker drain ID`, which tells a worker through Redis to take nothing new. */
+/* `sandq-worker drain`, which tells a worker to take nothing new. Both forms return the exit code. */
 #pragma once
 
 #include "common/config/settings.h"
 
-/* Blocks until Redis has the order, and returns the exit code. */
+/* `drain ID` blocks until Redis has the order. */
 int drain_command(const struct settings *settings, const char *id);
+
+/* `drain --wait` blocks until the worker that has the state folder has stopped. */
+int drain_and_wait_command(const struct settings *settings);

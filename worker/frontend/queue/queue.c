@@ -13,6 +13,7 @@
 #include "common/protocol/limits.h"
 #include "common/protocol/session_key.h"
 #include "worker/executor/events.h"
+#include "worker/frontend/queue/drain_socket.h"
 #include "worker/frontend/queue/memory_budget.h"
 
 #include <event2/http.h>
@@ -39,6 +40,7 @@ struct queue_front {
     const struct settings *settings;
     struct executor *executor;
     struct cluster_member member;
+    struct drain_socket *drain_socket; /* NULL without a state folder */
 
     LIST_HEAD(, claimed_job) claims;
     struct trigger *step, *health_check, *backoff_end, *ask_again;
@@ -418,9 +420,16 @@ static void publish_event(void *event_publisher, const struct event_record *reco
     event_publisher_publish(event_publisher, record);
 }
 
+static void on_drain_ordered(void *context, int64_t deadline_ms)
+{
+    struct queue_front *front = context;
+    redis_drain(front->member.redis, deadline_ms);
+}
+
 static void queue_front_release(struct queue_front *front)
 {
     executor_set_event_sink(front->executor, NULL, NULL);
+    drain_socket_close(front->drain_socket);
     member_close(&front->member);
     for (struct claimed_job *claim = LIST_FIRST(&front->claims), *next; claim; claim = next) {
         next = LIST_NEXT(claim, link);
@@ -463,6 +472,10 @@ int queue_frontend_run(struct event_base *base, const struct settings *settings,
 
     if (member_open(&front.member, base, settings, PROGRAM_WORKER, &member_hooks, &front, error) < 0)
         return -error->number;
+    /* A state folder that cannot hold a socket is still good for all else. */
+    if (settings->state_dir && drain_socket_open(base, settings->state_dir, on_drain_ordered, &front,
+                                                 &front.drain_socket, error) < 0)
+        log_warning("`sandq-worker drain --wait` will not work: %s", error->message);
     if (front.member.http)
         http_server_route(front.member.http, "/metrics", on_scraped, &front);
     executor_set_event_sink(executor, &(struct event_sink){has_room_for_events, publish_event, false, false},

@@ -44,7 +44,7 @@ static int check_health(struct runtime *runtime, struct error *error)
 {
     return helper_link_alive(((struct native_runtime *)runtime)->helper)
                ? 0
-               : error_set(error, EPIPE, HELPER_GONE);
+               : error_set(error, ENOTRECOVERABLE, HELPER_GONE);
 }
 
 /* A failure is reported on the channel, as the helper's failures are. */
