@@ -44,6 +44,13 @@ RUN_ELSEWHERE = {
         r"cpack|^sudo apt install ": "test_installed_in_a_fresh_debian_it_runs_a_job",
         r"^sudo systemctl ": "test_systemd_accepts_the_units",
     },
+    "docs/guides/kubernetes.md": {
+        r"^compose/images/build": "test_the_script_builds_an_image_that_runs_its_language",
+        r"^docker (build|push) ": "test_the_services_come_up_scale_run_jobs_and_leave_no_container",
+        r"^image:": "test_the_daemons_accept_the_guides_values",
+        r"^(kubectl|helm) ": "test_the_guides_commands_install_upgrade_and_uninstall",
+        r"^(autoscaling|externalRules):": "test_the_queries_count_one_release_once",
+    },
     "docs/reference/cli.md": {
         r"^sandq exec -it ": "test_a_shell_in_a_session",
     },

@@ -1,0 +1,1 @@
+"""The Helm chart, a real control plane, and the chart's pods under runc."""
