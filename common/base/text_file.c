@@ -3,6 +3,8 @@
 #include "common/base/decoder.h"
 #include "common/base/utf8.h"
 
+#include <sys/stat.h>
+
 int text_file_decode(struct buffer *text, struct slice saved, size_t max_size, struct error *error)
 {
     CLEANUP(decoder_release) struct decoder decoder = {0};
@@ -32,4 +34,12 @@ int text_file_read(struct buffer *text, const char *path, size_t max_size, struc
     if (text_file_decode(text, buffer_slice(&saved), max_size, error) < 0)
         return error_wrap(error, "cannot read %s", path);
     return 0;
+}
+
+int text_file_read_regular(struct buffer *text, const char *path, size_t max_size, struct error *error)
+{
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return error_set(error, EINVAL, "%s is not a regular file", path);
+    return text_file_read(text, path, max_size, error);
 }

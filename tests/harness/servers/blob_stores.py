@@ -22,6 +22,25 @@ ACCESS_KEY, SECRET_KEY = "tester", "a/secret+with:signs"
 REGION = "eu-test-1"
 
 
+def _allowing(**statement: object) -> dict[str, Any]:
+    return {"Version": "2012-10-17", "Statement": [{"Effect": "Allow", **statement}]}
+
+
+TOKEN_SERVICE = {
+    "sts": {"tokenDuration": "1h", "maxSessionLength": "12h", "issuer": "tests", "signingKey": "a2V5" * 16},
+    "policy": {"defaultEffect": "Deny"},
+    "policies": [{"name": "all", "document": _allowing(Action=["s3:*"], Resource=["*"])}],
+    "roles": [
+        {
+            "roleName": "worker",
+            "roleArn": "arn:aws:iam::role/worker",
+            "attachedPolicies": ["all"],
+            "trustPolicy": _allowing(Principal="*", Action=["sts:AssumeRole"]),
+        }
+    ],
+}
+
+
 class S3Server:
     """SeaweedFS, on loopback. It checks every signature, since it has an identity and no anonymous one."""
 
@@ -30,6 +49,7 @@ class S3Server:
         credentials = [{"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}]
         identity = {"name": "tester", "credentials": credentials, "actions": ["Admin"]}
         (self._folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        (self._folder / "iam.json").write_text(json.dumps(TOKEN_SERVICE))
         self._has_bucket = False
         self.port = free_port()
         self.endpoint = f"http://127.0.0.1:{self.port}"
@@ -44,6 +64,7 @@ class S3Server:
             "filer.localSocket": self._folder / "filer.sock",
             "s3.localSocket": self._folder / "s3.sock",
             "s3.config": self._folder / "s3.json",
+            "s3.iam.config": self._folder / "iam.json",
             "s3.port": self.port,
             "s3.port.iceberg": 0,
             **{f"{part}.port": free_port() for part in ("master", "volume", "filer")},
@@ -66,6 +87,15 @@ class S3Server:
         if body:
             command += ["--header", "Content-Type: application/octet-stream", "--data-binary", "@-"]
         return subprocess.check_output([*command, f"{self.endpoint}/{BUCKET}{path}"], input=body)
+
+    def temporary_credentials(self) -> dict[str, Any]:
+        """New keys with a session token from the server's STS, as a credential_process would print them."""
+        form = "Action=AssumeRole&Version=2011-06-15&RoleArn=arn:aws:iam::role/worker&RoleSessionName=test"
+        command = ["curl", "--silent", "--fail-with-body", "--noproxy", "*", "--max-time", str(TIMEOUT)]
+        command += ["--aws-sigv4", f"aws:amz:{REGION}:sts", "--user", f"{ACCESS_KEY}:{SECRET_KEY}"]
+        answer = subprocess.check_output([*command, "--data", form, f"{self.endpoint}/"], text=True)
+        found = re.findall("<(AccessKeyId|SecretAccessKey|SessionToken|Expiration)>([^<]*)", answer)
+        return {"Version": 1, **dict(found)}
 
     def close(self) -> None:
         self.process.kill()

@@ -73,23 +73,6 @@ TEST(a_bucket_has_a_url_and_a_prefix)
     for (size_t i = 0; i < LENGTH_OF(bad); i++)
         assert_address((struct settings){.blobs = bad[i]}, NULL, NULL);
     assert_address((struct settings){.blobs = "s3://b", .s3_endpoint = "h:1"}, NULL, NULL);
-    assert_address((struct settings){.blobs = "s3://b", .s3_access_key = "alone"}, NULL, NULL);
-}
-
-TEST(a_token_of_the_environment_goes_only_with_its_keys)
-{
-    clearenv();
-    setenv("AWS_ACCESS_KEY_ID", "id", 1);
-    setenv("AWS_SECRET_ACCESS_KEY", "secret", 1);
-    setenv("AWS_SESSION_TOKEN", "token", 1);
-    CLEANUP(s3_address_release) struct s3_address theirs = {0}, own = {0};
-    struct settings settings = {.blobs = "s3://b"};
-    struct error error;
-    assert_int_equal(s3_address_parse(&settings, &theirs, &error), 0);
-    assert_string_equal(theirs.session_token, "token");
-    settings.s3_access_key = "own";
-    assert_int_equal(s3_address_parse(&settings, &own, &error), 0);
-    assert_null(own.session_token);
 }
 
 static const char *listed_key(const json_t *page, size_t index)

@@ -4,7 +4,7 @@
 #include "generated/public_indexes.h"
 #include "tests/unit/unit.h"
 #include "worker/services/mirror/certificates.h"
-#include "worker/services/packages/tool_config.h"
+#include "worker/services/tool_config/tool_config.h"
 
 #define CERTIFICATE "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
 

@@ -1,6 +1,6 @@
 # How pip and npm are run in a sandbox.
 sandq_library(
-  USES worker/services/mirror
+  USES worker/services/mirror worker/services/tool_config
   EMBEDS
     install_transaction_driver drivers/transaction.sh
     pip_install_driver drivers/pip_install.py

@@ -9,7 +9,7 @@
 #include "worker/services/mirror/certificates.h"
 #include "worker/services/mirror/format.h"
 #include "worker/services/network/local_server.h"
-#include "worker/services/packages/tool_config.h"
+#include "worker/services/tool_config/tool_config.h"
 
 #define DRIVER INSTALL_SCRATCH_DIR "/pip_install.py"
 #define WHITE_SPACE " \t\n"

@@ -41,22 +41,6 @@ static int parse_prefix(const char *path, char **prefix, struct error *error)
     return 0;
 }
 
-static int choose_keys(const struct settings *settings, struct s3_address *address, struct error *error)
-{
-    /* A token in the environment belongs to the keys beside it. */
-    bool has_own = settings->s3_access_key != NULL;
-    address->access_key = settings->s3_access_key ?: variable_value("AWS_ACCESS_KEY_ID");
-    address->secret_key = settings->s3_secret_key ?: variable_value("AWS_SECRET_ACCESS_KEY");
-    address->session_token = settings->s3_session_token
-                                 ?: has_own ? NULL
-                                            : variable_value("AWS_SESSION_TOKEN");
-    if (!address->access_key != !address->secret_key)
-        return error_set(error, EINVAL, "S3 needs both --s3-access-key and --s3-secret-key, or neither");
-    if (address->session_token && strpbrk(address->session_token, "\r\n"))
-        return error_set(error, EINVAL, "the S3 session token has a line break");
-    return 0;
-}
-
 int s3_address_parse(const struct settings *settings, struct s3_address *address, struct error *error)
 {
     const char *rest = settings->blobs + strlen(S3_SCHEME);
@@ -76,7 +60,7 @@ int s3_address_parse(const struct settings *settings, struct s3_address *address
     };
     if (!is_made_of(made.region, ALPHANUMERIC "_-"))
         return error_set(error, EINVAL, "'%s' is not the name of a region", made.region);
-    if (choose_keys(settings, &made, error) < 0 || parse_prefix(rest + bucket_size, &made.prefix, error) < 0)
+    if (parse_prefix(rest + bucket_size, &made.prefix, error) < 0)
         return -error->number;
     made.bucket_url = url_of_bucket(endpoint, made.region, bucket);
     *address = made;

@@ -1,4 +1,4 @@
-/* The S3 bucket, its URL and its keys. They come from the settings, or else from the AWS_* variables. */
+/* The S3 bucket, its URL and its region. They come from the settings, or else from the AWS_* variables. */
 #pragma once
 
 #include "common/config/settings.h"
@@ -9,8 +9,6 @@ struct s3_address {
     char *bucket_url; /* no slash ends it */
     char *prefix;     /* of every key: empty, or ending in a slash */
     const char *region;
-    const char *access_key, *secret_key; /* both NULL for a bucket that is open to all */
-    const char *session_token;           /* or NULL */
 };
 
 /* The address borrows from the settings and the environment. */

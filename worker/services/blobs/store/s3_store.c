@@ -6,6 +6,7 @@
 #include "common/base/name.h"
 #include "common/http/url.h"
 #include "worker/services/blobs/store/http_transfer.h"
+#include "worker/services/blobs/store/s3_credentials.h"
 #include "worker/services/blobs/store/s3_xml.h"
 
 #include <inttypes.h>
@@ -43,6 +44,7 @@ struct s3_request {
 struct s3_store {
     struct blob_store store;
     struct s3_address address;
+    struct s3_credentials *credentials;
     _Atomic(CURL *) idle[IDLE_HANDLES]; /* each keeps its connection */
 };
 
@@ -125,21 +127,21 @@ static int take_body(void *context, struct slice bytes, struct error *error)
 }
 
 /* libcurl 7.88 neither hashes an upload nor sends the header that S3 wants the hash in. */
-static void sign(const struct s3_address *address, const struct s3_request *request, CURL *handle,
-                 struct curl_slist **headers)
+static void sign(const char *region, const struct s3_keys *keys, const struct s3_request *request,
+                 CURL *handle, struct curl_slist **headers)
 {
     char of_nothing[SHA256_TEXT_SIZE];
     sha256_text(slice_of(""), of_nothing);
     transfer_list_add(headers, alloc_printf("x-amz-content-sha256: %s",
                                             request->content ? request->content->sha256 : of_nothing));
-    if (address->session_token)
-        transfer_list_add(headers, alloc_printf("x-amz-security-token: %s", address->session_token));
+    if (keys->session_token)
+        transfer_list_add(headers, alloc_printf("x-amz-security-token: %s", keys->session_token));
     curl_easy_setopt(handle, CURLOPT_HTTPHEADER, *headers);
-    if (address->access_key) {
-        AUTO_FREE char *scope = alloc_printf("aws:amz:%s:s3", address->region);
+    if (keys->access_key) {
+        AUTO_FREE char *scope = alloc_printf("aws:amz:%s:s3", region);
         curl_easy_setopt(handle, CURLOPT_AWS_SIGV4, scope);
-        curl_easy_setopt(handle, CURLOPT_USERNAME, address->access_key);
-        curl_easy_setopt(handle, CURLOPT_PASSWORD, address->secret_key);
+        curl_easy_setopt(handle, CURLOPT_USERNAME, keys->access_key);
+        curl_easy_setopt(handle, CURLOPT_PASSWORD, keys->secret_key);
     }
 }
 
@@ -167,6 +169,12 @@ static void set_request(struct s3_attempt *attempt)
     }
 }
 
+/* Amazon answers an expired token with 400, and the answer to a HEAD has no body to say so. */
+static bool may_be_refusal_of_keys(long status)
+{
+    return status == HTTP_BAD_REQUEST || status == HTTP_UNAUTHORIZED || status == HTTP_FORBIDDEN;
+}
+
 /* Only the error's code is quoted, since the rest of its body may repeat the access key and the signature. */
 static int check_response(const struct s3_attempt *attempt, struct error *error)
 {
@@ -185,22 +193,25 @@ static int check_response(const struct s3_attempt *attempt, struct error *error)
     /* Amazon answers a request that came too slowly with 400, and other servers with 408. */
     bool is_transient = status >= HTTP_SERVER_ERROR || status == HTTP_TOO_MANY_REQUESTS ||
                         status == HTTP_REQUEST_TIMEOUT || strcmp(code, "RequestTimeout") == 0;
-    return error_set(error, is_transient ? EAGAIN : EIO, "the blob store answers with HTTP %ld (%s)", status,
-                     code);
+    int number = may_be_refusal_of_keys(status) ? EACCES : EIO;
+    return error_set(error, is_transient ? EAGAIN : number, "the blob store answers with HTTP %ld (%s)",
+                     status, code);
 }
 
-/* -EAGAIN if another try may help. */
-static int try_once(struct s3_store *s3, struct s3_request *request, const char *url, struct error *error)
+/* -EAGAIN if another try may help, and -EACCES if other keys may. */
+static int try_once(struct s3_store *s3, const struct s3_keys *keys, struct s3_request *request,
+                    const char *url, struct error *error)
 {
     struct s3_attempt attempt = {.request = request};
     struct http_transfer *transfer = &attempt.transfer;
     *transfer = (struct http_transfer){
         .handle = take_handle(s3), .stop = request->stop, .sink = {take_body, &attempt}};
     CLEANUP(curl_slist_free_all_at) struct curl_slist *headers = NULL;
-    sign(&s3->address, request, transfer->handle, &headers);
+    sign(s3->address.region, keys, request, transfer->handle, &headers);
     set_request(&attempt);
     int status = http_transfer_perform(transfer, url, error);
-    if (status == 0) {
+    /* A server that refuses an upload may hang up before all of it is sent. */
+    if (status == 0 || may_be_refusal_of_keys(transfer_status(transfer->handle))) {
         request->object = object_of(transfer->handle);
         status = check_response(&attempt, error);
     } else if (!transfer->sink_failed) {
@@ -221,10 +232,19 @@ static int s3_perform(struct s3_store *s3, struct s3_request *request, struct er
     AUTO_FREE char *url = request->key
                               ? alloc_printf("%s/%s%s", address->bucket_url, address->prefix, request->key)
                               : alloc_printf("%s/?%s", address->bucket_url, request->query);
+    AUTO_S3_KEYS struct s3_keys refused = {0};
     for (int tries = 1;; tries++) {
-        int status = try_once(s3, request, url, error);
-        if (status != -EAGAIN || tries == TRIES)
+        AUTO_S3_KEYS struct s3_keys keys = {0};
+        if (s3_credentials_get(s3->credentials, refused.access_key ? &refused : NULL, request->stop, &keys,
+                               error) < 0)
+            return -error->number;
+        int status = try_once(s3, &keys, request, url, error);
+        bool needs_keys = status == -EACCES && s3_credentials_may_change(s3->credentials);
+        if ((status != -EAGAIN && !needs_keys) || tries == TRIES || *request->stop)
             return status;
+        s3_keys_release(&refused);
+        if (needs_keys)
+            refused = s3_keys_copy(&keys);
         poll(NULL, 0, FIRST_PAUSE_MS << (tries - 1));
     }
 }
@@ -387,6 +407,7 @@ static void close_store(struct blob_store *store)
     struct s3_store *s3 = s3_of(store);
     for (size_t i = 0; i < IDLE_HANDLES; i++)
         curl_easy_cleanup(s3->idle[i]);
+    s3_credentials_close(s3->credentials);
     s3_address_release(&s3->address);
     free(s3);
 }
@@ -398,9 +419,15 @@ int s3_store_open(const struct settings *settings, struct blob_store **store, st
     struct s3_address address;
     if (s3_address_parse(settings, &address, error) < 0)
         return -error->number;
+    struct s3_credentials *credentials;
+    if (s3_credentials_open(settings, &credentials, error) < 0) {
+        s3_address_release(&address);
+        return -error->number;
+    }
     xmlInitParser();
     struct s3_store *made = NEW(struct s3_store);
-    *made = (struct s3_store){{&driver, settings->blob_ttl_ms}, .address = address};
+    *made =
+        (struct s3_store){{&driver, settings->blob_ttl_ms}, .address = address, .credentials = credentials};
     *store = &made->store;
     return 0;
 }

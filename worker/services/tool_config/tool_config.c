@@ -1,4 +1,4 @@
-#include "worker/services/packages/tool_config.h"
+#include "worker/services/tool_config/tool_config.h"
 
 #include "common/alloc/alloc.h"
 #include "common/json/text.h"

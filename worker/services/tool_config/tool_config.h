@@ -1,4 +1,4 @@
-/* The settings of the worker's own pip and npm: INI files, and variables with a prefix. */
+/* The settings of the worker's own pip, npm and AWS tools: INI files, and variables with a prefix. */
 #pragma once
 
 #include "common/base/buffer.h"
