@@ -71,13 +71,15 @@ static int require_unconnected(sandq_client *client)
     return client->transport ? error_set(&client->error, EISCONN, "the client is connected already") : 0;
 }
 
-static int set_for_worker(sandq_client *client, const struct setting *setting, const char *value)
+static int set_for_worker(sandq_client *client, const struct setting *setting, const char *name,
+                          const char *value)
 {
     AUTO_SETTINGS struct settings trial = {0};
-    int status = settings_set(&trial, PROGRAM_WORKER, setting->name, value, &client->error);
+    int status = settings_set(&trial, PROGRAM_WORKER, name, value, &client->error);
     if (status < 0)
         return status;
-    buffer_printf(&client->worker_flags, "--%s=%s", setting->name, value);
+    buffer_printf(&client->worker_flags, "--%s%s=%s", setting->name,
+                  setting_is_by_file(setting, name) ? SECRET_FILE_SUFFIX : "", value);
     buffer_append(&client->worker_flags, "", 1);
     return client->worker_flags.failed ? error_no_memory(&client->error) : 0;
 }
@@ -90,7 +92,7 @@ int sandq_set(sandq_client *client, const char *name, const char *value)
         return -EISCONN;
     const struct setting *setting = setting_find(name);
     if (setting && (setting->programs & (PROGRAM_WORKER | PROGRAM_CLIENT)) == PROGRAM_WORKER)
-        return set_for_worker(client, setting, value);
+        return set_for_worker(client, setting, name, value);
     return settings_set(&client->settings, PROGRAM_CLIENT, name, value, &client->error);
 }
 
@@ -107,6 +109,11 @@ int sandq_watch_events(sandq_client *client, enum sandq_events which, sandq_even
     client->event_function = function;
     client->event_context = context;
     return 0;
+}
+
+void sandq_watch_warnings(sandq_client *client, sandq_warning_function *function, void *context)
+{
+    client->settings.warnings = (struct warning_handler){function, context};
 }
 
 static int prepare_to_connect(sandq_client *client)

@@ -391,11 +391,28 @@ static int apply_defaults(struct settings *settings, struct error *error)
     return 0;
 }
 
+/* The file is read for as long as the program runs, and a user of libsandq may change its folder meanwhile.
+ */
+static int make_absolute(char **path, struct error *error)
+{
+    if (!*path || **path == '/')
+        return 0;
+    AUTO_FREE char *folder = getcwd(NULL, 0);
+    char *whole;
+    if (!folder || asprintf(&whole, "%s/%s", folder, *path) < 0)
+        return error_errno(error, "cannot find %s", *path);
+    free(*path);
+    *path = whole;
+    return 0;
+}
+
 int settings_complete(struct settings *settings, enum program program, struct error *error)
 {
     if (check_variables(program, error) < 0 || read_variables(settings, program, error) < 0)
         return -error->number;
     if (settings->config && read_file(settings, program, error) < 0)
+        return -error->number;
+    if (make_absolute(&settings->kafka_token_file, error) < 0)
         return -error->number;
     return apply_defaults(settings, error);
 }

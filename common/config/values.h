@@ -51,6 +51,12 @@ struct setting_set {
     bool has_row[MAX_SETTINGS];
 };
 
+/* Library code never prints, so it gives the program what the operator should know. */
+struct warning_handler {
+    void (*warn)(void *context, const char *message); /* or NULL */
+    void *context;
+};
+
 /* Text that has no default is NULL when not set. */
 struct settings {
     char *config;
@@ -159,6 +165,7 @@ struct settings {
     int64_t connect_timeout_ms;
     int64_t result_linger_ms;
 
+    struct warning_handler warnings;
     struct setting_set given;
     char *secret_files[MAX_SETTINGS]; /* by row: the file that a secret was read from, or NULL */
 };

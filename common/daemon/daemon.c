@@ -19,6 +19,11 @@ static bool is_mode(const struct daemon *daemon, const char *word)
     return false;
 }
 
+static void log_library_warning(UNUSED void *context, const char *message)
+{
+    log_warning("%s", message);
+}
+
 int daemon_start(const struct daemon *daemon, int argc, char **argv, struct settings *settings,
                  struct string_list *words)
 {
@@ -58,6 +63,7 @@ int daemon_start(const struct daemon *daemon, int argc, char **argv, struct sett
     }
 
     log_configure(daemon->name, settings->log_level, settings->log_format);
+    settings->warnings.warn = log_library_warning;
     /* hiredis writes to its socket with no MSG_NOSIGNAL. */
     signal(SIGPIPE, SIG_IGN);
     return DAEMON_GO_ON;

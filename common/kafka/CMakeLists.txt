@@ -1,2 +1,2 @@
 # librdkafka's handles, security and topics.
-sandq_library(USES common/protocol LINKS PkgConfig::RDKAFKA)
+sandq_library(USES common/protocol LINKS PkgConfig::RDKAFKA Threads::Threads)

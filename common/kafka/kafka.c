@@ -1,11 +1,15 @@
 #include "common/kafka/kafka.h"
 
-#include "common/base/buffer.h"
+#include "common/base/clock.h"
+#include "common/kafka/token.h"
+#include "common/kafka/token_refresher.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 enum {
     RECORD_OVERHEAD_BYTES = 16384, /* a job's key and headers are not part of its size */
+    QUOTED_TOKEN_BYTES = 32, /* librdkafka cuts a broker's long message, so only a token's start may show */
     FIRST_WITH_SCRAM_FOR_KAFKA_4 = 0x02060100,
 };
 
@@ -116,6 +120,49 @@ static int check_tls_files(const struct settings *settings, struct error *error)
     return 0;
 }
 
+/* The value that the operator gave the property last, or NULL. */
+static const char *property_value(const struct settings *settings, const char *name)
+{
+    for (size_t i = settings->kafka_property.count; i-- > 0;) {
+        const char *pair = settings->kafka_property.items[i];
+        if (text_starts_with(pair, name) && pair[strlen(name)] == '=')
+            return pair + strlen(name) + 1;
+    }
+    return NULL;
+}
+
+static bool conf_has(const rd_kafka_conf_t *conf, const char *name, const char *start)
+{
+    char value[32];
+    size_t size = sizeof value;
+    return rd_kafka_conf_get(conf, name, value, &size) == RD_KAFKA_CONF_OK && text_starts_with(value, start);
+}
+
+/* This looks at `conf`, because a property may have overridden a setting. */
+static int check_token_source(const struct settings *settings, const rd_kafka_conf_t *conf,
+                              struct error *error)
+{
+    bool has_sasl = conf_has(conf, "security.protocol", "sasl");
+    bool has_mechanism = conf_has(conf, "sasl.mechanisms", "OAUTHBEARER");
+    bool has_other_source = conf_has(conf, "sasl.oauthbearer.method", "oidc") ||
+                            conf_has(conf, "enable.sasl.oauthbearer.unsecure.jwt", "true");
+    if (!settings->kafka_token_file)
+        return has_sasl && has_mechanism && !has_other_source &&
+                       !property_value(settings, "plugin.library.paths")
+                   ? error_set(error, EINVAL, "the mechanism OAUTHBEARER needs kafka-token-file")
+                   : 0;
+    const char *fault = NULL;
+    if (!has_sasl)
+        fault = "needs the kafka-protocol sasl_ssl or sasl_plaintext";
+    else if (!has_mechanism)
+        fault = "needs the kafka-mechanism OAUTHBEARER";
+    else if (settings->kafka_user || settings->kafka_password)
+        fault = "cannot be used with kafka-user or kafka-password";
+    else if (has_other_source)
+        fault = "cannot be used with a kafka-property that gets tokens in another way";
+    return fault ? error_set(error, EINVAL, "kafka-token-file %s", fault) : 0;
+}
+
 /* No error quotes a value, which may be a secret. */
 static int apply_security(const struct settings *settings, rd_kafka_conf_t *conf, struct error *error)
 {
@@ -145,16 +192,24 @@ static int apply_security(const struct settings *settings, rd_kafka_conf_t *conf
     };
     if (kafka_conf_set_all(conf, chosen, error) < 0)
         return -error->number;
-    for (size_t i = 0; i < settings->kafka_property.count; i++)
-        if (set_property(conf, settings->kafka_property.items[i], error) < 0)
+    for (size_t i = 0; i < settings->kafka_property.count; i++) {
+        /* The token's refresher applies this one, which a librdkafka without OIDC would refuse. */
+        const char *pair = settings->kafka_property.items[i];
+        bool is_ours = settings->kafka_token_file && text_starts_with(pair, EXTENSIONS_PROPERTY "=");
+        if (!is_ours && set_property(conf, pair, error) < 0)
             return -error->number;
-    return 0;
+    }
+    return check_token_source(settings, conf, error);
 }
 
 int kafka_open(const struct settings *settings, rd_kafka_type_t type, rd_kafka_conf_t *conf,
                rd_kafka_t **kafka, struct error *error)
 {
-    if (apply_security(settings, conf, error) < 0) {
+    CLEANUP(token_refresher_free_at) struct token_refresher *refresher = NULL;
+    const char *token_file = settings->kafka_token_file;
+    if (apply_security(settings, conf, error) < 0 ||
+        (token_file && token_refresher_new(token_file, property_value(settings, EXTENSIONS_PROPERTY), conf,
+                                           &refresher, error) < 0)) {
         rd_kafka_conf_destroy(conf);
         return -error->number;
     }
@@ -163,6 +218,10 @@ int kafka_open(const struct settings *settings, rd_kafka_type_t type, rd_kafka_c
     if (!opened) {
         rd_kafka_conf_destroy(conf);
         return error_set(error, EINVAL, "cannot start a Kafka client: %s", reason);
+    }
+    if (refresher && token_refresher_start(&refresher, opened, error) < 0) {
+        rd_kafka_destroy(opened);
+        return -error->number;
     }
     *kafka = opened;
     return 0;
@@ -192,17 +251,58 @@ static const char *hint_for(const struct settings *settings, rd_kafka_resp_err_t
     return "";
 }
 
-/* librdkafka's text starts with the broker's name, and ends with a time that differs at each try. */
-static int describe_refusal(const struct settings *settings, rd_kafka_event_t *event, struct error *error)
+int kafka_unreachable(const struct settings *settings, rd_kafka_resp_err_t code, struct error *error)
 {
-    const char *text = rd_kafka_event_error_string(event), *after_name = strstr(text, ": ");
+    return error_set(error, EHOSTUNREACH, "cannot reach Kafka at %s: %s", settings->kafka,
+                     code == RD_KAFKA_RESP_ERR__TRANSPORT ? "no connection" : rd_kafka_err2str(code));
+}
+
+static int read_token(const struct settings *settings, struct buffer *token, struct error *error)
+{
+    if (token_read(token, settings->kafka_token_file, error) == 0)
+        return 0;
+    error->number = EACCES;
+    return error_wrap(error, "cannot log in to Kafka at %s", settings->kafka);
+}
+
+int kafka_token_file_check(const struct settings *settings, struct error *error)
+{
+    AUTO_BUFFER struct buffer token = {0};
+    return settings->kafka_token_file ? read_token(settings, &token, error) : 0;
+}
+
+/* A broker's own reason is often just "invalid_token". */
+static int describe_token_refusal(const struct settings *settings, struct slice reason, struct error *error)
+{
+    AUTO_BUFFER struct buffer token = {0};
+    if (read_token(settings, &token, error) < 0)
+        return -error->number;
+    struct token_claims claims = token_claims_of(buffer_slice(&token));
+    if (claims.expires_ms && claims.expires_ms <= clock_wall_ms()) {
+        char time[TIMESTAMP_SIZE];
+        timestamp_format(claims.expires_ms, time);
+        return error_set(error, EACCES, "cannot log in to Kafka at %s: the token in %s expired at %s",
+                         settings->kafka, settings->kafka_token_file, time);
+    }
+    if (memmem(reason.data, reason.size, token.data, MIN(token.size, QUOTED_TOKEN_BYTES)))
+        reason = slice_of("its reason quotes the token");
+    return error_set(error, EACCES, "cannot log in to Kafka at %s: it refuses the token in %s: %.*s",
+                     settings->kafka, settings->kafka_token_file, (int)reason.size, reason.data);
+}
+
+/* librdkafka's text starts with the broker's name, and ends with a time that differs at each try. */
+int kafka_describe_refusal(const struct settings *settings, rd_kafka_resp_err_t code, const char *text,
+                           struct error *error)
+{
+    const char *after_name = strstr(text, ": ");
     text = after_name ? after_name + strlen(": ") : text;
     const char *end = strstr(text, " (after ");
-    rd_kafka_resp_err_t code = rd_kafka_event_error(event);
+    const struct slice reason = {text, end ? (size_t)(end - text) : strlen(text)};
+    if (settings->kafka_token_file && code == RD_KAFKA_RESP_ERR__AUTHENTICATION)
+        return describe_token_refusal(settings, reason, error);
     return error_set(error, EACCES, "cannot %s Kafka at %s: %.*s%s",
                      code == RD_KAFKA_RESP_ERR__AUTHENTICATION ? "log in to" : "set up TLS with",
-                     settings->kafka, (int)(end ? (size_t)(end - text) : strlen(text)), text,
-                     hint_for(settings, code));
+                     settings->kafka, (int)reason.size, reason.data, hint_for(settings, code));
 }
 
 int kafka_security_check(const struct settings *settings, int timeout_ms, struct error *error)
@@ -222,5 +322,9 @@ int kafka_security_check(const struct settings *settings, int timeout_ms, struct
     CLEANUP(rd_kafka_event_destroy_at) rd_kafka_event_t *event = rd_kafka_queue_poll(queue, timeout_ms);
     bool is_refused =
         event && kafka_is_refusal(rd_kafka_event_error(event), rd_kafka_event_error_string(event));
-    return is_refused ? describe_refusal(settings, event, error) : 0;
+    if (is_refused)
+        return kafka_describe_refusal(settings, rd_kafka_event_error(event),
+                                      rd_kafka_event_error_string(event), error);
+    /* A handle without a token does not connect, and so has no error. */
+    return kafka_token_file_check(settings, error);
 }

@@ -31,7 +31,7 @@ int kafka_conf_set_number(rd_kafka_conf_t *conf, const char *name, int64_t value
 /* `properties` ends with a NULL name. A NULL value is skipped. */
 int kafka_conf_set_all(rd_kafka_conf_t *conf, const struct kafka_property *properties, struct error *error);
 
-/* Adds the operator's security and properties. Takes `conf`, also when it fails. */
+/* Adds the operator's security and properties, so every handle comes from here. Always takes `conf`. */
 int kafka_open(const struct settings *settings, rd_kafka_type_t type, rd_kafka_conf_t *conf,
                rd_kafka_t **kafka, struct error *error);
 
@@ -40,6 +40,16 @@ void kafka_queue_notify(rd_kafka_queue_t *queue, int event_fd);
 
 /* Whether librdkafka's error, with its text, is about a password or a certificate. */
 bool kafka_is_refusal(rd_kafka_resp_err_t code, const char *text);
+
+/* Describes such an error, and returns -EACCES. It reads kafka-token-file, to say what is wrong there. */
+int kafka_describe_refusal(const struct settings *settings, rd_kafka_resp_err_t code, const char *text,
+                           struct error *error);
+
+/* Describes a request that got no answer, and returns -EHOSTUNREACH. */
+int kafka_unreachable(const struct settings *settings, rd_kafka_resp_err_t code, struct error *error);
+
+/* Fails with -EACCES if kafka-token-file is set and holds no token. It blocks. */
+int kafka_token_file_check(const struct settings *settings, struct error *error);
 
 /*
  * To a call that waits for a broker, a refused handshake looks like no connection. This tries a handshake

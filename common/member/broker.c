@@ -42,7 +42,8 @@ struct broker {
 
     struct offload *probe;
     struct trigger *next_probe;
-    struct error probe_error; /* the probe's thread writes these three */
+    struct error probe_error; /* the probe's thread writes these four */
+    double next_token_warning_ms;
     bool probe_passed;
     int probed_partition_counts[TOPIC_COUNT];
 
@@ -247,11 +248,16 @@ static void probe(void *context)
     struct broker *broker = context;
     broker->probe_passed = kafka_ensure_topics(broker->handle, broker->settings, PROBE_TIMEOUT_MS,
                                                broker->probed_partition_counts, &broker->probe_error) == 0;
+    struct error error;
+    if (broker->probe_passed && kafka_token_file_check(broker->settings, &error) < 0)
+        log_warning_throttled(&broker->next_token_warning_ms, "%s; using the last token", error.message);
 }
 
 static void note_reach(struct broker *broker, bool stalled)
 {
-    if (broker->is_up || broker->probe_error.number != EHOSTUNREACH)
+    /* A daemon whose login is refused can publish no more than one that is cut off. */
+    int number = broker->probe_error.number;
+    if (broker->is_up || (number != EHOSTUNREACH && number != EACCES))
         broker->answered_ms = clock_monotonic_ms();
     bool is_out = stalled || clock_monotonic_ms() - broker->answered_ms > (double)broker->settings->lease_ms;
     if (TAKE_AND_LEAVE(broker->is_out_of_reach, is_out) == is_out)
@@ -266,7 +272,9 @@ static void on_probed(void *context)
 {
     struct broker *broker = context;
     bool was_up = TAKE_AND_LEAVE(broker->is_up, broker->probe_passed);
-    trigger_after(broker->next_probe, broker->is_up ? PROBE_WHILE_UP_MS : PROBE_WHILE_DOWN_MS);
+    /* A topic that Kafka will not create costs many requests at each probe. */
+    bool has_answered = broker->is_up || broker->probe_error.number == EIO;
+    trigger_after(broker->next_probe, has_answered ? PROBE_WHILE_UP_MS : PROBE_WHILE_DOWN_MS);
     broker->job_partition_count = 0;
     for (int i = 0; i < JOB_TOPIC_COUNT; i++)
         broker->job_partition_count += (size_t)broker->probed_partition_counts[i];

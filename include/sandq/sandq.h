@@ -52,6 +52,14 @@ void sandq_client_destroy(sandq_client *client);
  */
 int sandq_set(sandq_client *client, const char *name, const char *value);
 
+typedef void sandq_warning_function(void *context, const char *message);
+
+/*
+ * `function` gets one line for each thing that is no failure, but that the user should know, such as a topic
+ * setting that Kafka has refused. It is called from within the client's calls. NULL drops the warnings.
+ */
+void sandq_watch_warnings(sandq_client *client, sandq_warning_function *function, void *context);
+
 /* Connects to a cluster. Blocks for up to "connect-timeout-ms", and may be called again if it fails. */
 int sandq_connect(sandq_client *client);
 

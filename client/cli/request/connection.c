@@ -1,5 +1,6 @@
 #include "client/cli/request/connection.h"
 
+#include "client/cli/terminal/message.h"
 #include "common/alloc/alloc.h"
 
 int connection_check(const sandq_client *client, int status, struct error *error)
@@ -29,11 +30,17 @@ static int apply_settings(sandq_client *client, const json_t *flags, struct erro
     return 0;
 }
 
+static void say_warning(UNUSED void *context, const char *message)
+{
+    say("%s", message);
+}
+
 int connection_prepare(const struct cli_invocation *invocation, sandq_client **client, struct error *error)
 {
     AUTO_CLIENT sandq_client *opened = sandq_client_new();
     if (!opened)
         return error_errno(error, "cannot make a client");
+    sandq_watch_warnings(opened, say_warning, NULL);
     if (apply_settings(opened, invocation->setting_flags, error) < 0 ||
         (invocation->local && apply_settings(opened, invocation->worker_flags, error) < 0))
         return -error->number;

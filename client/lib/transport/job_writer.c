@@ -86,6 +86,17 @@ int job_writer_send(struct job_writer *writer, const struct outgoing_job *job, c
     return 0;
 }
 
+static void note_error(struct job_writer *writer, rd_kafka_resp_err_t code, const char *text)
+{
+    struct error refusal;
+    if (kafka_is_refusal(code, text)) {
+        kafka_describe_refusal(writer->settings, code, text, &refusal);
+        text = refusal.message;
+    }
+    if (code != RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN)
+        snprintf(writer->last_error, sizeof writer->last_error, "%s", text);
+}
+
 /* The next delivery report, or NULL. */
 static const rd_kafka_message_t *next_report(struct job_writer *writer)
 {
@@ -98,10 +109,9 @@ static const rd_kafka_message_t *next_report(struct job_writer *writer)
         writer->reports = rd_kafka_queue_poll(writer->events, 0);
         if (!writer->reports)
             return NULL;
-        if (rd_kafka_event_type(writer->reports) == RD_KAFKA_EVENT_ERROR &&
-            rd_kafka_event_error(writer->reports) != RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN)
-            snprintf(writer->last_error, sizeof writer->last_error, "%s",
-                     rd_kafka_event_error_string(writer->reports));
+        if (rd_kafka_event_type(writer->reports) == RD_KAFKA_EVENT_ERROR)
+            note_error(writer, rd_kafka_event_error(writer->reports),
+                       rd_kafka_event_error_string(writer->reports));
     }
 }
 

@@ -15,7 +15,7 @@ struct job_writer {
     rd_kafka_event_t *reports; /* a batch of delivery reports, partly read */
     uint64_t sent;
     uint64_t reported;
-    char last_error[256]; /* librdkafka's latest complaint about a connection, or empty */
+    char last_error[512]; /* librdkafka's latest complaint about a connection, or empty */
 };
 
 /* Blocks until Kafka answers and has the topics. Close the writer also after a failure. */

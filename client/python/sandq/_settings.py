@@ -201,7 +201,7 @@ def _variable_entries() -> Iterator[Entry]:
 def _file_entries(path: str) -> Iterator[Entry]:
     """The daemons' settings are skipped, so that one file can serve every program."""
     seen = set()
-    for number, line in enumerate(re.split(r"\r\n?|\n", _read_text(path)), 1):
+    for number, line in enumerate(re.split(r"\r\n?|\n", read_text(path, MAX_FILE_BYTES)), 1):
         if line.strip(string.whitespace)[:1] in ("", "#"):
             continue
         where = f"{path}: line {number}: "
@@ -250,11 +250,11 @@ def _decompress(saved: bytes) -> bytes:
             raise
 
 
-def _read_text(path: str) -> str:
+def read_text(path: str, most: int) -> str:
     try:
-        saved = _decompress(_read_bytes(path, MAX_FILE_BYTES))
-        if len(saved) > MAX_FILE_BYTES:
-            raise ConfigError(f"cannot read {path}: its text is larger than {MAX_FILE_BYTES} bytes")
+        saved = _decompress(_read_bytes(path, most))
+        if len(saved) > most:
+            raise ConfigError(f"cannot read {path}: its text is larger than {most} bytes")
         encoding = json.detect_encoding(saved)
         if encoding.endswith(("-le", "-be")):  # The file has no byte-order mark, and `sandq` does not guess.
             encoding = "utf-8"

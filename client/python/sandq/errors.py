@@ -18,7 +18,7 @@ class ConnectionFailed(SandqError, ConnectionError):
 
 
 class AuthenticationFailed(ConnectionFailed):
-    """Kafka refused the user or the password."""
+    """Kafka refused the user, the password or the token."""
 
 
 class ClientClosed(SandqError):

@@ -1,28 +1,24 @@
 """A producer and a consumer, and the requests that a client makes of Kafka. Every call may block."""
 
+import logging
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient
 
 from .._settings import Settings
 from ..errors import AuthenticationFailed, ConfigError, ConnectionFailed
 from .properties import common_properties, consumer_properties, producer_properties
+from .token import GRACE_S, STATED_LIFE_S, TokenFile
+from .topics import Plan, TopicSearch, new_topic
 
-BATCH_OVERHEAD_BYTES = 48588  # what Kafka's own default leaves above 1,000,000
 REQUEST_S = 1.0  # a request's first timeout, which grows for a slow link
 RETRY_S = 0.02
 REFUSALS = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATION_FAILED)
-REFUSALS_OF_REPLICAS = (
-    KafkaError.INVALID_REPLICATION_FACTOR,
-    KafkaError.INVALID_CONFIG,
-    KafkaError.POLICY_VIOLATION,
-)
-SAFE_REPLICAS = 3
-BROKERS_DEFAULT = -1  # as a number of replicas
+CREATE_TRIES = 4  # a broker hangs up on each connection whose login has lapsed
 
 T = TypeVar("T")
 
@@ -66,15 +62,29 @@ class Broker:
         self.timeout_s = settings.connect_timeout_ms / 1000
         self.stopping = False
         self._last_error: Any = None  # librdkafka's latest error
+        self._warnings: dict[str, list[str]] = {}  # the topics that each warning is about
+        common_properties(settings, {})  # a wrong setting is reported before any wait for the token
+        path = settings.kafka_token_file
+        self._token_file = TokenFile(path, settings) if path else None
+        self.idle_poll_s = STATED_LIFE_S if path else None  # how often an idle client must call `poll_idle`
         try:
             self.producer: Any = self._new_producer()
-            self.consumer: Any = Consumer(consumer_properties(settings))
+            self.consumer: Any = self.new_consumer()
         except KafkaException as error:
             cause = re.sub(r'value ".*" for', "value for", error.args[0].str())  # it may be a secret
             raise ConfigError(f"cannot start a Kafka client: {cause}") from None
 
     def topic(self, name: str) -> str:
         return f"{self.settings.namespace}.{name}"
+
+    def new_consumer(self, own: Mapping[str, Any] | None = None) -> Any:
+        return self._new_handle(Consumer, consumer_properties(self.settings) | dict(own or {}))
+
+    def poll_idle(self) -> None:
+        """Most releases of confluent-kafka renew a handle's token only while the handle is polled."""
+        self.producer.poll(0)
+        if self._token_file and not self.consumer.assignment():  # or the poll could take a record
+            self.consumer.poll(0)
 
     def unreachable(self, otherwise: str) -> ConnectionFailed:
         error, self._last_error = self._last_error, None
@@ -85,6 +95,7 @@ class Broker:
         if _is_refusal(error) and error.code() != KafkaError._AUTHENTICATION:
             return ConnectionFailed(f"cannot set up TLS with Kafka at {self.settings.kafka}: {cause}")
         if _is_refusal(error):
+            cause = self._token_file.explain_refusal(cause) if self._token_file else cause
             return AuthenticationFailed(f"cannot log in to Kafka at {self.settings.kafka}: {cause}")
         return ConnectionFailed(f"cannot reach Kafka at {self.settings.kafka}: {cause}")
 
@@ -101,6 +112,19 @@ class Broker:
 
     def ensure(self, topic: str, partitions: int, config: Mapping[str, str]) -> int:
         """Creates the topic if need be, and returns how many partitions it has."""
+        return self.ensure_all([topic], partitions, config)[topic]
+
+    def ensure_all(self, topics: Iterable[str], partitions: int, config: Mapping[str, str]) -> dict[str, int]:
+        """A setting that Kafka refuses gives one warning for all the topics."""
+        try:
+            return {topic: self._ensure(topic, partitions, config) for topic in topics}
+        finally:
+            log = logging.getLogger("sandq")
+            for warning, names in self._warnings.items():
+                log.warning("Kafka at %s %s. The topics: %s", self.settings.kafka, warning, ", ".join(names))
+            self._warnings.clear()
+
+    def _ensure(self, topic: str, partitions: int, config: Mapping[str, str]) -> int:
         if count := self.count_partitions(topic):
             return count
         if not self.settings.create_topics:
@@ -142,7 +166,14 @@ class Broker:
         del self.producer, self.consumer  # the producer's threads end with the object
 
     def _new_producer(self) -> Any:
-        return Producer(producer_properties(self.settings) | {"error_cb": self._on_error})
+        return self._new_handle(Producer, producer_properties(self.settings) | {"error_cb": self._on_error})
+
+    def _new_handle(self, kind: Any, properties: dict[str, Any]) -> Any:
+        if not self._token_file:
+            return kind(properties)
+        handle = kind(properties | {"oauth_cb": self._token_file.supply})
+        handle.poll(0)  # it connects only once it has a token
+        return handle
 
     def _on_error(self, error: Any) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN and not _is_refusal(self._last_error):
@@ -150,6 +181,7 @@ class Broker:
 
     def _retry(self, topic: str, ask: Callable[[float], T]) -> T:
         deadline = time.monotonic() + self.timeout_s
+        refusal_counts_at = time.monotonic() + (GRACE_S if self._token_file else 0)
         timeout_s = REQUEST_S
         while True:
             try:
@@ -158,27 +190,34 @@ class Broker:
                 failure = error.args[0]
             if failure.code() in REFUSALS:
                 raise AccessRefused(f"Kafka at {self.settings.kafka} refuses access to topic {topic}")
-            self.producer.poll(0)
-            if _is_refusal(self._last_error) or self.stopping or time.monotonic() >= deadline:
+            self.poll_idle()
+            is_refused = _is_refusal(self._last_error)
+            if self.stopping or time.monotonic() >= (
+                min(refusal_counts_at, deadline) if is_refused else deadline
+            ):
                 raise self.unreachable(failure.str())
-            timeout_s = min(timeout_s * 1.5, 4 * REQUEST_S)
+            timeout_s = REQUEST_S if is_refused else min(timeout_s * 1.5, 4 * REQUEST_S)
             time.sleep(RETRY_S)
 
     def _create(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
-        """Only the controller can say how many replicas fit: metadata leaves out a restarting broker."""
-        largest = {"max.message.bytes": str(self.settings.max_record_bytes + BATCH_OVERHEAD_BYTES)}
-        admin = AdminClient(common_properties(self.settings, {}))
-        chosen = self.settings.replication_factor
-        for replicas in [chosen] if chosen else [SAFE_REPLICAS, 2, BROKERS_DEFAULT]:
-            in_sync = {"min.insync.replicas": "2"} if replicas >= SAFE_REPLICAS else {}
-            new_topic = NewTopic(topic, partitions, replicas, config={**largest, **in_sync, **config})
-            try:
-                admin.create_topics([new_topic], request_timeout=self.timeout_s)[topic].result()
+        admin = self._new_handle(AdminClient, common_properties(self.settings, {}))
+
+        def request(plan: Plan, is_trial: bool) -> None:
+            options = {"request_timeout": self.timeout_s, "validate_only": is_trial}
+            for tries_left in reversed(range(CREATE_TRIES)):
+                admin.poll(0)
+                error = admin.create_topics([new_topic(topic, plan)], **options)[topic].exception()
+                if not error:
+                    return
+                if not tries_left or error.args[0].code() != KafkaError._TRANSPORT:
+                    raise error
+
+        try:
+            warnings = TopicSearch(self.settings, request).create(partitions, config)
+        except KafkaException as error:
+            if error.args[0].code() == KafkaError.TOPIC_ALREADY_EXISTS:
                 return
-            except KafkaException as error:
-                refusal = error.args[0]
-            if refusal.code() == KafkaError.TOPIC_ALREADY_EXISTS:
-                return
-            if refusal.code() not in REFUSALS_OF_REPLICAS:
-                break
-        raise ConnectionFailed(f"Kafka at {self.settings.kafka} cannot create topic {topic}: {refusal.str()}")
+            failure = f"Kafka at {self.settings.kafka} cannot create topic {topic}"
+            raise ConnectionFailed(f"{failure}: {error.args[0].str()}") from None
+        for warning in warnings:
+            self._warnings.setdefault(warning, []).append(topic)

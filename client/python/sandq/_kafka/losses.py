@@ -5,11 +5,10 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaException, TopicPartition
 
 from .._transport import Json, Listener
 from .broker import Broker, offsets_at, offsets_in
-from .properties import consumer_properties
 from .reader import Reader
 
 FIRST_PAUSE_S = 2.0  # the pause between checks doubles from this
@@ -50,7 +49,7 @@ class OffsetReader:
 
     def __init__(self, broker: Broker) -> None:
         own = {"group.id": broker.topic("dispatchers"), "isolation.level": "read_uncommitted"}
-        self._consumer: Any = Consumer(consumer_properties(broker.settings) | own)
+        self._consumer: Any = broker.new_consumer(own)
         self._timeout_s = min(broker.timeout_s / 4, REQUEST_S)
 
     def close(self) -> None:

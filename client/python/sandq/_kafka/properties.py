@@ -7,6 +7,7 @@ from typing import Any
 
 from .._settings import Settings
 from ..errors import ConfigError
+from .token import EXTENSIONS_PROPERTY
 
 RECORD_OVERHEAD_BYTES = 16384  # a job's key and headers are not part of its size
 FETCH_WAIT_MS = 25  # partitions that miss the first fetch wait until it returns
@@ -48,6 +49,27 @@ def _security_properties(settings: Settings) -> dict[str, Any]:
     }
 
 
+def _check_token_source(settings: Settings, chosen: dict[str, Any]) -> None:
+    """This looks at the properties, because one of the user's may have overridden a setting."""
+    has_sasl = chosen["security.protocol"].lower().startswith("sasl")
+    has_mechanism = chosen.get("sasl.mechanisms", chosen["sasl.mechanism"]) == "OAUTHBEARER"
+    makes_tokens = chosen.get("enable.sasl.oauthbearer.unsecure.jwt", "").lower() in ("true", "t", "1")
+    has_other_source = makes_tokens or chosen.get("sasl.oauthbearer.method", "").lower() == "oidc"
+    if not settings.kafka_token_file:
+        if has_sasl and has_mechanism and not has_other_source and "plugin.library.paths" not in chosen:
+            raise ConfigError("the mechanism OAUTHBEARER needs kafka-token-file")
+    elif not has_sasl:
+        raise ConfigError("kafka-token-file needs the kafka-protocol sasl_ssl or sasl_plaintext")
+    elif not has_mechanism:
+        raise ConfigError("kafka-token-file needs the kafka-mechanism OAUTHBEARER")
+    elif settings.kafka_user or settings.kafka_password:
+        raise ConfigError("kafka-token-file cannot be used with kafka-user or kafka-password")
+    elif has_other_source:
+        raise ConfigError(
+            "kafka-token-file cannot be used with a kafka-property that gets tokens in another way"
+        )
+
+
 def common_properties(settings: Settings, own: dict[str, Any]) -> dict[str, Any]:
     chosen = {
         "bootstrap.servers": settings.kafka,
@@ -64,6 +86,11 @@ def common_properties(settings: Settings, own: dict[str, Any]) -> dict[str, Any]
     for item in settings.kafka_property:
         name, _, value = item.partition("=")
         chosen[name] = value
+    _check_token_source(settings, chosen)
+    if settings.kafka_token_file:
+        chosen.pop(
+            EXTENSIONS_PROPERTY, None
+        )  # TokenFile applies it, and a librdkafka without OIDC refuses it
     for name, value in chosen.items():
         if re.search("[\ud800-\udfff]", f"{name}{value}"):
             raise ConfigError(f"Kafka's {name!r} is not UTF-8, and confluent-kafka takes nothing else")

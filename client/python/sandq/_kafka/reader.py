@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, TopicPartition
 
 from .broker import Broker
-from .properties import consumer_properties
 
 RECORDS_PER_READ = 500
 
@@ -36,7 +35,7 @@ class Reader:
     def renew_consumer(self) -> None:
         """librdkafka 2.3 and later keep a deleted topic's leader epoch, and never read its replacement."""
         old = self._broker.consumer
-        self._broker.consumer = Consumer(consumer_properties(self._broker.settings))
+        self._broker.consumer = self._broker.new_consumer()
         old.close()
 
     def rewind(self, offsets_by_topic: Offsets) -> None:

@@ -48,6 +48,8 @@ class KafkaTransport:
         self._changed = threading.Condition()
         self._backlog: deque[Outgoing | Batch] = deque()  # a Batch marks the end of that batch
         self._close_by: float | None = None
+        # The jobs that Kafka has neither taken nor refused. The producer's length counts its events too.
+        self._in_flight: set[int] = set()
         self._progress = self._checked = self._answered = 0.0
         self.ready: Future[None] = Future()
         self.ready.set_running_or_notify_cancel()
@@ -97,22 +99,26 @@ class KafkaTransport:
         topic = self._broker.topic(JOB_TOPICS[outgoing.queue])
         name = outgoing.job.get("session", outgoing.job.get("reuse_key"))
         key = name.encode(errors="replace") if isinstance(name, str) else None
-        if not len(self._broker.producer):
-            self._progress = time.monotonic()
-        self._broker.producer.produce(
-            topic,
-            outgoing.text,
-            key,
-            partition=-1 if key is None else partition_of(key, self._partitions[topic]),
-            on_delivery=functools.partial(self._on_delivery, outgoing.number, record),
-            headers=[
-                (CORRELATION, b"%s%d%s" % (self._prefix, outgoing.number, record.mark if record else b""))
-            ],
-        )
+        with self._changed:  # the report must not come before the job is counted
+            if not self._in_flight:
+                self._progress = time.monotonic()
+            self._broker.producer.produce(
+                topic,
+                outgoing.text,
+                key,
+                partition=-1 if key is None else partition_of(key, self._partitions[topic]),
+                on_delivery=functools.partial(self._on_delivery, outgoing.number, record),
+                headers=[
+                    (CORRELATION, b"%s%d%s" % (self._prefix, outgoing.number, record.mark if record else b""))
+                ],
+            )
+            self._in_flight.add(outgoing.number)
         if record:
             record.in_flight += 1
 
     def _on_delivery(self, number: int, record: BatchRecord | None, error: Any, message: Any) -> None:
+        with self._changed:
+            self._in_flight.discard(number)
         self._progress = time.monotonic()
         if record:
             record.in_flight -= 1
@@ -132,7 +138,7 @@ class KafkaTransport:
     def _serve(self) -> None:
         self._attempt(self._connect)
         while self._wait_for_work():
-            self._attempt(self._work)
+            self._attempt(self._work if self._has_work() else self._broker.poll_idle)
         self._drop_backlog(ClientClosed("the client was closed before the batch was recorded"))
         self._broker.close()
 
@@ -140,6 +146,7 @@ class KafkaTransport:
         with self._changed:
             batches = [*self._batches, *(item for item in self._backlog if isinstance(item, Batch))]
             self._backlog.clear()
+            self._in_flight.clear()
             self._reader.stop()
         self._batches.clear()
         for batch in batches:
@@ -161,18 +168,21 @@ class KafkaTransport:
     def _connect(self) -> None:
         broker = self._broker
         topics = map(broker.topic, [*JOB_TOPICS.values(), "results", "events"])
-        self._partitions = {topic: broker.ensure(topic, broker.settings.partitions, {}) for topic in topics}
+        self._partitions = broker.ensure_all(topics, broker.settings.partitions, {})
         self._reader.follow(broker.topic("results"))
         if not self.ready.done():
             self.ready.set_result(None)
 
     def _is_busy(self) -> bool:
-        return bool(self._backlog or len(self._broker.producer))
+        return bool(self._backlog or self._in_flight)
+
+    def _has_work(self) -> bool:
+        return bool(self._reader.followed or self._backlog or self._close_by)
 
     def _wait_for_work(self) -> bool:
         """Returns False when the thread must end."""
         with self._changed:
-            self._changed.wait_for(lambda: self._reader.followed or self._backlog or self._close_by)
+            self._changed.wait_for(self._has_work, self._broker.idle_poll_s)
             return self._close_by is None or (self._is_busy() and time.monotonic() < self._close_by)
 
     def _work(self) -> None:
@@ -284,5 +294,5 @@ class KafkaTransport:
             if now - self._answered > timeout_s:
                 raise self._broker.unreachable(f"it has not answered for {timeout_s:g} s") from None
         self._checked = time.monotonic()
-        if len(self._broker.producer) and now - self._progress > timeout_s:
+        if self._in_flight and now - self._progress > timeout_s:
             raise self._broker.unreachable(f"it has taken no job for {timeout_s:g} s")
