@@ -7,15 +7,18 @@ import statistics
 import sys
 import time
 from collections import Counter
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, MutableSequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 
-from harness.servers.kafka_and_redis import KafkaServer
+from harness.system import ports
 
 from .checker import Report, judge
 from .history import History
 from .plan import KINDS
-from .testbed import DAEMONS
+from .scenario import Scenario
+from .testbed import start_brokers
 from .trial import RunSettings, run_trial
 
 SHOWN_VIOLATIONS = 8
@@ -34,13 +37,29 @@ def parse_arguments() -> argparse.Namespace:
     add("--jobs", type=int, default=usual.jobs, help="at least this many in each run")
     add("--faults", type=int, default=usual.faults, help="in each run")
     add("--only", action="append", choices=KINDS, metavar="KIND", help=f"of these: {', '.join(KINDS)}")
+    switch = argparse.BooleanOptionalAction
+    add("--three-brokers", action=switch, help="by default, if 5 divides the seed")
+    add("--sentinel", action=switch, help="by default, if 3 divides the seed")
+    add("--flows", action=switch, help="many, past their windows; by default, if 2 divides the seed")
     add("--lease", type=float, default=usual.lease, help="in seconds; raise it on a busy machine")
     add("--patience", type=float, default=usual.patience, help="seconds of waiting that count as a stall")
-    add("--parallel", type=int, default=1, help="runs at once, each with a broker of its own")
+    add("--parallel", type=int, default=1, help="runs at once, each with brokers of its own")
     add("--keep", type=Path, default=Path("build-faults"), help="where failing runs' histories and logs go")
     add("--keep-all", action="store_true", help="keep those of clean runs too")
+    add("--no-build", action="store_true", help="install and build nothing first")
     add("--judge", type=Path, nargs="+", metavar="HISTORY", help="run nothing, and judge these files again")
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    for kind in arguments.only or []:
+        for name, value in KINDS[kind].only_with.items():
+            if getattr(arguments, name) not in (None, value):
+                parser.error(f"{kind} needs --{'' if value else 'no-'}{name.replace('_', '-')}")
+            setattr(arguments, name, value)
+    return arguments
+
+
+def scenario_of(seed: int, arguments: argparse.Namespace) -> Scenario:
+    flags = {name: getattr(arguments, name) for name in asdict(Scenario())}
+    return replace(Scenario.of(seed), **{name: value for name, value in flags.items() if value is not None})
 
 
 def show(report: Report, note: str) -> None:
@@ -52,36 +71,50 @@ def show(report: Report, note: str) -> None:
     print("\n".join(lines), flush=True)
 
 
-def run_lane(seeds: list[int], arguments: argparse.Namespace) -> list[Report]:
-    """One run after another on one broker, which is replaced if a run may have left it unwell."""
+def take_from(seeds: MutableSequence[int], end: int) -> Iterator[int]:
+    with suppress(IndexError):
+        while True:
+            yield seeds.pop(end)
+
+
+def run_lane(seeds: MutableSequence[int], lane: int, arguments: argparse.Namespace) -> list[Report]:
+    """One run after another on the same brokers, which are replaced if a run may have left them unwell."""
     settings = RunSettings(
         arguments.jobs, arguments.faults, arguments.only, arguments.lease, arguments.patience
     )
-    reports, kafka = [], None
-    with ExitStack() as broker:
-        for seed in seeds:
-            kafka = kafka or broker.enter_context(closing(KafkaServer(relays=len(DAEMONS))))
+    reports, has_three = [], None
+    ports.use_share(lane, arguments.parallel)
+    with ExitStack() as brokers:
+        # Only the first lane starts among the seeds with three brokers, so that few brokers run at once.
+        for seed in take_from(seeds, 0 if lane else -1):
+            scenario = scenario_of(seed, arguments)
+            if has_three != scenario.three_brokers:
+                brokers.close()
+                has_three = scenario.three_brokers
+                kafka = brokers.enter_context(closing(start_brokers(has_three)))
             folder = arguments.keep / f"seed-{seed}"
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
             start = time.monotonic()
-            history = run_trial(kafka, seed, settings, folder)
+            history = run_trial(kafka, seed, scenario, settings, folder)
             reports.append(judge(history))
             is_kept = reports[-1].violations or arguments.keep_all
-            show(reports[-1], f", {time.monotonic() - start:.0f} s" + (f"; see {folder}" if is_kept else ""))
+            note = f", {time.monotonic() - start:.0f} s; {scenario}"
+            show(reports[-1], note + (f"; see {folder}" if is_kept else ""))
             if not is_kept:
                 shutil.rmtree(folder)
             if history.mishaps:
-                broker.close()
-                kafka = None
+                has_three = None
     return reports
 
 
 def run_lanes(arguments: argparse.Namespace) -> list[Report]:
     seeds = [seed for group in arguments.seeds for seed in group]
-    count = min(arguments.parallel, len(seeds))
-    with multiprocessing.get_context("spawn").Pool(count) as pool:
-        lanes = pool.starmap(run_lane, [(seeds[index::count], arguments) for index in range(count)], 1)
+    seeds.sort(key=lambda seed: scenario_of(seed, arguments).three_brokers)
+    count, context = min(arguments.parallel, len(seeds)), multiprocessing.get_context("spawn")
+    with context.Manager() as manager, context.Pool(count) as pool:
+        left = manager.list(seeds)
+        lanes = pool.starmap(run_lane, [(left, lane, arguments) for lane in range(count)], 1)
     return [report for lane in lanes for report in lane]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from harness import Relay, wait_until
 from harness.daemons.daemon import Daemon
+from harness.network.relay import Breakpoint
 from harness.servers import lua
 from harness.system.launchers import wrong_clock
 
@@ -92,8 +93,16 @@ def rebalance(testbed: Testbed, _: Fault, seconds: float) -> None:
         time.sleep(seconds / 2)
 
 
-def _relay(testbed: Testbed, server: str, daemon: Daemon) -> Relay:
+def _relays(testbed: Testbed, server: str, daemon: Daemon) -> list[Relay]:
     return (testbed.to_redis if server == "redis" else testbed.to_kafka)[daemon.name]
+
+
+def disconnect(relays: list[Relay], how: Callable[[Relay], None], seconds: float) -> None:
+    for relay in relays:
+        how(relay)
+    time.sleep(seconds)
+    for relay in relays:
+        relay.restore()
 
 
 def disconnect_from(server: str, how: Callable[[Relay], None]) -> Injector:
@@ -101,9 +110,7 @@ def disconnect_from(server: str, how: Callable[[Relay], None]) -> Injector:
         daemon = testbed.daemons[fault.targets[0]]
         if server == "redis":
             _targets(testbed, fault)
-        how(_relay(testbed, server, daemon))
-        time.sleep(seconds)
-        _relay(testbed, server, daemon).restore()
+        disconnect(_relays(testbed, server, daemon), how, seconds)
 
     return inject
 
@@ -113,8 +120,11 @@ def at_step(step: str, delivers: bool, kills: bool = True) -> Injector:
 
     def inject(testbed: Testbed, fault: Fault, seconds: float) -> None:
         [daemon] = _targets(testbed, fault)
-        relay = _relay(testbed, "kafka" if step == "produce" else "redis", daemon)
-        point = relay.set_breakpoint(b"sandq-status" if step == "produce" else lua.digest(step), delivers)
+        relays = _relays(testbed, "kafka" if step == "produce" else "redis", daemon)
+        pattern = b"sandq-status" if step == "produce" else lua.digest(step)
+        point = Breakpoint(pattern, delivers, one_connection=False)
+        for relay in relays:
+            relay.share_breakpoint(point)
         deadline = time.monotonic() + BREAKPOINT_SECONDS + testbed.history.patience
         while not point.hit.wait(0.5):
             assert time.monotonic() < deadline, f"{daemon.name} did not come to {step}"
@@ -125,8 +135,7 @@ def at_step(step: str, delivers: bool, kills: bool = True) -> Injector:
             _kill([daemon], fault)
         else:
             fault.silences = []
-        relay.cut()
-        relay.restore()
+        disconnect(relays, Relay.cut, 0)
         if kills:
             _start_again([daemon], seconds)
 

@@ -48,6 +48,7 @@ class History:
     patience: float  # the longest that a job may wait while no fault is going on
     booted_at: float = 0  # the programs tell the time since then
     ended_at: float = 0
+    quotas: dict[str, int] = field(default_factory=dict)  # the most jobs that each of these tenants may run
     jobs: list[JobRecord] = field(default_factory=list)
     results: list[ResultRecord] = field(default_factory=list)
     effects: list[str] = field(default_factory=list)  # the lines that program.sh wrote, in their order

@@ -1,13 +1,16 @@
 """Every kind of fault, and the seeded choice of which ones happen, where, and for how long."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from random import Random
 
 from harness import Relay
 from harness.system.process import Process
 
 from . import daemon_faults as daemon
+from . import failovers
 from . import server_faults as server
+from .leader_faults import OFFSETS_TOPIC, lose_leader
+from .scenario import Scenario
 from .testbed import DAEMONS, DISPATCHERS, WORKERS
 
 HOUR = 3600
@@ -21,10 +24,18 @@ class Kind:
     leases: tuple[float, float]  # It lasts between these numbers of leases.
     hits_all: bool = False
     needs: tuple[str, ...] = ()  # No other fault may touch these meanwhile.
+    only_with: dict[str, bool] = field(default_factory=dict)  # The scenario must have these values.
+
+    def fits(self, scenario: Scenario) -> bool:
+        return replace(scenario, **self.only_with) == scenario
 
 
 REDIS, KAFKA = ("redis",), ("kafka",)
 EVERYTHING = DAEMONS + REDIS + KAFKA
+
+
+def _only_with(kinds: dict[str, Kind], **values: bool) -> dict[str, Kind]:
+    return {name: replace(kind, only_with=values) for name, kind in kinds.items()}
 
 
 def _steps(role: str, among: tuple[str, ...], steps: list[str]) -> dict[str, Kind]:
@@ -48,6 +59,39 @@ def _of_each(role: str, among: tuple[str, ...]) -> dict[str, Kind]:
     }
 
 
+ONE_BROKER = {
+    "restart-broker": Kind(server.restart(Process.stop), KAFKA, BRIEF),
+    "kill-broker": Kind(server.restart(Process.kill), KAFKA, BRIEF),
+    "freeze-broker": Kind(server.freeze, KAFKA, (1.3, 3)),
+    "add-partition": Kind(server.add_partition, KAFKA, BRIEF),
+    "recreate-topic": Kind(server.recreate_topic, KAFKA, BRIEF),
+}
+THREE_BROKERS = {
+    f"{verb}-{role}": Kind(lose_leader(topic, end, mend), KAFKA, BRIEF)
+    for verb, end, mend in (
+        ("kill", Process.kill, Process.start),
+        ("stop", Process.stop, Process.start),
+        ("freeze", Process.freeze, Process.resume),
+    )
+    for role, topic in (("job-leader", "jobs"), ("result-leader", "results"), ("coordinator", OFFSETS_TOPIC))
+}
+ONE_REDIS = {
+    "restart-redis": Kind(server.restart(Process.stop), REDIS, ANY_LENGTH),
+    "kill-redis": Kind(server.restart(Process.kill), REDIS, ANY_LENGTH),
+    # Only a daemon that runs throughout can notice that Redis has gone back.
+    "roll-redis-back": Kind(server.roll_redis_back, REDIS, (0.2, 0.6), needs=EVERYTHING),
+}
+FAILOVERS = {
+    name: Kind(failovers.fail_over(how, lags), REDIS, (0.2, 0.6), needs=EVERYTHING)
+    for name, how, lags in (
+        ("fail-over", failovers.by_command, False),
+        ("fail-over-to-lagging-replica", failovers.by_command, True),
+        ("kill-master", failovers.by_killing, False),
+        ("kill-master-of-lagging-replica", failovers.by_killing, True),
+        ("freeze-master", failovers.by_freezing, False),
+    )
+}
+
 KINDS = {
     **_of_each("worker", WORKERS),
     **_of_each("dispatcher", DISPATCHERS),
@@ -58,19 +102,16 @@ KINDS = {
     "fill-state-folder": Kind(daemon.fill_state_folder, WORKERS, (0.5, 1)),
     "clock-ahead": Kind(daemon.set_clock_off(26 * HOUR), WORKERS, BRIEF),
     "clock-behind": Kind(daemon.set_clock_off(-26 * HOUR), WORKERS, BRIEF),
-    "restart-redis": Kind(server.restart(Process.stop), REDIS, ANY_LENGTH),
-    "kill-redis": Kind(server.restart(Process.kill), REDIS, ANY_LENGTH),
     "freeze-redis": Kind(server.freeze, REDIS, PAST_LEASE),
     "cut-off-redis": Kind(server.disconnect_all_from_redis(Relay.cut), REDIS, PAST_LEASE, needs=DAEMONS),
     "fill-redis": Kind(server.fill_redis, REDIS, PAST_LEASE),
     "flush-redis": Kind(server.flush_redis, REDIS, BRIEF, needs=KAFKA),
-    # Only a daemon that runs throughout can notice that Redis has gone back.
-    "roll-redis-back": Kind(server.roll_redis_back, REDIS, (0.2, 0.6), needs=EVERYTHING),
-    "restart-broker": Kind(server.restart(Process.stop), KAFKA, BRIEF),
-    "kill-broker": Kind(server.restart(Process.kill), KAFKA, BRIEF),
-    "freeze-broker": Kind(server.freeze, KAFKA, (1.3, 3)),
-    "add-partition": Kind(server.add_partition, KAFKA, BRIEF),
-    "recreate-topic": Kind(server.recreate_topic, KAFKA, BRIEF),
+    **_only_with(ONE_REDIS, sentinel=False),
+    **_only_with(
+        {**FAILOVERS, "kill-sentinel": Kind(failovers.kill_sentinel, REDIS, ANY_LENGTH)}, sentinel=True
+    ),
+    **_only_with(ONE_BROKER, three_brokers=False),
+    **_only_with(THREE_BROKERS, three_brokers=True),
     **_steps("worker", WORKERS, ["claim", "record", "produce", "finish"]),
     **_steps("dispatcher", DISPATCHERS, ["admit", "produce", "finish"]),
 }
@@ -102,11 +143,21 @@ def _draw(random: Random, kinds: list[str], count: int) -> list[str]:
     return drawn
 
 
-def make_plan(seed: int, count: int, kinds: list[str] | None = None) -> list[Episode]:
+def _choose_kinds(random: Random, seed: int, count: int, scenario: Scenario) -> list[str]:
+    """Three brokers, and Sentinel, each get two faults of their own. Seeds take turns at the first."""
+    chosen = []
+    for own, is_used in ((list(THREE_BROKERS), scenario.three_brokers), (list(FAILOVERS), scenario.sentinel)):
+        chosen += [own[seed % len(own)], random.choice(own)] if is_used else []
+    others = [name for name in [*KINDS, *FAVOURED] if name not in THREE_BROKERS | FAILOVERS]
+    chosen += _draw(random, [name for name in others if KINDS[name].fits(scenario)], count - len(chosen))
+    return random.sample(chosen[:count], count)
+
+
+def make_plan(seed: int, count: int, scenario: Scenario, kinds: list[str] | None = None) -> list[Episode]:
     random = Random(f"plan {seed}")
     episodes: list[Episode] = []
     taken = set(EVERYTHING)
-    for name in _draw(random, kinds or [*KINDS, *FAVOURED], count):
+    for name in _draw(random, kinds, count) if kinds else _choose_kinds(random, seed, count, scenario):
         kind = KINDS[name]
         targets = list(kind.among) if kind.hits_all else [random.choice(kind.among)]
         touched = {*targets, *kind.needs}

@@ -11,16 +11,19 @@ from confluent_kafka.admin import NewPartitions
 
 from harness import TIMEOUT, Relay, wait_until
 from harness.servers.kafka_and_redis import Server
+from harness.servers.replicated_redis import Node
 from harness.system.process import Process
 
-from .daemon_faults import Injector
+from .daemon_faults import Injector, disconnect
 from .history import Fault
 from .testbed import PARTITIONS, Testbed
 from .traffic import read_jobs
 
 
-def _server(testbed: Testbed, fault: Fault) -> Server:
-    return testbed.redis if fault.targets[0] == "redis" else testbed.kafka
+def _server(testbed: Testbed, fault: Fault) -> Server | Node:
+    server = testbed.redis.master if fault.targets[0] == "redis" else testbed.kafka
+    assert isinstance(server, Server | Node)
+    return server
 
 
 def restart(end: Callable[[Process], object]) -> Injector:
@@ -40,39 +43,35 @@ def freeze(testbed: Testbed, fault: Fault, seconds: float) -> None:
 
 def disconnect_all_from_redis(how: Callable[[Relay], None]) -> Injector:
     def inject(testbed: Testbed, _: Fault, seconds: float) -> None:
-        for relay in testbed.to_redis.values():
-            how(relay)
-        time.sleep(seconds)
-        for relay in testbed.to_redis.values():
-            relay.restore()
+        disconnect([relay for relays in testbed.to_redis.values() for relay in relays], how, seconds)
 
     return inject
 
 
 def fill_redis(testbed: Testbed, _: Fault, seconds: float) -> None:
-    testbed.redis.client.config_set("maxmemory", 1)
+    testbed.redis.master.client.config_set("maxmemory", 1)
     time.sleep(seconds)
-    testbed.redis.client.config_set("maxmemory", 0)
+    testbed.redis.master.client.config_set("maxmemory", 0)
 
 
 def flush_redis(testbed: Testbed, fault: Fault, _: float) -> None:
     fault.lost_data_above = testbed.commits()
-    testbed.redis.client.flushall()
+    testbed.redis.master.client.flushall()
 
 
 def roll_redis_back(testbed: Testbed, fault: Fault, seconds: float) -> None:
     """Redis loses the end of its log, as in a power cut, or when a replica that lagged takes over."""
     fault.lost_data_above = testbed.commits()
-    meta = f"{testbed.cluster.namespace}:meta"
-    generation = wait_until(lambda: testbed.redis.client.hget(meta, "generation"), "a generation")
-    [log] = testbed.redis.folder.glob("appendonlydir/*.incr.aof")
-    size, revision = log.stat().st_size, testbed.redis.client.hget(meta, "revision")
-    wait_until(lambda: testbed.redis.client.hget(meta, "revision") != revision, "a change to lose")
+    redis, meta = testbed.redis.master, f"{testbed.cluster.namespace}:meta"
+    generation = wait_until(lambda: redis.client.hget(meta, "generation"), "a generation")
+    [log] = redis.process.log_path.parent.glob("appendonlydir/*.incr.aof")
+    size, revision = log.stat().st_size, redis.client.hget(meta, "revision")
+    wait_until(lambda: redis.client.hget(meta, "revision") != revision, "a change to lose")
     time.sleep(seconds)
-    testbed.redis.process.kill()
+    redis.process.kill()
     os.truncate(log, size)
-    testbed.redis.start()
-    wait_until(lambda: testbed.redis.client.hget(meta, "generation") != generation, "the loss to be noticed")
+    redis.start()
+    wait_until(lambda: redis.client.hget(meta, "generation") != generation, "the loss to be noticed")
 
 
 def add_partition(testbed: Testbed, _: Fault, seconds: float) -> None:

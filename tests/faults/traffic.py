@@ -4,7 +4,7 @@ import contextlib
 import json
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
@@ -20,7 +20,9 @@ LONGEST_BACKLOG = 150
 
 
 def _config(cluster: Cluster) -> dict[str, Any]:
-    return {"bootstrap.servers": cluster.kafka.address, "log_level": 0, "reconnect.backoff.max.ms": 500}
+    """The short timeout makes a client leave a frozen broker for its successor."""
+    prompt = {"reconnect.backoff.max.ms": 500, "socket.timeout.ms": 10_000}
+    return {"bootstrap.servers": cluster.kafka.address, "log_level": 0, **prompt}
 
 
 def _reader(cluster: Cluster, topic: str, **config: Any) -> tuple[Any, int]:
@@ -31,6 +33,12 @@ def _reader(cluster: Cluster, topic: str, **config: Any) -> tuple[Any, int]:
     return consumer, count
 
 
+def _record_of(message: Any) -> JobRecord:
+    place = message.topic(), message.partition(), message.offset(), message.timestamp()[1]
+    value = message.value()
+    return JobRecord(*place, None if value is None else value.decode("latin-1"))
+
+
 def read_jobs(cluster: Cluster, topic: str) -> list[JobRecord]:
     """Every record that the topic has now."""
     consumer, count = _reader(cluster, topic, **{"enable.partition.eof": True, "fetch.wait.max.ms": 20})
@@ -39,9 +47,7 @@ def read_jobs(cluster: Cluster, topic: str) -> list[JobRecord]:
     def at_end() -> bool:
         while (message := consumer.poll(0)) is not None:
             if not message.error():
-                place = message.topic(), message.partition(), message.offset(), message.timestamp()[1]
-                value = message.value()
-                records.append(JobRecord(*place, None if value is None else value.decode("latin-1")))
+                records.append(_record_of(message))
             elif message.error().code() == KafkaError._PARTITION_EOF:
                 ended.add(message.partition())
         return len(ended) == count
@@ -82,6 +88,27 @@ class Sender:
             self._send(self.workload.long_job() for _ in range(long_jobs))
             self._send(self.workload.next() for _ in range(count))
 
+    def send_backlog(self) -> None:
+        with self.lock:
+            jobs, cancels = self.workload.backlog()
+            self._send(jobs)
+            if cancels:
+                self.flush()
+                self._send(cancels)
+
+    def probe(self) -> Callable[[], bool]:
+        """Sends a job to each partition, and returns the condition that all of them have results."""
+        delivered: list[JobRecord] = []
+        with self.lock:
+            drafts = self.workload.probes()
+            self._send(drafts, lambda _, message: delivered.append(_record_of(message)))
+
+        def are_answered() -> bool:
+            self._producer.poll(0)
+            return sum(map(self._listener.has_answered, delivered)) == len(drafts)
+
+        return are_answered
+
     def flush(self) -> None:
         assert self._producer.flush(TIMEOUT) == 0, "Kafka did not take every job"
 
@@ -89,9 +116,10 @@ class Sender:
         self._stopped.set()
         self._thread.join()
 
-    def _send(self, drafts: Iterable[Draft]) -> None:
+    def _send(self, drafts: Iterable[Draft], on_delivery: Callable[[Any, Any], None] | None = None) -> None:
         for draft in drafts:
-            self._producer.produce(self._cluster.topic(draft.topic), draft.value, partition=draft.partition)
+            topic = self._cluster.topic(draft.topic)
+            self._producer.produce(topic, draft.value, partition=draft.partition, on_delivery=on_delivery)
             self.sent += 1
         self._producer.poll(0)
 

@@ -9,12 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import wait_until
-from harness.servers.kafka_and_redis import KafkaServer
+from harness.daemons.queue_state import admitted
+from harness.servers.kafka_cluster import KafkaCluster
 
 from .history import Fault, History
 from .plan import KINDS, Episode, PlannedFault, make_plan
-from .testbed import JOB_TOPICS, Testbed
+from .scenario import Scenario
+from .testbed import JOB_TOPICS, Brokers, Testbed
 from .traffic import read_jobs
+from .workload import MARK
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ def _inject_all(testbed: Testbed, plan: list[Episode], settings: RunSettings) ->
     burst = settings.jobs // max(2 * settings.faults, 1)
     for episode in plan:
         wait_until(testbed.sender.has_room, "the backlog to shrink", settings.patience)
+        testbed.sender.send_backlog()
         with ThreadPoolExecutor(len(episode.faults)) as pool:
             for outcome in [pool.submit(_inject, testbed, planned, burst) for planned in episode.faults]:
                 outcome.result()
@@ -68,14 +72,20 @@ def _wait_until_idle(testbed: Testbed) -> None:
         return Counter(testbed.commits()) == ends
 
     wait_until(is_committed, "the commits to reach the ends of the partitions", history.patience)
-    wait_until(lambda: not cluster.redis.keys("*:job:*"), "Redis to forget every job", history.patience)
+
+    def is_forgotten() -> bool:
+        return not cluster.redis.keys("*:job:*") and not admitted(cluster, MARK)
+
+    wait_until(is_forgotten, "Redis to forget every job", history.patience)
 
 
 def _run(testbed: Testbed, settings: RunSettings) -> None:
     history = testbed.history
     testbed.start()
     try:
-        _inject_all(testbed, make_plan(history.seed, settings.faults, settings.kinds), settings)
+        _inject_all(
+            testbed, make_plan(history.seed, settings.faults, testbed.scenario, settings.kinds), settings
+        )
     finally:
         testbed.sender.stop()
         testbed.sender.flush()
@@ -91,21 +101,25 @@ def _run(testbed: Testbed, settings: RunSettings) -> None:
 def _keep_evidence(testbed: Testbed, folder: Path) -> None:
     testbed.history.effects = testbed.effects.read_text().splitlines()
     testbed.history.ended_at = time.time()
-    for name, log in {**testbed.cluster.logs(), "redis": testbed.redis.process.log}.items():
+    redis = {f"redis-{index + 1}": process for index, process in enumerate(testbed.redis.processes)}
+    for name, log in (testbed.cluster.logs() | {name: each.log for name, each in redis.items()}).items():
         (folder / f"{name}.log").write_text(log)
     if testbed.history.mishaps:
-        (folder / "kafka.log").write_text(testbed.kafka.process.log)
-        for log_file in testbed.redis.folder.glob("appendonlydir/*.incr.aof"):
-            (folder / "redis.aof").write_bytes(log_file.read_bytes())
+        kafka = testbed.kafka
+        for node, broker in (kafka.nodes if isinstance(kafka, KafkaCluster) else {1: kafka.process}).items():
+            (folder / f"kafka-{node}.log").write_text(broker.log)
+        for name, process in redis.items():
+            for log_file in process.log_path.parent.glob("appendonlydir/*.incr.aof"):
+                (folder / f"{name}.aof").write_bytes(log_file.read_bytes())
 
 
-def run_trial(kafka: KafkaServer, seed: int, settings: RunSettings, folder: Path) -> History:
+def run_trial(kafka: Brokers, seed: int, scenario: Scenario, settings: RunSettings, folder: Path) -> History:
     """Writes the history and the logs into `folder`."""
     booted_at = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
     history = History(seed, settings.lease, settings.patience, booted_at)
     try:
         with ExitStack() as cleanup:
-            testbed = Testbed(cleanup, kafka, history)
+            testbed = Testbed(cleanup, kafka, scenario, history)
             try:
                 _run(testbed, settings)
             except Exception:

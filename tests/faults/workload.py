@@ -1,6 +1,7 @@
 """The seeded mix of records. Each job's `meta` says what should become of it where no fault is in the way."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
@@ -11,6 +12,7 @@ PROGRAM = "\n".join(line for line in _LINES if not line.startswith("#"))
 SANDBOX = {"volumes": [{"name": "ledger", "path": "/ledger"}]}
 NO_JOBS = [None, b"", b"\xff\xfe{", b'{"command": "tr', b"[]", b'{"comand": "true"}', b'{"v": 99}']
 OPEN_SESSIONS = 8
+MARK = "job"
 
 
 class Draft(NamedTuple):
@@ -26,11 +28,15 @@ class _Session:
     name: str
     topic: str
     partition: int
+    tenant: str
     jobs_left: int
 
 
 class Workload:
-    def __init__(self, seed: int, lease: float, partitions: int) -> None:
+    def __init__(
+        self, seed: int, lease: float, partitions: int, tenants: Sequence[str] = ("default",)
+    ) -> None:
+        self._tenants = tenants
         self.partitions = {"jobs": partitions, "jobs.bulk": partitions}
         self._random = Random(f"workload {seed}")
         self._lease = lease
@@ -38,16 +44,27 @@ class Workload:
         self._sessions: list[_Session] = []
 
     def next(self) -> Draft:
-        self._count += 1
-        draw = self._random.random()
+        draw, tenant = self._random.random(), self._random.choice(self._tenants)
         if draw < 0.4:
-            return self._in_session()
-        value = self._random.choice(NO_JOBS) if draw < 0.44 else self._encode(self._stateless())
-        return Draft(*self._place(), value)
+            return self._in_session(tenant)
+        if draw < 0.44:
+            return Draft(*self._place(), self._random.choice(NO_JOBS))
+        return Draft(*self._place(), self._encode({**self._stateless(), "tenant": tenant}))
+
+    def backlog(self) -> tuple[list[Draft], list[Draft]]:
+        """What to send before each episode of faults, and what to send once Kafka has all of that."""
+        return [], []
+
+    def probes(self) -> list[Draft]:
+        """A short job for each partition, of a tenant that has no backlog."""
+        return [
+            Draft(topic, index, self._encode({**self._program(0), "tenant": "probe"}))
+            for topic, count in self.partitions.items()
+            for index in range(count)
+        ]
 
     def long_job(self) -> Draft:
         """A job that lasts half a lease, so that the next fault finds it running."""
-        self._count += 1
         return Draft(*self._place(), self._encode(self._program(self._lease / 2)))
 
     def _place(self) -> tuple[str, int]:
@@ -55,12 +72,17 @@ class Workload:
         return topic, int(self._random.random() * self.partitions[topic])
 
     def _encode(self, job: dict[str, Any]) -> bytes:
-        return json.dumps({"id": f"j{self._count}", "meta": {"expect": "ok"}, **job}).encode()
+        """Gives the job its id, and a mark by which `admitted` finds it anywhere in Redis."""
+        self._count += 1
+        name = f"j{self._count}"
+        meta = {"expect": "ok", "mark": f"<{MARK}-{self._count}>", **job.get("meta", {})}
+        told = {"env": {**job["env"], "id": name}} if "env" in job else {}
+        return json.dumps({"id": name, **job, **told, "meta": meta}).encode()
 
     def _program(self, seconds: float | None = None) -> dict[str, Any]:
         if seconds is None:
             seconds = self._random.choices([0, 0.1, 1, 1.5 * self._lease], [86, 10, 3, 1])[0]
-        env = {"id": f"j{self._count}", "seconds": f"{seconds:g}"}
+        env = {"seconds": f"{seconds:g}"}
         return {"command": PROGRAM, "env": env, "sandbox": SANDBOX, "limits": {"timeout_ms": 600_000}}
 
     def _stateless(self) -> dict[str, Any]:
@@ -73,10 +95,11 @@ class Workload:
             return {**self._program(), "deadline": "2001-01-01T00:00:00Z", "meta": {"expect": "expired"}}
         return {**self._program(), "max_attempts": self._random.choice([1, 2, 3, 3, 3])}
 
-    def _in_session(self) -> Draft:
+    def _in_session(self, tenant: str) -> Draft:
         is_new = len(self._sessions) < OPEN_SESSIONS
         if is_new:
-            self._sessions.append(_Session(f"s{self._count}", *self._place(), self._random.randint(5, 60)))
+            length = self._random.randint(5, 60)
+            self._sessions.append(_Session(f"s{self._count + 1}", *self._place(), tenant, length))
         session = self._sessions[-1] if is_new else self._random.choice(self._sessions)
         session.jobs_left -= 1
         if session.jobs_left == 0:
@@ -86,4 +109,5 @@ class Workload:
             job = {"op": "session.create", "sandbox": SANDBOX}  # which starts a lost one afresh
         else:
             job = self._program()
-        return Draft(session.topic, session.partition, self._encode({**job, "session": session.name}))
+        job |= {"session": session.name, "tenant": session.tenant}
+        return Draft(session.topic, session.partition, self._encode(job))

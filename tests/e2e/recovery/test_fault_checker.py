@@ -290,6 +290,67 @@ def test_a_job_outside_a_fresh_sandbox(story, place):
     assert story.broken() == {(7, "no sandbox")}
 
 
+def test_a_job_that_no_worker_can_serve_is_refused_and_never_runs(story):
+    story.fail(story.send("no_capacity"), "no_capacity", attempt=0)
+    assert story.broken() == set()
+
+    story.run(story.send("no_capacity"))
+    assert story.broken() == {(1, "wrong result"), (7, "limit broken")}
+
+
+@pytest.mark.parametrize(("expect", "code"), [("ok", "no_capacity"), ("no_capacity", "worker_lost")])
+def test_only_such_a_job_gets_no_capacity_and_it_gets_nothing_else(story, expect, code):
+    job = story.send(expect, max_attempts=1)
+    story.kill()
+    story.fail(job, code)
+    assert story.broken() == {(1, "wrong result")}
+
+
+@pytest.mark.parametrize("job_is", ["named", "of another batch", "of another tenant", "later"])
+def test_a_cancel_ends_only_the_jobs_that_it_names(story, job_is):
+    fields = {"batch": "b", "tenant": "t"}
+    fields |= {"of another batch": {"batch": "c"}, "of another tenant": {"tenant": "u"}}.get(job_is, {})
+    earlier = None if job_is == "later" else story.send(**fields)
+    story.answer(story.send(op="cancel", tenant="t", target_batch="b"))
+    story.answer(earlier or story.send(**fields), "cancelled")
+    assert story.broken() == (set() if job_is == "named" else {(1, "wrong result")})
+
+
+@pytest.mark.parametrize("excuse", [None, "it had been claimed", "an outage", "a loss of data"])
+def test_a_cancelled_job_does_not_start(story, excuse):
+    job = story.send(batch="b")
+    story.answer(story.send(op="cancel", target_batch="b"))
+    if excuse == "a loss of data":
+        story.flush()
+    if excuse == "an outage":
+        story.fault(2 * LEASE)
+    elif excuse != "it had been claimed":
+        story.wait(2 * LEASE)
+    story.run(job)
+    assert story.broken() == (set() if excuse else {(1, "cancel ignored")})
+
+
+@pytest.mark.parametrize(("quota", "broken"), [(3, set()), (2, {(7, "quota broken")})])
+def test_a_tenant_runs_no_more_jobs_than_its_quota(story, quota, broken):
+    story.history.quotas = {"t": quota}
+    story.run(story.send(tenant="t"))
+    jobs = [story.send(tenant=tenant) for tenant in "tutt"]
+    runs = [story.start(job) for job in jobs]
+    for job, run in zip(jobs, runs, strict=True):
+        story.answer(job, **story.end(run))
+    assert story.broken() == broken
+
+
+def test_a_run_that_was_written_off_counts_toward_no_quota(story):
+    story.history.quotas = {"t": 1}
+    job = story.send(tenant="t")
+    first = story.start(job)
+    story.fault(3 * LEASE, silences=["w1"])
+    story.run(job, worker="w2", attempt=2)
+    story.end(first)
+    assert story.broken() == set()
+
+
 def test_a_history_is_judged_the_same_from_its_file(story, tmp_path):
     story.flush()
     story.count(4)

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from ..history import History
-from . import results, sessions, stateless
+from . import results, sessions, stateless, tenants
 from .evidence import Evidence, Job, Violation
 
 
@@ -36,6 +36,7 @@ def judge(history: History) -> Report:
         *results.check(evidence),
         *sessions.check(evidence),
         *stateless.check(evidence),
+        *tenants.check(evidence),
     ]
     takeovers = [seconds / history.lease for _, seconds in stateless.takeovers(evidence)]
     faults = Counter(fault.kind for fault in history.faults)

@@ -45,6 +45,10 @@ class Run:
     end_line: int | None = None
     ended_at: float | None = None
 
+    @property
+    def output(self) -> str:
+        return f"{self.token} {self.count}\n"
+
 
 @dataclass
 class Job:
@@ -53,6 +57,7 @@ class Job:
     results: list[Result] = field(default_factory=list)  # the distinct ones, as they came
     deliveries: int = 0
     runs: list[Run] = field(default_factory=list)
+    cancels: list["Job"] = field(default_factory=list)  # those that name its batch, and were sent after it
 
     def __str__(self) -> str:
         record = self.record
@@ -91,10 +96,20 @@ class Evidence:
             (job.record.topic, job.record.partition, job.record.offset, job.record.timestamp): job
             for job in self.jobs
         }
+        for job in self.jobs:
+            if job.fields.get("op") == "cancel":
+                self._add_cancel(job)
         for record in history.results:
             self._add_result(record)
         for number, line in enumerate(history.effects):
             self._add_effect(number, line)
+
+    def _add_cancel(self, cancel: Job) -> None:
+        target = cancel.fields.get("tenant"), cancel.fields["target_batch"]
+        for job in self.jobs:
+            is_earlier = job.record.timestamp <= cancel.record.timestamp
+            if is_earlier and (job.fields.get("tenant"), job.fields.get("batch")) == target:
+                job.cancels.append(cancel)
 
     def _add_result(self, record: ResultRecord) -> None:
         try:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from .evidence import Evidence, Job, Result, Violation
 
 REFUSALS = {"invalid_json", "invalid_job", "unsupported_version"}
-NEVER_RUN = {"limit_exceeded", "expired"}
+NEVER_RUN = {"limit_exceeded", "expired", "no_capacity"}
 
 
 def _is_answered(evidence: Evidence, job: Job) -> Iterator[Violation]:
@@ -34,7 +34,9 @@ def _allowed_outcomes(job: Job) -> set[str]:
         return REFUSALS
     if "session" in job.fields:
         return {job.expected, "session_lost", "may_have_run"}
-    return {job.expected} if job.expected == "expired" else {job.expected, "worker_lost"}
+    if job.expected in ("expired", "no_capacity") or job.fields.get("op") == "cancel":
+        return {job.expected}  # No worker ever has such a job.
+    return {job.expected, "worker_lost", *(["cancelled"] if job.cancels else [])}
 
 
 def _tells_the_truth(job: Job, result: Result) -> Iterator[Violation]:
@@ -42,7 +44,7 @@ def _tells_the_truth(job: Job, result: Result) -> Iterator[Violation]:
     if result.outcome not in _allowed_outcomes(job) or (job.fields and fields["id"] != job.fields["id"]):
         yield Violation(1, "wrong result", f"{job} got {result.raw:.500}")
     elif result.outcome == "ok" and "command" in job.fields:
-        told = [(f"{run.token} {run.count}\n", run.worker) for run in job.runs if run.end_line is not None]
+        told = [(run.output, run.worker) for run in job.runs if run.end_line is not None]
         if (fields["stdout"], fields["worker"]) not in told:
             yield Violation(1, "wrong result", f"{job} got {fields['stdout']!r}, which no run of it printed")
     if fields.get("unenforced"):

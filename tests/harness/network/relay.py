@@ -3,6 +3,7 @@
 import contextlib
 import socket
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -24,12 +25,18 @@ class Breakpoint:
 class Relay:
     """Kafka's clients use the address that the broker advertises, so they need `KafkaServer.relays`."""
 
-    def __init__(self, target_port: int, network: NetworkNamespace | None = None) -> None:
+    def __init__(
+        self,
+        target_port: int,
+        network: NetworkNamespace | None = None,
+        rewrite_answer: Callable[[bytes], bytes] = bytes,
+    ) -> None:
         """With a `network`, the relay listens there and at the server's own port, so any broker will do."""
         self._network = network
+        self._rewrite_answer = rewrite_answer
         self.port = target_port if network else free_port()
         self.address = f"127.0.0.1:{self.port}"
-        self._target = ("127.0.0.1", target_port)
+        self.target_port = target_port
         self._flowing = threading.Event()
         self._listener: socket.socket | None = None
         self._connections: set[socket.socket] = set()
@@ -69,8 +76,12 @@ class Relay:
     def set_breakpoint(
         self, pattern: bytes, delivers: bool = False, one_connection: bool = False
     ) -> Breakpoint:
-        self._breakpoint = Breakpoint(pattern, delivers, one_connection)
-        return self._breakpoint
+        return self.share_breakpoint(Breakpoint(pattern, delivers, one_connection))
+
+    def share_breakpoint(self, point: Breakpoint) -> Breakpoint:
+        """Several relays can have the same breakpoint, for a request that may take any of them."""
+        self._breakpoint = point
+        return point
 
     def watch_for_answer(self, pattern: bytes) -> threading.Event:
         """The event is set when a client that was sent `pattern` has read it and makes its next request."""
@@ -99,7 +110,8 @@ class Relay:
                 client, _ = listener.accept()
                 server = socket.socket()
                 self._connections |= {client, server}
-                server.connect_ex(self._target)  # If this fails, the first read or write fails too.
+                # If this fails, the first read or write fails too.
+                server.connect_ex(("127.0.0.1", self.target_port))
                 threading.Thread(target=self._serve, args=(client, server), daemon=True).start()
 
     def _serve(self, client: socket.socket, server: socket.socket) -> None:
@@ -134,7 +146,7 @@ class Relay:
                     self._released.wait()
                     caught.clear()
                 self._flowing.wait()
-                sink.sendall(data)
+                sink.sendall(data if asks else self._rewrite_answer(data))
         self._flowing.wait()
         _hang_up(sink)
 

@@ -58,34 +58,37 @@ def _listeners(ports: dict[str, int]) -> str:
     return ",".join(f"{name}://127.0.0.1:{port}" for name, port in ports.items())
 
 
+def listener_properties(
+    port: int, controller_port: int, relays: Sequence[Relay], secure_port: int | None = None
+) -> list[str]:
+    """Each relay has a listener of its own, so a client that connects through a relay stays with it."""
+    bound = {f"RELAY{index}": relay.target_port for index, relay in enumerate(relays)}
+    advertised = {f"RELAY{index}": relay.port for index, relay in enumerate(relays)}
+    bound |= {"PLAINTEXT": port, "CONTROLLER": controller_port}
+    protocols = [f"{name}:PLAINTEXT" for name in bound]
+    also_bound = also_advertised = ""
+    if secure_port:
+        protocols.append("SASL_SSL:SASL_SSL")
+        also_bound, also_advertised = (
+            f",SASL_SSL://{host}:{secure_port}" for host in ("127.0.0.1", "localhost")
+        )
+    return [
+        f"listeners={_listeners(bound)}{also_bound}",
+        f"advertised.listeners={_listeners({'PLAINTEXT': port, **advertised})}{also_advertised}",
+        f"listener.security.protocol.map={','.join(protocols)}",
+    ]
+
+
 class KafkaServer(Server):
     def __init__(
         self, relays: int = 0, secure_port: int | None = None, properties: Sequence[str] = ()
     ) -> None:
-        """Each relay has a listener of its own, so a client that connects through a relay stays with it."""
         subprocess.run([ROOT / "compose/kafka/fetch"], check=True, stdout=subprocess.DEVNULL)
         self.port, controller_port = free_port(), free_port()
         self.address = f"127.0.0.1:{self.port}"
-        bound = {f"RELAY{index}": free_port() for index in range(relays)}
-        self.relays = list(map(Relay, bound.values()))
-        advertised = {name: relay.port for name, relay in zip(bound, self.relays, strict=True)}
-        bound |= {"PLAINTEXT": self.port, "CONTROLLER": controller_port}
-        protocols = [f"{name}:PLAINTEXT" for name in bound]
-        also_bound = also_advertised = ""
-        if secure_port:
-            protocols.append("SASL_SSL:SASL_SSL")
-            also_bound, also_advertised = (
-                f",SASL_SSL://{host}:{secure_port}" for host in ("127.0.0.1", "localhost")
-            )
-        super().__init__(
-            "kafka",
-            self.port,
-            controller_port,
-            f"listeners={_listeners(bound)}{also_bound}",
-            f"advertised.listeners={_listeners({'PLAINTEXT': self.port, **advertised})}{also_advertised}",
-            f"listener.security.protocol.map={','.join(protocols)}",
-            *properties,
-        )
+        self.relays = [Relay(free_port()) for _ in range(relays)]
+        listeners = listener_properties(self.port, controller_port, self.relays, secure_port)
+        super().__init__("kafka", self.port, controller_port, *listeners, *properties)
 
     def close(self) -> None:
         for relay in self.relays:
