@@ -130,6 +130,13 @@ static void on_unusable(void *context, const struct error *reason)
     event_base_loopbreak(member->base);
 }
 
+static void on_server_seen(void *context, const char *host, uint16_t port)
+{
+    struct cluster_member *member = context;
+    if (member->hooks->server_seen)
+        member->hooks->server_seen(member->context, host, port);
+}
+
 static void on_broker_up(void *context)
 {
     struct cluster_member *member = context;
@@ -193,6 +200,7 @@ int member_open(struct cluster_member *member, struct event_base *base, const st
         .woken = on_woken,
         .drained = on_drained,
         .unusable = on_unusable,
+        .server_seen = on_server_seen,
     };
     static const struct broker_hooks broker_hooks = {on_broker_up, on_broker_out_of_reach, now_ms};
 

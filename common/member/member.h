@@ -19,6 +19,9 @@ struct member_hooks {
     /* Redis or Kafka is back, the outbox has room again, or it is time to stop. */
     void (*changed)(void *context);
 
+    /* Optional. As in `struct redis_hooks`. */
+    void (*server_seen)(void *context, const char *host, uint16_t port);
+
     /* Optional. A second signal has arrived, so the running work should be given up. */
     void (*hurry)(void *context);
 

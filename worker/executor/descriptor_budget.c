@@ -3,6 +3,7 @@
 #include "common/base/cleanup.h"
 #include "common/linux/descriptor_count.h"
 #include "common/log/log.h"
+#include "common/redis/connection.h"
 #include "worker/runtime/runtime.h"
 
 #include <inttypes.h>
@@ -99,7 +100,8 @@ int descriptor_budget_apply(struct settings *settings, struct error *error)
 {
     int64_t limit = descriptors_raise_limit();
     int64_t inherited = limit > MOST_COUNTED ? 0 : limit - descriptor_count_free(limit);
-    int64_t reserve = inherited + MAX(LEAST_RESERVE, limit / RESERVE_DIVISOR);
+    int64_t reserve = inherited + MAX(LEAST_RESERVE, limit / RESERVE_DIVISOR) +
+                      redis_connection_extra_descriptors(settings->redis);
     struct descriptor_budget budget = {0};
     int64_t least = reserve + descriptor_budget_plan(settings, limit - reserve, &budget);
     if (least > limit)

@@ -163,6 +163,11 @@ void executor_each_session(const struct executor *executor, executor_session_fn 
     map_each(&executor->sessions, visit_session, &(struct session_walk){visit, context});
 }
 
+void executor_protect_server(struct executor *executor, const char *host, uint16_t port)
+{
+    resolver_protect(network_resolver(executor->services.network), host, port);
+}
+
 size_t executor_free_slots(const struct executor *executor)
 {
     size_t slots = (size_t)executor->settings->slots;

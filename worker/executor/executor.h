@@ -48,6 +48,9 @@ void executor_drop_all_sessions(struct executor *executor);
 typedef void executor_session_fn(void *context, const char *key, int64_t epoch, const json_t *description);
 void executor_each_session(const struct executor *executor, executor_session_fn *visit, void *context);
 
+/* Keeps sandboxes from a server that the front end has learnt of. */
+void executor_protect_server(struct executor *executor, const char *host, uint16_t port);
+
 size_t executor_free_slots(const struct executor *executor);
 
 int executor_check_health(const struct executor *executor, struct error *error);

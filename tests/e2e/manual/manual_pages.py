@@ -67,6 +67,9 @@ RUN_ELSEWHERE = {
         r"max_over_time": "test_the_documented_query_counts_the_workers_that_are_needed",
         r"^sandq-worker drain ": "test_a_draining_worker_serves_its_sessions_alone_and_stops_when_they_end",
     },
+    "docs/reference/redis.md": {
+        r"^user sandq ": "test_sentinels_have_no_login_or_the_masters_or_their_own",
+    },
     "docs/reference/python.md": {
         r"^pip install ": "test_pip_installs_a_package_that_runs_a_job",
     },

@@ -1,22 +1,13 @@
 """Redis behind Sentinel: finding the master, and following it through failovers."""
 
-from contextlib import closing
-
 import pytest
 
 from harness import HeldJob, wait_until
 from harness.daemons.queue_state import marked
 from harness.jobs.continuity import WorkUnderWay, wait_connected, wait_loss_noticed
 from harness.jobs.samples import TRUE, count_in
-from harness.servers.replicated_redis import Node, SentinelSetUp, data_node
+from harness.servers.replicated_redis import SentinelSetUp, data_node, lone_sentinel
 from harness.system.ports import free_port
-
-
-@pytest.fixture(scope="module")
-def lasting():
-    """A set-up that tests share, and so must not fail over."""
-    with closing(SentinelSetUp(down_after_ms=60_000)) as servers:
-        yield servers
 
 
 def test_a_planned_failover_under_load_loses_and_repeats_nothing(cleanup, cluster_on):
@@ -75,15 +66,11 @@ def test_a_master_that_is_cut_off_from_its_replica_is_left_and_its_writes_count_
 
 
 def test_dead_frozen_ignorant_and_stale_sentinels_are_passed_over(cleanup, cluster_on, drain):
-    def sentinel(*lines):
-        node = cleanup.closing(Node("redis-server", lines, "--sentinel"))
-        node.wait_ready()
-        return node
-
     former, current = cleanup.closing(data_node()), cleanup.closing(data_node())
-    stale = sentinel(f"sentinel monitor main 127.0.0.1 {former.port} 2", "sentinel config-epoch main 1")
-    newest = sentinel(f"sentinel monitor main 127.0.0.1 {current.port} 2", "sentinel config-epoch main 2")
-    frozen, ignorant = sentinel(), sentinel()
+    stale = cleanup.closing(lone_sentinel(former.port, "sentinel config-epoch main 1"))
+    newest = cleanup.closing(lone_sentinel(current.port, "sentinel config-epoch main 2"))
+    frozen, ignorant = (cleanup.closing(lone_sentinel(former.port)) for _ in range(2))
+    ignorant.ask("SENTINEL", "REMOVE", "main")
     frozen.process.freeze()
     seeds = [f"127.0.0.1:{free_port()}", frozen.endpoint, ignorant.endpoint, stale.endpoint]
     url = f"redis+sentinel://{','.join(seeds)},localhost:{newest.port}/main/3"
@@ -105,8 +92,7 @@ def test_dead_frozen_ignorant_and_stale_sentinels_are_passed_over(cleanup, clust
 
 def test_a_replica_that_a_sentinel_takes_for_the_master_is_not_used(cleanup, cluster_on):
     replica = cleanup.closing(data_node(f"replicaof 127.0.0.1 {free_port()}", "replica-read-only no"))
-    watch = [f"sentinel monitor main 127.0.0.1 {replica.port} 2"]
-    sentinel = cleanup.closing(Node("redis-server", watch, "--sentinel"))
+    sentinel = cleanup.closing(lone_sentinel(replica.port))
     cluster = cluster_on(f"redis+sentinel://{sentinel.endpoint}/main", dispatchers=0, workers=0)
     dispatcher = cluster.add_dispatcher(wait=False)
     dispatcher.wait_unready(replica.endpoint, "it is a replica")
@@ -115,8 +101,9 @@ def test_a_replica_that_a_sentinel_takes_for_the_master_is_not_used(cleanup, clu
     dispatcher.wait_ready()
 
 
-def test_a_name_that_no_sentinel_knows_is_reported(cluster_on, lasting, drain):
-    url = f"redis+sentinel://{lasting.endpoints}/other"
+def test_a_name_that_no_sentinel_knows_is_reported(cleanup, cluster_on, drain):
+    sentinel = cleanup.closing(lone_sentinel(free_port()))
+    url = f"redis+sentinel://{sentinel.endpoint}/other"
     cluster = cluster_on(url, dispatchers=0, workers=0)
     cluster.add_dispatcher(wait=False).wait_unready("'other'", "knows no master of that name")
     done = drain(cluster, url, "w1")

@@ -1,6 +1,5 @@
 """Real Redis servers behind Sentinels, and a real Redis Cluster."""
 
-import subprocess
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
@@ -9,18 +8,11 @@ from typing import Any
 
 import redis
 
-from ..network.relay import Relay
-from ..paths import ROOT
 from ..system.ports import free_port
 from ..system.process import Process
 from ..waiting import wait_until
 
 SLOTS = 16384
-
-
-def valkey() -> str:
-    """The value of `program` for Valkey."""
-    return subprocess.check_output([ROOT / "tests/scripts/program", "valkey"], text=True).strip()
 
 
 class Node:
@@ -92,6 +84,16 @@ class Node:
 def data_node(*lines: str, program: str = "redis-server") -> Node:
     """It keeps nothing on disk, unless `lines` has "appendonly yes". It has yet to become ready."""
     return Node(program, ['save ""', "repl-diskless-sync-delay 0", *lines])
+
+
+def lone_sentinel(master_port: int, *lines: str, host: str = "127.0.0.1") -> Node:
+    """A Sentinel that names a master called "main", and lacks the quorum to replace it."""
+    sentinel = Node("redis-server", [f"sentinel monitor main {host} {master_port} 2", *lines], "--sentinel")
+    with ExitStack() as cleanup:
+        cleanup.callback(sentinel.close)
+        sentinel.wait_ready()
+        cleanup.pop_all()
+    return sentinel
 
 
 class SentinelSetUp:
@@ -186,14 +188,6 @@ class SentinelSetUp:
         for sentinel in self.sentinels:
             sentinel.wait_ready()
         wait_until(lambda: all(map(knows_all, self.sentinels)), "the Sentinels to find each other")
-
-
-def lag_behind(replica: Node, master: Node) -> Relay:
-    """Makes the replica follow its master through a relay, whose `stall` then makes it lag."""
-    relay = Relay(master.port)
-    replica.ask("REPLICAOF", "127.0.0.1", relay.port)
-    wait_until(lambda: replica.info("replication").get("master_link_status") == "up", "the replica's link")
-    return relay
 
 
 class RedisCluster:

@@ -32,7 +32,7 @@ def documented_acls(namespace: str) -> Iterator[str]:
 
 def documented_redis_user(namespace: str, password: str) -> list[str]:
     (command,) = re.findall(r"^ACL SETUSER.*?(?=```)", PAGE.read_text(), re.MULTILINE | re.DOTALL)
-    return [word.replace("NS:", f"{namespace}:").replace("PASSWORD", password) for word in command.split()]
+    return [re.sub(r"\bNS\b", namespace, word).replace("PASSWORD", password) for word in command.split()]
 
 
 class SecuredKafka(KafkaServer):

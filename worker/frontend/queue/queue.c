@@ -364,6 +364,12 @@ static void on_lost(void *context, enum redis_loss loss)
         redis_rejoin(front->member.redis);
 }
 
+static void on_server_seen(void *context, const char *host, uint16_t port)
+{
+    struct queue_front *front = context;
+    executor_protect_server(front->executor, host, port);
+}
+
 static void on_hurry(void *context)
 {
     struct queue_front *front = context;
@@ -458,6 +464,7 @@ int queue_frontend_run(struct event_base *base, const struct settings *settings,
         .fill_heartbeat = on_fill_heartbeat,
         .woken = on_woken,
         .changed = on_changed,
+        .server_seen = on_server_seen,
         .hurry = on_hurry,
         .check_ready = check_ready,
     };

@@ -1,2 +1,2 @@
 # The proxy that sandboxes reach a network through, and the operator's rules for it.
-sandq_library(USES worker/sandbox)
+sandq_library(USES common/redis worker/sandbox)

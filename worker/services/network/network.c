@@ -3,10 +3,10 @@
 #include "common/alloc/alloc.h"
 #include "common/base/variable.h"
 #include "common/log/log.h"
+#include "common/redis/address.h"
 
 enum {
     KAFKA_PORT = 9092,
-    REDIS_PORT = 6379,
     ENGINE_PORT = 2375,
     ENGINE_TLS_PORT = 2376,
 };
@@ -25,12 +25,22 @@ static void add_server(struct host_list *servers, const char *address, uint16_t 
     host_list_add(servers, &server);
 }
 
+static void add_redis_servers(struct host_list *servers, const char *url)
+{
+    CLEANUP(redis_address_release) struct redis_address address = {0};
+    struct error error;
+    if (!url || redis_address_parse(url, &address, &error) < 0)
+        return;
+    for (size_t i = 0; i < address.seed_count; i++)
+        add_server(servers, address.seeds[i].label, REDIS_PORT);
+}
+
 static void list_servers(const struct settings *settings, struct host_list *servers)
 {
     AUTO_FREE char *brokers = alloc_string(settings->kafka ?: "");
     for (char *rest = brokers, *broker; (broker = strsep(&rest, ", "));)
         add_server(servers, broker, KAFKA_PORT);
-    add_server(servers, settings->redis, REDIS_PORT);
+    add_redis_servers(servers, settings->redis);
     add_server(servers, settings->engine, settings->engine_tls_dir ? ENGINE_TLS_PORT : ENGINE_PORT);
 }
 

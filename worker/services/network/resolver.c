@@ -13,6 +13,7 @@ enum {
     MAX_THREADS_PER_OWNER = 8,
     PROTECTED_KEEP_MS = 10000,
     RETRY_MS = 100, /* when no thread could be started */
+    MAX_SERVER_NAMES = 256,
 };
 
 struct lookup {
@@ -27,13 +28,14 @@ struct lookup {
     char host[HOST_SIZE];
     struct lookup_result result;
     struct protected_addresses *protected; /* NULL unless this lookup refreshes them */
+    struct host_list servers;              /* a copy for that refresh, since the resolver's list may grow */
 };
 
 TAILQ_HEAD(lookups, lookup);
 
 struct resolver {
     struct event_base *base;
-    const struct host_list *servers;
+    struct host_list *servers;
     struct lookups waiting, running;
     struct trigger *starter;
     struct protected_addresses protected;
@@ -78,7 +80,7 @@ static bool find_protected(const struct host_list *servers, struct protected_add
 static void work(void *context)
 {
     struct lookup *lookup = context;
-    if (!lookup->protected || find_protected(lookup->resolver->servers, lookup->protected)) {
+    if (!lookup->protected || find_protected(&lookup->servers, lookup->protected)) {
         resolve(lookup->host, &lookup->result);
         return;
     }
@@ -91,6 +93,7 @@ static void lookup_free(struct lookups *list, struct lookup *lookup)
     TAILQ_REMOVE(list, lookup, link);
     offload_destroy(lookup->thread);
     free(lookup->protected);
+    host_list_release(&lookup->servers);
     free(lookup);
 }
 
@@ -102,7 +105,8 @@ static void on_worked(void *context)
     if (lookup->protected) {
         for (size_t i = 0; i < lookup->protected->count; i++)
             protected_addresses_add(&resolver->protected, &lookup->protected->items[i]);
-        resolver->protected_due_ms = clock_monotonic_ms() + PROTECTED_KEEP_MS;
+        if (lookup->servers.count == resolver->servers->count)
+            resolver->protected_due_ms = clock_monotonic_ms() + PROTECTED_KEEP_MS;
     }
     if (lookup->done)
         lookup->done(lookup->context, &lookup->result);
@@ -124,8 +128,11 @@ static bool may_start(const struct lookup *lookup)
 static void start(struct lookup *lookup)
 {
     struct resolver *resolver = lookup->resolver;
-    if (!lookup->protected && clock_monotonic_ms() >= resolver->protected_due_ms)
+    if (!lookup->protected && clock_monotonic_ms() >= resolver->protected_due_ms) {
         lookup->protected = NEW(struct protected_addresses);
+        for (size_t i = 0; i < resolver->servers->count; i++)
+            host_list_add(&lookup->servers, &resolver->servers->items[i]);
+    }
     lookup->thread = offload_new(resolver->base, work, on_worked, lookup);
     if (offload_start(lookup->thread)) {
         TAILQ_REMOVE(&resolver->waiting, lookup, link);
@@ -146,7 +153,21 @@ static void start_waiting(void *context)
     }
 }
 
-struct resolver *resolver_new(struct event_base *base, const struct host_list *servers)
+void resolver_protect(struct resolver *resolver, const char *host, uint16_t port)
+{
+    struct protected_address entry = {.server_port = port};
+    struct host_pattern server = {0};
+    if (address_parse(host, &entry.address)) {
+        protected_addresses_add(&resolver->protected, &entry);
+    } else if (destination_of(slice_of(host), port, &server.base) &&
+               !host_list_matches(resolver->servers, &server.base) &&
+               resolver->servers->count < MAX_SERVER_NAMES) {
+        host_list_add(resolver->servers, &server);
+        resolver->protected_due_ms = 0;
+    }
+}
+
+struct resolver *resolver_new(struct event_base *base, struct host_list *servers)
 {
     struct resolver *resolver = NEW(struct resolver);
     resolver->base = base;

@@ -23,7 +23,10 @@ struct lookup;
 typedef void lookup_done_fn(void *context, struct lookup_result *result);
 
 /* `servers` are the cluster's own, and are borrowed for as long as the resolver lives. */
-struct resolver *resolver_new(struct event_base *base, const struct host_list *servers);
+struct resolver *resolver_new(struct event_base *base, struct host_list *servers);
+
+/* Adds a server that the settings do not name, such as the master that a Sentinel has named. */
+void resolver_protect(struct resolver *resolver, const char *host, uint16_t port);
 
 /* Waits for lookups under way. Accepts NULL. */
 void resolver_destroy(struct resolver *resolver);
