@@ -91,9 +91,10 @@ run_soak() {
 }
 
 run_qemu() {
-    (($#)) || set -- tests/e2e/*/test_{limits,usage,doctor,process_trees,engine_cgroups}.py
+    (($#)) || set -- tests/e2e/*/test_{limits,usage,doctor,process_trees,engine_cgroups,pods}.py
     install_missing "${qemu_packages[@]}"
     install_engines
+    ! command -v micromamba >/dev/null || tests/scripts/program kubernetes helm >/dev/null
     { tests/qemu/kernel && tests/scripts/program runsc && confined tests/scripts/image busybox; } >/dev/null
     count_pytest "tests on cgroup v2" tests/qemu/boot \
         env SANDQ_TEST_BUILD="$SANDQ_TEST_BUILD" SANDQ_TEST_TIMEOUT=300 SANDQ_TEST_EMULATED=1 \

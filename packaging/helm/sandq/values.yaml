@@ -133,7 +133,12 @@ worker:
     url: ""
 
   # The native runtime makes namespaces, mounts and cgroups, which the container runtime's profiles forbid.
-  # Each sandbox has a seccomp filter of its own, and no capability.
+  # Each sandbox has a seccomp filter of its own, and its jobs have no capability. The worker uses these:
+  #   SYS_ADMIN                 for mounts and namespaces
+  #   SETUID, SETGID, SETPCAP   to give each sandbox its own user
+  #   CHOWN, KILL               to hand that user its cgroup, and to end its processes
+  #   SYS_CHROOT, SYS_PTRACE    for warm Python, which joins a sandbox's namespaces
+  #   DAC_OVERRIDE, SETFCAP     for writable roots, and for volumes that root does not own
   podSecurityContext:
     runAsUser: 0
     runAsGroup: 0
@@ -144,7 +149,7 @@ worker:
     seLinuxOptions: {type: spc_t}
     capabilities:
       drop: [ALL]
-      add: [CHOWN, DAC_OVERRIDE, FOWNER, KILL, MKNOD, SETFCAP, SETGID, SETPCAP, SETUID, SYS_ADMIN, SYS_CHROOT, SYS_PTRACE]
+      add: [CHOWN, DAC_OVERRIDE, KILL, SETFCAP, SETGID, SETPCAP, SETUID, SYS_ADMIN, SYS_CHROOT, SYS_PTRACE]
 
   strategy:
     type: RollingUpdate

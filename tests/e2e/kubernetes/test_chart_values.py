@@ -171,6 +171,7 @@ def test_every_secret_setting_is_refused_as_text_and_taken_as_a_file(render):
 
 REFUSALS = {
     "image.repository is not set": {"image": {"repository": ""}},
+    "give that as image.tag": {"image": {"repository": "localhost:5000/sandq:1"}},
     "settings.kafka is not set": {"settings": {"kafka": []}},
     "settings.redis is not set": {"settings": {"redis": None}},
     "/image/tag.*want string": {"image": {"tag": 1.10}},

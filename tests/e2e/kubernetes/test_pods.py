@@ -65,7 +65,7 @@ def sleepers(pod):
     return [pid for pid, command in pod.cgroup.processes().items() if command == SLEEP]
 
 
-@pytest.mark.parametrize("privileged", [False, True])
+@pytest.mark.parametrize("privileged", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_worker_pod_has_the_rights_for_every_kind_of_job(cluster, start_pod, privileged):
     dispatcher = start_pod("dispatcher-1")
     values = {
@@ -86,6 +86,7 @@ def test_a_worker_pod_has_the_rights_for_every_kind_of_job(cluster, start_pod, p
     assert shell("echo $WORD", profile="greeting") == "it's: $(POD_NAME)\n"
     assert shell("touch /usr/bin/new && ls /usr/bin/new", read_only_rootfs=False) == "/usr/bin/new\n"
     assert shell("ls /etc/sandq /var/lib/sandq-worker 2>/dev/null; env | grep SANDQ; echo none") == "none\n"
+    worker.execute("chown", "1234:1234", "/data")
     shell("echo kept >/v/file", volumes=[{"name": "data", "path": "/v"}])
     assert worker.execute("cat", "/data/file") == "kept\n"
     assert cluster.run({"command": "sleep 100", "limits": {"timeout_ms": 100}})["status"] == "timeout"
@@ -150,6 +151,20 @@ def test_an_outage_restarts_nothing_and_a_deletion_loses_nothing(cluster, start_
     dispatcher.end_deletion()
     os.kill(*new.cgroup.pids_named("sandq-helper"), signal.SIGKILL)
     new.wait_for("livenessProbe", False)
+
+
+@pytest.mark.parametrize("privileged", [False, True])
+def test_a_worker_starts_and_stops_while_no_server_answers(cleanup, tmp_path, privileged):
+    """A worker listens only once it has made a sandbox with every limit, so this also serves on cgroup v2."""
+    release = render(tmp_path, {"worker": {"securityContext": {"privileged": privileged}}})
+    pod = cleanup.closing(Pod(tmp_path, "worker", release, "worker", {}, []))
+    pod.wait_for("startupProbe")
+    assert pod.passes("livenessProbe") and not pod.passes("readinessProbe")
+    assert any(
+        each.parent.name == "pod" and each.name.startswith("sandq-") for each in pod.cgroup.descendants()
+    )
+    pod.begin_deletion()
+    pod.end_deletion()
 
 
 @pytest.mark.slow

@@ -27,9 +27,12 @@ REQUIRED: Values = {
 
 def tool(name: str) -> str:
     """The path of helm, kubectl, etcd, kube-apiserver or kube-controller-manager."""
-    if not shutil.which(name) and not shutil.which("micromamba"):
-        raise SkipTest(f"there is no {name}, and no micromamba to fetch it with")
-    return program("kubernetes", name)
+    try:
+        return program("kubernetes", name)
+    except subprocess.CalledProcessError:
+        if shutil.which("micromamba"):
+            raise
+        raise SkipTest(f"there is no {name}, and no micromamba to fetch it with") from None
 
 
 def documented(containing: str) -> Any:

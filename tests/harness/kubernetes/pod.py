@@ -14,6 +14,9 @@ from ..waiting import TIMEOUT, wait_until
 from .chart import Release
 from .oci_bundle import Bundle, Secrets
 
+# Beside v1, runc 1.1 would make its v2 cgroup at the machine's top, so it does not get to see that hierarchy.
+WITHOUT_V2 = ["unshare", "--mount", "sh", "-c", 'umount --all --types cgroup2 && exec "$@"', "without-v2"]
+
 
 class Pod:
     def __init__(
@@ -35,7 +38,8 @@ class Pod:
 
             # On v1 the hierarchies have different paths, so the container's is relative to runc's own.
             self._bundle.write(f"/{self.cgroup.folders[0].relative_to(MOUNT)}/pod" if IS_V2 else "pod")
-            command = [*([] if IS_V2 else self.cgroup.launcher()), *self._runc, "run", name]
+            launcher = [] if IS_V2 else [*self.cgroup.launcher(), *WITHOUT_V2]
+            command = [*launcher, *self._runc, "run", name]
             self.process = self._network.call(Process, command, folder / f"{name}.log")
             cleanup.callback(self.process.kill)
             self._cleanup = cleanup.pop_all()

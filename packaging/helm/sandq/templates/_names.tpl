@@ -54,6 +54,9 @@ annotations: {{- toYaml . | nindent 2 }}
 {{- end -}}
 {{- $image := merge (deepCopy $own) $shared -}}
 {{- $repository := required "image.repository is not set: build sandq's image, push it to your registry, and name it there" $image.repository -}}
+{{- if regexMatch "[:@][^/]*$" $repository -}}
+  {{- fail "image.repository ends with a tag or a digest: give that as image.tag or image.digest" -}}
+{{- end -}}
 image: {{ printf "%s:%s%s" $repository ($image.tag | default .root.Chart.AppVersion) (empty $image.digest | ternary "" (printf "@%s" $image.digest)) | quote }}
 imagePullPolicy: {{ $image.pullPolicy }}
 {{- end -}}
