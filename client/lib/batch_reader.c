@@ -1,4 +1,5 @@
 /* The API for reading a batch's results. The batch's record may change until it has a size. */
+#include "client/lib/batches/batch_inbox.h"
 #include "client/lib/jobs/client.h"
 #include "client/lib/jobs/result.h"
 #include "client/lib/kafka/job_offsets.h"
@@ -70,6 +71,7 @@ struct sandq_batch {
     double refreshed_ms;
     struct map seen; /* of offset_page */
     int64_t counted;
+    bool reads_inbox; /* in place of NS.results */
     bool has_skipped_unmarked, must_read_again;
     enum batch_loss loss;
     bool has_checked_loss;
@@ -97,6 +99,16 @@ static int read_since(sandq_batch *batch, const char *topic, int64_t since_ms)
     return status < 0 ? status : replay_add(&batch->replay, topic, starts, batch->error);
 }
 
+static int add_result_topics(sandq_batch *batch)
+{
+    return batch_inbox_replay_results(&batch->replay, batch->record, batch->reads_inbox, batch->error);
+}
+
+static void leave_inbox(sandq_batch *batch)
+{
+    batch->must_read_again |= TAKE_AND_LEAVE(batch->reads_inbox, false);
+}
+
 static int start(sandq_batch *batch, const struct settings *settings, struct batch_name name,
                  int64_t since_ms)
 {
@@ -110,8 +122,11 @@ static int start(sandq_batch *batch, const struct settings *settings, struct bat
     batch->loss_check_due_ms = clock_monotonic_ms() + FIRST_LOSS_CHECK_MS;
     if (status < 0 && (status != -EACCES || since_ms < 0))
         return status;
-    if (batch->record)
-        return replay_add_all(&batch->replay, json_member(batch->record, "results"), error);
+    if (batch->record) {
+        status = batch_inbox_is_intact(&batch->batch_topic.kafka, batch->record, error);
+        batch->reads_inbox = status > 0;
+        return status < 0 ? status : add_result_topics(batch);
+    }
     struct topic_names topics;
     topic_names_init(&topics, settings->namespace);
     if (since_ms >= 0)
@@ -154,8 +169,8 @@ static bool may_have_lost_results(const sandq_batch *batch)
 
 int sandq_batch_ended(const sandq_batch *batch)
 {
-    bool is_unsure =
-        may_have_lost_results(batch) && (!batch->has_checked_loss || batch->loss != LOSS_UNKNOWN);
+    bool is_unsure = batch->must_read_again || (may_have_lost_results(batch) &&
+                                                (!batch->has_checked_loss || batch->loss != LOSS_UNKNOWN));
     return is_complete(batch) || (!batch->follows && batch->replay.behind == 0 && !is_unsure);
 }
 
@@ -163,17 +178,18 @@ int sandq_batch_ended(const sandq_batch *batch)
 static int read_from_start(sandq_batch *batch)
 {
     replay_close(&batch->replay);
-    return replay_add_all(&batch->replay, json_member(batch->record, "results"), batch->error);
+    return add_result_topics(batch);
 }
 
 /* A record's offsets mean nothing in a re-created result topic, but its start time still holds. */
 static int read_from_start_time(sandq_batch *batch)
 {
-    const char *topic, *started_at = json_member_string(batch->record, "started_at");
     int64_t started_ms;
-    if (!started_at || !timestamp_parse(started_at, &started_ms))
+    batch->reads_inbox = false;
+    if (!batch_record_started_at(batch->record, &started_ms))
         return read_from_start(batch);
     replay_close(&batch->replay);
+    const char *topic;
     json_t *starts;
     json_object_foreach (json_member(batch->record, "results"), topic, starts)
         if (read_since(batch, topic, MAX(started_ms - CLOCK_SKEW_MS, 0)) < 0)
@@ -197,9 +213,11 @@ static int refresh(sandq_batch *batch)
     bool has_gained_jobs =
         batch->has_skipped_unmarked &&
         !json_equal(json_member(latest, "unmarked_ends"), json_member(batch->record, "unmarked_ends"));
+    if (batch_inbox_of(latest) != batch_inbox_of(batch->record))
+        leave_inbox(batch);
     json_decref(TAKE_AND_LEAVE(batch->record, json_incref(latest)));
     batch->must_read_again |= has_gained_jobs;
-    return replay_add_all(&batch->replay, json_member(latest, "results"), batch->error);
+    return add_result_topics(batch);
 }
 
 /* Returns 1 if the job is the batch's. A result may arrive before the record that adds its job's topic. */
@@ -213,12 +231,11 @@ static int has_job(sandq_batch *batch, const struct source *source, const struct
     return status < 0 ? status : has;
 }
 
-/* Also false if Kafka does not answer, which the replay reports. */
-static bool have_dispatchers_passed(const sandq_batch *batch)
+/* Also false if Kafka does not answer, which the replay reports. Fills in `job_offsets` as far as it gets. */
+static bool have_dispatchers_passed(const sandq_batch *batch, json_t *job_offsets)
 {
     const struct sync_kafka *own = &batch->batch_topic.kafka;
     CLEANUP(sync_kafka_close) struct sync_kafka kafka = {0};
-    AUTO_JSON json_t *job_offsets = json_object();
     struct error ignored;
     if (job_offsets_open(&kafka, own->settings, own->timeout_ms, &ignored) < 0)
         return false;
@@ -250,7 +267,10 @@ static int check_for_loss(sandq_batch *batch)
     }
     if (batch->follows ? clock_monotonic_ms() < batch->loss_check_due_ms : batch->has_checked_loss)
         return 0;
-    bool have_passed = have_dispatchers_passed(batch);
+    AUTO_JSON json_t *job_offsets = json_object();
+    bool have_passed = have_dispatchers_passed(batch, job_offsets);
+    if (job_offsets_lack_commits(job_offsets))
+        leave_inbox(batch); /* nothing would ever show that the inbox lacks a copy */
     batch->has_checked_loss = true;
     batch->loss_check_pause_ms = MIN(2 * batch->loss_check_pause_ms, MAX_LOSS_CHECK_MS);
     batch->loss_check_due_ms = clock_monotonic_ms() + batch->loss_check_pause_ms;
@@ -265,11 +285,13 @@ static int take(sandq_batch *batch, const rd_kafka_message_t *record, sandq_resu
 {
     if (!is_labelled_result(record))
         return 0;
+    struct sender sender = sender_of(record);
+    if (is_empty_copy(record) && batch_record_has_sender(batch->record, &sender))
+        leave_inbox(batch);
     struct slice payload = value_of(record);
     struct source source;
     if (!batch_key_matches(&batch->key, payload) || !source_in(payload, &source))
         return 0;
-    struct sender sender = sender_of(record);
     int status = is_superseded_result(payload) ? 0 : has_job(batch, &source, &sender);
     if (status > 0)
         status = mark_seen(&batch->seen, &source, batch->error);
@@ -301,6 +323,10 @@ int sandq_batch_next(sandq_batch *batch, int timeout_ms, sandq_result **result)
             return 0;
         AUTO_RECORD rd_kafka_message_t *record = NULL;
         int status = replay_next(&batch->replay, &record, batch->error);
+        if (status == -EACCES && batch->reads_inbox) {
+            leave_inbox(batch);
+            continue;
+        }
         if (status > 0)
             status = take(batch, record, result);
         if (status != 0 || (timeout_ms >= 0 && clock_monotonic_ms() >= deadline))

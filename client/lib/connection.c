@@ -40,8 +40,10 @@ sandq_client *sandq_client_new(void)
     TAILQ_INIT(&client->cancels);
     client->listener = (struct transport_listener){.taken = on_taken,
                                                    .batch_record = on_batch_record,
+                                                   .oldest_sent_ms = lost_jobs_oldest_sent_ms,
                                                    .select_waiting = lost_jobs_select,
                                                    .lacks_results = lost_jobs_lack_results,
+                                                   .has_lost_jobs = lost_jobs_exist,
                                                    .end_lost_jobs = lost_jobs_end};
     int status = poll_set_open(&client->poll_set, &client->error);
     if (status < 0) {

@@ -15,7 +15,9 @@ static const struct {
     const char *consequence;
 } plan_settings[PLAN_SETTING_COUNT] = {
     [PLAN_REPLICAS] = {"replication.factor", 0, "With fewer than three, losing a broker can lose records"},
-    [PLAN_PARTITIONS] = {"partitions", 0, "Their number bounds how many dispatchers share a job topic"},
+    [PLAN_PARTITIONS] = {"partitions", 0,
+                         "Their number bounds how many dispatchers share a job topic, "
+                         "and how many clients have an inbox to themselves"},
     [PLAN_IN_SYNC_REPLICAS] = {"min.insync.replicas", 0, "Below 2, losing a broker can lose records"},
     [PLAN_COMPACTION] = {"cleanup.policy", 0, "A batch's record lasts only for the topic's retention"},
     [PLAN_MESSAGE_BYTES] = {"max.message.bytes", 1000000 + BATCH_OVERHEAD_BYTES,

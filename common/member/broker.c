@@ -17,8 +17,11 @@ enum {
     PROBE_WHILE_UP_MS = 2000,
     PROBE_WHILE_DOWN_MS = 200,
     MAX_TOPICS = 512,
+    FIRST_INBOX_TRIES = 3,
+    COPY_RETENTION_MS = 24 * 3600 * 1000,
     SHORTEST_STALL_MS = 5000, /* longer than a missing reply topic is waited for */
     UNBATCHED_MS = 10000,     /* how long a topic that has refused a batch gets its records one by one */
+    CREATE_AGAIN_MS = 60000,  /* Kafka logs each refusal to create the inbox topic */
 };
 
 struct used_topic {
@@ -42,7 +45,9 @@ struct broker {
 
     struct offload *probe;
     struct trigger *next_probe;
-    struct error probe_error; /* the probe's thread writes these four */
+    struct error probe_error; /* the probe's thread writes this, and the rest of this group */
+    double lacked_inboxes_ms; /* when the inbox topic was last asked for in vain, or 0 if it exists */
+    int inbox_tries;
     double next_token_warning_ms;
     bool probe_passed;
     int probed_partition_counts[TOPIC_COUNT];
@@ -100,9 +105,10 @@ static rd_kafka_resp_err_t enqueue(rd_kafka_t *handle, const struct outgoing_rec
                                    rd_kafka_headers_t *headers, int64_t timestamp, struct delivery *delivery)
 {
     const struct slice key = record->content.key, value = record->content.value;
+    int32_t partition = record->partition ? *record->partition : RD_KAFKA_PARTITION_UA;
     rd_kafka_resp_err_t failure = rd_kafka_producev(
-        handle, RD_KAFKA_V_TOPIC(record->topic), RD_KAFKA_V_KEY(key.data, key.size),
-        RD_KAFKA_V_VALUE((void *)value.data, value.size),
+        handle, RD_KAFKA_V_TOPIC(record->topic), RD_KAFKA_V_PARTITION(partition),
+        RD_KAFKA_V_KEY(key.data, key.size), RD_KAFKA_V_VALUE((void *)value.data, value.size),
         RD_KAFKA_V_MSGFLAGS(record->is_copied ? RD_KAFKA_MSG_F_COPY : 0), RD_KAFKA_V_HEADERS(headers),
         RD_KAFKA_V_TIMESTAMP(timestamp), RD_KAFKA_V_OPAQUE(delivery), RD_KAFKA_V_END);
     if (failure)
@@ -121,6 +127,7 @@ static rd_kafka_resp_err_t send_again_alone(struct broker *broker, const rd_kafk
     }
     struct outgoing_record record = {
         .topic = rd_kafka_topic_name(message->rkt),
+        .partition = &message->partition,
         .content = {.key = {message->key, message->key_len}, .value = {message->payload, message->len}},
         .is_copied = true,
     };
@@ -243,11 +250,43 @@ static void producer_replace_if_bad(struct broker *broker)
 
 /* Probing Kafka. */
 
+static int ensure_inbox_topic(rd_kafka_t *kafka, const struct settings *settings, struct error *error)
+{
+    struct topic_names names;
+    topic_names_init(&names, settings->namespace);
+    struct topic_plan wanted = topic_plan_wanted(settings);
+    wanted.of[PLAN_PARTITIONS] = settings->inbox_partitions;
+    wanted.of[PLAN_RETENTION_MS] = COPY_RETENTION_MS;
+    wanted.of[PLAN_SEGMENT_MS] = COPY_RETENTION_MS / 4; /* retention deletes only whole segments */
+    return kafka_ensure_topic(kafka, settings, names.inboxes, &wanted, PROBE_TIMEOUT_MS, error);
+}
+
+/* Without the inbox topic, clients read all results. That is slower, but no reason to stop working. */
+static int probe_inboxes(struct broker *broker)
+{
+    struct error *error = &broker->probe_error;
+    double now_ms = clock_monotonic_ms();
+    bool is_due = broker->lacked_inboxes_ms == 0 || now_ms - broker->lacked_inboxes_ms >= CREATE_AGAIN_MS;
+    bool is_starting = !broker->is_up && broker->inbox_tries++ < FIRST_INBOX_TRIES;
+    struct settings settings = *broker->settings;
+    settings.create_topics &= is_due;
+    int status = ensure_inbox_topic(broker->handle, &settings, error);
+    /* A daemon that has just started waits a little for the topic, so that its first clients find it. */
+    if (status == -EHOSTUNREACH || status == -EAGAIN)
+        return is_starting ? status : 0;
+    if (status < 0 && broker->lacked_inboxes_ms == 0)
+        log_warning("%s; until that topic exists, each client reads everyone's results", error->message);
+    if (status == 0 || is_due)
+        broker->lacked_inboxes_ms = status == 0 ? 0 : now_ms;
+    return 0;
+}
+
 static void probe(void *context)
 {
     struct broker *broker = context;
     broker->probe_passed = kafka_ensure_topics(broker->handle, broker->settings, PROBE_TIMEOUT_MS,
-                                               broker->probed_partition_counts, &broker->probe_error) == 0;
+                                               broker->probed_partition_counts, &broker->probe_error) == 0 &&
+                           probe_inboxes(broker) == 0;
     struct error error;
     if (broker->probe_passed && kafka_token_file_check(broker->settings, &error) < 0)
         log_warning_throttled(&broker->next_token_warning_ms, "%s; using the last token", error.message);
@@ -362,6 +401,16 @@ void broker_produce(struct broker *broker, const struct outgoing_record *record,
     if (TAILQ_EMPTY(&broker->under_way))
         broker->moved_ms = clock_monotonic_ms();
     TAILQ_INSERT_TAIL(&broker->under_way, delivery, link);
+}
+
+bool delivery_failure_is_transient(rd_kafka_resp_err_t failure)
+{
+    return failure == RD_KAFKA_RESP_ERR__QUEUE_FULL || failure == RD_KAFKA_RESP_ERR__FATAL ||
+           failure == RD_KAFKA_RESP_ERR__PURGE_QUEUE || failure == RD_KAFKA_RESP_ERR__PURGE_INFLIGHT ||
+           failure == RD_KAFKA_RESP_ERR__MSG_TIMED_OUT || failure == RD_KAFKA_RESP_ERR__TRANSPORT ||
+           failure == RD_KAFKA_RESP_ERR_OUT_OF_ORDER_SEQUENCE_NUMBER ||
+           failure == RD_KAFKA_RESP_ERR_UNKNOWN_PRODUCER_ID || failure == RD_KAFKA_RESP_ERR__DESTROY ||
+           failure == RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION;
 }
 
 rd_kafka_t *broker_lend(struct broker *broker)

@@ -17,8 +17,9 @@ struct broker;
 
 struct outgoing_record {
     const char *topic;
-    struct outcome content; /* its `reply_topic` is ignored */
-    bool is_copied;         /* else the value must last until the report */
+    const int32_t *partition; /* NULL for that of the key */
+    struct outcome content;   /* its `reply_topic` is ignored */
+    bool is_copied;           /* else the value must last until the report */
 };
 
 /* Embed this as the first member of whatever waits for a record's delivery report. */
@@ -46,6 +47,9 @@ void broker_destroy(struct broker *broker);
 
 /* `delivery` gets one report, possibly before this returns. */
 void broker_produce(struct broker *broker, const struct outgoing_record *record, struct delivery *delivery);
+
+/* Whether the failure says nothing about the record. */
+bool delivery_failure_is_transient(rd_kafka_resp_err_t failure);
 
 /* Lends the producer's handle to a thread. The handle is not replaced until it is given back. */
 rd_kafka_t *broker_lend(struct broker *broker);

@@ -2,6 +2,7 @@
 
 #include "common/alloc/alloc.h"
 #include "common/log/log.h"
+#include "common/protocol/inbox.h"
 
 enum {
     ROOMY_EVENTS = 4096,
@@ -13,6 +14,7 @@ enum {
 struct event_delivery {
     struct delivery delivery;
     struct event_publisher *publisher;
+    const char *topic;
     size_t size;
 };
 
@@ -21,10 +23,9 @@ bool event_publisher_has_room(const struct event_publisher *publisher)
     return publisher->count < ROOMY_EVENTS && publisher->bytes < ROOMY_BYTES;
 }
 
-static void warn(struct event_publisher *publisher, const char *reason)
+static void warn(struct event_publisher *publisher, const char *topic, const char *reason)
 {
-    log_warning_throttled(&publisher->next_warning_ms, "dropping events for %s: %s", publisher->topic,
-                          reason);
+    log_warning_throttled(&publisher->next_warning_ms, "dropping events for %s: %s", topic, reason);
 }
 
 static void on_delivery(struct delivery *delivery, rd_kafka_resp_err_t failure)
@@ -35,21 +36,19 @@ static void on_delivery(struct delivery *delivery, rd_kafka_resp_err_t failure)
     if (--publisher->count == 0)
         trigger_soon(publisher->emptied);
     if (failure)
-        warn(publisher, rd_kafka_err2str(failure));
+        warn(publisher, event->topic, rd_kafka_err2str(failure));
 }
 
-void event_publisher_publish(struct event_publisher *publisher, const struct event_record *record)
+static void produce(struct event_publisher *publisher, const struct event_record *record, const char *topic,
+                    const int32_t *partition)
 {
-    if (publisher->count >= MAX_EVENTS || publisher->bytes >= MAX_BYTES) {
-        warn(publisher, "Kafka does not keep up");
-        return;
-    }
     struct event_delivery *event = NEW(struct event_delivery);
-    *event = (struct event_delivery){{.report = on_delivery}, publisher, record->value.size};
+    *event = (struct event_delivery){{.report = on_delivery}, publisher, topic, record->value.size};
     publisher->count++;
     publisher->bytes += event->size;
     struct outgoing_record outgoing = {
-        .topic = publisher->topic,
+        .topic = topic,
+        .partition = partition,
         .content = {.key = record->key,
                     .value = record->value,
                     .id = record->id,
@@ -58,4 +57,16 @@ void event_publisher_publish(struct event_publisher *publisher, const struct eve
         .is_copied = true,
     };
     broker_produce(publisher->broker, &outgoing, &event->delivery);
+}
+
+void event_publisher_publish(struct event_publisher *publisher, const struct event_record *record)
+{
+    if (publisher->count >= MAX_EVENTS || publisher->bytes >= MAX_BYTES) {
+        warn(publisher, publisher->topic, "Kafka does not keep up");
+        return;
+    }
+    struct inbox inbox = inbox_in(record->correlation);
+    if (inbox.takes_events)
+        produce(publisher, record, publisher->inbox_topic, &inbox.partition);
+    produce(publisher, record, publisher->topic, NULL);
 }

@@ -7,11 +7,11 @@
 #include "common/member/broker.h"
 #include "common/protocol/event.h"
 
-/* Set the first three fields, and zero the rest. The publisher must outlive the broker. */
+/* Set the first four fields, and zero the rest. The publisher must outlive the broker. */
 struct event_publisher {
     struct broker *broker;
     struct trigger *emptied; /* run when nothing is under way any more */
-    const char *topic;
+    const char *topic, *inbox_topic;
 
     size_t count, bytes;
     double next_warning_ms;
@@ -20,5 +20,6 @@ struct event_publisher {
 /* Whether an event that can wait, such as a program's output, should be sent now. */
 bool event_publisher_has_room(const struct event_publisher *publisher);
 
-/* Drops the event, with a line in the log, if far too many are under way. */
+/* Also copies the event to its job's inbox. Drops it, with a line in the log, if far too many are under way.
+ */
 void event_publisher_publish(struct event_publisher *publisher, const struct event_record *record);

@@ -216,10 +216,12 @@ int member_open(struct cluster_member *member, struct event_base *base, const st
         broker_new(base, settings, &broker_hooks, member, &member->broker, error) < 0)
         return -error->number;
     result_statistics_open(&member->statistics, base, member->redis);
-    member->outbox = outbox_new(base, member->topics.of[TOPIC_RESULTS], member->redis, member->broker,
-                                &member->statistics, on_published, on_change, member);
+    member->outbox = outbox_new(base, &member->topics, member->redis, member->broker, &member->statistics,
+                                on_published, on_change, member);
     member->event_publisher = (struct event_publisher){
-        member->broker, trigger_new(base, on_published, member), .topic = member->topics.of[TOPIC_EVENTS]};
+        member->broker, trigger_new(base, on_published, member), .topic = member->topics.of[TOPIC_EVENTS],
+        .inbox_topic = member->topics.inboxes};
+    member->inbox_notices = (struct inbox_notices){member->broker, .topic = member->topics.inboxes};
     return settings->http ? http_server_new(base, settings->http, check_ready, member, &member->http, error)
                           : 0;
 }

@@ -6,6 +6,7 @@
 
 #include "common/http/server.h"
 #include "common/member/event_publisher.h"
+#include "common/member/inbox_notices.h"
 #include "common/member/outbox.h"
 
 /* `struct redis_hooks` describes the first five. */
@@ -40,6 +41,7 @@ struct cluster_member {
     struct result_statistics statistics;
     struct http_server *http; /* NULL without --http */
     struct event_publisher event_publisher;
+    struct inbox_notices inbox_notices;
     bool topics_exist; /* Kafka has answered at least once */
     bool stopping;     /* take no new work, then call member_leave() */
 

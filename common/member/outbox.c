@@ -3,12 +3,16 @@
  *
  * An entry has a call under way in each state that ends in -ING, and goes back one state if the call fails.
  * If Kafka refuses a result's reply topic or its size, the entry starts again with a fallback outcome.
+ * An entry stays between RECORDED and PRODUCING until both its outcome and its inbox's copy are delivered.
  */
 #include "common/member/outbox.h"
 
 #include "common/alloc/alloc.h"
 #include "common/base/list.h"
 #include "common/log/log.h"
+#include "common/member/inbox_copy.h"
+
+#include <sys/param.h>
 
 enum {
     MAX_ENTRIES = 8192,
@@ -34,6 +38,10 @@ struct outbox_entry {
     struct outbox *outbox;
     enum entry_state state;
     struct outbox_item item;
+    struct inbox_copy copy;
+    int reports_due;             /* while PRODUCING */
+    rd_kafka_resp_err_t failure; /* of the outcome's last delivery */
+    bool is_published;           /* Kafka has the outcome itself */
     bool is_fallback;
     bool forgotten; /* the entry only waits for librdkafka to release its bytes */
 };
@@ -43,11 +51,13 @@ struct outbox {
     struct broker *broker;
     struct result_statistics *statistics;
     const char *result_topic;
+    struct inbox_copier copier;
+    size_t largest_published; /* an outcome of this size is known to fit the result topic */
 
     TAILQ_HEAD(, outbox_entry) entries;
     size_t count, bytes;
     bool has_delivered, finishing, lingers;
-    struct trigger *retry, *linger, *finish, *emptied, *has_room;
+    struct trigger *retry, *linger, *copy, *finish, *emptied, *has_room;
 };
 
 bool outbox_is_full(const struct outbox *outbox)
@@ -113,6 +123,18 @@ static void hand_over(struct outbox_entry *entry)
     forget(entry);
 }
 
+static void on_report(void *context);
+
+/*
+ * The copy goes first, because a client waits for it. But an outcome that may yet be replaced by a fallback
+ * must not reach that client, and neither may one whose session has to hear of the delivery first.
+ */
+static bool may_copy_now(const struct outbox_entry *entry)
+{
+    return entry->is_published ||
+           (entry->item.outcome.size <= entry->outbox->largest_published && !entry->item.settled);
+}
+
 static void produce(struct outbox_entry *entry)
 {
     entry->state = RECORDED;
@@ -131,8 +153,18 @@ static void produce(struct outbox_entry *entry)
     char topic[TOPIC_NAME_SIZE];
     snprintf(topic, sizeof topic, "%.*s", (int)name.size, name.data);
     struct outgoing_record record = {.topic = topic, .content = outcome};
+    if (outcome.status.data && strcmp(topic, entry->outbox->result_topic) == 0)
+        inbox_copy_prepare(&entry->copy, &entry->outbox->copier, &outcome, on_report, entry);
+
+    /* A report may come at once, so this function counts as one more. */
+    bool copies = inbox_copy_is_due(&entry->copy) && may_copy_now(entry);
     entry->state = PRODUCING;
-    broker_produce(entry->outbox->broker, &record, &entry->delivery);
+    entry->reports_due = 1 + copies + !entry->is_published;
+    if (copies)
+        inbox_copy_produce(&entry->copy, &outcome);
+    if (!entry->is_published)
+        broker_produce(entry->outbox->broker, &record, &entry->delivery);
+    on_report(entry);
 }
 
 static void on_recorded(void *context, enum redis_answer answer)
@@ -159,17 +191,6 @@ static void record(struct outbox_entry *entry)
                                   item->description, item->session_end};
     entry->state = RECORDING;
     redis_record(entry->outbox->redis, &args, on_recorded, entry);
-}
-
-/* Whether the failure says nothing about the record. */
-static bool is_transient(rd_kafka_resp_err_t failure)
-{
-    return failure == RD_KAFKA_RESP_ERR__QUEUE_FULL || failure == RD_KAFKA_RESP_ERR__FATAL ||
-           failure == RD_KAFKA_RESP_ERR__PURGE_QUEUE || failure == RD_KAFKA_RESP_ERR__PURGE_INFLIGHT ||
-           failure == RD_KAFKA_RESP_ERR__MSG_TIMED_OUT || failure == RD_KAFKA_RESP_ERR__TRANSPORT ||
-           failure == RD_KAFKA_RESP_ERR_OUT_OF_ORDER_SEQUENCE_NUMBER ||
-           failure == RD_KAFKA_RESP_ERR_UNKNOWN_PRODUCER_ID || failure == RD_KAFKA_RESP_ERR__DESTROY ||
-           failure == RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION;
 }
 
 /*
@@ -202,7 +223,8 @@ static void on_refusal(struct outbox_entry *entry, rd_kafka_resp_err_t failure)
     struct outbox *outbox = entry->outbox;
     struct outcome outcome;
     struct buffer fallback = {0};
-    if (is_transient(failure) || !outcome_decode(buffer_slice(&entry->item.outcome), &outcome)) {
+    if (delivery_failure_is_transient(failure) ||
+        !outcome_decode(buffer_slice(&entry->item.outcome), &outcome)) {
         retry_later(entry, RECORDED);
     } else if (!outcome.status.data) {
         mark_delivered(entry); /* an event has no other topic to go to, and is not worth waiting for */
@@ -214,6 +236,7 @@ static void on_refusal(struct outbox_entry *entry, rd_kafka_resp_err_t failure)
         if (!outcome.reply_topic.data) {
             settle(entry, false);
             sample_mark_undeliverable(entry->item.sample);
+            outbox->largest_published = 0;
         }
         if (outbox_is_full(outbox)) /* a smaller outcome may make room, which discard() would not report */
             trigger_soon(outbox->has_room);
@@ -226,17 +249,44 @@ static void on_refusal(struct outbox_entry *entry, rd_kafka_resp_err_t failure)
     }
 }
 
+static void on_report(void *context)
+{
+    struct outbox_entry *entry = context;
+    if (--entry->reports_due > 0)
+        return;
+    if (entry->forgotten) {
+        discard(entry);
+    } else if (entry->failure) {
+        on_refusal(entry, entry->failure);
+    } else if (inbox_copy_is_due(&entry->copy)) {
+        /* The copy is not produced here, because a producer also reports while it closes. */
+        retry_later(entry, RECORDED);
+        if (!entry->copy.must_pause)
+            trigger_soon(entry->outbox->copy);
+    } else {
+        mark_delivered(entry);
+    }
+}
+
 static void on_delivery(struct delivery *delivery, rd_kafka_resp_err_t failure)
 {
     struct outbox_entry *entry = (struct outbox_entry *)delivery;
+    struct outbox *outbox = entry->outbox;
+    entry->failure = failure;
+    entry->is_published = !failure;
     if (!failure)
         settle(entry, true);
-    if (entry->forgotten)
-        discard(entry);
-    else if (failure)
-        on_refusal(entry, failure);
-    else
-        mark_delivered(entry);
+    if (!failure && entry->copy.copier)
+        outbox->largest_published = MAX(outbox->largest_published, entry->item.outcome.size);
+    on_report(entry);
+}
+
+static void produce_copies(void *context)
+{
+    struct outbox *outbox = context;
+    TAILQ_FOREACH_SAFE (entry, &outbox->entries, link)
+        if (entry->state == RECORDED && entry->is_published && !entry->copy.must_pause)
+            produce(entry);
 }
 
 static void on_finished(void *context, enum redis_answer answer)
@@ -333,18 +383,21 @@ static void on_retry(void *context)
     outbox_resume(context);
 }
 
-struct outbox *outbox_new(struct event_base *base, const char *result_topic, struct redis_client *redis,
-                          struct broker *broker, struct result_statistics *statistics, loop_fn *emptied,
-                          loop_fn *has_room, void *context)
+struct outbox *outbox_new(struct event_base *base, const struct topic_names *topics,
+                          struct redis_client *redis, struct broker *broker,
+                          struct result_statistics *statistics, loop_fn *emptied, loop_fn *has_room,
+                          void *context)
 {
     struct outbox *outbox = NEW(struct outbox);
     *outbox = (struct outbox){
         .redis = redis,
         .broker = broker,
         .statistics = statistics,
-        .result_topic = result_topic,
+        .result_topic = topics->of[TOPIC_RESULTS],
+        .copier = {.broker = broker, .topic = topics->inboxes},
         .retry = trigger_new(base, on_retry, outbox),
         .linger = trigger_new(base, on_retry, outbox),
+        .copy = trigger_new(base, produce_copies, outbox),
         .finish = trigger_new(base, finish_delivered, outbox),
         .emptied = trigger_new(base, emptied, context),
         .has_room = trigger_new(base, has_room, context),
@@ -361,6 +414,7 @@ void outbox_destroy(struct outbox *outbox)
         discard(entry);
     trigger_destroy(outbox->retry);
     trigger_destroy(outbox->linger);
+    trigger_destroy(outbox->copy);
     trigger_destroy(outbox->finish);
     trigger_destroy(outbox->emptied);
     trigger_destroy(outbox->has_room);

@@ -1,6 +1,7 @@
 /*
  * Publishes outcomes. Each is recorded in Redis, then produced to Kafka, then finished in Redis, so that a
- * member that takes over at any point publishes the same bytes.
+ * member that takes over at any point publishes the same bytes. A result for an inbox is produced twice, and
+ * is finished only when Kafka has both records.
  */
 #pragma once
 
@@ -11,9 +12,10 @@
 struct outbox;
 
 /* The two functions are called from the loop. */
-struct outbox *outbox_new(struct event_base *base, const char *result_topic, struct redis_client *redis,
-                          struct broker *broker, struct result_statistics *statistics, loop_fn *emptied,
-                          loop_fn *has_room, void *context);
+struct outbox *outbox_new(struct event_base *base, const struct topic_names *topics,
+                          struct redis_client *redis, struct broker *broker,
+                          struct result_statistics *statistics, loop_fn *emptied, loop_fn *has_room,
+                          void *context);
 
 /* Call it after destroying the Redis client and the broker, whose calls fail as they go. Accepts NULL. */
 void outbox_destroy(struct outbox *outbox);

@@ -26,6 +26,7 @@ enum {
 
 struct topic_names {
     char of[TOPIC_COUNT][TOPIC_NAME_SIZE];
+    char inboxes[TOPIC_NAME_SIZE]; /* see inbox.h. A cluster also works without this topic */
 };
 
 void topic_names_init(struct topic_names *names, const char *namespace);

@@ -67,6 +67,7 @@ static void add_checked(struct partition *partition, const struct stored_record 
 static bool add_to_batch(struct partition *partition, const rd_kafka_message_t *message)
 {
     struct stored_record record = record_of(partition, message);
+    inbox_notices_note_job(&partition->context->member->inbox_notices, record.headers.correlation);
     AUTO_CHECKED struct checked_record checked;
     record_check(partition->context->settings, &record, &checked);
     bool is_cancel = checked.is_good && checked.job.op->id == OP_ID_cancel;

@@ -18,6 +18,8 @@ bool reply_topic_is_allowed(const struct settings *settings, const char *topic)
     for (int i = 0; i < TOPIC_COUNT; i++)
         if (strcmp(own.of[i], topic) == 0)
             return i == TOPIC_RESULTS;
+    if (strcmp(own.inboxes, topic) == 0)
+        return false;
 
     AUTO_FREE char *globs = settings->reply_topics ? alloc_string(settings->reply_topics)
                                                    : alloc_printf("%s.*", own.of[TOPIC_RESULTS]);

@@ -113,6 +113,16 @@ bool batch_record_is_same(const json_t *record, const json_t *other)
            slice_equal(json_slice(json_member(record, "id")), json_slice(json_member(other, "id")));
 }
 
+bool batch_record_started_at(const json_t *record, int64_t *wall_ms)
+{
+    const char *text = json_member_string(record, "started_at");
+    int64_t parsed;
+    if (!text || !timestamp_parse(text, &parsed))
+        return false;
+    *wall_ms = parsed;
+    return true;
+}
+
 int64_t batch_record_size(const json_t *record)
 {
     return json_int64(json_member(record, "size"), -1);

@@ -41,6 +41,10 @@ json_t *batch_record_parse(struct slice text, struct error *error);
 /* Whether the records describe one batch, rather than two uses of a label. */
 bool batch_record_is_same(const json_t *record, const json_t *other);
 
+/* Gives the Unix time of the batch's start. Returns false, and leaves `wall_ms` alone, if the record has
+ * none. */
+bool batch_record_started_at(const json_t *record, int64_t *wall_ms);
+
 /* How many jobs the batch has. Negative while that is not known. */
 int64_t batch_record_size(const json_t *record);
 

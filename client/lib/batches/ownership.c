@@ -1,5 +1,7 @@
 #include "client/lib/batches/ownership.h"
 
+#include "client/lib/batches/batch_inbox.h"
+
 static int note_superseded(struct recorded_batch *batch, struct error *error)
 {
     batch->is_superseded = true;
@@ -44,7 +46,8 @@ int ownership_write(const struct batch_recording *recording, struct recorded_bat
     bool starts_afresh = !batch->stored.ends;
     int64_t revision = starts_afresh ? 0 : json_int64(json_member(batch->stored.record, "revision"), 0) + 1;
     if (json_object_set_new(batch->record, "revision", json_integer(revision)) < 0 ||
-        json_object_set_new(batch->record, "sender", json_string(recording->token)) < 0)
+        json_object_set_new(batch->record, "sender", json_string(recording->token)) < 0 ||
+        !batch_inbox_confirm(batch->record))
         return error_no_memory(error);
     int status =
         batch_topic_write(&recording->batch_topic, &batch->key, batch->record, &batch->stored, error);

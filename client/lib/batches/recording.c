@@ -1,5 +1,6 @@
 #include "client/lib/batches/recording.h"
 
+#include "client/lib/batches/batch_inbox.h"
 #include "client/lib/batches/ownership.h"
 #include "client/lib/batches/resumption.h"
 #include "client/lib/transport/topic_watch.h"
@@ -42,6 +43,16 @@ static int give_up_if_final(struct batch_recording *recording, struct error *err
     return error_wrap(error, "cannot keep a record of the batch");
 }
 
+static int make_record(const struct batch_recording *recording, struct recorded_batch *batch,
+                       struct batch_name name, struct error *error)
+{
+    if (!(batch->record = batch_record_new(name, error)))
+        return -error->number;
+    int32_t inbox = recording->transport->inbox(recording->transport);
+    return inbox == NO_INBOX ? 0
+                             : batch_inbox_add(&recording->batch_topic.kafka, batch->record, inbox, error);
+}
+
 static int start(struct batch_recording *recording, struct recorded_batch *batch, struct batch_name name,
                  struct error *error)
 {
@@ -57,7 +68,7 @@ static int start(struct batch_recording *recording, struct recorded_batch *batch
         return -error->number;
     if (recording->resumes && resumption_find_jobs(recording, batch, error) < 0)
         return -error->number;
-    if (!batch->record && !(batch->record = batch_record_new(name, error)))
+    if (!batch->record && make_record(recording, batch, name, error) < 0)
         return -error->number;
     batch_record_format_mark(batch->record, batch->mark);
     return 0;

@@ -1,5 +1,6 @@
 #include "client/lib/batches/resumption.h"
 
+#include "client/lib/batches/batch_inbox.h"
 #include "client/lib/batches/ownership.h"
 #include "common/base/temp_file.h"
 
@@ -10,6 +11,7 @@ struct batch_scan {
     struct recorded_batch *batch;
     struct buffer epochs[JOB_TOPIC_COUNT]; /* an int64_t for each partition: the highest epoch so far */
     bool keeps_results;
+    bool lacks_copy; /* a result was too large for the batch's inbox */
 };
 
 static void scan_release(struct batch_scan *scan)
@@ -53,6 +55,8 @@ static int note_job(void *context, const rd_kafka_message_t *record, struct erro
 
     if (!batch_key_matches(&batch->key, value_of(record)))
         return 0;
+    if (inbox_in(header_of(record, HEADER_CORRELATION)).partition != batch_inbox_of(batch->record))
+        batch_inbox_drop(batch->record);
     struct indexed_job place = {.topic = (uint8_t)topic,
                                 .partition = record->partition,
                                 .offset = record->offset,
@@ -107,6 +111,17 @@ static int check_none_deleted(const struct batch_recording *recording, const str
                : 0;
 }
 
+/* This client's jobs go to the inbox of the earlier ones, as long as that has all of the batch's results. */
+static int take_over_inbox(const struct batch_recording *recording, struct recorded_batch *batch,
+                           struct error *error)
+{
+    int status = batch_inbox_is_intact(&recording->batch_topic.kafka, batch->record, error);
+    if (status > 0)
+        return recording->transport->follow_inbox(recording->transport, batch_inbox_of(batch->record), error);
+    batch_inbox_drop(batch->record);
+    return status;
+}
+
 int resumption_find_jobs(struct batch_recording *recording, struct recorded_batch *batch, struct error *error)
 {
     int status = batch_topic_refresh(&recording->batch_topic, &batch->key, &batch->stored, error);
@@ -118,13 +133,15 @@ int resumption_find_jobs(struct batch_recording *recording, struct recorded_batc
                          BATCH_ID_SIZE - 1);
     if (!(batch->record = json_deep_copy(batch->stored.record)))
         return error_no_memory(error);
+    if (batch_inbox_of(batch->record) == NO_INBOX)
+        batch_inbox_drop(batch->record);
 
     AUTO_REPLAY struct replay replay = {.kafka = &recording->batch_topic.kafka};
     CLEANUP(scan_release) struct batch_scan scan = {.recording = recording, .batch = batch};
     if (start_reading(&replay, json_member(batch->record, "jobs"), error) < 0 ||
         (batch_record_size(batch->record) < 0 && take_over(&replay, &scan, error) < 0) ||
         replay_catch_up(&replay, note_job, &scan, error) < 0 || job_index_sort(&batch->index, error) < 0 ||
-        check_none_deleted(recording, batch, error) < 0)
+        check_none_deleted(recording, batch, error) < 0 || take_over_inbox(recording, batch, error) < 0)
         return -error->number;
     if (json_object_set_new(batch->record, "unmarked_ends", replay_positions(&replay)) < 0)
         return error_no_memory(error);
@@ -213,9 +230,14 @@ static int check_result(const struct batch_scan *scan, const rd_kafka_message_t 
 
 static int note_result(void *context, const rd_kafka_message_t *record, struct error *error)
 {
-    const struct batch_scan *scan = context;
+    struct batch_scan *scan = context;
     if (!is_labelled_result(record))
         return 0;
+    if (is_empty_copy(record)) {
+        struct sender sender = sender_of(record);
+        scan->lacks_copy |= batch_record_has_sender(scan->batch->record, &sender);
+        return 0;
+    }
     int status = check_result(scan, record, error);
     if (status < 0 || !scan->keeps_results)
         return status;
@@ -223,19 +245,36 @@ static int note_result(void *context, const rd_kafka_message_t *record, struct e
     return resumption_offer(scan->recording, value_of(record), &number, error);
 }
 
+static int read_results(struct batch_scan *scan, bool from_inbox, struct error *error)
+{
+    /* The transport follows the topics before the replay starts, so that no result is missed by both. */
+    struct batch_recording *recording = scan->recording;
+    const char *topic;
+    json_t *starts;
+    json_object_foreach (json_member(scan->batch->record, "results"), topic, starts) {
+        bool is_in_inbox = from_inbox && strcmp(topic, recording->topics.of[TOPIC_RESULTS]) == 0;
+        if (scan->keeps_results && !is_in_inbox &&
+            recording->transport->follow(recording->transport, topic, error) < 0)
+            return -error->number;
+    }
+    AUTO_REPLAY struct replay replay = {.kafka = &recording->batch_topic.kafka};
+    if (batch_inbox_replay_results(&replay, scan->batch->record, from_inbox, error) < 0)
+        return -error->number;
+    if (scan->keeps_results && replay.trimmed)
+        return cannot_resume(replay.trimmed, error);
+    return replay_catch_up(&replay, note_result, scan, error);
+}
+
 int resumption_find_results(struct batch_recording *recording, struct recorded_batch *batch, bool keeps,
                             struct error *error)
 {
-    /* The transport follows the topics before the replay starts, so that no result is missed by both. */
-    json_t *starts_by_topic = json_member(batch->record, "results"), *starts;
-    const char *topic;
-    json_object_foreach (starts_by_topic, topic, starts)
-        if (keeps && recording->transport->follow(recording->transport, topic, error) < 0)
-            return -error->number;
-    AUTO_REPLAY struct replay replay = {.kafka = &recording->batch_topic.kafka};
     struct batch_scan scan = {.recording = recording, .batch = batch, .keeps_results = keeps};
-    int status = (keeps ? start_reading : replay_add_all)(&replay, starts_by_topic, error);
-    if (status < 0 || (status = replay_catch_up(&replay, note_result, &scan, error)) < 0)
+    bool from_inbox = batch_inbox_of(batch->record) != NO_INBOX &&
+                      recording->transport->inbox(recording->transport) != NO_INBOX;
+    int status = read_results(&scan, from_inbox, error);
+    if (from_inbox && (status == -EACCES || (status == 0 && scan.lacks_copy)))
+        status = read_results(&scan, false, error);
+    if (status < 0)
         return status;
     batch->has_read_results = true;
     batch->has_earlier_results = keeps;

@@ -28,6 +28,19 @@ int lost_jobs_keep_fields(struct pending_job *pending, const struct outgoing_job
     return pending->echoed ? 0 : error_no_memory(error);
 }
 
+static void note_if_older(void *object, void *context)
+{
+    int64_t *oldest_ms = context;
+    *oldest_ms = MIN(*oldest_ms, ((const struct pending_job *)object)->sent_wall_ms);
+}
+
+int64_t lost_jobs_oldest_sent_ms(struct transport_listener *listener)
+{
+    int64_t oldest_ms = clock_wall_ms();
+    map_each(&((sandq_client *)listener)->sent, note_if_older, &oldest_ms);
+    return oldest_ms;
+}
+
 struct job_selection {
     struct topic_names topics;
     struct waiting_jobs waiting;
@@ -98,6 +111,12 @@ static struct lost_search find_lost(const sandq_client *client, const json_t *jo
 bool lost_jobs_lack_results(struct transport_listener *listener, const json_t *job_offsets)
 {
     return find_lost((sandq_client *)listener, job_offsets).has_finished_job;
+}
+
+bool lost_jobs_exist(struct transport_listener *listener, const json_t *job_offsets)
+{
+    struct lost_search search = find_lost((sandq_client *)listener, job_offsets);
+    return !SLIST_EMPTY(&search.lost);
 }
 
 int lost_jobs_end(struct transport_listener *listener, const json_t *job_offsets)

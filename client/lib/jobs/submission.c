@@ -1,5 +1,6 @@
 #include "client/lib/jobs/submission.h"
 
+#include "client/lib/batches/batch_inbox.h"
 #include "client/lib/batches/recording.h"
 #include "client/lib/batches/resumption.h"
 #include "client/lib/jobs/lost_jobs.h"
@@ -32,8 +33,10 @@ static json_t *parse_object(const sandq_client *client, struct slice text, struc
 }
 
 /* Gives the pending job the position and the result of the job that an earlier client sent. Returns 1. */
-static int adopt(sandq_client *client, struct pending_job *pending, struct indexed_job *entry)
+static int adopt(sandq_client *client, struct pending_job *pending, const struct recorded_batch *batch,
+                 struct indexed_job *entry)
 {
+    batch_record_started_at(batch->record, &pending->sent_wall_ms);
     pending->position =
         (struct job_position){client->recording->topics.of[entry->topic], entry->partition, entry->offset};
     if (pending->is_detached)
@@ -65,10 +68,11 @@ static int join_batch(sandq_client *client, struct pending_job *pending, struct 
 
     struct indexed_job *entry;
     if (status == 0 && (status = job_index_match(&batch->index, job->text, &entry, error)) > 0)
-        return adopt(client, pending, entry);
+        return adopt(client, pending, batch, entry);
     if (status < 0 || (status = recording_cover(recording, batch, job, error)) < 0)
         return status;
     job->sender_mark = batch->mark;
+    job->batch_inbox = batch_inbox_of(batch->record);
     pending->batch = batch;
     recording->in_flight++;
     return 0;

@@ -1,15 +1,19 @@
 #include "client/lib/kafka/consumer.h"
 
+static void stop_consuming(struct consumed_topic *topic)
+{
+    if (!topic->handle)
+        return;
+    for (int32_t partition = 0; partition < topic->partition_count; partition++)
+        if (consumer_reads_partition(topic, partition))
+            rd_kafka_consume_stop(topic->handle, partition);
+    rd_kafka_topic_destroy(TAKE_PTR(topic->handle));
+}
+
 static void disconnect(struct topic_consumer *consumer)
 {
-    for (size_t i = 0; i < consumer->topic_count; i++) {
-        struct consumed_topic *topic = consumer->topics[i];
-        if (!topic->handle)
-            continue;
-        for (int32_t partition = 0; partition < topic->partition_count; partition++)
-            rd_kafka_consume_stop(topic->handle, partition);
-        rd_kafka_topic_destroy(TAKE_PTR(topic->handle));
-    }
+    for (size_t i = 0; i < consumer->topic_count; i++)
+        stop_consuming(consumer->topics[i]);
     if (consumer->handle) {
         rd_kafka_queue_destroy(consumer->queue);
         rd_kafka_destroy(consumer->handle);
@@ -54,7 +58,8 @@ int consumer_connect(struct topic_consumer *consumer, const struct settings *set
     for (size_t i = 0; i < consumer->topic_count; i++) {
         struct consumed_topic *topic = consumer->topics[i];
         for (int32_t partition = 0; status == 0 && partition < topic->partition_count; partition++)
-            status = consume(consumer, topic, partition, topic->partitions[partition].next, error);
+            if (consumer_reads_partition(topic, partition))
+                status = consume(consumer, topic, partition, topic->partitions[partition].next, error);
     }
     return status;
 }
@@ -80,16 +85,26 @@ struct consumed_topic *consumer_add_topic(struct topic_consumer *consumer, const
     return consumer->topics[consumer->topic_count++] = topic;
 }
 
-int consumer_add_partition(struct topic_consumer *consumer, struct consumed_topic *topic, int64_t offset,
-                           struct error *error)
+int consumer_add_partition(struct topic_consumer *consumer, struct consumed_topic *topic, int32_t partition,
+                           int64_t offset, struct error *error)
 {
-    struct partition_cursor *more =
-        reallocarray(topic->partitions, (size_t)topic->partition_count + 1, sizeof *more);
-    if (!more)
-        return error_no_memory(error);
-    topic->partitions = more;
-    if (consume(consumer, topic, topic->partition_count, offset, error) < 0)
+    if (partition >= topic->partition_count) {
+        struct partition_cursor *more = reallocarray(topic->partitions, (size_t)partition + 1, sizeof *more);
+        if (!more)
+            return error_no_memory(error);
+        topic->partitions = more;
+    }
+    if (consume(consumer, topic, partition, offset, error) < 0)
         return -error->number;
-    more[topic->partition_count++] = (struct partition_cursor){.next = offset < 0 ? 0 : offset};
+    while (topic->partition_count <= partition)
+        topic->partitions[topic->partition_count++] = (struct partition_cursor){0};
+    topic->partitions[partition] =
+        (struct partition_cursor){.next = offset < 0 ? 0 : offset, .is_read = true};
     return 0;
+}
+
+void consumer_drop_partitions(struct consumed_topic *topic)
+{
+    stop_consuming(topic);
+    topic->partition_count = 0;
 }

@@ -6,6 +6,7 @@
 struct partition_cursor {
     int64_t next; /* the offset after the last record that was read */
     int64_t end;  /* only a replay uses it */
+    bool is_read;
 };
 
 struct consumed_topic {
@@ -13,6 +14,7 @@ struct consumed_topic {
     rd_kafka_topic_t *handle;
     struct partition_cursor *partitions;
     int32_t partition_count;
+    bool is_partial; /* only the partitions that were asked for are read, and no new one is */
 };
 
 /* Start zeroed. */
@@ -35,6 +37,14 @@ void consumer_close(struct topic_consumer *consumer);
 struct consumed_topic *consumer_find_topic(const struct topic_consumer *consumer, const char *name);
 struct consumed_topic *consumer_add_topic(struct topic_consumer *consumer, const char *name);
 
-/* Starts to read the topic's next partition. */
-int consumer_add_partition(struct topic_consumer *consumer, struct consumed_topic *topic, int64_t offset,
-                           struct error *error);
+/* Starts to read a partition that is not being read. */
+int consumer_add_partition(struct topic_consumer *consumer, struct consumed_topic *topic, int32_t partition,
+                           int64_t offset, struct error *error);
+
+/* Stops reading each of the topic's partitions. */
+void consumer_drop_partitions(struct consumed_topic *topic);
+
+static inline bool consumer_reads_partition(const struct consumed_topic *topic, int32_t partition)
+{
+    return partition < topic->partition_count && topic->partitions[partition].is_read;
+}

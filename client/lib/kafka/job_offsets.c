@@ -81,6 +81,17 @@ int job_offsets_read(const struct sync_kafka *kafka, const char *topic, json_t *
     return json_object_set_new(by_topic, topic, offsets) < 0 ? error_no_memory(error) : 0;
 }
 
+bool job_offsets_lack_commits(json_t *by_topic)
+{
+    const char *topic;
+    json_t *offsets;
+    json_object_foreach (by_topic, topic, offsets)
+        if (json_array_size(json_member(offsets, "commits")) <
+            json_array_size(json_member(offsets, "starts")))
+            return true;
+    return false;
+}
+
 enum job_state job_offsets_state(const json_t *by_topic, const char *topic, int32_t partition, int64_t offset)
 {
     const json_t *offsets = json_member(by_topic, topic), *ends = json_member(offsets, "ends");

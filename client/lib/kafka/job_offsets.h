@@ -19,6 +19,9 @@ int job_offsets_open(struct sync_kafka *kafka, const struct settings *settings, 
 int job_offsets_read(const struct sync_kafka *kafka, const char *topic, json_t *by_topic,
                      struct error *error);
 
+/* Whether Kafka hides the dispatchers' commits from this client, so that no job ever seems finished. */
+bool job_offsets_lack_commits(json_t *by_topic);
+
 /* The job must have been in Kafka before the offsets were read. */
 enum job_state job_offsets_state(const json_t *by_topic, const char *topic, int32_t partition,
                                  int64_t offset);

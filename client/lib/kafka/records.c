@@ -51,6 +51,11 @@ bool is_labelled_result(const rd_kafka_message_t *record)
     return header_of(record, HEADER_BATCH).data && header_of(record, HEADER_STATUS).data;
 }
 
+bool is_empty_copy(const rd_kafka_message_t *record)
+{
+    return record->len == 0 && header_of(record, HEADER_STATUS).data;
+}
+
 struct sender sender_of(const rd_kafka_message_t *record)
 {
     struct sender sender;

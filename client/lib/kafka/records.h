@@ -3,6 +3,7 @@
 
 #include "common/json/text.h"
 #include "common/kafka/kafka.h"
+#include "common/protocol/inbox.h"
 #include "common/protocol/sender.h"
 #include "common/protocol/topics.h"
 #include "sandq/sandq.h"
@@ -28,6 +29,9 @@ struct slice value_of(const rd_kafka_message_t *record);
 struct slice header_of(const rd_kafka_message_t *record, const char *name);
 
 bool is_labelled_result(const rd_kafka_message_t *record);
+
+/* Whether the record is an inbox's copy of a result that was too large to be copied. */
+bool is_empty_copy(const rd_kafka_message_t *record);
 
 /* The sender that a job's or a result's record names. Zeroed if it names none. */
 struct sender sender_of(const rd_kafka_message_t *record);

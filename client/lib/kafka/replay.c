@@ -32,7 +32,8 @@ static int open_consumer(struct replay *replay, struct error *error)
 static void set_cursor(struct replay *replay, struct partition_cursor *cursor, int64_t next, int64_t end)
 {
     replay->behind -= cursor->next < cursor->end;
-    *cursor = (struct partition_cursor){next, end};
+    cursor->next = next;
+    cursor->end = end;
     replay->behind += next < end;
 }
 
@@ -47,7 +48,7 @@ static int start_partitions(struct replay *replay, struct consumed_topic *topic,
         bool is_there = start >= first && start <= offset_in(ends, partition);
         if (starts && !is_there)
             replay->trimmed = topic->name;
-        status = consumer_add_partition(&replay->consumer, topic, is_there ? start : first, error);
+        status = consumer_add_partition(&replay->consumer, topic, partition, is_there ? start : first, error);
     }
     return status;
 }
@@ -57,12 +58,14 @@ static int note_ends(struct replay *replay, struct consumed_topic *topic, const 
 {
     AUTO_JSON json_t *ends = NULL;
     int status = sync_kafka_offsets(replay->kafka, topic->name, RD_KAFKA_OFFSET_END, &ends, error);
-    if (status == 0 && json_array_size(ends) > (size_t)topic->partition_count)
+    if (status == 0 && !topic->is_partial && json_array_size(ends) > (size_t)topic->partition_count)
         status = start_partitions(replay, topic, starts, ends, error);
     if (status == 0 && json_array_size(ends) < json_array_size(starts))
         replay->trimmed = topic->name;
     for (int32_t i = 0; status == 0 && i < topic->partition_count; i++) {
         struct partition_cursor *cursor = &topic->partitions[i];
+        if (!cursor->is_read)
+            continue;
         replay->is_off_end |= (size_t)i < json_array_size(ends) && offset_in(ends, i) != cursor->next;
         /* An end goes back only when its topic is re-created. */
         if (moves_ends || offset_in(ends, i) < cursor->end)
@@ -72,16 +75,35 @@ static int note_ends(struct replay *replay, struct consumed_topic *topic, const 
     return status;
 }
 
-int replay_add(struct replay *replay, const char *name, const json_t *starts, struct error *error)
+/* Leaves `topic` alone if the topic is known. */
+static int add_topic(struct replay *replay, const char *name, struct consumed_topic **topic,
+                     struct error *error)
 {
     if (consumer_find_topic(&replay->consumer, name))
         return 0;
     if (!replay->consumer.handle && open_consumer(replay, error) < 0)
         return -error->number;
-    struct consumed_topic *topic = consumer_add_topic(&replay->consumer, name);
+    *topic = consumer_add_topic(&replay->consumer, name);
+    return *topic ? 0 : error_no_memory(error);
+}
+
+int replay_add(struct replay *replay, const char *name, const json_t *starts, struct error *error)
+{
+    struct consumed_topic *topic = NULL;
+    int status = add_topic(replay, name, &topic, error);
+    return topic ? note_ends(replay, topic, starts, true, error) : status;
+}
+
+int replay_add_partition(struct replay *replay, const char *name, int32_t partition, int64_t start,
+                         struct error *error)
+{
+    struct consumed_topic *topic = NULL;
+    int status = add_topic(replay, name, &topic, error);
     if (!topic)
-        return error_no_memory(error);
-    return note_ends(replay, topic, starts, true, error);
+        return status;
+    topic->is_partial = true;
+    status = consumer_add_partition(&replay->consumer, topic, partition, start, error);
+    return status < 0 ? status : note_ends(replay, topic, NULL, true, error);
 }
 
 int replay_add_all(struct replay *replay, json_t *starts_by_topic, struct error *error)

@@ -22,6 +22,10 @@ void replay_close(struct replay *replay);
 /* Reads a topic from `starts`, or from its oldest record if that is NULL. A known topic is ignored. */
 int replay_add(struct replay *replay, const char *name, const json_t *starts, struct error *error);
 
+/* Reads one partition of a topic, and no other. A known topic is ignored. */
+int replay_add_partition(struct replay *replay, const char *name, int32_t partition, int64_t start,
+                         struct error *error);
+
 /* Calls replay_add() for each member of the object. */
 int replay_add_all(struct replay *replay, json_t *starts_by_topic, struct error *error);
 

@@ -3,7 +3,7 @@
  *
  * Each job's record has the correlation header "TOKEN.NUMBER", followed by its sender's mark if it is in a
  * batch. The cluster copies the header to the job's result and events. The token is random, so a client finds
- * its own records without parsing any.
+ * its own records without parsing any. The header starts with the inbox that those records are copied to.
  */
 #include "client/lib/transport/job_writer.h"
 #include "client/lib/transport/loss_check.h"
@@ -13,7 +13,7 @@
 #include <sys/param.h>
 
 enum {
-    CORRELATION_SIZE = TOKEN_TEXT_SIZE + 21 + SENDER_MARK_SIZE,
+    CORRELATION_SIZE = INBOX_PREFIX_SIZE + TOKEN_TEXT_SIZE + 21 + SENDER_MARK_SIZE,
     RECORDS_PER_CALL = 1024, /* other clients' results must not hold up the caller's loop */
 };
 
@@ -43,22 +43,53 @@ static void kafka_destroy(struct transport *transport)
     free(kafka);
 }
 
+static int leave_inbox(struct kafka_transport *kafka, struct error *error)
+{
+    int64_t since_ms = kafka->listener->oldest_sent_ms(kafka->listener) - CLOCK_SKEW_MS;
+    return result_reader_leave_inbox(&kafka->reader, MAX(since_ms, 0), error);
+}
+
+static bool is_result_topic(const struct kafka_transport *kafka, const char *topic)
+{
+    return strcmp(topic, kafka->writer.topics.of[TOPIC_RESULTS]) == 0;
+}
+
 static int kafka_follow(struct transport *transport, const char *topic, struct error *error)
 {
     struct kafka_transport *kafka = (struct kafka_transport *)transport;
-    return result_reader_follow(&kafka->reader, topic, error);
+    return is_result_topic(kafka, topic) && kafka->reader.inbox != NO_INBOX
+               ? leave_inbox(kafka, error)
+               : result_reader_follow(&kafka->reader, topic, error);
+}
+
+static int kafka_follow_inbox(struct transport *transport, int32_t partition, struct error *error)
+{
+    return result_reader_follow_inbox(&((struct kafka_transport *)transport)->reader, partition, error);
+}
+
+static int32_t kafka_inbox(struct transport *transport)
+{
+    return ((struct kafka_transport *)transport)->reader.inbox;
 }
 
 static int follow_reply_topic(struct kafka_transport *kafka, const json_t *job, struct problem *problem,
                               struct error *error)
 {
     const char *topic = reply_topic_of(job);
-    int status = topic ? kafka_follow(&kafka->transport, topic, error) : 0;
+    int status = topic ? result_reader_follow(&kafka->reader, topic, error) : 0;
     if (status != -EACCES && status != -EMFILE)
         return status;
     problem_set(problem, status == -EACCES ? PROBLEM_NOT_ALLOWED : PROBLEM_LIMIT_EXCEEDED, "reply_to", "%s",
                 error->message);
     return 0;
+}
+
+/* A batch's results all go to one inbox, whoever sends its jobs, so that its readers need no other. */
+static struct inbox inbox_for(const struct kafka_transport *kafka, const struct outgoing_job *job)
+{
+    bool is_for_batch = job->sender_mark && job->batch_inbox != NO_INBOX;
+    return (struct inbox){is_for_batch ? job->batch_inbox : kafka->reader.inbox,
+                          kafka->reader.inbox != NO_INBOX && kafka->reader.events == READS_OWN_EVENTS};
 }
 
 static int kafka_send(struct transport *transport, const struct outgoing_job *job, struct problem *problem,
@@ -71,8 +102,9 @@ static int kafka_send(struct transport *transport, const struct outgoing_job *jo
 
     if (kafka->writer.sent == kafka->writer.reported)
         kafka->progress_ms = topic_watch_now_ms(kafka->watch);
-    char correlation[CORRELATION_SIZE];
-    snprintf(correlation, sizeof correlation, "%s.%" PRIu64 "%s", kafka->token, job->number,
+    char prefix[INBOX_PREFIX_SIZE], correlation[CORRELATION_SIZE];
+    inbox_format_prefix(inbox_for(kafka, job), prefix);
+    snprintf(correlation, sizeof correlation, "%s%s.%" PRIu64 "%s", prefix, kafka->token, job->number,
              job->sender_mark ? job->sender_mark : "");
     return job_writer_send(&kafka->writer, job, correlation, problem, error);
 }
@@ -80,7 +112,7 @@ static int kafka_send(struct transport *transport, const struct outgoing_job *jo
 static bool is_own(const struct kafka_transport *kafka, const rd_kafka_message_t *record, uint64_t *number)
 {
     /* librdkafka ends a header's value with a NUL. */
-    struct slice correlation = header_of(record, HEADER_CORRELATION);
+    struct slice correlation = inbox_skip_prefix(header_of(record, HEADER_CORRELATION));
     if (correlation.size <= TOKEN_TEXT_SIZE ||
         memcmp(correlation.data, kafka->token, TOKEN_TEXT_SIZE - 1) != 0)
         return false;
@@ -90,12 +122,15 @@ static bool is_own(const struct kafka_transport *kafka, const rd_kafka_message_t
 
 static bool is_wanted_event(const struct kafka_transport *kafka, const rd_kafka_message_t *record, bool own)
 {
+    const char *topic = rd_kafka_topic_name(record->rkt);
+    if (strcmp(topic, kafka->writer.topics.inboxes) == 0)
+        return own && kafka->reader.events == READS_OWN_EVENTS;
     return kafka->listener->event && (own || kafka->listener->wants_all_events) &&
-           strcmp(rd_kafka_topic_name(record->rkt), kafka->writer.topics.of[TOPIC_EVENTS]) == 0;
+           strcmp(topic, kafka->writer.topics.of[TOPIC_EVENTS]) == 0;
 }
 
 /* True for a result that the client wants. */
-static bool take_record(const struct kafka_transport *kafka, const rd_kafka_message_t *record,
+static bool take_record(struct kafka_transport *kafka, const rd_kafka_message_t *record,
                         struct incoming_result *incoming)
 {
     uint64_t number = 0;
@@ -103,6 +138,10 @@ static bool take_record(const struct kafka_transport *kafka, const rd_kafka_mess
     /* A record without a status is an event, or a job whose reply_to is a job topic. */
     if (own ? header_of(record, HEADER_STATUS).data != NULL
             : kafka->listener->wants_labelled_results && is_labelled_result(record)) {
+        if (is_empty_copy(record)) {
+            result_reader_distrust_inbox(&kafka->reader);
+            return false;
+        }
         incoming->number = number;
         incoming->is_foreign = !own;
         buffer_append(&incoming->text, record->payload, record->len);
@@ -120,11 +159,13 @@ static int read_own_result(struct kafka_transport *kafka, struct incoming_result
                            struct error *error)
 {
     for (int i = 0; i < RECORDS_PER_CALL; i++) {
+        if (kafka->reader.must_leave_inbox && leave_inbox(kafka, error) < 0)
+            return -error->number;
         AUTO_RECORD rd_kafka_message_t *record = NULL;
         int status = result_reader_next(&kafka->reader, &record, error);
-        if (status <= 0)
+        if (status < 0 || (status == 0 && !kafka->reader.must_leave_inbox))
             return status;
-        if (take_record(kafka, record, incoming))
+        if (record && take_record(kafka, record, incoming))
             return 1;
     }
     poll_set_wake(kafka->poll_set);
@@ -172,17 +213,20 @@ static int connect_to_cluster(struct kafka_transport *kafka, struct error *error
         topic_watch_new(writer->producer, kafka->poll_set, settings->connect_timeout_ms, &kafka->watch,
                         error) < 0)
         return -error->number;
-    kafka->reader =
-        (struct result_reader){settings, writer->producer, kafka->watch, kafka->poll_set->event_fd, {0}};
+    kafka->reader = (struct result_reader){.settings = settings,
+                                           .producer = writer->producer,
+                                           .watch = kafka->watch,
+                                           .event_fd = kafka->poll_set->event_fd,
+                                           .events = !kafka->listener->event             ? READS_NO_EVENTS
+                                                     : kafka->listener->wants_all_events ? READS_ALL_EVENTS
+                                                                                         : READS_OWN_EVENTS};
     kafka->loss_check = (struct loss_check){.settings = settings,
                                             .topics = &writer->topics,
                                             .listener = kafka->listener,
                                             .watch = kafka->watch,
                                             .reader = &kafka->reader};
     batch_topic_name(settings->namespace, kafka->batch_topic);
-    enum topic last = kafka->listener->event ? TOPIC_EVENTS : TOPIC_RESULTS;
-    return result_reader_start(&kafka->reader, &writer->topics, writer->partition_counts, last, deadline,
-                               error);
+    return result_reader_start(&kafka->reader, &writer->topics, writer->partition_counts, deadline, error);
 }
 
 int kafka_transport_new(const struct settings *settings, const struct poll_set *poll_set,
@@ -192,7 +236,8 @@ int kafka_transport_new(const struct settings *settings, const struct poll_set *
     struct kafka_transport *kafka = calloc(1, sizeof *kafka);
     if (!kafka)
         return error_no_memory(error);
-    kafka->transport = (struct transport){kafka_send, kafka_receive, kafka_destroy, kafka_follow};
+    kafka->transport = (struct transport){kafka_send,   kafka_receive,      kafka_destroy,
+                                          kafka_follow, kafka_follow_inbox, kafka_inbox};
     kafka->settings = settings;
     kafka->poll_set = poll_set;
     kafka->listener = listener;

@@ -259,7 +259,7 @@ int local_transport_new(const struct settings *settings, const struct poll_set *
     if (!local)
         return error_no_memory(error);
     *local = (struct local_transport){
-        .transport = {local_send, local_receive, local_destroy, NULL},
+        .transport = {.send = local_send, .receive = local_receive, .destroy = local_destroy},
         .poll_set = poll_set,
         .listener = listener,
         .jobs_fd = -1,

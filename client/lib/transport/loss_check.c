@@ -62,17 +62,36 @@ static int begin(struct loss_check *check, struct error *error)
     check->job_offsets = json_object();
     check->result_offsets = json_object();
     const struct topic_consumer *consumer = &check->reader->consumer;
-    for (size_t i = 0; i < consumer->topic_count; i++)
-        json_object_set_new(check->result_offsets, consumer->topics[i]->name, json_object());
-    if (!check->job_offsets || json_object_size(check->result_offsets) < consumer->topic_count) {
+    bool has_memory = check->job_offsets && check->result_offsets;
+    for (size_t i = 0; i < consumer->topic_count; i++) {
+        const struct consumed_topic *topic = consumer->topics[i];
+        if (!topic->is_partial || topic->partition_count > 0)
+            has_memory &= json_object_set_new(check->result_offsets, topic->name, json_object()) == 0;
+    }
+    if (!has_memory) {
         schedule(check, 0);
         return error_no_memory(error);
     }
     check->unread = -1;
     check->has_rewound = false;
+    check->is_of_inbox = check->reader->inbox != NO_INBOX;
     check->phase = LOSS_CHECK_REQUESTING;
     topic_watch_run_once(check->watch, read_on_thread, check);
     return 0;
+}
+
+/*
+ * An older daemon makes no copies, and Kafka may refuse or delete one. Only the dispatchers' commits show
+ * that, so a client that may not see them cannot rely on its inbox for long.
+ */
+static void conclude_about_inbox(struct loss_check *check)
+{
+    struct transport_listener *listener = check->listener;
+    bool is_in_doubt = check->unread > 0 || job_offsets_lack_commits(check->job_offsets) ||
+                       listener->has_lost_jobs(listener, check->job_offsets);
+    schedule(check, is_in_doubt ? 0 : 2 * check->pause_ms);
+    if (is_in_doubt)
+        result_reader_distrust_inbox(check->reader);
 }
 
 /* A result topic that was re-created can leave the reader stuck, or past results that it never saw. */
@@ -84,6 +103,10 @@ static int conclude(struct loss_check *check, struct error *error)
         check->progress_ms = check->stepped_ms;
     if (unread > 0 && check->stepped_ms - check->progress_ms < STUCK_MS)
         return 0;
+    if (check->is_of_inbox && (unread == 0 || check->has_rewound)) {
+        conclude_about_inbox(check);
+        return 0;
+    }
     if (!check->has_rewound && (unread > 0 || listener->lacks_results(listener, check->job_offsets))) {
         check->has_rewound = true;
         check->unread = -1;

@@ -3,7 +3,7 @@
  *
  * While jobs wait, the topic watch's thread now and then reads the dispatchers' commits, and after that the
  * ends of the result topics. Once the reader is at those ends, a job that is behind the commits and still has
- * no result is lost.
+ * no result is lost. But a reader that has an inbox leaves it first, because a result may only lack its copy.
  */
 #pragma once
 
@@ -36,6 +36,7 @@ struct loss_check {
     int64_t stepped_ms, due_ms, pause_ms, progress_ms;
     int64_t unread; /* records between the reader and the ends, at the last look */
     bool has_rewound;
+    bool is_of_inbox; /* the reader had its inbox when the check began */
 
     _Atomic enum loss_check_phase phase;
     struct waiting_jobs waiting;

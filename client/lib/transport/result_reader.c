@@ -1,6 +1,7 @@
 #include "client/lib/transport/result_reader.h"
 
 #include "client/lib/kafka/sync_kafka.h"
+#include "client/lib/transport/inbox_choice.h"
 #include "common/base/clock.h"
 
 #include <sys/param.h>
@@ -9,6 +10,8 @@ enum {
     PREFETCH_KIB = 16384,
     FETCH_WAIT_MS = 25,        /* partitions that miss the first fetch wait until it returns */
     LINGER_BYTES = 256 * 1024, /* enough to be worth sending at once */
+    INBOX_TOPIC = 0,           /* indexes of the consumer's topics */
+    FIRST_WATCHED_TOPIC = 1,
 };
 
 static int open_consumer(struct result_reader *reader, struct error *error)
@@ -31,14 +34,18 @@ static int cannot_follow(const struct result_reader *reader, const char *name, r
                      rd_kafka_err2str(failure));
 }
 
-/* librdkafka would look up the ends some time after the job is sent, and so miss a quick result. */
-static int start_at_ends(struct result_reader *reader, size_t first, double deadline, struct error *error)
+/* Counts the partitions that should be read, of a topic of the watch. */
+static int count_wanted_partitions(const struct result_reader *reader, size_t index)
 {
-    struct topic_consumer *consumer = &reader->consumer;
-    AUTO_PARTITIONS partition_list *ends = rd_kafka_topic_partition_list_new(0);
-    for (size_t i = first; i < consumer->topic_count; i++)
-        rd_kafka_topic_partition_list_add_range(ends, consumer->topics[i]->name, 0,
-                                                topic_watch_partition_count(reader->watch, i) - 1);
+    return reader->consumer.topics[index]->is_partial
+               ? 0
+               : topic_watch_partition_count(reader->watch, index - FIRST_WATCHED_TOPIC);
+}
+
+/* librdkafka would look up the ends some time after the job is sent, and so miss a quick result. */
+static int start_at_ends(struct result_reader *reader, partition_list *ends, double deadline,
+                         struct error *error)
+{
     if (ends->cnt == 0)
         return 0;
 
@@ -49,23 +56,45 @@ static int start_at_ends(struct result_reader *reader, size_t first, double dead
             break;
     }
     if (failure)
-        return cannot_follow(reader, consumer->topics[first]->name, failure, error);
+        return cannot_follow(reader, ends->elems[0].topic, failure, error);
 
-    for (size_t i = first; i < consumer->topic_count; i++) {
-        struct consumed_topic *topic = consumer->topics[i];
-        const rd_kafka_topic_partition_t *end;
-        while ((end = rd_kafka_topic_partition_list_find(ends, topic->name, topic->partition_count)))
-            if (consumer_add_partition(consumer, topic, end->offset, error) < 0)
-                return -error->number;
+    for (int i = 0; i < ends->cnt; i++) {
+        const rd_kafka_topic_partition_t *end = &ends->elems[i];
+        struct consumed_topic *topic = consumer_find_topic(&reader->consumer, end->topic);
+        if (consumer_add_partition(&reader->consumer, topic, end->partition, end->offset, error) < 0)
+            return -error->number;
     }
     return 0;
 }
 
-static int add_topic(struct result_reader *reader, const char *name, int partition_count, struct error *error)
+/* Starts the topics from the index `first` on, and an inbox unless that is NO_INBOX, in one round trip. */
+static int start_topics(struct result_reader *reader, size_t first, int32_t inbox, double deadline,
+                        struct error *error)
+{
+    const struct topic_consumer *consumer = &reader->consumer;
+    AUTO_PARTITIONS partition_list *ends = rd_kafka_topic_partition_list_new(0);
+    if (inbox != NO_INBOX)
+        rd_kafka_topic_partition_list_add(ends, consumer->topics[INBOX_TOPIC]->name, inbox);
+    for (size_t i = first; i < consumer->topic_count; i++)
+        rd_kafka_topic_partition_list_add_range(ends, consumer->topics[i]->name, 0,
+                                                count_wanted_partitions(reader, i) - 1);
+    return start_at_ends(reader, ends, deadline, error);
+}
+
+static double deadline_from_now(const struct result_reader *reader)
+{
+    return clock_monotonic_ms() + (double)reader->settings->connect_timeout_ms;
+}
+
+/* The watch also has a topic that the inbox stands for, whose partitions are read only without the inbox. */
+static int add_topic(struct result_reader *reader, const char *name, int partition_count, bool is_in_inbox,
+                     struct error *error)
 {
     struct topic_consumer *consumer = &reader->consumer;
-    if (!consumer_add_topic(consumer, name))
+    struct consumed_topic *topic = consumer_add_topic(consumer, name);
+    if (!topic)
         return error_no_memory(error);
+    topic->is_partial = is_in_inbox;
     rd_kafka_resp_err_t failure =
         topic_watch_add(reader->watch, name, partition_count, (int)reader->settings->connect_timeout_ms);
     if (!failure)
@@ -75,13 +104,26 @@ static int add_topic(struct result_reader *reader, const char *name, int partiti
 }
 
 int result_reader_start(struct result_reader *reader, const struct topic_names *topics,
-                        const int partition_counts[TOPIC_COUNT], enum topic last, double deadline,
-                        struct error *error)
+                        const int partition_counts[TOPIC_COUNT], double deadline, struct error *error)
 {
-    int status = open_consumer(reader, error);
-    for (enum topic topic = TOPIC_RESULTS; status == 0 && topic <= last; topic++)
-        status = add_topic(reader, topics->of[topic], partition_counts[topic], error);
-    return status < 0 ? status : start_at_ends(reader, 0, deadline, error);
+    if (open_consumer(reader, error) < 0)
+        return -error->number;
+    struct consumed_topic *inboxes = consumer_add_topic(&reader->consumer, topics->inboxes);
+    if (!inboxes)
+        return error_no_memory(error);
+    inboxes->is_partial = true;
+    rd_kafka_resp_err_t failure = inbox_choose(reader->producer, topics->inboxes,
+                                               (int)reader->settings->connect_timeout_ms, &reader->inbox);
+    if (failure)
+        return cannot_follow(reader, topics->inboxes, failure, error);
+
+    bool has_inbox = reader->inbox != NO_INBOX;
+    int status =
+        add_topic(reader, topics->of[TOPIC_RESULTS], partition_counts[TOPIC_RESULTS], has_inbox, error);
+    if (status == 0 && reader->events != READS_NO_EVENTS)
+        status = add_topic(reader, topics->of[TOPIC_EVENTS], partition_counts[TOPIC_EVENTS],
+                           has_inbox && reader->events == READS_OWN_EVENTS, error);
+    return status < 0 ? status : start_topics(reader, FIRST_WATCHED_TOPIC, reader->inbox, deadline, error);
 }
 
 int result_reader_follow(struct result_reader *reader, const char *name, struct error *error)
@@ -89,13 +131,54 @@ int result_reader_follow(struct result_reader *reader, const char *name, struct 
     size_t index = reader->consumer.topic_count;
     if (consumer_find_topic(&reader->consumer, name))
         return 0;
-    if (index == MAX_WATCHED_TOPICS)
+    if (index == FIRST_WATCHED_TOPIC + MAX_WATCHED_TOPICS)
         return error_set(error, EMFILE, "one client reads at most %d result topics", MAX_WATCHED_TOPICS);
 
     /* If the ends stay unknown, the topic is read from its start, as an added partition is. */
-    double deadline = clock_monotonic_ms() + (double)reader->settings->connect_timeout_ms;
-    int status = add_topic(reader, name, -1, error);
-    return status < 0 ? status : start_at_ends(reader, index, deadline, error);
+    double deadline = deadline_from_now(reader);
+    int status = add_topic(reader, name, -1, false, error);
+    return status < 0 ? status : start_topics(reader, index, NO_INBOX, deadline, error);
+}
+
+int result_reader_follow_inbox(struct result_reader *reader, int32_t partition, struct error *error)
+{
+    const struct topic_consumer *consumer = &reader->consumer;
+    if (reader->inbox == NO_INBOX || consumer_reads_partition(consumer->topics[INBOX_TOPIC], partition))
+        return 0;
+    return start_topics(reader, consumer->topic_count, partition, deadline_from_now(reader), error);
+}
+
+void result_reader_distrust_inbox(struct result_reader *reader)
+{
+    reader->must_leave_inbox = reader->inbox != NO_INBOX;
+}
+
+/* A new handle has no stale metadata of a re-created topic. */
+static int start_since(struct result_reader *reader, struct consumed_topic *topic, int64_t since_ms,
+                       struct error *error)
+{
+    CLEANUP(sync_kafka_close) struct sync_kafka kafka = {0};
+    AUTO_JSON json_t *starts = NULL;
+    if (sync_kafka_open(&kafka, reader->settings, error) < 0 ||
+        sync_kafka_offsets(&kafka, topic->name, since_ms, &starts, error) < 0)
+        return -error->number;
+    for (int32_t i = topic->partition_count; (size_t)i < json_array_size(starts); i++)
+        if (consumer_add_partition(&reader->consumer, topic, i, offset_in(starts, i), error) < 0)
+            return -error->number;
+    topic->is_partial = false;
+    return 0;
+}
+
+int result_reader_leave_inbox(struct result_reader *reader, int64_t since_ms, struct error *error)
+{
+    const struct topic_consumer *consumer = &reader->consumer;
+    for (size_t i = FIRST_WATCHED_TOPIC; i < consumer->topic_count; i++)
+        if (consumer->topics[i]->is_partial && start_since(reader, consumer->topics[i], since_ms, error) < 0)
+            return -error->number;
+    consumer_drop_partitions(consumer->topics[INBOX_TOPIC]);
+    reader->inbox = NO_INBOX;
+    reader->must_leave_inbox = false;
+    return 0;
 }
 
 /* A new partition is read from its start, because a result may have reached it before the watch did. */
@@ -103,10 +186,12 @@ static int start_added_partitions(struct result_reader *reader, struct error *er
 {
     struct topic_consumer *consumer = &reader->consumer;
     int status = 0;
-    for (size_t i = 0; i < consumer->topic_count; i++)
-        while (status == 0 &&
-               consumer->topics[i]->partition_count < topic_watch_partition_count(reader->watch, i))
-            status = consumer_add_partition(consumer, consumer->topics[i], RD_KAFKA_OFFSET_BEGINNING, error);
+    for (size_t i = FIRST_WATCHED_TOPIC; i < consumer->topic_count; i++) {
+        struct consumed_topic *topic = consumer->topics[i];
+        while (status == 0 && topic->partition_count < count_wanted_partitions(reader, i))
+            status = consumer_add_partition(consumer, topic, topic->partition_count,
+                                            RD_KAFKA_OFFSET_BEGINNING, error);
+    }
     return status;
 }
 
@@ -132,9 +217,13 @@ int result_reader_next(struct result_reader *reader, rd_kafka_message_t **record
             return 1;
         }
         /* librdkafka recovers from the other errors by itself, and the watch notices if it does not. */
-        if (next->err == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED)
-            status = cannot_follow(reader, next->rkt ? rd_kafka_topic_name(next->rkt) : "results", next->err,
-                                   error);
+        if (next->err == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED) {
+            const char *name = next->rkt ? rd_kafka_topic_name(next->rkt) : "results";
+            if (strcmp(name, reader->consumer.topics[INBOX_TOPIC]->name) == 0)
+                result_reader_distrust_inbox(reader);
+            else
+                status = cannot_follow(reader, name, next->err, error);
+        }
         rd_kafka_message_destroy(next);
     }
     return status;
@@ -148,6 +237,8 @@ int64_t result_reader_count_unread(const struct result_reader *reader, const jso
         const json_t *offsets = json_member(offsets_by_topic, topic->name);
         const json_t *ends = json_member(offsets, "ends");
         for (int32_t i = 0; (size_t)i < json_array_size(ends); i++) {
+            if (topic->is_partial && !consumer_reads_partition(topic, i))
+                continue;
             int64_t next = i < topic->partition_count ? topic->partitions[i].next : 0;
             int64_t start = offset_in(json_member(offsets, "starts"), i);
             unread += MAX(offset_in(ends, i) - MAX(next, start), 0);

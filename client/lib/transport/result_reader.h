@@ -1,22 +1,35 @@
-/* Reads the topics that results and events come to, from the moment that each is first followed. */
+/*
+ * Reads the topics that results and events come to, from the moment that each is first followed. While the
+ * reader has an inbox (common/protocol/inbox.h), it reads that in place of NS.results, and of NS.events too
+ * unless it wants all events.
+ */
 #pragma once
 
 #include "client/lib/kafka/consumer.h"
 #include "client/lib/transport/topic_watch.h"
 
-/* Start with the first four members set, and close `consumer` at the end. */
+enum read_events {
+    READS_NO_EVENTS,
+    READS_OWN_EVENTS,
+    READS_ALL_EVENTS,
+};
+
+/* Start with the first five members set, and close `consumer` at the end. */
 struct result_reader {
     const struct settings *settings;
     rd_kafka_t *producer; /* makes the requests, so that none queues behind a waiting fetch */
     struct topic_watch *watch;
     int event_fd;
-    struct topic_consumer consumer; /* its topics are numbered as in the watch */
+    enum read_events events;
+
+    struct topic_consumer consumer; /* its topics are the inbox topic, and then those of the watch */
+    int32_t inbox;                  /* or NO_INBOX */
+    bool must_leave_inbox;
 };
 
-/* Follows the topics from TOPIC_RESULTS to `last`, in one round trip. */
+/* Chooses an inbox if the cluster has them, and follows the results and the wanted events. */
 int result_reader_start(struct result_reader *reader, const struct topic_names *topics,
-                        const int partition_counts[TOPIC_COUNT], enum topic last, double deadline,
-                        struct error *error);
+                        const int partition_counts[TOPIC_COUNT], double deadline, struct error *error);
 
 /*
  * After a return of 0, every record that is added to the topic will be read, even if the topic or the
@@ -24,6 +37,15 @@ int result_reader_start(struct result_reader *reader, const struct topic_names *
  * MAX_WATCHED_TOPICS.
  */
 int result_reader_follow(struct result_reader *reader, const char *name, struct error *error);
+
+/* Reads one more inbox from now on, unless the reader has none. Blocks. */
+int result_reader_follow_inbox(struct result_reader *reader, int32_t partition, struct error *error);
+
+/* Notes that the inbox may lack a record. The reader's owner then calls result_reader_leave_inbox(). */
+void result_reader_distrust_inbox(struct result_reader *reader);
+
+/* Reads the topics that the inbox stood for, from the Unix time `since_ms` and for good. Blocks. */
+int result_reader_leave_inbox(struct result_reader *reader, int64_t since_ms, struct error *error);
 
 /* Returns 1 with a record, which the caller destroys, or 0 if there is none for now. */
 int result_reader_next(struct result_reader *reader, rd_kafka_message_t **record, struct error *error);

@@ -4,6 +4,7 @@
 #include "client/lib/transport/poll_set.h"
 #include "common/base/buffer.h"
 #include "common/config/settings.h"
+#include "common/protocol/inbox.h"
 #include "common/protocol/problem.h"
 #include "common/protocol/topics.h"
 #include "sandq/sandq.h"
@@ -16,6 +17,7 @@ struct outgoing_job {
     struct slice text;
     const json_t *object;    /* `text`, parsed */
     const char *sender_mark; /* of a recorded batch's job, or NULL */
+    int32_t batch_inbox;     /* with `sender_mark`: where the batch's results are copied, or NO_INBOX */
 };
 
 struct incoming_result {
@@ -49,11 +51,17 @@ struct transport_listener {
     /* Gets each record of NS.batches, once the transport follows that topic. */
     void (*batch_record)(struct transport_listener *listener, struct slice key, struct slice text);
 
+    /* When the oldest job without a result was sent, or else now, on the wall clock. */
+    int64_t (*oldest_sent_ms)(struct transport_listener *listener);
+
     /* Selects the jobs that were already waiting at the previous call. False if there are none. */
     bool (*select_waiting)(struct transport_listener *listener, struct waiting_jobs *waiting);
 
     /* Whether the dispatchers have finished a selected job. `job_offsets` is from job_offsets_read(). */
     bool (*lacks_results)(struct transport_listener *listener, const json_t *job_offsets);
+
+    /* Whether a selected job is lost, unless Kafka has its result by now. */
+    bool (*has_lost_jobs)(struct transport_listener *listener, const json_t *job_offsets);
 
     /* Gives a result to each selected job that is lost. A failure sets the client's error. */
     int (*end_lost_jobs)(struct transport_listener *listener, const json_t *job_offsets);
@@ -69,8 +77,16 @@ struct transport {
 
     void (*destroy)(struct transport *transport);
 
-    /* Makes `receive` read a topic from now on, and blocks. NULL in a transport without topics. */
+    /* The rest are NULL in a transport without topics. */
+
+    /* Makes `receive` read a topic from now on, and blocks. */
     int (*follow)(struct transport *transport, const char *topic, struct error *error);
+
+    /* Does the same for another client's inbox, unless the transport reads all results anyway. */
+    int (*follow_inbox)(struct transport *transport, int32_t partition, struct error *error);
+
+    /* Where the client's results are copied, or NO_INBOX if the transport reads all results. */
+    int32_t (*inbox)(struct transport *transport);
 };
 
 /* The settings, the poll set and the listener must outlive the transport. */

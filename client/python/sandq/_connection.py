@@ -8,9 +8,10 @@ import copy
 import itertools
 import os
 import threading
+import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ._jobs import encode_job
 from ._transport import Batch, Json, MakeTransport, Outgoing, Queue, resolve
@@ -44,6 +45,7 @@ class PendingJob:
     raises: bool
     outgoing: Outgoing | None = None  # until the transport has taken it
     source: Json | None = None  # from then on
+    sent_at: float = field(default_factory=time.time)
 
 
 class Connection:
@@ -156,6 +158,10 @@ class Connection:
 
     def is_waiting(self) -> bool:
         return bool(self._pending or self._watchers)
+
+    def oldest_sent_at(self) -> float:
+        with self._lock:
+            return min((pending.sent_at for pending in self._pending.values()), default=time.time())
 
     def waiting_jobs(self) -> dict[int, Json]:
         with self._lock:

@@ -51,6 +51,9 @@ class Listener(Protocol):
     def on_event(self, number: int, event: Json) -> None: ...
     def on_failure(self, error: SandqError) -> None: ...
     def is_waiting(self) -> bool: ...
+    def oldest_sent_at(self) -> float:
+        """The Unix time at which the oldest job without a result was sent, or else now."""
+
     def waiting_jobs(self) -> dict[int, Json]:
         """The source of each job that was taken and has no result, by its number."""
 

@@ -10,8 +10,8 @@ from collections import Counter
 import pytest
 from confluent_kafka.admin import ConfigResource
 
-from harness import TIMEOUT, wait_until
-from harness.jobs.batches import CHEAP, records, sent
+from harness import TIMEOUT, Source, wait_until
+from harness.jobs.batches import CHEAP, publish_again, records, sent
 from harness.jobs.samples import as_lines
 
 
@@ -166,7 +166,8 @@ def test_each_tenant_and_label_of_an_input_is_a_batch(cli, label):
 def test_a_result_that_was_published_twice_is_printed_once(cluster, cli, label):
     submit = ("submit", "--batch", label, "--resume", "-")
     [first] = cli(*submit, stdin=as_lines(echoes("a"))).results
-    cluster.send(first, "results", headers={"sandq-batch": label, "sandq-status": "ok"})
+    source = first["source"]
+    publish_again(cluster, cluster.result(Source(source["topic"], source["partition"], source["offset"])))
     assert printed(cli(*submit, stdin=as_lines(echoes(*"ab")))) == ["a", "b"]
     assert printed(cli("results", "--batch", label)) == ["a", "b"]
 

@@ -11,7 +11,7 @@ import sandq
 from harness import TIMEOUT, HeldJob, wait_until
 from harness.clients.sdk import connect, environment
 from harness.daemons.kafka_client import delete_records
-from harness.jobs.batches import CHEAP, cheap, records, recreate
+from harness.jobs.batches import CHEAP, cheap, copies, records, recreate
 from harness.jobs.samples import as_lines
 from harness.servers import secured
 
@@ -139,6 +139,8 @@ def test_results_that_were_deleted_unread_end_the_wait(make_cluster, make_cli, s
     cluster.add_dispatcher()
     wait_records(cluster, "results", 6)
     delete_records(cluster.kafka, cluster.topic("results"), 6)
+    for copy in wait_until(lambda: len(found := copies(cluster)) == 6 and found, "the copies"):
+        delete_records(cluster.kafka, copy.topic(), copy.offset() + 1, copy.partition())
     for child in submit.child, sdk, follower.child:
         child.send_signal(signal.SIGCONT)
 
@@ -152,7 +154,16 @@ def test_results_that_were_deleted_unread_end_the_wait(make_cluster, make_cli, s
 def test_a_recreated_result_topic_is_read(request, make_cluster, make_cli, start, start_sdk, restarted):
     """The new topic is as long as the old one. After a broker's restart, its leader epoch is lower too."""
     broker = request.getfixturevalue("private_kafka") if restarted else None
-    cluster = make_cluster(workers=0, partitions=1, **({"kafka": broker.address} if broker else {}))
+    cluster = make_cluster(0, 0, create_topics=False, **({"kafka": broker.address} if broker else {}))
+    for name in (
+        "jobs",
+        "jobs.bulk",
+        "control",
+        "results",
+        "events",
+    ):  # Without inboxes, clients read the topic.
+        cluster.kafka.create_topic(cluster.topic(name))
+    cluster.add_dispatcher()
     if broker:
         broker.process.stop()
         broker.start()

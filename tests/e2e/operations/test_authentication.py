@@ -35,7 +35,7 @@ def secured(kafka):
             kafka.address, f"{redis.address}/2", {**flags, "redis": f"redis://sandq@127.0.0.1:{redis.port}/2"}
         )
         cleanup.enter_context(closing(cluster))
-        for name in ("jobs", "jobs.bulk", "control", "results", "events", "batches"):
+        for name in ("jobs", "jobs.bulk", "control", "results", "results-inboxes", "events", "batches"):
             cluster.kafka.create_topic(cluster.topic(name), 2)
         kafka.grant(cluster.namespace)
         redis.client.execute_command(*documented_redis_user(cluster.namespace, REDIS_PASSWORD))

@@ -23,6 +23,7 @@ import sandq
 from harness import ROOT, TIMEOUT, HeldJob, wait_until
 from harness.clients.sdk import connect, environment, settings_for, worker_script
 from harness.daemons.kafka_client import Kafka, Outgoing
+from harness.jobs.batches import publish_again
 from harness.system.account import Account
 from sandq import _jobs
 from sandq._kafka import broker
@@ -192,9 +193,7 @@ def test_a_second_result_of_a_job_is_dropped(remote, cluster):
     name, hold = uuid.uuid4().hex, held(cluster)
     results = remote.map([{**EXPIRED, "id": name}, hold.job], ordered=False)
     assert next(results).id == name
-    record = result_record(cluster, id=name)
-    for partition in range(cluster.kafka.topics()[cluster.topic("results")]):
-        cluster.send(record.value, "results", record.key, partition, record.headers)
+    publish_again(cluster, result_record(cluster, id=name))
     hold.release()
     assert [result.id for result in results] == [hold.job["id"]]
 

@@ -38,6 +38,8 @@ class Cluster(Service):
         self.dispatchers: list[Daemon] = []
         self.workers: list[Daemon] = []
         self._flags: Flags = {"kafka": kafka, "redis": redis_url, "namespace": self.namespace, **flags}
+        if flags.get("partitions"):  # A cluster that is kept small needs few inboxes too.
+            self._flags = {"inbox_partitions": 6, **self._flags}
         self._readers: dict[str, ResultReader] = {}
         self._event_reader: ResultReader | None = None
         unknown = set(flags).difference(_known_flags(DISPATCHER, flags), _known_flags(WORKER, flags))

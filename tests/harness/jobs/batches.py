@@ -1,6 +1,7 @@
 """What the tests of batches, and of records that Kafka deletes, share."""
 
 import json
+import re
 from contextlib import closing
 from typing import Any
 
@@ -8,11 +9,14 @@ from confluent_kafka import OFFSET_BEGINNING, TopicPartition
 
 from ..daemons.cluster import Cluster
 from ..daemons.kafka_client import Kafka
-from ..daemons.service import Job
+from ..daemons.service import Job, Record
 from ..waiting import TIMEOUT, wait_until
 
 CHEAP = {"op": "session.list"}  # The dispatcher answers both of these, so they need no sandbox.
 EXPIRED = {"code": "", "deadline": "2020-01-01T00:00:00Z"}  # The SDK sends this one to a job topic.
+
+
+INBOXES = "results-inboxes"
 
 
 def cheap(*ids: str | int) -> list[Job]:
@@ -30,6 +34,18 @@ def records(cluster: Cluster, name: str) -> list[Any]:
         count = sum(end - start for start, end in bounds)
         consumer.assign(starts)
         return list(consumer.consume(count, TIMEOUT)) if count else []
+
+
+def copies(cluster: Cluster) -> list[Any]:
+    """The inboxes' records, without the dispatchers' notices."""
+    return [record for record in records(cluster, INBOXES) if record.headers()]
+
+
+def publish_again(cluster: Cluster, result: Record) -> None:
+    """Repeats a client's result as a member would: in the result topic, and in the client's inbox."""
+    inbox = re.findall(rb"^inbox=(\d+)", result.headers["sandq-correlation"])[0]
+    for topic, partition in ("results", None), (INBOXES, int(inbox)):
+        cluster.send(result.value, topic, result.key, partition, result.headers)
 
 
 def sent(cluster: Cluster, label: str) -> list[Job]:

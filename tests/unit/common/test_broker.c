@@ -49,6 +49,7 @@ TEST(a_record_that_gets_nowhere_while_kafka_answers_comes_back_and_the_next_goes
     topic_names_init(&topics, settings.namespace);
     for (int i = 0; i < TOPIC_COUNT; i++)
         rd_kafka_mock_topic_create(cluster, topics.of[i], 1, 1);
+    rd_kafka_mock_topic_create(cluster, topics.inboxes, 1, 1);
 
     base = loop_new();
     static const struct broker_hooks hooks = {stop_loop, stop_loop, now_ms};

@@ -59,6 +59,7 @@ TEST(a_bad_producer_is_replaced_after_a_query_found_no_thread)
     topic_names_init(&member.topics, settings.namespace);
     for (int i = 0; i < TOPIC_COUNT; i++)
         rd_kafka_mock_topic_create(cluster, member.topics.of[i], 1, 1);
+    rd_kafka_mock_topic_create(cluster, member.topics.inboxes, 1, 1);
     static const struct broker_hooks hooks = {.up = ignore, .out_of_reach = ignore};
     assert_int_equal(broker_new(member.base, &settings, &hooks, NULL, &member.broker, &error), 0);
     RUN_UNTIL(member.base, broker_is_worth_asking(member.broker));

@@ -17,6 +17,7 @@ TEST(no_list_lets_a_reply_into_a_job_topic)
     assert_false(reply_topic_is_allowed(&settings, "ns.jobs"));
     assert_false(reply_topic_is_allowed(&settings, "ns.jobs.bulk"));
     assert_false(reply_topic_is_allowed(&settings, "ns.control"));
+    assert_false(reply_topic_is_allowed(&settings, "ns.results-inboxes"));
 }
 
 TEST(a_bad_job_cannot_use_its_refusal_to_reach_a_forbidden_topic)

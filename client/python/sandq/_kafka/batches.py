@@ -11,6 +11,7 @@ from .._jobs import encode_json
 from .._transport import Batch
 from ..errors import BatchSuperseded
 from .broker import Broker
+from .inboxes import INBOXES
 from .murmur import partition_of
 from .reader import Reader
 
@@ -61,6 +62,11 @@ class BatchRecord:
             errors="replace"
         )
         self.mark = f";batch={self._id}.0".encode()
+        self.inbox = reader.inbox  # where all of the batch's results are copied
+        self._inbox_field: dict[str, Any] = {}
+        if self.inbox is not None:
+            offset = broker.end_of(broker.topic(INBOXES), self.inbox)
+            self._inbox_field = {"inbox": {"partition": self.inbox, "offset": offset, "sender": self._sender}}
         self.failure: BatchSuperseded | None = None
         self.in_flight = 0  # jobs that Kafka has neither taken nor refused
 
@@ -118,7 +124,11 @@ class BatchRecord:
 
     def _write(self, more: dict[str, Any]) -> None:
         named = {"v": 1, "id": self._id, "tenant": self._batch.tenant, "label": self._batch.label}
-        owned = {"sender": self._sender, "revision": self._written + 1, "unmarked_ends": {}}
+        owned = {
+            "sender": self._sender,
+            "revision": self._written + 1,
+            "unmarked_ends": {},
+        } | self._inbox_field
         self._append(encode_json(named | {"started_at": self._started_at} | owned | self._starts | more))
         self._written += 1
         self._written_at = time.monotonic()

@@ -47,10 +47,10 @@ def offsets_in(partitions: list[Any]) -> list[int]:
     return [each.offset for each in sorted(partitions, key=lambda each: each.partition)]
 
 
-def offsets_at(consumer: Any, topic: str, count: int, when: int, timeout_s: float) -> list[int]:
+def offsets_at(consumer: Any, topic: str, partitions: range, when: int, timeout_s: float) -> list[int]:
     """`when` is a time, OFFSET_BEGINNING or OFFSET_END. An offset is negative if no record is that late."""
-    wanted = [TopicPartition(topic, index, when) for index in range(count)]
-    offsets = offsets_in(consumer.offsets_for_times(wanted, timeout_s)) if count else []
+    wanted = [TopicPartition(topic, index, when) for index in partitions]
+    offsets = offsets_in(consumer.offsets_for_times(wanted, timeout_s)) if wanted else []
     if when < 0 and min(offsets, default=0) < 0:
         raise KafkaException(KafkaError(KafkaError.LEADER_NOT_AVAILABLE))
     return offsets
@@ -141,8 +141,16 @@ class Broker:
 
     def ends(self, topic: str) -> list[int]:
         """The offset that each partition's next record will have. A missing topic has none."""
-        count = self.count_partitions(topic)
-        return self._retry(topic, lambda wait_s: offsets_at(self.consumer, topic, count, OFFSET_END, wait_s))
+        return self._offsets_at(topic, range(self.count_partitions(topic)), OFFSET_END)
+
+    def end_of(self, topic: str, partition: int) -> int:
+        return self._offsets_at(topic, range(partition, partition + 1), OFFSET_END)[0]
+
+    def offsets_since(self, topic: str, since_ms: int) -> list[int]:
+        """The offset of each partition's first record since that Unix time, or else its end."""
+        ends = self.ends(topic)
+        found = self._offsets_at(topic, range(len(ends)), since_ms)
+        return [end if offset < 0 else offset for offset, end in zip(found, ends, strict=True)]
 
     def write(self, topic: str, partition: int, key: bytes, value: bytes) -> None:
         """Returns once Kafka has the record."""
@@ -164,6 +172,9 @@ class Broker:
     def close(self) -> None:
         self.consumer.close()
         del self.producer, self.consumer  # the producer's threads end with the object
+
+    def _offsets_at(self, topic: str, partitions: range, when: int) -> list[int]:
+        return self._retry(topic, lambda wait_s: offsets_at(self.consumer, topic, partitions, when, wait_s))
 
     def _new_producer(self) -> Any:
         return self._new_handle(Producer, producer_properties(self.settings) | {"error_cb": self._on_error})

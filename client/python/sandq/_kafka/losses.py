@@ -57,7 +57,7 @@ class OffsetReader:
 
     def offsets_at(self, topic: str, when: int) -> list[int]:
         count = len(self._consumer.list_topics(topic, self._timeout_s).topics[topic].partitions)
-        return offsets_at(self._consumer, topic, count, when, self._timeout_s)
+        return offsets_at(self._consumer, topic, range(count), when, self._timeout_s)
 
     def job_offsets(self, topic: str) -> JobOffsets:
         starts = self.offsets_at(topic, OFFSET_BEGINNING)
@@ -83,6 +83,8 @@ class Findings:
     since: dict[str, list[int]]  # by result topic: where it was when the oldest job was sent
     starts: dict[str, list[int]]
     ends: dict[str, list[int]]
+    is_of_inbox: bool  # the reader had its inbox when the offsets were read
+    lacks_commits: bool  # Kafka hides them from this client
     unread: int = -1
     progress_at: float = 0.0
     has_rewound: bool = False
@@ -142,12 +144,13 @@ class LossCheck:
         }
         causes = {number: cause for number, cause in causes.items() if self._lost_at.get(number, now) <= now}
         since, starts, ends = (
-            {topic: offset_reader.offsets_at(topic, when) for topic in self._reader.followed}
+            {topic: offset_reader.offsets_at(topic, when) for topic in self._reader.topics_read()}
             for when in (since_ms, OFFSET_BEGINNING, OFFSET_END)
         )
         for topic, found in since.items():
             since[topic] = [end if at < 0 else at for at, end in zip(found, ends[topic], strict=False)]
-        return Findings(causes, since, starts, ends)
+        lacks_commits = any(len(each.commits) < len(each.starts) for each in offsets.values())
+        return Findings(causes, since, starts, ends, self._reader.inbox is not None, lacks_commits)
 
     def _conclude(self, findings: Findings) -> None:
         """A re-created result topic can leave the reader stuck, or past results that it never saw."""
@@ -158,6 +161,12 @@ class LossCheck:
             return
         waiting = self._listener.waiting_jobs()
         lost = {number: cause for number, cause in findings.causes.items() if number in waiting}
+        if findings.is_of_inbox and (not unread or findings.has_rewound):
+            # An older daemon makes no copies, and Kafka may refuse or delete one. Only the commits show that.
+            is_in_doubt = bool(unread or lost or findings.lacks_commits)
+            self._reader.distrusts_inbox |= is_in_doubt
+            self._schedule(FIRST_PAUSE_S if is_in_doubt else 2 * self._pause_s)
+            return
         if not findings.has_rewound and (unread or FINISHED in lost.values()):
             findings.has_rewound, findings.unread = True, -1
             self._reader.rewind(findings.since)

@@ -1,10 +1,14 @@
-"""Reads result and event topics from where they ended when they were first needed."""
+"""Reads result and event topics from where they ended when they were first needed.
+
+While the reader has an inbox, it reads that in place of NS.results and NS.events.
+"""
 
 from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, TopicPartition
 
-from .broker import Broker
+from .broker import REFUSALS, AccessRefused, Broker
+from .inboxes import INBOXES, choose_inbox
 
 RECORDS_PER_READ = 500
 
@@ -16,20 +20,43 @@ class Reader:
         self._broker = broker
         self.followed: dict[str, int] = {}  # how many partitions of each topic are being read
         self._positions: dict[tuple[str, int], int] = {}  # the offset after the last record that was read
+        self._inbox_topic = broker.topic(INBOXES)
+        self.inbox: int | None = None
+        self.distrusts_inbox = False  # it may lack a record, so the transport calls `leave_inbox`
+        self._last_inbox: tuple[int, int] | None = None  # with the reader's position when it stopped
 
     def follow(self, topic: str) -> None:
         """By itself, librdkafka would look the ends up after the job is sent, and miss a quick result."""
+        if not self.followed and self.inbox is None and not self.distrusts_inbox:
+            self._open_inbox()
         if topic not in self.followed:
-            self._start(topic, 0, self._broker.ends(topic))
+            self._start(topic, 0, [] if self._is_in_inbox(topic) else self._broker.ends(topic))
+
+    def leave_inbox(self, since_ms: int) -> None:
+        """Reads the topics that the inbox stood for, from that Unix time and for good."""
+        covered = [topic for topic in self.followed if self._is_in_inbox(topic)]
+        self._positions = {at: offset for at, offset in self._positions.items() if at[0] != self._inbox_topic}
+        self.rewind({})
+        starts = {topic: self._broker.offsets_since(topic, since_ms) for topic in covered}
+        self.inbox = None
+        for topic, offsets in starts.items():
+            self._start(topic, 0, offsets)
+
+    def topics_read(self) -> list[str]:
+        inboxes = [] if self.inbox is None else [self._inbox_topic]
+        return inboxes + [topic for topic in self.followed if not self._is_in_inbox(topic)]
 
     def follow_added_partitions(self, timeout_s: float) -> None:
         """A new partition may have had a result before anyone noticed it."""
         for topic, known in self.followed.items():
             added = self._broker.describe(topic, timeout_s) - known
-            self._start(topic, known, [OFFSET_BEGINNING] * added)
+            if not self._is_in_inbox(topic):
+                self._start(topic, known, [OFFSET_BEGINNING] * added)
 
     def stop(self) -> None:
-        self.followed, self._positions = {}, {}
+        if self.inbox is not None:
+            self._last_inbox = self.inbox, self._positions.get((self._inbox_topic, self.inbox), -1)
+        self.followed, self._positions, self.inbox = {}, {}, None
         self._broker.consumer.unassign()
 
     def renew_consumer(self) -> None:
@@ -41,18 +68,19 @@ class Reader:
     def rewind(self, offsets_by_topic: Offsets) -> None:
         """Goes back to those offsets, with a new consumer."""
         self.renew_consumer()
-        for topic, count in self.followed.items():
-            offsets = [self._positions[topic, index] for index in range(count)]
-            for index, offset in enumerate(offsets_by_topic.get(topic, [])[:count]):
-                offsets[index] = min(offsets[index], offset)
-            self._start(topic, 0, offsets)
+        starts = []
+        for (topic, index), position in self._positions.items():
+            earlier = offsets_by_topic.get(topic, [])[index : index + 1]
+            starts.append(TopicPartition(topic, index, min([position, *earlier])))
+        self._assign(starts)
 
     def count_unread(self, starts: Offsets, ends: Offsets) -> int:
         """How many records that Kafka still has lie between the reader and those ends."""
         return sum(
             max(end - max(start, self._positions.get((topic, index), 0)), 0)
-            for topic in ends.keys() & self.followed.keys()
+            for topic in ends.keys() & self.topics_read()
             for index, (start, end) in enumerate(zip(starts[topic], ends[topic], strict=False))
+            if topic != self._inbox_topic or index == self.inbox
         )
 
     def read(self, timeout_s: float) -> list[Any]:
@@ -60,13 +88,39 @@ class Reader:
         if first is None:
             return []
         records = [first, *self._broker.consumer.consume(RECORDS_PER_READ, 0)]
+        self.distrusts_inbox |= any(map(self._is_refusal_of_inbox, records))
         records = [record for record in records if not record.error()]  # librdkafka recovers by itself
         self._positions.update(((each.topic(), each.partition()), each.offset() + 1) for each in records)
         return records
 
-    def _start(self, topic: str, first: int, offsets: list[int]) -> None:
-        if offsets:
-            starts = [TopicPartition(topic, index, offset) for index, offset in enumerate(offsets, first)]
+    def _is_in_inbox(self, topic: str) -> bool:
+        return self.inbox is not None and topic in map(self._broker.topic, ("results", "events"))
+
+    def _is_refusal_of_inbox(self, record: Any) -> bool:
+        error = record.error()
+        return bool(error) and error.code() in REFUSALS and record.topic() == self._inbox_topic
+
+    def _open_inbox(self) -> None:
+        """A client that wakes keeps its inbox, unless someone else has used that meanwhile."""
+        topic = self._inbox_topic
+        try:
+            count = self._broker.count_partitions(topic)
+        except AccessRefused:
+            return
+        if not count:
+            return
+        inbox, end = self._last_inbox or (count, 0)
+        if inbox >= count or self._broker.end_of(topic, inbox) != end:
+            inbox = choose_inbox(self._broker.consumer, topic, count)
+            end = self._broker.end_of(topic, inbox)
+        self._assign([TopicPartition(topic, inbox, end)])
+        self.inbox = inbox
+
+    def _assign(self, starts: list[Any]) -> None:
+        if starts:
             self._broker.consumer.incremental_assign(starts)
-            self._positions.update(((topic, start.partition), max(start.offset, 0)) for start in starts)
+            self._positions.update(((each.topic, each.partition), max(each.offset, 0)) for each in starts)
+
+    def _start(self, topic: str, first: int, offsets: list[int]) -> None:
+        self._assign([TopicPartition(topic, index, offset) for index, offset in enumerate(offsets, first)])
         self.followed[topic] = first + len(offsets)

@@ -24,7 +24,8 @@ from .._transport import Batch, Listener, Outgoing, resolve
 from ..errors import ClientClosed, ConnectionFailed, SandqError
 from .batches import BatchRecord
 from .broker import REFUSALS, AccessRefused, Broker
-from .losses import LossCheck
+from .inboxes import INBOXES, header_prefix, without_prefix
+from .losses import CLOCK_SKEW_S, LossCheck
 from .murmur import partition_of
 from .reader import Reader
 
@@ -95,6 +96,12 @@ class KafkaTransport:
         events = [self._broker.topic("events")] if outgoing.job.get("live_output") else []
         return self._result_topics(outgoing) + events
 
+    def _correlation_of(self, outgoing: Outgoing, record: BatchRecord | None) -> bytes:
+        own = self._reader.inbox
+        inbox = own if record is None or record.inbox is None else record.inbox
+        prefix = header_prefix(inbox, own is not None and bool(outgoing.job.get("live_output")))
+        return b"%s%s%d%s" % (prefix, self._prefix, outgoing.number, record.mark if record else b"")
+
     def _produce(self, outgoing: Outgoing, record: BatchRecord | None = None) -> None:
         topic = self._broker.topic(JOB_TOPICS[outgoing.queue])
         name = outgoing.job.get("session", outgoing.job.get("reuse_key"))
@@ -108,9 +115,7 @@ class KafkaTransport:
                 key,
                 partition=-1 if key is None else partition_of(key, self._partitions[topic]),
                 on_delivery=functools.partial(self._on_delivery, outgoing.number, record),
-                headers=[
-                    (CORRELATION, b"%s%d%s" % (self._prefix, outgoing.number, record.mark if record else b""))
-                ],
+                headers=[(CORRELATION, self._correlation_of(outgoing, record))],
             )
             self._in_flight.add(outgoing.number)
         if record:
@@ -195,6 +200,8 @@ class KafkaTransport:
             self._broker.producer.poll(0)
             for record in self._reader.read(POLL_S):
                 self._take(record)
+            if self._reader.distrusts_inbox and self._reader.inbox is not None:
+                self._reader.leave_inbox(int(1000 * (self._listener.oldest_sent_at() - CLOCK_SKEW_S)))
             now = time.monotonic()
             with self._changed:
                 if self._close_by and (now > self._close_by or not self._is_busy()):
@@ -272,8 +279,11 @@ class KafkaTransport:
         if self._batches and record.topic() == self._broker.topic("batches"):
             self._take_batch_record(record)
         headers = dict(record.headers() or ())
-        correlation = headers.get(CORRELATION) or b""
+        correlation = without_prefix(headers.get(CORRELATION) or b"")
         if not correlation.startswith(self._prefix):
+            return
+        if not record.value():  # the result was too large to be copied
+            self._reader.distrusts_inbox = True
             return
         try:
             number = int(correlation[len(self._prefix) :].partition(b";")[0])
@@ -282,7 +292,7 @@ class KafkaTransport:
             return
         if "sandq-status" in headers:
             self._listener.on_result(number, fields)
-        elif record.topic() == self._broker.topic("events"):
+        elif record.topic() in map(self._broker.topic, ("events", INBOXES)):
             self._listener.on_event(number, fields)
 
     def _check(self, now: float) -> None:
