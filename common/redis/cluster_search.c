@@ -12,6 +12,7 @@
 enum {
     NEXT_NODE_MS = 250,      /* how long a slow node keeps the next one from being asked */
     MAX_ANSWERS = 3,         /* from nodes that cannot lead to the slot; a cluster that is down has many */
+    MAX_REPEATS = 16,        /* enough to outlast a silent node; slow nodes must not keep a search going */
     LONGEST_COUNT_MS = 2000, /* a master that cannot be reached must not stop the owner's use */
     MAX_NODES = 1024,        /* Redis recommends at most 1,000 */
 };
@@ -44,16 +45,16 @@ struct cluster_search {
     void *context;
     char *key;
     struct probe probes[MAX_PROBES];
-    struct trigger *ask_next, *stop_counting;
+    struct trigger *ask_next, *ask_again, *stop_counting;
 
     /* These outlast a search, so that the cluster is found after all its seeds have been replaced. */
     struct redis_endpoint owner;
     struct endpoint_list known;
-    size_t searches;
+    size_t rounds;
 
     enum search_phase phase;
     struct endpoint_list queue;
-    size_t asked, answers;
+    size_t asked, answers, repeats;
     int64_t slot;
     struct buffer reasons;
     bool has_reached_cluster, all_are_wrong_kind;
@@ -80,6 +81,7 @@ static void enter_phase(struct cluster_search *search, enum search_phase phase)
     for (size_t i = 0; i < MAX_PROBES; i++)
         redis_link_close(search->probes[i].link);
     trigger_cancel(search->ask_next);
+    trigger_cancel(search->ask_again);
     trigger_cancel(search->stop_counting);
     search->phase = phase;
     search->queue.count = search->asked = 0;
@@ -187,7 +189,38 @@ static void ask_next(void *context)
                                                   : EHOSTUNREACH;
         error_set(&reason, number, "no node serves the namespace's hash slot: %s", search->reasons.data);
         give_up(search, &reason);
+    } else if (!is_counting && search->has_reached_cluster && search->asked == search->queue.count &&
+               search->repeats < MAX_REPEATS) {
+        trigger_after_at_most(search->ask_again, NEXT_NODE_MS);
     }
+}
+
+/* Each round starts at another seed, so that the same few nodes cannot end them all. */
+static void queue_all_nodes(struct cluster_search *search)
+{
+    const struct redis_address *address = search->address;
+    for (size_t i = 0; i < address->seed_count; i++)
+        add_once(&search->queue, &address->seeds[(search->rounds + i) % address->seed_count]);
+    for (size_t i = 0; i < search->known.count; i++)
+        add_once(&search->queue, &search->known.items[i]);
+    search->rounds++;
+    search->answers = 0;
+    trigger_soon(search->ask_next);
+}
+
+/* A frozen owner may be replaced while its probe waits, and the daemons must all notice that within a lease.
+ */
+static void ask_again(void *context)
+{
+    struct cluster_search *search = context;
+    search->queue.count = 0;
+    for (size_t i = 0; i < MAX_PROBES; i++)
+        if (!redis_link_is_closed(search->probes[i].link))
+            add_once(&search->queue, &search->probes[i].node);
+    search->asked = search->queue.count;
+    search->repeats++;
+    buffer_release(&search->reasons);
+    queue_all_nodes(search);
 }
 
 /* The other nodes are reached as the owner was, by name or by IP address. */
@@ -256,23 +289,16 @@ static void on_closed(void *context, const struct error *reason)
     ask_next(search);
 }
 
-/* Each search starts at another seed, so that the same few nodes cannot end them all. */
 void cluster_search_start(struct cluster_search *search)
 {
-    const struct redis_address *address = search->address;
     enter_phase(search, PHASE_FINDING_OWNER);
     if (search->owner.port != 0)
         add_once(&search->queue, &search->owner);
-    for (size_t i = 0; i < address->seed_count; i++)
-        add_once(&search->queue, &address->seeds[(search->searches + i) % address->seed_count]);
-    for (size_t i = 0; i < search->known.count; i++)
-        add_once(&search->queue, &search->known.items[i]);
-    search->searches++;
-    search->answers = 0;
+    search->repeats = 0;
     search->has_reached_cluster = false;
     search->all_are_wrong_kind = true;
     buffer_release(&search->reasons);
-    trigger_soon(search->ask_next);
+    queue_all_nodes(search);
 }
 
 struct cluster_search *cluster_search_new(struct event_base *base, const struct redis_address *address,
@@ -283,6 +309,7 @@ struct cluster_search *cluster_search_new(struct event_base *base, const struct 
     *search = (struct cluster_search){address, hooks, context,
                                       .key = alloc_printf("%s" ABSENT_KEY, address->prefix)};
     search->ask_next = trigger_new(base, ask_next, search);
+    search->ask_again = trigger_new(base, ask_again, search);
     search->stop_counting = trigger_new(base, succeed, search);
     for (struct probe *probe = search->probes; probe < search->probes + MAX_PROBES; probe++)
         *probe = (struct probe){search, .link = redis_link_new(base, address, &link_hooks, probe)};
@@ -298,6 +325,7 @@ void cluster_search_destroy(struct cluster_search *search)
         free(search->probes[i].nodes);
     }
     trigger_destroy(search->ask_next);
+    trigger_destroy(search->ask_again);
     trigger_destroy(search->stop_counting);
     buffer_release(&search->reasons);
     free(search->known.items);

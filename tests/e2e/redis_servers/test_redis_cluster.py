@@ -1,6 +1,7 @@
 """A Redis Cluster: one hash slot for each namespace, resharding, and failovers."""
 
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -95,6 +96,16 @@ def test_a_session_counts_on_while_its_slot_goes_round_the_cluster_as_the_docume
     assert [node.ask("ACL", "LOG") for node in servers.nodes] == [[]] * 3
 
 
+def test_the_drain_command_waits_for_the_slot(servers, bare_cluster, drain):
+    move = servers.begin_move(servers.slot_of(bare_cluster.namespace))
+    move.source.ask("CONFIG", "RESETSTAT")
+    with ThreadPoolExecutor() as pool:
+        draining = pool.submit(drain, bare_cluster, servers.address, "w1")
+        wait_until(lambda: "errorstat_ASK" in move.source.info("errorstats"), "the command to be refused")
+        move.finish()
+    assert "has no worker 'w1'" in draining.result().stderr
+
+
 def test_a_loss_of_data_discards_only_the_namespaces_own_keys(servers, cluster_on):
     cluster = cluster_on(servers.address, lease_ms=2000)
     owner, tag = servers.owner_of(servers.slot_of(cluster.namespace)), f"{{{cluster.namespace}}}"
@@ -126,6 +137,21 @@ def test_failovers_disturb_nothing_even_when_the_only_seed_is_gone(cleanup, clus
     wait_connected(cluster, first.endpoint)
     work.assert_undisturbed()
     assert drain(cluster, servers.address, "w1").returncode == 0
+
+
+@pytest.mark.slow
+def test_a_frozen_master_is_replaced_and_nothing_is_disturbed(cleanup, cluster_on):
+    servers = cleanup.closing(RedisCluster(lines=["cluster-node-timeout 4000"]))
+    cluster = cluster_on(servers.address, slots=3, lease_ms=2000)
+    master = servers.owner_of(servers.slot_of(cluster.namespace))
+    replica = servers.add_node(replica_of=master)
+    work = WorkUnderWay(cluster)
+    replica.wait_replicates(master)
+
+    master.process.freeze()
+
+    wait_connected(cluster, replica.endpoint)
+    work.assert_undisturbed()
 
 
 @pytest.mark.slow

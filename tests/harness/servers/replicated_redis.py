@@ -23,6 +23,8 @@ class Node:
         self.endpoint = f"127.0.0.1:{self.port}"
         self.address = f"redis://{self.endpoint}"
         self.client = redis.Redis(port=self.port, host="127.0.0.1")
+        self._raw_client = redis.Redis(port=self.port, host="127.0.0.1")
+        self._raw_client.response_callbacks.clear()
         self._files = tempfile.TemporaryDirectory(prefix="sandq-test-redis-")
         folder = Path(self._files.name)
         own = ["bind 127.0.0.1 -::1", f"port {self.port}", f"dir {folder}"]
@@ -31,12 +33,7 @@ class Node:
 
     def ask(self, *words: object) -> Any:
         """The reply as it is on the wire, since the client reads some commands' replies its own way."""
-        connection = self.client.connection_pool.get_connection("")
-        try:
-            connection.send_command(*words)
-            return connection.read_response()
-        finally:
-            self.client.connection_pool.release(connection)
+        return self._raw_client.execute_command(*words)
 
     def info(self, section: str) -> dict[str, Any]:
         """Empty while the server cannot be reached. Sentinel closes its clients' connections."""
