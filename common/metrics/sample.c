@@ -42,11 +42,10 @@ static const char *language_of(const struct job *job, const struct result *resul
     return job_is_in_session(job) ? UNKNOWN : DEFAULT_LANGUAGE;
 }
 
-static void add_usage(struct sample *sample, double wall_ms, double cpu_ms, double peak_bytes)
+static void add_usage(struct sample *sample, double wall_ms, double peak_bytes)
 {
     sample->ran = true;
     sample->run_ms += wall_ms;
-    sample->cpu_ms += cpu_ms;
     sample->memory_byte_ms += wall_ms * peak_bytes;
 }
 
@@ -60,9 +59,7 @@ static void add_run(struct sample *sample, const struct result *result)
     if (!result || !result->ran)
         return;
     const struct usage *usage = &result->usage;
-    add_usage(sample, known(usage->wall_us) / 1e3,
-              (known(usage->cpu_user_us) + known(usage->cpu_system_us)) / 1e3,
-              known(usage->memory_peak_bytes));
+    add_usage(sample, known(usage->wall_us) / 1e3, known(usage->memory_peak_bytes));
 }
 
 struct sample *sample_new(const struct job *job, const struct result *result)
@@ -103,9 +100,7 @@ static void add_run_from_json(struct sample *sample, const json_t *result)
 {
     const json_t *usage = json_member(result, "usage");
     if (usage)
-        add_usage(sample, number_of(usage, "wall_ms"),
-                  number_of(usage, "cpu_user_ms") + number_of(usage, "cpu_system_ms"),
-                  number_of(usage, "memory_peak_bytes"));
+        add_usage(sample, number_of(usage, "wall_ms"), number_of(usage, "memory_peak_bytes"));
 }
 
 struct sample *sample_from_json(const json_t *result)

@@ -23,7 +23,7 @@ struct sample {
     int exit_code; /* -1 where it has none */
     int attempt;
     double queue_ms;
-    double run_ms, cpu_ms, memory_byte_ms; /* the compiler's included */
+    double run_ms, memory_byte_ms; /* the compiler's included */
 };
 
 /* Both are released with free(). */

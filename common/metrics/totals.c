@@ -86,8 +86,14 @@ void totals_add(struct result_totals *totals, const struct sample *sample)
     double *tenant = row_within(&totals->tenants, sample->tenant, MAX_TENANT_LABELS)->figures;
     tenant[JOBS]++;
     tenant[RUN_SECONDS] += sample->run_ms / 1e3;
-    tenant[CPU_SECONDS] += sample->cpu_ms / 1e3;
     tenant[MEMORY_BYTE_SECONDS] += sample->memory_byte_ms / 1e3;
+}
+
+void totals_add_cpu(struct result_totals *totals, struct slice tenant, double seconds)
+{
+    char label[SAMPLE_LABEL_SIZE];
+    sample_copy_text(label, sizeof label, tenant);
+    row_within(&totals->tenants, label, MAX_TENANT_LABELS)->figures[CPU_SECONDS] += seconds;
 }
 
 struct totals_counter {
@@ -141,7 +147,8 @@ static void expose_tenants(const struct map *tenants, struct buffer *text)
     static const char *const metrics[FIGURE_COUNT][2] = {
         [JOBS] = {"tenant_jobs_total", "Results published, by tenant."},
         [RUN_SECONDS] = {"tenant_run_seconds_total", "Wall time of the tenant's programs."},
-        [CPU_SECONDS] = {"tenant_cpu_seconds_total", "CPU time of the tenant's programs."},
+        [CPU_SECONDS] = {"tenant_cpu_seconds_total",
+                         "CPU time of the tenant's sandboxes, background processes included."},
         [MEMORY_BYTE_SECONDS] = {"tenant_memory_byte_seconds_total",
                                  "Peak memory times wall time of the tenant's programs."},
     };

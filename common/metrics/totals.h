@@ -30,4 +30,8 @@ struct result_totals {
 
 void totals_release(struct result_totals *totals);
 void totals_add(struct result_totals *totals, const struct sample *sample);
+/* CPU time does not come with a sample, since sandboxes also use it between jobs, and in jobs that are lost.
+ */
+void totals_add_cpu(struct result_totals *totals, struct slice tenant, double seconds);
+
 void totals_expose(const struct result_totals *totals, struct buffer *text);

@@ -91,7 +91,7 @@ run_soak() {
 }
 
 run_qemu() {
-    (($#)) || set -- tests/e2e/*/test_{limits,usage,doctor,process_trees,engine_cgroups,pods}.py
+    (($#)) || set -- tests/e2e/*/test_{limits,usage,doctor,process_trees,engine_cgroups,pods,worker_memory,tenant_cpu}.py
     install_missing "${qemu_packages[@]}"
     install_engines
     ! command -v micromamba >/dev/null || tests/scripts/program kubernetes helm >/dev/null

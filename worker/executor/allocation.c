@@ -106,6 +106,7 @@ struct allocation *allocation_plan(struct executor *executor, const struct job *
     struct allocation *allocation = NEW(struct allocation);
     allocation->executor = executor;
     sha256_text(job_tenant(job), allocation->tenant);
+    allocation->account = cpu_account_new(executor, job_tenant(job));
     allocation->options = sandbox_options_of(job_field(job, "sandbox"), profile, &executor->policy, image);
     allocation->limits = limits_override(allocation_default_limits(allocation), &job->limits);
     const json_t *network = json_member(allocation->options.fields, "network");
@@ -195,6 +196,7 @@ void allocation_open(struct allocation *allocation, const struct allocation_use 
         .has_tunnels = has_network || (!use->is_stateless && executor->services.endpoints),
     };
     allocation->sandbox = sandbox_new(executor->services.runtime, &spec, use->lost, use->context);
+    sandbox_set_cpu_callback(allocation->sandbox, cpu_account_charge, allocation->account);
     sandbox_set_network(allocation->sandbox, &network_proxy, executor->services.network,
                         has_network ? &allocation->grant : NULL);
 }
@@ -207,8 +209,9 @@ void allocation_destroy(struct allocation *allocation)
     sandbox_destroy(allocation->sandbox);
     if (allocation->holds_gpus && allocation->gpus) {
         executor->gpus.leased &= ~allocation->gpus;
-        trigger_soon(executor->room_freed);
+        trigger_soon(executor->room_changed);
     }
+    cpu_account_destroy(allocation->account);
     grant_release(&allocation->grant);
     sandbox_options_release(&allocation->options);
     free(allocation);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/base/digest.h"
+#include "worker/executor/cpu_account.h"
 #include "worker/executor/sandbox_options.h"
 #include "worker/executor/state.h"
 #include "worker/sandbox/sandbox.h"
@@ -10,6 +11,7 @@
 struct allocation {
     struct executor *executor;
     char tenant[SHA256_TEXT_SIZE]; /* a digest, since a tenant's name may hold any character */
+    struct cpu_account *account;
     struct sandbox_options options;
     struct grant grant; /* what the sandbox's `network` lets it reach */
     uint64_t gpus;

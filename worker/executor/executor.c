@@ -10,6 +10,7 @@
 enum {
     THOUSANDTHS = 1000,
     DESCRIPTORS_FOR_A_JOB = 16,
+    NOTABLE_CPU_US = 10000, /* so that a server that only idles is not described again and again */
 };
 
 static struct limits ceilings_of(const struct settings *settings)
@@ -39,12 +40,18 @@ static void warn_of_unenforced(unsigned limits)
             names.data);
 }
 
-static void on_room_freed(void *context)
+static void on_room_changed(void *context)
 {
     struct executor *executor = context;
-    tasks_wake(executor, executor->room_freed);
-    if (executor->hooks->room_freed)
-        executor->hooks->room_freed(executor->context);
+    tasks_wake(executor, executor->room_changed);
+    if (executor->hooks->room_changed)
+        executor->hooks->room_changed(executor->context);
+}
+
+static void on_shortage_changed(void *context)
+{
+    struct executor *executor = context;
+    trigger_soon(executor->room_changed);
 }
 
 static void on_session_unblocked(void *context)
@@ -65,7 +72,8 @@ int executor_open(struct event_base *base, const struct settings *settings, cons
     made->default_limits = limits_default(&made->ceilings);
     made->gpus.names = &settings->gpu;
     made->events = (struct events){base, settings, .spool_budget = &services->blobs->spool_budget};
-    made->room_freed = trigger_new(base, on_room_freed, made);
+    made->room_changed = trigger_new(base, on_room_changed, made);
+    made->memory = memory_watch_new(services->runtime, on_shortage_changed, made);
     made->session_unblocked = trigger_new(base, on_session_unblocked, made);
     TAILQ_INIT(&made->tasks);
     if (settings->gpu.count > MAX_GPUS)
@@ -86,7 +94,8 @@ void executor_close(struct executor *executor)
         task_destroy(task);
     profiles_close(executor->profiles);
     policy_release(&executor->policy);
-    trigger_destroy(executor->room_freed);
+    memory_watch_destroy(executor->memory);
+    trigger_destroy(executor->room_changed);
     trigger_destroy(executor->session_unblocked);
     free(executor);
 }
@@ -101,6 +110,12 @@ void executor_set_event_sink(struct executor *executor, const struct event_sink 
 {
     executor->events.sink = sink ? *sink : (struct event_sink){0};
     executor->events.context = context;
+}
+
+void executor_set_cpu_sink(struct executor *executor, cpu_sink_fn *sink, void *context)
+{
+    executor->cpu_sink = sink;
+    executor->cpu_context = context;
 }
 
 struct task *executor_start(struct executor *executor, struct job *job, const struct assignment *assignment)
@@ -166,6 +181,46 @@ void executor_each_session(const struct executor *executor, executor_session_fn 
 void executor_protect_server(struct executor *executor, const char *host, uint16_t port)
 {
     resolver_protect(network_resolver(executor->services.network), host, port);
+}
+
+void executor_measure_cpu(struct executor *executor)
+{
+    sandboxes_measure_cpu(executor->services.runtime);
+}
+
+static void visit_if_busy(void *object, void *context)
+{
+    struct session *session = object;
+    if (!session->is_announced || session_cpu_us(session) - session->described_cpu_us < NOTABLE_CPU_US)
+        return;
+    session->described_cpu_us = session_cpu_us(session);
+    visit_session(session, context);
+}
+
+void executor_each_busy_session(struct executor *executor, executor_session_fn *visit, void *context)
+{
+    map_each(&executor->sessions, visit_if_busy, &(struct session_walk){visit, context});
+}
+
+/* The sessions that already wait here get the memory first. */
+bool executor_is_short_of_memory(const struct executor *executor)
+{
+    return memory_watch_is_short(executor->memory) || executor->awaiting_memory > 0;
+}
+
+bool executor_task_awaits_memory(const struct task *task)
+{
+    return task_awaits_memory(task);
+}
+
+int64_t executor_memory_bound(const struct executor *executor)
+{
+    return memory_watch_bound(executor->memory);
+}
+
+struct memory_figures executor_measure_memory(const struct executor *executor)
+{
+    return memory_watch_figures(executor->memory);
 }
 
 size_t executor_free_slots(const struct executor *executor)

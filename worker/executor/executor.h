@@ -9,6 +9,7 @@
 
 #include "worker/executor/events.h"
 #include "worker/executor/step_stack.h"
+#include "worker/sandbox/memory_watch.h"
 #include "worker/services/languages/languages.h"
 
 struct executor;
@@ -25,6 +26,9 @@ void executor_set_hooks(struct executor *executor, const struct executor_hooks *
 
 /* `sink` may be NULL. */
 void executor_set_event_sink(struct executor *executor, const struct event_sink *sink, void *context);
+
+/* `sink` may be NULL. */
+void executor_set_cpu_sink(struct executor *executor, cpu_sink_fn *sink, void *context);
 
 /* Takes `job`, and leaves it zeroed. */
 struct task *executor_start(struct executor *executor, struct job *job, const struct assignment *assignment);
@@ -51,7 +55,22 @@ void executor_each_session(const struct executor *executor, executor_session_fn 
 /* Keeps sandboxes from a server that the front end has learnt of. */
 void executor_protect_server(struct executor *executor, const char *host, uint16_t port);
 
+/* Gives the sink what running jobs and background processes have used so far. */
+void executor_measure_cpu(struct executor *executor);
+
+/* Visits the sessions whose CPU time has grown since their last job ended, or since the last such visit. */
+void executor_each_busy_session(struct executor *executor, executor_session_fn *visit, void *context);
+
 size_t executor_free_slots(const struct executor *executor);
+
+/* While this holds, a front end starts no new session and no stateless job. */
+bool executor_is_short_of_memory(const struct executor *executor);
+
+/* Whether the task waits for memory to make its session. Meanwhile it has no slot and no sandbox. */
+bool executor_task_awaits_memory(const struct task *task);
+
+int64_t executor_memory_bound(const struct executor *executor);
+struct memory_figures executor_measure_memory(const struct executor *executor);
 
 int executor_check_health(const struct executor *executor, struct error *error);
 

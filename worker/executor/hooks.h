@@ -41,8 +41,11 @@ struct executor_hooks {
     void (*session_opened)(void *context, const char *key, int64_t epoch, const json_t *description);
     /* Repeats while a session is idle past its time to live. The front end decides whether to drop it. */
     void (*session_due)(void *context, const char *key, int64_t epoch);
-    /* An idle session's sandbox has died, and the session with it. */
-    void (*session_lost)(void *context, const char *key, int64_t epoch);
-    /* A GPU or a slot has become free, although no job has finished. May be NULL. */
-    void (*room_freed)(void *context);
+    /* An idle session's sandbox has died or been evicted. `end` is what its later jobs are told. */
+    void (*session_lost)(void *context, const char *key, int64_t epoch, enum refusal end);
+    /* A GPU or a slot has become free with no job finishing, or a shortage of memory has begun or ended. */
+    void (*room_changed)(void *context); /* may be NULL */
 };
+
+/* Is given all the CPU time that a tenant's sandboxes use, once. It must not call the executor. */
+typedef void cpu_sink_fn(void *context, struct slice tenant, int64_t cpu_us);

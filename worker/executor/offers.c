@@ -126,6 +126,9 @@ json_t *executor_describe(const struct executor *executor)
                                   healthy ? NULL : json_from_bytes(slice_of(error.message))));
     json_object_set_new(description, "slots", amount(settings->slots, executor->slots_used));
     json_object_set_new(description, "sessions", amount(settings->max_sessions, executor->sessions.count));
+    const struct memory_figures memory = executor_measure_memory(executor);
+    json_object_set_new(description, "memory_mib", amount(memory.bound >> 20, (size_t)(memory.used >> 20)));
+    json_object_set_new(description, "short_of_memory", json_boolean(executor_is_short_of_memory(executor)));
     json_object_set_new(description, "languages", languages_describe(executor->services.languages));
     json_object_set_new(description, "labels", strings_to_json(&settings->label));
     json_object_set_new(description, "gpus", strings_to_json(&settings->gpu));

@@ -25,6 +25,23 @@ static void on_expiry(void *context)
     executor->hooks->session_due(executor->context, key, session->epoch);
 }
 
+enum refusal session_note_loss(struct session *session, enum sandbox_loss loss)
+{
+    struct executor *executor = session->executor;
+    if (loss != SANDBOX_EVICTED)
+        return REFUSAL_SESSION_LOST;
+    executor->evicted_epochs[executor->evicted_count++ % EVICTIONS_REMEMBERED] = session->epoch;
+    return REFUSAL_SESSION_EVICTED;
+}
+
+enum refusal session_end_of_lost(const struct executor *executor, int64_t epoch)
+{
+    for (size_t i = 0; i < executor->evicted_count && i < EVICTIONS_REMEMBERED; i++)
+        if (executor->evicted_epochs[i] == epoch)
+            return REFUSAL_SESSION_EVICTED;
+    return REFUSAL_SESSION_LOST;
+}
+
 static void on_sandbox_lost(void *context, enum sandbox_loss loss, const char *reason)
 {
     struct session *session = context;
@@ -36,8 +53,9 @@ static void on_sandbox_lost(void *context, enum sandbox_loss loss, const char *r
     AUTO_FREE char *key = alloc_string(session->key);
     int64_t epoch = session->epoch;
     log_warning("session %s lost its sandbox: %s", key, reason);
-    session_destroy(session, REFUSAL_SESSION_LOST);
-    executor->hooks->session_lost(executor->context, key, epoch);
+    const enum refusal end = session_note_loss(session, loss);
+    session_destroy(session, end);
+    executor->hooks->session_lost(executor->context, key, epoch, end);
 }
 
 struct session *session_new(struct allocation *allocation, const struct job *job,
@@ -60,6 +78,7 @@ struct session *session_new(struct allocation *allocation, const struct job *job
         .created_at_ms = clock_wall_ms(),
         .expiry = trigger_new(executor->base, on_expiry, session),
     };
+    allocation->account->session_usage = &session->usage;
     allocation_open(allocation, &(struct allocation_use){
                                     .language = language, .lost = on_sandbox_lost, .context = session});
     alloc_require(map_insert(&executor->sessions, &session->entry, session->key, session));
@@ -81,15 +100,22 @@ void session_announce(struct session *session)
         publish_event(session, REFUSAL_NONE);
 }
 
+void session_add_usage(struct session *session, struct usage usage)
+{
+    usage.cpu_user_us = usage.cpu_system_us = 0;
+    usage_add(&session->usage, &usage);
+}
+
 void session_finish_job(struct session *session, const struct job *job, const struct limits *limits,
                         const struct result *result)
 {
     if (result->ran && job->limits.of[LIMIT_DISK_MIB] == LIMIT_UNSET)
         session->keeps_disk = limits->of[LIMIT_DISK_MIB] != session->limits.of[LIMIT_DISK_MIB];
     if (result->compile)
-        usage_add(&session->usage, &result->compile->usage);
+        session_add_usage(session, result->compile->usage);
     if (result->ran)
-        usage_add(&session->usage, &result->usage);
+        session_add_usage(session, result->usage);
+    session->described_cpu_us = session_cpu_us(session);
     session_announce(session);
     session_renew(session);
 }

@@ -25,7 +25,8 @@ struct session {
     struct limits limits;          /* for jobs that name none */
     bool keeps_disk; /* the last job that named no disk_mib could not shrink the disk to the default */
     const struct language *language;
-    struct usage usage;
+    struct usage usage;       /* the allocation's account adds the CPU time, and each job the rest */
+    int64_t described_cpu_us; /* in the description that the front end was last given */
 
     struct task *task;          /* the task that holds the sandbox, or NULL */
     sandbox_lost_fn *lose_task; /* ends that task, which then destroys the session */
@@ -51,8 +52,22 @@ void session_destroy(struct session *session, enum refusal end);
 /* Destroys the session, and ends the task that holds it with `session_lost`. */
 void session_drop(struct session *session, enum refusal end);
 
+/* How a sandbox's loss ends its session. It also remembers an eviction, for session_end_of_lost(). */
+enum refusal session_note_loss(struct session *session, enum sandbox_loss loss);
+
+/* What a job is told whose session of that epoch has gone unexpectedly. */
+enum refusal session_end_of_lost(const struct executor *executor, int64_t epoch);
+
+static inline int64_t session_cpu_us(const struct session *session)
+{
+    return session->usage.cpu_user_us + session->usage.cpu_system_us;
+}
+
 /* Publishes session.created, unless that has been done. */
 void session_announce(struct session *session);
+
+/* Adds all but the CPU time, which the session has been charged for already. */
+void session_add_usage(struct session *session, struct usage usage);
 
 /* Adds a job's usage to the session's, and renews the session. `limits` are those that the job had. */
 void session_finish_job(struct session *session, const struct job *job, const struct limits *limits,

@@ -5,6 +5,7 @@
 #include "common/json/text.h"
 #include "common/log/job_log.h"
 #include "common/protocol/session_key.h"
+#include "worker/executor/executor.h"
 
 enum {
     BLOCKED_RECHECK_MS = 1000,
@@ -14,7 +15,7 @@ enum {
 struct scheduled_task {
     struct task task;
     TAILQ_ENTRY(scheduled_task) link;
-    bool takes_slot;
+    bool takes_slot, awaits_memory;
 
     struct step_stack steps;
     bool is_stopped, has_ended;
@@ -37,9 +38,18 @@ static void free_slot(struct task *task)
     task->executor->slots_used -= TAKE_AND_LEAVE(own(task)->takes_slot, false);
 }
 
+static void set_awaits_memory(struct task *task, bool awaits)
+{
+    if (TAKE_AND_LEAVE(own(task)->awaits_memory, awaits) == awaits)
+        return;
+    task->executor->awaiting_memory += awaits ? 1 : -1;
+    trigger_soon(task->executor->room_changed);
+}
+
 /* The parts come first, since they may use the sandbox. */
 static void release_steps(struct task *task)
 {
+    set_awaits_memory(task, false);
     parts_release(&task->parts);
     step_stack_release(&own(task)->steps);
     own(task)->interrupt = NULL;
@@ -79,8 +89,10 @@ struct session *task_find_session(struct task *task)
      * The front end took the session for live, so it has died since. But a concurrent operation can arrive
      * after its session has ended normally, so that gets not_found.
      */
-    own(task)->report.end = REFUSAL_SESSION_LOST;
-    refusal_apply(task->assignment.is_concurrent ? REFUSAL_NOT_FOUND : REFUSAL_SESSION_LOST, &task->result);
+    const enum refusal end = session_end_of_lost(task->executor, task->assignment.epoch);
+    const bool may_be_normal = task->assignment.is_concurrent && end == REFUSAL_SESSION_LOST;
+    own(task)->report.end = end;
+    refusal_apply(may_be_normal ? REFUSAL_NOT_FOUND : end, &task->result);
     return NULL;
 }
 
@@ -128,7 +140,7 @@ static void on_report_due(void *context)
     report->description = description;
     if (!is_live && report->end == REFUSAL_NONE &&
         (task->result.session_created || !task->assignment.opens_session))
-        report->end = REFUSAL_SESSION_LOST;
+        report->end = session_end_of_lost(executor, task->assignment.epoch);
 
     free_slot(task);
     task->result.language = task->language ? task->language->name : NULL;
@@ -263,7 +275,34 @@ void task_wake(struct task *task)
 void task_give_up_slot(struct task *task)
 {
     free_slot(task);
-    trigger_soon(task->executor->room_freed);
+    trigger_soon(task->executor->room_changed);
+}
+
+bool task_admit_session(struct task *task)
+{
+    struct executor *executor = task->executor;
+    const bool needs_slot = own(task)->awaits_memory;
+    const bool is_admitted =
+        !memory_watch_is_short(executor->memory) && (!needs_slot || executor_free_slots(executor) > 0);
+    set_awaits_memory(task, !is_admitted);
+    if (!is_admitted) {
+        free_slot(task);
+    } else if (needs_slot) {
+        own(task)->takes_slot = true;
+        executor->slots_used++;
+    }
+    return is_admitted;
+}
+
+bool task_awaits_memory(const struct task *task)
+{
+    return own(task)->awaits_memory;
+}
+
+void task_fail_for_memory(struct task *task, const char *reason)
+{
+    task_fail(task, PROBLEM_NO_CAPACITY, NULL, "%s", reason);
+    problem_blame_worker_memory(&task->result.problem);
 }
 
 struct event_writer *task_new_event_writer(const struct task *task, const char *process)
@@ -285,7 +324,7 @@ struct event_writer *task_event_writer(struct task *task)
 void task_lose_sandbox(void *context, enum sandbox_loss loss, const char *reason)
 {
     struct task *task = context;
-    bool had_state = task->session && loss == SANDBOX_DIED;
+    bool had_state = task->session && (loss == SANDBOX_DIED || loss == SANDBOX_EVICTED);
     if (loss == SANDBOX_BAD_WORKDIR) {
         task_fail(task, PROBLEM_INVALID_JOB, "sandbox.workdir", "sandbox.workdir cannot be used: %s", reason);
     } else if (loss == SANDBOX_BAD_VOLUME) {
@@ -295,6 +334,10 @@ void task_lose_sandbox(void *context, enum sandbox_loss loss, const char *reason
     } else if (had_state) {
         task_fail(task, PROBLEM_SESSION_LOST, NULL, "the session's sandbox is gone: %s", reason);
         task_add_detail(task, "may_have_run", json_true());
+        if (loss == SANDBOX_EVICTED)
+            problem_blame_worker_memory(&task->result.problem);
+    } else if (loss == SANDBOX_EVICTED) {
+        task_fail_for_memory(task, reason);
     } else {
         task_fail(task, PROBLEM_RUNTIME_FAILURE, NULL, "the sandbox %s: %s",
                   loss == SANDBOX_DIED ? "died" : "could not be started", reason);
@@ -303,7 +346,7 @@ void task_lose_sandbox(void *context, enum sandbox_loss loss, const char *reason
     if (!problem_is_rejection(&task->result.problem))
         log_about(LOG_LEVEL_WARNING, &subject, "%s", task->result.problem.message);
     if (task->session)
-        task_end_session(task, had_state ? REFUSAL_SESSION_LOST : REFUSAL_NONE);
+        task_end_session(task, had_state ? session_note_loss(task->session, loss) : REFUSAL_NONE);
     finish(task);
 }
 

@@ -103,6 +103,16 @@ void tasks_wake(struct executor *executor, const void *awaited);
 /* Lets another job have the slot of a task that only waits from now on. */
 void task_give_up_slot(struct task *task);
 
+/*
+ * Whether the task may make its session now. While memory is short it may not, and has no slot meanwhile, so
+ * that the jobs which would free memory can run.
+ */
+bool task_admit_session(struct task *task);
+bool task_awaits_memory(const struct task *task);
+
+/* Fails a job, but not its session, for the worker's lack of memory. */
+void task_fail_for_memory(struct task *task, const char *reason);
+
 /* Child tasks. */
 
 /*

@@ -2,6 +2,7 @@
 
 #include "common/alloc/alloc.h"
 #include "common/loop/loop.h"
+#include "worker/sandbox/memory_watch.h"
 #include "worker/sandbox/program.h"
 
 #include <sys/ttydefaults.h>
@@ -180,6 +181,7 @@ void process_watch(struct process *process, const struct limits *limits)
     process->watch = WATCH_OPEN;
     if (watch.timeout_ms != CHANNEL_NO_VALUE)
         trigger_after(process->watchdog, watch.timeout_ms + AGENT_GRACE_MS);
+    memory_watch_wake(process->sandbox->runtime->memory_watch);
     send_frame(process, FRAME_WATCH, &watch, sizeof watch);
 }
 
@@ -262,7 +264,7 @@ static bool take_end(struct process *process, const struct frame *frame)
     struct error failure;
     if (!request_read_end(frame, &subprocess))
         return false;
-    if (!program_take_end(&end, &subprocess, &failure)) {
+    if (!program_take_end(sandbox, &end, &subprocess, &failure)) {
         sandbox_lose(sandbox, SANDBOX_DIED, failure.message);
         return true;
     }

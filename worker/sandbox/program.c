@@ -2,6 +2,7 @@
 
 #include "common/alloc/alloc.h"
 #include "worker/runtime/driver/variables.h"
+#include "worker/sandbox/usage.h"
 
 enum {
     EXIT_CANNOT_EXECUTE = 126, /* as shells have it */
@@ -67,7 +68,8 @@ unsigned program_limits_reached(const struct program_end *end)
     return limits;
 }
 
-bool program_take_end(struct program_end *end, const struct subprocess_end *subprocess, struct error *failure)
+bool program_take_end(const struct sandbox *sandbox, struct program_end *end,
+                      const struct subprocess_end *subprocess, struct error *failure)
 {
     int number = subprocess->error_number;
     end->no_room = subprocess->end_reason == END_NOT_STARTED;
@@ -83,6 +85,7 @@ bool program_take_end(struct program_end *end, const struct subprocess_end *subp
     end->exit_code = end->no_room ? EXIT_CANNOT_EXECUTE : subprocess->exit_code;
     end->signal = subprocess->signal;
     end->limit_hit = program_limit_of(subprocess->end_reason);
+    end->lacked_memory = usage_explains_failure(sandbox, subprocess);
     end->cancelled = subprocess->end_reason == END_KILLED;
     end->usage = program_usage(&subprocess->usage);
     end->reached_limits = (unsigned)subprocess->usage.reached_limits;

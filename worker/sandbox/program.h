@@ -10,5 +10,5 @@ struct usage program_usage(const struct subprocess_usage *usage);
 enum limit program_limit_of(enum end_reason end_reason);
 
 /* Fills in all but the output; `end` may point at `failure`. False if the agent is broken. */
-bool program_take_end(struct program_end *end, const struct subprocess_end *subprocess,
-                      struct error *failure);
+bool program_take_end(const struct sandbox *sandbox, struct program_end *end,
+                      const struct subprocess_end *subprocess, struct error *failure);

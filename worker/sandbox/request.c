@@ -6,9 +6,6 @@ enum {
     MAX_ERRNO = 4095,
 };
 
-/* This bound keeps a session's sums from overflowing. */
-#define MAX_MEASURE (INT64_C(1) << 50)
-
 void request_begin_subprocess(struct sandbox *sandbox, struct sandbox_request *request,
                               const struct subprocess_spec *subprocess)
 {

@@ -7,6 +7,9 @@
 #include "worker/sandbox/input.h"
 #include "worker/sandbox/state.h"
 
+/* This bound on what an agent says keeps a session's sums from overflowing. */
+#define MAX_MEASURE (INT64_C(1) << 50)
+
 struct request_kind {
     /* False for an invalid frame, which loses the sandbox. */
     bool (*receive)(struct sandbox_request *request, const struct frame *frame);
@@ -23,6 +26,7 @@ struct sandbox_request {
     uint32_t stream;
     void *context;
     struct input_sender input; /* of its subprocess */
+    int64_t stdin_bytes;       /* that the agent holds in a file */
     bool uses_proxy, is_cancellable;
 };
 

@@ -29,7 +29,7 @@ struct program_run {
 static void finish(struct program_run *run, const struct subprocess_end *subprocess)
 {
     struct error failure;
-    if (!program_take_end(&run->end, subprocess, &failure)) {
+    if (!program_take_end(run->request.sandbox, &run->end, subprocess, &failure)) {
         sandbox_lose(run->request.sandbox, SANDBOX_DIED, failure.message);
         return;
     }
@@ -161,6 +161,7 @@ void sandbox_run(struct sandbox *sandbox, const struct program_spec *program, sa
     run->whole_output_bytes = whole_output_bytes(program);
     run->end.out.limit = run->end.err.limit = (size_t)limit[LIMIT_OUTPUT_BYTES];
     run->input_bytes = (int64_t)(program->input.size + (program->input_file ? program->input_file->size : 0));
+    run->request.stdin_bytes = run->input_bytes;
     if (uses_proxy)
         sandbox_open_proxy(sandbox);
 

@@ -2,9 +2,11 @@
 #include "worker/sandbox/sandbox.h"
 
 #include "common/alloc/alloc.h"
+#include "worker/sandbox/memory_watch.h"
 #include "worker/sandbox/ports.h"
 #include "worker/sandbox/process.h"
 #include "worker/sandbox/request.h"
+#include "worker/sandbox/usage.h"
 
 enum {
     MAX_REASON_BYTES = 400,
@@ -94,6 +96,7 @@ uint32_t sandbox_queue_subprocess(struct sandbox *sandbox, const struct subproce
 {
     struct subprocess_start start = subprocess->start;
     start.pids = sandbox->limits.of[LIMIT_PIDS];
+    usage_note_start(sandbox, &start);
     AUTO_BUFFER struct buffer strings = {0};
     append_string(&strings, subprocess->cwd);
     append_string(&strings, subprocess->code_name);
@@ -158,6 +161,11 @@ static bool take_frame(struct sandbox *sandbox, const struct frame *frame)
     if (frame_is_for_tunnels(frame->type))
         return sandbox->proxy ? sandbox->proxy_driver->receive(sandbox->proxy, frame)
                               : sandbox->proxies_started > 0;
+    if (frame->type == FRAME_USAGE)
+        return usage_take_report(sandbox, frame);
+    usage_note_frame(sandbox, frame);
+    if (sandbox->lost)
+        return true;
     struct sandbox_request *request = sandbox->request;
     if (request && frame->stream == request->stream)
         return request_receive(request, frame);
@@ -210,6 +218,9 @@ struct sandbox *sandbox_new(struct runtime *runtime, const struct sandbox_spec *
                             void *context)
 {
     struct sandbox *sandbox = NEW(struct sandbox);
+    sandbox->runtime = runtime;
+    LIST_INSERT_HEAD(&runtime->sandboxes, sandbox, link);
+    snprintf(sandbox->tenant, sizeof sandbox->tenant, "%s", spec->tenant ?: "");
     sandbox->base = runtime->base;
     sandbox->limits = spec->limits;
     sandbox->on_lost = lost;
@@ -239,6 +250,9 @@ void sandbox_destroy(struct sandbox *sandbox)
     if (!sandbox)
         return;
     retain(sandbox);
+    sandbox_measure_cpu(sandbox);
+    LIST_REMOVE(sandbox, link);
+    memory_watch_wake(sandbox->runtime->memory_watch);
     stop_events(sandbox);
     struct container *container = TAKE_PTR(sandbox->container);
     if (container)

@@ -33,6 +33,7 @@ enum sandbox_loss {
     SANDBOX_NO_IMAGE,
     SANDBOX_NOT_STARTED, /* the runtime could not make it; nothing has run */
     SANDBOX_DIED,
+    SANDBOX_EVICTED, /* the worker has ended it to free memory: see memory_watch.h */
 };
 
 /* The sandbox is of no more use, and its request will not be answered. The owner still destroys it. */
@@ -53,6 +54,20 @@ void sandbox_destroy(struct sandbox *sandbox);
  */
 void sandbox_set_network(struct sandbox *sandbox, const struct proxy_driver *driver, struct network *network,
                          const struct grant *grant);
+
+struct cpu_time {
+    int64_t user_us, system_us;
+};
+
+/* It may run within any call to the sandbox, sandbox_destroy() included, and must not call the sandbox. */
+typedef void sandbox_cpu_fn(void *context, struct cpu_time more);
+
+/* `on_cpu` is given all the CPU time that the sandbox uses, once: that of a job at the latest as it ends. */
+void sandbox_set_cpu_callback(struct sandbox *sandbox, sandbox_cpu_fn *on_cpu, void *context);
+
+/* Passes on what a running job and the background processes have used so far, of one sandbox or of all. */
+void sandbox_measure_cpu(struct sandbox *sandbox);
+void sandboxes_measure_cpu(struct runtime *runtime);
 
 /* The sandbox's name in its runtime. */
 const char *sandbox_name(const struct sandbox *sandbox);
@@ -119,6 +134,7 @@ struct program_end {
     int signal;
     enum limit limit_hit;    /* LIMIT_TIMEOUT_MS, LIMIT_CPU_MS, LIMIT_MEMORY_MIB or LIMIT_NONE */
     unsigned reached_limits; /* for program_limits_reached() */
+    bool lacked_memory;      /* it failed while the worker had no memory left, and perhaps only for that */
     bool cancelled;
     struct output out, err; /* the callback may take them, leaving them zeroed */
     struct usage usage;

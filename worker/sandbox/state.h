@@ -19,7 +19,25 @@ enum {
     AGENT_GRACE_MS = 60000,
 };
 
+/* Only usage.c and memory_watch.c use this. */
+struct whole_usage {
+    struct cpu_time of_jobs; /* the sum of the jobs' own measures */
+    struct cpu_time charged; /* what `on_cpu` has been told */
+    bool had_background;     /* since the runtime last counted the CPU time */
+    sandbox_cpu_fn *on_cpu;
+    void *context;
+
+    int64_t memory_bytes;
+    bool has_new_memory;  /* something has run since the runtime last measured that */
+    double starved_at_ms; /* when the kernel may last have refused it memory for the worker's sake, or 0 */
+};
+
 struct sandbox {
+    struct runtime *runtime;
+    LIST_ENTRY(sandbox) link;
+    char tenant[SHA256_TEXT_SIZE]; /* the spec's, or empty */
+    struct whole_usage usage;
+
     struct container *container; /* NULL if the runtime refused */
     struct limits limits;
     sandbox_lost_fn *on_lost;

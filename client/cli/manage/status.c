@@ -170,6 +170,18 @@ static json_t *name_with_version(const json_t *language)
     return json_sprintf("%s%s%s", text_of(language, "name"), version ? " " : "", version ? version : "");
 }
 
+static void add_memory(struct table *table, const json_t *worker)
+{
+    const json_t *memory = json_member(worker, "memory_mib");
+    if (memory)
+        add_and_free(table,
+                     alloc_printf("%.0f/%.0f%s", json_number_at(memory, "used"),
+                                  json_number_at(memory, "limit"),
+                                  json_is_true(json_member(worker, "short_of_memory")) ? " (short)" : ""));
+    else
+        table_add_value(table, NULL);
+}
+
 static void add_worker(struct table *table, const json_t *worker)
 {
     AUTO_JSON json_t *names = alloc_checked(json_array());
@@ -190,6 +202,7 @@ static void add_worker(struct table *table, const json_t *worker)
                     json_member(runtime, "reason"));
     add_share(table, json_member(worker, "slots"));
     add_share(table, json_member(worker, "sessions"));
+    add_memory(table, worker);
     table_add_value(table, json_member(worker, "unenforced"));
     table_add_value(table, names);
 }
@@ -217,8 +230,9 @@ static const struct status_list {
     size_t columns;
     const char *headings[TABLE_MAX_COLUMNS];
 } worker_list = {add_worker,
-                 8,
-                 {"WORKER", "VERSION", "RUNTIME", "HEALTHY", "SLOTS", "SESSIONS", "UNENFORCED", "LANGUAGES"}},
+                 9,
+                 {"WORKER", "VERSION", "RUNTIME", "HEALTHY", "SLOTS", "SESSIONS", "MEMORY-MIB", "UNENFORCED",
+                  "LANGUAGES"}},
   session_list = {add_session, 5, {"SESSION", "STATE", "WORKER", "LANGUAGE", "CREATED"}},
   failure_list = {add_failure, 8, {"FAILED AT", "STATUS", "CODE", "EXIT", "OP", "WORKER", "JOB", "SESSION"}};
 

@@ -4,7 +4,7 @@
 #include "common/json/text.h"
 
 enum {
-    TABLE_MAX_COLUMNS = 8,
+    TABLE_MAX_COLUMNS = 9,
 };
 
 /* Start with {.columns = ...}, then add cells row by row. */

@@ -8,6 +8,7 @@ from harness import EMULATED, MIB, LocalWorker
 from harness.engines.server import EngineServer
 from harness.jobs.confinement import assert_confined
 from harness.jobs.samples import cpu_ms
+from harness.jobs.tenants import assert_cpu_is_shared_by_tenant, assert_hog_pays_for_full_memory
 from harness.system.cgroup import IS_V2
 
 PAIRS = [("docker", "runc"), ("podman", "runc"), ("podman", "crun")]
@@ -68,3 +69,12 @@ def test_memory_is_measured_and_limited(session):
 def test_files_count_toward_the_disk_and_not_the_memory(session):
     result = session("head -c 50331648 /dev/zero >big", memory_mib=32)
     assert result["status"] == "ok" and result["usage"]["write_bytes"] >= 48 * MIB
+
+
+def test_a_worker_that_is_filled_with_sessions_survives_and_so_does_a_small_tenant(engine, cleanup):
+    flags = {"prewarm": 0, "slots": 8, "memory_mib": 256}
+    assert_hog_pays_for_full_memory(cleanup.closing(LocalWorker(flags, engine=engine)))
+
+
+def test_a_job_gets_as_much_cpu_as_all_of_another_tenants_sessions(engine, cleanup):
+    assert_cpu_is_shared_by_tenant(cleanup.closing(LocalWorker({"prewarm": 0}, engine=engine)))

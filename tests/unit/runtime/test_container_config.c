@@ -33,6 +33,18 @@ TEST(gpus_are_asked_for_in_each_engines_way)
                        "[{\"PathOnHost\":\"nvidia.com/gpu=1\"},{\"PathOnHost\":\"vendor.example/gpu=a\"}]");
 }
 
+TEST(a_tenant_has_a_parent_cgroup_in_each_managers_spelling)
+{
+    struct sandbox_spec spec = usual_spec();
+    spec.tenant = "0c07ffff";
+    struct engine_traits traits = {.has_cpu_cgroup = true};
+    assert_host_config(&spec, &traits, "CgroupParent", "\"/docker/sandq/tenant7\"");
+    traits.uses_systemd = true;
+    assert_host_config(&spec, &traits, "CgroupParent", "\"system-sandq-tenant7.slice\"");
+    traits.is_podman = true;
+    assert_host_config(&spec, &traits, "CgroupParent", "\"machine-sandq-tenant7.slice\"");
+}
+
 TEST(no_image_can_ask_for_gpus_itself)
 {
     const struct sandbox_spec spec = usual_spec();

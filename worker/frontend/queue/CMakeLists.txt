@@ -1,2 +1,2 @@
 # Jobs from Redis, and results to Kafka.
-sandq_library(USES common/linux common/member worker/executor)
+sandq_library(USES common/member worker/executor)

@@ -14,7 +14,6 @@
 #include "common/protocol/session_key.h"
 #include "worker/executor/events.h"
 #include "worker/frontend/queue/drain_socket.h"
-#include "worker/frontend/queue/memory_budget.h"
 
 #include <event2/http.h>
 
@@ -22,6 +21,7 @@ enum {
     HEALTH_CHECK_MS = 100,
     BACKOFF_MS = 500,
     MEMORY_RECHECK_MS = 100,
+    CPU_UPDATE_MS = 2000,
     DELIVERY_RECHECK_MS = 20,
     DELIVERY_TIMEOUT_MS = 5000,
 };
@@ -43,9 +43,10 @@ struct queue_front {
     struct drain_socket *drain_socket; /* NULL without a state folder */
 
     LIST_HEAD(, claimed_job) claims;
-    struct trigger *step, *health_check, *backoff_end, *ask_again;
-    int64_t budget_mib, promised_mib;
-    bool backing_off; /* the runtime has just failed a job, which another worker should get */
+    struct trigger *step, *health_check, *backoff_end, *ask_again, *cpu_update;
+    int64_t promised_mib;
+    bool was_short_of_memory; /* in the last heartbeat */
+    bool backing_off;         /* the runtime has just failed a job, which another worker should get */
     bool claiming, wants_claim;
     bool was_accepting;
     bool has_declined; /* Redis was told that the worker accepts nothing, perhaps between health checks */
@@ -75,11 +76,19 @@ static void on_settled(void *context, bool delivered)
     executor_report_delivery(ref->executor, ref->key, ref->epoch, delivered);
 }
 
-static void on_session_opened(void *context, const char *key, int64_t epoch, const json_t *description)
+static void describe_session(void *context, const char *key, int64_t epoch, const json_t *description)
 {
     struct queue_front *front = context;
     if (redis_is_joined(front->member.redis))
         redis_describe_session(front->member.redis, key, epoch, description);
+}
+
+/* session.list answers from Redis, which otherwise hears of a session only when one of its jobs ends. */
+static void update_cpu(void *context)
+{
+    struct queue_front *front = context;
+    executor_measure_cpu(front->executor);
+    executor_each_busy_session(front->executor, describe_session, front);
 }
 
 static void on_expiry_answered(void *context, enum redis_answer answer)
@@ -103,11 +112,11 @@ static void on_session_due(void *context, const char *key, int64_t epoch)
 }
 
 /* If Redis is away, it learns of the loss from the held work when the worker joins again. */
-static void on_session_lost(void *context, const char *key, int64_t epoch)
+static void on_session_lost(void *context, const char *key, int64_t epoch, enum refusal end)
 {
     struct queue_front *front = context;
     if (redis_is_joined_or_joining(front->member.redis))
-        redis_end_session(front->member.redis, key, epoch, REFUSAL_SESSION_LOST, NULL, NULL);
+        redis_end_session(front->member.redis, key, epoch, end, NULL, NULL);
 }
 
 static void on_session_refused(void *context, const char *key, int64_t epoch)
@@ -221,6 +230,17 @@ static void leave_when_delivered(struct queue_front *front)
         member_leave(&front->member);
 }
 
+/* A job that waits for memory must not keep out the jobs of live sessions, which may free some. */
+static int64_t running_jobs_mib(const struct queue_front *front)
+{
+    int64_t mib = front->promised_mib;
+    const struct claimed_job *claim;
+    if (executor_is_short_of_memory(front->executor))
+        LIST_FOREACH (claim, &front->claims, link)
+            mib -= executor_task_awaits_memory(claim->task) ? claim->memory_mib : 0;
+    return mib;
+}
+
 /* A worker with no free slot claims too, for its control operations and cancellations. */
 static void send_claim(struct queue_front *front)
 {
@@ -229,11 +249,14 @@ static void send_claim(struct queue_front *front)
     AUTO_BUFFER struct buffer busy = {0};
     executor_add_busy(front->executor, &busy);
     struct limits ceilings = {.of[LIMIT_MEMORY_MIB] = front->settings->max_memory_mib};
+    const int64_t bound_mib = executor_memory_bound(front->executor) >> 20;
+    const int64_t running_mib = running_jobs_mib(front);
     struct worker_capacity capacity = {
         .free_slots = has_room ? (int64_t)executor_free_slots(front->executor) : 0,
-        .takes_shared = tell_if_accepting(front) && !front->backing_off,
-        .is_empty = front->promised_mib == 0,
-        .free_mib = front->budget_mib - front->promised_mib,
+        .takes_shared =
+            tell_if_accepting(front) && !front->backing_off && !executor_is_short_of_memory(front->executor),
+        .is_empty = running_mib == 0,
+        .free_mib = bound_mib * front->settings->overcommit_percent / 100 - running_mib,
         .usual_mib = limits_default(&ceilings).of[LIMIT_MEMORY_MIB],
         .ceiling_mib = ceilings.of[LIMIT_MEMORY_MIB],
         .busy = front->settings->gpu.count > 0 ? buffer_slice(&busy).data : NULL,
@@ -259,6 +282,14 @@ static void on_changed(void *context)
     struct queue_front *front = context;
     front->wants_claim = true;
     trigger_soon(front->step);
+}
+
+static void on_room_changed(void *context)
+{
+    struct queue_front *front = context;
+    if (executor_is_short_of_memory(front->executor) != front->was_short_of_memory)
+        redis_send_heartbeat(front->member.redis);
+    on_changed(front);
 }
 
 static void on_backoff_end(void *context)
@@ -291,13 +322,14 @@ static void check_health(void *context)
 static bool give_back(struct queue_front *front, const struct claimed_job *claim, const struct job *job,
                       const struct result *result)
 {
-    bool runtime_failed =
-        result->problem.code == PROBLEM_RUNTIME_FAILURE && result->attempt < job->max_attempts;
+    bool is_workers_fault =
+        result->problem.code == PROBLEM_RUNTIME_FAILURE || problem_blames_worker_memory(&result->problem);
+    bool is_retried = is_workers_fault && result->attempt < job->max_attempts;
     bool was_stopped = front->hurried && result->status == STATUS_CANCELLED;
-    if (job_is_in_session(job) || !(runtime_failed || was_stopped))
+    if (job_is_in_session(job) || !(is_retried || was_stopped))
         return false;
     if (redis_is_joined_or_joining(front->member.redis))
-        redis_give_back(front->member.redis, claim->number, runtime_failed);
+        redis_give_back(front->member.redis, claim->number, is_retried);
     front->backing_off = true;
     trigger_after(front->backoff_end, BACKOFF_MS);
     return true;
@@ -383,6 +415,7 @@ static void on_fill_heartbeat(void *context, struct heartbeat *heartbeat)
 {
     struct queue_front *front = context;
     heartbeat->accepting = tell_if_accepting(front);
+    heartbeat->short_of_memory = front->was_short_of_memory = executor_is_short_of_memory(front->executor);
     heartbeat->description = executor_describe(front->executor);
     executor_add_offers(front->executor, &heartbeat->offers);
 }
@@ -400,12 +433,31 @@ static double amount_of(const json_t *description, const char *what, const char 
     return json_number_value(json_member(json_member(description, what), name));
 }
 
+static void expose_memory(const struct executor *executor, struct buffer *text)
+{
+    const struct memory_figures memory = executor_measure_memory(executor);
+    expose_single(text, "memory_used_bytes", "The memory that its sandboxes use.", (double)memory.used);
+    expose_single(text, "memory_limit_bytes", "How much they may use together.", (double)memory.bound);
+    expose_single(text, "short_of_memory",
+                  "1 while it takes no new session or stateless job for lack of memory.",
+                  executor_is_short_of_memory(executor));
+    expose_single(text, "evictions_total", "Sandboxes that it ended to free memory.",
+                  (double)memory.evictions);
+}
+
+static void count_cpu(void *totals, struct slice tenant, int64_t cpu_us)
+{
+    totals_add_cpu(totals, tenant, (double)cpu_us / 1e6);
+}
+
 static void on_scraped(struct evhttp_request *request, void *context)
 {
     struct queue_front *front = context;
     AUTO_JSON json_t *own = executor_describe(front->executor);
     AUTO_BUFFER struct buffer text = {0};
+    executor_measure_cpu(front->executor);
     member_expose(&front->member, &text);
+    expose_memory(front->executor, &text);
     expose_single(&text, "slots", "How many jobs this worker runs at once.",
                   amount_of(own, "slots", "limit"));
     expose_single(&text, "slots_used", "Its slots that have a job.", amount_of(own, "slots", "used"));
@@ -436,6 +488,7 @@ static void queue_front_release(struct queue_front *front)
 {
     executor_set_event_sink(front->executor, NULL, NULL);
     drain_socket_close(front->drain_socket);
+    executor_set_cpu_sink(front->executor, NULL, NULL);
     member_close(&front->member);
     for (struct claimed_job *claim = LIST_FIRST(&front->claims), *next; claim; claim = next) {
         next = LIST_NEXT(claim, link);
@@ -444,6 +497,7 @@ static void queue_front_release(struct queue_front *front)
     trigger_destroy(front->step);
     trigger_destroy(front->backoff_end);
     trigger_destroy(front->ask_again);
+    trigger_destroy(front->cpu_update);
     trigger_destroy(front->health_check);
 }
 
@@ -452,10 +506,10 @@ int queue_frontend_run(struct event_base *base, const struct settings *settings,
 {
     static const struct executor_hooks executor_hooks = {
         .finished = on_finished,
-        .session_opened = on_session_opened,
+        .session_opened = describe_session,
         .session_due = on_session_due,
         .session_lost = on_session_lost,
-        .room_freed = on_changed,
+        .room_changed = on_room_changed,
     };
     static const struct member_hooks member_hooks = {
         .list_held_work = on_list_held_work,
@@ -472,7 +526,7 @@ int queue_frontend_run(struct event_base *base, const struct settings *settings,
     front.step = trigger_new(base, claim_or_leave, &front);
     front.backoff_end = trigger_new(base, on_backoff_end, &front);
     front.ask_again = trigger_new(base, on_changed, &front);
-    front.budget_mib = memory_budget_mib(settings);
+    front.cpu_update = trigger_new_periodic(base, CPU_UPDATE_MS, update_cpu, &front);
     front.health_check = trigger_new_periodic(base, HEALTH_CHECK_MS, check_health, &front);
 
     executor_set_hooks(executor, &executor_hooks, &front);
@@ -487,6 +541,7 @@ int queue_frontend_run(struct event_base *base, const struct settings *settings,
         http_server_route(front.member.http, "/metrics", on_scraped, &front);
     executor_set_event_sink(executor, &(struct event_sink){has_room_for_events, publish_event, false, false},
                             &front.member.event_publisher);
+    executor_set_cpu_sink(executor, count_cpu, &front.member.statistics.totals);
     log_info("worker %s has %lld slots on the %s runtime", settings->id, (long long)settings->slots,
              settings->runtime);
     return member_run(&front.member, error);

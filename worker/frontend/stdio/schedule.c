@@ -12,6 +12,8 @@
 #include "common/protocol/refusal.h"
 #include "common/protocol/session_key.h"
 
+#include <sys/param.h>
+
 enum {
     RECHECK_MS = 50, /* while a waiting job has a deadline or lacks room */
     MAX_SCOPES = 250000,
@@ -65,7 +67,9 @@ struct schedule {
     struct map leases, scopes;
     TAILQ_HEAD(, lease) ended; /* both lists have the oldest first */
     TAILQ_HEAD(, scope_binding) by_use;
-    int64_t last_epoch, live_sessions;
+    int64_t last_epoch, live_sessions, stateless_running;
+    bool is_blocked; /* memory is short, and no stateless job is left that would free some */
+    double blocked_since_ms;
 };
 
 /* Leases and scopes. */
@@ -188,12 +192,17 @@ static void remove_entry(struct schedule *schedule, struct scheduled_job *entry)
     free(entry);
 }
 
+static void answer(struct schedule *schedule, struct scheduled_job *entry, const struct result *result)
+{
+    schedule->finished(schedule->context, &entry->job, result, entry->weight, 0);
+    remove_entry(schedule, entry);
+}
+
 static void refuse(struct schedule *schedule, struct scheduled_job *entry, enum refusal refusal)
 {
     AUTO_RESULT struct result result = {.queue_ms = clock_monotonic_ms() - entry->added_at_ms};
     refusal_apply(refusal, &result);
-    schedule->finished(schedule->context, &entry->job, &result, entry->weight, 0);
-    remove_entry(schedule, entry);
+    answer(schedule, entry, &result);
 }
 
 static bool is_concurrent(const struct scheduled_job *entry)
@@ -218,6 +227,7 @@ static void start(struct schedule *schedule, struct scheduled_job *entry, double
             lease->current = entry;
         assignment.epoch = entry->epoch = lease->epoch;
     }
+    schedule->stateless_running += !lease;
     entry->task = executor_start(schedule->executor, &entry->job, &assignment);
 }
 
@@ -232,6 +242,26 @@ static bool is_next_in_session(const struct schedule *schedule, const struct sch
         return is_concurrent(entry) && (lease->current->traits & OP_RUNS_PROGRAM);
     bool destroys = (entry->traits & OP_ENDS_SESSION) && !(entry->traits & OP_KILLS);
     return !destroys || lease->concurrent == 0;
+}
+
+static bool needs_new_sandbox(const struct scheduled_job *entry)
+{
+    return entry->lease ? entry->lease->epoch == 0 : !(entry->traits & (OP_CONTROL | OP_NO_SANDBOX));
+}
+
+/* Idle sessions may never free their memory, so the wait has a bound. Returns false while the job waits. */
+static bool give_up_on_memory(struct schedule *schedule, struct scheduled_job *entry, double now_ms)
+{
+    const double since_ms = MAX(entry->added_at_ms, schedule->blocked_since_ms);
+    if (now_ms - since_ms < (double)schedule->settings->placement_wait_ms) {
+        trigger_after(schedule->recheck, RECHECK_MS);
+        return false;
+    }
+    AUTO_RESULT struct result result = {.queue_ms = now_ms - entry->added_at_ms};
+    problem_set(&result.problem, PROBLEM_NO_CAPACITY, NULL, "the worker's sessions leave too little memory");
+    problem_blame_worker_memory(&result.problem);
+    answer(schedule, entry, &result);
+    return true;
 }
 
 /* Returns false if the job has to wait. */
@@ -252,6 +282,8 @@ static bool try_to_start(struct schedule *schedule, struct scheduled_job *entry,
             return true;
         }
     }
+    if (needs_new_sandbox(entry) && executor_is_short_of_memory(schedule->executor))
+        return give_up_on_memory(schedule, entry, now_ms);
     if (!(entry->traits & OP_CONTROL) && executor_free_slots(schedule->executor) == 0)
         return false;
 
@@ -271,6 +303,11 @@ static void run_pass(void *context)
     int64_t wall_ms = clock_wall_ms();
     schedule->pass_number++;
     forget_old(schedule, now_ms);
+    const bool was_blocked = schedule->is_blocked;
+    schedule->is_blocked =
+        executor_is_short_of_memory(schedule->executor) && schedule->stateless_running == 0;
+    if (!was_blocked || !schedule->is_blocked)
+        schedule->blocked_since_ms = now_ms;
 
     TAILQ_FOREACH_SAFE (entry, &schedule->entries, link) {
         if (entry->task)
@@ -301,6 +338,8 @@ static void on_finished(void *context, void *handle, const struct job *job, cons
             lease_end(schedule, lease, session->end);
     } else if (lease) {
         lease->concurrent--;
+    } else {
+        schedule->stateless_running--;
     }
     schedule->finished(schedule->context, job, result, entry->weight,
                        session->awaits_delivery ? entry->epoch : 0);
@@ -318,15 +357,15 @@ static void on_session_due(void *context, const char *key, int64_t epoch)
     }
 }
 
-static void on_session_lost(void *context, const char *key, UNUSED int64_t epoch)
+static void on_session_lost(void *context, const char *key, UNUSED int64_t epoch, enum refusal end)
 {
     struct schedule *schedule = context;
     struct lease *lease = map_find(&schedule->leases, key);
     if (lease && !lease->current)
-        lease_end(schedule, lease, REFUSAL_SESSION_LOST);
+        lease_end(schedule, lease, end);
 }
 
-static void on_room_freed(void *context)
+static void on_room_changed(void *context)
 {
     struct schedule *schedule = context;
     trigger_soon(schedule->pass);
@@ -339,7 +378,7 @@ struct schedule *schedule_new(struct event_base *base, const struct settings *se
         .finished = on_finished,
         .session_due = on_session_due,
         .session_lost = on_session_lost,
-        .room_freed = on_room_freed,
+        .room_changed = on_room_changed,
     };
     struct schedule *schedule = NEW(struct schedule);
     *schedule = (struct schedule){

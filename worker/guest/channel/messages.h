@@ -16,6 +16,9 @@
  *
  * A watch measures a background subprocess, from WATCH to UNWATCH, as a job is measured.
  *
+ * From the first subprocess with SUBPROCESS_WANTS_REPORTS on, the agent sends USAGE whenever that has
+ * changed.
+ *
  * The agent ignores frames for a stream that has ended, since they may have crossed its ENDED.
  *
  * A tunnel is one TCP connection that a subprocess made to the proxy's port. Tunnels have frame types and
@@ -89,6 +92,8 @@ enum frame_type {
     FRAME_TUNNEL_END,    /* no more data in this direction */
     FRAME_TUNNEL_RESET,  /* the subprocess's end of the connection is gone */
     FRAME_TUNNEL_CLOSE,
+
+    FRAME_USAGE, /* to the worker: struct sandbox_usage */
 };
 
 enum {
@@ -156,6 +161,7 @@ enum subprocess_flag {
     SUBPROCESS_HAS_STDIN_FILE = 1 << 4, /* foreground only: starts at INPUT_END, from a file */
     SUBPROCESS_STARTS_PYTHON = 1 << 5,  /* it gets Python's startup file, and an output ring */
     SUBPROCESS_STARTS_BASH = 1 << 6,    /* it gets Bash's startup file */
+    SUBPROCESS_WANTS_REPORTS = 1 << 7,  /* the worker cannot measure this sandbox by itself */
 };
 
 struct subprocess_start {
@@ -205,6 +211,17 @@ struct subprocess_end {
     int32_t exit_code; /* -1 after a signal. A file operation exits with its errno */
     int32_t signal;
     struct subprocess_usage usage;
+};
+
+/* The CPU time of all the subprocesses so far. */
+struct cpu_count {
+    int64_t total_us;
+    int64_t user, system; /* in some unit: only their ratio means anything */
+};
+
+struct sandbox_usage {
+    int64_t memory_bytes; /* with the disk and the stdin file */
+    struct cpu_count cpu;
 };
 
 struct output_span {

@@ -42,8 +42,11 @@ const char *case_workdir(const struct task *task)
 static void on_lost(void *context, enum sandbox_loss loss, const char *reason)
 {
     struct task *task = context;
-    task_fail(task, PROBLEM_RUNTIME_FAILURE, NULL, "the sandbox of the cases %s: %s",
-              loss == SANDBOX_DIED ? "died" : "could not be started", reason);
+    if (loss == SANDBOX_EVICTED)
+        task_fail_for_memory(task, reason);
+    else
+        task_fail(task, PROBLEM_RUNTIME_FAILURE, NULL, "the sandbox of the cases %s: %s",
+                  loss == SANDBOX_DIED ? "died" : "could not be started", reason);
     task_resume(task);
 }
 

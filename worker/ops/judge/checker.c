@@ -81,6 +81,8 @@ static void explain_failure(const struct judging *judging, struct problem *probl
         problem_set(
             problem, is_language || !problem_is_rejection(&checker->problem) ? code : PROBLEM_CHECKER_FAILED,
             is_language ? "compare.checker.language" : field, "the checker: %s", checker->problem.message);
+        if (problem_blames_worker_memory(&checker->problem))
+            problem_blame_worker_memory(problem);
         return;
     }
     if (!checker->ran)

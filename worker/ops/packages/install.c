@@ -168,13 +168,15 @@ static void on_tool_ended(void *context, struct program_end *end)
 
     if (end->bad_cwd)
         task_fail(task, PROBLEM_NOT_ALLOWED, "packages", SANDBOX_HOME ": %s", end->bad_cwd->message);
+    else if (end->lacked_memory)
+        task_may_take_end(task, end);
     else if (lacks_tool(installer, end))
         task_fail(task, PROBLEM_LANGUAGE_UNAVAILABLE, "packages",
                   "the sandbox's image has no %s, so it cannot install packages", installer->name);
     else if (!succeeded || is_install_job(task))
         result_take_end(&task->result, end);
     else if (task->session)
-        usage_add(&task->session->usage, &end->usage);
+        session_add_usage(task->session, end->usage);
     if (!succeeded)
         task_stop(task);
     clean_up(task);

@@ -32,6 +32,7 @@ static enum step_result step_list_sessions(struct task *task)
         .cursor = job_string(&task->job, "cursor"),
     };
     session_key_of(&task->job, listing.tenant_prefix);
+    executor_measure_cpu(task->executor);
     map_each(&task->executor->sessions, list_session, &listing);
     task->result.data = session_page_finish(&listing.page);
     return STEP_DONE;

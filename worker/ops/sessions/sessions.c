@@ -29,8 +29,10 @@ static enum step_result step_set_defaults(struct task *task)
 static enum step_result step_describe(struct task *task)
 {
     const struct session *session = task_find_session(task);
-    if (session)
+    if (session) {
+        sandbox_measure_cpu(session->allocation->sandbox);
         task->result.data = session_describe(session, task);
+    }
     return STEP_DONE;
 }
 

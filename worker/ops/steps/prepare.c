@@ -7,6 +7,7 @@
 enum {
     GPU_RECHECK_MS = 1000,
     IMAGE_RECHECK_MS = 20,
+    MEMORY_RECHECK_MS = 50,
     DESCRIPTORS_RECHECK_MS = 50,
     DESCRIPTORS_FOR_A_SESSION = 32, /* more than for a job, so that sessions always leave room for jobs */
 };
@@ -78,7 +79,7 @@ static enum step_result await_gpus(struct task *task)
         task_fail(task, PROBLEM_NO_CAPACITY, "sandbox.gpus", "a session holds one of the GPUs");
         return STEP_DONE;
     }
-    return task_retry_on(task, task->executor->room_freed,
+    return task_retry_on(task, task->executor->room_changed,
                          left_ms > 0 ? (int64_t)left_ms + 1 : GPU_RECHECK_MS);
 }
 
@@ -89,6 +90,15 @@ static enum step_result await_descriptors(struct task *task, const struct error 
         task_age_ms(task) < (double)task->executor->settings->placement_wait_ms)
         return task_retry_after(task, DESCRIPTORS_RECHECK_MS);
     task_fail(task, PROBLEM_NO_CAPACITY, NULL, "%s", shortage->message);
+    return STEP_DONE;
+}
+
+/* The session was placed here before the shortage was known. */
+static enum step_result await_memory(struct task *task)
+{
+    if (task_age_ms(task) < (double)task->executor->settings->placement_wait_ms)
+        return task_retry_on(task, task->executor->room_changed, MEMORY_RECHECK_MS);
+    task_fail_for_memory(task, "the worker has too little memory left for a new session");
     return STEP_DONE;
 }
 
@@ -115,6 +125,8 @@ enum step_result step_open_sandbox(struct task *task)
     if (!task->allocation &&
         !(task->allocation = allocation_plan(executor, &task->job, task->language, problem)))
         return STEP_DONE;
+    if (job_is_in_session(&task->job) && !task_admit_session(task))
+        return await_memory(task);
     struct error shortage;
     if (check_descriptors(&task->job, &shortage) < 0)
         return await_descriptors(task, &shortage);

@@ -31,6 +31,11 @@ void result_take_end(struct result *result, struct program_end *end)
 
 bool task_may_take_end(struct task *task, const struct program_end *end)
 {
+    if (end->lacked_memory) {
+        task_fail_for_memory(task, "the program failed while the worker had run out of memory");
+        task_add_detail(task, "may_have_run", json_true());
+        return false;
+    }
     if (end->no_room)
         return task_fail(
             task, PROBLEM_LIMIT_EXCEEDED, NULL,

@@ -7,9 +7,11 @@
 #include "common/alloc/string_list.h"
 #include "common/config/settings.h"
 #include "worker/guest/channel/messages.h"
+#include "worker/runtime/driver/memory_bound.h"
 #include "worker/runtime/driver/spec.h"
 
 #include <event2/event.h>
+#include <sys/queue.h>
 
 /* A driver's own structs start with these two. */
 struct runtime {
@@ -18,6 +20,11 @@ struct runtime {
     int state_lock_fd;
     unsigned unenforced;
     const char *default_image;
+    bool needs_reports; /* it cannot measure a container, so the agent has to */
+
+    /* worker/sandbox keeps these two here, and no driver looks at them. */
+    LIST_HEAD(, sandbox) sandboxes;
+    struct memory_watch *memory_watch;
 };
 
 struct container {
@@ -62,6 +69,19 @@ struct runtime_driver {
                           void *context);
 
     void (*destroy)(struct container *container);
+
+    /* `memory` comes zeroed. */
+    void (*measure_memory)(struct runtime *runtime, struct runtime_memory *memory);
+
+    /*
+     * Only where measure_memory() finds a cgroup. Keeps one tenant from taking the memory in use past
+     * `total`, and lifts the limit of any other. `tenant` is a spec's, empty for a spec without one, or NULL.
+     */
+    void (*restrain)(struct runtime *runtime, const char *tenant, int64_t total);
+
+    /* Only without `needs_reports`. They return -1 and false while the container cannot be measured. */
+    int64_t (*measure_container_memory)(const struct container *container);
+    bool (*measure_cpu)(const struct container *container, struct cpu_count *count);
 };
 
 int driver_make_channel(int ends[2], struct error *error);

@@ -16,6 +16,10 @@
 #define HOST_CGROUPS "/sys/fs/cgroup"
 #define READ_ONLY_TMPFS "ro,size=4k"
 
+enum {
+    TENANT_GROUPS = 1024,
+};
+
 extern const char container_config_json[];
 
 static json_t *host_config(const json_t *config, const char *name)
@@ -179,11 +183,29 @@ static void add_tunnel_sysctls(json_t *config)
     set_host_config(config, "Sysctls", sysctls);
 }
 
+/*
+ * The scheduler shares the CPUs equally among parent cgroups, so each tenant has one, beneath the engine's
+ * usual parent. No engine removes a parent. So the tenant's digest picks one of a fixed number, which is then
+ * also the same for every worker of the engine.
+ */
+static void add_tenant_cgroup(json_t *config, const char *tenant, const struct engine_traits *traits)
+{
+    AUTO_FREE char *digits = alloc_printf("%.4s", tenant);
+    const unsigned long group = strtoul(digits, NULL, 16) % TENANT_GROUPS;
+    set_host_config(
+        config, "CgroupParent",
+        traits->uses_systemd
+            ? json_sprintf("%s-sandq-tenant%lu.slice", traits->is_podman ? "machine" : "system", group)
+            : json_sprintf("/%s/sandq/tenant%lu", traits->is_podman ? "libpod_parent" : "docker", group));
+}
+
 json_t *config_for_sandbox(const struct sandbox_spec *spec, const struct engine_traits *traits)
 {
     json_t *config =
         new_config(spec, traits, spec->writable_root ? AGENT_MODE_WRITABLE : AGENT_MODE_READ_ONLY);
     set_host_config(config, "ReadonlyRootfs", json_boolean(!spec->writable_root));
+    if (spec->tenant && traits->has_cpu_cgroup)
+        add_tenant_cgroup(config, spec->tenant, traits);
     if (spec->has_tunnels)
         add_tunnel_sysctls(config);
     if (traits->allows_unenforced)

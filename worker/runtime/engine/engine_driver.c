@@ -171,7 +171,7 @@ static struct engine *connect_engine(struct event_base *base, const struct setti
         return NULL;
 
     struct engine *engine = NEW(struct engine);
-    engine->runtime = (struct runtime){.driver = &engine_driver, .base = base};
+    engine->runtime = (struct runtime){.driver = &engine_driver, .base = base, .needs_reports = true};
     engine->api.address = address;
     engine->masks = alloc_checked(json_object());
     api_open(&engine->api, base);
@@ -193,6 +193,17 @@ static int check_health(struct runtime *runtime, struct error *error)
         return 0;
     *error = monitor->reason;
     return -error->number;
+}
+
+/* The engine may be on another machine, of which the worker learns only the size. */
+static void measure_memory(struct runtime *runtime, struct runtime_memory *memory)
+{
+    const struct engine_monitor *monitor = &((struct engine *)runtime)->monitor;
+    const struct host_memory own = host_memory_of_machine();
+    const int64_t size = json_int64(json_member(monitor->info, "MemTotal"), 0) ?: machine_memory_bytes();
+    memory->bound = memory_bound_of(monitor->settings->memory_mib, size);
+    if (monitor->tracker->api->address.socket_path && size == own.size)
+        memory->host = own;
 }
 
 static int open_engine(struct event_base *base, const struct settings *settings, struct runtime **runtime,
@@ -235,4 +246,5 @@ const struct runtime_driver engine_driver = {
     .update = engine_container_update,
     .reserve_input = engine_container_reserve_input,
     .destroy = engine_container_destroy,
+    .measure_memory = measure_memory,
 };

@@ -217,6 +217,8 @@ struct engine_traits monitor_traits(const struct engine_monitor *monitor)
         .allows_unenforced = settings->allow_unenforced,
         .is_gvisor = engine_info_is_gvisor(monitor->info, settings->oci_runtime),
         .has_cgroup_v2 = slice_is(json_slice(json_member(monitor->info, "CgroupVersion")), "2"),
+        .has_cpu_cgroup = !(*monitor->unenforced & LIMIT_BIT(LIMIT_CPUS)),
+        .uses_systemd = slice_is(json_slice(json_member(monitor->info, "CgroupDriver")), "systemd"),
     };
 }
 

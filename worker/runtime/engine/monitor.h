@@ -43,6 +43,8 @@ struct engine_traits {
     bool allows_unenforced;
     bool is_gvisor;
     bool has_cgroup_v2;
+    bool has_cpu_cgroup;
+    bool uses_systemd; /* to manage its cgroups */
 };
 
 struct engine_traits monitor_traits(const struct engine_monitor *monitor);

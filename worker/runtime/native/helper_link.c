@@ -6,12 +6,14 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 enum {
     RETRY_MS = 10,
+    TEMPLATES_SHARE = 4, /* of the bound on memory, since ending a sandbox frees none of theirs */
 };
 
 extern const char native_helper[];
@@ -118,8 +120,8 @@ static void on_readable(evutil_socket_t fd, UNUSED short what, void *context)
 }
 
 int helper_link_open(struct event_base *base, const struct cgroup_tree *cgroups,
-                     const struct settings *settings, helper_reply_fn *replied, void *context,
-                     struct helper_link **link, struct error *error)
+                     const struct settings *settings, int64_t memory_bound, helper_reply_fn *replied,
+                     void *context, struct helper_link **link, struct error *error)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
@@ -128,8 +130,13 @@ int helper_link_open(struct event_base *base, const struct cgroup_tree *cgroups,
     AUTO_STRING_LIST struct string_list arguments = {0};
     list_arguments(cgroups, settings, theirs, &arguments);
     const struct helper_config config = {
-        *cgroups,           settings->first_uid, settings->warm ? settings->warm_templates : 0,
-        settings->warm_mib, settings->log_level, settings->log_format};
+        .cgroups = *cgroups,
+        .first_uid = settings->first_uid,
+        .warm_templates = settings->warm ? settings->warm_templates : 0,
+        .warm_mib = MIN(settings->warm_mib, memory_bound / TEMPLATES_SHARE >> 20),
+        .log_level = settings->log_level,
+        .log_format = settings->log_format,
+    };
     pid_t pid = send(ours, &config, sizeof config, MSG_NOSIGNAL) < 0 ? -1 : fork();
     if (pid < 0)
         return error_errno(error, "cannot start the runtime's helper");

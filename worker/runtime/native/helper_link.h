@@ -12,8 +12,8 @@ typedef void helper_reply_fn(void *context, const struct helper_reply *reply);
 
 /* Waits until the helper is ready. It forks, so call it before the first thread starts. */
 int helper_link_open(struct event_base *base, const struct cgroup_tree *cgroups,
-                     const struct settings *settings, helper_reply_fn *replied, void *context,
-                     struct helper_link **link, struct error *error);
+                     const struct settings *settings, int64_t memory_bound, helper_reply_fn *replied,
+                     void *context, struct helper_link **link, struct error *error);
 
 /* Waits until the helper has cleaned up and exited. Accepts NULL. */
 void helper_link_close(struct helper_link *link);

@@ -5,6 +5,9 @@
 #include "worker/images/image_dir.h"
 #include "worker/runtime/driver/spares.h"
 #include "worker/runtime/native/cgroups/diagnosis.h"
+#include "worker/runtime/native/cgroups/memory_cgroup.h"
+#include "worker/runtime/native/cgroups/outer_limits.h"
+#include "worker/runtime/native/cgroups/sandbox_cgroup.h"
 #include "worker/runtime/native/helper_link.h"
 #include "worker/runtime/native/rootfs/host_image.h"
 
@@ -25,6 +28,7 @@ struct native_container {
     struct container container;
     LIST_ENTRY(native_container) link;
     uint64_t number;
+    char cgroup[CGROUP_NAME_SIZE];
     struct image *image;           /* NULL for host */
     container_updated_fn *updated; /* while an update is under way */
     void *context;
@@ -33,6 +37,8 @@ struct native_container {
 struct native_runtime {
     struct runtime runtime;
     struct cgroup_tree cgroups;
+    struct outer_limits outer_limits;
+    int64_t memory_bound;
     struct helper_link *helper;
     LIST_HEAD(, native_container) containers;
     struct spares spares;
@@ -75,6 +81,7 @@ static int make(struct native_runtime *native, const struct sandbox_spec *spec, 
     struct native_container *made = NEW(struct native_container);
     made->container = (struct container){.runtime = &native->runtime, .channel_fd = ends[0]};
     made->number = ++native->last_number;
+    sandbox_cgroup_name(spec->tenant, made->number, made->cgroup);
     snprintf(made->container.name, sizeof made->container.name, "%s/%" PRIu64,
              native->cgroups.count ? native->cgroups.groups[0].name : "sandq", made->number);
     LIST_INSERT_HEAD(&native->containers, made, link);
@@ -139,6 +146,34 @@ static void destroy(struct container *container)
     LIST_REMOVE(ours, link);
     image_close(ours->image);
     free(ours);
+}
+
+static void measure_memory(struct runtime *runtime, struct runtime_memory *memory)
+{
+    const struct native_runtime *native = (struct native_runtime *)runtime;
+    memory->bound = native->memory_bound;
+    memory->host = outer_limits_measure(&native->outer_limits);
+    memory_cgroup_measure(&native->cgroups, memory);
+}
+
+static void restrain(struct runtime *runtime, const char *tenant, int64_t total)
+{
+    struct helper_request request = {.kind = REQUEST_RESTRAIN, .restraint.total = total};
+    if (tenant)
+        tenant_cgroup_name(*tenant ? tenant : NULL, request.restraint.tenant);
+    helper_link_send(((struct native_runtime *)runtime)->helper, &request, slice_of(""), -1);
+}
+
+static int64_t measure_container_memory(const struct container *container)
+{
+    return memory_cgroup_held(&((const struct native_runtime *)container->runtime)->cgroups,
+                              ((const struct native_container *)container)->cgroup);
+}
+
+static bool measure_cpu(const struct container *container, struct cpu_count *count)
+{
+    return sandbox_cgroup_measure_cpu(&((const struct native_runtime *)container->runtime)->cgroups,
+                                      ((const struct native_container *)container)->cgroup, count);
 }
 
 static bool is_usable(const void *container)
@@ -210,6 +245,7 @@ static void close_native(struct runtime *runtime)
     /* The helper has done this already, unless it died. */
     cgroup_tree_remove(&native->cgroups);
     cgroup_tree_release(&native->cgroups);
+    outer_limits_release(&native->outer_limits);
     free(native->image_dir);
     free(native);
 }
@@ -218,8 +254,14 @@ static struct native_runtime *new_native(struct event_base *base)
 {
     struct native_runtime *native = NEW(struct native_runtime);
     cgroup_tree_open(&native->cgroups);
+    outer_limits_find(&native->outer_limits, &native->cgroups);
     native->runtime = (struct runtime){
-        .driver = &native_driver, .base = base, .unenforced = diagnosis_unenforced(&native->cgroups)};
+        .driver = &native_driver,
+        .base = base,
+        .unenforced = diagnosis_unenforced(&native->cgroups),
+        .needs_reports = !cgroup_tree_find(&native->cgroups, CONTROLLER_MEMORY) ||
+                         !cgroup_tree_find(&native->cgroups, CONTROLLER_CPUACCT),
+    };
     return native;
 }
 
@@ -227,8 +269,10 @@ static int start(struct native_runtime *native, const struct settings *settings,
 {
     native->image_dir = image_dir_path(settings);
     spares_open(&native->spares, native->runtime.base, &native_spare_kind, (size_t)settings->prewarm);
-    if (helper_link_open(native->runtime.base, &native->cgroups, settings, on_reply, native, &native->helper,
-                         error) < 0)
+    native->memory_bound = memory_bound_of(settings->memory_mib, outer_limits_least(&native->outer_limits));
+    if (memory_cgroup_set_bound(&native->cgroups, native->memory_bound, error) < 0 ||
+        helper_link_open(native->runtime.base, &native->cgroups, settings, native->memory_bound, on_reply,
+                         native, &native->helper, error) < 0)
         return -error->number;
     return try_a_sandbox(native, settings->image ?: HOST_IMAGE, error);
 }
@@ -287,4 +331,8 @@ const struct runtime_driver native_driver = {
     .create = create,
     .update = update,
     .destroy = destroy,
+    .measure_memory = measure_memory,
+    .restrain = restrain,
+    .measure_container_memory = measure_container_memory,
+    .measure_cpu = measure_cpu,
 };

@@ -204,7 +204,7 @@ static void run_next_probe(struct probe_run *run);
 static void on_probe_end(void *context, struct program_end *end)
 {
     struct probe_run *run = context;
-    if (end->limit_hit != LIMIT_NONE)
+    if (end->limit_hit != LIMIT_NONE || end->lacked_memory)
         end_language(run, PROBE_FAILED, "the probe hit a limit");
     else if (end->exit_code != 0)
         end_language(run, PROBE_MISSING, NULL);

@@ -108,6 +108,8 @@ static bool receive_start(struct subprocess_table *table, const struct frame *fr
     if (!frame_unpack(frame, &pending.start, sizeof pending.start) ||
         pending.start.kind >= SUBPROCESS_KIND_COUNT || pending.strings.failed || pending.code.failed)
         return false;
+    if (pending.start.flags & SUBPROCESS_WANTS_REPORTS)
+        usage_reporter_wake(&table->reporter);
     if (pending.start.flags & SUBPROCESS_IN_BACKGROUND)
         return !(pending.start.flags & SUBPROCESS_HAS_STDIN_FILE) && start_subprocess(table, &pending);
     if (table->of_tree[FOREGROUND] || table->loading.stream)
@@ -169,6 +171,8 @@ bool subprocess_table_receive(struct subprocess_table *table, const struct frame
     case FRAME_TRY_MEMORY:
         return try_memory(table, frame);
     default:
+        if (frame->type == FRAME_WATCH && table->reporter.is_on)
+            usage_reporter_wake(&table->reporter);
         if (table->loading.stream && frame->stream == table->loading.stream)
             return load_input(table, frame);
         return subprocess_receive(find_subprocess(table, frame->stream), frame, &table->guard);
@@ -195,6 +199,7 @@ size_t subprocess_table_prepare_poll(struct subprocess_table *table,
                                      struct pollfd fds[SUBPROCESS_TABLE_POLL_COUNT], int *wait_ms)
 {
     int64_t due_us = needs_guard(table) && !awaits_a_kill(table) ? table->guard.due_us : NEVER;
+    due_us = MIN(due_us, usage_reporter_due_us(&table->reporter));
     size_t count = 0;
     FOR_EACH_SUBPROCESS (subprocess, table) {
         subprocess_prepare_poll(subprocess, fds + count, &due_us);
@@ -230,6 +235,8 @@ void subprocess_table_after_poll(struct subprocess_table *table, bool had_events
 {
     FOR_EACH_SUBPROCESS (subprocess, table)
         subprocess_after_poll(subprocess);
+    usage_reporter_check(&table->reporter, table->channel,
+                         table->of_tree[FOREGROUND] || trees_have_background() || table->loading.stream);
     if (!needs_guard(table) || awaits_a_kill(table))
         return;
     if (had_events)

@@ -3,6 +3,7 @@
 
 #include "worker/guest/agent/processes/subprocess.h"
 #include "worker/guest/agent/usage/memory_guard.h"
+#include "worker/guest/agent/usage/usage_reporter.h"
 
 enum {
     SUBPROCESS_TABLE_POLL_COUNT = TREE_COUNT * SUBPROCESS_POLL_COUNT,
@@ -23,6 +24,7 @@ struct subprocess_table {
     struct pending_subprocess loading; /* the foreground subprocess, while its stdin file is filled */
     struct subprocess *of_tree[TREE_COUNT];
     struct memory_guard guard;
+    struct usage_reporter reporter;
 };
 
 /* False for an invalid frame. */

@@ -56,6 +56,7 @@ struct usage_sample usage_sample_take(int64_t last_disk_bytes)
         .memory = CHANNEL_NO_VALUE,
         .disk_bytes = MAX(before.bytes, after.bytes),
         .disk_free_bytes = MIN(before.free_bytes, after.free_bytes),
+        .disk_inodes = after.inodes,
     };
     if (memory.anonymous == CHANNEL_NO_VALUE)
         return sample;

@@ -13,7 +13,7 @@ struct usage_sample {
     int64_t memory;   /* what memory_mib counts, or CHANNEL_NO_VALUE */
     int64_t off_disk; /* the part of `memory` that is shared, which can outlive every process */
     int64_t files;    /* page cache and inodes */
-    int64_t disk_bytes, disk_free_bytes;
+    int64_t disk_bytes, disk_free_bytes, disk_inodes;
 };
 
 /* `last_disk_bytes` comes from the previous sample. */

@@ -21,9 +21,9 @@ static const struct libpod_field config_fields[] = {
 };
 
 static const struct libpod_field host_fields[] = {
-    {"MaskedPaths", "mask"}, {"AutoRemove", "remove"},   {"CapDrop", "cap_drop"},
-    {"CapAdd", "cap_add"},   {"Runtime", "oci_runtime"}, {"ReadonlyRootfs", "read_only_filesystem"},
-    {"Sysctls", "sysctl"},
+    {"MaskedPaths", "mask"}, {"AutoRemove", "remove"},          {"CapDrop", "cap_drop"},
+    {"CapAdd", "cap_add"},   {"Runtime", "oci_runtime"},        {"ReadonlyRootfs", "read_only_filesystem"},
+    {"Sysctls", "sysctl"},   {"CgroupParent", "cgroup_parent"},
 };
 
 static void copy_fields(json_t *to, const json_t *from, const struct libpod_field *fields, size_t count)

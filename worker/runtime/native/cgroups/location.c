@@ -48,3 +48,11 @@ bool cgroup_locate(const char *membership, const char *mountinfo, const char *co
     }
     return found;
 }
+
+bool cgroup_location_go_up(struct cgroup_location *location)
+{
+    if (strlen(location->path) <= location->mount_length)
+        return false;
+    *strrchr(location->path, '/') = '\0';
+    return true;
+}

@@ -16,3 +16,6 @@ struct cgroup_location {
  */
 bool cgroup_locate(const char *membership, const char *mountinfo, const char *controller,
                    struct cgroup_location *location);
+
+/* Moves to the parent. False at the top of the mount. */
+bool cgroup_location_go_up(struct cgroup_location *location);

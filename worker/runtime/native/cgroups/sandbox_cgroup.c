@@ -2,6 +2,7 @@
 
 #include "common/linux/kernel_file.h"
 #include "worker/runtime/driver/kernel_limits.h"
+#include "worker/runtime/native/cgroups/tenant_cgroups.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -24,10 +25,26 @@ static const struct cgroup_counter {
     {AGENT_FD_PIDS_EVENTS, CONTROLLER_PIDS, "pids.events", "pids.events"},
 };
 
-static int open_cgroup(const struct worker_cgroup *group, const char *name, struct error *error)
+void sandbox_cgroup_name(const char *tenant, uint64_t number, char name[CGROUP_NAME_SIZE])
 {
-    int folder = openat(group->fd, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return folder < 0 ? error_errno(error, "cannot open the cgroup %s", name) : folder;
+    char parent[TENANT_CGROUP_NAME_SIZE];
+    snprintf(name, CGROUP_NAME_SIZE, "%s/%" PRIu64, tenant_cgroup_name(tenant, parent), number);
+}
+
+bool sandbox_cgroup_measure_cpu(const struct cgroup_tree *tree, const char *name, struct cpu_count *count)
+{
+    const struct worker_cgroup *group = cgroup_tree_find(tree, CONTROLLER_CPUACCT);
+    AUTO_CLOSE int folder = worker_cgroup_open(group, name, &(struct error){0});
+    char stat[PROC_FILE_SIZE], usage[PROC_FILE_SIZE];
+    cgroup_file_read(folder, group->unified ? "cpu.stat" : "cpuacct.stat", stat);
+    *count = (struct cpu_count){
+        .total_us = group->unified
+                        ? proc_file_number(stat, "usage_usec ")
+                        : proc_file_number(cgroup_file_read(folder, "cpuacct.usage", usage), "") / 1000,
+        .user = proc_file_number(stat, group->unified ? "user_usec " : "user "),
+        .system = proc_file_number(stat, group->unified ? "system_usec " : "system "),
+    };
+    return *stat != '\0';
 }
 
 static int write_number(int folder, const char *file, int64_t number, struct error *error)
@@ -94,17 +111,11 @@ int sandbox_cgroup_set_limits(const struct cgroup_tree *tree, const char *name, 
                               struct error *error)
 {
     for (size_t i = 0; i < tree->count; i++) {
-        AUTO_CLOSE int folder = open_cgroup(&tree->groups[i], name, error);
+        AUTO_CLOSE int folder = worker_cgroup_open(&tree->groups[i], name, error);
         if (folder < 0 || write_limits(&tree->groups[i], folder, limits, false, error) < 0)
             return -error->number;
     }
     return 0;
-}
-
-int sandbox_cgroup_prepare(const struct cgroup_tree *tree, struct error *error)
-{
-    const struct worker_cgroup *group = cgroup_tree_find(tree, CONTROLLER_MEMORY);
-    return group && !group->unified ? write_number(group->fd, "memory.swappiness", 0, error) : 0;
 }
 
 static int open_counters(const struct worker_cgroup *group, int folder, int fds[AGENT_FD_END],
@@ -126,12 +137,27 @@ static int open_counters(const struct worker_cgroup *group, int folder, int fds[
 }
 
 /* To clone into a cgroup one must be able to write its cgroup.procs, and that of the common ancestor. */
-static int let_agent_join(const struct worker_cgroup *group, int folder, uid_t uid, struct error *error)
+static int hand_over(int folder, const char *procs, uid_t uid, struct error *error)
 {
-    if (uid != getuid() && (fchownat(folder, "cgroup.procs", uid, (gid_t)-1, 0) < 0 ||
-                            fchownat(group->fd, "cgroup.procs", uid, (gid_t)-1, 0) < 0))
-        return error_errno(error, "cannot hand over cgroup.procs");
+    if (uid != getuid() && fchownat(folder, procs, uid, (gid_t)-1, 0) < 0)
+        return error_errno(error, "cannot hand over %s", procs);
     return 0;
+}
+
+int sandbox_cgroup_prepare(const struct cgroup_tree *tree, uid_t agent_uid, struct error *error)
+{
+    const struct worker_cgroup *group = cgroup_tree_unified(tree);
+    if (group && (hand_over(group->fd, "cgroup.procs", agent_uid, error) < 0 ||
+                  hand_over(group->fd, CGROUP_SANDBOXES "/cgroup.procs", agent_uid, error) < 0))
+        return -error->number;
+    return 0;
+}
+
+/* On v1 a cgroup inherits that the killer is off, but a sandbox's own limit needs it. */
+static int turn_killer_on(const struct worker_cgroup *group, int folder, struct error *error)
+{
+    bool is_off = !group->unified && (group->controllers & CONTROLLER_BIT(CONTROLLER_MEMORY));
+    return is_off ? write_number(folder, "memory.oom_control", 0, error) : 0;
 }
 
 /* A memory cgroup stays charged for pages that outlive its subprocesses, and v2 cannot rename a cgroup. */
@@ -146,17 +172,21 @@ int sandbox_cgroup_create(const struct cgroup_tree *tree, const char *name, cons
 {
     for (size_t i = 0; i < tree->count; i++) {
         const struct worker_cgroup *group = &tree->groups[i];
+        char path[CGROUP_PATH_SIZE], old_path[CGROUP_PATH_SIZE];
+        worker_cgroup_path(group, name, path);
         const bool is_renamed =
-            reused && is_reusable(group) && renameat(group->fd, reused, group->fd, name) == 0;
-        if (!is_renamed && mkdirat(group->fd, name, 0755) < 0)
+            reused && is_reusable(group) &&
+            renameat(group->fd, worker_cgroup_path(group, reused, old_path), group->fd, path) == 0;
+        if (!is_renamed && mkdirat(group->fd, path, 0755) < 0)
             return error_errno(error, "cannot make a cgroup in %s", group->parent_path);
-        AUTO_CLOSE int folder = open_cgroup(group, name, error);
-        if (folder < 0 || write_limits(group, folder, limits, true, error) < 0 ||
+        AUTO_CLOSE int folder = worker_cgroup_open(group, name, error);
+        if (folder < 0 || turn_killer_on(group, folder, error) < 0 ||
+            write_limits(group, folder, limits, true, error) < 0 ||
             open_counters(group, folder, fds, error) < 0)
             return -error->number;
 
         if (group->unified) {
-            if (let_agent_join(group, folder, agent_uid, error) < 0)
+            if (hand_over(folder, "cgroup.procs", agent_uid, error) < 0)
                 return -error->number;
             fds[AGENT_FD_CGROUP] = TAKE_FD(folder);
             continue;
@@ -171,8 +201,10 @@ int sandbox_cgroup_create(const struct cgroup_tree *tree, const char *name, cons
 bool sandbox_cgroup_remove(const struct cgroup_tree *tree, const char *name, bool retires)
 {
     bool removed = true;
+    char path[CGROUP_PATH_SIZE];
     for (const struct worker_cgroup *group = tree->groups; group < tree->groups + tree->count; group++)
         if (!(retires && is_reusable(group)))
-            removed &= unlinkat(group->fd, name, AT_REMOVEDIR) == 0 || errno != EBUSY;
+            removed &= unlinkat(group->fd, worker_cgroup_path(group, name, path), AT_REMOVEDIR) == 0 ||
+                       errno != EBUSY;
     return removed;
 }

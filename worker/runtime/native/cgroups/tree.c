@@ -78,20 +78,12 @@ static unsigned available_controllers(const char *path, struct error *why)
            CONTROLLER_BIT(CONTROLLER_CPUACCT);
 }
 
-static bool go_up(struct cgroup_location *location)
-{
-    if (strlen(location->path) <= location->mount_length)
-        return false;
-    *strrchr(location->path, '/') = '\0';
-    return true;
-}
-
 static unsigned choose_parent(const struct cgroup_location *own, unsigned wanted,
                               struct cgroup_location *parent, struct error *why)
 {
     *parent = *own;
     unsigned best = available_controllers(own->path, why) & wanted;
-    for (struct cgroup_location above = *own; best != wanted && go_up(&above);) {
+    for (struct cgroup_location above = *own; best != wanted && cgroup_location_go_up(&above);) {
         struct error ignored;
         unsigned available = available_controllers(above.path, &ignored) & wanted;
         if (__builtin_popcount(available) > __builtin_popcount(best)) {
@@ -115,7 +107,8 @@ static int inherit_limits(const struct cgroup_location *own, const struct worker
 {
     static const char *const files[] = {"memory.max", "memory.high", "pids.max", "cpu.max"};
     AUTO_BUFFER struct buffer theirs = {0}, ours = {0};
-    for (struct cgroup_location passed = *own; strcmp(passed.path, group->parent_path) != 0; go_up(&passed)) {
+    for (struct cgroup_location passed = *own; strcmp(passed.path, group->parent_path) != 0;
+         cgroup_location_go_up(&passed)) {
         AUTO_CLOSE int folder = open(passed.path, O_PATH | O_DIRECTORY | O_CLOEXEC);
         for (size_t i = 0; i < LENGTH_OF(files); i++) {
             struct error absent;
@@ -129,6 +122,22 @@ static int inherit_limits(const struct cgroup_location *own, const struct worker
     return 0;
 }
 
+static int make_parent(const struct worker_cgroup *group, const char *path, struct error *error)
+{
+    if (mkdirat(group->fd, path, 0755) < 0 && errno != EEXIST)
+        return error_errno(error, "cannot make a cgroup in %s", group->parent_path);
+    if (!group->unified)
+        return 0;
+    AUTO_CLOSE int folder = openat(group->fd, path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return switch_controllers(folder, '+', group->controllers, error);
+}
+
+int cgroup_tree_make_parent(const struct worker_cgroup *group, const char *name, struct error *error)
+{
+    char path[CGROUP_PATH_SIZE];
+    return make_parent(group, worker_cgroup_path(group, name, path), error);
+}
+
 static int set_up_unified(const struct cgroup_location *own, struct worker_cgroup *group, struct error *error)
 {
     if (mkdirat(group->fd, CGROUP_AGENTS, 0755) < 0)
@@ -140,7 +149,8 @@ static int set_up_unified(const struct cgroup_location *own, struct worker_cgrou
     }
     unsigned missing = group->controllers & ~read_controllers(group->parent_fd, "cgroup.subtree_control");
     if (switch_controllers(group->parent_fd, '+', missing, error) < 0 ||
-        switch_controllers(group->fd, '+', group->controllers, error) < 0)
+        switch_controllers(group->fd, '+', group->controllers, error) < 0 ||
+        make_parent(group, CGROUP_SANDBOXES, error) < 0)
         return -error->number;
     return inherit_limits(own, group, error);
 }

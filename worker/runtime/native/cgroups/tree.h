@@ -18,6 +18,10 @@ void cgroup_tree_remove(const struct cgroup_tree *tree);
 
 void cgroup_tree_release(struct cgroup_tree *tree);
 
+/* Makes a cgroup whose children have all the controllers of `group`. `name` is as for worker_cgroup_path().
+ */
+int cgroup_tree_make_parent(const struct worker_cgroup *group, const char *name, struct error *error);
+
 /* The worker cgroup that has `controller`, or NULL. */
 const struct worker_cgroup *cgroup_tree_find(const struct cgroup_tree *tree, enum controller controller);
 

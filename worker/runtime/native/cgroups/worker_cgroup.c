@@ -49,10 +49,12 @@ static void kill_processes(int folder, const char *name)
     }
 }
 
-static void remove_sandbox(int group, const char *name)
+static void remove_subtree(int group, const char *name)
 {
-    if (strcmp(name, CGROUP_AGENTS) == 0)
+    AUTO_CLOSE int folder = strcmp(name, CGROUP_AGENTS) == 0 ? -1 : open_folder(group, name);
+    if (folder < 0)
         return;
+    each_child(folder, remove_subtree);
     for (int i = 0; i < REMOVE_ATTEMPTS && unlinkat(group, name, AT_REMOVEDIR) < 0 && errno == EBUSY; i++) {
         kill_processes(group, name);
         usleep(REMOVE_PAUSE_US);
@@ -62,7 +64,7 @@ static void remove_sandbox(int group, const char *name)
 /* Agents need no killing: they exit once their channels have closed. */
 static void remove_group(int parent, const char *name, int fd)
 {
-    each_child(fd, remove_sandbox);
+    each_child(fd, remove_subtree);
     for (int i = 0; i < REMOVE_ATTEMPTS && unlinkat(fd, CGROUP_AGENTS, AT_REMOVEDIR) < 0 && errno == EBUSY;
          i++)
         usleep(REMOVE_PAUSE_US);
@@ -120,6 +122,26 @@ int worker_cgroup_make(const char *parent_path, struct worker_cgroup *group, str
     return 0;
 }
 
+const char *worker_cgroup_path(const struct worker_cgroup *group, const char *name,
+                               char path[CGROUP_PATH_SIZE])
+{
+    snprintf(path, CGROUP_PATH_SIZE, "%s%s", group->unified ? CGROUP_SANDBOXES "/" : "", name);
+    return path;
+}
+
+int worker_cgroup_open(const struct worker_cgroup *group, const char *name, struct error *error)
+{
+    char path[CGROUP_PATH_SIZE];
+    int folder = openat(group->fd, worker_cgroup_path(group, name, path), O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return folder < 0 ? error_errno(error, "cannot open the cgroup %s", name) : folder;
+}
+
+const char *cgroup_file_read(int folder, const char *file, char text[PROC_FILE_SIZE])
+{
+    AUTO_CLOSE int fd = openat(folder, file, O_RDONLY | O_CLOEXEC);
+    return proc_file_reread(fd, text);
+}
+
 void worker_cgroup_remove(const struct worker_cgroup *group)
 {
     remove_group(group->parent_fd, group->name, group->fd);
@@ -127,7 +149,7 @@ void worker_cgroup_remove(const struct worker_cgroup *group)
 
 void worker_cgroup_empty(const struct worker_cgroup *group)
 {
-    each_child(group->fd, remove_sandbox);
+    each_child(group->fd, remove_subtree);
 }
 
 void worker_cgroup_release(struct worker_cgroup *group)

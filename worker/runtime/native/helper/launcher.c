@@ -22,8 +22,8 @@ int launcher_prepare(struct launcher *launcher, const struct cgroup_tree *cgroup
     }
 
     umask(0);
-    if (sandbox_cgroup_prepare(cgroups, error) < 0 ||
-        identity_claim(settings->first_uid, &launcher->identity, error) < 0 ||
+    if (identity_claim(settings->first_uid, &launcher->identity, error) < 0 ||
+        sandbox_cgroup_prepare(cgroups, launcher->identity.agent_uid, error) < 0 ||
         identity_take_rights(&launcher->identity, error) < 0 ||
         rootfs_planner_open(&launcher->planner, &launcher->identity, settings, error) < 0 ||
         helper_root_enter(&launcher->root, error) < 0 ||
@@ -31,8 +31,7 @@ int launcher_prepare(struct launcher *launcher, const struct cgroup_tree *cgroup
         (launcher->volume_seccomp_fd = seccomp_export_layer(SECCOMP_VOLUME_SUBPROCESS, error)) < 0 ||
         seccomp_load_allow_list(error) < 0)
         return -error->number;
-    template_supervisor_start(&launcher->supervisor, settings, &launcher->root, &launcher->identity,
-                              launcher->agents_cgroup_fd);
+    template_supervisor_start(&launcher->supervisor, settings, &launcher->root, &launcher->identity, cgroups);
     return 0;
 }
 

@@ -85,6 +85,9 @@ static bool handle_request(struct sandbox_table *table, int socket)
     case REQUEST_DESTROY:
         sandbox_table_destroy(table, request->number);
         break;
+    case REQUEST_RESTRAIN:
+        tenant_cgroups_restrain(&table->tenants, request->restraint.tenant, request->restraint.total);
+        break;
     }
     return true;
 }
@@ -136,6 +139,7 @@ int main(int argc, char **argv)
         return EXIT_FAILURE;
 
     struct sandbox_table table = {0};
+    tenant_cgroups_open(&table.tenants, &cgroups);
     struct error error;
     int children_fd = close_inherited(socket, &cgroups, &error) < 0 ? -1 : take_signals(&error);
     bool ready = children_fd >= 0 && launcher_prepare(&table.launcher, &cgroups, &settings, &error) == 0;

@@ -13,7 +13,7 @@
 #include "common/config/settings.h"
 #include "worker/guest/channel/packet.h"
 #include "worker/runtime/driver/spec.h"
-#include "worker/runtime/native/cgroups/tree.h"
+#include "worker/runtime/native/cgroups/tenant_cgroups.h"
 
 #define HELPER_NAME "sandq-helper"
 
@@ -40,6 +40,7 @@ enum helper_request_kind {
     REQUEST_CREATE, /* comes with the agent's end of the channel, where a failure is reported */
     REQUEST_UPDATE, /* gets a reply */
     REQUEST_DESTROY,
+    REQUEST_RESTRAIN, /* see tenant_cgroups_restrain() */
 };
 
 struct helper_request {
@@ -47,6 +48,10 @@ struct helper_request {
     uint64_t number;          /* of the sandbox */
     struct sandbox_spec spec; /* its strings follow in the same packet; REQUEST_UPDATE uses only its limits */
     size_t gpu_count;
+    struct {
+        char tenant[TENANT_CGROUP_NAME_SIZE];
+        int64_t total;
+    } restraint;
 };
 
 /* The request's spec points into this struct. Its `image` is a folder, or NULL for the host image. */

@@ -4,20 +4,20 @@
 #include "worker/runtime/driver/driver.h"
 #include "worker/runtime/native/cgroups/sandbox_cgroup.h"
 
-#include <inttypes.h>
 #include <signal.h>
 #include <sys/wait.h>
 
 _Static_assert(IDENTITY_BLOCK_SIZE == UINT16_MAX + 1, "slots wrap around as the block ends");
 
 enum {
-    MAX_RETIRED = 16,
+    MAX_RETIRED = 64,
 };
 
 struct native_sandbox {
     LIST_ENTRY(native_sandbox) link;
     uint64_t number;
-    char name[24];
+    struct tenant_cgroup *tenant;
+    char name[CGROUP_NAME_SIZE];
     struct limits limits;
     uint16_t slot;
     bool may_retire;
@@ -50,6 +50,7 @@ static void forget(struct sandbox_table *table, struct native_sandbox *sandbox)
 {
     table->slot_taken[sandbox->slot] = false;
     LIST_REMOVE(sandbox, link);
+    tenant_cgroups_put(&table->tenants, sandbox->tenant);
     free(sandbox);
 }
 
@@ -66,13 +67,25 @@ static void move_to_dead(struct sandbox_table *table, struct native_sandbox *ret
     move_to(&table->dead, retired);
 }
 
-static struct native_sandbox *find_retired(const struct sandbox_table *table, const struct limits *limits)
+/* The kernel renames a cgroup only within its parent, so it has to be the same tenant's. */
+static struct native_sandbox *find_retired(const struct sandbox_table *table,
+                                           const struct native_sandbox *like)
 {
     struct native_sandbox *sandbox;
     LIST_FOREACH (sandbox, &table->retired, link)
-        if (sandbox->limits.of[LIMIT_CPUS] == limits->of[LIMIT_CPUS])
+        if (sandbox->tenant == like->tenant && sandbox->limits.of[LIMIT_CPUS] == like->limits.of[LIMIT_CPUS])
             break;
     return sandbox;
+}
+
+/* The cgroups of tenants that have gone would otherwise fill the list of a worker that is never idle. */
+static void drop_oldest_retired(struct sandbox_table *table)
+{
+    struct native_sandbox *oldest = LIST_FIRST(&table->retired);
+    while (LIST_NEXT(oldest, link))
+        oldest = LIST_NEXT(oldest, link);
+    table->retired_count--;
+    move_to_dead(table, oldest);
 }
 
 static int add_sandbox(struct sandbox_table *table, uint64_t number, const struct sandbox_spec *spec,
@@ -82,10 +95,19 @@ static int add_sandbox(struct sandbox_table *table, uint64_t number, const struc
     if (slot == 0)
         return error_set(error, EUSERS, "every user id of this worker is taken");
 
+    struct tenant_cgroup *tenant = tenant_cgroups_get(&table->tenants, spec->tenant, error);
+    if (!tenant) {
+        table->slot_taken[slot] = false;
+        return -error->number;
+    }
+
     struct native_sandbox *sandbox = NEW(struct native_sandbox);
-    *sandbox = (struct native_sandbox){.number = number, .limits = spec->limits, .slot = slot};
-    snprintf(sandbox->name, sizeof sandbox->name, "%" PRIu64, number);
-    struct native_sandbox *retired = find_retired(table, &spec->limits);
+    *sandbox =
+        (struct native_sandbox){.number = number, .tenant = tenant, .limits = spec->limits, .slot = slot};
+    sandbox_cgroup_name(spec->tenant, number, sandbox->name);
+    struct native_sandbox *retired = find_retired(table, sandbox);
+    if (!retired && spec->is_stateless && table->retired_count == MAX_RETIRED)
+        drop_oldest_retired(table);
     const struct sandbox_launch launch = {sandbox->name, retired ? retired->name : NULL, spec,
                                           table->launcher.identity.agent_uid + slot, channel_fd};
     int result = launcher_start(&table->launcher, &launch, &sandbox->pid, refusal, error);

@@ -1,6 +1,7 @@
 /* The sandboxes that the helper has started. Each is cleaned up once its agent has died, for any reason. */
 #pragma once
 
+#include "worker/runtime/native/cgroups/tenant_cgroups.h"
 #include "worker/runtime/native/helper/launcher.h"
 
 #include <sys/queue.h>
@@ -9,6 +10,7 @@ LIST_HEAD(sandbox_list, native_sandbox);
 
 struct sandbox_table {
     struct launcher launcher;
+    struct tenant_cgroups tenants;
     struct sandbox_list running, dead;
     struct sandbox_list retired; /* dead, with cgroups that a new sandbox can reuse */
     size_t retired_count;

@@ -1,5 +1,6 @@
 #include "worker/runtime/native/warm/supervisor.h"
 
+#include "common/linux/kernel_file.h"
 #include "common/log/log.h"
 #include "worker/guest/channel/template_socket.h"
 #include "worker/guest/confine/confine.h"
@@ -10,6 +11,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 enum {
@@ -75,8 +77,30 @@ static int take_socket(struct template_supervisor *supervisor, const char *tenan
     return fd;
 }
 
+static int make_cgroup(const struct worker_cgroup *group)
+{
+    char path[CGROUP_PATH_SIZE];
+    mkdirat(group->fd, worker_cgroup_path(group, CGROUP_TEMPLATES, path), 0755);
+    return worker_cgroup_open(group, CGROUP_TEMPLATES, &(struct error){0});
+}
+
+/* As fork(). The child is in the templates' cgroup, so that their memory counts toward the worker's bound. */
+static pid_t fork_among_sandboxes(const struct cgroup_tree *cgroups)
+{
+    const struct worker_cgroup *unified = cgroup_tree_unified(cgroups);
+    const struct worker_cgroup *memory = cgroup_tree_find(cgroups, CONTROLLER_MEMORY);
+    AUTO_CLOSE int v2_folder = unified ? make_cgroup(unified) : -1;
+    AUTO_CLOSE int v1_folder = memory && !memory->unified ? make_cgroup(memory) : -1;
+    const pid_t pid = confine_fork_into(v2_folder);
+    struct error error;
+    if (pid == 0 && v1_folder >= 0 && kernel_file_write(v1_folder, "tasks", &error, "0") < 0)
+        log_warning("the memory of Python's templates will not be counted: %s", error.message);
+    return pid;
+}
+
 void template_supervisor_start(struct template_supervisor *supervisor, const struct settings *settings,
-                               const struct helper_root *root, const struct identity *identity, int cgroup_fd)
+                               const struct helper_root *root, const struct identity *identity,
+                               const struct cgroup_tree *cgroups)
 {
     *supervisor = (struct template_supervisor){.helper_socket = -1};
     int ends[2] = {-1, -1};
@@ -84,7 +108,7 @@ void template_supervisor_start(struct template_supervisor *supervisor, const str
         return;
     const pid_t helper = getpid();
     pid_t pid =
-        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : confine_fork_into(cgroup_fd);
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : fork_among_sandboxes(cgroups);
     if (pid == 0) {
         if (setpgid(0, 0) == 0 && keep_only_socket(ends[0]) == 0)
             supervise(settings, root, identity, helper);

@@ -7,6 +7,7 @@
 
 #include "common/base/digest.h"
 #include "common/config/settings.h"
+#include "worker/runtime/native/cgroups/tree.h"
 #include "worker/runtime/native/rootfs/identity.h"
 #include "worker/runtime/native/rootfs/plan.h"
 
@@ -27,13 +28,11 @@ struct template_supervisor {
     size_t socket_count;
 };
 
-/*
- * The helper must have entered `root`, and have the modules to preload as one item. `cgroup_fd` is the
- * agents' cgroup on v2, else -1. A failure is only logged.
+/* The helper must have entered `root`, and have the modules to preload as one item. A failure is only logged.
  */
 void template_supervisor_start(struct template_supervisor *supervisor, const struct settings *settings,
                                const struct helper_root *root, const struct identity *identity,
-                               int cgroup_fd);
+                               const struct cgroup_tree *cgroups);
 
 /* The sandbox's AGENT_FD_WARM: its tenant's template socket if it has the host's Python, else -1. */
 int template_supervisor_socket_for(struct template_supervisor *supervisor, const struct rootfs_plan *plan);

@@ -113,7 +113,9 @@ static void read_status(struct template_pool *pool, struct template_slot *slot)
     stop_template(pool, slot);
     if (!has_room(pool, 1)) {
         struct error failure;
-        error_set(&failure, ENOMEM, "a template takes %" PRId64 " MiB, which is more than --warm-mib",
+        error_set(&failure, ENOMEM,
+                  "a template takes %" PRId64
+                  " MiB, which is more than --warm-mib or a quarter of --memory-mib",
                   howmany(pool->template_bytes, 1 << 20));
         pause_after_failure(pool, failure.message);
     }

@@ -1,0 +1,197 @@
+"""All of a worker's sandboxes share one bound on memory, and the tenant that uses the most pays for it."""
+
+from pathlib import Path
+
+import pytest
+
+from harness import MIB, wait_until
+from harness.daemons.metrics import Metrics
+from harness.jobs.confinement import assert_confined
+from harness.jobs.tenants import (
+    assert_hog_pays_for_full_memory,
+    hold_memory,
+    is_holding,
+    lacked_memory,
+    shell,
+    start_holding,
+    worker_status,
+    write_file,
+)
+from harness.system.cgroup import BOUNDS, IS_V2
+
+LIMIT_FILE = "memory.max" if IS_V2 else "memory.limit_in_bytes"
+
+
+def memory_cgroup(account):
+    (folder,) = [folder for folder in account.cgroup.folders if (folder / LIMIT_FILE).exists()]
+    return folder
+
+
+def sandboxes_cgroup(worker):
+    (folder,) = memory_cgroup(worker.account).glob("sandq-*/sandboxes" if IS_V2 else "sandq-*")
+    return folder
+
+
+def fill_nearly(service):
+    """For a worker with 128 MiB, which is then short of memory but need not end anything."""
+    worker_status(service)  # A local worker now probes its languages, in sandboxes that take memory too.
+    assert service.run(shell("hog", "full", write_file(113)))["status"] == "ok"
+
+
+@pytest.mark.parametrize("rootless", [False, True], ids=["root", "rootless"])
+def test_a_worker_that_is_filled_with_sessions_survives_and_so_does_a_small_tenant(local, rootless):
+    worker = local(rootless=rootless, memory_mib=256, slots=8)
+    assert_confined(worker)
+    assert (sandboxes_cgroup(worker) / LIMIT_FILE).read_text() == f"{256 * MIB}\n"
+    assert_hog_pays_for_full_memory(worker)
+
+
+def test_without_cgroups_the_agents_reports_bound_the_memory(local):
+    assert_hog_pays_for_full_memory(
+        local(rootless=True, cgroups=False, allow_unenforced=True, memory_mib=256, slots=8)
+    )
+
+
+def test_a_burst_that_the_worker_does_not_see_stops_at_the_bound_and_kills_nothing(local):
+    worker = local(memory_mib=256)
+    start_holding(worker, "small", "notes", 64)
+    burst = f"mkfifo go; read _ <go; for n in 1 2 3 4 5 6 7 8; do ({hold_memory(40)}) & done; wait"
+    source = worker.submit(shell("hog", "burst", f"{write_file(100)}; {burst}"))
+
+    def fifo():
+        paths = (Path(f"/proc/{pid}/cwd/go") for pid in worker.pids_named("sh"))
+        return next((path for path in paths if path.exists()), None)
+
+    go = wait_until(fifo, "the job to be ready")
+    group = sandboxes_cgroup(worker)
+    events, word = ("memory.events", "high 0\n") if IS_V2 else ("memory.oom_control", "under_oom 0\n")
+    worker.worker.freeze()
+    try:
+        go.write_text("\n")
+        usage = group / ("memory.current" if IS_V2 else "memory.usage_in_bytes")
+        wait_until(lambda: word not in (group / events).read_text() or int(usage.read_text()) > 250 * MIB)
+        assert int(usage.read_text()) <= 256 * MIB
+    finally:
+        worker.worker.resume()
+    result = worker.result(source).value
+    assert lacked_memory(result, "session_lost") and result["error"]["details"]["may_have_run"], result
+    assert is_holding(worker, "small", "notes")
+
+
+def test_a_small_tenant_that_grows_ends_the_idle_session_of_the_large_one(local):
+    worker = local(memory_mib=256)
+    for session, mib in (("less", 60), ("more", 140)):
+        assert worker.run(shell("hog", session, write_file(mib)))["status"] == "ok"
+    slowly = "for n in $(seq 60); do head -c 1M /dev/zero >>file || exit; done"
+    assert worker.run(shell("small", None, slowly))["status"] == "ok"
+    assert lacked_memory(worker.run(shell("hog", "more", "true")), "session_lost")
+    assert worker.run(shell("hog", "less", "test -s file"))["status"] == "ok"
+
+
+def test_a_stateless_job_within_its_own_limit_is_not_out_of_memory(local):
+    worker = local(memory_mib=128)
+    grow = "kept = [b'x' * (1 << 20) for _ in range(300)]; import time; time.sleep(200)"
+    result = worker.run({"code": grow, "limits": {"timeout_ms": 250_000}})
+    assert lacked_memory(result, "no_capacity") and result["error"]["retryable"], result
+    assert (
+        worker.run({"code": grow, "limits": {"memory_mib": 32, "timeout_ms": 250_000}})["status"]
+        == "out_of_memory"
+    )
+
+
+def test_near_the_bound_new_work_waits_and_a_sessions_own_jobs_run(local):
+    worker = local(memory_mib=128, slots=1)
+    fill_nearly(worker)
+    wait_until(lambda: worker_status(worker)["short_of_memory"], "the shortage")
+    memory = worker_status(worker)["memory_mib"]
+    assert memory["limit"] == 128 and 113 <= memory["used"] < 120
+
+    waiting = worker.submit_all([shell("small", None, "true"), shell("small", "new", "true")])
+    assert worker.run(shell("hog", "full", "test -s file"))["status"] == "ok"
+    assert not any(map(worker.results_so_far, waiting))
+    assert worker.run(shell("hog", "full", "rm file"))["status"] == "ok"
+    assert [result["status"] for result in worker.values(waiting)] == ["ok", "ok"]
+
+
+def test_a_local_job_does_not_wait_for_idle_sessions_for_ever(local):
+    worker = local(memory_mib=128, placement_wait_ms=200)
+    fill_nearly(worker)
+    wait_until(lambda: worker_status(worker)["short_of_memory"], "the shortage")
+    assert lacked_memory(worker.run(shell("small", None, "true")), "no_capacity")
+
+
+def test_page_cache_does_not_count(local, tmp_path):
+    tmp_path.chmod(0o777)
+    worker = local(memory_mib=64, volume=f"data={tmp_path}")
+    volumes = [{"name": "data", "path": "/data", "read_only": False}]
+    job = shell("a", "s", "truncate -s 200M /data/sparse && cat /data/sparse >/dev/null")
+    assert worker.run({**job, "sandbox": {"volumes": volumes}})["status"] == "ok"
+    assert worker_status(worker)["memory_mib"]["used"] < 32
+    assert worker.run(shell("b", None, "true"))["status"] == "ok"
+
+
+def test_the_default_bound_is_below_the_limit_of_the_workers_cgroup(local):
+    worker = local()
+    limit = int((memory_cgroup(worker.account) / LIMIT_FILE).read_text())
+    assert limit / 8 < worker_status(worker)["memory_mib"]["limit"] * MIB <= limit * 4 / 5
+
+
+def test_a_cgroup_that_fills_up_around_the_worker_ends_the_largest_sandbox_too(local, monkeypatch):
+    """The worker's own bound is never reached here, as when other workers have taken the host's memory."""
+    monkeypatch.setitem(BOUNDS, LIMIT_FILE, 768 * MIB)
+    worker = local(memory_mib=4096)
+    assert_confined(worker)
+    start_holding(worker, "small", "notes", 32)
+    slowly = "while head -c 2M /dev/zero >>file; do :; done"
+    assert lacked_memory(worker.run(shell("hog", "s", slowly, disk_mib=1024)), "session_lost")
+    assert is_holding(worker, "small", "notes")
+
+
+def test_in_a_cluster_new_work_goes_to_the_worker_that_has_memory(make_cluster, make_cli):
+    cluster = make_cluster(workers=1, memory_mib=128)
+    (full,) = cluster.workers
+    fill_nearly(cluster)
+    wait_until(lambda: worker_status(cluster)["short_of_memory"], "the shortage")
+    metrics = Metrics([full])
+    assert (metrics.total("short_of_memory"), metrics.total("memory_limit_bytes")) == (1, 128 * MIB)
+    assert 113 * MIB < metrics.total("memory_used_bytes") < 120 * MIB
+    assert "/128 (short)" in make_cli(cluster)("status").stdout
+
+    waiting = cluster.submit_all([shell("small", None, "true"), shell("small", "new", "true")])
+    cluster.catch_up()
+    assert cluster.run(shell("hog", "full", "test -s file"))["status"] == "ok"
+    assert not any(map(cluster.results_so_far, waiting))
+    other = cluster.add_worker()
+    assert [result["worker"] for result in cluster.values(waiting)] == [other.name] * 2
+
+
+def test_in_a_cluster_an_ended_session_says_why_and_a_stateless_job_is_tried_again(make_cluster):
+    cluster = make_cluster(workers=1, memory_mib=128)
+    assert cluster.run(shell("hog", "idle", write_file(100)))["status"] == "ok"
+    slowly = "for n in $(seq 40); do head -c 1M /dev/zero >>file || exit; done"
+    assert cluster.run(shell("small", None, slowly))["status"] == "ok"
+    cluster.wait_event(type="session.lost", session="idle")
+    assert lacked_memory(cluster.run(shell("hog", "idle", "true")), "session_lost")
+
+    result = cluster.run({**shell("hog", None, f"{write_file(200)}; sleep 200"), "max_attempts": 2})
+    assert lacked_memory(result, "no_capacity") and result["attempt"] == 2, result
+    assert Metrics(cluster.workers).total("evictions_total") == 3
+
+
+def test_sessions_that_were_placed_before_the_shortage_wait_without_a_slot(make_cluster):
+    cluster = make_cluster(workers=1, memory_mib=128, slots=1, partitions=1)
+    gate = cluster.submit({**shell("hog", None, "echo up; sleep 200"), "id": "gate", "live_output": True})
+    cluster.wait_output(b"up", id="gate")
+    filling = cluster.submit({**shell("hog", "full", f"{write_file(113)}; sleep 200"), "id": "filling"})
+    waiting = cluster.submit_all(shell("hog", f"new-{index}", "true") for index in range(4))
+    cluster.catch_up()
+    cluster.send({"op": "cancel", "tenant": "hog", "target": "gate"}, "control")
+    cluster.result(gate)
+    wait_until(lambda: worker_status(cluster)["short_of_memory"], "the shortage")
+    cluster.send({"op": "cancel", "tenant": "hog", "target": "filling"}, "control")
+    cluster.result(filling)
+
+    assert cluster.run(shell("hog", "full", "test -s file"))["status"] == "ok"
+    assert not any(map(cluster.results_so_far, waiting))
+    assert cluster.run({"op": "session.destroy", "tenant": "hog", "session": "full"})["status"] == "ok"
+    assert [result["status"] for result in cluster.values(waiting)] == ["ok"] * 4
