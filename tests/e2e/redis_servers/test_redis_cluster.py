@@ -49,8 +49,9 @@ def test_every_key_is_in_one_slot_whatever_a_job_names(cleanup, servers, cluster
 
 def test_a_half_moved_slot_is_neither_read_nor_written(servers, cluster_on):
     cluster = cluster_on(servers.address, slots=3, lease_ms=2000)
-    work = WorkUnderWay(cluster)
-    move = servers.begin_move(servers.slot_of(cluster.namespace))
+    work, slot = WorkUnderWay(cluster), servers.slot_of(cluster.namespace)
+    servers.owner_of(slot).ask("CONFIG", "RESETSTAT")
+    move = servers.begin_move(slot)
     # The keys of the fence stay, so that nothing else keeps a script from running.
     moved = [key for key in move.keys_on(move.source) if b":meta" not in key and b":member" not in key]
     move.move(moved)
@@ -65,6 +66,9 @@ def test_a_half_moved_slot_is_neither_read_nor_written(servers, cluster_on):
         daemon.wait_unready(f"has keys on {move.target.endpoint}", "--cluster fix")
     assert move.source.info("persistence")["rdb_changes_since_last_save"] == changes
     assert move.keys_on(move.target) == moved
+    # A script that had been let in would have failed at its first missing key, perhaps after some writes.
+    calls = move.source.info("commandstats")["cmdstat_evalsha"]
+    assert calls["rejected_calls"] > 0 and calls["failed_calls"] == 0
 
     move.begin()
     move.finish()
