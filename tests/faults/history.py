@@ -16,6 +16,7 @@ class JobRecord:
     timestamp: int  # milliseconds
     value: str | None  # Latin-1, which keeps every byte
     deleted: bool = False  # with its topic
+    names_inbox: bool = False
 
     @property
     def sent_at(self) -> float:
@@ -51,6 +52,7 @@ class History:
     quotas: dict[str, int] = field(default_factory=dict)  # the most jobs that each of these tenants may run
     jobs: list[JobRecord] = field(default_factory=list)
     results: list[ResultRecord] = field(default_factory=list)
+    copies: list[str] = field(default_factory=list)  # the results in the one inbox that records name
     effects: list[str] = field(default_factory=list)  # the lines that program.sh wrote, in their order
     faults: list[Fault] = field(default_factory=list)
     mishaps: list[str] = field(default_factory=list)  # a daemon crashed, or the cluster did not come to rest

@@ -111,6 +111,7 @@ class Testbed:
             "redis": redis_url,
             "namespace": self.cluster.namespace,
             "partitions": PARTITIONS,
+            "inbox_partitions": PARTITIONS,
             "lease_ms": round(1000 * self.history.lease),
         }
         self.daemons[name] = Daemon(program, name, {**flags, **own}, launcher)

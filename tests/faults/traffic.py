@@ -17,6 +17,7 @@ from .workload import Draft, Workload
 TRICKLE_SECONDS = 0.1
 # The sender pauses at this many unanswered jobs, so that a slow machine is not taken for a stall.
 LONGEST_BACKLOG = 150
+INBOX = 1  # Every second record names it.
 
 
 def _config(cluster: Cluster) -> dict[str, Any]:
@@ -36,10 +37,22 @@ def _reader(cluster: Cluster, topic: str, **config: Any) -> tuple[Any, int]:
 def _record_of(message: Any) -> JobRecord:
     place = message.topic(), message.partition(), message.offset(), message.timestamp()[1]
     value = message.value()
-    return JobRecord(*place, None if value is None else value.decode("latin-1"))
+    text = None if value is None else value.decode("latin-1")
+    return JobRecord(*place, text, names_inbox=bool(message.headers()))
 
 
 def read_jobs(cluster: Cluster, topic: str) -> list[JobRecord]:
+    return list(map(_record_of, _read_all(cluster, topic)))
+
+
+def read_copies(cluster: Cluster) -> list[str]:
+    messages = _read_all(cluster, "results-inboxes")
+    return [
+        each.value().decode("latin-1") for each in messages if each.partition() == INBOX and each.headers()
+    ]
+
+
+def _read_all(cluster: Cluster, topic: str) -> list[Any]:
     """Every record that the topic has now."""
     consumer, count = _reader(cluster, topic, **{"enable.partition.eof": True, "fetch.wait.max.ms": 20})
     records, ended = [], set()
@@ -47,7 +60,7 @@ def read_jobs(cluster: Cluster, topic: str) -> list[JobRecord]:
     def at_end() -> bool:
         while (message := consumer.poll(0)) is not None:
             if not message.error():
-                records.append(_record_of(message))
+                records.append(message)
             elif message.error().code() == KafkaError._PARTITION_EOF:
                 ended.add(message.partition())
         return len(ended) == count
@@ -119,7 +132,10 @@ class Sender:
     def _send(self, drafts: Iterable[Draft], on_delivery: Callable[[Any, Any], None] | None = None) -> None:
         for draft in drafts:
             topic = self._cluster.topic(draft.topic)
-            self._producer.produce(topic, draft.value, partition=draft.partition, on_delivery=on_delivery)
+            headers = {"sandq-correlation": f"inbox={INBOX};{self.sent}"} if self.sent % 2 else {}
+            self._producer.produce(
+                topic, draft.value, partition=draft.partition, on_delivery=on_delivery, headers=headers
+            )
             self.sent += 1
         self._producer.poll(0)
 

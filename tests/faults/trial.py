@@ -16,7 +16,7 @@ from .history import Fault, History
 from .plan import KINDS, Episode, PlannedFault, make_plan
 from .scenario import Scenario
 from .testbed import JOB_TOPICS, Brokers, Testbed
-from .traffic import read_jobs
+from .traffic import read_copies, read_jobs
 from .workload import MARK
 
 
@@ -96,6 +96,7 @@ def _run(testbed: Testbed, settings: RunSettings) -> None:
     for daemon in testbed.cluster.daemons:
         assert daemon.stop() == 0, f"{daemon.name} did not stop cleanly"
     testbed.listener.catch_up()
+    history.copies = read_copies(testbed.cluster)
 
 
 def _keep_evidence(testbed: Testbed, folder: Path) -> None:

@@ -136,6 +136,27 @@ def test_a_result_may_repeat_but_not_differ_by_a_byte(story):
     assert story.broken() == {(2, "two outcomes")}
 
 
+@pytest.mark.parametrize("names_inbox", [False, True])
+@pytest.mark.parametrize("copy", [None, "the same", "different"])
+def test_the_inbox_has_exact_copies_for_the_records_that_name_it(story, names_inbox, copy):
+    story.history.jobs[0].names_inbox = names_inbox
+    result = story.history.results[0].value
+    story.history.copies = {None: [], "the same": [result] * 2, "different": [result + " "]}[copy]
+    is_right = copy == ("the same" if names_inbox else None)
+    assert story.broken() == (set() if is_right else {(2, "wrong copy")})
+
+
+def test_after_a_loss_of_data_the_inbox_has_at_least_one_of_the_results(story):
+    job = story.history.jobs[0]
+    job.names_inbox = True
+    story.flush()
+    story.run(job)
+    assert story.broken() == {(2, "wrong copy")}
+
+    story.history.copies = [story.history.results[-1].value]
+    assert story.broken() == set()
+
+
 def test_a_loss_of_data_allows_one_more_result(story):
     job = story.history.jobs[0]
     story.flush()

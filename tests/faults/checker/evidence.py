@@ -56,6 +56,7 @@ class Job:
     fields: dict[str, Any]  # empty for a record that is no job
     results: list[Result] = field(default_factory=list)  # the distinct ones, as they came
     deliveries: int = 0
+    copies: set[str] = field(default_factory=set)  # its results in the inbox
     runs: list[Run] = field(default_factory=list)
     cancels: list["Job"] = field(default_factory=list)  # those that name its batch, and were sent after it
 
@@ -85,6 +86,10 @@ def _parse_job(value: str | None) -> dict[str, Any]:
     return {}
 
 
+def _parse_result(value: str) -> Any:
+    return json.loads(value.encode("latin-1").decode())
+
+
 class Evidence:
     def __init__(self, history: History) -> None:
         self.history = history
@@ -101,6 +106,9 @@ class Evidence:
                 self._add_cancel(job)
         for record in history.results:
             self._add_result(record)
+        for copy in history.copies:
+            if answered := self._job_answered_by(copy):
+                answered.copies.add(copy)
         for number, line in enumerate(history.effects):
             self._add_effect(number, line)
 
@@ -111,17 +119,22 @@ class Evidence:
             if is_earlier and (job.fields.get("tenant"), job.fields.get("batch")) == target:
                 job.cancels.append(cancel)
 
-    def _add_result(self, record: ResultRecord) -> None:
+    def _job_answered_by(self, result: str) -> Job | None:
         try:
-            fields = json.loads(record.value.encode("latin-1").decode())
-            source = fields["source"]
-            job = self._by_source[source["topic"], source["partition"], source["offset"], source["timestamp"]]
+            source = _parse_result(result)["source"]
+            return self._by_source[
+                source["topic"], source["partition"], source["offset"], source["timestamp"]
+            ]
         except (ValueError, LookupError):
-            self.strays.append(Violation(1, "stray result", f"no record has {record.value:.300}"))
+            self.strays.append(Violation(1, "stray result", f"no record has {result:.300}"))
+            return None
+
+    def _add_result(self, record: ResultRecord) -> None:
+        if not (job := self._job_answered_by(record.value)):
             return
         job.deliveries += 1
         if all(result.raw != record.value for result in job.results):
-            job.results.append(Result(record.value, fields, record.read_at))
+            job.results.append(Result(record.value, _parse_result(record.value), record.read_at))
 
     def _add_effect(self, number: int, line: str) -> None:
         event, job_id, token, sandbox, count, worker, init, uptime = line.split()

@@ -1,5 +1,6 @@
 """What holds for every record: guarantees 1, 2, 6 and 7."""
 
+import math
 from collections.abc import Iterator
 
 from .evidence import Evidence, Job, Result, Violation
@@ -27,6 +28,17 @@ def _has_one_outcome(evidence: Evidence, job: Job) -> Iterator[Violation]:
         yield Violation(2, "two outcomes", f"{job} has {outcomes}, and Redis lost it {len(losses)} times")
     elif "session" in job.fields and len(job.firm_results) > 1:
         yield Violation(6, "two outcomes", f"{job} has {outcomes}, where only may_have_run can follow a loss")
+
+
+def _is_copied(evidence: Evidence, job: Job) -> Iterator[Violation]:
+    """A loss of data can come between a result and its copy, and the job's next result is then copied."""
+    expected = {result.raw for result in job.results if job.record.names_inbox}
+    if job.record.names_inbox and evidence.timeline.losses_of(job.record, math.inf):
+        is_right = bool(job.copies & expected) or job.record.deleted
+    else:
+        is_right = job.copies == expected
+    if not is_right:
+        yield Violation(2, "wrong copy", f"{job} has {len(job.copies)} copies, which differ from its results")
 
 
 def _allowed_outcomes(job: Job) -> set[str]:
@@ -64,5 +76,7 @@ def check(evidence: Evidence) -> Iterator[Violation]:
         yield from _is_answered(evidence, job)
         yield from _has_one_outcome(evidence, job)
         yield from _was_confined(job)
+        if not evidence.history.mishaps:  # A run that was broken off has not read the inbox.
+            yield from _is_copied(evidence, job)
         for result in job.results:
             yield from _tells_the_truth(job, result)
