@@ -265,12 +265,6 @@ static int read_token(const struct settings *settings, struct buffer *token, str
     return error_wrap(error, "cannot log in to Kafka at %s", settings->kafka);
 }
 
-int kafka_token_file_check(const struct settings *settings, struct error *error)
-{
-    AUTO_BUFFER struct buffer token = {0};
-    return settings->kafka_token_file ? read_token(settings, &token, error) : 0;
-}
-
 /* A broker's own reason is often just "invalid_token". */
 static int describe_token_refusal(const struct settings *settings, struct slice reason, struct error *error)
 {
@@ -326,5 +320,6 @@ int kafka_security_check(const struct settings *settings, int timeout_ms, struct
         return kafka_describe_refusal(settings, rd_kafka_event_error(event),
                                       rd_kafka_event_error_string(event), error);
     /* A handle without a token does not connect, and so has no error. */
-    return kafka_token_file_check(settings, error);
+    AUTO_BUFFER struct buffer token = {0};
+    return settings->kafka_token_file ? read_token(settings, &token, error) : 0;
 }

@@ -48,9 +48,6 @@ int kafka_describe_refusal(const struct settings *settings, rd_kafka_resp_err_t 
 /* Describes a request that got no answer, and returns -EHOSTUNREACH. */
 int kafka_unreachable(const struct settings *settings, rd_kafka_resp_err_t code, struct error *error);
 
-/* Fails with -EACCES if kafka-token-file is set and holds no token. It blocks. */
-int kafka_token_file_check(const struct settings *settings, struct error *error);
-
 /*
  * To a call that waits for a broker, a refused handshake looks like no connection. This tries a handshake
  * with a handle of its own, and returns -EACCES with the cause if that is refused, or else 0. It blocks.

@@ -52,15 +52,38 @@ static bool is_stopped_after_pause(struct token_refresher *refresher)
     return sem_clockwait(&refresher->stop, CLOCK_MONOTONIC, &until) == 0;
 }
 
-/* While the file has no token, the handle keeps the last one. kafka_security_check() reports the cause. */
+/*
+ * While the file has no token, this gives the last one that any handle has read from it, so that a handle
+ * which is opened meanwhile works too. It never waits for the lock, which a fork() may have left taken.
+ */
+static bool read_or_recall(const char *path, struct buffer *token)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct buffer last_path, last_token;
+
+    struct error ignored; /* kafka_security_check() reports the cause */
+    bool has_read = token_read(token, path, &ignored) == 0;
+    if (pthread_mutex_trylock(&lock) != 0)
+        return has_read;
+    if (has_read) {
+        buffer_release(&last_path);
+        buffer_release(&last_token);
+        buffer_append_text(&last_path, path);
+        buffer_append(&last_token, token->data, token->size);
+    } else if (slice_is(buffer_slice(&last_path), path)) {
+        buffer_append(token, last_token.data, last_token.size);
+    }
+    pthread_mutex_unlock(&lock);
+    return token->size > 0;
+}
+
 static void *follow_file(void *context)
 {
     struct token_refresher *refresher = context;
     AUTO_BUFFER struct buffer current = {0};
     do {
         AUTO_BUFFER struct buffer token = {0};
-        struct error ignored;
-        if (token_read(&token, refresher->path, &ignored) == 0 &&
+        if (read_or_recall(refresher->path, &token) &&
             !slice_equal(buffer_slice(&token), buffer_slice(&current)) && !set_token(refresher, &token)) {
             buffer_release(&current);
             current = buffer_take(&token);

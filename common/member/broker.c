@@ -5,6 +5,7 @@
 #include "common/base/clock.h"
 #include "common/base/map.h"
 #include "common/kafka/admin.h"
+#include "common/kafka/token.h"
 #include "common/log/log.h"
 #include "common/loop/offload.h"
 
@@ -287,8 +288,10 @@ static void probe(void *context)
     broker->probe_passed = kafka_ensure_topics(broker->handle, broker->settings, PROBE_TIMEOUT_MS,
                                                broker->probed_partition_counts, &broker->probe_error) == 0 &&
                            probe_inboxes(broker) == 0;
+    const char *token_file = broker->settings->kafka_token_file;
+    AUTO_BUFFER struct buffer token = {0};
     struct error error;
-    if (broker->probe_passed && kafka_token_file_check(broker->settings, &error) < 0)
+    if (broker->probe_passed && token_file && token_read(&token, token_file, &error) < 0)
         log_warning_throttled(&broker->next_token_warning_ms, "%s; using the last token", error.message);
 }
 

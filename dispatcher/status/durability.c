@@ -82,9 +82,8 @@ static bool check_settings(rd_kafka_t *kafka, const struct checked_topic *topic,
 
     /* The request's own timeout ends this wait. */
     CLEANUP(rd_kafka_event_destroy_at) rd_kafka_event_t *answer = rd_kafka_queue_poll(queue, -1);
-    rd_kafka_resp_err_t code = answer ? rd_kafka_event_error(answer) : RD_KAFKA_RESP_ERR__TIMED_OUT;
-    if (code) /* librdkafka's own errors lie below _END, and a broker's refusals above */
-        return code > RD_KAFKA_RESP_ERR__END || code == RD_KAFKA_RESP_ERR__UNSUPPORTED_FEATURE;
+    if (!answer || rd_kafka_event_error(answer))
+        return answer && rd_kafka_event_error(answer) == RD_KAFKA_RESP_ERR__UNSUPPORTED_FEATURE;
     size_t count;
     const rd_kafka_ConfigResource_t **described =
         rd_kafka_DescribeConfigs_result_resources(rd_kafka_event_DescribeConfigs_result(answer), &count);

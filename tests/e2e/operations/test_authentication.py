@@ -70,6 +70,10 @@ def test_the_documented_permissions_are_enough_and_a_workers_are_not_a_clients(k
     held.wait_running(other_than=first)
     held.release()
     assert secured.result(source).value["attempt"] == 2
+    weak = wait_until(
+        lambda: secured.status()["weak_topics"], "weak topics, though DescribeConfigs is refused"
+    )
+    assert {each["setting"] for each in weak} == {"replication.factor"}
     assert secured.redis.execute_command("ACL", "LOG") == []
     assert not any("uthoriz" in log for log in secured.logs().values())
 

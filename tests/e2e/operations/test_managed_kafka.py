@@ -2,8 +2,10 @@
 
 import json
 import os
+import threading
 import time
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 
 import pytest
 from confluent_kafka.admin import ConfigResource
@@ -54,31 +56,50 @@ def words(flags):
     return [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
 
 
-def test_every_program_outlives_its_first_token(kafka, empty, make_cli, cleanup, tmp_path):
-    secret = Secret(tmp_path, jwt(600))
-    flags = kafka.flags(secret.path)
-    daemons = [empty.add_dispatcher(**flags), empty.add_worker(**flags)]
-    client = cleanup.closing(sandq.Client(**flags, namespace=empty.namespace, connect_timeout_ms=60_000))
-    command = cleanup.closing(RunningCli(make_cli(empty), "submit", "--batch", "b", *words(flags), "-"))
-    command.write(TRUE)
-    command.wait_results(1)
+@contextmanager
+def renewing(secret):
+    """Keeps a short-lived token in the file, as a sidecar would."""
+    done = threading.Event()
+
+    def renew():
+        while not done.wait(LIFE_S / 10):
+            secret.write(jwt(LIFE_S))
 
     secret.write(jwt(LIFE_S))
-    lapsed_at = time.time() + LIFE_S + REAUTH_MS / 1000
-    assert client.exec("echo 1").stdout == "1\n"
-    secret.write("")
-    for daemon in daemons:
-        daemon.wait_logged(f"{secret.path} is empty")
+    with ThreadPoolExecutor() as pool:
+        renewal = pool.submit(renew)
+        try:
+            yield
+        finally:
+            done.set()
+            renewal.result()
+
+
+def test_every_program_outlives_its_first_token(kafka, empty, make_cli, cleanup, tmp_path):
+    secret = Secret(tmp_path)
+    flags = kafka.flags(secret.path)
+    with renewing(secret):
+        daemons = [empty.add_dispatcher(**flags), empty.add_worker(**flags)]
+        client = cleanup.closing(sandq.Client(**flags, namespace=empty.namespace))
+        command = cleanup.closing(RunningCli(make_cli(empty), "submit", "--batch", "b", *words(flags), "-"))
+        command.write(TRUE)
+        command.wait_results(1)
+        assert client.exec("echo 1").stdout == "1\n"
+
     secret.write("opaque")
+    lapsed_at = time.time() + LIFE_S + REAUTH_MS / 1000
     sources = []
-    while time.time() < lapsed_at:  # The SDK and the command are idle meanwhile.
+    while time.time() < lapsed_at:  # The SDK and the command are idle until every JWT has expired.
         sources.append(empty.submit(count_in("s")))
         assert empty.result(sources[-1]).value["stdout"] == f"{len(sources)}\n"
 
+    secret.write("")
     assert [result.stdout for result in client.map([{"command": "echo 2"}], batch="sdk")] == ["2\n"]
     command.write(TRUE)
     assert [result["status"] for result in command.wait_results(2)] == ["ok", "ok"]
     assert (command.finish(), command.stderr.count("Kafka")) == (0, 0)
+    for daemon in daemons:
+        daemon.wait_logged(f"{secret.path} is empty; using the last token")
 
 
 def test_daemons_wait_for_a_good_token_and_lose_nothing(kafka, make_cluster, tmp_path):
@@ -140,6 +161,7 @@ def test_a_token_may_be_saved_on_windows(kafka, empty, make_cli, tmp_path, encod
 def test_extensions_go_with_the_token(kafka, empty, make_cli, tmp_path):
     submit = ["submit", *words(kafka.flags(Secret(tmp_path, "opaque").path)), "--kafka-property"]
     cli = make_cli(empty)
+    cli.env["ASAN_OPTIONS"] = "detect_leaks=0"  # librdkafka 2.8 leaks its copy of the extensions.
     assert cli(*submit, r"sasl.oauthbearer.extensions=a=1\,pool=ours", "-").returncode == 0
     assert "no such pool" in cli(*submit, r"sasl.oauthbearer.extensions=a=1\,pool=other", "-").stderr
 
