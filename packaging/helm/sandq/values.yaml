@@ -180,7 +180,8 @@ worker:
   extraVolumeMounts: []
   initContainers: []
 
-# The workers are the greater of two figures: enough for the waiting and running jobs, and enough for the sessions.
+# The autoscaler keeps enough workers for each of three things: the waiting and running jobs, the sessions, and the
+# memory in use.
 autoscaling:
   enabled: false
   # hpa reads external metrics from an adapter, and keda asks Prometheus.
@@ -189,6 +190,8 @@ autoscaling:
   minReplicas: 1
   maxReplicas: 10
   sessionsPerWorker: 20
+  # How much of their memory the workers' sandboxes use on average. Near 87, a worker takes no new work.
+  memoryPercent: 70
   # The labels that select this release's series. By default they are `namespace` and `app_kubernetes_io_instance`.
   seriesLabels: {}
   behavior:
@@ -203,10 +206,10 @@ autoscaling:
         - {type: Percent, value: 10, periodSeconds: 120}
         - {type: Pods, value: 1, periodSeconds: 120}
   hpa:
-    # An HPA adds up the series of a metric, and every dispatcher reports the whole cluster. So the adapter must
-    # serve the greatest of the series under these names.
+    # The names that the adapter serves. An HPA adds up a metric's series, so it must not read sandq's own.
     demandMetric: sandq_demand_slots_max
     sessionsMetric: sandq_cluster_sessions_max
+    memoryMetric: sandq_memory_percent_sum
   keda:
     # Prometheus's URL.
     serverAddress: ""

@@ -166,7 +166,7 @@ def test_keda_and_the_prometheus_operator_accept_their_objects(kubernetes, insta
     install("operators", "privileged", documented("keda"), more)
 
     scaled, monitor = kubernetes.items("scaledobjects,podmonitors", "operators")
-    assert [each["metadata"]["authModes"] for each in scaled["spec"]["triggers"]] == ["bearer"] * 2
+    assert [each["metadata"]["authModes"] for each in scaled["spec"]["triggers"]] == ["bearer"] * 3
     for pod in wait_for_pods(kubernetes, "operators", 2, 1):
         assert monitor["spec"]["selector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
         assert "prometheus.io/scrape" not in pod["metadata"]["annotations"]

@@ -117,7 +117,7 @@ def test_the_daemons_accept_the_guides_values(render, settings_of):
 )
 def test_slots_and_the_autoscalers_target_follow_the_cpus(render, settings_of, worker, slots):
     release = render({"worker": worker, "autoscaling": {"enabled": True}})
-    demand, _ = release.get("HorizontalPodAutoscaler", "worker")["spec"]["metrics"]
+    demand, *_ = release.get("HorizontalPodAutoscaler", "worker")["spec"]["metrics"]
     assert settings_of(release, "worker")["slots"] == demand["external"]["target"]["averageValue"] == slots
     assert "replicas" not in release.get("Deployment", "worker")["spec"]
 
@@ -203,31 +203,42 @@ def test_wrong_values_are_refused_with_the_cause(render, message):
         render(REFUSALS[message])
 
 
+# What each pod reports at three minutes in a row.
+SERIES = {
+    "sandq_demand_slots": [0, 17, 1],
+    "sandq_cluster_sessions": [0, 45, 1],
+    "sandq_memory_used_bytes": [0, 0, 3],
+    "sandq_memory_limit_bytes": [4, 4, 4],
+}
+
+
 def queries_of_keda(render):
     release = render(documented("keda"))
     triggers = [each["metadata"] for each in release.get("ScaledObject", "worker")["spec"]["triggers"]]
     assert [(each["threshold"], each["ignoreNullValues"]) for each in triggers] == [
         ("2", "false"),
         ("20", "false"),
+        ("70", "false"),
     ]
     return [each["query"] for each in triggers]
 
 
 def queries_of_the_adapter(render):
-    """The adapter adds the HPA's namespace to the HPA's own labels."""
-    [rule] = documented("externalRules")["externalRules"]
+    served = {}
+    for rule in documented("externalRules")["externalRules"]:
+        for series in filter(partial(re.fullmatch, rule["seriesQuery"].split('"')[1]), SERIES):
+            name = re.sub(rule["name"]["matches"], rule["name"]["as"].replace("${1}", r"\1"), series)
+            served[name] = rule["metricsQuery"].replace("<<.Series>>", series)
     release = render({"autoscaling": {"enabled": True}})
     for each in release.get("HorizontalPodAutoscaler", "worker")["spec"]["metrics"]:
         metric = each["external"]["metric"]
-        series = re.fullmatch(rule["name"]["as"].replace("${1}", "(.*)"), metric["name"])[1]
-        assert re.fullmatch(rule["seriesQuery"].split('"')[1], series)
         matchers = ",".join(f'{name}="{value}"' for name, value in metric["selector"]["matchLabels"].items())
-        yield rule["metricsQuery"].replace("<<.Series>>", series).replace("<<.LabelMatchers>>", matchers)
+        yield served[metric["name"]].replace("<<.LabelMatchers>>", matchers)
 
 
 @pytest.mark.parametrize("queries_of", [queries_of_keda, queries_of_the_adapter])
 def test_the_queries_count_one_release_once(render, tmp_path, queries_of):
-    dispatchers = [
+    pods = [
         ("code", "jobs", "a", 1),
         ("code", "jobs", "b", 1),
         ("code", "other", "c", 9),
@@ -236,17 +247,23 @@ def test_the_queries_count_one_release_once(render, tmp_path, queries_of):
     labels = 'namespace="{}",app_kubernetes_io_instance="{}",pod="{}"'
     series = [
         {
-            "series": f"sandq_{name}{{{labels.format(*dispatcher)}}}",
-            "values": f"0 {peak * factor} 1",
+            "series": f"{name}{{{labels.format(*pod)}}}",
+            "values": " ".join(str(value * factor) for value in values),
         }
-        for name, peak in (("demand_slots", 17), ("cluster_sessions", 45))
-        for *dispatcher, factor in dispatchers
+        for name, values in SERIES.items()
+        for *pod, factor in pods
     ]
-    # Once no dispatcher reports, the answer must be empty and not 0.
+    # Once no dispatcher reports, the demand must be unknown and not 0.
+    expected = {"2m": [[17], [45], [150]], "10m": [[], [], [0]]}
+    queries = list(queries_of(render))
     checks = [
-        {"expr": query, "eval_time": time, "exp_samples": samples}
-        for query, peak in zip(queries_of(render), (17, 45), strict=True)
-        for time, samples in (("2m", [{"labels": "{}", "value": peak}]), ("5m", []))
+        {
+            "expr": query,
+            "eval_time": time,
+            "exp_samples": [{"labels": "{}", "value": each} for each in values],
+        }
+        for time, answers in expected.items()
+        for query, values in zip(queries, answers, strict=True)
     ]
     path = tmp_path / "queries.yml"
     path.write_text(

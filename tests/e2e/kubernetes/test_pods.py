@@ -15,6 +15,7 @@ from harness.kubernetes.chart import render
 from harness.kubernetes.pod import Pod
 from harness.network.namespace import OWN_ADDRESS
 from harness.servers.blob_stores import ACCESS_KEY, SECRET_KEY, BucketStore
+from harness.servers.managed import ManagedKafka, jwt
 from harness.servers.secured import SecuredKafka
 
 pytestmark = pytest.mark.long
@@ -106,6 +107,9 @@ def test_a_worker_pod_has_the_rights_for_every_kind_of_job(cluster, start_pod, p
 
     metrics = dispatcher.get("http", "/metrics")[1]
     assert "\nsandq_cluster_sessions 1\n" in metrics and "\nsandq_demand_slots " in metrics
+    metrics = worker.get("http", "/metrics")[1]
+    assert "\nsandq_memory_used_bytes " in metrics and "\nsandq_memory_limit_bytes " in metrics
+    assert 3 << 10 < cluster.status()["workers"][0]["memory_mib"]["limit"] < 4 << 10  # the pod has 4 GiB
 
 
 def test_an_outage_restarts_nothing_and_a_deletion_loses_nothing(cluster, start_pod):
@@ -202,3 +206,19 @@ def test_the_pods_log_in_with_files_from_a_secret(cleanup, tmp_path, make_cluste
 
     assert cluster.run({"op": "blob.put", "content_base64": "aGk="})["status"] == "ok"
     assert store.keys()
+
+
+@pytest.mark.slow
+def test_a_pod_logs_in_with_a_token_from_a_secret(cleanup, tmp_path, private_redis):
+    kafka = cleanup.closing(ManagedKafka(tmp_path))
+    flags = kafka.flags(tmp_path / "unused")
+    values, secrets = from_secret(
+        {"kafka-ca": Path(flags["kafka_ca"]).read_text(), "kafka-token-file": jwt(600)}
+    )
+    release = render(
+        tmp_path, {"settings": {"kafka": flags["kafka"], "redis": private_redis.address}}, values
+    )
+    ports = [port_of(flags["kafka"]), private_redis.port]
+    cleanup.closing(Pod(tmp_path, "dispatcher", release, "dispatcher", secrets, ports)).wait_for(
+        "readinessProbe"
+    )

@@ -5,9 +5,15 @@
 {{- $target := dict "apiVersion" "apps/v1" "kind" "Deployment" "name" (include "sandq.componentName" $daemon) }}
 {{- $labels := $scaling.seriesLabels | default (dict "namespace" .Release.Namespace "app_kubernetes_io_instance" .Release.Name) }}
 {{- $sessions := min $scaling.sessionsPerWorker (get $settings "max-sessions" | default 1000) | max 1 }}
+{{- $matchers := list }}
+{{- range $name, $value := $labels }}
+  {{- $matchers = append $matchers (printf "%s=%q" $name $value) }}
+{{- end }}
+{{- /* Every dispatcher reports the whole cluster, and each worker only its own memory. There may be no worker. */}}
 {{- $measures := list
-  (dict "name" "demand" "series" "sandq_demand_slots" "external" $scaling.hpa.demandMetric "perWorker" $settings.slots)
-  (dict "name" "sessions" "series" "sandq_cluster_sessions" "external" $scaling.hpa.sessionsMetric "perWorker" $sessions) }}
+  (dict "name" "demand" "perWorker" $settings.slots "query" "max(max_over_time(sandq_demand_slots{%s}[2m]))")
+  (dict "name" "sessions" "perWorker" $sessions "query" "max(max_over_time(sandq_cluster_sessions{%s}[2m]))")
+  (dict "name" "memory" "perWorker" (int $scaling.memoryPercent) "query" "sum(100 * sandq_memory_used_bytes{%s} / sandq_memory_limit_bytes) or vector(0)") }}
 {{- if gt (int $scaling.minReplicas) (int $scaling.maxReplicas) }}
   {{- fail "autoscaling.minReplicas is above autoscaling.maxReplicas" }}
 {{- end }}
@@ -29,7 +35,7 @@ spec:
     - type: External
       external:
         metric:
-          name: {{ quote .external }}
+          name: {{ get $scaling.hpa (printf "%sMetric" .name) | quote }}
           selector:
             matchLabels: {{- toYaml $labels | nindent 14 }}
         target: {type: AverageValue, averageValue: {{ quote .perWorker }}}
@@ -37,10 +43,6 @@ spec:
 
 {{- else }}
 {{- $server := required "autoscaling.keda.serverAddress is not set: give the URL of the Prometheus that scrapes the dispatchers" $scaling.keda.serverAddress }}
-{{- $matchers := list }}
-{{- range $name, $value := $labels }}
-  {{- $matchers = append $matchers (printf "%s=%q" $name $value) }}
-{{- end }}
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
 metadata: {{- include "sandq.metadata" $daemon | nindent 2 }}
@@ -59,9 +61,13 @@ spec:
     {{- /* An empty answer means that no dispatcher reports, and must not be taken for an idle cluster. */}}
     {{- $metadata := dict
       "serverAddress" $server
-      "query" (printf "max(max_over_time(%s{%s}[2m]))" .series (join "," $matchers))
+      "query" (printf .query (join "," $matchers))
       "threshold" (toString .perWorker)
       "ignoreNullValues" "false" }}
+    {{- /* An idle worker uses some memory too, which must not keep the last one from going. */}}
+    {{- if eq .name "memory" }}
+      {{- $_ := set $metadata "activationThreshold" "100" }}
+    {{- end }}
     - type: prometheus
       name: {{ .name }}
       metricType: AverageValue
