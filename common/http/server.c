@@ -126,7 +126,12 @@ static void reply_json(struct evhttp_request *request, int status, json_t *body)
     http_reply(request, status, "application/json", buffer_slice(&text));
 }
 
-static void on_healthz(struct evhttp_request *request, void *context)
+static void on_healthz(struct evhttp_request *request, UNUSED void *context)
+{
+    reply_json(request, HTTP_OK, json_pack("{sb}", "alive", true));
+}
+
+static void on_livez(struct evhttp_request *request, void *context)
 {
     const struct http_server *server = context;
     struct error reason;
@@ -146,7 +151,8 @@ static void on_readyz(struct evhttp_request *request, void *context)
 
 static void on_other(struct evhttp_request *request, UNUSED void *context)
 {
-    reply_json(request, HTTP_NOT_FOUND, json_pack("{ss}", "error", "try /healthz, /readyz or /metrics"));
+    reply_json(request, HTTP_NOT_FOUND,
+               json_pack("{ss}", "error", "try /healthz, /livez, /readyz or /metrics"));
 }
 
 int http_server_new(struct event_base *base, const char *address, readiness_fn *check_ready, void *context,
@@ -172,6 +178,7 @@ int http_server_new(struct event_base *base, const char *address, readiness_fn *
     evhttp_set_max_body_size(made->http, 0);
     evhttp_set_timeout(made->http, IDLE_SECONDS);
     evhttp_set_cb(made->http, "/healthz", on_healthz, made);
+    evhttp_set_cb(made->http, "/livez", on_livez, made);
     evhttp_set_cb(made->http, "/readyz", on_readyz, made);
     evhttp_set_gencb(made->http, on_other, made);
     socket_bound_buffers(fd);

@@ -1,4 +1,4 @@
-/* The operator's HTTP listener. It has /healthz and /readyz, and whatever routes are added. */
+/* The operator's HTTP listener. It has /healthz, /livez and /readyz, and whatever routes are added. */
 #pragma once
 
 #include "common/base/error.h"

@@ -1,4 +1,4 @@
-"""What a supervisor uses to stop and restart a worker: `sandq-worker drain --wait`, and /healthz."""
+"""What a supervisor uses to stop and restart a worker: `sandq-worker drain --wait`, and /livez."""
 
 import os
 import signal
@@ -107,7 +107,7 @@ def test_it_says_what_is_wrong(drain, make_cli, tmp_path):
         assert done.returncode == 2 and "takes no ID, and needs the --state-dir" in done.stderr
 
 
-def test_healthz_fails_once_only_a_restart_can_help(make_cluster):
+def test_livez_fails_once_only_a_restart_can_help(make_cluster):
     [worker] = make_cluster(dispatchers=0, workers=1).workers
     os.kill(*worker.pids_named("sandq-helper"), signal.SIGKILL)
-    wait_until(lambda: worker.get("/healthz") == (503, '{"alive":false}\n'), "/healthz to fail")
+    wait_until(lambda: worker.get("/livez") == (503, '{"alive":false}\n'), "/livez to fail")

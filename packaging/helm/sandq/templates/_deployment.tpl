@@ -69,7 +69,7 @@ spec:
             {{- with .ports }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
-          {{- range $probe, $path := dict "startupProbe" "/healthz" "livenessProbe" "/healthz" "readinessProbe" "/readyz" }}
+          {{- range $probe, $path := dict "startupProbe" "/healthz" "livenessProbe" "/livez" "readinessProbe" "/readyz" }}
           {{ $probe }}:
             httpGet: {path: {{ $path }}, port: http}
             {{- with get $own $probe }}
