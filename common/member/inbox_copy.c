@@ -2,7 +2,6 @@
 
 #include "common/base/clock.h"
 #include "common/log/log.h"
-#include "common/protocol/inbox.h"
 
 enum {
     /* A client may know of a new topic or partition before the broker's next probe tells this member. */
@@ -60,6 +59,12 @@ void inbox_copy_prepare(struct inbox_copy *copy, struct inbox_copier *copier, co
                                     .state = COPY_DUE,
                                     .reported = reported,
                                     .context = context};
+}
+
+void inbox_copy_set_held(struct inbox_copy *copy, bool is_held)
+{
+    if (TAKE_AND_LEAVE(copy->is_held, is_held) != is_held)
+        copy->copier->held[copy->partition] += is_held ? 1 : -1;
 }
 
 void inbox_copy_produce(struct inbox_copy *copy, const struct outcome *result)

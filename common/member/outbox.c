@@ -79,6 +79,7 @@ static void settle(struct outbox_entry *entry, bool delivered)
 static void discard(struct outbox_entry *entry)
 {
     settle(entry, false);
+    inbox_copy_set_held(&entry->copy, false);
     struct outbox *outbox = entry->outbox;
     if (outbox_is_full(outbox))
         trigger_soon(outbox->has_room);
@@ -127,12 +128,13 @@ static void on_report(void *context);
 
 /*
  * The copy goes first, because a client waits for it. But an outcome that may yet be replaced by a fallback
- * must not reach that client, and neither may one whose session has to hear of the delivery first.
+ * must not reach that client, and neither may one whose session has to hear of the delivery first. The later
+ * copies for that inbox then wait for their originals too, which keeps a session's results in order.
  */
 static bool may_copy_now(const struct outbox_entry *entry)
 {
-    return entry->is_published ||
-           (entry->item.outcome.size <= entry->outbox->largest_published && !entry->item.settled);
+    return entry->is_published || (entry->item.outcome.size <= entry->outbox->largest_published &&
+                                   !entry->item.settled && !inbox_copy_is_behind_held(&entry->copy));
 }
 
 static void produce(struct outbox_entry *entry)
@@ -156,8 +158,10 @@ static void produce(struct outbox_entry *entry)
     if (outcome.status.data && strcmp(topic, entry->outbox->result_topic) == 0)
         inbox_copy_prepare(&entry->copy, &entry->outbox->copier, &outcome, on_report, entry);
 
-    /* A report may come at once, so this function counts as one more. */
     bool copies = inbox_copy_is_due(&entry->copy) && may_copy_now(entry);
+    inbox_copy_set_held(&entry->copy, inbox_copy_is_due(&entry->copy) && !copies);
+
+    /* A report may come at once, so this function counts as one more. */
     entry->state = PRODUCING;
     entry->reports_due = 1 + copies + !entry->is_published;
     if (copies)

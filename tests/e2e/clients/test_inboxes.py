@@ -10,7 +10,7 @@ from confluent_kafka import TopicPartition
 
 from harness import MIB, TIMEOUT, HeldJob, wait_until
 from harness.clients.sdk import connect
-from harness.daemons.kafka_client import delete_records
+from harness.daemons.kafka_client import Outgoing, delete_records
 from harness.jobs.batches import CHEAP, EXPIRED, INBOXES, batch_records, cheap, copies, records
 from harness.jobs.samples import as_lines
 from harness.servers import secured
@@ -118,6 +118,17 @@ def test_a_copy_is_the_same_record_and_the_original_stays_where_it_was(make_clus
     results, events = records(cluster, "results"), records(cluster, "events")
     assert found == {1: [content(results[1])], 2: [content(events[2]), content(results[2])]}
     assert {record.partition() for record in results + events} == {cluster.send(b"", key="same").partition}
+
+
+def test_a_sessions_copies_keep_their_order_when_some_wait_for_their_originals(make_cluster):
+    cluster = make_cluster(workers=1)
+    sizes = range(10_000, 250_000, 10_000)  # Each of these results is the largest so far.
+    jobs = [job for size in sizes for job in ({"command": f"yes | head -c {size}"}, {"op": "session.get"})]
+    texts = [json.dumps({**job, "id": number, "session": "s"}).encode() for number, job in enumerate(jobs)]
+    header = {"sandq-correlation": "inbox=0;"}
+    cluster.kafka.produce(Outgoing(cluster.topic("jobs"), text, "s", None, header) for text in texts)
+    found = wait_copies(cluster, len(jobs))
+    assert [json.loads(copy.value())["id"] for copy in found] == list(range(len(jobs)))
 
 
 def test_a_result_is_copied_only_if_it_goes_to_the_result_topic(make_cluster):
