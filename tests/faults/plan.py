@@ -144,10 +144,10 @@ def _draw(random: Random, kinds: list[str], count: int) -> list[str]:
 
 
 def _choose_kinds(random: Random, seed: int, count: int, scenario: Scenario) -> list[str]:
-    """Three brokers, and Sentinel, each get two faults of their own. Seeds take turns at the first."""
-    chosen = []
-    for own, is_used in ((list(THREE_BROKERS), scenario.three_brokers), (list(FAILOVERS), scenario.sentinel)):
-        chosen += [own[seed % len(own)], random.choice(own)] if is_used else []
+    """Seeds take turns at the faults of their scenario. A broker restarts slowly, so one is lost."""
+    leaders, masters = list(THREE_BROKERS), list(FAILOVERS)
+    chosen = [leaders[seed % len(leaders)]] if scenario.three_brokers else []
+    chosen += [masters[seed % len(masters)], random.choice(masters)] if scenario.sentinel else []
     others = [name for name in [*KINDS, *FAVOURED] if name not in THREE_BROKERS | FAILOVERS]
     chosen += _draw(random, [name for name in others if KINDS[name].fits(scenario)], count - len(chosen))
     return random.sample(chosen[:count], count)
