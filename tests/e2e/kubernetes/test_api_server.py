@@ -116,6 +116,9 @@ def test_the_guides_commands_install_upgrade_and_uninstall(kubernetes, tmp_path)
     names = {pod["metadata"]["name"] for pod in wait_for_pods(kubernetes, "sandq", 2, 3)}
     assert names > {pod["metadata"]["name"] for pod in pods}
 
+    kubernetes.run(*commands[-1], "--set=dispatcher.strategy.type=Recreate")
+    assert kubernetes.items("deployments", "sandq")[0]["spec"]["strategy"] == {"type": "Recreate"}
+
     kubernetes.run("helm", "uninstall", "sandq", "--namespace=sandq")
     wait_until(lambda: not any(map(component_of, kubernetes.items(KINDS, "sandq"))), "every object to go")
     assert [each["metadata"]["name"] for each in kubernetes.items("secrets", "sandq")] == ["servers"]
