@@ -8,6 +8,7 @@
 #include "common/protocol/ops.h"
 
 #include <poll.h>
+#include <sys/param.h>
 
 enum {
     EXIT_WAIT_MS = 5000, /* how long a command that is ending waits for the cluster */
@@ -27,11 +28,20 @@ void request_release(struct cli_request *request)
     sandq_client_destroy(request->client);
 }
 
+/* An inbox has results behind the events before them, so a result is not late while events keep coming. */
+static void note_event(void *context, const sandq_event *event)
+{
+    struct cli_request *request = context;
+    request->on_event(request->event_context, event);
+    request->last_event_ms = clock_monotonic_ms();
+    stall_restart(&request->stall);
+}
+
 int request_connect(struct cli_request *request, struct error *error)
 {
     if (request->client)
         return 0;
-    int status = connection_open(request->invocation, request->on_event, request->event_context,
+    int status = connection_open(request->invocation, request->on_event ? note_event : NULL, request,
                                  &request->client, error);
     request->stall = stall_start(request->invocation);
     return status;
@@ -106,7 +116,8 @@ static int wait_for_result(struct cli_request *request, const json_t *job, struc
         if (interrupt_signal() && cancelled_ms == 0) {
             cancelled_ms = clock_monotonic_ms();
             sandq_cancel(request->client, request);
-        } else if (interrupt_signal() && clock_monotonic_ms() - cancelled_ms > EXIT_WAIT_MS) {
+        } else if (interrupt_signal() &&
+                   clock_monotonic_ms() - MAX(cancelled_ms, request->last_event_ms) > EXIT_WAIT_MS) {
             return error_set(error, EINTR, "the cluster has not confirmed that the job is cancelled");
         }
         AUTO_ANSWER sandq_result *result = NULL;

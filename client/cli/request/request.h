@@ -17,6 +17,7 @@ struct cli_request {
 
     sandq_client *client;
     struct stall stall;
+    double last_event_ms;
     sandq_result *answer;
     json_t *result; /* `answer`, parsed */
 };

@@ -22,7 +22,7 @@ struct stall {
 
 struct stall stall_start(const struct cli_invocation *invocation);
 
-/* Call this when a wait begins after a time without jobs. */
+/* Call this when a wait begins after a time without jobs, and when an event shows that a job is running. */
 void stall_restart(struct stall *stall);
 
 /* Call this with every result. Returns true for the answer to the module's own question. */
