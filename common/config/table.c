@@ -85,8 +85,8 @@ const struct setting setting_table[] = {
     {"create-topics", EVERYONE, SWITCH(create_topics), .by_default = "true",
      .help = "Create missing topics."},
     {"partitions", EVERYONE, NUMBER(partitions, 1, 1024), .by_default = "4",
-     .help = "The partitions of each topic that is created. Each one lets another window-jobs jobs run at "
-             "once, and adds to the broker's work for every job."},
+     .help = "The partitions of each topic that is created. Dispatchers share them, and each one adds to "
+             "the broker's work for every job."},
     {"inbox-partitions", DAEMONS, NUMBER(inbox_partitions, 1, 1024), .by_default = "64",
      .help = "The partitions of the inbox topic, when it is created. A waiting client reads one of them."},
     {"replication-factor", EVERYONE, NUMBER(replication_factor, 0, 32), .by_default = "0",
@@ -141,10 +141,15 @@ const struct setting setting_table[] = {
      .help = "Confines a tenant to the one session of that reuse_key."},
 
     {"window-jobs", DISPATCHER, NUMBER(window_jobs, 1, 100000), .by_default = "256", .section = "Dispatcher",
-     .help = "The most unfinished jobs of one partition that Redis holds. The rest wait in Kafka, so a topic "
-             "runs at most this many jobs for each partition at once."},
+     .help =
+         "The most jobs of one flow and partition that wait in Redis. The rest wait in Kafka. A flow is a "
+         "session, or a tenant's stateless jobs with the same needs."},
     {"window-bytes", DISPATCHER, NUMBER(window_bytes, KIB, 1024 * MIB), .by_default = "8388608",
      .help = "The most bytes of such jobs that Redis holds. The last job that is admitted may pass it."},
+    {"tenant-flows", DISPATCHER, NUMBER(tenant_flows, 1, 16384), .by_default = "256",
+     .help =
+         "The most flows of one tenant and partition that have waiting jobs. The tenant's later jobs wait "
+         "in Kafka, in order."},
     {"reply-topics", DISPATCHER, TEXT(reply_topics, "GLOB,..."),
      .help = "The topics that reply_to may name; NAMESPACE.results.* by default."},
     {"max-poll-interval-ms", DISPATCHER, NUMBER(max_poll_interval_ms, 6000, DAY_MS), .by_default = "300000",

@@ -85,6 +85,7 @@ struct settings {
     int64_t placement_wait_ms;
     int64_t window_jobs;
     int64_t window_bytes;
+    int64_t tenant_flows;
     char *reply_topics;
     int64_t max_poll_interval_ms;
     struct setting_list tenant_jobs;

@@ -171,12 +171,15 @@ json_t *json_text_parse(struct slice text, struct error *error)
     return value;
 }
 
-static bool key_is(struct slice token, const char *name)
+struct slice json_text_string(struct slice text, json_t **decoded)
 {
-    if (token.size >= 2 && !memchr(token.data, '\\', token.size))
-        return slice_is((struct slice){token.data + 1, token.size - 2}, name);
-    AUTO_JSON json_t *key = json_loadb(token.data, token.size, PARSE_FLAGS, NULL);
-    return slice_is(json_slice(key), name);
+    if (kind_of(text) != '"' || text.size < 2)
+        return (struct slice){0};
+    if (!memchr(text.data, '\\', text.size))
+        return (struct slice){text.data + 1, text.size - 2};
+    struct error ignored;
+    *decoded = json_text_parse(text, &ignored);
+    return json_slice(*decoded);
 }
 
 static struct slice take_value(struct slice *text)
@@ -187,20 +190,38 @@ static struct slice take_value(struct slice *text)
     return (struct slice){first.data, (size_t)(text->data - first.data)};
 }
 
-struct slice json_text_member(struct slice text, const char *name)
+void json_text_members(struct slice text, const char *const *names, struct slice *found)
 {
-    struct slice found = {0};
+    for (size_t i = 0; names[i]; i++)
+        found[i] = (struct slice){0};
     if (!text.data || kind_of(take_token(&text)) != '{')
-        return found;
+        return;
     do {
         struct slice key = take_token(&text);
         if (kind_of(key) != '"' || kind_of(take_token(&text)) != ':')
             break;
-        struct slice value = take_value(&text);
-        if (key_is(key, name))
-            found = value; /* the last one counts, as in jansson */
+        AUTO_JSON json_t *decoded = NULL;
+        struct slice name = json_text_string(key, &decoded), value = take_value(&text);
+        for (size_t i = 0; names[i]; i++)
+            if (slice_is(name, names[i]))
+                found[i] = value; /* the last one counts, as in jansson */
     } while (kind_of(take_token(&text)) == ',');
+}
+
+struct slice json_text_member(struct slice text, const char *name)
+{
+    struct slice found;
+    json_text_members(text, (const char *[]){name, NULL}, &found);
     return found;
+}
+
+struct slice json_text_take_item(struct slice *items)
+{
+    if (!items->data)
+        return (struct slice){0};
+    char before = kind_of(take_token(items));
+    struct slice item = take_value(items);
+    return (before == '[' || before == ',') && kind_of(item) != ']' ? item : (struct slice){0};
 }
 
 void json_text_append_compact(struct buffer *buffer, struct slice text)

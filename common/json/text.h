@@ -25,6 +25,15 @@ json_t *json_text_parse(struct slice text, struct error *error);
  */
 struct slice json_text_member(struct slice text, const char *name);
 
+/* Finds several members in one walk. `names` ends with NULL, and `found` has a place for each of them. */
+void json_text_members(struct slice text, const char *const *names, struct slice *found);
+
+/* Takes the next item off the text of an array. The item is absent at the end. */
+struct slice json_text_take_item(struct slice *items);
+
+/* The bytes of a string's text; absent for any other value. They may point into `*decoded`, which is set. */
+struct slice json_text_string(struct slice text, json_t **decoded);
+
 /* Parses that member. Returns NULL where it is absent or broken. */
 json_t *json_text_parse_member(struct slice text, const char *name);
 

@@ -167,6 +167,9 @@ int member_check_ready(struct cluster_member *member, struct error *reason)
     /* Both servers may be down, and the operator should hear of both. */
     struct error kafka;
     bool kafka_is_up = broker_check_health(member->broker, &kafka) == 0;
+    /* An upgrade stops the next old dispatcher once this one is ready, and this one waits for that. */
+    if (kafka_is_up && member->program == PROGRAM_DISPATCHER && redis_awaits_migration(member->redis))
+        return 0;
     if (redis_check_health(member->redis, reason) < 0)
         return kafka_is_up ? -reason->number : error_wrap(reason, "%s; also", kafka.message);
     if (!kafka_is_up)
@@ -207,6 +210,7 @@ int member_open(struct cluster_member *member, struct event_base *base, const st
     member->base = base;
     member->settings = settings;
     topic_names_init(&member->topics, settings->namespace);
+    member->program = program;
     member->hooks = hooks;
     member->context = context;
     member->terminated = trigger_new_signal(base, SIGTERM, on_signal, member);

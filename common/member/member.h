@@ -46,6 +46,7 @@ struct cluster_member {
     bool stopping;     /* take no new work, then call member_leave() */
 
     /* The rest is private. */
+    enum program program;
     const struct member_hooks *hooks;
     void *context;
     struct trigger *terminated, *interrupted, *leave_timeout;

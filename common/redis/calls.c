@@ -30,11 +30,11 @@ static void decode_claim(const struct reply_handler *handler, const redisReply *
     AUTO_FREE struct taken_job *jobs = alloc_zeroed(reply_count(rows), sizeof *jobs);
     for (size_t i = 0; (row = reply_at(rows, i)); i++) {
         jobs[i] = decode_taken_job(row);
-        jobs[i].epoch = reply_number(row, 3);
-        jobs[i].opens_session = reply_number(row, 4);
-        jobs[i].is_concurrent = reply_number(row, 5);
-        jobs[i].memory_mib = reply_number(row, 6);
-        jobs[i].is_bulk = reply_number(row, 7);
+        jobs[i].memory_mib = reply_number(row, 3);
+        jobs[i].is_bulk = reply_number(row, 4);
+        jobs[i].epoch = reply_number(row, 5);
+        jobs[i].opens_session = reply_number(row, 6);
+        jobs[i].is_concurrent = reply_number(row, 7);
     }
     struct taken_jobs taken = {
         .now_ms = reply_number(result, 0),

@@ -43,7 +43,7 @@ struct taken_jobs {
     const int64_t *cancels; /* the numbers of running jobs to cancel */
     size_t cancel_count;
     bool lacks_memory; /* a job did not fit. The worker will not be woken for it, and has to poll */
-    bool has_backlog;  /* enough bulk jobs wait to keep every worker busy for a while */
+    bool has_backlog;  /* enough stateless jobs wait to keep every worker busy for a while */
 };
 
 typedef void redis_taken_fn(void *context, const struct taken_jobs *taken);

@@ -43,7 +43,8 @@ struct redis_client {
     struct redis_server server;
     struct trigger *heartbeat, *steps_due;
     struct step_batch *steps; /* not yet sent */
-    struct buffer offers;     /* as Redis has them */
+    bool holds_steps;
+    struct buffer offers; /* as Redis has them */
 
     /* Every script gets the prefix and these three, for its fence. */
     char generation[TOKEN_TEXT_SIZE];
@@ -55,7 +56,7 @@ struct redis_client {
     int64_t renewed_at_ms, drain_until_ms; /* by Redis's clock */
     int64_t clock_error_ms;
     bool is_member; /* of `generation`, as far as this process knows */
-    bool ever_joined, joining, joined, awaits_rejoin, leaving;
+    bool ever_joined, joining, joined, awaits_rejoin, awaits_migration, leaving;
 
     struct error failure;
     double full_until_ms, next_warning_ms;
@@ -146,15 +147,22 @@ void redis_call(struct redis_client *redis, enum script script, const struct res
 
 void redis_call_step(struct redis_client *redis, const struct resp_arg *args, struct reply_handler handler)
 {
-    if (!redis->steps) {
+    if (!redis->steps)
         redis->steps = NEW(struct step_batch);
+    if (!redis->holds_steps)
         trigger_soon(redis->steps_due);
-    }
     struct step_batch *steps = redis->steps;
     resp_add(&steps->args, args);
     steps->handlers[steps->count++] = handler;
     if (steps->count == MAX_STEPS || steps->args.bytes.size >= MAX_STEP_BYTES)
         send_steps(redis);
+}
+
+void redis_hold_steps(struct redis_client *redis, bool holds)
+{
+    redis->holds_steps = holds;
+    if (!holds && redis->steps)
+        trigger_soon(redis->steps_due);
 }
 
 /* Heartbeats. */
@@ -287,6 +295,7 @@ static void on_join_reply(void *context, const redisReply *reply)
     redis->joining = false;
     const redisReply *result = reply_at(reply, 2);
     const char *status = reply_text(reply, 0);
+    redis->awaits_migration = strcmp(status, "earlier_format") == 0;
     if (strcmp(status, "ok") == 0) {
         become_member(redis, reply_number(reply, 1), result);
     } else if (strcmp(status, "new_generation") == 0) {
@@ -300,6 +309,9 @@ static void on_join_reply(void *context, const redisReply *reply)
             redis->awaits_witness_until_ms = clock_monotonic_ms() + (double)redis->settings->lease_ms;
         redis_connection_reset(redis->connection,
                                "it has taken over, and no daemon has yet confirmed that it has all the data");
+    } else if (redis->awaits_migration) {
+        redis_connection_reset(redis->connection,
+                               "a dispatcher of an earlier release still uses it, and must stop first");
     } else if (strcmp(status, "unknown_format") == 0) {
         error_set(&redis->failure, EPROTO,
                   "Redis at %s holds namespace %s in format %s, which this release cannot read",
@@ -385,6 +397,7 @@ static void on_down(void *context, const struct error *reason, bool fatal)
     struct redis_client *redis = context;
     redis->joined = false;
     redis->failure = *reason;
+    redis_hold_steps(redis, false);
     if (fatal && !redis->ever_joined)
         redis->hooks->unusable(redis->context, reason);
     else
@@ -451,6 +464,11 @@ bool redis_is_joined(const struct redis_client *redis)
 bool redis_is_joined_or_joining(const struct redis_client *redis)
 {
     return (redis->joined || redis->joining) && !redis->leaving && redis_connection_is_up(redis->connection);
+}
+
+bool redis_awaits_migration(const struct redis_client *redis)
+{
+    return redis->awaits_migration;
 }
 
 bool redis_is_draining(const struct redis_client *redis)

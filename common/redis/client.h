@@ -77,6 +77,9 @@ bool redis_is_joined_or_joining(const struct redis_client *redis);
 /* Drains this worker, whether or not Redis can be reached. A drain that is under way keeps its deadline. */
 void redis_drain(struct redis_client *redis, int64_t deadline_ms);
 
+/* The keys are in an earlier format, and cannot be migrated while a dispatcher of that format runs. */
+bool redis_awaits_migration(const struct redis_client *redis);
+
 bool redis_is_draining(const struct redis_client *redis);
 int redis_check_health(const struct redis_client *redis, struct error *error);
 
@@ -88,6 +91,9 @@ const char *redis_generation(const struct redis_client *redis);
 
 void redis_rejoin(struct redis_client *redis);
 void redis_send_heartbeat(struct redis_client *redis);
+
+/* While this is on, steps wait for further ones. Any other call, or a broken connection, sends them. */
+void redis_hold_steps(struct redis_client *redis, bool holds);
 
 /* Hands back all that the member holds. Calls `left` afterwards, even if that failed. */
 void redis_leave(struct redis_client *redis, loop_fn *left, void *context);

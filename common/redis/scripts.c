@@ -7,17 +7,17 @@
 
 /* Each function costs a little at each call of its script, used or not, so only some scripts get these. */
 extern const char lua_reclaim[], lua_cancel_filters[], lua_window[], lua_epochs[], lua_cancels[],
-    lua_scopes[], lua_fair_share[], lua_claim[], lua_history[], lua_backlog[];
+    lua_scopes[], lua_fair_share[], lua_claim[], lua_history[], lua_backlog[], lua_record_time[],
+    lua_progress[], lua_migration[];
 
 static const char *const extras[SCRIPT_COUNT][5] = {
     [SCRIPT_admit] = {lua_cancel_filters, lua_window, lua_epochs, lua_cancels},
-    [SCRIPT_read_ahead] = {lua_cancel_filters, lua_window},
-    [SCRIPT_job_steps] = {lua_scopes, lua_fair_share, lua_claim},
-    [SCRIPT_sweep] = {lua_reclaim, lua_scopes},
+    [SCRIPT_job_steps] = {lua_scopes, lua_progress, lua_fair_share, lua_claim},
+    [SCRIPT_sweep] = {lua_reclaim, lua_scopes, lua_record_time},
     [SCRIPT_report_activity] = {lua_history},
-    [SCRIPT_report_backlog] = {lua_history, lua_backlog},
-    [SCRIPT_observe] = {lua_history, lua_backlog},
-    [SCRIPT_join] = {lua_reclaim},
+    [SCRIPT_report_backlog] = {lua_history, lua_record_time, lua_backlog},
+    [SCRIPT_observe] = {lua_history, lua_record_time, lua_backlog},
+    [SCRIPT_join] = {lua_reclaim, lua_migration},
     [SCRIPT_heartbeat] = {lua_reclaim},
     [SCRIPT_leave] = {lua_reclaim},
     [SCRIPT_drain] = {lua_reclaim},

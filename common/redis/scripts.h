@@ -9,7 +9,6 @@
     SCRIPT(heartbeat)            \
     SCRIPT(leave)                \
     SCRIPT(admit)                \
-    SCRIPT(read_ahead)           \
     SCRIPT(job_steps)            \
     SCRIPT(take_dispatcher_jobs) \
     SCRIPT(drain)                \

@@ -61,7 +61,7 @@ static void take_partitions(struct job_consumer *consumer, const partition_list 
     trigger_soon(consumer->shared.commit_wanted);
 }
 
-/* Nothing is handed over: admitted jobs are in Redis, which drops the next owner's replays. */
+/* Nothing is handed over: Redis has the admitted jobs, and where each flow continues. */
 static void on_group_changed(void *context, const partition_list *assigned)
 {
     struct job_consumer *consumer = context;
@@ -84,7 +84,7 @@ static void handle_main_queue(struct job_consumer *consumer, const rd_kafka_mess
         struct partition *partition = consumer->partitions[i];
         if (partition->index == message->partition &&
             strcmp(partition->topic_name, rd_kafka_topic_name(message->rkt)) == 0)
-            partition_reopen_queue(partition, message->offset);
+            partition_reopen_queue(partition);
     }
 }
 
@@ -134,7 +134,7 @@ static bool needs_writing(const struct commit_request *request)
 {
     bool vanished = request->expects_commit && request->found.offset == NO_OFFSET;
     return request->was_read && request->wants_commit && !vanished &&
-           !commit_equal(&request->found, &request->wanted);
+           (request->must_write || !commit_equal(&request->found, &request->wanted));
 }
 
 static void add_commit(partition_list *list, const struct commit_request *request)
@@ -169,9 +169,12 @@ static int write_commits(struct job_consumer *consumer)
     if (code)
         return error_set(&consumer->round_error, EIO, "cannot commit offsets: %s", rd_kafka_err2str(code));
 
-    for (struct commit_request *request = requests; request < requests + count; request++)
-        if (needs_writing(request) && answer_for(rd_kafka_event_topic_partition_list(answer), request))
+    for (struct commit_request *request = requests; request < requests + count; request++) {
+        request->was_written =
+            needs_writing(request) && answer_for(rd_kafka_event_topic_partition_list(answer), request);
+        if (request->was_written)
             request->found = request->wanted;
+    }
     return 0;
 }
 
@@ -225,8 +228,8 @@ static void on_round_done(void *context)
     bool all_went_through = true;
     for (size_t i = 0; i < consumer->request_count && i < consumer->partition_count; i++) {
         const struct commit_request *request = &consumer->requests[i];
-        all_went_through &=
-            request->was_read && (!request->wants_commit || commit_equal(&request->found, &request->wanted));
+        all_went_through &= request->was_read && (request->was_written || !request->must_write) &&
+                            (!request->wants_commit || commit_equal(&request->found, &request->wanted));
         partition_note_commit(consumer->partitions[i], request);
     }
     consumer->resting = true;
@@ -240,7 +243,7 @@ partition_list *consumer_positions(const struct job_consumer *consumer)
         const struct partition *partition = consumer->partitions[i];
         if (partition->adopted)
             rd_kafka_topic_partition_list_add(list, partition->topic_name, partition->index)->offset =
-                partition->offsets.position;
+                partition_count_admitted(partition);
     }
     return list;
 }
@@ -258,7 +261,7 @@ static bool is_in_use(const struct partition *partition)
 
 static bool lacks_fetch(const struct partition *partition)
 {
-    return !partition->has_fetched && rd_kafka_queue_length(partition->queue) == 0;
+    return !partition->tail.has_fetched && rd_kafka_queue_length(partition->tail.queue) == 0;
 }
 
 static bool is_admitting(const struct partition *partition)
@@ -353,7 +356,9 @@ static void on_tick(void *context)
     serve(consumer);
     review_consumer(consumer);
     review_membership(consumer);
-    consumer_refresh_all(consumer);
+    for (size_t i = 0; i < consumer->partition_count; i++)
+        partition_tick(consumer->partitions[i]);
+    backlog_consumer_tend(consumer->shared.backlog_consumer, 0);
     bool is_due = ++consumer->ticks % TICKS_PER_IDLE_ROUND == 0;
     for (size_t i = 0; i < consumer->partition_count && !is_due; i++)
         is_due = partition_wants_round(consumer->partitions[i]);
@@ -436,6 +441,7 @@ void consumer_destroy(struct job_consumer *consumer)
     batch_probe_destroy(consumer->shared.batch_probe);
     bool kafka_answers = commit_a_last_time(consumer);
     drop_partitions(consumer);
+    backlog_consumer_tend(consumer->shared.backlog_consumer, kafka_answers ? KAFKA_CLOSE_TIMEOUT_MS : 0);
     group_close(&consumer->group, kafka_answers);
     trigger_destroy(consumer->shared.commit_wanted);
     trigger_destroy(consumer->shared.pump_all);

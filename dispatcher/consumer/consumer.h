@@ -20,14 +20,14 @@ void consumer_note_data_loss(struct job_consumer *consumer);
 /* Counts the records that Kafka's retention deleted before this dispatcher read them. */
 uint64_t consumer_count_deleted(const struct job_consumer *consumer);
 
-/* The partition's window has room again, or has a new cancel filter. */
+/* A flow of the partition has room again, or there is a new cancel filter. */
 void consumer_refresh(struct job_consumer *consumer, const char *partition);
 
 /* Asks Redis what has finished, in every partition. */
 void consumer_refresh_all(struct job_consumer *consumer);
 bool consumer_is_waiting_for_redis(const struct job_consumer *consumer);
 
-/* Lists each partition with the offset of its first record that is not in Redis. The caller owns the list. */
+/* Lists each partition with partition_count_admitted() as its offset. The caller owns the list. */
 partition_list *consumer_positions(const struct job_consumer *consumer);
 
 int consumer_check_health(const struct job_consumer *consumer, struct error *error);

@@ -4,7 +4,7 @@
 #include "common/base/clock.h"
 #include "common/log/log.h"
 #include "common/loop/offload.h"
-#include "dispatcher/partition/decompression.h"
+#include "dispatcher/fetch/decompression.h"
 
 #include <sys/param.h>
 

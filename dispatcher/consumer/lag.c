@@ -1,4 +1,4 @@
-/* The consumer's own watermarks are of no use: they stand still once a full window stops its fetching. */
+/* The consumer's own watermarks are of no use: they stand still whenever it stops fetching. */
 #include "dispatcher/consumer/lag.h"
 
 #include "common/alloc/alloc.h"

@@ -1,2 +1,2 @@
-# One partition's way from Kafka into its window in Redis.
-sandq_library(USES common/member)
+# One partition's way from Kafka into Redis.
+sandq_library(USES dispatcher/fetch dispatcher/flows)

@@ -2,7 +2,7 @@
  * Tracks how far one partition has got, and what may be committed. Pure.
  *
  *      commit       position    sent_below   ceiling
- * done   |  admitted   |    maybe    |          |   certainly never admitted
+ * done   |  admitted   |    maybe    |          |   no session's job was admitted
  *
  * The commit stops at the lowest unfinished record. Its metadata has the ceiling, and a session's job is
  * admitted only below a ceiling that Kafka has confirmed. So if Redis loses its data, Kafka alone can say
@@ -11,11 +11,11 @@
 #pragma once
 
 #include "common/base/digest.h"
+#include "dispatcher/flows/flow.h"
 
 #include <stdint.h>
 
 enum {
-    NO_OFFSET = -1,
     CEILING_STEP = 256,
     COMMIT_METADATA_SIZE = 80,
 };
@@ -32,8 +32,8 @@ struct offsets {
     bool after_loss;           /* an earlier generation is known to have existed */
     int64_t position;          /* every record below it has reached Redis */
     int64_t lowest_unfinished; /* or NO_OFFSET */
-    int64_t seen;              /* one past the last record read */
-    int64_t sent_below;        /* nothing from here on was ever sent to Redis */
+    int64_t seen;              /* one past the last record that the ceiling should cover */
+    int64_t sent_below;        /* no session's job from here on was ever sent to Redis */
     int64_t unsure_below;
     struct commit confirmed;
 };

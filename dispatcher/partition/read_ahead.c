@@ -69,7 +69,6 @@ void read_ahead_note_loss(struct read_ahead *ahead)
 {
     ahead->must_restore = ahead->filters.count > 0;
     ahead->known = 0;
-    ahead->is_active = false;
 }
 
 void read_ahead_list_lost(const struct read_ahead *ahead, struct resp_array *list)
@@ -80,47 +79,30 @@ void read_ahead_list_lost(const struct read_ahead *ahead, struct resp_array *lis
             resp_add(list, ARGS(ARG_TEXT(filter->pattern), ARG_NUMBER(filter->limit)));
 }
 
-/* Jobs that are to run come first, so reading ahead stops before the workers run out of them. */
-static enum read_ahead_move continue_or_return(struct read_ahead *ahead,
-                                               const struct partition_window *window,
-                                               const struct settings *settings)
+bool read_ahead_has_room(const struct flow_table *flows)
 {
-    const struct filter_state *filters = &window->filters;
-    struct scanned_range *range = &ahead->range;
-    bool runs_low = window->jobs <= settings->window_jobs / 2 && window->bytes <= settings->window_bytes / 2;
-    bool is_in_step = filters->wanted > filters->done && filters->scanned_to >= range->to;
-    range->from = range->to;
-    ahead->is_active = is_in_step && !runs_low && !range->is_last;
-    return ahead->is_active ? READ_AHEAD_STAY : READ_AHEAD_RETURN;
+    return flows->read_ahead.jobs < MAX_READ_AHEAD_JOBS &&
+           flows->read_ahead.bytes < flows->limits.window.bytes;
 }
 
-enum read_ahead_move read_ahead_decide(struct read_ahead *ahead, const struct partition_window *window,
-                                       const struct settings *settings, double now_ms)
+/* It stays behind the scan, which hands each later record either to Redis's filters or to a range. */
+int64_t read_ahead_resume_point(const struct read_ahead *ahead, const struct filter_state *filters,
+                                const struct flow_table *flows)
 {
-    if (ahead->is_active)
-        return continue_or_return(ahead, window, settings);
+    bool is_wanted = filters->wanted > filters->done && ahead->known >= filters->latest;
+    return is_wanted && filters->scanned_to < flows->scanned && read_ahead_has_room(flows)
+               ? filters->scanned_to
+               : NO_OFFSET;
+}
 
-    const struct filter_state *filters = &window->filters;
-    bool is_full = window->jobs >= settings->window_jobs || window->bytes >= settings->window_bytes;
-    if (!is_full || filters->wanted <= filters->done || ahead->known < filters->latest) {
-        ahead->stalled_at_ms = 0;
-        return READ_AHEAD_STAY;
-    }
-    if (ahead->stalled_at_ms == 0)
-        ahead->stalled_at_ms = now_ms;
-    if (now_ms - ahead->stalled_at_ms < READ_AHEAD_DELAY_MS)
-        return READ_AHEAD_WAIT;
-
-    ahead->stalled_at_ms = 0;
-    ahead->is_active = true;
-    ahead->end = ahead->highest_limit;
-    ahead->range = (struct scanned_range){
+struct scanned_range read_ahead_begin(const struct read_ahead *ahead, const struct filter_state *filters)
+{
+    return (struct scanned_range){
         .pass = filters->pass > filters->done ? filters->pass : filters->latest,
         .from = filters->scanned_to,
         .to = filters->scanned_to,
-        .is_last = filters->scanned_to >= ahead->end,
+        .is_last = filters->scanned_to >= ahead->highest_limit,
     };
-    return READ_AHEAD_START;
 }
 
 static bool matches(const void *context, const char *pattern)
@@ -135,8 +117,8 @@ bool read_ahead_wants(const struct read_ahead *ahead, const char *tag, int64_t o
     return cancel_any_pattern(tag, offset, matches, &(struct filter_search){ahead, offset});
 }
 
-void read_ahead_note_read(struct read_ahead *ahead, int64_t next)
+void read_ahead_note_read(const struct read_ahead *ahead, struct scanned_range *range, int64_t next)
 {
-    ahead->range.to = MAX(ahead->range.to, next);
-    ahead->range.is_last = ahead->range.to >= ahead->end;
+    range->to = MAX(range->to, next);
+    range->is_last = range->to >= ahead->highest_limit;
 }

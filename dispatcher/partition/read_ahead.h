@@ -1,18 +1,18 @@
 /*
- * Decides when a partition reads past its full window, to find cancelled jobs. Redis has the cancel filters
- * that count. The copy here picks the records that are worth sending, and restores the filters after a loss.
- * Pure.
+ * Decides when a partition reads its deferred records ahead of their turn, to find cancelled jobs. Redis has
+ * the cancel filters that count. The copy here picks the records that are worth sending, and restores the
+ * filters after a loss. Pure.
  */
 #pragma once
 
 #include "common/base/map.h"
 #include "common/redis/admission.h"
+#include "dispatcher/flows/flow.h"
 
 #include <sys/queue.h>
 
 enum {
-    /* A window that moves at all reaches the cancelled jobs sooner than two seeks do. */
-    READ_AHEAD_DELAY_MS = 200,
+    MAX_READ_AHEAD_JOBS = 512,
 };
 
 struct read_ahead {
@@ -21,11 +21,6 @@ struct read_ahead {
     int64_t known; /* the number of the latest filter */
     int64_t highest_limit;
     bool must_restore;
-
-    double stalled_at_ms; /* 0 while the window has room */
-    bool is_active;
-    struct scanned_range range; /* read, and not yet confirmed by Redis */
-    int64_t end;
 };
 
 void read_ahead_init(struct read_ahead *ahead);
@@ -43,18 +38,17 @@ void read_ahead_note_loss(struct read_ahead *ahead);
 /* Adds each filter's pattern and limit, if `must_restore` is set. */
 void read_ahead_list_lost(const struct read_ahead *ahead, struct resp_array *list);
 
-enum read_ahead_move {
-    READ_AHEAD_STAY,
-    READ_AHEAD_WAIT,   /* ask again after READ_AHEAD_DELAY_MS */
-    READ_AHEAD_START,  /* seek to range.from */
-    READ_AHEAD_RETURN, /* seek back to the position */
-};
+/* Whether few enough of the jobs that were found are still without a result. */
+bool read_ahead_has_room(const struct flow_table *flows);
 
-/* Call it between batches. */
-enum read_ahead_move read_ahead_decide(struct read_ahead *ahead, const struct partition_window *window,
-                                       const struct settings *settings, double now_ms);
+/* Returns where reading ahead goes on, or NO_OFFSET if there is nothing to do for now. */
+int64_t read_ahead_resume_point(const struct read_ahead *ahead, const struct filter_state *filters,
+                                const struct flow_table *flows);
+
+/* Returns an empty range at that point. */
+struct scanned_range read_ahead_begin(const struct read_ahead *ahead, const struct filter_state *filters);
 
 bool read_ahead_wants(const struct read_ahead *ahead, const char *tag, int64_t offset);
 
 /* All records below `next` have been read. */
-void read_ahead_note_read(struct read_ahead *ahead, int64_t next);
+void read_ahead_note_read(const struct read_ahead *ahead, struct scanned_range *range, int64_t next);

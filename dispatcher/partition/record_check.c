@@ -6,7 +6,7 @@
 #include "common/protocol/needs.h"
 #include "common/protocol/required_key.h"
 #include "common/protocol/validation/parse.h"
-#include "dispatcher/partition/decompression.h"
+#include "dispatcher/fetch/decompression.h"
 
 #include <fnmatch.h>
 

@@ -1,27 +1,34 @@
--- Admits the next records of one partition, if there are any, and returns report_window().
+-- Stores what a partition's dispatcher has decided: jobs to admit, and the state and ranges that follow from them.
 --
--- A record below the partition's `next` offset is a replay and is dropped, so no key needs to outlive its job.
+-- Only the dispatcher that took the partition over last may call it, and any other gets {}. Returns {the first job's
+-- number, the number of unfinished jobs, their lowest offset or -1, take_progress(), report_filters()}, then list_jobs()
+-- if the caller wants it, and then the state and the ranges if the caller takes over.
 
-local MAX_POLLS = 8192 -- further polls fill the window like any other job
-local POLL_WINDOWS = 8 -- the bound on the bytes of polls, as a multiple of the window's
-
-local recovery_ms = next_number()
-local restored = next_list(function() return { pattern = next_text(), limit = next_number() } end)
-local cancels = next_list(function()
+local request = {}
+request.owner, request.takes_over, request.wants_jobs = me .. ':' .. next_text(), next_flag(), next_flag()
+request.known_filter, request.recovery_ms, request.starts_new_topic = next_number(), next_number(), next_flag()
+request.state = next_list(next_text)
+request.ranges = next_list(function() return { flow = next_text(), text = next_optional() } end)
+request.senders = next_list(function() return { text = next_text(), offset = next_number() } end)
+request.awaited = next_list(next_text)
+request.restored = next_list(function() return { pattern = next_text(), limit = next_number() } end)
+request.cancels = next_list(function()
     return { offset = next_number(), pattern = next_text(), only_in = next_optional() }
 end)
-local end_offsets = {}
+request.end_offsets = {}
 for _ = 1, next_number() / 2 do
     local name = next_text()
-    end_offsets[name] = next_number()
+    request.end_offsets[name] = next_number()
 end
+request.read_ahead = next_list(function()
+    return { pass = next_number(), from = next_number(), to = next_number(), is_last = next_flag() }
+end)[1]
+request.job_count = next_number()
 
--- A re-created topic reuses offsets. A replay is never newer than the newest admitted record, and never differs from
--- the first admitted record at its offset.
-local function is_from_new_topic(state, job)
-    return job.offset < state.next and (job.timestamp > state.newest or job.offset < state.first or
-        (job.offset == state.first and job.fingerprint ~= state.first_fingerprint))
-end
+local ROUTING_FIELDS = {
+    'recorded', REFUSAL, 'lane', 'needs', 'session', 'if_absent', SCHEDULING_CLASS, 'urgent', 'deadline',
+    'max_attempts', 'scope', 'tenant', 'flow',
+}
 
 -- An urgent job goes behind the job that is making or ending the session and behind earlier urgent jobs, but ahead of
 -- the rest of the queue.
@@ -46,9 +53,12 @@ local function route_to_session(job)
     advance(session)
 end
 
--- Returns whether the caller must still add the job to its flow.
+-- Returns whether the caller must still add the job to its flow's queue.
 local function route(job)
-    note_may_have_run(job)
+    -- The job's session counts as lost unless a worker restores it. Its next job must not start in an empty one.
+    if job[REFUSAL] == 'may_have_run' then
+        presume_lost(load_session(job.session))
+    end
     if not job[REFUSAL] and is_past_deadline(job) then
         hand_to_dispatchers(job, 'past_deadline')
     elseif is_decided(job) then
@@ -62,114 +72,169 @@ local function route(job)
     end
 end
 
--- Lists of scores and members, so that a batch is added to each sorted set with one command.
-local admitted, by_flow = {}, {}
-
-local function append_pair(list, score, member)
-    list[#list + 1] = score
-    list[#list + 1] = member
+-- A routing has the fields that neighbouring jobs share, and is their metatable. `stored` lists those fields for HSET.
+local function next_routing(by_flow)
+    local routing = { stored = { 'partition', partition, 'admitted_at', string.format('%d', now()) } }
+    for _, name in ipairs(ROUTING_FIELDS) do
+        local text = next_text()
+        if text ~= '' or name == 'needs' then
+            routing[name] = text
+            append_pair(routing.stored, name, text)
+        end
+    end
+    local sender = next_optional()
+    routing.superseded_after = sender and superseded_after(sender) or math.huge
+    if not (routing.session or is_decided(routing)) then
+        local flow = flow_name(routing.lane, routing.tenant, routing.needs)
+        by_flow[flow] = by_flow[flow] or {}
+        routing.queue, routing.queued = ready_key(flow), by_flow[flow]
+        append_pair(routing.stored, 'queue', routing.queue)
+    end
+    routing.__index = routing
+    return routing
 end
 
-local function add_to_sets()
-    if #admitted > 0 then
-        call('ZADD', window_key(partition), unpack(admitted))
+-- A read-ahead must continue what was read before, with no record in between.
+local function start_of_read_ahead(filters, admitted_below)
+    local range, start = request.read_ahead, filters and scanned_to(filters, admitted_below)
+    local is_current = filters and range.pass > filters.done and
+        (filters.pass <= filters.done or filters.pass == range.pass)
+    return is_current and range.from <= start and start
+end
+
+-- Returns whether to admit the job, and whether it is cancelled. A read-ahead admits each job at most once.
+local function apply_filters(filters, job, ahead_from)
+    local number, was_handled
+    if filters then
+        number, was_handled = find_filter(filters, job)
+    end
+    if request.read_ahead then
+        return ahead_from and job.offset >= ahead_from and number and number <= request.read_ahead.pass and
+            not was_handled, true
+    end
+    return not was_handled, number
+end
+
+local function add_to_sets(window, by_flow)
+    if #window > 0 then
+        call('ZADD', window_key(partition), unpack(window))
     end
     for name, numbers in pairs(by_flow) do
-        local flow = flow_of(name)
-        call('ZADD', flow.queue, unpack(numbers))
-        note_jobs_added(flow, numbers[1])
-        wake_for(flow.tenant, flow.needs, #numbers / 2)
-    end
-end
-
-local function has_room_for_poll()
-    local count, bytes = side_size()
-    return count < MAX_POLLS and bytes < POLL_WINDOWS * max_bytes
-end
-
-local function admit(state, job)
-    if is_superseded(job) then
-        job[REFUSAL] = 'superseded'
-    end
-    if state.filters then
-        local number, was_handled = find_filter(state.filters, job)
-        if was_handled then
-            return
+        if #numbers > 0 then
+            local flow = flow_of(name)
+            call('ZADD', flow.queue, unpack(numbers))
+            note_jobs_added(flow, numbers[1])
+            wake_for(flow.tenant, flow.needs, #numbers / 2)
         end
-        job[REFUSAL] = job[REFUSAL] or (number and 'cancelled')
-    end
-    local flow = not (job.session or is_decided(job)) and flow_name(job.lane, job.tenant, job.needs)
-    job.queue = flow and ready_key(flow)
-    if job[SCHEDULING_CLASS] == 'poll' and has_room_for_poll() then
-        store_in_side(state, job)
-    else
-        state.bytes = state.bytes + job.size
-        store_job(job, partition)
-        append_pair(admitted, string.format('%d', job.offset), job.number)
-    end
-    if route(job) then
-        by_flow[flow] = by_flow[flow] or {}
-        append_pair(by_flow[flow], job.number, job.number)
     end
 end
 
--- The old topic's jobs still run, but they leave this partition's window, and its cancel filters are dropped.
-local function start_new_topic(state, job)
-    if state.first_fingerprint then
-        admitted = {}
-        call('DEL', window_key(partition))
-        clear_side()
-        clear_filters(load_filters(partition))
-    end
-    state.next, state.newest, state.bytes = 0, job.timestamp, 0
-    state.first, state.first_fingerprint = job.offset, job.fingerprint
-end
-
-local function admit_all(state)
-    -- This comes first, because it is the write that a full Redis refuses.
-    bump_revision()
-    if recovery_ms > 0 then
-        call('HSETNX', meta_key, RECOVERY_END, call('HGET', meta_key, 'born_at') + recovery_ms)
-    end
-    state.filters = state[LATEST_FILTER] and load_filters(partition)
-    reserve_numbers((#ARGV - last_read) / #RECORD_FIELDS)
-    local fresh_cancels, cancel_at = {}, {}
-    for _, cancel in ipairs(cancels) do
+-- Each sorted set gets all its jobs with one command. Returns the numbers of the jobs that are not admitted.
+local function admit_all(filters, ahead_from)
+    local window, by_flow, dropped, cancel_at, cancels, routing = {}, {}, {}, {}, {}, nil
+    for _, cancel in ipairs(request.cancels) do
         cancel_at[cancel.offset] = cancel
     end
-    while has_more() do
-        local job = next_job()
-        if not state.first_fingerprint or is_from_new_topic(state, job) then
-            start_new_topic(state, job)
-        end
-        if job.offset >= state.next then
-            state.next, state.newest = job.offset + 1, math.max(state.newest, job.timestamp)
-            admit(state, job)
-            if cancel_at[job.offset] and not job[REFUSAL] then
-                cancel_at[job.offset].job = job
-                fresh_cancels[#fresh_cancels + 1] = cancel_at[job.offset]
+    for _ = 1, request.job_count do
+        routing = next_flag() and next_routing(by_flow) or routing
+        local offset, size, tag, payload, number = next_text(), next_text(), next_text(), next_text(), next_job_number()
+        local job = { number = number, key = job_key(number), offset = tonumber(offset), tag = tag ~= '' and tag }
+        setmetatable(job, routing)
+        local is_admitted, is_cancelled = apply_filters(filters, job, ahead_from)
+        if is_admitted then
+            call('HSET', job.key, 'size', size, 'tag', tag, job.recorded and 'outcome' or 'record', payload,
+                unpack(routing.stored))
+            append_pair(window, offset, number)
+            if job.offset > routing.superseded_after then
+                set_field(job, REFUSAL, 'superseded')
+            elseif is_cancelled and not job[REFUSAL] then
+                set_field(job, REFUSAL, 'cancelled')
             end
+            if route(job) then
+                append_pair(routing.queued, number, number)
+            elseif cancel_at[job.offset] and not job[REFUSAL] then
+                cancel_at[job.offset].job = job
+                cancels[#cancels + 1] = cancel_at[job.offset]
+            end
+        else
+            dropped[#dropped + 1] = number
         end
     end
-    call('HSET', partition_key(partition), 'next', state.next, 'newest', state.newest, 'first', state.first,
-        'first_fingerprint', state.first_fingerprint, 'bytes', state.bytes)
-    add_to_sets()
-    if #fresh_cancels > 0 then
-        apply_cancels(fresh_cancels, end_offsets)
+    add_to_sets(window, by_flow)
+    if #cancels > 0 then
+        apply_cancels(cancels, request.end_offsets)
+    end
+    return dropped
+end
+
+-- Returns the first job's number, and the numbers of the jobs that are not admitted.
+local function admit_batch(filters, admitted_below)
+    local range = request.read_ahead
+    local ahead_from = range and start_of_read_ahead(filters, admitted_below)
+    local first, dropped = 0, {}
+    if request.job_count > 0 then
+        if request.recovery_ms > 0 then
+            call('HSETNX', meta_key, RECOVERY_END, call('HGET', meta_key, 'born_at') + request.recovery_ms)
+        end
+        reserve_numbers(request.job_count)
+        first, dropped = last_number + 1, admit_all(filters, ahead_from)
+    end
+    if ahead_from then
+        call('HSET', filters.key, 'pass', range.pass, SCANNED_TO, math.max(ahead_from, range.to), 'done',
+            range.is_last and range.pass or filters.done)
+    end
+    return first, dropped
+end
+
+local function store_decisions()
+    -- The old topic's jobs still run, but they leave this partition's window.
+    if request.starts_new_topic then
+        call('DEL', window_key(partition), ranges_key, epochs_key, epoch_order_key)
+        clear_filters(load_filters(partition))
+    end
+    if request.takes_over then
+        call('HSET', partition_key(partition), 'owner', request.owner)
+    end
+    if #request.state > 0 then
+        save_state(request.state, request.ranges)
+    end
+    for _, sender in ipairs(request.senders) do
+        note_sender(sender.text, sender.offset)
+    end
+    -- After a loss of data, the dispatcher puts back its copy of the cancel filters.
+    for _, filter in ipairs(request.restored) do
+        add_filter(partition, filter.pattern, filter.limit, next_job_number(), true)
     end
 end
 
 return fenced(function()
-    if not has_more() then
+    local owner, admitted_below, has_filters =
+        unpack(call('HMGET', partition_key(partition), 'owner', 'admitted_below', LATEST_FILTER))
+    if owner ~= request.owner and not request.takes_over then
+        return {}
+    elseif request.job_count == 0 then
         allow_when_full()
     end
-    -- After a loss of data, the dispatcher puts back its copy of the cancel filters.
-    for _, filter in ipairs(restored) do
-        add_filter(partition, filter.pattern, filter.limit, next_job_number(), true)
+    -- This comes first, because it is the write that a full Redis refuses.
+    if request.job_count + #request.state + #request.senders > 0 or request.read_ahead then
+        bump_revision()
     end
-    local state = load_state()
-    if has_more() then
-        admit_all(state)
+    store_decisions()
+    admitted_below = tonumber(request.state[2] or admitted_below) or 0
+    local first, dropped = admit_batch(has_filters and load_filters(partition), admitted_below)
+    await_jobs(request.awaited)
+
+    local progress = take_progress()
+    progress[#progress + 1] = #dropped > 0 and 'd ' .. table.concat(dropped, ' ') or nil
+    local may_have_filters = has_filters or #request.restored + #request.cancels > 0
+    local report = {
+        first, call('ZCARD', window_key(partition)),
+        tonumber(call('ZRANGE', window_key(partition), '0', '0', 'WITHSCORES')[2]) or -1, progress,
+        may_have_filters and report_filters(partition, admitted_below, request.known_filter) or {},
+        request.wants_jobs and list_jobs() or nil,
+    }
+    if request.takes_over then
+        report[7], report[8] = call('HMGET', partition_key(partition), unpack(STATE_FIELDS)), call('HGETALL', ranges_key)
     end
-    return report_window(state)
+    return report
 end)

@@ -4,7 +4,7 @@
 local id, deadline_ms = next_text(), next_number()
 
 local meta = load_hash(meta_key, { 'format', 'quotas' })
-if meta.format and meta.format ~= FORMAT then
+if meta.format and not (meta.format == FORMAT or meta.format == '1') then
     return { 'unknown_format', 0 }
 end
 quotas = meta.quotas or ''

@@ -15,8 +15,8 @@ return fenced(function()
     end
     allow_when_full()
     bump_revision()
-    if refusal == 'session_lost' then
-        lose_session(session)
+    if refusal == 'session_lost' or refusal == 'session_evicted' then
+        lose_session(session, refusal)
     else
         end_session(session, refusal)
     end

@@ -18,7 +18,8 @@ local function report_session(job, description, ended)
     if description and not session.gone then
         advance(session)
     else
-        end_session(session, description and 'session_lost' or ended)
+        local loss = session.gone == 'session_evicted' and session.gone or 'session_lost'
+        end_session(session, description and loss or ended)
         place_unplaced(16)
     end
 end
@@ -47,27 +48,17 @@ local function record()
     return { 1 }
 end
 
-local function note_room(window, bytes)
-    local key = partition_key(window)
-    call('HINCRBY', key, 'bytes', 0 - bytes)
-    local waiter, wake_at = unpack(call('HMGET', key, 'waiter', 'wake_at'))
-    if waiter and call('ZCARD', window_key(window)) <= tonumber(wake_at) then
-        call('HDEL', key, 'waiter', 'wake_at')
-        wake(waiter, window:match('^[^+]*'))
-    end
-end
-
 -- The finish step deletes jobs whose results Kafka has confirmed, which lets their partitions' commits move on.
 local function finish()
-    local numbers, keys, freed = {}, {}, {}
+    local numbers, keys, by_partition = {}, {}, {}
     for _ = 1, next_number() do
         local number = next_text()
         local key = job_key(number)
-        local holder, window, size = unpack(call('HMGET', key, 'holder', 'partition', 'size'))
-        if holder == me then
+        local job = call('HMGET', key, 'holder', 'partition', 'wakes')
+        if job[1] == me then
             numbers[#numbers + 1], keys[#keys + 1] = number, key
-            if window and call('ZREM', window_key(window), number) == 1 then
-                freed[window] = (freed[window] or 0) + size
+            if job[2] then
+                note_job(by_partition, job[2], number, job[3])
             end
         end
     end
@@ -75,8 +66,11 @@ local function finish()
         call('DEL', unpack(keys))
         call('SREM', held_key(me), unpack(numbers))
     end
-    for window, bytes in pairs(freed) do
-        note_room(window, bytes)
+    for partition, finished in pairs(by_partition) do
+        -- The jobs of a deleted topic have left the window already.
+        if call('ZREM', window_key(partition), unpack(finished)) > 0 then
+            report_progress(partition, FINISHED, finished)
+        end
     end
     return {}
 end

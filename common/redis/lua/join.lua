@@ -5,6 +5,7 @@
 --   'new_generation'  with {generation}: the data that the caller knew is gone
 --   'reclaimed'       the caller's lease was ended
 --   'no_witness'      the server has taken over, and the caller should wait for a member that knew the old one
+--   'earlier_format'  a dispatcher of an earlier format is running, and the caller must wait until it has gone
 --   'unknown_format'  with {format}
 
 local run_id, promotion, keeps_log, may_wait = next_text(), next_text(), next_flag(), next_flag()
@@ -41,16 +42,11 @@ local function discard_data()
         call('HDEL', witnesses_key, member)
     end
     kept[witnesses_key] = 1
-    local cursor = '0'
-    repeat
-        local page = call('SCAN', cursor, 'MATCH', prefix .. '*', 'COUNT', 1000)
-        cursor = page[1]
-        for _, key in ipairs(page[2]) do
-            if not kept[key] then
-                call('UNLINK', key)
-            end
+    for key in pairs(find_keys('')) do
+        if not kept[key] then
+            call('UNLINK', key)
         end
-    until cursor == '0'
+    end
 end
 
 -- A takeover is a restart, a failover or a resharding. A master that fails back keeps its run id, so promotions count.
@@ -58,7 +54,14 @@ local function is_takeover(meta)
     return run_id ~= '' and meta.run_id ~= run_id or promotion ~= '' and meta.promotion and meta.promotion ~= promotion
 end
 
--- A witness keeps the revision of the first takeover that it missed. It is fenced, in case its connection has survived.
+-- A connection can survive a quick fail-back, so this makes every member join again.
+local function fence_members()
+    for _, member in ipairs(call('ZRANGE', members_key, 0, -1)) do
+        call('HSET', member_key(member), CONNECTION_FIELD, 0)
+    end
+end
+
+-- A witness keeps the revision of the first takeover that it missed.
 local function note_takeover(meta)
     meta.restored = meta.revision or 0
     call('HSET', meta_key, 'run_id', run_id, 'promotion', promotion, 'restored', meta.restored)
@@ -67,8 +70,8 @@ local function note_takeover(meta)
     end
     for _, member in ipairs(call('ZRANGE', members_key, 0, -1)) do
         call('HSETNX', witnesses_key, member, meta.restored)
-        call('HSET', member_key(member), CONNECTION_FIELD, 0)
     end
+    fence_members()
     grant_grace(math.huge)
 end
 
@@ -149,7 +152,7 @@ local function reconcile_sessions(refused)
     for _, name in ipairs(call('SMEMBERS', owned_key(me))) do
         local session = load_session(name)
         if session.live and not is_held[name] then
-            lose_session(session)
+            lose_session(session, 'session_lost')
         end
     end
 end
@@ -166,16 +169,22 @@ end
 
 allow_when_full()
 local meta = load_hash(meta_key, { 'format', 'generation', 'run_id', 'promotion', 'revision', 'restored' })
-if meta.format and meta.format ~= FORMAT then
+local migration = MIGRATIONS[meta.format]
+if meta.format and meta.format ~= FORMAT and not migration then
     return { 'unknown_format', 0, { meta.format } }
+elseif migration and has_living_dispatcher() then
+    return { 'earlier_format', 0 }
 end
 if may_wait and not was_member and not keeps_log and is_takeover(meta) and first_of(members_key) then
+    fence_members()
     return { 'no_witness', 0 }
 end
 if not meta.generation or was_rolled_back(meta) then
     discard_data()
     begin_generation()
     meta.generation = spare_generation
+elseif migration then
+    migrate(migration)
 end
 call('HSETNX', meta_key, 'promotion', promotion)
 note_contact()

@@ -21,11 +21,15 @@ local function reclaim_silent()
     return members
 end
 
--- The wait for a worker that can serve a job starts no earlier than `since`.
+-- The wait for a worker that can serve a job starts no earlier than `since`. A stateless job's time in Kafka counts, so
+-- that a backlog waits once, and not once for each window.
 local function refuse_overdue(queue, since)
+    if now() - since < placement_wait_ms then
+        return
+    end
     for _, number in ipairs(call('ZRANGE', queue, 0, MAX_ITEMS - 1)) do
         local job = load_job(number)
-        if now() - math.max(since, tonumber(job.admitted_at)) < placement_wait_ms then
+        if now() - (job.session and tonumber(job.admitted_at) or produced_at(number)) < placement_wait_ms then
             return
         end
         -- Only a job that creates its session needs a worker. The others are refused when they reach the head.
@@ -71,11 +75,15 @@ local function check_flow(flow, workers, since)
     end
 end
 
-local function check_unplaced(name, since)
+-- A session that lacks only room waits on for as long as waiting sessions keep getting some.
+local function check_unplaced(name, workers, since)
     local session = load_session(name)
     advance(session)
-    if not session.owner and since < now() then
-        refuse_overdue(waiting_key(name), since)
+    local first = not session.owner and since < now() and first_of(waiting_key(name))
+    if first then
+        local placed_at = tonumber(call('HGET', meta_key, 'placed_at')) or 0
+        local is_in_line = now() - placed_at < placement_wait_ms and is_served(load_job(first).needs, workers)
+        refuse_overdue(waiting_key(name), is_in_line and placed_at or since)
     end
 end
 
@@ -89,7 +97,7 @@ local function sweep_waiting()
         check_flow(flow_of(flow), workers, since)
     end
     for _, name in ipairs(call('ZRANGE', unplaced_key, 0, MAX_ITEMS - 1)) do
-        check_unplaced(name, since)
+        check_unplaced(name, workers, since)
     end
 end
 

@@ -104,13 +104,13 @@ def test_the_backlog_is_whole_on_each_dispatcher_and_a_lost_job_counts_once(make
     metrics_when(cluster.dispatchers, lambda now: now.total("demand_slots") == 0, "no demand")
 
 
-def test_a_backlog_that_is_only_in_kafka_has_an_age(make_cluster):
-    cluster = make_cluster(workers=1, window_jobs=1)
+def test_a_backlog_past_a_window_of_one_job_has_an_age(make_cluster):
+    cluster = make_cluster(workers=1, slots=1, window_jobs=1)
     held = HeldJob(cluster)
-    cluster.submit_all([held.job, TRUE], partition=0)
+    cluster.submit_all([held.job, TRUE, TRUE], partition=0)
     held.wait_running()
-    metrics = metrics_when(cluster.dispatchers, lambda now: now.total("backlog_jobs", place="kafka"), "it")
-    assert metrics.total("backlog_jobs", place="redis") == 0 < metrics.total("backlog_age_seconds")
+    metrics = metrics_when(cluster.dispatchers, lambda now: now.by("backlog_jobs", "place") == {"kafka": 1, "redis": 1}, "it")
+    assert metrics.total("backlog_age_seconds") > 0
     held.release()
 
 

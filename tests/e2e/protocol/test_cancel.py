@@ -35,7 +35,7 @@ def start_sleeping(service, **fields):
 
 def cancel_filters(cluster):
     """Their keys in Redis, where the stored name of a cancel filter is "veto"."""
-    return [key for key in cluster.keys() if "veto" in key or key.endswith("+")]
+    return [key for key in cluster.keys() if "veto" in key]
 
 
 def test_running_and_queued_jobs_of_one_tenant_are_cancelled(one_slot):

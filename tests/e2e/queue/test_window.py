@@ -66,11 +66,11 @@ def test_one_long_job_holds_up_only_the_commit(make_cluster):
 
 @pytest.mark.long
 def test_a_job_longer_than_the_poll_interval_causes_no_rebalance(make_cluster):
-    cluster = make_cluster(workers=1, partitions=1, window_jobs=1, max_poll_interval_ms=6000)
+    cluster = make_cluster(workers=1, partitions=1, slots=1, window_jobs=1, max_poll_interval_ms=6000)
     assert cluster.run(TRUE)["status"] == "ok"
     members = [member.id for member in group(cluster).members]
 
-    # The second job keeps the partition paused while the first runs.
+    # Nothing is read while the first job runs.
     results = cluster.run_all([{"argv": ["sleep", "9"]}, TRUE])
 
     assert [(result["status"], result["attempt"]) for result in results] == [("ok", 1)] * 2

@@ -114,11 +114,11 @@ def test_the_url_carries_a_password_and_a_database_and_a_wrong_one_is_named(priv
 
 def test_a_format_of_a_later_release_is_left_alone(private_redis, make_cluster):
     cluster = make_cluster(redis=private_redis.address, dispatchers=0, workers=0)
-    cluster.redis.hset(f"{cluster.namespace}:meta", "format", "2")
+    cluster.redis.hset(f"{cluster.namespace}:meta", "format", "3")
     dispatcher = cluster.add_dispatcher(wait=False)
     assert dispatcher.wait() == 1
-    assert "in format 2" in dispatcher.log
-    assert cluster.redis.hgetall(f"{cluster.namespace}:meta") == {b"format": b"2"}
+    assert "in format 3" in dispatcher.log
+    assert cluster.redis.hgetall(f"{cluster.namespace}:meta") == {b"format": b"3"}
 
 
 @pytest.mark.long

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import Relay, wait_until
-from harness.jobs.continuity import wait_loss_noticed
+from harness.jobs.continuity import WorkUnderWay, wait_loss_noticed
 from harness.jobs.samples import TRUE, count_in
 from harness.servers.replicated_redis import data_node
 
@@ -68,6 +68,24 @@ def test_data_of_an_earlier_generation_is_not_adopted(pair, cluster_on):
     for daemon in cluster.daemons:
         wait_until(lambda daemon=daemon: daemon.log.count("connected to Redis") >= 3, "it to join again")
     assert meta_of(first, cluster, "generation") != stale
+
+
+def test_a_new_process_that_comes_first_waits_for_a_member_to_confirm_the_data(pair, cluster_on):
+    first, second = pair()
+    cluster = cluster_on(first.address, slots=3, lease_ms=60_000)
+    work, members = WorkUnderWay(cluster), cluster.daemons
+    for daemon in members:
+        daemon.freeze()
+    promote(second, first)
+    fail_back(first, second)
+
+    newcomer = cluster.add_worker(wait=False)
+    newcomer.wait_unready("no daemon has yet confirmed")
+    for daemon in members:
+        daemon.resume()
+
+    newcomer.wait_ready()
+    work.assert_undisturbed()
 
 
 def test_a_new_process_with_no_witness_discards_the_data_after_a_lease(pair, cluster_on):

@@ -1,4 +1,4 @@
-#include "dispatcher/partition/fetch_validation.h"
+#include "dispatcher/fetch/fetch_validation.h"
 #include "tests/unit/unit.h"
 
 static double read_record(struct topic_validation *topic, struct fetch_times *times, size_t queued,

@@ -13,6 +13,7 @@
 #include "common/protocol/limits.h"
 #include "common/protocol/session_key.h"
 #include "worker/executor/events.h"
+#include "worker/frontend/queue/claim_delay.h"
 #include "worker/frontend/queue/drain_socket.h"
 
 #include <event2/http.h>
@@ -31,6 +32,7 @@ struct claimed_job {
     LIST_ENTRY(claimed_job) link;
     int64_t number, epoch, memory_mib;
     struct task *task;
+    double claimed_at_ms;
     struct echoed_headers headers; /* owned */
     bool is_poll, is_bulk;
     bool is_void; /* Redis has given it to others, or forgotten it */
@@ -48,6 +50,8 @@ struct queue_front {
     bool was_short_of_memory; /* in the last heartbeat */
     bool backing_off;         /* the runtime has just failed a job, which another worker should get */
     bool claiming, wants_claim;
+    int64_t slots_asked_for; /* by the claim that is under way */
+    struct claim_delay delay;
     bool was_accepting;
     bool has_declined; /* Redis was told that the worker accepts nothing, perhaps between health checks */
     bool hurried;
@@ -147,6 +151,7 @@ static void start_job(struct queue_front *front, const struct taken_job *taken, 
         .number = taken->number,
         .epoch = taken->epoch,
         .memory_mib = taken->memory_mib,
+        .claimed_at_ms = clock_monotonic_ms(),
         .headers = {alloc_slice(record.headers.traceparent), alloc_slice(record.headers.correlation)},
         .is_poll = is_good && job_is_poll(&job),
         .is_bulk = taken->is_bulk,
@@ -183,7 +188,12 @@ static void on_claimed(void *context, const struct taken_jobs *taken)
         cancel_job(front, taken->cancels[i]);
     for (size_t i = 0; taken && i < taken->job_count; i++)
         start_job(front, &taken->jobs[i], taken->now_ms);
-    outbox_set_lingering(front->member.outbox, taken && taken->has_backlog);
+    /* A claim without a free slot learns nothing about the backlog. */
+    if (!taken || front->slots_asked_for > 0) {
+        outbox_set_lingering(front->member.outbox, taken && taken->has_backlog);
+        front->delay.is_saturated =
+            taken && taken->has_backlog && (int64_t)taken->job_count >= front->slots_asked_for;
+    }
     if (taken && taken->lacks_memory)
         trigger_after(front->ask_again, MEMORY_RECHECK_MS);
     trigger_soon(front->step);
@@ -262,6 +272,7 @@ static void send_claim(struct queue_front *front)
         .busy = front->settings->gpu.count > 0 ? buffer_slice(&busy).data : NULL,
     };
     front->claiming = true;
+    front->slots_asked_for = capacity.free_slots;
     redis_claim(member->redis, &capacity, on_claimed, front);
 }
 
@@ -269,7 +280,7 @@ static void claim_or_leave(void *context)
 {
     struct queue_front *front = context;
     struct cluster_member *member = &front->member;
-    if (front->claiming)
+    if (front->claiming || claim_delay_is_on(&front->delay))
         return;
     if (member->stopping && has_only_polls(front))
         leave_when_delivered(front);
@@ -299,9 +310,16 @@ static void on_backoff_end(void *context)
     on_changed(front);
 }
 
+static void claim_now(void *context)
+{
+    struct queue_front *front = context;
+    on_changed(front); /* first, so that the claim goes to Redis in one call with the outcomes that waited */
+    claim_delay_end(&front->delay);
+}
+
 static void on_woken(void *context, UNUSED const char *partition)
 {
-    on_changed(context);
+    claim_now(context);
 }
 
 static void check_health(void *context)
@@ -341,6 +359,8 @@ static void on_finished(void *context, void *handle, const struct job *job, cons
     struct queue_front *front = context;
     struct claimed_job *claim = handle;
     on_changed(front); /* first, so that the claim goes to Redis in one call with the outcome */
+    claim_delay_note_finish(&front->delay, !job_is_in_session(job),
+                            clock_monotonic_ms() - claim->claimed_at_ms);
     struct outbox_item item = {
         .number = claim->number,
         .may_linger = claim->is_bulk && !job_is_in_session(job),
@@ -498,6 +518,7 @@ static void queue_front_release(struct queue_front *front)
     trigger_destroy(front->backoff_end);
     trigger_destroy(front->ask_again);
     trigger_destroy(front->cpu_update);
+    trigger_destroy(front->delay.timeout);
     trigger_destroy(front->health_check);
 }
 
@@ -537,6 +558,8 @@ int queue_frontend_run(struct event_base *base, const struct settings *settings,
     if (settings->state_dir && drain_socket_open(base, settings->state_dir, on_drain_ordered, &front,
                                                  &front.drain_socket, error) < 0)
         log_warning("`sandq-worker drain --wait` will not work: %s", error->message);
+    front.delay = (struct claim_delay){front.member.redis, settings->slots,
+                                       .timeout = trigger_new(base, claim_now, &front)};
     if (front.member.http)
         http_server_route(front.member.http, "/metrics", on_scraped, &front);
     executor_set_event_sink(executor, &(struct event_sink){has_room_for_events, publish_event, false, false},

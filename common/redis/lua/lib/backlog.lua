@@ -5,22 +5,14 @@ local function count_held(members)
     local held = {}
     for _, member in ipairs(members) do
         for _, number in ipairs(call('SMEMBERS', held_key(member))) do
-            local window = call('HGET', job_key(number), 'partition') or ''
-            held[window] = (held[window] or 0) + 1
+            local partition = call('HGET', job_key(number), 'partition') or ''
+            held[partition] = (held[partition] or 0) + 1
         end
     end
     return held
 end
 
--- Returns the timestamp of the job's Kafka record, if it has one. stored.c has the layout.
-local function produced_at(number)
-    local job = load_hash(job_key(number), { 'record', 'admitted_at' })
-    local position = (job.record or '') ~= '' and select(2, struct.unpack('<I4c0I4c0', job.record, 2))
-    local timestamp = position and tonumber(position:match('%S+$')) or 0
-    return timestamp > 0 and timestamp or tonumber(job.admitted_at) or now()
-end
-
--- The partition's unread records are all younger than the first waiting job of its window.
+-- A flow's deferred records are all younger than its waiting jobs.
 local function longest_wait(partition, held)
     for _, number in ipairs(call('ZRANGE', window_key(partition), 0, held)) do
         if not call('HGET', job_key(number), 'holder') then
@@ -28,12 +20,6 @@ local function longest_wait(partition, held)
         end
     end
     return 0
-end
-
--- For a window in which every job is running. No unread record is older than the last admitted one.
-local function longest_wait_in_kafka(partition)
-    local newest = tonumber(call('HGET', partition_key(partition), 'newest')) or 0
-    return newest > 0 and math.max(now() - newest, 0) or 0
 end
 
 -- Counts each partition's unread records. During a rebalance two dispatchers may report the same partition, and the
@@ -62,8 +48,6 @@ local function measure_backlog()
         topic.kafka, topic.redis = topic.kafka + count, topic.redis + waiting
         if waiting > 0 then
             topic.age_ms = math.max(topic.age_ms, longest_wait(partition, started))
-        elseif count > 0 and started > 0 then
-            topic.age_ms = math.max(topic.age_ms, longest_wait_in_kafka(partition))
         end
         topics[name] = topic
     end

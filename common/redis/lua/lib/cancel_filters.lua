@@ -1,7 +1,7 @@
--- A cancel leaves a cancel filter with each partition that has unread records: a pattern, and the offset below which
--- the pattern applies. The filter is dropped once the partition has been admitted that far.
+-- A cancel leaves a cancel filter with each partition that has records yet to admit: a pattern, and the offset below
+-- which the pattern applies. The filter is dropped once the partition has been admitted that far.
 --
--- Behind a full window the dispatcher reads ahead, in passes, and admits only the jobs that a filter matches. Filters
+-- The dispatcher reads its deferred records ahead, in passes, and admits only the jobs that a filter matches. Filters
 -- are numbered, and the partition's hash says which of their jobs have been handled that way:
 --
 --   done    the filters up to this number have had all their jobs handled

@@ -54,11 +54,11 @@ local function stop_job(cancel, job, touched)
     end
 end
 
-local function search_window(window, name, end_offsets, by_pattern, touched)
-    local entries = call('ZRANGE', window_key(window), 0, -1, 'WITHSCORES')
+local function search_window(name, end_offsets, by_pattern, tenants, touched)
+    local entries = call('ZRANGE', window_key(name), 0, -1, 'WITHSCORES')
     for i = 1, #entries, 2 do
-        local tag, offset = call('HGET', job_key(entries[i]), 'tag'), tonumber(entries[i + 1])
-        for _, pattern in ipairs(tag and patterns_of(tag, offset) or {}) do
+        local tag, offset = call('HGET', job_key(entries[i]), 'tag') or '', tonumber(entries[i + 1])
+        for _, pattern in ipairs(tenants[tag:match('^%S*')] and patterns_of(tag, offset) or {}) do
             for _, cancel in ipairs(by_pattern[pattern] or {}) do
                 if offset < limit_in(cancel, name, end_offsets) then
                     stop_job(cancel, load_job(entries[i]), touched)
@@ -68,15 +68,17 @@ local function search_window(window, name, end_offsets, by_pattern, touched)
     end
 end
 
--- Ids seldom repeat, so a cancel that has already found its id does not ask for a read-ahead.
-local function leave_filters(cancel, end_offsets, admitted_to)
-    local wants_read_ahead = cancel.running + cancel.queued == 0 or cancel.pattern:find(' %* %*$')
+-- Ids seldom repeat, so a cancel that has already found its id does not ask for a read-ahead. A source never does.
+local function leave_filters(cancel, end_offsets, states)
+    local has_found = cancel.running + cancel.queued > 0
+    local wants_read_ahead = not has_found or cancel.pattern:find(' %* %*$')
     local unread, fits = 0, true
-    for name in pairs(end_offsets) do
-        local limit = limit_in(cancel, name, end_offsets)
-        local count = limit - math.max(admitted_to[name], cancel.only_at or 0)
-        if count > 0 then
-            unread = unread + count
+    for name, state in pairs(has_found and cancel.only_at and {} or states) do
+        local scanned, admitted_below, deferred = state[1] or 0, state[2] or 0, state[3] or 0
+        local from, limit = math.max(admitted_below, cancel.only_at or 0), limit_in(cancel, name, end_offsets)
+        if limit > from then
+            unread = unread + math.max(limit - math.max(scanned, from), 0) +
+                math.min(deferred, math.max(math.min(limit, scanned) - from, 0))
             fits = add_filter(name, cancel.pattern, limit, cancel.job.number, wants_read_ahead) and fits
             wake('dispatchers', name)
         end
@@ -87,22 +89,22 @@ end
 
 -- `end_offsets` says where each partition of the job topics ended when the cancels had been read.
 local function apply_cancels(cancels, end_offsets)
-    local by_pattern, touched, admitted_to = {}, {}, {}
+    local by_pattern, tenants, touched, states = {}, {}, {}, {}
     for _, cancel in ipairs(cancels) do
         cancel.running, cancel.queued, cancel.only_at = 0, 0, tonumber(cancel.pattern:match('%d+$'))
         by_pattern[cancel.pattern] = by_pattern[cancel.pattern] or {}
         table.insert(by_pattern[cancel.pattern], cancel)
+        tenants[cancel.pattern:match('^%S*')] = true
     end
     for name in pairs(end_offsets) do
-        search_window(name, name, end_offsets, by_pattern, touched)
-        search_window(side_window_of(name), name, end_offsets, by_pattern, touched)
-        admitted_to[name] = tonumber(call('HGET', partition_key(name), 'next')) or 0
+        search_window(name, end_offsets, by_pattern, tenants, touched)
+        states[name] = call('HMGET', partition_key(name), unpack(STATE_FIELDS, 1, 3))
     end
     -- Sessions advance last, or a job that is also cancelled could be told that its session is missing.
     for name in pairs(touched) do
         advance(load_session(name))
     end
     for _, cancel in ipairs(cancels) do
-        leave_filters(cancel, end_offsets, admitted_to)
+        leave_filters(cancel, end_offsets, states)
     end
 end

@@ -1,10 +1,14 @@
 -- Chooses the job for a worker's next slot. In each lane, the tenant with the fewest running jobs comes first, and then
 -- the one that was served longest ago. Of a tenant's jobs, the oldest comes first.
 --
--- A `claimant` is the calling worker's free capacity. A `candidate` is {tenant, order, number}: a tenant's next job.
+-- A `claimant` is the calling worker's free capacity. A `line` is the tenants that may have jobs in one lane, either in
+-- the worker's inbox or in the shared flows. A `candidate` is one tenant in a line, with the numbers of its next jobs.
+-- A claim reads each of these once, and then fills many slots from them without another call.
 
+local MAX_CLAIMED = 64 -- by one claim
 local BULK_SHARE = 8 -- while both lanes wait, one slot in this many goes to a bulk job
-local TENANT_PAGE = 16 -- so many tenants are compared at a time
+local TENANT_PAGE = 16 -- at least so many tenants are compared at a time
+local LATEST_ORDER = 2 ^ 52 -- above every stored one
 
 local function named_memory(needs)
     return tonumber((' ' .. needs):match(' memory:(%d+)') or '')
@@ -30,66 +34,119 @@ local function should_wait_for(claimant, number)
     return true
 end
 
--- These two return a job's number. Without a job, they return nil and whether the tenant has none left there.
-local function oldest_own(_, lane, tenant)
-    return first_of(inbox_key(me, lane, tenant)), true
+-- The jobs that a claim has taken leave their flow's queue together.
+local function drop_numbers(candidate)
+    if candidate.queue and candidate.taken > 0 then
+        call('ZREM', candidate.queue, unpack(candidate.numbers, 1, candidate.taken))
+    end
+    candidate.numbers, candidate.taken, candidate.queue = {}, 0, nil
 end
 
-local function oldest_shared(claimant, lane, tenant)
-    local key, rank = flows_key(lane, tenant), 0
+-- These two find a candidate's next jobs. They return whether the tenant has none left in the line.
+local function find_own(_, line, candidate)
+    candidate.numbers = { first_of(inbox_key(me, line.lane, candidate.tenant)) }
+    return #candidate.numbers == 0
+end
+
+local function find_shared(claimant, line, candidate)
+    local key, rank = flows_key(line.lane, candidate.tenant), 0
     while true do
         local needs, _, _, next_bound = unpack(call('ZRANGE', key, rank, rank + 1, 'WITHSCORES'))
-        local number = needs and first_of(ready_key(flow_name(lane, tenant, needs)))
         if not needs then
-            return nil, rank == 0
-        elseif not number then
+            return rank == 0
+        end
+        local queue = ready_key(flow_name(line.lane, candidate.tenant, needs))
+        local numbers = call('ZRANGE', queue, '0', math.min(claimant.free_slots, MAX_CLAIMED) - 1)
+        local mib = memory_for(claimant, named_memory(needs))
+        next_bound = tonumber(next_bound) or math.huge
+        if #numbers == 0 then
             call('ZREM', key, needs)
-        elseif next_bound and tonumber(number) > tonumber(next_bound) then
-            call('ZADD', key, number, needs)
-        elseif can_serve_now(me, needs) and
-            (has_memory(claimant, memory_for(claimant, named_memory(needs))) or should_wait_for(claimant, number)) then
-            return number
+        elseif tonumber(numbers[1]) > next_bound then
+            call('ZADD', key, numbers[1], needs)
+        elseif can_serve_now(me, needs) and (has_memory(claimant, mib) or should_wait_for(claimant, numbers[1])) then
+            while tonumber(numbers[#numbers]) > next_bound do
+                numbers[#numbers] = nil
+            end
+            candidate.numbers, candidate.queue, candidate.needs, candidate.mib = numbers, queue, needs, mib
+            candidate.needs_gpu = needs_gpu(me, needs)
+            return false
         else
             rank = rank + 1
         end
     end
 end
 
+local function next_number_of(candidate)
+    return candidate.numbers[candidate.taken + 1]
+end
+
 local function is_ahead(candidate, other)
     if candidate.tenant == other.tenant then
-        return tonumber(candidate.number or 0) < tonumber(other.number or 0)
+        return tonumber(next_number_of(candidate)) < tonumber(next_number_of(other))
     end
     local lead = running_of(other.tenant) - running_of(candidate.tenant)
     return lead > 0 or (lead == 0 and candidate.order < other.order)
 end
 
-local function best_candidate(claimant, lane, order_key, oldest_of)
-    local rank = 0
-    repeat
-        local page, candidates = call('ZRANGE', order_key, rank, rank + TENANT_PAGE - 1, 'WITHSCORES'), {}
-        for i = 1, #page, 2 do
-            candidates[#candidates + 1] = { tenant = page[i], order = tonumber(page[i + 1]) }
-        end
-        table.sort(candidates, is_ahead)
-        claimant.saw_others = claimant.saw_others or #candidates > 1
-        for _, candidate in ipairs(candidates) do
-            local is_done
-            if is_at_quota(candidate.tenant) then
-                call('SADD', blocked_key, me)
-            else
-                candidate.number, is_done = oldest_of(claimant, lane, candidate.tenant)
-            end
-            if candidate.number then
-                return candidate
-            end
-            rank = rank + 1 - (is_done and call('ZREM', order_key, candidate.tenant) or 0)
-        end
-    until #candidates < TENANT_PAGE
+local function read_page(claimant, line)
+    local size = math.max(TENANT_PAGE, math.min(claimant.free_slots, MAX_CLAIMED))
+    local page = call('ZRANGE', line.key, line.rank, line.rank + size - 1, 'WITHSCORES')
+    for i = 1, #page, 2 do
+        line.candidates[#line.candidates + 1] =
+            { tenant = page[i], order = tonumber(page[i + 1]), lane = line.lane, numbers = {}, taken = 0 }
+    end
+    line.has_more = #line.candidates == size
+    claimant.saw_others = claimant.saw_others or #line.candidates > 1
 end
 
-local function best_in(claimant, lane)
-    local own = claimant.has_inbox and best_candidate(claimant, lane, tenant_order_key(lane, me), oldest_own)
-    local shared = claimant.takes_shared and best_candidate(claimant, lane, tenant_order_key(lane), oldest_shared)
+local function index_of_first(candidates)
+    local first = 1
+    for i = 2, #candidates do
+        first = is_ahead(candidates[i], candidates[first]) and i or first
+    end
+    return first
+end
+
+-- Returns the line's first candidate that has a job for this worker. The others before it leave the page.
+local function best_in_line(claimant, line)
+    while #line.candidates > 0 or line.has_more do
+        if #line.candidates == 0 then
+            read_page(claimant, line)
+        else
+            local index = index_of_first(line.candidates)
+            local candidate = line.candidates[index]
+            local is_blocked, is_done = is_at_quota(candidate.tenant), false
+            if is_blocked or not next_number_of(candidate) or not has_memory(claimant, candidate.mib or 0) then
+                drop_numbers(candidate)
+                is_done = not is_blocked and line.find(claimant, line, candidate)
+            end
+            if next_number_of(candidate) then
+                return candidate
+            elseif is_blocked then
+                call('SADD', blocked_key, me)
+            end
+            table.remove(line.candidates, index)
+            line.rank = line.rank + 1 - (is_done and call('ZREM', line.key, candidate.tenant) or 0)
+        end
+    end
+end
+
+local function new_line(lane, key, find, is_open)
+    return { lane = lane, key = key, find = find, has_more = is_open, rank = 0, candidates = {} }
+end
+
+local function open_lines(claimant)
+    claimant.lines, claimant.served, claimant.turn = {}, {}, 0
+    for _, lane in ipairs({ 'interactive', 'bulk' }) do
+        claimant.lines[lane] = {
+            new_line(lane, tenant_order_key(lane, me), find_own, claimant.has_inbox),
+            new_line(lane, tenant_order_key(lane), find_shared, claimant.takes_shared),
+        }
+    end
+end
+
+local function best_in_lane(claimant, lines)
+    local own, shared = best_in_line(claimant, lines[1]), best_in_line(claimant, lines[2])
     if own and shared then
         claimant.saw_others = claimant.saw_others or own.tenant ~= shared.tenant
         return is_ahead(own, shared) and own or shared
@@ -98,20 +155,46 @@ local function best_in(claimant, lane)
 end
 
 local function next_for_a_slot(claimant)
-    local interactive, bulk = best_in(claimant, 'interactive'), best_in(claimant, 'bulk')
+    local interactive = best_in_lane(claimant, claimant.lines.interactive)
+    local bulk = best_in_lane(claimant, claimant.lines.bulk)
     -- 'contests' is the stored spelling of how often both lanes had a job for this worker.
     if interactive and bulk and call('HINCRBY', member_key(me), 'contests', 1) % BULK_SHARE == 0 then
-        interactive = nil
+        return bulk
     end
-    local candidate = interactive or bulk
-    return candidate and load_job(candidate.number)
+    return interactive or bulk
+end
+
+-- Makes every candidate look for its jobs again.
+local function drop_all_numbers(claimant)
+    for _, lines in pairs(claimant.lines) do
+        for _, candidate in ipairs(lines[2].candidates) do
+            drop_numbers(candidate)
+        end
+    end
 end
 
 -- A tenant that is alone keeps its place, which saves the writes.
-local function move_tenant_back(claimant, job)
+local function move_tenant_back(claimant, served)
     if claimant.saw_others then
-        local order = next_job_number()
-        call('ZADD', tenant_order_key(job.lane), 'XX', order, job.tenant)
-        call('ZADD', tenant_order_key(job.lane, me), 'XX', order, job.tenant)
+        claimant.turn = claimant.turn + 1
+        claimant.served[served.lane .. ':' .. served.tenant] = served
+        for _, line in ipairs(claimant.lines[served.lane]) do
+            for _, candidate in ipairs(line.candidates) do
+                candidate.order = candidate.tenant == served.tenant and LATEST_ORDER + claimant.turn or candidate.order
+            end
+        end
+        served.turn = claimant.turn
+    end
+end
+
+-- The order is written last, so that the ranks of a line hold throughout the claim.
+local function close_lines(claimant)
+    drop_all_numbers(claimant)
+    local before = claimant.turn > 0 and call('HINCRBY', meta_key, 'number', claimant.turn) - claimant.turn
+    for _, served in pairs(claimant.served) do
+        local order = string.format('%d', before + served.turn)
+        for _, line in ipairs(claimant.lines[served.lane]) do
+            call('ZADD', line.key, 'XX', order, served.tenant)
+        end
     end
 end

@@ -16,6 +16,7 @@ local REFUSAL, SCHEDULING_CLASS = 'verdict', 'manner'
 local JOB_FIELDS = {
     'lane', 'needs', 'session', 'if_absent', SCHEDULING_CLASS, 'urgent', 'scope', 'deadline', 'max_attempts',
     'admitted_at', 'queue', 'holder', 'attempt', 'epoch', 'opens', 'cancelled', REFUSAL, 'recorded', 'tenant', 'in_slot',
+    'partition', 'wakes',
 }
 
 local function job_key(number)
@@ -36,17 +37,16 @@ local function next_job_number()
     return string.format('%d', last_number)
 end
 
--- These two take the name of a partition, or of its side window (see window.lua).
-local function partition_key(window)
-    return prefix .. 'partition:' .. window
+local function partition_key(partition)
+    return prefix .. 'partition:' .. partition
 end
 
-local function window_key(window)
-    return prefix .. 'open:' .. window -- stored spelling; job -> its offset
+local function window_key(partition)
+    return prefix .. 'open:' .. partition -- stored spelling; each unfinished job -> its offset
 end
 
-local function side_window_of(partition)
-    return partition .. '+'
+local function progress_key(partition)
+    return prefix .. 'progress:' .. partition -- see progress.lua
 end
 
 -- An inbox has jobs of a worker's sessions. Each tenant has its own in the lanes that take a slot.

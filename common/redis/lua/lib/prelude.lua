@@ -6,7 +6,7 @@
 -- Every key, field, value and channel is a stored format, which daemons of different releases share. Some are spelt
 -- differently from their names in the code, and are marked "stored spelling".
 
-local FORMAT = '1'
+local FORMAT = '2'
 local CONNECTION_FIELD, RECOVERY_END = 'link', 'settles_at' -- stored spellings, of a member's field and of meta's
 
 local call = redis.call

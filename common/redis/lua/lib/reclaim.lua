@@ -113,11 +113,11 @@ local function stop_accepting(worker)
 end
 
 -- The session's sandbox is gone. If a job is running, its outcome may give another reason, so it ends the session.
-local function lose_session(session)
+local function lose_session(session, refusal)
     if not (session.current and load_job(session.current).holder) then
-        end_session(session, 'session_lost')
+        end_session(session, refusal)
     elseif call('HEXISTS', session.key, 'description') == 1 then
-        set_field(session, 'gone', 1)
+        set_field(session, 'gone', refusal)
     end
 end
 

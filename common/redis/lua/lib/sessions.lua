@@ -94,7 +94,7 @@ local function deliver(session, job)
 end
 
 local function is_concurrent(job)
-    return job[SCHEDULING_CLASS] == 'aside' or job[SCHEDULING_CLASS] == 'poll' -- stored spelling
+    return job[SCHEDULING_CLASS] == 'aside' -- stored spelling
 end
 
 -- Returns the session's unfinished control operations that have left its queue.
@@ -177,12 +177,13 @@ local function advance_once(session, job)
 end
 
 local function advance(session)
-    if not session.live then
-        call('ZREM', unplaced_key, session.name)
-    end
+    local was_unplaced = not session.live and call('ZREM', unplaced_key, session.name) == 1
     repeat
         local number = first_of(waiting_key(session.name))
     until not number or not advance_once(session, load_job(number))
+    if was_unplaced and session.owner then
+        call('HSET', meta_key, 'placed_at', now())
+    end
 end
 
 -- For a job that has left the session without having started.

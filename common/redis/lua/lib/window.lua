@@ -1,107 +1,57 @@
--- A partition's window, which holds its unfinished jobs. A second one, the side window, holds those that must not fill
--- the first: polls, and cancelled jobs that the dispatcher has found by reading ahead.
+-- What Redis keeps of one partition: its unfinished jobs, how far it has been scanned, and the range of each flow's
+-- deferred records. dispatcher/flows/flow_table.h explains these, and the partition's dispatcher decides them.
 --
--- A script that uses this file has these five arguments first.
+-- A script that uses this file has the partition's name as its first argument.
 
-local partition, max_jobs, max_bytes = next_text(), next_number(), next_number()
-local position, known_filter = next_number(), next_number()
-local side_window = side_window_of(partition)
-local USES_SIDE_WINDOW = 'uses_beside' -- stored spelling
+local partition = next_text()
+local ranges_key = prefix .. 'deferred:' .. partition -- flow -> 'RESUME LAST UNSURE_BELOW'
 
-local RECORD_FIELDS = {
-    'offset', 'timestamp', 'fingerprint', 'size', 'record', 'outcome', REFUSAL, 'lane', 'needs',
-    'session', 'if_absent', SCHEDULING_CLASS, 'urgent', 'deadline', 'max_attempts', 'tag', 'scope', 'tenant', 'sender',
-}
-local STORED_FIELDS = {
-    'size', 'record', 'outcome', 'recorded', REFUSAL, 'lane', 'needs', 'session', 'if_absent', SCHEDULING_CLASS,
-    'urgent', 'deadline', 'max_attempts', 'tag', 'scope', 'tenant', 'partition', 'admitted_at', 'queue',
-}
+-- In the order of `struct partition_state`. The first is the stored spelling of `scanned`.
+local STATE_FIELDS = { 'next', 'admitted_below', 'deferred', 'unsure_below', 'newest', 'first', 'first_fingerprint' }
 
-local function next_job()
-    local job = {}
-    for i = 1, #RECORD_FIELDS do
-        local text = next_text()
-        if text ~= '' then
-            job[RECORD_FIELDS[i]] = text
-        end
+local function append_pair(list, first, second)
+    list[#list + 1] = first
+    list[#list + 1] = second
+end
+
+local function save_state(values, ranges)
+    local fields = {}
+    for i, value in ipairs(values) do
+        append_pair(fields, STATE_FIELDS[i], value)
     end
-    job.offset, job.timestamp = tonumber(job.offset), tonumber(job.timestamp)
-    job.needs = job.needs or ''
-    job.recorded = job.outcome and 1
-    return job
-end
-
-local function load_state()
-    local state = load_hash(partition_key(partition),
-        { 'next', 'newest', 'first', 'first_fingerprint', 'bytes', USES_SIDE_WINDOW, LATEST_FILTER })
-    for _, field in ipairs({ 'next', 'newest', 'first', 'bytes' }) do
-        state[field] = tonumber(state[field]) or 0
-    end
-    return state
-end
-
--- The caller must add the job to the window's sorted set.
-local function store_job(job, window)
-    job.number = next_job_number()
-    job.key, job.partition, job.admitted_at = job_key(job.number), window, string.format('%d', now())
-    local fields, count = {}, 0
-    for i = 1, #STORED_FIELDS do
-        local value = job[STORED_FIELDS[i]]
-        if value then
-            fields[count + 1], fields[count + 2], count = STORED_FIELDS[i], value, count + 2
-        end
-    end
-    call('HSET', job.key, unpack(fields))
-end
-
-local function store_in_side(state, job)
-    store_job(job, side_window)
-    call('ZADD', window_key(side_window), job.offset, job.number)
-    call('HINCRBY', partition_key(side_window), 'bytes', job.size)
-    call('HSET', partition_key(partition), USES_SIDE_WINDOW, 1)
-    state[USES_SIDE_WINDOW] = true
-end
-
--- The job's session counts as lost unless a worker restores it. Its next job must not start in an empty one.
-local function note_may_have_run(job)
-    if job[REFUSAL] == 'may_have_run' then
-        presume_lost(load_session(job.session))
-    end
-end
-
-local function lowest_in(window)
-    return tonumber(call('ZRANGE', window_key(window), 0, 0, 'WITHSCORES')[2])
-end
-
--- The finish step wakes the caller once an eighth of the window is free, so that a batch is worth its call.
-local function await_room(window, count)
-    call('HSET', partition_key(window), 'waiter', me, 'wake_at', count - math.ceil(count / 8))
-end
-
-local function side_size()
-    return call('ZCARD', window_key(side_window)), tonumber(call('HGET', partition_key(side_window), 'bytes')) or 0
-end
-
-local function clear_side()
-    call('DEL', window_key(side_window), partition_key(side_window))
-    call('HDEL', partition_key(partition), USES_SIDE_WINDOW)
-end
-
--- Returns {jobs, bytes, lowest unfinished offset or -1, side jobs, side bytes, report_filters(), `next` offset}.
-local function report_window(state)
-    local count, lowest = call('ZCARD', window_key(partition)), lowest_in(partition)
-    if count >= max_jobs or state.bytes >= max_bytes then
-        await_room(partition, count)
-    end
-    local side_count, side_bytes = 0, 0
-    if state[USES_SIDE_WINDOW] then
-        side_count, side_bytes = side_size()
-        if side_count > 0 then
-            lowest = math.min(lowest or math.huge, lowest_in(side_window))
+    call('HSET', partition_key(partition), unpack(fields))
+    for _, range in ipairs(ranges) do
+        if range.text then
+            call('HSET', ranges_key, range.flow, range.text)
         else
-            clear_side()
+            call('HDEL', ranges_key, range.flow)
         end
     end
-    local filters = state[LATEST_FILTER] and report_filters(partition, math.max(state.next, position), known_filter)
-    return { count, state.bytes, lowest or -1, side_count, side_bytes, filters or {}, state.next }
+end
+
+local function await_jobs(offsets)
+    for _, offset in ipairs(offsets) do
+        local number = call('ZRANGEBYSCORE', window_key(partition), offset, offset)[1]
+        if number then
+            call('HSET', job_key(number), 'wakes', '1')
+        end
+    end
+end
+
+local function take_progress()
+    local lines = call('LRANGE', progress_key(partition), '0', '-1')
+    if #lines > 0 then
+        call('DEL', progress_key(partition))
+    end
+    return lines
+end
+
+-- Returns {{flow, number, offset, size, has started}, ...}.
+local function list_jobs()
+    local jobs, entries = {}, call('ZRANGE', window_key(partition), '0', '-1', 'WITHSCORES')
+    for i = 1, #entries, 2 do
+        local flow, size, attempt = unpack(call('HMGET', job_key(entries[i]), 'flow', 'size', 'attempt'))
+        jobs[#jobs + 1] = { flow, entries[i], tonumber(entries[i + 1]), size, attempt and 1 or 0 }
+    end
+    return jobs
 end

@@ -1,10 +1,10 @@
-#include "dispatcher/partition/batch_probe.h"
+#include "dispatcher/fetch/batch_probe.h"
 
 #include "common/alloc/alloc.h"
 #include "common/log/log.h"
 #include "common/loop/offload.h"
 #include "common/member/broker.h"
-#include "dispatcher/partition/decompression.h"
+#include "dispatcher/fetch/decompression.h"
 
 #include <stdatomic.h>
 

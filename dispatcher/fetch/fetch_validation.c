@@ -1,4 +1,4 @@
-#include "dispatcher/partition/fetch_validation.h"
+#include "dispatcher/fetch/fetch_validation.h"
 
 #include <sys/param.h>
 

@@ -1,4 +1,4 @@
-#include "dispatcher/partition/decompression.h"
+#include "dispatcher/fetch/decompression.h"
 
 #include "common/alloc/alloc.h"
 
