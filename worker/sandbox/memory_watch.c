@@ -11,9 +11,11 @@
 
 enum {
     SHORTEST_MS = 2,
-    LONGEST_MS = 100,
-    LONGEST_BESIDE_A_JOB_MS = 20, /* to which the interval grows close to the bound, while nothing changes */
-    REST_PER_CHECK = 4,           /* in multiples of the check's duration */
+    LONGEST_MS = 1000,
+    /* Close to the bound, the interval grows to these while nothing changes. */
+    STEADY_MS = 100,
+    STEADY_BESIDE_A_JOB_MS = 20,
+    REST_PER_CHECK = 4, /* in multiples of the check's duration */
     STEADY_BYTES = 256 << 10,
 };
 
@@ -64,6 +66,13 @@ static struct memory_reading read_memory(struct runtime *runtime)
     state->host = reading.runtime.host;
     state->used = (reading.runtime.has_cgroup ? reading.runtime.used : reported) + reading.agents_bytes;
     return reading;
+}
+
+/* Jobs wait for a shortage to end, so that has to be noticed soon, however large the bound is. */
+static int64_t interval_ms(const struct memory_watch *watch)
+{
+    const int64_t longest_ms = watch->is_short ? STEADY_MS : LONGEST_MS;
+    return MIN(MAX(watch->safe_ms, SHORTEST_MS), longest_ms);
 }
 
 static void check_within(struct memory_watch *watch, int64_t ms)
@@ -149,12 +158,12 @@ static void act_on_largest(struct memory_watch *watch, const struct memory_readi
 
 static void schedule_next(struct memory_watch *watch, const struct memory_reading *reading, bool is_steady)
 {
-    const int64_t most_ms = reading->has_request ? LONGEST_BESIDE_A_JOB_MS : LONGEST_MS;
+    const int64_t most_ms = reading->has_request ? STEADY_BESIDE_A_JOB_MS : STEADY_MS;
     const int64_t rest_ms = (int64_t)((clock_monotonic_ms() - watch->checked_ms) * REST_PER_CHECK);
     watch->patience_ms = is_steady ? MIN(2 * watch->patience_ms, most_ms) : SHORTEST_MS;
     /* A worker at rest need not check, unless it waits for memory to be freed. */
     if (reading->has_request || reading->has_process || watch->is_short || !is_steady)
-        check_within(watch, MIN(MAX(MAX(watch->safe_ms, watch->patience_ms), rest_ms), LONGEST_MS));
+        check_within(watch, MAX(MAX(interval_ms(watch), watch->patience_ms), MIN(rest_ms, STEADY_MS)));
 }
 
 static void check(void *context)
@@ -227,7 +236,7 @@ void memory_watch_wake(struct memory_watch *watch)
     if (!watch)
         return;
     watch->patience_ms = SHORTEST_MS;
-    check_within(watch, MIN(MAX(watch->safe_ms, SHORTEST_MS), LONGEST_MS));
+    check_within(watch, interval_ms(watch));
 }
 
 void memory_watch_check_soon(struct memory_watch *watch)

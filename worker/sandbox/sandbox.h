@@ -69,6 +69,9 @@ void sandbox_set_cpu_callback(struct sandbox *sandbox, sandbox_cpu_fn *on_cpu, v
 void sandbox_measure_cpu(struct sandbox *sandbox);
 void sandboxes_measure_cpu(struct runtime *runtime);
 
+/* Whether the kernel may just have refused the sandbox memory, because of the worker's bound. */
+bool sandbox_was_starved(const struct sandbox *sandbox);
+
 /* The sandbox's name in its runtime. */
 const char *sandbox_name(const struct sandbox *sandbox);
 

@@ -109,11 +109,15 @@ void usage_note_frame(struct sandbox *sandbox, const struct frame *frame)
     }
 }
 
-bool usage_explains_failure(const struct sandbox *sandbox, const struct subprocess_end *end)
+bool sandbox_was_starved(const struct sandbox *sandbox)
 {
     const double starved_at_ms = sandbox->usage.starved_at_ms;
-    return starved_at_ms > 0 && clock_monotonic_ms() - starved_at_ms < STARVED_FOR_MS &&
-           could_be_for_memory(sandbox, end);
+    return starved_at_ms > 0 && clock_monotonic_ms() - starved_at_ms < STARVED_FOR_MS;
+}
+
+bool usage_explains_failure(const struct sandbox *sandbox, const struct subprocess_end *end)
+{
+    return sandbox_was_starved(sandbox) && could_be_for_memory(sandbox, end);
 }
 
 bool usage_take_report(struct sandbox *sandbox, const struct frame *frame)

@@ -1,5 +1,6 @@
 """All of a worker's sandboxes share one bound on memory, and the tenant that uses the most pays for it."""
 
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,8 @@ from harness.jobs.tenants import (
 from harness.system.cgroup import BOUNDS, IS_V2
 
 LIMIT_FILE = "memory.max" if IS_V2 else "memory.limit_in_bytes"
+USAGE_FILE = "memory.current" if IS_V2 else "memory.usage_in_bytes"
+ON_VOLUME = {"sandbox": {"volumes": [{"name": "data", "path": "/data", "read_only": False}]}}
 
 
 def memory_cgroup(account):
@@ -30,6 +33,11 @@ def memory_cgroup(account):
 def sandboxes_cgroup(worker):
     (folder,) = memory_cgroup(worker.account).glob("sandq-*/sandboxes" if IS_V2 else "sandq-*")
     return folder
+
+
+def skip_on_tmpfs(folder):
+    if subprocess.check_output(["stat", "--file-system", "--format=%T", folder]) == b"tmpfs\n":
+        pytest.skip("the temporary folder is a tmpfs, whose files have no page cache to reclaim")
 
 
 def fill_nearly(service):
@@ -68,7 +76,7 @@ def test_a_burst_that_the_worker_does_not_see_stops_at_the_bound_and_kills_nothi
     worker.worker.freeze()
     try:
         go.write_text("\n")
-        usage = group / ("memory.current" if IS_V2 else "memory.usage_in_bytes")
+        usage = group / USAGE_FILE
         wait_until(lambda: word not in (group / events).read_text() or int(usage.read_text()) > 250 * MIB)
         assert int(usage.read_text()) <= 256 * MIB
     finally:
@@ -121,13 +129,21 @@ def test_a_local_job_does_not_wait_for_idle_sessions_for_ever(local):
 
 
 def test_page_cache_does_not_count(local, tmp_path):
-    tmp_path.chmod(0o777)
+    skip_on_tmpfs(tmp_path)
     worker = local(memory_mib=64, volume=f"data={tmp_path}")
-    volumes = [{"name": "data", "path": "/data", "read_only": False}]
     job = shell("a", "s", "truncate -s 200M /data/sparse && cat /data/sparse >/dev/null")
-    assert worker.run({**job, "sandbox": {"volumes": volumes}})["status"] == "ok"
+    result = worker.run({**job, **ON_VOLUME})
+    assert result["status"] == "ok", result
+    assert int((sandboxes_cgroup(worker) / USAGE_FILE).read_text()) > 56 * MIB
     assert worker_status(worker)["memory_mib"]["used"] < 32
     assert worker.run(shell("b", None, "true"))["status"] == "ok"
+
+
+def test_a_job_can_write_more_than_the_bound_to_a_volume_on_disk(local, tmp_path):
+    skip_on_tmpfs(tmp_path)
+    worker = local(memory_mib=64, volume=f"data={tmp_path}")
+    result = worker.run({**shell("a", None, f"cd /data && {write_file(300)}; rm file"), **ON_VOLUME})
+    assert (result["status"], result["stderr"][:14]) == ("ok", "300+0 records "), result
 
 
 def test_the_default_bound_is_below_the_limit_of_the_workers_cgroup(local):

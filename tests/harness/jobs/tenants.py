@@ -74,13 +74,19 @@ def assert_hog_pays_for_full_memory(service: Service) -> None:
 
 def assert_cpu_is_shared_by_tenant(service: Service) -> None:
     """If each sandbox had a share, the hog would get six times as much as the small tenant's job."""
-    assert service.run(shell("small", "work", "true"))["status"] == "ok"
     start = {"op": "process.start", "tenant": "hog", "command": SPIN}
     for index in range(6):
         assert service.run({**start, "session": f"spin-{index}"})["status"] == "ok"
     wait_until(lambda: min(sessions_cpu_ms(service, "hog")) > 50, "every session's CPU time to show")
+    job = service.submit(shell("small", "work", SPIN))
 
-    before = sum(sessions_cpu_ms(service, "hog"))
-    job = service.run(shell("small", "work", SPIN, cpu_ms=1000))
-    hogs = sum(sessions_cpu_ms(service, "hog")) - before
-    assert job["limit_hit"] == "cpu_ms" and cpu_ms(job) / 3 < hogs < 2.5 * cpu_ms(job), (job, hogs)
+    def both_once_small_has(least_ms: float) -> list[float] | None:
+        lists = service.run_all({"op": "session.list", "tenant": tenant} for tenant in ("small", "hog"))
+        totals = [sum(map(cpu_ms, each["data"]["sessions"])) for each in lists]
+        return totals if totals[0] > least_ms else None
+
+    first = wait_until(lambda: both_once_small_has(200), "the job to spin")
+    last = wait_until(lambda: both_once_small_has(first[0] + 1000), "the job to spin for a second")
+    service.run({"op": "session.kill", "tenant": "small", "session": "work"})
+    assert service.result(job).value["status"] == "cancelled"
+    assert 0.5 < (last[1] - first[1]) / (last[0] - first[0]) < 2, (first, last)

@@ -77,6 +77,10 @@ bool file_check_errno(struct task *task, int number, const char *field, const ch
         return true;
     if (number == ECANCELED && !task_check_progress(task))
         return false;
+    if (number == ENOMEM && task->sandbox && sandbox_was_starved(task->sandbox)) {
+        task_fail_for_memory(task, "a file operation failed while the worker had run out of memory");
+        return false;
+    }
     struct slice shown = utf8_tail(slice_of(path), SHOWN_PATH_BYTES);
     task_add_detail(task, "path", json_from_bytes(slice_of(path)));
     return task_fail(task, problem_for(number).code, field, "%s%s: %s", shown.data == path ? "" : "...",
