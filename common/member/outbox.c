@@ -21,6 +21,8 @@ enum {
     LINGER_MS = 250,      /* librdkafka sends a request for each partition, so many must gather */
     FINISH_DELAY_MS = 10, /* nobody waits for a finish, so it is batched, or goes with the next record */
     FINISH_BATCH = 256,
+    COPY_LEAD_MS =
+        1, /* librdkafka may otherwise send the original first, and the copy waits for its answer */
 };
 
 enum entry_state {
@@ -34,7 +36,7 @@ enum entry_state {
 
 struct outbox_entry {
     struct delivery delivery;
-    TAILQ_ENTRY(outbox_entry) link;
+    TAILQ_ENTRY(outbox_entry) link, in_trailing;
     struct outbox *outbox;
     enum entry_state state;
     struct outbox_item item;
@@ -55,9 +57,10 @@ struct outbox {
     size_t largest_published; /* an outcome of this size is known to fit the result topic */
 
     TAILQ_HEAD(, outbox_entry) entries;
+    TAILQ_HEAD(, outbox_entry) trailing; /* those whose copies are under way, and whose originals follow */
     size_t count, bytes;
     bool has_delivered, finishing, lingers;
-    struct trigger *retry, *linger, *copy, *finish, *emptied, *has_room;
+    struct trigger *retry, *linger, *copy, *trail, *finish, *emptied, *has_room;
 };
 
 bool outbox_is_full(const struct outbox *outbox)
@@ -137,6 +140,18 @@ static bool may_copy_now(const struct outbox_entry *entry)
                                    !entry->item.settled && !inbox_copy_is_behind_held(&entry->copy));
 }
 
+/* Also runs before any other outcome is produced, so that the result topic keeps its order. */
+static void produce_trailing(void *context)
+{
+    struct outbox *outbox = context;
+    for (struct outbox_entry *entry; (entry = TAILQ_FIRST(&outbox->trailing));) {
+        TAILQ_REMOVE(&outbox->trailing, entry, in_trailing);
+        struct outgoing_record record = {.topic = outbox->result_topic};
+        outcome_decode(buffer_slice(&entry->item.outcome), &record.content);
+        broker_produce(outbox->broker, &record, &entry->delivery);
+    }
+}
+
 static void produce(struct outbox_entry *entry)
 {
     entry->state = RECORDED;
@@ -166,8 +181,13 @@ static void produce(struct outbox_entry *entry)
     entry->reports_due = 1 + copies + !entry->is_published;
     if (copies)
         inbox_copy_produce(&entry->copy, &outcome);
-    if (!entry->is_published)
+    if (!entry->is_published && copies) {
+        TAILQ_INSERT_TAIL(&entry->outbox->trailing, entry, in_trailing);
+        trigger_after_at_most(entry->outbox->trail, COPY_LEAD_MS);
+    } else if (!entry->is_published) {
+        produce_trailing(entry->outbox);
         broker_produce(entry->outbox->broker, &record, &entry->delivery);
+    }
     on_report(entry);
 }
 
@@ -402,11 +422,13 @@ struct outbox *outbox_new(struct event_base *base, const struct topic_names *top
         .retry = trigger_new(base, on_retry, outbox),
         .linger = trigger_new(base, on_retry, outbox),
         .copy = trigger_new(base, produce_copies, outbox),
+        .trail = trigger_new(base, produce_trailing, outbox),
         .finish = trigger_new(base, finish_delivered, outbox),
         .emptied = trigger_new(base, emptied, context),
         .has_room = trigger_new(base, has_room, context),
     };
     TAILQ_INIT(&outbox->entries);
+    TAILQ_INIT(&outbox->trailing);
     return outbox;
 }
 
@@ -419,6 +441,7 @@ void outbox_destroy(struct outbox *outbox)
     trigger_destroy(outbox->retry);
     trigger_destroy(outbox->linger);
     trigger_destroy(outbox->copy);
+    trigger_destroy(outbox->trail);
     trigger_destroy(outbox->finish);
     trigger_destroy(outbox->emptied);
     trigger_destroy(outbox->has_room);
