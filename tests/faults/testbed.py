@@ -92,6 +92,7 @@ class Testbed:
         self.history.quotas = QUOTAS
         return FlowWorkload(seed, lease, PARTITIONS, window), {
             "window_jobs": window,
+            "tenant_flows": random.choice([2, 4, None]),
             "tenant_jobs": [f"{tenant}={quota}" for tenant, quota in QUOTAS.items()],
             "placement_wait_ms": round(1500 * lease),
         }
