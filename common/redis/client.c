@@ -89,7 +89,7 @@ static void handle_failure(struct redis_client *redis, enum script script, const
     } else if (strstr(reply->str, "OOM command not allowed")) {
         redis->full_until_ms = clock_monotonic_ms() + LONGEST_HEARTBEAT_MS;
         error_set(&redis->failure, ENOSPC, "Redis at %s is full, so new jobs wait in Kafka",
-                  redis->address.label);
+                  redis_connection_label(redis->connection));
         log_warning_throttled(&redis->next_warning_ms, "%s; retrying", redis->failure.message);
     } else {
         AUTO_FREE char *reason = alloc_printf("%s.lua failed: %s", script_name(script), reply->str);
@@ -282,7 +282,7 @@ static void report_loss(struct redis_client *redis, enum redis_loss loss)
                   ? "Redis at %s has lost data; recovering from Kafka"
                   : "this process was silent for longer than its lease in Redis at %s, and "
                     "its work was reclaimed",
-              redis->address.label);
+              redis_connection_label(redis->connection));
     log_warning("%s", redis->failure.message);
     redis->is_member = false;
     redis->awaits_rejoin = true;
