@@ -11,8 +11,13 @@
 #include "dispatcher/status/durability.h"
 #include "dispatcher/status/responder.h"
 
+#include <sys/param.h>
+
 enum {
-    SWEEP_MS = 100, /* reclaim.lua takes a much longer silence for an outage */
+    /* reclaim.lua takes a longer silence for an outage. */
+    SHORTEST_SWEEP_MS = 100,
+    LONGEST_SWEEP_MS = 200,
+    SWEEPS_PER_LEASE = 40,
     LEAST_DESCRIPTORS = 64,
     HTTP_DIVISOR = 4, /* the connections to Kafka need most of the descriptors */
 };
@@ -111,7 +116,8 @@ static int dispatcher_run(struct event_base *base, const struct settings *settin
         .check_ready = check_ready,
     };
     CLEANUP(dispatcher_release) struct dispatcher dispatcher = {.responder.member = &dispatcher.member};
-    dispatcher.tick = trigger_new_periodic(base, SWEEP_MS, on_tick, &dispatcher);
+    int64_t sweep_ms = MIN(MAX(settings->lease_ms / SWEEPS_PER_LEASE, SHORTEST_SWEEP_MS), LONGEST_SWEEP_MS);
+    dispatcher.tick = trigger_new_periodic(base, sweep_ms, on_tick, &dispatcher);
 
     if (member_open(&dispatcher.member, base, settings, PROGRAM_DISPATCHER, &hooks, &dispatcher, error) < 0 ||
         consumer_new(&dispatcher.member, &dispatcher.consumer, error) < 0)

@@ -70,7 +70,7 @@ void admission_batch_note_sender(struct admission_batch *batch, struct slice cor
 void admission_batch_save_range(struct admission_batch *batch, const struct saved_range *range);
 void admission_batch_delete_range(struct admission_batch *batch, const char *flow);
 
-/* Asks for a wake-up when the admitted job at that offset starts or finishes. */
+/* Asks for a wake-up when the admitted job at that offset stops waiting. */
 void admission_batch_await(struct admission_batch *batch, int64_t offset);
 
 void admission_batch_release(struct admission_batch *batch);

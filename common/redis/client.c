@@ -141,7 +141,9 @@ static void send_steps(void *context)
 void redis_call(struct redis_client *redis, enum script script, const struct resp_arg *args,
                 struct reply_handler handler)
 {
-    send_steps(redis);
+    bool is_periodic = script == SCRIPT_heartbeat || script == SCRIPT_report_activity;
+    if (!redis->holds_steps || !is_periodic)
+        send_steps(redis);
     call_script(redis, script, args, handler);
 }
 

@@ -92,7 +92,7 @@ const char *redis_generation(const struct redis_client *redis);
 void redis_rejoin(struct redis_client *redis);
 void redis_send_heartbeat(struct redis_client *redis);
 
-/* While this is on, steps wait for further ones. Any other call, or a broken connection, sends them. */
+/* While this is on, steps wait for further ones, and heartbeats and reports overtake them. */
 void redis_hold_steps(struct redis_client *redis, bool holds);
 
 /* Hands back all that the member holds. Calls `left` afterwards, even if that failed. */

@@ -3,7 +3,7 @@
 
 /* Every script starts with these files of lua/lib. Each may use those before it. */
 #define EACH_LIBRARY(LIBRARY) \
-    LIBRARY(prelude) LIBRARY(placement) LIBRARY(tenants) LIBRARY(jobs) LIBRARY(sessions)
+    LIBRARY(prelude) LIBRARY(placement) LIBRARY(tenants) LIBRARY(packed) LIBRARY(jobs) LIBRARY(sessions)
 
 /* Each function costs a little at each call of its script, used or not, so only some scripts get these. */
 extern const char lua_reclaim[], lua_cancel_filters[], lua_window[], lua_epochs[], lua_cancels[],

@@ -72,7 +72,7 @@ bool window_runs_low(const struct flow_table *table, const struct flow *flow)
 
 const struct admitted_job *window_find_job_to_await(const struct flow_table *table, const struct flow *flow)
 {
-    if (!flow->tenant || flow->waiting.jobs == 0)
+    if (!flow->tenant || flow->waiting.jobs == 0 || (flow->is_deferred && window_runs_low(table, flow)))
         return NULL;
     /* Jobs start from the oldest, so the awaited job is the newest one that half a window cannot hold. */
     const struct admitted_job *job = TAILQ_FIRST(&flow->jobs);

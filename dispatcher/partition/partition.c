@@ -277,6 +277,7 @@ static void call_redis(struct partition *partition)
         .state = saves ? &partition->state : NULL,
     };
     partition->wants_report = false;
+    partition->has_refilled |= partition->batch.jobs > 0 && !TAILQ_EMPTY(&partition->flows.deferred);
     partition->admitting = true;
     redis_admit(partition->context->member->redis, &request, &partition->batch, on_admitted, partition);
 }
@@ -356,15 +357,19 @@ void partition_refresh(struct partition *partition, bool was_woken)
 {
     partition->wants_report |= was_woken || partition->flows.job_count > 0 || partition->filters.latest > 0 ||
                                (!partition->admitting && update_state(partition));
-    read_ahead_forget_passed(&partition->ahead, partition->offsets.confirmed.offset,
-                             partition->offsets.position);
     partition_pump(partition);
 }
 
 void partition_tick(struct partition *partition)
 {
     reader_tend_backlog(partition);
-    partition_refresh(partition, false);
+    read_ahead_forget_passed(&partition->ahead, partition->offsets.confirmed.offset,
+                             partition->offsets.position);
+    /* A partition that has refilled a flow since the last tick knows enough for its commit. */
+    if (TAKE_AND_LEAVE(partition->has_refilled, false))
+        partition_pump(partition);
+    else
+        partition_refresh(partition, false);
 }
 
 int64_t partition_count_admitted(const struct partition *partition)

@@ -74,7 +74,7 @@ struct partition {
     struct partition_state state, saved_state;
     struct filter_state filters;
     struct read_ahead ahead;
-    bool wants_report, wants_jobs, redis_has_answered;
+    bool wants_report, wants_jobs, has_refilled, redis_has_answered;
 
     /* Reading. */
     struct record_stream tail; /* of the group's consumer; it follows the partition's end */

@@ -25,6 +25,8 @@ request.read_ahead = next_list(function()
 end)[1]
 request.job_count = next_number()
 
+local LEAST_PACKED = 8 -- for fewer jobs, packing saves nothing
+
 local ROUTING_FIELDS = {
     'recorded', REFUSAL, 'lane', 'needs', 'session', 'if_absent', SCHEDULING_CLASS, 'urgent', 'deadline',
     'max_attempts', 'scope', 'tenant', 'flow',
@@ -72,7 +74,8 @@ local function route(job)
     end
 end
 
--- A routing has the fields that neighbouring jobs share, and is their metatable. `stored` lists those fields for HSET.
+-- A routing has the fields that neighbouring jobs share, and is their metatable. `stored` lists those fields for HSET,
+-- and `lines` has them for packed jobs.
 local function next_routing(by_flow)
     local routing = { stored = { 'partition', partition, 'admitted_at', string.format('%d', now()) } }
     for _, name in ipairs(ROUTING_FIELDS) do
@@ -89,6 +92,7 @@ local function next_routing(by_flow)
         by_flow[flow] = by_flow[flow] or {}
         routing.queue, routing.queued = ready_key(flow), by_flow[flow]
         append_pair(routing.stored, 'queue', routing.queue)
+        routing.lines = not routing.deadline and table.concat(routing.stored, '\n') .. '\nsize\n'
     end
     routing.__index = routing
     return routing
@@ -103,13 +107,13 @@ local function start_of_read_ahead(filters, admitted_below)
 end
 
 -- Returns whether to admit the job, and whether it is cancelled. A read-ahead admits each job at most once.
-local function apply_filters(filters, job, ahead_from)
+local function apply_filters(batch, tag, offset)
     local number, was_handled
-    if filters then
-        number, was_handled = find_filter(filters, job)
+    if batch.filters and tag then
+        number, was_handled = find_filter(batch.filters, tag, offset)
     end
     if request.read_ahead then
-        return ahead_from and job.offset >= ahead_from and number and number <= request.read_ahead.pass and
+        return batch.ahead_from and offset >= batch.ahead_from and number and number <= request.read_ahead.pass and
             not was_handled, true
     end
     return not was_handled, number
@@ -129,42 +133,75 @@ local function add_to_sets(window, by_flow)
     end
 end
 
--- Each sorted set gets all its jobs with one command. Returns the numbers of the jobs that are not admitted.
+-- A worker from before the last migration would not find a packed job.
+local function may_pack()
+    local earlier_key = prefix .. 'earlier-workers'
+    for _, worker in ipairs(call('SMEMBERS', earlier_key)) do
+        if call('ZSCORE', members_key, worker) then
+            return false
+        end
+        call('SREM', earlier_key, worker)
+    end
+    return true
+end
+
+local function admit_unpacked(batch, job, is_cancelled)
+    call('HSET', job.key, 'size', job.size, 'tag', job.tag, job.recorded and 'outcome' or 'record', job.payload,
+        unpack(job.stored))
+    if job.offset > job.superseded_after then
+        set_field(job, REFUSAL, 'superseded')
+    elseif is_cancelled and not job[REFUSAL] then
+        set_field(job, REFUSAL, 'cancelled')
+    end
+    local cancel = batch.cancel_at[job.offset]
+    if route(job) then
+        append_pair(job.queued, job.number, job.number)
+    elseif cancel and not job[REFUSAL] then
+        cancel.job, batch.cancels[#batch.cancels + 1] = job, cancel
+    end
+end
+
+local function admit_next(batch, routing)
+    local offset, size, tag, payload, number = next_text(), next_text(), next_text(), next_text(), next_job_number()
+    local is_admitted, is_cancelled = apply_filters(batch, tag ~= '' and tag, tonumber(offset))
+    if not is_admitted then
+        batch.dropped[#batch.dropped + 1] = number
+        return
+    end
+    append_pair(batch.window, offset, number)
+    if batch.packs and routing.lines and not is_cancelled and tonumber(offset) <= routing.superseded_after then
+        append_pair(batch.fields, number, routing.lines .. size .. '\ntag\n' .. tag)
+        append_pair(batch.records, number, payload)
+        append_pair(routing.queued, number, number)
+    else
+        local job = { number = number, key = job_key(number), offset = tonumber(offset), size = size, tag = tag }
+        job.payload = payload
+        admit_unpacked(batch, setmetatable(job, routing), is_cancelled)
+    end
+end
+
+-- Each shared key gets all its jobs with one command. Returns the numbers of the jobs that are not admitted.
 local function admit_all(filters, ahead_from)
-    local window, by_flow, dropped, cancel_at, cancels, routing = {}, {}, {}, {}, {}, nil
+    local batch, by_flow, routing = {
+        filters = filters, ahead_from = ahead_from, packs = request.job_count >= LEAST_PACKED and may_pack(),
+        window = {}, fields = {}, records = {}, dropped = {}, cancel_at = {}, cancels = {},
+    }, {}, nil
     for _, cancel in ipairs(request.cancels) do
-        cancel_at[cancel.offset] = cancel
+        batch.cancel_at[cancel.offset] = cancel
     end
     for _ = 1, request.job_count do
         routing = next_flag() and next_routing(by_flow) or routing
-        local offset, size, tag, payload, number = next_text(), next_text(), next_text(), next_text(), next_job_number()
-        local job = { number = number, key = job_key(number), offset = tonumber(offset), tag = tag ~= '' and tag }
-        setmetatable(job, routing)
-        local is_admitted, is_cancelled = apply_filters(filters, job, ahead_from)
-        if is_admitted then
-            call('HSET', job.key, 'size', size, 'tag', tag, job.recorded and 'outcome' or 'record', payload,
-                unpack(routing.stored))
-            append_pair(window, offset, number)
-            if job.offset > routing.superseded_after then
-                set_field(job, REFUSAL, 'superseded')
-            elseif is_cancelled and not job[REFUSAL] then
-                set_field(job, REFUSAL, 'cancelled')
-            end
-            if route(job) then
-                append_pair(routing.queued, number, number)
-            elseif cancel_at[job.offset] and not job[REFUSAL] then
-                cancel_at[job.offset].job = job
-                cancels[#cancels + 1] = cancel_at[job.offset]
-            end
-        else
-            dropped[#dropped + 1] = number
-        end
+        admit_next(batch, routing)
     end
-    add_to_sets(window, by_flow)
-    if #cancels > 0 then
-        apply_cancels(cancels, request.end_offsets)
+    if #batch.fields > 0 then
+        call('HSET', packed.fields, unpack(batch.fields))
+        call('HSET', packed.records, unpack(batch.records))
     end
-    return dropped
+    add_to_sets(batch.window, by_flow)
+    if #batch.cancels > 0 then
+        apply_cancels(batch.cancels, request.end_offsets)
+    end
+    return batch.dropped
 end
 
 -- Returns the first job's number, and the numbers of the jobs that are not admitted.

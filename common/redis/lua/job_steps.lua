@@ -24,55 +24,105 @@ local function report_session(job, description, ended)
     end
 end
 
--- The record step stores a job's outcome before it is published, and lets the job's session go on. Returns {1}, or {0}
--- if the job is no longer the caller's. The first outcome stands, unless its holder replaces one that Kafka refused.
-local function record()
-    local number, outcome, replaces = next_text(), next_text(), next_flag()
-    local description, ended = next_optional(), next_optional()
+-- The first outcome stands, unless its holder replaces one that Kafka refused. Returns whether the job is the caller's.
+local function record_unpacked(number, step)
     local key = job_key(number)
     local holder, recorded, in_slot, tenant, session, epoch =
         unpack(call('HMGET', key, 'holder', 'recorded', 'in_slot', 'tenant', 'session', 'epoch'))
     if holder ~= me then
-        return { 0 }
+        return false
     end
     bump_revision()
-    if replaces or not recorded then
-        call('HSET', key, 'outcome', outcome, 'recorded', '1', 'record', '')
+    if step.replaces or not recorded then
+        call('HSET', key, 'outcome', step.outcome, 'recorded', '1', 'record', '')
     end
     if in_slot and not recorded then
         count_running(tenant, -1)
     end
     if session and not recorded then
-        report_session({ number = number, session = session, epoch = epoch }, description, ended)
+        report_session({ number = number, session = session, epoch = epoch }, step.description, step.ended)
     end
-    return { 1 }
+    return true
+end
+
+-- Returns the partition and the tenant of each packed job that the caller holds, by the job's index in `numbers`.
+local function find_held_packed(numbers)
+    local held, known = call('HMGET', packed.holders, unpack(numbers)), {}
+    for i, text in ipairs(held) do
+        if text and known[text] == nil then
+            local holder, partition, tenant = text:match('^(%S+) (%S+) (%S+)$')
+            known[text] = holder == me and { partition = partition, tenant = tenant }
+        end
+        held[i] = text and known[text]
+    end
+    return held
+end
+
+local RECORDED, NOT_HELD = { 1 }, { 0 }
+
+-- The record step stores a job's outcome before it is published, and lets the job's session go on. It returns {1}, or
+-- {0} if the job is no longer the caller's. Record steps that follow each other are run together.
+local function record(results)
+    local numbers, steps, by_tenant, recorded = {}, {}, {}, {}
+    repeat
+        numbers[#numbers + 1], steps[#steps + 1] = next_text(),
+            { outcome = next_text(), replaces = next_flag(), description = next_optional(), ended = next_optional() }
+    until ARGV[last_read + 1] ~= 'record' or not next_text()
+    for i, held in ipairs(find_held_packed(numbers)) do
+        if held then
+            add_to_group(by_tenant, held.tenant, numbers[i])
+            add_to_group(by_tenant, held.tenant, steps[i].outcome)
+            recorded[#recorded + 1] = numbers[i]
+        end
+        results[#results + 1] = (held or record_unpacked(numbers[i], steps[i])) and RECORDED or NOT_HELD
+    end
+    for tenant, outcomes in pairs(by_tenant) do
+        -- HSET counts only the first outcome of each job.
+        count_running(tenant, 0 - call('HSET', packed.outcomes, unpack(outcomes)))
+    end
+    if #recorded > 0 then
+        bump_revision()
+        call('HDEL', packed.records, unpack(recorded))
+    end
+end
+
+-- Deletes the job if it is the caller's, and then returns its partition, or true if it has none.
+local function finish_unpacked(number)
+    local key = job_key(number)
+    local holder, partition, wakes, in_slot = unpack(call('HMGET', key, 'holder', 'partition', 'wakes', 'in_slot'))
+    if holder == me then
+        call('DEL', key)
+        wake_if_awaited(partition, wakes and not in_slot)
+        return partition or true
+    end
 end
 
 -- The finish step deletes jobs whose results Kafka has confirmed, which lets their partitions' commits move on.
-local function finish()
-    local numbers, keys, by_partition = {}, {}, {}
-    for _ = 1, next_number() do
-        local number = next_text()
-        local key = job_key(number)
-        local job = call('HMGET', key, 'holder', 'partition', 'wakes')
-        if job[1] == me then
-            numbers[#numbers + 1], keys[#keys + 1] = number, key
-            if job[2] then
-                note_job(by_partition, job[2], number, job[3])
-            end
+local function finish(results)
+    local numbers, finished, finished_packed, by_partition = next_list(next_text), {}, {}, {}
+    for i, held in ipairs(find_held_packed(numbers)) do
+        local partition = held and held.partition or finish_unpacked(numbers[i])
+        finished[#finished + 1] = partition and numbers[i]
+        finished_packed[#finished_packed + 1] = held and numbers[i] or nil
+        if partition and partition ~= true then
+            add_to_group(by_partition, partition, numbers[i])
         end
     end
-    if #numbers > 0 then
-        call('DEL', unpack(keys))
-        call('SREM', held_key(me), unpack(numbers))
+    if #finished_packed > 0 then
+        for _, key in ipairs({ packed.fields, packed.holders, packed.outcomes }) do
+            call('HDEL', key, unpack(finished_packed))
+        end
     end
-    for partition, finished in pairs(by_partition) do
+    if #finished > 0 then
+        call('SREM', held_key(me), unpack(finished))
+    end
+    for partition, group in pairs(by_partition) do
         -- The jobs of a deleted topic have left the window already.
-        if call('ZREM', window_key(partition), unpack(finished)) > 0 then
-            report_progress(partition, FINISHED, finished)
+        if call('ZREM', window_key(partition), unpack(group)) > 0 then
+            report_progress(partition, FINISHED, group)
         end
     end
-    return {}
+    results[#results + 1] = {}
 end
 
 local STEPS = { claim = claim, record = record, finish = finish }
@@ -81,7 +131,7 @@ return fenced(function()
     allow_when_full()
     local results = {}
     while has_more() do
-        results[#results + 1] = STEPS[next_text()]()
+        STEPS[next_text()](results)
     end
     return results
 end)

@@ -3,7 +3,7 @@
 local function count_in_slots(worker)
     local count = 0
     for _, number in ipairs(call('SMEMBERS', held_key(worker))) do
-        local job = load_hash(job_key(number), { 'lane', 'recorded' })
+        local job = read_job(number, { 'lane', 'recorded' })
         if job.lane ~= 'control' and not job.recorded then
             count = count + 1
         end

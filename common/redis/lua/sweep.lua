@@ -2,7 +2,7 @@
 -- amount of work. Returns {{id, kind} of each reclaimed member}.
 
 local MAX_ITEMS = 500
-local MAX_FLOWS, RECHECK_MS = 100, 200
+local MAX_FLOWS, RECHECK_MS = 100, 150
 
 local placement_wait_ms, end_kept_ms = next_number(), next_number()
 

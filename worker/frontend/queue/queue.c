@@ -280,7 +280,7 @@ static void claim_or_leave(void *context)
 {
     struct queue_front *front = context;
     struct cluster_member *member = &front->member;
-    if (front->claiming || claim_delay_is_on(&front->delay))
+    if (front->claiming || !claim_delay_lets_claim(&front->delay))
         return;
     if (member->stopping && has_only_polls(front))
         leave_when_delivered(front);
@@ -313,8 +313,8 @@ static void on_backoff_end(void *context)
 static void claim_now(void *context)
 {
     struct queue_front *front = context;
-    on_changed(front); /* first, so that the claim goes to Redis in one call with the outcomes that waited */
     claim_delay_end(&front->delay);
+    on_changed(front);
 }
 
 static void on_woken(void *context, UNUSED const char *partition)
@@ -359,8 +359,13 @@ static void on_finished(void *context, void *handle, const struct job *job, cons
     struct queue_front *front = context;
     struct claimed_job *claim = handle;
     on_changed(front); /* first, so that the claim goes to Redis in one call with the outcome */
-    claim_delay_note_finish(&front->delay, !job_is_in_session(job),
-                            clock_monotonic_ms() - claim->claimed_at_ms);
+    struct finished_job finished = {
+        .is_stateless = !job_is_in_session(job),
+        .is_bulk = claim->is_bulk,
+        .ran_ms = clock_monotonic_ms() - claim->claimed_at_ms,
+        .running = front->settings->slots - (int64_t)executor_free_slots(front->executor),
+    };
+    claim_delay_note_finish(&front->delay, &finished);
     struct outbox_item item = {
         .number = claim->number,
         .may_linger = claim->is_bulk && !job_is_in_session(job),
@@ -558,8 +563,7 @@ int queue_frontend_run(struct event_base *base, const struct settings *settings,
     if (settings->state_dir && drain_socket_open(base, settings->state_dir, on_drain_ordered, &front,
                                                  &front.drain_socket, error) < 0)
         log_warning("`sandq-worker drain --wait` will not work: %s", error->message);
-    front.delay = (struct claim_delay){front.member.redis, settings->slots,
-                                       .timeout = trigger_new(base, claim_now, &front)};
+    front.delay = (struct claim_delay){front.member.redis, .timeout = trigger_new(base, claim_now, &front)};
     if (front.member.http)
         http_server_route(front.member.http, "/metrics", on_scraped, &front);
     executor_set_event_sink(executor, &(struct event_sink){has_room_for_events, publish_event, false, false},

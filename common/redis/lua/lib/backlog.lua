@@ -5,7 +5,8 @@ local function count_held(members)
     local held = {}
     for _, member in ipairs(members) do
         for _, number in ipairs(call('SMEMBERS', held_key(member))) do
-            local partition = call('HGET', job_key(number), 'partition') or ''
+            local holder = call('HGET', packed.holders, number)
+            local partition = holder and holder:match(' (%S+)') or call('HGET', job_key(number), 'partition') or ''
             held[partition] = (held[partition] or 0) + 1
         end
     end
@@ -15,7 +16,7 @@ end
 -- A flow's deferred records are all younger than its waiting jobs.
 local function longest_wait(partition, held)
     for _, number in ipairs(call('ZRANGE', window_key(partition), 0, held)) do
-        if not call('HGET', job_key(number), 'holder') then
+        if call('HEXISTS', packed.holders, number) == 0 and call('HEXISTS', job_key(number), 'holder') == 0 then
             return math.max(now() - produced_at(number), 0)
         end
     end

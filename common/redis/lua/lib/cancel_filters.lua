@@ -69,14 +69,13 @@ local function add_filter(name, pattern, limit, number, wants_read_ahead)
 end
 
 -- Returns the lowest number of a filter that matches the job, if any, and whether a read-ahead has handled the job.
-local function find_filter(filters, job)
+local function find_filter(filters, tag, offset)
     local lowest, was_handled
-    local found = job.tag and call('HMGET', filters.by_pattern, unpack(patterns_of(job.tag, job.offset)))
-    for _, text in ipairs(found or {}) do
+    for _, text in ipairs(call('HMGET', filters.by_pattern, unpack(patterns_of(tag, offset)))) do
         if text then
             local limit, number, handled = read_filter(filters, text)
-            lowest = job.offset < limit and math.min(lowest or number, number) or lowest
-            was_handled = was_handled or job.offset < handled
+            lowest = offset < limit and math.min(lowest or number, number) or lowest
+            was_handled = was_handled or offset < handled
         end
     end
     return lowest, was_handled

@@ -57,7 +57,7 @@ end
 local function search_window(name, end_offsets, by_pattern, tenants, touched)
     local entries = call('ZRANGE', window_key(name), 0, -1, 'WITHSCORES')
     for i = 1, #entries, 2 do
-        local tag, offset = call('HGET', job_key(entries[i]), 'tag') or '', tonumber(entries[i + 1])
+        local tag, offset = read_job(entries[i], { 'tag' }).tag or '', tonumber(entries[i + 1])
         for _, pattern in ipairs(tenants[tag:match('^%S*')] and patterns_of(tag, offset) or {}) do
             for _, cancel in ipairs(by_pattern[pattern] or {}) do
                 if offset < limit_in(cancel, name, end_offsets) then

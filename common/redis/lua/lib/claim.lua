@@ -15,7 +15,7 @@ end
 
 local claimed, started_by_partition
 
-local function claim_for_session(job, session, memory_mib)
+local function claim_job(job, session, memory_mib)
     if is_past_deadline(job) then
         withdraw(job, 'past_deadline')
         return false
@@ -31,11 +31,12 @@ local function claim_for_session(job, session, memory_mib)
         move_to_me(job, 'attempt', job.attempt, 'in_slot', '1')
     end
 
-    local concurrent = session.current ~= job.number
-    if not concurrent then
+    local concurrent = session and session.current ~= job.number
+    if session and not concurrent then
         start_in_session(job, session)
     end
-    note_job(started_by_partition, job.partition, job.number, job.wakes)
+    add_to_group(started_by_partition, job.partition, job.number)
+    wake_if_awaited(job.partition, job.wakes)
     claimed[#claimed + 1] = {
         job.number, call('HGET', job.key, 'record'), job.attempt, memory_mib, job.lane == 'bulk' and 1 or 0,
         job.epoch or 0, job.opens or 0, concurrent and 1 or 0,
@@ -43,65 +44,72 @@ local function claim_for_session(job, session, memory_mib)
     return true
 end
 
--- Most jobs take this way, so it makes two calls. The claim's end moves its jobs between the sets.
-local function claim_stateless(claimant, candidate, number)
-    local key = job_key(number)
-    local record, attempt, deadline, partition, wakes =
-        unpack(call('HMGET', key, 'record', 'attempt', 'deadline', 'partition', 'wakes'))
-    if deadline and tonumber(deadline) <= now() then
-        withdraw(load_job(number), 'past_deadline')
-        return false
-    elseif deadline then
-        call('ZREM', deadlines_key, number)
+-- Claims the stateless jobs that were chosen, most of which are packed. `chosen` has each job's flow.
+local function claim_stateless(claimant, numbers, chosen)
+    local fields, records = call('HMGET', packed.fields, unpack(numbers)), call('HMGET', packed.records, unpack(numbers))
+    local held, holders = {}, {}
+    for i, number in ipairs(numbers) do
+        local flow = chosen[i]
+        if fields[i] then
+            local partition = fields[i]:match('\n([^\n]*)')
+            held[#held + 1] = number
+            append_pair(holders, number, me .. ' ' .. partition .. ' ' .. flow.tenant)
+            add_to_group(started_by_partition, partition, number)
+            claimed[#claimed + 1] = { number, records[i], 1, flow.mib, flow.lane == 'bulk' and 1 or 0 }
+        elseif not claim_job(load_job(number), nil, flow.mib) then
+            count_running(flow.tenant, -1)
+            claimant.free_slots = claimant.free_slots + 1
+            wake(me)
+        end
     end
-    attempt = attempt and string.format('%d', attempt + 1) or '1'
-    call('HSET', key, 'holder', me, 'attempt', attempt, 'in_slot', '1')
-    claimant.stateless[#claimant.stateless + 1], claimant.last_queue = number, candidate.queue
-    note_job(started_by_partition, partition, number, wakes)
-    claimed[#claimed + 1] = { number, record, attempt, candidate.mib, candidate.lane == 'bulk' and 1 or 0 }
-    return true
+    if #held > 0 then
+        call('HSET', packed.holders, unpack(holders))
+        call('SADD', held_key(me), unpack(held))
+    end
 end
 
 -- Returns false if the worker must wait for memory.
-local function fill_slot(claimant, candidate)
-    local number, mib, needs = next_number_of(candidate), candidate.mib, candidate.needs
-    local job = not candidate.queue and load_job(number)
+local function fill_slot(claimant, candidate, numbers, chosen)
+    local number, flow = next_number_of(candidate), candidate.flow
+    local job = not flow and load_job(number)
     local session = job and load_session(job.session)
-    if job then
-        mib, needs = memory_for(claimant, named_memory(job.needs) or tonumber(session.memory)), job.needs
-    end
+    local mib = flow and flow.mib or memory_for(claimant, named_memory(job.needs) or tonumber(session.memory))
     if not has_memory(claimant, mib) then
         claimant.lacks_memory = true
         return false
     end
     candidate.taken = candidate.taken + 1
-    if job and claim_for_session(job, session, mib) or not job and claim_stateless(claimant, candidate, number) then
-        claimant.free_slots, claimant.free_mib = claimant.free_slots - 1, claimant.free_mib - mib
-        claimant.is_empty = false
-        count_running(candidate.tenant, 1)
-        move_tenant_back(claimant, candidate)
-        if candidate.needs_gpu or job and needs_gpu(me, needs) then
-            reserve_gpus(me, needs)
-            drop_all_numbers(claimant)
-        end
+    if flow then
+        numbers[#numbers + 1], chosen[#chosen + 1] = number, flow
+    elseif not claim_job(job, session, mib) then
+        return true
+    end
+    claimant.free_slots, claimant.free_mib, claimant.is_empty = claimant.free_slots - 1, claimant.free_mib - mib, false
+    count_running(candidate.tenant, 1)
+    move_tenant_back(claimant, candidate)
+    if flow and flow.needs_gpu or job and needs_gpu(me, job.needs) then
+        reserve_gpus(me, (flow or job).needs)
+        drop_all_numbers(claimant)
     end
     return true
 end
 
+-- Returns the flow of the last stateless job.
 local function fill_slots(claimant)
-    claimant.stateless = {}
+    local numbers, chosen = {}, {}
     open_lines(claimant)
     repeat
-        local candidate = claimant.free_slots > 0 and #claimed < MAX_CLAIMED and next_for_a_slot(claimant)
-    until not (candidate and fill_slot(claimant, candidate))
+        local candidate = claimant.free_slots > 0 and #claimed + #numbers < MAX_CLAIMED and next_for_a_slot(claimant)
+    until not (candidate and fill_slot(claimant, candidate, numbers, chosen))
     close_lines(claimant)
-    if #claimant.stateless > 0 then
-        call('SADD', held_key(me), unpack(claimant.stateless))
+    if #numbers > 0 then
+        claim_stateless(claimant, numbers, chosen)
     end
+    return chosen[#chosen]
 end
 
-local function has_backlog(queue)
-    local waiting = queue and call('ZCARD', queue) or 0
+local function has_backlog(flow)
+    local waiting = flow and call('ZCARD', flow.queue) or 0
     return waiting >= BACKLOG_PER_WORKER and waiting >= BACKLOG_PER_WORKER * call('SCARD', accepting_key)
 end
 
@@ -135,12 +143,12 @@ local function read_inbox()
     end
     for _, number in ipairs(call('ZRANGE', inbox_key(me, 'control'), 0, MAX_CLAIMED - 1)) do
         local job = load_job(number)
-        claim_for_session(job, load_session(job.session), 0)
+        claim_job(job, load_session(job.session), 0)
     end
     return cancels
 end
 
-local function claim()
+local function claim(results)
     local claimant = {}
     claimed, started_by_partition = {}, {}
     claimant.free_slots, claimant.takes_shared = next_number(), next_flag() and not drain_until
@@ -155,7 +163,7 @@ local function claim()
     claimant.has_inbox = call('EXISTS', cancels_key(me), inbox_key(me, 'control'), tenant_order_key('interactive', me),
         tenant_order_key('bulk', me)) > 0
     local cancels = claimant.has_inbox and read_inbox() or {}
-    fill_slots(claimant)
+    local last_flow = fill_slots(claimant)
     if #claimed >= MAX_CLAIMED then
         wake(me)
     end
@@ -168,5 +176,6 @@ local function claim()
     if #claimed > 0 then
         bump_revision()
     end
-    return { now(), cancels, claimed, claimant.lacks_memory and 1 or 0, has_backlog(claimant.last_queue) and 1 or 0 }
+    results[#results + 1] =
+        { now(), cancels, claimed, claimant.lacks_memory and 1 or 0, has_backlog(last_flow) and 1 or 0 }
 end

@@ -26,6 +26,7 @@ end
 -- One worker waits until it has memory for a large job, so that small jobs cannot starve it. The others skip it.
 local function should_wait_for(claimant, number)
     claimant.lacks_memory = true
+    unpack_job(number)
     local waiter = call('HGET', job_key(number), 'awaited_by')
     if waiter and call('SISMEMBER', accepting_key, waiter) == 1 then
         return waiter == me
@@ -36,10 +37,10 @@ end
 
 -- The jobs that a claim has taken leave their flow's queue together.
 local function drop_numbers(candidate)
-    if candidate.queue and candidate.taken > 0 then
-        call('ZREM', candidate.queue, unpack(candidate.numbers, 1, candidate.taken))
+    if candidate.flow and candidate.taken > 0 then
+        call('ZREM', candidate.flow.queue, unpack(candidate.numbers, 1, candidate.taken))
     end
-    candidate.numbers, candidate.taken, candidate.queue = {}, 0, nil
+    candidate.numbers, candidate.taken, candidate.flow = {}, 0, nil
 end
 
 -- These two find a candidate's next jobs. They return whether the tenant has none left in the line.
@@ -67,8 +68,10 @@ local function find_shared(claimant, line, candidate)
             while tonumber(numbers[#numbers]) > next_bound do
                 numbers[#numbers] = nil
             end
-            candidate.numbers, candidate.queue, candidate.needs, candidate.mib = numbers, queue, needs, mib
-            candidate.needs_gpu = needs_gpu(me, needs)
+            candidate.numbers, candidate.flow = numbers, {
+                lane = line.lane, tenant = candidate.tenant, needs = needs, queue = queue, mib = mib,
+                needs_gpu = needs_gpu(me, needs),
+            }
             return false
         else
             rank = rank + 1
@@ -116,7 +119,8 @@ local function best_in_line(claimant, line)
             local index = index_of_first(line.candidates)
             local candidate = line.candidates[index]
             local is_blocked, is_done = is_at_quota(candidate.tenant), false
-            if is_blocked or not next_number_of(candidate) or not has_memory(claimant, candidate.mib or 0) then
+            local lacks_memory = candidate.flow and not has_memory(claimant, candidate.flow.mib)
+            if is_blocked or lacks_memory or not next_number_of(candidate) then
                 drop_numbers(candidate)
                 is_done = not is_blocked and line.find(claimant, line, candidate)
             end

@@ -19,10 +19,6 @@ local JOB_FIELDS = {
     'partition', 'wakes',
 }
 
-local function job_key(number)
-    return prefix .. 'job:' .. number
-end
-
 local last_number, spare_numbers = 0, 0
 
 local function reserve_numbers(count)
@@ -80,6 +76,9 @@ end
 local function load_job(number)
     local key = job_key(number)
     local job = load_hash(key, JOB_FIELDS)
+    if not job.partition and unpack_job(number) then
+        job = load_hash(key, JOB_FIELDS)
+    end
     job.number, job.key = number, key
     job.queue = not job.holder and job.queue -- the field is stale while the job has a holder
     return job

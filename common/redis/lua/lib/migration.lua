@@ -1,7 +1,8 @@
 -- Brings the keys of an earlier format to this one, in the script with which the first daemon of this format joins.
 --
 -- Format 2 lets a partition's records be admitted out of order. A dispatcher of format 1 would take the deferred ones
--- for replays, so the migration waits until none is left. Jobs, sessions and members have the same keys in both formats.
+-- for replays, so the migration waits until none is left. Sessions, members and jobs that are not packed have the same keys
+-- in both formats, so the workers can be replaced afterwards.
 
 -- Returns the set of the namespace's keys that start with `start`.
 local function find_keys(start)
@@ -68,6 +69,9 @@ local MIGRATIONS = { ['1'] = migrate_from_1 }
 local function migrate(migration)
     for _, dispatcher in ipairs(dispatchers_among(call('ZRANGE', members_key, 0, -1))) do
         reclaim(dispatcher)
+    end
+    for _, worker in ipairs(call('ZRANGE', members_key, 0, -1)) do
+        call('SADD', prefix .. 'earlier-workers', worker) -- see may_pack() in admit.lua
     end
     migration()
     call('HSET', meta_key, 'format', FORMAT)

@@ -59,6 +59,10 @@ local function now()
     return clock_ms
 end
 
+local function append_pair(list, first, second)
+    list[#list + 1], list[#list + 2] = first, second
+end
+
 local function first_of(sorted_set)
     return call('ZRANGE', sorted_set, '0', '0')[1]
 end

@@ -1,7 +1,7 @@
 -- Tells each partition's dispatcher which of its jobs have started or finished, so that it can count every flow's
 -- waiting jobs. The partition has a list of lines such as 's 17 18', which the dispatcher's next call takes.
 --
--- The dispatcher sets the field `wakes` on each job whose start or finish it wants to hear of at once.
+-- The dispatcher sets the field `wakes` on a job if it wants to hear at once when that job stops waiting.
 
 local STARTED, FINISHED = 's ', 'f '
 
@@ -14,8 +14,7 @@ local function add_to_group(groups, name, item)
     end
 end
 
-local function note_job(by_partition, partition, number, wakes)
-    add_to_group(by_partition, partition, number)
+local function wake_if_awaited(partition, wakes)
     if wakes then
         wake('dispatchers', partition)
     end

@@ -9,11 +9,6 @@ local ranges_key = prefix .. 'deferred:' .. partition -- flow -> 'RESUME LAST UN
 -- In the order of `struct partition_state`. The first is the stored spelling of `scanned`.
 local STATE_FIELDS = { 'next', 'admitted_below', 'deferred', 'unsure_below', 'newest', 'first', 'first_fingerprint' }
 
-local function append_pair(list, first, second)
-    list[#list + 1] = first
-    list[#list + 1] = second
-end
-
 local function save_state(values, ranges)
     local fields = {}
     for i, value in ipairs(values) do
@@ -33,6 +28,7 @@ local function await_jobs(offsets)
     for _, offset in ipairs(offsets) do
         local number = call('ZRANGEBYSCORE', window_key(partition), offset, offset)[1]
         if number then
+            unpack_job(number)
             call('HSET', job_key(number), 'wakes', '1')
         end
     end
@@ -50,8 +46,8 @@ end
 local function list_jobs()
     local jobs, entries = {}, call('ZRANGE', window_key(partition), '0', '-1', 'WITHSCORES')
     for i = 1, #entries, 2 do
-        local flow, size, attempt = unpack(call('HMGET', job_key(entries[i]), 'flow', 'size', 'attempt'))
-        jobs[#jobs + 1] = { flow, entries[i], tonumber(entries[i + 1]), size, attempt and 1 or 0 }
+        local job = read_job(entries[i], { 'flow', 'size', 'attempt' })
+        jobs[#jobs + 1] = { job.flow, entries[i], tonumber(entries[i + 1]), job.size, job.attempt and 1 or 0 }
     end
     return jobs
 end
