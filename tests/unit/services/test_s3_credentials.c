@@ -68,6 +68,9 @@ TEST(a_fault_is_named_and_no_value_is_quoted)
         {"{" KEYS ",\"Expiration\":1700000000}", "Expiration"},
         {"{" KEYS ",\"SessionToken\":\"hunter2\\r\\nHost: x\"}", "line break"},
         {"[other]\naws_access_key_id=id\naws_secret_access_key=hunter2", "no profile [p]"},
+        {"[p]\naws_access_key_id=id\naws_secret_access_key=hunter2 # new",
+         "secret-access-key must be one word"},
+        {"[p]\naws_access_key_id=\u00a0id\naws_secret_access_key=hunter2", "key-id must be one word"},
     };
     for (size_t i = 0; i < LENGTH_OF(cases); i++) {
         struct s3_keys keys;
@@ -76,6 +79,15 @@ TEST(a_fault_is_named_and_no_value_is_quoted)
         assert_contains(error.message, cases[i][1]);
         assert_null(strstr(error.message, "hunter2"));
     }
+}
+
+TEST(an_offset_may_lack_its_colon)
+{
+    AUTO_S3_KEYS struct s3_keys keys = {0};
+    struct error error;
+    const char *text = "{" KEYS ",\"Expiration\":\"1970-01-01T01:30:01+0130\"}";
+    assert_int_equal(s3_keys_parse(slice_of(text), NULL, &keys, &error), 0);
+    assert_int_equal(keys.expires_ms, 1000);
 }
 
 TEST(keys_are_renewed_five_minutes_early_or_halfway)

@@ -5,6 +5,7 @@
 #include "common/json/text.h"
 #include "worker/services/tool_config/tool_config.h"
 
+#include <fnmatch.h>
 #include <sys/param.h>
 
 enum {
@@ -37,6 +38,16 @@ static const char *value_of(const json_t *object, const char *name)
     return value && *value ? value : NULL;
 }
 
+/* `date +%z` and Java write an offset without its colon, which AWS's tools accept. */
+static bool parse_expiration(const char *text, int64_t *expires_ms)
+{
+    if (fnmatch("*[+-][0-9][0-9][0-9][0-9]", text, 0) != 0)
+        return timestamp_parse(text, expires_ms);
+    int before_minutes = (int)strlen(text) - 2;
+    AUTO_FREE char *with_colon = alloc_printf("%.*s:%s", before_minutes, text, text + before_minutes);
+    return timestamp_parse(with_colon, expires_ms);
+}
+
 /* `aws sts assume-role` puts the same members within "Credentials", and some tools call the token "Token". */
 static int parse_json(struct slice text, struct s3_keys *keys, struct error *error)
 {
@@ -54,12 +65,22 @@ static int parse_json(struct slice text, struct s3_keys *keys, struct error *err
 
     int64_t expires_ms = NEVER_EXPIRES;
     const json_t *expiration = json_member(object, "Expiration");
-    if (expiration && !timestamp_parse(json_string_value(expiration) ?: "", &expires_ms))
+    if (expiration && !parse_expiration(json_string_value(expiration) ?: "", &expires_ms))
         return error_set(error, EINVAL, "its Expiration is not a time such as 2030-01-02T03:04:05Z");
     const char *token = value_of(object, "SessionToken") ?: value_of(object, "Token");
     if (s3_keys_make(access_key, secret_key, token, keys, error) < 0)
         return -error->number;
     keys->expires_ms = expires_ms;
+    return 0;
+}
+
+/* The format has no comment after a value, so the server would refuse such keys without saying why. */
+static int check_one_word(const json_t *section, const char *key, struct error *error)
+{
+    for (const char *at = tool_config_get(section, key); at && *at; at++)
+        if (*at <= ' ' || *at > '~')
+            return error_set(error, EINVAL, "its %s must be one word of ASCII, with no comment after it",
+                             key);
     return 0;
 }
 
@@ -73,8 +94,12 @@ static int parse_profile(struct slice text, const char *profile, struct s3_keys 
     const char *access_key = tool_config_get(section, "aws-access-key-id");
     const char *secret_key = tool_config_get(section, "aws-secret-access-key");
     if (!access_key || !secret_key)
-        return error_set(error, EINVAL, "it has no profile [%s] with an %s", profile,
-                         access_key ? "aws_secret_access_key" : "aws_access_key_id");
+        return error_set(error, EINVAL, "it is not a JSON object, and has no profile [%s] with an %s",
+                         profile, access_key ? "aws_secret_access_key" : "aws_access_key_id");
+    if (check_one_word(section, "aws-access-key-id", error) < 0 ||
+        check_one_word(section, "aws-secret-access-key", error) < 0 ||
+        check_one_word(section, "aws-session-token", error) < 0)
+        return -error->number;
     return s3_keys_make(access_key, secret_key, tool_config_get(section, "aws-session-token"), keys, error);
 }
 
