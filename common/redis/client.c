@@ -56,7 +56,8 @@ struct redis_client {
     int64_t renewed_at_ms, drain_until_ms; /* by Redis's clock */
     int64_t clock_error_ms;
     bool is_member; /* of `generation`, as far as this process knows */
-    bool ever_joined, joining, joined, awaits_rejoin, awaits_migration, leaving;
+    bool ever_joined, joining, joined, awaits_rejoin, leaving;
+    bool found_earlier_format, awaits_migration; /* on this connection, and on the last one */
 
     struct error failure;
     double full_until_ms, next_warning_ms;
@@ -297,7 +298,7 @@ static void on_join_reply(void *context, const redisReply *reply)
     redis->joining = false;
     const redisReply *result = reply_at(reply, 2);
     const char *status = reply_text(reply, 0);
-    redis->awaits_migration = strcmp(status, "earlier_format") == 0;
+    redis->awaits_migration = redis->found_earlier_format = strcmp(status, "earlier_format") == 0;
     if (strcmp(status, "ok") == 0) {
         become_member(redis, reply_number(reply, 1), result);
     } else if (strcmp(status, "new_generation") == 0) {
@@ -398,6 +399,7 @@ static void on_down(void *context, const struct error *reason, bool fatal)
 {
     struct redis_client *redis = context;
     redis->joined = false;
+    redis->awaits_migration = TAKE_AND_LEAVE(redis->found_earlier_format, false);
     redis->failure = *reason;
     redis_hold_steps(redis, false);
     if (fatal && !redis->ever_joined)

@@ -8,7 +8,7 @@ import pytest
 from harness import TIMEOUT, wait_until
 from harness.daemons.daemon import Daemon
 from harness.daemons.queue_state import admitted, committed, marked, wait_admitted
-from harness.jobs.samples import as_lines, code_of, deadline_in
+from harness.jobs.samples import TRUE, as_lines, code_of, deadline_in
 from harness.paths import BUILD
 from harness.releases import programs_of
 
@@ -234,3 +234,23 @@ def test_an_upgrade_loses_nothing(
     assert old.runs() == Counter(each["meta"] for each in ran)
     assert {each["attempt"] for each in ran} == {1}
     assert not [name for name, log in cluster.logs().items() if "lost data" in log]
+
+
+def test_new_daemons_may_start_beside_an_old_dispatcher(make_cluster, private_redis, redis_relay, tmp_path):
+    """A rolling update of Kubernetes stops an old pod only once a new one is ready."""
+    cluster = make_cluster(0, 0, redis=private_redis.address)
+    old_dispatcher = OldCluster(cluster, None, private_redis, tmp_path).start("sandq-dispatcher", "old")
+    dispatcher = cluster.add_dispatcher(redis=f"redis://{redis_relay.address}")
+    worker = cluster.add_worker(wait=False)
+    worker.wait_unready("a dispatcher of an earlier release")
+    assert worker.get("/livez")[0] == 200
+    source = cluster.submit(TRUE)
+
+    redis_relay.cut()
+    dispatcher.wait_unready("cannot reach Redis")
+    redis_relay.restore()
+    dispatcher.wait_ready()
+
+    assert old_dispatcher.stop() == 0
+    worker.wait_ready()
+    assert cluster.result(source).value["status"] == "ok"
