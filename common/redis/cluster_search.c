@@ -208,8 +208,7 @@ static void queue_all_nodes(struct cluster_search *search)
     trigger_soon(search->ask_next);
 }
 
-/* A frozen owner may be replaced while its probe waits, and the daemons must all notice that within a lease.
- */
+/* A frozen owner may be replaced while its probe waits, and every daemon must notice within a lease. */
 static void ask_again(void *context)
 {
     struct cluster_search *search = context;

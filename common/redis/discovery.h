@@ -7,8 +7,7 @@ struct discovery_hooks {
     /* Both may run again at any time, since the Sentinels are watched throughout. */
     void (*found)(void *context, const struct redis_endpoint *master);
 
-    /* EAGAIN means that a failover or a resharding is under way, and EINVAL that the URL's scheme is wrong.
-     */
+    /* EAGAIN means that a failover or a resharding is under way, and EINVAL that the scheme is wrong. */
     void (*failed)(void *context, const struct error *reason);
 
     /* Names each server that the others report, again and again. */

@@ -47,8 +47,7 @@ bool redis_link_is_closed(const struct redis_link *link);
 /* Whether the link was last opened to `endpoint`, by that name or by the address that its name had. */
 bool redis_link_leads_to(const struct redis_link *link, const struct redis_endpoint *endpoint);
 
-/* Replies come in the order of the commands. Nothing is sent, and the reply is NULL, if the link has failed.
- */
+/* Replies come in the order of the commands. A link that has failed sends nothing, and replies NULL. */
 void redis_link_send(struct redis_link *link, const struct resp_arg *args, redis_reply_fn *on_reply,
                      void *context);
 

@@ -59,7 +59,7 @@ fetch_for_e2e() {
     compose/kafka/fetch
     tests/scripts/program registry
     tests/scripts/program runsc
-    ! command -v micromamba || tests/scripts/program kubernetes helm
+    ! command -v micromamba || { tests/scripts/program kubernetes helm && tests/scripts/program valkey; }
     for version in 3.{8..14}; do ! command -v micromamba || tests/scripts/program python "$version"; done
     for image in small tiny busybox default toolchains; do confined tests/scripts/image "$image"; done
 }

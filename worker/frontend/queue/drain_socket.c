@@ -1,5 +1,4 @@
-/* The command sends one packet with the deadline, and the worker answers with one byte when it has stopped.
- */
+/* The command sends one packet with the deadline, and the worker answers with one byte once it stops. */
 #include "worker/frontend/queue/drain_socket.h"
 
 #include "common/alloc/alloc.h"

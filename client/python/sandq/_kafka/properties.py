@@ -88,9 +88,8 @@ def common_properties(settings: Settings, own: dict[str, Any]) -> dict[str, Any]
         chosen[name] = value
     _check_token_source(settings, chosen)
     if settings.kafka_token_file:
-        chosen.pop(
-            EXTENSIONS_PROPERTY, None
-        )  # TokenFile applies it, and a librdkafka without OIDC refuses it
+        # TokenFile applies this property, and a librdkafka without OIDC refuses it.
+        chosen.pop(EXTENSIONS_PROPERTY, None)
     for name, value in chosen.items():
         if re.search("[\ud800-\udfff]", f"{name}{value}"):
             raise ConfigError(f"Kafka's {name!r} is not UTF-8, and confluent-kafka takes nothing else")
