@@ -92,7 +92,8 @@ const struct setting setting_table[] = {
     {"replication-factor", EVERYONE, NUMBER(replication_factor, 0, 32), .by_default = "0",
      .help = "The replicas of each topic that is created. 0 means three, or fewer on a smaller cluster. With "
              "three or more, a write must reach two."},
-    {"max-record-bytes", EVERYONE, NUMBER(max_record_bytes, 256 * KIB, 64 * MIB), .by_default = "1000000",
+    {"max-record-bytes", EVERYONE, NUMBER(max_record_bytes, LEAST_MAX_RECORD_BYTES, 64 * MIB),
+     .by_default = "1000000",
      .help = "The size of the largest job or result. Give all programs the same value. New topics are "
              "created to fit it. An existing topic needs a max.message.bytes that is 48588 higher."},
 

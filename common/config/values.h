@@ -5,6 +5,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+enum {
+    LEAST_MAX_RECORD_BYTES = 256 << 10, /* the parts of a result that are never cut need this much */
+};
+
 enum program {
     PROGRAM_DISPATCHER = 1 << 0,
     PROGRAM_WORKER = 1 << 1,

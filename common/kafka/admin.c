@@ -12,6 +12,8 @@ enum {
     HOUR_MS = 3600000,
 };
 
+DEFINE_CLEANUP(rd_kafka_ConfigResource_t *, rd_kafka_ConfigResource_destroy)
+
 enum topic_state {
     TOPIC_READY,
     TOPIC_MISSING,
@@ -127,4 +129,32 @@ int kafka_ensure_compacted_topic(rd_kafka_t *kafka, const struct settings *setti
     wanted.of[PLAN_COMPACTION] = 1;
     wanted.of[PLAN_SEGMENT_MS] = HOUR_MS; /* only closed segments are compacted */
     return kafka_ensure_topic(kafka, settings, name, &wanted, (int)settings->connect_timeout_ms, error);
+}
+
+json_t *kafka_topic_settings(rd_kafka_t *kafka, const char *name, int timeout_ms)
+{
+    CLEANUP(rd_kafka_ConfigResource_destroy_at)
+    rd_kafka_ConfigResource_t *resource = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, name);
+    CLEANUP(rd_kafka_queue_destroy_at) rd_kafka_queue_t *queue = rd_kafka_queue_new(kafka);
+    CLEANUP(rd_kafka_AdminOptions_destroy_at)
+    rd_kafka_AdminOptions_t *options = rd_kafka_AdminOptions_new(kafka, RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS);
+    rd_kafka_AdminOptions_set_request_timeout(options, timeout_ms, NULL, 0);
+    rd_kafka_DescribeConfigs(kafka, &resource, 1, options, queue);
+
+    /* The request's own timeout ends this wait. */
+    CLEANUP(rd_kafka_event_destroy_at) rd_kafka_event_t *answer = rd_kafka_queue_poll(queue, -1);
+    rd_kafka_resp_err_t code = answer ? rd_kafka_event_error(answer) : RD_KAFKA_RESP_ERR__TIMED_OUT;
+    if (code)
+        return code == RD_KAFKA_RESP_ERR__UNSUPPORTED_FEATURE ? json_object() : NULL;
+    size_t count;
+    const rd_kafka_ConfigResource_t **described =
+        rd_kafka_DescribeConfigs_result_resources(rd_kafka_event_DescribeConfigs_result(answer), &count);
+    const rd_kafka_ConfigEntry_t **entries =
+        count ? rd_kafka_ConfigResource_configs(*described, &count) : NULL;
+    json_t *found = json_object();
+    for (size_t i = 0; entries && i < count; i++)
+        if (rd_kafka_ConfigEntry_value(entries[i]))
+            json_object_set_new(found, rd_kafka_ConfigEntry_name(entries[i]),
+                                json_string(rd_kafka_ConfigEntry_value(entries[i])));
+    return found;
 }

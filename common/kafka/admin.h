@@ -1,4 +1,4 @@
-/* Makes sure that Kafka answers and that the namespace's topics exist. */
+/* Makes sure that Kafka answers and that the namespace's topics exist, and reads a topic's settings. */
 #pragma once
 
 #include "common/kafka/topic_creator.h"
@@ -22,3 +22,9 @@ int kafka_ensure_topic(rd_kafka_t *kafka, const struct settings *settings, const
 /* Does the same for one compacted topic, which is created with one partition. */
 int kafka_ensure_compacted_topic(rd_kafka_t *kafka, const struct settings *settings, const char *name,
                                  struct error *error);
+
+/*
+ * Returns an object with the text of each of the topic's settings, or NULL if Kafka has not answered. The
+ * object is empty for an account that may not read them. It blocks.
+ */
+json_t *kafka_topic_settings(rd_kafka_t *kafka, const char *name, int timeout_ms);

@@ -20,9 +20,9 @@ static const struct {
                          "and how many clients have an inbox to themselves"},
     [PLAN_IN_SYNC_REPLICAS] = {"min.insync.replicas", 0, "Below 2, losing a broker can lose records"},
     [PLAN_COMPACTION] = {"cleanup.policy", 0, "A batch's record lasts only for the topic's retention"},
-    [PLAN_MESSAGE_BYTES] = {"max.message.bytes", 1000000 + BATCH_OVERHEAD_BYTES,
-                            "A job or a result above the limit fails, so set max-record-bytes "
-                            "48588 below the topic's limit"},
+    [PLAN_MESSAGE_BYTES] =
+        {"max.message.bytes", 1000000 + BATCH_OVERHEAD_BYTES,
+         "A job above the limit fails, so set max-record-bytes 48588 below the topic's limit"},
     [PLAN_SEGMENT_MS] = {"segment.ms", WEEK_MS, "Old records take up space for longer"},
     [PLAN_RETENTION_MS] = {"retention.ms", 0, "Records are kept for the broker's own retention"},
 };

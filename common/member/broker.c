@@ -23,6 +23,9 @@ enum {
     SHORTEST_STALL_MS = 5000, /* longer than a missing reply topic is waited for */
     UNBATCHED_MS = 10000,     /* how long a topic that has refused a batch gets its records one by one */
     CREATE_AGAIN_MS = 60000,  /* Kafka logs each refusal to create the inbox topic */
+    DESCRIBE_TIMEOUT_MS = 2000,
+    DESCRIBE_AGAIN_MS = 60000, /* between two readings of the result topic's size limit */
+    BATCH_HEADER_BYTES = 128,  /* a topic's limit counts the batch around a record that is sent alone */
 };
 
 struct used_topic {
@@ -52,9 +55,11 @@ struct broker {
     double next_token_warning_ms;
     bool probe_passed;
     int probed_partition_counts[TOPIC_COUNT];
+    int64_t probed_result_limit; /* the result topic's max.message.bytes, or 0 while that is unknown */
+    double limit_due_ms, limit_rest_ms;
 
     bool is_up, is_out_of_reach;
-    size_t job_partition_count;
+    size_t job_partition_count, max_result_bytes;
     double answered_ms;
     struct error failure;
     double next_warning_ms;
@@ -282,12 +287,44 @@ static int probe_inboxes(struct broker *broker)
     return 0;
 }
 
+/* A new topic may be described only a moment later, and Kafka logs each refusal, so the rests grow. */
+static void probe_result_limit(struct broker *broker)
+{
+    if (clock_monotonic_ms() < broker->limit_due_ms)
+        return;
+    struct topic_names names;
+    topic_names_init(&names, broker->settings->namespace);
+    AUTO_JSON json_t *found =
+        kafka_topic_settings(broker->handle, names.of[TOPIC_RESULTS], DESCRIBE_TIMEOUT_MS);
+    const char *limit = json_member_string(found, plan_setting_name(PLAN_MESSAGE_BYTES));
+    if (limit)
+        broker->probed_result_limit = strtoll(limit, NULL, 10);
+    broker->limit_rest_ms = limit
+                                ? DESCRIBE_AGAIN_MS
+                                : MIN(2 * broker->limit_rest_ms + PROBE_WHILE_UP_MS, 10 * DESCRIBE_AGAIN_MS);
+    broker->limit_due_ms = clock_monotonic_ms() + broker->limit_rest_ms;
+}
+
+/* A limit that is unknown, or too low for the parts of a result that are never cut, is not followed. */
+static void note_result_limit(struct broker *broker)
+{
+    int64_t wanted = broker->settings->max_record_bytes;
+    int64_t room = broker->probed_result_limit - BATCH_HEADER_BYTES;
+    size_t most = (size_t)(broker->probed_result_limit < LEAST_MAX_RECORD_BYTES ? wanted : MIN(room, wanted));
+    if (TAKE_AND_LEAVE(broker->max_result_bytes, most) != most && most < (size_t)wanted)
+        log_warning("the result topic's max.message.bytes is below max-record-bytes, so results are cut to "
+                    "%zu bytes",
+                    most);
+}
+
 static void probe(void *context)
 {
     struct broker *broker = context;
     broker->probe_passed = kafka_ensure_topics(broker->handle, broker->settings, PROBE_TIMEOUT_MS,
                                                broker->probed_partition_counts, &broker->probe_error) == 0 &&
                            probe_inboxes(broker) == 0;
+    if (broker->probe_passed)
+        probe_result_limit(broker);
     const char *token_file = broker->settings->kafka_token_file;
     AUTO_BUFFER struct buffer token = {0};
     struct error error;
@@ -320,6 +357,7 @@ static void on_probed(void *context)
     broker->job_partition_count = 0;
     for (int i = 0; i < JOB_TOPIC_COUNT; i++)
         broker->job_partition_count += (size_t)broker->probed_partition_counts[i];
+    note_result_limit(broker);
     if (!was_up || !broker->is_up)
         broker->moved_ms = clock_monotonic_ms(); /* the wait was not the producer's fault */
     bool stalled = producer_is_stalled(broker);
@@ -352,6 +390,7 @@ int broker_new(struct event_base *base, const struct settings *settings, const s
         .settings = settings,
         .hooks = hooks,
         .context = context,
+        .max_result_bytes = (size_t)settings->max_record_bytes,
         .answered_ms = clock_monotonic_ms(),
         .probe = offload_new(base, probe, on_probed, made),
         .next_probe = trigger_new(base, start_probe, made),
@@ -440,6 +479,11 @@ bool broker_is_worth_asking(const struct broker *broker)
 size_t broker_count_job_partitions(const struct broker *broker)
 {
     return broker->job_partition_count;
+}
+
+size_t broker_max_result_bytes(const struct broker *broker)
+{
+    return broker->max_result_bytes;
 }
 
 int broker_check_health(const struct broker *broker, struct error *error)

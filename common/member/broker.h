@@ -64,6 +64,9 @@ bool broker_is_worth_asking(const struct broker *broker);
 /* Counts the partitions of all job topics, as of Kafka's last answer. */
 size_t broker_count_job_partitions(const struct broker *broker);
 
+/* The size that results are cut to: --max-record-bytes, or less if the result topic is known to take less. */
+size_t broker_max_result_bytes(const struct broker *broker);
+
 int broker_check_health(const struct broker *broker, struct error *error);
 
 /* As kafka_conf_new(), but librdkafka's log goes to the daemon's. */

@@ -14,8 +14,6 @@ enum {
     TIMEOUT_MS = 2000,
 };
 
-DEFINE_CLEANUP(rd_kafka_ConfigResource_t *, rd_kafka_ConfigResource_destroy)
-
 struct durability {
     struct cluster_member *member;
     struct trigger *tick;
@@ -72,31 +70,15 @@ static const char *better_value(const struct checked_topic *topic, int replicas,
 /* Returns whether Kafka has answered. An account that may not read the settings is given none. */
 static bool check_settings(rd_kafka_t *kafka, const struct checked_topic *topic, int replicas, json_t *list)
 {
-    CLEANUP(rd_kafka_ConfigResource_destroy_at)
-    rd_kafka_ConfigResource_t *resource = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic->name);
-    CLEANUP(rd_kafka_queue_destroy_at) rd_kafka_queue_t *queue = rd_kafka_queue_new(kafka);
-    CLEANUP(rd_kafka_AdminOptions_destroy_at)
-    rd_kafka_AdminOptions_t *options = rd_kafka_AdminOptions_new(kafka, RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS);
-    rd_kafka_AdminOptions_set_request_timeout(options, TIMEOUT_MS, NULL, 0);
-    rd_kafka_DescribeConfigs(kafka, &resource, 1, options, queue);
-
-    /* The request's own timeout ends this wait. */
-    CLEANUP(rd_kafka_event_destroy_at) rd_kafka_event_t *answer = rd_kafka_queue_poll(queue, -1);
-    if (!answer || rd_kafka_event_error(answer))
-        return answer && rd_kafka_event_error(answer) == RD_KAFKA_RESP_ERR__UNSUPPORTED_FEATURE;
-    size_t count;
-    const rd_kafka_ConfigResource_t **described =
-        rd_kafka_DescribeConfigs_result_resources(rd_kafka_event_DescribeConfigs_result(answer), &count);
-    const rd_kafka_ConfigEntry_t **entries =
-        count ? rd_kafka_ConfigResource_configs(*described, &count) : NULL;
-    for (size_t i = 0; entries && i < count; i++) {
-        const char *setting = rd_kafka_ConfigEntry_name(entries[i]);
-        const char *value = rd_kafka_ConfigEntry_value(entries[i]);
-        const char *needed = value ? better_value(topic, replicas, setting, value) : NULL;
+    AUTO_JSON json_t *settings = kafka_topic_settings(kafka, topic->name, TIMEOUT_MS);
+    const char *setting;
+    json_t *value;
+    json_object_foreach (settings, setting, value) {
+        const char *needed = better_value(topic, replicas, setting, json_string_value(value));
         if (needed)
-            add_weakness(list, topic->name, setting, value, needed);
+            add_weakness(list, topic->name, setting, json_string_value(value), needed);
     }
-    return true;
+    return settings != NULL;
 }
 
 /* Returns whether Kafka has answered. */

@@ -35,7 +35,7 @@ static void pending_destroy(struct pending_result *pending)
 
 static size_t max_record_bytes(const struct pending_result *pending)
 {
-    return (size_t)pending->responder->member->settings->max_record_bytes;
+    return broker_max_result_bytes(pending->responder->member->broker);
 }
 
 static void publish(struct pending_result *pending)

@@ -17,6 +17,7 @@ struct services {
 struct assignment {
     int attempt;
     double queue_ms;
+    size_t max_result_bytes; /* or 0 for --max-record-bytes */
     int64_t epoch;           /* of the session's lease */
     bool opens_session;      /* the lease is new, so no sandbox is expected */
     bool is_concurrent;      /* the job runs beside its session's current job */

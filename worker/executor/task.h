@@ -66,7 +66,8 @@ static inline double task_age_ms(const struct task *task)
 /* The most bytes that the text of the task's result may take. */
 static inline size_t task_result_room(const struct task *task)
 {
-    return result_room((size_t)task->executor->settings->max_record_bytes);
+    return result_room(task->assignment.max_result_bytes
+                           ?: (size_t)task->executor->settings->max_record_bytes);
 }
 
 /* The writer of the task's own output, which ends with the task. NULL unless the job has `live_output`. */

@@ -207,12 +207,11 @@ def test_daemons_keep_what_the_broker_allows_and_stay_correct(kafka, empty):
     lines = [json.loads(line)["message"] for line in dispatcher.log.splitlines()]
     (partitions,) = [line for line in lines if "refused partitions=8, so sandq used 3" in line]
     (size,) = [line for line in lines if "max.message.bytes=4048588" in line and empty.topic("jobs") in line]
-    assert empty.topic("events") in partitions and "the broker's default. A job or a result above" in size
+    assert empty.topic("events") in partitions and "the broker's default. A job above" in size
     limits = {"output_bytes": 3_000_000}
-    fits, too_large = empty.run_all(
-        {"code": f"print('x' * {n})", "limits": limits} for n in (900_000, 2_000_000)
-    )
-    assert len(fits["stdout"]) == 900_001 and "max.message.bytes" in too_large["error"]["message"]
+    fits, cut = empty.run_all({"code": f"print('x' * {n})", "limits": limits} for n in (900_000, 2_000_000))
+    assert len(fits["stdout"]) == 900_001
+    assert (cut["status"], cut["stdout_truncated"], cut["stdout_bytes"]) == ("ok", True, 2_000_001)
 
 
 @pytest.mark.parametrize("creator", ["sandq", "sdk"])

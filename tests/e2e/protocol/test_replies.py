@@ -81,10 +81,27 @@ def test_a_result_topic_that_takes_less_than_a_record_stalls_nothing(make_cluste
     assert cluster.run(TRUE)["status"] == "ok"
 
 
+def test_results_are_cut_to_what_the_result_topic_takes(make_cluster):
+    cluster = make_cluster(dispatchers=0, workers=0)
+    cluster.kafka.create_topic(cluster.topic("results"), config={"max.message.bytes": "300000"})
+    cluster.add_dispatcher()
+    cluster.add_worker().wait_logged("results are cut to")
+    printed = cluster.run({"code": "print('x' * 900_000)", "limits": {"output_bytes": 950_000}})
+    assert (printed["status"], printed["stdout_bytes"]) == ("ok", 900_001)
+    assert 250_000 < len(printed["stdout"]) < 300_000
+
+    cluster.run({"command": "head -c 600000 /dev/urandom >big", "session": "s"})
+    read = cluster.run({"op": "file.read", "path": "big", "session": "s"})
+    assert read["status"] == "ok" and 250_000 < len(read["data"]["content_base64"]) < 300_000
+
+
 @pytest.mark.long
 def test_a_worker_goes_on_when_refusals_shrink_its_full_outbox(private_redis, make_cluster, redis_relay):
     size = 33 << 20  # two of these fill it
-    cluster = make_cluster(redis=private_redis.address, workers=0)  # its topics take the usual megabyte
+    cluster = make_cluster(redis=private_redis.address, dispatchers=0, workers=0)
+    # No result is cut to a limit as low as this one.
+    cluster.kafka.create_topic(cluster.topic("results"), config={"max.message.bytes": "100000"})
+    cluster.add_dispatcher()
     roomy = {"max_record_bytes": 64 << 20, "max_output_bytes": size, "lease_ms": 120_000}
     worker = cluster.add_worker(redis=f"redis://{redis_relay.address}", slots=2, **roomy)
     holds = [HeldJob(cluster), HeldJob(cluster)]

@@ -161,6 +161,7 @@ static void start_job(struct queue_front *front, const struct taken_job *taken, 
     struct assignment assignment = {
         .attempt = taken->attempt,
         .queue_ms = source_age_ms(&record.source, now_ms),
+        .max_result_bytes = broker_max_result_bytes(front->member.broker),
         .epoch = taken->epoch,
         .opens_session = taken->opens_session,
         .is_concurrent = taken->is_concurrent,
@@ -379,7 +380,7 @@ static void on_finished(void *context, void *handle, const struct job *job, cons
         item.context = ref;
     }
     if (!claim->is_void && !give_back(front, claim, job, result)) {
-        outcome_encode_result(job, result, &claim->headers, (size_t)front->settings->max_record_bytes,
+        outcome_encode_result(job, result, &claim->headers, broker_max_result_bytes(front->member.broker),
                               &item.outcome);
         item.sample = sample_new(job, result);
         outbox_add(front->member.outbox, &item);

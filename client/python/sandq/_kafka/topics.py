@@ -22,8 +22,7 @@ CONSEQUENCES = {
     PARTITIONS: "Their number bounds how many dispatchers share a job topic",
     IN_SYNC: "Below 2, losing a broker can lose records",
     "cleanup.policy": "A batch's record lasts only for the topic's retention",
-    MESSAGE_BYTES: "A job or a result above the limit fails, so set max-record-bytes 48588 below "
-    "the topic's limit",
+    MESSAGE_BYTES: "A job above the limit fails, so set max-record-bytes 48588 below the topic's limit",
     "segment.ms": "Old records take up space for longer",
 }
 TOO_FEW_BROKERS = KafkaError.INVALID_REPLICATION_FACTOR
