@@ -54,6 +54,7 @@ struct redis_client {
     char seen_run_id[RUN_ID_SIZE];
     int64_t seen_revision;
     int64_t renewed_at_ms, drain_until_ms; /* by Redis's clock */
+    int64_t reclaiming_at_ms;              /* of the last renewal outside a time of grace or recovery */
     int64_t clock_error_ms;
     bool is_member; /* of `generation`, as far as this process knows */
     bool ever_joined, joining, joined, awaits_rejoin, leaving;
@@ -192,8 +193,10 @@ static void decode_heartbeat(const struct reply_handler *handler, const redisRep
     redis->renewed_at_ms = reply_number(result, 0);
     int64_t error_ms = clock_wall_ms() - redis->renewed_at_ms;
     redis->clock_error_ms = error_ms > WRONG_CLOCK_MS ? error_ms : 0;
-    if (reply_count(result) > 1)
-        note_draining(redis, reply_number(result, 1), reply_number(result, 2));
+    if (reply_number(result, 1))
+        redis->reclaiming_at_ms = redis->renewed_at_ms;
+    if (reply_count(result) > 2)
+        note_draining(redis, reply_number(result, 2), reply_number(result, 3));
 }
 
 void redis_send_heartbeat(struct redis_client *redis)
@@ -356,7 +359,8 @@ static void join(struct redis_client *redis)
                      ARG_NUMBER(redis->server.keeps_log), ARG_NUMBER(may_await_witness(redis)),
                      ARG_TEXT(spare_generation), ARG_TEXT(redis->seen_run_id),
                      ARG_NUMBER(redis->seen_revision), ARG_NUMBER(redis->renewed_at_ms),
-                     ARG_NUMBER(redis->is_member), ARG_TEXT(is_worker ? "worker" : "dispatcher"),
+                     ARG_NUMBER(redis->reclaiming_at_ms), ARG_NUMBER(redis->is_member),
+                     ARG_TEXT(is_worker ? "worker" : "dispatcher"),
                      ARG_TEXT(is_worker ? settings->id : "a dispatcher"), ARG_NUMBER(settings->lease_ms),
                      ARG_NUMBER(settings->slots), ARG_NUMBER(settings->max_sessions), ARG_TEXT(quotas.data),
                      ARG_LIST(&held.jobs), ARG_LIST(&held.sessions)),

@@ -1,5 +1,6 @@
--- Renews the caller's lease, which covers all its sessions. Returns {now}, or for a worker that is being drained {now,
--- deadline, number of sessions}. Empty offers mean that the offers have not changed.
+-- Renews the caller's lease, which covers all its sessions. Returns {now, whether silent members are being reclaimed},
+-- and for a worker that is being drained also its deadline and its number of sessions.
+-- Empty offers mean that the offers have not changed.
 
 return fenced(function()
     local accepting, description, offered = next_flag(), next_text(), next_text()
@@ -31,5 +32,6 @@ return fenced(function()
     elseif call('SADD', accepting_key, me) == 1 or has_memory_again then
         place_unplaced(1000)
     end
-    return drain_until and { now(), drain_until, call('SCARD', owned_key(me)) } or { now() }
+    local reclaims = (is_in_grace(me) or is_recovering()) and 0 or 1
+    return drain_until and { now(), reclaims, drain_until, call('SCARD', owned_key(me)) } or { now(), reclaims }
 end)

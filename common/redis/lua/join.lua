@@ -10,7 +10,7 @@
 
 local run_id, promotion, keeps_log, may_wait = next_text(), next_text(), next_flag(), next_flag()
 local spare_generation = next_text()
-local seen_run_id, seen_revision, renewed_at = next_text(), next_number(), next_number()
+local seen_run_id, seen_revision, renewed_at, reclaiming_at = next_text(), next_number(), next_number(), next_number()
 local was_member = next_flag()
 local kind, id, lease_ms, slots, max_sessions = next_text(), next_text(), next_number(), next_text(), next_text()
 local own_quotas = next_text()
@@ -99,7 +99,7 @@ local function was_ended_since_the_loss(name)
 end
 
 -- Before the loss, other members went on for over a lease without the caller. Its sessions may have been reported lost
--- and begun again in that time, so they must not be restored.
+-- and begun again in that time, so they must not be restored. A time of grace or of recovery does not count.
 local function may_have_been_reclaimed()
     return renewed_at + lease_ms < (tonumber(call('HGET', meta_key, 'alive_before_at')) or 0)
 end
@@ -191,7 +191,7 @@ note_contact()
 
 if generation ~= '' and generation ~= meta.generation then
     raise_meta(RECOVERY_END, call('HGET', meta_key, 'born_at') + lease_ms)
-    raise_meta('alive_before_at', renewed_at)
+    raise_meta('alive_before_at', reclaiming_at)
     return { 'new_generation', 0, { meta.generation } }
 end
 local earlier_connection = tonumber(call('HGET', member_key(me), CONNECTION_FIELD))

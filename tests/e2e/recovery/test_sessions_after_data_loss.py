@@ -103,6 +103,23 @@ def test_an_outage_just_after_a_flush_leaves_workers_their_time_to_assert(
     assert cluster.result(source).value["stdout"] == "3\n"
 
 
+def test_a_flush_just_after_an_outage_ends_no_session(private_redis, redis_relay, make_cluster):
+    cluster = make_cluster(redis=private_redis.address, workers=0, partitions=1, lease_ms=5000)
+    cluster.add_worker(redis=relayed(redis_relay))
+    count_to_two(cluster)
+    redis_relay.cut()
+    private_redis.process.stop()
+    time.sleep(5.5)  # The fault is an outage that outlasts the lease, so this wait is for time itself.
+    private_redis.start()
+    cluster.status()  # The dispatcher is back, and has renewed its lease.
+
+    private_redis.client.flushall()
+    wait_joined_anew(cluster.dispatchers[0])
+    redis_relay.restore()
+
+    assert cluster.run(count_in("s"))["stdout"] == "3\n"
+
+
 def test_a_job_sent_after_the_recovery_is_not_doubted_behind_a_backlog(private_redis, make_cluster):
     cluster = make_cluster(redis=private_redis.address, workers=1, partitions=1, window_jobs=1, lease_ms=5000)
     [dispatcher], held = cluster.dispatchers, HeldJob(cluster)
