@@ -97,11 +97,6 @@ void offsets_note_end(struct offsets *offsets, int64_t end)
     offsets_note_length(offsets, end);
 }
 
-bool offsets_may_have_run(const struct offsets *offsets, int64_t offset)
-{
-    return offset < offsets->unsure_below;
-}
-
 bool offsets_has_commit(const struct offsets *offsets)
 {
     return strcmp(offsets->confirmed.generation, offsets->generation) == 0;

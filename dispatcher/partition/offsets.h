@@ -64,7 +64,6 @@ void offsets_note_end(struct offsets *offsets, int64_t end);
  */
 bool offsets_has_commit(const struct offsets *offsets);
 
-bool offsets_may_have_run(const struct offsets *offsets, int64_t offset);
 bool offsets_is_below_ceiling(const struct offsets *offsets, int64_t offset);
 bool offsets_wants_higher_ceiling(const struct offsets *offsets);
 

@@ -62,16 +62,16 @@ TEST(a_new_owner_after_a_loss_is_unsure_up_to_the_ceiling_or_the_end)
 {
     struct offsets offsets = offsets_adopt(&(struct commit){5, 300, 0, "a"}, "b");
     assert_true(offsets.after_loss);
-    assert_true(offsets_may_have_run(&offsets, 299));
-    assert_false(offsets_may_have_run(&offsets, 300));
+    assert_true(offsets.unsure_below > 299);
+    assert_true(offsets.unsure_below <= 300);
     assert_false(offsets_is_below_ceiling(&offsets, 5));
 
     /* The next owner is just as unsure. */
     struct commit handed_over = offsets_next_commit(&offsets, false);
     offsets = offsets_adopt(&handed_over, "b");
-    assert_true(offsets_may_have_run(&offsets, 299));
+    assert_true(offsets.unsure_below > 299);
     offsets_note_end(&offsets, 20);
-    assert_false(offsets_may_have_run(&offsets, 20));
+    assert_true(offsets.unsure_below <= 20);
 }
 
 TEST(an_owner_that_lives_through_a_loss_is_unsure_only_of_what_it_sent)
@@ -81,8 +81,8 @@ TEST(an_owner_that_lives_through_a_loss_is_unsure_only_of_what_it_sent)
     admit(&offsets, 0, 10, 4);
     offsets_change_generation(&offsets, "b");
     assert_int_equal(offsets.position, 4);
-    assert_true(offsets_may_have_run(&offsets, 9));
-    assert_false(offsets_may_have_run(&offsets, 10));
+    assert_true(offsets.unsure_below > 9);
+    assert_true(offsets.unsure_below <= 10);
     assert_false(offsets_is_below_ceiling(&offsets, 10));
 }
 

@@ -55,8 +55,8 @@ static void admit(int64_t offset)
     offsets_note_sent(&world.offsets, offset);
     if (offset < world.mark)
         return;
-    assert_property(!world.was_sent[offset] || offsets_may_have_run(&world.offsets, offset));
-    assert_property(world.generation > 0 || !offsets_may_have_run(&world.offsets, offset));
+    assert_property(!world.was_sent[offset] || offset < world.offsets.unsure_below);
+    assert_property(world.generation > 0 || offset >= world.offsets.unsure_below);
     world.was_sent[offset] = world.is_open[offset] = true;
     world.mark = offset + 1;
 }

@@ -1,8 +1,8 @@
 -- Brings the keys of an earlier format to this one, in the script with which the first daemon of this format joins.
 --
 -- Format 2 lets a partition's records be admitted out of order. A dispatcher of format 1 would take the deferred ones
--- for replays, so the migration waits until none is left. Sessions, members and jobs that are not packed have the same keys
--- in both formats, so the workers can be replaced afterwards.
+-- for replays, so the migration waits until none is left. Sessions, members and jobs that are not packed have the same
+-- keys in both formats, so the workers can be replaced afterwards.
 
 -- Returns the set of the namespace's keys that start with `start`.
 local function find_keys(start)
