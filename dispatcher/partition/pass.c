@@ -223,33 +223,40 @@ enum pass_end pass_run(struct partition *partition, struct record_stream *stream
     return end;
 }
 
-static void admit_if_cancelled(struct partition *partition, const struct stream_entry *entry)
+/* Returns whether it has admitted the record. */
+static bool admit_if_cancelled(struct partition *partition, const struct stream_entry *entry)
 {
     struct stored_record record = record_of(partition, entry);
     struct flow_key key = flow_key_of(record.value);
     if (!flow_table_is_deferred(&partition->flows, &key, entry->offset))
-        return;
+        return false;
     AUTO_CHECKED struct checked_record checked;
     check_record(partition, entry, &record, &checked);
-    if (read_ahead_wants(&partition->ahead, checked.tag.data, entry->offset))
-        flow_table_admit_ahead(&partition->flows, &key, entry->offset,
-                               add_to_batch(partition, &record, &key, &checked));
+    if (!read_ahead_wants(&partition->ahead, checked.tag.data, entry->offset))
+        return false;
+    flow_table_admit_ahead(&partition->flows, &key, entry->offset,
+                           add_to_batch(partition, &record, &key, &checked));
+    return true;
 }
 
 void pass_read_ahead(struct partition *partition, struct record_stream *stream)
 {
     struct scanned_range range = read_ahead_begin(&partition->ahead, &partition->filters);
-    int64_t scanned = partition->flows.scanned;
+    int64_t scanned = partition->flows.scanned, last_found = NO_OFFSET;
     const struct stream_entry *entry;
     int count = 0;
     for (; count < MAX_PASS_RECORDS && !range.is_last && range.to < scanned && pass_has_room(partition) &&
            read_ahead_has_room(&partition->flows) && (entry = pass_peek(partition, stream));
          count++) {
-        if (entry->kind == ENTRY_RECORD && entry->offset >= range.to)
-            admit_if_cancelled(partition, entry);
+        if (entry->kind == ENTRY_RECORD && entry->offset >= range.to && admit_if_cancelled(partition, entry))
+            last_found = entry->offset;
         record_stream_take(stream);
         read_ahead_note_read(&partition->ahead, &range, MIN(stream->position, scanned));
     }
+    /* The read-ahead has room again when these jobs have finished, and must not wait for a tick to hear it.
+     */
+    if (last_found != NO_OFFSET)
+        admission_batch_await(&partition->batch, last_found);
     if (range.to > range.from || range.is_last)
         partition->batch.read_ahead = range;
     else if (count == MAX_PASS_RECORDS)

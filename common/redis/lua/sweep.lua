@@ -3,6 +3,8 @@
 
 local MAX_ITEMS = 500
 local MAX_FLOWS, RECHECK_MS = 100, 150
+local REFILL_WAIT_MS = 10000 -- at most, for the next window of a flow whose jobs have all been refused
+local SESSION_PAGE = 250
 
 local placement_wait_ms, end_kept_ms = next_number(), next_number()
 
@@ -57,7 +59,7 @@ local function hide_from_workers(flow)
 end
 
 local function check_flow(flow, workers, since)
-    local oldest = first_of(flow.queue)
+    local oldest, recheck_ms = first_of(flow.queue), RECHECK_MS
     if oldest and is_served(flow.needs, workers) then
         call('HSET', served_key, flow.name, now())
         show_to_workers(flow, oldest)
@@ -66,9 +68,13 @@ local function check_flow(flow, workers, since)
     else
         hide_from_workers(flow)
         refuse_overdue(flow.queue, math.max(since, tonumber(call('HGET', served_key, flow.name))))
+        -- A check that finds the flow empty forgets how long it has been unserved, and its backlog would wait again.
+        if oldest and not first_of(flow.queue) then
+            recheck_ms = math.min(placement_wait_ms, REFILL_WAIT_MS)
+        end
     end
     if oldest then
-        call('ZADD', checks_key, now() + RECHECK_MS, flow.name)
+        call('ZADD', checks_key, now() + recheck_ms, flow.name)
     else
         call('ZREM', checks_key, flow.name)
         call('HDEL', served_key, flow.name)
@@ -87,6 +93,17 @@ local function check_unplaced(name, workers, since)
     end
 end
 
+-- The oldest page is checked each time, and the others in turn. So sessions that no worker can serve hide no others.
+local function check_unplaced_pages(workers, since)
+    local later_pages = math.ceil(call('ZCARD', unplaced_key) / SESSION_PAGE) - 1
+    local turn = later_pages > 0 and 1 + call('HINCRBY', meta_key, 'unplaced_turn', 1) % later_pages or nil
+    for _, page in ipairs({ 0, turn }) do
+        for _, name in ipairs(call('ZRANGE', unplaced_key, page * SESSION_PAGE, (page + 1) * SESSION_PAGE - 1)) do
+            check_unplaced(name, workers, since)
+        end
+    end
+end
+
 local function sweep_waiting()
     local workers = living_workers()
     if #workers == 0 or is_recovering() then
@@ -96,9 +113,7 @@ local function sweep_waiting()
     for _, flow in ipairs(due_in(checks_key, now(), MAX_FLOWS)) do
         check_flow(flow_of(flow), workers, since)
     end
-    for _, name in ipairs(call('ZRANGE', unplaced_key, 0, MAX_ITEMS - 1)) do
-        check_unplaced(name, workers, since)
-    end
+    check_unplaced_pages(workers, since)
 end
 
 local function review_scopes(unused_since, most)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import HeldJob, wait_until
+from harness import TIMEOUT, HeldJob, wait_until
 from harness.daemons.kafka_client import Outgoing
 from harness.daemons.metrics import Metrics
 from harness.daemons.queue_state import admitted, committed, marked, wait_admitted, wait_committed
@@ -17,7 +17,9 @@ PRINT_TIME = {"argv": ["date", "+%s%N"]}
 @pytest.fixture
 def one_partition(make_cluster):
     """No job is refused for its wait, so whatever waits behind a backlog fails the test."""
-    return lambda **flags: make_cluster(**{"workers": 1, "partitions": 1, "placement_wait_ms": 600_000, **flags})
+    return lambda **flags: make_cluster(
+        **{"workers": 1, "partitions": 1, "placement_wait_ms": 600_000, **flags}
+    )
 
 
 def assert_overtakes(cluster, topic="jobs", **fields):
@@ -65,6 +67,48 @@ def test_a_backlog_that_no_worker_can_serve_waits_once_and_not_once_a_window(one
     cluster = one_partition(window_jobs=2, placement_wait_ms=2000)
     results = cluster.run_all([MISTYPED] * 80)
     assert {code_of(result) for result in results} == {"no_capacity"}
+
+
+@pytest.mark.long
+def test_a_refused_flow_is_remembered_while_its_next_window_is_on_its_way(one_partition):
+    cluster = one_partition(placement_wait_ms=5000)
+
+    def last_contact_ms():
+        return int(cluster.redis.hget(f"{cluster.namespace}:meta", "contact_at"))
+
+    assert code_of(cluster.run(MISTYPED)) == "no_capacity"
+    refused_at_ms = last_contact_ms()
+    wait_until(lambda: last_contact_ms() > refused_at_ms + 600, "a few more sweeps")
+
+    assert cluster.redis.hlen(f"{cluster.namespace}:served") == 1
+
+
+def test_sessions_that_no_worker_can_serve_hide_no_later_session(one_partition):
+    cluster = one_partition(max_sessions=1, tenant_flows=600)
+    assert cluster.run(count_in("first"))["status"] == "ok"
+    cluster.submit_all({**MISTYPED, "tenant": "a", "session": f"s{index}"} for index in range(600))
+    unplaced = f"{cluster.namespace}:unplaced"
+    wait_until(lambda: cluster.redis.zcard(unplaced) == 600, "the sessions to wait")
+    later = cluster.submit(count_in("later"))
+    wait_until(lambda: cluster.redis.zcard(unplaced) == 601, "the later session to wait for room")
+
+    cluster.run({"op": "session.destroy", "session": "first"})
+
+    assert counts(cluster, [later]) == [1]
+
+
+def test_a_read_ahead_hears_at_once_when_it_has_room_again(one_partition):
+    cluster = one_partition(workers=0, window_jobs=1)
+    _, *doomed = cluster.submit_all([TRUE] + [{**TRUE, "batch": "b"}] * 1000)
+    with cluster.redis.pubsub(ignore_subscribe_messages=True) as wakes:
+        wakes.subscribe(f"{cluster.namespace}:wake:dispatchers")
+        wakes.get_message(timeout=TIMEOUT)  # the confirmation
+
+        cluster.send({"op": "cancel", "target_batch": "b"}, "control")
+
+        assert {result["status"] for result in cluster.values(doomed)} == {"cancelled"}
+        for cause in ("the cancel", "the end of a job that was read ahead"):
+            wait_until(lambda: (wakes.get_message() or {}).get("data") == b"jobs:0", f"a wake-up for {cause}")
 
 
 def test_shares_are_fair_over_the_whole_backlog(one_partition):

@@ -162,7 +162,6 @@ end
 
 local function note_jobs_added(flow, oldest)
     show_to_workers(flow, oldest)
-    if call('HSETNX', served_key, flow.name, now()) == 1 then
-        call('ZADD', checks_key, now(), flow.name)
-    end
+    call('HSETNX', served_key, flow.name, now())
+    call('ZADD', checks_key, 'LT', now(), flow.name)
 end
