@@ -37,6 +37,14 @@ def test_a_sessions_usage_has_its_jobs_its_processes_and_its_contexts_once(local
     assert session_cpu_ms(worker) < 1.2 * expected
 
 
+def test_a_session_is_not_charged_for_the_job_that_had_its_cgroup_before(local):
+    """The other tenant's job gives the first job's sandbox the time to go."""
+    start = {"op": "process.start", "tenant": "a", "session": "s", "command": "sleep 200"}
+    worker = local(slots=1, prewarm=0)
+    burnt, _, _ = worker.run_all([{"tenant": "a", "code": BURN}, shell("b", None, "sleep 0.05"), start])
+    assert session_cpu_ms(worker) < cpu_ms(burnt) / 2
+
+
 def test_the_metrics_and_the_list_of_sessions_show_cpu_time_while_it_is_used(make_cluster):
     cluster = make_cluster(workers=1)
 

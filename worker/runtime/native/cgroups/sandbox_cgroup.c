@@ -166,6 +166,16 @@ static bool is_reusable(const struct worker_cgroup *group)
     return !group->unified && !(group->controllers & CONTROLLER_BIT(CONTROLLER_MEMORY));
 }
 
+/* The worker charges a sandbox for its cgroup's whole count, so the count must be 0 before the new name
+ * shows. */
+static int reset_cpu_count(const struct worker_cgroup *group, const char *name, struct error *error)
+{
+    if (!(group->controllers & CONTROLLER_BIT(CONTROLLER_CPUACCT)))
+        return 0;
+    AUTO_CLOSE int folder = worker_cgroup_open(group, name, error);
+    return folder < 0 ? folder : write_number(folder, "cpuacct.usage", 0, error);
+}
+
 int sandbox_cgroup_create(const struct cgroup_tree *tree, const char *name, const char *reused,
                           const struct limits *limits, uid_t agent_uid, int fds[AGENT_FD_END],
                           struct error *error)
@@ -175,7 +185,7 @@ int sandbox_cgroup_create(const struct cgroup_tree *tree, const char *name, cons
         char path[CGROUP_PATH_SIZE], old_path[CGROUP_PATH_SIZE];
         worker_cgroup_path(group, name, path);
         const bool is_renamed =
-            reused && is_reusable(group) &&
+            reused && is_reusable(group) && reset_cpu_count(group, reused, error) == 0 &&
             renameat(group->fd, worker_cgroup_path(group, reused, old_path), group->fd, path) == 0;
         if (!is_renamed && mkdirat(group->fd, path, 0755) < 0)
             return error_errno(error, "cannot make a cgroup in %s", group->parent_path);
