@@ -60,11 +60,13 @@ static void add_cancel(struct resp_array *cancels, const struct settings *settin
     resp_add(cancels, ARGS(ARG_NUMBER(job->source.offset), ARG_TEXT(cancel.pattern.data), ARG_TEXT(only_in)));
 }
 
-/* Returns NULL if the job names no memory limit. */
+/* Returns NULL if the job names no memory limit. A job that has no sandbox needs no memory. */
 static char *needs_with_memory(const struct admission *admission)
 {
     const json_t *limits = admission->job ? job_field(admission->job, "limits") : NULL;
     int64_t memory_mib = limits ? limits_from_json(limits).of[LIMIT_MEMORY_MIB] : LIMIT_UNSET;
+    if (admission->job && job_has_trait(admission->job, OP_NO_SANDBOX))
+        memory_mib = 0;
     if (memory_mib == LIMIT_UNSET)
         return NULL;
     return alloc_printf("%s memory:%" PRId64, admission->needs ? admission->needs : "", memory_mib);

@@ -48,9 +48,17 @@ struct taken_jobs {
 
 typedef void redis_taken_fn(void *context, const struct taken_jobs *taken);
 
+/* Which stateless jobs a worker takes, besides the jobs of its own sessions. claim.lua has the same numbers.
+ */
+enum shared_jobs {
+    SHARED_NONE,
+    SHARED_ALL,
+    SHARED_WITHOUT_SANDBOX,
+};
+
 struct worker_capacity {
     int64_t free_slots, free_mib;
-    bool takes_shared;              /* else it takes only the jobs of its own sessions */
+    enum shared_jobs takes_shared;
     bool is_empty;                  /* so any one job fits */
     int64_t usual_mib, ceiling_mib; /* of one job */
     const char *busy;               /* its leased GPUs; NULL for a worker without GPUs */

@@ -1,5 +1,4 @@
-/* Who pays for the CPU time of an allocation's sandboxes: always its tenant, and its session if it has one.
- */
+/* The CPU time of an allocation's sandboxes is charged to its tenant, and to its session if it has one. */
 #pragma once
 
 #include "worker/executor/state.h"

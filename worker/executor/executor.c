@@ -223,10 +223,13 @@ struct memory_figures executor_measure_memory(const struct executor *executor)
     return memory_watch_figures(executor->memory);
 }
 
+/* Once a shortage is over, the sessions that waited it out get the next slots. */
 size_t executor_free_slots(const struct executor *executor)
 {
-    size_t slots = (size_t)executor->settings->slots;
-    return executor->slots_used < slots ? slots - executor->slots_used : 0;
+    const size_t slots = (size_t)executor->settings->slots;
+    const size_t taken =
+        executor->slots_used + (memory_watch_is_short(executor->memory) ? 0 : executor->awaiting_memory);
+    return taken < slots ? slots - taken : 0;
 }
 
 bool executor_probe_languages(struct executor *executor)

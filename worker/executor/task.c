@@ -5,7 +5,7 @@
 #include "common/json/text.h"
 #include "common/log/job_log.h"
 #include "common/protocol/session_key.h"
-#include "worker/executor/executor.h"
+#include "worker/sandbox/memory_watch.h"
 
 enum {
     BLOCKED_RECHECK_MS = 1000,
@@ -282,8 +282,8 @@ bool task_admit_session(struct task *task)
 {
     struct executor *executor = task->executor;
     const bool needs_slot = own(task)->awaits_memory;
-    const bool is_admitted =
-        !memory_watch_is_short(executor->memory) && (!needs_slot || executor_free_slots(executor) > 0);
+    const bool has_slot = !needs_slot || executor->slots_used < (size_t)executor->settings->slots;
+    const bool is_admitted = has_slot && !memory_watch_is_short(executor->memory);
     set_awaits_memory(task, !is_admitted);
     if (!is_admitted) {
         free_slot(task);

@@ -15,7 +15,8 @@ enum {
     /* Close to the bound, the interval grows to these while nothing changes. */
     STEADY_MS = 100,
     STEADY_BESIDE_A_JOB_MS = 20,
-    REST_PER_CHECK = 4, /* in multiples of the check's duration */
+    REST_PER_CHECK = 4,   /* in multiples of the check's duration */
+    REST_PER_SURVEY = 20, /* the same for a check that measures the sandboxes with background processes too */
     STEADY_BYTES = 256 << 10,
 };
 
@@ -27,7 +28,7 @@ struct memory_watch {
 
     struct trigger *timer;
     double due_ms; /* INFINITY while the timer is off */
-    double checked_ms;
+    double checked_ms, survey_due_ms;
     int64_t safe_ms;     /* the interval that the room allows */
     int64_t patience_ms; /* the interval that steady use allows */
 
@@ -109,7 +110,8 @@ static void restrain(struct memory_watch *watch, const struct memory_reading *re
 /* A system call that needs memory fails at the bound, and for the largest tenant at its own limit. */
 static void note_refusals(const struct memory_watch *watch, const struct memory_reading *reading)
 {
-    const bool is_full = watch->is_restraining && watch->full_since_ms < INFINITY;
+    const int64_t most_used = watch->state.used + reading->runtime.uncertain;
+    const bool is_full = watch->is_restraining && most_used >= memory_marks_of(watch->state.bound).eviction;
     struct sandbox *sandbox;
     LIST_FOREACH (sandbox, &watch->runtime->sandboxes, link)
         if (reading->runtime.is_exhausted || (is_full && strcmp(sandbox->tenant, watch->restrained) == 0))
@@ -133,25 +135,42 @@ static void evict(struct memory_watch *watch, const struct memory_ranking *ranki
     sandbox_lose(ranking->victim->sandbox, SANDBOX_EVICTED, reason);
 }
 
+/*
+ * A thousand sessions may each have a context, and measuring them all holds up the loop. So until an eviction
+ * is near, most checks measure only the sandboxes that have a job.
+ */
+static size_t list_users(struct memory_watch *watch, struct memory_user *users)
+{
+    const bool is_survey = watch->full_since_ms < INFINITY || watch->checked_ms >= watch->survey_due_ms;
+    size_t count = 0;
+    struct sandbox *sandbox;
+    LIST_FOREACH (sandbox, &watch->runtime->sandboxes, link) {
+        if (sandbox->lost)
+            continue;
+        if (is_survey || sandbox->request)
+            usage_measure_memory(sandbox);
+        users[count++] = (struct memory_user){sandbox->tenant, usage_memory_bytes(sandbox), sandbox};
+    }
+    if (is_survey)
+        watch->survey_due_ms =
+            watch->checked_ms + (clock_monotonic_ms() - watch->checked_ms) * REST_PER_SURVEY;
+    return count;
+}
+
 static void act_on_largest(struct memory_watch *watch, const struct memory_reading *reading)
 {
     AUTO_FREE struct memory_user *users = NULL;
     struct memory_ranking ranking = {0};
     if (memory_needs_ranking(&watch->state)) {
         users = alloc_zeroed(watch->state.sandbox_count + 1, sizeof *users);
-        size_t count = 0;
-        struct sandbox *sandbox;
-        LIST_FOREACH (sandbox, &watch->runtime->sandboxes, link)
-            if (!sandbox->lost)
-                users[count++] =
-                    (struct memory_user){sandbox->tenant, usage_measure_memory(sandbox), sandbox};
-        ranking = memory_rank(users, count);
+        ranking = memory_rank(users, list_users(watch, users));
         ranking.live_bytes += reading->runtime.templates;
     }
     restrain(watch, reading, &ranking);
-    if (ranking.victim)
+    if (ranking.victim || reading->runtime.is_exhausted)
         note_refusals(watch, reading);
-    if (memory_needs_eviction(&watch->state, &ranking, watch->checked_ms - watch->full_since_ms,
+    if (ranking.victim &&
+        memory_needs_eviction(&watch->state, &ranking, watch->checked_ms - watch->full_since_ms,
                               watch->checked_ms - watch->evicted_ms))
         evict(watch, &ranking);
 }
@@ -173,9 +192,10 @@ static void check(void *context)
     watch->due_ms = INFINITY;
     watch->checked_ms = clock_monotonic_ms();
     const struct memory_reading reading = read_memory(watch->runtime);
-    const bool is_steady = llabs(reading.state.used - watch->state.used) < STEADY_BYTES;
+    const bool is_unsettled = reading.runtime.is_unsettled;
+    const bool is_steady = !is_unsettled && llabs(reading.state.used - watch->state.used) < STEADY_BYTES;
     watch->state = reading.state;
-    watch->safe_ms = memory_safe_interval_ms(&watch->state, watch->cores);
+    watch->safe_ms = is_unsettled ? 0 : memory_safe_interval_ms(&watch->state, watch->cores);
     const bool is_full = watch->state.used >= memory_marks_of(watch->state.bound).eviction;
     watch->full_since_ms = is_full ? fmin(watch->full_since_ms, watch->checked_ms) : INFINITY;
 

@@ -87,26 +87,27 @@ void usage_note_start(struct sandbox *sandbox, struct subprocess_start *start)
     memory_watch_wake(sandbox->runtime->memory_watch);
 }
 
+/* A program can also run out of time while the kernel holds it back. */
 static bool could_be_for_memory(const struct sandbox *sandbox, const struct subprocess_end *end)
 {
     if (end->end_reason == END_MEMORY)
         return end->usage.memory_peak_bytes <= sandbox->limits.of[LIMIT_MEMORY_MIB] << 20;
-    return end->end_reason == END_NOT_STARTED || (end->end_reason == END_EXITED && end->exit_code != 0);
+    return end->end_reason == END_NOT_STARTED || end->end_reason == END_TIMEOUT ||
+           (end->end_reason == END_EXITED && end->exit_code != 0);
 }
 
 void usage_note_frame(struct sandbox *sandbox, const struct frame *frame)
 {
     struct subprocess_end end;
-    if (frame->type == FRAME_MEASURED && frame_unpack(frame, &end.usage, sizeof end.usage) &&
-        request_usage_is_sane(&end.usage)) {
-        charge_job(sandbox, &end.usage);
-        memory_watch_wake(sandbox->runtime->memory_watch);
-    } else if (request_read_end(frame, &end)) {
-        charge_job(sandbox, &end.usage);
-        if (could_be_for_memory(sandbox, &end))
-            memory_watch_check_if_close(sandbox->runtime->memory_watch);
-        memory_watch_wake(sandbox->runtime->memory_watch);
-    }
+    const bool is_measure = frame->type == FRAME_MEASURED &&
+                            frame_unpack(frame, &end.usage, sizeof end.usage) &&
+                            request_usage_is_sane(&end.usage);
+    if (!is_measure && !request_read_end(frame, &end))
+        return;
+    charge_job(sandbox, &end.usage);
+    /* Even an exit code of 0 may come with an answer that is wrong for lack of memory. */
+    memory_watch_check_if_close(sandbox->runtime->memory_watch);
+    memory_watch_wake(sandbox->runtime->memory_watch);
 }
 
 bool sandbox_was_starved(const struct sandbox *sandbox)
@@ -142,7 +143,7 @@ int64_t usage_agent_bytes(const struct sandbox *sandbox)
     return AGENT_BYTES + (runtime_measures(sandbox) && sandbox->request ? sandbox->request->stdin_bytes : 0);
 }
 
-int64_t usage_measure_memory(struct sandbox *sandbox)
+void usage_measure_memory(struct sandbox *sandbox)
 {
     if (runtime_measures(sandbox) && sandbox->usage.has_new_memory) {
         const int64_t bytes = sandbox->runtime->driver->measure_container_memory(sandbox->container);
@@ -150,5 +151,9 @@ int64_t usage_measure_memory(struct sandbox *sandbox)
         if (bytes >= 0)
             sandbox->usage.memory_bytes = bytes;
     }
+}
+
+int64_t usage_memory_bytes(const struct sandbox *sandbox)
+{
     return sandbox->usage.memory_bytes + usage_agent_bytes(sandbox);
 }

@@ -18,8 +18,11 @@ bool usage_take_report(struct sandbox *sandbox, const struct frame *frame);
 /* The memory that the sandbox takes outside its cgroup. */
 int64_t usage_agent_bytes(const struct sandbox *sandbox);
 
-/* All the memory that ending the sandbox would free. */
-int64_t usage_measure_memory(struct sandbox *sandbox);
+/* Reads the sandbox's cgroup, unless nothing has run since the last reading. */
+void usage_measure_memory(struct sandbox *sandbox);
+
+/* All the memory that ending the sandbox would free, as of the last reading or report. */
+int64_t usage_memory_bytes(const struct sandbox *sandbox);
 
 /* Whether the subprocess may have failed only because the worker had no memory left for it. */
 bool usage_explains_failure(const struct sandbox *sandbox, const struct subprocess_end *end);

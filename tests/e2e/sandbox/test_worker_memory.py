@@ -1,6 +1,8 @@
 """All of a worker's sandboxes share one bound on memory, and the tenant that uses the most pays for it."""
 
+import os
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,7 @@ from harness import MIB, wait_until
 from harness.daemons.metrics import Metrics
 from harness.jobs.confinement import assert_confined
 from harness.jobs.tenants import (
+    PATIENT,
     assert_hog_pays_for_full_memory,
     hold_memory,
     is_holding,
@@ -46,6 +49,32 @@ def fill_nearly(service):
     assert service.run(shell("hog", "full", write_file(113)))["status"] == "ok"
 
 
+def find_fifo(worker, name):
+    """Waits until a program has made the FIFO in its working directory."""
+
+    def found():
+        paths = (Path(f"/proc/{pid}/cwd/{name}") for pid in worker.account.cgroup.processes())
+        return next(filter(os.path.exists, paths), None)
+
+    return wait_until(found, "the job to be ready")
+
+
+@contextmanager
+def unseen_burst(worker):
+    """Freezes a worker with 256 MiB, and lets the job that waits on the FIFO `go` take it to the bound."""
+    go = find_fifo(worker, "go")
+    group = sandboxes_cgroup(worker)
+    events, word = ("memory.events", "high 0\n") if IS_V2 else ("memory.oom_control", "under_oom 0\n")
+    worker.worker.freeze()
+    try:
+        go.write_text("\n")
+        usage = group / USAGE_FILE
+        wait_until(lambda: word not in (group / events).read_text() or int(usage.read_text()) > 255 * MIB)
+        yield usage
+    finally:
+        worker.worker.resume()
+
+
 @pytest.mark.parametrize("rootless", [False, True], ids=["root", "rootless"])
 def test_a_worker_that_is_filled_with_sessions_survives_and_so_does_a_small_tenant(local, rootless):
     worker = local(rootless=rootless, memory_mib=256, slots=8)
@@ -65,25 +94,42 @@ def test_a_burst_that_the_worker_does_not_see_stops_at_the_bound_and_kills_nothi
     start_holding(worker, "small", "notes", 64)
     burst = f"mkfifo go; read _ <go; for n in 1 2 3 4 5 6 7 8; do ({hold_memory(40)}) & done; wait"
     source = worker.submit(shell("hog", "burst", f"{write_file(100)}; {burst}"))
-
-    def fifo():
-        paths = (Path(f"/proc/{pid}/cwd/go") for pid in worker.pids_named("sh"))
-        return next((path for path in paths if path.exists()), None)
-
-    go = wait_until(fifo, "the job to be ready")
-    group = sandboxes_cgroup(worker)
-    events, word = ("memory.events", "high 0\n") if IS_V2 else ("memory.oom_control", "under_oom 0\n")
-    worker.worker.freeze()
-    try:
-        go.write_text("\n")
-        usage = group / USAGE_FILE
-        wait_until(lambda: word not in (group / events).read_text() or int(usage.read_text()) > 250 * MIB)
+    with unseen_burst(worker) as usage:
         assert int(usage.read_text()) <= 256 * MIB
-    finally:
-        worker.worker.resume()
     result = worker.result(source).value
     assert lacked_memory(result, "session_lost") and result["error"]["details"]["may_have_run"], result
     assert is_holding(worker, "small", "notes")
+
+
+def test_a_wrong_answer_at_the_bound_is_no_verdict(local):
+    worker = local(memory_mib=256, slots=2)
+    judged = {"tenant": "small", "code": "import os; os.mkfifo('answer'); open('answer').read(); print(1)"}
+    source = worker.submit({**judged, "cases": [{"expected_stdout": "2"}], "limits": PATIENT})
+    answer = find_fifo(worker, "answer")
+    worker.submit(shell("hog", "s", "mkfifo go; read _ <go; exec python3 -c 'b\"x\" * (400 << 20)'"))
+    with answer.open("w") as gate, unseen_burst(worker):
+        gate.close()
+    assert lacked_memory(worker.result(source).value, "no_capacity")
+
+
+def test_the_kernels_memory_for_empty_files_counts(local):
+    worker = local(memory_mib=64)
+    worker_status(worker)
+    for index in range(6):
+        assert worker.run(shell("hog", f"s{index}", "true"))["status"] == "ok"
+    for index in range(6):
+        result = worker.run(shell("hog", f"s{index}", "seq 11000 | xargs touch"))
+        assert result["status"] == "ok" or result["error"]["details"]["reason"] == "worker_memory", result
+    wait_until(lambda: worker_status(worker)["memory_mib"]["used"] > 32, "the files to count")
+
+
+def test_the_kernels_caches_do_not_count(local, tmp_path):
+    skip_on_tmpfs(tmp_path)
+    worker = local(memory_mib=64, volume=f"data={tmp_path}")
+    worker_status(worker)
+    missing = "import os\nfor n in range(400_000): os.access(f'/data/{n}', 0)"
+    job = {"session": "s", "code": missing, "limits": PATIENT, **ON_VOLUME}
+    assert [worker.run(each)["status"] for each in (job, shell("b", None, "true"))] == ["ok", "ok"]
 
 
 def test_a_small_tenant_that_grows_ends_the_idle_session_of_the_large_one(local):
@@ -176,6 +222,8 @@ def test_in_a_cluster_new_work_goes_to_the_worker_that_has_memory(make_cluster, 
     waiting = cluster.submit_all([shell("small", None, "true"), shell("small", "new", "true")])
     cluster.catch_up()
     assert cluster.run(shell("hog", "full", "test -s file"))["status"] == "ok"
+    missing = cluster.run({"op": "blob.get", "tenant": "small", "blob": "sha256:" + "0" * 64})
+    assert missing["worker"] == full.name, missing
     assert not any(map(cluster.results_so_far, waiting))
     other = cluster.add_worker()
     assert [result["worker"] for result in cluster.values(waiting)] == [other.name] * 2

@@ -38,7 +38,7 @@ TEST(a_tenant_has_a_parent_cgroup_in_each_managers_spelling)
     struct sandbox_spec spec = usual_spec();
     spec.tenant = "0c07ffff";
     struct engine_traits traits = {.has_cpu_cgroup = true};
-    assert_host_config(&spec, &traits, "CgroupParent", "\"/docker/sandq/tenant7\"");
+    assert_host_config(&spec, &traits, "CgroupParent", "\"/docker/sandq-tenant7\"");
     traits.uses_systemd = true;
     assert_host_config(&spec, &traits, "CgroupParent", "\"system-sandq-tenant7.slice\"");
     traits.is_podman = true;

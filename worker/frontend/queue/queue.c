@@ -22,6 +22,7 @@ enum {
     HEALTH_CHECK_MS = 100,
     BACKOFF_MS = 500,
     MEMORY_RECHECK_MS = 100,
+    BLOB_POLL_MS = 250,
     CPU_UPDATE_MS = 2000,
     DELIVERY_RECHECK_MS = 20,
     DELIVERY_TIMEOUT_MS = 5000,
@@ -45,11 +46,11 @@ struct queue_front {
     struct drain_socket *drain_socket; /* NULL without a state folder */
 
     LIST_HEAD(, claimed_job) claims;
-    struct trigger *step, *health_check, *backoff_end, *ask_again, *cpu_update;
+    struct trigger *step, *health_check, *backoff_end, *ask_again, *cpu_update, *blob_poll;
     int64_t promised_mib;
     bool was_short_of_memory; /* in the last heartbeat */
     bool backing_off;         /* the runtime has just failed a job, which another worker should get */
-    bool claiming, wants_claim;
+    bool claiming, wants_claim, wants_blob_ops;
     int64_t slots_asked_for; /* by the claim that is under way */
     struct claim_delay delay;
     bool was_accepting;
@@ -252,6 +253,16 @@ static int64_t running_jobs_mib(const struct queue_front *front)
     return mib;
 }
 
+static enum shared_jobs choose_shared_jobs(struct queue_front *front)
+{
+    const bool wants_blob_ops = TAKE_AND_LEAVE(front->wants_blob_ops, false);
+    if (!tell_if_accepting(front) || front->backing_off)
+        return SHARED_NONE;
+    if (!executor_is_short_of_memory(front->executor))
+        return SHARED_ALL;
+    return wants_blob_ops ? SHARED_WITHOUT_SANDBOX : SHARED_NONE;
+}
+
 /* A worker with no free slot claims too, for its control operations and cancellations. */
 static void send_claim(struct queue_front *front)
 {
@@ -264,8 +275,7 @@ static void send_claim(struct queue_front *front)
     const int64_t running_mib = running_jobs_mib(front);
     struct worker_capacity capacity = {
         .free_slots = has_room ? (int64_t)executor_free_slots(front->executor) : 0,
-        .takes_shared =
-            tell_if_accepting(front) && !front->backing_off && !executor_is_short_of_memory(front->executor),
+        .takes_shared = choose_shared_jobs(front),
         .is_empty = running_mib == 0,
         .free_mib = bound_mib * front->settings->overcommit_percent / 100 - running_mib,
         .usual_mib = limits_default(&ceilings).of[LIMIT_MEMORY_MIB],
@@ -302,6 +312,18 @@ static void on_room_changed(void *context)
     if (executor_is_short_of_memory(front->executor) != front->was_short_of_memory)
         redis_send_heartbeat(front->member.redis);
     on_changed(front);
+}
+
+/*
+ * A session's large files come and go as blobs, so a worker that is short of memory still takes blob
+ * operations. Redis has to pass over every other flow to find them, so not every claim asks for them.
+ */
+static void poll_for_blob_ops(void *context)
+{
+    struct queue_front *front = context;
+    front->wants_blob_ops = executor_is_short_of_memory(front->executor);
+    if (front->wants_blob_ops)
+        on_changed(front);
 }
 
 static void on_backoff_end(void *context)
@@ -524,6 +546,7 @@ static void queue_front_release(struct queue_front *front)
     trigger_destroy(front->backoff_end);
     trigger_destroy(front->ask_again);
     trigger_destroy(front->cpu_update);
+    trigger_destroy(front->blob_poll);
     trigger_destroy(front->delay.timeout);
     trigger_destroy(front->health_check);
 }
@@ -554,6 +577,7 @@ int queue_frontend_run(struct event_base *base, const struct settings *settings,
     front.backoff_end = trigger_new(base, on_backoff_end, &front);
     front.ask_again = trigger_new(base, on_changed, &front);
     front.cpu_update = trigger_new_periodic(base, CPU_UPDATE_MS, update_cpu, &front);
+    front.blob_poll = trigger_new_periodic(base, BLOB_POLL_MS, poll_for_blob_ops, &front);
     front.health_check = trigger_new_periodic(base, HEALTH_CHECK_MS, check_health, &front);
 
     executor_set_hooks(executor, &executor_hooks, &front);

@@ -75,6 +75,8 @@ static bool take_end(struct cell *cell)
     struct task *task = cell->task;
     if (!cell->reply)
         return task_take_code_end(task, cell->context->language->interpreter.run, &cell->end, &task->result);
+    cell->end.lacked_memory |=
+        cell->end.exit_code != 0 && !cell->end.cancelled && sandbox_was_starved(task->sandbox);
     if (!task_may_take_end(task, &cell->end))
         return false;
     if (!is_interrupted(cell) && json_is_true(json_member(cell->reply, "out_of_memory")))

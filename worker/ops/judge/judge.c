@@ -141,10 +141,15 @@ static enum step_result step_run_case(struct task *task)
                          judging->checker || judging->has_expected ? on_output : NULL, on_case_end);
 }
 
-/* Java exits with 0 after a thread has died, and contestants start one to get a larger stack. */
 static enum step_result step_explain_wrong_answer(struct task *task)
 {
     struct result *one = judging_case(judging_of(task));
+    /* A program that ignores a failed system call goes on to print a wrong answer. */
+    if (one->status == STATUS_WRONG_ANSWER && sandbox_was_starved(task->sandbox)) {
+        one->status = STATUS_ERROR;
+        task_fail_for_memory(task, "a case's answer was wrong while the worker had run out of memory");
+    }
+    /* Java exits with 0 after a thread has died, and contestants start one to get a larger stack. */
     if (one->status != STATUS_WRONG_ANSWER || crash_cause_of(task->language->crash_rules, one->exit_code,
                                                              one->signal, &one->err) != CRASH_OUT_OF_MEMORY)
         return STEP_DONE;

@@ -1,5 +1,4 @@
-/* The bound on the memory of all of a worker's sandboxes, and what a runtime measures against it. In bytes.
- */
+/* The bound on the memory of all a worker's sandboxes, and what a runtime measures against it, in bytes. */
 #pragma once
 
 #include <stdbool.h>
@@ -18,7 +17,9 @@ struct runtime_memory {
     /* The rest is known only where one cgroup holds all the sandboxes. */
     bool has_cgroup;
     bool is_exhausted; /* the kernel is refusing memory because of the bound */
+    bool is_unsettled; /* much more may be in use, which a later measure will tell */
     int64_t used;      /* without the agents, and without what the kernel can reclaim */
+    int64_t uncertain; /* kernel memory that is left out of `used`, although it may be no cache */
     int64_t templates; /* their part of `used`, which is measured only from the mark `restrain` on */
 };
 

@@ -186,7 +186,8 @@ static void add_tunnel_sysctls(json_t *config)
 /*
  * The scheduler shares the CPUs equally among parent cgroups, so each tenant has one, beneath the engine's
  * usual parent. No engine removes a parent. So the tenant's digest picks one of a fixed number, which is then
- * also the same for every worker of the engine.
+ * also the same for every worker of the engine. A rootless Podman with cgroupfs may not make the parent, and
+ * ignores only a direct child of its usual one.
  */
 static void add_tenant_cgroup(json_t *config, const char *tenant, const struct engine_traits *traits)
 {
@@ -196,7 +197,7 @@ static void add_tenant_cgroup(json_t *config, const char *tenant, const struct e
         config, "CgroupParent",
         traits->uses_systemd
             ? json_sprintf("%s-sandq-tenant%lu.slice", traits->is_podman ? "machine" : "system", group)
-            : json_sprintf("/%s/sandq/tenant%lu", traits->is_podman ? "libpod_parent" : "docker", group));
+            : json_sprintf("/%s/sandq-tenant%lu", traits->is_podman ? "libpod_parent" : "docker", group));
 }
 
 json_t *config_for_sandbox(const struct sandbox_spec *spec, const struct engine_traits *traits)

@@ -9,6 +9,7 @@
 #include "worker/runtime/native/cgroups/outer_limits.h"
 #include "worker/runtime/native/cgroups/sandbox_cgroup.h"
 #include "worker/runtime/native/helper_link.h"
+#include "worker/runtime/native/kernel_memory.h"
 #include "worker/runtime/native/rootfs/host_image.h"
 
 #include <fcntl.h>
@@ -38,6 +39,7 @@ struct native_runtime {
     struct runtime runtime;
     struct cgroup_tree cgroups;
     struct outer_limits outer_limits;
+    struct kernel_memory kernel_memory;
     int64_t memory_bound;
     struct helper_link *helper;
     LIST_HEAD(, native_container) containers;
@@ -150,18 +152,21 @@ static void destroy(struct container *container)
 
 static void measure_memory(struct runtime *runtime, struct runtime_memory *memory)
 {
-    const struct native_runtime *native = (struct native_runtime *)runtime;
+    struct native_runtime *native = (struct native_runtime *)runtime;
     memory->bound = native->memory_bound;
     memory->host = outer_limits_measure(&native->outer_limits);
-    memory_cgroup_measure(&native->cgroups, memory);
+    kernel_memory_measure(&native->kernel_memory, memory);
 }
 
 static void restrain(struct runtime *runtime, const char *tenant, int64_t total)
 {
-    struct helper_request request = {.kind = REQUEST_RESTRAIN, .restraint.total = total};
+    const struct native_runtime *native = (struct native_runtime *)runtime;
+    /* The helper takes all the kernel's memory for cache. */
+    struct helper_request request = {.kind = REQUEST_RESTRAIN,
+                                     .restraint.total = total - native->kernel_memory.in_use};
     if (tenant)
         tenant_cgroup_name(*tenant ? tenant : NULL, request.restraint.tenant);
-    helper_link_send(((struct native_runtime *)runtime)->helper, &request, slice_of(""), -1);
+    helper_link_send(native->helper, &request, slice_of(""), -1);
 }
 
 static int64_t measure_container_memory(const struct container *container)
@@ -241,6 +246,7 @@ static void close_native(struct runtime *runtime)
 {
     struct native_runtime *native = (struct native_runtime *)runtime;
     spares_close(&native->spares);
+    kernel_memory_close(&native->kernel_memory);
     helper_link_close(native->helper);
     /* The helper has done this already, unless it died. */
     cgroup_tree_remove(&native->cgroups);
@@ -255,6 +261,7 @@ static struct native_runtime *new_native(struct event_base *base)
     struct native_runtime *native = NEW(struct native_runtime);
     cgroup_tree_open(&native->cgroups);
     outer_limits_find(&native->outer_limits, &native->cgroups);
+    kernel_memory_open(&native->kernel_memory, base, &native->cgroups);
     native->runtime = (struct runtime){
         .driver = &native_driver,
         .base = base,

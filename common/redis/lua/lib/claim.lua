@@ -3,6 +3,7 @@
 -- the session, is concurrent}, ...}, whether a job was left for lack of memory, whether a stateless backlog waits}.
 
 local BACKLOG_PER_WORKER = 32 -- with fewer jobs waiting, their sender may be waiting for results
+local SHARED_NONE, SHARED_WITHOUT_SANDBOX = 0, 2 -- of enum shared_jobs
 
 local function start_in_session(job, session)
     if not session.live then
@@ -127,7 +128,7 @@ end
 
 -- A worker that lacks memory is not listed as idle, since it would only pass a wake-up on. It polls instead.
 local function note_idleness(claimant)
-    if claimant.free_slots > 0 and claimant.takes_shared and not claimant.lacks_memory then
+    if claimant.free_slots > 0 and claimant.takes_shared and not (claimant.lacks_memory or claimant.is_short) then
         call('ZADD', idle_key, claimant.free_slots, me)
     elseif call('EXISTS', idle_key) == 1 then
         call('ZREM', idle_key, me)
@@ -151,7 +152,9 @@ end
 local function claim(results)
     local claimant = {}
     claimed, started_by_partition = {}, {}
-    claimant.free_slots, claimant.takes_shared = next_number(), next_flag() and not drain_until
+    claimant.free_slots = next_number()
+    local shared = next_number()
+    claimant.takes_shared, claimant.is_short = shared ~= SHARED_NONE and not drain_until, shared == SHARED_WITHOUT_SANDBOX
     claimant.is_empty = next_flag()
     claimant.free_mib, claimant.usual_mib, claimant.ceiling_mib = next_number(), next_number(), next_number()
     -- Only a worker that has GPUs sends the leased ones, as a blank if there are none.

@@ -64,7 +64,8 @@ local function find_shared(claimant, line, candidate)
             call('ZREM', key, needs)
         elseif tonumber(numbers[1]) > next_bound then
             call('ZADD', key, numbers[1], needs)
-        elseif can_serve_now(me, needs) and (has_memory(claimant, mib) or should_wait_for(claimant, numbers[1])) then
+        elseif (mib == 0 or not claimant.is_short) and can_serve_now(me, needs) and
+            (has_memory(claimant, mib) or should_wait_for(claimant, numbers[1])) then
             while tonumber(numbers[#numbers]) > next_bound do
                 numbers[#numbers] = nil
             end

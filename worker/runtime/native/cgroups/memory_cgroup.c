@@ -9,6 +9,8 @@
 
 enum {
     THROTTLE_SLACK_SHARE = 128, /* reclaim keeps a cgroup this close to memory.high for as long as it can */
+    UNSETTLED_SHARE = 32,       /* of the bound: half of what lies above the mark for eviction */
+    RCU_GRACE_US = 50000,       /* the kernel frees what it has reclaimed only after a grace period */
 };
 
 bool cgroup_memory_read(int at, const char *path, bool unified, struct cgroup_memory *memory)
@@ -73,7 +75,8 @@ static bool is_stalled(const struct worker_cgroup *group, int64_t held, const st
            proc_file_number(cgroup_file_read(group->fd, "memory.oom_control", text), "under_oom ") > 0;
 }
 
-void memory_cgroup_measure(const struct cgroup_tree *tree, struct runtime_memory *memory)
+void memory_cgroup_measure(const struct cgroup_tree *tree, int64_t *kernel_in_use,
+                           struct runtime_memory *memory)
 {
     const struct worker_cgroup *group = cgroup_tree_find(tree, CONTROLLER_MEMORY);
     const struct memory_marks marks = memory_marks_of(memory->bound);
@@ -83,10 +86,24 @@ void memory_cgroup_measure(const struct cgroup_tree *tree, struct runtime_memory
         return;
     const bool stalled = is_stalled(group, all.held, &marks);
     const bool is_at_bound = all.held >= (marks.throttle + memory->bound) / 2;
-    memory->used = stalled ? all.held : all.held - all.kernel;
-    memory->is_exhausted = is_at_bound && memory->used >= marks.eviction;
+    *kernel_in_use = MIN(*kernel_in_use, all.kernel);
+    memory->used = stalled ? all.held : all.held - all.kernel + *kernel_in_use;
+    memory->uncertain = group->unified ? 0 : all.held - memory->used;
+    memory->is_unsettled = all.held >= marks.shortage && memory->uncertain > memory->bound / UNSETTLED_SHARE;
+    memory->is_exhausted = is_at_bound && (memory->used >= marks.eviction || memory->is_unsettled);
     if (memory->used >= marks.restrain)
         memory->templates = MAX(memory_cgroup_held(tree, CGROUP_TEMPLATES), 0);
+}
+
+int64_t memory_cgroup_reclaim(const struct cgroup_tree *tree)
+{
+    const struct worker_cgroup *group = cgroup_tree_find(tree, CONTROLLER_MEMORY);
+    struct cgroup_memory at_once, later;
+    if (kernel_file_write(group->fd, "memory.force_empty", &(struct error){0}, "0") < 0 ||
+        !read_named(group, ".", &at_once))
+        return 0;
+    usleep(RCU_GRACE_US);
+    return read_named(group, ".", &later) ? MIN(at_once.kernel, later.kernel) : 0;
 }
 
 int64_t memory_cgroup_held(const struct cgroup_tree *tree, const char *name)

@@ -18,9 +18,17 @@ struct cgroup_memory {
 /* `path` is as for openat(). False if the cgroup cannot be read. */
 bool cgroup_memory_read(int at, const char *path, bool unified, struct cgroup_memory *memory);
 
-/* These do nothing without the memory controller. The first comes before any sandbox is made. */
+/* It comes before any sandbox is made, and does nothing without the memory controller. */
 int memory_cgroup_set_bound(const struct cgroup_tree *tree, int64_t bound, struct error *error);
-void memory_cgroup_measure(const struct cgroup_tree *tree, struct runtime_memory *memory);
+
+/* `kernel_in_use` is the kernel memory that is known to be no cache. It is lowered if there is less by now.
+ */
+void memory_cgroup_measure(const struct cgroup_tree *tree, int64_t *kernel_in_use,
+                           struct runtime_memory *memory);
+
+/* For v1. It blocks while the kernel drops the sandboxes' caches, and returns the kernel memory that is left.
+ */
+int64_t memory_cgroup_reclaim(const struct cgroup_tree *tree);
 
 /* What a sandbox, a tenant or the templates hold, or -1. `name` is as for worker_cgroup_path(). */
 int64_t memory_cgroup_held(const struct cgroup_tree *tree, const char *name);
