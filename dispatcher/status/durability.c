@@ -96,8 +96,11 @@ static void query_kafka(void *context)
 {
     struct durability *durability = context;
     AUTO_FREE char *batches = alloc_printf("%s.batches", durability->member->settings->namespace);
-    struct checked_topic topics[TOPIC_COUNT + 2] = {[TOPIC_COUNT] = {batches, true},
-                                                    {"__consumer_offsets", true}};
+    struct checked_topic topics[TOPIC_COUNT + 3] = {
+        [TOPIC_COUNT] = {durability->member->topics.inboxes, false},
+        {batches, true},
+        {"__consumer_offsets", true},
+    };
     for (int i = 0; i < TOPIC_COUNT; i++)
         topics[i].name = durability->member->topics.of[i];
 

@@ -50,7 +50,7 @@ def test_status_and_the_metrics_name_weak_topics(make_cluster, make_cli):
     cluster.kafka.create_topic(cluster.topic("jobs.bulk"), config={"cleanup.policy": "compact,delete"})
     cluster.start(dispatchers=1, workers=0)
 
-    names = ("jobs", "jobs.bulk", "control", "results", "events")
+    names = ("jobs", "jobs.bulk", "control", "results", "events", "results-inboxes")
     assert weaknesses(cluster) == {
         *((name, "replication.factor", "1") for name in names),
         ("jobs", "unclean.leader.election.enable", "true"),
