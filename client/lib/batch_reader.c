@@ -11,6 +11,7 @@
 
 enum {
     REFRESH_MS = 250,
+    INBOX_CHECK_MS = 5000,
     PAGE_OFFSETS = 4096,
 };
 
@@ -72,6 +73,7 @@ struct sandq_batch {
     struct map seen; /* of offset_page */
     int64_t counted;
     bool reads_inbox; /* in place of NS.results */
+    double inbox_check_due_ms;
     bool has_skipped_unmarked, must_read_again;
     enum batch_loss loss;
     bool has_checked_loss;
@@ -109,6 +111,19 @@ static void leave_inbox(sandq_batch *batch)
     batch->must_read_again |= TAKE_AND_LEAVE(batch->reads_inbox, false);
 }
 
+/* The dispatchers' commits show a missing copy too, but any tenant's backlog holds them back. */
+static void check_inbox(sandq_batch *batch)
+{
+    if (batch->replay.has_gap)
+        leave_inbox(batch);
+    if (!batch->reads_inbox || clock_monotonic_ms() < batch->inbox_check_due_ms)
+        return;
+    struct error ignored; /* the replay reports an outage */
+    if (batch_inbox_is_in_use(&batch->batch_topic.kafka, batch->record, &ignored) == 0)
+        leave_inbox(batch);
+    batch->inbox_check_due_ms = clock_monotonic_ms() + INBOX_CHECK_MS;
+}
+
 static int start(sandq_batch *batch, const struct settings *settings, struct batch_name name,
                  int64_t since_ms)
 {
@@ -125,6 +140,7 @@ static int start(sandq_batch *batch, const struct settings *settings, struct bat
     if (batch->record) {
         status = batch_inbox_is_intact(&batch->batch_topic.kafka, batch->record, error);
         batch->reads_inbox = status > 0;
+        batch->inbox_check_due_ms = clock_monotonic_ms() + INBOX_CHECK_MS;
         return status < 0 ? status : add_result_topics(batch);
     }
     struct topic_names topics;
@@ -169,8 +185,9 @@ static bool may_have_lost_results(const sandq_batch *batch)
 
 int sandq_batch_ended(const sandq_batch *batch)
 {
-    bool is_unsure = batch->must_read_again || (may_have_lost_results(batch) &&
-                                                (!batch->has_checked_loss || batch->loss != LOSS_UNKNOWN));
+    bool is_unsure =
+        batch->must_read_again || batch->replay.has_gap ||
+        (may_have_lost_results(batch) && (!batch->has_checked_loss || batch->loss != LOSS_UNKNOWN));
     return is_complete(batch) || (!batch->follows && batch->replay.behind == 0 && !is_unsure);
 }
 
@@ -315,6 +332,8 @@ int sandq_batch_next(sandq_batch *batch, int timeout_ms, sandq_result **result)
                              replay->trimmed);
         if (batch->follows && clock_monotonic_ms() - batch->refreshed_ms >= REFRESH_MS && refresh(batch) < 0)
             return -batch->error->number;
+        if (!is_complete(batch))
+            check_inbox(batch);
         if (TAKE_AND_LEAVE(batch->must_read_again, false) && read_from_start(batch) < 0)
             return -batch->error->number;
         if (replay->behind == 0 && may_have_lost_results(batch) && check_for_loss(batch) < 0)

@@ -6,7 +6,7 @@ enum {
     PAUSE_MS = 10000, /* well within the minute that clients look back */
 };
 
-/* A lost notice only makes it likelier that two clients share an inbox. */
+/* A lost notice costs only bytes: two clients may share an inbox, or one may leave its inbox needlessly. */
 static void on_delivery(struct delivery *delivery, UNUSED rd_kafka_resp_err_t failure)
 {
     ((struct inbox_notice *)delivery)->is_under_way = false;

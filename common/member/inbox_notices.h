@@ -1,6 +1,7 @@
 /*
  * A client prefers an inbox that has had no record lately. A client that only waits gets no record, so a
- * dispatcher that reads its job writes a notice to its inbox: an empty record without headers.
+ * dispatcher that reads its job writes a notice to its inbox: an empty record without headers. The notice
+ * also shows that client that the daemons can write to its inbox.
  */
 #pragma once
 

@@ -21,8 +21,8 @@ enum {
     LINGER_MS = 250,      /* librdkafka sends a request for each partition, so many must gather */
     FINISH_DELAY_MS = 10, /* nobody waits for a finish, so it is batched, or goes with the next record */
     FINISH_BATCH = 256,
-    COPY_LEAD_MS =
-        1, /* librdkafka may otherwise send the original first, and the copy waits for its answer */
+    /* Without a lead, librdkafka may send the original first, and the copy then waits for its answer. */
+    COPY_LEAD_MS = 1,
 };
 
 enum entry_state {

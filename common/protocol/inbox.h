@@ -13,6 +13,7 @@ enum {
     NO_INBOX = -1,
     MAX_INBOXES = 1024,
     INBOX_PREFIX_SIZE = sizeof "inbox=1023+events;",
+    INBOX_SILENCE_MS = 15000, /* how long after a job a client trusts an inbox that has had no record */
 };
 
 struct inbox {

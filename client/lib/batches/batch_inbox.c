@@ -1,5 +1,11 @@
 #include "client/lib/batches/batch_inbox.h"
 
+#include "client/lib/batches/batch_record.h"
+#include "client/lib/transport/loss_check.h"
+#include "common/base/clock.h"
+
+#include <sys/param.h>
+
 static int64_t start_of(const json_t *record)
 {
     return json_int64(json_member(json_member(record, "inbox"), "offset"), -1);
@@ -62,6 +68,31 @@ static bool range_has(const struct topic_range *range, int32_t partition, int64_
            offset >= offset_in(range->starts, partition) && offset <= offset_in(range->ends, partition);
 }
 
+static int is_in_use(const struct sync_kafka *kafka, const char *topic, const json_t *record,
+                     const json_t *ends, struct error *error)
+{
+    int64_t end = offset_in(ends, batch_inbox_of(record)), started_ms;
+    if (end != start_of(record))
+        return end > start_of(record);
+    if (!batch_record_started_at(record, &started_ms) || clock_wall_ms() - started_ms < INBOX_SILENCE_MS)
+        return 1;
+
+    /* A dispatcher writes no notice to an inbox that has just had one. */
+    AUTO_JSON json_t *since = NULL;
+    if (sync_kafka_offsets(kafka, topic, MAX(started_ms - CLOCK_SKEW_MS, 0), &since, error) < 0)
+        return -error->number;
+    return offset_in(since, batch_inbox_of(record)) < end;
+}
+
+int batch_inbox_is_in_use(const struct sync_kafka *kafka, const json_t *record, struct error *error)
+{
+    struct topic_names topics;
+    topic_names_init(&topics, kafka->settings->namespace);
+    AUTO_JSON json_t *ends = NULL;
+    int status = sync_kafka_offsets(kafka, topics.inboxes, RD_KAFKA_OFFSET_END, &ends, error);
+    return status < 0 ? status : is_in_use(kafka, topics.inboxes, record, ends, error);
+}
+
 /* NS.results is checked too, so that no batch is read from copies of results that an operator has deleted. */
 int batch_inbox_is_intact(const struct sync_kafka *kafka, const json_t *record, struct error *error)
 {
@@ -79,7 +110,9 @@ int batch_inbox_is_intact(const struct sync_kafka *kafka, const json_t *record, 
     for (int32_t i = 0; (size_t)i < json_array_size(starts); i++)
         if (!range_has(&results, i, offset_in(starts, i)))
             return 0;
-    return range_has(&inboxes, batch_inbox_of(record), start_of(record));
+    return range_has(&inboxes, batch_inbox_of(record), start_of(record))
+               ? is_in_use(kafka, topics.inboxes, record, inboxes.ends, error)
+               : 0;
 }
 
 int batch_inbox_replay_results(struct replay *replay, const json_t *record, bool from_inbox,

@@ -15,7 +15,10 @@ bool batch_inbox_confirm(json_t *record);
 
 void batch_inbox_drop(json_t *record);
 
-/* Returns 1 if the record has an inbox, and Kafka has deleted neither copies nor results since. Blocks. */
+/* Returns 0 if the record's inbox was re-created, or has had no record although one is long due. Blocks. */
+int batch_inbox_is_in_use(const struct sync_kafka *kafka, const json_t *record, struct error *error);
+
+/* Returns 1 if the record has an inbox in use, and Kafka has deleted neither copies nor results. Blocks. */
 int batch_inbox_is_intact(const struct sync_kafka *kafka, const json_t *record, struct error *error);
 
 /* Adds the record's result topics to the replay. With `from_inbox`, the inbox stands for NS.results. */

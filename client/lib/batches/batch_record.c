@@ -93,6 +93,17 @@ static bool is_count(const json_t *number)
     return !number || (json_int64(number, -1) >= 0 && json_int64(number, -1) < MAX_COUNT);
 }
 
+/* A client that adds jobs without a mark or an inbox changes `size`, but leaves `sender_size` as it was. */
+static json_t *without_outdated_fields(json_t *record)
+{
+    const json_t *sender_size = json_object_get(record, "sender_size");
+    if (sender_size && json_int64(sender_size, -1) != batch_record_size(record)) {
+        json_object_del(record, "unmarked_ends");
+        json_object_del(record, "inbox");
+    }
+    return record;
+}
+
 json_t *batch_record_parse(struct slice text, struct error *error)
 {
     AUTO_JSON json_t *record = json_text_parse(text, error);
@@ -103,7 +114,7 @@ json_t *batch_record_parse(struct slice text, struct error *error)
              !is_count(json_member(record, "epoch")) || !is_count(json_member(record, "revision")))
         error_set(error, EPROTO, "the record of the batch is damaged");
     else
-        return TAKE_PTR(record);
+        return without_outdated_fields(TAKE_PTR(record));
     return NULL;
 }
 

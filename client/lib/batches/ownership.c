@@ -45,7 +45,9 @@ int ownership_write(const struct batch_recording *recording, struct recorded_bat
         return -error->number;
     bool starts_afresh = !batch->stored.ends;
     int64_t revision = starts_afresh ? 0 : json_int64(json_member(batch->stored.record, "revision"), 0) + 1;
+    int64_t size = batch_record_size(batch->record);
     if (json_object_set_new(batch->record, "revision", json_integer(revision)) < 0 ||
+        json_object_set_new(batch->record, "sender_size", size < 0 ? json_null() : json_integer(size)) < 0 ||
         json_object_set_new(batch->record, "sender", json_string(recording->token)) < 0 ||
         !batch_inbox_confirm(batch->record))
         return error_no_memory(error);

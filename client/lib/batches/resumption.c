@@ -11,7 +11,7 @@ struct batch_scan {
     struct recorded_batch *batch;
     struct buffer epochs[JOB_TOPIC_COUNT]; /* an int64_t for each partition: the highest epoch so far */
     bool keeps_results;
-    bool lacks_copy; /* a result was too large for the batch's inbox */
+    bool lacks_copy; /* a result was too large for the batch's inbox, or Kafka has deleted its copy */
 };
 
 static void scan_release(struct batch_scan *scan)
@@ -262,7 +262,9 @@ static int read_results(struct batch_scan *scan, bool from_inbox, struct error *
         return -error->number;
     if (scan->keeps_results && replay.trimmed)
         return cannot_resume(replay.trimmed, error);
-    return replay_catch_up(&replay, note_result, scan, error);
+    int status = replay_catch_up(&replay, note_result, scan, error);
+    scan->lacks_copy |= replay.has_gap;
+    return status;
 }
 
 int resumption_find_results(struct batch_recording *recording, struct recorded_batch *batch, bool keeps,

@@ -90,7 +90,9 @@ static int send_or_reject(sandq_client *client, struct pending_job *pending, enu
             .number = client->next_number, .queue = queue, .text = text, .object = object};
         if (!pending->is_detached && (status = lost_jobs_keep_fields(pending, &job, &client->error)) < 0)
             return status;
-        if ((status = join_batch(client, pending, &job)) == 0)
+        status = join_batch(client, pending, &job);
+        job.is_alone = client->sent.count == 1 && (!client->recording || client->recording->batch_count == 0);
+        if (status == 0)
             status = client->transport->send(client->transport, &job, &problem, &client->error);
         if (status < 0)
             return status;

@@ -150,6 +150,7 @@ static void move_past(struct replay *replay, const rd_kafka_message_t *record)
 {
     struct consumed_topic *topic = consumer_find_topic(&replay->consumer, rd_kafka_topic_name(record->rkt));
     struct partition_cursor *cursor = &topic->partitions[record->partition];
+    replay->has_gap |= topic->is_partial && record->offset != cursor->next;
     set_cursor(replay, cursor, record->offset + !record->err, cursor->end);
 }
 

@@ -12,6 +12,7 @@ struct replay {
     const char *trimmed; /* a topic that has lost some of the records that were asked for, or NULL */
     double noted_ms;     /* when the ends were noted */
     int idle_waits;      /* waits in a row without a record, while `is_off_end` */
+    bool has_gap;        /* a partition from replay_add_partition() has skipped or repeated offsets */
     bool is_off_end;     /* at the last check, a partition's end was not where the reader is */
 };
 

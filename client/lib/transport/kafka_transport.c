@@ -96,6 +96,8 @@ static int kafka_send(struct transport *transport, const struct outgoing_job *jo
                       struct error *error)
 {
     struct kafka_transport *kafka = (struct kafka_transport *)transport;
+    if (job->is_alone)
+        result_reader_try_inbox(&kafka->reader);
     int status = follow_reply_topic(kafka, job->object, problem, error);
     if (status < 0 || problem->code != PROBLEM_NONE)
         return status;

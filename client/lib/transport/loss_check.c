@@ -1,6 +1,7 @@
 #include "client/lib/transport/loss_check.h"
 
 #include "client/lib/kafka/job_offsets.h"
+#include "common/base/clock.h"
 
 #include <sys/param.h>
 
@@ -75,19 +76,31 @@ static int begin(struct loss_check *check, struct error *error)
     check->unread = -1;
     check->has_rewound = false;
     check->is_of_inbox = check->reader->inbox != NO_INBOX;
+    check->began_wall_ms = clock_wall_ms();
     check->phase = LOSS_CHECK_REQUESTING;
     topic_watch_run_once(check->watch, read_on_thread, check);
     return 0;
 }
 
+/* A dispatcher that reads a job writes to the job's inbox, so silence suggests that no copy will come. */
+static bool inbox_looks_broken(const struct loss_check *check)
+{
+    int64_t sent_ms = check->waiting.oldest_wall_ms;
+    return result_reader_inbox_has_moved(check->reader, check->result_offsets, check->began_wall_ms) ||
+           (check->began_wall_ms - sent_ms >= INBOX_SILENCE_MS &&
+            result_reader_inbox_is_silent(check->reader, check->result_offsets, sent_ms - CLOCK_SKEW_MS));
+}
+
 /*
- * An older daemon makes no copies, and Kafka may refuse or delete one. Only the dispatchers' commits show
- * that, so a client that may not see them cannot rely on its inbox for long.
+ * An older daemon makes no copies, and Kafka may refuse or delete one. Only the dispatchers' commits always
+ * show that, so a client that may not see them cannot rely on its inbox for long. But any tenant's backlog
+ * holds the commits back, so the inbox itself is examined too.
  */
 static void conclude_about_inbox(struct loss_check *check)
 {
     struct transport_listener *listener = check->listener;
-    bool is_in_doubt = check->unread > 0 || job_offsets_lack_commits(check->job_offsets) ||
+    bool is_in_doubt = check->unread > 0 || inbox_looks_broken(check) ||
+                       job_offsets_lack_commits(check->job_offsets) ||
                        listener->has_lost_jobs(listener, check->job_offsets);
     schedule(check, is_in_doubt ? 0 : 2 * check->pause_ms);
     if (is_in_doubt)

@@ -37,6 +37,7 @@ struct loss_check {
     int64_t unread; /* records between the reader and the ends, at the last look */
     bool has_rewound;
     bool is_of_inbox; /* the reader had its inbox when the check began */
+    int64_t began_wall_ms;
 
     _Atomic enum loss_check_phase phase;
     struct waiting_jobs waiting;

@@ -11,7 +11,12 @@ enum {
     FETCH_WAIT_MS = 25,        /* partitions that miss the first fetch wait until it returns */
     LINGER_BYTES = 256 * 1024, /* enough to be worth sending at once */
     INBOX_TOPIC = 0,           /* indexes of the consumer's topics */
-    FIRST_WATCHED_TOPIC = 1,
+    FIRST_WATCHED_TOPIC = 1,   /* NS.results */
+    INBOX_TRY_MS = 1000,
+    /* Each inbox that fails delays a result, so the pause before the next try grows. */
+    FIRST_INBOX_PAUSE_MS = 2000,
+    INBOX_PAUSE_GROWTH = 4,
+    MAX_INBOX_PAUSE_MS = 3600 * 1000,
 };
 
 static int open_consumer(struct result_reader *reader, struct error *error)
@@ -103,6 +108,17 @@ static int add_topic(struct result_reader *reader, const char *name, int partiti
     return cannot_follow(reader, name, failure, error);
 }
 
+static void go_without_inbox(struct result_reader *reader, bool has_failed)
+{
+    if (has_failed)
+        reader->inbox_pause_ms = MIN(INBOX_PAUSE_GROWTH * reader->inbox_pause_ms, MAX_INBOX_PAUSE_MS);
+    reader->inbox = NO_INBOX;
+    reader->must_leave_inbox = false;
+    reader->inbox_retry_ms = clock_monotonic_ms() + reader->inbox_pause_ms;
+    if (reader->events == READS_OWN_EVENTS)
+        reader->events = READS_ALL_EVENTS;
+}
+
 int result_reader_start(struct result_reader *reader, const struct topic_names *topics,
                         const int partition_counts[TOPIC_COUNT], double deadline, struct error *error)
 {
@@ -118,11 +134,14 @@ int result_reader_start(struct result_reader *reader, const struct topic_names *
         return cannot_follow(reader, topics->inboxes, failure, error);
 
     bool has_inbox = reader->inbox != NO_INBOX;
+    reader->inbox_pause_ms = FIRST_INBOX_PAUSE_MS;
+    if (!has_inbox)
+        go_without_inbox(reader, false);
     int status =
         add_topic(reader, topics->of[TOPIC_RESULTS], partition_counts[TOPIC_RESULTS], has_inbox, error);
     if (status == 0 && reader->events != READS_NO_EVENTS)
         status = add_topic(reader, topics->of[TOPIC_EVENTS], partition_counts[TOPIC_EVENTS],
-                           has_inbox && reader->events == READS_OWN_EVENTS, error);
+                           reader->events == READS_OWN_EVENTS, error);
     return status < 0 ? status : start_topics(reader, FIRST_WATCHED_TOPIC, reader->inbox, deadline, error);
 }
 
@@ -176,9 +195,57 @@ int result_reader_leave_inbox(struct result_reader *reader, int64_t since_ms, st
         if (consumer->topics[i]->is_partial && start_since(reader, consumer->topics[i], since_ms, error) < 0)
             return -error->number;
     consumer_drop_partitions(consumer->topics[INBOX_TOPIC]);
-    reader->inbox = NO_INBOX;
-    reader->must_leave_inbox = false;
+    go_without_inbox(reader, true);
     return 0;
+}
+
+/* After a failure, the reader goes on with NS.results. */
+void result_reader_try_inbox(struct result_reader *reader)
+{
+    if (reader->inbox != NO_INBOX || clock_monotonic_ms() < reader->inbox_retry_ms)
+        return;
+    const struct topic_consumer *consumer = &reader->consumer;
+    int32_t inbox = NO_INBOX;
+    struct error ignored;
+    bool has_failed =
+        inbox_choose(reader->producer, consumer->topics[INBOX_TOPIC]->name, INBOX_TRY_MS, &inbox) ||
+        start_topics(reader, consumer->topic_count, inbox, clock_monotonic_ms() + INBOX_TRY_MS, &ignored) < 0;
+    if (has_failed || inbox == NO_INBOX) {
+        go_without_inbox(reader, has_failed);
+        return;
+    }
+    reader->inbox = inbox;
+    consumer->topics[FIRST_WATCHED_TOPIC]->is_partial = true;
+    consumer_drop_partitions(consumer->topics[FIRST_WATCHED_TOPIC]);
+}
+
+bool result_reader_inbox_has_moved(const struct result_reader *reader, const json_t *offsets_by_topic,
+                                   int64_t asked_wall_ms)
+{
+    const struct consumed_topic *topic = reader->consumer.topics[INBOX_TOPIC];
+    const json_t *offsets = json_member(offsets_by_topic, topic->name);
+    bool may_be_past_end = reader->heard_wall_ms >= asked_wall_ms;
+    for (int32_t i = 0; i < topic->partition_count; i++) {
+        int64_t next = topic->partitions[i].next;
+        if (consumer_reads_partition(topic, i) &&
+            (next < offset_in(json_member(offsets, "starts"), i) ||
+             (next > offset_in(json_member(offsets, "ends"), i) && !may_be_past_end)))
+            return true;
+    }
+    return false;
+}
+
+/* The offsets alone would mislead a client whose clock is ahead of the cluster's. */
+bool result_reader_inbox_is_silent(const struct result_reader *reader, const json_t *offsets_by_topic,
+                                   int64_t since_ms)
+{
+    const struct consumed_topic *topic = reader->consumer.topics[INBOX_TOPIC];
+    const json_t *offsets = json_member(offsets_by_topic, topic->name);
+    for (int32_t i = 0; i < topic->partition_count; i++)
+        if (consumer_reads_partition(topic, i) &&
+            offset_in(json_member(offsets, "since"), i) < offset_in(json_member(offsets, "ends"), i))
+            return false;
+    return reader->heard_wall_ms < since_ms;
 }
 
 /* A new partition is read from its start, because a result may have reached it before the watch did. */
@@ -195,12 +262,23 @@ static int start_added_partitions(struct result_reader *reader, struct error *er
     return status;
 }
 
-static void move_past(const struct topic_consumer *consumer, const rd_kafka_message_t *record)
+/* An inbox's offsets have no gaps, unless Kafka has deleted unread records or the topic was re-created. */
+static void note_inbox_record(struct result_reader *reader, bool is_next)
 {
+    reader->heard_wall_ms = clock_wall_ms();
+    if (!is_next)
+        result_reader_distrust_inbox(reader);
+}
+
+static void move_past(struct result_reader *reader, const rd_kafka_message_t *record)
+{
+    const struct topic_consumer *consumer = &reader->consumer;
     for (size_t i = 0; i < consumer->topic_count; i++) {
         const struct consumed_topic *topic = consumer->topics[i];
         if (topic->handle == record->rkt && record->partition < topic->partition_count) {
-            topic->partitions[record->partition].next = record->offset + 1;
+            int64_t next = TAKE_AND_LEAVE(topic->partitions[record->partition].next, record->offset + 1);
+            if (i == INBOX_TOPIC)
+                note_inbox_record(reader, record->offset == next);
             return;
         }
     }
@@ -212,7 +290,7 @@ int result_reader_next(struct result_reader *reader, rd_kafka_message_t **record
     for (rd_kafka_message_t *next;
          status == 0 && (next = rd_kafka_consume_queue(reader->consumer.queue, 0));) {
         if (!next->err) {
-            move_past(&reader->consumer, next);
+            move_past(reader, next);
             *record = next;
             return 1;
         }

@@ -18,6 +18,7 @@ struct outgoing_job {
     const json_t *object;    /* `text`, parsed */
     const char *sender_mark; /* of a recorded batch's job, or NULL */
     int32_t batch_inbox;     /* with `sender_mark`: where the batch's results are copied, or NO_INBOX */
+    bool is_alone;           /* the client waits for no other job's result, and has recorded no batch */
 };
 
 struct incoming_result {

@@ -7,11 +7,12 @@ from contextlib import closing
 
 import pytest
 from confluent_kafka import TopicPartition
+from confluent_kafka.admin import NewPartitions
 
 from harness import MIB, TIMEOUT, HeldJob, wait_until
 from harness.clients.sdk import connect
 from harness.daemons.kafka_client import Outgoing, delete_records
-from harness.jobs.batches import CHEAP, EXPIRED, INBOXES, batch_records, cheap, copies, records
+from harness.jobs.batches import CHEAP, EXPIRED, INBOXES, batch_records, cheap, copies, records, recreate
 from harness.jobs.samples import as_lines
 from harness.servers import secured
 from harness.servers.kafka_and_redis import KafkaServer
@@ -204,12 +205,72 @@ def test_a_cluster_works_without_the_topic_and_with_one_that_is_too_small(make_c
     hold.release()
 
 
+def ask_both(submit, sdk):
+    """Sends a job through each of two long-lived clients, and waits for the results."""
+    count = len(submit.wait_results(0))
+    submit.write(CHEAP)
+    assert sdk.submit(EXPIRED, queue="bulk").result(TIMEOUT).source
+    submit.wait_results(count + 1)
+
+
+def wait_both_use_inboxes(cluster, submit, sdk):
+    def last_jobs_name_inboxes():
+        ask_both(submit, sdk)
+        return all(
+            b"inbox=" in dict(job.headers())["sandq-correlation"]
+            for job in records(cluster, "jobs.bulk")[-2:]
+        )
+
+    wait_until(last_jobs_name_inboxes, "both clients to use an inbox")
+
+
 @pytest.mark.long
-def test_clients_find_what_daemons_that_make_no_copies_have_published(
-    bare_cluster, stand_in, make_cli, start, cleanup
+def test_long_lived_clients_take_an_inbox_once_they_can(make_cluster, make_cli, start, cleanup):
+    cluster = make_cluster(dispatchers=0, workers=0, create_topics=False)
+    for name in "jobs", "jobs.bulk", "control", "results", "events":
+        cluster.kafka.create_topic(cluster.topic(name))
+    cluster.start(dispatchers=1, workers=0)
+    submit, sdk = start(make_cli(cluster), "submit", "-q", "-"), cleanup.enter_context(connect(cluster))
+    ask_both(submit, sdk)
+    cluster.kafka.create_topic(cluster.topic(INBOXES), config={"max.message.bytes": "5000"})
+    wait_both_use_inboxes(cluster, submit, sdk)
+
+    too_large = {**EXPIRED, "meta": "x" * 9000}
+    count = len(submit.wait_results(0))
+    submit.write(too_large)
+    assert sdk.submit(too_large, queue="bulk").result(TIMEOUT).meta == too_large["meta"]
+    assert submit.wait_results(count + 1)[-1]["meta"] == too_large["meta"]
+    wait_both_use_inboxes(cluster, submit, sdk)
+
+
+@pytest.mark.slow
+def test_inboxes_are_added_and_recreated_while_the_commit_is_held_back(
+    make_cluster, make_cli, start, cleanup
 ):
+    cluster = make_cluster(workers=1, partitions=1, inbox_partitions=1)
+    cli, hold, topic = make_cli(cluster), HeldJob(cluster), cluster.topic(INBOXES)
+    cluster.submit_all([hold.job], "jobs.bulk")
+    hold.wait_running()
+    cluster.kafka.admin.create_partitions([NewPartitions(topic, 64)])[topic].result(TIMEOUT)
+    submit, sdk = start(cli, "submit", "-q", "-"), cleanup.enter_context(connect(cluster))
+    ask_both(submit, sdk)
+    assert len(copies(cluster)) == 2
+
+    cluster.kafka.delete_topics([topic])  # The daemons create it again, with one partition.
+    ask_both(submit, sdk)
+    wait_both_use_inboxes(cluster, submit, sdk)
+    hold.release()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "sign", ["the commit", "a re-created inbox", pytest.param("silence", marks=pytest.mark.slow)]
+)
+def test_clients_find_results_that_have_no_copies(bare_cluster, stand_in, make_cli, start, cleanup, sign):
     cluster, cli = bare_cluster, make_cli(bare_cluster)
-    cluster.kafka.create_topic(cluster.topic(INBOXES), partitions=2)
+    cluster.kafka.create_topic(cluster.topic(INBOXES))
+    if sign != "silence":
+        cluster.send(b"", INBOXES)
     assert cli("submit", "--no-wait", "--batch", "b", "-", stdin=as_lines([CHEAP])).returncode == 0
     waiters = [
         start(cli, "run", "-n", "-q", "-c", "1"),
@@ -220,15 +281,18 @@ def test_clients_find_what_daemons_that_make_no_copies_have_published(
     future = cleanup.enter_context(connect(cluster)).submit({"code": "1"})
 
     group = cleanup.closing(cluster.kafka.consumer(cluster.topic("dispatchers")))
-    for job in [stand_in.take() for _ in range(3)]:
+    jobs = [stand_in.take() for _ in range(3)]
+    if sign == "a re-created inbox":
+        recreate(cluster, INBOXES)
+    for job in jobs:
         assert dict(job.headers())["sandq-correlation"].startswith(b"inbox=")
         source = {"topic": job.topic(), "partition": job.partition(), "offset": job.offset()}
         result = {"status": "ok", "stdout": "found", "batch": "b", "source": source}
         headers = {**dict(job.headers()), "sandq-status": "ok", "sandq-batch": "b"}
         cluster.send(result, "results", headers=headers)
-        group.commit(
-            offsets=[TopicPartition(job.topic(), job.partition(), job.offset() + 1)], asynchronous=False
-        )
+        if sign == "the commit":
+            past = TopicPartition(job.topic(), job.partition(), job.offset() + 1)
+            group.commit(offsets=[past], asynchronous=False)
 
     for waiter in waiters:
         assert waiter.finish() == 0 and "found" in waiter.stdout, waiter.stderr
@@ -260,6 +324,28 @@ def test_a_batch_is_read_in_full_when_its_inbox_lacks_results(make_cluster, make
         cluster.result(cluster.send(jobs[1], "jobs.bulk"))
     assert ids(cli("submit", "--resume", "-", "--batch", "b", stdin=as_lines(jobs))) == ["a", "b"]
     assert "inbox" in record and "inbox" not in batch_records(cluster, "b")[-1]
+    assert ids(cli("results", "--batch", "b", "--follow")) == ["a", "b"]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("sender", ["sandq", "sdk"])
+def test_a_batch_is_read_in_full_after_a_client_that_marks_no_jobs_has_added_one(
+    make_cluster, make_cli, sender
+):
+    """Such a client writes the record again with a new size, and keeps the fields that it does not know."""
+    cluster = make_cluster(workers=0, partitions=1)
+    cli, jobs = make_cli(cluster), [{**EXPIRED, "id": name, "batch": "b"} for name in "ab"]
+    if sender == "sandq":
+        cli("submit", "-", stdin=as_lines(jobs[:1]))
+    else:
+        with connect(cluster) as client:
+            list(client.map(jobs[:1], batch="b"))
+    record = batch_records(cluster, "b")[-1]
+    assert record["size"] == 1
+    source = cluster.send(jobs[1], "jobs.bulk")
+    cluster.result(source)
+    ends = {source.topic: [source.offset + 1]}
+    cluster.send({**record, "size": 2, "job_ends": ends}, "batches", key="7:default:b")
     assert ids(cli("results", "--batch", "b", "--follow")) == ["a", "b"]
 
 

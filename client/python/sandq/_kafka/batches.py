@@ -127,6 +127,7 @@ class BatchRecord:
         owned = {
             "sender": self._sender,
             "revision": self._written + 1,
+            "sender_size": more["size"],
             "unmarked_ends": {},
         } | self._inbox_field
         self._append(encode_json(named | {"started_at": self._started_at} | owned | self._starts | more))

@@ -11,6 +11,7 @@ MAX_INBOXES = 1024
 CANDIDATES = 8  # with more, clients that start together would all take the same few unused inboxes
 LATELY_S = 60
 LOOKUP_S = 1.0
+SILENCE_S = 15.0  # how long after a job a client trusts an inbox that has had no record
 
 
 def header_prefix(inbox: int | None, takes_events: bool) -> bytes:

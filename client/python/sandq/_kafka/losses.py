@@ -9,6 +9,7 @@ from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaExcep
 
 from .._transport import Json, Listener
 from .broker import Broker, offsets_at, offsets_in
+from .inboxes import SILENCE_S
 from .reader import Reader
 
 FIRST_PAUSE_S = 2.0  # the pause between checks doubles from this
@@ -85,6 +86,8 @@ class Findings:
     ends: dict[str, list[int]]
     is_of_inbox: bool  # the reader had its inbox when the offsets were read
     lacks_commits: bool  # Kafka hides them from this client
+    asked_at: float  # on the wall clock, as is the time of `since`
+    since_at: float
     unread: int = -1
     progress_at: float = 0.0
     has_rewound: bool = False
@@ -128,6 +131,7 @@ class LossCheck:
 
     def _read_offsets(self, offset_reader: OffsetReader, sources: dict[int, Json], since_ms: int) -> Findings:
         """The result topics' ends are read last, so that they include the results of the finished jobs."""
+        asked_at = time.time()
         offsets = {
             topic: offset_reader.job_offsets(topic) for topic in {at["topic"] for at in sources.values()}
         }
@@ -150,7 +154,15 @@ class LossCheck:
         for topic, found in since.items():
             since[topic] = [end if at < 0 else at for at, end in zip(found, ends[topic], strict=False)]
         lacks_commits = any(len(each.commits) < len(each.starts) for each in offsets.values())
-        return Findings(causes, since, starts, ends, self._reader.inbox is not None, lacks_commits)
+        is_of_inbox = self._reader.inbox is not None
+        return Findings(causes, since, starts, ends, is_of_inbox, lacks_commits, asked_at, since_ms / 1000)
+
+    def _inbox_looks_broken(self, findings: Findings) -> bool:
+        """A dispatcher that reads a job writes to its inbox, so silence suggests that no copy will come."""
+        is_overdue = findings.asked_at - self._listener.oldest_sent_at() >= SILENCE_S
+        return self._reader.inbox_has_moved(findings.starts, findings.ends, findings.asked_at) or (
+            is_overdue and self._reader.inbox_is_silent(findings.since, findings.ends, findings.since_at)
+        )
 
     def _conclude(self, findings: Findings) -> None:
         """A re-created result topic can leave the reader stuck, or past results that it never saw."""
@@ -162,8 +174,9 @@ class LossCheck:
         waiting = self._listener.waiting_jobs()
         lost = {number: cause for number, cause in findings.causes.items() if number in waiting}
         if findings.is_of_inbox and (not unread or findings.has_rewound):
-            # An older daemon makes no copies, and Kafka may refuse or delete one. Only the commits show that.
-            is_in_doubt = bool(unread or lost or findings.lacks_commits)
+            # An older daemon makes no copies, and Kafka may refuse or delete one. The commits always show
+            # that, but any tenant's backlog holds them back.
+            is_in_doubt = bool(unread or lost or findings.lacks_commits or self._inbox_looks_broken(findings))
             self._reader.distrusts_inbox |= is_in_doubt
             self._schedule(FIRST_PAUSE_S if is_in_doubt else 2 * self._pause_s)
             return

@@ -3,6 +3,7 @@
 While the reader has an inbox, it reads that in place of NS.results and NS.events.
 """
 
+import time
 from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, TopicPartition
@@ -11,6 +12,9 @@ from .broker import REFUSALS, AccessRefused, Broker
 from .inboxes import INBOXES, choose_inbox
 
 RECORDS_PER_READ = 500
+FIRST_INBOX_PAUSE_S = 2.0  # each inbox that fails delays a result, so the pause before the next try grows
+INBOX_PAUSE_GROWTH = 4
+MAX_INBOX_PAUSE_S = 3600.0
 
 Offsets = dict[str, list[int]]
 
@@ -24,16 +28,35 @@ class Reader:
         self.inbox: int | None = None
         self.distrusts_inbox = False  # it may lack a record, so the transport calls `leave_inbox`
         self._last_inbox: tuple[int, int] | None = None  # with the reader's position when it stopped
+        self._heard_at = 0.0  # when a record last came from an inbox, on the wall clock
+        self._inbox_pause_s = FIRST_INBOX_PAUSE_S
+        self._inbox_retry_at = 0.0
 
     def follow(self, topic: str) -> None:
         """By itself, librdkafka would look the ends up after the job is sent, and miss a quick result."""
-        if not self.followed and self.inbox is None and not self.distrusts_inbox:
+        if not self.followed and self.may_try_inbox():
             self._open_inbox()
         if topic not in self.followed:
             self._start(topic, 0, [] if self._is_in_inbox(topic) else self._broker.ends(topic))
 
+    def may_try_inbox(self) -> bool:
+        """Whether the reader has no inbox, and would look for one if it were stopped and started."""
+        return self.inbox is None and time.monotonic() >= self._inbox_retry_at
+
+    def inbox_has_moved(self, starts: Offsets, ends: Offsets, asked_at: float) -> bool:
+        """Whether the offsets, requested at that time, show deleted unread records or a re-created topic."""
+        position = self._positions.get((self._inbox_topic, self.inbox or 0), 0)
+        is_past_end = position > self._of_inbox(ends) and self._heard_at < asked_at
+        return is_past_end or position < self._of_inbox(starts)
+
+    def inbox_is_silent(self, since: Offsets, ends: Offsets, since_at: float) -> bool:
+        """The offsets of that time alone would mislead a client whose clock is ahead of the cluster's."""
+        return self._of_inbox(since) >= self._of_inbox(ends) and self._heard_at < since_at
+
     def leave_inbox(self, since_ms: int) -> None:
-        """Reads the topics that the inbox stood for, from that Unix time and for good."""
+        """Reads the topics that the inbox stood for, from that Unix time."""
+        self._inbox_pause_s = min(INBOX_PAUSE_GROWTH * self._inbox_pause_s, MAX_INBOX_PAUSE_S)
+        self._inbox_retry_at = time.monotonic() + self._inbox_pause_s
         covered = [topic for topic in self.followed if self._is_in_inbox(topic)]
         self._positions = {at: offset for at, offset in self._positions.items() if at[0] != self._inbox_topic}
         self.rewind({})
@@ -90,8 +113,21 @@ class Reader:
         records = [first, *self._broker.consumer.consume(RECORDS_PER_READ, 0)]
         self.distrusts_inbox |= any(map(self._is_refusal_of_inbox, records))
         records = [record for record in records if not record.error()]  # librdkafka recovers by itself
-        self._positions.update(((each.topic(), each.partition()), each.offset() + 1) for each in records)
+        for record in records:
+            self._move_past(record)
         return records
+
+    def _move_past(self, record: Any) -> None:
+        """An inbox's offsets have a gap only if unread records were deleted or the topic was re-created."""
+        at = record.topic(), record.partition()
+        if at[0] == self._inbox_topic:
+            self._heard_at = time.time()
+            self.distrusts_inbox |= record.offset() != self._positions.get(at)
+        self._positions[at] = record.offset() + 1
+
+    def _of_inbox(self, offsets: Offsets) -> int:
+        found = offsets.get(self._inbox_topic, [])
+        return found[self.inbox] if self.inbox is not None and self.inbox < len(found) else 0
 
     def _is_in_inbox(self, topic: str) -> bool:
         return self.inbox is not None and topic in map(self._broker.topic, ("results", "events"))
@@ -106,15 +142,16 @@ class Reader:
         try:
             count = self._broker.count_partitions(topic)
         except AccessRefused:
-            return
+            count = 0
         if not count:
+            self._inbox_retry_at = time.monotonic() + self._inbox_pause_s
             return
         inbox, end = self._last_inbox or (count, 0)
         if inbox >= count or self._broker.end_of(topic, inbox) != end:
             inbox = choose_inbox(self._broker.consumer, topic, count)
             end = self._broker.end_of(topic, inbox)
         self._assign([TopicPartition(topic, inbox, end)])
-        self.inbox = inbox
+        self.inbox, self.distrusts_inbox = inbox, False
 
     def _assign(self, starts: list[Any]) -> None:
         if starts:

@@ -208,7 +208,7 @@ class KafkaTransport:
                     return
                 if self._is_busy() or self._batches or self._listener.is_waiting():
                     needed = now
-                elif now - needed > LINGER_S:
+                elif now - needed > LINGER_S or self._reader.may_try_inbox():
                     self._reader.stop()
                     return
             if now - self._checked > min(CHECK_S, self._broker.timeout_s / 4):
