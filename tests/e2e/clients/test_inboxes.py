@@ -259,6 +259,7 @@ def test_inboxes_are_added_and_recreated_while_the_commit_is_held_back(
     cluster.kafka.delete_topics([topic])  # The daemons create it again, with one partition.
     ask_both(submit, sdk)
     wait_both_use_inboxes(cluster, submit, sdk)
+    assert submit.finish() == 0, submit.stderr
     hold.release()
 
 

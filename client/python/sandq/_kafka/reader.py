@@ -3,6 +3,7 @@
 While the reader has an inbox, it reads that in place of NS.results and NS.events.
 """
 
+import threading
 import time
 from typing import Any
 
@@ -86,7 +87,8 @@ class Reader:
         """librdkafka 2.3 and later keep a deleted topic's leader epoch, and never read its replacement."""
         old = self._broker.consumer
         self._broker.consumer = self._broker.new_consumer()
-        old.close()
+        # librdkafka 2.0 can wait for ever to close a consumer whose partition was deleted.
+        threading.Thread(target=old.close, name="sandq-kafka-close", daemon=True).start()
 
     def rewind(self, offsets_by_topic: Offsets) -> None:
         """Goes back to those offsets, with a new consumer."""

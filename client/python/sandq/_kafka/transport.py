@@ -80,7 +80,8 @@ class KafkaTransport:
             self._broker.stopping = not self.ready.done()
             self._changed.notify()
         if threading.current_thread() is not self._thread:
-            self._thread.join()
+            # The last request may take its full time, and closing the consumer may never end.
+            self._thread.join(CLOSE_S + self._broker.timeout_s)
 
     def _may_go_at_once(self, outgoing: Outgoing) -> bool:
         followed = self._reader.followed
