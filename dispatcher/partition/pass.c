@@ -253,8 +253,7 @@ void pass_read_ahead(struct partition *partition, struct record_stream *stream)
         record_stream_take(stream);
         read_ahead_note_read(&partition->ahead, &range, MIN(stream->position, scanned));
     }
-    /* The read-ahead has room again when these jobs have finished, and must not wait for a tick to hear it.
-     */
+    /* The read-ahead has room again when these jobs have finished, and must hear of that at once. */
     if (last_found != NO_OFFSET)
         admission_batch_await(&partition->batch, last_found);
     if (range.to > range.from || range.is_last)

@@ -1,8 +1,8 @@
 -- Stores what a partition's dispatcher has decided: jobs to admit, and the state and ranges that follow from them.
 --
 -- Only the dispatcher that took the partition over last may call it, and any other gets {}. Returns {the first job's
--- number, the number of unfinished jobs, their lowest offset or -1, take_progress(), report_filters()}, then list_jobs()
--- if the caller wants it, and then the state and the ranges if the caller takes over.
+-- number, the number of unfinished jobs, their lowest offset or -1, take_progress(), report_filters()}, then
+-- list_jobs() if the caller wants it, and then the state and the ranges if the caller takes over.
 
 local request = {}
 request.owner, request.takes_over, request.wants_jobs = me .. ':' .. next_text(), next_flag(), next_flag()
@@ -226,7 +226,7 @@ end
 local function store_decisions()
     -- The old topic's jobs still run, but they leave this partition's window.
     if request.starts_new_topic then
-        call('DEL', window_key(partition), ranges_key, epochs_key, epoch_order_key)
+        call('DEL', window_key(partition), ranges_key(partition), epochs_key, epoch_order_key)
         clear_filters(load_filters(partition))
     end
     if request.takes_over then
@@ -271,7 +271,8 @@ return fenced(function()
         request.wants_jobs and list_jobs() or nil,
     }
     if request.takes_over then
-        report[7], report[8] = call('HMGET', partition_key(partition), unpack(STATE_FIELDS)), call('HGETALL', ranges_key)
+        report[7] = call('HMGET', partition_key(partition), unpack(STATE_FIELDS))
+        report[8] = call('HGETALL', ranges_key(partition))
     end
     return report
 end)

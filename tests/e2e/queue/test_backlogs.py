@@ -111,6 +111,17 @@ def test_a_read_ahead_hears_at_once_when_it_has_room_again(one_partition):
             wait_until(lambda: (wakes.get_message() or {}).get("data") == b"jobs:0", f"a wake-up for {cause}")
 
 
+def test_a_cancel_leaves_another_tenants_backlog_alone(one_partition):
+    cluster = one_partition(window_jobs=2)
+    cluster.submit_all([{**MISTYPED, "batch": "b"}] * 50)
+    assert_overtakes(cluster, tenant="other")
+
+    cancel = cluster.send({"op": "cancel", "tenant": "other", "target_batch": "b"}, "control")
+
+    assert cluster.result(cancel).value["data"] == {"running": 0, "queued": 0, "unread": 0}
+    assert not [key for key in cluster.keys() if "veto" in key]  # the stored name of a cancel filter
+
+
 def test_shares_are_fair_over_the_whole_backlog(one_partition):
     cluster = one_partition(slots=1, window_jobs=8)
     held = HeldJob(cluster)

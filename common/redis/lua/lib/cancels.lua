@@ -68,13 +68,26 @@ local function search_window(name, end_offsets, by_pattern, tenants, touched)
     end
 end
 
--- Ids seldom repeat, so a cancel that has already found its id does not ask for a read-ahead. A source never does.
+-- Returns the partition's scanned offset and its number of deferred records, and where each tenant's first one may be.
+local function load_unadmitted(name)
+    local scanned, deferred = unpack(call('HMGET', partition_key(name), 'next', 'deferred'))
+    local resume_of, ranges = {}, call('HGETALL', ranges_key(name))
+    for i = 1, #ranges, 2 do
+        local tenant = ranges[i]:match('^%x+')
+        resume_of[tenant] = math.min(resume_of[tenant] or math.huge, ranges[i + 1]:match('^%d+'))
+    end
+    return { scanned = tonumber(scanned) or 0, deferred = tonumber(deferred) or 0, resume_of = resume_of }
+end
+
+-- Other tenants' backlogs need no filter. Ids seldom repeat, so a cancel that has already found its id does not ask
+-- for a read-ahead. A source never repeats.
 local function leave_filters(cancel, end_offsets, states)
     local has_found = cancel.running + cancel.queued > 0
     local wants_read_ahead = not has_found or cancel.pattern:find(' %* %*$')
     local unread, fits = 0, true
     for name, state in pairs(has_found and cancel.only_at and {} or states) do
-        local scanned, admitted_below, deferred = state[1] or 0, state[2] or 0, state[3] or 0
+        local scanned, deferred = state.scanned, state.deferred
+        local admitted_below = state.resume_of[cancel.job.flow:match('^%x+')] or scanned
         local from, limit = math.max(admitted_below, cancel.only_at or 0), limit_in(cancel, name, end_offsets)
         if limit > from then
             unread = unread + math.max(limit - math.max(scanned, from), 0) +
@@ -98,7 +111,7 @@ local function apply_cancels(cancels, end_offsets)
     end
     for name in pairs(end_offsets) do
         search_window(name, end_offsets, by_pattern, tenants, touched)
-        states[name] = call('HMGET', partition_key(name), unpack(STATE_FIELDS, 1, 3))
+        states[name] = load_unadmitted(name)
     end
     -- Sessions advance last, or a job that is also cancelled could be told that its session is missing.
     for name in pairs(touched) do

@@ -1,6 +1,6 @@
 -- The claim step of job_steps.lua. It gives a worker its control operations and a job for each free slot, and records
--- that those jobs have started. Returns {now, {jobs to cancel}, {{number, record, attempt, memory, is bulk, epoch, opens
--- the session, is concurrent}, ...}, whether a job was left for lack of memory, whether a stateless backlog waits}.
+-- that those jobs have started. Returns {now, {jobs to cancel}, {{number, record, attempt, memory, is bulk, epoch,
+-- opens the session, is concurrent}, ...}, whether a job was left for lack of memory, whether a stateless backlog waits}.
 
 local BACKLOG_PER_WORKER = 32 -- with fewer jobs waiting, their sender may be waiting for results
 local SHARED_NONE, SHARED_WITHOUT_SANDBOX = 0, 2 -- of enum shared_jobs
@@ -47,7 +47,8 @@ end
 
 -- Claims the stateless jobs that were chosen, most of which are packed. `chosen` has each job's flow.
 local function claim_stateless(claimant, numbers, chosen)
-    local fields, records = call('HMGET', packed.fields, unpack(numbers)), call('HMGET', packed.records, unpack(numbers))
+    local fields = call('HMGET', packed.fields, unpack(numbers))
+    local records = call('HMGET', packed.records, unpack(numbers))
     local held, holders = {}, {}
     for i, number in ipairs(numbers) do
         local flow = chosen[i]
@@ -137,12 +138,12 @@ local function note_idleness(claimant)
 end
 
 -- Returns the jobs to cancel.
-local function read_inbox()
+local function take_control_work()
     local cancels = call('SMEMBERS', cancels_key(me))
     if #cancels > 0 then
         call('DEL', cancels_key(me))
     end
-    for _, number in ipairs(call('ZRANGE', inbox_key(me, 'control'), 0, MAX_CLAIMED - 1)) do
+    for _, number in ipairs(call('ZRANGE', worker_queue_key(me, 'control'), 0, MAX_CLAIMED - 1)) do
         local job = load_job(number)
         claim_job(job, load_session(job.session), 0)
     end
@@ -163,9 +164,9 @@ local function claim(results)
         call('HSET', member_key(me), 'busy', busy)
     end
 
-    claimant.has_inbox = call('EXISTS', cancels_key(me), inbox_key(me, 'control'), tenant_order_key('interactive', me),
-        tenant_order_key('bulk', me)) > 0
-    local cancels = claimant.has_inbox and read_inbox() or {}
+    claimant.has_own_work = call('EXISTS', cancels_key(me), worker_queue_key(me, 'control'),
+        tenant_order_key('interactive', me), tenant_order_key('bulk', me)) > 0
+    local cancels = claimant.has_own_work and take_control_work() or {}
     local last_flow = fill_slots(claimant)
     if #claimed >= MAX_CLAIMED then
         wake(me)

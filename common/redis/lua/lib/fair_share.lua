@@ -2,7 +2,7 @@
 -- the one that was served longest ago. Of a tenant's jobs, the oldest comes first.
 --
 -- A `claimant` is the calling worker's free capacity. A `line` is the tenants that may have jobs in one lane, either in
--- the worker's inbox or in the shared flows. A `candidate` is one tenant in a line, with the numbers of its next jobs.
+-- the worker's own queue or in the shared flows. A `candidate` is one tenant in a line, with its next jobs' numbers.
 -- A claim reads each of these once, and then fills many slots from them without another call.
 
 local MAX_CLAIMED = 64 -- by one claim
@@ -45,7 +45,7 @@ end
 
 -- These two find a candidate's next jobs. They return whether the tenant has none left in the line.
 local function find_own(_, line, candidate)
-    candidate.numbers = { first_of(inbox_key(me, line.lane, candidate.tenant)) }
+    candidate.numbers = { first_of(worker_queue_key(me, line.lane, candidate.tenant)) }
     return #candidate.numbers == 0
 end
 
@@ -144,7 +144,7 @@ local function open_lines(claimant)
     claimant.lines, claimant.served, claimant.turn = {}, {}, 0
     for _, lane in ipairs({ 'interactive', 'bulk' }) do
         claimant.lines[lane] = {
-            new_line(lane, tenant_order_key(lane, me), find_own, claimant.has_inbox),
+            new_line(lane, tenant_order_key(lane, me), find_own, claimant.has_own_work),
             new_line(lane, tenant_order_key(lane), find_shared, claimant.takes_shared),
         }
     end

@@ -15,8 +15,8 @@ local REFUSAL, SCHEDULING_CLASS = 'verdict', 'manner'
 
 local JOB_FIELDS = {
     'lane', 'needs', 'session', 'if_absent', SCHEDULING_CLASS, 'urgent', 'scope', 'deadline', 'max_attempts',
-    'admitted_at', 'queue', 'holder', 'attempt', 'epoch', 'opens', 'cancelled', REFUSAL, 'recorded', 'tenant', 'in_slot',
-    'partition', 'wakes',
+    'admitted_at', 'queue', 'holder', 'attempt', 'epoch', 'opens', 'cancelled', REFUSAL, 'recorded', 'tenant',
+    'in_slot', 'partition', 'wakes',
 }
 
 local last_number, spare_numbers = 0, 0
@@ -45,12 +45,13 @@ local function progress_key(partition)
     return prefix .. 'progress:' .. partition -- see progress.lua
 end
 
--- An inbox has jobs of a worker's sessions. Each tenant has its own in the lanes that take a slot.
-local function inbox_key(worker, lane, tenant)
+-- A worker queue has jobs of a worker's sessions. Each tenant has its own in the lanes that take a slot.
+-- Its key has the stored spelling.
+local function worker_queue_key(worker, lane, tenant)
     return prefix .. 'inbox:' .. worker .. ':' .. (lane == 'control' and lane or lane .. ':' .. tenant)
 end
 
--- Tenant -> when it was last served, for the tenants that may have jobs in a flow, or in the given worker's inbox.
+-- Tenant -> when it was last served, for the tenants that may have jobs in a flow, or in the given worker's own queue.
 local function tenant_order_key(lane, worker)
     return prefix .. 'turns:' .. (worker and lane .. ':' .. worker or lane) -- stored spelling
 end

@@ -129,14 +129,14 @@ local function retire_offers(worker)
     call('DEL', offers_key(worker))
 end
 
-local function inboxes_of(member)
-    local inboxes = { inbox_key(member, 'control') }
+local function worker_queues_of(member)
+    local queues = { worker_queue_key(member, 'control') }
     for _, lane in ipairs({ 'interactive', 'bulk' }) do
         for _, tenant in ipairs(call('ZRANGE', tenant_order_key(lane, member), 0, -1)) do
-            inboxes[#inboxes + 1] = inbox_key(member, lane, tenant)
+            queues[#queues + 1] = worker_queue_key(member, lane, tenant)
         end
     end
-    return inboxes
+    return queues
 end
 
 -- This is the only way in which a member's lease ends.
@@ -146,8 +146,8 @@ local function reclaim(member)
     call('ZREM', idle_key, member)
 
     local touched = call('SMEMBERS', owned_key(member))
-    for _, inbox in ipairs(inboxes_of(member)) do
-        for _, number in ipairs(call('ZRANGE', inbox, 0, -1)) do
+    for _, queue in ipairs(worker_queues_of(member)) do
+        for _, number in ipairs(call('ZRANGE', queue, 0, -1)) do
             local job = load_job(number)
             move_to_queue(job, waiting_key(job.session))
             touched[#touched + 1] = job.session

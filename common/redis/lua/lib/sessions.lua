@@ -1,4 +1,4 @@
--- A session's jobs wait in its own queue. One at a time becomes `current` and goes to the owner's inbox. Control
+-- A session's jobs wait in its own queue. One at a time becomes `current` and goes to the owner's worker queue. Control
 -- operations go there concurrently, and hold up no other job.
 --
 --   no lease --place--> leased --first claim--> live --end--> no lease, and its end remembered for a day
@@ -85,7 +85,7 @@ local function refusal_without_session(job)
 end
 
 local function deliver(session, job)
-    move_to_queue(job, inbox_key(session.owner, job.lane, job.tenant))
+    move_to_queue(job, worker_queue_key(session.owner, job.lane, job.tenant))
     if job.lane ~= 'control' then
         call('ZADD', tenant_order_key(job.lane, session.owner), 'NX', job.number, job.tenant)
     end
@@ -196,7 +196,7 @@ local function clear_if_current(session, job)
     end
 end
 
--- Without a refusal, the session never began. Jobs in the owner's inbox go back to the session's queue.
+-- Without a refusal, the session never began. Jobs in the owner's worker queue go back to the session's queue.
 local function end_session(session, refusal)
     local jobs = concurrent_jobs(session)
     jobs[#jobs + 1] = session.current and load_job(session.current) or nil

@@ -4,7 +4,10 @@
 -- A script that uses this file has the partition's name as its first argument.
 
 local partition = next_text()
-local ranges_key = prefix .. 'deferred:' .. partition -- flow -> 'RESUME LAST UNSURE_BELOW'
+
+local function ranges_key(name)
+    return prefix .. 'deferred:' .. name -- flow -> 'RESUME LAST UNSURE_BELOW'
+end
 
 -- In the order of `struct partition_state`. The first is the stored spelling of `scanned`.
 local STATE_FIELDS = { 'next', 'admitted_below', 'deferred', 'unsure_below', 'newest', 'first', 'first_fingerprint' }
@@ -17,9 +20,9 @@ local function save_state(values, ranges)
     call('HSET', partition_key(partition), unpack(fields))
     for _, range in ipairs(ranges) do
         if range.text then
-            call('HSET', ranges_key, range.flow, range.text)
+            call('HSET', ranges_key(partition), range.flow, range.text)
         else
-            call('HDEL', ranges_key, range.flow)
+            call('HDEL', ranges_key(partition), range.flow)
         end
     end
 end
