@@ -9,7 +9,7 @@ static int open_consumer(const struct settings *settings, rd_kafka_t **kafka, st
 {
     static const struct kafka_property fixed[] = {
         {"enable.partition.eof", "true"},
-        {"queued.min.messages", "1"},
+        {"queued.max.messages.kbytes", "256"},
         {"max.partition.fetch.bytes", "262144"},
         {"fetch.wait.max.ms", "10"},
         /* A fetch that expands too far ends with an error, which is common in a compressed backlog. */
@@ -19,7 +19,8 @@ static int open_consumer(const struct settings *settings, rd_kafka_t **kafka, st
     CLEANUP(rd_kafka_conf_destroy_at) rd_kafka_conf_t *conf = NULL;
     if (daemon_kafka_conf_new(settings, RD_KAFKA_CONSUMER, &conf, error) < 0 ||
         decompression_configure(conf, settings, BOUND_EACH_FETCH, error) < 0 ||
-        kafka_conf_set_all(conf, fixed, error) < 0)
+        kafka_conf_set_all(conf, fixed, error) < 0 ||
+        kafka_conf_set_number(conf, "queued.min.messages", BACKLOG_QUEUE_ENTRIES, error) < 0)
         return -error->number;
     return kafka_open(settings, RD_KAFKA_CONSUMER, TAKE_PTR(conf), kafka, error);
 }

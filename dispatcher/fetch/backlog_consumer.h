@@ -2,11 +2,16 @@
  * A second consumer, with which partitions read at any offset. The group's consumer cannot do that quickly:
  * after a seek, or with a full queue, a partition waits for the long poll of the idle ones.
  *
- * This one belongs to no group, and fetches once after each seek. It is open only while partitions use it.
+ * This one belongs to no group, and stays about one fetch ahead. It is open only while partitions use it.
  */
 #pragma once
 
 #include "common/kafka/kafka.h"
+
+enum {
+    /* librdkafka fetches on while a queue has fewer entries. Each seek puts a marker there, which counts. */
+    BACKLOG_QUEUE_ENTRIES = 8,
+};
 
 struct backlog_consumer {
     rd_kafka_t *kafka;

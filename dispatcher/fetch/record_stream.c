@@ -117,6 +117,7 @@ static enum stream_entry_kind examine(struct record_stream *stream, const rd_kaf
         return ENTRY_NONE;
     }
     stream->has_fetched = true;
+    stream->fetched_entries++;
     if (message->err && !is_end) {
         note_failure(stream, message->offset);
         return ENTRY_NONE;

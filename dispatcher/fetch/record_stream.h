@@ -53,7 +53,8 @@ struct record_stream {
     bool has_sought;  /* so the consumer's offset is not librdkafka's own choice */
     bool has_fetched; /* anything, if only the end, since it was opened or last sought */
     bool has_moved;   /* a record has been taken since then */
-    int failures;     /* in a row, to decompress the batch at `failed_at` */
+    uint64_t fetched_entries;
+    int failures; /* in a row, to decompress the batch at `failed_at` */
     int64_t failed_at;
 };
 

@@ -227,6 +227,13 @@ struct record_stream *reader_find_blocked(struct partition *partition)
     return record_stream_is_blocked(&partition->tail) ? &partition->tail : NULL;
 }
 
+static bool is_near_end(const struct record_stream *stream)
+{
+    struct offset_range bounds;
+    return record_stream_find_bounds(stream, &bounds) &&
+           stream->position + BACKLOG_QUEUE_ENTRIES >= bounds.to;
+}
+
 /* consumer.c says why a consumer can stop fetching for good. */
 void reader_tend_backlog(struct partition *partition)
 {
@@ -234,11 +241,14 @@ void reader_tend_backlog(struct partition *partition)
     backlog->cannot_open = false;
     if (!backlog->consumer)
         return;
-    bool is_empty = !record_stream_peek(&backlog->stream);
-    bool is_unfetched = backlog->has_goal && !backlog->stream.has_fetched &&
+    struct record_stream *stream = &backlog->stream;
+    bool is_empty = !record_stream_peek(stream);
+    bool has_fetched =
+        TAKE_AND_LEAVE(backlog->entries_at_tick, stream->fetched_entries) < stream->fetched_entries;
+    bool is_unfetched = backlog->has_goal && is_empty && !has_fetched &&
                         broker_is_worth_asking(partition->context->member->broker);
     backlog->ticks_unfetched = is_unfetched ? backlog->ticks_unfetched + 1 : 0;
-    if (backlog->stream.has_fetched)
+    if (has_fetched)
         backlog->futile_replacements = 0;
     if (backlog->ticks_unfetched > (unsigned)MAX_TICKS_UNFETCHED
                                        << MIN(backlog->futile_replacements, MAX_DOUBLINGS)) {
@@ -247,8 +257,9 @@ void reader_tend_backlog(struct partition *partition)
         backlog->futile_replacements++;
         backlog_consumer_retire(backlog->consumer);
         reader_close_backlog(partition);
-    } else if (!backlog->has_goal && (is_empty || TAILQ_EMPTY(&partition->flows.deferred))) {
-        /* With an empty queue, librdkafka would go on polling the broker. */
+    } else if (!backlog->has_goal &&
+               (is_empty || is_near_end(stream) || TAILQ_EMPTY(&partition->flows.deferred))) {
+        /* At the end, librdkafka would go on polling the broker. */
         reader_close_backlog(partition);
     }
 }

@@ -41,6 +41,7 @@ struct backlog_reading {
     bool is_catching_up;
     bool goes_first; /* the two streams take turns to be the first to fill a batch */
     bool cannot_open;
+    uint64_t entries_at_tick;
     unsigned ticks_unfetched, futile_replacements;
 };
 
