@@ -128,15 +128,27 @@ static int64_t add_to_batch(struct partition *partition, const struct stored_rec
     return admission_batch_add(&partition->batch, partition->context->settings, &admission);
 }
 
+/* A scan through many sessions' backlogs would wait for a commit at each, so it asks for twice as far. */
+static int64_t offset_to_cover(const struct partition *partition, const struct record_stream *stream,
+                               int64_t offset)
+{
+    struct offset_range bounds;
+    if (offset < partition->flows.scanned || TAILQ_EMPTY(&partition->flows.deferred) ||
+        !record_stream_find_bounds(stream, &bounds))
+        return offset;
+    return MAX(offset, MIN(2 * offset - partition->offsets.position, bounds.to - 1));
+}
+
 /*
  * Returns false if the record must not take effect twice, and has to wait for a higher ceiling. Other records
  * raise the ceiling in advance, but not over deferred ones, which a loss of data would then put in doubt.
  */
-static bool pass_ceiling(struct partition *partition, int64_t offset, bool needs_ceiling)
+static bool pass_ceiling(struct partition *partition, const struct record_stream *stream, int64_t offset,
+                         bool needs_ceiling)
 {
     struct offsets *offsets = &partition->offsets;
     if (offset >= offsets->seen && (needs_ceiling || TAILQ_EMPTY(&partition->flows.deferred)))
-        offsets_note_read(offsets, offset);
+        offsets_note_read(offsets, offset_to_cover(partition, stream, offset));
     partition->needs_ceiling |= needs_ceiling;
     if (partition->needs_ceiling && offsets_wants_higher_ceiling(offsets))
         trigger_soon(partition->context->commit_wanted);
@@ -148,13 +160,14 @@ static bool pass_ceiling(struct partition *partition, int64_t offset, bool needs
 }
 
 /* Returns false if the record has to wait. */
-static bool admit(struct partition *partition, const struct stream_entry *entry,
-                  const struct stored_record *record, const struct flow_key *key)
+static bool admit(struct partition *partition, const struct record_stream *stream,
+                  const struct stream_entry *entry, const struct stored_record *record,
+                  const struct flow_key *key)
 {
     AUTO_CHECKED struct checked_record checked;
     check_record(partition, entry, record, &checked);
     bool is_cancel = checked.is_good && checked.job.op->id == OP_ID_cancel;
-    if (!pass_ceiling(partition, entry->offset,
+    if (!pass_ceiling(partition, stream, entry->offset,
                       is_cancel || (checked.is_good && job_is_in_session(&checked.job))))
         return false;
 
@@ -178,7 +191,7 @@ static bool offer(struct partition *partition, const struct record_stream *strea
     admission_batch_note_sender(&partition->batch, record.headers.correlation, entry->offset);
     struct flow_key key = flow_key_of(record.value);
     enum flow_action action = flow_table_offer(&partition->flows, &key, entry->offset);
-    return action == FLOW_GO_ON || (action == FLOW_ADMIT && admit(partition, entry, &record, &key));
+    return action == FLOW_GO_ON || (action == FLOW_ADMIT && admit(partition, stream, entry, &record, &key));
 }
 
 /* The loop serves its other events first. */
