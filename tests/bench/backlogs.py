@@ -43,6 +43,7 @@ BACKLOGS = {
     "2,100 with a mistyped label": Backlog(2100, {**TRUE, "sandbox": {"labels": ["gup"]}}, "jobs", True),
     "20,000 bulk jobs": Backlog(20_000, TRUE, "jobs.bulk", True),
     "50,000 in its partition": Backlog(50_000, TRUE, "jobs", False),
+    "50,000 of 2 kB each": Backlog(50_000, {**TRUE, "stdin": "x" * 2000}, "jobs", False),
 }
 
 
