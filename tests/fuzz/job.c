@@ -4,11 +4,27 @@
 #include "common/protocol/needs.h"
 #include "common/protocol/result.h"
 #include "common/protocol/validation/parse.h"
+#include "dispatcher/flows/flow_key.h"
 #include "tests/fuzz/fuzz.h"
 
 enum {
     RECORD_BYTES = 256 * 1024,
 };
+
+/* The flow's name is found without the parser. If the two disagreed, a session's jobs could lose their order.
+ */
+static void check_flow(struct slice input, const struct job *job, bool is_good)
+{
+    struct flow_key key = flow_key_of(input);
+    AUTO_JSON json_t *session = json_text_parse_member(utf8_skip_byte_order_mark(input), "session");
+    if (!is_good || !job_is_in_session(job) || !(json_is_string(session) || job_field(job, "reuse_key")))
+        return;
+    AUTO_JSON json_t *plain = json_pack("{ss% ss%}", "tenant", job_tenant(job).data, job_tenant(job).size,
+                                        "session", job->session.data, job->session.size);
+    AUTO_BUFFER struct buffer text = {0};
+    json_text_append(&text, plain);
+    REQUIRE(strcmp(key.name, flow_key_of(buffer_slice(&text)).name) == 0);
+}
 
 void fuzz_one(struct slice input)
 {
@@ -17,6 +33,7 @@ void fuzz_one(struct slice input)
     bool is_good = job_parse(input, &(struct source){.topic = "t"}, RECORD_BYTES, &job, &result.problem);
     REQUIRE(is_good == (result.problem.code == PROBLEM_NONE));
     REQUIRE(is_good ? job.op != NULL : problem_is_rejection(&result.problem) && result.problem.message[0]);
+    check_flow(input, &job, is_good);
 
     AUTO_BUFFER struct buffer needs = {0}, text = {0};
     if (is_good)
