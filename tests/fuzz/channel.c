@@ -151,7 +151,8 @@ void fuzz_one(struct slice input)
 {
     static const struct runtime_driver driver = {.create = create, .destroy = destroy};
     static const struct process_hooks hooks = {.ended = on_process_ended};
-    world = (struct world){.runtime = {.driver = &driver, .base = alloc_checked(event_base_new())}};
+    world = (struct world){
+        .runtime = {.driver = &driver, .base = alloc_checked(event_base_new()), .needs_reports = true}};
     world.sandbox =
         sandbox_new(&world.runtime, &(struct sandbox_spec){.limits = limits, .workdir = "/w"}, on_lost, NULL);
     struct trigger *port_changed = trigger_new(world.runtime.base, on_port_changed, NULL);

@@ -109,7 +109,9 @@ def test_a_backlog_past_a_window_of_one_job_has_an_age(make_cluster):
     held = HeldJob(cluster)
     cluster.submit_all([held.job, TRUE, TRUE], partition=0)
     held.wait_running()
-    metrics = metrics_when(cluster.dispatchers, lambda now: now.by("backlog_jobs", "place") == {"kafka": 1, "redis": 1}, "it")
+    metrics = metrics_when(
+        cluster.dispatchers, lambda now: now.by("backlog_jobs", "place") == {"kafka": 1, "redis": 1}, "it"
+    )
     assert metrics.total("backlog_age_seconds") > 0
     held.release()
 

@@ -131,7 +131,8 @@ static void start_program(void)
 
 static int set_up(UNUSED void **state)
 {
-    world = (struct world){.runtime = {.driver = &driver, .base = event_base_new()}, .agent_fd = -1};
+    world = (struct world){.runtime = {.driver = &driver, .base = event_base_new(), .needs_reports = true},
+                           .agent_fd = -1};
     return 0;
 }
 
