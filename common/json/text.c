@@ -210,7 +210,7 @@ void json_text_members(struct slice text, const char *const *names, struct slice
 
 struct slice json_text_member(struct slice text, const char *name)
 {
-    struct slice found;
+    struct slice found = {0};
     json_text_members(text, (const char *[]){name, NULL}, &found);
     return found;
 }

@@ -33,7 +33,7 @@ struct memory_watch {
     int64_t patience_ms; /* the interval that steady use allows */
 
     struct memory_state state;
-    bool is_short;
+    bool is_short, is_full;
     double full_since_ms, evicted_ms;
     uint64_t evictions;
 
@@ -197,6 +197,7 @@ static void check(void *context)
     watch->state = reading.state;
     watch->safe_ms = is_unsettled ? 0 : memory_safe_interval_ms(&watch->state, watch->cores);
     const bool is_full = watch->state.used >= memory_marks_of(watch->state.bound).eviction;
+    watch->is_full = is_full || reading.runtime.is_exhausted;
     watch->full_since_ms = is_full ? fmin(watch->full_since_ms, watch->checked_ms) : INFINITY;
 
     if (memory_is_short(&watch->state, watch->is_short) != watch->is_short) {
@@ -238,6 +239,11 @@ void memory_watch_destroy(struct memory_watch *watch)
 bool memory_watch_is_short(const struct memory_watch *watch)
 {
     return watch->is_short;
+}
+
+bool memory_watch_is_full(const struct memory_watch *watch)
+{
+    return watch->is_full;
 }
 
 int64_t memory_watch_bound(const struct memory_watch *watch)

@@ -21,8 +21,9 @@ struct memory_watch *memory_watch_new(struct runtime *runtime, loop_fn *changed,
 /* Accepts NULL. */
 void memory_watch_destroy(struct memory_watch *watch);
 
-/* These two tell what the last check found, and cost nothing. */
+/* These three tell what the last check found, and cost nothing. */
 bool memory_watch_is_short(const struct memory_watch *watch);
+bool memory_watch_is_full(const struct memory_watch *watch); /* until an eviction has freed enough */
 int64_t memory_watch_bound(const struct memory_watch *watch);
 
 /* Measures now. */

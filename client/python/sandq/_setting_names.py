@@ -20,7 +20,7 @@ DAEMON_VALUES = """
 # Those that a file may repeat.
 DAEMON_LISTS = """
     allow_image cdi_dir fetch_host fetch_private gpu label mount network_host network_private preload
-    required_reuse_key tenant_jobs tenant_sessions volume
+    required_reuse_key tenant_flows tenant_jobs tenant_sessions volume
 """.split()
 
 # Those that also have a name that ends in `_file`.

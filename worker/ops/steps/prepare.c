@@ -3,11 +3,14 @@
 #include "common/loop/descriptors.h"
 #include "worker/executor/executor.h"
 #include "worker/ops/steps/steps.h"
+#include "worker/sandbox/memory_watch.h"
 
 enum {
     GPU_RECHECK_MS = 1000,
     IMAGE_RECHECK_MS = 20,
     MEMORY_RECHECK_MS = 50,
+    EVICTION_RECHECK_MS = 5,
+    EVICTION_WAIT_MS = 3000,
     DESCRIPTORS_RECHECK_MS = 50,
     DESCRIPTORS_FOR_A_SESSION = 32, /* more than for a job, so that sessions always leave room for jobs */
 };
@@ -115,6 +118,11 @@ enum step_result step_open_sandbox(struct task *task)
 {
     struct executor *executor = task->executor;
     struct problem *problem = &task->result.problem;
+    /* An evicted sandbox takes a moment to free its memory, and until then a program would be refused some.
+     */
+    if (memory_watch_is_full(executor->memory) && job_has_trait(&task->job, OP_RUNS_PROGRAM) &&
+        task_age_ms(task) < EVICTION_WAIT_MS)
+        return task_retry_after(task, EVICTION_RECHECK_MS);
     if (job_is_in_session(&task->job) && !task->assignment.opens_session) {
         step_hold_session(task);
         if (task->session)
