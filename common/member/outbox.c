@@ -8,6 +8,7 @@
 #include "common/member/outbox.h"
 
 #include "common/alloc/alloc.h"
+#include "common/base/clock.h"
 #include "common/base/list.h"
 #include "common/log/log.h"
 #include "common/member/inbox_copy.h"
@@ -23,6 +24,7 @@ enum {
     FINISH_BATCH = 256,
     /* Without a lead, librdkafka may send the original first, and the copy then waits for its answer. */
     COPY_LEAD_MS = 1,
+    BUSY_COPY_LEAD_MS = 10, /* while results come this often, their originals share a request */
 };
 
 enum entry_state {
@@ -58,6 +60,7 @@ struct outbox {
 
     TAILQ_HEAD(, outbox_entry) entries;
     TAILQ_HEAD(, outbox_entry) trailing; /* those whose copies are under way, and whose originals follow */
+    double trailed_at_ms;
     size_t count, bytes;
     bool has_delivered, finishing, lingers;
     struct trigger *retry, *linger, *copy, *trail, *finish, *emptied, *has_room;
@@ -183,7 +186,9 @@ static void produce(struct outbox_entry *entry)
         inbox_copy_produce(&entry->copy, &outcome);
     if (!entry->is_published && copies) {
         TAILQ_INSERT_TAIL(&entry->outbox->trailing, entry, in_trailing);
-        trigger_after_at_most(entry->outbox->trail, COPY_LEAD_MS);
+        double now_ms = clock_monotonic_ms();
+        bool is_busy = now_ms - TAKE_AND_LEAVE(entry->outbox->trailed_at_ms, now_ms) < BUSY_COPY_LEAD_MS;
+        trigger_after_at_most(entry->outbox->trail, is_busy ? BUSY_COPY_LEAD_MS : COPY_LEAD_MS);
     } else if (!entry->is_published) {
         produce_trailing(entry->outbox);
         broker_produce(entry->outbox->broker, &record, &entry->delivery);

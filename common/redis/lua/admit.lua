@@ -48,6 +48,11 @@ local function route_to_session(job)
     elseif job.urgent and may_run_concurrently(session, job) then
         return deliver_concurrent(session, job)
     end
+    -- The job of an idle session would be at the head of its queue at once, so it need not enter that queue.
+    local is_idle = session.live and not session.current and call('EXISTS', waiting_key(session.name)) == 0
+    if is_idle and advance_once(session, job) then
+        return
+    end
     move_to_queue(job, waiting_key(session.name))
     if job.urgent and is_concurrent(job) then
         call('ZADD', job.queue, urgent_rank(session, job), job.number)

@@ -68,7 +68,8 @@ local function record(results)
         numbers[#numbers + 1], steps[#steps + 1] = next_text(),
             { outcome = next_text(), replaces = next_flag(), description = next_optional(), ended = next_optional() }
     until ARGV[last_read + 1] ~= 'record' or not next_text()
-    for i, held in ipairs(find_held_packed(numbers)) do
+    local is_one_of_a_session = #steps == 1 and steps[1].description
+    for i, held in ipairs(is_one_of_a_session and { false } or find_held_packed(numbers)) do
         if held then
             add_to_group(by_tenant, held.tenant, numbers[i])
             add_to_group(by_tenant, held.tenant, steps[i].outcome)
