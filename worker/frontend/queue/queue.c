@@ -6,17 +6,14 @@
 
 #include "common/alloc/alloc.h"
 #include "common/base/clock.h"
-#include "common/json/text.h"
 #include "common/log/log.h"
 #include "common/member/member.h"
-#include "common/metrics/exposition.h"
 #include "common/protocol/limits.h"
 #include "common/protocol/session_key.h"
 #include "worker/executor/events.h"
 #include "worker/frontend/queue/claim_delay.h"
 #include "worker/frontend/queue/drain_socket.h"
-
-#include <event2/http.h>
+#include "worker/frontend/queue/worker_metrics.h"
 
 enum {
     HEALTH_CHECK_MS = 100,
@@ -43,6 +40,7 @@ struct queue_front {
     const struct settings *settings;
     struct executor *executor;
     struct cluster_member member;
+    struct worker_metrics metrics;
     struct drain_socket *drain_socket; /* NULL without a state folder */
 
     LIST_HEAD(, claimed_job) claims;
@@ -476,46 +474,6 @@ static int check_ready(void *context, struct error *reason)
     return front->was_accepting ? 0 : error_set(reason, EAGAIN, "finding out which languages can run");
 }
 
-static double amount_of(const json_t *description, const char *what, const char *name)
-{
-    return json_number_value(json_member(json_member(description, what), name));
-}
-
-static void expose_memory(const struct executor *executor, struct buffer *text)
-{
-    const struct memory_figures memory = executor_measure_memory(executor);
-    expose_single(text, "memory_used_bytes", "The memory that its sandboxes use.", (double)memory.used);
-    expose_single(text, "memory_limit_bytes", "How much they may use together.", (double)memory.bound);
-    expose_single(text, "short_of_memory",
-                  "1 while it takes no new session or stateless job for lack of memory.",
-                  executor_is_short_of_memory(executor));
-    expose_single(text, "evictions_total", "Sandboxes that it ended to free memory.",
-                  (double)memory.evictions);
-}
-
-static void count_cpu(void *totals, struct slice tenant, int64_t cpu_us)
-{
-    totals_add_cpu(totals, tenant, (double)cpu_us / 1e6);
-}
-
-static void on_scraped(struct evhttp_request *request, void *context)
-{
-    struct queue_front *front = context;
-    AUTO_JSON json_t *own = executor_describe(front->executor);
-    AUTO_BUFFER struct buffer text = {0};
-    executor_measure_cpu(front->executor);
-    member_expose(&front->member, &text);
-    expose_memory(front->executor, &text);
-    expose_single(&text, "slots", "How many jobs this worker runs at once.",
-                  amount_of(own, "slots", "limit"));
-    expose_single(&text, "slots_used", "Its slots that have a job.", amount_of(own, "slots", "used"));
-    expose_single(&text, "sessions", "Its sessions.", amount_of(own, "sessions", "used"));
-    expose_single(&text, "sessions_limit", "How many it may have.", amount_of(own, "sessions", "limit"));
-    expose_single(&text, "draining", "1 while it is being drained.", redis_is_draining(front->member.redis));
-    alloc_require(!text.failed);
-    http_reply(request, HTTP_OK, EXPOSITION_CONTENT_TYPE, buffer_slice(&text));
-}
-
 static bool has_room_for_events(void *event_publisher)
 {
     return event_publisher_has_room(event_publisher);
@@ -589,11 +547,10 @@ int queue_frontend_run(struct event_base *base, const struct settings *settings,
                                                  &front.drain_socket, error) < 0)
         log_warning("`sandq-worker drain --wait` will not work: %s", error->message);
     front.delay = (struct claim_delay){front.member.redis, .timeout = trigger_new(base, claim_now, &front)};
-    if (front.member.http)
-        http_server_route(front.member.http, "/metrics", on_scraped, &front);
+    front.metrics = (struct worker_metrics){executor, &front.member};
+    worker_metrics_start(&front.metrics);
     executor_set_event_sink(executor, &(struct event_sink){has_room_for_events, publish_event, false, false},
                             &front.member.event_publisher);
-    executor_set_cpu_sink(executor, count_cpu, &front.member.statistics.totals);
     log_info("worker %s has %lld slots on the %s runtime", settings->id, (long long)settings->slots,
              settings->runtime);
     return member_run(&front.member, error);
