@@ -314,7 +314,11 @@ def test_ten_thousand_awaits_share_one_consumer(make_cluster, monkeypatch):
     results = asyncio.run(asyncio.wait_for(main(), 4 * TIMEOUT))
     assert [result.id for result in results] == list(range(10_000))
     assert sum(result.ok for result in results) == 20
-    assert [config["group.id"] for config in consumers] == [f"{cluster.namespace}.clients"]
+    # A wait of some seconds also looks up the dispatchers' commits, with handles that read no records.
+    groups = [
+        config["group.id"] for config in consumers if config["group.id"] != cluster.topic("dispatchers")
+    ]
+    assert groups == [f"{cluster.namespace}.clients"]
 
 
 def wake_ups(threads):
